@@ -1,0 +1,242 @@
+//! A constrained search space that is walked and sampled, never held whole.
+
+use rand::Rng;
+
+use crate::expr::Expr;
+use crate::value::{Bindings, Value};
+
+/// One configuration: for each parameter, the index of its value.
+pub type Point = Vec<u16>;
+
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    pub name: String,
+    /// Distinct, at least one and at most `u16::MAX`.
+    pub values: Vec<Value>,
+}
+
+/// One depth of the walk: a parameter, and the constraints that are decided once it is set.
+#[derive(Clone, Debug)]
+struct Level {
+    parameter: usize,
+    constraints: Vec<Expr>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Space {
+    parameters: Vec<Parameter>,
+    /// What constraints are evaluated on: a place for each parameter, then the constants.
+    values: Vec<Value>,
+    levels: Vec<Level>,
+}
+
+/// A position in a depth-first walk over a space.
+#[derive(Clone, Debug)]
+pub struct Cursor {
+    /// For each level down to the current one, how many of its values were tried.
+    tried: Vec<usize>,
+    /// For each level, the value that it tries first.
+    first: Vec<usize>,
+    point: Point,
+    values: Vec<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Found(Point),
+    /// The step allowance ran out. The walk can go on from the same cursor.
+    Paused,
+    End,
+}
+
+impl Space {
+    /// Constraints were parsed against the parameters' names followed by the constants' names.
+    /// There is at least one parameter.
+    pub fn new(parameters: Vec<Parameter>, constants: &[Value], constraints: &[Expr]) -> Self {
+        let count = parameters.len();
+        let mut values: Vec<_> = parameters.iter().map(|p| p.values[0].clone()).collect();
+        values.extend_from_slice(constants);
+
+        // Setting first the parameters that decide a constraint soonest prunes near the root.
+        let mut open: Vec<(Vec<usize>, &Expr)> = constraints
+            .iter()
+            .map(|expr| (expr.slots().into_iter().filter(|&slot| slot < count).collect(), expr))
+            .collect();
+        let mut unset: Vec<_> = (0..count).collect();
+        let mut levels = Vec::new();
+        while let Some(&fallback) = unset.first() {
+            let nearest = open.iter().filter(|(reads, _)| !reads.is_empty());
+            let parameter =
+                nearest.min_by_key(|(reads, _)| reads.len()).map_or(fallback, |c| c.0[0]);
+            unset.retain(|&other| other != parameter);
+            open.iter_mut().for_each(|(reads, _)| reads.retain(|&other| other != parameter));
+            let decided = open.extract_if(.., |(reads, _)| reads.is_empty());
+            levels.push(Level { parameter, constraints: decided.map(|c| c.1.clone()).collect() });
+        }
+        Self { parameters, values, levels }
+    }
+
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+
+    /// The parameters' values at `point`, followed by the constants.
+    pub fn values(&self, point: &[u16]) -> Vec<Value> {
+        let mut values = self.values.clone();
+        for ((value, parameter), &index) in values.iter_mut().zip(&self.parameters).zip(point) {
+            *value = parameter.values[usize::from(index)].clone();
+        }
+        values
+    }
+
+    pub fn bindings(&self, point: &[u16]) -> Bindings {
+        self.parameters.iter().map(|p| p.name.clone()).zip(self.values(point)).collect()
+    }
+
+    /// The point with these values, if the space has it.
+    pub fn locate(&self, bindings: &Bindings) -> Option<Point> {
+        let index = |parameter: &Parameter| {
+            let wanted = bindings.get(&parameter.name)?;
+            parameter.values.iter().position(|value| value == wanted).map(|index| index as u16)
+        };
+        let point: Point = self.parameters.iter().map(index).collect::<Option<_>>()?;
+        self.allows(&point).then_some(point)
+    }
+
+    pub fn allows(&self, point: &[u16]) -> bool {
+        let values = self.values(point);
+        self.levels.iter().all(|level| level.holds(&values))
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        let count = self.parameters.len();
+        Cursor {
+            tried: vec![0],
+            first: vec![0; count],
+            point: vec![0; count],
+            values: self.values.clone(),
+        }
+    }
+
+    /// Walks to the next allowed point, taking at most `*steps` steps and counting them off.
+    pub fn advance(&self, cursor: &mut Cursor, steps: &mut u64) -> Step {
+        while let Some(depth) = cursor.tried.len().checked_sub(1) {
+            let level = &self.levels[depth];
+            let domain = &self.parameters[level.parameter].values;
+            if cursor.tried[depth] == domain.len() {
+                cursor.tried.pop();
+                continue;
+            }
+            if *steps == 0 {
+                return Step::Paused;
+            }
+            *steps -= 1;
+            let index = (cursor.first[depth] + cursor.tried[depth]) % domain.len();
+            cursor.tried[depth] += 1;
+            cursor.point[level.parameter] = index as u16;
+            cursor.values[level.parameter] = domain[index].clone();
+            if level.holds(&cursor.values) {
+                if depth + 1 == self.levels.len() {
+                    return Step::Found(cursor.point.clone());
+                }
+                cursor.tried.push(0);
+            }
+        }
+        Step::End
+    }
+
+    /// Every allowed point, if there are at most `limit` and a short walk finds them all.
+    pub fn enumerate(&self, limit: usize) -> Option<Vec<Point>> {
+        let (mut cursor, mut steps, mut points) = (self.cursor(), 1_000_000, Vec::new());
+        loop {
+            match self.advance(&mut cursor, &mut steps) {
+                Step::Found(point) if points.len() < limit => points.push(point),
+                Step::End => return Some(points),
+                _ => return None,
+            }
+        }
+    }
+
+    /// A random allowed point: uniform, unless the constraints leave so little that drawing and
+    /// rejecting finds nothing, and a walk from a random place has to.
+    pub fn sample(&self, rng: &mut impl Rng) -> Option<Point> {
+        let mut cursor = self.cursor();
+        for _ in 0..2_000 {
+            let accepted = self.levels.iter().all(|level| {
+                let domain = &self.parameters[level.parameter].values;
+                let index = rng.random_range(0..domain.len());
+                cursor.point[level.parameter] = index as u16;
+                cursor.values[level.parameter] = domain[index].clone();
+                level.holds(&cursor.values)
+            });
+            if accepted {
+                return Some(cursor.point);
+            }
+        }
+        (0..20).find_map(|_| {
+            cursor.tried = vec![0];
+            cursor.first.fill_with(|| usize::from(rng.random::<u16>()));
+            match self.advance(&mut cursor, &mut 10_000) {
+                Step::Found(point) => Some(point),
+                _ => None,
+            }
+        })
+    }
+}
+
+impl Level {
+    /// A constraint that cannot be evaluated rejects nothing. Either another constraint guards
+    /// it, or the point is resolved later and the error is reported with its place.
+    fn holds(&self, values: &[Value]) -> bool {
+        self.constraints.iter().all(|expr| expr.eval(values).map_or(true, |value| value.is_true()))
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use std::collections::HashSet;
+
+    use rand::SeedableRng;
+    use rand_chacha::ChaCha8Rng;
+
+    use super::*;
+    use crate::expr::Dialect;
+
+    /// `count` parameters `P0`, `P1`, ..., each with the values `0..width`.
+    pub(crate) fn grid(count: usize, width: i64, constraints: &[&str]) -> Space {
+        let names: Vec<_> = (0..count).map(|i| format!("P{i}")).collect();
+        let values: Vec<_> = (0..width).map(Value::Int).collect();
+        let parameters =
+            names.iter().map(|name| Parameter { name: name.clone(), values: values.clone() });
+        let constraints: Vec<_> =
+            constraints.iter().map(|text| Expr::parse(text, &names, Dialect::C).unwrap()).collect();
+        Space::new(parameters.collect(), &[], &constraints)
+    }
+
+    #[test]
+    fn walk_finds_exactly_the_allowed_points() {
+        let space = grid(3, 5, &["P2 != 0", "P0 % P2 == 0", "P1 < 2"]);
+        let walked = space.enumerate(1000).unwrap();
+        let expected: HashSet<Point> = (0..125)
+            .map(|n| vec![n / 25, n / 5 % 5, n % 5])
+            .filter(|p| p[2] != 0 && p[0] % p[2] == 0 && p[1] < 2)
+            .collect();
+        assert_eq!(walked.len(), expected.len());
+        assert_eq!(walked.into_iter().collect::<HashSet<_>>(), expected);
+        assert_eq!(space.enumerate(3), None);
+    }
+
+    #[test]
+    fn ten_points_among_a_billion_are_found() {
+        let chain: Vec<_> = (0..8).map(|i| format!("P{i} == P{}", i + 1)).collect();
+        let space = grid(9, 10, &chain.iter().map(String::as_str).collect::<Vec<_>>());
+        let point = space.sample(&mut ChaCha8Rng::seed_from_u64(1)).unwrap();
+        assert_eq!(point, vec![point[0]; 9]);
+        assert_eq!(space.enumerate(100).unwrap().len(), 10);
+    }
+
+    #[test]
+    fn contradiction_between_distant_parameters_is_seen_without_walking_the_rest() {
+        assert_eq!(grid(9, 10, &["P0 + P8 > 50"]).enumerate(10), Some(vec![]));
+    }
+}
