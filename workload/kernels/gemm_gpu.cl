@@ -160,17 +160,23 @@ void gemm(const int m, const int n, const int k, const scalar alpha, const scala
         b_next[i] = load_some(b_from + (size_t)(last + i * B_STEP) * n, count);
     }
     stage(slabs, id, a_next, b_next);
-    barrier(CLK_LOCAL_MEM_FENCE);
 
     vec sum[TM][TN / VEC];
     UNROLLED(i, TM) UNROLLED(j, TN / VEC) sum[i][j] = 0;
+
+    // A slab's last step is multiplied in the next pass, where it hides the wait for the new
+    // slab's first operands. The first pass has zeros in its place.
     operands even, odd;
-    read_step(&even, slabs, 0, y, x);
+    UNROLLED(i, TM / VEC) odd.a[i].all = 0;
+    UNROLLED(j, TN / VEC) odd.b[j].all = 0;
 
     int current = 0;
     int left = last;
     #pragma unroll 1
     do {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        read_step(&even, slabs + current, 0, y, x);
+
         if (left > 0) {
             if (aligned) {
                 UNROLLED(i, A_LOADS) a_next[i] = *(const __global raw_vec *)a_from[i];
@@ -187,6 +193,7 @@ void gemm(const int m, const int n, const int k, const scalar alpha, const scala
         UNROLLED(i, A_LOADS) a_from[i] += BK;
         b_from += (size_t)n * BK;
 
+        multiply(sum, &odd);
 #if UNROLL
         #pragma unroll
 #else
@@ -201,27 +208,30 @@ void gemm(const int m, const int n, const int k, const scalar alpha, const scala
         read_step(&odd, slabs + current, BK - 1, y, x);
         multiply(sum, &even);
 
-        // Change slabs one step early: the last multiply then hides the first read of the new
-        // slab. The final pass stages stale data that nobody multiplies, which keeps the
-        // barriers out of branches.
+        // The final pass stages stale data that nobody reads, to keep the loop free of a branch.
 #if BUFFERS == 1
         barrier(CLK_LOCAL_MEM_FENCE);
 #else
         current = SLAB - current;
 #endif
         stage(slabs + current, id, a_next, b_next);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        read_step(&even, slabs + current, 0, y, x);
-        multiply(sum, &odd);
         left -= BK;
     } while (left >= 0);
+    multiply(sum, &odd);
 
+    // Unrolling these guarded stores would add half to the build time. Instead each pass stores
+    // the tile's first row and moves the others up, which keeps every index a constant.
     const int rows = m - row0 - y * VEC;
     const int cols = n - col0 - x * VEC;
     c += (size_t)(row0 + y * VEC) * n + col0 + x * VEC;
-    UNROLLED(i, TM) UNROLLED(j, TN / VEC) {
-        const int row = i / VEC * ITEMS_M * VEC + i % VEC, col = j * ITEMS_N * VEC;
-        if (row < rows && col < cols)
-            finish(c + (size_t)row * n + col, sum[i][j], alpha, beta, cols - col, aligned);
+    #pragma unroll 1
+    for (int i = 0; i < TM; i++) {
+        UNROLLED(j, TN / VEC) {
+            const int row = i / VEC * ITEMS_M * VEC + i % VEC, col = j * ITEMS_N * VEC;
+            if (row < rows && col < cols) {
+                finish(c + (size_t)row * n + col, sum[0][j], alpha, beta, cols - col, aligned);
+            }
+            UNROLLED(r, TM - 1) sum[r][j] = sum[r + 1][j];
+        }
     }
 }
