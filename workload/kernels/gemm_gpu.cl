@@ -85,7 +85,8 @@ INLINE void stage(__local vec *slab, uint id, const raw_vec *a_next, const raw_v
         x.all = widen(a_next[i]);
         UNROLLED(e, VEC) a_to[e * A_PITCH * VEC + i * A_STEP] = x.at[e];
     }
-    UNROLLED(i, B_LOADS) slab[BK * A_PITCH + i * ITEMS + id] = widen(b_next[i]);
+    __local vec *b_to = slab + id + BK * A_PITCH;
+    UNROLLED(i, B_LOADS) b_to[i * ITEMS] = widen(b_next[i]);
 }
 
 // One step's operands. A work-item's vectors are interleaved with its neighbours', so that
@@ -93,8 +94,12 @@ INLINE void stage(__local vec *slab, uint id, const raw_vec *a_next, const raw_v
 typedef struct { lanes a[TM / VEC], b[TN / VEC]; } operands;
 
 INLINE void read_step(operands *to, const __local vec *slab, int step, int y, int x) {
-    UNROLLED(i, TM / VEC) to->a[i].all = slab[step * A_PITCH + i * ITEMS_M + y];
-    UNROLLED(j, TN / VEC) to->b[j].all = slab[BK * A_PITCH + step * B_PITCH + j * ITEMS_N + x];
+    // With x and y in the pointers the offsets are constants. Inside the index, NVIDIA's
+    // compiler spends a register and two instructions on each address.
+    const __local vec *a = slab + y + step * A_PITCH;
+    const __local vec *b = slab + x + BK * A_PITCH + step * B_PITCH;
+    UNROLLED(i, TM / VEC) to->a[i].all = a[i * ITEMS_M];
+    UNROLLED(j, TN / VEC) to->b[j].all = b[j * ITEMS_N];
 }
 
 INLINE void multiply(vec sum[TM][TN / VEC], const operands *from) {
@@ -171,9 +176,8 @@ void gemm(const int m, const int n, const int k, const scalar alpha, const scala
     UNROLLED(j, TN / VEC) odd.b[j].all = 0;
 
     int current = 0;
-    int left = last;
     #pragma unroll 1
-    do {
+    for (int left = last; left >= 0; left -= BK) {
         barrier(CLK_LOCAL_MEM_FENCE);
         read_step(&even, slabs + current, 0, y, x);
 
@@ -215,8 +219,7 @@ void gemm(const int m, const int n, const int k, const scalar alpha, const scala
         current = SLAB - current;
 #endif
         stage(slabs + current, id, a_next, b_next);
-        left -= BK;
-    } while (left >= 0);
+    }
     multiply(sum, &odd);
 
     // Unrolling these guarded stores would add half to the build time. Instead each pass stores
