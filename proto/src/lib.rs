@@ -1,1 +1,15 @@
+//! The `farm.v1` gRPC API. The `.proto` files beside this crate are its reference.
 
+#[allow(clippy::large_enum_variant, reason = "generated code")]
+pub mod v1 {
+    tonic::include_proto!("farm.v1");
+}
+
+/// Agents and coordinators work together only when this number is the same for both.
+pub const AGENT_PROTOCOL: u32 = 1;
+
+/// The largest gRPC message that either side accepts.
+pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
+
+/// Blobs travel in pieces of this size.
+pub const CHUNK_BYTES: usize = 1 << 20;

@@ -1,9 +1,18 @@
 //! What a job means: specs, expressions, search and verdicts. Nothing here does I/O.
 
+pub mod data;
 pub mod expr;
+pub mod gemm;
+pub mod model;
+pub mod plan;
 pub mod search;
+pub mod selector;
 pub mod space;
+pub mod spec;
+pub mod timing;
 pub mod value;
+pub mod wire;
+pub mod work;
 
 /// Property tests use a fixed seed, so that a failure repeats.
 #[cfg(test)]

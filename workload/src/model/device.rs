@@ -1,0 +1,87 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, JobId, api_enum, id_type};
+use crate::wire::wire_struct;
+
+id_type!(DeviceId);
+id_type!(ClassId);
+id_type!(HostName);
+
+api_enum!(DeviceKind { Cpu, Gpu, Accelerator });
+api_enum!(DeviceState { Ready, Busy, Drained, Quarantined, Offline, Broken });
+api_enum!(DeviceAction { Probe, Drain, Resume });
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DeviceInfo {
+    pub name: String,
+    pub vendor: String,
+    #[serde(rename = "type")]
+    pub kind: DeviceKind,
+    pub platform: String,
+    pub driver: String,
+    pub opencl_version: String,
+    pub architecture: String,
+    pub board: String,
+    pub extensions: Vec<String>,
+    pub limits: Limits,
+}
+wire_struct!(DeviceInfo: name, vendor, kind, platform, driver, opencl_version, architecture, board,
+    extensions, limits);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub compute_units: u32,
+    pub max_work_group_size: u64,
+    pub max_work_item_sizes: Vec<u64>,
+    pub local_memory_bytes: u64,
+    pub global_memory_bytes: u64,
+    pub max_allocation_bytes: u64,
+}
+wire_struct!(Limits: compute_units, max_work_group_size, max_work_item_sizes, local_memory_bytes,
+    global_memory_bytes, max_allocation_bytes);
+
+impl DeviceInfo {
+    /// The core count is part of the model: CPU drivers give one name to very different machines.
+    pub fn class(&self) -> ClassId {
+        let model = (&self.name, &self.vendor, &self.board, self.limits.compute_units);
+        Digest::of_json(&(model, &self.platform, &self.driver))[..12].into()
+    }
+
+    pub fn has_extension(&self, extension: &str) -> bool {
+        self.extensions.iter().any(|known| known.eq_ignore_ascii_case(extension))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Device {
+    pub id: DeviceId,
+    pub host: HostName,
+    pub class: ClassId,
+    pub state: DeviceState,
+    pub reason: String,
+    pub labels: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub info: DeviceInfo,
+    pub slots: u32,
+    pub clblast: Digest,
+    pub jobs: Vec<JobId>,
+}
+wire_struct!(Device: id, host, class, state, reason, labels, info, slots, clblast, jobs);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Host {
+    pub name: HostName,
+    pub devices: Vec<Device>,
+    pub advice: String,
+}
+wire_struct!(Host: name, devices, advice);
+
+impl HostName {
+    /// Names become parts of device ids and folder names, so they keep to a host name's letters.
+    pub fn is_well_formed(&self) -> bool {
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        (1..=253).contains(&self.len()) && self.chars().all(allowed)
+    }
+}

@@ -1,0 +1,194 @@
+use std::collections::BTreeMap;
+
+use farm_proto::v1 as api;
+use serde::Serialize;
+
+use super::{ClassId, DeviceInfo, Digest, Timing, api_enum, id_type};
+use crate::value::Bindings;
+use crate::wire::{Wire, WireError, wire_struct};
+
+id_type!(JobId);
+
+impl JobId {
+    /// Enough of the id to name the job in commands.
+    pub fn short(&self) -> &str {
+        self.get(..8).unwrap_or(self)
+    }
+}
+
+api_enum!(GemmKernel { Builtin, Clblast });
+api_enum!(Precision { Single, Double, Half, ComplexSingle, ComplexDouble });
+api_enum!(Strategy { Auto, Exhaustive, Random, Model });
+api_enum!(JobState { Running, Paused, Succeeded, Failed, Cancelled });
+
+impl JobState {
+    pub fn is_finished(self) -> bool {
+        !matches!(self, Self::Running | Self::Paused)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ArrayFile {
+    pub digest: Digest,
+    pub element: String,
+    pub length: u64,
+}
+wire_struct!(ArrayFile: digest, element, length);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Bundle {
+    pub name: String,
+    pub text: String,
+    pub sources: BTreeMap<String, String>,
+    pub arrays: BTreeMap<String, ArrayFile>,
+}
+wire_struct!(Bundle: name, text, sources, arrays);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Xgemm {
+    pub kernel: GemmKernel,
+    pub precision: Precision,
+    pub alpha: Option<f64>,
+    pub beta: Option<f64>,
+}
+wire_struct!(Xgemm: kernel, precision, alpha, beta);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Task {
+    Xgemm(Xgemm),
+    Tune(Bundle),
+}
+
+impl Wire<Option<api::Task>> for Task {
+    fn to_wire(self) -> Option<api::Task> {
+        let kind = match self {
+            Self::Xgemm(xgemm) => api::task::Kind::Xgemm(xgemm.to_wire()),
+            Self::Tune(bundle) => api::task::Kind::Tune(bundle.to_wire()),
+        };
+        Some(api::Task { kind: Some(kind) })
+    }
+
+    fn from_wire(task: Option<api::Task>) -> Result<Self, WireError> {
+        match task.and_then(|task| task.kind).ok_or(WireError::Missing("task"))? {
+            api::task::Kind::Xgemm(xgemm) => Wire::from_wire(xgemm).map(Self::Xgemm),
+            api::task::Kind::Tune(bundle) => Wire::from_wire(bundle).map(Self::Tune),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SearchOptions {
+    pub strategy: Strategy,
+    pub budget_ms: Option<u64>,
+    pub budget_trials: Option<u64>,
+    pub seed: u64,
+    pub fresh: bool,
+    pub shapes: Vec<Bindings>,
+    pub constraints: Vec<String>,
+}
+wire_struct!(SearchOptions: strategy, budget_ms, budget_trials, seed, fresh, shapes, constraints);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobRequest {
+    pub task: Task,
+    pub selectors: Vec<String>,
+    pub priority: i32,
+    pub timeout_ms: Option<u64>,
+    pub compile_timeout_ms: Option<u64>,
+    pub search: SearchOptions,
+}
+wire_struct!(JobRequest: task, selectors, priority, timeout_ms, compile_timeout_ms, search);
+
+impl JobRequest {
+    /// A request for `task` on every device, with all defaults.
+    pub fn new(task: Task) -> Self {
+        Self {
+            task,
+            selectors: Vec::new(),
+            priority: 0,
+            timeout_ms: None,
+            compile_timeout_ms: None,
+            search: SearchOptions::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobDefinition {
+    pub request: JobRequest,
+    pub specs: BTreeMap<ClassId, Bundle>,
+}
+wire_struct!(JobDefinition: request, specs);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Ranked {
+    pub parameters: Bindings,
+    #[serde(flatten)]
+    pub timing: Timing,
+    pub gflops: Option<f64>,
+    pub tie: bool,
+}
+wire_struct!(Ranked: parameters, timing, gflops, tie);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ShapeReport {
+    pub problem: Bindings,
+    pub leader: Option<Ranked>,
+    pub winner: Option<Ranked>,
+    pub start: Option<Ranked>,
+    pub finalists: Vec<Ranked>,
+}
+wire_struct!(ShapeReport: problem, leader, winner, start, finalists);
+
+impl ShapeReport {
+    /// How many times as fast as the starting configuration the winner is.
+    pub fn gain(&self) -> Option<f64> {
+        Some(self.start.as_ref()?.timing.median_ms / self.winner.as_ref()?.timing.median_ms)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Overall {
+    pub parameters: Bindings,
+    pub slowdown: f64,
+}
+wire_struct!(Overall: parameters, slowdown);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ClassReport {
+    pub class: ClassId,
+    #[serde(rename = "device")]
+    pub info: DeviceInfo,
+    pub clblast: Digest,
+    pub state: JobState,
+    pub note: String,
+    pub counts: BTreeMap<String, u64>,
+    pub reused: u64,
+    pub total: Option<u64>,
+    pub elapsed_ms: u64,
+    pub budget_ms: Option<u64>,
+    pub unverified: bool,
+    pub shapes: Vec<ShapeReport>,
+    pub overall: Option<Overall>,
+}
+wire_struct!(ClassReport: class, info, clblast, state, note, counts, reused, total, elapsed_ms,
+    budget_ms, unverified, shapes, overall);
+
+impl ClassReport {
+    pub fn trials(&self) -> u64 {
+        self.counts.values().sum()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Job {
+    pub id: JobId,
+    pub number: u64,
+    pub name: String,
+    pub state: JobState,
+    pub priority: i32,
+    pub submitted_at: u64,
+    pub finished_at: Option<u64>,
+    pub classes: Vec<ClassReport>,
+}
+wire_struct!(Job: id, number, name, state, priority, submitted_at, finished_at, classes);

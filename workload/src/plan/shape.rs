@@ -1,0 +1,199 @@
+//! The search for one of a job's shapes.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use crate::model::{Digest, Outcome, SearchOptions, Status, Strategy, Timing};
+use crate::search::{self, Proposal, StrategyKind};
+use crate::space::{Point, Space};
+use crate::value::{Bindings, describe};
+
+/// A space of at most this many configurations is searched whole by default.
+const SMALL_SPACE: usize = 256;
+/// How many of the fastest configurations are remembered, to draw finalists from.
+const LEADERS_KEPT: usize = 48;
+/// A sampling search gives up when this many configurations gave one wrong answer, and none the
+/// right one.
+const SAME_WRONG_ANSWERS: usize = 12;
+
+/// Identifies a configuration in little space, since a search may hold a million.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct ConfigKey(u64);
+
+impl ConfigKey {
+    pub fn of(parameters: &Bindings) -> Self {
+        let digest = Digest::of(describe(parameters));
+        Self(u64::from_str_radix(&digest[..16], 16).expect("a digest is hexadecimal"))
+    }
+}
+
+impl std::fmt::Display for ConfigKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+pub struct ShapeSearch {
+    pub problem: Bindings,
+    pub start: Bindings,
+    pub is_exhaustive: bool,
+    /// The size of an exhaustive search, where it was cheap to count.
+    pub size: Option<u64>,
+    /// The fastest passes, fastest first.
+    pub leaders: Vec<(Bindings, Timing)>,
+    space: Space,
+    strategy: Box<dyn search::Strategy>,
+    /// Tried before anything that the strategy proposes.
+    hints: VecDeque<Bindings>,
+    taken: HashSet<Point>,
+    running: HashSet<ConfigKey>,
+    passed: HashMap<ConfigKey, bool>,
+    /// Trials that the count budget still allows.
+    allowance: u64,
+    exhausted: bool,
+    /// Wrong answers by their description. Kept only while nothing has passed.
+    wrong_answers: HashMap<String, usize>,
+}
+
+impl ShapeSearch {
+    pub fn new(
+        problem: Bindings,
+        space: Space,
+        start: Bindings,
+        options: &SearchOptions,
+        seed: u64,
+    ) -> Self {
+        let count = |limit| space.enumerate(limit).map(|points| points.len() as u64);
+        let (kind, size) = match options.strategy {
+            Strategy::Auto => match count(SMALL_SPACE) {
+                Some(size) => (StrategyKind::Exhaustive, Some(size)),
+                None => (StrategyKind::Model, None),
+            },
+            Strategy::Exhaustive => (StrategyKind::Exhaustive, count(100_000)),
+            Strategy::Random => (StrategyKind::Random, None),
+            Strategy::Model => (StrategyKind::Model, None),
+        };
+        Self {
+            is_exhaustive: kind == StrategyKind::Exhaustive,
+            strategy: kind.start(&space, seed),
+            allowance: options.budget_trials.unwrap_or(u64::MAX),
+            problem,
+            start,
+            size,
+            space,
+            leaders: Vec::new(),
+            hints: VecDeque::new(),
+            taken: HashSet::new(),
+            running: HashSet::new(),
+            passed: HashMap::new(),
+            exhausted: false,
+            wrong_answers: HashMap::new(),
+        }
+    }
+
+    /// Replaces the starting configuration with one that need not be in the space.
+    pub fn start_from(&mut self, start: Bindings) {
+        if self.space.locate(&start).is_none() {
+            self.size = self.size.map(|size| size + 1);
+        }
+        self.start = start;
+    }
+
+    pub fn hint(&mut self, parameters: &Bindings) {
+        self.hints.extend(self.space.locate(parameters).map(|point| self.space.bindings(&point)));
+    }
+
+    pub fn next(&mut self) -> Option<Bindings> {
+        let start = self.start.clone();
+        if self.claim(&start) {
+            return Some(start);
+        }
+        if self.is_spent() {
+            return None;
+        }
+        while let Some(hint) = self.hints.pop_front() {
+            if self.claim(&hint) {
+                return Some(hint);
+            }
+        }
+        match self.strategy.propose(&self.space, &self.taken) {
+            Proposal::Try(point) => {
+                Some(self.space.bindings(&point)).filter(|next| self.claim(next))
+            }
+            Proposal::Later => None,
+            Proposal::Exhausted => {
+                self.exhausted = true;
+                None
+            }
+        }
+    }
+
+    /// Marks a configuration as running, unless it is or has been.
+    pub fn claim(&mut self, parameters: &Bindings) -> bool {
+        let key = ConfigKey::of(parameters);
+        if self.passed.contains_key(&key) || !self.running.insert(key) {
+            return false;
+        }
+        self.taken.extend(self.space.locate(parameters));
+        self.allowance = self.allowance.saturating_sub(1);
+        true
+    }
+
+    pub fn is_running(&self, parameters: &Bindings) -> bool {
+        self.running.contains(&ConfigKey::of(parameters))
+    }
+
+    pub fn record(&mut self, parameters: &Bindings, outcome: &Outcome, reused: bool) {
+        let (key, timing) = (ConfigKey::of(parameters), outcome.timing());
+        if !self.running.remove(&key) && !reused {
+            self.allowance = self.allowance.saturating_sub(1);
+        }
+        self.passed.insert(key, timing.is_some());
+        if let Some(point) = self.space.locate(parameters) {
+            // A trial that no device took says nothing about its configuration.
+            if outcome.status != Status::NotRun {
+                self.strategy.observe(&self.space, &point, timing.map(|timing| timing.median_ms));
+            }
+            self.taken.insert(point);
+        }
+        if let Some(timing) = timing {
+            let rank =
+                self.leaders.partition_point(|(_, other)| other.median_ms <= timing.median_ms);
+            if rank < LEADERS_KEPT {
+                self.leaders.insert(rank, (parameters.clone(), timing));
+                self.leaders.truncate(LEADERS_KEPT);
+            }
+        } else if outcome.status == Status::Fail && self.leaders.is_empty() {
+            *self.wrong_answers.entry(outcome.detail.clone()).or_default() += 1;
+        }
+    }
+
+    /// Whether a configuration passed, if it has a result.
+    pub fn verdict(&self, parameters: &Bindings) -> Option<bool> {
+        self.passed.get(&ConfigKey::of(parameters)).copied()
+    }
+
+    pub fn contains(&self, parameters: &Bindings) -> bool {
+        self.space.locate(parameters).is_some()
+    }
+
+    /// If nothing passes and several configurations agree on one wrong answer: how many, and it.
+    pub fn shared_wrong_answer(&self) -> Option<(usize, &str)> {
+        let (detail, &count) = self.wrong_answers.iter().next()?;
+        let unanimous = self.wrong_answers.len() == 1 && count > 1 && self.leaders.is_empty();
+        unanimous.then_some((count, detail))
+    }
+
+    fn is_spent(&self) -> bool {
+        let hopeless =
+            self.shared_wrong_answer().is_some_and(|(count, _)| count >= SAME_WRONG_ANSWERS);
+        self.exhausted || self.allowance == 0 || hopeless && !self.is_exhaustive
+    }
+
+    /// Whether the search can close. When time is up it still waits for the start, which gains
+    /// are measured against, and for running trials as long as nothing has passed.
+    pub fn is_over(&self, time_is_up: bool) -> bool {
+        let idle = self.running.is_empty();
+        self.verdict(&self.start).is_some()
+            && (self.is_spent() && idle || time_is_up && (idle || !self.leaders.is_empty()))
+    }
+}

@@ -1,0 +1,117 @@
+use super::*;
+use crate::model::{JobRequest, Outcome, SearchOptions, Stage, Status, Timing};
+use crate::spec::tests::{SCALE, bundle, device};
+use crate::value::{Bindings, Value, describe};
+
+fn plan(extra: &str, search: SearchOptions) -> TunePlan {
+    let bundle = bundle(&format!("{extra}\n{SCALE}")).unwrap();
+    let request = JobRequest { search, ..JobRequest::new(Task::Tune(bundle.clone())) };
+    TunePlan::new(&request, &bundle, &device(), &Digest::default()).unwrap()
+}
+
+fn step(parameters: &Bindings) -> i64 {
+    parameters["STEP"].as_i64().unwrap()
+}
+
+/// Passes with `time` for the trial's configuration, or for each of its finalists.
+fn timed(trial: &Trial, time: impl Fn(i64) -> f64) -> Outcome {
+    let own = Some(&trial.parameters).filter(|parameters| !parameters.is_empty());
+    let timing =
+        |p| Timing { median_ms: time(step(p)), spread_ms: 0.0, runs: 9, host_clock: false };
+    let timings = own.into_iter().chain(&trial.finalists).map(timing).collect();
+    Outcome { timings, ..Outcome::new(Status::Pass, "") }
+}
+
+fn run(
+    plan: &mut TunePlan,
+    outcome: impl Fn(&Trial) -> Outcome,
+) -> (Vec<TrialResult>, ClassReport) {
+    let mut results = Vec::new();
+    while let Some(trial) = plan.next() {
+        results.push(TrialResult { outcome: outcome(&trial), trial, ..TrialResult::default() });
+        plan.record(&results[results.len() - 1]);
+    }
+    let mut report = ClassReport::default();
+    plan.describe(&mut report);
+    (results, report)
+}
+
+fn winner(report: &ClassReport, shape: usize) -> i64 {
+    step(&report.shapes[shape].winner.as_ref().unwrap().parameters)
+}
+
+#[test]
+fn finals_overrule_a_lucky_search_time() {
+    let (_, report) = run(&mut plan("", SearchOptions::default()), |trial| match trial.stage {
+        Stage::Search => timed(trial, |step| if step == 2 { 0.9 } else { 1.0 }),
+        _ => timed(trial, |step| 8.0 / step as f64),
+    });
+    assert_eq!((winner(&report, 0), report.shapes[0].gain()), (8, Some(8.0)));
+}
+
+#[test]
+fn a_tie_goes_to_the_same_finalist_whichever_was_faster() {
+    for lucky in [4, 8] {
+        let time = |step| if step < 4 { 2.0 } else { 1.0 - 0.002 * f64::from(step == lucky) };
+        let (_, report) = run(&mut plan("", SearchOptions::default()), |trial| timed(trial, time));
+        assert_eq!(winner(&report, 0), 4);
+        assert_eq!(report.shapes[0].finalists.iter().filter(|finalist| finalist.tie).count(), 2);
+    }
+}
+
+#[test]
+fn finalist_that_fails_later_gives_way_to_the_next() {
+    let mut plan = plan("checks = [{ N = 128 }]", SearchOptions::default());
+    let (_, report) = run(&mut plan, |trial| {
+        let culprit = trial.finalists.iter().position(|p| step(p) == 8).map(|index| index as u32);
+        if culprit.is_some() || trial.stage == Stage::Check && step(&trial.parameters) == 4 {
+            return Outcome { culprit, ..Outcome::new(Status::Fail, "wrong") };
+        }
+        timed(trial, |step| 8.0 / step as f64)
+    });
+    assert_eq!((winner(&report, 0), plan.ending()), (2, Some(Ok(()))));
+    assert_eq!(report.note, "2 fast configurations failed a final check and were dropped");
+}
+
+#[test]
+fn each_shape_has_a_winner_and_one_is_best_overall() {
+    let shapes = [64, 128].map(|n| Bindings::from([("N".to_owned(), Value::Int(n))])).into();
+    let (_, report) =
+        run(&mut plan("", SearchOptions { shapes, ..SearchOptions::default() }), |trial| {
+            timed(trial, |step| match (trial.shape, step) {
+                (0, 2) | (1, 8) => 1.0,
+                (_, 4) => 1.1,
+                _ => 3.0,
+            })
+        });
+    assert_eq!((winner(&report, 0), winner(&report, 1)), (2, 8));
+    assert_eq!(describe(&report.overall.unwrap().parameters), "STEP=4");
+}
+
+#[test]
+fn replay_from_any_point_runs_only_what_is_left() {
+    let outcome = |trial: &Trial| timed(trial, |step| 8.0 / step as f64);
+    let fresh = || plan("checks = [{ N = 128 }]", SearchOptions::default());
+    let (results, report) = run(&mut fresh(), outcome);
+    for done in 0..=results.len() {
+        let mut resumed = fresh();
+        results[..done].iter().for_each(|result| resumed.record(result));
+        assert_eq!(run(&mut resumed, outcome), (results[done..].to_vec(), report.clone()));
+    }
+}
+
+#[test]
+fn count_budget_limits_the_search() {
+    let search = SearchOptions { budget_trials: Some(2), ..SearchOptions::default() };
+    let (results, _) = run(&mut plan("", search), |trial| timed(trial, |_| 1.0));
+    let stages: Vec<_> = results.iter().map(|result| result.trial.stage).collect();
+    assert_eq!(stages, [Stage::Search, Stage::Search, Stage::Final]);
+}
+
+#[test]
+fn one_wrong_answer_from_all_points_at_the_reference() {
+    let mut plan = plan("", SearchOptions::default());
+    run(&mut plan, |_| Outcome::new(Status::Fail, "y[0] is 1, expected 2"));
+    let reason = plan.ending().unwrap().unwrap_err();
+    assert!(reason.starts_with("4 configurations agree with each other but not"), "{reason}");
+}

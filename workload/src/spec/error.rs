@@ -1,0 +1,46 @@
+//! Errors that point into a file that a user wrote.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{place}: {cause}")]
+pub struct SpecError {
+    /// `file:line:column`, or as much of that as is known.
+    pub place: String,
+    pub cause: String,
+}
+
+impl SpecError {
+    pub fn new(place: impl Display, cause: impl Display) -> Self {
+        Self { place: place.to_string(), cause: cause.to_string() }
+    }
+}
+
+/// A TOML file's name and text, for turning byte offsets into places.
+#[derive(Clone, Copy)]
+pub struct Document<'a> {
+    pub name: &'a str,
+    pub text: &'a str,
+}
+
+impl Document<'_> {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, SpecError> {
+        toml::from_str(self.text).map_err(|error| match error.span() {
+            Some(span) if !span.is_empty() || span.start > 0 => self.error(span, error.message()),
+            _ => SpecError::new(self.name, error.message()),
+        })
+    }
+
+    pub fn place(&self, span: Range<usize>) -> String {
+        let before = self.text.get(..span.start).unwrap_or(self.text);
+        let line = before.rsplit('\n').next().unwrap_or_default();
+        format!("{}:{}:{}", self.name, before.matches('\n').count() + 1, line.chars().count() + 1)
+    }
+
+    pub fn error(&self, span: Range<usize>, cause: impl Display) -> SpecError {
+        SpecError::new(self.place(span), cause)
+    }
+}

@@ -1,0 +1,76 @@
+//! Expressions that remember where they were written.
+
+use std::ops::Range;
+
+use toml::Spanned;
+
+use super::error::{Document, SpecError};
+use crate::expr::{Dialect, Expr};
+use crate::value::Value;
+
+/// Sizes stay below this, so that multiplying by an element's size cannot overflow.
+const MAX_SIZE: i64 = 1 << 48;
+
+#[derive(Clone, Debug)]
+pub struct Formula {
+    pub expr: Expr,
+    place: String,
+    text: String,
+}
+
+/// What a file's formulas are parsed against.
+pub struct Scope<'a> {
+    pub document: Document<'a>,
+    pub names: Vec<String>,
+    pub dialect: Dialect,
+}
+
+impl Scope<'_> {
+    pub fn formula(&self, written: &Spanned<Value>) -> Result<Formula, SpecError> {
+        self.formula_at(self.document.place(written.span()), written.get_ref())
+    }
+
+    pub fn formula_at(&self, place: String, written: &Value) -> Result<Formula, SpecError> {
+        let text = written.to_string();
+        let expr = match written {
+            Value::Text(_) => Expr::parse(&text, &self.names, self.dialect)
+                .map_err(|error| SpecError::new(&place, format!("in `{text:.80}`: {error}")))?,
+            number => Expr::constant(number.clone()),
+        };
+        Ok(Formula { expr, place, text })
+    }
+
+    pub fn optional(&self, written: &Option<Spanned<Value>>) -> Result<Option<Formula>, SpecError> {
+        written.as_ref().map(|written| self.formula(written)).transpose()
+    }
+
+    pub fn list(&self, span: Range<usize>, written: &[Value]) -> Result<Vec<Formula>, SpecError> {
+        written
+            .iter()
+            .map(|item| self.formula_at(self.document.place(span.clone()), item))
+            .collect()
+    }
+}
+
+impl Formula {
+    pub fn error(&self, cause: impl std::fmt::Display) -> SpecError {
+        SpecError::new(&self.place, format!("in `{}`: {cause}", self.text))
+    }
+
+    pub fn value(&self, values: &[Value]) -> Result<Value, SpecError> {
+        self.expr.eval(values).map_err(|error| self.error(error))
+    }
+
+    pub fn number(&self, values: &[Value]) -> Result<f64, SpecError> {
+        let value = self.value(values)?;
+        value.as_f64().ok_or_else(|| self.error(format!("`{value}` is not a number")))
+    }
+
+    pub fn size(&self, values: &[Value]) -> Result<usize, SpecError> {
+        let value = self.value(values)?;
+        match value.as_i64() {
+            Some(size @ 1..MAX_SIZE) => Ok(size as usize),
+            _ => Err(self.error(format!("a size is a whole number from 1 to 2^48, not {value}"))),
+        }
+    }
+}

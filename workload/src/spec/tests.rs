@@ -1,0 +1,139 @@
+use std::io;
+use std::path::Path;
+
+use super::bundle::{Files, gather};
+use super::*;
+use crate::model::Limits;
+
+pub(crate) const SCALE: &str = r#"source = "scale.cl"
+kernel = "scale"
+global = ["N / STEP"]
+constraints = ["N % STEP == 0"]
+
+[problem]
+N = 64
+
+[parameters]
+STEP = [1, 2, 3, 4, 8]
+
+[[args]]
+name = "y"
+type = "float"
+size = "N"
+fill = "random"
+output = true
+
+[reference]
+kernel = "plain"
+global = ["N"]
+"#;
+
+const SOURCE: &str =
+    "kernel void scale(global float *y) {}\nkernel void plain(global float *y) {}\n";
+
+impl Files for Vec<(&str, &str)> {
+    fn read(&self, path: &Path, _limit: usize) -> io::Result<Vec<u8>> {
+        let found = self.iter().find(|(name, _)| Path::new(name) == path);
+        found.map(|(_, text)| text.as_bytes().to_vec()).ok_or(io::ErrorKind::NotFound.into())
+    }
+}
+
+pub(crate) fn device() -> DeviceInfo {
+    let limits = Limits {
+        max_work_group_size: 1024,
+        local_memory_bytes: 48 << 10,
+        global_memory_bytes: 4 << 30,
+        max_allocation_bytes: 1 << 30,
+        ..Limits::default()
+    };
+    DeviceInfo { limits, ..DeviceInfo::default() }
+}
+
+pub(crate) fn bundle(text: &str) -> Result<Bundle, SpecError> {
+    Ok(gather(Path::new("s.toml"), text.into(), &vec![("scale.cl", SOURCE)])?.bundle)
+}
+
+fn check(text: &str) -> Result<Spec, Unfit> {
+    let spec = Spec::compile(&bundle(text)?, &device(), &[], None)?;
+    spec.validate(&spec.problem, &spec.space(&spec.problem))?;
+    Ok(spec)
+}
+
+#[test]
+fn configurations_share_one_reference() {
+    let spec = check(SCALE).unwrap();
+    let step = |n: i64| Bindings::from([("STEP".to_owned(), n.into())]);
+    let [two, four] = [2, 4].map(|n| spec.launch(&spec.problem, &step(n), &step(1)).unwrap());
+    assert_eq!((two.call.global, four.call.global), (vec![32], vec![16]));
+    assert_eq!(four.call.program.text("x"), "#define N 64\n#define STEP 4\n#line 1\nx");
+    assert_eq!(two.data, four.data);
+    assert_eq!(spec.space(&spec.problem).enumerate(9).unwrap().len(), 4);
+    assert!(spec.is_verified());
+}
+
+#[test]
+fn mistakes_name_file_place_and_cause() {
+    for (from, to, expected) in [
+        ("global = [\"N / STEP\"]", "globl = [1]", "s.toml:3:1: unknown field `globl`"),
+        ("N / STEP", "N / STP", "s.toml:3:11: in `N / STP`: undefined name `STP`"),
+        (
+            "N / STEP",
+            "N / (STEP - 8)",
+            "s.toml:3:11: in `N / (STEP - 8)`: a size is a whole number",
+        ),
+        (
+            "N % STEP == 0",
+            "N % (STEP - 4) >= 0",
+            "s.toml:4:16: in `N % (STEP - 4) >= 0`: division by zero, with STEP=4",
+        ),
+        ("N % STEP == 0", "STEP > 9", "s.toml: the space is empty"),
+        ("[1, 2, 3, 4, 8]", "[]", "s.toml:10:1: `STEP` needs from 1 to 65535 values"),
+        ("scale.cl", "gone.cl", "s.toml:1:10: cannot read gone.cl"),
+        ("kernel = \"scale\"", "kernel = \"scal\"", "s.toml:2:10: the source has no kernel `scal`"),
+        (
+            "[reference]",
+            "[[args]]\nname = \"n\"\ntype = \"int\"\nvalue = 1\n[reference]",
+            "s.toml:2:10: kernel `scale` takes 1 arguments, but the spec gives 2",
+        ),
+        ("\"float\"", "\"real\"", "s.toml:14:8: unknown type `real`"),
+        (
+            "N = 64",
+            "N = 1073741824",
+            "s.toml:12:1: buffer `y` needs 4096 MiB, past the device's memory limit of 1024 MiB",
+        ),
+        ("N = 64", "N = 64\nSTEP = 1", "s.toml:8:1: `STEP` is also a parameter"),
+        ("output = true", "", "s.toml:19:1: there is nothing to compare"),
+        ("[problem]", "timeout = \"soon\"\n[problem]", "s.toml:6:11: `soon` is not a time"),
+        (
+            "[problem]",
+            "[start]\nSTEP = 5\n[problem]",
+            "s.toml:7:1: STEP = 5 is not in [parameters]",
+        ),
+    ] {
+        let message = check(&SCALE.replacen(from, to, 1)).err().expect(to).to_string();
+        assert!(message.starts_with(expected), "{message}");
+    }
+}
+
+#[test]
+fn spec_without_reference_is_unverified() {
+    assert!(!check(SCALE.split("[reference]").next().unwrap()).unwrap().is_verified());
+}
+
+#[test]
+fn includes_are_written_out_once_with_their_lines() {
+    let files = vec![
+        (
+            "scale.cl",
+            "#include \"a.h\"\n// #include \"no.h\"\n#ifdef CUDA\n#include <cuda.h>\n#endif\n",
+        ),
+        ("lib/a.h", "\u{feff}#include \"a.h\"\r\nint a;\r\n"),
+    ];
+    let text = format!("options = \"-I lib -w\"\n{SCALE}");
+    let bundle = gather(Path::new("s.toml"), text, &files).unwrap().bundle;
+    let expected = "#line 1 \"a.h\"\n\nint a;\n#line 2 \"scale.cl\"\n\
+                    // #include \"no.h\"\n#ifdef CUDA\n#include <cuda.h>\n#endif\n";
+    assert_eq!(bundle.sources["scale.cl"], expected);
+    let error = gather(Path::new("s.toml"), SCALE.into(), &files).err().unwrap();
+    assert_eq!(error.to_string(), "scale.cl:1: cannot find `a.h`");
+}

@@ -1,0 +1,87 @@
+//! What can be known to go wrong before anything runs.
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use super::{Spec, SpecError};
+use crate::space::{Space, Step};
+use crate::value::{Bindings, describe};
+use crate::work::Data;
+
+/// How many configurations are resolved from the start of the space, and as many again at random.
+const CONFIGURATIONS_TRIED: usize = 300;
+
+/// Why a job cannot run on a device class.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Unfit {
+    /// The job is wrong, on any device.
+    #[error(transparent)]
+    Spec(#[from] SpecError),
+    /// The job asks for more than this class has.
+    #[error("{0}")]
+    Device(String),
+}
+
+impl Spec {
+    /// Checks one problem, and returns the configuration that its search starts from.
+    pub fn validate(&self, problem: &Bindings, space: &Space) -> Result<Bindings, Unfit> {
+        if let Some(missing) = self.requires.iter().find(|name| !self.device.has_extension(name)) {
+            return Err(Unfit::Device(format!("the device lacks {missing}")));
+        }
+        let (mut cursor, mut steps) = (space.cursor(), 2_000_000);
+        let mut points = Vec::new();
+        let complete = loop {
+            match space.advance(&mut cursor, &mut steps) {
+                Step::Found(point) if points.len() < CONFIGURATIONS_TRIED => points.push(point),
+                step => break step == Step::End,
+            }
+        };
+        if !complete {
+            let mut rng = ChaCha8Rng::seed_from_u64(0);
+            points.extend((0..CONFIGURATIONS_TRIED).map_while(|_| space.sample(&mut rng)));
+        }
+        let Some(first) = space.locate(&self.start).or(points.first().cloned()) else {
+            let problem = describe(problem);
+            let cause = match complete {
+                true => format!(
+                    "the space is empty: no configuration meets the constraints ({problem})"
+                ),
+                false => "no configuration that meets the constraints could be found; \
+                          name one in [start]"
+                    .into(),
+            };
+            return Err(SpecError::new(&self.file, cause).into());
+        };
+        let start = space.bindings(&first);
+        for point in &points {
+            self.launch(problem, &space.bindings(point), &start)?;
+        }
+        self.check_memory(&self.launch(problem, &start, &start)?.data)?;
+        Ok(start)
+    }
+
+    pub fn check_memory(&self, data: &Data) -> Result<(), Unfit> {
+        let limits = &self.device.limits;
+        let largest = data.buffers.iter().max_by_key(|buffer| buffer.bytes());
+        let (place, what, bytes, limit) = match largest {
+            Some(buffer) if buffer.bytes() as u64 > limits.max_allocation_bytes => {
+                let arg = self.args.iter().find(|arg| arg.name == buffer.name);
+                let place = arg.map_or(&self.file, |arg| &arg.place);
+                (
+                    place,
+                    format!("buffer `{}` needs", buffer.name),
+                    buffer.bytes(),
+                    limits.max_allocation_bytes,
+                )
+            }
+            _ if data.bytes() as u64 > limits.global_memory_bytes => {
+                (&self.file, "the buffers need".into(), data.bytes(), limits.global_memory_bytes)
+            }
+            _ => return Ok(()),
+        };
+        let (needed, limit) = (bytes.div_ceil(1 << 20), limit >> 20);
+        Err(Unfit::Device(format!(
+            "{place}: {what} {needed} MiB, past the device's memory limit of {limit} MiB"
+        )))
+    }
+}

@@ -1,0 +1,93 @@
+//! From raw run times to a median, and from medians to "faster" or "a tie".
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::Timing;
+
+/// One launch, by both clocks.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Sample {
+    /// Zero when the driver gave none.
+    pub event_ms: f64,
+    pub host_ms: f64,
+}
+
+impl Sample {
+    /// A kernel takes some time, and less than the host spent waiting for it.
+    pub fn is_possible(&self) -> bool {
+        self.event_ms > 0.0 && self.event_ms <= self.host_ms * 1.1 + 0.01
+    }
+}
+
+/// Whether a series of event times can be believed. Besides being possible, they must explain
+/// most of at least one wait: launch overhead and a busy host account for only so much.
+pub fn events_are_believable(samples: &[Sample]) -> bool {
+    let explains_wait = |sample: &Sample| sample.host_ms < 20.0 * sample.event_ms + 0.25;
+    samples.iter().all(Sample::is_possible) && samples.iter().any(explains_wait)
+}
+
+/// Summarises each series of at least one sample. All use one clock, so that they compare.
+pub fn summarise(series: &[Vec<Sample>]) -> Vec<Timing> {
+    let host_clock = !series.iter().all(|samples| events_are_believable(samples));
+    let summary = |samples: &Vec<Sample>| {
+        let pick = |sample: &Sample| if host_clock { sample.host_ms } else { sample.event_ms };
+        let mut times: Vec<_> = samples.iter().map(pick).collect();
+        times.sort_by(f64::total_cmp);
+        let quantile = |share: f64| {
+            let at = share * (times.len() - 1) as f64;
+            let (below, above) = (times[at.floor() as usize], times[at.ceil() as usize]);
+            below + (above - below) * at.fract()
+        };
+        let spread_ms = quantile(0.75) - quantile(0.25);
+        Timing { median_ms: quantile(0.5), spread_ms, runs: times.len() as u32, host_clock }
+    };
+    series.iter().map(summary).collect()
+}
+
+impl Timing {
+    /// Half the width of the median's 95% interval, as in a notched box plot.
+    pub fn uncertainty_ms(&self) -> f64 {
+        1.58 * self.spread_ms / f64::from(self.runs.max(1)).sqrt()
+    }
+
+    /// Whether the measurements cannot tell the two apart. Half a percent always ties, since
+    /// clocks and temperature move times that much from one job to the next.
+    pub fn ties_with(&self, other: &Self) -> bool {
+        let floor = 0.005 * self.median_ms.min(other.median_ms);
+        let noise = self.uncertainty_ms().hypot(other.uncertainty_ms());
+        (self.median_ms - other.median_ms).abs() <= noise.max(floor)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn series(events: &[f64], host_ms: f64) -> Vec<Sample> {
+        events.iter().map(|&event_ms| Sample { event_ms, host_ms }).collect()
+    }
+
+    #[test]
+    fn median_ignores_an_outlier() {
+        let timing = summarise(&[series(&[2.0, 9.0, 1.0, 3.0, 4.0], 10.0)])[0];
+        assert_eq!(timing, Timing { median_ms: 3.0, spread_ms: 2.0, runs: 5, host_clock: false });
+    }
+
+    #[test]
+    fn one_absurd_series_moves_all_to_the_host_clock() {
+        for absurd in [0.0, 1e-6, 1e9] {
+            let timings = summarise(&[series(&[4.0], 5.0), series(&[absurd], 7.0)]);
+            let seen: Vec<_> = timings.iter().map(|t| (t.median_ms, t.host_clock)).collect();
+            assert_eq!(seen, [(5.0, true), (7.0, true)]);
+        }
+    }
+
+    #[test]
+    fn a_gap_within_the_noise_is_a_tie() {
+        let timing =
+            |median_ms, spread_ms| Timing { median_ms, spread_ms, runs: 16, host_clock: false };
+        assert!(timing(10.0, 1.0).ties_with(&timing(10.4, 1.0)));
+        assert!(!timing(10.0, 0.1).ties_with(&timing(10.4, 0.1)));
+        assert!(timing(10.0, 0.0).ties_with(&timing(10.04, 0.0)));
+    }
+}
