@@ -1,6 +1,7 @@
 //! Search strategies. They choose points and learn from outcomes, with no clock or I/O.
 
 mod exhaustive;
+mod model;
 mod random;
 
 use std::collections::HashSet;
@@ -29,6 +30,8 @@ pub trait Strategy: Send {
 pub enum StrategyKind {
     Exhaustive,
     Random,
+    /// Guided by a model of the outcomes so far. See docs/search.md.
+    Model,
 }
 
 impl StrategyKind {
@@ -36,6 +39,7 @@ impl StrategyKind {
         match self {
             Self::Exhaustive => Box::new(exhaustive::Exhaustive::new(space)),
             Self::Random => Box::new(random::Random::new(space, seed)),
+            Self::Model => Box::new(model::Model::new(space, seed)),
         }
     }
 }
