@@ -1,0 +1,83 @@
+//! What a new job takes from earlier ones: their measurements, and their winners as hints.
+
+use std::collections::HashSet;
+
+use farm_workload::model::{ClassReport, Job, JobRequest, Stage, Status, TrialResult};
+use farm_workload::plan::{Plan, TunePlan};
+
+use super::plan;
+use crate::store::{Store, StoreError};
+
+const RUNS_CONSIDERED: usize = 200;
+/// Comparing a job with this one means compiling its spec, so only the latest few are.
+const RUNS_COMPARED: usize = 8;
+const MAX_HINTS: usize = 8;
+
+/// Gives the plan its hints, and returns the results that the job starts with.
+pub fn apply(
+    store: &Store,
+    plan: &mut TunePlan,
+    class: &ClassReport,
+    request: &JobRequest,
+    retry_of: Option<u64>,
+) -> Result<Vec<TrialResult>, StoreError> {
+    let mut runs = Vec::new();
+    for (number, ran_on) in store.runs_of(&plan.kernel_hash(), RUNS_CONSIDERED)? {
+        if !request.search.fresh || retry_of == Some(number) {
+            let job = store.job(number)?;
+            let report = job.classes.iter().find(|report| report.class == ran_on).cloned();
+            runs.extend(report.map(|report| (job, report)));
+        }
+    }
+    let same_class = runs.iter().filter(|(_, report)| report.class == class.class);
+    let reused = measurements(store, plan, same_class.take(RUNS_COMPARED))?;
+
+    runs.retain(|(_, report)| report.info.kind == class.info.kind && !report.unverified);
+    runs.sort_by_key(|(_, report)| {
+        (report.info.name != class.info.name, report.info.vendor != class.info.vendor)
+    });
+    let winners = runs
+        .iter()
+        .flat_map(|(_, report)| &report.shapes)
+        .filter_map(|shape| shape.winner.as_ref());
+    let mut seen = HashSet::new();
+    for winner in winners
+        .filter(|w| seen.insert(farm_workload::value::describe(&w.parameters)))
+        .take(MAX_HINTS)
+    {
+        plan.hint(&winner.parameters);
+    }
+    Ok(reused)
+}
+
+/// Passes from earlier runs of the very same problem, newest first. Failures are run again, since
+/// their cause may have been the machine.
+fn measurements<'a>(
+    store: &Store,
+    new: &TunePlan,
+    runs: impl Iterator<Item = &'a (Job, ClassReport)>,
+) -> Result<Vec<TrialResult>, StoreError> {
+    let wanted: Vec<_> = new.fingerprints().map(|(fingerprint, _)| fingerprint).collect();
+    let (mut reused, mut seen) = (Vec::new(), HashSet::new());
+    for (job, report) in runs {
+        let Ok(old) = plan(&store.definition(job.number)?, report) else { continue };
+        let position = |(fingerprint, _)| wanted.iter().position(|wanted| *wanted == fingerprint);
+        let shapes: Vec<_> = old.fingerprints().map(position).collect();
+        if shapes.iter().all(Option::is_none) {
+            continue;
+        }
+        for result in store.results(job.number, 0) {
+            let result = result?;
+            let Some(&Some(shape)) = shapes.get(result.trial.shape as usize) else { continue };
+            if (&result.class, result.trial.stage) == (&report.class, Stage::Search)
+                && let Some(trial) = new.equivalent(shape, &result.trial.parameters)
+                && seen.insert(trial.key.clone())
+                && result.outcome.status == Status::Pass
+            {
+                let reused_from = result.reused_from.clone().or(Some(job.id.clone()));
+                reused.push(TrialResult { trial, reused_from, ..result });
+            }
+        }
+    }
+    Ok(reused)
+}

@@ -1,0 +1,85 @@
+//! Which device classes a new job runs on.
+
+use std::collections::BTreeMap;
+
+use farm_workload::model::{ClassReport, Device, DeviceState, Digest, Host, JobRequest};
+use farm_workload::selector::Selector;
+
+use super::{Refusal, uses_clblast};
+
+const DEVICES_LISTED: usize = 30;
+
+/// Classes that are wholly offline or drained are left out, unless there is nothing else: one
+/// retired host should not make every job wait.
+pub fn classes(
+    hosts: &[Host],
+    selector: &Selector,
+    request: &JobRequest,
+) -> Result<Vec<ClassReport>, Refusal> {
+    let devices = hosts.iter().flat_map(|host| &host.devices);
+    let matching =
+        devices.filter(|device| device.state != DeviceState::Broken && !device.class.is_empty());
+    let (away, present): (Vec<_>, Vec<_>) = matching
+        .filter(|device| selector.matches(device))
+        .partition(|device| matches!(device.state, DeviceState::Offline | DeviceState::Drained));
+    let mut classes: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for device in if present.is_empty() { away } else { present } {
+        classes.entry((&device.info.name, &device.class)).or_default().push(device);
+    }
+    if classes.is_empty() {
+        return Err(Refusal::NoDevice(what_there_is(hosts, &request.selectors)));
+    }
+    let report = |members: Vec<&Device>| ClassReport {
+        class: members[0].class.clone(),
+        info: members[0].info.clone(),
+        clblast: if uses_clblast(&request.task) {
+            commonest_clblast(&members)
+        } else {
+            Digest::default()
+        },
+        ..ClassReport::default()
+    };
+    Ok(classes.into_values().map(report).collect())
+}
+
+/// Results of two library builds must not mix, so the class tunes the one that most hosts have.
+fn commonest_clblast(members: &[&Device]) -> Digest {
+    let mut counts = BTreeMap::new();
+    for device in members.iter().filter(|device| !device.clblast.is_empty()) {
+        *counts.entry(&device.clblast).or_insert(0) += 1;
+    }
+    counts
+        .into_iter()
+        .max_by_key(|(_, count)| *count)
+        .map(|(digest, _)| digest.clone())
+        .unwrap_or_default()
+}
+
+fn what_there_is(hosts: &[Host], selectors: &[String]) -> String {
+    if hosts.is_empty() {
+        return "the farm has no devices: start `farm agent` on a host that has one".into();
+    }
+    let mut lines = vec![match selectors {
+        [] => "the farm has no usable device:".to_owned(),
+        _ => format!("no device matches `{}`. There are:", selectors.join(",")),
+    }];
+    let devices = hosts.iter().flat_map(|host| &host.devices);
+    lines.extend(devices.clone().take(DEVICES_LISTED).map(|device| {
+        let info = &device.info;
+        let labels: String =
+            device.labels.iter().map(|(key, value)| format!(" label={key}={value}")).collect();
+        match device.state {
+            DeviceState::Broken => format!("  {} is broken: {}", device.id, device.reason),
+            state => format!(
+                "  {} ({}, {state}): type={} host={} vendor={}{labels}",
+                device.id, info.name, info.kind, device.host, info.vendor
+            ),
+        }
+    }));
+    lines.extend(
+        devices.clone().nth(DEVICES_LISTED).map(|_| "  and more: see `farm devices`".into()),
+    );
+    let advised = hosts.iter().filter(|host| !host.advice.is_empty()).take(DEVICES_LISTED);
+    lines.extend(advised.map(|host| format!("  {}: {}", host.name, host.advice)));
+    lines.join("\n")
+}

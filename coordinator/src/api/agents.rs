@@ -1,0 +1,101 @@
+//! The stream that each agent opens.
+
+use std::time::Duration;
+
+use farm_proto::AGENT_PROTOCOL;
+use farm_proto::v1::agent_message::Kind;
+use farm_proto::v1::agents_server::Agents;
+use farm_proto::v1::{AgentMessage, CoordinatorMessage};
+use farm_workload::model::{DeviceId, Host, LeaseId};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::{Replies, parse};
+use crate::Coordinator;
+use crate::engine::{Core, Engine};
+use crate::scheduler::SessionId;
+
+/// An agent that lets this many messages pile up unread is dropped.
+const OUTBOX_MESSAGES: usize = 1 << 16;
+const HELLO_WITHIN: Duration = Duration::from_secs(30);
+
+#[tonic::async_trait]
+impl Agents for Coordinator {
+    type AttachStream = Replies<CoordinatorMessage>;
+
+    async fn attach(
+        &self,
+        request: Request<Streaming<AgentMessage>>,
+    ) -> Result<Response<Self::AttachStream>, Status> {
+        let mut messages = request.into_inner();
+        let first =
+            tokio::time::timeout(HELLO_WITHIN, messages.message()).await.unwrap_or(Ok(None))?;
+        let Some(Kind::Hello(hello)) = first.and_then(|message| message.kind) else {
+            return Err(Status::invalid_argument("the stream must start with a hello"));
+        };
+        if hello.protocol != AGENT_PROTOCOL {
+            return Err(Status::failed_precondition(format!(
+                "the agent speaks protocol {} and the coordinator {AGENT_PROTOCOL}; \
+                 install the same version of farm on both",
+                hello.protocol
+            )));
+        }
+        let (host, held): (Host, _) = (parse(hello.host)?, parse(hello.held)?);
+        let name = host.name.clone();
+        if !name.is_well_formed() {
+            return Err(Status::invalid_argument(
+                "an agent's name is letters, digits, `-`, `_` and `.`",
+            ));
+        }
+
+        let session = SessionId(rand::random());
+        let (outbox, replies) = mpsc::channel(OUTBOX_MESSAGES);
+        let arrival = self.engine.ask(move |core| {
+            let arrived = core.scheduler.agent_arrived(session, hello.instance, host, held);
+            arrived.map(|()| drop(core.agents.insert(session, outbox)))
+        });
+        arrival.await?.map_err(|taken| Status::already_exists(taken.to_string()))?;
+        tracing::info!(agent = %name, "connected");
+
+        let engine = self.engine.clone();
+        tokio::spawn(async move {
+            let ended = relay(&engine, session, messages).await;
+            tracing::info!(agent = %name, cause = ended.err().map(|e| e.message().to_owned()), "disconnected");
+            drop(engine.tell(move |core| core.scheduler.agent_left(session)).await);
+        });
+        Ok(Response::new(Box::pin(ReceiverStream::new(replies))))
+    }
+}
+
+async fn relay(
+    engine: &Engine,
+    session: SessionId,
+    mut messages: Streaming<AgentMessage>,
+) -> Result<(), Status> {
+    while let Some(message) = messages.message().await? {
+        let event: Box<dyn FnOnce(&mut Core) + Send> = match message.kind {
+            Some(Kind::Host(host)) => {
+                let host = parse(host)?;
+                Box::new(move |core| core.scheduler.host_changed(session, host))
+            }
+            Some(Kind::Started(lease)) => {
+                Box::new(move |core| core.scheduler.lease_started(session, LeaseId(lease)))
+            }
+            Some(Kind::Report(report)) => {
+                let report = parse(report)?;
+                Box::new(move |core| core.scheduler.lease_reported(session, report))
+            }
+            Some(Kind::Probed(device)) => {
+                Box::new(move |core| drop(core.probes.remove(&DeviceId::from(&device))))
+            }
+            Some(Kind::Hello(_) | Kind::Heartbeat(_)) | None => Box::new(|_| ()),
+        };
+        let told = engine.tell(move |core| {
+            core.scheduler.agent_spoke(session);
+            event(core);
+        });
+        told.await?;
+    }
+    Ok(())
+}

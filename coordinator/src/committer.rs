@@ -1,0 +1,49 @@
+//! The one thread that writes. It commits in groups, so that many results share one sync.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::thread;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use crate::scheduler::Change;
+use crate::store::Store;
+
+/// Changes, and what may happen only once they and all earlier ones are on disk.
+#[derive(Default)]
+pub struct Batch {
+    pub changes: Vec<Change>,
+    pub effects: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+/// A failed write ends the thread, and its reason goes to `halt`.
+pub fn start(store: Arc<Store>, halt: watch::Sender<Option<String>>) -> SyncSender<Batch> {
+    let (sender, batches) = sync_channel(4096);
+    thread::spawn(move || {
+        while let Ok(first) = batches.recv() {
+            let Batch { changes, effects } = gather(first, &batches, &store);
+            if let Err(error) = store.commit(changes) {
+                halt.send_replace(Some(error.to_string()));
+                return;
+            }
+            effects.into_iter().for_each(|effect| effect());
+        }
+    });
+    sender
+}
+
+/// Adds whatever else is waiting. sled cannot go on after a failed write, so on a full disk the
+/// batch is held back, unacknowledged, until there is room.
+fn gather(mut group: Batch, batches: &Receiver<Batch>, store: &Store) -> Batch {
+    loop {
+        for batch in batches.try_iter().take(4096) {
+            group.changes.extend(batch.changes);
+            group.effects.extend(batch.effects);
+        }
+        if group.changes.is_empty() || !store.is_full() {
+            return group;
+        }
+        thread::sleep(Duration::from_millis(100));
+    }
+}

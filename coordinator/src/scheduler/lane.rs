@@ -1,0 +1,111 @@
+//! One job's progress on one device class.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use farm_workload::model::{
+    Attempt, ClassReport, Device, LeaseId, Outcome, Trial, TrialKey, TrialResult,
+};
+use farm_workload::plan::Plan;
+
+pub struct Lane {
+    pub(super) report: ClassReport,
+    pub(super) plan: Box<dyn Plan>,
+    /// Trials that came back without a result. They go out again first.
+    pub(super) returned: VecDeque<Trial>,
+    /// The attempts so far of trials that came back.
+    pub(super) attempts: BTreeMap<TrialKey, Vec<Attempt>>,
+    pub(super) leases: BTreeMap<TrialKey, LeaseId>,
+    /// A device had room and the plan had nothing for it, since the last tick.
+    pub(super) is_dry: bool,
+    /// Why no device can take its work, and for how long that has been so.
+    pub(super) blocked: Option<(String, u64)>,
+    /// The lease that it was last given, so that equals take turns.
+    pub(super) last_served: u64,
+}
+
+impl Lane {
+    /// `report` says which class it is. The plan is at its beginning.
+    pub fn new(report: &ClassReport, plan: Box<dyn Plan>) -> Self {
+        let mut report =
+            ClassReport { counts: BTreeMap::new(), reused: 0, elapsed_ms: 0, ..report.clone() };
+        plan.describe(&mut report);
+        Self {
+            report,
+            plan,
+            returned: VecDeque::new(),
+            attempts: BTreeMap::new(),
+            leases: BTreeMap::new(),
+            is_dry: false,
+            blocked: None,
+            last_served: 0,
+        }
+    }
+
+    /// Takes in a result, whether new or read back from the store.
+    pub fn absorb(&mut self, result: &TrialResult) {
+        self.plan.record(result);
+        self.report.elapsed_ms = self.report.elapsed_ms.max(result.elapsed_ms);
+        if result.trial.stage.is_counted() {
+            *self.report.counts.entry(result.outcome.status.to_string()).or_default() += 1;
+            self.report.reused += u64::from(result.reused_from.is_some());
+        }
+    }
+
+    /// Queues a trial that had attempts but no result when the coordinator stopped.
+    pub fn restore_unfinished(&mut self, unfinished: TrialResult) {
+        if self.plan.claim(&unfinished.trial) {
+            self.attempts.insert(unfinished.trial.key.clone(), unfinished.outcome.attempts);
+            self.returned.push_back(unfinished.trial);
+        }
+    }
+
+    pub(super) fn next(&mut self) -> Option<Trial> {
+        self.returned.pop_front().or_else(|| self.plan.next())
+    }
+
+    /// Takes a trial out of the queue, or from the plan, for an agent that already has it.
+    pub(super) fn claim(&mut self, trial: &Trial) -> bool {
+        match self.returned.iter().position(|queued| queued == trial) {
+            Some(position) => self.returned.remove(position).is_some(),
+            None => !self.leases.contains_key(&trial.key) && self.plan.claim(trial),
+        }
+    }
+
+    pub(super) fn accepts(&self, device: &Device) -> bool {
+        self.report.clblast.is_empty() || self.report.clblast == device.clblast
+    }
+
+    /// A result for this lane, still without its number and time.
+    pub(super) fn result(&self, trial: Trial, outcome: Outcome) -> TrialResult {
+        TrialResult {
+            class: self.report.class.clone(),
+            device: outcome
+                .attempts
+                .last()
+                .map(|attempt| attempt.device.clone())
+                .unwrap_or_default(),
+            model: self.report.info.name.clone(),
+            driver: self.report.info.driver.clone(),
+            kernel_hash: self.plan.kernel_hash(),
+            unverified: self.report.unverified,
+            elapsed_ms: self.report.elapsed_ms,
+            trial,
+            outcome,
+            ..TrialResult::default()
+        }
+    }
+
+    pub(super) fn snapshot(&self) -> ClassReport {
+        let mut report = self.report.clone();
+        self.plan.describe(&mut report);
+        if let Some((reason, _)) = &self.blocked {
+            report.note = format!("waiting: {reason}");
+        } else if self.leases.is_empty()
+            && self.last_served == 0
+            && report.trials() == report.reused
+        {
+            report.note = "queued".into();
+        }
+        report
+    }
+}

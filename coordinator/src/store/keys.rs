@@ -1,0 +1,45 @@
+//! The store's keys: a letter for the kind of record, then numbers in big-endian, so they sort.
+
+use farm_workload::model::{ClassId, Digest, TrialResult};
+
+pub const SECRET: &[u8] = b"!secret";
+/// Then job number: the job.
+pub const JOB: u8 = b'j';
+/// Then job id: its number.
+pub const JOB_ID: u8 = b'i';
+/// Then job number: present while the job runs.
+pub const RUNNING: u8 = b'u';
+/// Then job number: the digest of its definition, which is a blob.
+pub const DEFINITION: u8 = b'd';
+/// Then job number, result number: the result, without logs.
+pub const RESULT: u8 = b'r';
+/// Then job number, result number: the result's attempts with their logs, if there are any.
+pub const LOGS: u8 = b'l';
+/// Then job number, class, trial key: a trial's attempts from before it had a result.
+pub const UNFINISHED: u8 = b'a';
+/// Then host name: the host.
+pub const HOST: u8 = b'h';
+/// Then device id: present while it is drained.
+pub const DRAINED: u8 = b'x';
+/// Then kernel hash, job number, class: the job has results of this kernel on this class.
+pub const KERNEL: u8 = b'k';
+
+pub fn named(kind: u8, name: &str) -> Vec<u8> {
+    [&[kind], name.as_bytes()].concat()
+}
+
+pub fn numbered(kind: u8, job: u64) -> Vec<u8> {
+    [&[kind], &job.to_be_bytes()[..]].concat()
+}
+
+pub fn of_result(kind: u8, job: u64, result: u64) -> Vec<u8> {
+    [&numbered(kind, job), &result.to_be_bytes()[..]].concat()
+}
+
+pub fn unfinished(job: u64, result: &TrialResult) -> Vec<u8> {
+    [&numbered(UNFINISHED, job), result.class.as_bytes(), result.trial.key.as_bytes()].concat()
+}
+
+pub fn kernel(hash: &Digest, job: u64, class: &ClassId) -> Vec<u8> {
+    [&named(KERNEL, hash), &job.to_be_bytes()[..], class.as_bytes()].concat()
+}

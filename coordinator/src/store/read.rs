@@ -1,0 +1,154 @@
+//! Queries.
+
+use std::sync::{PoisonError, RwLockReadGuard};
+
+use farm_proto::v1 as api;
+use farm_workload::model::{
+    ClassId, DeviceId, Digest, Host, Job, JobDefinition, Outcome, TrialResult,
+};
+use farm_workload::wire::Wire;
+use prost::Message;
+
+use super::{Store, StoreError, keys};
+
+/// Results are read this many at a time, so that a long scan never holds up a commit.
+const PAGE: usize = 512;
+
+fn decode<M: Message + Default, T: Wire<M>>(bytes: &[u8]) -> Result<T, StoreError> {
+    let message = M::decode(bytes).map_err(|error| StoreError::Damaged(error.to_string()))?;
+    Ok(T::from_wire(message)?)
+}
+
+fn number(bytes: &[u8]) -> Result<u64, StoreError> {
+    let bytes = bytes.first_chunk().ok_or_else(|| StoreError::Damaged("a short key".into()))?;
+    Ok(u64::from_be_bytes(*bytes))
+}
+
+impl Store {
+    fn durable(&self) -> RwLockReadGuard<'_, ()> {
+        self.syncing.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The key that tickets are signed with, made on first use.
+    pub fn secret(&self) -> Result<[u8; 32], StoreError> {
+        if let Some(stored) = self.db.get(keys::SECRET)?.and_then(|bytes| bytes[..].try_into().ok())
+        {
+            return Ok(stored);
+        }
+        let secret: [u8; 32] = rand::random();
+        let mut batch = sled::Batch::default();
+        batch.insert(keys::SECRET, &secret);
+        self.apply(batch).map(|()| secret)
+    }
+
+    pub fn job(&self, number: u64) -> Result<Job, StoreError> {
+        let _durable = self.durable();
+        let bytes = self.db.get(keys::numbered(keys::JOB, number))?;
+        decode::<api::Job, _>(
+            &bytes.ok_or_else(|| StoreError::Damaged(format!("job {number} is gone")))?,
+        )
+    }
+
+    /// The numbers of up to two jobs whose ids start so: enough to tell if there is just one.
+    pub fn jobs_with_prefix(&self, prefix: &str) -> Result<Vec<u64>, StoreError> {
+        let _durable = self.durable();
+        self.db
+            .scan_prefix(keys::named(keys::JOB_ID, prefix))
+            .values()
+            .take(2)
+            .map(|v| number(&v?))
+            .collect()
+    }
+
+    /// Newest first.
+    pub fn jobs_before(&self, before: u64, limit: usize) -> Result<Vec<Job>, StoreError> {
+        let _durable = self.durable();
+        let range = keys::numbered(keys::JOB, 0)..keys::numbered(keys::JOB, before);
+        self.db
+            .range(range)
+            .values()
+            .rev()
+            .take(limit)
+            .map(|v| decode::<api::Job, _>(&v?))
+            .collect()
+    }
+
+    pub fn running_jobs(&self) -> Result<Vec<Job>, StoreError> {
+        self.db
+            .scan_prefix([keys::RUNNING])
+            .keys()
+            .map(|key| self.job(number(&key?[1..])?))
+            .collect()
+    }
+
+    pub fn definition(&self, job: u64) -> Result<JobDefinition, StoreError> {
+        let digest = self.db.get(keys::numbered(keys::DEFINITION, job))?.unwrap_or_default();
+        decode::<api::JobDefinition, _>(
+            &self.blobs.get(&Digest::from(&String::from_utf8_lossy(&digest)))?,
+        )
+    }
+
+    /// A job's results numbered above `after`, in order.
+    pub fn results(
+        &self,
+        job: u64,
+        mut after: u64,
+    ) -> impl Iterator<Item = Result<TrialResult, StoreError>> {
+        let mut ended = false;
+        let pages = std::iter::from_fn(move || {
+            let _durable = self.durable();
+            let [first, end] =
+                [after.saturating_add(1), u64::MAX].map(|n| keys::of_result(keys::RESULT, job, n));
+            let values = self.db.range(first..end).values().take(if ended { 0 } else { PAGE });
+            let page: Vec<Result<TrialResult, _>> =
+                values.map(|v| decode::<api::TrialResult, _>(&v?)).collect();
+            match page.last()? {
+                Ok(last) => after = last.number,
+                Err(_) => ended = true,
+            }
+            Some(page)
+        });
+        pages.flatten()
+    }
+
+    pub fn add_logs(&self, job: u64, result: &mut TrialResult) -> Result<(), StoreError> {
+        if let Some(bytes) = self.db.get(keys::of_result(keys::LOGS, job, result.number))? {
+            result.outcome.attempts = decode::<api::Outcome, Outcome>(&bytes)?.attempts;
+        }
+        Ok(())
+    }
+
+    /// Trials that had an attempt without a result. They may have got one since.
+    pub fn unfinished(&self, job: u64) -> Result<Vec<TrialResult>, StoreError> {
+        let values = self.db.scan_prefix(keys::numbered(keys::UNFINISHED, job)).values();
+        values.map(|value| decode::<api::TrialResult, _>(&value?)).collect()
+    }
+
+    /// The latest jobs that ran a kernel, newest first, each with the class that ran it.
+    pub fn runs_of(
+        &self,
+        kernel: &Digest,
+        limit: usize,
+    ) -> Result<Vec<(u64, ClassId)>, StoreError> {
+        let prefix = keys::named(keys::KERNEL, kernel);
+        let run = |key: sled::Result<sled::IVec>| {
+            let key = key?;
+            let rest = &key[prefix.len()..];
+            Ok((number(rest)?, ClassId::from(&String::from_utf8_lossy(&rest[8..]))))
+        };
+        self.db.scan_prefix(&prefix).keys().rev().take(limit).map(run).collect()
+    }
+
+    pub fn hosts(&self) -> Result<Vec<Host>, StoreError> {
+        self.db
+            .scan_prefix([keys::HOST])
+            .values()
+            .map(|value| decode::<api::Host, _>(&value?))
+            .collect()
+    }
+
+    pub fn drained(&self) -> Result<Vec<DeviceId>, StoreError> {
+        let ids = self.db.scan_prefix([keys::DRAINED]).keys();
+        ids.map(|key| Ok(DeviceId::from(&String::from_utf8_lossy(&key?[1..])))).collect()
+    }
+}

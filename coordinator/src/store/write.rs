@@ -1,0 +1,112 @@
+//! Commits.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::PathBuf;
+use std::sync::PoisonError;
+
+use farm_proto::v1 as api;
+use farm_workload::model::{JobState, Outcome, TrialResult};
+use farm_workload::wire::Wire;
+use prost::Message;
+
+use super::{Store, StoreError, at, keys, sync};
+use crate::scheduler::Change;
+
+fn encode<M: Message>(record: impl Wire<M>) -> Vec<u8> {
+    record.to_wire().encode_to_vec()
+}
+
+impl Store {
+    /// Applies all of the changes or none, and returns once they would survive a power cut.
+    pub fn commit(&self, changes: Vec<Change>) -> Result<(), StoreError> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let mut batch = sled::Batch::default();
+        let mut indexed = HashSet::new();
+        for change in changes {
+            if let Change::Result { job, result } = &change {
+                indexed.insert(keys::kernel(&result.kernel_hash, *job, &result.class));
+            }
+            self.add(&mut batch, change)?;
+        }
+        for key in indexed {
+            if !self.db.contains_key(&key)? {
+                batch.insert(key, &[]);
+            }
+        }
+        self.apply(batch)
+    }
+
+    pub(super) fn apply(&self, batch: sled::Batch) -> Result<(), StoreError> {
+        let _syncing = self.syncing.write().unwrap_or_else(PoisonError::into_inner);
+        self.db.apply_batch(batch)?;
+        self.db.flush()?;
+        // sled's flush only starts the write, and never touches the files of its large pages.
+        self.sync_large_pages()?;
+        sync(&self.folder.join("db"))
+    }
+
+    /// sled writes each such file once, so only those that are new since the last commit need it.
+    fn sync_large_pages(&self) -> Result<(), StoreError> {
+        let folder = self.folder.join("blobs");
+        let entries = fs::read_dir(&folder).map_err(at(&folder))?;
+        let present: HashSet<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
+        let mut synced = self.synced_pages.lock().unwrap_or_else(PoisonError::into_inner);
+        for path in present.difference(&synced) {
+            // sled may have dropped the page again in the meantime.
+            sync(path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
+        }
+        if present != *synced {
+            sync(&folder)?;
+        }
+        *synced = present;
+        Ok(())
+    }
+
+    fn add(&self, batch: &mut sled::Batch, change: Change) -> Result<(), StoreError> {
+        let mut flag =
+            |key: Vec<u8>, set: bool| if set { batch.insert(key, &[]) } else { batch.remove(key) };
+        match change {
+            Change::Drained(device, drained) => flag(keys::named(keys::DRAINED, &device), drained),
+            Change::Job(job) => {
+                flag(keys::numbered(keys::RUNNING, job.number), job.state == JobState::Running);
+                batch.insert(keys::named(keys::JOB_ID, &job.id), &job.number.to_be_bytes());
+                batch.insert(keys::numbered(keys::JOB, job.number), encode::<api::Job>(job));
+            }
+            Change::Definition { job, definition } => {
+                let digest = self.blobs.put(&encode::<api::JobDefinition>(*definition))?;
+                batch.insert(keys::numbered(keys::DEFINITION, job), digest.as_bytes());
+            }
+            Change::Result { job, result } => add_result(batch, job, *result),
+            Change::Attempts { job, unfinished } => {
+                batch.insert(
+                    keys::unfinished(job, &unfinished),
+                    encode::<api::TrialResult>(*unfinished),
+                );
+            }
+            Change::Host(host) => {
+                batch.insert(keys::named(keys::HOST, &host.name), encode::<api::Host>(host))
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Logs are kept apart from results, which are scanned far more often.
+fn add_result(batch: &mut sled::Batch, job: u64, mut result: TrialResult) {
+    let attempts = &mut result.outcome.attempts;
+    if attempts.iter().any(|attempt| !attempt.log.is_empty()) {
+        let logged = Outcome { attempts: attempts.clone(), ..Outcome::default() };
+        batch.insert(
+            keys::of_result(keys::LOGS, job, result.number),
+            encode::<api::Outcome>(logged),
+        );
+        attempts.iter_mut().for_each(|attempt| attempt.log.clear());
+    }
+    batch.insert(
+        keys::of_result(keys::RESULT, job, result.number),
+        encode::<api::TrialResult>(result),
+    );
+}
