@@ -22,6 +22,7 @@ from typing import Any
 import kernel_tuner
 import numpy
 from kernel_tuner.interface import Options, strategy_map
+from kernel_tuner.searchspace import Searchspace
 from kernel_tuner.util import StopCriterionReached, TuningBudget
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -161,14 +162,17 @@ def run_peer_once(
 def run_peer(space: Space, peer: str, seeds: int) -> Counts:
     counts: Counts = []
 
-    # All seeds run inside one call, so that the cache is read and the space is built once.
+    # All seeds run inside one call, so that the cache file is read once.
     def tune(searchspace: Any, runner: Any, options: Any) -> list[Any]:
         if searchspace.size != len(space.times):
             sys.exit(f"{space.name}: CONSTRAINTS do not give the measured points")
         for seed in range(seeds):
             random.seed(seed)
             numpy.random.seed(seed)
-            counts.append(run_peer_once(space, peer, searchspace, runner, options))
+            # A search space remembers the neighbours it gave out. Shared between seeds, it
+            # would lead later ones down the paths of earlier ones.
+            fresh = Searchspace(space.parameters, list(space.constraints), sys.maxsize)
+            counts.append(run_peer_once(space, peer, fresh, runner, options))
         return []
 
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():

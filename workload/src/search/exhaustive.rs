@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use super::{Proposal, Strategy};
 use crate::space::{Cursor, Point, Space, Step};
 
-/// Bounds one call to a few tens of milliseconds, since the scheduler waits for it.
-const STEPS_PER_CALL: u64 = 200_000;
+/// Bounds one call to about ten milliseconds, since the scheduler waits for it.
+const STEPS_PER_CALL: u64 = 50_000;
 
 pub struct Exhaustive {
     cursor: Cursor,

@@ -10,6 +10,8 @@ use super::{Proposal, Strategy};
 use crate::space::{Point, Space};
 
 const DRAWS_PER_CALL: usize = 200;
+/// Under tight constraints one draw takes thousands of random words, so these bound a call too.
+const WORDS_PER_CALL: u128 = 20_000;
 
 pub struct Random {
     rng: ChaCha8Rng,
@@ -25,7 +27,10 @@ impl Random {
 
 impl Strategy for Random {
     fn propose(&mut self, space: &Space, taken: &HashSet<Point>) -> Proposal {
-        let mut draws = (0..DRAWS_PER_CALL).map_while(|_| space.sample(&mut self.rng));
+        let end = self.rng.get_word_pos() + WORDS_PER_CALL;
+        let mut draws = (0..DRAWS_PER_CALL).map_while(|_| {
+            if self.rng.get_word_pos() < end { space.sample(&mut self.rng) } else { None }
+        });
         match draws.find(|point| !taken.contains(point)) {
             Some(point) => Proposal::Try(point),
             None => self.remainder.propose(space, taken),

@@ -1,6 +1,7 @@
 //! The respects in which two configurations can differ.
 
 use crate::space::{Parameter, Space};
+use crate::value::Value;
 
 /// One view of one parameter. Two values differ in it by the [`gap`] between their coordinates.
 pub struct Feature {
@@ -26,7 +27,7 @@ pub fn gap(a: f32, b: f32) -> f32 {
 pub fn describe(space: &Space) -> Vec<Feature> {
     let varying = || space.parameters().iter().enumerate().filter(|(_, p)| p.values.len() > 1);
     // Two random points are then about as far apart whatever the number of parameters.
-    let scale = 2.0_f32 / varying().count() as f32;
+    let scale = 2.0 / varying().count() as f32;
     let features = varying().flat_map(|(parameter, values)| {
         views(values).into_iter().map(move |(coordinates, weight)| Feature {
             parameter,
@@ -37,19 +38,20 @@ pub fn describe(space: &Space) -> Vec<Feature> {
     features.collect()
 }
 
+/// Coordinates for the values, with a weight each. The weights suit the spaces in docs/search.md.
 fn views(parameter: &Parameter) -> Vec<(Vec<f32>, f32)> {
     let values = &parameter.values;
     let identity = (0..values.len()).map(|index| index as f32).collect();
     let numbers: Option<Vec<f64>> =
         values.iter().map(|value| value.as_f64().filter(|x| x.is_finite())).collect();
     let Some(numbers) = numbers.filter(|numbers| numbers.len() > 2) else {
-        return vec![(identity, 0.5_f32)];
+        return vec![(identity, 0.5)];
     };
-    let mut views = vec![(magnitudes(&numbers), 1.5_f32), (identity, 0.15_f32)];
+    let mut views = vec![(magnitudes(&numbers), 1.5), (identity, 0.08)];
     // Hardware favours powers of two: 64 can be more like 128 than like 48.
-    let round = |value: &crate::value::Value| value.as_i64().is_some_and(|n| n.count_ones() <= 1);
+    let round = |value: &Value| value.as_i64().is_some_and(|n| n.count_ones() <= 1);
     if values.iter().any(round) && !values.iter().all(round) {
-        views.push((values.iter().map(|value| f32::from(round(value))).collect(), 0.3_f32));
+        views.push((values.iter().map(|value| f32::from(round(value))).collect(), 0.3));
     }
     views
 }

@@ -1,6 +1,6 @@
 //! How alike the scores of two configurations are, and learning that from the scores.
 
-use super::cholesky::{add_scaled, dot};
+use super::cholesky::dot;
 use super::features::{self, Feature, gap};
 use super::process::Process;
 use crate::space::Space;
@@ -19,10 +19,10 @@ impl Learned {
     }
 
     /// `slope` is the derivative of the log likelihood by the value.
-    fn climb(&mut self, slope: f32, pull: f32, most: f32) {
-        let slope = slope * self.value - pull * (self.value / self.prior).ln();
+    fn climb(&mut self, slope: f32) {
+        let slope = slope * self.value - (self.value / self.prior).ln();
         let change = if slope * self.step > 0.0 { 1.3 } else { 0.5 };
-        self.step = (self.step.abs() * change).clamp(0.05, most).copysign(slope);
+        self.step = (self.step.abs() * change).clamp(0.05, 0.4).copysign(slope);
         self.value = (self.value * self.step.exp()).clamp(self.prior / 50.0, self.prior * 50.0);
     }
 }
@@ -44,7 +44,7 @@ impl Kernel {
     pub fn new(space: &Space) -> Self {
         let features = features::describe(space);
         let weights = features.iter().map(|feature| Learned::new(feature.prior_weight)).collect();
-        Self { features, weights, noise: Learned::new(0.01_f32) }
+        Self { features, weights, noise: Learned::new(0.01) }
     }
 
     /// The variance that no feature explains, relative to the variance that they do.
@@ -78,6 +78,7 @@ impl Kernel {
     }
 
     /// Takes one step up the marginal likelihood of `process`, which was fitted with this kernel.
+    /// Steps carry over from fit to fit, so that no single fit has to converge.
     pub fn learn(&mut self, process: &Process) {
         let known = process.known();
         let mut slopes = vec![0.0; self.weights.len()];
@@ -93,13 +94,8 @@ impl Kernel {
                 *slope += dot(&row, &gaps);
             }
         }
-        let _ = add_scaled;
-        let (pull, most) = (1.0_f32, 0.4_f32);
-        self.weights
-            .iter_mut()
-            .zip(slopes)
-            .for_each(|(weight, slope)| weight.climb(slope, pull, most));
-        self.noise.climb(noise_slope, pull, most);
+        self.weights.iter_mut().zip(slopes).for_each(|(weight, slope)| weight.climb(slope));
+        self.noise.climb(noise_slope);
     }
 }
 

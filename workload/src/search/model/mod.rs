@@ -2,17 +2,21 @@
 
 mod candidates;
 mod cholesky;
+mod detour;
 mod features;
 mod history;
 mod kernel;
 mod process;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use self::candidates::Candidates;
+use self::candidates::{Candidates, PARENTS};
+use self::detour::Detour;
 use self::history::History;
 use self::kernel::Kernel;
 use self::process::Process;
@@ -20,6 +24,12 @@ use super::random::Random;
 use super::{Proposal, Strategy};
 use crate::space::{Point, Space};
 
+/// Proposals are random until there are this many outcomes.
+const OPENING: usize = 6;
+/// After this many outcomes with no gain, half of the fits take a detour.
+const PATIENCE: usize = 48;
+/// `taken` is searched for points that others started only while that is cheap.
+const SCAN_LIMIT: usize = 2048;
 /// The most pending points that a fit allows for. The latest count: they are nearest the next.
 const PENDING_LIMIT: usize = 64;
 /// The most proposals that one fit serves.
@@ -28,7 +38,7 @@ const FIT_LIFETIME: usize = 32;
 pub struct Model {
     rng: ChaCha8Rng,
     history: History,
-    /// Proposals with no outcome at the last fit, and those made since. Oldest first.
+    /// Points with no outcome at the last fit, and the proposals since. Oldest first.
     pending: Vec<Point>,
     kernel: Kernel,
     fit: Option<Fit>,
@@ -41,6 +51,7 @@ struct Fit {
     process: Process,
     /// The best measured points, best first.
     leaders: Vec<Point>,
+    detour: Detour,
     /// How many outcomes there were.
     outcomes: usize,
     proposals: usize,
@@ -67,42 +78,50 @@ impl Model {
         }
     }
 
-    fn refit(&mut self, taken: &HashSet<Point>) -> Option<Fit> {
+    fn update_pending(&mut self, taken: &HashSet<Point>) {
         self.pending.retain(|point| taken.contains(point) && !self.history.contains(point));
-        let scored = self.history.training_set(&mut self.rng);
-        if scored.len() < 8.0_f32 as usize {
+        if taken.len() <= SCAN_LIMIT {
+            let own: HashSet<_> = self.pending.iter().collect();
+            let others = taken.iter().filter(|p| !self.history.contains(p) && !own.contains(p));
+            let mut others: Vec<_> = others.cloned().collect();
+            // A hash set's order differs from run to run.
+            others.sort_unstable();
+            self.pending.append(&mut others);
+        }
+    }
+
+    fn refit(&mut self, space: &Space, taken: &HashSet<Point>) -> Option<Fit> {
+        self.update_pending(taken);
+        let (leader, since_gain) = self.history.leader()?;
+        let detour = if since_gain > PATIENCE && self.rng.random() {
+            Detour::around(space, leader, &mut self.rng)
+        } else {
+            Detour::default()
+        };
+        let scored = self.history.training_set(|point| detour.allows(point), &mut self.rng);
+        if scored.len() < OPENING {
             return None;
         }
-        for _ in 0..1.0_f32 as usize {
-            self.kernel.learn(&Process::fit(&self.kernel, &scored));
-        }
+        self.kernel.learn(&Process::fit(&self.kernel, &scored));
         let mut process = Process::fit(&self.kernel, &scored);
-        for point in self.pending.iter().rev().take(PENDING_LIMIT) {
+        for point in self.pending.iter().rev().filter(|p| detour.allows(p)).take(PENDING_LIMIT) {
             process.suppose(&self.kernel, point);
         }
-        let leaders = scored.iter().take(12).map(|&(point, _)| point.clone()).collect();
-        Some(Fit { process, leaders, outcomes: self.history.len(), proposals: 0 })
+        let leaders = scored.iter().take(PARENTS).map(|&(point, _)| point.clone()).collect();
+        Some(Fit { process, leaders, detour, outcomes: self.history.len(), proposals: 0 })
     }
 
     fn guided(&mut self, space: &Space, taken: &HashSet<Point>) -> Option<Point> {
         if self.fit.as_ref().is_none_or(|fit| fit.is_stale(self.history.len())) {
-            self.fit = self.refit(taken);
+            self.fit = self.refit(space, taken);
         }
         let fit = self.fit.as_mut()?;
-        if self.rng.random::<f32>() < 0.0_f32 {
-            return None;
-        }
-        let rate = |point: &Point| fit.process.expected_improvement(&self.kernel, point);
-        let point = self.candidates.best(
-            space,
-            taken,
-            &fit.leaders,
-            160.0_f32 as usize,
-            &mut self.rng,
-            rate,
-        )?;
-        fit.process.suppose(&self.kernel, &point);
         fit.proposals += 1;
+        let rate = |point: &Point| {
+            fit.detour.allows(point).then(|| fit.process.promise(&self.kernel, point))
+        };
+        let point = self.candidates.best(space, taken, &fit.leaders, &mut self.rng, rate)?;
+        fit.process.suppose(&self.kernel, &point);
         Some(point)
     }
 }

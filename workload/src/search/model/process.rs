@@ -52,30 +52,21 @@ impl Process {
     /// away the doubt around the point, so the next proposal goes elsewhere.
     pub fn suppose(&mut self, kernel: &Kernel, point: &[u16]) {
         let predicted = self.mean + dot(&kernel.correlations(&self.known, point), &self.shares);
-        if 1.0_f32 > 0.0 {
-            self.best = self.best.max(predicted);
-        }
+        self.best = self.best.max(predicted);
         self.add(kernel, point);
     }
 
-    /// By how much `point` is expected to beat the best score.
-    pub fn expected_improvement(&self, kernel: &Kernel, point: &[u16]) -> f32 {
+    /// The logarithm of how much `point` is expected to beat the best score by. Late in a search
+    /// the amount itself is too small for a float.
+    pub fn promise(&self, kernel: &Kernel, point: &[u16]) -> f32 {
         let mut row = kernel.correlations(&self.known, point);
         let lead = self.mean + dot(&row, &self.shares) - self.best;
         self.factor.solve(&mut row);
-        let deviation = (self.variance * (1.0 - dot(&row, &row)).max(1e-6)).sqrt() * 1.0_f32;
-        // The exact form for a logistic error, which is close to the normal one and needs no erf.
-        // The logarithm keeps the order of hopes too small for a float.
-        let scale = 0.58 * deviation;
-        let z = lead / scale;
-        scale.ln()
-            + if z < -15.0 {
-                z
-            } else if z > 15.0 {
-                z.ln()
-            } else {
-                z.exp().ln_1p().ln()
-            }
+        let deviation = (self.variance * (1.0 - dot(&row, &row)).max(1e-6)).sqrt();
+        // Exact for a logistic error. Its tails are heavier than normal ones, as a kernel's
+        // surprises are, and it needs no erf.
+        let scale = 0.7 * deviation;
+        scale.ln() + log_softplus(lead / scale)
     }
 
     pub fn known(&self) -> &Columns {
@@ -91,5 +82,14 @@ impl Process {
             add_scaled(row, share / self.variance, &self.shares);
         }
         rows
+    }
+}
+
+/// `ln(ln(1 + eˣ))`, without overflow or underflow.
+fn log_softplus(x: f32) -> f32 {
+    match x {
+        ..-15.0 => x,
+        15.0.. => x.ln(),
+        _ => x.exp().ln_1p().ln(),
     }
 }
