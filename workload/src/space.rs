@@ -173,10 +173,10 @@ impl Space {
                 return Some(cursor.point);
             }
         }
-        (0..20).find_map(|_| {
+        (0..8).find_map(|_| {
             cursor.tried = vec![0];
             cursor.first.fill_with(|| usize::from(rng.random::<u16>()));
-            match self.advance(&mut cursor, &mut 10_000) {
+            match self.advance(&mut cursor, &mut 5_000) {
                 Step::Found(point) => Some(point),
                 _ => None,
             }

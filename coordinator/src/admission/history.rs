@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use farm_workload::model::{ClassReport, Job, JobRequest, Stage, Status, TrialResult};
 use farm_workload::plan::{Plan, TunePlan};
 
-use super::plan;
 use crate::store::{Store, StoreError};
 
 const RUNS_CONSIDERED: usize = 200;
@@ -60,7 +59,7 @@ fn measurements<'a>(
     let wanted: Vec<_> = new.fingerprints().map(|(fingerprint, _)| fingerprint).collect();
     let (mut reused, mut seen) = (Vec::new(), HashSet::new());
     for (job, report) in runs {
-        let Ok(old) = plan(&store.definition(job.number)?, report) else { continue };
+        let Ok(old) = store.definition(job.number)?.plan(report) else { continue };
         let position = |(fingerprint, _)| wanted.iter().position(|wanted| *wanted == fingerprint);
         let shapes: Vec<_> = old.fingerprints().map(position).collect();
         if shapes.iter().all(Option::is_none) {

@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use farm_workload::data::Element;
 use farm_workload::model::{
-    Bundle, ClassReport, Host, Job, JobDefinition, JobId, JobRequest, JobState, Task, TrialResult,
+    Bundle, Host, Job, JobDefinition, JobId, JobRequest, JobState, TrialResult,
 };
 use farm_workload::plan::TunePlan;
 use farm_workload::selector::{Selector, SelectorError};
@@ -96,13 +96,6 @@ fn store_files(store: &Store, bundle: &Bundle) -> Result<(), Refusal> {
     Ok(())
 }
 
-fn plan(definition: &JobDefinition, report: &ClassReport) -> Result<TunePlan, Unfit> {
-    let bundle = definition.specs.get(&report.class);
-    let bundle =
-        bundle.ok_or_else(|| Unfit::Device("the job has no spec for this class".into()))?;
-    TunePlan::new(&definition.request, bundle, &report.info, &report.clblast)
-}
-
 /// Rebuilds a stored job by replaying its results.
 pub fn restore(store: &Store, mut job: Job) -> Result<ActiveJob, StoreError> {
     let (number, definition) = (job.number, store.definition(job.number)?);
@@ -110,7 +103,7 @@ pub fn restore(store: &Store, mut job: Job) -> Result<ActiveJob, StoreError> {
     let selector = selector.map_err(|error| StoreError::Damaged(error.to_string()))?;
     let mut lanes = Vec::new();
     for report in job.classes.iter_mut().filter(|report| report.state == JobState::Running) {
-        match plan(&definition, report) {
+        match definition.plan(report) {
             Ok(plan) => lanes.push(Lane::new(report, Box::new(plan))),
             Err(error) => (report.state, report.note) = (JobState::Failed, error.to_string()),
         }
@@ -134,9 +127,4 @@ pub fn recover(store: &Store, settings: Settings) -> Result<Scheduler, StoreErro
         scheduler.resume(restore(store, job)?);
     }
     Ok(scheduler)
-}
-
-/// Whether a task needs each host's CLBlast.
-fn uses_clblast(task: &Task) -> bool {
-    matches!(task, Task::Xgemm(xgemm) if xgemm.kernel == farm_workload::model::GemmKernel::Clblast)
 }

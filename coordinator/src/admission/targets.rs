@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use farm_workload::model::{ClassReport, Device, DeviceState, Digest, Host, JobRequest};
 use farm_workload::selector::Selector;
 
-use super::{Refusal, uses_clblast};
+use super::Refusal;
 
 const DEVICES_LISTED: usize = 30;
 
@@ -32,7 +32,7 @@ pub fn classes(
     let report = |members: Vec<&Device>| ClassReport {
         class: members[0].class.clone(),
         info: members[0].info.clone(),
-        clblast: if uses_clblast(&request.task) {
+        clblast: if request.task.uses_clblast() {
             commonest_clblast(&members)
         } else {
             Digest::default()

@@ -201,6 +201,7 @@ impl Scheduler {
             name: name.clone(),
             devices: state.devices.iter().map(device).collect(),
             advice: state.advice.clone(),
+            connected: state.session.is_some(),
         };
         self.fleet.hosts.iter().map(host).collect()
     }

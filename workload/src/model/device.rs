@@ -75,8 +75,9 @@ pub struct Host {
     pub name: HostName,
     pub devices: Vec<Device>,
     pub advice: String,
+    pub connected: bool,
 }
-wire_struct!(Host: name, devices, advice);
+wire_struct!(Host: name, devices, advice, connected);
 
 impl HostName {
     /// Names become parts of device ids and folder names, so they keep to a host name's letters.

@@ -9,7 +9,9 @@ mod tests;
 mod tune;
 
 pub use self::tune::TunePlan;
-use crate::model::{Bundle, ClassReport, DeviceInfo, Digest, Task, Trial, TrialResult};
+use crate::model::{
+    Bundle, ClassReport, DeviceInfo, Digest, GemmKernel, JobDefinition, Task, Trial, TrialResult,
+};
 use crate::spec::{SpecError, Unfit};
 use crate::work::Work;
 
@@ -39,7 +41,21 @@ pub trait Plan: Send {
     fn kernel_hash(&self) -> Digest;
 }
 
+impl JobDefinition {
+    /// The job's plan for one of its classes, at its beginning.
+    pub fn plan(&self, class: &ClassReport) -> Result<TunePlan, Unfit> {
+        let bundle =
+            self.specs.get(&class.class).ok_or_else(|| Unfit::Device(class.note.clone()))?;
+        TunePlan::new(&self.request, bundle, &class.info, &class.clblast)
+    }
+}
+
 impl Task {
+    /// Whether the kernel is taken from each host's CLBlast.
+    pub fn uses_clblast(&self) -> bool {
+        matches!(self, Self::Xgemm(xgemm) if xgemm.kernel == GemmKernel::Clblast)
+    }
+
     /// The spec that this task means on a device.
     pub fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, Unfit> {
         match self {

@@ -72,6 +72,12 @@ impl CallSpec {
         }
     }
 
+    /// The global and the local sizes, as they were written.
+    pub fn formulas(&self) -> [Vec<String>; 2] {
+        [&self.global, &self.local]
+            .map(|sizes| sizes.iter().map(|size| size.text.clone()).collect())
+    }
+
     pub fn resolve(
         &self,
         values: &[Value],

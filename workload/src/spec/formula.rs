@@ -15,7 +15,7 @@ const MAX_SIZE: i64 = 1 << 48;
 pub struct Formula {
     pub expr: Expr,
     place: String,
-    text: String,
+    pub text: String,
 }
 
 /// What a file's formulas are parsed against.

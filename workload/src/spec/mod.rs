@@ -115,6 +115,11 @@ impl Spec {
         self.constraints.iter().all(|c| c.value(&values).is_ok_and(|value| value.is_true()))
     }
 
+    /// The expressions for the global and the local sizes.
+    pub fn launch_formulas(&self) -> [Vec<String>; 2] {
+        self.call.formulas()
+    }
+
     pub fn flops(&self, problem: &Bindings, parameters: &Bindings) -> Option<f64> {
         self.flops.as_ref()?.number(&self.values(problem, parameters).ok()?).ok()
     }

@@ -1,0 +1,140 @@
+//! Files that workers read: blobs from the coordinator, and things made once from them.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use farm_proto::v1::Blob;
+use farm_proto::v1::farm_client::FarmClient;
+use farm_workload::model::Digest;
+use tokio::sync::OnceCell;
+use tonic::transport::Channel;
+
+use crate::locked;
+use crate::protocol::Failure;
+
+/// An entry that no trial has used for this long is deleted.
+const KEPT_FOR: Duration = Duration::from_secs(60);
+/// Sizes that depend on parameters make an entry for each trial, so their number is bounded too.
+const MAX_UNUSED: usize = 48;
+
+pub enum BlobSource {
+    Coordinator(Channel),
+    /// Already in memory, for running a trial again locally.
+    Given(HashMap<Digest, Vec<u8>>),
+}
+
+pub struct Cache {
+    pub blobs: PathBuf,
+    made: PathBuf,
+    source: BlobSource,
+    entries: Mutex<HashMap<PathBuf, (Arc<Entry>, Instant)>>,
+}
+
+/// A file or folder that exists for as long as someone holds this.
+pub struct Entry {
+    pub path: PathBuf,
+    /// Set once it is complete, to the entries that it refers to.
+    pub ready: OnceCell<Vec<Arc<Entry>>>,
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        drop(std::fs::remove_file(&self.path).or_else(|_| std::fs::remove_dir_all(&self.path)));
+    }
+}
+
+pub fn unwritable(error: io::Error) -> Failure {
+    Failure::of_host("cannot write to the agent's scratch folder", error)
+}
+
+impl Cache {
+    pub fn new(scratch: &Path, source: BlobSource) -> io::Result<Self> {
+        let (blobs, made) = (scratch.join("blobs"), scratch.join("made"));
+        std::fs::create_dir_all(&blobs).and(std::fs::create_dir_all(&made))?;
+        Ok(Self { blobs, made, source, entries: Mutex::default() })
+    }
+
+    fn entry(&self, path: PathBuf) -> Arc<Entry> {
+        let mut entries = locked(&self.entries);
+        let new =
+            || (Arc::new(Entry { path: path.clone(), ready: OnceCell::new() }), Instant::now());
+        let (entry, used) = entries.entry(path.clone()).or_insert_with(new);
+        *used = Instant::now();
+        entry.clone()
+    }
+
+    /// The place for something that is derived from `key`. The caller makes it.
+    pub fn derived(&self, key: &impl serde::Serialize) -> Arc<Entry> {
+        self.entry(self.made.join(&*Digest::of_json(key)))
+    }
+
+    pub async fn blob(&self, digest: &Digest) -> Result<Arc<Entry>, Failure> {
+        if !digest.is_well_formed() {
+            return Err(Failure::of_host("a blob", "its digest is malformed"));
+        }
+        let entry = self.entry(self.blobs.join(&**digest));
+        let fetch = async || {
+            match &self.source {
+                BlobSource::Given(blobs) => {
+                    let bytes = blobs
+                        .get(digest)
+                        .ok_or_else(|| Failure::of_host("a file is missing", digest))?;
+                    std::fs::write(&entry.path, bytes).map_err(unwritable)?;
+                }
+                // While the coordinator is away there is nothing to do but wait for it.
+                BlobSource::Coordinator(channel) => {
+                    while let Err(status) =
+                        download(channel, digest, &entry.path).await.map_err(unwritable)?
+                    {
+                        if status.code() == tonic::Code::NotFound {
+                            return Err(Failure::of_host(
+                                "the coordinator has lost a file",
+                                digest,
+                            ));
+                        }
+                        tokio::time::sleep(Duration::from_millis(500)).await;
+                    }
+                }
+            }
+            Ok(Vec::new())
+        };
+        entry.ready.get_or_try_init(fetch).await?;
+        Ok(entry)
+    }
+
+    pub fn sweep(&self) {
+        let mut entries = locked(&self.entries);
+        let unused = entries.values().filter(|(entry, _)| Arc::strong_count(entry) == 1);
+        let mut ages: Vec<_> = unused.map(|(_, used)| used.elapsed()).collect();
+        ages.sort();
+        let oldest_kept = ages.get(MAX_UNUSED).map_or(KEPT_FOR, |age| KEPT_FOR.min(*age));
+        entries.retain(|_, (entry, used)| {
+            Arc::strong_count(entry) > 1 || used.elapsed() < oldest_kept
+        });
+    }
+}
+
+/// The outer error is this host's, and the inner one the network's.
+async fn download(
+    channel: &Channel,
+    digest: &Digest,
+    path: &Path,
+) -> io::Result<Result<(), tonic::Status>> {
+    let mut file = std::fs::File::create(path)?;
+    let mut chunks = match FarmClient::new(channel.clone())
+        .get_blob(Blob { digest: digest.to_string() })
+        .await
+    {
+        Ok(response) => response.into_inner(),
+        Err(status) => return Ok(Err(status)),
+    };
+    loop {
+        match chunks.message().await {
+            Ok(Some(chunk)) => file.write_all(&chunk.data)?,
+            ended => return Ok(ended.map(drop)),
+        }
+    }
+}

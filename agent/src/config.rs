@@ -1,0 +1,65 @@
+//! An agent's settings: the `[agent]` table of the config file.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Default: the host's name.
+    pub name: Option<String>,
+    /// Default: `agent/NAME` in the farm's data directory.
+    pub data_dir: Option<PathBuf>,
+    pub labels: BTreeMap<String, String>,
+    /// The CLBlast library to tune. Default: `libclblast.so.1`, wherever the system has it.
+    pub clblast: PathBuf,
+    /// How many workers compile at once. Default: one for each core, as memory allows, up to 32.
+    pub compile_workers: Option<u32>,
+    /// What a worker may use beyond its job's data. Default: 4096.
+    pub worker_memory_mib: u64,
+    /// How often idle devices are probed and drivers listed again. Default: 5m.
+    #[serde(with = "humantime_serde")]
+    pub probe_interval: Duration,
+    /// How long a driver gets to list its devices, open one, or build the probe. Default: 60s.
+    #[serde(with = "humantime_serde")]
+    pub driver_timeout: Duration,
+    /// By the name of the driver's `.icd` file, without that ending.
+    pub drivers: BTreeMap<String, DriverConfig>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct DriverConfig {
+    /// Adds a driver that has no `.icd` file, or replaces the library that its file names.
+    pub library: Option<String>,
+    /// Set for this driver's workers only.
+    pub env: BTreeMap<String, String>,
+    pub disabled: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            name: None,
+            data_dir: None,
+            labels: BTreeMap::new(),
+            clblast: "libclblast.so.1".into(),
+            compile_workers: None,
+            worker_memory_mib: 4096,
+            probe_interval: Duration::from_secs(300),
+            driver_timeout: Duration::from_secs(60),
+            drivers: BTreeMap::new(),
+        }
+    }
+}
+
+impl Config {
+    pub fn host_name(&self) -> String {
+        self.name
+            .clone()
+            .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
+    }
+}

@@ -1,0 +1,334 @@
+//! One attempt at a trial: compile wide, measure alone.
+//!
+//! For a GPU, compile workers hand binaries to the one runner. On a CPU each runner compiles its
+//! own kernel, because PoCL does half of that work at the first launch, and so would do it again
+//! for a binary; there the machine's gate keeps the measuring alone.
+
+use std::path::Path;
+
+use farm_workload::gemm::clblast::Xgemm;
+use farm_workload::model::{Digest, Outcome, Status};
+use farm_workload::timing::{events_are_believable, summarise};
+use farm_workload::work::{Data, Deadlines, Launch, Order};
+use futures_util::future::join_all;
+use tokio_util::sync::CancellationToken;
+
+use super::blame::{Fault, Stop};
+use super::materials::Materials;
+use super::{Device, Role};
+use crate::protocol::{Answer, Cause, Code, Failure, Request, Schedule};
+use crate::remote::{CpuUse, Terms, Worker};
+
+const SEARCH: Schedule = Schedule {
+    min_rounds: 3,
+    max_rounds: 9,
+    budget_ms: 60.0,
+    cutoff_ms: f64::MAX,
+    check_each: false,
+};
+const FINAL: Schedule = Schedule {
+    min_rounds: 7,
+    max_rounds: 41,
+    budget_ms: 1500.0,
+    cutoff_ms: f64::MAX,
+    check_each: true,
+};
+/// A configuration this many times slower than the best is not timed further.
+const CLEARLY_SLOW: f64 = 1.5;
+/// The checked run is cold, so it rules a kernel out only by a wider margin, and if it is long.
+const CLEARLY_SLOW_WHEN_COLD: f64 = 2.5;
+const LONG_RUN_MS: f64 = 10.0;
+
+/// What a trial knows of its lease.
+pub struct Context {
+    pub released: CancellationToken,
+    /// Called when the trial gets its turn on the device.
+    pub on_start: Box<dyn Fn() + Send + Sync>,
+    /// The digest of the host's CLBlast.
+    pub clblast: Digest,
+}
+
+pub(super) enum Step<'a> {
+    Order(&'a Order, &'a Materials),
+    Fixture(&'a Data, &'a Path),
+}
+
+impl Step<'_> {
+    fn data_bytes(&self) -> u64 {
+        let bytes = match self {
+            Self::Fixture(data, _) => Some(data.bytes()),
+            Self::Order(Order::ConfirmClblast { problems, .. }, _) => {
+                problems.iter().map(Data::bytes).max()
+            }
+            Self::Order(order, _) => {
+                order.launches().iter().map(|launch| launch.data.bytes()).max()
+            }
+        };
+        bytes.unwrap_or(0) as u64
+    }
+}
+
+impl Device {
+    /// With `fresh`, every worker involved is new and has just passed the probe.
+    pub(super) async fn attempt(
+        &self,
+        step: &Step<'_>,
+        deadlines: Deadlines,
+        context: &Context,
+        fresh: bool,
+        log: &mut String,
+    ) -> Result<Outcome, Stop> {
+        let cpu = if self.card.is_some() { CpuUse::Unaffected } else { CpuUse::Yields };
+        let terms = Terms { deadlines, data_bytes: step.data_bytes(), cpu };
+        let mut codes = Vec::new();
+        if let Step::Order(order, materials) = step {
+            let code = |(launch, source): (&Launch, &std::sync::Arc<crate::cache::Entry>)| {
+                Code::Source { file: source.path.clone(), program: launch.call.program.clone() }
+            };
+            codes.extend(order.launches().iter().zip(&materials.sources).map(code));
+        }
+        if self.card.is_some() {
+            let compile = |(index, code)| self.compile(index, code, terms, context, fresh);
+            codes = join_all((0..).zip(codes).map(compile))
+                .await
+                .into_iter()
+                .collect::<Result<_, _>>()?;
+        }
+
+        let turn = async { (self.lock_card().await, self.cpu_slots(terms).await) };
+        let _turn = context.released.run_until_cancelled(turn).await.ok_or(Stop::Withdrawn)?;
+        let mut worker = self.worker(Role::Runner, fresh).await?;
+        (context.on_start)();
+        let mut done = self.perform(&mut worker, step, codes, terms).await;
+        if done.is_ok() {
+            // A kernel can give the right answer and still wreck its process. Finding that out
+            // now puts the suspicion on it, and not on whichever trial comes next.
+            let probed =
+                worker.call(Request::Probe, self.probe_terms(Role::Runner).with_data(terms)).await;
+            done = done.and_then(|outcome| probed.map(|_| outcome).map_err(after_the_kernel));
+        }
+        match done {
+            Ok(outcome) => {
+                // A crash in teardown costs the worker, not the result.
+                let unloaded = worker.call(Request::Unload, terms).await;
+                *log = unloaded.as_ref().map_or_else(
+                    |f| format!("{}\n{}\n", f.log, f.detail),
+                    |_| worker.process.take_log(),
+                );
+                // CLBlast keeps overrides and programs for as long as its process lives.
+                let is_spent = matches!(step, Step::Order(Order::ConfirmClblast { .. }, _));
+                if unloaded.is_ok() && !is_spent {
+                    self.keep(worker, Role::Runner)
+                } else {
+                    self.dispose(worker).await
+                }
+                Ok(outcome)
+            }
+            Err(failure) => {
+                let culprit = worker.candidate;
+                Err(self.examine(worker, Role::Runner, failure, culprit, terms).await)
+            }
+        }
+    }
+
+    /// A CPU runner takes a compile slot, or several if its data is so large that as many copies
+    /// as there are slots would not fit in memory.
+    async fn cpu_slots(&self, terms: Terms) -> Option<tokio::sync::SemaphorePermit<'_>> {
+        let machine = self.card.is_none().then_some(&self.machine)?;
+        let slots = u64::from(machine.compile_workers);
+        let needed = (8 * terms.data_bytes * slots).div_ceil(machine.memory_bytes).clamp(1, slots);
+        machine.compile_slots.acquire_many(needed as u32).await.ok()
+    }
+
+    async fn worker(&self, role: Role, fresh: bool) -> Result<Worker, Stop> {
+        if self.trouble().is_some() {
+            return Err(Stop::Withdrawn);
+        }
+        // Taken even when a fresh one is wanted, which replaces it: the pool must not grow.
+        match self.pool(role).take().filter(|_| !fresh) {
+            Some(mut worker) => {
+                worker.candidate = None;
+                Ok(worker)
+            }
+            None => {
+                self.start_worker(role, fresh || role == Role::Runner).await.map_err(Stop::Sick)
+            }
+        }
+    }
+
+    fn pool(&self, role: Role) -> &super::Pool {
+        if role == Role::Runner { &self.runners } else { &self.compilers }
+    }
+
+    fn keep(&self, worker: Worker, role: Role) {
+        self.pool(role).put(worker);
+    }
+
+    /// Decides what becomes of a worker after a failure, and what that says about the failure.
+    async fn examine(
+        &self,
+        mut worker: Worker,
+        role: Role,
+        failure: Failure,
+        culprit: Option<u32>,
+        terms: Terms,
+    ) -> Stop {
+        let terms = self.probe_terms(role).with_data(terms);
+        let mut checks = vec![role.probe(), Request::Unload];
+        if role == Role::Runner && failure.status == Status::BuildError {
+            checks.push(Request::ProbeCompiler);
+        }
+        let mut worker_is_sound = matches!(failure.cause, Cause::Refused | Cause::Ran);
+        for check in checks {
+            worker_is_sound = worker_is_sound && worker.call(check, terms).await.is_ok();
+        }
+        if worker_is_sound && failure.cause == Cause::Refused {
+            drop(worker.process.take_log());
+            self.keep(worker, role);
+        } else {
+            self.dispose(worker).await;
+        }
+        match failure.cause {
+            Cause::Host | Cause::Changed => Stop::Sick(failure),
+            _ => Stop::Fault(Fault { failure, culprit, worker_is_sound }),
+        }
+    }
+
+    async fn compile(
+        &self,
+        index: u32,
+        code: Code,
+        terms: Terms,
+        context: &Context,
+        fresh: bool,
+    ) -> Result<Code, Stop> {
+        let slot = context.released.run_until_cancelled(self.machine.compile_slots.acquire());
+        let _slot = slot.await.ok_or(Stop::Withdrawn)?;
+        let mut worker = self.worker(Role::Compiler, fresh).await?;
+        let Code::Source { file, program } = &code else { return Ok(code) };
+        let request =
+            Request::Compile(Code::Source { file: file.clone(), program: program.clone() });
+        match worker.call(request, Terms { cpu: CpuUse::Yields, ..terms }).await {
+            Ok(answer) => {
+                drop(worker.process.take_log());
+                self.keep(worker, Role::Compiler);
+                Ok(match answer {
+                    Answer::Bytes(binary) if !binary.is_empty() => Code::Binary(binary),
+                    // A driver need not give binaries. Then the runner builds from source.
+                    _ => code,
+                })
+            }
+            Err(failure) => {
+                Err(self.examine(worker, Role::Compiler, failure, Some(index), terms).await)
+            }
+        }
+    }
+
+    async fn perform(
+        &self,
+        worker: &mut Worker,
+        step: &Step<'_>,
+        codes: Vec<Code>,
+        terms: Terms,
+    ) -> Result<Outcome, Failure> {
+        let (library, mut outcome) =
+            (self.machine.config.clblast.clone(), Outcome::new(Status::Pass, ""));
+        let (order, materials) = match *step {
+            Step::Order(order, materials) => (order, materials),
+            Step::Fixture(data, folder) => {
+                let (data, fixture, blobs) =
+                    (data.clone(), folder.to_owned(), self.machine.cache.blobs.clone());
+                return worker
+                    .call(Request::MakeFixture { data, fixture, blobs }, terms)
+                    .await
+                    .map(|_| outcome);
+            }
+        };
+        let on_cpu = |cpu| if self.card.is_some() { terms } else { Terms { cpu, ..terms } };
+        let mut series = Vec::new();
+        for ((launch, code), fixture) in order.launches().iter().zip(codes).zip(&materials.fixtures)
+        {
+            let (call, data, fixture) =
+                (launch.call.clone(), launch.data.clone(), fixture.path.clone());
+            series = samples(
+                worker
+                    .call(Request::Load { call, code, data, fixture }, on_cpu(CpuUse::AloneToRun))
+                    .await?,
+            );
+        }
+        let schedule = match order {
+            Order::Verify(_) => return Ok(outcome),
+            Order::Compare(_) => Some(FINAL),
+            Order::Measure { best_ms, .. } => {
+                let best_ms = best_ms.unwrap_or(f64::MAX / 8.0);
+                let cutoff_ms = LONG_RUN_MS.max(CLEARLY_SLOW_WHEN_COLD * best_ms);
+                let is_slow =
+                    |first: &Vec<_>| events_are_believable(first) && first[0].event_ms > cutoff_ms;
+                let is_ruled_out = !worker.was_disturbed && series.first().is_some_and(is_slow);
+                (!is_ruled_out).then_some(Schedule { cutoff_ms: CLEARLY_SLOW * best_ms, ..SEARCH })
+            }
+            Order::InspectClblast(precision) => {
+                let answer = worker
+                    .call(Request::CaptureClblast { library, precision: *precision }, terms)
+                    .await?;
+                let Answer::Bytes(program) = answer else { return Ok(outcome) };
+                let unknown =
+                    |error: String| Failure::new(Status::BuildError, Cause::Refused, error);
+                let xgemm = Xgemm::extract(&String::from_utf8_lossy(&program))
+                    .map_err(|e| unknown(e.to_string()))?;
+                outcome.output =
+                    serde_json::to_string(&xgemm).map_err(|e| unknown(e.to_string()))?;
+                return Ok(outcome);
+            }
+            Order::ConfirmClblast { precision, parameters, problems } => {
+                for (data, fixture) in problems.iter().zip(&materials.fixtures) {
+                    let (library, parameters) = (library.clone(), parameters.clone());
+                    let (precision, data, fixture) =
+                        (*precision, data.clone(), fixture.path.clone());
+                    worker
+                        .call(
+                            Request::CallClblast { library, precision, parameters, data, fixture },
+                            terms,
+                        )
+                        .await?;
+                }
+                return Ok(outcome);
+            }
+        };
+        if let Some(schedule) = schedule {
+            series = samples(worker.call(Request::Time(schedule), on_cpu(CpuUse::Alone)).await?);
+        }
+        outcome.timings = summarise(&series);
+        if outcome.timings.iter().any(|timing| timing.host_clock) {
+            outcome.detail =
+                "timed by the host clock, since the driver's event times are not believable".into();
+        }
+        Ok(outcome)
+    }
+}
+
+impl Terms {
+    /// The worker still holds the trial's data, so its memory cap must still allow for that.
+    fn with_data(self, trial: Self) -> Self {
+        Self { data_bytes: trial.data_bytes, ..self }
+    }
+}
+
+fn samples(answer: Answer) -> Vec<Vec<farm_workload::timing::Sample>> {
+    match answer {
+        Answer::Samples(series) if series.iter().all(|samples| !samples.is_empty()) => series,
+        _ => Vec::new(),
+    }
+}
+
+fn after_the_kernel(failure: Failure) -> Failure {
+    Failure {
+        status: Status::Crash,
+        cause: if failure.cause == Cause::Killed { Cause::Killed } else { Cause::Fatal },
+        detail: format!(
+            "the kernel corrupted its worker, where the probe then failed: {}",
+            failure.detail
+        ),
+        log: failure.log,
+    }
+}

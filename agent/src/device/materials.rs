@@ -1,0 +1,136 @@
+//! What a trial needs before it can start: sources, inputs and right answers, each made once.
+
+use std::sync::Arc;
+
+use farm_workload::gemm::clblast::Xgemm;
+use farm_workload::model::{Digest, Disposition, Outcome, Precision, Status};
+use farm_workload::work::{Call, Data, Deadlines, Order, Reference, Source, Work};
+
+use super::Device;
+use super::attempt::{Context, Step};
+use super::blame::Verdict;
+use crate::cache::{Entry, unwritable};
+use crate::protocol::Failure;
+
+/// A reference is usually the plainest and slowest kernel of all.
+const REFERENCE_SLOWNESS: u64 = 4;
+
+/// One entry for each of an order's launches, or problems.
+#[derive(Default)]
+pub struct Materials {
+    pub sources: Vec<Arc<Entry>>,
+    pub fixtures: Vec<Arc<Entry>>,
+}
+
+impl Device {
+    pub(super) async fn gather_materials(
+        &self,
+        work: &Work,
+        context: &Context,
+    ) -> Result<Materials, Verdict> {
+        let mut materials = Materials::default();
+        for launch in work.order.launches() {
+            materials.sources.push(match &launch.call.program.source {
+                Source::Blob(digest) => self.blob(digest).await?,
+                Source::Clblast(precision) => {
+                    self.clblast_source(*precision, work, context).await?
+                }
+            });
+            materials
+                .fixtures
+                .push(self.fixture(&launch.data, Some(&launch.call), work, context).await?);
+        }
+        if let Order::ConfirmClblast { problems, .. } = &work.order {
+            for data in problems {
+                materials.fixtures.push(self.fixture(data, None, work, context).await?);
+            }
+        }
+        Ok(materials)
+    }
+
+    fn host_trouble(&self, failure: Failure) -> Verdict {
+        self.quarantine(&failure);
+        (Disposition::Returned, Outcome::default())
+    }
+
+    async fn blob(&self, digest: &Digest) -> Result<Arc<Entry>, Verdict> {
+        self.machine.cache.blob(digest).await.map_err(|failure| self.host_trouble(failure))
+    }
+
+    async fn clblast_source(
+        &self,
+        precision: Precision,
+        work: &Work,
+        context: &Context,
+    ) -> Result<Arc<Entry>, Verdict> {
+        let entry = self.machine.cache.derived(&(&self.class, precision, &context.clblast));
+        let capture = async || {
+            let order = Order::InspectClblast(precision);
+            let verdict =
+                self.judge(&Step::Order(&order, &Materials::default()), work, context).await;
+            let Ok(xgemm) = serde_json::from_str::<Xgemm>(&verdict.1.output) else {
+                return Err(abort("CLBlast cannot be used", verdict));
+            };
+            std::fs::write(&entry.path, xgemm.source)
+                .map_err(|error| self.host_trouble(unwritable(error)))?;
+            Ok(Vec::new())
+        };
+        entry.ready.get_or_try_init(capture).await?;
+        Ok(entry)
+    }
+
+    /// `trial` is the call that the fixture is for.
+    async fn fixture(
+        &self,
+        data: &Data,
+        trial: Option<&Call>,
+        work: &Work,
+        context: &Context,
+    ) -> Result<Arc<Entry>, Verdict> {
+        // A reference kernel's answer is the device's own; the host's is the same for all.
+        let entry = self.machine.cache.derived(&(data, data.reference_call().map(|_| &self.class)));
+        let make = async || {
+            let mut blobs = Vec::new();
+            for digest in data.blobs() {
+                blobs.push(self.blob(digest).await?);
+            }
+            std::fs::create_dir_all(&entry.path)
+                .map_err(|error| self.host_trouble(unwritable(error)))?;
+            let run_ms = work.deadlines.run_ms.saturating_mul(REFERENCE_SLOWNESS);
+            let work = Work {
+                deadlines: Deadlines { run_ms, ..work.deadlines },
+                order: Order::Verify(Vec::new()),
+            };
+            let mut verdict = self.judge(&Step::Fixture(data, &entry.path), &work, context).await;
+
+            // The reference shares its source with the starting configuration, which may be one
+            // that does not compile. With this trial's macros it compiles if the trial does.
+            if let (Some(reference), Some(trial)) = (data.reference_call(), trial)
+                && verdict.1.status == Status::BuildError
+                && reference.program.source == trial.program.source
+            {
+                let reference = Call { program: trial.program.clone(), ..reference.clone() };
+                let data = Data { reference: Some(Reference::Kernel(reference)), ..data.clone() };
+                verdict = self.judge(&Step::Fixture(&data, &entry.path), &work, context).await;
+                if verdict.1.status == Status::BuildError {
+                    return Err(verdict);
+                }
+            }
+            match verdict {
+                (Disposition::Done, Outcome { status: Status::Pass, .. }) => Ok(blobs),
+                verdict => Err(abort("the reference failed, so nothing can be checked", verdict)),
+            }
+        };
+        entry.ready.get_or_try_init(make).await?;
+        Ok(entry)
+    }
+}
+
+/// A failure here would be every trial's, so it is reported once, for the job.
+fn abort(what: &str, (disposition, outcome): Verdict) -> Verdict {
+    if disposition != Disposition::Done {
+        return (disposition, outcome);
+    }
+    let detail = format!("{what} ({}: {})", outcome.status, outcome.detail);
+    (Disposition::Aborted, Outcome { detail, ..outcome })
+}

@@ -1,0 +1,40 @@
+//! Warm workers, waiting for their next trial.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use crate::locked;
+use crate::remote::Worker;
+
+/// Drivers leak, so a worker is replaced after this many trials.
+const MAX_USES: u32 = 2000;
+/// An idle host gives its memory, and its GPUs' contexts, back.
+const MAX_IDLE: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct Pool {
+    idle: Mutex<Vec<(Worker, Instant)>>,
+}
+
+impl Pool {
+    pub fn take(&self) -> Option<Worker> {
+        let mut idle = locked(&self.idle);
+        std::iter::from_fn(|| idle.pop())
+            .find_map(|(mut worker, _)| (!worker.process.has_ended()).then_some(worker))
+    }
+
+    pub fn put(&self, mut worker: Worker) {
+        worker.uses += 1;
+        if worker.uses < MAX_USES {
+            locked(&self.idle).push((worker, Instant::now()));
+        }
+    }
+
+    pub fn retire_idle(&self) {
+        locked(&self.idle).retain(|(_, since)| since.elapsed() < MAX_IDLE);
+    }
+
+    pub fn clear(&self) {
+        locked(&self.idle).clear();
+    }
+}

@@ -1,0 +1,104 @@
+//! Finds the host's OpenCL drivers by their files, without loading any.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use std::{env, fs, io};
+
+use crate::config::Config;
+
+const SYSTEM_VENDORS: &str = "/etc/OpenCL/vendors";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Driver {
+    pub name: String,
+    pub library: String,
+    env: BTreeMap<String, String>,
+    /// A vendors folder that names this driver alone.
+    vendors: PathBuf,
+    /// When its files last changed. An upgrade makes the driver unequal to what it was.
+    stamps: Vec<SystemTime>,
+}
+
+/// Where drivers are looked for.
+pub fn vendors_path() -> PathBuf {
+    env::var_os("OCL_ICD_VENDORS")
+        .filter(|path| !path.is_empty())
+        .unwrap_or(SYSTEM_VENDORS.into())
+        .into()
+}
+
+/// `scratch` is where their private vendors folders go.
+pub fn find(config: &Config, scratch: &Path) -> Vec<Driver> {
+    let path = vendors_path();
+    let is_icd = |file: &PathBuf| file.extension().is_some_and(|ending| ending == "icd");
+    // As for the loader, the variable may name a folder, one .icd file, or a library.
+    let mut files: Vec<_> = match fs::read_dir(&path) {
+        Ok(entries) => entries.flatten().map(|entry| entry.path()).filter(is_icd).collect(),
+        Err(_) if is_icd(&path) && !path.exists() => vec![Path::new(SYSTEM_VENDORS).join(&path)],
+        Err(_) if is_icd(&path) || path.to_string_lossy().contains(".so") => vec![path.clone()],
+        Err(_) => Vec::new(),
+    };
+    files.sort();
+    if path == Path::new(SYSTEM_VENDORS) {
+        files.extend(env::var_os("OCL_ICD_FILENAMES").iter().flat_map(env::split_paths));
+    }
+
+    let mut found: BTreeMap<String, (String, Option<PathBuf>)> = BTreeMap::new();
+    for file in files {
+        let library = match is_icd(&file) {
+            true => fs::read_to_string(&file).unwrap_or_default(),
+            false => file.display().to_string(),
+        };
+        let library =
+            library.trim_start_matches('\u{feff}').trim().lines().next().unwrap_or_default().trim();
+        let is_repeated = !is_icd(&file) && found.values().any(|(known, _)| known == library);
+        if !library.is_empty() && !is_repeated {
+            let file_name = file.file_name().unwrap_or_default().to_string_lossy();
+            let name = file_name.trim_end_matches(".icd").split(".so").next().unwrap_or_default();
+            found.insert(name.to_owned(), (library.to_owned(), Some(file.clone())));
+        }
+    }
+    for (name, own) in &config.drivers {
+        if own.disabled {
+            found.remove(name);
+        } else if let Some(library) = &own.library {
+            found.insert(name.clone(), (library.clone(), None));
+        }
+    }
+    let driver = |(name, (library, file)): (String, (String, Option<PathBuf>))| {
+        // A library named without a path is found through the linker's cache, which upgrades renew.
+        let binary = if library.contains('/') { &library } else { "/etc/ld.so.cache" };
+        let files = file.into_iter().chain([binary.into()]);
+        let env = config.drivers.get(&name).map(|own| own.env.clone()).unwrap_or_default();
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c), "-");
+        Driver {
+            stamps: files
+                .filter_map(|file| file.metadata().and_then(|m| m.modified()).ok())
+                .collect(),
+            vendors: scratch.join("vendors").join(&name),
+            env,
+            name,
+            library,
+        }
+    };
+    found.into_iter().map(driver).collect()
+}
+
+impl Driver {
+    pub fn write_vendors_folder(&self) -> io::Result<()> {
+        fs::create_dir_all(&self.vendors)?;
+        // Renamed into place, since running workers may be reading it.
+        fs::write(self.vendors.join("new"), format!("{}\n", self.library))?;
+        fs::rename(self.vendors.join("new"), self.vendors.join("driver.icd"))
+    }
+
+    /// Makes this the only driver that the command's loader will find.
+    pub fn configure(&self, command: &mut std::process::Command) {
+        // Some loaders join the file's name to the folder's without a slash.
+        command
+            .env("OCL_ICD_VENDORS", self.vendors.join(""))
+            .env_remove("OCL_ICD_FILENAMES")
+            .envs(&self.env);
+    }
+}

@@ -1,0 +1,266 @@
+//! The host's drivers and devices, kept current as they are installed, upgraded and removed.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use farm_workload::model::{self, DeviceId, DeviceInfo, DeviceState, Digest, Host, HostName};
+use farm_workload::work::Deadlines;
+use futures_util::future::join_all;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+
+use crate::device::{Device, explain};
+use crate::drivers::{self, Driver};
+use crate::locked;
+use crate::machine::Machine;
+use crate::protocol::{Answer, Failure, Request};
+use crate::remote::{CpuUse, Terms, Worker};
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// The first listing is short, so that one hung driver does not keep the host's others waiting.
+/// One that was only slow gets its full time right afterwards.
+const FIRST_LISTING: Duration = Duration::from_secs(10);
+
+const NO_LOADER: &str = "there is no OpenCL loader (libOpenCL.so.1): install ocl-icd-libopencl1";
+const DRIVERS_TO_INSTALL: &str =
+    "install your GPU vendor's OpenCL driver, or pocl-opencl-icd for the CPU";
+
+pub struct Inventory {
+    machine: Arc<Machine>,
+    drivers: Mutex<BTreeMap<String, Known>>,
+    clblast: Mutex<Digest>,
+}
+
+pub struct Known {
+    pub driver: Arc<Driver>,
+    pub listing: Listing,
+    stale: Arc<Notify>,
+    listed_at: Instant,
+    retry: Duration,
+}
+
+#[derive(Clone)]
+pub enum Listing {
+    Devices(Vec<Arc<Device>>),
+    Broken(String),
+    NoLoader,
+}
+
+impl Known {
+    fn devices(&self) -> &[Arc<Device>] {
+        match &self.listing {
+            Listing::Devices(devices) => devices,
+            _ => &[],
+        }
+    }
+}
+
+impl Inventory {
+    /// Lists every driver's devices, and probes them.
+    pub async fn survey(machine: Arc<Machine>) -> Arc<Self> {
+        let this = Arc::new(Self { machine, drivers: Mutex::default(), clblast: Mutex::default() });
+        let timeout = FIRST_LISTING.min(this.machine.config.driver_timeout);
+        let found = drivers::find(&this.machine.config, &this.machine.scratch);
+        let listings = join_all(found.into_iter().map(|driver| this.list(driver, timeout)));
+        tokio::join!(listings, this.find_clblast());
+        this
+    }
+
+    /// Keeps the inventory current and its devices tended, for ever.
+    pub async fn maintain(self: Arc<Self>) {
+        // Each driver and device is seen to on its own, so that a hung one delays no other.
+        let (mut tasks, mut busy) = (JoinSet::new(), std::collections::HashSet::new());
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            while let Some(Ok(name)) = tasks.try_join_next() {
+                busy.remove(&name);
+            }
+            self.machine.cache.sweep();
+            let found = drivers::find(&self.machine.config, &self.machine.scratch);
+            self.forget_all_but(&found);
+            for driver in found {
+                let (this, name) = (self.clone(), driver.name.clone());
+                if !busy.contains(&name) && self.is_due(&driver) {
+                    busy.insert(name.clone());
+                    tasks.spawn(async move {
+                        tokio::join!(
+                            this.list(driver, this.machine.config.driver_timeout),
+                            this.find_clblast()
+                        );
+                        name
+                    });
+                }
+            }
+            for device in
+                self.devices().into_iter().filter(|device| busy.insert(device.id.to_string()))
+            {
+                tasks.spawn(async move {
+                    device.tend().await;
+                    device.id.to_string()
+                });
+            }
+        }
+    }
+
+    fn forget_all_but(&self, found: &[Driver]) {
+        let mut known = locked(&self.drivers);
+        let before = known.len();
+        known.retain(|name, _| found.iter().any(|driver| driver.name == *name));
+        if known.len() != before {
+            self.machine.changed.notify_one();
+        }
+    }
+
+    fn is_due(&self, driver: &Driver) -> bool {
+        use futures_util::FutureExt;
+        locked(&self.drivers).get(&driver.name).is_none_or(|known| {
+            let is_stale = known.stale.notified().now_or_never().is_some();
+            is_stale || *known.driver != *driver || known.listed_at.elapsed() >= known.retry
+        })
+    }
+
+    async fn ask(
+        &self,
+        driver: Option<&Driver>,
+        request: Request,
+        timeout: Duration,
+    ) -> Result<Answer, Failure> {
+        let deadlines = Deadlines { compile_ms: timeout.as_millis() as u64, run_ms: 0 };
+        let mut worker = Worker::spawn(&self.machine, driver)?;
+        worker.call(request, Terms { deadlines, data_bytes: 0, cpu: CpuUse::Yields }).await
+    }
+
+    async fn find_clblast(&self) {
+        let config = &self.machine.config;
+        let found = match self
+            .ask(None, Request::FindClblast(config.clblast.clone()), config.driver_timeout)
+            .await
+        {
+            Ok(Answer::Digest(digest)) => digest,
+            _ => Digest::default(),
+        };
+        if std::mem::replace(&mut *locked(&self.clblast), found.clone()) != found {
+            self.machine.changed.notify_one();
+        }
+    }
+
+    async fn list(&self, driver: Driver, timeout: Duration) {
+        let driver = Arc::new(driver);
+        let (stale, old, retry) = match locked(&self.drivers).get(&driver.name) {
+            Some(known) => (known.stale.clone(), known.devices().to_vec(), known.retry),
+            None => (Arc::default(), Vec::new(), Duration::MAX),
+        };
+        let answer = match driver.write_vendors_folder() {
+            Ok(()) => {
+                self.ask(Some(&driver), Request::List { library: driver.library.clone() }, timeout)
+                    .await
+            }
+            Err(error) => Err(crate::cache::unwritable(error)),
+        };
+        let listing = match answer {
+            Ok(Answer::Devices(listed)) => {
+                let device = async |listed: crate::protocol::Listed| {
+                    let is_same = |old: &&Arc<Device>| {
+                        (&old.listed.tag, &old.class, &old.driver.library)
+                            == (&listed.tag, &listed.info.class(), &driver.library)
+                    };
+                    if let Some(same) = old.iter().find(is_same) {
+                        return same.clone();
+                    }
+                    let device = Arc::new(Device::new(&self.machine, &driver, listed, &stale));
+                    device.probe().await;
+                    device
+                };
+                Listing::Devices(join_all(listed.into_iter().map(device)).await)
+            }
+            Ok(_) => Listing::NoLoader,
+            Err(failure) => Listing::Broken(explain(&failure)),
+        };
+        let interval = self.machine.config.probe_interval;
+        let retry = match &listing {
+            Listing::Devices(_) => interval,
+            _ if retry >= interval && !self.is_failing(&driver.name) => LOOK_EVERY,
+            _ => interval.min(retry.saturating_mul(2)),
+        };
+        let before = self.host();
+        let known =
+            Known { driver: driver.clone(), listing, stale, listed_at: Instant::now(), retry };
+        locked(&self.drivers).insert(driver.name.clone(), known);
+        if self.host() != before {
+            self.machine.changed.notify_one();
+        }
+    }
+
+    fn is_failing(&self, name: &str) -> bool {
+        locked(&self.drivers)
+            .get(name)
+            .is_some_and(|known| !matches!(known.listing, Listing::Devices(_)))
+    }
+
+    pub fn devices(&self) -> Vec<Arc<Device>> {
+        locked(&self.drivers).values().flat_map(Known::devices).cloned().collect()
+    }
+
+    pub fn device(&self, id: &DeviceId) -> Option<Arc<Device>> {
+        locked(&self.drivers)
+            .values()
+            .flat_map(Known::devices)
+            .find(|device| device.id == *id)
+            .cloned()
+    }
+
+    pub fn listings(&self) -> Vec<(Arc<Driver>, Listing)> {
+        locked(&self.drivers)
+            .values()
+            .map(|known| (known.driver.clone(), known.listing.clone()))
+            .collect()
+    }
+
+    pub fn clblast(&self) -> Digest {
+        locked(&self.clblast).clone()
+    }
+
+    /// The host as the coordinator should know it.
+    pub fn host(&self) -> Host {
+        let (config, listings) = (&self.machine.config, self.listings());
+        let name = HostName::from(&config.host_name());
+        let mut devices = Vec::new();
+        for (driver, listing) in &listings {
+            match listing {
+                Listing::Devices(listed) => {
+                    devices.extend(listed.iter().map(|device| device.describe()))
+                }
+                Listing::Broken(reason) => devices.push(model::Device {
+                    id: (&format!("{name}/{}", driver.name)).into(),
+                    state: DeviceState::Broken,
+                    reason: reason.clone(),
+                    info: DeviceInfo { name: driver.library.clone(), ..DeviceInfo::default() },
+                    ..model::Device::default()
+                }),
+                Listing::NoLoader => {}
+            }
+        }
+        for device in &mut devices {
+            (device.host, device.labels, device.clblast) =
+                (name.clone(), config.labels.clone(), self.clblast());
+        }
+        let advice = if listings.iter().any(|(_, listing)| matches!(listing, Listing::NoLoader)) {
+            NO_LOADER.to_owned()
+        } else if listings.is_empty() {
+            format!(
+                "there is no OpenCL driver in {}: {DRIVERS_TO_INSTALL}",
+                drivers::vendors_path().display()
+            )
+        } else if devices.is_empty() {
+            let names: Vec<_> = listings.iter().map(|(driver, _)| driver.name.as_str()).collect();
+            format!(
+                "no OpenCL device was found by the drivers ({}): {DRIVERS_TO_INSTALL}",
+                names.join(", ")
+            )
+        } else {
+            String::new()
+        };
+        Host { name, devices, advice, connected: true }
+    }
+}

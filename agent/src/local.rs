@@ -1,0 +1,119 @@
+//! This host's devices without a coordinator: for `farm doctor` and `farm repro`.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use farm_workload::model::{Device, DeviceId, Digest, Disposition, Host, Outcome};
+use farm_workload::work::Work;
+use serde::Serialize;
+use tempfile::TempDir;
+use tokio_util::sync::CancellationToken;
+
+use crate::cache::BlobSource;
+use crate::device::Context;
+use crate::inventory::{Inventory, Listing};
+use crate::machine::Machine;
+use crate::protocol::{Code, Request};
+use crate::{AgentError, Config};
+
+pub struct Local {
+    machine: Arc<Machine>,
+    inventory: Arc<Inventory>,
+    _folder: TempDir,
+}
+
+#[derive(Serialize)]
+pub struct DriverReport {
+    pub name: String,
+    pub library: String,
+    /// Why it could not list its devices.
+    pub error: Option<String>,
+    pub devices: Vec<Device>,
+}
+
+impl Local {
+    /// Lists and probes every device. `blobs` are the files that work given to it will name.
+    pub async fn survey(
+        config: Config,
+        blobs: HashMap<Digest, Vec<u8>>,
+    ) -> Result<Self, AgentError> {
+        let folder = TempDir::new()
+            .map_err(|source| AgentError::DataDir { path: std::env::temp_dir(), source })?;
+        let machine = Machine::open(config, folder.path(), BlobSource::Given(blobs))?;
+        Ok(Self { inventory: Inventory::survey(machine.clone()).await, machine, _folder: folder })
+    }
+
+    pub fn host(&self) -> Host {
+        self.inventory.host()
+    }
+
+    pub fn has_clblast(&self) -> bool {
+        !self.inventory.clblast().is_empty()
+    }
+
+    pub fn drivers(&self) -> Vec<DriverReport> {
+        let host = self.host();
+        let report = |(driver, listing): (Arc<crate::drivers::Driver>, Listing)| {
+            let prefix = format!("{}/{}/", host.name, driver.name);
+            DriverReport {
+                name: driver.name.clone(),
+                library: driver.library.clone(),
+                error: if let Listing::Broken(reason) = listing { Some(reason) } else { None },
+                devices: host
+                    .devices
+                    .iter()
+                    .filter(|device| device.id.starts_with(&prefix))
+                    .cloned()
+                    .collect(),
+            }
+        };
+        self.inventory.listings().into_iter().map(report).collect()
+    }
+
+    /// Runs work exactly as a farm would. `None` if the device could not take it.
+    pub async fn run(&self, device: &DeviceId, work: &Work) -> Option<Outcome> {
+        let (released, clblast) = (CancellationToken::new(), self.inventory.clblast());
+        let context = Context { released, on_start: Box::new(|| ()), clblast };
+        let (disposition, outcome) = self.inventory.device(device)?.run(work, &context).await;
+        (disposition != Disposition::Returned).then_some(outcome)
+    }
+
+    /// Makes `debugger` run the work's kernels in one unsupervised process with only this device's
+    /// driver. The command is valid while this value lives.
+    pub async fn debug(
+        &self,
+        device: &DeviceId,
+        work: &Work,
+        debugger: &mut Command,
+    ) -> io::Result<()> {
+        let device = self.inventory.device(device).ok_or(io::ErrorKind::NotFound)?;
+        let cache = &self.machine.cache;
+        let mut script = vec![Request::Open(device.listed.clone().into())];
+        for (index, launch) in work.order.launches().iter().enumerate() {
+            for digest in launch.data.blobs().into_iter().chain(launch.call.blob()) {
+                cache.blob(digest).await.map_err(|failure| io::Error::other(failure.detail))?;
+            }
+            let fixture = self.machine.scratch.join(format!("fixture-{index}"));
+            std::fs::create_dir_all(&fixture)?;
+            let (call, data) = (launch.call.clone(), launch.data.clone());
+            let file = cache.blobs.join(Path::new(call.blob().map_or("", |digest| digest)));
+            let code = Code::Source { file, program: call.program.clone() };
+            script.push(Request::MakeFixture {
+                data: data.clone(),
+                fixture: fixture.clone(),
+                blobs: cache.blobs.clone(),
+            });
+            script.push(Request::Load { call, code, data, fixture });
+        }
+        script.push(Request::Probe);
+        let file = self.machine.scratch.join("script");
+        std::fs::write(&file, rmp_serde::to_vec_named(&script).map_err(io::Error::other)?)?;
+        device.driver.configure(
+            debugger.arg(std::env::current_exe()?).arg("worker").arg("--replay").arg(file),
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! What all of a host's devices share: its cores, memory and scratch folder.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use farm_workload::model::ClassId;
+use tokio::sync::{Notify, Semaphore};
+
+use crate::cache::{BlobSource, Cache};
+use crate::config::Config;
+use crate::device::Pool;
+use crate::process::gate::Gate;
+use crate::{AgentError, locked};
+
+const MAX_COMPILE_WORKERS: u32 = 32;
+/// About what one compiler needs.
+const MEMORY_PER_WORKER: u64 = 1 << 30;
+
+pub struct Machine {
+    pub config: Config,
+    pub scratch: PathBuf,
+    pub gate: Gate,
+    pub cache: Cache,
+    pub compile_workers: u32,
+    pub compile_slots: Semaphore,
+    pub memory_bytes: u64,
+    pub worker_memory_bytes: u64,
+    /// Signalled when anything that the coordinator knows about this host has changed.
+    pub changed: Notify,
+    /// Twins share their compilers, since each one holds a context.
+    compilers: Mutex<HashMap<ClassId, Arc<Pool>>>,
+    /// One lock for each physical card, whichever driver it is seen through.
+    cards: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    _lock: File,
+}
+
+impl Machine {
+    pub fn open(
+        config: Config,
+        data_dir: &Path,
+        blobs: BlobSource,
+    ) -> Result<Arc<Self>, AgentError> {
+        let unusable = |source| AgentError::DataDir { path: data_dir.to_owned(), source };
+        fs::create_dir_all(data_dir).map_err(unusable)?;
+        let lock = File::create(data_dir.join("agent.lock")).map_err(unusable)?;
+        // A killed agent's lock can outlive the signal by a moment.
+        let is_free = || {
+            lock.try_lock()
+                .inspect_err(|_| std::thread::sleep(std::time::Duration::from_millis(20)))
+                .is_ok()
+        };
+        if !(0..50).any(|_| is_free()) {
+            return Err(AgentError::InUse(data_dir.to_owned()));
+        }
+        let scratch = std::path::absolute(data_dir.join("agent-scratch")).map_err(unusable)?;
+        if scratch.exists() {
+            fs::remove_dir_all(&scratch).map_err(unusable)?;
+        }
+        let cache = Cache::new(&scratch, blobs).map_err(unusable)?;
+
+        let system = rustix::system::sysinfo();
+        let memory_bytes = system.totalram * u64::from(system.mem_unit);
+        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        let fitting = cores.min((memory_bytes / MEMORY_PER_WORKER) as u32).min(MAX_COMPILE_WORKERS);
+        let compile_workers = config.compile_workers.unwrap_or(fitting).clamp(1, 512);
+        Ok(Arc::new(Self {
+            worker_memory_bytes: config.worker_memory_mib.min(1 << 40) << 20,
+            compile_slots: Semaphore::new(compile_workers as usize),
+            gate: Gate::default(),
+            changed: Notify::new(),
+            compilers: Mutex::default(),
+            cards: Mutex::default(),
+            _lock: lock,
+            config,
+            scratch,
+            cache,
+            compile_workers,
+            memory_bytes,
+        }))
+    }
+
+    pub fn compilers(&self, class: &ClassId) -> Arc<Pool> {
+        locked(&self.compilers).entry(class.clone()).or_default().clone()
+    }
+
+    pub fn card(&self, hardware: String) -> Arc<tokio::sync::Mutex<()>> {
+        locked(&self.cards).entry(hardware).or_default().clone()
+    }
+}

@@ -1,0 +1,209 @@
+//! The agent's handle on one worker: it sends a request and watches over the answer.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use farm_workload::model::Status;
+use farm_workload::work::Deadlines;
+use futures_util::{SinkExt, StreamExt};
+use tokio::net::UnixStream;
+use tokio::process::Command;
+use tokio_util::codec::{Framed, LengthDelimitedCodec};
+
+use crate::drivers::Driver;
+use crate::machine::Machine;
+use crate::process::gate::Alone;
+use crate::process::{Process, describe_exit, printable};
+use crate::protocol::{Answer, Cause, Failure, MAX_FRAME_BYTES, Message, Phase, Request};
+
+/// For each of a worker's two output streams, and for its build log.
+const LOG_BYTES: usize = 16 << 10;
+const WATCH_EVERY: Duration = Duration::from_millis(50);
+/// If the agent itself was stopped or the host suspended, that time is not the worker's.
+const LONGEST_WATCH: Duration = Duration::from_millis(500);
+const TEARDOWN_DEADLINE: Duration = Duration::from_secs(5);
+const REFERENCE_DEADLINE: Duration = Duration::from_secs(3600);
+/// Transfers get the run deadline, and a millisecond more for every this many bytes.
+const SLOWEST_TRANSFER: u64 = 20_000;
+/// Guards, pristine copies, read-backs and the host reference are this many times the data.
+const COPIES_OF_DATA: u64 = 16;
+
+/// How a request is supervised.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub deadlines: Deadlines,
+    pub data_bytes: u64,
+    pub cpu: CpuUse,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CpuUse {
+    /// It is stopped while a CPU device is timed.
+    Yields,
+    /// It yields, except that it has the CPU alone while its kernel runs.
+    AloneToRun,
+    /// It has the CPU alone throughout.
+    Alone,
+    /// It drives another device, and stopping it would disturb that one's timing.
+    Unaffected,
+}
+
+pub struct Worker {
+    pub process: Process,
+    /// Trials that it has served.
+    pub uses: u32,
+    /// The loaded kernel that it last ran.
+    pub candidate: Option<u32>,
+    /// Its last kernel had to share the CPU for a part of its run.
+    pub was_disturbed: bool,
+    socket: Framed<UnixStream, LengthDelimitedCodec>,
+    machine: Arc<Machine>,
+}
+
+impl Worker {
+    pub fn spawn(machine: &Arc<Machine>, driver: Option<&Driver>) -> Result<Self, Failure> {
+        let start = || {
+            let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+            ours.set_nonblocking(true)?;
+            // This path names the running program even after an upgrade has replaced its file.
+            let mut command = Command::new("/proc/self/exe");
+            command.arg0("farm").arg("worker").stdin(OwnedFd::from(theirs));
+            driver.into_iter().for_each(|driver| driver.configure(command.as_std_mut()));
+            let codec =
+                LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec();
+            Ok((
+                Process::spawn(command, LOG_BYTES)?,
+                Framed::new(UnixStream::from_std(ours)?, codec),
+            ))
+        };
+        let (process, socket) =
+            start().map_err(|e: std::io::Error| Failure::of_host("cannot start a worker", e))?;
+        Ok(Self {
+            process,
+            socket,
+            uses: 0,
+            candidate: None,
+            was_disturbed: false,
+            machine: machine.clone(),
+        })
+    }
+
+    /// After a failure whose cause is fatal, the worker must be killed.
+    pub async fn call(&mut self, request: Request, terms: Terms) -> Result<Answer, Failure> {
+        self.exchange(request, terms).await.map_err(|failure| Failure {
+            detail: printable(failure.detail.as_bytes()),
+            log: printable(&failure.log.as_bytes()[..failure.log.len().min(LOG_BYTES)])
+                + &self.process.take_log(),
+            ..failure
+        })
+    }
+
+    async fn exchange(&mut self, request: Request, terms: Terms) -> Result<Answer, Failure> {
+        let (machine, pid) = (self.machine.clone(), self.process.pid);
+        let mut alone: Option<Alone> = None;
+        if terms.cpu == CpuUse::Alone {
+            alone = Some(machine.gate.claim(pid).await);
+        }
+        let member = (terms.cpu != CpuUse::Unaffected).then(|| machine.gate.join(pid));
+        let stopped_for = || member.as_ref().map_or(Duration::ZERO, |member| member.stopped_for());
+        let frame = rmp_serde::to_vec_named(&request)
+            .map_err(|error| Failure::of_host("a request", error))?;
+        let (mut sink, mut messages) = (&mut self.socket).split::<tokio_util::bytes::Bytes>();
+        // Sent alongside the watching, since a hung worker may never read it.
+        let mut sending = std::pin::pin!(sink.send(frame.into()));
+        let mut is_sent = false;
+
+        let (mut phase, mut spent) = (Phase::Startup, Duration::ZERO);
+        let (mut watched, mut stopped) = (Instant::now(), Duration::ZERO);
+        let mut stopped_at_compile = Duration::ZERO;
+        let mut watch = tokio::time::interval_at((watched + WATCH_EVERY).into(), WATCH_EVERY);
+        watch.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let mut is_open = true;
+        loop {
+            tokio::select! {
+                biased;
+                _ = &mut sending, if !is_sent => is_sent = true,
+                frame = messages.next(), if is_open => {
+                    let Some(Ok(frame)) = frame else {
+                        // Its exit status says more than a closed socket.
+                        is_open = false;
+                        continue;
+                    };
+                    match rmp_serde::from_slice(&frame) {
+                        Ok(Message::Done(answer)) => return answer,
+                        Ok(Message::Candidate(index)) => self.candidate = Some(index),
+                        Ok(Message::Phase(next)) => {
+                            if terms.cpu == CpuUse::AloneToRun && next == Phase::Run && alone.is_none() {
+                                stopped_at_compile = stopped_for();
+                                alone = Some(machine.gate.claim(pid).await);
+                            } else if terms.cpu == CpuUse::AloneToRun && alone.take().is_some() {
+                                self.was_disturbed = stopped_for() > stopped_at_compile;
+                            }
+                            (phase, spent, watched, stopped) = (next, Duration::ZERO, Instant::now(), stopped_for());
+                        }
+                        Err(_) => return Err(fatal(Status::Crash, format!("the worker sent junk during {phase}"))),
+                    }
+                }
+                _ = watch.tick() => {
+                    let (now, stopped_now) = (Instant::now(), stopped_for());
+                    spent += (now - watched).saturating_sub(stopped_now - stopped).min(LONGEST_WATCH);
+                    (watched, stopped) = (now, stopped_now);
+                    let deadline = terms.deadline(phase);
+                    if spent > deadline {
+                        let deadline = humantime::format_duration(deadline);
+                        return Err(fatal(Status::Timeout, format!("{phase} did not end within {deadline}")));
+                    }
+                    let cap = machine.worker_memory_bytes + COPIES_OF_DATA * terms.data_bytes;
+                    if self.process.private_bytes() > cap {
+                        let detail = format!("the worker passed its memory cap of {} MiB during {phase}", cap >> 20);
+                        return Err(fatal(Status::Crash, detail));
+                    }
+                }
+                status = self.process.wait() => {
+                    // What it announced just before dying may not have been read yet.
+                    while let Ok(Some(Ok(frame))) = tokio::time::timeout(WATCH_EVERY, messages.next()).await {
+                        match rmp_serde::from_slice(&frame) {
+                            Ok(Message::Phase(last)) => phase = last,
+                            Ok(Message::Candidate(index)) => self.candidate = Some(index),
+                            _ => {}
+                        }
+                    }
+                    return Err(death(status, phase));
+                }
+            }
+        }
+    }
+}
+
+impl Terms {
+    fn deadline(&self, phase: Phase) -> Duration {
+        let Deadlines { compile_ms, run_ms } = self.deadlines;
+        match phase {
+            Phase::Startup | Phase::Compile => Duration::from_millis(compile_ms),
+            Phase::Run => Duration::from_millis(run_ms),
+            Phase::Transfer => {
+                Duration::from_millis(run_ms.max(1000) + self.data_bytes / SLOWEST_TRANSFER)
+            }
+            Phase::Reference => REFERENCE_DEADLINE,
+            Phase::Teardown => TEARDOWN_DEADLINE,
+        }
+    }
+}
+
+fn fatal(status: Status, detail: String) -> Failure {
+    Failure::new(status, Cause::Fatal, detail)
+}
+
+fn death(status: std::io::Result<ExitStatus>, phase: Phase) -> Failure {
+    let from_outside = [libc::SIGKILL, libc::SIGTERM].map(Some);
+    let killed = status.as_ref().is_ok_and(|status| from_outside.contains(&status.signal()));
+    let how = status.map_or_else(|error| error.to_string(), describe_exit);
+    Failure::new(
+        Status::Crash,
+        if killed { Cause::Killed } else { Cause::Fatal },
+        format!("{how} during {phase}"),
+    )
+}

@@ -1,0 +1,120 @@
+//! Lists a driver's devices.
+
+use std::collections::HashMap;
+
+use farm_workload::model::{DeviceInfo, DeviceKind, Limits, Status};
+use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
+use opencl3::error_codes::{
+    CL_DEVICE_NOT_FOUND, CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED,
+};
+use opencl3::platform::{Platform, get_platforms};
+
+use super::session::Called;
+use crate::protocol::{Answer, Cause, Failure, Listed};
+
+pub fn answer_list(library: &str) -> Result<Answer, Failure> {
+    match get_platforms() {
+        Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => return Ok(Answer::NoLoader),
+        Ok(platforms) if !platforms.is_empty() => {}
+        // The loader skips a driver without a word, so load it here to learn why.
+        Ok(_) | Err(ClError(CL_PLATFORM_NOT_FOUND_KHR)) => {
+            // SAFETY: running the driver's initialisers is what this process is for.
+            let detail = match unsafe { libloading::Library::new(library) }.map(std::mem::forget) {
+                Ok(()) => format!("{library} loads but offers no OpenCL platform"),
+                Err(error) => format!("it does not load: {error}"),
+            };
+            return Err(Failure::new(Status::LaunchError, Cause::Refused, detail));
+        }
+        Err(_) => {}
+    }
+    Ok(Answer::Devices(list()?.into_iter().map(|(_, listed)| listed).collect()))
+}
+
+pub fn list() -> Result<Vec<(Device, Listed)>, Failure> {
+    let (mut found, mut tags) = (Vec::new(), HashMap::new());
+    for platform in get_platforms().called("clGetPlatformIDs")? {
+        let ids = match platform.get_devices(CL_DEVICE_TYPE_ALL) {
+            Err(ClError(CL_DEVICE_NOT_FOUND)) => Vec::new(),
+            ids => ids.called("clGetDeviceIDs")?,
+        };
+        for device in ids.into_iter().map(Device::new) {
+            let info = describe(&platform, &device).called("clGetDeviceInfo")?;
+            let (uuid, address) = (uuid(&device, &info), pci_address(&device, &info));
+            // A UUID also tells the partitions of one card apart.
+            let stable = uuid.clone().or(address.clone()).filter(|_| info.kind != DeviceKind::Cpu);
+            let alike = tags.entry(stable.clone()).and_modify(|count| *count += 1).or_insert(0_u32);
+            let tag = match stable {
+                None => alike.to_string(),
+                Some(stable) if *alike == 0 => stable,
+                Some(stable) => format!("{stable}-{alike}"),
+            };
+            found.push((device, Listed { tag, hardware: address.or(uuid), info }));
+        }
+    }
+    Ok(found)
+}
+
+fn describe(platform: &Platform, device: &Device) -> Result<DeviceInfo, ClError> {
+    let tidy = |text: String| text.replace(char::is_control, " ").trim().to_owned();
+    let kind = device.dev_type()?;
+    let mut info = DeviceInfo {
+        name: tidy(device.name()?),
+        vendor: tidy(device.vendor()?),
+        // A simulator claims every type, and runs on the CPU.
+        kind: match kind {
+            _ if kind & CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
+            _ if kind & CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
+            _ => DeviceKind::Accelerator,
+        },
+        platform: tidy(platform.name()?),
+        driver: tidy(device.driver_version()?),
+        opencl_version: tidy(device.version()?),
+        extensions: tidy(device.extensions()?).split_whitespace().map(str::to_owned).collect(),
+        limits: Limits {
+            compute_units: device.max_compute_units()?,
+            max_work_group_size: device.max_work_group_size()? as u64,
+            max_work_item_sizes: device
+                .max_work_item_sizes()?
+                .into_iter()
+                .map(|n| n as u64)
+                .collect(),
+            local_memory_bytes: device.local_mem_size()?,
+            global_memory_bytes: device.global_mem_size()?,
+            max_allocation_bytes: device.max_mem_alloc_size()?,
+        },
+        ..DeviceInfo::default()
+    };
+    if info.has_extension("cl_nv_device_attribute_query") {
+        let version = device
+            .compute_capability_major_nv()
+            .and_then(|major| Ok((major, device.compute_capability_minor_nv()?)));
+        info.architecture =
+            version.map(|(major, minor)| format!("SM{major}.{minor}")).unwrap_or_default();
+    } else if info.has_extension("cl_amd_device_attribute_query") {
+        info.architecture = info.name.clone();
+        info.board = device.board_name_amd().map(tidy).unwrap_or_default();
+    }
+    // Mesa's software rasteriser calls itself a GPU in some versions, but competes for the cores.
+    if info.name.starts_with("llvmpipe") {
+        info.kind = DeviceKind::Cpu;
+    }
+    Ok(info)
+}
+
+fn uuid(device: &Device, info: &DeviceInfo) -> Option<String> {
+    let uuid = info.has_extension("cl_khr_device_uuid").then(|| device.uuid_khr().ok())??;
+    // Vendors put the distinguishing part in different places.
+    (uuid != [0; 16]).then(|| farm_workload::model::Digest::of(uuid)[..8].to_owned())
+}
+
+fn pci_address(device: &Device, info: &DeviceInfo) -> Option<String> {
+    let (domain, bus, slot) = if info.has_extension("cl_khr_pci_bus_info") {
+        let pci = device.pcibusinfokhr_intel().ok()?;
+        (pci.pci_domain, pci.pci_bus, pci.pci_device)
+    } else if info.has_extension("cl_amd_device_attribute_query") {
+        (0, device.pci_bus_id_amd().ok()?, 0)
+    } else {
+        return None;
+    };
+    Some(format!("{domain:04x}:{bus:02x}:{slot:02x}"))
+}

@@ -1,0 +1,192 @@
+//! An open device: building programs and launching kernels on it.
+
+use std::ffi::c_void;
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+use farm_workload::model::{DeviceInfo, Status};
+use farm_workload::timing::Sample;
+use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
+use opencl3::context::Context;
+use opencl3::device::Device;
+use opencl3::error_codes::{ClError, error_text};
+use opencl3::event::{CL_COMPLETE, CL_RUNNING, Event, create_user_event, set_user_event_status};
+use opencl3::kernel::Kernel;
+use opencl3::program::Program;
+use opencl3::types::{cl_event, cl_int};
+
+use super::channel::announce;
+use super::devices;
+use crate::protocol::{Cause, Code, Failure, Listed, Phase};
+
+/// When the launch in progress began to run, once that has been announced.
+static RUNNING_SINCE: Mutex<Option<Instant>> = Mutex::new(None);
+
+/// Names the OpenCL call and its error.
+pub trait Called<T> {
+    fn called(self, function: &str) -> Result<T, Failure>;
+}
+
+impl<T, E: Into<ClError>> Called<T> for Result<T, E> {
+    fn called(self, function: &str) -> Result<T, Failure> {
+        self.map_err(|error| {
+            let ClError(code) = error.into();
+            let detail = format!("{function}: {} ({code})", error_text(code));
+            Failure::new(Status::LaunchError, Cause::Ran, detail)
+        })
+    }
+}
+
+pub fn refused(failure: Failure) -> Failure {
+    Failure { cause: Cause::Refused, ..failure }
+}
+
+pub struct Session {
+    pub device: Device,
+    pub info: DeviceInfo,
+    pub context: Context,
+    pub queue: CommandQueue,
+}
+
+/// A kernel's global and local sizes. With no local sizes the driver chooses.
+pub type Geometry<'a> = (&'a [usize], &'a [usize]);
+
+impl Session {
+    pub fn open(listed: &Listed) -> Result<Self, Failure> {
+        let is_it =
+            |found: &Listed| found.tag == listed.tag && found.info.class() == listed.info.class();
+        let changed = || {
+            Failure::new(
+                Status::NotRun,
+                Cause::Changed,
+                "the device is gone, or its driver changed",
+            )
+        };
+        let (device, found) =
+            devices::list()?.into_iter().find(|(_, found)| is_it(found)).ok_or_else(changed)?;
+        let context = Context::from_device(&device).called("clCreateContext")?;
+        let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE);
+        Ok(Self { device, info: found.info, queue: queue.called("clCreateCommandQueue")?, context })
+    }
+
+    pub fn build(&self, code: &Code) -> Result<Program, Failure> {
+        match code {
+            Code::Source { file, program } => {
+                let source = std::fs::read_to_string(file)
+                    .map_err(|error| Failure::of_host("the source", error))?;
+                self.build_text(&program.text(&source), &program.options)
+            }
+            Code::Binary(binary) => {
+                announce(Phase::Compile);
+                Program::create_and_build_from_binary(&self.context, &[binary], "")
+                    .called("loading the binary")
+            }
+        }
+    }
+
+    pub fn build_text(&self, text: &str, options: &str) -> Result<Program, Failure> {
+        announce(Phase::Compile);
+        let mut program =
+            Program::create_from_source(&self.context, text).called("clCreateProgramWithSource")?;
+        let Err(failure) = program.build(&[self.device.id()], options).called("clBuildProgram")
+        else {
+            return Ok(program);
+        };
+        let log = program.get_build_log(self.device.id()).unwrap_or_default();
+        let first_error = log.lines().find(|line| line.to_lowercase().contains("error"));
+        let detail = first_error.map_or(failure.detail, |line| format!("{:.400}", line.trim()));
+        Err(Failure { status: Status::BuildError, cause: Cause::Refused, detail, log })
+    }
+
+    pub fn binary(&self, code: &Code) -> Result<Vec<u8>, Failure> {
+        Ok(self.build(code)?.get_binaries().called("clGetProgramInfo")?.pop().unwrap_or_default())
+    }
+
+    pub fn kernel(&self, program: &Program, name: &str) -> Result<Kernel, Failure> {
+        let kernel = Kernel::create(program, name).called(&format!("clCreateKernel `{name}`"));
+        kernel.map_err(|failure| Failure { status: Status::BuildError, ..refused(failure) })
+    }
+
+    /// Launches a kernel for the first time, announcing the run phase when it really begins.
+    ///
+    /// PoCL generates a kernel's machine code only now. That is compiling: it has the compile
+    /// deadline and may share the CPU. So the phase is announced from the event's callback, and
+    /// the launch is held back until that callback is in place.
+    pub fn first_launch(&self, kernel: &Kernel, geometry: Geometry) -> Result<Sample, Failure> {
+        if self.info.platform != "Portable Computing Language" {
+            announce(Phase::Run);
+            return self.launch(kernel, geometry);
+        }
+        announce(Phase::Compile);
+        *RUNNING_SINCE.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        let hold = Event::new(create_user_event(self.context.get()).called("clCreateUserEvent")?);
+        let event = self.enqueue(kernel, geometry, &[hold.get()]);
+        let watched = event.and_then(|event| {
+            event
+                .set_callback(CL_RUNNING, on_running, std::ptr::null_mut())
+                .called("clSetEventCallback")?;
+            Ok(event)
+        });
+        set_user_event_status(hold.get(), CL_COMPLETE).called("clSetUserEventStatus")?;
+        let event = watched?;
+        event.wait().called("clWaitForEvents")?;
+        Ok(sample(&event, mark_running()))
+    }
+
+    pub fn launch(&self, kernel: &Kernel, geometry: Geometry) -> Result<Sample, Failure> {
+        let started = Instant::now();
+        let event = self.enqueue(kernel, geometry, &[])?;
+        event.wait().called("clWaitForEvents")?;
+        Ok(sample(&event, started))
+    }
+
+    fn enqueue(
+        &self,
+        kernel: &Kernel,
+        (global, local): Geometry,
+        after: &[cl_event],
+    ) -> Result<Event, Failure> {
+        let group = if local.len() == global.len() { local.as_ptr() } else { std::ptr::null() };
+        // SAFETY: both size arrays have the stated number of dimensions. What the kernel itself
+        // does is not safe at all, which is why this is a process of its own.
+        let event = unsafe {
+            let dimensions = global.len() as u32;
+            self.queue.enqueue_nd_range_kernel(
+                kernel.get(),
+                dimensions,
+                std::ptr::null(),
+                global.as_ptr(),
+                group,
+                after,
+            )
+        };
+        event.called("clEnqueueNDRangeKernel").map_err(|mut failure| {
+            let limit = self.info.limits.max_work_group_size;
+            let own = kernel.get_work_group_size(self.device.id()).map_or("unknown".into(), |n| n.to_string());
+            failure.detail += &format!(
+                " for global {global:?}, local {local:?}; the device's work-group limit is {limit}, the kernel's {own}"
+            );
+            refused(failure)
+        })
+    }
+}
+
+extern "C" fn on_running(_: cl_event, _: cl_int, _: *mut c_void) {
+    mark_running();
+}
+
+fn mark_running() -> Instant {
+    *RUNNING_SINCE.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| {
+        let now = Instant::now();
+        announce(Phase::Run);
+        now
+    })
+}
+
+fn sample(event: &Event, started: Instant) -> Sample {
+    let host_ms = started.elapsed().as_secs_f64() * 1e3;
+    let span = event
+        .profiling_command_start()
+        .and_then(|start| Ok(event.profiling_command_end()?.saturating_sub(start)));
+    Sample { event_ms: span.unwrap_or(0) as f64 / 1e6, host_ms }
+}
