@@ -1,1 +1,83 @@
-fn main() {}
+//! `farm`: the one binary. It is the command line, the coordinator, the agent and their workers.
+
+mod args;
+mod client;
+mod devices;
+mod doctor;
+mod embedded;
+mod error;
+mod export;
+mod follow;
+mod jobs;
+mod record;
+mod repro;
+mod results;
+mod services;
+mod settings;
+mod show;
+mod submit;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Args, Command};
+use crate::client::Client;
+use crate::error::{Error, Exit};
+use crate::settings::Settings;
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    let ended = match &args.command {
+        // A worker has no runtime: every thread in it is its driver's.
+        Command::Worker { replay } => services::worker(replay.as_deref()),
+        _ => runtime(&args.command).and_then(|runtime| {
+            let ended = runtime.block_on(run(args));
+            runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+            ended
+        }),
+    };
+    let exit = ended.unwrap_or_else(|error| {
+        if !error.is_closed_pipe() {
+            drop(writeln!(std::io::stderr(), "farm: {}", show::plain(&error.to_string())));
+        }
+        error.exit()
+    });
+    ExitCode::from(exit as u8)
+}
+
+/// Only a coordinator has work for more than one thread.
+fn runtime(command: &Command) -> Result<tokio::runtime::Runtime, Error> {
+    let mut builder = match command {
+        Command::Coordinator(_) => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    Ok(builder.enable_all().build()?)
+}
+
+async fn run(args: Args) -> Result<Exit, Error> {
+    let settings = Settings::load(&args.global)?;
+    let farm = || Client::connect(&settings);
+    match args.command {
+        Command::Coordinator(own) => services::coordinator(settings, own).await,
+        Command::Agent(own) => services::agent(settings, own).await,
+        Command::Embedded => embedded::serve(settings).await,
+        Command::Worker { replay } => services::worker(replay.as_deref()),
+        Command::Doctor => doctor::run(&settings).await,
+        Command::Submit(job) => submit::run(&settings, job).await,
+        Command::Repro(own) => repro::run(&settings, own).await,
+        Command::Devices => devices::list(&farm().await?).await,
+        Command::Device { action, device } => {
+            devices::control(&farm().await?, action, device).await
+        }
+        Command::Jobs { limit } => jobs::list(&farm().await?, limit).await,
+        Command::Status { job } => jobs::status(&farm().await?, &job).await,
+        Command::Wait { job, results } => jobs::wait(&mut farm().await?, &job, results).await,
+        Command::Cancel { job } => jobs::cancel(&farm().await?, &job).await,
+        Command::Retry { job, follow } => jobs::retry(&mut farm().await?, &job, follow).await,
+        Command::Results(own) => results::list(&farm().await?, own).await,
+        Command::Logs { job, trial } => results::logs(&farm().await?, &job, trial).await,
+        Command::Export(own) => export::run(&farm().await?, own).await,
+    }
+}

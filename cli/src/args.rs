@@ -1,0 +1,343 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Parser, Subcommand, ValueEnum};
+use farm_workload::model::{DeviceAction, GemmKernel, Precision, Status, Strategy};
+use farm_workload::spec::parse_milliseconds;
+use farm_workload::value::{Bindings, Value};
+use strum::VariantNames;
+
+/// An OpenCL device farm: tunes kernels on many devices, whatever their drivers do.
+///
+/// Exit codes: 0 done, 1 finished without a verified winner on every class, 2 bad usage or input,
+/// 3 coordinator unreachable.
+#[derive(Parser)]
+#[command(name = "farm", version, max_term_width = 100)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The farm to use. With none, an embedded farm runs on this host's devices
+    #[arg(long, global = true, env = "FARM_COORDINATOR", value_name = "URL")]
+    pub coordinator: Option<String>,
+    /// [default: ~/.config/farm/config.toml, else /etc/farm/config.toml]
+    #[arg(long, global = true, env = "FARM_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start a job and follow it
+    #[command(subcommand)]
+    Submit(Submit),
+    /// List every device
+    Devices,
+    /// Probe a device now, take it out of service, or put it back
+    Device {
+        #[arg(value_parser = one_of::<DeviceAction>(), ignore_case = true)]
+        action: DeviceAction,
+        /// A device's id or a unique prefix of it, or a host's name
+        device: String,
+    },
+    /// List jobs, newest first
+    Jobs {
+        #[arg(long, default_value_t = 20)]
+        limit: u32,
+    },
+    /// Show a job's progress, or its winners
+    Status {
+        #[arg(help = JOB)]
+        job: String,
+    },
+    /// Follow a job to its end, resuming it if it was paused
+    Wait {
+        #[arg(help = JOB)]
+        job: String,
+        #[arg(long, value_name = "FILE", help = RESULTS)]
+        results: Option<PathBuf>,
+    },
+    /// Stop a job for good. Its results stay
+    Cancel {
+        #[arg(help = JOB)]
+        job: String,
+    },
+    /// Run a job again, keeping what passed
+    Retry {
+        #[arg(help = JOB)]
+        job: String,
+        #[command(flatten)]
+        follow: Follow,
+    },
+    /// List a job's trials
+    Results(Results),
+    /// Show each attempt at a job's trials that failed or printed something
+    Logs {
+        #[arg(help = JOB)]
+        job: String,
+        /// Only the trial with this number, from `farm results`
+        trial: Option<u64>,
+    },
+    /// Write a job's winners or results to files
+    Export(Export),
+    /// Write a folder that reproduces one trial, or run such a folder
+    Repro(Repro),
+    /// Explain this host's OpenCL set-up, and what is wrong with it
+    Doctor,
+    /// Run the coordinator, which schedules jobs and keeps results
+    Coordinator(Coordinator),
+    /// Offer this host's devices to a coordinator
+    Agent(Agent),
+    #[command(hide = true)]
+    Embedded,
+    #[command(hide = true)]
+    Worker {
+        #[arg(long)]
+        replay: Option<PathBuf>,
+    },
+}
+
+const JOB: &str = "A unique prefix of the job's id, or `last`";
+const RESULTS: &str = "Write one JSON line for each trial to this file";
+
+#[derive(Subcommand)]
+pub enum Submit {
+    /// Tune matrix multiplication: C = alpha * A * B + beta * C
+    TuneXgemm {
+        #[command(flatten)]
+        gemm: Gemm,
+        #[command(flatten)]
+        search: Search,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Tune your own kernel
+    Tune {
+        /// A TOML spec, or a T1 problem file ending in .json
+        spec: PathBuf,
+        #[command(flatten)]
+        search: Search,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Gemm {
+    /// Farm's own kernel, or that of the CLBlast installed on each host
+    #[arg(long, default_value = "builtin", value_parser = one_of::<GemmKernel>(), ignore_case = true)]
+    pub kernel: GemmKernel,
+    /// Rows of A and C [default: 1024]
+    #[arg(short, value_parser = matrix_size(), conflicts_with = "shape")]
+    pub m: Option<i64>,
+    /// Columns of B and C [default: 1024]
+    #[arg(short, value_parser = matrix_size(), conflicts_with = "shape")]
+    pub n: Option<i64>,
+    /// Columns of A and rows of B [default: 1024]
+    #[arg(short, value_parser = matrix_size(), conflicts_with = "shape")]
+    pub k: Option<i64>,
+    /// half, single, double, complex-single or complex-double; or 16, 32, 64, 3232, 6464
+    #[arg(long, default_value = "single", value_parser = precision)]
+    pub precision: Precision,
+    /// [default: 2]
+    #[arg(long, allow_negative_numbers = true, value_parser = finite)]
+    pub alpha: Option<f64>,
+    /// [default: 2]
+    #[arg(long, allow_negative_numbers = true, value_parser = finite)]
+    pub beta: Option<f64>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Search")]
+pub struct Search {
+    /// `auto` searches a small space whole, and a large one guided by a model
+    #[arg(long, default_value = "auto", value_parser = one_of::<Strategy>(), ignore_case = true)]
+    pub strategy: Strategy,
+    /// Search time for each device class [default: 60s, or none for a whole space]
+    #[arg(long, value_name = "TIME", value_parser = parse_milliseconds)]
+    pub budget: Option<u64>,
+    /// How many configurations to run, for each class and shape
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
+    pub trials: Option<u64>,
+    #[arg(long, default_value_t = 0)]
+    pub seed: u64,
+    /// Ignore earlier jobs' measurements and winners
+    #[arg(long)]
+    pub fresh: bool,
+    /// A problem to tune for, as NAME=VALUE,... or MxNxK. Repeat it for several
+    #[arg(long, value_parser = shape)]
+    pub shape: Vec<Bindings>,
+    /// Search only where this expression holds. Repeat it for several
+    #[arg(long = "where", value_name = "EXPRESSION")]
+    pub constraints: Vec<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Job")]
+pub struct Common {
+    /// Which devices, such as `gpu`, `vendor=nvidia,host=node*` or `label=rack=a`. Keys: vendor,
+    /// type, host, label, extension, name, platform, driver, class, id [default: all]
+    #[arg(long, value_name = "SELECTOR")]
+    pub on: Vec<String>,
+    /// Deadline for one kernel launch [default: the spec's, or 30s]
+    #[arg(long, value_name = "TIME", value_parser = parse_milliseconds)]
+    pub timeout: Option<u64>,
+    /// Deadline for one compile [default: the spec's, or 2m]
+    #[arg(long, value_name = "TIME", value_parser = parse_milliseconds)]
+    pub compile_timeout: Option<u64>,
+    /// Higher goes first; equals take turns
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true, value_name = "N")]
+    pub priority: i32,
+    #[command(flatten)]
+    pub follow: Follow,
+}
+
+#[derive(clap::Args)]
+pub struct Follow {
+    /// Print the job's id and return at once
+    #[arg(long, conflicts_with = "results")]
+    pub detach: bool,
+    #[arg(long, value_name = "FILE", help = RESULTS)]
+    pub results: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Results {
+    #[arg(help = JOB)]
+    pub job: String,
+    /// Only trials with this status. Repeat it for several
+    #[arg(long, value_parser = one_of::<Status>(), ignore_case = true)]
+    pub status: Vec<Status>,
+    /// Also the finals, and the checks of winners
+    #[arg(long)]
+    pub all: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Export {
+    #[arg(help = JOB)]
+    pub job: String,
+    #[arg(long, value_enum, default_value_t = Format::Cl, ignore_case = true)]
+    pub format: Format,
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub out: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    /// Each winner as a .cl file that compiles as it is, with its launch sizes
+    Cl,
+    /// JSON for CLBlast's database.py
+    Clblast,
+    /// C code that applies each winner to an installed CLBlast
+    ClblastOverride,
+    /// All trials, in the autotuning community's T4 format
+    T4,
+    /// All trials, as a table
+    Csv,
+}
+
+#[derive(clap::Args)]
+pub struct Repro {
+    #[arg(help = JOB, required_unless_present = "run", requires = "trial")]
+    pub job: Option<String>,
+    /// The trial's number, from `farm results`
+    pub trial: Option<u64>,
+    /// [default: repro-JOB-TRIAL]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Run this folder's trial on this host
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["job", "out"])]
+    pub run: Option<PathBuf>,
+    /// Run it on this device, not on one like the original
+    #[arg(long, value_name = "SELECTOR", requires = "run")]
+    pub on: Vec<String>,
+    /// Run it under a debugger
+    #[arg(long, value_name = "COMMAND", requires = "run", num_args = 0..=1, default_missing_value = "gdb --args")]
+    pub debugger: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Coordinator {
+    /// [default: 127.0.0.1:7411]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+    /// [default: `coordinator` in FARM_DATA_DIR, or in ~/.local/share/farm]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Agent {
+    /// [default: the host's name]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// For selecting this host's devices with --on label=K=V
+    #[arg(long, value_name = "K=V", value_parser = pair)]
+    pub label: Vec<(String, String)>,
+    /// For scratch files [default: `agent/NAME` in FARM_DATA_DIR, or in ~/.local/share/farm]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
+}
+
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS.iter().map(PossibleValue::new))
+        .try_map(|name| name.parse::<T>())
+}
+
+fn matrix_size() -> impl TypedValueParser<Value = i64> {
+    clap::value_parser!(i64).range(1..=i64::from(i32::MAX))
+}
+
+fn finite(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("expected a finite number")
+}
+
+fn precision(text: &str) -> Result<Precision, String> {
+    let is_meant = |precision: &Precision| {
+        let code = precision.code();
+        let names =
+            [precision.to_string(), code.to_string(), format!("fp{code}"), format!("f{code}")];
+        let short = [precision.letter().to_string(), precision.element().to_string()];
+        names.iter().chain(&short).any(|name| name.eq_ignore_ascii_case(text))
+    };
+    let mut all = Precision::VARIANTS.iter().filter_map(|name| name.parse().ok());
+    all.find(is_meant).ok_or_else(|| format!("there are {}", Precision::VARIANTS.join(", ")))
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
+        Some((key, value)) if !key.is_empty() => Ok((key.into(), value.into())),
+        _ => Err(format!("`{text}` is not NAME=VALUE")),
+    }
+}
+
+fn shape(text: &str) -> Result<Bindings, String> {
+    let sizes: Result<Vec<i64>, _> =
+        text.split(['x', 'X']).map(|size| size.trim().parse()).collect();
+    if let Ok(&[m, n, k]) = sizes.as_deref() {
+        return Ok([("M", m), ("N", n), ("K", k)]
+            .map(|(name, size)| (name.to_owned(), size.into()))
+            .into());
+    }
+    let binding = |part| {
+        let (name, value) = pair(part)?;
+        let number = value.parse().map(Value::Int).or_else(|_| finite(&value).map(Value::Float));
+        Ok((name, number.map_err(|_| format!("`{value}` is not a number"))?))
+    };
+    text.split(',').map(binding).collect()
+}

@@ -1,0 +1,102 @@
+//! The config file, with the environment and flags laid over it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs, io};
+
+use farm_workload::spec::Document;
+use farm_workload::spec::bundle::Files;
+use serde::Deserialize;
+
+use crate::args::Global;
+use crate::error::{Error, at};
+
+const SYSTEM_CONFIG: &str = "/etc/farm/config.toml";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The farm to use. Default: the embedded one.
+    pub coordinator: Option<String>,
+    pub server: Server,
+    pub agent: farm_agent::Config,
+    /// The file that these were read from.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
+    #[serde(skip)]
+    pub json: bool,
+}
+
+/// For `farm coordinator`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    /// Default: 127.0.0.1:7411.
+    pub listen: Option<String>,
+    /// Default: `coordinator` in the farm's data directory.
+    pub data_dir: Option<PathBuf>,
+    /// An agent that is silent for this long is lost. Default: 10s.
+    #[serde(with = "humantime_serde")]
+    agent_timeout: Option<Duration>,
+    /// How long a job waits for offline or drained devices. Default: 10m.
+    #[serde(with = "humantime_serde")]
+    device_wait: Option<Duration>,
+}
+
+impl Server {
+    pub fn scheduling(&self) -> farm_coordinator::Settings {
+        let defaults = farm_coordinator::Settings::default();
+        let or =
+            |time: Option<Duration>, default| time.map_or(default, |time| time.as_millis() as u64);
+        farm_coordinator::Settings {
+            // Agents speak twice a second.
+            agent_timeout_ms: or(self.agent_timeout, defaults.agent_timeout_ms).max(1000),
+            device_wait_ms: or(self.device_wait, defaults.device_wait_ms),
+        }
+    }
+}
+
+impl Settings {
+    pub fn load(global: &Global) -> Result<Self, Error> {
+        let usual = dirs::config_dir().map(|dir| dir.join("farm/config.toml")).into_iter();
+        let file = global
+            .config
+            .clone()
+            .or_else(|| usual.chain([SYSTEM_CONFIG.into()]).find(|f| f.exists()));
+        let written: Self = match &file {
+            None => Self::default(),
+            Some(file) => {
+                let text = Disk.read_text(file).map_err(at(file))?;
+                Document { name: &file.display().to_string(), text: &text }.parse()?
+            }
+        };
+        let coordinator =
+            global.coordinator.clone().or(written.coordinator).filter(|url| !url.trim().is_empty());
+        Ok(Self { coordinator, file, json: global.json, ..written })
+    }
+}
+
+/// Where this user's farms keep their data.
+pub fn data_dir() -> Result<PathBuf, Error> {
+    let named = env::var_os("FARM_DATA_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    let dir = named.or_else(|| Some(dirs::data_dir()?.join("farm")));
+    let dir =
+        dir.ok_or_else(|| Error::Usage("this user has no home folder; set FARM_DATA_DIR".into()))?;
+    std::path::absolute(&dir).map_err(at(&dir))
+}
+
+/// The files of this machine.
+pub struct Disk;
+
+impl Files for Disk {
+    fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+        use io::Read;
+        let (file, mut bytes) = (fs::File::open(path)?, Vec::new());
+        if file.metadata()?.len() <= limit as u64
+            && file.take(limit as u64 + 1).read_to_end(&mut bytes)? <= limit
+        {
+            return Ok(bytes);
+        }
+        Err(io::Error::other(format!("it is past the limit of {} MiB", limit >> 20)))
+    }
+}

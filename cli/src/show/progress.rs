@@ -1,0 +1,91 @@
+//! Live progress on standard error: bars on a terminal, and a line now and then in a log.
+
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+use farm_workload::model::{ClassReport, Job, JobState};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::report::{counts, speed};
+use super::{note, plain};
+
+const LOG_EVERY: Duration = Duration::from_secs(5);
+const STEPS: u64 = 1000;
+
+pub enum Progress {
+    Bars(Vec<ProgressBar>),
+    /// For each class, the note that was last printed, and when.
+    Lines(Vec<(String, Instant)>),
+}
+
+impl Progress {
+    pub fn new(job: &Job) -> Self {
+        let classes = if job.classes.len() == 1 { "class" } else { "classes" };
+        note(&format!(
+            "job {} ({}) on {} device {classes}",
+            job.id.short(),
+            job.name,
+            job.classes.len()
+        ));
+        if !std::io::stderr().is_terminal() {
+            return Self::Lines(vec![(String::new(), Instant::now()); job.classes.len()]);
+        }
+        let style = ProgressStyle::with_template("{prefix:24!} [{bar:20}] {wide_msg}")
+            .expect("the template is valid");
+        let bars = MultiProgress::new();
+        let bar = |class: &ClassReport| {
+            let bar =
+                bars.add(ProgressBar::new(STEPS)).with_style(style.clone().progress_chars("=> "));
+            bar.with_prefix(plain(&class.info.name))
+                .with_finish(indicatif::ProgressFinish::AndClear)
+        };
+        Self::Bars(job.classes.iter().map(bar).collect())
+    }
+
+    pub fn update(&mut self, job: &Job) {
+        match self {
+            Self::Bars(bars) => {
+                for (bar, class) in bars.iter().zip(&job.classes) {
+                    bar.set_position(position(class));
+                    bar.set_message(plain(&summary(class)));
+                }
+            }
+            Self::Lines(printed) => {
+                for ((last, at), class) in printed.iter_mut().zip(&job.classes) {
+                    if *last != class.note
+                        || class.state == JobState::Running && at.elapsed() >= LOG_EVERY
+                    {
+                        (*last, *at) = (class.note.clone(), Instant::now());
+                        note(&format!(
+                            "[{:>4}s] {}: {}",
+                            class.elapsed_ms / 1000,
+                            class.info.name,
+                            summary(class)
+                        ));
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// By whichever budget is nearer its end.
+fn position(class: &ClassReport) -> u64 {
+    let share = |done: u64, limit: Option<u64>| {
+        limit.map_or(0, |limit| done.saturating_mul(STEPS) / limit.max(1))
+    };
+    match class.state {
+        JobState::Running => share(class.elapsed_ms, class.budget_ms)
+            .max(share(class.trials(), class.total))
+            .min(STEPS),
+        _ => STEPS,
+    }
+}
+
+fn summary(class: &ClassReport) -> String {
+    let leader = class.shapes.first().and_then(|shape| shape.leader.as_ref());
+    let label = if class.unverified { " (unverified)" } else { "" };
+    let best = leader.map_or(String::new(), |leader| format!("; best {}{label}", speed(leader)));
+    let doing = if class.note.is_empty() { class.state.to_string() } else { class.note.clone() };
+    format!("{doing}; {}{best}", counts(class))
+}

@@ -1,0 +1,86 @@
+//! `farm submit`.
+
+use std::path::Path;
+
+use farm_proto::v1::SubmitRequest;
+use farm_workload::model::{DeviceInfo, Job, JobRequest, SearchOptions, Task, Xgemm};
+use farm_workload::selector::Selector;
+use farm_workload::spec::Spec;
+use farm_workload::spec::bundle::{Files, Gathered, gather};
+use farm_workload::value::Bindings;
+use farm_workload::wire::Wire;
+
+use crate::args::{Gemm, Search, Submit};
+use crate::client::Client;
+use crate::error::{Error, Exit, at};
+use crate::follow::{self, Patience, ResultsFile};
+use crate::settings::{Disk, Settings};
+
+pub async fn run(settings: &Settings, job: Submit) -> Result<Exit, Error> {
+    let (task, arrays, search, common) = match job {
+        Submit::TuneXgemm { gemm, search, common } => {
+            let mut search = options(search);
+            search.shapes.extend(flagged_shape(&gemm));
+            let Gemm { kernel, precision, alpha, beta, .. } = gemm;
+            (Task::Xgemm(Xgemm { kernel, precision, alpha, beta }), Vec::new(), search, common)
+        }
+        Submit::Tune { spec, search, common } => {
+            let search = options(search);
+            let Gathered { bundle, arrays } = read_spec(&spec)?;
+            // What is wrong on any device is refused before a farm is started or disturbed.
+            Spec::compile(&bundle, &DeviceInfo::default(), &search.constraints, None)?;
+            (Task::Tune(bundle), arrays, search, common)
+        }
+    };
+    Selector::parse(&common.on)?;
+    let request = JobRequest {
+        task,
+        selectors: common.on,
+        priority: common.priority,
+        timeout_ms: common.timeout,
+        compile_timeout_ms: common.compile_timeout,
+        search,
+    };
+    let results = ResultsFile::prepare(common.follow.results)?;
+
+    let mut client = Client::connect(settings).await?;
+    if client.is_embedded() {
+        client.hosts().await?;
+    }
+    for array in arrays {
+        client.upload(array).await?;
+    }
+    // The id is chosen here, so that sending it again after a lost answer makes no second job.
+    let submit = SubmitRequest { id: uuid::Uuid::new_v4().to_string(), request: request.to_wire() };
+    let mut patience = Patience::default();
+    let job = loop {
+        match client.api().submit(submit.clone()).await {
+            Ok(job) => break Job::from_wire(job.into_inner())?,
+            Err(status) => patience.reconnect(&mut client, status.into()).await?,
+        }
+    };
+    follow::started(&mut client, job, common.follow.detach, results).await
+}
+
+fn read_spec(path: &Path) -> Result<Gathered, Error> {
+    Ok(gather(path, Disk.read_text(path).map_err(at(path))?, &Disk)?)
+}
+
+fn options(search: Search) -> SearchOptions {
+    SearchOptions {
+        strategy: search.strategy,
+        budget_ms: search.budget,
+        budget_trials: search.trials,
+        seed: search.seed,
+        fresh: search.fresh,
+        shapes: search.shape,
+        constraints: search.constraints,
+    }
+}
+
+fn flagged_shape(gemm: &Gemm) -> Option<Bindings> {
+    let sizes = [("M", gemm.m), ("N", gemm.n), ("K", gemm.k)].into_iter();
+    let shape: Bindings =
+        sizes.filter_map(|(name, size)| Some((name.to_owned(), size?.into()))).collect();
+    (!shape.is_empty()).then_some(shape)
+}
