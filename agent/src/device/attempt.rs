@@ -108,20 +108,13 @@ impl Device {
             done = done.and_then(|outcome| probed.map(|_| outcome).map_err(after_the_kernel));
         }
         match done {
+            // CLBlast keeps overrides and programs for as long as its process lives.
+            Ok(outcome) if matches!(step, Step::Order(Order::ConfirmClblast { .. }, _)) => {
+                self.dispose(worker).await;
+                Ok(outcome)
+            }
             Ok(outcome) => {
-                // A crash in teardown costs the worker, not the result.
-                let unloaded = worker.call(Request::Unload, terms).await;
-                *log = unloaded.as_ref().map_or_else(
-                    |f| format!("{}\n{}\n", f.log, f.detail),
-                    |_| worker.process.take_log(),
-                );
-                // CLBlast keeps overrides and programs for as long as its process lives.
-                let is_spent = matches!(step, Step::Order(Order::ConfirmClblast { .. }, _));
-                if unloaded.is_ok() && !is_spent {
-                    self.keep(worker, Role::Runner)
-                } else {
-                    self.dispose(worker).await
-                }
+                *log = self.put_away(worker, Role::Runner, terms).await;
                 Ok(outcome)
             }
             Err(failure) => {
@@ -160,8 +153,20 @@ impl Device {
         if role == Role::Runner { &self.runners } else { &self.compilers }
     }
 
-    fn keep(&self, worker: Worker, role: Role) {
-        self.pool(role).put(worker);
+    /// Has the worker release what it loaded, keeps it warm, and returns what it printed. A crash
+    /// in that teardown costs the worker, not the result.
+    async fn put_away(&self, mut worker: Worker, role: Role, terms: Terms) -> String {
+        match worker.call(Request::Unload, terms).await {
+            Ok(_) => {
+                let log = worker.process.take_log();
+                self.pool(role).put(worker);
+                log
+            }
+            Err(failure) => {
+                self.dispose(worker).await;
+                format!("{}\n{}\n", failure.log, failure.detail)
+            }
+        }
     }
 
     /// Decides what becomes of a worker after a failure, and what that says about the failure.
@@ -174,7 +179,7 @@ impl Device {
         terms: Terms,
     ) -> Stop {
         let terms = self.probe_terms(role).with_data(terms);
-        let mut checks = vec![role.probe(), Request::Unload];
+        let mut checks = vec![role.probe()];
         if role == Role::Runner && failure.status == Status::BuildError {
             checks.push(Request::ProbeCompiler);
         }
@@ -183,8 +188,7 @@ impl Device {
             worker_is_sound = worker_is_sound && worker.call(check, terms).await.is_ok();
         }
         if worker_is_sound && failure.cause == Cause::Refused {
-            drop(worker.process.take_log());
-            self.keep(worker, role);
+            self.put_away(worker, role, terms).await;
         } else {
             self.dispose(worker).await;
         }
@@ -210,8 +214,7 @@ impl Device {
             Request::Compile(Code::Source { file: file.clone(), program: program.clone() });
         match worker.call(request, Terms { cpu: CpuUse::Yields, ..terms }).await {
             Ok(answer) => {
-                drop(worker.process.take_log());
-                self.keep(worker, Role::Compiler);
+                self.put_away(worker, Role::Compiler, terms).await;
                 Ok(match answer {
                     Answer::Bytes(binary) if !binary.is_empty() => Code::Binary(binary),
                     // A driver need not give binaries. Then the runner builds from source.

@@ -84,5 +84,6 @@ fn run_reference(
         changed |= *answer != *map(&input_file(fixture, index))?;
         keep(index, answer)
     })?;
+    session.release_later((kernel, program, buffers));
     if changed { Ok(()) } else { Err(wrong("it changed no output".into())) }
 }

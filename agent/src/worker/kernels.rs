@@ -46,7 +46,9 @@ impl Bench {
         fixture: &Path,
     ) -> Result<Sample, Failure> {
         send(&Message::Candidate(self.loaded.len() as u32));
-        let kernel = session.kernel(&session.build(code)?, &call.kernel)?;
+        let program = session.build(code)?;
+        let kernel = session.kernel(&program, &call.kernel)?;
+        session.release_later(program);
         announce(Phase::Transfer);
         let buffers = self.buffers(session, data, fixture)?;
         buffers.borrow().bind(&kernel, &call.args)?;

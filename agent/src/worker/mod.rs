@@ -68,7 +68,10 @@ impl Worker {
             Request::FindClblast(library) => return clblast::digest(&library).map(Answer::Digest),
             Request::Open(listed) => self.session = Some(Session::open(&listed)?),
             Request::Probe => Probe::run(&mut self.probe, session?)?,
-            Request::ProbeCompiler => drop(Probe::build(session?)?),
+            Request::ProbeCompiler => {
+                let session = session?;
+                session.release_later(Probe::build(session)?);
+            }
             Request::Compile(code) => {
                 return session?.binary(&code).map(|binary| Answer::Bytes(binary.into()));
             }
@@ -85,6 +88,7 @@ impl Worker {
             Request::Unload => {
                 announce(Phase::Teardown);
                 self.bench.unload();
+                session?.release_spent();
             }
             Request::CaptureClblast { library, precision } => {
                 return clblast::capture(session?, &library, precision)

@@ -33,7 +33,9 @@ impl Probe {
         let probe = match kept {
             Some(probe) => probe,
             None => {
-                let kernel = session.kernel(&Self::build(session)?, "farm_probe")?;
+                let program = Self::build(session)?;
+                let kernel = session.kernel(&program, "farm_probe")?;
+                session.release_later(program);
                 kept.insert(Self {
                     kernel,
                     out: allocate(session, 4 * ITEMS)?,

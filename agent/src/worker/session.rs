@@ -1,5 +1,7 @@
 //! An open device: building programs and launching kernels on it.
 
+use std::any::Any;
+use std::cell::RefCell;
 use std::ffi::c_void;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
@@ -46,6 +48,7 @@ pub struct Session {
     pub info: DeviceInfo,
     pub context: Context,
     pub queue: CommandQueue,
+    spent: RefCell<Vec<Box<dyn Any>>>,
 }
 
 /// A kernel's global and local sizes. With no local sizes the driver chooses.
@@ -66,7 +69,23 @@ impl Session {
             devices::list()?.into_iter().find(|(_, found)| is_it(found)).ok_or_else(changed)?;
         let context = Context::from_device(&device).called("clCreateContext")?;
         let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE);
-        Ok(Self { device, info: found.info, queue: queue.called("clCreateCommandQueue")?, context })
+        Ok(Self {
+            device,
+            info: found.info,
+            queue: queue.called("clCreateCommandQueue")?,
+            context,
+            spent: RefCell::default(),
+        })
+    }
+
+    /// Keeps OpenCL objects until the result has been sent. Drivers crash in releasing them, and
+    /// that must not cost a good result.
+    pub fn release_later(&self, objects: impl Any) {
+        self.spent.borrow_mut().push(Box::new(objects));
+    }
+
+    pub fn release_spent(&self) {
+        self.spent.take();
     }
 
     pub fn build(&self, code: &Code) -> Result<Program, Failure> {
@@ -99,7 +118,10 @@ impl Session {
     }
 
     pub fn binary(&self, code: &Code) -> Result<Vec<u8>, Failure> {
-        Ok(self.build(code)?.get_binaries().called("clGetProgramInfo")?.pop().unwrap_or_default())
+        let program = self.build(code)?;
+        let binaries = program.get_binaries().called("clGetProgramInfo");
+        self.release_later(program);
+        Ok(binaries?.pop().unwrap_or_default())
     }
 
     pub fn kernel(&self, program: &Program, name: &str) -> Result<Kernel, Failure> {
@@ -113,11 +135,10 @@ impl Session {
     /// deadline and may share the CPU. So the phase is announced from the event's callback, and
     /// the launch is held back until that callback is in place.
     pub fn first_launch(&self, kernel: &Kernel, geometry: Geometry) -> Result<Sample, Failure> {
+        announce(Phase::Run);
         if self.info.platform != "Portable Computing Language" {
-            announce(Phase::Run);
             return self.launch(kernel, geometry);
         }
-        announce(Phase::Compile);
         *RUNNING_SINCE.lock().unwrap_or_else(PoisonError::into_inner) = None;
         let hold = Event::new(create_user_event(self.context.get()).called("clCreateUserEvent")?);
         let event = self.enqueue(kernel, geometry, &[hold.get()]);
@@ -127,6 +148,7 @@ impl Session {
                 .called("clSetEventCallback")?;
             Ok(event)
         });
+        announce(Phase::Compile);
         set_user_event_status(hold.get(), CL_COMPLETE).called("clSetUserEventStatus")?;
         let event = watched?;
         event.wait().called("clWaitForEvents")?;

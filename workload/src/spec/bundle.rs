@@ -95,7 +95,9 @@ pub fn write_out_includes(
     folders: &[PathBuf],
     files: &dyn Files,
 ) -> Result<String, SpecError> {
-    let mut writer = Includer { files, folders, open: Vec::new(), out: String::new() };
+    // The name makes build logs speak of the user's file, not of the driver's temporary one.
+    let out = format!("#line 1 {:?}\n", file_name(path));
+    let mut writer = Includer { files, folders, open: Vec::new(), out };
     writer.write(path, text)?;
     Ok(writer.out)
 }

@@ -131,7 +131,7 @@ fn includes_are_written_out_once_with_their_lines() {
     ];
     let text = format!("options = \"-I lib -w\"\n{SCALE}");
     let bundle = gather(Path::new("s.toml"), text, &files).unwrap().bundle;
-    let expected = "#line 1 \"a.h\"\n\nint a;\n#line 2 \"scale.cl\"\n\
+    let expected = "#line 1 \"scale.cl\"\n#line 1 \"a.h\"\n\nint a;\n#line 2 \"scale.cl\"\n\
                     // #include \"no.h\"\n#ifdef CUDA\n#include <cuda.h>\n#endif\n";
     assert_eq!(bundle.sources["scale.cl"], expected);
     let error = gather(Path::new("s.toml"), SCALE.into(), &files).err().unwrap();

@@ -1,0 +1,32 @@
+//! A sandbox for each test, and the processes that it starts.
+
+mod cluster;
+mod output;
+mod sandbox;
+
+use std::time::{Duration, Instant};
+
+pub use self::cluster::{Cluster, Service, children_of, is_alive, signal};
+pub use self::output::{Output, by_parameter, statuses};
+pub use self::sandbox::{Sandbox, fixture};
+
+/// Only there to turn a hang into a failure, so it is far beyond what any test needs.
+pub const PATIENCE: Duration = Duration::from_secs(240);
+
+/// Polls until `look` finds something.
+pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(40));
+    }
+}
+
+#[track_caller]
+pub fn assert_contains(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "`{part}` is not in:\n{text}");
+}

@@ -1,0 +1,175 @@
+//! A folder with its own drivers, config and data, in which `farm` runs.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Output, Service};
+
+pub struct Sandbox {
+    folder: TempDir,
+    env: Vec<(String, OsString)>,
+    /// A command that every `farm` is started through, such as `nsenter`.
+    wrapper: Vec<String>,
+}
+
+pub fn fixture(name: &str) -> String {
+    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures").join(name))
+        .unwrap()
+}
+
+impl Sandbox {
+    pub fn without_drivers() -> Self {
+        let sandbox =
+            Self { folder: TempDir::new().unwrap(), env: Vec::new(), wrapper: Vec::new() };
+        fs::create_dir(sandbox.path("vendors")).unwrap();
+        sandbox.write("config.toml", "");
+        for name in ["shift.cl", "shift.toml", "unruly.cl", "unruly.toml"] {
+            sandbox.write(name, fixture(name));
+        }
+        sandbox
+    }
+
+    /// With PoCL as its one driver.
+    pub fn new() -> Self {
+        let sandbox = Self::without_drivers();
+        sandbox.add_system_driver("pocl");
+        sandbox
+    }
+
+    /// With the fault-injecting driver as its one driver, named `faulty`.
+    pub fn with_faults(faults: &str) -> Self {
+        let sandbox = Self::without_drivers();
+        sandbox.add_faulty_driver();
+        sandbox.set_faults(faults);
+        sandbox
+    }
+
+    pub fn add_system_driver(&self, name: &str) {
+        let icd = fs::read(format!("/etc/OpenCL/vendors/{name}.icd"));
+        self.write(
+            &format!("vendors/{name}.icd"),
+            icd.expect("the driver is installed; see .ci/run"),
+        );
+    }
+
+    pub fn add_faulty_driver(&self) {
+        let library = std::env::current_exe().unwrap().with_file_name("libfarm_fault_icd.so");
+        self.write("vendors/faulty.icd", library.to_str().unwrap());
+    }
+
+    pub fn set_faults(&self, faults: &str) {
+        // Renamed into place, since the driver reads it at every call.
+        fs::rename(self.write("faults.new", faults), self.path("faults")).unwrap();
+    }
+
+    pub fn set_env(&mut self, name: &str, value: impl Into<OsString>) {
+        self.env.push((name.into(), value.into()));
+    }
+
+    pub fn wrap_in(&mut self, wrapper: &str) {
+        self.wrapper = shlex::split(wrapper).unwrap();
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn edit(&self, name: &str, from: &str, to: &str) {
+        super::assert_contains(self.read(name), from);
+        self.write(name, self.read(name).replacen(from, to, 1));
+    }
+
+    /// Gives `shift.toml` this many configurations.
+    pub fn set_marks(&self, count: usize) {
+        let spec = fixture("shift.toml")
+            .replace("[0, 1, 2, 3]", &format!("{:?}", Vec::from_iter(0..count)));
+        self.write("shift.toml", spec);
+    }
+
+    /// Any program, with the sandbox's environment and folder.
+    pub fn program(&self, line: &str) -> Command {
+        let words = [self.wrapper.clone(), shlex::split(line).unwrap()].concat();
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir(self.folder.path());
+        command.env_remove("FARM_COORDINATOR").env_remove("OCL_ICD_FILENAMES");
+        for (name, path) in [
+            ("FARM_DATA_DIR", "data"),
+            ("FARM_CONFIG", "config.toml"),
+            ("OCL_ICD_VENDORS", "vendors"),
+            ("FAULTS", "faults"),
+        ] {
+            command.env(name, self.path(path));
+        }
+        // Shared by all tests, which mostly build the same few kernels.
+        command.env("POCL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("pocl"));
+        command.envs(self.env.iter().cloned());
+        command
+    }
+
+    /// `farm` with these arguments, which are split as a shell would.
+    pub fn command(&self, arguments: &str) -> Command {
+        self.program(&format!("'{}' {arguments}", env!("CARGO_BIN_EXE_farm")))
+    }
+
+    pub fn start(&self, arguments: &str) -> Service {
+        Service::start(self.command(arguments))
+    }
+
+    pub fn run(&self, arguments: &str) -> Output {
+        self.start(arguments).finish()
+    }
+
+    pub fn run_program(&self, line: &str) -> Output {
+        Service::start(self.program(line)).finish()
+    }
+
+    /// Runs a command that must succeed, with `--json`.
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        self.run(&format!("{arguments} --json")).exits(0).json()
+    }
+
+    #[track_caller]
+    pub fn results(&self, job: &str) -> Vec<Value> {
+        self.run(&format!("results {job} --json")).exits(0).lines()
+    }
+
+    /// Submits without waiting, and returns the job's id.
+    #[track_caller]
+    pub fn detach(&self, arguments: &str) -> String {
+        self.run(&format!("submit {arguments} --detach")).exits(0).stdout.trim().into()
+    }
+
+    pub fn wait_for_results(&self, job: &str, count: usize) -> Vec<Value> {
+        super::wait_for("results", || {
+            Some(self.results(job)).filter(|results| results.len() >= count)
+        })
+    }
+
+    /// Waits until the device whose id starts so is in this state.
+    pub fn wait_for_device(&self, id: &str, state: &str) -> Value {
+        super::wait_for(&format!("{id} to be {state}"), || {
+            let is_it = |device: &&Value| {
+                device["id"].as_str().unwrap().starts_with(id) && device["state"] == state
+            };
+            self.json("devices").as_array().unwrap().iter().find(is_it).cloned()
+        })
+    }
+}

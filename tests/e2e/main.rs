@@ -1,0 +1,14 @@
+//! End-to-end tests: the real binary, real gRPC, real sled and real drivers.
+
+mod harness;
+
+mod bad_input;
+mod chaos;
+mod clblast;
+mod driver_faults;
+mod farm_faults;
+mod health;
+mod jobs;
+mod protocol;
+mod repro;
+mod tuning;
