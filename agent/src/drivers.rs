@@ -96,9 +96,12 @@ impl Driver {
     /// Makes this the only driver that the command's loader will find.
     pub fn configure(&self, command: &mut std::process::Command) {
         // Some loaders join the file's name to the folder's without a slash.
+        command.env("OCL_ICD_VENDORS", self.vendors.join("")).env_remove("OCL_ICD_FILENAMES");
+        // NVIDIA's binaries are PTX, and the machine code travels only through its cache. Without
+        // one the runner would compile everything again, alone. This one starts empty.
         command
-            .env("OCL_ICD_VENDORS", self.vendors.join(""))
-            .env_remove("OCL_ICD_FILENAMES")
-            .envs(&self.env);
+            .env("CUDA_CACHE_DISABLE", "0")
+            .env("CUDA_CACHE_PATH", self.vendors.with_extension("cache"));
+        command.envs(&self.env);
     }
 }

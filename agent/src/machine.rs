@@ -25,6 +25,8 @@ pub struct Machine {
     pub cache: Cache,
     pub compile_workers: u32,
     pub compile_slots: Semaphore,
+    /// Drivers open contexts one at a time. Letting all workers try at once makes all of them late.
+    pub opening_compilers: Semaphore,
     pub memory_bytes: u64,
     pub worker_memory_bytes: u64,
     /// Signalled when anything that the coordinator knows about this host has changed.
@@ -68,6 +70,7 @@ impl Machine {
         Ok(Arc::new(Self {
             worker_memory_bytes: config.worker_memory_mib.min(1 << 40) << 20,
             compile_slots: Semaphore::new(compile_workers as usize),
+            opening_compilers: Semaphore::new(3),
             gate: Gate::default(),
             changed: Notify::new(),
             compilers: Mutex::default(),

@@ -25,8 +25,8 @@ pub async fn run(settings: &Settings, job: Submit) -> Result<Exit, Error> {
             (Task::Xgemm(Xgemm { kernel, precision, alpha, beta }), Vec::new(), search, common)
         }
         Submit::Tune { spec, search, common } => {
-            let search = options(search);
-            let Gathered { bundle, arrays } = read_spec(&spec)?;
+            let mut search = options(search);
+            let Gathered { bundle, arrays } = read_spec(&spec, &mut search)?;
             // What is wrong on any device is refused before a farm is started or disturbed.
             Spec::compile(&bundle, &DeviceInfo::default(), &search.constraints, None)?;
             (Task::Tune(bundle), arrays, search, common)
@@ -62,8 +62,12 @@ pub async fn run(settings: &Settings, job: Submit) -> Result<Exit, Error> {
     follow::started(&mut client, job, common.follow.detach, results).await
 }
 
-fn read_spec(path: &Path) -> Result<Gathered, Error> {
-    Ok(gather(path, Disk.read_text(path).map_err(at(path))?, &Disk)?)
+fn read_spec(path: &Path, search: &mut SearchOptions) -> Result<Gathered, Error> {
+    let text = Disk.read_text(path).map_err(at(path))?;
+    Ok(match path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
+        true => farm_workload::t1::gather(path, &text, &Disk, search)?,
+        false => gather(path, text, &Disk)?,
+    })
 }
 
 fn options(search: Search) -> SearchOptions {

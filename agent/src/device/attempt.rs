@@ -115,6 +115,10 @@ impl Device {
             }
             Ok(outcome) => {
                 *log = self.put_away(worker, Role::Runner, terms).await;
+                if matches!(step, Step::Order(Order::InspectClblast(_), _)) {
+                    // It is the library's complaint about the build that the capture refused.
+                    log.clear();
+                }
                 Ok(outcome)
             }
             Err(failure) => {

@@ -178,6 +178,10 @@ impl Device {
     /// A new worker with the device open. Its failure is the device's, so one that was merely
     /// killed from outside gets more tries.
     async fn start_worker(&self, role: Role, probed: bool) -> Result<Worker, Failure> {
+        let _turn = match role {
+            Role::Compiler => self.machine.opening_compilers.acquire().await.ok(),
+            Role::Runner => None,
+        };
         let mut tries = 0;
         loop {
             self.check_for_stuck_workers()?;

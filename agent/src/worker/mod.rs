@@ -9,6 +9,7 @@ mod clblast;
 mod devices;
 mod fixture;
 mod kernels;
+mod last_words;
 mod probe;
 mod session;
 
@@ -27,7 +28,9 @@ use crate::protocol::{Answer, Cause, Failure, Message, Phase, Request};
 pub fn serve() -> io::Result<()> {
     let mut requests = channel::open()?;
     let mut worker = Worker::default();
+    last_words::arrange();
     while let Some(request) = requests.next()? {
+        last_words::forget();
         let answer = worker.handle(request);
         flush_c_streams();
         channel::send(&Message::Done(answer));

@@ -18,7 +18,7 @@ pub const WAIT_FOR_EVENTS: usize = 41;
 pub const GET_EVENT_PROFILING_INFO: usize = 45;
 pub const ENQUEUE_READ_BUFFER: usize = 48;
 pub const ENQUEUE_ND_RANGE_KERNEL: usize = 59;
-pub const SET_EVENT_CALLBACK: usize = 74;
+pub const SET_EVENT_CALLBACK: usize = 81;
 pub const ENQUEUE_MARKER_WITH_WAIT_LIST: usize = 105;
 /// The table's length in OpenCL 1.2.
 const ENTRIES: usize = 108;

@@ -171,7 +171,7 @@ impl Arg {
         let fitting = |array: &ArrayFile| match array.length == length as u64 {
             true => Ok(array.digest.clone()),
             false => Err(buffer.size.error(format!(
-                "`{}` has {length} elements, but its .npy file has {}",
+                "`{}` has {length} elements, but its file has {}",
                 self.name, array.length
             ))),
         };

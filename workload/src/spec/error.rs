@@ -35,6 +35,10 @@ impl Document<'_> {
     }
 
     pub fn place(&self, span: Range<usize>) -> String {
+        // A converted file's text is not what its user wrote, so a line number would mislead.
+        if self.name.to_lowercase().ends_with(".json") {
+            return self.name.to_owned();
+        }
         let before = self.text.get(..span.start).unwrap_or(self.text);
         let line = before.rsplit('\n').next().unwrap_or_default();
         format!("{}:{}:{}", self.name, before.matches('\n').count() + 1, line.chars().count() + 1)

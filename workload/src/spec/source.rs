@@ -31,11 +31,13 @@ pub fn signature(source: &str, kernel: &str) -> Signature {
     if !words.any(|word| word == kernel) {
         return if source.contains("##") { Signature::Unknown } else { Signature::Absent };
     }
-    let declaration =
-        Regex::new(&format!(r"(?-u:\b)void\s+{}\s*\(([^)]*)\)", regex::escape(kernel)));
-    let lists: Vec<_> = declaration.iter().flat_map(|d| d.captures_iter(&source)).collect();
+    static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u:\b)void\s+([A-Za-z0-9_]+)\s*\(([^)]*)\)").expect("the pattern is valid")
+    });
+    let lists: Vec<_> =
+        DECLARATION.captures_iter(&source).filter(|found| &found[1] == kernel).collect();
     let [list] = &lists[..] else { return Signature::Unknown };
-    let parameters: Vec<_> = list[1].split(',').map(|p| p.replace('*', " * ")).collect();
+    let parameters: Vec<_> = list[2].split(',').map(|p| p.replace('*', " * ")).collect();
     let is_macro = |word: &str| source.contains(&format!("#define {word} "));
     let is_plain = |parameter: &String| {
         let words: Vec<_> = parameter.split_whitespace().collect();
