@@ -79,15 +79,16 @@ def kernel_tuner_rate(gemm: Gemm, configurations: list[Parameters], seconds: flo
     def code(tuned: Parameters) -> str:
         return "".join(f"#define {k} {v}\n" for k, v in chosen[tuned["ID"]].items()) + source
 
-    def is_its_group(i: int, x: int, y: int) -> bool:
-        return (chosen[i]["MDIMC"], chosen[i]["NDIMC"]) == (x, y)
-
     def threads(tuned: Parameters) -> tuple[int, int]:
         p = chosen[tuned["ID"]]
         return SIZE // p["MWG"] * p["MDIMC"], SIZE // p["NWG"] * p["NDIMC"]
 
     space = {"ID": list(range(len(chosen)))}
     space |= {f"block_size_{axis}": [8, 16, 32] for axis in "xy"}
+    restrictions = [
+        f"block_size_{axis} == {[p[name] for p in chosen]}[ID]"
+        for axis, name in [("x", "MDIMC"), ("y", "NDIMC")]
+    ]
     answer = (2 * b.T.astype(np.float64) @ a + 2 * c).astype(np.float32)
     started = time.monotonic()
     results, _ = kernel_tuner.tune_kernel(
@@ -97,7 +98,7 @@ def kernel_tuner_rate(gemm: Gemm, configurations: list[Parameters], seconds: flo
         values,
         space,
         lang="OpenCL",
-        restrictions=lambda p: is_its_group(p["ID"], p["block_size_x"], p["block_size_y"]),
+        restrictions=restrictions,
         answer=[None] * 7 + [answer, None, None],
         atol=1e-3,
         compiler_options=[gemm.launch["options"]],
@@ -118,6 +119,7 @@ def main() -> None:
     parser.add_argument("--rate-seconds", type=float, default=120, help="for the compared set")
     parser.add_argument("--winner-seconds", type=float, default=0, help="for its winner, if any")
     parser.add_argument("--budget", default="20s", help="farm's, for its winner")
+    parser.add_argument("--rounds", type=int, default=201, help="for timing the winners")
     args = parser.parse_args()
 
     row("tuner", "verified", "a second")
@@ -154,7 +156,7 @@ def main() -> None:
         fastest = min(one.milliseconds for one in theirs)
         winners = [one.parameters for one in theirs if one.milliseconds == fastest][:12]
         others = [report["shapes"][0]["start"]["parameters"], *winners]
-        speeds = time_kernels([ours, *map(gemm.with_clblast_parameters, others)], 201)
+        speeds = time_kernels([ours, *map(gemm.with_clblast_parameters, others)], args.rounds)
         row("winner", "seconds", "GFLOPS")
         row(f"farm's, of {report['counts']}: {ours.launch['parameters']}", seconds, speeds[0])
         row("as shipped", "", speeds[1])
