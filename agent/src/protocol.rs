@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use farm_workload::model::{DeviceInfo, Digest, Precision, Status};
+use farm_workload::suite::TestCase;
 use farm_workload::timing::Sample;
 use farm_workload::value::Bindings;
 use farm_workload::work::{Call, Data, Program};
@@ -44,6 +45,11 @@ pub enum Request {
     /// Times the loaded kernels, interleaved.
     Time(Schedule),
     Unload,
+    /// Runs a conformance test. Answers with a differential test's output, else with no bytes.
+    Test {
+        case: TestCase,
+        blobs: PathBuf,
+    },
     CaptureClblast {
         library: PathBuf,
         precision: Precision,

@@ -9,6 +9,7 @@ pub mod search;
 pub mod selector;
 pub mod space;
 pub mod spec;
+pub mod suite;
 pub mod timing;
 pub mod value;
 pub mod wire;

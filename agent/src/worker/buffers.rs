@@ -77,16 +77,28 @@ pub fn map(path: &Path) -> Result<Mmap, Failure> {
     mapped.map_err(|error| Failure::of_host(&path.display().to_string(), error))
 }
 
-fn wrong(detail: String) -> Failure {
+pub fn wrong(detail: String) -> Failure {
     Failure::new(Status::Fail, Cause::Ran, detail)
 }
 
 impl Buffers {
     pub fn new(session: &Session, data: Data, fixture: &Path) -> Result<Self, Failure> {
         let has_room = (data.bytes() as u64) < session.info.limits.global_memory_bytes / 8;
-        let slot = |(index, buffer): (usize, &work::Buffer)| {
-            let input = map(&input_file(fixture, index))?;
+        Self::holding(session, data, has_room, |index, _| {
             let expected = Some(expected_file(fixture, index)).filter(|file| file.exists());
+            Ok((map(&input_file(fixture, index))?, expected.as_deref().map(map).transpose()?))
+        })
+    }
+
+    /// `contents` gives each buffer's input and right answer.
+    pub fn holding(
+        session: &Session,
+        data: Data,
+        keep_copies: bool,
+        contents: impl Fn(usize, &work::Buffer) -> Result<(Mmap, Option<Mmap>), Failure>,
+    ) -> Result<Self, Failure> {
+        let slot = |(index, buffer): (usize, &work::Buffer)| {
+            let (input, expected) = contents(index, buffer)?;
             // Ordinary numbers that differ between buffers, so that copying one guard into
             // another, or adding to one, shows.
             let length = GUARD_BYTES / buffer.element.size();
@@ -97,13 +109,12 @@ impl Buffers {
             };
             let guard = data::generate(&pattern, usize::MAX - index).unwrap_or_default();
             let size = input.len() + 2 * GUARD_BYTES;
-            let mut pristine = has_room.then(|| allocate(session, size)).transpose()?;
+            let mut pristine = keep_copies.then(|| allocate(session, size)).transpose()?;
             pristine.iter_mut().try_for_each(|copy| upload(session, copy, &guard, &input))?;
             let whole = allocate(session, size)?;
             // SAFETY: the region lies inside the buffer, which outlives it in `Slot`.
             let view =
                 unsafe { whole.create_sub_buffer(CL_MEM_READ_WRITE, GUARD_BYTES, input.len()) };
-            let expected = expected.as_deref().map(map).transpose()?;
             Ok(Slot {
                 view: view.called("clCreateSubBuffer")?,
                 whole,

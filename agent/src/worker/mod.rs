@@ -11,6 +11,7 @@ mod fixture;
 mod kernels;
 mod probe;
 mod session;
+mod suite;
 
 use std::io;
 use std::path::Path;
@@ -85,6 +86,10 @@ impl Worker {
             Request::Unload => {
                 announce(Phase::Teardown);
                 self.bench.unload();
+            }
+            Request::Test { case, blobs } => {
+                let output = suite::run(session?, &case, &blobs)?;
+                return Ok(Answer::Bytes(output.into_bytes().into()));
             }
             Request::CaptureClblast { library, precision } => {
                 return clblast::capture(session?, &library, precision)

@@ -52,6 +52,15 @@ pub fn input_file(file: &ArgFile) -> Option<Spanned<String>> {
     })
 }
 
+pub fn element(written: &Spanned<String>, scope: &Scope) -> Result<Element, SpecError> {
+    Element::from_str(written.get_ref().trim()).map_err(|_| {
+        let types = Element::VARIANTS.join(", ");
+        scope
+            .document
+            .error(written.span(), format!("unknown type `{written}` (there are {types})"))
+    })
+}
+
 impl Arg {
     pub fn compile(
         written: &Spanned<ArgFile>,
@@ -62,11 +71,7 @@ impl Arg {
         let (file, place) = (written.get_ref(), scope.document.place(written.span()));
         let wrong =
             |cause: &str| SpecError::new(&place, format!("argument `{}` {cause}", file.name));
-        let element = Element::from_str(file.element.get_ref().trim()).map_err(|_| {
-            let types = Element::VARIANTS.join(", ");
-            let cause = format!("unknown type `{}` (there are {types})", file.element.get_ref());
-            scope.document.error(file.element.span(), cause)
-        })?;
+        let element = element(&file.element, scope)?;
         let array = |name: &Spanned<String>| {
             let error = |cause| scope.document.error(name.span(), format!("`{name}` {cause}"));
             match arrays.get(name.get_ref()) {

@@ -1,6 +1,6 @@
 //! Gathers the files that a spec names, so that it can run on any host.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use super::args::input_file;
 use super::error::{Document, SpecError};
 use super::file::SpecFile;
 use super::source::without_comments;
-use crate::data::npy;
+use crate::data::{Element, npy};
 use crate::model::{ArrayFile, Bundle, Digest};
 
 /// The most that a spec, or a source with its includes, may hold.
@@ -41,41 +41,80 @@ pub struct Gathered {
 
 /// Bundles the spec `text`, whose paths are relative to the folder of `path`.
 pub fn gather(path: &Path, text: String, files: &dyn Files) -> Result<Gathered, SpecError> {
-    let name = path.display().to_string();
-    let document = Document { name: &name, text: &text };
-    let spec: SpecFile = document.parse()?;
-    let folder = path.parent().unwrap_or(Path::new(""));
-    let unreadable = |name: &Spanned<String>, cause: &dyn std::fmt::Display| {
-        let path = folder.join(name.get_ref());
-        document.error(name.span(), format!("cannot read {}: {cause}", path.display()))
-    };
-
-    let flagged = split_options(spec.options.items()).1;
-    let folders: Vec<_> = spec.include.iter().chain(&flagged).map(|dir| folder.join(dir)).collect();
+    let mut gatherer = Gatherer::new(path, text, files);
+    let spec: SpecFile = gatherer.document().parse()?;
+    let folders = [spec.include.clone(), split_options(spec.options.items()).1].concat();
     let reference_source = spec.reference.as_ref().and_then(|r| r.get_ref().source.as_ref());
-    let mut sources = BTreeMap::new();
     for name in [&spec.source].into_iter().chain(reference_source) {
-        let path = folder.join(name.get_ref());
-        let text = files.read_text(&path).map_err(|error| unreadable(name, &error))?;
-        sources.insert(name.get_ref().clone(), write_out_includes(&path, &text, &folders, files)?);
+        gatherer.source(name.get_ref().clone(), name, &folders)?;
     }
-
-    let (mut arrays, mut contents) = (BTreeMap::new(), Vec::new());
     let args = spec.args.iter().map(Spanned::get_ref);
     for name in args.flat_map(|arg| [input_file(arg), arg.expect.clone()]).flatten() {
-        let file = files.read(&folder.join(name.get_ref()), MAX_ARRAY_BYTES);
-        let file = file.map_err(|error| unreadable(&name, &error))?;
-        let (element, bytes) = npy::parse(&file).map_err(|error| unreadable(&name, &error))?;
-        let (digest, length) = (Digest::of(&bytes), (bytes.len() / element.size()) as u64);
-        arrays
-            .insert(name.into_inner(), ArrayFile { digest, element: element.to_string(), length });
-        contents.push(bytes);
+        gatherer.array(&name)?;
     }
-    Ok(Gathered { bundle: Bundle { name, text, sources, arrays }, arrays: contents })
+    Ok(gatherer.gathered)
+}
+
+/// Adds to a bundle the files that its text names, each of them once.
+pub(crate) struct Gatherer<'a> {
+    pub gathered: Gathered,
+    folder: &'a Path,
+    files: &'a dyn Files,
+}
+
+impl<'a> Gatherer<'a> {
+    pub fn new(path: &'a Path, text: String, files: &'a dyn Files) -> Self {
+        let bundle = Bundle { name: path.display().to_string(), text, ..Bundle::default() };
+        let gathered = Gathered { bundle, arrays: Vec::new() };
+        Self { gathered, folder: path.parent().unwrap_or(Path::new("")), files }
+    }
+
+    pub fn document(&self) -> Document<'_> {
+        Document { name: &self.gathered.bundle.name, text: &self.gathered.bundle.text }
+    }
+
+    fn unreadable(&self, name: &Spanned<String>, cause: impl std::fmt::Display) -> SpecError {
+        let path = self.folder.join(name.get_ref());
+        self.document().error(name.span(), format!("cannot read {}: {cause}", path.display()))
+    }
+
+    /// Keeps the source `name` under `key`, with includes from `folders` written out.
+    pub fn source(
+        &mut self,
+        key: String,
+        name: &Spanned<String>,
+        folders: &[String],
+    ) -> Result<(), SpecError> {
+        if !self.gathered.bundle.sources.contains_key(&key) {
+            let path = self.folder.join(name.get_ref());
+            let folders: Vec<_> = folders.iter().map(|folder| self.folder.join(folder)).collect();
+            let text = self.files.read_text(&path).map_err(|error| self.unreadable(name, error))?;
+            let whole = write_out_includes(&path, &text, &folders, self.files)?;
+            self.gathered.bundle.sources.insert(key, whole);
+        }
+        Ok(())
+    }
+
+    pub fn array(&mut self, name: &Spanned<String>) -> Result<(), SpecError> {
+        if !self.gathered.bundle.arrays.contains_key(name.get_ref()) {
+            let file = self.files.read(&self.folder.join(name.get_ref()), MAX_ARRAY_BYTES);
+            let file = file.map_err(|error| self.unreadable(name, error))?;
+            let (element, bytes) =
+                npy::parse(&file).map_err(|error| self.unreadable(name, error))?;
+            self.gathered.bundle.arrays.insert(name.to_string(), array_file(element, &bytes));
+            self.gathered.arrays.push(bytes);
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn array_file(element: Element, bytes: &[u8]) -> ArrayFile {
+    let length = (bytes.len() / element.size()) as u64;
+    ArrayFile { digest: Digest::of(bytes), element: element.to_string(), length }
 }
 
 /// Separates build options from their `-I` folders, which exist only on the submitter's machine.
-pub(super) fn split_options(options: &[String]) -> (String, Vec<String>) {
+pub(crate) fn split_options(options: &[String]) -> (String, Vec<String>) {
     let (mut kept, mut folders) = (Vec::new(), Vec::new());
     let mut words = options.iter().flat_map(|option| option.split_whitespace());
     while let Some(word) = words.next() {

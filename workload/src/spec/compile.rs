@@ -119,28 +119,36 @@ fn names(
     let mut names: Vec<String> = Vec::new();
     for name in file.parameters.keys().chain(file.problem.keys()) {
         let text = name.get_ref();
-        let is_identifier = text.starts_with(|c: char| !c.is_ascii_digit())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if !is_identifier {
-            return Err(document.error(name.span(), format!("`{text}` cannot be a macro's name")));
-        }
+        check_macro_name(name, document)?;
         if names.contains(text) {
             return Err(document.error(name.span(), format!("`{text}` is also a parameter")));
         }
         names.push(text.clone());
     }
     for value in file.parameters.values().flatten().chain(file.problem.values()) {
-        let fits_a_macro = match value.get_ref() {
-            Value::Int(_) => true,
-            Value::Float(x) => x.is_finite(),
-            Value::Text(text) => !text.contains(char::is_control) && !text.ends_with('\\'),
-        };
-        if !fits_a_macro {
-            return Err(document.error(value.span(), "this cannot be a macro's value"));
-        }
+        check_macro_value(value, document)?;
     }
     names.extend(device_constants(device).map(|(name, _)| name.to_owned()));
     Ok(names)
+}
+
+pub fn check_macro_name(name: &Spanned<String>, document: Document) -> Result<(), SpecError> {
+    let text = name.get_ref();
+    let is_identifier = text.starts_with(|c: char| !c.is_ascii_digit())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    match is_identifier {
+        true => Ok(()),
+        false => Err(document.error(name.span(), format!("`{text}` cannot be a macro's name"))),
+    }
+}
+
+pub fn check_macro_value(value: &Spanned<Value>, document: Document) -> Result<(), SpecError> {
+    let fits = match value.get_ref() {
+        Value::Int(_) => true,
+        Value::Float(x) => x.is_finite(),
+        Value::Text(text) => !text.contains(char::is_control) && !text.ends_with('\\'),
+    };
+    if fits { Ok(()) } else { Err(document.error(value.span(), "this cannot be a macro's value")) }
 }
 
 fn parameters(file: &SpecFile, document: Document) -> Result<Vec<Parameter>, SpecError> {

@@ -50,9 +50,10 @@ pub struct SpecFile {
     pub checks: Vec<Table<Value>>,
 }
 
+/// Suites have more ways than specs to write what a buffer starts from and must end as.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ArgFile {
+pub struct ArgFile<Fill = Value, Expect = String> {
     pub name: String,
     #[serde(rename = "type")]
     pub element: Spanned<String>,
@@ -62,12 +63,12 @@ pub struct ArgFile {
     pub size: Option<Formula>,
     #[serde(default)]
     pub local: bool,
-    pub fill: Option<Formula>,
+    pub fill: Option<Spanned<Fill>>,
     pub range: Option<[f64; 2]>,
     pub file: Option<Spanned<String>>,
     #[serde(default)]
     pub output: bool,
-    pub expect: Option<Spanned<String>>,
+    pub expect: Option<Spanned<Expect>>,
     pub tolerance: Option<ToleranceFile>,
 }
 
@@ -105,7 +106,7 @@ pub struct GemmFile {
     pub column_major: Option<Formula>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(untagged, expecting = "expected a value or a list of values")]
 pub enum Many<T> {
     One(T),

@@ -1,12 +1,12 @@
 //! Tuning specs: a kernel, its parameters and its right answers.
 
-mod args;
+pub(crate) mod args;
 pub mod bundle;
-mod call;
-mod compile;
+pub(crate) mod call;
+pub(crate) mod compile;
 mod error;
-mod file;
-mod formula;
+pub(crate) mod file;
+pub(crate) mod formula;
 mod reference;
 pub mod source;
 #[cfg(test)]

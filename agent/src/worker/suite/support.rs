@@ -1,0 +1,49 @@
+//! Skips a test whose requirements the device does not meet.
+
+use farm_workload::model::Status;
+use farm_workload::suite::{Requirement, TestCase, Version};
+use opencl3::device::Device;
+
+use crate::protocol::{Cause, Failure};
+use crate::worker::session::{Called, Session};
+
+pub fn lacks(what: impl std::fmt::Display) -> Failure {
+    Failure::new(Status::Skip, Cause::Refused, format!("the device lacks {what}"))
+}
+
+pub fn check(session: &Session, case: &TestCase) -> Result<(), Failure> {
+    if let Some(reason) = case.unmet(&session.info) {
+        return Err(Failure::new(Status::Skip, Cause::Refused, reason));
+    }
+    let device = &session.device;
+    for requirement in &case.requires {
+        let is_met = match requirement {
+            Requirement::Extension(_) | Requirement::Opencl(_) => true,
+            Requirement::Images => device.image_support().called("clGetDeviceInfo")?,
+            Requirement::OpenclC(version) => has_language(device, *version)?,
+            // A device from before OpenCL 3.0 refuses the question, and defines no such macros.
+            Requirement::Feature(name) => {
+                let features = device.opencl_c_features().unwrap_or_default();
+                features.iter().any(|feature| {
+                    let letters = feature.name.iter().copied();
+                    letters.take_while(|&letter| letter != 0).eq(name.bytes())
+                })
+            }
+        };
+        if !is_met {
+            return Err(lacks(requirement));
+        }
+    }
+    Ok(())
+}
+
+/// OpenCL C 3.0 does not include 2.0, so a later version counts only where the device reports it
+/// as its newest backward-compatible one.
+fn has_language(device: &Device, wanted: Version) -> Result<bool, Failure> {
+    let newest = Version::within(&device.opencl_c_version().called("clGetDeviceInfo")?);
+    let listed = device.opencl_c_all_versions().unwrap_or_default();
+    let mut listed =
+        listed.iter().map(|entry| Version(entry.version >> 22, entry.version >> 12 & 0x3ff));
+    Ok(listed.any(|version| version == wanted)
+        || newest.is_some_and(|newest| newest >= wanted && (newest.0 < 3 || wanted.0 != 2)))
+}

@@ -1,0 +1,205 @@
+//! From a bundle's text to a [`Suite`].
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
+
+use toml::Spanned;
+
+use super::differential::MAX_OUTPUT_BYTES;
+use super::file::{BuildError, SuiteFile, TestFile};
+use super::inline::{Arrays, INDEX};
+use super::{Action, Requirement, Suite, Test, TestCase};
+use crate::expr::Dialect;
+use crate::model::{Bundle, Digest};
+use crate::spec::args::Arg;
+use crate::spec::bundle::MAX_TEXT_BYTES;
+use crate::spec::call::CallSpec;
+use crate::spec::compile::{check_macro_name, check_macro_value};
+use crate::spec::formula::Scope;
+use crate::spec::{Document, SpecError, parse_milliseconds};
+use crate::value::Bindings;
+use crate::work::{Data, Launch, Program, Source};
+
+const MAX_TESTS: usize = 5000;
+const MAX_NAME_BYTES: usize = 200;
+/// The most that all tests' inline arrays may hold.
+const MAX_INLINE_BYTES: usize = 32 << 20;
+/// An agent keeps this much of the start of what a test prints, and as much of the end.
+const MAX_STDOUT_BYTES: usize = 8 << 10;
+
+type Inline = BTreeMap<Digest, Vec<u8>>;
+
+impl Suite {
+    pub fn compile(bundle: &Bundle) -> Result<Self, SpecError> {
+        if bundle.sources.values().chain([&bundle.text]).any(|text| text.len() > MAX_TEXT_BYTES) {
+            let cause = format!("it or a source is past the limit of {MAX_TEXT_BYTES} bytes");
+            return Err(SpecError::new(&bundle.name, cause));
+        }
+        let document = Document { name: &bundle.name, text: &bundle.text };
+        let file: SuiteFile = document.parse()?;
+        if !(1..=MAX_TESTS).contains(&file.test.len()) {
+            let cause = format!("a suite needs from 1 to {MAX_TESTS} [[test]] tables");
+            return Err(document.error(0..0, cause));
+        }
+        let compiler = Compiler { bundle, document, suite: &file };
+        let (mut tests, mut names, mut inline_bytes) = (Vec::new(), HashMap::new(), 0);
+        for written in file.test.iter().map(Spanned::get_ref) {
+            let test = compiler.test(written)?;
+            if let Some(first) = names.insert(test.name.clone(), written.name.span()) {
+                let first = document.place(first);
+                return Err(
+                    compiler.error(written, format!("is a duplicate of the one at {first}"))
+                );
+            }
+            inline_bytes += test.case.inline.values().map(Vec::len).sum::<usize>();
+            if inline_bytes > MAX_INLINE_BYTES {
+                let limit = MAX_INLINE_BYTES >> 20;
+                let cause = format!("takes the suite's arrays past {limit} MiB; use .npy files");
+                return Err(compiler.error(written, cause));
+            }
+            tests.push(test);
+        }
+        let stem = Path::new(&bundle.name).file_stem().unwrap_or_default().to_string_lossy();
+        Ok(Self { name: file.name.as_deref().unwrap_or(&stem).trim().to_owned(), tests })
+    }
+}
+
+struct Compiler<'a> {
+    bundle: &'a Bundle,
+    document: Document<'a>,
+    suite: &'a SuiteFile,
+}
+
+impl Compiler<'_> {
+    fn error(&self, test: &TestFile, cause: impl std::fmt::Display) -> SpecError {
+        self.document.error(test.name.span(), format!("test `{}` {cause}", test.name))
+    }
+
+    fn test(&self, test: &TestFile) -> Result<Test, SpecError> {
+        let name = test.name.get_ref().trim().to_owned();
+        // These mean something in a baseline file.
+        let is_reserved = |c: char| c.is_control() || c == ',' || c == '@';
+        if !(1..=MAX_NAME_BYTES).contains(&name.len())
+            || name.contains(is_reserved)
+            || name.starts_with('#')
+        {
+            let cause = format!(
+                "a test's name has 1 to {MAX_NAME_BYTES} bytes, no `,`, `@` or control \
+                 character, and no `#` at its start"
+            );
+            return Err(self.document.error(test.name.span(), cause));
+        }
+        let timeout_ms = test.timeout.as_ref().or(self.suite.timeout.as_ref()).map(|time| {
+            parse_milliseconds(time.get_ref()).map_err(|why| self.document.error(time.span(), why))
+        });
+        let (requires, stdout) = (self.requirements(test)?, self.stdout(test)?);
+        let (action, inline) = self.action(test)?;
+        let case = TestCase { action, requires, stdout, inline };
+        Ok(Test {
+            name,
+            timeout_ms: timeout_ms.transpose()?,
+            differential: test.differential,
+            case,
+        })
+    }
+
+    fn requirements(&self, test: &TestFile) -> Result<Vec<Requirement>, SpecError> {
+        let lists = [&self.suite.requires, &test.requires].into_iter().flatten();
+        let texts = lists.flat_map(|list| list.get_ref().items().iter().map(|t| (list.span(), t)));
+        texts
+            .map(|(span, text)| text.parse().map_err(|why| self.document.error(span, why)))
+            .collect()
+    }
+
+    fn stdout(&self, test: &TestFile) -> Result<Vec<String>, SpecError> {
+        let Some(written) = &test.stdout else { return Ok(Vec::new()) };
+        let texts = written.get_ref().items();
+        let bytes: usize = texts.iter().map(String::len).sum();
+        if !(1..=MAX_STDOUT_BYTES).contains(&bytes) || texts.iter().any(String::is_empty) {
+            let cause = format!("`stdout` needs text, of at most {MAX_STDOUT_BYTES} bytes in all");
+            return Err(self.document.error(written.span(), cause));
+        }
+        Ok(texts.iter().map(|text| text.replace("\r\n", "\n")).collect())
+    }
+
+    fn action(&self, test: &TestFile) -> Result<(Action, Inline), SpecError> {
+        let saying = match &test.build_error {
+            None | Some(BuildError::Expected(false)) => None,
+            Some(BuildError::Expected(true)) => Some(String::new()),
+            Some(BuildError::Saying(text)) => Some(text.clone()),
+        };
+        let expects = test.args.iter().any(|arg| arg.get_ref().expect.is_some());
+        let checks_a_run = expects || test.differential || test.stdout.is_some();
+        let (program, source) = self.program(test)?;
+        match (saying, checks_a_run) {
+            (Some(_), true) => Err(self.error(
+                test,
+                "must fail to build, so it can have no `expect`, `stdout` or `differential`",
+            )),
+            (Some(saying), false) => Ok((Action::FailToBuild { program, saying }, Inline::new())),
+            (None, true) => self.launch(test, program, source),
+            (None, false) => Err(self.error(
+                test,
+                "checks nothing: give it an `expect`, `stdout`, `build_error` or `differential`",
+            )),
+        }
+    }
+
+    fn program(&self, test: &TestFile) -> Result<(Program, &str), SpecError> {
+        let build =
+            self.suite.build_of(test).ok_or_else(|| self.error(test, "needs a `source`"))?;
+        let text = self.bundle.sources.get(&build.key());
+        let text = text.ok_or_else(|| self.error(test, "was sent without its source"))?;
+        if build.options.contains('\0') || test.kernel.iter().any(|k| k.get_ref().contains('\0')) {
+            return Err(self.error(test, "has a NUL character in its options or kernel name"));
+        }
+        let mut defines = Bindings::new();
+        for (name, value) in &test.defines {
+            check_macro_name(name, self.document)?;
+            check_macro_value(value, self.document)?;
+            if name.get_ref() == INDEX {
+                return Err(self.document.error(name.span(), "`i` is the index in formulas"));
+            }
+            defines.insert(name.to_string(), value.get_ref().clone());
+        }
+        Ok((
+            Program { source: Source::Blob(Digest::of(text)), defines, options: build.options },
+            text,
+        ))
+    }
+
+    fn launch(
+        &self,
+        test: &TestFile,
+        program: Program,
+        source: &str,
+    ) -> Result<(Action, Inline), SpecError> {
+        let kernel = test.kernel.as_ref().ok_or_else(|| self.error(test, "needs a `kernel`"))?;
+        let global = test.global.as_ref().ok_or_else(|| self.error(test, "needs `global`"))?;
+        let (names, values): (_, Vec<_>) = program.defines.clone().into_iter().unzip();
+        let scope = Scope { document: self.document, names, dialect: Dialect::C };
+        let tolerance = test.tolerance.as_ref().or(self.suite.tolerance.as_ref());
+        let mut arrays = Arrays::new(self.bundle, &scope, &values);
+        let mut args = Vec::new();
+        for written in &test.args {
+            args.push(Arg::compile(&arrays.lower(written)?, &scope, &arrays.named, tolerance)?);
+        }
+        let all = (0..args.len()).collect();
+        let call = CallSpec::compile(&scope, kernel, global, test.local.as_ref(), all)?;
+        call.check_against(source, &args, self.document.place(kernel.span()))?;
+        let mut buffers = Vec::new();
+        let args = args.iter().map(|arg| arg.resolve(&values, &mut buffers));
+        let call = call.resolve(&values, program, &args.collect::<Result<Vec<_>, _>>()?)?;
+
+        let output_bytes = buffers.iter().filter(|b| b.output).map(|b| b.bytes()).sum();
+        if test.differential && !(1..=MAX_OUTPUT_BYTES).contains(&output_bytes) {
+            let cause = format!(
+                "is differential, so its buffers with output = true must hold from 1 to \
+                 {MAX_OUTPUT_BYTES} bytes, not {output_bytes}"
+            );
+            return Err(self.error(test, cause));
+        }
+        let launch = Launch { call, data: Data { buffers, reference: None } }.into();
+        Ok((Action::Launch { launch, differential: test.differential }, arrays.inline))
+    }
+}

@@ -1,0 +1,56 @@
+//! Compares devices with each other where no right answer is known.
+
+use super::TestCase;
+use crate::data::compare;
+use crate::work::Buffer;
+
+/// Outputs are kept with every result, so they must be small.
+pub const MAX_OUTPUT_BYTES: usize = 64 << 10;
+
+/// One output buffer as a line of a differential test's output.
+pub fn output_line(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).chain(["\n".to_owned()]).collect()
+}
+
+fn decode(output: &str, buffers: &[&Buffer]) -> Option<Vec<Vec<u8>>> {
+    let bytes = |line: &str| -> Option<Vec<u8>> {
+        let byte = |at| u8::from_str_radix(line.get(at..at + 2)?, 16).ok();
+        (0..line.len()).step_by(2).map(byte).collect()
+    };
+    let arrays: Vec<_> = output.lines().map(bytes).collect::<Option<_>>()?;
+    arrays.iter().map(Vec::len).eq(buffers.iter().map(|buffer| buffer.bytes())).then_some(arrays)
+}
+
+impl TestCase {
+    /// The outputs that disagree with the majority, each with its first differing element.
+    /// Without a majority, that is all of them.
+    pub fn odd_ones_out(&self, outputs: &[&str]) -> Vec<(usize, String)> {
+        let buffers = self.launch().into_iter().flat_map(|launch| &launch.data.buffers);
+        let buffers: Vec<_> = buffers.filter(|buffer| buffer.output).collect();
+        let arrays: Vec<_> = outputs.iter().map(|output| decode(output, &buffers)).collect();
+        let difference = |one: usize, other: usize| match (&arrays[one], &arrays[other]) {
+            _ if one == other => None,
+            (Some(got), Some(expected)) => {
+                let mut pairs = buffers.iter().zip(got.iter().zip(expected));
+                pairs.find_map(|(buffer, (got, expected))| compare(buffer, got, expected).err())
+            }
+            _ => Some("an output is not this test's".to_owned()),
+        };
+        let all = 0..outputs.len();
+        // Nearness is not transitive, so the output that most others are near stands for them.
+        let against = |centre| -> Vec<_> {
+            all.clone().filter_map(|one| Some((one, difference(one, centre)?))).collect()
+        };
+        let odd = all.clone().map(against).min_by_key(Vec::len).unwrap_or_default();
+        if 2 * odd.len() < outputs.len() {
+            let told = |(one, how)| (one, format!("differs from the majority: {how}"));
+            return odd.into_iter().map(told).collect();
+        }
+        let disagreement = |one| {
+            let how =
+                all.clone().find_map(|other| difference(one, other).or(difference(other, one)));
+            (one, format!("the devices disagree, with no majority: {}", how.unwrap_or_default()))
+        };
+        all.clone().map(disagreement).collect()
+    }
+}

@@ -1,0 +1,96 @@
+//! A suite as it is written.
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::spec::bundle::split_options;
+use crate::spec::file::{ArgFile, Formula, Many, Table, ToleranceFile};
+use crate::value::Value;
+
+pub type TestArg = ArgFile<Many<Value>, Many<Value>>;
+
+/// Every key but `name` and `test` is a default for the tests.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SuiteFile {
+    /// Defaults to the file's name.
+    pub name: Option<String>,
+    pub source: Option<Spanned<String>>,
+    #[serde(default, alias = "build_options")]
+    pub options: Many<String>,
+    #[serde(default)]
+    pub include: Vec<String>,
+    pub requires: Option<Spanned<Many<String>>>,
+    pub timeout: Option<Spanned<String>>,
+    pub tolerance: Option<ToleranceFile>,
+    #[serde(default)]
+    pub test: Vec<Spanned<TestFile>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TestFile {
+    pub name: Spanned<String>,
+    pub source: Option<Spanned<String>>,
+    pub kernel: Option<Spanned<String>>,
+    pub global: Option<Spanned<Vec<Formula>>>,
+    /// Absent: the driver chooses.
+    pub local: Option<Spanned<Vec<Formula>>>,
+    #[serde(default)]
+    pub args: Vec<Spanned<TestArg>>,
+    #[serde(default, alias = "build_options")]
+    pub options: Many<String>,
+    #[serde(default)]
+    pub include: Vec<String>,
+    /// Macros of the kernel, which formulas can read too.
+    #[serde(default)]
+    pub defines: Table<Spanned<Value>>,
+    pub requires: Option<Spanned<Many<String>>>,
+    pub timeout: Option<Spanned<String>>,
+    pub tolerance: Option<ToleranceFile>,
+    pub stdout: Option<Spanned<Many<String>>>,
+    #[serde(alias = "expect_build_error", alias = "expect_build_failure")]
+    pub build_error: Option<BuildError>,
+    #[serde(default)]
+    pub differential: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected true, or text that the build log must hold")]
+pub enum BuildError {
+    Expected(bool),
+    Saying(String),
+}
+
+/// How one test's source is built, with the suite's defaults applied.
+pub struct Build<'a> {
+    pub source: &'a Spanned<String>,
+    pub options: String,
+    pub folders: Vec<String>,
+}
+
+impl SuiteFile {
+    pub fn build_of<'a>(&'a self, test: &'a TestFile) -> Option<Build<'a>> {
+        let (options, flagged) =
+            split_options(&[self.options.items(), test.options.items()].concat());
+        let folders = [&test.include[..], &flagged, &self.include].concat();
+        Some(Build { source: test.source.as_ref().or(self.source.as_ref())?, options, folders })
+    }
+}
+
+impl Build<'_> {
+    /// The source's name in a bundle. Other include folders may make another text of one file.
+    pub fn key(&self) -> String {
+        self.folders.iter().fold(self.source.to_string(), |key, folder| key + " -I " + folder)
+    }
+}
+
+/// The `.npy` file that a `fill` or an `expect` names, if it names one.
+pub fn npy_name(written: &Spanned<Many<Value>>) -> Option<Spanned<String>> {
+    match written.get_ref() {
+        Many::One(Value::Text(name)) if name.to_lowercase().ends_with(".npy") => {
+            Some(Spanned::new(written.span(), name.to_string()))
+        }
+        _ => None,
+    }
+}

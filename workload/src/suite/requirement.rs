@@ -1,0 +1,70 @@
+//! What a test needs of a device.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Requirement {
+    Extension(String),
+    Opencl(Version),
+    OpenclC(Version),
+    /// An optional feature of OpenCL C 3.0, by its macro's name.
+    Feature(String),
+    Images,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Version(pub u32, pub u32);
+
+impl Version {
+    /// The first version in a device's text, such as `OpenCL C 1.2 PoCL`.
+    pub fn within(text: &str) -> Option<Self> {
+        text.split_whitespace().find_map(Self::parse)
+    }
+
+    fn parse(word: &str) -> Option<Self> {
+        let (major, minor) = word.split_once('.').unwrap_or((word, "0"));
+        Some(Self(major.parse().ok()?, minor.parse().ok()?))
+    }
+}
+
+impl FromStr for Requirement {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = text.trim().to_lowercase();
+        let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let packed = name.split_whitespace().collect::<String>().replace(">=", "");
+        let version = |prefix| packed.strip_prefix(prefix).and_then(Version::parse);
+        if let Some(version) = version("openclc") {
+            Ok(Self::OpenclC(version))
+        } else if let Some(version) = version("opencl") {
+            Ok(Self::Opencl(version))
+        } else if name == "images" {
+            Ok(Self::Images)
+        } else if is_word && name.starts_with("__opencl_c_") {
+            Ok(Self::Feature(name))
+        } else if is_word && (name.starts_with("cl_") || name.starts_with("cles_")) {
+            Ok(Self::Extension(name))
+        } else {
+            Err(format!(
+                "`{text}` is no requirement: name an extension (cl_khr_fp64), a version \
+                 (OpenCL 2.0, OpenCL C 2.0), a feature (__opencl_c_subgroups) or images"
+            ))
+        }
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Extension(name) | Self::Feature(name) => f.write_str(name),
+            Self::Opencl(Version(major, minor)) => write!(f, "OpenCL {major}.{minor}"),
+            Self::OpenclC(Version(major, minor)) => write!(f, "OpenCL C {major}.{minor}"),
+            Self::Images => f.write_str("images"),
+        }
+    }
+}
