@@ -11,6 +11,7 @@ mod fixture;
 mod kernels;
 mod probe;
 mod session;
+mod suite;
 
 use std::io;
 use std::path::Path;
@@ -89,6 +90,10 @@ impl Worker {
                 announce(Phase::Teardown);
                 self.bench.unload();
                 session?.release_spent();
+            }
+            Request::Test { case, blobs } => {
+                let output = suite::run(session?, &case, &blobs)?;
+                return Ok(Answer::Bytes(output.into_bytes().into()));
             }
             Request::CaptureClblast { library, precision } => {
                 return clblast::capture(session?, &library, precision)
