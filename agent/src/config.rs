@@ -28,6 +28,35 @@ pub struct Config {
     pub driver_timeout: Duration,
     /// By the name of the driver's `.icd` file, without that ending.
     pub drivers: BTreeMap<String, DriverConfig>,
+    /// Conformance suites that jobs may run here, by the name that they are submitted with.
+    /// Default: `piglit` and `clblast`, where Debian's packages put them.
+    pub suites: BTreeMap<String, SuiteConfig>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SuiteConfig {
+    /// Default: the one that the suite is named after, else `command`.
+    pub adapter: Option<AdapterKind>,
+    /// No program outside it is run.
+    pub folder: PathBuf,
+    /// For `cts`: a CSV list in the folder. Default: every `test_*` program.
+    pub list: Option<PathBuf>,
+    /// For `command`: each test's program and arguments. Default: every program in the folder.
+    pub tests: BTreeMap<String, Vec<String>>,
+    /// Set for this suite's programs only.
+    pub env: BTreeMap<String, String>,
+    pub disabled: bool,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum AdapterKind {
+    Cts,
+    Piglit,
+    Clblast,
+    Command,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -52,6 +81,7 @@ impl Default for Config {
             probe_interval: Duration::from_secs(300),
             driver_timeout: Duration::from_secs(60),
             drivers: BTreeMap::new(),
+            suites: BTreeMap::new(),
         }
     }
 }

@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 
 use crate::device::{Device, explain};
 use crate::drivers::{self, Driver};
+use crate::installed::Place;
 use crate::locked;
 use crate::machine::Machine;
 use crate::protocol::{Answer, Failure, Request};
@@ -160,19 +161,23 @@ impl Inventory {
         };
         let listing = match answer {
             Ok(Answer::Devices(listed)) => {
-                let device = async |listed: crate::protocol::Listed| {
+                let infos: Vec<_> = listed.iter().map(|listed| listed.info.clone()).collect();
+                let device = async |(index, listed): (usize, crate::protocol::Listed)| {
+                    let place = Place::of(index, &infos);
                     let is_same = |old: &&Arc<Device>| {
                         (&old.listed.tag, &old.class, &old.driver.library)
                             == (&listed.tag, &listed.info.class(), &driver.library)
+                            && old.place == place
                     };
                     if let Some(same) = old.iter().find(is_same) {
                         return same.clone();
                     }
-                    let device = Arc::new(Device::new(&self.machine, &driver, listed, &stale));
+                    let device =
+                        Arc::new(Device::new(&self.machine, &driver, listed, place, &stale));
                     device.probe().await;
                     device
                 };
-                Listing::Devices(join_all(listed.into_iter().map(device)).await)
+                Listing::Devices(join_all(listed.into_iter().enumerate().map(device)).await)
             }
             Ok(_) => Listing::NoLoader,
             Err(failure) => Listing::Broken(explain(&failure)),

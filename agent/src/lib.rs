@@ -5,6 +5,7 @@ mod cache;
 mod config;
 mod device;
 mod drivers;
+mod installed;
 mod inventory;
 mod link;
 mod local;

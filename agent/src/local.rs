@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use farm_workload::model::{Device, DeviceId, Digest, Disposition, Host, Outcome};
-use farm_workload::work::Work;
+use farm_workload::work::{Order, Subject, Work};
 use serde::Serialize;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -92,10 +92,22 @@ impl Local {
         let device = self.inventory.device(device).ok_or(io::ErrorKind::NotFound)?;
         let cache = &self.machine.cache;
         let mut script = vec![Request::Open(device.listed.clone().into())];
-        for (index, launch) in work.order.launches().iter().enumerate() {
-            for digest in launch.data.blobs().into_iter().chain(launch.call.blob()) {
-                cache.blob(digest).await.map_err(|failure| io::Error::other(failure.detail))?;
+        for digest in work.order.blobs() {
+            cache.blob(digest).await.map_err(|failure| io::Error::other(failure.detail))?;
+        }
+        match &work.order {
+            Order::Test { subject: Subject::Installed { suite, test }, .. } => {
+                return device
+                    .debug_installed(suite, test, debugger)
+                    .await
+                    .map_err(io::Error::other);
             }
+            Order::Test { subject: Subject::Case(case), .. } => {
+                script.push(Request::Test { case: (**case).clone(), blobs: cache.blobs.clone() });
+            }
+            _ => {}
+        }
+        for (index, launch) in work.order.launches().iter().enumerate() {
             let fixture = self.machine.scratch.join(format!("fixture-{index}"));
             std::fs::create_dir_all(&fixture)?;
             let (call, data) = (launch.call.clone(), launch.data.clone());

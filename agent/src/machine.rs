@@ -6,23 +6,27 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use farm_workload::model::ClassId;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Notify, RwLock, Semaphore};
 
 use crate::cache::{BlobSource, Cache};
 use crate::config::Config;
 use crate::device::Pool;
+use crate::installed::Suites;
 use crate::process::gate::Gate;
 use crate::{AgentError, locked};
 
 const MAX_COMPILE_WORKERS: u32 = 32;
 /// About what one compiler needs.
 const MEMORY_PER_WORKER: u64 = 1 << 30;
+/// Each holds a context, and a share of the card's memory.
+const TESTS_PER_CARD: u32 = 4;
 
 pub struct Machine {
     pub config: Config,
     pub scratch: PathBuf,
     pub gate: Gate,
     pub cache: Cache,
+    pub suites: Suites,
     pub compile_workers: u32,
     pub compile_slots: Semaphore,
     pub memory_bytes: u64,
@@ -32,7 +36,7 @@ pub struct Machine {
     /// Twins share their compilers, since each one holds a context.
     compilers: Mutex<HashMap<ClassId, Arc<Pool>>>,
     /// One lock for each physical card, whichever driver it is seen through.
-    cards: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    cards: Mutex<HashMap<String, Arc<RwLock<()>>>>,
     _lock: File,
 }
 
@@ -69,6 +73,7 @@ impl Machine {
             worker_memory_bytes: config.worker_memory_mib.min(1 << 40) << 20,
             compile_slots: Semaphore::new(compile_workers as usize),
             gate: Gate::default(),
+            suites: Suites::new(&config),
             changed: Notify::new(),
             compilers: Mutex::default(),
             cards: Mutex::default(),
@@ -85,7 +90,8 @@ impl Machine {
         locked(&self.compilers).entry(class.clone()).or_default().clone()
     }
 
-    pub fn card(&self, hardware: String) -> Arc<tokio::sync::Mutex<()>> {
-        locked(&self.cards).entry(hardware).or_default().clone()
+    pub fn card(&self, hardware: String) -> Arc<RwLock<()>> {
+        let new = || Arc::new(RwLock::with_max_readers((), TESTS_PER_CARD));
+        locked(&self.cards).entry(hardware).or_insert_with(new).clone()
     }
 }

@@ -21,9 +21,9 @@ use crate::protocol::{Answer, Cause, Failure, MAX_FRAME_BYTES, Message, Phase, R
 
 /// For each of a worker's two output streams, and for its build log.
 const LOG_BYTES: usize = 16 << 10;
-const WATCH_EVERY: Duration = Duration::from_millis(50);
+pub const WATCH_EVERY: Duration = Duration::from_millis(50);
 /// If the agent itself was stopped or the host suspended, that time is not the worker's.
-const LONGEST_WATCH: Duration = Duration::from_millis(500);
+pub const LONGEST_WATCH: Duration = Duration::from_millis(500);
 const TEARDOWN_DEADLINE: Duration = Duration::from_secs(5);
 const REFERENCE_DEADLINE: Duration = Duration::from_secs(3600);
 /// Transfers get the run deadline, and a millisecond more for every this many bytes.

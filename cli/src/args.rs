@@ -10,9 +10,10 @@ use farm_workload::spec::parse_milliseconds;
 use farm_workload::value::{Bindings, Value};
 use strum::VariantNames;
 
-/// An OpenCL device farm: tunes kernels on many devices, whatever their drivers do.
+/// An OpenCL device farm: tunes kernels and runs conformance tests on many devices, whatever their drivers do.
 ///
-/// Exit codes: 0 done, 1 finished without a verified winner on every class, 2 bad usage or input,
+/// Exit codes: 0 done, 1 finished without a verified winner on every class or with an
+/// unexpected test result, 2 bad usage or input,
 /// 3 coordinator unreachable.
 #[derive(Parser)]
 #[command(name = "farm", version, max_term_width = 100)]
@@ -56,7 +57,7 @@ pub enum Command {
         #[arg(long, default_value_t = 20)]
         limit: u32,
     },
-    /// Show a job's progress, or its winners
+    /// Show a job's progress, or its winners, or its matrix of tests
     Status {
         #[arg(help = JOB)]
         job: String,
@@ -91,6 +92,8 @@ pub enum Command {
     },
     /// Write a job's winners or results to files
     Export(Export),
+    /// Write a conformance job's results as the new baseline
+    Baseline(crate::conformance::BaselineArgs),
     /// Write a folder that reproduces one trial, or run such a folder
     Repro(Repro),
     /// Explain this host's OpenCL set-up, and what is wrong with it
@@ -128,6 +131,13 @@ pub enum Submit {
         spec: PathBuf,
         #[command(flatten)]
         search: Search,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Run a test suite, and compare its results with a baseline
+    Conformance {
+        #[command(flatten)]
+        tests: crate::conformance::Args,
         #[command(flatten)]
         common: Common,
     },
@@ -190,7 +200,8 @@ pub struct Common {
     /// type, host, label, extension, name, platform, driver, class, id [default: all]
     #[arg(long, value_name = "SELECTOR")]
     pub on: Vec<String>,
-    /// Deadline for one kernel launch [default: the spec's, or 30s]
+    /// Deadline for one kernel launch [default: the spec's, or 30s], or for one test of an
+    /// installed suite [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = parse_milliseconds)]
     pub timeout: Option<u64>,
     /// Deadline for one compile [default: the spec's, or 2m]
@@ -246,6 +257,10 @@ pub enum Format {
     T4,
     /// All trials, as a table
     Csv,
+    /// A conformance job's tests, as JUnit XML
+    Junit,
+    /// A conformance job's tests, as deqp-runner's results.csv and failures.csv
+    Deqp,
 }
 
 #[derive(clap::Args)]

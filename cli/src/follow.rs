@@ -116,7 +116,7 @@ pub async fn to_end(
     drop(progress);
     let Some(job) = ended.transpose()? else { return interrupted(client, id, results).await };
     // The exit code is the job's, even if nobody reads the table.
-    match show::either(client.settings, &show::job_json(&job), || show::job(&job)) {
+    match crate::jobs::print(client, &job).await {
         Err(error) if !error.is_closed_pipe() => Err(error),
         _ if job.state == JobState::Succeeded => Ok(Exit::Done),
         _ => Ok(Exit::Unsuccessful),

@@ -44,12 +44,14 @@ pub async fn list(client: &Client<'_>, limit: u32) -> Result<Exit, Error> {
     Ok(Exit::Done)
 }
 
-fn print(client: &Client, job: &Job) -> Result<Exit, Error> {
-    show::either(client.settings, &show::job_json(job), || show::job(job)).map(|()| Exit::Done)
+pub async fn print(client: &Client<'_>, job: &Job) -> Result<Exit, Error> {
+    let matrix = crate::conformance::matrix(client, job).await?;
+    show::either(client.settings, &show::job_json(job), || show::job(job) + &matrix)
+        .map(|()| Exit::Done)
 }
 
 pub async fn status(client: &Client<'_>, name: &str) -> Result<Exit, Error> {
-    print(client, &client.job(name).await?)
+    print(client, &client.job(name).await?).await
 }
 
 pub async fn wait(
@@ -70,7 +72,7 @@ pub async fn cancel(client: &Client<'_>, name: &str) -> Result<Exit, Error> {
     if job.state != JobState::Cancelled {
         show::note(&format!("job {} had already finished", job.id.short()));
     }
-    print(client, &job)
+    print(client, &job).await
 }
 
 pub async fn retry(client: &mut Client<'_>, name: &str, follow: Follow) -> Result<Exit, Error> {

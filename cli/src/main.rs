@@ -2,6 +2,7 @@
 
 mod args;
 mod client;
+mod conformance;
 mod devices;
 mod doctor;
 mod embedded;
@@ -78,6 +79,7 @@ async fn run(args: Args) -> Result<Exit, Error> {
         Command::Retry { job, follow } => jobs::retry(&mut farm().await?, &job, follow).await,
         Command::Results(own) => results::list(&farm().await?, own).await,
         Command::Logs { job, trial } => results::logs(&farm().await?, &job, trial).await,
+        Command::Baseline(own) => conformance::write_baseline(&farm().await?, own).await,
         Command::Export(own) => export::run(&farm().await?, own).await,
     }
 }

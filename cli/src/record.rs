@@ -1,6 +1,6 @@
 //! A result as users get it: one flat line of JSON.
 
-use farm_workload::model::{Attempt, Stage, Status, Timing, TrialResult};
+use farm_workload::model::{Attempt, Stage, Status, Subtest, Timing, TrialResult, Verdict};
 use farm_workload::value::Bindings;
 use serde::Serialize;
 
@@ -15,9 +15,19 @@ pub struct Record<'a> {
     model: &'a str,
     driver: &'a str,
     kernel_hash: &'a str,
-    problem: &'a Bindings,
-    parameters: &'a Bindings,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problem: Option<&'a Bindings>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parameters: Option<&'a Bindings>,
     status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verdict: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    duration_ms: Option<u64>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    subtests: &'a [Subtest],
     /// The answer was compared with a reference, and was right.
     verified: bool,
     #[serde(flatten)]
@@ -44,6 +54,7 @@ struct Finalist<'a> {
 impl<'a> Record<'a> {
     pub fn of(result: &'a TrialResult) -> Self {
         let (trial, outcome) = (&result.trial, &result.outcome);
+        let is_test = matches!(trial.stage, Stage::Test | Stage::Sample);
         let finalist = |(index, parameters)| Finalist {
             parameters,
             timing: outcome.timings.as_slice().get(index).copied(),
@@ -56,8 +67,12 @@ impl<'a> Record<'a> {
             model: &result.model,
             driver: &result.driver,
             kernel_hash: &result.kernel_hash,
-            problem: &trial.problem,
-            parameters: &trial.parameters,
+            name: is_test.then_some(&trial.key),
+            problem: (!is_test).then_some(&trial.problem),
+            parameters: (!is_test).then_some(&trial.parameters),
+            verdict: outcome.verdict,
+            duration_ms: is_test.then(|| outcome.duration_ms()),
+            subtests: &outcome.subtests,
             status: outcome.status,
             verified: outcome.status == Status::Pass && !result.unverified,
             timing: outcome.timing().filter(|_| trial.stage == Stage::Search),

@@ -26,7 +26,9 @@ pub async fn list(client: &Client<'_>, args: args::Results) -> Result<Exit, Erro
             false => {}
         }
     }
-    if !client.settings.json {
+    if !client.settings.json && job.is_conformance() {
+        writeln!(out, "{}", crate::conformance::listing(rows))?;
+    } else if !client.settings.json {
         let time = |result: &TrialResult| {
             result.outcome.timing().filter(|_| result.trial.stage == Stage::Search)
         };
@@ -60,6 +62,8 @@ pub fn subject(result: &TrialResult) -> String {
     match trial.stage {
         Stage::Setup => "set-up".into(),
         Stage::Search => describe(&trial.parameters),
+        Stage::Test => trial.key.to_string(),
+        Stage::Sample => format!("output of {}", trial.key),
         Stage::Check => format!("check of {}", describe(&trial.parameters)),
         Stage::Final => {
             match result.outcome.culprit.and_then(|index| trial.finalists.get(index as usize)) {

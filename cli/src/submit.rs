@@ -12,11 +12,13 @@ use farm_workload::wire::Wire;
 
 use crate::args::{Gemm, Search, Submit};
 use crate::client::Client;
+use crate::conformance::Reports;
 use crate::error::{Error, Exit, at};
 use crate::follow::{self, Patience, ResultsFile};
 use crate::settings::{Disk, Settings};
 
 pub async fn run(settings: &Settings, job: Submit) -> Result<Exit, Error> {
+    let mut reports = Reports::default();
     let (task, arrays, search, common) = match job {
         Submit::TuneXgemm { gemm, search, common } => {
             let mut search = options(search);
@@ -30,6 +32,11 @@ pub async fn run(settings: &Settings, job: Submit) -> Result<Exit, Error> {
             // What is wrong on any device is refused before a farm is started or disturbed.
             Spec::compile(&bundle, &DeviceInfo::default(), &search.constraints, None)?;
             (Task::Tune(bundle), arrays, search, common)
+        }
+        Submit::Conformance { tests, common } => {
+            let (task, arrays) = tests.read()?;
+            reports = tests.reports.prepare()?;
+            (Task::Conformance(task), arrays, SearchOptions::default(), common)
         }
     };
     Selector::parse(&common.on)?;
@@ -59,7 +66,9 @@ pub async fn run(settings: &Settings, job: Submit) -> Result<Exit, Error> {
             Err(status) => patience.reconnect(&mut client, status.into()).await?,
         }
     };
-    follow::started(&mut client, job, common.follow.detach, results).await
+    let id = job.id.clone();
+    let exit = follow::started(&mut client, job, common.follow.detach, results).await?;
+    reports.write(&client, &id).await.map(|()| exit)
 }
 
 fn read_spec(path: &Path) -> Result<Gathered, Error> {

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::data::{Element, Tolerance};
 use crate::gemm::reference::GemmProblem;
 use crate::model::{Digest, Precision};
+use crate::plan::conformance::Expected;
+use crate::suite::TestCase;
 use crate::value::Bindings;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +41,21 @@ pub enum Order {
     InspectClblast(Precision),
     /// Check parameters through real calls of the installed CLBlast.
     ConfirmClblast { precision: Precision, parameters: Bindings, problems: Vec<Data> },
+    /// Answer with the names of an installed suite's tests, one a line.
+    ListTests(String),
+    /// Run a test, and once more if it does not end as expected.
+    Test { subject: Subject, expected: Expected },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Subject {
+    Case(Box<TestCase>),
+    /// Only names travel. What they mean is for the agent's own config to say.
+    Installed {
+        suite: String,
+        test: String,
+    },
 }
 
 impl Order {
@@ -46,8 +63,17 @@ impl Order {
         match self {
             Self::Measure { launch, .. } => std::slice::from_ref(launch),
             Self::Compare(launches) | Self::Verify(launches) => launches,
-            Self::InspectClblast(_) | Self::ConfirmClblast { .. } => &[],
+            _ => &[],
         }
+    }
+
+    /// The sources and arrays that it names.
+    pub fn blobs(&self) -> Vec<&Digest> {
+        if let Self::Test { subject: Subject::Case(case), .. } = self {
+            return case.blobs();
+        }
+        let launches = self.launches().iter();
+        launches.flat_map(|l| l.data.blobs().into_iter().chain(l.call.blob())).collect()
     }
 }
 

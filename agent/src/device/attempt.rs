@@ -133,7 +133,7 @@ impl Device {
         machine.compile_slots.acquire_many(needed as u32).await.ok()
     }
 
-    async fn worker(&self, role: Role, fresh: bool) -> Result<Worker, Stop> {
+    pub(super) async fn worker(&self, role: Role, fresh: bool) -> Result<Worker, Stop> {
         if self.trouble().is_some() {
             return Err(Stop::Withdrawn);
         }
@@ -170,7 +170,7 @@ impl Device {
     }
 
     /// Decides what becomes of a worker after a failure, and what that says about the failure.
-    async fn examine(
+    pub(super) async fn examine(
         &self,
         mut worker: Worker,
         role: Role,
@@ -260,7 +260,7 @@ impl Device {
             );
         }
         let schedule = match order {
-            Order::Verify(_) => return Ok(outcome),
+            Order::Verify(_) | Order::ListTests(_) | Order::Test { .. } => return Ok(outcome),
             Order::Compare(_) => Some(FINAL),
             Order::Measure { best_ms, .. } => {
                 let best_ms = best_ms.unwrap_or(f64::MAX / 8.0);
@@ -324,7 +324,7 @@ fn samples(answer: Answer) -> Vec<Vec<farm_workload::timing::Sample>> {
     }
 }
 
-fn after_the_kernel(failure: Failure) -> Failure {
+pub(super) fn after_the_kernel(failure: Failure) -> Failure {
     Failure {
         status: Status::Crash,
         cause: if failure.cause == Cause::Killed { Cause::Killed } else { Cause::Fatal },

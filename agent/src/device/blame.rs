@@ -4,14 +4,14 @@
 use std::time::Instant;
 
 use farm_workload::model::{Attempt, Disposition, Outcome, Status};
-use farm_workload::work::Work;
+use farm_workload::work::{Order, Work};
 
 use super::Device;
 use super::attempt::{Context, Step};
 use crate::protocol::{Cause, Failure};
 
 /// Only kills from outside can take a trial beyond two attempts on one device.
-const MAX_ATTEMPTS: usize = 5;
+pub(super) const MAX_ATTEMPTS: usize = 5;
 
 /// Why an attempt did not pass.
 pub(super) enum Stop {
@@ -35,6 +35,13 @@ pub type Verdict = (Disposition, Outcome);
 
 impl Device {
     pub async fn run(&self, work: &Work, context: &Context) -> Verdict {
+        match &work.order {
+            Order::ListTests(suite) => return self.list_tests(suite).await,
+            Order::Test { subject, expected } => {
+                return self.run_test(subject, expected, work.deadlines, context).await;
+            }
+            _ => {}
+        }
         match self.gather_materials(work, context).await {
             Ok(materials) => self.judge(&Step::Order(&work.order, &materials), work, context).await,
             Err(verdict) => verdict,

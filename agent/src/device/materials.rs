@@ -48,12 +48,12 @@ impl Device {
         Ok(materials)
     }
 
-    fn host_trouble(&self, failure: Failure) -> Verdict {
+    pub(super) fn host_trouble(&self, failure: Failure) -> Verdict {
         self.quarantine(&failure);
         (Disposition::Returned, Outcome::default())
     }
 
-    async fn blob(&self, digest: &Digest) -> Result<Arc<Entry>, Verdict> {
+    pub(super) async fn blob(&self, digest: &Digest) -> Result<Arc<Entry>, Verdict> {
         self.machine.cache.blob(digest).await.map_err(|failure| self.host_trouble(failure))
     }
 

@@ -4,6 +4,8 @@ mod attempt;
 mod blame;
 mod materials;
 mod pool;
+mod program;
+mod test;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -15,6 +17,7 @@ use tokio::sync::Notify;
 pub use self::attempt::Context;
 pub use self::pool::Pool;
 use crate::drivers::Driver;
+use crate::installed::Place;
 use crate::locked;
 use crate::machine::Machine;
 use crate::process::Process;
@@ -31,13 +34,14 @@ pub struct Device {
     pub id: DeviceId,
     pub class: ClassId,
     pub listed: Listed,
+    pub place: Place,
     pub driver: Arc<Driver>,
     machine: Arc<Machine>,
     /// Workers that run kernels. On a CPU they also compile their own; see `attempt`.
     runners: Pool,
     compilers: Arc<Pool>,
-    /// Held while a kernel is on the card. A CPU has the machine's gate in its place.
-    card: Option<Arc<tokio::sync::Mutex<()>>>,
+    /// Held while a kernel is on the card: alone to time it, shared to test it. A CPU has the machine's gate in its place.
+    card: Option<Arc<tokio::sync::RwLock<()>>>,
     health: Mutex<Health>,
     /// Signalled when a worker finds that the driver no longer matches its listing.
     stale: Arc<Notify>,
@@ -63,6 +67,7 @@ impl Device {
         machine: &Arc<Machine>,
         driver: &Arc<Driver>,
         listed: Listed,
+        place: Place,
         stale: &Arc<Notify>,
     ) -> Self {
         let id = format!("{}/{}/{}", machine.config.host_name(), driver.name, listed.tag);
@@ -85,6 +90,7 @@ impl Device {
             stale: stale.clone(),
             class,
             listed,
+            place,
         }
     }
 
@@ -97,6 +103,7 @@ impl Device {
             reason: trouble.unwrap_or_default(),
             info: self.listed.info.clone(),
             slots: self.machine.compile_workers + if self.card.is_some() { GPU_QUEUE } else { 1 },
+            suites: self.machine.suites.usable_at(&self.place),
             ..model::Device::default()
         }
     }
@@ -161,8 +168,8 @@ impl Device {
         }
     }
 
-    async fn lock_card(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
-        Some(self.card.as_ref()?.lock().await)
+    async fn lock_card(&self) -> Option<tokio::sync::RwLockWriteGuard<'_, ()>> {
+        Some(self.card.as_ref()?.write().await)
     }
 
     fn probe_terms(&self, role: Role) -> Terms {
@@ -203,9 +210,13 @@ impl Device {
         }
     }
 
-    async fn dispose(&self, mut worker: Worker) {
-        if worker.process.kill().await.is_none() {
-            locked(&self.health).stuck.push(worker.process);
+    async fn dispose(&self, worker: Worker) {
+        self.dispose_process(worker.process).await;
+    }
+
+    async fn dispose_process(&self, mut process: Process) {
+        if process.kill().await.is_none() {
+            locked(&self.health).stuck.push(process);
             self.check_for_stuck_workers().unwrap_or_else(|failure| self.quarantine(&failure));
         }
     }

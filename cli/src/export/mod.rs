@@ -2,7 +2,7 @@
 
 mod clblast;
 pub mod kernel;
-mod tables;
+pub mod tables;
 
 use std::path::{Path, PathBuf};
 
@@ -65,7 +65,7 @@ impl Stored {
     }
 
     /// The start of the names of a class's files. Text from users and drivers cannot leave the folder.
-    fn stem(&self, class: &ClassReport) -> String {
+    pub fn stem(&self, class: &ClassReport) -> String {
         format!(
             "{:.40}-{:.40}-{:.6}",
             slug(&self.job.name),
@@ -75,7 +75,7 @@ impl Stored {
     }
 }
 
-fn slug(text: &str) -> String {
+pub fn slug(text: &str) -> String {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let words: Vec<_> = words.map(str::to_lowercase).collect();
     if words.is_empty() { "unnamed".into() } else { words.join("-") }
@@ -111,13 +111,19 @@ pub fn write_all(folder: &Path, files: Vec<File>) -> Result<Vec<PathBuf>, Error>
 pub async fn run(client: &Client<'_>, args: Export) -> Result<Exit, Error> {
     let stored = Stored::fetch(client, &args.job, false).await?;
     let mut files = Vec::new();
-    for class in &stored.job.classes {
+    if stored.job.is_conformance() {
+        files = crate::conformance::export(client, &stored, args.format).await?;
+    }
+    for class in stored.job.classes.iter().filter(|_| !stored.job.is_conformance()) {
         let own = match args.format {
             Format::Cl => kernel::files(&stored, class)?,
             Format::Clblast => clblast::database(&stored, class)?,
             Format::ClblastOverride => clblast::overrides(&stored, class)?,
             Format::T4 => tables::t4(&stored, class),
             Format::Csv => tables::csv(&stored, class)?,
+            Format::Junit | Format::Deqp => {
+                return Err(Error::Usage("that format is for conformance jobs".into()));
+            }
         };
         if own.is_empty() {
             show::note(&format!("nothing to export for {}", class.info.name));

@@ -120,7 +120,7 @@ pub fn csv(stored: &Stored, class: &ClassReport) -> Result<Vec<File>, Error> {
 }
 
 /// A cell that a spreadsheet will not take for a formula.
-fn text(cell: &str) -> String {
+pub fn text(cell: &str) -> String {
     if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
         format!("'{cell}")
     } else {

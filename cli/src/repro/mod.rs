@@ -6,8 +6,7 @@ mod standalone;
 use std::path::PathBuf;
 
 use farm_workload::model::{DeviceInfo, Digest, Stage, Status};
-use farm_workload::plan::Plan;
-use farm_workload::work::{Order, Source, Work};
+use farm_workload::work::{Order, Source, Subject, Work};
 use serde::{Deserialize, Serialize};
 
 use crate::args::Repro;
@@ -52,7 +51,7 @@ async fn write(
         stored.results.iter().find(|result| result.number == number).ok_or_else(missing)?;
     let class =
         stored.job.classes.iter().find(|class| class.class == result.class).ok_or_else(missing)?;
-    let mut plan = stored.definition.plan(class)?;
+    let mut plan = stored.definition.any_plan(class)?;
     stored
         .results
         .iter()
@@ -63,7 +62,7 @@ async fn write(
     let launches = match &mut work.order {
         Order::Measure { launch, .. } => std::slice::from_mut(&mut **launch),
         Order::Compare(launches) | Order::Verify(launches) => launches,
-        Order::InspectClblast(_) | Order::ConfirmClblast { .. } => &mut [],
+        _ => &mut [],
     };
     let mut blobs = std::collections::HashMap::new();
     for launch in launches {
@@ -71,10 +70,10 @@ async fn write(
         let source = stored.source(class, &launch.call.program)?;
         launch.call.program.source = Source::Blob(Digest::of(&source));
         blobs.insert(Digest::of(&source), source.into_bytes());
-        for digest in launch.data.blobs() {
-            if !blobs.contains_key(digest) {
-                blobs.insert(digest.clone(), client.download(digest).await?);
-            }
+    }
+    for digest in work.order.blobs() {
+        if !blobs.contains_key(digest) {
+            blobs.insert(digest.clone(), client.download(digest).await?);
         }
     }
 
@@ -89,7 +88,11 @@ async fn write(
         info.opencl_version,
         results::history(result)
     );
-    if let Some(launch) = work.order.launches().get(outcome.culprit.unwrap_or(0) as usize) {
+    let launch = match &work.order {
+        Order::Test { subject: Subject::Case(case), .. } => case.launch(),
+        order => order.launches().get(outcome.culprit.unwrap_or(0) as usize),
+    };
+    if let Some(launch) = launch {
         files.extend(standalone::files(launch, info, &blobs));
         readme += "Without farm: cc -g -o repro repro.c -lOpenCL -lm && ./repro [PART OF A DEVICE'S NAME]\n";
     }

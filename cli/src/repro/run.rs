@@ -27,13 +27,9 @@ pub async fn folder(
         return Err(SpecError::new(path.display(), "it was written by a newer farm").into());
     }
     let mut blobs = HashMap::new();
-    for launch in manifest.work.order.launches() {
-        for digest in
-            launch.data.blobs().into_iter().chain(launch.call.blob()).filter(|d| d.is_well_formed())
-        {
-            let path = folder.join("blobs").join(&**digest);
-            blobs.insert(digest.clone(), std::fs::read(&path).map_err(at(&path))?);
-        }
+    for digest in manifest.work.order.blobs().into_iter().filter(|d| d.is_well_formed()) {
+        let path = folder.join("blobs").join(&**digest);
+        blobs.insert(digest.clone(), std::fs::read(&path).map_err(at(&path))?);
     }
 
     let local = Local::survey(settings.agent.clone(), blobs).await?;

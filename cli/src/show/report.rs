@@ -23,7 +23,10 @@ pub fn job_json(job: &Job) -> Value {
 pub fn job(job: &Job) -> String {
     let took = job.finished_at.map(|end| milliseconds(end.saturating_sub(job.submitted_at) as f64));
     let took = took.map_or(String::new(), |took| format!(" after {took}"));
-    let classes: String = job.classes.iter().map(|class| class_report(class, job.state)).collect();
+    let classes: String = match job.is_conformance() {
+        true => (1..).zip(&job.classes).map(|(column, class)| test_report(column, class)).collect(),
+        false => job.classes.iter().map(|class| class_report(class, job.state)).collect(),
+    };
     format!("job {} ({}): {}{took}{classes}", job.id.short(), job.name, job.state)
 }
 
@@ -41,6 +44,27 @@ pub fn counts(class: &ClassReport) -> String {
 pub fn speed(ranked: &Ranked) -> String {
     let gflops = ranked.gflops.map_or(String::new(), |gflops| format!(", {gflops:.1} GFLOPS"));
     milliseconds(ranked.timing.median_ms) + &gflops
+}
+
+/// `column` is the class's number in the matrix that follows.
+fn test_report(column: usize, class: &ClassReport) -> String {
+    let (info, tests) = (&class.info, class.tests.clone().unwrap_or_default());
+    let mut lines = vec![
+        format!(
+            "\n\n[{column}] {} ({} {}), class {}",
+            info.name, info.platform, info.driver, class.class
+        ),
+        format!("tests: {}", counts(class)),
+    ];
+    if !tests.baselines.is_empty() {
+        let verdicts = tests.verdicts.iter().map(|(verdict, count)| format!("{count} {verdict}"));
+        lines.push(format!("baseline: {}", tests.baselines.join(", ")));
+        lines.push(format!("verdicts: {}", verdicts.collect::<Vec<_>>().join(", ")));
+    }
+    if class.state == JobState::Failed {
+        lines.push(format!("FAILED: {}", class.note));
+    }
+    lines.join("\n    ")
 }
 
 fn class_report(class: &ClassReport, job: JobState) -> String {

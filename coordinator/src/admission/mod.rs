@@ -1,5 +1,6 @@
 //! From a request, or from the store, to a job that the scheduler can run.
 
+mod conformance;
 mod history;
 mod targets;
 
@@ -8,9 +9,9 @@ use std::str::FromStr;
 
 use farm_workload::data::Element;
 use farm_workload::model::{
-    Bundle, Host, Job, JobDefinition, JobId, JobRequest, JobState, TrialResult,
+    Bundle, ClassReport, Host, Job, JobDefinition, JobId, JobRequest, JobState, Task, TrialResult,
 };
-use farm_workload::plan::TunePlan;
+use farm_workload::plan::{Plan, TunePlan};
 use farm_workload::selector::{Selector, SelectorError};
 use farm_workload::spec::{SpecError, Unfit};
 
@@ -28,6 +29,23 @@ pub enum Refusal {
     NoDevice(String),
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+impl From<Unfit> for Refusal {
+    fn from(unfit: Unfit) -> Self {
+        match unfit {
+            Unfit::Spec(error) => Self::Spec(error),
+            Unfit::Device(reason) => Self::NoDevice(reason),
+        }
+    }
+}
+
+/// A new job's part on one class.
+struct Planned {
+    name: String,
+    plan: Box<dyn Plan>,
+    bundle: Bundle,
+    reused: Vec<TrialResult>,
 }
 
 pub struct Admitted {
@@ -48,20 +66,26 @@ pub fn admit(
     let mut job = Job { id, priority: request.priority, ..Job::default() };
     let (mut lanes, mut specs, mut reused) = (Vec::new(), BTreeMap::new(), Vec::new());
     for mut report in targets::classes(hosts, &selector, &request)? {
-        let planned = request.task.bundle(&report.info).and_then(|bundle| {
-            TunePlan::new(&request, &bundle, &report.info, &report.clblast)
-                .map(|plan| (plan, bundle))
-        });
-        match planned {
-            Ok((mut plan, bundle)) => {
-                job.name = plan.spec().name.clone();
-                store_files(store, &bundle)?;
-                reused.extend(history::apply(store, &mut plan, &report, &request, retry_of)?);
-                lanes.push(Lane::new(&report, Box::new(plan)));
-                specs.insert(report.class.clone(), bundle);
+        let planned = match &request.task {
+            Task::Conformance(task) => {
+                let devices = hosts.iter().flat_map(|host| &host.devices);
+                let members = devices.filter(|d| d.class == report.class && selector.matches(d));
+                conformance::plan(store, &request, task, &report, members, retry_of)
             }
-            Err(Unfit::Spec(error)) => return Err(error.into()),
-            Err(Unfit::Device(reason)) => (report.state, report.note) = (JobState::Failed, reason),
+            _ => plan_tuning(store, &request, &report, retry_of),
+        };
+        match planned {
+            Ok(planned) => {
+                job.name = planned.name;
+                store_files(store, &planned.bundle)?;
+                reused.extend(planned.reused);
+                lanes.push(Lane::new(&report, planned.plan));
+                specs.insert(report.class.clone(), planned.bundle);
+            }
+            Err(Refusal::NoDevice(reason)) => {
+                (report.state, report.note) = (JobState::Failed, reason)
+            }
+            Err(refusal) => return Err(refusal),
         }
         job.classes.push(report);
     }
@@ -75,6 +99,18 @@ pub fn admit(
         definition: JobDefinition { request, specs },
         reused,
     })
+}
+
+fn plan_tuning(
+    store: &Store,
+    request: &JobRequest,
+    class: &ClassReport,
+    retry_of: Option<u64>,
+) -> Result<Planned, Refusal> {
+    let bundle = request.task.bundle(&class.info)?;
+    let mut plan = TunePlan::new(request, &bundle, &class.info, &class.clblast)?;
+    let reused = history::apply(store, &mut plan, class, request, retry_of)?;
+    Ok(Planned { name: plan.spec().name.clone(), plan: Box::new(plan), bundle, reused })
 }
 
 /// Puts the sources where agents can fetch them, and makes sure that the arrays are there.
@@ -103,8 +139,8 @@ pub fn restore(store: &Store, mut job: Job) -> Result<ActiveJob, StoreError> {
     let selector = selector.map_err(|error| StoreError::Damaged(error.to_string()))?;
     let mut lanes = Vec::new();
     for report in job.classes.iter_mut().filter(|report| report.state == JobState::Running) {
-        match definition.plan(report) {
-            Ok(plan) => lanes.push(Lane::new(report, Box::new(plan))),
+        match definition.any_plan(report) {
+            Ok(plan) => lanes.push(Lane::new(report, plan)),
             Err(error) => (report.state, report.note) = (JobState::Failed, error.to_string()),
         }
     }

@@ -44,6 +44,10 @@ impl Scheduler {
                 lane.is_dry = true;
                 continue;
             };
+            if let Some(outcome) = lane.plan.foregone(&trial) {
+                self.record(&id, trial, outcome);
+                continue;
+            }
             match lane.plan.work(&trial) {
                 Ok(work) => {
                     self.grant(&id, device, trial, work);

@@ -29,14 +29,25 @@ pub struct ActiveJob {
 impl ActiveJob {
     pub fn new(job: Job, selector: Selector, lanes: Vec<Lane>) -> Self {
         let lanes = lanes.into_iter().map(|lane| (lane.report.class.clone(), lane)).collect();
-        Self { job, selector, lanes, results: 0, published: None, published_ms: 0 }
+        let mut active =
+            Self { job, selector, lanes, results: 0, published: None, published_ms: 0 };
+        active.introduce_lanes();
+        active
+    }
+
+    fn introduce_lanes(&mut self) {
+        let classes: Vec<_> = self.lanes.keys().cloned().collect();
+        self.lanes.values_mut().for_each(|lane| lane.plan.expect_peers(&classes));
     }
 
     /// Takes in a stored result. They come in the order of their numbers.
     pub fn replay(&mut self, result: &TrialResult) {
         self.results = result.number;
-        if let Some(lane) = self.lanes.get_mut(&result.class) {
-            lane.absorb(result);
+        for (class, lane) in &mut self.lanes {
+            match *class == result.class {
+                true => lane.absorb(result),
+                false => lane.plan.overhear(result),
+            }
         }
     }
 
@@ -120,10 +131,11 @@ impl Scheduler {
     }
 
     /// Gives a trial its one result.
-    pub(super) fn record(&mut self, id: &LaneId, trial: Trial, mut outcome: Outcome) {
+    pub(super) fn record(&mut self, id: &LaneId, mut trial: Trial, mut outcome: Outcome) {
         let recorded_at = self.clock.wall_ms;
         let Some(lane) = self.lane_mut(id) else { return };
         outcome.attempts.splice(0..0, lane.attempts.remove(&trial.key).unwrap_or_default());
+        lane.plan.conclude(&mut trial, &mut outcome);
         let result = TrialResult { recorded_at, ..lane.result(trial, outcome) };
         self.keep(id, result);
     }
@@ -159,6 +171,7 @@ impl Scheduler {
         }
         let Some(active) = self.jobs.get_mut(&id.0) else { return };
         let Some(Lane { mut report, plan, .. }) = active.lanes.remove(&id.1) else { return };
+        active.introduce_lanes();
         plan.describe(&mut report);
         report.state = state;
         report.note = note.unwrap_or(report.note);
@@ -258,6 +271,8 @@ impl Scheduler {
 
     fn give_up(&mut self, id: &LaneId, reason: String) {
         let Some(lane) = self.lane_mut(id) else { return };
+        // Trials that wait for other classes are to be listed too.
+        lane.plan.expect_peers(&[]);
         let listed = lane.report.total.filter(|total| *total <= MAX_NOT_RUN).unwrap_or(1);
         let count = lane.returned.len().max(listed as usize);
         for trial in std::iter::from_fn(|| lane.next()).take(count).collect::<Vec<_>>() {

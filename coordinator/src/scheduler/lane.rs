@@ -72,7 +72,8 @@ impl Lane {
     }
 
     pub(super) fn accepts(&self, device: &Device) -> bool {
-        self.report.clblast.is_empty() || self.report.clblast == device.clblast
+        (self.report.clblast.is_empty() || self.report.clblast == device.clblast)
+            && self.plan.accepts(device)
     }
 
     /// A result for this lane, still without its number and time.

@@ -67,8 +67,9 @@ pub struct Device {
     pub slots: u32,
     pub clblast: Digest,
     pub jobs: Vec<JobId>,
+    pub suites: Vec<String>,
 }
-wire_struct!(Device: id, host, class, state, reason, labels, info, slots, clblast, jobs);
+wire_struct!(Device: id, host, class, state, reason, labels, info, slots, clblast, jobs, suites);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Host {

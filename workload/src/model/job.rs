@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use farm_proto::v1 as api;
 use serde::Serialize;
 
-use super::{ClassId, DeviceInfo, Digest, Timing, api_enum, id_type};
+use super::{ClassId, Conformance, DeviceInfo, Digest, TestReport, Timing, api_enum, id_type};
 use crate::value::Bindings;
 use crate::wire::{Wire, WireError, wire_struct};
 
@@ -57,6 +57,7 @@ wire_struct!(Xgemm: kernel, precision, alpha, beta);
 pub enum Task {
     Xgemm(Xgemm),
     Tune(Bundle),
+    Conformance(Conformance),
 }
 
 impl Wire<Option<api::Task>> for Task {
@@ -64,6 +65,7 @@ impl Wire<Option<api::Task>> for Task {
         let kind = match self {
             Self::Xgemm(xgemm) => api::task::Kind::Xgemm(xgemm.to_wire()),
             Self::Tune(bundle) => api::task::Kind::Tune(bundle.to_wire()),
+            Self::Conformance(task) => api::task::Kind::Conformance(task.to_wire()),
         };
         Some(api::Task { kind: Some(kind) })
     }
@@ -72,6 +74,7 @@ impl Wire<Option<api::Task>> for Task {
         match task.and_then(|task| task.kind).ok_or(WireError::Missing("task"))? {
             api::task::Kind::Xgemm(xgemm) => Wire::from_wire(xgemm).map(Self::Xgemm),
             api::task::Kind::Tune(bundle) => Wire::from_wire(bundle).map(Self::Tune),
+            api::task::Kind::Conformance(task) => Wire::from_wire(task).map(Self::Conformance),
         }
     }
 }
@@ -170,9 +173,11 @@ pub struct ClassReport {
     pub unverified: bool,
     pub shapes: Vec<ShapeReport>,
     pub overall: Option<Overall>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tests: Option<TestReport>,
 }
 wire_struct!(ClassReport: class, info, clblast, state, note, counts, reused, total, elapsed_ms,
-    budget_ms, unverified, shapes, overall);
+    budget_ms, unverified, shapes, overall, tests);
 
 impl ClassReport {
     pub fn trials(&self) -> u64 {
@@ -192,3 +197,9 @@ pub struct Job {
     pub classes: Vec<ClassReport>,
 }
 wire_struct!(Job: id, number, name, state, priority, submitted_at, finished_at, classes);
+
+impl Job {
+    pub fn is_conformance(&self) -> bool {
+        self.classes.iter().any(|class| class.tests.is_some())
+    }
+}

@@ -1,10 +1,12 @@
 //! The farm's records. Each mirrors a message of the API, whose comments describe the fields.
 
+mod conformance;
 mod device;
 mod job;
 mod lease;
 mod trial;
 
+pub use conformance::*;
 pub use device::*;
 pub use job::*;
 pub use lease::*;

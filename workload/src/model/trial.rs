@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{ClassId, DeviceId, Digest, JobId, api_enum, id_type};
+use super::{ClassId, DeviceId, Digest, JobId, Subtest, Verdict, api_enum, id_type};
 use crate::value::Bindings;
 use crate::wire::wire_struct;
 
@@ -8,12 +8,12 @@ id_type!(TrialKey);
 
 // `NotRun` comes first so that a missing status can never be read as a pass.
 api_enum!(Status { NotRun, Pass, Fail, BuildError, LaunchError, Crash, Timeout, Skip, Flake });
-api_enum!(Stage { Setup, Search, Final, Check });
+api_enum!(Stage { Setup, Search, Final, Check, Test, Sample });
 
 impl Stage {
     /// Whether results of this stage are the job's trials, as users count them.
     pub fn is_counted(self) -> bool {
-        self == Self::Search
+        matches!(self, Self::Search | Self::Test)
     }
 }
 
@@ -56,12 +56,19 @@ pub struct Outcome {
     pub culprit: Option<u32>,
     pub output: String,
     pub attempts: Vec<Attempt>,
+    pub subtests: Vec<Subtest>,
+    pub verdict: Option<Verdict>,
 }
-wire_struct!(Outcome: status, detail, timings, culprit, output, attempts);
+wire_struct!(Outcome: status, detail, timings, culprit, output, attempts, subtests, verdict);
 
 impl Outcome {
     pub fn new(status: Status, detail: impl Into<String>) -> Self {
         Self { status, detail: detail.into(), ..Self::default() }
+    }
+
+    /// How long the last attempt took.
+    pub fn duration_ms(&self) -> u64 {
+        self.attempts.last().map_or(0, |attempt| attempt.duration_ms)
     }
 
     /// A configuration's time. It has one only with a right answer.

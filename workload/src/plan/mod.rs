@@ -2,15 +2,18 @@
 //!
 //! A plan's whole state follows from its results, so replaying them resumes it.
 
+pub mod conformance;
 mod finals;
 mod shape;
 #[cfg(test)]
 mod tests;
 mod tune;
 
+pub use self::conformance::ConformancePlan;
 pub use self::tune::TunePlan;
 use crate::model::{
-    Bundle, ClassReport, DeviceInfo, Digest, GemmKernel, JobDefinition, Task, Trial, TrialResult,
+    Bundle, ClassId, ClassReport, Device, DeviceInfo, Digest, GemmKernel, JobDefinition, Outcome,
+    Task, Trial, TrialResult,
 };
 use crate::spec::{SpecError, Unfit};
 use crate::work::Work;
@@ -39,14 +42,45 @@ pub trait Plan: Send {
     fn describe(&self, report: &mut ClassReport);
 
     fn kernel_hash(&self) -> Digest;
+
+    /// Whether a device of the class has what the plan's trials need.
+    fn accepts(&self, _device: &Device) -> bool {
+        true
+    }
+
+    /// The outcome of a trial that needs no device.
+    fn foregone(&self, _trial: &Trial) -> Option<Outcome> {
+        None
+    }
+
+    /// Has the last word on an outcome before it is stored.
+    fn conclude(&self, _trial: &mut Trial, _outcome: &mut Outcome) {}
+
+    /// Takes note of a result of one of the job's other classes.
+    fn overhear(&mut self, _result: &TrialResult) {}
+
+    /// Tells the plan which of the job's classes may still have results to come.
+    fn expect_peers(&mut self, _classes: &[ClassId]) {}
 }
 
 impl JobDefinition {
-    /// The job's plan for one of its classes, at its beginning.
+    /// A tuning job's plan for one of its classes, at its beginning.
     pub fn plan(&self, class: &ClassReport) -> Result<TunePlan, Unfit> {
-        let bundle =
-            self.specs.get(&class.class).ok_or_else(|| Unfit::Device(class.note.clone()))?;
-        TunePlan::new(&self.request, bundle, &class.info, &class.clblast)
+        TunePlan::new(&self.request, self.spec(class)?, &class.info, &class.clblast)
+    }
+
+    /// The same, for a job of any kind.
+    pub fn any_plan(&self, class: &ClassReport) -> Result<Box<dyn Plan>, Unfit> {
+        Ok(match &self.request.task {
+            Task::Conformance(task) => {
+                Box::new(ConformancePlan::new(&self.request, task, self.spec(class)?, &class.info)?)
+            }
+            _ => Box::new(self.plan(class)?),
+        })
+    }
+
+    fn spec(&self, class: &ClassReport) -> Result<&Bundle, Unfit> {
+        self.specs.get(&class.class).ok_or_else(|| Unfit::Device(class.note.clone()))
     }
 }
 
@@ -61,6 +95,7 @@ impl Task {
         match self {
             Self::Xgemm(xgemm) => xgemm.bundle(device),
             Self::Tune(bundle) => Ok(bundle.clone()),
+            Self::Conformance(task) => Ok(task.bundle()),
         }
     }
 }

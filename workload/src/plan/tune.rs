@@ -267,6 +267,9 @@ impl Plan for TunePlan {
         let shape = shape.ok_or_else(|| SpecError::new(&trial.key, "the job has no such shape"))?;
         let launch = |problem: &Bindings, p: &Bindings| self.spec.launch(problem, p, &shape.start);
         let order = match (trial.stage, self.library) {
+            (Stage::Test | Stage::Sample, _) => {
+                return Err(SpecError::new(&trial.key, "a tuning job has no tests"));
+            }
             (Stage::Setup, library) => Order::InspectClblast(library.unwrap_or_default()),
             (Stage::Search, _) => Order::Measure {
                 launch: launch(&shape.problem, &trial.parameters)?.into(),
@@ -312,6 +315,7 @@ impl Plan for TunePlan {
         let shape = trial.shape as usize;
         self.running.remove(&trial.key);
         match trial.stage {
+            Stage::Test | Stage::Sample => {}
             Stage::Setup => self.record_setup(result),
             Stage::Search => {
                 self.shapes[shape].record(&trial.parameters, outcome, result.reused_from.is_some())

@@ -1,0 +1,144 @@
+//! Runs the programs of installed suites on this device.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+use std::time::Duration;
+
+use farm_workload::model::{Disposition, Outcome, Status};
+use farm_workload::work::Deadlines;
+
+use super::blame::{Stop, Verdict};
+use super::test::Run;
+use super::{Device, Role};
+use crate::cache::unwritable;
+use crate::installed::{Finished, Target};
+use crate::process::{Process, printable};
+use crate::protocol::{Cause, Failure};
+use crate::remote::{LONGEST_WATCH, WATCH_EVERY};
+
+/// How much of each stream is searched for results.
+const OUTPUT_BYTES: usize = 8 << 20;
+/// How much of each stream is kept, for a test that did not pass.
+const LOG_BYTES: usize = 16 << 10;
+
+impl Device {
+    pub(super) async fn list_tests(&self, suite: &str) -> Verdict {
+        let outcome = match self.machine.suites.list_anew(suite).await {
+            Ok(names) => Outcome { output: names.join("\n"), ..Outcome::new(Status::Pass, "") },
+            Err(cause) => Outcome::new(Status::NotRun, format!("{}: {cause}", self.id)),
+        };
+        (Disposition::Done, outcome)
+    }
+
+    /// With `probed`, the device must first pass its probe, so that a failure is the test's.
+    pub(super) async fn run_installed(
+        &self,
+        suite: &str,
+        name: &str,
+        deadlines: Deadlines,
+        probed: bool,
+    ) -> Result<Run, Stop> {
+        if probed {
+            self.runners.put(self.worker(Role::Runner, true).await?);
+        } else if self.trouble().is_some() {
+            return Err(Stop::Withdrawn);
+        }
+        let unrun = |status, why: String| Ok(Failure::new(status, Cause::Refused, why).into());
+        let (suite, test) = match self.machine.suites.find(suite, name).await {
+            Ok(found) => found,
+            Err(cause) => return unrun(Status::NotRun, cause),
+        };
+        if let Some(kind) = test.only_on.filter(|kind| *kind != self.listed.info.kind) {
+            return unrun(Status::Skip, format!("it is for devices of type {kind}"));
+        }
+        let scratch = tempfile::tempdir_in(&self.machine.scratch);
+        let scratch = scratch.map_err(|error| Stop::Sick(unwritable(error)))?;
+        let target =
+            Target { info: &self.listed.info, place: &self.place, scratch: scratch.path() };
+        let started = suite.command(&test, &target).and_then(|mut command| {
+            self.driver.configure(&mut command);
+            command.stdin(std::process::Stdio::null());
+            Process::spawn(command.into(), OUTPUT_BYTES)
+        });
+        let mut process = match started {
+            Ok(process) => process,
+            Err(error) => {
+                return unrun(Status::NotRun, format!("{}: {error}", test.program.display()));
+            }
+        };
+
+        let ended = self.watch(&mut process, Duration::from_millis(deadlines.run_ms)).await;
+        let [stdout, stderr] = [process.stdout.take(), process.stderr.take()];
+        let log = || excerpt(&stdout) + &excerpt(&stderr);
+        let status = match ended {
+            Ok(status) => status,
+            Err(failure) => {
+                self.dispose_process(process).await;
+                return Ok(Failure { log: log(), ..failure }.into());
+            }
+        };
+        let output = [&stdout, &stderr].map(|bytes| String::from_utf8_lossy(bytes)).join("\n");
+        let mut outcome = suite.interpret(&test, &target, &Finished { status, output: &output });
+        outcome.detail = printable(format!("{:.1000}", outcome.detail).as_bytes());
+        let log = if outcome.status == Status::Pass { String::new() } else { log() };
+        let was_killed = [libc::SIGKILL, libc::SIGTERM].map(Some).contains(&status.signal());
+        Ok(Run { outcome, log, was_killed })
+    }
+
+    /// Waits for the program's end. It is stopped while a CPU is timed, and so is its deadline.
+    async fn watch(
+        &self,
+        process: &mut Process,
+        deadline: Duration,
+    ) -> Result<std::process::ExitStatus, Failure> {
+        let member = self.machine.gate.join(process.pid);
+        let (mut spent, cap) = (Duration::ZERO, self.machine.worker_memory_bytes);
+        // A suite may well fill the device's memory, which on a CPU is the program's own.
+        let cap = cap + self.listed.info.limits.global_memory_bytes;
+        let fatal = |status, detail| Failure::new(status, Cause::Fatal, detail);
+        while spent <= deadline {
+            let (watched, stopped) = (std::time::Instant::now(), member.stopped_for());
+            if let Ok(status) = tokio::time::timeout(WATCH_EVERY, process.wait()).await {
+                return status.map_err(|error| fatal(Status::Crash, error.to_string()));
+            }
+            spent +=
+                watched.elapsed().saturating_sub(member.stopped_for() - stopped).min(LONGEST_WATCH);
+            if process.private_bytes() > cap {
+                return Err(fatal(
+                    Status::Crash,
+                    format!("it passed its memory cap of {} MiB", cap >> 20),
+                ));
+            }
+        }
+        let deadline = humantime::format_duration(deadline);
+        Err(fatal(Status::Timeout, format!("it did not end within {deadline}")))
+    }
+
+    /// Makes `debugger` run an installed test on this device.
+    pub async fn debug_installed(
+        &self,
+        suite: &str,
+        name: &str,
+        debugger: &mut Command,
+    ) -> Result<(), String> {
+        let (suite, test) = self.machine.suites.find(suite, name).await?;
+        let target =
+            Target { info: &self.listed.info, place: &self.place, scratch: &self.machine.scratch };
+        let command = suite.command(&test, &target).map_err(|error| error.to_string())?;
+        debugger.arg(command.get_program()).args(command.get_args());
+        debugger.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        debugger.current_dir(command.get_current_dir().unwrap_or(&self.machine.scratch));
+        self.driver.configure(debugger);
+        Ok(())
+    }
+}
+
+/// The start and the end of a long output.
+fn excerpt(bytes: &[u8]) -> String {
+    let (half, left_out) = (LOG_BYTES / 2, bytes.len().saturating_sub(LOG_BYTES));
+    if left_out == 0 {
+        return printable(bytes);
+    }
+    let (head, tail) = (printable(&bytes[..half]), printable(&bytes[half + left_out..]));
+    format!("{head}\n[{left_out} bytes left out]\n{tail}")
+}

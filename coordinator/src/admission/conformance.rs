@@ -1,0 +1,86 @@
+//! A conformance job's start on one class, with what earlier jobs know of its tests.
+
+use std::collections::{BTreeSet, HashMap};
+
+use farm_workload::model::{
+    ClassReport, Conformance, Device, JobRequest, Stage, TrialKey, TrialResult, Verdict,
+};
+use farm_workload::plan::{ConformancePlan, Plan};
+
+use super::{Planned, Refusal};
+use crate::store::{Store, StoreError};
+
+const RUNS_CONSIDERED: usize = 200;
+/// More than one, since the latest may have had a filter.
+const RUNS_READ: usize = 4;
+
+/// `members` are the class's devices that the job may use.
+pub(super) fn plan<'a>(
+    store: &Store,
+    request: &JobRequest,
+    task: &Conformance,
+    class: &ClassReport,
+    members: impl Iterator<Item = &'a Device> + Clone,
+    retry_of: Option<u64>,
+) -> Result<Planned, Refusal> {
+    let bundle = task.bundle();
+    let mut plan = ConformancePlan::new(request, task, &bundle, &class.info)?;
+    if !members.clone().any(|device| plan.accepts(device)) {
+        return Err(Refusal::NoDevice(not_installed(&task.installed, members)));
+    }
+    plan.learn_durations(durations(store, &plan, class)?);
+    let reused = retry_of.map_or(Ok(Vec::new()), |job| passes(store, &plan, class, job))?;
+    Ok(Planned { name: plan.name().to_owned(), plan: Box::new(plan), bundle, reused })
+}
+
+fn not_installed<'a>(suite: &str, members: impl Iterator<Item = &'a Device>) -> String {
+    let others: BTreeSet<_> = members.flat_map(|device| &device.suites).cloned().collect();
+    let others = ["builtin".to_owned()].into_iter().chain(others).collect::<Vec<_>>().join(", ");
+    format!(
+        "there is no suite file `{suite}`, and no agent offers a suite of that name for this \
+         device; install it and give its folder under [agent.suites.{suite}], or choose from: {others}"
+    )
+}
+
+/// The latest duration of each test, on this class where it ran there, else on another.
+fn durations(
+    store: &Store,
+    plan: &ConformancePlan,
+    class: &ClassReport,
+) -> Result<HashMap<TrialKey, u64>, StoreError> {
+    let mut runs = store.runs_of(&plan.kernel_hash(), RUNS_CONSIDERED)?;
+    runs.sort_by_key(|(_, ran_on)| *ran_on != class.class);
+    let mut durations = HashMap::new();
+    for (job, ran_on) in runs.into_iter().take(RUNS_READ) {
+        for result in store.results(job, 0) {
+            let TrialResult { class, trial, outcome, .. } = result?;
+            if class == ran_on && !outcome.attempts.is_empty() {
+                let total = outcome.attempts.iter().map(|attempt| attempt.duration_ms).sum();
+                durations.entry(trial.key).or_insert(total);
+            }
+        }
+    }
+    Ok(durations)
+}
+
+/// What a retry keeps: the list of tests, and those that passed on their own.
+fn passes(
+    store: &Store,
+    plan: &ConformancePlan,
+    class: &ClassReport,
+    job: u64,
+) -> Result<Vec<TrialResult>, StoreError> {
+    let (id, mut kept) = (store.job(job)?.id, Vec::new());
+    for result in store.results(job, 0) {
+        let result = result?;
+        let is_good = match result.trial.stage {
+            Stage::Setup => !result.outcome.output.is_empty(),
+            _ => result.outcome.verdict == Some(Verdict::Pass),
+        };
+        if is_good && result.class == class.class && !plan.is_differential(&result.trial.key) {
+            let reused_from = result.reused_from.clone().or(Some(id.clone()));
+            kept.push(TrialResult { reused_from, ..result });
+        }
+    }
+    Ok(kept)
+}

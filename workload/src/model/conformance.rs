@@ -1,0 +1,80 @@
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Bundle, Status, api_enum};
+use crate::wire::wire_struct;
+
+api_enum!(BaselineKind { Fails, Skips, Flakes });
+// In order of gravity.
+api_enum!(Verdict {
+    Pass,
+    Skip,
+    ExpectedFail,
+    KnownFlake,
+    Flake,
+    NeedlessSkip,
+    Improvement,
+    Missing,
+    Regression
+});
+
+impl Verdict {
+    /// Whether it fails the job: either the driver or the baseline needs attention.
+    pub fn is_unexpected(self) -> bool {
+        self >= Self::NeedlessSkip
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BaselineFile {
+    pub name: String,
+    pub kind: BaselineKind,
+    pub scope: String,
+    pub text: String,
+}
+wire_struct!(BaselineFile: name, kind, scope, text);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Conformance {
+    pub suite: Option<Bundle>,
+    pub installed: String,
+    pub filters: Vec<String>,
+    pub baselines: Vec<BaselineFile>,
+    pub recheck_skips: bool,
+}
+wire_struct!(Conformance: suite, installed, filters, baselines, recheck_skips);
+
+impl Conformance {
+    /// The suite's files. An installed suite has none: they are on the agents.
+    pub fn bundle(&self) -> Bundle {
+        match &self.suite {
+            _ if !self.installed.is_empty() => Bundle::default(),
+            Some(bundle) => bundle.clone(),
+            None => crate::suite::builtin(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Subtest {
+    pub name: String,
+    pub status: Status,
+    pub verdict: Verdict,
+}
+wire_struct!(Subtest: name, status, verdict);
+
+impl Subtest {
+    /// Commas become dashes, as deqp-runner makes them, so that a baseline can name the subtest.
+    pub fn new(name: &str, status: Status) -> Self {
+        let name = format!("{:.200}", name.trim()).replace(',', "-").replace(char::is_control, " ");
+        Self { name, status, verdict: Verdict::default() }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct TestReport {
+    pub verdicts: BTreeMap<String, u64>,
+    pub baselines: Vec<String>,
+}
+wire_struct!(TestReport: verdicts, baselines);

@@ -1,0 +1,307 @@
+//! The plan of a conformance job: every test once, longest first, each with one result.
+//!
+//! Agents run unexpected results again within the trial, so a result is final when it is stored.
+//! A differential test has a sample before its result, which waits for the other classes' samples.
+
+mod baseline;
+mod differential;
+mod expected;
+mod scope;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use regex::Regex;
+
+pub use self::baseline::{Baseline, entry_name, parse_entry};
+use self::differential::Peers;
+pub use self::expected::{Expected, Known};
+pub use self::scope::Scope;
+use super::Plan;
+use crate::model::{
+    Bundle, ClassId, ClassReport, Conformance, Device, DeviceInfo, Digest, JobRequest, Outcome,
+    Stage, Status, TestReport, Trial, TrialKey, TrialResult, Verdict,
+};
+use crate::spec::SpecError;
+use crate::suite::{Suite, Test};
+use crate::work::{Deadlines, Order, Subject, Work};
+
+/// An installed test is a whole program, which compiles and runs any number of kernels.
+const INSTALLED_TIMEOUT_MS: u64 = 600_000;
+const LISTING: &str = "list of tests";
+
+pub struct ConformancePlan {
+    name: String,
+    hash: Digest,
+    /// The suite that agents have, if that is what runs.
+    installed: Option<String>,
+    device: DeviceInfo,
+    timeout_ms: Option<u64>,
+    compile_timeout_ms: Option<u64>,
+    filters: Vec<Regex>,
+    baseline: Baseline,
+    recheck_skips: bool,
+    cases: HashMap<TrialKey, Test>,
+    durations: HashMap<TrialKey, u64>,
+    /// `None` until an installed suite is listed.
+    total: Option<u64>,
+    /// The stage of the trial that each unfinished test, or the listing, is due.
+    due: HashMap<TrialKey, Stage>,
+    /// What is due and not handed out.
+    unclaimed: BTreeSet<TrialKey>,
+    /// The order to hand them out in, last first.
+    queue: Vec<TrialKey>,
+    /// This class's samples, of tests that have no result yet.
+    samples: BTreeMap<TrialKey, Outcome>,
+    peers: Peers,
+    verdicts: BTreeMap<Verdict, u64>,
+    failure: Option<String>,
+}
+
+impl ConformancePlan {
+    pub fn new(
+        request: &JobRequest,
+        task: &Conformance,
+        bundle: &Bundle,
+        device: &DeviceInfo,
+    ) -> Result<Self, SpecError> {
+        let filters = task.filters.iter().map(|text| baseline::pattern("--filter", text));
+        let mut plan = Self {
+            name: task.installed.clone(),
+            hash: Digest::of_json(&(&task.installed, &bundle.text, &bundle.sources)),
+            installed: Some(task.installed.clone()).filter(|name| !name.is_empty()),
+            device: device.clone(),
+            timeout_ms: request.timeout_ms,
+            compile_timeout_ms: request.compile_timeout_ms,
+            filters: filters.collect::<Result<_, _>>()?,
+            baseline: Baseline::new(&task.baselines, device)?,
+            recheck_skips: task.recheck_skips,
+            cases: HashMap::new(),
+            durations: HashMap::new(),
+            total: None,
+            due: HashMap::new(),
+            unclaimed: BTreeSet::new(),
+            queue: Vec::new(),
+            samples: BTreeMap::new(),
+            peers: Peers::default(),
+            verdicts: BTreeMap::new(),
+            failure: None,
+        };
+        if plan.installed.is_some() {
+            plan.enqueue(LISTING.into(), Stage::Setup);
+            return Ok(plan);
+        }
+        let Suite { name, tests, .. } = Suite::compile(bundle)?;
+        let names: Vec<TrialKey> = tests.iter().map(|test| (&test.name).into()).collect();
+        (plan.name, plan.cases) = (name, names.iter().cloned().zip(tests).collect());
+        plan.take_tests(names).map_err(|cause| SpecError::new(&bundle.name, cause))?;
+        Ok(plan)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Takes in how long tests took in earlier jobs.
+    pub fn learn_durations(&mut self, durations: HashMap<TrialKey, u64>) {
+        self.durations = durations;
+        self.sort_queue();
+    }
+
+    /// Whether a test's result depends on other classes' results.
+    pub fn is_differential(&self, name: &TrialKey) -> bool {
+        self.cases.get(name).is_some_and(|test| test.differential)
+    }
+
+    fn take_tests(&mut self, mut names: Vec<TrialKey>) -> Result<(), String> {
+        let all = names.len();
+        names.retain(|name| {
+            self.filters.is_empty() || self.filters.iter().any(|filter| filter.is_match(name))
+        });
+        if names.is_empty() {
+            return Err(format!("none of the suite's {all} tests matches --filter"));
+        }
+        for name in names.into_iter().rev() {
+            let stage = if self.is_differential(&name) { Stage::Sample } else { Stage::Test };
+            self.enqueue(name, stage);
+        }
+        self.total = Some(self.due.len() as u64);
+        self.sort_queue();
+        Ok(())
+    }
+
+    fn enqueue(&mut self, key: TrialKey, stage: Stage) {
+        self.due.insert(key.clone(), stage);
+        self.unclaimed.insert(key.clone());
+        self.queue.push(key);
+    }
+
+    /// A test that never ran may be the longest of all, so it goes first.
+    fn sort_queue(&mut self) {
+        self.queue.sort_by_key(|name| self.durations.get(name).copied().unwrap_or(u64::MAX));
+    }
+
+    fn compare(&self, name: &TrialKey, output: &str) -> Option<Outcome> {
+        let device = format!("{} ({})", self.device.name, self.device.driver);
+        Some(self.peers.compare(name, &self.cases.get(name)?.case, &device, output))
+    }
+
+    /// The outcome of a differential test, by its sample alone.
+    fn by_sample(&self, name: &TrialKey) -> Option<Outcome> {
+        let sample = self.samples.get(name)?;
+        Some(Outcome { attempts: sample.attempts.clone(), ..self.compare(name, &sample.output)? })
+    }
+}
+
+impl Plan for ConformancePlan {
+    fn next(&mut self) -> Option<Trial> {
+        let is_ready =
+            |key: &&TrialKey| self.unclaimed.contains(*key) && self.peers.have_answered(key);
+        let key = self.samples.keys().find(is_ready).cloned().or_else(|| {
+            std::iter::from_fn(|| self.queue.pop())
+                .find(|key| self.unclaimed.contains(key) && !self.samples.contains_key(key))
+        })?;
+        self.unclaimed.remove(&key);
+        Some(Trial { stage: *self.due.get(&key)?, key, ..Trial::default() })
+    }
+
+    fn claim(&mut self, trial: &Trial) -> bool {
+        self.wants(trial) && self.unclaimed.remove(&trial.key)
+    }
+
+    fn wants(&self, trial: &Trial) -> bool {
+        self.due.get(&trial.key) == Some(&trial.stage)
+    }
+
+    fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
+        let (name, defaults) = (&trial.key, Deadlines::default());
+        let (subject, run_ms) = match (&self.installed, self.cases.get(name)) {
+            (Some(suite), _) if trial.stage == Stage::Setup => {
+                return Ok(Work { order: Order::ListTests(suite.clone()), deadlines: defaults });
+            }
+            (Some(suite), _) => (
+                Subject::Installed { suite: suite.clone(), test: name.to_string() },
+                INSTALLED_TIMEOUT_MS,
+            ),
+            (_, Some(test)) => (
+                Subject::Case(test.case.clone().into()),
+                test.timeout_ms.unwrap_or(defaults.run_ms),
+            ),
+            _ => return Err(SpecError::new(&self.name, format!("there is no test `{name}`"))),
+        };
+        let mut expected = self.baseline.expected(name);
+        if self.is_differential(name) {
+            // For the agent, giving an output is all that such a test can be expected to do.
+            expected = Expected::default();
+        }
+        let deadlines = Deadlines {
+            run_ms: self.timeout_ms.unwrap_or(run_ms),
+            compile_ms: self.compile_timeout_ms.unwrap_or(defaults.compile_ms),
+        };
+        Ok(Work { order: Order::Test { subject, expected }, deadlines })
+    }
+
+    fn foregone(&self, trial: &Trial) -> Option<Outcome> {
+        let name = Some(&trial.key).filter(|_| trial.stage != Stage::Setup)?;
+        if let Some(file) = self.baseline.skipped_by(name).filter(|_| !self.recheck_skips) {
+            return Some(Outcome::new(Status::Skip, format!("listed in {file}")));
+        }
+        if let Some(reason) = self.cases.get(name)?.case.unmet(&self.device) {
+            return Some(Outcome::new(Status::Skip, reason));
+        }
+        // An unexpected difference is sampled again, to tell a flake from a regression.
+        self.by_sample(name).filter(|outcome| self.baseline.expected(name).is_met_by(outcome))
+    }
+
+    fn conclude(&self, trial: &mut Trial, outcome: &mut Outcome) {
+        match trial.stage {
+            Stage::Setup => return,
+            Stage::Sample if outcome.status == Status::Pass => return,
+            _ => trial.stage = Stage::Test,
+        }
+        let (name, output) = (&trial.key, std::mem::take(&mut outcome.output));
+        if let Some(first) = self.by_sample(name).filter(|first| first != outcome) {
+            let attempts = [first.attempts.clone(), std::mem::take(&mut outcome.attempts)].concat();
+            if outcome.status != Status::NotRun {
+                let second = self.compare(name, &output).filter(|_| outcome.status == Status::Pass);
+                let second = second.unwrap_or_else(|| outcome.clone());
+                *outcome = self.baseline.expected(name).reconcile(first, second);
+            }
+            outcome.attempts = attempts;
+        }
+        self.baseline.judge(name, outcome);
+    }
+
+    fn record(&mut self, result: &TrialResult) {
+        let (key, outcome) = (&result.trial.key, &result.outcome);
+        if self.due.remove(key).is_none() {
+            return;
+        }
+        self.unclaimed.remove(key);
+        match result.trial.stage {
+            Stage::Setup if outcome.status == Status::Pass => {
+                self.failure =
+                    self.take_tests(outcome.output.lines().map(Into::into).collect()).err();
+            }
+            Stage::Setup => {
+                self.failure = Some(format!("cannot list the tests: {}", outcome.detail))
+            }
+            Stage::Sample => {
+                self.samples.insert(key.clone(), outcome.clone());
+                self.enqueue(key.clone(), Stage::Test);
+            }
+            _ => {
+                self.samples.remove(key);
+                *self.verdicts.entry(outcome.verdict.unwrap_or(Verdict::Missing)).or_default() += 1;
+            }
+        }
+    }
+
+    fn overhear(&mut self, result: &TrialResult) {
+        if self.is_differential(&result.trial.key) {
+            self.peers.hear(result);
+        }
+    }
+
+    fn expect_peers(&mut self, classes: &[ClassId]) {
+        let own = self.device.class();
+        self.peers.running = classes.iter().filter(|class| **class != own).cloned().collect();
+    }
+
+    fn accepts(&self, device: &Device) -> bool {
+        self.installed.as_ref().is_none_or(|suite| device.suites.contains(suite))
+    }
+
+    fn advance(&mut self, _elapsed_ms: u64) {}
+
+    fn ending(&self) -> Option<Result<(), String>> {
+        if !self.due.is_empty() {
+            return None;
+        }
+        let mut news: Vec<_> = self.verdicts.iter().filter(|(v, _)| v.is_unexpected()).collect();
+        news.sort_by_key(|(verdict, _)| Reverse(**verdict));
+        let news: Vec<_> =
+            news.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
+        let news = (!news.is_empty()).then(|| format!("unexpected results: {}", news.join(", ")));
+        Some(self.failure.clone().or(news).map_or(Ok(()), Err))
+    }
+
+    fn describe(&self, report: &mut ClassReport) {
+        let verdicts = self.verdicts.iter().map(|(verdict, count)| (verdict.to_string(), *count));
+        let baselines = self.baseline.files.clone();
+        report.tests = Some(TestReport { verdicts: verdicts.collect(), baselines });
+        report.total = self.total;
+        report.note = match self.total {
+            _ if self.due.is_empty() => String::new(),
+            None => "listing the tests".into(),
+            Some(_) if self.due.len() == self.samples.len() => {
+                "waiting for other classes' outputs".into()
+            }
+            Some(total) => format!("running {total} tests"),
+        };
+    }
+
+    fn kernel_hash(&self) -> Digest {
+        self.hash.clone()
+    }
+}
