@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use farm_workload::model::{BaselineFile, BaselineKind, ClassReport, Status, Verdict};
 use farm_workload::plan::conformance::{Baseline, Known, Scope, entry_name, parse_entry};
 
-use super::reports::tests;
+use super::reports::{baseline_of, tests};
 use super::{read_file, read_folder};
 use crate::client::Client;
 use crate::error::{Error, Exit, at};
@@ -41,7 +41,7 @@ pub async fn write_baseline(client: &Client<'_>, args: BaselineArgs) -> Result<E
         [class] if is_file && !args.by_driver => {
             written.extend(update_fails(
                 &args.out,
-                &observed(&stored, class),
+                &observed(&stored, class)?,
                 &Baseline::default(),
                 true,
             )?);
@@ -73,20 +73,20 @@ pub async fn write_baseline(client: &Client<'_>, args: BaselineArgs) -> Result<E
     show::either(client.settings, &written, listing).map(|()| Exit::Done)
 }
 
-/// The status of every test and subtest that ran, and is not on a skip list.
-fn observed(stored: &Stored, class: &ClassReport) -> BTreeMap<String, Status> {
-    let mut observed = BTreeMap::new();
+/// The status of every test and subtest that ran, and is not on a list of skips or flakes.
+fn observed(stored: &Stored, class: &ClassReport) -> Result<BTreeMap<String, Status>, Error> {
+    let (lists, mut observed) = (baseline_of(stored, class)?, BTreeMap::new());
+    let is_listed = |name: &str| lists.skipped_by(name).is_some() || lists.is_flaky(name);
     for result in tests(stored, class) {
         let (name, outcome) = (&result.trial.key, &result.outcome);
-        let is_listed = outcome.verdict == Some(Verdict::Skip)
-            && (outcome.attempts.is_empty() || outcome.status != Status::Skip);
-        if outcome.status != Status::NotRun && !is_listed {
+        if outcome.status != Status::NotRun && !is_listed(name) {
             observed.insert(name.to_string(), outcome.status);
             observed
                 .extend(outcome.subtests.iter().map(|s| (format!("{name}@{}", s.name), s.status)));
         }
     }
-    observed
+    observed.retain(|name, _| !is_listed(name));
+    Ok(observed)
 }
 
 fn update_folder(
@@ -95,7 +95,7 @@ fn update_folder(
     class: &ClassReport,
     by_driver: bool,
 ) -> Result<Vec<PathBuf>, Error> {
-    let (files, mut observed) = (read_folder(folder)?, observed(stored, class));
+    let (files, mut observed) = (read_folder(folder)?, observed(stored, class)?);
     // The new entries must go where no other file overrules them.
     let own = Scope::of(&class.info, false);
     let overrules = |file: &BaselineFile| {

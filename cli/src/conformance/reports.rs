@@ -80,6 +80,14 @@ pub fn tests<'a>(stored: &'a Stored, class: &ClassReport) -> Vec<&'a TrialResult
     tests
 }
 
+/// The baseline that the job held a class's results against.
+pub fn baseline_of(stored: &Stored, class: &ClassReport) -> Result<Baseline, Error> {
+    let Task::Conformance(task) = &stored.definition.request.task else {
+        return Ok(Baseline::default());
+    };
+    Ok(Baseline::new(&task.baselines, &class.info)?)
+}
+
 fn junit(stored: &Stored) -> Result<Vec<u8>, Error> {
     let (job, mut report) = (&stored.job, Report::new(xml(&stored.job.name)));
     for class in &job.classes {
@@ -170,8 +178,7 @@ fn csv(stored: &Stored) -> Result<Vec<u8>, Error> {
 
 /// `results.csv` and `failures.csv`, which have a line for each subtest too.
 fn deqp(stored: &Stored, class: &ClassReport) -> Result<Vec<File>, Error> {
-    let Task::Conformance(task) = &stored.definition.request.task else { return Ok(Vec::new()) };
-    let baseline = Baseline::new(&task.baselines, &class.info)?;
+    let baseline = baseline_of(stored, class)?;
     let (mut results, mut failures) = (String::new(), String::new());
     for TrialResult { trial, outcome, .. } in tests(stored, class) {
         let own = match verdict(outcome) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::{ClassId, Outcome, Stage, Status, TrialKey, TrialResult};
+use crate::model::{ClassId, DeviceInfo, Outcome, Stage, Status, TrialKey, TrialResult};
 use crate::suite::TestCase;
 
 /// What the job's other classes have given.
@@ -22,7 +22,7 @@ struct Sample {
 impl Peers {
     pub fn hear(&mut self, result: &TrialResult) {
         let sample = (result.trial.stage == Stage::Sample).then(|| Sample {
-            device: format!("{} ({})", result.model, result.driver),
+            device: label(&result.model, &result.driver),
             output: result.outcome.output.clone(),
         });
         let samples = self.samples.entry(result.trial.key.clone()).or_default();
@@ -35,36 +35,48 @@ impl Peers {
     }
 
     /// The outcome for `device`, which gave `output`.
-    pub fn compare(&self, test: &TrialKey, case: &TestCase, device: &str, output: &str) -> Outcome {
-        let others = self.samples.get(test).into_iter().flat_map(BTreeMap::values).flatten();
-        let (devices, outputs): (Vec<_>, Vec<_>) = [(device, output)]
-            .into_iter()
-            .chain(others.map(|other| (other.device.as_str(), other.output.as_str())))
-            .unzip();
+    pub fn compare(
+        &self,
+        test: &TrialKey,
+        case: &TestCase,
+        device: &DeviceInfo,
+        output: &str,
+    ) -> Outcome {
+        let (class, label) = (device.class(), label(&device.name, &device.driver));
+        let others = self.samples.get(test).into_iter().flatten();
+        // Every class compares the outputs in the same order, so all find the same odd one.
+        let mut all: BTreeMap<_, _> = others
+            .filter_map(|(class, sample)| {
+                sample.as_ref().map(|s| (class, (&*s.device, &*s.output)))
+            })
+            .collect();
+        all.insert(&class, (&label, output));
+        let own = all.keys().take_while(|other| ***other < class).count();
+        let (devices, outputs): (Vec<_>, Vec<_>) = all.into_values().unzip();
         if devices.len() == 1 {
             return Outcome::new(
                 Status::Skip,
                 "no other device class gave an output to compare with",
             );
         }
-        let odd = case.odd_ones_out(&outputs);
-        let is_odd = |index: usize| odd.iter().any(|(odd, _)| *odd == index);
-        let others = |wanted: bool| {
-            let indices = (1..devices.len()).filter(|index| is_odd(*index) == wanted);
+        let odd: BTreeMap<_, _> = case.odd_ones_out(&outputs).into_iter().collect();
+        let others = |are_odd: bool| {
+            let indices =
+                (0..devices.len()).filter(|i| *i != own && odd.contains_key(i) == are_odd);
             indices.map(|index| devices[index]).collect::<Vec<_>>().join(", ")
         };
-        let (status, detail) = match odd.iter().find(|(index, _)| *index == 0) {
+        let (status, detail) = match odd.get(&own) {
             None if odd.is_empty() => (Status::Pass, String::new()),
             None => (Status::Pass, format!("the odd one out is {}", others(true))),
-            Some((_, difference)) if odd.len() == devices.len() => (
-                Status::Fail,
-                format!("differs from {}, and there is no majority: {difference}", others(true)),
-            ),
-            Some((_, difference)) => (
-                Status::Fail,
-                format!("{device} is the odd one out, against {}: {difference}", others(false)),
-            ),
+            Some(how) if odd.len() == devices.len() => {
+                (Status::Fail, format!("against {}, {how}", others(true)))
+            }
+            Some(how) => (Status::Fail, format!("{label} is the odd one out; it {how}")),
         };
         Outcome::new(status, detail)
     }
+}
+
+fn label(model: &str, driver: &str) -> String {
+    format!("{model} ({driver})")
 }

@@ -7,6 +7,8 @@ mod baseline;
 mod differential;
 mod expected;
 mod scope;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -142,8 +144,7 @@ impl ConformancePlan {
     }
 
     fn compare(&self, name: &TrialKey, output: &str) -> Option<Outcome> {
-        let device = format!("{} ({})", self.device.name, self.device.driver);
-        Some(self.peers.compare(name, &self.cases.get(name)?.case, &device, output))
+        Some(self.peers.compare(name, &self.cases.get(name)?.case, &self.device, output))
     }
 
     /// The outcome of a differential test, by its sample alone.

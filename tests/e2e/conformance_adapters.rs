@@ -1,0 +1,143 @@
+//! Suites that are installed on the agents.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use crate::conformance::{add_oclgrind, by_name, column};
+use crate::harness::{Cluster, Sandbox, assert_contains, fixture, wait_for};
+
+fn write_program(sandbox: &Sandbox, name: &str, script: &str) {
+    let path = sandbox.write(name, format!("#!/bin/sh\n{script}\n"));
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+fn configure(sandbox: &Sandbox, suite: &str, rest: &str) {
+    let folder = sandbox.path(suite);
+    sandbox.write("config.toml", format!("[agent.suites.{suite}]\nfolder = {folder:?}\n{rest}"));
+}
+
+#[test]
+fn piglit_runs_on_two_vendors_drivers() {
+    let sandbox = Sandbox::new();
+    add_oclgrind(&sandbox);
+    let filter = "^custom@run simple|^api@clcreatebuffer$|^program@execute@get-global-id$";
+    sandbox.run(&format!("submit conformance piglit --filter '{filter}'")).exits(0);
+    for driver in ["/pocl/", "/oclgrind/"] {
+        let results = by_name(&sandbox, driver);
+        assert_eq!(results.values().filter(|result| result["status"] == "pass").count(), 3);
+        let subtest = &results["program@execute@get-global-id"]["subtests"][0];
+        assert_eq!(subtest["name"], "1D- global_size 4 0 0- local_size 1 0 0");
+    }
+}
+
+#[test]
+fn a_piglit_test_that_exits_quietly_without_a_result_is_a_crash() {
+    let sandbox = Sandbox::with_faults("build exit if=dummy_kernel");
+    sandbox.run("submit conformance piglit --filter '^api@clcreatekernel$'").exits(1);
+    let result = &by_name(&sandbox, "")["api@clcreatekernel"];
+    assert_eq!(result["status"], "crash");
+    assert_contains(&result["detail"], "exited with status 0 without a result");
+}
+
+#[test]
+fn piglit_is_kept_to_the_twin_that_it_can_reach_and_other_programs_get_an_index() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set_env("POCL_DEVICES", "pthread pthread");
+    configure(&sandbox, "own", "");
+    write_program(
+        &sandbox,
+        "own/index",
+        "echo FARM_DEVICE: $FARM_DEVICE_NAME; echo on $FARM_DEVICE_INDEX; exit 1",
+    );
+    write_program(&sandbox, "own/silent", "true");
+    sandbox.run("submit conformance piglit --filter '^api@clretain'").exits(0);
+    assert!(by_name(&sandbox, "/pocl/0").len() > 4 && by_name(&sandbox, "/pocl/1").is_empty());
+
+    let second = sandbox.json("devices")[1]["id"].clone();
+    sandbox.run(&format!("submit conformance piglit --on id={second}")).exits(2);
+    sandbox.run(&format!("submit conformance own --on id={second}")).exits(1);
+    let results = by_name(&sandbox, "/pocl/1");
+    assert_eq!(column(&results, "status"), "index=fail silent=not-run");
+    assert_contains(&results["index"]["detail"], "on 1");
+}
+
+#[test]
+fn clblasts_tests_have_a_subtest_for_each_precision() {
+    let sandbox = Sandbox::with_faults("build error -11 if=PRECISION_6464");
+    sandbox.run("submit conformance clblast --filter '^xcopy$'").exits(1);
+    let subtests = by_name(&sandbox, "")["xcopy"]["subtests"].as_array().unwrap().clone();
+    let status =
+        |name: &str| &subtests.iter().find(|subtest| subtest["name"] == name).unwrap()["status"];
+    assert_eq!([status("SCOPY"), status("HCOPY")], ["pass", "skip"]);
+    assert!(status("ZCOPY") == "build-error" || status("ZCOPY") == "fail");
+}
+
+/// The CTS is not packaged, so a script that speaks as its harness does stands in for it.
+#[test]
+fn only_the_cts_results_file_is_believed() {
+    let sandbox = Sandbox::new();
+    let name = Sandbox::new().json("devices")[0]["name"].clone();
+    configure(&sandbox, "cts", &format!("env = {{ DEVICE = {name} }}"));
+    write_program(&sandbox, "cts/basic/test_basic", &fixture("cts-harness.sh"));
+    sandbox.run("submit conformance cts").exits(1);
+    assert_eq!(
+        column(&by_name(&sandbox, ""), "status"),
+        "basic@bad=fail basic@elsewhere=not-run basic@good=pass basic@no_start=fail \
+         basic@quits=crash basic@skipped=skip"
+    );
+
+    let listed = Sandbox::new();
+    configure(&listed, "cts", &format!("env = {{ DEVICE = {name} }}\nlist = 'quick.csv'"));
+    write_program(&listed, "cts/basic/test_basic", &fixture("cts-harness.sh"));
+    listed.write(
+        "cts/quick.csv",
+        "# few\r\nSome,basic/test_basic g*\r\nCL_DEVICE_TYPE_GPU, Cards, basic/test_basic bad\r\n",
+    );
+    listed.run("submit conformance cts").exits(0);
+    assert_eq!(column(&by_name(&listed, ""), "status"), "cards@bad=skip some@good=pass");
+}
+
+#[test]
+fn only_programs_in_a_configured_folder_run_and_no_shell_reads_their_arguments() {
+    let sandbox = Sandbox::new();
+    let tests = "tests = { up = ['../outside'], link = ['link'], hangs = ['sleep'], skips = ['skip'], \
+                 literal = ['one', '$HOME; *'] }";
+    configure(&sandbox, "own", tests);
+    write_program(&sandbox, "outside", "touch \"$0.ran\"");
+    write_program(&sandbox, "own/one", "test \"$1\" = '$HOME; *'");
+    write_program(&sandbox, "own/sleep", "sleep 1000");
+    write_program(&sandbox, "own/skip", "exit 77");
+    std::os::unix::fs::symlink(sandbox.path("outside"), sandbox.path("own/link")).unwrap();
+    sandbox.run("submit conformance own --timeout 2s").exits(1);
+    assert_eq!(
+        column(&by_name(&sandbox, ""), "status"),
+        "hangs=timeout link=not-run literal=pass skips=skip up=not-run"
+    );
+    assert!(!sandbox.path("outside.ran").exists());
+    assert_contains(sandbox.run("submit conformance cts").exits(2).stderr, "[agent.suites.cts]");
+}
+
+#[test]
+fn a_class_shares_the_tests_and_each_has_one_result_after_a_restart() {
+    let mut farm = Cluster::new(Sandbox::new());
+    configure(&farm, "own", "[agent]\ncompile_workers = 1");
+    for number in 0..10 {
+        write_program(
+            &farm,
+            &format!("own/t{number}"),
+            "touch ../began; until [ -e ../go ]; do sleep 0.05; done",
+        );
+    }
+    let _agents = [farm.agent("one"), farm.agent("two")];
+    let job = farm.detach("conformance own");
+    wait_for("a test to begin", || farm.path("began").exists().then_some(()));
+    farm.wait_for_device("one/", "busy");
+    farm.wait_for_device("two/", "busy");
+    farm.restart_coordinator();
+    farm.wait_for_device("one/", "busy");
+    farm.wait_for_device("two/", "busy");
+    farm.write("go", "");
+    farm.run(&format!("wait {job}")).exits(0);
+    assert_eq!(by_name(&farm, "").len(), 10);
+    assert!(!by_name(&farm, "one/").is_empty() && !by_name(&farm, "two/").is_empty());
+}
