@@ -88,14 +88,18 @@ impl Session {
         announce(Phase::Compile);
         let mut program =
             Program::create_from_source(&self.context, text).called("clCreateProgramWithSource")?;
-        let Err(failure) = program.build(&[self.device.id()], options).called("clBuildProgram")
-        else {
-            return Ok(program);
-        };
+        match program.build(&[self.device.id()], options).called("clBuildProgram") {
+            Ok(()) => Ok(program),
+            Err(failure) => Err(self.build_failure(&program, failure)),
+        }
+    }
+
+    /// `failure`, told with the program's build log.
+    pub fn build_failure(&self, program: &Program, failure: Failure) -> Failure {
         let log = program.get_build_log(self.device.id()).unwrap_or_default();
         let first_error = log.lines().find(|line| line.to_lowercase().contains("error"));
         let detail = first_error.map_or(failure.detail, |line| format!("{:.400}", line.trim()));
-        Err(Failure { status: Status::BuildError, cause: Cause::Refused, detail, log })
+        Failure { status: Status::BuildError, cause: Cause::Refused, detail, log }
     }
 
     pub fn binary(&self, code: &Code) -> Result<Vec<u8>, Failure> {

@@ -6,19 +6,53 @@ use std::path::Path;
 use crate::model::Bundle;
 use crate::spec::bundle::Files;
 
-/// Each area is a list of tests and the kernels that they name.
-macro_rules! areas {
-    ($($area:literal),* $(,)?) => {
-        const TEXT: &str = concat!(
-            include_str!("../../suites/defaults.toml"),
-            $(include_str!(concat!("../../suites/", $area, ".toml"))),*
-        );
-        const SOURCES: &[(&str, &str)] =
-            &[$((concat!($area, ".cl"), include_str!(concat!("../../suites/", $area, ".cl")))),*];
+macro_rules! tests {
+    ($($area:literal),*) => { concat!($(include_str!(concat!("../../suites/", $area, ".toml")), "\n"),*) };
+}
+
+macro_rules! sources {
+    ($($name:literal),*) => {
+        &[$((concat!($name, ".cl"), include_str!(concat!("../../suites/", $name, ".cl")))),*]
     };
 }
 
-areas!("barrier");
+const TEXT: &str = tests!(
+    "defaults",
+    "barrier",
+    "workgroup",
+    "queue",
+    "event",
+    "thread",
+    "buffer",
+    "image",
+    "atomic",
+    "layout",
+    "convert",
+    "language",
+    "math",
+    "fp64",
+    "fp16",
+    "printf",
+    "link",
+    "binary",
+    "context"
+);
+const SOURCES: &[(&str, &str)] = sources!(
+    "barrier",
+    "workgroup",
+    "host",
+    "image",
+    "atomic",
+    "layout",
+    "convert",
+    "language",
+    "math",
+    "accuracy",
+    "fp64",
+    "fp16",
+    "printf",
+    "link"
+);
 
 struct Embedded;
 

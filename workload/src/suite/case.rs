@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Requirement, Version};
+use super::{Requirement, Routine, Version};
 use crate::model::{DeviceInfo, Digest};
 use crate::work::{Launch, Program, Source};
 
@@ -30,6 +30,11 @@ pub enum Action {
         program: Program,
         saying: String,
     },
+    /// Host code of the worker's, which takes its kernels from `program`.
+    Routine {
+        program: Program,
+        routine: Routine,
+    },
 }
 
 impl TestCase {
@@ -42,7 +47,7 @@ impl TestCase {
     pub fn source(&self) -> Option<&Digest> {
         let program = match &self.action {
             Action::Launch { launch, .. } => &launch.call.program,
-            Action::FailToBuild { program, .. } => program,
+            Action::FailToBuild { program, .. } | Action::Routine { program, .. } => program,
         };
         match &program.source {
             Source::Blob(digest) => Some(digest),

@@ -131,6 +131,16 @@ impl Compiler<'_> {
         let expects = test.args.iter().any(|arg| arg.get_ref().expect.is_some());
         let checks_a_run = expects || test.differential || test.stdout.is_some();
         let (program, source) = self.program(test)?;
+        if let Some(routine) = test.routine.clone() {
+            let launches = test.kernel.is_some() || test.global.is_some() || !test.args.is_empty();
+            if launches || test.differential || saying.is_some() {
+                return Err(
+                    self.error(test, "has a `routine`, which launches and checks for itself")
+                );
+            }
+            routine.check().map_err(|cause| self.error(test, cause))?;
+            return Ok((Action::Routine { program, routine }, Inline::new()));
+        }
         match (saying, checks_a_run) {
             (Some(_), true) => Err(self.error(
                 test,

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::Routine;
 use crate::spec::bundle::split_options;
 use crate::spec::file::{ArgFile, Formula, Many, Table, ToleranceFile};
 use crate::value::Value;
@@ -53,6 +54,7 @@ pub struct TestFile {
     pub build_error: Option<BuildError>,
     #[serde(default)]
     pub differential: bool,
+    pub routine: Option<Routine>,
 }
 
 #[derive(Deserialize)]

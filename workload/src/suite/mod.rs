@@ -1,5 +1,6 @@
 //! Conformance suites: tests that each run on their own. docs/suites.md describes the format.
 
+pub mod accuracy;
 mod builtin;
 mod case;
 mod compile;
@@ -7,7 +8,9 @@ mod differential;
 mod file;
 mod gather;
 mod inline;
+mod precise;
 mod requirement;
+mod routine;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +19,7 @@ pub use self::case::{Action, TestCase};
 pub use self::differential::output_line;
 pub use self::gather::gather;
 pub use self::requirement::{Requirement, Version};
+pub use self::routine::{Limit, Routine};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Suite {

@@ -1,6 +1,8 @@
 //! Runs one conformance test.
 
+mod host;
 mod launch;
+mod routines;
 mod support;
 
 use std::path::Path;
@@ -22,6 +24,12 @@ pub fn run(session: &Session, case: &TestCase, blobs: &Path) -> Result<String, F
         }
         Action::FailToBuild { program, saying } => {
             fail_to_build(session, &Code::Source { file, program: program.clone() }, saying)?;
+            Ok(String::new())
+        }
+        Action::Routine { program, routine } => {
+            let source = std::fs::read_to_string(file);
+            let source = source.map_err(|error| Failure::of_host("the source", error))?;
+            routines::run(&host::Host { session, program, source: &source }, routine)?;
             Ok(String::new())
         }
     }

@@ -1,0 +1,189 @@
+//! Images of four bytes a pixel, in formats that every device with images has. The kernels are in
+//! image.cl.
+
+use opencl3::memory::{
+    CL_MEM_COPY_HOST_PTR, CL_MEM_OBJECT_IMAGE2D, CL_MEM_OBJECT_IMAGE2D_ARRAY,
+    CL_MEM_OBJECT_IMAGE3D, CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY, CL_RGBA, CL_UNORM_INT8,
+    CL_UNSIGNED_INT8, Image,
+};
+use opencl3::types::{CL_BLOCKING, cl_image_desc, cl_image_format};
+
+use crate::worker::session::Called;
+use crate::worker::suite::host::*;
+
+/// Odd, so that a driver that pads its rows has to get its pitches right.
+const WIDTH: usize = 13;
+const HEIGHT: usize = 7;
+const PIXELS: usize = WIDTH * HEIGHT;
+const LAYERS: usize = 3;
+
+/// Pixels that differ in every channel.
+fn pixels(count: usize) -> Vec<u32> {
+    (1..=count as u32).map(|index| index.wrapping_mul(0x9e37_79b9)).collect()
+}
+
+fn image(host: &Host, kind: u32, channel: u32, access: u64, pixels: &[u32]) -> Outcome<Image> {
+    let format = cl_image_format { image_channel_order: CL_RGBA, image_channel_data_type: channel };
+    let layers_if = |wanted| if kind == wanted { pixels.len() / PIXELS } else { 0 };
+    let description = cl_image_desc {
+        image_type: kind,
+        image_width: WIDTH,
+        image_height: HEIGHT,
+        image_depth: layers_if(CL_MEM_OBJECT_IMAGE3D),
+        image_array_size: layers_if(CL_MEM_OBJECT_IMAGE2D_ARRAY),
+        image_row_pitch: 0,
+        image_slice_pitch: 0,
+        num_mip_levels: 0,
+        num_samples: 0,
+        buffer: std::ptr::null_mut(),
+    };
+    assert!(pixels.len() >= PIXELS, "an image has at least one layer");
+    let (flags, from) = (access | CL_MEM_COPY_HOST_PTR, pixels.as_ptr().cast_mut().cast());
+    // SAFETY: `pixels` holds every layer, and the driver only reads it, before it returns.
+    unsafe { Image::create(&host.session.context, flags, &format, &description, from) }
+        .called("clCreateImage")
+}
+
+fn flat(host: &Host, access: u64, pixels: &[u32]) -> Outcome<Image> {
+    image(host, CL_MEM_OBJECT_IMAGE2D, CL_UNSIGNED_INT8, access, pixels)
+}
+
+fn expect_image(queue: &Queue, image: &Image, expected: &[u32]) -> Outcome {
+    let (mut got, origin, region) = (vec![UNWRITTEN; PIXELS], [0; 3], [WIDTH, HEIGHT, 1]);
+    // SAFETY: `got` holds the region, and the read blocks.
+    unsafe {
+        queue.0.enqueue_read_image(
+            image,
+            CL_BLOCKING,
+            origin.as_ptr(),
+            region.as_ptr(),
+            0,
+            0,
+            got.as_mut_ptr().cast(),
+            &[],
+        )
+    }
+    .called("clEnqueueReadImage")?;
+    same("image", &got, expected)
+}
+
+/// What a kernel with one work-item a pixel reads from the image.
+fn sample(host: &Host, name: &str, image: &Image, layers: usize) -> Outcome<Vec<u32>> {
+    let (queue, kernel) = (host.queue()?, host.kernel(name)?);
+    let out = host.buffer(&vec![UNWRITTEN; PIXELS * layers])?;
+    bind(&kernel, &[image, &out])?;
+    queue.launch(&kernel, &[WIDTH, HEIGHT, layers], &[])?;
+    queue.read(&out, PIXELS * layers, &[])
+}
+
+fn read_back(host: &Host, name: &str, kind: u32, layers: usize) -> Outcome {
+    let pixels = pixels(PIXELS * layers);
+    let image = image(host, kind, CL_UNSIGNED_INT8, CL_MEM_READ_ONLY, &pixels)?;
+    same("out", &sample(host, name, &image, layers)?, &pixels)
+}
+
+pub fn image_read(host: &Host) -> Outcome {
+    read_back(host, "read_flat", CL_MEM_OBJECT_IMAGE2D, 1)
+}
+
+pub fn image_volume(host: &Host) -> Outcome {
+    read_back(host, "read_volume", CL_MEM_OBJECT_IMAGE3D, LAYERS)
+}
+
+pub fn image_array(host: &Host) -> Outcome {
+    read_back(host, "read_array", CL_MEM_OBJECT_IMAGE2D_ARRAY, LAYERS)
+}
+
+pub fn image_write(host: &Host) -> Outcome {
+    let (queue, kernel, pixels) = (host.queue()?, host.kernel("write_flat")?, pixels(PIXELS));
+    let (image, from) =
+        (flat(host, CL_MEM_WRITE_ONLY, &[UNWRITTEN; PIXELS])?, host.buffer(&pixels)?);
+    bind(&kernel, &[&image, &from])?;
+    queue.launch(&kernel, &[WIDTH, HEIGHT], &[])?;
+    expect_image(&queue, &image, &pixels)
+}
+
+/// Reads three pixels to the left: in layer 0 clamped to the edge, in layer 1 to the border colour.
+pub fn image_edges(host: &Host) -> Outcome {
+    let pixels = pixels(PIXELS);
+    let edge = (0..PIXELS).map(|at| pixels[at - (at % WIDTH).min(3)]);
+    let border = (0..PIXELS).map(|at| if at % WIDTH < 3 { 0 } else { pixels[at - 3] });
+    let got = sample(host, "read_outside", &flat(host, CL_MEM_READ_ONLY, &pixels)?, 2)?;
+    same("out", &got, &edge.chain(border).collect::<Vec<_>>())
+}
+
+/// Reads half-way between neighbours. The specification leaves the filter's precision open, so
+/// the pixels are far apart and the mean may be off by two steps.
+pub fn image_linear_filter(host: &Host) -> Outcome {
+    let reds: Vec<_> = (0..PIXELS as u32).map(|at| at % 5 * 60).collect();
+    let image = image(host, CL_MEM_OBJECT_IMAGE2D, CL_UNORM_INT8, CL_MEM_READ_ONLY, &reds)?;
+    sample(host, "read_between", &image, 1)?.into_iter().enumerate().try_for_each(|(at, got)| {
+        let mean = (reds[at] + reds[at + usize::from(at % WIDTH + 1 < WIDTH)]) / 2;
+        ensure(got.abs_diff(mean) <= 2, format!("out[{at}] is {got}, expected {mean}"))
+    })
+}
+
+const ORIGIN: [usize; 3] = [6, 2, 0];
+const REGION: [usize; 3] = [5, 4, 1];
+
+fn region_at([left, top, _]: [usize; 3]) -> impl Iterator<Item = usize> {
+    (top..top + REGION[1]).flat_map(move |y| (left..left + REGION[0]).map(move |x| y * WIDTH + x))
+}
+
+pub fn image_copy(host: &Host) -> Outcome {
+    let (queue, pixels, mut expected) = (host.queue()?, pixels(PIXELS), [UNWRITTEN; PIXELS]);
+    let (from, mut to) =
+        (flat(host, CL_MEM_READ_ONLY, &pixels)?, flat(host, CL_MEM_WRITE_ONLY, &expected)?);
+    let corner = [1, 3, 0];
+    // SAFETY: each array has three elements.
+    unsafe {
+        queue.0.enqueue_copy_image(
+            &from,
+            &mut to,
+            ORIGIN.as_ptr(),
+            corner.as_ptr(),
+            REGION.as_ptr(),
+            &[],
+        )
+    }
+    .called("clEnqueueCopyImage")?;
+    region_at(ORIGIN).zip(region_at(corner)).for_each(|(from, to)| expected[to] = pixels[from]);
+    expect_image(&queue, &to, &expected)
+}
+
+pub fn image_fill(host: &Host) -> Outcome {
+    let (queue, mut expected, colour) = (host.queue()?, pixels(PIXELS), [1_u32, 2, 3, 4]);
+    let mut image = flat(host, CL_MEM_WRITE_ONLY, &expected)?;
+    // SAFETY: the colour has four channels, and the other arrays three elements.
+    unsafe {
+        queue.0.enqueue_fill_image(
+            &mut image,
+            colour.as_ptr().cast(),
+            ORIGIN.as_ptr(),
+            REGION.as_ptr(),
+            &[],
+        )
+    }
+    .called("clEnqueueFillImage")?;
+    region_at(ORIGIN).for_each(|at| expected[at] = 0x0403_0201);
+    expect_image(&queue, &image, &expected)
+}
+
+pub fn image_to_buffer(host: &Host) -> Outcome {
+    let (queue, pixels, mut expected) = (host.queue()?, pixels(PIXELS), [UNWRITTEN; WORDS]);
+    let (image, mut buffer) = (flat(host, CL_MEM_READ_ONLY, &pixels)?, host.buffer(&expected)?);
+    // SAFETY: each array has three elements.
+    unsafe {
+        queue.0.enqueue_copy_image_to_buffer(
+            &image,
+            &mut buffer,
+            ORIGIN.as_ptr(),
+            REGION.as_ptr(),
+            4 * 8,
+            &[],
+        )
+    }
+    .called("clEnqueueCopyImageToBuffer")?;
+    region_at(ORIGIN).zip(8..).for_each(|(from, to)| expected[to] = pixels[from]);
+    queue.expect(&buffer, &expected, &[])
+}
