@@ -69,7 +69,10 @@ impl Worker {
             Request::FindClblast(library) => return clblast::digest(&library).map(Answer::Digest),
             Request::Open(listed) => self.session = Some(Session::open(&listed)?),
             Request::Probe => Probe::run(&mut self.probe, session?)?,
-            Request::ProbeCompiler => drop(Probe::build(session?)?),
+            Request::ProbeCompiler => {
+                let session = session?;
+                session.release_later(Probe::build(session)?);
+            }
             Request::Compile(code) => {
                 return session?.binary(&code).map(|binary| Answer::Bytes(binary.into()));
             }
@@ -86,6 +89,7 @@ impl Worker {
             Request::Unload => {
                 announce(Phase::Teardown);
                 self.bench.unload();
+                session?.release_spent();
             }
             Request::Test { case, blobs } => {
                 let output = suite::run(session?, &case, &blobs)?;
