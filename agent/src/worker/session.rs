@@ -1,7 +1,6 @@
 //! An open device: building programs and launching kernels on it.
 
 use std::any::Any;
-use std::cell::RefCell;
 use std::ffi::c_void;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
@@ -48,7 +47,7 @@ pub struct Session {
     pub info: DeviceInfo,
     pub context: Context,
     pub queue: CommandQueue,
-    spent: RefCell<Vec<Box<dyn Any>>>,
+    spent: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
 /// A kernel's global and local sizes. With no local sizes the driver chooses.
@@ -67,25 +66,30 @@ impl Session {
         };
         let (device, found) =
             devices::list()?.into_iter().find(|(_, found)| is_it(found)).ok_or_else(changed)?;
+        Self::on(device, found.info)
+    }
+
+    /// A new context and queue on the device.
+    pub fn on(device: Device, info: DeviceInfo) -> Result<Self, Failure> {
         let context = Context::from_device(&device).called("clCreateContext")?;
         let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE);
         Ok(Self {
             device,
-            info: found.info,
+            info,
             queue: queue.called("clCreateCommandQueue")?,
             context,
-            spent: RefCell::default(),
+            spent: Mutex::default(),
         })
     }
 
     /// Keeps OpenCL objects until the result has been sent. Drivers crash in releasing them, and
     /// that must not cost a good result.
-    pub fn release_later(&self, objects: impl Any) {
-        self.spent.borrow_mut().push(Box::new(objects));
+    pub fn release_later(&self, objects: impl Any + Send) {
+        self.spent.lock().unwrap_or_else(PoisonError::into_inner).push(Box::new(objects));
     }
 
     pub fn release_spent(&self) {
-        self.spent.take();
+        self.spent.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
     pub fn build(&self, code: &Code) -> Result<Program, Failure> {

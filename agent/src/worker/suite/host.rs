@@ -4,7 +4,6 @@ use std::ptr::{null, null_mut};
 
 use farm_workload::work;
 use opencl3::command_queue::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CommandQueue};
-use opencl3::context::Context;
 use opencl3::error_codes::{ClError, error_text};
 use opencl3::event::{CL_COMPLETE, Event, create_user_event, set_user_event_status};
 use opencl3::kernel::Kernel;
@@ -76,11 +75,9 @@ impl Host<'_> {
     /// Another context on the same device, with the start-up deadline.
     pub fn new_session(&self) -> Outcome<Session> {
         announce(Phase::Startup);
-        let Session { device, info, .. } = self.session;
-        let context = Context::from_device(device).called("clCreateContext")?;
-        let queue = CommandQueue::create_default(&context, 0).called("clCreateCommandQueue")?;
+        let session = Session::on(self.session.device, self.session.info.clone())?;
         announce(Phase::Run);
-        Ok(Session { device: *device, info: info.clone(), context, queue })
+        Ok(session)
     }
 
     pub fn gate(&self) -> Outcome<Gate> {
