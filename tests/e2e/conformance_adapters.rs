@@ -20,7 +20,7 @@ fn configure(sandbox: &Sandbox, suite: &str, rest: &str) {
 fn piglit_runs_on_two_vendors_drivers() {
     let sandbox = Sandbox::new();
     add_oclgrind(&sandbox);
-    let filter = "^custom@run simple|^api@clcreatebuffer$|^program@execute@get-global-id$";
+    let filter = "^custom@run simple|^api@clretainmemobject|^program@execute@get-global-id$";
     sandbox.run(&format!("submit conformance piglit --filter '{filter}'")).exits(0);
     for driver in ["/pocl/", "/oclgrind/"] {
         let results = by_name(&sandbox, driver);
@@ -69,7 +69,7 @@ fn clblasts_tests_have_a_subtest_for_each_precision() {
     let status =
         |name: &str| &subtests.iter().find(|subtest| subtest["name"] == name).unwrap()["status"];
     assert_eq!([status("SCOPY"), status("HCOPY")], ["pass", "skip"]);
-    assert!(status("ZCOPY") == "build-error" || status("ZCOPY") == "fail");
+    assert_eq!(status("ZCOPY"), "build-error");
 }
 
 /// The CTS is not packaged, so a script that speaks as its harness does stands in for it.

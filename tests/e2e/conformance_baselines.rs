@@ -22,7 +22,7 @@ fn a_baseline_tells_known_failures_from_new_ones_and_from_fixes() {
     assert_eq!(column(&results, "attempts"), "fixed=2 known=1 new=2 shaky=2");
 
     sandbox.run("baseline last --out fails.txt").exits(0);
-    assert_eq!(sandbox.read("fails.txt"), "# bug 12\nknown,Fail\nelsewhere,Crash\nnew,Fail\n");
+    assert_eq!(sandbox.read("fails.txt"), "# bug 12\nknown,Fail\n\nelsewhere,Crash\nnew,Fail\n");
     sandbox.run(submit).exits(0);
 }
 

@@ -109,6 +109,9 @@ impl Device {
         deadlines: Deadlines,
         fresh: bool,
     ) -> Result<Run, Stop> {
+        if let Some(reason) = case.unmet(&self.listed.info) {
+            return Ok(Failure::new(Status::Skip, Cause::Refused, reason).into());
+        }
         let data_bytes = case.launch().map_or(0, |launch| launch.data.bytes() as u64);
         let terms = Terms { deadlines, data_bytes, cpu: CpuUse::Yields };
         let mut worker = self.worker(Role::Runner, fresh).await?;

@@ -77,6 +77,10 @@ async fn write(
         }
     }
 
+    if let Order::Test { subject: Subject::Case(case), .. } = &work.order {
+        blobs.extend(case.inline.clone());
+    }
+
     let (info, outcome) = (&class.info, &result.outcome);
     let mut files: Vec<File> = Vec::new();
     let mut readme = format!(

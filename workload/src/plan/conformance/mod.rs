@@ -207,9 +207,6 @@ impl Plan for ConformancePlan {
         if let Some(file) = self.baseline.skipped_by(name).filter(|_| !self.recheck_skips) {
             return Some(Outcome::new(Status::Skip, format!("listed in {file}")));
         }
-        if let Some(reason) = self.cases.get(name)?.case.unmet(&self.device) {
-            return Some(Outcome::new(Status::Skip, reason));
-        }
         // An unexpected difference is sampled again, to tell a flake from a regression.
         self.by_sample(name).filter(|outcome| self.baseline.expected(name).is_met_by(outcome))
     }
