@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use crate::conformance::{add_oclgrind, by_name, column};
-use crate::harness::{Cluster, Sandbox, assert_contains, fixture, wait_for};
+use crate::harness::{Cluster, Sandbox, assert_contains, children_of, fixture, wait_for};
 
 fn write_program(sandbox: &Sandbox, name: &str, script: &str) {
     let path = sandbox.write(name, format!("#!/bin/sh\n{script}\n"));
@@ -69,7 +69,7 @@ fn clblasts_tests_have_a_subtest_for_each_precision() {
     let status =
         |name: &str| &subtests.iter().find(|subtest| subtest["name"] == name).unwrap()["status"];
     assert_eq!([status("SCOPY"), status("HCOPY")], ["pass", "skip"]);
-    assert_eq!(status("ZCOPY"), "build-error");
+    assert_eq!(status("ZCOPY"), "fail");
 }
 
 /// The CTS is not packaged, so a script that speaks as its harness does stands in for it.
@@ -140,4 +140,26 @@ fn a_class_shares_the_tests_and_each_has_one_result_after_a_restart() {
     farm.run(&format!("wait {job}")).exits(0);
     assert_eq!(by_name(&farm, "").len(), 10);
     assert!(!by_name(&farm, "one/").is_empty() && !by_name(&farm, "two/").is_empty());
+}
+
+#[test]
+fn a_test_is_stopped_while_a_kernel_is_timed_on_the_cpu() {
+    let farm = Cluster::new(Sandbox::with_faults("launch hang if=MARK_0"));
+    configure(&farm, "own", "[agent]\ncompile_workers = 2");
+    write_program(&farm, "own/waits", "echo $$ >../pid; until [ -e ../go ]; do sleep 0.05; done");
+    let _agent = farm.agent("one");
+    let tests = farm.detach("conformance own");
+    let pid: u32 =
+        wait_for("the test", || fs::read_to_string(farm.path("pid")).ok()?.trim().parse().ok());
+    let tuning = farm.detach("tune shift.toml --timeout 10m");
+    // A shell that is stopped just as it forks waits for its stopped child, in another state.
+    let is_stopped = |pid| {
+        fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|s| s.contains("(stopped)"))
+    };
+    wait_for("the test to be stopped", || {
+        children_of(pid).into_iter().chain([pid]).any(is_stopped).then_some(())
+    });
+    farm.run(&format!("cancel {tuning}")).exits(0);
+    farm.write("go", "");
+    farm.run(&format!("wait {tests}")).exits(0);
 }

@@ -77,7 +77,7 @@ fn routine(text: &str) -> Subtest {
     let count = |what: &str| {
         text.lines().find_map(|line| line.trim().strip_suffix(what)?.trim().parse::<u64>().ok())
     };
-    // A kernel that does not compile is marked `\`, and counted as skipped.
+    // A kernel that does not compile is marked `\`, which CLBlast calls "not executed".
     let is_marks = |line: &&str| line.trim().chars().all(|mark| ":.X/\\o-".contains(mark));
     let status = match (count("test(s) passed"), count("test(s) failed")) {
         (_, Some(1..)) => Status::Fail,

@@ -106,6 +106,13 @@ impl Baseline {
         };
         let news = outcome.subtests.iter().map(|sub| sub.verdict).filter(|v| *v > Verdict::Skip);
         outcome.verdict = Some(news.fold(own, Verdict::max));
+        if own == Verdict::Regression
+            && !self.known.contains_key(name)
+            && let Some(near) = self.known.keys().find(|known| known.eq_ignore_ascii_case(name))
+        {
+            outcome.detail +=
+                &format!(" (the baseline has `{near}`, but names are case-sensitive)");
+        }
     }
 }
 

@@ -122,3 +122,10 @@ fn a_replayed_plan_hands_out_the_rest_longest_first() {
     let order: Vec<_> = std::iter::from_fn(|| plan.next()).map(|t| t.key.to_string()).collect();
     assert_eq!(order, ["c", "b", "d", "a"]);
 }
+
+#[test]
+fn an_entry_in_the_wrong_case_is_pointed_out() {
+    let mut failed = outcome(Status::Fail, &[]);
+    baseline("T,Fail", "", "").judge("t", &mut failed);
+    assert!(failed.detail.contains("`T`, but names are case-sensitive"), "{failed:?}");
+}
