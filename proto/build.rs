@@ -2,7 +2,10 @@
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo:rerun-if-changed=farm");
-    let files = protox::compile(["farm/v1/farm.proto", "farm/v1/agents.proto"], ["."])?;
+    let files = protox::compile(
+        ["farm", "agents", "sweeps"].map(|service| format!("farm/v1/{service}.proto")),
+        ["."],
+    )?;
     tonic_prost_build::configure().compile_fds(files)?;
     Ok(())
 }

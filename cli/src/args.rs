@@ -42,7 +42,7 @@ pub struct Global {
 pub enum Command {
     /// Start a job and follow it
     #[command(subcommand)]
-    Submit(Submit),
+    Submit(Box<Submit>),
     /// List every device
     Devices,
     /// Probe a device now, take it out of service, or put it back
@@ -94,6 +94,37 @@ pub enum Command {
     Export(Export),
     /// Write a conformance job's results as the new baseline
     Baseline(crate::conformance::BaselineArgs),
+    /// Manage sets of jobs that run on a schedule
+    #[command(subcommand)]
+    Sweep(crate::sweep::Command),
+    /// Show what changed between two jobs or two nights. Exits with 1 if something got worse
+    Diff {
+        /// Two jobs, or two nights as SWEEP/NUMBER. One alone is compared with the one before it
+        #[arg(required = true, num_args = 1..=2, value_name = "JOB|NIGHT")]
+        jobs: Vec<String>,
+    },
+    /// Follow a test or a kernel through past jobs, to the first bad one
+    History {
+        /// A test's name, a tuning job's such as `sgemm`, or that of a job in a sweep
+        name: String,
+        /// Only this sweep's nights
+        #[arg(long)]
+        sweep: Option<String>,
+    },
+    /// Show the best known parameters for a kernel on each device class
+    Best {
+        /// A tuning job's name
+        #[arg(default_value = "sgemm")]
+        kernel: String,
+        #[arg(long, value_name = "SELECTOR")]
+        on: Vec<String>,
+    },
+    /// Open the dashboard. For the embedded farm, serve it until Ctrl-C
+    Dashboard {
+        /// For the embedded farm [default: any free port]
+        #[arg(long)]
+        port: Option<u16>,
+    },
     /// Write a folder that reproduces one trial, or run such a folder
     Repro(Repro),
     /// Explain this host's OpenCL set-up, and what is wrong with it
@@ -191,6 +222,10 @@ pub struct Search {
     /// Search only where this expression holds. Repeat it for several
     #[arg(long = "where", value_name = "EXPRESSION")]
     pub constraints: Vec<String>,
+    /// Search nothing: time the starting configuration, with these values in place of its own
+    #[arg(long, value_name = "NAME=VALUE,...", value_parser = values, num_args = 0..=1, default_missing_value = "",
+        conflicts_with_all = ["budget", "trials", "strategy"])]
+    pub fixed: Option<Bindings>,
 }
 
 #[derive(clap::Args)]
@@ -288,6 +323,9 @@ pub struct Coordinator {
     /// [default: 127.0.0.1:7411]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
+    /// Also serve the dashboard here, such as 127.0.0.1:7412
+    #[arg(long, value_name = "ADDR")]
+    pub http: Option<String>,
     /// [default: `coordinator` in FARM_DATA_DIR, or in ~/.local/share/farm]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
@@ -341,6 +379,15 @@ fn pair(text: &str) -> Result<(String, String), String> {
     }
 }
 
+fn values(text: &str) -> Result<Bindings, String> {
+    let binding = |part| {
+        let (name, value) = pair(part)?;
+        let number = value.parse().map(Value::Int).or_else(|_| finite(&value).map(Value::Float));
+        Ok((name, number.unwrap_or_else(|_| value.as_str().into())))
+    };
+    text.split(',').filter(|part| !part.trim().is_empty()).map(binding).collect()
+}
+
 fn shape(text: &str) -> Result<Bindings, String> {
     let sizes: Result<Vec<i64>, _> =
         text.split(['x', 'X']).map(|size| size.trim().parse()).collect();
@@ -349,10 +396,9 @@ fn shape(text: &str) -> Result<Bindings, String> {
             .map(|(name, size)| (name.to_owned(), size.into()))
             .into());
     }
-    let binding = |part| {
-        let (name, value) = pair(part)?;
-        let number = value.parse().map(Value::Int).or_else(|_| finite(&value).map(Value::Float));
-        Ok((name, number.map_err(|_| format!("`{value}` is not a number"))?))
-    };
-    text.split(',').map(binding).collect()
+    let shape = values(text)?;
+    match shape.values().find(|value| value.as_f64().is_none()) {
+        Some(text) => Err(format!("`{text}` is not a number")),
+        None => Ok(shape),
+    }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use farm_proto::v1::farm_client::FarmClient;
+use farm_proto::v1::sweeps_client::SweepsClient;
 use farm_proto::v1::{self as api, JobName};
 use farm_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES};
 use farm_workload::model::{Digest, Host, Job, JobDefinition, JobId, TrialResult};
@@ -82,6 +83,10 @@ impl<'a> Client<'a> {
         FarmClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
+    pub fn sweeps(&self) -> SweepsClient<Channel> {
+        SweepsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+    }
+
     /// On the embedded farm, waits until its agent has looked at this host.
     pub async fn hosts(&self) -> Result<Vec<Host>, Error> {
         loop {
@@ -111,6 +116,9 @@ impl<'a> Client<'a> {
         job: &JobId,
         logs: bool,
     ) -> Result<impl Stream<Item = Result<TrialResult, Error>> + use<>, Error> {
+        if self.job(job).await?.pruned {
+            crate::show::note("retention has removed this job's trials; its winners remain");
+        }
         let request = api::ListResultsRequest { job: job.to_string(), after: 0, logs };
         let results = self.api().list_results(request).await?.into_inner();
         Ok(results.map(|result| Ok(TrialResult::from_wire(result?)?)))

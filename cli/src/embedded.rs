@@ -97,14 +97,14 @@ pub async fn serve(settings: Settings) -> Result<Exit, Error> {
     rustix::process::setsid().map_err(std::io::Error::from)?;
     services::start_logging();
     let home = Home::open()?;
-    let coordinator = Coordinator::open(&home.path, settings.server.scheduling())?;
+    let coordinator = Coordinator::open(&home.path, settings.server.settings(true))?;
     // The store's lock is held, so a socket that is still there is a dead farm's.
     drop(std::fs::remove_file(home.socket()));
     let listener = UnixListener::bind(home.socket()).map_err(at(&home.path))?;
 
     let (commands, jobs) = (home.file("commands.lock")?, coordinator.clone());
     let deserted = tokio::task::spawn_blocking(move || {
-        while commands.lock().is_ok() && jobs.has_running_jobs() && commands.unlock().is_ok() {
+        while commands.lock().is_ok() && jobs.is_busy() && commands.unlock().is_ok() {
             std::thread::sleep(Duration::from_millis(100));
         }
         std::mem::forget(commands);

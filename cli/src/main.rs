@@ -9,6 +9,7 @@ mod embedded;
 mod error;
 mod export;
 mod follow;
+mod insight;
 mod jobs;
 mod record;
 mod repro;
@@ -17,6 +18,7 @@ mod services;
 mod settings;
 mod show;
 mod submit;
+mod sweep;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -66,7 +68,7 @@ async fn run(args: Args) -> Result<Exit, Error> {
         Command::Embedded => embedded::serve(settings).await,
         Command::Worker { replay } => services::worker(replay.as_deref()),
         Command::Doctor => doctor::run(&settings).await,
-        Command::Submit(job) => submit::run(&settings, job).await,
+        Command::Submit(job) => submit::run(&settings, *job).await,
         Command::Repro(own) => repro::run(&settings, own).await,
         Command::Devices => devices::list(&farm().await?).await,
         Command::Device { action, device } => {
@@ -80,6 +82,11 @@ async fn run(args: Args) -> Result<Exit, Error> {
         Command::Results(own) => results::list(&farm().await?, own).await,
         Command::Logs { job, trial } => results::logs(&farm().await?, &job, trial).await,
         Command::Baseline(own) => conformance::write_baseline(&farm().await?, own).await,
+        Command::Sweep(own) => sweep::run(&settings, own).await,
+        Command::Diff { jobs } => insight::diff(&farm().await?, jobs).await,
+        Command::History { name, sweep } => insight::history(&farm().await?, name, sweep).await,
+        Command::Best { kernel, on } => insight::best(&farm().await?, kernel, on).await,
+        Command::Dashboard { port } => insight::dashboard(&farm().await?, port).await,
         Command::Export(own) => export::run(&farm().await?, own).await,
     }
 }

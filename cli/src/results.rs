@@ -45,7 +45,7 @@ pub async fn list(client: &Client<'_>, args: args::Results) -> Result<Exit, Erro
                 result.device.to_string(),
                 result.outcome.status.to_string(),
                 time(result).map_or(String::new(), |timing| show::milliseconds(timing.median_ms)),
-                problem + &subject(result),
+                problem + &result.subject(),
                 record::detail(result),
             ]
         };
@@ -54,24 +54,6 @@ pub async fn list(client: &Client<'_>, args: args::Results) -> Result<Exit, Erro
     }
     out.flush()?;
     Ok(Exit::Done)
-}
-
-/// What a trial ran, in a few words.
-pub fn subject(result: &TrialResult) -> String {
-    let trial = &result.trial;
-    match trial.stage {
-        Stage::Setup => "set-up".into(),
-        Stage::Search => describe(&trial.parameters),
-        Stage::Test => trial.key.to_string(),
-        Stage::Sample => format!("output of {}", trial.key),
-        Stage::Check => format!("check of {}", describe(&trial.parameters)),
-        Stage::Final => {
-            match result.outcome.culprit.and_then(|index| trial.finalists.get(index as usize)) {
-                Some(culprit) => format!("final, at {}", describe(culprit)),
-                None => format!("final of {}", trial.finalists.len()),
-            }
-        }
-    }
 }
 
 pub async fn logs(client: &Client<'_>, job: &str, trial: Option<u64>) -> Result<Exit, Error> {
@@ -113,7 +95,7 @@ pub fn history(result: &TrialResult) -> String {
     let mut text = format!(
         "trial {}, {}: {} {}\n",
         result.number,
-        subject(result),
+        result.subject(),
         outcome.status,
         record::detail(result)
     );

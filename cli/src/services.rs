@@ -55,15 +55,26 @@ pub async fn coordinator(settings: Settings, args: args::Coordinator) -> Result<
     let address = loopback_address(
         args.listen.as_deref().or(server.listen.as_deref()).unwrap_or(DEFAULT_LISTEN),
     )?;
+    let http = args.http.as_deref().or(server.http.as_deref()).map(loopback_address).transpose()?;
     let folder = match args.data_dir.or(server.data_dir.clone()) {
         Some(folder) => folder,
         None => data_dir()?.join("coordinator"),
     };
-    let coordinator = Coordinator::open(&folder, server.scheduling())?;
+    let coordinator = Coordinator::open(&folder, server.settings(false))?;
     let incoming = TcpIncoming::bind(address)
         .map_err(|e| Error::Usage(format!("cannot listen on {address}: {e}")))?;
     let url = format!("http://{}", incoming.local_addr()?);
-    show::either(&settings, &serde_json::json!({ "url": url }), || format!("listening on {url}"))?;
+    let mut dashboard = None;
+    if let Some(address) = http {
+        let served = coordinator.serve_dashboard(address).await;
+        dashboard =
+            Some(served.map_err(|e| Error::Usage(format!("cannot listen on {address}: {e}")))?);
+    }
+    show::either(&settings, &serde_json::json!({ "url": url, "dashboard": dashboard }), || {
+        let dashboard =
+            dashboard.as_ref().map_or(String::new(), |url| format!("dashboard at {url}\n"));
+        format!("{dashboard}listening on {url}")
+    })?;
     tokio::select! {
         served = coordinator.serve(incoming.with_nodelay(Some(true))) => served?,
         stopped = stop_signal() => stopped?,

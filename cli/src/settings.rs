@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io};
 
+use farm_coordinator::{Retention, scheduler};
 use farm_workload::spec::Document;
 use farm_workload::spec::bundle::Files;
 use serde::Deserialize;
@@ -41,17 +42,29 @@ pub struct Server {
     /// How long a job waits for offline or drained devices. Default: 10m.
     #[serde(with = "humantime_serde")]
     device_wait: Option<Duration>,
+    /// Where the dashboard is served. Default: nowhere.
+    pub http: Option<String>,
+    /// How long finished jobs keep their trials and logs. Default: for ever.
+    #[serde(with = "humantime_serde")]
+    keep_for: Option<Duration>,
+    /// How much all jobs' trials and logs may take together. Default: no limit.
+    keep_mib: Option<u64>,
 }
 
 impl Server {
-    pub fn scheduling(&self) -> farm_coordinator::Settings {
-        let defaults = farm_coordinator::Settings::default();
-        let or =
-            |time: Option<Duration>, default| time.map_or(default, |time| time.as_millis() as u64);
-        farm_coordinator::Settings {
+    pub fn settings(&self, is_embedded: bool) -> farm_coordinator::Settings {
+        let defaults = scheduler::Settings::default();
+        let ms = |time: Option<Duration>| time.map(|time| time.as_millis() as u64);
+        let scheduling = scheduler::Settings {
             // Agents speak twice a second.
-            agent_timeout_ms: or(self.agent_timeout, defaults.agent_timeout_ms).max(1000),
-            device_wait_ms: or(self.device_wait, defaults.device_wait_ms),
+            agent_timeout_ms: ms(self.agent_timeout).unwrap_or(defaults.agent_timeout_ms).max(1000),
+            device_wait_ms: ms(self.device_wait).unwrap_or(defaults.device_wait_ms),
+        };
+        let bytes = self.keep_mib.map(|mib| mib.saturating_mul(1 << 20));
+        farm_coordinator::Settings {
+            scheduling,
+            retention: Retention { age_ms: ms(self.keep_for), bytes },
+            is_embedded,
         }
     }
 }

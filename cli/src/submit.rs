@@ -10,14 +10,23 @@ use farm_workload::spec::bundle::{Files, Gathered, gather};
 use farm_workload::value::Bindings;
 use farm_workload::wire::Wire;
 
-use crate::args::{Gemm, Search, Submit};
+use crate::args::{Follow, Gemm, Search, Submit};
 use crate::client::Client;
 use crate::conformance::Reports;
 use crate::error::{Error, Exit, at};
 use crate::follow::{self, Patience, ResultsFile};
 use crate::settings::{Disk, Settings};
 
-pub async fn run(settings: &Settings, job: Submit) -> Result<Exit, Error> {
+/// A job with its files read and checked, as far as that can be done without a farm.
+pub struct Prepared {
+    pub request: JobRequest,
+    /// To be uploaded before it is submitted.
+    pub arrays: Vec<Vec<u8>>,
+    follow: Follow,
+    reports: Reports,
+}
+
+pub fn prepare(job: Submit) -> Result<Prepared, Error> {
     let mut reports = Reports::default();
     let (task, arrays, search, common) = match job {
         Submit::TuneXgemm { gemm, search, common } => {
@@ -30,7 +39,8 @@ pub async fn run(settings: &Settings, job: Submit) -> Result<Exit, Error> {
             let mut search = options(search);
             let Gathered { bundle, arrays } = read_spec(&spec, &mut search)?;
             // What is wrong on any device is refused before a farm is started or disturbed.
-            Spec::compile(&bundle, &DeviceInfo::default(), &search.constraints, None)?;
+            let spec = Spec::compile(&bundle, &DeviceInfo::default(), &search.constraints, None)?;
+            search.fixed.iter().try_for_each(|values| spec.check_names(values))?;
             (Task::Tune(bundle), arrays, search, common)
         }
         Submit::Conformance { tests, common } => {
@@ -48,7 +58,12 @@ pub async fn run(settings: &Settings, job: Submit) -> Result<Exit, Error> {
         compile_timeout_ms: common.compile_timeout,
         search,
     };
-    let results = ResultsFile::prepare(common.follow.results)?;
+    Ok(Prepared { request, arrays, follow: common.follow, reports })
+}
+
+pub async fn run(settings: &Settings, job: Submit) -> Result<Exit, Error> {
+    let Prepared { request, arrays, follow, reports } = prepare(job)?;
+    let results = ResultsFile::prepare(follow.results)?;
 
     let mut client = Client::connect(settings).await?;
     if client.is_embedded() {
@@ -67,7 +82,7 @@ pub async fn run(settings: &Settings, job: Submit) -> Result<Exit, Error> {
         }
     };
     let id = job.id.clone();
-    let exit = follow::started(&mut client, job, common.follow.detach, results).await?;
+    let exit = follow::started(&mut client, job, follow.detach, results).await?;
     reports.write(&client, &id).await.map(|()| exit)
 }
 
@@ -88,6 +103,7 @@ fn options(search: Search) -> SearchOptions {
         fresh: search.fresh,
         shapes: search.shape,
         constraints: search.constraints,
+        fixed: search.fixed,
     }
 }
 

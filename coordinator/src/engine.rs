@@ -108,6 +108,11 @@ impl Engine {
     }
 }
 
+/// Milliseconds since 1970.
+pub fn wall_clock() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
+}
+
 fn stopped() -> Status {
     Status::unavailable("the coordinator is stopping")
 }
@@ -144,7 +149,7 @@ impl Core {
         self.scheduler.set_disk_full(full);
         self.scheduler.tick(Clock {
             steady_ms: self.started.elapsed().as_millis() as u64,
-            wall_ms: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
+            wall_ms: wall_clock(),
         });
     }
 

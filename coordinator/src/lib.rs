@@ -4,9 +4,12 @@ mod admission;
 mod api;
 mod board;
 mod committer;
+mod dashboard;
 mod engine;
+mod insight;
 pub mod scheduler;
 mod store;
+mod sweeps;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -15,6 +18,8 @@ use std::time::Duration;
 use farm_proto::MAX_MESSAGE_BYTES;
 use farm_proto::v1::agents_server::AgentsServer;
 use farm_proto::v1::farm_server::FarmServer;
+use farm_proto::v1::sweeps_server::SweepsServer;
+use farm_workload::model::Sweep;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_stream::Stream;
 use tonic::transport::Server;
@@ -22,9 +27,7 @@ use tonic::transport::server::Connected;
 
 use crate::board::Board;
 use crate::engine::Engine;
-pub use crate::scheduler::Settings;
-use crate::store::Store;
-pub use crate::store::StoreError;
+pub use crate::store::{Retention, Store, StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CoordinatorError {
@@ -36,8 +39,21 @@ pub enum CoordinatorError {
     Halted(String),
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    pub scheduling: scheduler::Settings,
+    pub retention: Retention,
+    /// It runs only while commands use it, so it keeps no schedules, and it serves its dashboard
+    /// when asked to.
+    pub is_embedded: bool,
+}
+
 #[derive(Clone)]
 pub struct Coordinator {
+    settings: Settings,
+    /// Held while a sweep or one of its runs changes.
+    sweeping: Arc<tokio::sync::Mutex<()>>,
+    dashboard_url: Arc<tokio::sync::OnceCell<String>>,
     store: Arc<Store>,
     board: Arc<Board>,
     engine: Engine,
@@ -50,14 +66,25 @@ impl Coordinator {
     pub fn open(data_dir: &Path, settings: Settings) -> Result<Self, CoordinatorError> {
         let store = Arc::new(Store::open(data_dir)?);
         let board = Arc::new(Board::default());
-        let scheduler = admission::recover(&store, settings)?;
+        let scheduler = admission::recover(&store, settings.scheduling)?;
         scheduler.jobs().for_each(|job| board.publish(job));
         let engine = Engine::start(scheduler, store.clone(), board.clone());
-        Ok(Self { store, board, engine, steering: Arc::default() })
+        Ok(Self {
+            store,
+            board,
+            engine,
+            settings,
+            steering: Arc::default(),
+            sweeping: Arc::default(),
+            dashboard_url: Arc::default(),
+        })
     }
 
-    pub fn has_running_jobs(&self) -> bool {
-        !self.board.is_empty()
+    /// Whether a job or a sweep's run is going.
+    pub fn is_busy(&self) -> bool {
+        let is_sweeping =
+            |sweeps: Vec<Sweep>| sweeps.iter().any(|sweep| !sweep.unsettled.is_empty());
+        !self.board.is_empty() || self.store.sweeps().is_ok_and(is_sweeping)
     }
 
     /// Resolves once a job is running or someone has asked about devices.
@@ -79,9 +106,14 @@ impl Coordinator {
             .add_service(
                 AgentsServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
             )
+            .add_service(
+                SweepsServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
+            )
             .serve_with_incoming(incoming);
         tokio::select! {
             served = server => Ok(served?),
+            never = self.run_sweeps() => match never {},
+            never = self.apply_retention() => match never {},
             reason = self.engine.halted() => Err(CoordinatorError::Halted(reason)),
         }
     }

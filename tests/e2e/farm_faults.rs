@@ -151,17 +151,7 @@ fn full_disk_holds_jobs_until_there_is_room() {
 #[test]
 fn skewed_and_jumping_clocks_expire_nothing() {
     let mut sandbox = sandbox();
-    let mut libraries = fs::read_dir("/usr/lib")
-        .unwrap()
-        .map(|entry| entry.unwrap().path().join("faketime/libfaketimeMT.so.1"));
-    sandbox.set_env(
-        "LD_PRELOAD",
-        libraries.find(|path| path.exists()).expect("faketime is installed"),
-    );
-    sandbox.set_env("FAKETIME_TIMESTAMP_FILE", sandbox.write("clock", "+0"));
-    sandbox.set_env("FAKETIME_NO_CACHE", "1");
-    sandbox.set_env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
-    sandbox.set_env("FAKETIME_FORCE_MONOTONIC_FIX", "0");
+    sandbox.fake_the_clock("+0");
     let mut farm = Cluster::new(sandbox);
     farm.sandbox.set_env("FAKETIME_TIMESTAMP_FILE", farm.write("agent-clock", "-3650d"));
     let _agent = farm.agent("a");

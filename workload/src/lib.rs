@@ -3,14 +3,17 @@
 pub mod data;
 pub mod expr;
 pub mod gemm;
+pub mod insight;
 pub mod model;
 pub mod plan;
+pub mod schedule;
 pub mod search;
 pub mod selector;
 pub mod space;
 pub mod spec;
 pub mod suite;
 pub mod t1;
+pub mod text;
 pub mod timing;
 pub mod value;
 pub mod wire;

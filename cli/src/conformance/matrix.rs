@@ -8,7 +8,7 @@ use tokio_stream::StreamExt;
 
 use crate::client::Client;
 use crate::error::Error;
-use crate::{results, show};
+use crate::show;
 
 /// A longer matrix leaves out the tests that gave no class any trouble.
 const ROWS_OF_A_SMALL_SUITE: usize = 30;
@@ -123,7 +123,7 @@ pub fn listing(mut results: Vec<TrialResult>) -> String {
         vec![
             result.number.to_string(),
             if result.device.is_empty() { result.model.clone() } else { result.device.to_string() },
-            results::subject(result),
+            result.subject(),
             outcome.status.to_string(),
             outcome.verdict.map(|verdict| verdict.to_string()).unwrap_or_default(),
             took.map(|ms| show::milliseconds(ms as f64)).unwrap_or_default(),

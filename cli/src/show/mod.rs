@@ -4,12 +4,12 @@ mod progress;
 mod report;
 
 use std::io::{self, Write};
-use std::time::{Duration, SystemTime};
 
+pub use farm_workload::text::{date, milliseconds, plain};
 use serde::Serialize;
 
 pub use self::progress::Progress;
-pub use self::report::{job, job_json};
+pub use self::report::{job, job_json, speed};
 use crate::error::Error;
 use crate::settings::Settings;
 
@@ -37,11 +37,6 @@ pub fn note(text: &str) {
     drop(writeln!(io::stderr(), "{}", plain(text)));
 }
 
-/// Names and logs come from users and drivers, and must not steer the terminal.
-pub fn plain(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
-}
-
 pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let mut table = comfy_table::Table::new();
     let one_line =
@@ -54,22 +49,4 @@ pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String
         column.set_padding((0, 2));
     }
     table.trim_fmt()
-}
-
-/// Three significant digits, in a fitting unit.
-pub fn milliseconds(time: f64) -> String {
-    let (value, unit) = match time {
-        ..1.0 => (time * 1e3, "µs"),
-        ..1000.0 => (time, "ms"),
-        _ => (time / 1e3, "s"),
-    };
-    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
-    format!("{value:.decimals$} {unit}")
-}
-
-pub fn date(since_1970_ms: u64) -> String {
-    // The formatter refuses years past 9999, which a wrong clock can give.
-    let time =
-        SystemTime::UNIX_EPOCH + Duration::from_millis(since_1970_ms.min(253_402_300_799_000));
-    humantime::format_rfc3339_seconds(time).to_string()
 }

@@ -46,7 +46,7 @@ impl Progress {
         match self {
             Self::Bars(bars) => {
                 for (bar, class) in bars.iter().zip(&job.classes) {
-                    bar.set_position(position(class));
+                    bar.set_position((class.progress() * STEPS as f64) as u64);
                     bar.set_message(plain(&summary(class)));
                 }
             }
@@ -66,19 +66,6 @@ impl Progress {
                 }
             }
         }
-    }
-}
-
-/// By whichever budget is nearer its end.
-fn position(class: &ClassReport) -> u64 {
-    let share = |done: u64, limit: Option<u64>| {
-        limit.map_or(0, |limit| done.saturating_mul(STEPS) / limit.max(1))
-    };
-    match class.state {
-        JobState::Running => share(class.elapsed_ms, class.budget_ms)
-            .max(share(class.trials(), class.total))
-            .min(STEPS),
-        _ => STEPS,
     }
 }
 

@@ -12,7 +12,7 @@ use crate::Coordinator;
 const PROBE_WITHIN: Duration = Duration::from_secs(180);
 
 impl Coordinator {
-    pub(super) async fn hosts(&self) -> Result<Vec<Host>, Status> {
+    pub(crate) async fn hosts(&self) -> Result<Vec<Host>, Status> {
         self.board.demand.cancel();
         self.engine.ask(|core| core.scheduler.hosts()).await
     }

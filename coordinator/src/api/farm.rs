@@ -4,18 +4,12 @@ use farm_proto::v1::farm_server::Farm;
 use farm_proto::v1::*;
 use farm_workload::model::JobState;
 use farm_workload::wire::Wire;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Response, Streaming};
 
-use super::{Replies, parse};
+use super::{Replies, Reply, parse, reply};
 use crate::Coordinator;
 
 const MAX_JOBS_LISTED: u32 = 1000;
-
-type Reply<T> = Result<Response<T>, Status>;
-
-fn reply<W>(answer: impl Wire<W>) -> Reply<W> {
-    Ok(Response::new(answer.to_wire()))
-}
 
 #[tonic::async_trait]
 impl Farm for Coordinator {

@@ -17,7 +17,7 @@ const MAX_RUNNING_JOBS: usize = 1000;
 const RESULTS_PER_READ: usize = 512;
 
 impl Coordinator {
-    pub(super) async fn find_job(&self, name: &str) -> Result<Job, Status> {
+    pub(crate) async fn find_job(&self, name: &str) -> Result<Job, Status> {
         let name = name.trim().to_lowercase();
         let found = self.with_store(move |store| {
             if name == "last" {
@@ -37,7 +37,7 @@ impl Coordinator {
         Ok(self.board.freshen(found.await?))
     }
 
-    pub(super) async fn start_job(
+    pub(crate) async fn start_job(
         &self,
         id: &str,
         request: JobRequest,
@@ -87,7 +87,7 @@ impl Coordinator {
     }
 
     /// Moves a job to `wanted`: running, paused or cancelled. A finished job stays as it is.
-    pub(super) async fn steer(&self, name: &str, wanted: JobState) -> Result<Job, Status> {
+    pub(crate) async fn steer(&self, name: &str, wanted: JobState) -> Result<Job, Status> {
         self.refuse_if_disk_is_full()?;
         let _alone = self.steering.lock().await;
         // An earlier change whose caller hung up may still be on its way to the disk.

@@ -5,6 +5,7 @@ mod blobs;
 mod devices;
 mod farm;
 mod jobs;
+mod sweeps;
 
 use std::pin::Pin;
 
@@ -16,11 +17,15 @@ use crate::Coordinator;
 use crate::admission::Refusal;
 use crate::store::{Store, StoreError};
 
+type Reply<T> = Result<tonic::Response<T>, Status>;
 type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
 impl From<StoreError> for Status {
     fn from(error: StoreError) -> Self {
-        Self::internal(error.to_string())
+        match error {
+            StoreError::Full => Self::resource_exhausted(error.to_string()),
+            _ => Self::internal(error.to_string()),
+        }
     }
 }
 
@@ -34,13 +39,17 @@ impl From<Refusal> for Status {
     }
 }
 
+fn reply<W>(answer: impl Wire<W>) -> Reply<W> {
+    Ok(tonic::Response::new(answer.to_wire()))
+}
+
 fn parse<W, T: Wire<W>>(wire: W) -> Result<T, Status> {
     T::from_wire(wire).map_err(|error| Status::invalid_argument(error.to_string()))
 }
 
 impl Coordinator {
     /// Runs store work off the threads that serve connections.
-    async fn with_store<T: Send + 'static, E: Into<Status>>(
+    pub(crate) async fn with_store<T: Send + 'static, E: Into<Status>>(
         &self,
         work: impl FnOnce(&Store) -> Result<T, E> + Send + 'static,
     ) -> Result<T, Status> {
@@ -50,11 +59,6 @@ impl Coordinator {
     }
 
     fn refuse_if_disk_is_full(&self) -> Result<(), Status> {
-        match self.store.is_full() {
-            true => {
-                Err(Status::resource_exhausted("the coordinator's disk is full; free some space"))
-            }
-            false => Ok(()),
-        }
+        if self.store.is_full() { Err(StoreError::Full.into()) } else { Ok(()) }
     }
 }

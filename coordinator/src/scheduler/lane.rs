@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use farm_workload::model::{
-    Attempt, ClassReport, Device, LeaseId, Outcome, Trial, TrialKey, TrialResult,
+    Attempt, ClassReport, Device, LeaseId, Outcome, Status, Trial, TrialKey, TrialResult,
 };
 use farm_workload::plan::Plan;
+
+const DEVICES_NAMED: usize = 16;
 
 pub struct Lane {
     pub(super) report: ClassReport,
@@ -29,6 +31,7 @@ impl Lane {
         let mut report =
             ClassReport { counts: BTreeMap::new(), reused: 0, elapsed_ms: 0, ..report.clone() };
         plan.describe(&mut report);
+        report.kernel_hash = plan.kernel_hash();
         Self {
             report,
             plan,
@@ -45,6 +48,15 @@ impl Lane {
     pub fn absorb(&mut self, result: &TrialResult) {
         self.plan.record(result);
         self.report.elapsed_ms = self.report.elapsed_ms.max(result.elapsed_ms);
+        let devices = &mut self.report.devices;
+        let ran_here = result.reused_from.is_none() && result.outcome.status != Status::NotRun;
+        if ran_here
+            && devices.len() < DEVICES_NAMED
+            && !result.device.is_empty()
+            && let Err(place) = devices.binary_search(&result.device)
+        {
+            devices.insert(place, result.device.clone());
+        }
         if result.trial.stage.is_counted() {
             *self.report.counts.entry(result.outcome.status.to_string()).or_default() += 1;
             self.report.reused += u64::from(result.reused_from.is_some());

@@ -24,6 +24,32 @@ pub const DRAINED: u8 = b'x';
 /// Then kernel hash, job number, class: the job has results of this kernel on this class.
 pub const KERNEL: u8 = b'k';
 
+/// Then a job's name, hashed, and its number: present for every job.
+pub const NAMED: u8 = b'n';
+/// Then a test's name, hashed, job number, class: the result's number.
+pub const TEST: u8 = b't';
+/// Then job number: how many bytes its results and logs take, until retention removes them.
+pub const SIZE: u8 = b'z';
+/// Then sweep name: the sweep.
+pub const SWEEP: u8 = b's';
+/// Then sweep name, hashed, and run number: the run.
+pub const RUN: u8 = b'w';
+/// Then job id: the night that the job belongs to.
+pub const NIGHT: u8 = b'g';
+
+/// A name at a fixed length, so that no name's keys start with another's.
+pub fn hashed(kind: u8, name: &str) -> Vec<u8> {
+    [&[kind], &blake3::hash(name.as_bytes()).as_bytes()[..12]].concat()
+}
+
+pub fn hashed_and_numbered(kind: u8, name: &str, number: u64) -> Vec<u8> {
+    [&hashed(kind, name), &number.to_be_bytes()[..]].concat()
+}
+
+pub fn test(job: u64, result: &TrialResult) -> Vec<u8> {
+    [&hashed_and_numbered(TEST, &result.trial.key, job), result.class.as_bytes()].concat()
+}
+
 pub fn named(kind: u8, name: &str) -> Vec<u8> {
     [&[kind], name.as_bytes()].concat()
 }

@@ -6,6 +6,8 @@
 mod blobs;
 mod keys;
 mod read;
+mod retention;
+mod sweeps;
 mod write;
 
 use std::collections::HashSet;
@@ -18,6 +20,7 @@ use std::time::{Duration, Instant};
 use farm_workload::wire::WireError;
 
 pub use self::blobs::Blobs;
+pub use self::retention::Retention;
 
 /// Raised, with a migration in `check_format`, whenever stored data changes its meaning.
 const FORMAT: u32 = 1;
@@ -37,6 +40,8 @@ pub enum StoreError {
     Format { path: PathBuf, found: String },
     #[error("the store failed: {0}")]
     Sled(#[from] sled::Error),
+    #[error("the coordinator's disk is full; free some space")]
+    Full,
     #[error("a stored record is damaged: {0}")]
     Damaged(String),
 }
@@ -83,6 +88,10 @@ impl Store {
             synced_pages: Mutex::default(),
             _lock: lock,
         })
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        self.folder.parent().unwrap_or(&self.folder)
     }
 
     pub fn is_full(&self) -> bool {

@@ -14,18 +14,18 @@ use super::{Store, StoreError, keys};
 /// Results are read this many at a time, so that a long scan never holds up a commit.
 const PAGE: usize = 512;
 
-fn decode<M: Message + Default, T: Wire<M>>(bytes: &[u8]) -> Result<T, StoreError> {
+pub(super) fn decode<M: Message + Default, T: Wire<M>>(bytes: &[u8]) -> Result<T, StoreError> {
     let message = M::decode(bytes).map_err(|error| StoreError::Damaged(error.to_string()))?;
     Ok(T::from_wire(message)?)
 }
 
-fn number(bytes: &[u8]) -> Result<u64, StoreError> {
+pub(super) fn number(bytes: &[u8]) -> Result<u64, StoreError> {
     let bytes = bytes.first_chunk().ok_or_else(|| StoreError::Damaged("a short key".into()))?;
     Ok(u64::from_be_bytes(*bytes))
 }
 
 impl Store {
-    fn durable(&self) -> RwLockReadGuard<'_, ()> {
+    pub(super) fn durable(&self) -> RwLockReadGuard<'_, ()> {
         self.syncing.read().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -58,6 +58,11 @@ impl Store {
             .take(2)
             .map(|v| number(&v?))
             .collect()
+    }
+
+    pub fn job_with_id(&self, id: &str) -> Result<Option<Job>, StoreError> {
+        let found = self.db.get(keys::named(keys::JOB_ID, id))?;
+        found.map(|bytes| self.job(number(&bytes)?)).transpose()
     }
 
     /// Newest first.
@@ -109,6 +114,37 @@ impl Store {
             Some(page)
         });
         pages.flatten()
+    }
+
+    pub fn result(&self, job: u64, number: u64) -> Result<Option<TrialResult>, StoreError> {
+        let _durable = self.durable();
+        let bytes = self.db.get(keys::of_result(keys::RESULT, job, number))?;
+        bytes.map(|bytes| decode::<api::TrialResult, _>(&bytes)).transpose()
+    }
+
+    /// The latest jobs of one name that are numbered below `before`, newest first.
+    pub fn jobs_named(
+        &self,
+        name: &str,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<Job>, StoreError> {
+        let [first, end] = [0, before].map(|n| keys::hashed_and_numbered(keys::NAMED, name, n));
+        let found = self.db.range(first..end).keys().rev().take(limit);
+        found
+            .map(|key| {
+                key.map_err(Into::into).and_then(|key| self.job(number(&key[key.len() - 8..])?))
+            })
+            .collect()
+    }
+
+    /// A test's results as job and result numbers, newest first.
+    pub fn test_results(&self, test: &str) -> impl Iterator<Item = Result<(u64, u64), StoreError>> {
+        let prefix = keys::hashed(keys::TEST, test);
+        self.db.scan_prefix(&prefix).rev().map(move |entry| {
+            let (key, result) = entry?;
+            Ok((number(&key[prefix.len()..])?, number(&result)?))
+        })
     }
 
     pub fn add_logs(&self, job: u64, result: &mut TrialResult) -> Result<(), StoreError> {

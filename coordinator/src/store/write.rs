@@ -1,19 +1,20 @@
 //! Commits.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::PathBuf;
 use std::sync::PoisonError;
 
 use farm_proto::v1 as api;
-use farm_workload::model::{JobState, Outcome, TrialResult};
+use farm_workload::model::{JobState, Outcome, Stage, TrialResult};
 use farm_workload::wire::Wire;
 use prost::Message;
 
+use super::read::number;
 use super::{Store, StoreError, at, keys, sync};
 use crate::scheduler::Change;
 
-fn encode<M: Message>(record: impl Wire<M>) -> Vec<u8> {
+pub(super) fn encode<M: Message>(record: impl Wire<M>) -> Vec<u8> {
     record.to_wire().encode_to_vec()
 }
 
@@ -24,12 +25,17 @@ impl Store {
             return Ok(());
         }
         let mut batch = sled::Batch::default();
-        let mut indexed = HashSet::new();
+        let (mut indexed, mut grown) = (HashSet::new(), HashMap::new());
         for change in changes {
             if let Change::Result { job, result } = &change {
                 indexed.insert(keys::kernel(&result.kernel_hash, *job, &result.class));
             }
-            self.add(&mut batch, change)?;
+            self.add(&mut batch, &mut grown, change)?;
+        }
+        for (job, bytes) in grown {
+            let key = keys::numbered(keys::SIZE, job);
+            let before = self.db.get(&key)?.map_or(Ok(0), |size| number(&size))?;
+            batch.insert(key, &(before + bytes).to_be_bytes());
         }
         for key in indexed {
             if !self.db.contains_key(&key)? {
@@ -65,13 +71,20 @@ impl Store {
         Ok(())
     }
 
-    fn add(&self, batch: &mut sled::Batch, change: Change) -> Result<(), StoreError> {
+    /// `grown` collects how many bytes each job's results add.
+    fn add(
+        &self,
+        batch: &mut sled::Batch,
+        grown: &mut HashMap<u64, u64>,
+        change: Change,
+    ) -> Result<(), StoreError> {
         let mut flag =
             |key: Vec<u8>, set: bool| if set { batch.insert(key, &[]) } else { batch.remove(key) };
         match change {
             Change::Drained(device, drained) => flag(keys::named(keys::DRAINED, &device), drained),
             Change::Job(job) => {
                 flag(keys::numbered(keys::RUNNING, job.number), job.state == JobState::Running);
+                batch.insert(keys::hashed_and_numbered(keys::NAMED, &job.name, job.number), &[]);
                 batch.insert(keys::named(keys::JOB_ID, &job.id), &job.number.to_be_bytes());
                 batch.insert(keys::numbered(keys::JOB, job.number), encode::<api::Job>(job));
             }
@@ -79,7 +92,9 @@ impl Store {
                 let digest = self.blobs.put(&encode::<api::JobDefinition>(*definition))?;
                 batch.insert(keys::numbered(keys::DEFINITION, job), digest.as_bytes());
             }
-            Change::Result { job, result } => add_result(batch, job, *result),
+            Change::Result { job, result } => {
+                *grown.entry(job).or_default() += add_result(batch, job, *result)
+            }
             Change::Attempts { job, unfinished } => {
                 batch.insert(
                     keys::unfinished(job, &unfinished),
@@ -94,19 +109,22 @@ impl Store {
     }
 }
 
-/// Logs are kept apart from results, which are scanned far more often.
-fn add_result(batch: &mut sled::Batch, job: u64, mut result: TrialResult) {
+/// Logs are kept apart from results, which are scanned far more often. Returns the bytes added.
+fn add_result(batch: &mut sled::Batch, job: u64, mut result: TrialResult) -> u64 {
+    let (number, mut bytes) = (result.number, 0);
+    let mut insert = |key: Vec<u8>, value: Vec<u8>| {
+        bytes += (key.len() + value.len()) as u64;
+        batch.insert(key, value);
+    };
+    if result.trial.stage == Stage::Test {
+        insert(keys::test(job, &result), number.to_be_bytes().into());
+    }
     let attempts = &mut result.outcome.attempts;
     if attempts.iter().any(|attempt| !attempt.log.is_empty()) {
         let logged = Outcome { attempts: attempts.clone(), ..Outcome::default() };
-        batch.insert(
-            keys::of_result(keys::LOGS, job, result.number),
-            encode::<api::Outcome>(logged),
-        );
+        insert(keys::of_result(keys::LOGS, job, number), encode::<api::Outcome>(logged));
         attempts.iter_mut().for_each(|attempt| attempt.log.clear());
     }
-    batch.insert(
-        keys::of_result(keys::RESULT, job, result.number),
-        encode::<api::TrialResult>(result),
-    );
+    insert(keys::of_result(keys::RESULT, job, number), encode::<api::TrialResult>(result));
+    bytes
 }

@@ -71,6 +71,21 @@ impl Sandbox {
         self.env.push((name.into(), value.into()));
     }
 
+    /// Wall clocks read what the file `clock` says, in faketime's notation.
+    pub fn fake_the_clock(&mut self, time: &str) {
+        let mut libraries = fs::read_dir("/usr/lib")
+            .unwrap()
+            .map(|entry| entry.unwrap().path().join("faketime/libfaketimeMT.so.1"));
+        self.set_env(
+            "LD_PRELOAD",
+            libraries.find(|path| path.exists()).expect("faketime is installed"),
+        );
+        self.set_env("FAKETIME_TIMESTAMP_FILE", self.write("clock", time));
+        self.set_env("FAKETIME_NO_CACHE", "1");
+        self.set_env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+        self.set_env("FAKETIME_FORCE_MONOTONIC_FIX", "0");
+    }
+
     pub fn wrap_in(&mut self, wrapper: &str) {
         self.wrapper = shlex::split(wrapper).unwrap();
     }

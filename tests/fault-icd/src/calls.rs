@@ -337,7 +337,8 @@ unsafe extern "C" fn read_buffer(
     }
 }
 
-/// `profile scale FACTOR` multiplies how long each command seems to have taken.
+/// `profile scale FACTOR` multiplies how long each command seems to have taken, and
+/// `profile fix NANOSECONDS` sets it.
 unsafe extern "C" fn get_profiling_info(
     event: Handle,
     name: u32,
@@ -365,8 +366,8 @@ unsafe extern "C" fn get_profiling_info(
             query(name, 8, time.as_mut_ptr(), std::ptr::null_mut());
             u64::from_ne_bytes(time)
         });
-        let scaled =
-            end.saturating_sub(start) as f64 * rule.value.parse::<f64>().expect("a factor");
+        let took = if rule.fault == "fix" { 1 } else { end.saturating_sub(start) };
+        let scaled = took as f64 * rule.value.parse::<f64>().expect("a factor");
         answer(&(start + scaled as u64).to_ne_bytes(), room, value, size)
     }
 }

@@ -3,7 +3,9 @@ use std::collections::BTreeMap;
 use farm_proto::v1 as api;
 use serde::Serialize;
 
-use super::{ClassId, Conformance, DeviceInfo, Digest, TestReport, Timing, api_enum, id_type};
+use super::{
+    ClassId, Conformance, DeviceId, DeviceInfo, Digest, TestReport, Timing, api_enum, id_type,
+};
 use crate::value::Bindings;
 use crate::wire::{Wire, WireError, wire_struct};
 
@@ -88,8 +90,9 @@ pub struct SearchOptions {
     pub fresh: bool,
     pub shapes: Vec<Bindings>,
     pub constraints: Vec<String>,
+    pub fixed: Option<Bindings>,
 }
-wire_struct!(SearchOptions: strategy, budget_ms, budget_trials, seed, fresh, shapes, constraints);
+wire_struct!(SearchOptions: strategy, budget_ms, budget_trials, seed, fresh, shapes, constraints, fixed);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobRequest {
@@ -175,11 +178,26 @@ pub struct ClassReport {
     pub overall: Option<Overall>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tests: Option<TestReport>,
+    pub kernel_hash: Digest,
+    pub devices: Vec<DeviceId>,
 }
 wire_struct!(ClassReport: class, info, clblast, state, note, counts, reused, total, elapsed_ms,
-    budget_ms, unverified, shapes, overall, tests);
+    budget_ms, unverified, shapes, overall, tests, kernel_hash, devices);
 
 impl ClassReport {
+    /// From 0 to 1, by whichever budget is nearer its end.
+    pub fn progress(&self) -> f64 {
+        let share = |done: u64, limit: Option<u64>| {
+            limit.map_or(0.0, |limit| done as f64 / limit.max(1) as f64)
+        };
+        match self.state {
+            JobState::Running => share(self.elapsed_ms, self.budget_ms)
+                .max(share(self.trials(), self.total))
+                .min(1.0),
+            _ => 1.0,
+        }
+    }
+
     pub fn trials(&self) -> u64 {
         self.counts.values().sum()
     }
@@ -195,8 +213,9 @@ pub struct Job {
     pub submitted_at: u64,
     pub finished_at: Option<u64>,
     pub classes: Vec<ClassReport>,
+    pub pruned: bool,
 }
-wire_struct!(Job: id, number, name, state, priority, submitted_at, finished_at, classes);
+wire_struct!(Job: id, number, name, state, priority, submitted_at, finished_at, classes, pruned);
 
 impl Job {
     pub fn is_conformance(&self) -> bool {

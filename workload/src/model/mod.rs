@@ -2,14 +2,18 @@
 
 mod conformance;
 mod device;
+mod insight;
 mod job;
 mod lease;
+mod sweep;
 mod trial;
 
 pub use conformance::*;
 pub use device::*;
+pub use insight::*;
 pub use job::*;
 pub use lease::*;
+pub use sweep::*;
 pub use trial::*;
 
 /// Defines a string type that cannot be mixed up with other ids.

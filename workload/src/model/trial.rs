@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{ClassId, DeviceId, Digest, JobId, Subtest, Verdict, api_enum, id_type};
-use crate::value::Bindings;
+use crate::value::{Bindings, describe};
 use crate::wire::wire_struct;
 
 id_type!(TrialKey);
@@ -95,3 +95,23 @@ pub struct TrialResult {
 }
 wire_struct!(TrialResult: number, class, device, model, driver, kernel_hash, trial, outcome,
     unverified, reused_from, elapsed_ms, recorded_at);
+
+impl TrialResult {
+    /// What a trial ran, in a few words.
+    pub fn subject(&self) -> String {
+        let trial = &self.trial;
+        match trial.stage {
+            Stage::Setup => "set-up".into(),
+            Stage::Search => describe(&trial.parameters),
+            Stage::Test => trial.key.to_string(),
+            Stage::Sample => format!("output of {}", trial.key),
+            Stage::Check => format!("check of {}", describe(&trial.parameters)),
+            Stage::Final => {
+                match self.outcome.culprit.and_then(|index| trial.finalists.get(index as usize)) {
+                    Some(culprit) => format!("final, at {}", describe(culprit)),
+                    None => format!("final of {}", trial.finalists.len()),
+                }
+            }
+        }
+    }
+}

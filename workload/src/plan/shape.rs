@@ -75,7 +75,11 @@ impl ShapeSearch {
         Self {
             is_exhaustive: kind == StrategyKind::Exhaustive,
             strategy: kind.start(&space, seed),
-            allowance: options.budget_trials.unwrap_or(u64::MAX),
+            allowance: if options.fixed.is_some() {
+                1
+            } else {
+                options.budget_trials.unwrap_or(u64::MAX)
+            },
             problem,
             start,
             size,
@@ -96,6 +100,12 @@ impl ShapeSearch {
             self.size = self.size.map(|size| size + 1);
         }
         self.start = start;
+    }
+
+    /// Changes values of the starting configuration.
+    pub fn fix(&mut self, values: &Bindings) {
+        self.start.extend(values.clone());
+        self.size = Some(1);
     }
 
     pub fn hint(&mut self, parameters: &Bindings) {

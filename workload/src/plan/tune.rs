@@ -25,6 +25,7 @@ pub struct TunePlan {
     basis: Digest,
     budget_ms: Option<u64>,
     budget_trials: Option<u64>,
+    fixed: Option<Bindings>,
     time_is_up: bool,
     stage: Stage,
     failure: Option<String>,
@@ -78,10 +79,24 @@ impl TunePlan {
                 let space = spec.space(&problem);
                 let start = spec.validate(&problem, &space)?;
                 let seed = options.seed.wrapping_add(shapes.len() as u64);
-                shapes.push(ShapeSearch::new(problem, space, start, options, seed));
+                let mut shape = ShapeSearch::new(problem, space, start, options, seed);
+                if let Some(values) = &options.fixed {
+                    spec.check_names(values)?;
+                    shape.fix(values);
+                    // CLBlast's other values are its shipped ones, which are not known yet.
+                    if library.is_none() && !spec.allows(&shape.problem, &shape.start) {
+                        return Err(Unfit::Device(format!(
+                            "{} breaks a constraint",
+                            describe(&shape.start)
+                        )));
+                    }
+                }
+                shapes.push(shape);
             }
         }
-        let open_ended = options.budget_trials.is_none() && !shapes.iter().all(|s| s.is_exhaustive);
+        let open_ended = options.budget_trials.is_none()
+            && options.fixed.is_none()
+            && !shapes.iter().all(|s| s.is_exhaustive);
         Ok(Self {
             basis: Digest::of_json(&(
                 &spec.kernel_hash,
@@ -91,6 +106,7 @@ impl TunePlan {
             )),
             budget_ms: options.budget_ms.or(open_ended.then_some(DEFAULT_BUDGET_MS)),
             budget_trials: options.budget_trials,
+            fixed: options.fixed.clone(),
             time_is_up: false,
             stage: if library.is_some() { Stage::Setup } else { Stage::Search },
             failure: None,
@@ -117,8 +133,7 @@ impl TunePlan {
 
     /// This plan's trial for a configuration that an earlier job measured, if it would run it.
     pub fn equivalent(&self, shape: usize, parameters: &Bindings) -> Option<Trial> {
-        self.shapes[shape]
-            .contains(parameters)
+        (self.fixed.is_none() && self.shapes[shape].contains(parameters))
             .then(|| self.search_trial(shape, parameters.clone()))
     }
 
@@ -184,7 +199,12 @@ impl TunePlan {
 
     fn record_setup(&mut self, result: &TrialResult) {
         match serde_json::from_str::<clblast::Xgemm>(&result.outcome.output) {
-            Ok(xgemm) => self.shapes.iter_mut().for_each(|s| s.start_from(xgemm.shipped.clone())),
+            Ok(xgemm) => {
+                for shape in &mut self.shapes {
+                    shape.start_from(xgemm.shipped.clone());
+                    self.fixed.iter().for_each(|values| shape.fix(values));
+                }
+            }
             Err(_) => {
                 self.failure = Some(format!("CLBlast cannot be used: {}", result.outcome.detail))
             }

@@ -60,6 +60,13 @@ impl Spec {
         Ok(start)
     }
 
+    pub fn check_names(&self, values: &Bindings) -> Result<(), Unfit> {
+        match values.keys().find(|name| self.parameters.iter().all(|known| known.name != **name)) {
+            Some(unknown) => Err(Unfit::Device(format!("its kernel has no parameter `{unknown}`"))),
+            None => Ok(()),
+        }
+    }
+
     pub fn check_memory(&self, data: &Data) -> Result<(), Unfit> {
         let limits = &self.device.limits;
         let largest = data.buffers.iter().max_by_key(|buffer| buffer.bytes());

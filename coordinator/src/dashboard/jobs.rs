@@ -1,0 +1,75 @@
+//! The list of jobs, and the frame of one job's page.
+
+use axum::extract::{Path, Query, State};
+use farm_workload::model::{Job, JobState};
+use farm_workload::text::milliseconds;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::parts::{badge, counts, job_path, progress, table, when};
+use super::{Answer, Page, matrix, tuning};
+use crate::Coordinator;
+use crate::store::StoreError;
+
+const JOBS_SHOWN: usize = 50;
+
+#[derive(Deserialize)]
+pub struct Paging {
+    before: Option<u64>,
+    #[serde(default)]
+    from: usize,
+}
+
+pub fn rows(jobs: &[Job]) -> Markup {
+    let rows = html! { @for job in jobs { tr {
+        td { a href=(job_path(&job.id)) { (job.name) } small { (job.id.short()) } }
+        td { (badge(&job.state)) @if job.classes.iter().any(|class| class.unverified) { " " (badge(&"unverified")) } }
+        td { (when(job.submitted_at)) }
+        td { @for class in &job.classes { div.lane {
+            span { (format!("{:.44}", class.info.name)) }
+            @if job.state == JobState::Running { (progress(class)) }
+            span { (counts(class)) @if class.state == JobState::Running { (class.note) } }
+        } } }
+    } } };
+    table(&["Job", "State", "Submitted (UTC)", "Device classes"], rows)
+}
+
+pub async fn list(State(farm): State<Coordinator>, Query(paging): Query<Paging>) -> Answer {
+    let stored = farm
+        .with_store(move |store| store.jobs_before(paging.before.unwrap_or(u64::MAX), JOBS_SHOWN))
+        .await?;
+    let jobs: Vec<_> = stored.into_iter().map(|job| farm.board.freshen(job)).collect();
+    let body = html! {
+        h1 { "Jobs" }
+        section { @if jobs.is_empty() { p.empty { "No jobs yet. Try " code { "farm submit tune-xgemm" } "." } } @else { (rows(&jobs)) } }
+        @if let Some(last) = jobs.get(JOBS_SHOWN - 1) { p { a href={ "/jobs?before=" (last.number) } { "Older jobs →" } } }
+    };
+    Ok(Page { title: "Jobs".into(), section: "/jobs", is_live: paging.before.is_none(), body })
+}
+
+pub async fn page(
+    State(farm): State<Coordinator>,
+    Path(name): Path<String>,
+    Query(paging): Query<Paging>,
+) -> Answer {
+    let job = farm.find_job(&name).await?;
+    let (title, is_live) =
+        (format!("{} {}", job.name, job.id.short()), job.state == JobState::Running);
+    let body = farm.with_store(move |store| {
+        let night = store.night_of(&job.id)?;
+        let is_conformance = job.classes.iter().any(|class| class.tests.is_some());
+        let findings = if is_conformance { matrix::body(store, &job, paging.from)? } else { tuning::body(store, &job)? };
+        Ok::<_, StoreError>(html! {
+            h1 { (job.name) " " (badge(&job.state)) }
+            p.lead {
+                "Job " code { (job.id.short()) } ", submitted " (when(job.submitted_at)) " UTC"
+                @if let Some(end) = job.finished_at { ", took " (milliseconds(end.saturating_sub(job.submitted_at) as f64)) }
+                @if !night.is_empty() { ", in " a href={ "/sweeps/" (night) } { (night) } }
+                @if job.pruned { ". Retention has removed its trials" }
+                "."
+            }
+            (findings)
+        })
+    });
+    Ok(Page { title, section: "/jobs", is_live, body: body.await? })
+}

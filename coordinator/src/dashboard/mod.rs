@@ -1,0 +1,167 @@
+//! The dashboard: pages made on the coordinator, with no script and nothing loaded from elsewhere.
+
+mod chart;
+mod fleet;
+mod jobs;
+mod matrix;
+mod night;
+mod parts;
+mod trends;
+mod trial;
+mod tuning;
+
+use std::net::SocketAddr;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use farm_workload::text::{date, plain};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use tonic::{Code, Status};
+
+use crate::Coordinator;
+use crate::engine::wall_clock;
+use crate::store::StoreError;
+use crate::sweeps::report::Report;
+
+const POLICY: &str =
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'";
+const SECTIONS: [(&str, &str); 4] =
+    [("/", "Overview"), ("/fleet", "Fleet"), ("/jobs", "Jobs"), ("/sweeps", "Sweeps")];
+
+struct Page {
+    title: String,
+    /// The navigation entry that it belongs under.
+    section: &'static str,
+    /// It shows something that changes, so it reloads by itself.
+    is_live: bool,
+    body: Markup,
+}
+
+struct Problem(Status);
+type Answer = Result<Page, Problem>;
+
+impl From<Status> for Problem {
+    fn from(status: Status) -> Self {
+        Self(status)
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        Self(error.into())
+    }
+}
+
+impl Page {
+    fn render(&self, with_navigation: bool) -> String {
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    @if self.is_live { meta http-equiv="refresh" content="4"; }
+                    title { (self.title) " · farm" }
+                    link rel="icon" href="data:,";
+                    style { (PreEscaped(include_str!("style.css"))) }
+                }
+                body {
+                    header {
+                        span.brand { "farm" }
+                        @if with_navigation {
+                            nav { @for (path, name) in SECTIONS {
+                                a href=(path) aria-current=[(path == self.section).then_some("page")] { (name) }
+                            } }
+                            form action="/history" role="search" {
+                                input name="name" placeholder="History of a test or kernel" aria-label="History of a test or kernel";
+                            }
+                            time { (date(wall_clock()).replace('T', " ").replace('Z', " UTC")) }
+                        }
+                    }
+                    main { (self.body) }
+                }
+            }
+        };
+        plain(&page.into_string())
+    }
+}
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        Html(self.render(true)).into_response()
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let code = match self.0.code() {
+            Code::NotFound | Code::InvalidArgument => StatusCode::NOT_FOUND,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        let body = html! { h1 { (code) } p { (self.0.message()) } };
+        (code, Page { title: code.to_string(), section: "", is_live: false, body }).into_response()
+    }
+}
+
+/// A run's page as one file, without links into the dashboard.
+pub fn standalone_report(report: &Report) -> String {
+    Page {
+        title: report.run.night(),
+        section: "",
+        is_live: false,
+        body: night::body(report, false),
+    }
+    .render(false)
+}
+
+/// A page on another site can point its own name at this address. Its requests still carry that
+/// name, so only addresses and `localhost` are answered.
+async fn guard(request: Request, next: Next) -> Response {
+    let host =
+        request.headers().get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let name = host
+        .parse::<axum::http::uri::Authority>()
+        .map(|a| a.host().trim_matches(['[', ']']).to_owned());
+    if !name.is_ok_and(|name| name == "localhost" || name.parse::<std::net::IpAddr>().is_ok()) {
+        return (
+            StatusCode::MISDIRECTED_REQUEST,
+            "open the dashboard by its address, or as localhost\n",
+        )
+            .into_response();
+    }
+    let mut response = next.run(request).await;
+    response
+        .headers_mut()
+        .insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+    response
+}
+
+impl Coordinator {
+    /// Starts serving the dashboard, unless it is being served, and returns its address.
+    pub async fn serve_dashboard(&self, address: SocketAddr) -> std::io::Result<String> {
+        let start = async || {
+            let listener = tokio::net::TcpListener::bind(address).await?;
+            let url = format!("http://{}/", listener.local_addr()?);
+            let routes = Router::new()
+                .route("/", get(night::overview))
+                .route("/fleet", get(fleet::page))
+                .route("/jobs", get(jobs::list))
+                .route("/jobs/{job}", get(jobs::page))
+                .route("/jobs/{job}/trials/{trial}", get(trial::page))
+                .route("/sweeps", get(trends::sweeps))
+                .route("/sweeps/{sweep}", get(trends::sweep))
+                .route("/sweeps/{sweep}/{run}", get(night::page))
+                .route("/history", get(trends::history))
+                .fallback(async || Problem(Status::not_found("there is no such page")))
+                .layer(axum::middleware::from_fn(guard))
+                .with_state(self.clone());
+            tokio::spawn(axum::serve(listener, routes).into_future());
+            Ok(url)
+        };
+        self.dashboard_url.get_or_try_init(start).await.cloned()
+    }
+}

@@ -1,0 +1,141 @@
+//! One run of a sweep, and the overview, which leads with the latest.
+
+use axum::extract::{Path, State};
+use farm_workload::model::{ChangeKind, Diff, JobState, RunState, SweepRun};
+use maud::{Markup, html};
+use tonic::Status;
+
+use super::parts::{badge, history_path, job_path, table, tile, trial_path, when};
+use super::{Answer, Page, fleet, jobs};
+use crate::Coordinator;
+use crate::store::StoreError;
+use crate::sweeps::report::Report;
+
+const CHANGES_ON_OVERVIEW: usize = 8;
+const DEVICES_ON_OVERVIEW: usize = 12;
+const JOBS_SEARCHED: usize = 100;
+
+pub fn verdict(run: &SweepRun) -> Markup {
+    match run.state {
+        RunState::Finished => badge(&if run.is_clean() { "clean" } else { "attention" }),
+        state => badge(&state),
+    }
+}
+
+fn link(path: Option<String>, text: Markup) -> Markup {
+    html! { @if let Some(path) = path { a href=(path) { (text) } } @else { (text) } }
+}
+
+fn tiles(run: &SweepRun) -> Markup {
+    let kinds = run.diff.as_ref().map(Diff::kinds).unwrap_or_default();
+    let of = |kind: ChangeKind, label| {
+        let count = kinds.get(&kind).copied().unwrap_or(0);
+        tile(count, label, &if count > 0 { kind.to_string() } else { String::new() })
+    };
+    html! { @if run.has_results() { div.tiles {
+        (of(ChangeKind::NewFailure, "new failures")) (of(ChangeKind::Slower, "slower")) (of(ChangeKind::Flake, "flakes"))
+        (of(ChangeKind::Fixed, "fixed")) (of(ChangeKind::Faster, "faster"))
+        (tile(run.absent.len(), "devices absent", if run.absent.is_empty() { "" } else { "absent" }))
+    } } }
+}
+
+fn changes(diff: &Diff, limit: usize, linked: bool) -> Markup {
+    let rows = html! { @for change in diff.changes.iter().take(limit) { tr {
+        td { (badge(&change.kind.words())) }
+        td {
+            @let path = change.trial.map_or_else(|| history_path(&change.name), |trial| trial_path(&change.job, trial));
+            @if change.subject.is_empty() { "the whole device" } @else { (link(linked.then_some(path), html! { (change.subject) })) }
+            small { (change.name) }
+        }
+        td { (change.device) }
+        td { (change.detail) }
+        td { @for fact in &change.context { div { (fact) } } }
+    } } };
+    let hidden = diff.unlisted() + diff.changes.len().saturating_sub(limit) as u64;
+    html! {
+        @if diff.changes.is_empty() {
+            p.empty { "Nothing changed since " (diff.before) "." }
+        } @else {
+            (table(&["Change", "What", "Device", "Detail", "Also changed there"], rows))
+        }
+        @if hidden > 0 { p { "And " (hidden) " more." } }
+    }
+}
+
+fn absences(run: &SweepRun) -> Markup {
+    html! { @for absence in run.absent.iter().take(100) {
+        p { (badge(&"absent")) " " code { (absence.device) } " " (absence.model) ": " (absence.reason) }
+    } }
+}
+
+/// `linked` is false in the report that is a file of its own.
+pub fn body(report: &Report, linked: bool) -> Markup {
+    let run = &report.run;
+    let rows = html! { @for row in &report.rows { tr {
+        td { (link((linked && row.job.refusal.is_empty()).then(|| job_path(&row.job.job)), html! { (row.job.entry) })) }
+        td { (row.device) small { (row.driver) } }
+        td { (badge(&row.state_name())) }
+        td { (row.result) }
+    } } };
+    html! {
+        h1 { (link(linked.then(|| format!("/sweeps/{}", run.sweep)), html! { (run.sweep) })) "/" (run.number) " " (verdict(run)) }
+        p.lead { (run.headline()) ". Started " (when(run.started_at)) " UTC. " @if run.has_results() { (run.note) } }
+        (tiles(run))
+        @if let Some(diff) = &run.diff { section { h2 { "Changes since " (diff.before) } (changes(diff, usize::MAX, linked)) } }
+        @if !run.absent.is_empty() { section { h2 { "Absent" } (absences(run)) } }
+        @if !report.rows.is_empty() { section { h2 { "Jobs" } (table(&["Job", "Device", "State", "Result"], rows)) } }
+        @if let Some(delivery) = run.webhook.as_ref().filter(|delivery| delivery.tries > 0) {
+            p { "Webhook, try " (delivery.tries) ": " (delivery.outcome) }
+        }
+    }
+}
+
+pub async fn page(
+    State(farm): State<Coordinator>,
+    Path((sweep, number)): Path<(String, u64)>,
+) -> Answer {
+    let report = farm.with_store(move |store| {
+        let run =
+            store.run(&sweep, number)?.ok_or_else(|| Status::not_found("there is no such run"))?;
+        Ok::<_, Status>(Report::of(store, run)?)
+    });
+    let report = report.await?;
+    let is_live = report.run.state == RunState::Running;
+    Ok(Page { title: report.run.night(), section: "/sweeps", is_live, body: body(&report, true) })
+}
+
+pub async fn overview(State(farm): State<Coordinator>) -> Answer {
+    let (nights, stored) = farm
+        .with_store(|store| {
+            let mut nights = Vec::new();
+            for sweep in store.sweeps()? {
+                // While a run is going, the one before still has the answer.
+                let runs = store.runs(&sweep.name, u64::MAX, 3)?;
+                nights.extend(
+                    runs.into_iter()
+                        .find(|run| !matches!(run.state, RunState::Running | RunState::Skipped)),
+                );
+            }
+            Ok::<_, StoreError>((nights, store.jobs_before(u64::MAX, JOBS_SEARCHED)?))
+        })
+        .await?;
+    let running = stored.iter().filter(|job| job.state == JobState::Running);
+    let running: Vec<_> = running.map(|job| farm.board.freshen(job.clone())).collect();
+    let hosts = farm.hosts().await?;
+    let body = html! {
+        @for run in &nights { section {
+            h1 { a href={ "/sweeps/" (run.night()) } { (run.night()) } " " (verdict(run)) }
+            p.lead { (run.headline()) ". Started " (when(run.started_at)) " UTC." }
+            (tiles(run))
+            @if let Some(diff) = &run.diff { (changes(diff, CHANGES_ON_OVERVIEW, true)) }
+            (absences(run))
+        } }
+        @if !running.is_empty() {
+            section { h2 { "Running now" } (jobs::rows(&running)) }
+        } @else if nights.is_empty() && !stored.is_empty() {
+            section { h2 { "Latest jobs" } (jobs::rows(&stored[..stored.len().min(5)])) }
+        }
+        section { h2 { "Fleet" } (fleet::tiles(&hosts)) (fleet::devices(&hosts, DEVICES_ON_OVERVIEW)) }
+    };
+    Ok(Page { title: "Overview".into(), section: "/", is_live: true, body })
+}

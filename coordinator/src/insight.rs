@@ -1,0 +1,244 @@
+//! Questions that span jobs: what changed, when it broke, and what is best.
+
+use std::collections::{BTreeMap, HashMap};
+
+use farm_workload::insight::{Findings, Sighting, compare, timelines};
+use farm_workload::model::{
+    Best, Change, ChangeKind, Device, Diff, Job, Stage, SweepRun, Timeline,
+};
+use farm_workload::selector::Selector;
+use farm_workload::value::describe;
+use tonic::Status;
+
+use crate::store::{Store, StoreError};
+
+/// How many jobs back a history goes.
+const HISTORY_JOBS: usize = 90;
+/// How many earlier jobs show how much a time usually moves.
+const NOISE_JOBS: usize = 12;
+const BEST_JOBS: usize = 2000;
+
+pub fn findings(store: &Store, job: Job) -> Result<Findings, StoreError> {
+    let results = store.results(job.number, 0);
+    let mut findings = Findings::new(job);
+    for result in results {
+        findings.add(result?);
+    }
+    Ok(findings)
+}
+
+/// The finished job of the same name that came before.
+pub fn predecessor(store: &Store, job: &Job) -> Result<Option<Job>, StoreError> {
+    let earlier = store.jobs_named(&job.name, job.number, NOISE_JOBS)?;
+    Ok(earlier.into_iter().find(|other| other.state.is_finished() && !other.pruned))
+}
+
+pub fn job_diff(store: &Store, before: Job, after: Job) -> Result<Diff, Status> {
+    if let Some(pruned) = [&before, &after].into_iter().find(|job| job.pruned) {
+        return Err(Status::failed_precondition(format!(
+            "retention has removed the trials of job {}",
+            pruned.id.short()
+        )));
+    }
+    let mut earlier = store.jobs_named(&before.name, before.number + 1, NOISE_JOBS)?;
+    earlier.reverse();
+    let (names, name) =
+        ([&before, &after].map(|job| format!("job {}", job.id.short())), after.name.clone());
+    let changes = compare(&name, &findings(store, before)?, &findings(store, after)?, &earlier);
+    let [before, after] = names;
+    Ok(Diff::new(before, after, changes))
+}
+
+/// Runs that have results and are numbered below `before`, newest first.
+pub fn earlier_runs(store: &Store, sweep: &str, before: u64) -> Result<Vec<SweepRun>, StoreError> {
+    let mut runs = store.runs(sweep, before, HISTORY_JOBS)?;
+    runs.retain(SweepRun::has_results);
+    Ok(runs)
+}
+
+/// The jobs that an entry had in these runs, oldest first, each with its night.
+pub fn entry_jobs<'a>(
+    store: &Store,
+    runs: &'a [SweepRun],
+    entry: &str,
+) -> Result<Vec<(&'a SweepRun, Job)>, StoreError> {
+    let mut jobs = Vec::new();
+    for run in runs.iter().rev() {
+        if let Some(own) = run.jobs.iter().find(|job| job.entry == entry) {
+            // A job that could not start is one in which every device was absent.
+            let nothing =
+                || Job { id: own.job.clone(), submitted_at: run.started_at, ..Job::default() };
+            jobs.push((run, store.job_with_id(&own.job)?.unwrap_or_else(nothing)));
+        }
+    }
+    Ok(jobs)
+}
+
+pub fn night_diff(store: &Store, before: &SweepRun, after: &SweepRun) -> Result<Diff, Status> {
+    let mut runs = earlier_runs(store, &before.sweep, before.number + 1)?;
+    runs.truncate(NOISE_JOBS);
+    let mut changes = Vec::new();
+    for entry in after.jobs.iter().map(|job| &job.entry) {
+        let job_in = |run| {
+            Ok::<_, StoreError>(
+                entry_jobs(store, std::slice::from_ref(run), entry)?.pop().map(|(_, job)| job),
+            )
+        };
+        let (old, new) = (job_in(before)?.unwrap_or_default(), job_in(after)?.unwrap_or_default());
+        if old.pruned || new.pruned {
+            return Err(Status::failed_precondition(format!(
+                "retention has removed trials of `{entry}` in one of the nights"
+            )));
+        }
+        let earlier: Vec<_> =
+            entry_jobs(store, &runs, entry)?.into_iter().map(|(_, job)| job).collect();
+        changes.extend(compare(entry, &findings(store, old)?, &findings(store, new)?, &earlier));
+    }
+    // A device or a driver is new once, however many jobs saw it.
+    let mut seen = std::collections::HashSet::new();
+    changes.retain(|change: &Change| {
+        change.kind < ChangeKind::NewDriver || seen.insert(change.class.clone())
+    });
+    Ok(Diff::new(before.night(), after.night(), changes))
+}
+
+/// `sweep` may be empty, for all jobs.
+pub fn history(store: &Store, name: &str, sweep: &str) -> Result<Vec<Timeline>, StoreError> {
+    let mut sightings = test_sightings(store, name, sweep)?;
+    for known in store.sweeps()?.iter().filter(|known| sweep.is_empty() || known.name == sweep) {
+        if sightings.is_empty() && known.entries.iter().any(|entry| entry.name == name) {
+            sightings = entry_sightings(store, &earlier_runs(store, &known.name, u64::MAX)?, name)?;
+        }
+    }
+    if sightings.is_empty() {
+        for job in store.jobs_named(name, u64::MAX, HISTORY_JOBS)?.into_iter().rev() {
+            let night = store.night_of(&job.id)?;
+            if job.state.is_finished() && is_in(&night, sweep) {
+                sightings.push(Sighting { job, night, results: None });
+            }
+        }
+    }
+    Ok(timelines(name, &sightings))
+}
+
+pub fn entry_sightings(
+    store: &Store,
+    runs: &[SweepRun],
+    entry: &str,
+) -> Result<Vec<Sighting>, StoreError> {
+    let jobs = entry_jobs(store, runs, entry)?.into_iter();
+    Ok(jobs.map(|(run, job)| Sighting { job, night: run.night(), results: None }).collect())
+}
+
+fn is_in(night: &str, sweep: &str) -> bool {
+    sweep.is_empty() || night.split('/').next() == Some(sweep)
+}
+
+/// `name` is a test's, or `TEST@SUBTEST`.
+fn test_sightings(store: &Store, name: &str, sweep: &str) -> Result<Vec<Sighting>, StoreError> {
+    let splits = [(name, None)]
+        .into_iter()
+        .chain(name.rmatch_indices('@').map(|(at, _)| (&name[..at], Some(&name[at + 1..]))));
+    let Some((test, subtest)) =
+        splits.take(8).find(|(test, _)| store.test_results(test).next().is_some())
+    else {
+        return Ok(Vec::new());
+    };
+    let mut sightings: BTreeMap<u64, Option<Sighting>> = BTreeMap::new();
+    for found in store.test_results(test) {
+        let (number, trial) = found?;
+        if !sightings.contains_key(&number) {
+            if sightings.values().flatten().count() == HISTORY_JOBS || sightings.len() == BEST_JOBS
+            {
+                break;
+            }
+            let job = store.job(number)?;
+            let night = store.night_of(&job.id)?;
+            sightings.insert(
+                number,
+                is_in(&night, sweep).then(|| Sighting {
+                    job,
+                    night,
+                    results: Some(HashMap::new()),
+                }),
+            );
+        }
+        let Some(Some(Sighting { results: Some(results), .. })) = sightings.get_mut(&number) else {
+            continue;
+        };
+        let Some(result) =
+            store.result(number, trial)?.filter(|result| result.trial.stage == Stage::Test)
+        else {
+            continue;
+        };
+        let status = match subtest {
+            None => Some(result.outcome.status),
+            Some(name) => {
+                result.outcome.subtests.iter().find(|own| own.name == name).map(|own| own.status)
+            }
+        };
+        results.extend(status.map(|status| (result.class, (status, trial))));
+    }
+    let is_seen =
+        |sighting: &Sighting| sighting.results.as_ref().is_some_and(|results| !results.is_empty());
+    let sightings: Vec<_> = sightings.into_values().flatten().collect();
+    Ok(if sightings.iter().any(is_seen) { sightings } else { Vec::new() })
+}
+
+/// For each class and problem, the fastest verified winner of the kernel's latest source.
+pub fn best(
+    store: &Store,
+    kernel: &str,
+    selector: &Selector,
+    devices: &[Device],
+) -> Result<Vec<Best>, StoreError> {
+    let (mut found, mut sources) = (BTreeMap::<_, Best>::new(), HashMap::new());
+    for job in store.jobs_named(kernel, u64::MAX, BEST_JOBS)? {
+        for class in job.classes.iter().filter(|class| !class.unverified) {
+            // A class may be on record long after its devices have gone.
+            let stand_in = |id: &farm_workload::model::DeviceId| Device {
+                id: id.clone(),
+                host: id.split('/').next().unwrap_or_default().into(),
+                class: class.class.clone(),
+                info: class.info.clone(),
+                ..Device::default()
+            };
+            let is_selected = devices
+                .iter()
+                .any(|device| device.class == class.class && selector.matches(device))
+                || class.devices.iter().any(|id| selector.matches(&stand_in(id)));
+            for (shape, winner) in class
+                .shapes
+                .iter()
+                .filter(|_| is_selected)
+                .filter_map(|s| Some((s, s.winner.as_ref()?)))
+            {
+                if *sources.entry(class.class.clone()).or_insert(class.kernel_hash.clone())
+                    != class.kernel_hash
+                {
+                    continue;
+                }
+                let key = (class.info.label(), class.class.clone(), describe(&shape.problem));
+                if found
+                    .get(&key)
+                    .is_none_or(|known| winner.timing.median_ms < known.winner.timing.median_ms)
+                {
+                    let (class, info, problem) =
+                        (class.class.clone(), class.info.clone(), shape.problem.clone());
+                    found.insert(
+                        key,
+                        Best {
+                            kernel: kernel.into(),
+                            class,
+                            info,
+                            problem,
+                            winner: winner.clone(),
+                            job: job.id.clone(),
+                        },
+                    );
+                }
+            }
+        }
+    }
+    Ok(found.into_values().collect())
+}

@@ -1,0 +1,82 @@
+//! Sweeps and their runs.
+
+use farm_proto::v1 as api;
+use farm_workload::model::{JobId, Sweep, SweepRun};
+
+use super::read::decode;
+use super::write::encode;
+use super::{Store, StoreError, keys};
+
+impl Store {
+    pub fn sweeps(&self) -> Result<Vec<Sweep>, StoreError> {
+        let _durable = self.durable();
+        self.db
+            .scan_prefix([keys::SWEEP])
+            .values()
+            .map(|value| decode::<api::Sweep, _>(&value?))
+            .collect()
+    }
+
+    pub fn sweep(&self, name: &str) -> Result<Option<Sweep>, StoreError> {
+        let _durable = self.durable();
+        self.db
+            .get(keys::named(keys::SWEEP, name))?
+            .map(|bytes| decode::<api::Sweep, _>(&bytes))
+            .transpose()
+    }
+
+    /// The latest runs that are numbered below `before`, newest first.
+    pub fn runs(
+        &self,
+        sweep: &str,
+        before: u64,
+        limit: usize,
+    ) -> Result<Vec<SweepRun>, StoreError> {
+        let _durable = self.durable();
+        let [first, end] =
+            [0, before].map(|number| keys::hashed_and_numbered(keys::RUN, sweep, number));
+        self.db
+            .range(first..end)
+            .values()
+            .rev()
+            .take(limit)
+            .map(|v| decode::<api::SweepRun, _>(&v?))
+            .collect()
+    }
+
+    pub fn run(&self, sweep: &str, number: u64) -> Result<Option<SweepRun>, StoreError> {
+        Ok(self.runs(sweep, number.saturating_add(1), 1)?.pop().filter(|run| run.number == number))
+    }
+
+    /// "sweep/number", or nothing for a job that was submitted by itself.
+    pub fn night_of(&self, job: &JobId) -> Result<String, StoreError> {
+        let night = self.db.get(keys::named(keys::NIGHT, job))?.unwrap_or_default();
+        Ok(String::from_utf8_lossy(&night).into())
+    }
+
+    /// Stores a sweep and some of its runs together.
+    pub fn put_sweep(&self, sweep: Sweep, runs: Vec<SweepRun>) -> Result<(), StoreError> {
+        let mut batch = sled::Batch::default();
+        for run in runs {
+            for job in &run.jobs {
+                batch.insert(keys::named(keys::NIGHT, &job.job), run.night().as_bytes());
+            }
+            batch.insert(
+                keys::hashed_and_numbered(keys::RUN, &sweep.name, run.number),
+                encode::<api::SweepRun>(run),
+            );
+        }
+        batch.insert(keys::named(keys::SWEEP, &sweep.name), encode::<api::Sweep>(sweep));
+        self.apply_if_room(batch)
+    }
+
+    pub fn remove_sweep(&self, name: &str) -> Result<(), StoreError> {
+        let mut batch = sled::Batch::default();
+        batch.remove(keys::named(keys::SWEEP, name));
+        self.apply_if_room(batch)
+    }
+
+    pub(super) fn apply_if_room(&self, batch: sled::Batch) -> Result<(), StoreError> {
+        if self.is_full() { Err(StoreError::Full) } else { self.apply(batch) }
+    }
+}

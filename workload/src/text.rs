@@ -1,0 +1,44 @@
+//! Wording that the terminal, the reports and the dashboard share.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Serialize, Serializer};
+
+/// Names and logs come from users and drivers, and must not steer a terminal.
+pub fn plain(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}
+
+/// "1 flake", "2 flakes".
+pub fn count(n: u64, noun: &str) -> String {
+    format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
+}
+
+/// Three significant digits, in a fitting unit.
+pub fn milliseconds(time: f64) -> String {
+    let (value, unit) = match time {
+        ..1.0 => (time * 1e3, "µs"),
+        ..1000.0 => (time, "ms"),
+        _ => (time / 1e3, "s"),
+    };
+    let decimals = usize::from(value < 100.0) + usize::from(value < 10.0);
+    format!("{value:.decimals$} {unit}")
+}
+
+pub fn date(since_1970_ms: u64) -> String {
+    // The formatter refuses years past 9999, which a wrong clock can give.
+    let time =
+        SystemTime::UNIX_EPOCH + Duration::from_millis(since_1970_ms.min(253_402_300_799_000));
+    humantime::format_rfc3339_seconds(time).to_string()
+}
+
+pub(crate) fn serialize_date<S: Serializer>(time: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+    date(*time).serialize(serializer)
+}
+
+pub(crate) fn serialize_optional_date<S: Serializer>(
+    time: &Option<u64>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    time.map(date).serialize(serializer)
+}
