@@ -149,6 +149,18 @@ fn full_disk_holds_jobs_until_there_is_room() {
 }
 
 #[test]
+fn agent_with_a_full_disk_ends_the_job_with_that_reason() {
+    let mut sandbox = Sandbox::new();
+    sandbox.edit("shift.toml", "2048", "1048576");
+    let mount = "mkdir scratch && mount -t tmpfs -o size=1m none scratch";
+    let _namespace = enter_namespaces(&mut sandbox, "mount", mount);
+    let farm = Cluster::new(sandbox);
+    let _agent = farm.agent("a --data-dir scratch");
+    assert_contains(farm.run("submit tune shift.toml").exits(1).stdout, "No space left on device");
+    assert_eq!(statuses(&by_parameter(&farm.results("last"), "MARK")), ["not-run"; 4]);
+}
+
+#[test]
 fn skewed_and_jumping_clocks_expire_nothing() {
     let mut sandbox = sandbox();
     sandbox.fake_the_clock("+0");

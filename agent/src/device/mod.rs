@@ -122,8 +122,12 @@ impl Device {
             tracing::warn!(device = %self.id, "quarantined: {reason}");
             self.machine.changed.notify_one();
         }
-        health.trouble = Some(reason);
-        health.next_probe = Instant::now() + health.retry;
+        // The pause grows until a trial succeeds, not just a probe, so that a device that passes
+        // its probe and fails all real work does not flap for ever.
+        if health.trouble.replace(reason).is_none() || health.next_probe <= Instant::now() {
+            health.next_probe = Instant::now() + health.retry;
+            health.retry = LONGEST_RETRY.min(health.retry * 2);
+        }
         self.runners.clear();
         self.compilers.clear();
     }
@@ -160,11 +164,7 @@ impl Device {
                     self.machine.changed.notify_one();
                 }
             }
-            Err(failure) => {
-                self.quarantine(&failure);
-                let mut health = locked(&self.health);
-                health.retry = LONGEST_RETRY.min(health.retry * 2);
-            }
+            Err(failure) => self.quarantine(&failure),
         }
     }
 
