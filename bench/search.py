@@ -5,6 +5,9 @@ Prints the median number of distinct configurations that each needs to come with
 optimum. Needs cargo, and kernel_tuner and scikit-learn from PyPI. See docs/search.md.
 """
 
+# Kernel Tuner has no type annotations.
+# ruff: noqa: ANN401
+
 import argparse
 import gzip
 import json
@@ -118,9 +121,7 @@ def replay_input(space: Space) -> str:
 def run_farm(space: Space, seeds: int, outstanding: int) -> Counts:
     command = ["cargo", "run", "-q", "--release", "-p", "farm-workload"]
     command += ["--example", "replay", "--", str(seeds), str(BUDGET), str(outstanding)]
-    output = subprocess.check_output(
-        command, input=replay_input(space), text=True, cwd=ROOT
-    )
+    output = subprocess.check_output(command, input=replay_input(space), text=True, cwd=ROOT)
     counts: Counts = json.loads(output)["evaluations"]
     return counts
 
