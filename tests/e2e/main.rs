@@ -14,4 +14,5 @@ mod health;
 mod jobs;
 mod protocol;
 mod repro;
+mod t1;
 mod tuning;

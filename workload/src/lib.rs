@@ -10,6 +10,7 @@ pub mod selector;
 pub mod space;
 pub mod spec;
 pub mod suite;
+pub mod t1;
 pub mod timing;
 pub mod value;
 pub mod wire;
