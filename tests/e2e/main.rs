@@ -11,4 +11,5 @@ mod health;
 mod jobs;
 mod protocol;
 mod repro;
+mod suites;
 mod tuning;

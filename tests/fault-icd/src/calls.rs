@@ -7,8 +7,8 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::Mutex;
 
 use crate::faults::{Effect, hang, strike};
-use crate::rules;
 use crate::table::{self, Handle, real};
+use crate::{bugs, rules};
 
 const DEVICE_TYPE: u32 = 0x1000;
 const DEVICE_NAME: u32 = 0x102B;
@@ -137,6 +137,12 @@ unsafe extern "C" fn create_program(
             None | Some(0) => CStr::from_ptr(*texts).to_bytes(),
             Some(&length) => std::slice::from_raw_parts((*texts).cast(), length),
         };
+        let miscompiled = bugs::miscompiled(&String::from_utf8_lossy(first));
+        let replacement = miscompiled.as_ref().map(|text| text.as_ptr());
+        let (texts, lengths) = match &replacement {
+            Some(text) if count == 1 => (text as *const _, std::ptr::null()),
+            _ => (texts, lengths),
+        };
         let program = real!(
             CREATE_PROGRAM_WITH_SOURCE,
             fn(Handle, u32, *const *const c_char, *const usize, Handle) -> Handle,
@@ -238,6 +244,7 @@ unsafe extern "C" fn launch(
     event: Handle,
 ) -> i32 {
     remember(LAST_LAUNCH, source(kernel));
+    let (waits, wait_list) = bugs::wait_list(&source(kernel), waits, wait_list);
     let does_nothing = strike!("launch", source(kernel)).is_some();
     // SAFETY: as above.
     unsafe {

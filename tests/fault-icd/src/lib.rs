@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code, reason = "this crate is an OpenCL driver")]
 
+mod bugs;
 mod calls;
 mod faults;
 mod rules;
@@ -36,7 +37,7 @@ fn platform() -> Handle {
                 &mut platform,
                 std::ptr::null_mut(),
             );
-            table::patch(platform, &calls::hooks());
+            table::patch(platform, &[calls::hooks(), bugs::hooks()].concat());
             platform as usize
         }
     };

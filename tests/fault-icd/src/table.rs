@@ -9,7 +9,9 @@ pub type Handle = *mut c_void;
 pub const GET_PLATFORM_INFO: usize = 1;
 pub const GET_DEVICE_IDS: usize = 2;
 pub const GET_DEVICE_INFO: usize = 3;
+pub const CREATE_CONTEXT: usize = 4;
 pub const CREATE_PROGRAM_WITH_SOURCE: usize = 26;
+pub const CREATE_PROGRAM_WITH_BINARY: usize = 27;
 pub const BUILD_PROGRAM: usize = 30;
 pub const CREATE_KERNEL: usize = 34;
 pub const RELEASE_KERNEL: usize = 37;
@@ -17,8 +19,11 @@ pub const GET_KERNEL_WORK_GROUP_INFO: usize = 40;
 pub const WAIT_FOR_EVENTS: usize = 41;
 pub const GET_EVENT_PROFILING_INFO: usize = 45;
 pub const ENQUEUE_READ_BUFFER: usize = 48;
+pub const ENQUEUE_MAP_BUFFER: usize = 56;
 pub const ENQUEUE_ND_RANGE_KERNEL: usize = 59;
-pub const SET_EVENT_CALLBACK: usize = 74;
+pub const SET_EVENT_CALLBACK: usize = 81;
+pub const ENQUEUE_COPY_BUFFER_RECT: usize = 88;
+pub const LINK_PROGRAM: usize = 99;
 pub const ENQUEUE_MARKER_WITH_WAIT_LIST: usize = 105;
 /// The table's length in OpenCL 1.2.
 const ENTRIES: usize = 108;
@@ -31,7 +36,7 @@ pub fn original(entry: usize) -> *const c_void {
 
 /// Calls the real driver's function: `real!(ENTRY, fn(Types) -> Result, arguments)`.
 macro_rules! real {
-    ($entry:ident, fn($($types:ty),*) -> $result:ty $(, $arguments:expr)*) => {
+    ($entry:ident, fn($($types:ty),* $(,)?) -> $result:ty $(, $arguments:expr)*) => {
         std::mem::transmute::<*const std::ffi::c_void, unsafe extern "C" fn($($types),*) -> $result>(
             $crate::table::original($crate::table::$entry),
         )($($arguments),*)

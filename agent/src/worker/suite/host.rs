@@ -1,6 +1,7 @@
 //! The OpenCL calls that most routines make, on buffers of 32-bit words.
 
 use std::ptr::{null, null_mut};
+use std::time::Duration;
 
 use farm_workload::work;
 use opencl3::command_queue::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CommandQueue};
@@ -21,6 +22,8 @@ pub type Outcome<T = ()> = Result<T, Failure>;
 
 /// The length of most routines' buffers.
 pub const WORDS: usize = 256;
+/// Long enough for a command that is wrongly free to run, or a second callback, to show.
+pub const GRACE: Duration = Duration::from_millis(50);
 /// What memory holds that a test has yet to write, or must not write.
 pub const UNWRITTEN: u32 = 0xa5a5_a5a5;
 

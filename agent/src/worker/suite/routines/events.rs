@@ -12,8 +12,6 @@ use opencl3::types::{cl_event, cl_int, cl_mem};
 use crate::worker::session::Called;
 use crate::worker::suite::host::*;
 
-/// Long enough for a command that is wrongly free to run, or a second callback, to show.
-const GRACE: Duration = Duration::from_millis(50);
 /// The specification sets no time for callbacks, but one that takes this long is lost.
 const CALLBACK_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -80,7 +78,6 @@ pub fn user_events_reversed(host: &Host) -> Outcome {
     for (by, gate) in (0..).zip(&gates) {
         queue.advance(&kernel, &data, by, &[&gate.0])?;
     }
-    queue.flush()?;
     gates.iter().rev().try_for_each(Gate::open)?;
     queue.expect(&data, &advanced(&start, 0..8), &[])
 }
@@ -121,7 +118,6 @@ pub fn callbacks_once(host: &Host) -> Outcome {
         let event = queue.advance(&kernel, &data, 1, &[&gate.0])?;
         watch(&event, 2 * launch).and(watch(&event, 2 * launch + 1))?;
     }
-    queue.flush()?;
     callbacks(0)?;
     gate.open().and(queue.finish())?;
     let mut numbers = callbacks(32)?;
@@ -145,8 +141,7 @@ pub fn callback_sets_user_event(host: &Host) -> Outcome {
     let first = queues[0].advance(&kernel, &data, 1, &[&first_gate.0])?;
     queues[1].advance(&kernel, &data, 2, &[&first, &second_gate.0])?;
     first.set_callback(CL_COMPLETE, open_gate, second_gate.0.get()).called("clSetEventCallback")?;
-    let opened =
-        queues.iter().try_for_each(Queue::flush).and(first_gate.open()).and(queues[0].finish());
+    let opened = first_gate.open().and(queues[0].finish());
     if let Err(failure) = opened.and_then(|()| callbacks(1)) {
         // The callback may yet come, and use the event.
         drop(second_gate.open());

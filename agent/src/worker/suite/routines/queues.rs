@@ -36,6 +36,7 @@ pub fn out_of_order_diamond(host: &Host) -> Outcome {
     ];
     bind(&subtract, &[&left, &right])?;
     let bottom = queue.launch(&subtract, &[WORDS], &[&sides[0], &sides[1]])?;
+    std::thread::sleep(GRACE);
     gate.open()?;
     queue.expect(&left, &[42; WORDS], &[&bottom])
 }
@@ -52,7 +53,6 @@ pub fn out_of_order_barrier(host: &Host) -> Outcome {
             .called("clEnqueueBarrierWithWaitList")?;
         queue.advance(&kernel, &data, by, &[])?;
     }
-    queue.flush()?;
     gate.open()?;
     queue.finish()?;
     queue.expect(&data, &advanced(&start, 0..16), &[])
@@ -87,8 +87,8 @@ pub fn two_queues(host: &Host) -> Outcome {
     for by in 1..32 {
         last = queues[by as usize % 2].advance(&kernel, &data, by, &[&last])?;
     }
-    queues.iter().try_for_each(Queue::flush)?;
     gate.open()?;
+    queues.iter().try_for_each(Queue::flush)?;
     queues[0].expect(&data, &advanced(&start, 0..32), &[&last])
 }
 
