@@ -7,6 +7,8 @@ mod baseline;
 mod differential;
 mod expected;
 mod scope;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -142,8 +144,7 @@ impl ConformancePlan {
     }
 
     fn compare(&self, name: &TrialKey, output: &str) -> Option<Outcome> {
-        let device = format!("{} ({})", self.device.name, self.device.driver);
-        Some(self.peers.compare(name, &self.cases.get(name)?.case, &device, output))
+        Some(self.peers.compare(name, &self.cases.get(name)?.case, &self.device, output))
     }
 
     /// The outcome of a differential test, by its sample alone.
@@ -205,9 +206,6 @@ impl Plan for ConformancePlan {
         let name = Some(&trial.key).filter(|_| trial.stage != Stage::Setup)?;
         if let Some(file) = self.baseline.skipped_by(name).filter(|_| !self.recheck_skips) {
             return Some(Outcome::new(Status::Skip, format!("listed in {file}")));
-        }
-        if let Some(reason) = self.cases.get(name)?.case.unmet(&self.device) {
-            return Some(Outcome::new(Status::Skip, reason));
         }
         // An unexpected difference is sampled again, to tell a flake from a regression.
         self.by_sample(name).filter(|outcome| self.baseline.expected(name).is_met_by(outcome))
