@@ -29,6 +29,8 @@ pub struct Machine {
     pub suites: Suites,
     pub compile_workers: u32,
     pub compile_slots: Semaphore,
+    /// Drivers open contexts one at a time. Letting all workers try at once makes all of them late.
+    pub opening_compilers: Semaphore,
     pub memory_bytes: u64,
     pub worker_memory_bytes: u64,
     /// Signalled when anything that the coordinator knows about this host has changed.
@@ -72,6 +74,7 @@ impl Machine {
         Ok(Arc::new(Self {
             worker_memory_bytes: config.worker_memory_mib.min(1 << 40) << 20,
             compile_slots: Semaphore::new(compile_workers as usize),
+            opening_compilers: Semaphore::new(3),
             gate: Gate::default(),
             suites: Suites::new(&config),
             changed: Notify::new(),

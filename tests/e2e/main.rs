@@ -15,4 +15,5 @@ mod jobs;
 mod protocol;
 mod repro;
 mod suites;
+mod t1;
 mod tuning;
