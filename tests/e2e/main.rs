@@ -14,5 +14,6 @@ mod health;
 mod jobs;
 mod protocol;
 mod repro;
+mod suites;
 mod t1;
 mod tuning;
