@@ -144,7 +144,7 @@ fn a_class_shares_the_tests_and_each_has_one_result_after_a_restart() {
 
 #[test]
 fn a_test_is_stopped_while_a_kernel_is_timed_on_the_cpu() {
-    let farm = Cluster::new(Sandbox::with_faults("launch hang if=MARK_0"));
+    let farm = Cluster::new(Sandbox::with_faults("launch hang if=MARK_1"));
     configure(&farm, "own", "[agent]\ncompile_workers = 2");
     write_program(&farm, "own/waits", "echo $$ >../pid; until [ -e ../go ]; do sleep 0.05; done");
     let _agent = farm.agent("one");
