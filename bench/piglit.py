@@ -2,13 +2,14 @@
 """Runs piglit's OpenCL tests through farm and through deqp-runner, in turns.
 
 Prints each run's wall time and the host's busy CPU time, and every test or subtest on which the
-two disagree. Both use the one driver that --icd names, and share its kernel cache, which the
-first round warms unless it is warm already. See docs/conformance.md.
+two disagree. Both use the one driver that --icd names, and share its kernel cache, which an
+earlier run should have warmed. See docs/conformance.md.
 """
 
 import argparse
 import os
 import platform
+import re
 import statistics
 import subprocess
 import sys
@@ -48,7 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--icd", type=Path, default=Path("/etc/OpenCL/vendors/pocl.icd"))
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--filter", default=".")
+    parser.add_argument("--only", help="only tests whose names hold this text")
     return parser.parse_args()
 
 
@@ -63,13 +64,17 @@ def compare(args: argparse.Namespace, work: Path) -> int:
         "FARM_CONFIG": f"{work}/config.toml",
         "FARM_DATA_DIR": f"{work}/data",
     }
-    ours = [args.farm, "submit", "conformance", "piglit", "--filter", args.filter]
+    ours = [args.farm, "submit", "conformance", "piglit"]
     theirs = [args.runner, "run", "--piglit-folder", args.piglit, "--profile", "cl"]
-    theirs += ["--jobs", str(args.jobs), "--timeout", "600", "--include-tests", args.filter]
+    theirs += ["--jobs", str(args.jobs), "--timeout", "600"]
+    if args.only:
+        ours += ["--filter", re.escape(args.only)]
+        theirs += ["--include-tests", args.only]
     ratios = []
     for number in range(args.rounds):
-        peer = timed("deqp-runner", [*theirs, "--output", f"{work}/peer{number}"], env)
-        ratios.append(timed("farm", ours, env) / peer)
+        own_wall = timed("farm", ours, env)
+        peer_wall = timed("deqp-runner", [*theirs, "--output", f"{work}/peer{number}"], env)
+        ratios.append(own_wall / peer_wall)
     print(f"farm takes {statistics.median(ratios):.3f} times deqp-runner's wall time (median)")
 
     export = [args.farm, "export", "last", "--format", "deqp", "--out", f"{work}/farm"]

@@ -77,6 +77,10 @@ impl Adapter for Piglit {
     }
 
     fn aim(&self, command: &mut Command, target: &Target) {
+        // Tests name their include folders from piglit's top folder, which is above `bin`.
+        if let Some(top) = command.get_current_dir().and_then(Path::parent).map(Path::to_owned) {
+            command.current_dir(top);
+        }
         command
             .env("PIGLIT_CL_PLATFORM", &target.info.platform)
             .env("PIGLIT_CL_DEVICE", &target.info.name);
