@@ -15,6 +15,7 @@ mod health;
 mod jobs;
 mod protocol;
 mod repro;
+mod suites;
 mod sweeps;
 mod t1;
 mod tuning;

@@ -20,7 +20,7 @@ pub struct Schedule {
 /// What to do about a sweep whose time has come, or passed.
 #[derive(Debug, PartialEq)]
 pub struct Due {
-    /// Whether at least one time went by with no chance to run.
+    /// Whether a time went by, and its deadline too.
     pub missed: bool,
     pub start: bool,
     pub next: Option<u64>,
@@ -64,11 +64,7 @@ impl Schedule {
         let still_useful =
             self.next_after(now.saturating_sub(deadline_ms).max(due.saturating_sub(1)));
         let start = still_useful.is_some_and(|time| time <= now);
-        Due {
-            missed: !start || self.next_after(due).is_some_and(|second| second <= now),
-            start,
-            next: self.next_after(now),
-        }
+        Due { missed: now.saturating_sub(due) >= deadline_ms, start, next: self.next_after(now) }
     }
 }
 
