@@ -145,7 +145,7 @@ fn fill(store: &Store) -> Fallible<()> {
 }
 
 /// Each repeat asks about another night, so that it is not the cache that is measured.
-async fn time(what: &str, mut ask: impl AsyncFnMut(u64) -> Fallible<()>) -> Fallible<()> {
+async fn time<T>(what: &str, mut ask: impl AsyncFnMut(u64) -> Fallible<T>) -> Fallible<()> {
     let mut times = Vec::new();
     for night in (2..NIGHTS).rev().step_by(13).take(REPEATS) {
         let started = Instant::now();
@@ -191,14 +191,12 @@ async fn main() -> Fallible<()> {
     ];
     for (page, path) in pages {
         let get = async |night| {
-            Ok(drop(
-                ureq::get(format!("{site}{}", path(night))).call()?.body_mut().read_to_string()?,
-            ))
+            Ok(ureq::get(format!("{site}{}", path(night))).call()?.body_mut().read_to_string()?)
         };
         time(&format!("page: {page}"), get).await?;
     }
     time("query: jobs", async |_| {
-        Ok(drop(farm.list_jobs(api::ListJobsRequest { limit: 100, before: None }).await?))
+        Ok(farm.list_jobs(api::ListJobsRequest { limit: 100, before: None }).await?)
     })
     .await?;
     time("query: a job's 4,000 results", async |night| {
@@ -211,13 +209,11 @@ async fn main() -> Fallible<()> {
     .await?;
     time("query: diff of two nights", async |night| {
         let [before, after] = [night - 1, night].map(|number| format!("nightly/{number}"));
-        Ok(drop(sweeps.get_diff(api::DiffRequest { before, after }).await?))
+        Ok(sweeps.get_diff(api::DiffRequest { before, after }).await?)
     })
     .await?;
     time("query: best", async |_| {
-        Ok(drop(
-            sweeps.get_best(api::BestRequest { kernel: "gemm".into(), selectors: vec![] }).await?,
-        ))
+        Ok(sweeps.get_best(api::BestRequest { kernel: "gemm".into(), selectors: vec![] }).await?)
     })
     .await
 }

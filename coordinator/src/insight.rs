@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use farm_workload::insight::{Findings, Sighting, compare, timelines};
 use farm_workload::model::{
-    Best, Change, ChangeKind, Device, Diff, Job, Stage, SweepRun, Timeline,
+    Best, Change, ChangeKind, Device, DeviceId, Diff, Job, Stage, SweepRun, Timeline,
 };
 use farm_workload::selector::Selector;
 use farm_workload::value::describe;
@@ -196,7 +196,7 @@ pub fn best(
     for job in store.jobs_named(kernel, u64::MAX, BEST_JOBS)? {
         for class in job.classes.iter().filter(|class| !class.unverified) {
             // A class may be on record long after its devices have gone.
-            let stand_in = |id: &farm_workload::model::DeviceId| Device {
+            let stand_in = |id: &DeviceId| Device {
                 id: id.clone(),
                 host: id.split('/').next().unwrap_or_default().into(),
                 class: class.class.clone(),

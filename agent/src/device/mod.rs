@@ -3,6 +3,7 @@
 mod attempt;
 mod blame;
 mod materials;
+mod perform;
 mod pool;
 mod program;
 mod test;

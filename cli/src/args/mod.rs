@@ -1,14 +1,15 @@
 //! The command line.
 
-use std::path::PathBuf;
-use std::str::FromStr;
+mod parse;
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use std::path::PathBuf;
+
 use clap::{Parser, Subcommand, ValueEnum};
 use farm_workload::model::{DeviceAction, GemmKernel, Precision, Status, Strategy};
 use farm_workload::spec::parse_milliseconds;
-use farm_workload::value::{Bindings, Value};
-use strum::VariantNames;
+use farm_workload::value::Bindings;
+
+use self::parse::{finite, matrix_size, one_of, pair, precision, shape, values};
 
 /// An OpenCL device farm: tunes kernels and runs conformance tests on many devices, whatever their drivers do.
 ///
@@ -342,63 +343,4 @@ pub struct Agent {
     /// For scratch files [default: `agent/NAME` in FARM_DATA_DIR, or in ~/.local/share/farm]
     #[arg(long, value_name = "DIR")]
     pub data_dir: Option<PathBuf>,
-}
-
-fn one_of<T>() -> impl TypedValueParser<Value = T>
-where
-    T: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
-{
-    PossibleValuesParser::new(T::VARIANTS.iter().map(PossibleValue::new))
-        .try_map(|name| name.parse::<T>())
-}
-
-fn matrix_size() -> impl TypedValueParser<Value = i64> {
-    clap::value_parser!(i64).range(1..=i64::from(i32::MAX))
-}
-
-fn finite(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|number: &f64| number.is_finite()).ok_or("expected a finite number")
-}
-
-fn precision(text: &str) -> Result<Precision, String> {
-    let is_meant = |precision: &Precision| {
-        let code = precision.code();
-        let names =
-            [precision.to_string(), code.to_string(), format!("fp{code}"), format!("f{code}")];
-        let short = [precision.letter().to_string(), precision.element().to_string()];
-        names.iter().chain(&short).any(|name| name.eq_ignore_ascii_case(text))
-    };
-    let mut all = Precision::VARIANTS.iter().filter_map(|name| name.parse().ok());
-    all.find(is_meant).ok_or_else(|| format!("there are {}", Precision::VARIANTS.join(", ")))
-}
-
-fn pair(text: &str) -> Result<(String, String), String> {
-    match text.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
-        Some((key, value)) if !key.is_empty() => Ok((key.into(), value.into())),
-        _ => Err(format!("`{text}` is not NAME=VALUE")),
-    }
-}
-
-fn values(text: &str) -> Result<Bindings, String> {
-    let binding = |part| {
-        let (name, value) = pair(part)?;
-        let number = value.parse().map(Value::Int).or_else(|_| finite(&value).map(Value::Float));
-        Ok((name, number.unwrap_or_else(|_| value.as_str().into())))
-    };
-    text.split(',').filter(|part| !part.trim().is_empty()).map(binding).collect()
-}
-
-fn shape(text: &str) -> Result<Bindings, String> {
-    let sizes: Result<Vec<i64>, _> =
-        text.split(['x', 'X']).map(|size| size.trim().parse()).collect();
-    if let Ok(&[m, n, k]) = sizes.as_deref() {
-        return Ok([("M", m), ("N", n), ("K", k)]
-            .map(|(name, size)| (name.to_owned(), size.into()))
-            .into());
-    }
-    let shape = values(text)?;
-    match shape.values().find(|value| value.as_f64().is_none()) {
-        Some(text) => Err(format!("`{text}` is not a number")),
-        None => Ok(shape),
-    }
 }
