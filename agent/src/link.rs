@@ -165,20 +165,15 @@ impl Link {
                 });
             }
             Incoming::Lease(lease) => {
-                let garbled = |error: String| {
-                    Status::failed_precondition(format!("a lease cannot be read: {error}"))
-                };
-                let ticket =
-                    Ticket::from_wire(lease.ticket).map_err(|error| garbled(error.to_string()))?;
-                let work = serde_json::from_slice(&lease.work)
-                    .map_err(|error| garbled(error.to_string()))?;
-                self.start(ticket, work);
+                let ticket = Ticket::from_wire(lease.ticket)
+                    .map_err(|error| Status::failed_precondition(error.to_string()))?;
+                self.start(ticket, serde_json::from_slice(&lease.work));
             }
         }
         Ok(())
     }
 
-    fn start(&mut self, ticket: Ticket, work: Work) {
+    fn start(&mut self, ticket: Ticket, work: serde_json::Result<Work>) {
         let (lease, released, outbox) =
             (ticket.lease, CancellationToken::new(), self.outbox.subscribe());
         let device =
@@ -200,9 +195,16 @@ impl Link {
                 context.released.cancelled().await;
                 tokio::time::sleep(RELEASE_GRACE).await;
             };
-            let (disposition, outcome) = match device {
-                None => (Disposition::Returned, Outcome::default()),
-                Some(device) => tokio::select! {
+            let (disposition, outcome) = match (device, work) {
+                (None, _) => (Disposition::Returned, Outcome::default()),
+                (_, Err(error)) => (
+                    Disposition::Aborted,
+                    Outcome {
+                        detail: format!("the agent cannot read its work: {error}"),
+                        ..Outcome::default()
+                    },
+                ),
+                (Some(device), Ok(work)) => tokio::select! {
                     verdict = device.run(&work, &context) => verdict,
                     () = overdue => return None,
                 },

@@ -64,7 +64,7 @@ pub enum Request {
     },
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Code {
     Source { file: PathBuf, program: Program },
     Binary(ByteBuf),

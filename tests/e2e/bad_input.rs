@@ -25,6 +25,12 @@ fn wrong_spec_names_file_place_and_cause() {
         ),
         ("2048", "1099511627776", "past the device's memory limit"),
         ("value = 0.5", "value = 1e99", "shift.toml:16:9: in `1e99`: 1e99 is no float"),
+        (
+            "[problem]",
+            "checks = [{ COUNT = inf }]\n[problem]",
+            "inf cannot be the value of `COUNT`",
+        ),
+        ("[problem]", "checks = [{ COUNT = 0 }]\n[problem]", "a size is a whole number from 1"),
         ("[parameters]", "[parameters", "shift.toml:10:12"),
     ] {
         farm.write("shift.toml", fixture("shift.toml"));

@@ -80,6 +80,8 @@ fn gemm_winner_that_is_wrong_on_another_shape_is_not_reported() {
     assert_contains(&report, "no finalist passed its final checks");
     assert!(!report.contains("winner ("), "{report}");
     sandbox.run("export last").exits(1);
+    // Its pass in the search is not taken over either.
+    assert_eq!(sandbox.run("retry last --json").exits(1).json()["classes"][0]["reused"], 0);
 }
 
 #[test]
@@ -132,6 +134,15 @@ fn every_scalar_type_npy_local_memory_includes_and_options_reach_the_kernel() {
     let job = sandbox.json("submit tune k/mix.toml");
     assert_eq!(job["classes"][0]["counts"], json!({ "fail": 1, "pass": 1 }));
     assert_eq!(job["classes"][0]["shapes"][0]["winner"]["parameters"], json!({ "TYPE": "int" }));
+}
+
+#[test]
+fn both_kinds_of_pocl_device_are_tuned_on_one_host() {
+    let mut sandbox = Sandbox::new();
+    sandbox.set_env("POCL_DEVICES", "basic pthread");
+    let job = sandbox.json("submit tune shift.toml --trials 2");
+    let counts = job["classes"].as_array().unwrap().iter().map(|class| &class["counts"]);
+    assert!(counts.eq([&json!({ "pass": 2 }); 2]), "{job}");
 }
 
 #[test]

@@ -36,6 +36,15 @@ impl Value {
         }
     }
 
+    /// Whether it can be the value of a `#define`.
+    pub fn fits_a_macro(&self) -> bool {
+        match self {
+            Self::Int(_) => true,
+            Self::Float(x) => x.is_finite(),
+            Self::Text(text) => !text.contains(char::is_control) && !text.ends_with('\\'),
+        }
+    }
+
     pub fn is_true(&self) -> bool {
         match self {
             Self::Text(text) => !text.is_empty(),

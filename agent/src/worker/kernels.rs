@@ -8,6 +8,7 @@ use std::time::Instant;
 use farm_workload::timing::{Sample, events_are_believable};
 use farm_workload::work::{Call, Data};
 use opencl3::kernel::Kernel;
+use opencl3::program::Program;
 
 use super::buffers::Buffers;
 use super::channel::{announce, send};
@@ -26,6 +27,8 @@ pub struct Bench {
     /// Least recently used first.
     problems: Vec<(PathBuf, Rc<RefCell<Buffers>>)>,
     loaded: Vec<Loaded>,
+    /// The last program. A winner's checks run one program on several problems.
+    built: Option<(Code, Program)>,
 }
 
 struct Loaded {
@@ -46,9 +49,14 @@ impl Bench {
         fixture: &Path,
     ) -> Result<Sample, Failure> {
         send(&Message::Candidate(self.loaded.len() as u32));
-        let program = session.build(code)?;
-        let kernel = session.kernel(&program, &call.kernel)?;
-        session.release_later(program);
+        let program = match &self.built {
+            Some((known, program)) if known == code => program,
+            _ => {
+                session.release_later(self.built.take());
+                &self.built.insert((code.clone(), session.build(code)?)).1
+            }
+        };
+        let kernel = session.kernel(program, &call.kernel)?;
         announce(Phase::Transfer);
         let buffers = self.buffers(session, data, fixture)?;
         buffers.borrow().bind(&kernel, &call.args)?;
@@ -87,6 +95,7 @@ impl Bench {
 
     pub fn unload(&mut self) {
         self.loaded.clear();
+        self.built = None;
     }
 
     pub fn time(&self, session: &Session, schedule: Schedule) -> Result<Vec<Vec<Sample>>, Failure> {

@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use farm_workload::model::{DeviceInfo, Status};
+use farm_workload::model::{DeviceInfo, DeviceKind, Status};
 use farm_workload::timing::Sample;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
@@ -145,7 +145,7 @@ impl Session {
     /// the launch is held back until that callback is in place.
     pub fn first_launch(&self, kernel: &Kernel, geometry: Geometry) -> Result<Sample, Failure> {
         announce(Phase::Run);
-        if self.info.platform != "Portable Computing Language" {
+        if !self.compiles_at_first_launch() {
             return self.launch(kernel, geometry);
         }
         *RUNNING_SINCE.lock().unwrap_or_else(PoisonError::into_inner) = None;
@@ -162,6 +162,16 @@ impl Session {
         let event = watched?;
         event.wait().called("clWaitForEvents")?;
         Ok(sample(&event, mark_running()))
+    }
+
+    /// PoCL's single-threaded device does too, but it runs commands inside the call that releases
+    /// them, and deadlocks on one that was held back.
+    fn compiles_at_first_launch(&self) -> bool {
+        let is_threaded =
+            !["basic-", "cpu-minimal-"].iter().any(|prefix| self.info.name.starts_with(prefix));
+        self.info.platform == "Portable Computing Language"
+            && self.info.kind == DeviceKind::Cpu
+            && is_threaded
     }
 
     pub fn launch(&self, kernel: &Kernel, geometry: Geometry) -> Result<Sample, Failure> {

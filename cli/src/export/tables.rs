@@ -1,6 +1,6 @@
 //! All of a job's trials: as T4 JSON, or as CSV.
 
-use farm_workload::model::{ClassReport, Stage, Status, TrialResult};
+use farm_workload::model::{ClassReport, Status, TrialResult};
 use farm_workload::value::Value;
 use serde_json::json;
 
@@ -10,18 +10,10 @@ use crate::{record, show};
 
 /// How a configuration ended up: one that passed the search may have failed a final check.
 fn last_word<'a>(stored: &'a Stored) -> impl Fn(&'a TrialResult) -> &'a TrialResult {
-    let is_late_failure =
-        |r: &&TrialResult| !r.trial.stage.is_counted() && r.outcome.status != Status::Pass;
-    let late: Vec<_> = stored.results.iter().filter(is_late_failure).collect();
+    let late: Vec<_> = stored.results.iter().filter(|result| result.rejects().is_some()).collect();
     move |result| {
         let overrules = |late: &&&TrialResult| {
-            let failed = match late.trial.stage {
-                Stage::Final => {
-                    late.outcome.culprit.and_then(|index| late.trial.finalists.get(index as usize))
-                }
-                _ => Some(&late.trial.parameters),
-            };
-            late.class == result.class && failed == Some(&result.trial.parameters)
+            late.class == result.class && late.rejects() == Some(&result.trial.parameters)
         };
         late.iter().find(overrules).unwrap_or(&result)
     }

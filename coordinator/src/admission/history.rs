@@ -8,8 +8,9 @@ use farm_workload::plan::{Plan, TunePlan};
 use crate::store::{Store, StoreError};
 
 const RUNS_CONSIDERED: usize = 200;
-/// Comparing a job with this one means compiling its spec, so only the latest few are.
-const RUNS_COMPARED: usize = 8;
+/// Comparing a job with this one means compiling its spec, so only the latest are.
+const RUNS_COMPARED: usize = 40;
+const RUNS_REUSED: usize = 8;
 const MAX_HINTS: usize = 8;
 
 /// Gives the plan its hints, and returns the results that the job starts with.
@@ -21,7 +22,9 @@ pub fn apply(
     retry_of: Option<u64>,
 ) -> Result<Vec<TrialResult>, StoreError> {
     let mut runs = Vec::new();
-    for (number, ran_on) in store.runs_of(&plan.kernel_hash(), RUNS_CONSIDERED)? {
+    let mut known = store.runs_of(&plan.kernel_hash(), RUNS_CONSIDERED)?;
+    known.splice(0..0, retry_of.map(|job| (job, class.class.clone())));
+    for (number, ran_on) in known {
         if !request.search.fresh || retry_of == Some(number) {
             let job = store.job(number)?;
             let report = job.classes.iter().find(|report| report.class == ran_on).cloned();
@@ -57,7 +60,8 @@ fn measurements<'a>(
     runs: impl Iterator<Item = &'a (Job, ClassReport)>,
 ) -> Result<Vec<TrialResult>, StoreError> {
     let wanted: Vec<_> = new.fingerprints().map(|(fingerprint, _)| fingerprint).collect();
-    let (mut reused, mut seen) = (Vec::new(), HashSet::new());
+    let (mut reused, mut seen) = (Vec::<TrialResult>::new(), HashSet::new());
+    let (mut rejected, mut jobs_read) = (Vec::new(), 0);
     for (job, report) in runs {
         let Ok(old) = store.definition(job.number)?.plan(report) else { continue };
         let position = |(fingerprint, _)| wanted.iter().position(|wanted| *wanted == fingerprint);
@@ -65,8 +69,13 @@ fn measurements<'a>(
         if shapes.iter().all(Option::is_none) {
             continue;
         }
+        jobs_read += 1;
+        if jobs_read > RUNS_REUSED {
+            break;
+        }
         for result in store.results(job.number, 0) {
             let result = result?;
+            rejected.extend(result.rejects().filter(|_| result.class == report.class).cloned());
             let Some(&Some(shape)) = shapes.get(result.trial.shape as usize) else { continue };
             if (&result.class, result.trial.stage) == (&report.class, Stage::Search)
                 && let Some(trial) = new.equivalent(shape, &result.trial.parameters)
@@ -78,5 +87,6 @@ fn measurements<'a>(
             }
         }
     }
+    reused.retain(|result| !rejected.contains(&result.trial.parameters));
     Ok(reused)
 }

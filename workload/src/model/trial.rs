@@ -97,6 +97,16 @@ wire_struct!(TrialResult: number, class, device, model, driver, kernel_hash, tri
     unverified, reused_from, elapsed_ms, recorded_at);
 
 impl TrialResult {
+    /// The configuration that passed the search, and failed here in a final or a check.
+    pub fn rejects(&self) -> Option<&Bindings> {
+        match self.trial.stage {
+            _ if self.outcome.status == Status::Pass => None,
+            Stage::Final => self.trial.finalists.get(self.outcome.culprit? as usize),
+            Stage::Check => Some(&self.trial.parameters),
+            _ => None,
+        }
+    }
+
     /// What a trial ran, in a few words.
     pub fn subject(&self) -> String {
         let trial = &self.trial;

@@ -21,8 +21,6 @@ pub type Standing = (Bindings, Timing);
 pub struct Final {
     pub round: u32,
     timed: Vec<Standing>,
-    /// Finalists that passed in the search but not here.
-    struck: HashSet<ConfigKey>,
 }
 
 impl Final {
@@ -33,7 +31,7 @@ impl Final {
         all: &[ShapeSearch],
         rejected: &dyn Fn(&Bindings) -> bool,
     ) -> Vec<Bindings> {
-        let eligible = |p: &Bindings| !self.struck.contains(&ConfigKey::of(p)) && !rejected(p);
+        let eligible = |p: &Bindings| !rejected(p);
         let own: Vec<_> =
             shape.leaders.iter().filter(|(p, _)| eligible(p)).take(OWN_FINALISTS).collect();
         let Some((_, best)) = own.first().filter(|_| self.round < MAX_ROUNDS) else {
@@ -61,14 +59,14 @@ impl Final {
         if outcome.status == Status::Pass && outcome.timings.len() == trial.finalists.len() {
             self.timed =
                 trial.finalists.iter().cloned().zip(outcome.timings.iter().copied()).collect();
-        } else if let Some(culprit) = outcome.culprit.and_then(|i| trial.finalists.get(i as usize))
-        {
-            self.struck.insert(ConfigKey::of(culprit));
         }
     }
 
-    pub fn struck(&self) -> usize {
-        self.struck.len()
+    /// Whether these entrants must run. Once a finalist is rejected, one that was too slow to be
+    /// worth a place may be the fastest that is left.
+    pub fn needs_round(&self, entrants: &[Bindings], rejected: &dyn Fn(&Bindings) -> bool) -> bool {
+        let is_settled = !self.timed.is_empty() && self.timed.iter().all(|(p, _)| !rejected(p));
+        !is_settled && entrants.iter().any(|entrant| self.timing(entrant).is_none())
     }
 
     pub fn timing(&self, parameters: &Bindings) -> Option<Timing> {
@@ -86,7 +84,8 @@ impl Final {
         let mut standings: Vec<_> = self.timed.iter().filter(|(p, _)| !rejected(p)).collect();
         standings.sort_by(|a, b| a.1.median_ms.total_cmp(&b.1.median_ms));
         let Some(fastest) = standings.first().map(|standing| standing.1) else { return Vec::new() };
-        let tied = standings.iter().take_while(|(_, timing)| timing.ties_with(&fastest)).count();
+        standings.sort_by_key(|(_, timing)| !timing.ties_with(&fastest));
+        let tied = standings.iter().filter(|(_, timing)| timing.ties_with(&fastest)).count();
         standings[..tied]
             .sort_by(|(a, _), (b, _)| (b == start).cmp(&(a == start)).then(by_values(a, b)));
         standings

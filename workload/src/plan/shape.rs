@@ -35,6 +35,8 @@ impl std::fmt::Display for ConfigKey {
 pub struct ShapeSearch {
     pub problem: Bindings,
     pub start: Bindings,
+    /// The start before any library or benchmark changed it.
+    pub first_allowed: Bindings,
     pub is_exhaustive: bool,
     /// The size of an exhaustive search, where it was cheap to count.
     pub size: Option<u64>,
@@ -81,6 +83,7 @@ impl ShapeSearch {
                 options.budget_trials.unwrap_or(u64::MAX)
             },
             problem,
+            first_allowed: start.clone(),
             start,
             size,
             space,

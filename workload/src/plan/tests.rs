@@ -74,6 +74,56 @@ fn finalist_that_fails_later_gives_way_to_the_next() {
 }
 
 #[test]
+fn rejected_leaders_give_way_to_one_that_missed_the_first_final() {
+    let time = |step| [10.0, 1.4, 0.0, 1.1, 0.0, 0.0, 0.0, 1.0][step as usize - 1];
+    let (_, report) = run(&mut plan("checks = [{ N = 128 }]", SearchOptions::default()), |trial| {
+        match trial.stage == Stage::Check && step(&trial.parameters) > 2 {
+            true => Outcome::new(Status::Fail, "wrong"),
+            false => timed(trial, time),
+        }
+    });
+    assert_eq!(winner(&report, 0), 2);
+}
+
+#[test]
+fn flake_in_one_shapes_final_cannot_win_another() {
+    let shapes = [64, 128].map(|n| Bindings::from([("N".to_owned(), Value::Int(n))])).into();
+    let (_, report) = run(
+        &mut plan("", SearchOptions { shapes, ..SearchOptions::default() }),
+        |trial| match trial.finalists.iter().position(|p| step(p) == 8).filter(|_| trial.shape == 1)
+        {
+            Some(index) => {
+                Outcome { culprit: Some(index as u32), ..Outcome::new(Status::Flake, "") }
+            }
+            None => timed(trial, |step| 8.0 / step as f64),
+        },
+    );
+    assert_eq!((winner(&report, 0), winner(&report, 1)), (4, 4));
+}
+
+#[test]
+fn reference_keeps_the_specs_start_however_the_job_is_narrowed() {
+    let fixed = SearchOptions {
+        fixed: Some([("STEP".to_owned(), Value::Int(4))].into()),
+        ..SearchOptions::default()
+    };
+    let narrowed =
+        SearchOptions { constraints: vec!["STEP == 4".into()], ..SearchOptions::default() };
+    for search in [fixed, narrowed] {
+        let mut plan = plan("checks = [{ N = 128 }]", search);
+        let (results, _) = run(&mut plan, |trial| timed(trial, |_| 1.0));
+        assert_eq!(results.len(), 3);
+        for result in results {
+            let work = plan.work(&result.trial).unwrap();
+            let launch = &work.order.launches()[0];
+            let macros = [&launch.call, launch.data.reference_call().unwrap()]
+                .map(|call| step(&call.program.defines));
+            assert_eq!(macros, [4, 1]);
+        }
+    }
+}
+
+#[test]
 fn each_shape_has_a_winner_and_one_is_best_overall() {
     let shapes = [64, 128].map(|n| Bindings::from([("N".to_owned(), Value::Int(n))])).into();
     let (_, report) =

@@ -96,6 +96,7 @@ impl Spec {
             parameters: parameters(&file, document)?,
             start: start(&file, document)?,
             constraints: own.chain(added).collect::<Result<_, _>>()?,
+            own_constraints: file.constraints.len(),
             flops: scope.optional(&file.flops)?,
             reference: reference.transpose()?,
             device: device.clone(),
@@ -143,11 +144,7 @@ pub fn check_macro_name(name: &Spanned<String>, document: Document) -> Result<()
 }
 
 pub fn check_macro_value(value: &Spanned<Value>, document: Document) -> Result<(), SpecError> {
-    let fits = match value.get_ref() {
-        Value::Int(_) => true,
-        Value::Float(x) => x.is_finite(),
-        Value::Text(text) => !text.contains(char::is_control) && !text.ends_with('\\'),
-    };
+    let fits = value.get_ref().fits_a_macro();
     if fits { Ok(()) } else { Err(document.error(value.span(), "this cannot be a macro's value")) }
 }
 

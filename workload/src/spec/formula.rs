@@ -63,7 +63,8 @@ impl Formula {
 
     pub fn number(&self, values: &[Value]) -> Result<f64, SpecError> {
         let value = self.value(values)?;
-        value.as_f64().ok_or_else(|| self.error(format!("`{value}` is not a number")))
+        let number = value.as_f64().filter(|number| number.is_finite());
+        number.ok_or_else(|| self.error(format!("`{value}` is not a finite number")))
     }
 
     pub fn size(&self, values: &[Value]) -> Result<usize, SpecError> {

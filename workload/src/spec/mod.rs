@@ -44,6 +44,8 @@ pub struct Spec {
     parameters: Vec<Parameter>,
     start: Bindings,
     constraints: Vec<Formula>,
+    /// How many of them are the spec's own. The rest narrow one job's search.
+    own_constraints: usize,
     flops: Option<Formula>,
     call: CallSpec,
     args: Vec<Arg>,
@@ -111,8 +113,12 @@ impl Spec {
 
     /// Whether the constraints hold, whether or not the values are among the listed ones.
     pub fn allows(&self, problem: &Bindings, parameters: &Bindings) -> bool {
+        self.meets(&self.constraints, problem, parameters)
+    }
+
+    fn meets(&self, constraints: &[Formula], problem: &Bindings, parameters: &Bindings) -> bool {
         let Ok(values) = self.values(problem, parameters) else { return false };
-        self.constraints.iter().all(|c| c.value(&values).is_ok_and(|value| value.is_true()))
+        constraints.iter().all(|c| c.value(&values).is_ok_and(|value| value.is_true()))
     }
 
     /// The expressions for the global and the local sizes.
@@ -125,7 +131,8 @@ impl Spec {
     }
 
     /// Everything needed to run and check one configuration. A reference kernel is built and
-    /// launched as for `start`, so that all configurations share its answer.
+    /// launched as for the spec's own start, so that no configuration is compared with itself
+    /// because of how a job was narrowed. Where the constraints rule that out, `start` stands in.
     pub fn launch(
         &self,
         problem: &Bindings,
@@ -145,6 +152,14 @@ impl Spec {
         start: &Bindings,
     ) -> Result<Launch, SpecError> {
         let values = self.values(problem, parameters)?;
+        if let Some((name, value)) =
+            problem.iter().chain(parameters).find(|(_, value)| !value.fits_a_macro())
+        {
+            return Err(SpecError::new(
+                &self.file,
+                format!("{value} cannot be the value of `{name}`"),
+            ));
+        }
         for constraint in &self.constraints {
             constraint.value(&values)?;
         }
@@ -158,7 +173,15 @@ impl Spec {
             Some(ReferenceSpec::Kernel(call, source)) => {
                 // Buffers that are sized for this configuration may be too small for another.
                 let varies = self.args.iter().any(|arg| arg.size_reads(self.parameters.len()));
-                let parameters = if varies { parameters } else { start };
+                let has_own =
+                    self.meets(&self.constraints[..self.own_constraints], problem, &self.start);
+                let parameters = if varies {
+                    parameters
+                } else if has_own {
+                    &self.start
+                } else {
+                    start
+                };
                 let values = self.values(problem, parameters)?;
                 let program = self.program(Source::Blob(source.clone()), problem, parameters);
                 Some(Reference::Kernel(call.resolve(

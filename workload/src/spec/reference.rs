@@ -42,6 +42,12 @@ impl ReferenceSpec {
             }
             _ => return Err(SpecError::new(place, "a reference needs either `kernel` or `gemm`")),
         };
+        let is_itself = *kernel == spec.kernel
+            && file.source.as_ref().is_none_or(|source| *source == spec.source);
+        if is_itself && args.iter().any(|arg| arg.size_reads(spec.parameters.len())) {
+            let cause = "a buffer's size depends on a parameter, so each configuration would be its own reference; name another kernel";
+            return Err(SpecError::new(place, cause));
+        }
         let global = file.global.as_ref();
         let global =
             global.ok_or_else(|| SpecError::new(&place, "the reference needs `global`"))?;

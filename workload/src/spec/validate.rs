@@ -8,8 +8,13 @@ use crate::space::{Space, Step};
 use crate::value::{Bindings, describe};
 use crate::work::Data;
 
-/// How many configurations are resolved from the start of the space, and as many again at random.
+/// How many configurations are resolved from the start of the space.
 const CONFIGURATIONS_TRIED: usize = 300;
+/// And how many at random. Each may take thousands of steps where the constraints leave little.
+const SAMPLES_TRIED: usize = 20;
+/// A long walk is worth it only until it shows that the space is not empty.
+const STEPS_TO_THE_FIRST: u64 = 2_000_000;
+const STEPS_AFTER_IT: u64 = 50_000;
 
 /// Why a job cannot run on a device class.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -28,17 +33,20 @@ impl Spec {
         if let Some(missing) = self.requires.iter().find(|name| !self.device.has_extension(name)) {
             return Err(Unfit::Device(format!("the device lacks {missing}")));
         }
-        let (mut cursor, mut steps) = (space.cursor(), 2_000_000);
+        let (mut cursor, mut steps) = (space.cursor(), STEPS_TO_THE_FIRST);
         let mut points = Vec::new();
         let complete = loop {
             match space.advance(&mut cursor, &mut steps) {
-                Step::Found(point) if points.len() < CONFIGURATIONS_TRIED => points.push(point),
+                Step::Found(point) if points.len() < CONFIGURATIONS_TRIED => {
+                    steps = steps.min(STEPS_AFTER_IT);
+                    points.push(point);
+                }
                 step => break step == Step::End,
             }
         };
         if !complete {
             let mut rng = ChaCha8Rng::seed_from_u64(0);
-            points.extend((0..CONFIGURATIONS_TRIED).map_while(|_| space.sample(&mut rng)));
+            points.extend((0..SAMPLES_TRIED).map_while(|_| space.sample(&mut rng)));
         }
         let Some(first) = space.locate(&self.start).or(points.first().cloned()) else {
             let problem = describe(problem);

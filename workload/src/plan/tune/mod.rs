@@ -14,7 +14,7 @@ use crate::model::{
 };
 use crate::spec::{Spec, SpecError, Unfit};
 use crate::value::{Bindings, describe};
-use crate::work::{Order, Source, Work};
+use crate::work::{Launch, Order, Source, Work};
 
 const DEFAULT_BUDGET_MS: u64 = 60_000;
 const MAX_SHAPES: usize = 64;
@@ -34,7 +34,7 @@ pub struct TunePlan {
     shapes: Vec<ShapeSearch>,
     finals: Vec<Final>,
     turn: usize,
-    /// Whether a would-be winner passed its check.
+    /// Whether a would-be winner passed its check. A failure in any shape's final counts as one.
     checked: HashMap<ConfigKey, bool>,
     /// Running trials outside the search.
     running: HashSet<TrialKey>,
@@ -92,6 +92,11 @@ impl TunePlan {
                             describe(&shape.start)
                         )));
                     }
+                }
+                if library.is_none() {
+                    check_launches(&spec, &shape, &shape.start)?
+                        .iter()
+                        .try_for_each(|check| spec.check_memory(&check.data))?;
                 }
                 shapes.push(shape);
             }
@@ -173,14 +178,12 @@ impl TunePlan {
         let rejected = |parameters: &Bindings| self.is_rejected(parameters);
         let (mut due, mut winners) = (Vec::new(), Vec::new());
         for (index, (shape, last)) in self.shapes.iter().zip(&self.finals).enumerate() {
-            if let Some(((winner, _), _)) = last.ranking(&shape.start, &rejected).first() {
-                winners.push((index, winner.clone()));
-                continue;
-            }
             let finalists = last.entrants(shape, &self.shapes, &rejected);
-            if !finalists.is_empty() {
+            if last.needs_round(&finalists, &rejected) {
                 let key = format!("final/{index}/{}", last.round);
                 due.push(Trial { finalists, ..self.trial(Stage::Final, index, key) });
+            } else if let Some(((winner, _), _)) = last.ranking(&shape.start, &rejected).first() {
+                winners.push((index, winner.clone()));
             }
         }
         winners.extend(overall(&self.finals, &rejected).map(|best| (0, best.parameters)));
@@ -213,6 +216,20 @@ impl TunePlan {
         }
         self.stage = Stage::Search;
     }
+}
+
+/// The spec's other problems, as far as its constraints allow them for a configuration.
+fn check_launches(
+    spec: &Spec,
+    shape: &ShapeSearch,
+    parameters: &Bindings,
+) -> Result<Vec<Launch>, SpecError> {
+    let problems = spec
+        .checks
+        .iter()
+        .map(|check| shape.problem.clone().into_iter().chain(check.clone()).collect());
+    let allowed = problems.filter(|problem| spec.allows(problem, parameters));
+    allowed.map(|problem| spec.launch(&problem, parameters, &shape.first_allowed)).collect()
 }
 
 impl Plan for TunePlan {
@@ -253,7 +270,8 @@ impl Plan for TunePlan {
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
         let shape = self.shapes.get(trial.shape as usize);
         let shape = shape.ok_or_else(|| SpecError::new(&trial.key, "the job has no such shape"))?;
-        let launch = |problem: &Bindings, p: &Bindings| self.spec.launch(problem, p, &shape.start);
+        let launch =
+            |problem: &Bindings, p: &Bindings| self.spec.launch(problem, p, &shape.first_allowed);
         let order = match (trial.stage, self.library) {
             (Stage::Test | Stage::Sample, _) => {
                 return Err(SpecError::new(&trial.key, "a tuning job has no tests"));
@@ -280,21 +298,14 @@ impl Plan for TunePlan {
                 Order::ConfirmClblast { precision, parameters: trial.parameters.clone(), problems }
             }
             (Stage::Check, None) => {
-                let mut launches = Vec::new();
-                for check in &self.spec.checks {
-                    let mut problem = shape.problem.clone();
-                    problem.extend(check.clone());
-                    if self.spec.allows(&problem, &trial.parameters) {
-                        launches.push(self.spec.launch(
-                            &problem,
-                            &trial.parameters,
-                            &trial.parameters,
-                        )?);
-                    }
-                }
-                Order::Verify(launches)
+                Order::Verify(check_launches(&self.spec, shape, &trial.parameters)?)
             }
         };
+        for launch in order.launches() {
+            self.spec
+                .check_memory(&launch.data)
+                .map_err(|unfit| SpecError::new("this configuration", unfit))?;
+        }
         Ok(Work { order, deadlines: self.spec.deadlines })
     }
 
@@ -311,6 +322,8 @@ impl Plan for TunePlan {
             Stage::Final => {
                 self.stage = Stage::Final;
                 self.finals[shape].record(trial, outcome);
+                self.checked
+                    .extend(result.rejects().map(|culprit| (ConfigKey::of(culprit), false)));
             }
             Stage::Check => {
                 self.checked

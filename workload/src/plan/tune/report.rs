@@ -17,8 +17,7 @@ impl TunePlan {
         let limit = self.budget_trials.map(|count| count.saturating_add(report.reused));
         report.total =
             self.shapes.iter().map(|s| [s.size, limit].into_iter().flatten().min()).sum();
-        let dropped = self.finals.iter().map(Final::struck).sum::<usize>()
-            + self.checked.values().filter(|passed| !**passed).count();
+        let dropped = self.checked.values().filter(|passed| !**passed).count();
         report.note = match (self.stage, self.due().first().map(|trial| trial.stage)) {
             (Stage::Setup, _) => "reading CLBlast's kernel".into(),
             (Stage::Search, _) => "searching".into(),
