@@ -70,10 +70,12 @@ def measure(farm: Farm, remote: str, agent: int) -> None:
     farm.lines("wait", "last", remote)
 
     # A second attempt holds all of a recovery: a new worker, its probe, and the kernel again.
-    crashing = write_spec(farm, "crash", f"parameters.P = {list(range(10))}")
-    command = farm.command("submit", "tune", crashing, remote)
-    subprocess.run(command, env=farm.environment(), capture_output=True, check=False)
-    again = [trial["history"][1]["duration_ms"] for trial in farm.lines("logs", "last", remote)]
+    crashing = write_spec(farm, "crash", "parameters.P = [0]")
+    again = []
+    for _ in range(9):
+        command = farm.command("submit", "tune", crashing, remote)
+        subprocess.run(command, env=farm.environment(), capture_output=True, check=False)
+        again.append(farm.lines("logs", "last", remote)[0]["history"][1]["duration_ms"])
     row("from a crash to the end of the next attempt, median", statistics.median(again) / 1e3, "s")
     row("the same, longest", max(again) / 1e3, "s")
     row("agent, idle after those jobs", resident_megabytes(agent), "MB")

@@ -27,6 +27,17 @@ pub fn findings(store: &Store, job: Job) -> Result<Findings, StoreError> {
     Ok(findings)
 }
 
+/// Reads two things side by side. Paging results in is most of a comparison's time.
+pub fn both<A: Send, B>(
+    first: impl FnOnce() -> Result<A, StoreError> + Send,
+    second: impl FnOnce() -> Result<B, StoreError>,
+) -> Result<(A, B), StoreError> {
+    std::thread::scope(|scope| {
+        let (first, second) = (scope.spawn(first), second());
+        Ok((first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, second?))
+    })
+}
+
 /// The finished job of the same name that came before.
 pub fn predecessor(store: &Store, job: &Job) -> Result<Option<Job>, StoreError> {
     let earlier = store.jobs_named(&job.name, job.number, NOISE_JOBS)?;
@@ -44,7 +55,8 @@ pub fn job_diff(store: &Store, before: Job, after: Job) -> Result<Diff, Status> 
     earlier.reverse();
     let (names, name) =
         ([&before, &after].map(|job| format!("job {}", job.id.short())), after.name.clone());
-    let changes = compare(&name, &findings(store, before)?, &findings(store, after)?, &earlier);
+    let (old, new) = both(|| findings(store, before), || findings(store, after))?;
+    let changes = compare(&name, &old, &new, &earlier);
     let [before, after] = names;
     Ok(Diff::new(before, after, changes))
 }
@@ -92,7 +104,9 @@ pub fn night_diff(store: &Store, before: &SweepRun, after: &SweepRun) -> Result<
         }
         let earlier: Vec<_> =
             entry_jobs(store, &runs, entry)?.into_iter().map(|(_, job)| job).collect();
-        changes.extend(compare(entry, &findings(store, old)?, &findings(store, new)?, &earlier));
+        let (mut old, new) = both(|| findings(store, old), || findings(store, new))?;
+        old.recall_absent(&new.job, &earlier, |job| findings(store, job))?;
+        changes.extend(compare(entry, &old, &new, &earlier));
     }
     // A device or a driver is new once, however many jobs saw it.
     let mut seen = std::collections::HashSet::new();
@@ -194,7 +208,13 @@ pub fn best(
 ) -> Result<Vec<Best>, StoreError> {
     let (mut found, mut sources) = (BTreeMap::<_, Best>::new(), HashMap::new());
     for job in store.jobs_named(kernel, u64::MAX, BEST_JOBS)? {
-        for class in job.classes.iter().filter(|class| !class.unverified) {
+        for class in
+            job.classes.iter().filter(|class| !class.unverified && !class.devices.is_empty())
+        {
+            let latest = sources.entry(class.class.clone()).or_insert(class.kernel_hash.clone());
+            if *latest != class.kernel_hash {
+                continue;
+            }
             // A class may be on record long after its devices have gone.
             let stand_in = |id: &DeviceId| Device {
                 id: id.clone(),
@@ -213,11 +233,6 @@ pub fn best(
                 .filter(|_| is_selected)
                 .filter_map(|s| Some((s, s.winner.as_ref()?)))
             {
-                if *sources.entry(class.class.clone()).or_insert(class.kernel_hash.clone())
-                    != class.kernel_hash
-                {
-                    continue;
-                }
                 let key = (class.info.label(), class.class.clone(), describe(&shape.problem));
                 if found
                     .get(&key)

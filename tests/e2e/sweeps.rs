@@ -177,6 +177,13 @@ fn night_that_the_coordinator_slept_through_is_missed_or_made_up() {
         farm.restart_coordinator();
         assert_eq!(wait_for_states(&farm, &[state]).len(), 1);
         assert_eq!(farm.json("sweep list")[0]["next_due"], "2031-05-07T00:30:00Z");
+        // That clock turns out to have been a year ahead.
+        farm.coordinator.kill();
+        farm.write("clock", "@2030-05-05 12:00:00");
+        farm.restart_coordinator();
+        wait_for("the schedule", || {
+            (farm.json("sweep list")[0]["next_due"] == "2030-05-06T00:30:00Z").then_some(())
+        });
     }
 }
 

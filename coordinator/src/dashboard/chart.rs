@@ -19,6 +19,7 @@ pub struct Dot {
 
 pub struct Chart<'a> {
     pub title: String,
+    pub note: String,
     pub dots: Vec<Dot>,
     /// Drawn through these points. It breaks at each `None`.
     pub line: Vec<Option<(f64, f64)>>,
@@ -32,8 +33,9 @@ impl Chart<'_> {
     /// The y axis starts at zero, so that a change looks as large as it is.
     pub fn render(&self) -> Markup {
         let x_end = self.dots.iter().map(|dot| dot.x).fold(f64::MIN_POSITIVE, f64::max);
-        let y_end =
-            1.08 * self.dots.iter().filter_map(|dot| dot.y).fold(f64::MIN_POSITIVE, f64::max);
+        let highest = self.dots.iter().filter_map(|dot| dot.y).fold(0.0, f64::max);
+        let highest = if highest > 0.0 { highest } else { 1.0 };
+        let y_end = 1.08 * highest;
         let x = |value: f64| (LEFT + 8.0 + (RIGHT - LEFT - 16.0) * value / x_end).round();
         let y = |value: f64| (BOTTOM - (BOTTOM - TOP) * value / y_end).round();
         let mut path = String::new();
@@ -46,9 +48,9 @@ impl Chart<'_> {
         let radius = if self.dots.len() > 100 { 1.8 } else { 3.5 };
         html! {
             figure {
-                figcaption { (self.title) }
+                figcaption { (self.title) small { (self.note) } }
                 svg viewBox=(format!("0 0 {WIDTH} {HEIGHT}")) role="img" aria-label=(self.title) {
-                    @for level in [0.0, 0.5, 1.0].map(|share| share * y_end / 1.08) {
+                    @for level in [0.0, 0.5, 1.0].map(|share| share * highest) {
                         line.grid x1=(LEFT) x2=(RIGHT) y1=(y(level)) y2=(y(level)) {}
                         text x=(LEFT - 8.0) y=(y(level) + 4.0) text-anchor="end" { @if level > 0.0 { ((self.y_label)(level)) } @else { "0" } }
                     }

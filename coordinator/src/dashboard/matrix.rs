@@ -38,11 +38,12 @@ fn earlier_job(store: &Store, job: &Job) -> Result<Option<Job>, StoreError> {
     Ok(jobs.into_iter().map(|(_, job)| job).find(|job| !job.pruned && !job.classes.is_empty()))
 }
 
-pub fn body(store: &Store, job: &Job, from: usize) -> Result<Markup, StoreError> {
+type Rows = BTreeMap<String, Vec<Option<Cell>>>;
+
+fn read(store: &Store, job: &Job) -> Result<(Rows, Findings), StoreError> {
     let columns: HashMap<_, _> =
         job.classes.iter().enumerate().map(|(index, class)| (class.class.clone(), index)).collect();
-    let (mut rows, mut findings) =
-        (BTreeMap::<String, Vec<Option<Cell>>>::new(), Findings::new(job.clone()));
+    let (mut rows, mut findings) = (Rows::new(), Findings::new(job.clone()));
     for result in store.results(job.number, 0) {
         let result = result?;
         if let (Stage::Test, Some(&column)) = (result.trial.stage, columns.get(&result.class)) {
@@ -55,10 +56,15 @@ pub fn body(store: &Store, job: &Job, from: usize) -> Result<Markup, StoreError>
         }
         findings.add(result);
     }
+    Ok((rows, findings))
+}
+
+pub fn body(store: &Store, job: &Job, from: usize) -> Result<Markup, StoreError> {
     let earlier = earlier_job(store, job)?;
-    if let Some(earlier) = &earlier {
-        let changes =
-            compare(&job.name, &insight::findings(store, earlier.clone())?, &findings, &[]);
+    let read_earlier = || earlier.clone().map(|job| insight::findings(store, job)).transpose();
+    let (before, (mut rows, findings)) = insight::both(read_earlier, || read(store, job))?;
+    if let Some(before) = &before {
+        let changes = compare(&job.name, before, &findings, &[]);
         let by_trial: HashMap<_, _> =
             changes.iter().filter_map(|change| Some((change.trial?, change.kind))).collect();
         rows.values_mut()

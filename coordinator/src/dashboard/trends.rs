@@ -1,9 +1,7 @@
 //! Sweeps over their nights, and one test or kernel over its jobs.
 
-use std::collections::BTreeMap;
-
 use axum::extract::{Path, Query, State};
-use farm_workload::insight::{Sighting, timelines};
+use farm_workload::insight::timelines;
 use farm_workload::model::{Moment, Status, Sweep, SweepRun, Timeline};
 use farm_workload::text::milliseconds;
 use maud::{Markup, html};
@@ -74,8 +72,7 @@ pub async fn sweep(State(farm): State<Coordinator>, Path(name): Path<String>) ->
             @for entry in sweep.entries.iter().filter(|_| !finished.is_empty()) {
                 @let sightings = insight::entry_sightings(store, &finished, &entry.name)?;
                 section { h2 { (entry.name) } div.columns {
-                    @for timeline in timelines(&entry.name, &sightings) { div { (time_chart(&timeline)) (finding(&timeline)) } }
-                    (failure_charts(&sightings))
+                    @for timeline in timelines(&entry.name, &sightings) { div { (chart(&timeline)) (finding(&timeline)) } }
                 } }
             }
             section { h2 { "Runs" } (table(&["Run", "Result"], html! { @for run in &runs { tr { (night_cells(run)) } } })) }
@@ -86,11 +83,12 @@ pub async fn sweep(State(farm): State<Coordinator>, Path(name): Path<String>) ->
 
 /// One value for each moment, with driver changes marked.
 fn trend(
-    title: String,
-    moments: &[Moment],
+    timeline: &Timeline,
+    note: &str,
     values: Vec<Option<f64>>,
     y_label: &dyn Fn(f64) -> String,
 ) -> Markup {
+    let (moments, title, note) = (&timeline.moments, timeline.device.clone(), note.to_owned());
     let (mut marks, mut driver) = (Vec::new(), "");
     for (index, moment) in
         moments.iter().enumerate().filter(|(_, moment)| !moment.driver.is_empty())
@@ -108,58 +106,31 @@ fn trend(
     let line = values.iter().enumerate().map(|(index, y)| Some((index as f64, (*y)?))).collect();
     let x_labels =
         [moments.first(), moments.last()].map(|moment| moment.map_or(String::new(), Moment::label));
-    Chart { title, dots, line, marks, x_labels, y_label }.render()
+    Chart { title, note, dots, line, marks, x_labels, y_label }.render()
 }
 
 fn word(moment: &Moment) -> String {
     if moment.status == Status::NotRun { "absent".into() } else { moment.status.to_string() }
 }
 
-fn time_chart(timeline: &Timeline) -> Markup {
-    let times = timeline
-        .moments
-        .iter()
-        .map(|moment| moment.timing.map(|timing| timing.median_ms))
-        .collect();
-    trend(
-        format!("{} {}", timeline.device, timeline.subject),
-        &timeline.moments,
-        times,
-        &milliseconds,
-    )
+/// A kernel's time, or how many of a suite's tests failed. A single test has neither.
+fn chart(timeline: &Timeline) -> Markup {
+    let moments = &timeline.moments;
+    let times: Vec<_> =
+        moments.iter().map(|moment| moment.timing.map(|timing| timing.median_ms)).collect();
+    let failures: Vec<_> =
+        moments.iter().map(|moment| moment.failures.map(|count| count as f64)).collect();
+    html! {
+        @if times.iter().any(Option::is_some) {
+            (trend(timeline, &timeline.subject, times, &milliseconds))
+        } @else if failures.iter().any(Option::is_some) {
+            (trend(timeline, "failing tests, expected or not", failures, &|count| if count.fract() == 0.0 { count.to_string() } else { String::new() }))
+        }
+    }
 }
 
 fn finding(timeline: &Timeline) -> Markup {
     html! { p { @if timeline.first_bad.is_some() { (badge(&"attention")) " " } (timeline.summary) } }
-}
-
-/// For each device model of a conformance entry, how many tests failed each night.
-fn failure_charts(sightings: &[Sighting]) -> Markup {
-    let blank =
-        |sighting: &Sighting| (Moment { night: sighting.night.clone(), ..Moment::default() }, None);
-    let mut models: BTreeMap<String, Vec<(Moment, Option<f64>)>> = BTreeMap::new();
-    for (index, sighting) in sightings.iter().enumerate() {
-        for class in sighting
-            .job
-            .classes
-            .iter()
-            .filter(|class| class.tests.is_some() && !class.devices.is_empty())
-        {
-            let failed = class
-                .counts
-                .iter()
-                .filter(|(status, _)| status.parse().is_ok_and(Status::is_failure));
-            let night = &mut models
-                .entry(class.info.label())
-                .or_insert_with(|| sightings.iter().map(blank).collect())[index];
-            (night.0.driver, night.1) =
-                (class.info.driver.clone(), Some(failed.map(|(_, count)| *count as f64).sum()));
-        }
-    }
-    html! { @for (model, nights) in models {
-        @let (moments, counts): (Vec<_>, Vec<_>) = nights.into_iter().unzip();
-        (trend(format!("{model}: failing tests"), &moments, counts, &|count| format!("{}", (count * 10.0).round() / 10.0)))
-    } }
 }
 
 pub async fn history(
@@ -174,7 +145,7 @@ pub async fn history(
         @for timeline in &timelines { section {
             h2 { (timeline.device) @if timeline.subject != name { small { (timeline.subject) } } }
             (finding(timeline))
-            @if timeline.moments.iter().any(|moment| moment.timing.is_some()) { div.columns { (time_chart(timeline)) } }
+            (chart(timeline))
             div.strip { @for (index, moment) in timeline.moments.iter().enumerate() {
                 @let (class, sign) = tone(&word(moment));
                 @if index == 0 || !moment.driver.is_empty() && timeline.moments[..index].iter().rfind(|m| !m.driver.is_empty()).is_none_or(|m| m.driver != moment.driver) {

@@ -88,11 +88,12 @@ fn best_so_far(shape: &ShapeReport, timed: &[(&TrialResult, f64)]) -> Markup {
     }
     let end = dots.last().map_or(0.0, |dot| dot.x);
     line.push(Some((end, best)));
-    let title = format!("Best so far, and each trial, in {unit}");
+    let (title, note) = ("Best so far".into(), format!("{unit}, with a dot for each trial"));
     let y_label =
         &|speed: f64| if speed < 100.0 { format!("{speed:.1}") } else { format!("{speed:.0}") };
     Chart {
         title,
+        note,
         dots,
         line,
         marks: Vec::new(),
@@ -129,7 +130,7 @@ fn effects(timed: &[(&TrialResult, f64)]) -> Markup {
         } } }
     };
     html! { figure {
-        figcaption { "Effect of each parameter: the best speed with each value" }
+        figcaption { "Effect of each parameter" small { "the best speed with each value" } }
         div.effects { @for parameter in timed[0].0.trial.parameters.keys().enumerate() { (effect(parameter)) } }
     } }
 }

@@ -24,7 +24,8 @@ pub use self::retention::Retention;
 
 /// Raised, with a migration in `check_format`, whenever stored data changes its meaning.
 const FORMAT: u32 = 1;
-const CACHE_BYTES: u64 = 32 << 20;
+/// sled would take 1 GiB.
+const CACHE_BYTES: u64 = 96 << 20;
 /// With less than this free, nothing is written. It covers the largest commit with room to spare.
 const RESERVE_BYTES: u64 = 24 << 20;
 

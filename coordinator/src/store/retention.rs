@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use farm_proto::v1 as api;
-use farm_workload::model::{Job, Stage};
+use farm_workload::model::{Job, RunState, Stage};
 
 use super::read::number;
 use super::write::encode;
@@ -35,8 +35,11 @@ impl Store {
         let mut baselines = HashSet::new();
         for sweep in self.sweeps()? {
             let runs = self.runs(&sweep.name, u64::MAX, 100)?;
-            let kept =
-                runs.iter().filter(|run| run.has_results()).take(NIGHTS_KEPT).chain(runs.first());
+            let kept = runs
+                .iter()
+                .filter(|run| run.has_results())
+                .take(NIGHTS_KEPT)
+                .chain(runs.iter().filter(|run| run.state == RunState::Running));
             baselines.extend(kept.flat_map(|run| &run.jobs).map(|job| job.job.clone()));
         }
         for (number, bytes) in sizes {

@@ -28,6 +28,13 @@ fn schedule(sweep: &Sweep) -> Result<Option<Schedule>, Status> {
         .map_err(|error| Status::invalid_argument(error.to_string()))
 }
 
+/// A clock that ran far ahead for a while leaves a time that would stop the sweep until then. A
+/// small step back leaves one at most one run ahead, and must not repeat that run.
+fn was_set_by_a_wrong_clock(sweep: &Sweep, due: u64) -> bool {
+    let second = |schedule: Schedule| schedule.next_after(schedule.next_after(wall_clock())?);
+    schedule(sweep).ok().flatten().and_then(second).is_some_and(|second| second < due)
+}
+
 fn check(sweep: &Sweep) -> Result<(), String> {
     if !Sweep::is_name(&sweep.name) {
         return Err("a sweep's name is up to 64 letters, digits, `-` and `_`".into());
@@ -142,7 +149,9 @@ impl Coordinator {
             let sweeps = self.with_store(|store| store.sweeps()).await.unwrap_or_default();
             let is_due = |sweep: &Sweep| {
                 started.elapsed() >= settling
-                    && sweep.next_due.is_some_and(|due| due <= wall_clock())
+                    && sweep.next_due.is_some_and(|due| {
+                        due <= wall_clock() || was_set_by_a_wrong_clock(sweep, due)
+                    })
             };
             for sweep in sweeps.iter().filter(|sweep| is_due(sweep) || !sweep.unsettled.is_empty())
             {
@@ -168,6 +177,10 @@ impl Coordinator {
         let (Some(schedule), Some(due_at)) = (schedule(sweep)?, sweep.next_due) else {
             return Ok(());
         };
+        if due_at > wall_clock() {
+            sweep.next_due = schedule.next_after(wall_clock());
+            return self.save(sweep, Vec::new()).await;
+        }
         let due = schedule.catch_up(due_at, wall_clock(), sweep.deadline_ms);
         let since = farm_workload::text::date(due_at);
         if let Some(going) = self.current_run(sweep).await? {

@@ -30,23 +30,47 @@ impl Findings {
         Self { job, by_class: HashMap::new() }
     }
 
+    /// Takes over, from the latest of the `earlier` jobs that has them, classes that ran in `after`
+    /// and not here. A device that was away for a night is then compared with its last night.
+    pub fn recall_absent<E>(
+        &mut self,
+        after: &Job,
+        earlier: &[Job],
+        load: impl Fn(Job) -> Result<Self, E>,
+    ) -> Result<(), E> {
+        self.job.classes.retain(has_run);
+        for job in earlier.iter().rev() {
+            let present: Vec<_> = after.classes.iter().filter(|class| has_run(class)).collect();
+            let pairs = pair_up(&self.job.classes.iter().collect::<Vec<_>>(), &present);
+            let returned: Vec<_> = present
+                .into_iter()
+                .zip(pairs)
+                .filter(|(_, pair)| pair.is_none())
+                .map(|(class, _)| class)
+                .collect();
+            let is_unclaimed = |old: &&ClassReport| {
+                has_run(old) && self.job.classes.iter().all(|own| own.class != old.class)
+            };
+            let candidates: Vec<_> = job.classes.iter().filter(is_unclaimed).collect();
+            for class in
+                pair_up(&candidates, &returned).into_iter().flatten().map(|index| candidates[index])
+            {
+                self.by_class.extend(load(job.clone())?.by_class.remove_entry(&class.class));
+                self.job.classes.push(class.clone());
+            }
+        }
+        Ok(())
+    }
+
     pub fn add(&mut self, result: TrialResult) {
-        let TrialResult { trial, outcome, number, class, .. } = result;
-        let name = match trial.stage {
-            Stage::Test => trial.key.to_string(),
-            Stage::Search => subject(&trial.problem, &trial.parameters),
-            // A configuration that passed the search can still fail later, and that is its last word.
-            Stage::Check if outcome.status != Status::Pass => {
-                subject(&trial.problem, &trial.parameters)
-            }
-            Stage::Final => {
-                match outcome.culprit.and_then(|index| trial.finalists.get(index as usize)) {
-                    Some(culprit) => subject(&trial.problem, culprit),
-                    None => return,
-                }
-            }
+        let name = match (result.trial.stage, result.rejects()) {
+            (Stage::Test, _) => result.trial.key.to_string(),
+            (Stage::Search, _) => subject(&result.trial.problem, &result.trial.parameters),
+            // It replaces that configuration's pass in the search.
+            (_, Some(rejected)) => subject(&result.trial.problem, rejected),
             _ => return,
         };
+        let TrialResult { outcome, number, class, .. } = result;
         let is_regression = outcome.verdict == Some(Verdict::Regression);
         let finding = Finding {
             status: outcome.status,

@@ -78,12 +78,28 @@ fn moments(
             Moment { status, trial: found.map(|(_, trial)| *trial), ..blank },
         )];
     }
-    let has_failures =
-        class.counts.keys().any(|status| status.parse().is_ok_and(Status::is_failure));
+    let failed =
+        class.counts.iter().filter(|(status, _)| status.parse().is_ok_and(Status::is_failure));
+    let failures: u64 = failed.map(|(_, count)| count).sum();
+    if class.tests.is_some() {
+        let status = match class.state {
+            _ if class.devices.is_empty() => Status::NotRun,
+            JobState::Succeeded => Status::Pass,
+            _ => Status::Fail,
+        };
+        return vec![(
+            name.into(),
+            Moment {
+                status,
+                failures: Some(failures).filter(|_| status != Status::NotRun),
+                ..blank
+            },
+        )];
+    }
     let moment = |shape: &crate::model::ShapeReport| {
         let status = match &shape.winner {
             Some(_) => Status::Pass,
-            None if class.state == JobState::Failed && (has_failures || shape.leader.is_some()) => {
+            None if class.state == JobState::Failed && (failures > 0 || shape.leader.is_some()) => {
                 Status::Fail
             }
             None => Status::NotRun,

@@ -14,7 +14,7 @@ use crate::value::describe;
 impl DeviceInfo {
     /// The model's name, with its platform where the name alone would not tell CPU drivers apart.
     pub fn label(&self) -> String {
-        format!("{} ({})", self.name, self.platform)
+        format!("{} ({})", self.name, self.platform.replace("Portable Computing Language", "PoCL"))
     }
 }
 

@@ -79,6 +79,19 @@ fn missing_device_is_absent_and_its_failures_are_not_fixed() {
 }
 
 #[test]
+fn device_that_returns_is_compared_with_its_last_night() {
+    let earlier = [job(vec![class("gpu", "1", Some((10.0, 0.0)))]), job(vec![])];
+    let (mut before, after) = (
+        Findings::new(job(vec![])),
+        Findings::new(job(vec![class("gpu", "2", Some((13.0, 0.0)))])),
+    );
+    before.recall_absent(&after.job, &earlier, |job| Ok::<_, ()>(Findings::new(job))).unwrap();
+    let found: Vec<_> =
+        kinds(&before, &after, &earlier).into_iter().map(|(kind, _)| kind).collect();
+    assert_eq!(found, [ChangeKind::Slower, ChangeKind::NewDriver]);
+}
+
+#[test]
 fn slowdown_must_exceed_the_floor_the_spread_and_the_usual_scatter() {
     let timed = |time| job(vec![class("gpu", "1", Some(time))]);
     let is_slower = |from, to, history: &[f64]| {
@@ -102,6 +115,7 @@ fn history_names_the_first_slow_night_and_ignores_a_blip_and_an_absence() {
         ("2", Some(12.0)),
         ("2", Some(12.1)),
     ];
+    let nights = [&[("1", Some(10.0)); 4], &nights[..]].concat();
     let sighting = |(number, (driver, time)): (usize, (&str, Option<f64>))| Sighting {
         job: job(time.map(|time| class("gpu", driver, Some((time, 0.0)))).into_iter().collect()),
         night: format!("n/{number}"),
@@ -114,7 +128,7 @@ fn history_names_the_first_slow_night_and_ignores_a_blip_and_an_absence() {
     };
     assert_eq!(
         timeline.summary,
-        "21% slower since n/4 (1970-01-01), with driver 2, which replaced 1"
+        "21% slower since n/8 (1970-01-01), with driver 2, which replaced 1"
     );
-    assert_eq!((timeline.first_bad, timeline.moments[3].status), (Some(4), Status::NotRun));
+    assert_eq!((timeline.first_bad, timeline.moments[7].status), (Some(8), Status::NotRun));
 }

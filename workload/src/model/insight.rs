@@ -90,8 +90,9 @@ pub struct Moment {
     #[serde(flatten)]
     pub timing: Option<Timing>,
     pub trial: Option<u64>,
+    pub failures: Option<u64>,
 }
-wire_struct!(Moment: job, night, at, driver, kernel_hash, status, timing, trial);
+wire_struct!(Moment: job, night, at, driver, kernel_hash, status, timing, trial, failures);
 
 impl Moment {
     /// Its night, or else its job.

@@ -101,6 +101,7 @@ impl SweepRun {
     /// Whether nothing needs anyone's attention.
     pub fn is_clean(&self) -> bool {
         self.state == RunState::Finished
+            && self.note.is_empty()
             && self.absent.is_empty()
             && self.jobs.iter().all(|job| job.state == JobState::Succeeded)
             && !self.diff.as_ref().is_some_and(Diff::has_alarms)
@@ -115,8 +116,9 @@ impl SweepRun {
                 .into();
         }
         let unsuccessful = self.jobs.iter().filter(|job| job.state != JobState::Succeeded).count();
+        let uncompared = if self.note.is_empty() { "first run" } else { "not compared" };
         let parts = [
-            Some(self.diff.as_ref().map_or("first run".into(), Diff::summary)),
+            Some(self.diff.as_ref().map_or(uncompared.into(), Diff::summary)),
             (unsuccessful > 0)
                 .then(|| format!("{unsuccessful} of {} jobs did not succeed", self.jobs.len())),
             (!self.absent.is_empty()).then(|| {
