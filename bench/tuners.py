@@ -11,6 +11,7 @@ import argparse
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import asdict, dataclass
@@ -47,11 +48,13 @@ def clblast_tuner(program: str, threads: str, seconds: float) -> list[Verified]:
             [*command, "-threads", threads], cwd=folder, stdout=subprocess.PIPE, text=True
         ) as tuner:
             for line in tuner.stdout or []:
+                cells = line.split("|")
                 if "results match" in line:
-                    cells = line.split("|")
                     parameters = dict(zip(NAMES, map(int, cells[3].split()), strict=True))
                     speed = float(cells[8])
                     verified.append(Verified(parameters, speed, time.monotonic() - started))
+                elif len(cells) > 3 and cells[1].strip().isdigit():
+                    print("CLBlast's tuner did not verify:", *line.split(), file=sys.stderr)
     return verified
 
 
@@ -198,10 +201,11 @@ def main() -> None:
     same = list({str(one.parameters): one.parameters for one in compared}.values())
     flags = ["--kernel", "clblast", "--strategy", "exhaustive", *only(same)]
     gemm = measure_farm(args.farm, f"the same {len(same)}", flags, same)
-    measure_kernel_tuner(gemm, same, args.sample_seconds)
     measure_farm(args.farm, "its own kernel", ["--budget", args.budget], None)
     if args.winner_seconds:
         compare_winners(args, theirs)
+    # Last, because one wrong result makes it raise.
+    measure_kernel_tuner(gemm, same, args.sample_seconds)
 
 
 if __name__ == "__main__":
