@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use farm_proto::Connection;
 use farm_proto::v1::Blob;
 use farm_proto::v1::farm_client::FarmClient;
 use farm_workload::model::Digest;
 use tokio::sync::OnceCell;
-use tonic::transport::Channel;
 
 use crate::locked;
 use crate::protocol::Failure;
@@ -21,7 +21,7 @@ const KEPT_FOR: Duration = Duration::from_secs(60);
 const MAX_UNUSED: usize = 48;
 
 pub enum BlobSource {
-    Coordinator(Channel),
+    Coordinator(Connection),
     /// Already in memory, for running a trial again locally.
     Given(HashMap<Digest, Vec<u8>>),
 }
@@ -119,7 +119,7 @@ impl Cache {
 
 /// The outer error is this host's, and the inner one the network's.
 async fn download(
-    channel: &Channel,
+    channel: &Connection,
     digest: &Digest,
     path: &Path,
 ) -> io::Result<Result<(), tonic::Status>> {

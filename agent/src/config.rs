@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::Allotment;
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -26,6 +28,22 @@ pub struct Config {
     /// How long a driver gets to list its devices, open one, or build the probe. Default: 60s.
     #[serde(with = "humantime_serde")]
     pub driver_timeout: Duration,
+    /// How long trials get to finish after SIGTERM, before they are handed back. Default: 20s.
+    #[serde(with = "humantime_serde")]
+    pub drain_timeout: Duration,
+    /// The agent leaves after this long without work. Default: it stays.
+    #[serde(with = "humantime_serde")]
+    pub idle_exit: Option<Duration>,
+    /// Whether workers and suites are confined with Landlock. Default: true.
+    pub landlock: bool,
+    /// More variables for them to inherit. A trailing `*` stands for any ending.
+    pub pass_env: Vec<String>,
+    /// More places for them to write to.
+    pub writable: Vec<PathBuf>,
+    /// More places that they must not read.
+    pub hidden: Vec<PathBuf>,
+    #[serde(skip)]
+    pub allotment: Option<Allotment>,
     /// By the name of the driver's `.icd` file, without that ending.
     pub drivers: BTreeMap<String, DriverConfig>,
     /// Conformance suites that jobs may run here, by the name that they are submitted with.
@@ -80,6 +98,13 @@ impl Default for Config {
             worker_memory_mib: 4096,
             probe_interval: Duration::from_secs(300),
             driver_timeout: Duration::from_secs(60),
+            drain_timeout: Duration::from_secs(20),
+            idle_exit: None,
+            landlock: true,
+            pass_env: Vec::new(),
+            writable: Vec::new(),
+            hidden: Vec::new(),
+            allotment: Allotment::of_this_job(),
             drivers: BTreeMap::new(),
             suites: BTreeMap::new(),
         }
@@ -88,8 +113,11 @@ impl Default for Config {
 
 impl Config {
     pub fn host_name(&self) -> String {
-        self.name
-            .clone()
-            .unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
+        let node = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        match (&self.name, &self.allotment) {
+            (Some(name), _) => name.clone(),
+            (None, Some(allotment)) => format!("{node}-{}", allotment.tag()),
+            (None, None) => node,
+        }
     }
 }

@@ -159,6 +159,7 @@ impl Inventory {
             }
             Err(error) => Err(crate::cache::unwritable(error)),
         };
+        let allotment = self.machine.config.allotment.as_ref();
         let listing = match answer {
             Ok(Answer::Devices(listed)) => {
                 let infos: Vec<_> = listed.iter().map(|listed| listed.info.clone()).collect();
@@ -177,7 +178,13 @@ impl Inventory {
                     device.probe().await;
                     device
                 };
-                Listing::Devices(join_all(listed.into_iter().enumerate().map(device)).await)
+                let own = listed.into_iter().enumerate().filter(|(_, listed)| {
+                    allotment.is_none_or(|allotment| allotment.covers(&listed.info))
+                });
+                match allotment.map_or(Ok(()), |allotment| allotment.check(&infos)) {
+                    Ok(()) => Listing::Devices(join_all(own.map(device)).await),
+                    Err(reason) => Listing::Broken(reason),
+                }
             }
             Ok(_) => Listing::NoLoader,
             Err(failure) => Listing::Broken(explain(&failure)),
@@ -257,6 +264,9 @@ impl Inventory {
                 "there is no OpenCL driver in {}: {DRIVERS_TO_INSTALL}",
                 drivers::vendors_path().display()
             )
+        } else if devices.is_empty() && config.allotment.is_some() {
+            "no driver has a device in this Slurm job's allotment; for a GPU, ask with --gpus"
+                .into()
         } else if devices.is_empty() {
             let names: Vec<_> = listings.iter().map(|(driver, _)| driver.name.as_str()).collect();
             format!(

@@ -1,6 +1,7 @@
 //! The agent: finds a host's devices and supervises the workers that use them. Its own process
 //! never loads an OpenCL driver.
 
+mod allotment;
 mod cache;
 mod config;
 mod device;
@@ -18,9 +19,11 @@ pub mod worker;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use farm_proto::Connection;
 use farm_workload::model::HostName;
-use tonic::transport::Channel;
+use tokio_util::sync::CancellationToken;
 
+pub use crate::allotment::Allotment;
 use crate::cache::BlobSource;
 pub use crate::config::Config;
 pub use crate::drivers::vendors_path;
@@ -28,6 +31,7 @@ use crate::inventory::Inventory;
 use crate::link::Link;
 pub use crate::local::{DriverReport, Local};
 use crate::machine::Machine;
+pub use crate::process::has_landlock;
 
 #[derive(Debug, thiserror::Error)]
 pub enum AgentError {
@@ -41,13 +45,22 @@ pub enum AgentError {
     Refused(String),
 }
 
-/// Serves the coordinator behind `channel` with this host's devices. It returns only on an error.
-pub async fn run(config: Config, data_dir: &Path, channel: Channel) -> Result<(), AgentError> {
+/// Serves the coordinator behind `channel` with this host's devices. Once `leaving` is set, it
+/// finishes the work in hand and returns.
+pub async fn run(
+    config: Config,
+    data_dir: &Path,
+    channel: Connection,
+    leaving: CancellationToken,
+    on_ready: impl FnOnce(),
+) -> Result<(), AgentError> {
     if !HostName::from(&config.host_name()).is_well_formed() {
         return Err(AgentError::Name(config.host_name()));
     }
     let machine = Machine::open(config, data_dir, BlobSource::Coordinator(channel.clone()))?;
-    let inventory = Inventory::survey(machine.clone()).await;
+    let survey = leaving.run_until_cancelled(Inventory::survey(machine.clone()));
+    let Some(inventory) = survey.await else { return Ok(()) };
+    on_ready();
     let host = inventory.host();
     for device in &host.devices {
         tracing::info!(device = %device.id, name = device.info.name, state = %device.state, "found");
@@ -56,7 +69,7 @@ pub async fn run(config: Config, data_dir: &Path, channel: Channel) -> Result<()
         tracing::warn!("{}", host.advice);
     }
     tokio::select! {
-        error = Link::new(channel, machine, inventory.clone()).run() => Err(error),
+        ended = Link::new(channel, machine, inventory.clone(), leaving).run() => ended,
         () = inventory.clone().maintain() => Ok(()),
     }
 }

@@ -8,15 +8,14 @@ use farm_proto::v1::agent_message::Kind as Outgoing;
 use farm_proto::v1::agents_client::AgentsClient;
 use farm_proto::v1::coordinator_message::Kind as Incoming;
 use farm_proto::v1::{self as api, AgentMessage};
-use farm_proto::{AGENT_PROTOCOL, MAX_MESSAGE_BYTES};
+use farm_proto::{AGENT_PROTOCOL, Connection, MAX_MESSAGE_BYTES, root_cause};
 use farm_workload::model::{DeviceId, Disposition, LeaseId, Outcome, Report, Ticket};
 use farm_workload::wire::Wire;
 use farm_workload::work::Work;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tonic::transport::Channel;
 use tonic::{Code, Status};
 
 use crate::AgentError;
@@ -33,14 +32,17 @@ const NAME_PATIENCE: Duration = Duration::from_secs(15);
 const RELEASE_GRACE: Duration = Duration::from_millis(1000);
 
 pub struct Link {
-    channel: Channel,
+    channel: Connection,
+    /// Set when the agent is to finish its work and go.
+    leaving: CancellationToken,
     machine: Arc<Machine>,
     inventory: Arc<Inventory>,
     instance: String,
     held: HashMap<LeaseId, Held>,
+    holding: watch::Sender<usize>,
     tasks: JoinSet<Option<Outgoing>>,
     /// The current stream.
-    outbox: tokio::sync::watch::Sender<Option<mpsc::Sender<AgentMessage>>>,
+    outbox: watch::Sender<Option<mpsc::Sender<AgentMessage>>>,
 }
 
 struct Held {
@@ -51,11 +53,17 @@ struct Held {
 }
 
 impl Link {
-    pub fn new(channel: Channel, machine: Arc<Machine>, inventory: Arc<Inventory>) -> Self {
-        let (instance, outbox) =
-            (uuid::Uuid::new_v4().to_string(), tokio::sync::watch::channel(None).0);
+    pub fn new(
+        channel: Connection,
+        machine: Arc<Machine>,
+        inventory: Arc<Inventory>,
+        leaving: CancellationToken,
+    ) -> Self {
+        let (instance, outbox) = (uuid::Uuid::new_v4().to_string(), watch::channel(None).0);
         Self {
             channel,
+            leaving,
+            holding: watch::Sender::new(0),
             machine,
             inventory,
             instance,
@@ -65,8 +73,42 @@ impl Link {
         }
     }
 
-    /// Stays connected for ever, unless the coordinator will not have this agent.
-    pub async fn run(mut self) -> AgentError {
+    /// Serves until the agent has drained, has been idle for its time, or is refused.
+    pub async fn run(self) -> Result<(), AgentError> {
+        let (drained, idle) = (self.drained(), self.idle());
+        tokio::select! {
+            refusal = self.stay_connected() => Err(refusal),
+            () = drained => Ok(()),
+            () = idle => Ok(()),
+        }
+    }
+
+    fn drained(&self) -> impl Future<Output = ()> + use<> {
+        let (leaving, mut holding) = (self.leaving.clone(), self.holding.subscribe());
+        let patience = self.machine.config.drain_timeout;
+        async move {
+            leaving.cancelled().await;
+            let trials = *holding.borrow();
+            tracing::info!(trials, "leaving once the work in hand is done; signal again to go now");
+            if tokio::time::timeout(patience, holding.wait_for(|held| *held == 0)).await.is_err() {
+                tracing::info!("handing back what is left");
+            }
+        }
+    }
+
+    fn idle(&self) -> impl Future<Output = ()> + use<> {
+        let (stream, mut holding) = (self.outbox.subscribe(), self.holding.subscribe());
+        let patience = self.machine.config.idle_exit.unwrap_or(Duration::MAX);
+        async move {
+            // Reports that a lost coordinator never takes are no reason to keep a cluster's node.
+            while tokio::time::timeout(patience, holding.changed()).await.is_ok()
+                || (*holding.borrow() > 0 && stream.borrow().is_some())
+            {}
+            tracing::info!("leaving after {} without work", humantime::format_duration(patience));
+        }
+    }
+
+    async fn stay_connected(mut self) -> AgentError {
         let (mut retry, mut last_cause, mut refused_since) = (FIRST_RETRY, String::new(), None);
         loop {
             let began = Instant::now();
@@ -74,16 +116,25 @@ impl Link {
             match status.code() {
                 Code::AlreadyExists
                     if refused_since.get_or_insert(began).elapsed() < NAME_PATIENCE => {}
-                Code::AlreadyExists | Code::FailedPrecondition | Code::InvalidArgument => {
+                Code::AlreadyExists
+                | Code::FailedPrecondition
+                | Code::InvalidArgument
+                | Code::Unauthenticated
+                | Code::PermissionDenied => {
                     return AgentError::Refused(status.message().to_owned());
+                }
+                Code::Unimplemented => {
+                    let advice =
+                        "it has no service for agents; install the same version of farm on both";
+                    return AgentError::Refused(advice.into());
                 }
                 _ => refused_since = None,
             }
             if self.outbox.send_replace(None).is_some() {
                 (retry, last_cause) = (FIRST_RETRY, String::new());
             }
-            if last_cause != status.message() {
-                last_cause = status.message().to_owned();
+            if last_cause != root_cause(&status) {
+                last_cause = root_cause(&status);
                 tracing::warn!("no connection to the coordinator, trying again: {last_cause}");
             }
             // Jitter keeps a thousand agents from returning at the same instant.
@@ -114,11 +165,13 @@ impl Link {
 
         let mut heartbeat = tokio::time::interval(HEARTBEAT);
         heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        let mut has_said_leaving = false;
         loop {
             let (news, may_have_changed) = tokio::select! {
                 message = incoming.message() => {
                     let message = message?.ok_or_else(|| Status::unavailable("the coordinator hung up"))?;
                     message.kind.map_or(Ok(()), |kind| self.obey(kind))?;
+                    self.holding.send_replace(self.held.len());
                     continue;
                 }
                 Some(finished) = self.tasks.join_next() => {
@@ -126,6 +179,10 @@ impl Link {
                     let news = finished.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
                     let is_result = matches!(&news, Some(Outgoing::Report(r)) if r.disposition() == api::Disposition::Done);
                     (news.filter(|news| self.remember(news)), !is_result)
+                }
+                () = self.leaving.cancelled(), if !has_said_leaving => {
+                    has_said_leaving = true;
+                    (Some(Outgoing::Leaving(api::Leaving {})), false)
                 }
                 () = self.machine.changed.notified() => (None, true),
                 _ = heartbeat.tick() => (Some(Outgoing::Heartbeat(api::Heartbeat {})), false),

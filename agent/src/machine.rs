@@ -12,6 +12,7 @@ use crate::cache::{BlobSource, Cache};
 use crate::config::Config;
 use crate::device::Pool;
 use crate::installed::Suites;
+use crate::process::Confinement;
 use crate::process::gate::Gate;
 use crate::{AgentError, locked};
 
@@ -24,6 +25,7 @@ const TESTS_PER_CARD: u32 = 4;
 pub struct Machine {
     pub config: Config,
     pub scratch: PathBuf,
+    pub confinement: Arc<Confinement>,
     pub gate: Gate,
     pub cache: Cache,
     pub suites: Suites,
@@ -65,10 +67,17 @@ impl Machine {
             fs::remove_dir_all(&scratch).map_err(unusable)?;
         }
         let cache = Cache::new(&scratch, blobs).map_err(unusable)?;
+        let confinement =
+            Confinement::new(&config, &scratch, &scratch.with_file_name("agent-home"));
+        let confinement = Arc::new(confinement.map_err(unusable)?);
 
         let system = rustix::system::sysinfo();
-        let memory_bytes = system.totalram * u64::from(system.mem_unit);
-        let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        let mut memory_bytes = system.totalram * u64::from(system.mem_unit);
+        let mut cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        if let Some(allotment) = &config.allotment {
+            cores = cores.min(allotment.cores);
+            memory_bytes = memory_bytes.min(allotment.memory_bytes.unwrap_or(u64::MAX));
+        }
         let fitting = cores.min((memory_bytes / MEMORY_PER_WORKER) as u32).min(MAX_COMPILE_WORKERS);
         let compile_workers = config.compile_workers.unwrap_or(fitting).clamp(1, 512);
         Ok(Arc::new(Self {
@@ -76,13 +85,14 @@ impl Machine {
             compile_slots: Semaphore::new(compile_workers as usize),
             opening_compilers: Semaphore::new(3),
             gate: Gate::default(),
-            suites: Suites::new(&config),
+            suites: Suites::new(&config, &confinement),
             changed: Notify::new(),
             compilers: Mutex::default(),
             cards: Mutex::default(),
             _lock: lock,
             config,
             scratch,
+            confinement,
             cache,
             compile_workers,
             memory_bytes,

@@ -75,7 +75,7 @@ impl Worker {
             let codec =
                 LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec();
             Ok((
-                Process::spawn(command, LOG_BYTES)?,
+                Process::spawn(command, LOG_BYTES, &machine.confinement)?,
                 Framed::new(UnixStream::from_std(ours)?, codec),
             ))
         };

@@ -2,55 +2,26 @@
 
 use std::time::Duration;
 
+use farm_proto::v1::access_client::AccessClient;
 use farm_proto::v1::farm_client::FarmClient;
 use farm_proto::v1::sweeps_client::SweepsClient;
 use farm_proto::v1::{self as api, JobName};
-use farm_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES};
+use farm_proto::{CHUNK_BYTES, Connection, MAX_MESSAGE_BYTES};
 use farm_workload::model::{Digest, Host, Job, JobDefinition, JobId, TrialResult};
 use farm_workload::wire::Wire;
 use tokio_stream::{Stream, StreamExt};
-use tonic::transport::{Channel, Endpoint};
 
+use crate::access::saved::Holder;
+use crate::access::target::Target;
 use crate::embedded::{self, Presence};
 use crate::error::Error;
 use crate::settings::Settings;
 
-const DEFAULT_PORT: u16 = 7411;
-const ANSWER_WITHIN: Duration = Duration::from_secs(5);
-
 pub struct Client<'a> {
     pub settings: &'a Settings,
-    channel: Channel,
+    channel: Connection,
     /// Keeps the embedded farm running.
     presence: Option<Presence>,
-}
-
-/// Accepts `host`, `host:port` and `http://host:port`.
-pub fn endpoint(url: &str) -> Result<Endpoint, Error> {
-    let wrong =
-        |cause: &str| Error::Usage(format!("`{url}` is not a coordinator's address: {cause}"));
-    let address = url.trim().trim_start_matches("http://").trim_end_matches('/');
-    if address.contains("://") {
-        return Err(wrong("only http:// is spoken"));
-    }
-    let has_port = address.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
-    let port = if has_port { String::new() } else { format!(":{DEFAULT_PORT}") };
-    let endpoint = Endpoint::from_shared(format!("http://{address}{port}"));
-    let endpoint = endpoint.ok().filter(|endpoint| endpoint.uri().port().is_some());
-    // Without pings, a connection that a partition has cut would look healthy for hours.
-    Ok(endpoint
-        .ok_or_else(|| wrong("expected HOST:PORT"))?
-        .connect_timeout(ANSWER_WITHIN)
-        .http2_keep_alive_interval(ANSWER_WITHIN / 2)
-        .keep_alive_timeout(ANSWER_WITHIN)
-        .http2_adaptive_window(true))
-}
-
-fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }
 
 pub fn job_name(job: &str) -> JobName {
@@ -59,31 +30,26 @@ pub fn job_name(job: &str) -> JobName {
 
 impl<'a> Client<'a> {
     pub async fn connect(settings: &'a Settings) -> Result<Self, Error> {
-        let Some(url) = &settings.coordinator else {
+        let Some(target) = Target::of(settings, Holder::User)? else {
             let (channel, presence) = embedded::join(settings).await?;
             return Ok(Self { settings, channel, presence: Some(presence) });
         };
-        let unreachable =
-            |cause| Error::Unreachable { farm: format!("the coordinator at {url}"), cause };
-        let channel =
-            endpoint(url)?.connect().await.map_err(|error| unreachable(root_cause(&error)))?;
-        let client = Self { settings, channel, presence: None };
-        // Something else may be listening there, or a coordinator that is frozen.
-        match client.api().list_jobs(api::ListJobsRequest { limit: 1, before: Some(0) }).await {
-            Ok(_) => Ok(client),
-            Err(status) => Err(unreachable(root_cause(&status))),
-        }
+        Ok(Self { settings, channel: target.greet().await?.0, presence: None })
     }
 
     pub fn is_embedded(&self) -> bool {
         self.presence.is_some()
     }
 
-    pub fn api(&self) -> FarmClient<Channel> {
+    pub fn api(&self) -> FarmClient<Connection> {
         FarmClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
-    pub fn sweeps(&self) -> SweepsClient<Channel> {
+    pub fn access(&self) -> AccessClient<Connection> {
+        AccessClient::new(self.channel.clone())
+    }
+
+    pub fn sweeps(&self) -> SweepsClient<Connection> {
         SweepsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 

@@ -9,17 +9,22 @@ use crate::error::{Error, Exit};
 use crate::settings::Settings;
 use crate::{devices, show};
 
+pub const NO_LANDLOCK: &str = "this kernel has no Landlock, so workers can read every file that the \
+    agent's user can, its token too; it needs Linux 5.13, with `landlock` in the `lsm=` boot option";
+
 pub async fn run(settings: &Settings) -> Result<Exit, Error> {
     let local = Local::survey(settings.agent.clone(), HashMap::new()).await?;
     let (host, drivers) = (local.host(), local.drivers());
     let is_healthy = host.advice.is_empty()
         && host.devices.iter().all(|device| device.state == DeviceState::Ready);
+    let (wants_landlock, has_landlock) = (settings.agent.landlock, farm_agent::has_landlock());
     let json = serde_json::json!({
         "healthy": is_healthy,
         "advice": host.advice,
         "vendors": vendors_path(),
         "config": settings.file,
         "clblast": local.has_clblast(),
+        "landlock": wants_landlock && has_landlock,
         "drivers": drivers,
     });
     show::either(settings, &json, || {
@@ -33,6 +38,13 @@ pub async fn run(settings: &Settings) -> Result<Exit, Error> {
             false => {
                 "\nCLBlast is not installed. Only --kernel clblast needs it: install libclblast1."
                     .into()
+            }
+        });
+        lines.push(match (wants_landlock, has_landlock) {
+            (true, true) => "Workers are confined with Landlock.".into(),
+            (true, false) => format!("WARNING: {NO_LANDLOCK}."),
+            (false, _) => {
+                "WARNING: `landlock = false`, so workers can read the agent's token.".into()
             }
         });
         lines.push(match host.advice.as_str() {
@@ -74,8 +86,11 @@ fn remedy(error: &str) -> &'static str {
         "Install the missing library, or remove the .icd file that a removed driver left behind."
     } else if error.contains("registered more than once") || error.contains("GLIBCXX") {
         "Two versions of one library meet in this driver. Give it its own LD_LIBRARY_PATH under [agent.drivers]."
+    } else if error.contains("Permission denied") {
+        "If it must write outside its scratch folder, add that place to `writable` under [agent]."
     } else if error.contains("offers no OpenCL platform") {
-        "Check that its kernel module is loaded, and that this user may open its files in /dev."
+        "Check that its kernel module is loaded, and that this user may open its files in /dev. \
+         For NVIDIA's, `nvidia-modprobe -u -c 0` makes them."
     } else {
         "Reinstall or upgrade the driver, or set `disabled = true` for it under [agent.drivers]."
     }

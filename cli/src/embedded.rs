@@ -5,17 +5,20 @@
 //! alone and no job is running, and it keeps the lock until it is gone, so a command never meets
 //! a farm that is just leaving.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{File, Permissions};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use farm_coordinator::Coordinator;
+use farm_coordinator::{Coordinator, Io};
+use farm_proto::{Connection, connection};
 use tokio::net::UnixListener;
+use tokio_stream::StreamExt;
 use tokio_stream::wrappers::UnixListenerStream;
-use tonic::transport::{Channel, Endpoint};
+use tokio_util::sync::CancellationToken;
+use tonic::transport::Endpoint;
 
 use crate::error::{Error, Exit, at};
 use crate::services;
@@ -32,12 +35,15 @@ struct Home {
     folder: File,
 }
 
+pub fn folder() -> Result<PathBuf, Error> {
+    Ok(data_dir()?.join("embedded"))
+}
+
 impl Home {
     fn open() -> Result<Self, Error> {
-        let parent = data_dir()?;
-        let path = parent.join("embedded");
-        std::fs::create_dir_all(&parent).map_err(at(&parent))?;
-        DirBuilder::new().recursive(true).mode(0o700).create(&path).map_err(at(&path))?;
+        let path = folder()?;
+        std::fs::create_dir_all(&path).map_err(at(&path))?;
+        std::fs::set_permissions(&path, Permissions::from_mode(0o700)).map_err(at(&path))?;
         Ok(Self { folder: File::open(&path).map_err(at(&path))?, path })
     }
 
@@ -58,7 +64,7 @@ impl Home {
 }
 
 /// Connects to the embedded farm, starting it if need be.
-pub async fn join(settings: &Settings) -> Result<(Channel, Presence), Error> {
+pub async fn join(settings: &Settings) -> Result<(Connection, Presence), Error> {
     let home = Home::open()?;
     let lock = home.file("commands.lock")?;
     lock.lock_shared()?;
@@ -67,10 +73,10 @@ pub async fn join(settings: &Settings) -> Result<(Channel, Presence), Error> {
     let mut started: Option<std::process::Child> = None;
     loop {
         if let Ok(channel) = home.endpoint()?.connect().await {
-            return Ok((channel, Presence { _lock: lock, _home: home }));
+            return Ok((connection(channel, None), Presence { _lock: lock, _home: home }));
         }
         match started.as_mut().map(std::process::Child::try_wait).transpose()? {
-            None => started = Some(start(&home, settings.file.as_deref())?),
+            None => started = Some(start(&home, settings)?),
             Some(Some(_)) => {
                 let log = std::fs::read_to_string(home.path.join("log")).unwrap_or_default();
                 let cause = log
@@ -86,16 +92,18 @@ pub async fn join(settings: &Settings) -> Result<(Channel, Presence), Error> {
     }
 }
 
-fn start(home: &Home, config: Option<&Path>) -> Result<std::process::Child, Error> {
+fn start(home: &Home, settings: &Settings) -> Result<std::process::Child, Error> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("embedded").stdin(Stdio::null()).stdout(Stdio::null()).stderr(home.file("log")?);
-    Ok(command.envs(config.map(|file| ("FARM_CONFIG", file))).spawn()?)
+    let files = [("FARM_CONFIG", &settings.file), ("FARM_TOKEN_FILE", &settings.token_file)];
+    command.envs(files.into_iter().filter_map(|(name, file)| Some((name, file.as_ref()?))));
+    Ok(command.env_remove("FARM_TOKEN").spawn()?)
 }
 
 pub async fn serve(settings: Settings) -> Result<Exit, Error> {
     // Neither Ctrl-C nor a closed terminal is meant for the farm that other terminals share.
     rustix::process::setsid().map_err(std::io::Error::from)?;
-    services::start_logging();
+    services::logging::start(settings.log_format);
     let home = Home::open()?;
     let coordinator = Coordinator::open(&home.path, settings.server.settings(true))?;
     // The store's lock is held, so a socket that is still there is a dead farm's.
@@ -112,12 +120,14 @@ pub async fn serve(settings: Settings) -> Result<Exit, Error> {
     let agent = async {
         // `farm jobs` and its like need no driver loaded.
         coordinator.devices_are_wanted().await;
-        Ok::<_, Error>(
-            farm_agent::run(settings.agent, &home.path, home.endpoint()?.connect_lazy()).await?,
-        )
+        let (own, never) =
+            (connection(home.endpoint()?.connect_lazy(), None), CancellationToken::new());
+        let config = farm_agent::Config { idle_exit: None, ..settings.agent };
+        Ok::<_, Error>(farm_agent::run(config, &home.path, own, never, || ()).await?)
     };
+    let incoming = UnixListenerStream::new(listener).map(|stream| Ok(Box::new(stream?) as Io));
     let ended = tokio::select! {
-        served = coordinator.clone().serve(UnixListenerStream::new(listener)) => served.map_err(Error::from),
+        served = coordinator.clone().serve(incoming) => served.map_err(Error::from),
         ran = agent => ran,
         _ = deserted => Ok(()),
         stopped = services::stop_signal() => stopped,

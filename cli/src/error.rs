@@ -33,7 +33,7 @@ pub enum Error {
     File { path: PathBuf, source: io::Error },
     #[error("cannot reach {farm}: {cause}")]
     Unreachable { farm: String, cause: String },
-    #[error("{}", .0.message())]
+    #[error("{}", explain(.0))]
     Call(#[from] tonic::Status),
     #[error("{0}; install the same version of farm here as on the coordinator")]
     Wire(#[from] farm_workload::wire::WireError),
@@ -42,7 +42,24 @@ pub enum Error {
     #[error(transparent)]
     Coordinator(#[from] farm_coordinator::CoordinatorError),
     #[error(transparent)]
+    Store(#[from] farm_coordinator::StoreError),
+    #[error(transparent)]
+    Identity(#[from] farm_coordinator::IdentityError),
+    #[error(transparent)]
+    Listen(#[from] farm_coordinator::ListenError),
+    #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+fn explain(status: &tonic::Status) -> String {
+    match status.code() {
+        Code::Unimplemented => format!(
+            "the coordinator does not know this call; install the same version of farm on both \
+             (this is {})",
+            env!("CARGO_PKG_VERSION")
+        ),
+        _ => farm_proto::root_cause(status),
+    }
 }
 
 impl Error {

@@ -31,6 +31,7 @@ pub async fn list(client: &Client<'_>, limit: u32) -> Result<Exit, Error> {
         vec![
             job.id.short().to_owned(),
             job.name.clone(),
+            job.owner.to_string(),
             format!("{}{remark}", job.state),
             job.classes.len().to_string(),
             trials.to_string(),
@@ -38,7 +39,7 @@ pub async fn list(client: &Client<'_>, limit: u32) -> Result<Exit, Error> {
             show::date(job.submitted_at),
         ]
     };
-    let header = ["JOB", "NAME", "STATE", "CLASSES", "TRIALS", "PRIORITY", "SUBMITTED"];
+    let header = ["JOB", "NAME", "OWNER", "STATE", "CLASSES", "TRIALS", "PRIORITY", "SUBMITTED"];
     let json: Vec<_> = jobs.iter().map(show::job_json).collect();
     show::either(client.settings, &json, || show::table(&header, jobs.iter().map(row)))?;
     Ok(Exit::Done)

@@ -1,6 +1,8 @@
 //! `farm`: the one binary. It is the command line, the coordinator, the agent and their workers.
 
+mod access;
 mod args;
+mod backup;
 mod client;
 mod conformance;
 mod devices;
@@ -11,6 +13,7 @@ mod export;
 mod follow;
 mod insight;
 mod jobs;
+mod manual;
 mod record;
 mod repro;
 mod results;
@@ -63,10 +66,17 @@ async fn run(args: Args) -> Result<Exit, Error> {
     let settings = Settings::load(&args.global)?;
     let farm = || Client::connect(&settings);
     match args.command {
-        Command::Coordinator(own) => services::coordinator(settings, own).await,
-        Command::Agent(own) => services::agent(settings, own).await,
+        Command::Coordinator(own) => services::coordinator::run(settings, own).await,
+        Command::Agent(own) => services::agent::run(settings, own).await,
         Command::Embedded => embedded::serve(settings).await,
         Command::Worker { replay } => services::worker(replay.as_deref()),
+        Command::Init(own) => access::init::run(&settings, own),
+        Command::Join { token } => access::join::run(&settings, token).await,
+        Command::Token(own) => access::tokens::run(&farm().await?, own).await,
+        Command::Backup { file } => backup::save(&farm().await?, &file).await,
+        Command::Restore(own) => backup::restore(&settings, own),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::ManPages { folder } => manual::man_pages(&folder),
         Command::Doctor => doctor::run(&settings).await,
         Command::Submit(job) => submit::run(&settings, *job).await,
         Command::Repro(own) => repro::run(&settings, own).await,

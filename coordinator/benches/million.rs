@@ -13,7 +13,6 @@ use farm_proto::v1::farm_client::FarmClient;
 use farm_proto::v1::sweeps_client::SweepsClient;
 use farm_workload::model::*;
 use farm_workload::value::Bindings;
-use tonic::transport::server::TcpIncoming;
 
 const NIGHTS: u64 = 125;
 const CLASSES: u64 = 4;
@@ -169,10 +168,10 @@ async fn main() -> Fallible<()> {
         started.elapsed()
     );
     let loopback = "127.0.0.1:0".parse()?;
-    let (site, incoming) =
-        (coordinator.serve_dashboard(loopback).await?, TcpIncoming::bind(loopback)?);
-    let url = format!("http://{}", incoming.local_addr()?);
-    tokio::spawn(coordinator.serve(incoming.with_nodelay(Some(true))));
+    let (site, listener) =
+        (coordinator.serve_dashboard(loopback).await?, coordinator.listen(loopback)?);
+    let url = coordinator.url_of(&listener);
+    tokio::spawn(coordinator.serve(listener.incoming()));
     let (mut farm, mut sweeps) =
         (FarmClient::connect(url.clone()).await?, SweepsClient::connect(url).await?);
 

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
+use crate::metrics::Metrics;
 use crate::scheduler::Change;
-use crate::store::Store;
+use crate::store::{Store, StoreError};
 
 /// Changes, and what may happen only once they and all earlier ones are on disk.
 #[derive(Default)]
@@ -18,12 +19,16 @@ pub struct Batch {
 }
 
 /// A failed write ends the thread, and its reason goes to `halt`.
-pub fn start(store: Arc<Store>, halt: watch::Sender<Option<String>>) -> SyncSender<Batch> {
+pub fn start(
+    store: Arc<Store>,
+    metrics: Arc<Metrics>,
+    halt: watch::Sender<Option<String>>,
+) -> SyncSender<Batch> {
     let (sender, batches) = sync_channel(4096);
     thread::spawn(move || {
         while let Ok(first) = batches.recv() {
             let Batch { changes, effects } = gather(first, &batches, &store);
-            if let Err(error) = store.commit(changes) {
+            if let Err(error) = commit(&store, &metrics, changes) {
                 halt.send_replace(Some(error.to_string()));
                 return;
             }
@@ -31,6 +36,22 @@ pub fn start(store: Arc<Store>, halt: watch::Sender<Option<String>>) -> SyncSend
         }
     });
     sender
+}
+
+fn commit(store: &Store, metrics: &Metrics, changes: Vec<Change>) -> Result<(), StoreError> {
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let status = |change: &Change| match change {
+        Change::Result { result, .. } => Some(result.outcome.status),
+        _ => None,
+    };
+    let (statuses, began): (Vec<_>, _) =
+        (changes.iter().filter_map(status).collect(), Instant::now());
+    store.commit(changes)?;
+    metrics.commit_seconds.observe(began.elapsed().as_secs_f64());
+    statuses.into_iter().for_each(|status| metrics.count_result(status));
+    Ok(())
 }
 
 /// Adds whatever else is waiting. sled cannot go on after a failed write, so on a full disk the

@@ -14,6 +14,7 @@ use tonic::Status;
 
 use crate::board::Board;
 use crate::committer::{self, Batch};
+use crate::metrics::Metrics;
 use crate::scheduler::{Action, Clock, Scheduler, SessionId};
 use crate::store::Store;
 
@@ -43,10 +44,15 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn start(scheduler: Scheduler, store: Arc<Store>, board: Arc<Board>) -> Self {
+    pub fn start(
+        scheduler: Scheduler,
+        store: Arc<Store>,
+        board: Arc<Board>,
+        metrics: Arc<Metrics>,
+    ) -> Self {
         let (events, inbox) = mpsc::channel::<Event>(4096);
         let (halted, halt) = watch::channel(None);
-        let commits = committer::start(store.clone(), halted);
+        let commits = committer::start(store.clone(), metrics, halted);
         let core = Core {
             scheduler,
             agents: HashMap::new(),

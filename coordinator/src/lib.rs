@@ -1,5 +1,6 @@
 //! The coordinator: a scheduler, its store, and the gRPC services in front of them.
 
+mod access;
 mod admission;
 mod api;
 mod board;
@@ -7,45 +8,58 @@ mod committer;
 mod dashboard;
 mod engine;
 mod insight;
+mod listener;
+mod metrics;
 pub mod scheduler;
+mod server;
 mod store;
 mod sweeps;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
-use farm_proto::MAX_MESSAGE_BYTES;
-use farm_proto::v1::agents_server::AgentsServer;
-use farm_proto::v1::farm_server::FarmServer;
-use farm_proto::v1::sweeps_server::SweepsServer;
 use farm_workload::model::Sweep;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_stream::Stream;
-use tonic::transport::Server;
-use tonic::transport::server::Connected;
 
+use crate::access::Access;
+pub use crate::access::identity::{Identity, IdentityError, crypto_provider, pin_of};
+pub use crate::access::setup::Setup;
 use crate::board::Board;
 use crate::engine::Engine;
-pub use crate::store::{Retention, Store, StoreError};
+pub use crate::engine::wall_clock;
+pub use crate::listener::{Io, ListenError, Listener};
+use crate::metrics::Metrics;
+pub use crate::store::{Retention, Store, StoreError, write_durably};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CoordinatorError {
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    Identity(#[from] IdentityError),
+    #[error("cannot describe the API: {0}")]
+    Reflection(#[from] tonic_reflection::server::Error),
     #[error("the gRPC server failed: {0}")]
     Transport(#[from] tonic::transport::Error),
     #[error("the coordinator stopped, with every acknowledged result on disk: {0}")]
     Halted(String),
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Settings {
     pub scheduling: scheduler::Settings,
     pub retention: Retention,
+    /// How many jobs may be running or queued.
+    pub max_jobs: usize,
     /// It runs only while commands use it, so it keeps no schedules, and it serves its dashboard
     /// when asked to.
     pub is_embedded: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (scheduling, retention) = Default::default();
+        Self { scheduling, retention, max_jobs: 1000, is_embedded: false }
+    }
 }
 
 #[derive(Clone)]
@@ -55,6 +69,8 @@ pub struct Coordinator {
     sweeping: Arc<tokio::sync::Mutex<()>>,
     dashboard_url: Arc<tokio::sync::OnceCell<String>>,
     store: Arc<Store>,
+    access: Arc<Access>,
+    metrics: Arc<Metrics>,
     board: Arc<Board>,
     engine: Engine,
     /// Held while a job is submitted, paused, resumed or cancelled, which reads before it writes.
@@ -65,12 +81,19 @@ impl Coordinator {
     /// Opens or creates the store in `data_dir`, and resumes the jobs that were running.
     pub fn open(data_dir: &Path, settings: Settings) -> Result<Self, CoordinatorError> {
         let store = Arc::new(Store::open(data_dir)?);
-        let board = Arc::new(Board::default());
+        // Only its own user can reach an embedded farm, even one restored from a secured farm.
+        let access = Arc::new(match settings.is_embedded {
+            true => Access::default(),
+            false => Access::new(&store, Identity::load(data_dir)?)?,
+        });
+        let (board, metrics) = (Arc::new(Board::default()), Arc::new(Metrics::new()));
         let scheduler = admission::recover(&store, settings.scheduling)?;
         scheduler.jobs().for_each(|job| board.publish(job));
-        let engine = Engine::start(scheduler, store.clone(), board.clone());
+        let engine = Engine::start(scheduler, store.clone(), board.clone(), metrics.clone());
         Ok(Self {
             store,
+            access,
+            metrics,
             board,
             engine,
             settings,
@@ -92,29 +115,18 @@ impl Coordinator {
         self.board.demand.cancelled().await;
     }
 
-    /// Serves connections until the store fails. Stopping it at any moment loses nothing.
-    pub async fn serve<Io>(
-        self,
-        incoming: impl Stream<Item = std::io::Result<Io>>,
-    ) -> Result<(), CoordinatorError>
-    where
-        Io: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static,
-    {
-        let server = Server::builder()
-            .http2_keepalive_interval(Some(Duration::from_secs(30)))
-            .add_service(FarmServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
-            .add_service(
-                AgentsServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
-            )
-            .add_service(
-                SweepsServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES),
-            )
-            .serve_with_incoming(incoming);
-        tokio::select! {
-            served = server => Ok(served?),
-            never = self.run_sweeps() => match never {},
-            never = self.apply_retention() => match never {},
-            reason = self.engine.halted() => Err(CoordinatorError::Halted(reason)),
-        }
+    /// `None` on a farm that is not secured.
+    pub fn identity(&self) -> Option<&Identity> {
+        self.access.identity.as_ref()
+    }
+
+    /// Resolves when the scheduler answers, which one that hangs never does.
+    pub async fn is_responsive(&self) -> bool {
+        self.engine.ask(|_| ()).await.is_ok()
+    }
+
+    /// Resolves once every result that has arrived is on disk.
+    pub async fn settle(&self) {
+        drop(self.engine.commit(|_| ()).await);
     }
 }

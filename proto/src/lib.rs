@@ -1,9 +1,16 @@
 //! The `farm.v1` gRPC API. The `.proto` files beside this crate are its reference.
 
+mod connection;
+
+pub use self::connection::{Connection, connection, root_cause};
+
 #[allow(clippy::large_enum_variant, reason = "generated code")]
 pub mod v1 {
     tonic::include_proto!("farm.v1");
 }
+
+/// The API as an encoded `FileDescriptorSet`, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 /// Agents and coordinators work together only when this number is the same for both.
 pub const AGENT_PROTOCOL: u32 = 1;

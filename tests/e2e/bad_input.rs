@@ -61,10 +61,13 @@ fn wrong_commands_exit_2_and_keep_the_users_file() {
         ("submit tune-xgemm --precision complex-single", "need --kernel clblast"),
         ("status last", "there are no jobs yet"),
         ("results 123", "no job `123`"),
-        ("agent", "needs --coordinator"),
-        ("jobs --coordinator https://127.0.0.1:1", "only http://"),
+        ("agent", "needs `farm join`"),
+        ("jobs --coordinator ftp://127.0.0.1:1", "expected HOST:PORT"),
         ("jobs --config wrong.toml", "wrong.toml:2:1: unknown field `label`"),
-        ("coordinator --listen 0.0.0.0:0", "listens on loopback only"),
+        ("coordinator --listen 0.0.0.0:0", "not on 0.0.0.0:0; run `farm init` first"),
+        ("coordinator --listen 127.0.0.1:0 --http 0.0.0.0:0", "run `farm init` first"),
+        ("join farm1_123", "this is not a whole token"),
+        ("token create ann --role viewer", "`farm init` secures a coordinator"),
     ] {
         assert_contains(sandbox.run(arguments).exits(2).stderr, message);
     }

@@ -1,19 +1,24 @@
 //! Suites that are installed on the agents.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use crate::conformance::{add_oclgrind, by_name, column};
 use crate::harness::{Cluster, Sandbox, assert_contains, children_of, fixture, wait_for};
 
-fn write_program(sandbox: &Sandbox, name: &str, script: &str) {
-    let path = sandbox.write(name, format!("#!/bin/sh\n{script}\n"));
-    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
-}
-
 fn configure(sandbox: &Sandbox, suite: &str, rest: &str) {
     let folder = sandbox.path(suite);
     sandbox.write("config.toml", format!("[agent.suites.{suite}]\nfolder = {folder:?}\n{rest}"));
+}
+
+/// The suite `own`, whose programs talk to the test through files in `flags`.
+fn configure_with_flags(sandbox: &Sandbox, workers: u32) {
+    let flags = sandbox.path("flags");
+    fs::create_dir(&flags).unwrap();
+    configure(
+        sandbox,
+        "own",
+        &format!("[agent]\ncompile_workers = {workers}\nwritable = [{flags:?}]"),
+    );
 }
 
 #[test]
@@ -44,12 +49,11 @@ fn piglit_is_kept_to_the_twin_that_it_can_reach_and_other_programs_get_an_index(
     let mut sandbox = Sandbox::new();
     sandbox.set_env("POCL_DEVICES", "pthread pthread");
     configure(&sandbox, "own", "");
-    write_program(
-        &sandbox,
+    sandbox.write_program(
         "own/index",
         "echo FARM_DEVICE: $FARM_DEVICE_NAME; echo on $FARM_DEVICE_INDEX; exit 1",
     );
-    write_program(&sandbox, "own/silent", "true");
+    sandbox.write_program("own/silent", "true");
     sandbox.run("submit conformance piglit --filter '^api@clretain'").exits(0);
     assert!(by_name(&sandbox, "/pocl/0").len() > 4 && by_name(&sandbox, "/pocl/1").is_empty());
 
@@ -78,7 +82,7 @@ fn only_the_cts_results_file_is_believed() {
     let sandbox = Sandbox::new();
     let name = Sandbox::new().json("devices")[0]["name"].clone();
     configure(&sandbox, "cts", &format!("env = {{ DEVICE = {name} }}"));
-    write_program(&sandbox, "cts/basic/test_basic", &fixture("cts-harness.sh"));
+    sandbox.write_program("cts/basic/test_basic", &fixture("cts-harness.sh"));
     sandbox.run("submit conformance cts").exits(1);
     assert_eq!(
         column(&by_name(&sandbox, ""), "status"),
@@ -88,7 +92,7 @@ fn only_the_cts_results_file_is_believed() {
 
     let listed = Sandbox::new();
     configure(&listed, "cts", &format!("env = {{ DEVICE = {name} }}\nlist = 'quick.csv'"));
-    write_program(&listed, "cts/basic/test_basic", &fixture("cts-harness.sh"));
+    listed.write_program("cts/basic/test_basic", &fixture("cts-harness.sh"));
     listed.write(
         "cts/quick.csv",
         "# few\r\nSome,basic/test_basic g*\r\nCL_DEVICE_TYPE_GPU, Cards, basic/test_basic bad\r\n",
@@ -103,40 +107,38 @@ fn only_programs_in_a_configured_folder_run_and_no_shell_reads_their_arguments()
     let tests = "tests = { up = ['../outside'], link = ['link'], hangs = ['sleep'], skips = ['skip'], \
                  literal = ['one', '$HOME; *'] }";
     configure(&sandbox, "own", tests);
-    write_program(&sandbox, "outside", "touch \"$0.ran\"");
-    write_program(&sandbox, "own/one", "test \"$1\" = '$HOME; *'");
-    write_program(&sandbox, "own/sleep", "sleep 1000");
-    write_program(&sandbox, "own/skip", "exit 77");
+    sandbox.write_program("outside", "true");
+    sandbox.write_program("own/one", "test \"$1\" = '$HOME; *'");
+    sandbox.write_program("own/sleep", "sleep 1000");
+    sandbox.write_program("own/skip", "exit 77");
     std::os::unix::fs::symlink(sandbox.path("outside"), sandbox.path("own/link")).unwrap();
     sandbox.run("submit conformance own --timeout 2s").exits(1);
     assert_eq!(
         column(&by_name(&sandbox, ""), "status"),
         "hangs=timeout link=not-run literal=pass skips=skip up=not-run"
     );
-    assert!(!sandbox.path("outside.ran").exists());
     assert_contains(sandbox.run("submit conformance cts").exits(2).stderr, "[agent.suites.cts]");
 }
 
 #[test]
 fn a_class_shares_the_tests_and_each_has_one_result_after_a_restart() {
     let mut farm = Cluster::new(Sandbox::new());
-    configure(&farm, "own", "[agent]\ncompile_workers = 1");
+    configure_with_flags(&farm, 1);
     for number in 0..10 {
-        write_program(
-            &farm,
+        farm.write_program(
             &format!("own/t{number}"),
-            "touch ../began; until [ -e ../go ]; do sleep 0.05; done",
+            "touch ../flags/began; until [ -e ../flags/go ]; do sleep 0.05; done",
         );
     }
     let _agents = [farm.agent("one"), farm.agent("two")];
     let job = farm.detach("conformance own");
-    wait_for("a test to begin", || farm.path("began").exists().then_some(()));
+    wait_for("a test to begin", || farm.path("flags/began").exists().then_some(()));
     farm.wait_for_device("one/", "busy");
     farm.wait_for_device("two/", "busy");
     farm.restart_coordinator();
     farm.wait_for_device("one/", "busy");
     farm.wait_for_device("two/", "busy");
-    farm.write("go", "");
+    farm.write("flags/go", "");
     farm.run(&format!("wait {job}")).exits(0);
     assert_eq!(by_name(&farm, "").len(), 10);
     assert!(!by_name(&farm, "one/").is_empty() && !by_name(&farm, "two/").is_empty());
@@ -145,12 +147,16 @@ fn a_class_shares_the_tests_and_each_has_one_result_after_a_restart() {
 #[test]
 fn a_test_is_stopped_while_a_kernel_is_timed_on_the_cpu() {
     let farm = Cluster::new(Sandbox::with_faults("launch hang if=MARK_1"));
-    configure(&farm, "own", "[agent]\ncompile_workers = 2");
-    write_program(&farm, "own/waits", "echo $$ >../pid; until [ -e ../go ]; do sleep 0.05; done");
+    configure_with_flags(&farm, 2);
+    farm.write_program(
+        "own/waits",
+        "echo $$ >../flags/pid; until [ -e ../flags/go ]; do sleep 0.05; done",
+    );
     let _agent = farm.agent("one");
     let tests = farm.detach("conformance own");
-    let pid: u32 =
-        wait_for("the test", || fs::read_to_string(farm.path("pid")).ok()?.trim().parse().ok());
+    let pid: u32 = wait_for("the test", || {
+        fs::read_to_string(farm.path("flags/pid")).ok()?.trim().parse().ok()
+    });
     let tuning = farm.detach("tune shift.toml --timeout 10m");
     // A shell that is stopped just as it forks waits for its stopped child, in another state.
     let is_stopped = |pid| {
@@ -160,6 +166,6 @@ fn a_test_is_stopped_while_a_kernel_is_timed_on_the_cpu() {
         children_of(pid).into_iter().chain([pid]).any(is_stopped).then_some(())
     });
     farm.run(&format!("cancel {tuning}")).exits(0);
-    farm.write("go", "");
+    farm.write("flags/go", "");
     farm.run(&format!("wait {tests}")).exits(0);
 }

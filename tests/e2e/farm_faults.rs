@@ -7,8 +7,8 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::harness::{
-    Cluster, Sandbox, Service, assert_contains, by_parameter, children_of, is_alive, signal,
-    statuses, wait_for,
+    Cluster, Sandbox, assert_contains, by_parameter, children_of, is_alive, signal, statuses,
+    wait_for,
 };
 
 const MARKS: usize = 60;
@@ -33,20 +33,6 @@ fn wait_for_note(farm: &Cluster, job: &str, note: &str) {
     wait_for(note, || {
         (farm.json(&format!("status {job}"))["classes"][0]["note"] == note).then_some(())
     });
-}
-
-/// Starts a process that holds new namespaces, and sends the sandbox's commands into them.
-fn enter_namespaces(sandbox: &mut Sandbox, kind: &str, set_up: &str) -> Service {
-    let line = format!(
-        "unshare --map-root-user --{kind} sh -c '{set_up} && echo entered && exec sleep 600'"
-    );
-    let mut holder = Service::start(sandbox.program(&line));
-    holder.wait_for_output("entered");
-    sandbox.wrap_in(&format!(
-        "nsenter --target {} --user --preserve-credentials --{kind} --wd",
-        holder.pid()
-    ));
-    holder
 }
 
 #[test]
@@ -82,7 +68,7 @@ fn hung_worker_dies_with_its_agent() {
     let farm = Cluster::new(Sandbox::with_faults("build hang if=MARK_0$ once"));
     let mut agent = farm.agent("a");
     farm.detach("tune shift.toml");
-    wait_for("the fault", || farm.path("faults.spent-0").exists().then_some(()));
+    wait_for("the fault", || farm.path("spent/0").exists().then_some(()));
     let workers = children_of(agent.pid());
     assert!(!workers.is_empty());
     agent.kill();
@@ -117,7 +103,7 @@ fn frozen_agents_work_moves_and_its_late_results_are_ignored() {
 #[test]
 fn partition_heals() {
     let mut sandbox = sandbox();
-    let _namespace = enter_namespaces(&mut sandbox, "net", "ip link set lo up");
+    let _namespace = sandbox.enter_namespaces("--map-root-user", "--net", "ip link set lo up");
     let farm = Cluster::new(sandbox);
     let mut agent = farm.agent("a");
     let job = farm.detach("tune shift.toml");
@@ -133,7 +119,7 @@ fn partition_heals() {
 fn full_disk_holds_jobs_until_there_is_room() {
     let mut sandbox = sandbox();
     let mount = "mkdir -p data/coordinator && mount -t tmpfs -o size=64m none data/coordinator";
-    let _namespace = enter_namespaces(&mut sandbox, "mount", mount);
+    let _namespace = sandbox.enter_namespaces("--map-root-user", "--mount", mount);
     let farm = Cluster::new(sandbox);
     let _agent = farm.agent("a");
     let job = farm.detach("tune shift.toml");
@@ -153,7 +139,7 @@ fn agent_with_a_full_disk_ends_the_job_with_that_reason() {
     let mut sandbox = Sandbox::new();
     sandbox.edit("shift.toml", "2048", "1048576");
     let mount = "mkdir scratch && mount -t tmpfs -o size=1m none scratch";
-    let _namespace = enter_namespaces(&mut sandbox, "mount", mount);
+    let _namespace = sandbox.enter_namespaces("--map-root-user", "--mount", mount);
     let farm = Cluster::new(sandbox);
     let _agent = farm.agent("a --data-dir scratch");
     assert_contains(farm.run("submit tune shift.toml").exits(1).stdout, "No space left on device");

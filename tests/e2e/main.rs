@@ -2,9 +2,13 @@
 
 mod harness;
 
+mod access;
+mod backup;
 mod bad_input;
+mod certificates;
 mod chaos;
 mod clblast;
+mod confinement;
 mod conformance;
 mod conformance_adapters;
 mod conformance_baselines;
@@ -13,8 +17,13 @@ mod driver_faults;
 mod farm_faults;
 mod health;
 mod jobs;
+mod monitoring;
+mod package;
 mod protocol;
 mod repro;
+mod roles;
+mod services;
+mod slurm;
 mod suites;
 mod sweeps;
 mod t1;

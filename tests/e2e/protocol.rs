@@ -1,90 +1,10 @@
 //! The gRPC API, called as another program would call it.
 
-use farm_proto::v1::agent_message::Kind as Up;
-use farm_proto::v1::agents_client::AgentsClient;
-use farm_proto::v1::coordinator_message::Kind as Down;
 use farm_proto::v1::farm_client::FarmClient;
 use farm_proto::v1::*;
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Code, Streaming};
+use tonic::Code;
 
-use crate::harness::{Cluster, PATIENCE, Sandbox, assert_contains};
-
-/// The test's own end of an agent's stream, with one device that holds one lease.
-struct Stream {
-    up: mpsc::Sender<AgentMessage>,
-    down: Streaming<CoordinatorMessage>,
-}
-
-impl Stream {
-    async fn open(
-        farm: &Cluster,
-        name: &str,
-        protocol: u32,
-        held: Vec<Ticket>,
-    ) -> Result<Self, tonic::Status> {
-        let limits = Limits {
-            max_work_group_size: 256,
-            local_memory_bytes: 1 << 15,
-            global_memory_bytes: 1 << 30,
-            max_allocation_bytes: 1 << 30,
-            ..Limits::default()
-        };
-        let info = Some(DeviceInfo { limits: Some(limits), ..DeviceInfo::default() });
-        let device = Device {
-            id: format!("{name}/d/0"),
-            class: "c".into(),
-            slots: 1,
-            info,
-            ..Device::default()
-        };
-        let host = Some(Host { name: name.into(), devices: vec![device], ..Host::default() });
-        let (up, messages) = mpsc::channel(8);
-        let hello = Up::Hello(Hello { protocol, instance: name.into(), host, held });
-        up.send(AgentMessage { kind: Some(hello) }).await.unwrap();
-        let mut agents = AgentsClient::connect(farm.url.clone()).await.unwrap();
-        Ok(Self { up, down: agents.attach(ReceiverStream::new(messages)).await?.into_inner() })
-    }
-
-    async fn attach(farm: &Cluster, name: &str, held: Vec<Ticket>) -> Self {
-        Self::open(farm, name, farm_proto::AGENT_PROTOCOL, held).await.unwrap()
-    }
-
-    async fn next(&mut self) -> Down {
-        tokio::time::timeout(PATIENCE, self.down.message())
-            .await
-            .unwrap()
-            .unwrap()
-            .unwrap()
-            .kind
-            .unwrap()
-    }
-
-    async fn lease(&mut self) -> Ticket {
-        loop {
-            if let Down::Lease(lease) = self.next().await {
-                return lease.ticket.unwrap();
-            }
-        }
-    }
-
-    /// Reports, and waits for the acknowledgement.
-    async fn report(&mut self, ticket: &Ticket, detail: &str) {
-        let outcome = Some(Outcome {
-            status: Status::Fail.into(),
-            detail: detail.into(),
-            ..Outcome::default()
-        });
-        let report = Up::Report(Report {
-            lease: ticket.lease,
-            disposition: Disposition::Done.into(),
-            outcome,
-        });
-        self.up.send(AgentMessage { kind: Some(report) }).await.unwrap();
-        while self.next().await != Down::Release(ticket.lease) {}
-    }
-}
+use crate::harness::{Cluster, Sandbox, Service, Stream, assert_contains};
 
 fn cluster() -> Cluster {
     let sandbox = Sandbox::without_drivers();
@@ -187,4 +107,46 @@ async fn wrong_calls_are_refused_with_their_cause() {
         client.get_blob(Blob { digest: "../format".into() }).await.unwrap_err().code(),
         Code::NotFound
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_is_past_a_limit_is_refused_or_cut() {
+    let sandbox = Sandbox::without_drivers();
+    sandbox.write("config.toml", "[server]\nagent_timeout = '10m'\nmax_jobs = 1");
+    let farm = Cluster::new(sandbox);
+    let mut agent = Stream::attach(&farm, "a", vec![]).await;
+    let mut client = FarmClient::new(farm.connection(None));
+
+    let long = SubmitRequest { id: "x".repeat(33 << 20), request: None };
+    assert_contains(
+        client.submit(long).await.unwrap_err().message(),
+        "the limit is: 33554432 bytes",
+    );
+
+    let job = farm.detach("tune shift.toml");
+    let refused = farm.run("submit tune shift.toml").exits(3);
+    assert_contains(refused.stderr, "the limit of 1 running or queued jobs");
+
+    let ticket = agent.lease().await;
+    agent.report(&ticket, &"€".repeat(1 << 20)).await;
+    assert_eq!(details(&farm), ["€".repeat((256 << 10) / 3) + "[cut at the limit of 256 KiB]"]);
+
+    farm.run(&format!("cancel {job}")).exits(0);
+    farm.detach("tune shift.toml");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn server_of_another_version_is_named_as_such() {
+    let incoming = tonic::transport::server::TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = incoming.local_addr().unwrap();
+    let mut server = tonic::transport::Server::builder();
+    tokio::spawn(
+        server.add_service(tonic_health::server::health_reporter().1).serve_with_incoming(incoming),
+    );
+    let sandbox = Sandbox::without_drivers();
+    let start = |command| sandbox.start(&format!("{command} --coordinator {address}"));
+    for command in ["jobs", "agent"] {
+        let ended = Service::finish(start(command)).exits(3);
+        assert_contains(ended.stderr, "install the same version of farm on both");
+    }
 }

@@ -58,7 +58,7 @@ impl Device {
         let started = suite.command(&test, &target).and_then(|mut command| {
             self.driver.configure(&mut command);
             command.stdin(std::process::Stdio::null());
-            Process::spawn(command.into(), OUTPUT_BYTES)
+            Process::spawn(command.into(), OUTPUT_BYTES, &self.machine.confinement)
         });
         let mut process = match started {
             Ok(process) => process,

@@ -6,8 +6,7 @@ use std::process::Command;
 use farm_workload::model::{Outcome, Status, Subtest};
 use futures_util::future::BoxFuture;
 
-use super::{Adapter, Finished, Target, Test, programs};
-use crate::config::SuiteConfig;
+use super::{Adapter, Finished, Suite, Target, Test, programs};
 
 const PREFIX: &str = "clblast_test_x";
 
@@ -22,7 +21,8 @@ impl Adapter for Clblast {
         folder.join(format!("{PREFIX}axpy")).is_file()
     }
 
-    fn list<'a>(&'a self, suite: &'a SuiteConfig) -> BoxFuture<'a, Result<Vec<Test>, String>> {
+    fn list<'a>(&'a self, suite: &'a Suite) -> BoxFuture<'a, Result<Vec<Test>, String>> {
+        let suite = &suite.config;
         let test = |program: PathBuf| {
             let name = format!("x{}", program.to_str()?.strip_prefix(PREFIX)?);
             Some(Test { name, program, ..Test::default() })

@@ -5,8 +5,7 @@ use std::process::Command;
 use farm_workload::model::{Outcome, Status};
 use futures_util::future::BoxFuture;
 
-use super::{Adapter, Finished, Target, Test, programs};
-use crate::config::SuiteConfig;
+use super::{Adapter, Finished, Suite, Target, Test, programs};
 
 const SKIPPED: i32 = 77;
 const DEVICE_LINE: &str = "FARM_DEVICE:";
@@ -14,7 +13,8 @@ const DEVICE_LINE: &str = "FARM_DEVICE:";
 pub struct Programs;
 
 impl Adapter for Programs {
-    fn list<'a>(&'a self, suite: &'a SuiteConfig) -> BoxFuture<'a, Result<Vec<Test>, String>> {
+    fn list<'a>(&'a self, suite: &'a Suite) -> BoxFuture<'a, Result<Vec<Test>, String>> {
+        let suite = &suite.config;
         let found = |program: std::path::PathBuf| Test {
             name: program.display().to_string(),
             program,
@@ -42,8 +42,7 @@ impl Adapter for Programs {
         command
             .env("FARM_PLATFORM_INDEX", target.place.platform.to_string())
             .env("FARM_DEVICE_INDEX", target.place.device.to_string())
-            .env("FARM_DEVICE_NAME", &target.info.name)
-            .env("TMPDIR", target.scratch);
+            .env("FARM_DEVICE_NAME", &target.info.name);
     }
 
     fn interpret(&self, _: &Test, target: &Target, run: &Finished) -> Result<Outcome, String> {

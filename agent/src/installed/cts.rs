@@ -9,8 +9,7 @@ use farm_workload::model::{Outcome, Status, Subtest};
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
-use super::{Adapter, Finished, Target, Test, confined, programs};
-use crate::config::SuiteConfig;
+use super::{Adapter, Finished, Suite, Target, Test, command_within, programs};
 use crate::process::Process;
 
 const RESULTS: &str = "results.json";
@@ -25,11 +24,14 @@ struct Results {
 }
 
 impl Adapter for Cts {
-    fn list<'a>(&'a self, suite: &'a SuiteConfig) -> BoxFuture<'a, Result<Vec<Test>, String>> {
+    fn list<'a>(&'a self, suite: &'a Suite) -> BoxFuture<'a, Result<Vec<Test>, String>> {
         Box::pin(async {
-            let rows = match &suite.list {
-                Some(list) => read_list(&suite.folder.join(list))?,
-                None => programs(&suite.folder, 3).iter().filter_map(|path| whole(path)).collect(),
+            let rows = match &suite.config.list {
+                Some(list) => read_list(&suite.config.folder.join(list))?,
+                None => programs(&suite.config.folder, 3)
+                    .iter()
+                    .filter_map(|path| whole(path))
+                    .collect(),
             };
             let mut tests = Vec::new();
             for row in rows {
@@ -125,13 +127,16 @@ fn read_list(path: &Path) -> Result<Vec<Test>, String> {
 }
 
 /// Empty if the program will not tell. Releases before August 2025 tell only in their help.
-async fn subtests(suite: &SuiteConfig, program: &Path) -> Vec<String> {
+async fn subtests(suite: &Suite, program: &Path) -> Vec<String> {
     for (flag, heading) in [("--list", ""), ("--help", "Test names:")] {
-        let Ok(mut command) = confined(suite, program) else { break };
+        let Ok(mut command) = command_within(&suite.config, program) else { break };
         // With no driver to find, a program that ignores the flag cannot disturb a device.
         command.arg(flag).env("OCL_ICD_VENDORS", "/dev/null").env_remove("OCL_ICD_FILENAMES");
         command.stdin(Stdio::null());
-        let Ok(mut process) = Process::spawn(command.into(), LISTING_BYTES) else { break };
+        let Ok(mut process) = Process::spawn(command.into(), LISTING_BYTES, &suite.confinement)
+        else {
+            break;
+        };
         let ended = tokio::time::timeout(LISTING_DEADLINE, process.wait()).await;
         let output = String::from_utf8_lossy(&process.stdout.take()).into_owned();
         let lines = output.split_once(heading).map_or("", |(_, rest)| rest).lines();

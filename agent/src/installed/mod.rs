@@ -21,7 +21,7 @@ use futures_util::future::BoxFuture;
 
 pub use self::place::Place;
 use crate::config::{AdapterKind, Config, SuiteConfig};
-use crate::process::describe_exit;
+use crate::process::{Confinement, describe_exit};
 
 const MAX_TESTS: usize = 50_000;
 const MAX_SUBTESTS: usize = 5000;
@@ -42,7 +42,7 @@ trait Adapter: Send + Sync {
         true
     }
 
-    fn list<'a>(&'a self, suite: &'a SuiteConfig) -> BoxFuture<'a, Result<Vec<Test>, String>>;
+    fn list<'a>(&'a self, suite: &'a Suite) -> BoxFuture<'a, Result<Vec<Test>, String>>;
 
     /// Makes the command use the target.
     fn aim(&self, command: &mut Command, target: &Target);
@@ -77,13 +77,14 @@ pub struct Finished<'a> {
 pub struct Suite {
     adapter: &'static dyn Adapter,
     config: SuiteConfig,
+    confinement: Arc<Confinement>,
     tests: tokio::sync::Mutex<BTreeMap<String, Test>>,
 }
 
 pub struct Suites(BTreeMap<String, Arc<Suite>>);
 
 impl Suites {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, confinement: &Arc<Confinement>) -> Self {
         let mut all = config.suites.clone();
         for name in ["piglit", "clblast"] {
             all.entry(name.into()).or_default();
@@ -100,7 +101,15 @@ impl Suites {
                 tracing::warn!("the suite `{name}` is not in {}", config.folder.display());
             }
             config.folder = named.or(adapter.usual_folder()).filter(|_| !config.disabled)?;
-            Some((name, Arc::new(Suite { adapter, config, tests: Default::default() })))
+            Some((
+                name,
+                Arc::new(Suite {
+                    adapter,
+                    config,
+                    confinement: confinement.clone(),
+                    tests: Default::default(),
+                }),
+            ))
         };
         Self(all.into_iter().filter_map(suite).collect())
     }
@@ -137,8 +146,7 @@ impl Suites {
 
 impl Suite {
     async fn list(&self) -> Result<BTreeMap<String, Test>, String> {
-        let (listed, folder) =
-            (self.adapter.list(&self.config).await?, self.config.folder.display());
+        let (listed, folder) = (self.adapter.list(self).await?, self.config.folder.display());
         if !(1..=MAX_TESTS).contains(&listed.len()) {
             return Err(format!(
                 "{folder} holds {} tests; a suite has 1 to {MAX_TESTS}",
@@ -156,7 +164,7 @@ impl Suite {
     }
 
     pub fn command(&self, test: &Test, target: &Target) -> io::Result<Command> {
-        let mut command = confined(&self.config, &test.program)?;
+        let mut command = command_within(&self.config, &test.program)?;
         self.adapter.aim(command.args(&test.arguments), target);
         Ok(command)
     }
@@ -190,7 +198,7 @@ impl Suite {
 
 /// The command for one of the suite's programs, run from its own folder. Neither `..` nor a link
 /// can lead out of the suite.
-fn confined(suite: &SuiteConfig, program: &Path) -> io::Result<Command> {
+fn command_within(suite: &SuiteConfig, program: &Path) -> io::Result<Command> {
     let (folder, program) =
         (suite.folder.canonicalize()?, suite.folder.join(program).canonicalize()?);
     if !program.starts_with(&folder) {

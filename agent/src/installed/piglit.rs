@@ -8,8 +8,7 @@ use farm_workload::model::{Outcome, Status, Subtest};
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
-use super::{Adapter, Finished, Place, Target, Test};
-use crate::config::SuiteConfig;
+use super::{Adapter, Finished, Place, Suite, Target, Test};
 
 const PROFILE: &str = "tests/cl.xml.gz";
 
@@ -60,7 +59,8 @@ impl Adapter for Piglit {
         place.is_first_of_its_name
     }
 
-    fn list<'a>(&'a self, suite: &'a SuiteConfig) -> BoxFuture<'a, Result<Vec<Test>, String>> {
+    fn list<'a>(&'a self, suite: &'a Suite) -> BoxFuture<'a, Result<Vec<Test>, String>> {
+        let suite = &suite.config;
         Box::pin(async {
             let path = suite.folder.join(PROFILE);
             let unreadable = |cause: String| format!("{}: {cause}", path.display());

@@ -1,6 +1,8 @@
-//! A supervised child: its own process group, bounded output, and an end when its agent ends.
+//! A supervised child: its own process group, bounded output, confinement, and an end when its agent ends.
 
 mod capture;
+mod confinement;
+mod environment;
 pub mod gate;
 
 use std::io;
@@ -12,6 +14,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
 pub use self::capture::{Capture, printable};
+pub use self::confinement::{Confinement, has_landlock};
 
 /// A process that outlives SIGKILL by this long is stuck inside a kernel driver.
 const KILL_GRACE: Duration = Duration::from_secs(2);
@@ -23,15 +26,21 @@ pub struct Process {
     child: Child,
     /// Set once the child is reaped, after which its id may be another process's.
     status: Option<ExitStatus>,
+    _folder: tempfile::TempDir,
 }
 
 impl Process {
     /// Keeps up to `output_limit` bytes of each stream. Call it from a runtime thread, never a
     /// blocking one: the child is killed when the thread that spawned it ends.
-    pub fn spawn(mut command: Command, output_limit: usize) -> io::Result<Self> {
+    pub fn spawn(
+        mut command: Command,
+        output_limit: usize,
+        confinement: &Confinement,
+    ) -> io::Result<Self> {
+        let (folder, rules) = confinement.enclose(command.as_std_mut())?;
         let parent = rustix::process::getpid();
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-        // SAFETY: the closure makes three system calls, and neither allocates nor locks.
+        // SAFETY: the closure only makes system calls, and neither allocates nor locks.
         #[allow(unsafe_code, reason = "the boundary to a child process")]
         unsafe {
             command.pre_exec(move || {
@@ -39,6 +48,7 @@ impl Process {
                 // Dumping a driver's gigabytes after every crash would stall the recovery.
                 let none = rustix::process::Rlimit { current: Some(0), maximum: Some(0) };
                 rustix::process::setrlimit(rustix::process::Resource::Core, none)?;
+                rules.iter().try_for_each(confinement::Rules::enforce)?;
                 match rustix::process::getppid() == Some(parent) {
                     true => Ok(()),
                     false => Err(io::ErrorKind::BrokenPipe.into()),
@@ -52,7 +62,7 @@ impl Process {
             Capture::new(child.stdout.take().ok_or_else(gone)?.into_owned_fd()?, output_limit)?;
         let stderr =
             Capture::new(child.stderr.take().ok_or_else(gone)?.into_owned_fd()?, output_limit)?;
-        Ok(Self { pid, stdout, stderr, child, status: None })
+        Ok(Self { pid, stdout, stderr, child, status: None, _folder: folder })
     }
 
     /// Waits for the child to end, reading its output meanwhile. It may be cancelled and repeated.

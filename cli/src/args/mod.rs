@@ -9,13 +9,15 @@ use farm_workload::model::{DeviceAction, GemmKernel, Precision, Status, Strategy
 use farm_workload::spec::parse_milliseconds;
 use farm_workload::value::Bindings;
 
-use self::parse::{finite, matrix_size, one_of, pair, precision, shape, values};
+use self::parse::{finite, matrix_size, precision, shape, values};
+pub use self::parse::{one_of, pair};
+use crate::{access, backup, services};
 
 /// An OpenCL device farm: tunes kernels and runs conformance tests on many devices, whatever their drivers do.
 ///
 /// Exit codes: 0 done, 1 finished without a verified winner on every class or with an
 /// unexpected test result, 2 bad usage or input,
-/// 3 coordinator unreachable.
+/// 3 coordinator unreachable or access refused.
 #[derive(Parser)]
 #[command(name = "farm", version, max_term_width = 100)]
 pub struct Args {
@@ -28,12 +30,28 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// The farm to use. With none, an embedded farm runs on this host's devices
-    #[arg(long, global = true, env = "FARM_COORDINATOR", value_name = "URL")]
+    /// The farm to use, or `embedded` [default: the one that you have joined, else an embedded farm
+    /// on this host's devices]
+    #[arg(
+        long,
+        global = true,
+        env = "FARM_COORDINATOR",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
     pub coordinator: Option<String>,
     /// [default: ~/.config/farm/config.toml, else /etc/farm/config.toml]
     #[arg(long, global = true, env = "FARM_CONFIG", value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// [default: FARM_TOKEN holds the token, else the file that `farm join` wrote]
+    #[arg(
+        long,
+        global = true,
+        env = "FARM_TOKEN_FILE",
+        hide_env_values = true,
+        value_name = "FILE"
+    )]
+    pub token_file: Option<PathBuf>,
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -130,10 +148,31 @@ pub enum Command {
     Repro(Repro),
     /// Explain this host's OpenCL set-up, and what is wrong with it
     Doctor,
+    /// Secure this host's coordinator: make its certificate and the first tokens
+    Init(access::init::Args),
+    /// Join a farm with a token, as a user or as an agent
+    Join {
+        /// [default: read from standard input, which keeps it out of the shell's history]
+        token: Option<String>,
+    },
+    /// Make, list and revoke tokens
+    #[command(subcommand)]
+    Token(access::tokens::Command),
+    /// Save all of a farm to one file, while its jobs go on
+    Backup {
+        /// It holds the coordinator's private key
+        file: PathBuf,
+    },
+    /// Make a data directory from a backup
+    Restore(backup::Restore),
     /// Run the coordinator, which schedules jobs and keeps results
-    Coordinator(Coordinator),
+    Coordinator(services::coordinator::Args),
     /// Offer this host's devices to a coordinator
-    Agent(Agent),
+    Agent(services::agent::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
     #[command(hide = true)]
     Embedded,
     #[command(hide = true)]
@@ -317,30 +356,4 @@ pub struct Repro {
     /// Run it under a debugger
     #[arg(long, value_name = "COMMAND", requires = "run", num_args = 0..=1, default_missing_value = "gdb --args")]
     pub debugger: Option<String>,
-}
-
-#[derive(clap::Args)]
-pub struct Coordinator {
-    /// [default: 127.0.0.1:7411]
-    #[arg(long, value_name = "ADDR")]
-    pub listen: Option<String>,
-    /// Also serve the dashboard here, such as 127.0.0.1:7412
-    #[arg(long, value_name = "ADDR")]
-    pub http: Option<String>,
-    /// [default: `coordinator` in FARM_DATA_DIR, or in ~/.local/share/farm]
-    #[arg(long, value_name = "DIR")]
-    pub data_dir: Option<PathBuf>,
-}
-
-#[derive(clap::Args)]
-pub struct Agent {
-    /// [default: the host's name]
-    #[arg(long)]
-    pub name: Option<String>,
-    /// For selecting this host's devices with --on label=K=V
-    #[arg(long, value_name = "K=V", value_parser = pair)]
-    pub label: Vec<(String, String)>,
-    /// For scratch files [default: `agent/NAME` in FARM_DATA_DIR, or in ~/.local/share/farm]
-    #[arg(long, value_name = "DIR")]
-    pub data_dir: Option<PathBuf>,
 }

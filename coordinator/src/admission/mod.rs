@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 use farm_workload::data::Element;
 use farm_workload::model::{
-    Bundle, ClassReport, Host, Job, JobDefinition, JobId, JobRequest, JobState, Task, TrialResult,
+    Bundle, ClassReport, Host, Job, JobDefinition, JobRequest, JobState, Task, TrialResult,
 };
 use farm_workload::plan::{Plan, TunePlan};
 use farm_workload::selector::{Selector, SelectorError};
@@ -58,12 +58,12 @@ pub struct Admitted {
 pub fn admit(
     store: &Store,
     hosts: &[Host],
-    id: JobId,
+    mut job: Job,
     request: JobRequest,
     retry_of: Option<u64>,
 ) -> Result<Admitted, Refusal> {
     let selector = Selector::parse(&request.selectors)?;
-    let mut job = Job { id, priority: request.priority, ..Job::default() };
+    job.priority = request.priority;
     let (mut lanes, mut specs, mut reused) = (Vec::new(), BTreeMap::new(), Vec::new());
     for mut report in targets::classes(hosts, &selector, &request)? {
         let planned = match &request.task {

@@ -6,18 +6,20 @@ use farm_proto::AGENT_PROTOCOL;
 use farm_proto::v1::agent_message::Kind;
 use farm_proto::v1::agents_server::Agents;
 use farm_proto::v1::{AgentMessage, CoordinatorMessage};
-use farm_workload::model::{DeviceId, Host, LeaseId};
+use farm_workload::model::{DeviceId, Host, LeaseId, Report};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::{Replies, parse};
+use super::{Replies, caller, parse};
 use crate::Coordinator;
 use crate::engine::{Core, Engine};
 use crate::scheduler::SessionId;
 
 /// An agent that lets this many messages pile up unread is dropped.
 const OUTBOX_MESSAGES: usize = 1 << 16;
+/// For all of one report's details and logs. Agents stay well below it.
+const MAX_LOG_BYTES: usize = 256 << 10;
 const HELLO_WITHIN: Duration = Duration::from_secs(30);
 
 #[tonic::async_trait]
@@ -28,6 +30,7 @@ impl Agents for Coordinator {
         &self,
         request: Request<Streaming<AgentMessage>>,
     ) -> Result<Response<Self::AttachStream>, Status> {
+        let caller = caller(&request)?;
         let mut messages = request.into_inner();
         let first =
             tokio::time::timeout(HELLO_WITHIN, messages.message()).await.unwrap_or(Ok(None))?;
@@ -56,11 +59,15 @@ impl Agents for Coordinator {
             arrived.map(|()| drop(core.agents.insert(session, outbox)))
         });
         arrival.await?.map_err(|taken| Status::already_exists(taken.to_string()))?;
-        tracing::info!(agent = %name, "connected");
+        tracing::info!(agent = %name, token = %caller.token.name, "connected");
 
         let engine = self.engine.clone();
         tokio::spawn(async move {
-            let ended = relay(&engine, session, messages).await;
+            let ended = tokio::select! {
+                biased;
+                refusal = caller.lapse() => Err(refusal),
+                ended = relay(&engine, session, messages) => ended,
+            };
             tracing::info!(agent = %name, cause = ended.err().map(|e| e.message().to_owned()), "disconnected");
             drop(engine.tell(move |core| core.scheduler.agent_left(session)).await);
         });
@@ -83,11 +90,14 @@ async fn relay(
                 Box::new(move |core| core.scheduler.lease_started(session, LeaseId(lease)))
             }
             Some(Kind::Report(report)) => {
-                let report = parse(report)?;
+                let report = within_limits(parse(report)?);
                 Box::new(move |core| core.scheduler.lease_reported(session, report))
             }
             Some(Kind::Probed(device)) => {
                 Box::new(move |core| drop(core.probes.remove(&DeviceId::from(&device))))
+            }
+            Some(Kind::Leaving(_)) => {
+                Box::new(move |core| core.scheduler.agent_is_leaving(session))
             }
             Some(Kind::Hello(_) | Kind::Heartbeat(_)) | None => Box::new(|_| ()),
         };
@@ -98,4 +108,21 @@ async fn relay(
         told.await?;
     }
     Ok(())
+}
+
+/// Cuts a report's texts, since to refuse it would lose the result.
+fn within_limits(mut report: Report) -> Report {
+    let (outcome, mut left) = (&mut report.outcome, MAX_LOG_BYTES);
+    let attempts = outcome.attempts.iter_mut().flat_map(|it| [&mut it.detail, &mut it.log]);
+    for text in [&mut outcome.detail].into_iter().chain(attempts) {
+        if text.len() > left {
+            let end = (0..=left).rfind(|end| text.is_char_boundary(*end)).unwrap_or(0);
+            text.replace_range(
+                end..,
+                &format!("[cut at the limit of {} KiB]", MAX_LOG_BYTES >> 10),
+            );
+        }
+        left = left.saturating_sub(text.len());
+    }
+    report
 }

@@ -6,7 +6,7 @@ use farm_workload::model::JobState;
 use farm_workload::wire::Wire;
 use tonic::{Request, Response, Streaming};
 
-use super::{Replies, Reply, parse, reply};
+use super::{Replies, Reply, caller, parse, reply};
 use crate::Coordinator;
 
 const MAX_JOBS_LISTED: u32 = 1000;
@@ -14,6 +14,7 @@ const MAX_JOBS_LISTED: u32 = 1000;
 #[tonic::async_trait]
 impl Farm for Coordinator {
     type GetBlobStream = Replies<Chunk>;
+    type BackupStream = Replies<Chunk>;
     type WatchJobStream = Replies<Job>;
     type ListResultsStream = Replies<TrialResult>;
 
@@ -39,8 +40,9 @@ impl Farm for Coordinator {
     }
 
     async fn submit(&self, request: Request<SubmitRequest>) -> Reply<Job> {
+        let owner = caller(&request)?.token.name;
         let SubmitRequest { id, request } = request.into_inner();
-        reply(self.start_job(&id, parse(request)?, None).await?)
+        reply(self.start_job(&id, owner, parse(request)?, None).await?)
     }
 
     async fn list_jobs(&self, request: Request<ListJobsRequest>) -> Reply<ListJobsResponse> {
@@ -66,19 +68,27 @@ impl Farm for Coordinator {
     }
 
     async fn cancel_job(&self, request: Request<JobName>) -> Reply<Job> {
-        reply(self.steer(&request.get_ref().job, JobState::Cancelled).await?)
+        reply(
+            self.steer_own(&caller(&request)?, &request.get_ref().job, JobState::Cancelled).await?,
+        )
     }
 
     async fn pause_job(&self, request: Request<JobName>) -> Reply<Job> {
-        reply(self.steer(&request.get_ref().job, JobState::Paused).await?)
+        reply(self.steer_own(&caller(&request)?, &request.get_ref().job, JobState::Paused).await?)
     }
 
     async fn resume_job(&self, request: Request<JobName>) -> Reply<Job> {
-        reply(self.steer(&request.get_ref().job, JobState::Running).await?)
+        reply(self.steer_own(&caller(&request)?, &request.get_ref().job, JobState::Running).await?)
     }
 
     async fn retry_job(&self, request: Request<RetryRequest>) -> Reply<Job> {
-        reply(self.retry(&request.get_ref().job, &request.get_ref().id).await?)
+        let RetryRequest { job, id } = request.get_ref();
+        reply(self.retry(job, id, caller(&request)?.token.name).await?)
+    }
+
+    async fn backup(&self, request: Request<BackupRequest>) -> Reply<Self::BackupStream> {
+        tracing::info!(by = %caller(&request)?.token.name, "backing up");
+        Ok(Response::new(self.send_backup()))
     }
 
     async fn list_results(

@@ -1,7 +1,7 @@
 //! Submitting, finding and steering jobs.
 
 use farm_proto::v1 as api;
-use farm_workload::model::{Job, JobId, JobRequest, JobState, TrialResult};
+use farm_workload::model::{Job, JobId, JobRequest, JobState, TokenName, TrialResult};
 use farm_workload::wire::Wire;
 use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
@@ -10,10 +10,10 @@ use tonic::Status;
 use uuid::Uuid;
 
 use super::Replies;
+use crate::access::Caller;
 use crate::store::StoreError;
 use crate::{Coordinator, admission};
 
-const MAX_RUNNING_JOBS: usize = 1000;
 const RESULTS_PER_READ: usize = 512;
 
 impl Coordinator {
@@ -40,6 +40,7 @@ impl Coordinator {
     pub(crate) async fn start_job(
         &self,
         id: &str,
+        owner: TokenName,
         request: JobRequest,
         retry_of: Option<u64>,
     ) -> Result<Job, Status> {
@@ -55,25 +56,33 @@ impl Coordinator {
                 return Ok(submitted_before);
             }
             this.refuse_if_disk_is_full()?;
-            if this.board.len() >= MAX_RUNNING_JOBS {
+            let limit = this.settings.max_jobs;
+            if this.board.len() >= limit {
                 return Err(Status::resource_exhausted(format!(
-                    "{MAX_RUNNING_JOBS} jobs are running already"
+                    "the limit of {limit} running or queued jobs is reached; \
+                     wait, cancel one, or raise `max_jobs` on the coordinator"
                 )));
             }
-            let (hosts, own_id) = (this.hosts().await?, id.clone());
+            let job = Job { id: id.clone(), owner: owner.clone(), ..Job::default() };
+            let hosts = this.hosts().await?;
             let new = this
-                .with_store(move |store| admission::admit(store, &hosts, own_id, request, retry_of))
+                .with_store(move |store| admission::admit(store, &hosts, job, request, retry_of))
                 .await?;
             this.engine
                 .commit(|scheduler| scheduler.submit(new.job, new.definition, new.reused))
                 .await?;
-            tracing::info!(job = %id, "submitted");
+            tracing::info!(job = %id, %owner, "submitted");
             this.find_job(&id).await
         });
         started.await.map_err(|error| Status::internal(error.to_string()))?
     }
 
-    pub(super) async fn retry(&self, name: &str, id: &str) -> Result<Job, Status> {
+    pub(super) async fn retry(
+        &self,
+        name: &str,
+        id: &str,
+        owner: TokenName,
+    ) -> Result<Job, Status> {
         let job = self.find_job(name).await?;
         if !job.state.is_finished() {
             return Err(Status::failed_precondition(format!(
@@ -83,7 +92,18 @@ impl Coordinator {
             )));
         }
         let definition = self.with_store(move |store| store.definition(job.number)).await?;
-        self.start_job(id, definition.request, Some(job.number)).await
+        self.start_job(id, owner, definition.request, Some(job.number)).await
+    }
+
+    pub(super) async fn steer_own(
+        &self,
+        caller: &Caller,
+        name: &str,
+        wanted: JobState,
+    ) -> Result<Job, Status> {
+        let job = self.find_job(name).await?;
+        caller.may_steer(&job)?;
+        self.steer(&job.id, wanted).await
     }
 
     /// Moves a job to `wanted`: running, paused or cancelled. A finished job stays as it is.

@@ -1,5 +1,6 @@
 //! The gRPC services. They convert at the edge and leave decisions to the scheduler.
 
+mod access;
 mod agents;
 mod blobs;
 mod devices;
@@ -14,6 +15,7 @@ use tokio_stream::Stream;
 use tonic::Status;
 
 use crate::Coordinator;
+use crate::access::Caller;
 use crate::admission::Refusal;
 use crate::store::{Store, StoreError};
 
@@ -37,6 +39,11 @@ impl From<Refusal> for Status {
             other => Self::invalid_argument(format!("{:.3000}", other.to_string())),
         }
     }
+}
+
+/// The gate has put it there.
+fn caller<T>(request: &tonic::Request<T>) -> Result<Caller, Status> {
+    request.extensions().get().cloned().ok_or_else(|| Status::internal("the call passed no gate"))
 }
 
 fn reply<W>(answer: impl Wire<W>) -> Reply<W> {

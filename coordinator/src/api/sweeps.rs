@@ -148,9 +148,7 @@ impl Sweeps for Coordinator {
                 let port = u16::try_from(request.get_ref().port)
                     .map_err(|_| Status::invalid_argument("no such port"))?;
                 let served = self.serve_dashboard(([127, 0, 0, 1], port).into()).await;
-                served.map_err(|error| {
-                    Status::failed_precondition(format!("cannot listen on port {port}: {error}"))
-                })?
+                served.map_err(|error| Status::failed_precondition(error.to_string()))?
             }
         };
         Ok(Response::new(DashboardResponse { url }))

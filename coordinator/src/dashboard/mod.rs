@@ -13,19 +13,20 @@ mod tuning;
 use std::net::SocketAddr;
 
 use axum::Router;
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::Next;
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use farm_workload::text::{date, plain};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use tonic::{Code, Status};
 
-use crate::Coordinator;
+use crate::access::gate;
 use crate::engine::wall_clock;
 use crate::store::StoreError;
 use crate::sweeps::report::Report;
+use crate::{Coordinator, ListenError, metrics};
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'";
@@ -119,14 +120,15 @@ pub fn standalone_report(report: &Report) -> String {
 }
 
 /// A page on another site can point its own name at this address. Its requests still carry that
-/// name, so only addresses and `localhost` are answered.
-async fn guard(request: Request, next: Next) -> Response {
+/// name, so without TLS only addresses and `localhost` are answered.
+async fn guard(State(farm): State<Coordinator>, request: Request, next: Next) -> Response {
     let host =
         request.headers().get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     let name = host
         .parse::<axum::http::uri::Authority>()
         .map(|a| a.host().trim_matches(['[', ']']).to_owned());
-    if !name.is_ok_and(|name| name == "localhost" || name.parse::<std::net::IpAddr>().is_ok()) {
+    let is_local = |name: String| name == "localhost" || name.parse::<std::net::IpAddr>().is_ok();
+    if farm.identity().is_none() && !name.is_ok_and(is_local) {
         return (
             StatusCode::MISDIRECTED_REQUEST,
             "open the dashboard by its address, or as localhost\n",
@@ -142,10 +144,11 @@ async fn guard(request: Request, next: Next) -> Response {
 
 impl Coordinator {
     /// Starts serving the dashboard, unless it is being served, and returns its address.
-    pub async fn serve_dashboard(&self, address: SocketAddr) -> std::io::Result<String> {
+    pub async fn serve_dashboard(&self, address: SocketAddr) -> Result<String, ListenError> {
         let start = async || {
-            let listener = tokio::net::TcpListener::bind(address).await?;
-            let url = format!("http://{}/", listener.local_addr()?);
+            let mut listener = self.listen_for("http/1.1", address)?;
+            listener.is_private = self.settings.is_embedded;
+            let url = self.url_of(&listener) + "/";
             let routes = Router::new()
                 .route("/", get(night::overview))
                 .route("/fleet", get(fleet::page))
@@ -156,8 +159,10 @@ impl Coordinator {
                 .route("/sweeps/{sweep}", get(trends::sweep))
                 .route("/sweeps/{sweep}/{run}", get(night::page))
                 .route("/history", get(trends::history))
+                .route("/metrics", get(metrics::page))
                 .fallback(async || Problem(Status::not_found("there is no such page")))
-                .layer(axum::middleware::from_fn(guard))
+                .layer(from_fn_with_state(self.clone(), gate::pages))
+                .layer(from_fn_with_state(self.clone(), guard))
                 .with_state(self.clone());
             tokio::spawn(axum::serve(listener, routes).into_future());
             Ok(url)

@@ -39,6 +39,7 @@ pub(super) struct Session {
     host: HostName,
     instance: String,
     heard_ms: u64,
+    is_leaving: bool,
 }
 
 pub(super) struct Slot {
@@ -46,6 +47,8 @@ pub(super) struct Slot {
     pub device: Device,
     pub session: Option<SessionId>,
     pub leases: BTreeSet<LeaseId>,
+    /// Its agent is finishing its work before it goes.
+    is_leaving: bool,
 }
 
 impl Fleet {
@@ -53,6 +56,14 @@ impl Fleet {
         match slot.device.state {
             _ if slot.session.is_none() => DeviceState::Offline,
             DeviceState::Ready if self.drained.contains(&slot.device.id) => DeviceState::Drained,
+            DeviceState::Ready if slot.is_leaving => DeviceState::Drained,
+            state => state,
+        }
+    }
+
+    fn shown_state(&self, slot: &Slot) -> DeviceState {
+        match self.state(slot) {
+            DeviceState::Ready if !slot.leases.is_empty() => DeviceState::Busy,
             state => state,
         }
     }
@@ -89,7 +100,12 @@ impl Scheduler {
             }
             self.agent_left(old);
         }
-        let record = Session { host: host.name.clone(), instance, heard_ms: self.awake_ms };
+        let record = Session {
+            host: host.name.clone(),
+            instance,
+            heard_ms: self.awake_ms,
+            is_leaving: false,
+        };
         self.fleet.sessions.insert(session, record);
         self.host_changed(session, host);
         for ticket in held {
@@ -101,6 +117,15 @@ impl Scheduler {
     pub fn agent_spoke(&mut self, session: SessionId) {
         if let Some(session) = self.fleet.sessions.get_mut(&session) {
             session.heard_ms = self.awake_ms;
+        }
+    }
+
+    /// It gets no more work.
+    pub fn agent_is_leaving(&mut self, session: SessionId) {
+        let Some(session) = self.fleet.sessions.get_mut(&session) else { return };
+        session.is_leaving = true;
+        for id in &self.fleet.hosts[&session.host].devices {
+            self.fleet.slots.entry(id.clone()).and_modify(|slot| slot.is_leaving = true);
         }
     }
 
@@ -134,13 +159,14 @@ impl Scheduler {
                     .for_each(|lease| self.take_back(lease, "its driver changed"));
             }
         }
+        let is_leaving = session.is_some_and(|session| self.fleet.sessions[&session].is_leaving);
         let mut state = HostState { devices: Vec::new(), advice: host.advice, session };
         for device in host.devices {
             let id = device.id.clone();
             if !self.fleet.slots.contains_key(&id) {
                 self.fleet.classes.entry(device.class.clone()).or_default().insert(id.clone());
                 let leases = kept.remove(&id).unwrap_or_default();
-                self.fleet.slots.insert(id.clone(), Slot { device, session, leases });
+                self.fleet.slots.insert(id.clone(), Slot { device, session, leases, is_leaving });
                 state.devices.push(id);
             }
         }
@@ -159,7 +185,8 @@ impl Scheduler {
                 leases.extend(&slot.leases);
             }
         }
-        leases.into_iter().for_each(|lease| self.take_back(lease, "its agent was lost"));
+        let why = if left.is_leaving { "its agent handed it back" } else { "its agent was lost" };
+        leases.into_iter().for_each(|lease| self.take_back(lease, why));
     }
 
     pub(super) fn expire_sessions(&mut self) {
@@ -185,17 +212,22 @@ impl Scheduler {
         self.store(Change::Drained(device.clone(), action == DeviceAction::Drain));
     }
 
+    /// How many agents are connected, and how many devices are in each state.
+    pub fn census(&self) -> (usize, BTreeMap<DeviceState, usize>) {
+        let mut states = BTreeMap::new();
+        for slot in self.fleet.slots.values() {
+            *states.entry(self.fleet.shown_state(slot)).or_default() += 1;
+        }
+        (self.fleet.sessions.len(), states)
+    }
+
     /// Every known host, as users see it.
     pub fn hosts(&self) -> Vec<Host> {
         let device = |id: &DeviceId| {
             let slot = &self.fleet.slots[id];
             let jobs = slot.leases.iter().map(|lease| self.leases[lease].ticket.job.clone());
             let jobs: Vec<_> = jobs.collect::<BTreeSet<_>>().into_iter().collect();
-            let state = match self.fleet.state(slot) {
-                DeviceState::Ready if !jobs.is_empty() => DeviceState::Busy,
-                state => state,
-            };
-            Device { state, jobs, ..slot.device.clone() }
+            Device { state: self.fleet.shown_state(slot), jobs, ..slot.device.clone() }
         };
         let host = |(name, state): (&HostName, &HostState)| Host {
             name: name.clone(),

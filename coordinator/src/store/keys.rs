@@ -36,6 +36,8 @@ pub const SWEEP: u8 = b's';
 pub const RUN: u8 = b'w';
 /// Then job id: the night that the job belongs to.
 pub const NIGHT: u8 = b'g';
+/// Then the digest of a token's secret: the token.
+pub const TOKEN: u8 = b'c';
 
 /// A name at a fixed length, so that no name's keys start with another's.
 pub fn hashed(kind: u8, name: &str) -> Vec<u8> {

@@ -3,18 +3,22 @@
 //! Records are the API's protobuf messages, so they evolve by its rules. They share one tree,
 //! which lets a commit be one atomic batch; `keys` lays them out.
 
+mod backup;
+mod batch;
 mod blobs;
 mod keys;
 mod read;
 mod retention;
 mod sweeps;
+mod tokens;
 mod write;
 
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, RwLock};
+use std::sync::{Mutex, RwLock, Weak};
 use std::time::{Duration, Instant};
 
 use farm_workload::wire::WireError;
@@ -24,6 +28,8 @@ pub use self::retention::Retention;
 
 /// Raised, with a migration in `check_format`, whenever stored data changes its meaning.
 const FORMAT: u32 = 1;
+/// In place of the format, while a backup is being restored.
+const RESTORING: &str = "restoring";
 /// sled would take 1 GiB.
 const CACHE_BYTES: u64 = 96 << 20;
 /// With less than this free, nothing is written. It covers the largest commit with room to spare.
@@ -39,6 +45,12 @@ pub enum StoreError {
         "{path} holds store format `{found}`, and this farm reads format {FORMAT}; upgrade farm"
     )]
     Format { path: PathBuf, found: String },
+    #[error("a restore into {0} was cut short; empty the folder, and restore again")]
+    HalfRestored(PathBuf),
+    #[error("{0} is not empty; move it aside, or name another --data-dir")]
+    Occupied(PathBuf),
+    #[error("cannot use the backup: {0}")]
+    Backup(io::Error),
     #[error("the store failed: {0}")]
     Sled(#[from] sled::Error),
     #[error("the coordinator's disk is full; free some space")]
@@ -54,7 +66,7 @@ impl From<WireError> for StoreError {
 }
 
 /// Names the path in an I/O error.
-fn at(path: &Path) -> impl FnOnce(io::Error) -> StoreError {
+pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> StoreError {
     move |source| StoreError::Io { path: path.to_owned(), source }
 }
 
@@ -65,6 +77,7 @@ pub struct Store {
     /// Held for writing from a commit's start until its sync, so nobody reads what is not durable.
     syncing: RwLock<()>,
     synced_pages: Mutex<HashSet<PathBuf>>,
+    backups: Mutex<Vec<Weak<backup::Touched>>>,
     _lock: File,
 }
 
@@ -73,6 +86,7 @@ impl Store {
         fs::create_dir_all(data_dir).map_err(at(data_dir))?;
         let lock = lock(data_dir)?;
         check_format(data_dir)?;
+        make_private(data_dir)?;
         let folder = data_dir.join("sled");
         let config =
             sled::Config::new().path(&folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
@@ -87,6 +101,7 @@ impl Store {
             folder,
             syncing: RwLock::default(),
             synced_pages: Mutex::default(),
+            backups: Mutex::default(),
             _lock: lock,
         })
     }
@@ -121,16 +136,33 @@ fn check_format(data_dir: &Path) -> Result<(), StoreError> {
     let path = data_dir.join("format");
     match fs::read_to_string(&path) {
         Ok(found) if found.trim() == FORMAT.to_string() => Ok(()),
+        Ok(found) if found.trim() == RESTORING => Err(StoreError::HalfRestored(data_dir.into())),
         Ok(found) => {
             Err(StoreError::Format { path: data_dir.to_owned(), found: found.trim().into() })
         }
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let mut file = tempfile::NamedTempFile::new_in(data_dir).map_err(at(data_dir))?;
-            writeln!(file, "{FORMAT}").map_err(at(&path))?;
-            persist(file, &path)
+            write_durably(&path, &FORMAT.to_string())
         }
         Err(error) => Err(at(&path)(error)),
     }
+}
+
+/// They hold users' sources and the key that signs tickets. The data directory itself may be shared.
+fn make_private(data_dir: &Path) -> Result<(), StoreError> {
+    for folder in ["sled", "blobs", "reports"].map(|name| data_dir.join(name)) {
+        let closed = fs::create_dir_all(&folder)
+            .and_then(|()| fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)));
+        closed.map_err(at(&folder))?;
+    }
+    Ok(())
+}
+
+/// Replaces a text file, which only its owner may read.
+pub fn write_durably(path: &Path, text: &str) -> Result<(), StoreError> {
+    let folder = path.parent().unwrap_or(path);
+    let mut file = tempfile::NamedTempFile::new_in(folder).map_err(at(folder))?;
+    writeln!(file, "{}", text.trim_end()).map_err(at(path))?;
+    persist(file, path)
 }
 
 /// Gives a written file its name, durably and all at once.

@@ -9,6 +9,7 @@ use farm_workload::model::{
 use farm_workload::wire::Wire;
 use prost::Message;
 
+use super::batch::Batch;
 use super::{Store, StoreError, keys};
 
 /// Results are read this many at a time, so that a long scan never holds up a commit.
@@ -36,7 +37,7 @@ impl Store {
             return Ok(stored);
         }
         let secret: [u8; 32] = rand::random();
-        let mut batch = sled::Batch::default();
+        let mut batch = Batch::default();
         batch.insert(keys::SECRET, &secret);
         self.apply(batch).map(|()| secret)
     }

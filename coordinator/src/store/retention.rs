@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use farm_proto::v1 as api;
 use farm_workload::model::{Job, RunState, Stage};
 
+use super::batch::Batch;
 use super::read::number;
 use super::write::encode;
 use super::{Store, StoreError, keys};
@@ -60,7 +61,7 @@ impl Store {
     }
 
     fn prune(&self, job: Job) -> Result<(), StoreError> {
-        let (number, mut batch) = (job.number, sled::Batch::default());
+        let (number, mut batch) = (job.number, Batch::default());
         batch.insert(
             keys::numbered(keys::JOB, number),
             encode::<api::Job>(Job { pruned: true, ..job }),

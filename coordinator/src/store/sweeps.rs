@@ -3,6 +3,7 @@
 use farm_proto::v1 as api;
 use farm_workload::model::{JobId, Sweep, SweepRun};
 
+use super::batch::Batch;
 use super::read::decode;
 use super::write::encode;
 use super::{Store, StoreError, keys};
@@ -56,7 +57,7 @@ impl Store {
 
     /// Stores a sweep and some of its runs together.
     pub fn put_sweep(&self, sweep: Sweep, runs: Vec<SweepRun>) -> Result<(), StoreError> {
-        let mut batch = sled::Batch::default();
+        let mut batch = Batch::default();
         for run in runs {
             for job in &run.jobs {
                 batch.insert(keys::named(keys::NIGHT, &job.job), run.night().as_bytes());
@@ -71,12 +72,12 @@ impl Store {
     }
 
     pub fn remove_sweep(&self, name: &str) -> Result<(), StoreError> {
-        let mut batch = sled::Batch::default();
+        let mut batch = Batch::default();
         batch.remove(keys::named(keys::SWEEP, name));
         self.apply_if_room(batch)
     }
 
-    pub(super) fn apply_if_room(&self, batch: sled::Batch) -> Result<(), StoreError> {
+    pub(super) fn apply_if_room(&self, batch: Batch) -> Result<(), StoreError> {
         if self.is_full() { Err(StoreError::Full) } else { self.apply(batch) }
     }
 }

@@ -10,6 +10,7 @@ use farm_workload::model::{JobState, Outcome, Stage, TrialResult};
 use farm_workload::wire::Wire;
 use prost::Message;
 
+use super::batch::Batch;
 use super::read::number;
 use super::{Store, StoreError, at, keys, sync};
 use crate::scheduler::Change;
@@ -21,10 +22,7 @@ pub(super) fn encode<M: Message>(record: impl Wire<M>) -> Vec<u8> {
 impl Store {
     /// Applies all of the changes or none, and returns once they would survive a power cut.
     pub fn commit(&self, changes: Vec<Change>) -> Result<(), StoreError> {
-        if changes.is_empty() {
-            return Ok(());
-        }
-        let mut batch = sled::Batch::default();
+        let mut batch = Batch::default();
         let (mut indexed, mut grown) = (HashSet::new(), HashMap::new());
         for change in changes {
             if let Change::Result { job, result } = &change {
@@ -45,9 +43,10 @@ impl Store {
         self.apply(batch)
     }
 
-    pub(super) fn apply(&self, batch: sled::Batch) -> Result<(), StoreError> {
+    pub(super) fn apply(&self, batch: Batch) -> Result<(), StoreError> {
         let _syncing = self.syncing.write().unwrap_or_else(PoisonError::into_inner);
-        self.db.apply_batch(batch)?;
+        self.db.apply_batch(batch.changes)?;
+        self.note_for_backups(&batch.keys);
         self.db.flush()?;
         // sled's flush only starts the write, and never touches the files of its large pages.
         self.sync_large_pages()?;
@@ -74,7 +73,7 @@ impl Store {
     /// `grown` collects how many bytes each job's results add.
     fn add(
         &self,
-        batch: &mut sled::Batch,
+        batch: &mut Batch,
         grown: &mut HashMap<u64, u64>,
         change: Change,
     ) -> Result<(), StoreError> {
@@ -110,7 +109,7 @@ impl Store {
 }
 
 /// Logs are kept apart from results, which are scanned far more often. Returns the bytes added.
-fn add_result(batch: &mut sled::Batch, job: u64, mut result: TrialResult) -> u64 {
+fn add_result(batch: &mut Batch, job: u64, mut result: TrialResult) -> u64 {
     let (number, mut bytes) = (result.number, 0);
     let mut insert = |key: Vec<u8>, value: Vec<u8>| {
         bytes += (key.len() + value.len()) as u64;

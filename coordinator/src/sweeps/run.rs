@@ -134,7 +134,8 @@ impl Coordinator {
                 (Err(missing), Some(request))
                     if missing.code() == Code::NotFound && !is_overdue =>
                 {
-                    self.start_job(&own.job, request, None).await
+                    let owner = (&format!("sweep:{}", sweep.name)).into();
+                    self.start_job(&own.job, owner, request, None).await
                 }
                 (found, _) => found,
             };

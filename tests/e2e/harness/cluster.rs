@@ -4,10 +4,15 @@ use std::fs;
 use std::ops::Deref;
 use std::process::{Child, Command, Stdio};
 
+use farm_proto::Connection;
+use farm_workload::model::Credential;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
 use super::{Output, Sandbox, wait_for};
+
+const CERTIFICATE: &str = "data/coordinator/tls/cert.pem";
 
 pub struct Service {
     child: Child,
@@ -29,6 +34,11 @@ impl Service {
 
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// All that it has printed so far.
+    pub fn printed(&self) -> Output {
+        self.output(None)
     }
 
     fn output(&self, code: Option<i32>) -> Output {
@@ -73,6 +83,10 @@ impl Drop for Service {
     }
 }
 
+pub fn secret_of(token: &str) -> String {
+    token.parse::<Credential>().unwrap().secret
+}
+
 /// False if the process is gone.
 pub fn signal(pid: u32, signal: Signal) -> bool {
     kill_process(Pid::from_raw(pid as i32).unwrap(), signal).is_ok()
@@ -100,15 +114,52 @@ pub fn children_of(parent: u32) -> Vec<u32> {
 pub struct Cluster {
     pub coordinator: Service,
     pub url: String,
+    pub dashboard: String,
     pub sandbox: Sandbox,
 }
 
 impl Cluster {
     pub fn new(mut sandbox: Sandbox) -> Self {
-        let mut coordinator = sandbox.start("coordinator --listen 127.0.0.1:0");
+        let mut coordinator = sandbox.start("coordinator --listen 127.0.0.1:0 --http 127.0.0.1:0");
         let url = coordinator.wait_for_output("listening on ");
+        let dashboard = coordinator.wait_for_output("dashboard at ");
         sandbox.set_env("FARM_COORDINATOR", &url);
-        Self { coordinator, url, sandbox }
+        Self { coordinator, url, dashboard, sandbox }
+    }
+
+    /// After `farm init`. Commands run as its admin, and agents have joined.
+    pub fn secured(sandbox: Sandbox) -> Self {
+        let init = sandbox.json("init --address 127.0.0.1");
+        let farm = Self::new(sandbox);
+        farm.run(&format!("join {}", init["agent_token"])).exits(0);
+        farm
+    }
+
+    /// Makes a token, and keeps it in the file of its name.
+    pub fn token(&self, name: &str, options: &str) -> String {
+        let token = self.run(&format!("token create {name} {options}")).exits(0).stdout;
+        self.write(name, &token);
+        token.trim().into()
+    }
+
+    /// As another program would connect: with the certificate's file, not the token's pin.
+    pub fn connection(&self, token: Option<&str>) -> Connection {
+        let mut endpoint = Endpoint::from_shared(self.url.clone()).unwrap();
+        if self.url.starts_with("https") {
+            let certificate = Certificate::from_pem(self.read(CERTIFICATE));
+            endpoint =
+                endpoint.tls_config(ClientTlsConfig::new().ca_certificate(certificate)).unwrap();
+        }
+        farm_proto::connection(endpoint.connect_lazy(), token.map(str::trim))
+    }
+
+    /// A dashboard page's status code and text. `options` are curl's.
+    pub fn get(&self, path: &str, options: &str) -> (u16, String) {
+        let curl =
+            format!("curl -sS --noproxy '*' --cacert {CERTIFICATE} -w '%{{http_code}}' {options}");
+        let mut page =
+            self.run_program(&format!("{curl} '{}{path}'", self.dashboard)).exits(0).stdout;
+        (page.split_off(page.len() - 3).parse().unwrap(), page)
     }
 
     /// `kill -9`, and a new coordinator on the same port and data.
@@ -116,7 +167,7 @@ impl Cluster {
         self.coordinator.kill();
         self.coordinator = self
             .sandbox
-            .start(&format!("coordinator --listen {}", self.url.replace("http://", "")));
+            .start(&format!("coordinator --listen {}", self.url.split_once("//").unwrap().1));
         self.coordinator.wait_for_output("listening on ");
     }
 

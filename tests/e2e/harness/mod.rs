@@ -3,15 +3,17 @@
 mod cluster;
 mod output;
 mod sandbox;
+mod stream;
 
 use std::time::{Duration, Instant};
 
-pub use self::cluster::{Cluster, Service, children_of, is_alive, signal};
+pub use self::cluster::{Cluster, Service, children_of, is_alive, secret_of, signal};
 pub use self::output::{Output, by_parameter, statuses};
 pub use self::sandbox::{Sandbox, fixture};
+pub use self::stream::Stream;
 
 /// Only there to turn a hang into a failure, so it is far beyond what any test needs.
-pub const PATIENCE: Duration = Duration::from_secs(240);
+pub const PATIENCE: Duration = Duration::from_secs(45);
 
 /// Polls until `look` finds something.
 pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -27,6 +28,7 @@ impl Sandbox {
         let sandbox =
             Self { folder: TempDir::new().unwrap(), env: Vec::new(), wrapper: Vec::new() };
         fs::create_dir(sandbox.path("vendors")).unwrap();
+        fs::create_dir(sandbox.path("faults")).unwrap();
         sandbox.write("config.toml", "");
         for name in ["shift.cl", "shift.toml", "unruly.cl", "unruly.toml"] {
             sandbox.write(name, fixture(name));
@@ -64,7 +66,7 @@ impl Sandbox {
 
     pub fn set_faults(&self, faults: &str) {
         // Renamed into place, since the driver reads it at every call.
-        fs::rename(self.write("faults.new", faults), self.path("faults")).unwrap();
+        fs::rename(self.write("faults/new", faults), self.path("faults/rules")).unwrap();
     }
 
     pub fn set_env(&mut self, name: &str, value: impl Into<OsString>) {
@@ -86,8 +88,23 @@ impl Sandbox {
         self.set_env("FAKETIME_FORCE_MONOTONIC_FIX", "0");
     }
 
-    pub fn wrap_in(&mut self, wrapper: &str) {
-        self.wrapper = shlex::split(wrapper).unwrap();
+    /// Starts a process that holds new namespaces, and sends the sandbox's commands into them.
+    pub fn enter_namespaces(&mut self, user: &str, kinds: &str, set_up: &str) -> Service {
+        let line =
+            format!("unshare {user} {kinds} sh -c '{set_up} && echo entered && exec sleep 600'");
+        let mut holder = Service::start(self.program(&line));
+        holder.wait_for_output("entered");
+        self.join_namespaces(&holder, kinds);
+        holder
+    }
+
+    pub fn join_namespaces(&mut self, holder: &Service, kinds: &str) {
+        let enter = format!(
+            "nsenter --target {} --user --preserve-credentials {kinds} '--wd={}'",
+            holder.pid(),
+            format_args!("/proc/{}/root{}", holder.pid(), self.folder.path().display())
+        );
+        self.wrapper = shlex::split(&enter).unwrap();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -99,6 +116,16 @@ impl Sandbox {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, contents).unwrap();
         path
+    }
+
+    pub fn write_program(&self, name: &str, script: &str) {
+        let path = self.write(name, format!("#!/bin/sh\n{script}\n"));
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    /// The permission bits.
+    pub fn mode(&self, name: &str) -> u32 {
+        self.path(name).metadata().unwrap().permissions().mode() & 0o777
     }
 
     pub fn read(&self, name: &str) -> String {
@@ -123,12 +150,21 @@ impl Sandbox {
         let words = [self.wrapper.clone(), shlex::split(line).unwrap()].concat();
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).current_dir(self.folder.path());
-        command.env_remove("FARM_COORDINATOR").env_remove("OCL_ICD_FILENAMES");
+        for name in [
+            "FARM_COORDINATOR",
+            "FARM_TOKEN",
+            "FARM_TOKEN_FILE",
+            "OCL_ICD_FILENAMES",
+            "SLURM_JOB_ID",
+        ] {
+            command.env_remove(name);
+        }
         for (name, path) in [
             ("FARM_DATA_DIR", "data"),
             ("FARM_CONFIG", "config.toml"),
             ("OCL_ICD_VENDORS", "vendors"),
-            ("FAULTS", "faults"),
+            ("POCL_FAULTS", "faults/rules"),
+            ("POCL_FAULTS_CACHE_DIR", "spent"),
         ] {
             command.env(name, self.path(path));
         }

@@ -49,6 +49,10 @@ pub fn strike(point: &str, source: &str) -> Effect {
         }
         "corrupt" => *CRASH_AT.lock().unwrap() = rule.value,
         "junk" => print(&(0..=255).chain(*b"\x1b[2J\x1b]0;title\x07").collect::<Vec<u8>>()),
+        "peek" => {
+            let seen = std::fs::read_to_string(&rule.value).unwrap_or_else(|e| e.to_string());
+            print(format!("peek: {seen}\n").as_bytes());
+        }
         "flood" => (0..256).for_each(|_| print(&[b'x'; 1 << 16])),
         "leak" => {
             // Bounded, so that a farm without a cap fails the test and not the machine.

@@ -1,4 +1,4 @@
-//! The faults file. Each line is `POINT FAULT [VALUE] [if=TEXT] [once]`, such as
+//! The faults file, whose variable has a name that workers inherit. Each line is `POINT FAULT [VALUE] [if=TEXT] [once]`, such as
 //! `launch error -54 if=MARK_3`.
 //!
 //! `if` limits a rule to programs whose source holds the text, with `_` standing for a space too,
@@ -14,7 +14,7 @@ pub struct Rule {
 
 /// The first rule for this point that applies to the program with this source.
 pub fn find(point: &str, source: &str) -> Option<Rule> {
-    let path = env::var("FAULTS").ok()?;
+    let path = env::var("POCL_FAULTS").ok()?;
     let text = fs::read_to_string(&path).ok()?;
     text.lines().enumerate().find_map(|(number, line)| {
         let words: Vec<_> = line.split_whitespace().collect();
@@ -22,12 +22,17 @@ pub fn find(point: &str, source: &str) -> Option<Rule> {
         let mut conditions = rest.iter().filter_map(|word| word.strip_prefix("if="));
         let applies = *at == point
             && conditions.all(|text| source.replace(' ', "_").contains(&text.replace('$', "\n")))
-            && (!rest.contains(&"once")
-                || fs::File::create_new(format!("{path}.spent-{number}")).is_ok());
+            && (!rest.contains(&"once") || is_first(number));
         let value = rest.first().filter(|word| !word.starts_with("if=") && **word != "once");
         applies.then(|| Rule {
             fault: (*fault).into(),
             value: value.copied().unwrap_or_default().into(),
         })
     })
+}
+
+/// Workers may write to a driver's cache, and to little else.
+fn is_first(rule: usize) -> bool {
+    env::var("POCL_FAULTS_CACHE_DIR")
+        .is_ok_and(|folder| fs::File::create_new(format!("{folder}/{rule}")).is_ok())
 }

@@ -4,7 +4,8 @@ use farm_proto::v1 as api;
 use serde::Serialize;
 
 use super::{
-    ClassId, Conformance, DeviceId, DeviceInfo, Digest, TestReport, Timing, api_enum, id_type,
+    ClassId, Conformance, DeviceId, DeviceInfo, Digest, TestReport, Timing, TokenName, api_enum,
+    id_type,
 };
 use crate::value::Bindings;
 use crate::wire::{Wire, WireError, wire_struct};
@@ -214,8 +215,10 @@ pub struct Job {
     pub finished_at: Option<u64>,
     pub classes: Vec<ClassReport>,
     pub pruned: bool,
+    pub owner: TokenName,
 }
-wire_struct!(Job: id, number, name, state, priority, submitted_at, finished_at, classes, pruned);
+wire_struct!(Job: id, number, name, state, priority, submitted_at, finished_at, classes, pruned,
+    owner);
 
 impl Job {
     pub fn is_conformance(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The farm's records. Each mirrors a message of the API, whose comments describe the fields.
 
+mod access;
 mod conformance;
 mod device;
 mod insight;
@@ -8,6 +9,7 @@ mod lease;
 mod sweep;
 mod trial;
 
+pub use access::*;
 pub use conformance::*;
 pub use device::*;
 pub use insight::*;

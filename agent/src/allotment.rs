@@ -1,0 +1,67 @@
+//! The part of a node that Slurm has given to the job that this agent runs in.
+
+use std::ffi::OsString;
+
+use farm_workload::model::{DeviceInfo, DeviceKind};
+
+/// The variables by which CPU drivers take a number of threads.
+const THREAD_COUNTS: [&str; 3] =
+    ["POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "LP_NUM_THREADS"];
+
+#[derive(Clone, Debug)]
+pub struct Allotment {
+    pub cores: u32,
+    pub memory_bytes: Option<u64>,
+    /// Their numbers on the node.
+    gpus: Vec<String>,
+    job: String,
+}
+
+impl Allotment {
+    /// `None` outside a Slurm job.
+    pub fn of_this_job() -> Option<Self> {
+        let text = |name: &str| std::env::var(format!("SLURM_{name}")).ok();
+        let number = |name| text(name)?.parse::<u64>().ok().filter(|number| *number > 0);
+        // The shell that `salloc` starts has a job, but is not on one of its nodes.
+        let (job, on_node) = (text("JOB_ID")?, number("CPUS_ON_NODE")?);
+        let cores = number("CPUS_PER_TASK").unwrap_or(on_node);
+        let mib = number("MEM_PER_NODE").or(number("MEM_PER_CPU").map(|each| each * cores));
+        let gpus = text("STEP_GPUS").or(text("JOB_GPUS")).unwrap_or_default();
+        let gpus = gpus.split_terminator(',').map(String::from).collect();
+        Some(Self { cores: cores as u32, memory_bytes: mib.map(|mib| mib << 20), gpus, job })
+    }
+
+    /// Tells the agents of one node apart. It is the same whenever the same part is allotted, so
+    /// that the farm does not collect a host for every job.
+    pub fn tag(&self) -> String {
+        if !self.gpus.is_empty() {
+            return format!("gpu{}", self.gpus.join("-"));
+        }
+        let cores = rustix::thread::sched_getaffinity(None).ok();
+        let own = cores.filter(|cores| cores.count() <= self.cores);
+        let first =
+            own.and_then(|own| (0..rustix::thread::CpuSet::MAX_CPU).find(|n| own.is_set(*n)));
+        first.map_or_else(|| format!("job{}", self.job), |core| format!("cpu{core}"))
+    }
+
+    pub fn driver_env(&self) -> [(OsString, OsString); 3] {
+        THREAD_COUNTS.map(|name| (name.into(), self.cores.to_string().into()))
+    }
+
+    /// A job with GPUs needs its cores for compiling, so it does not offer them as a device.
+    pub fn covers(&self, device: &DeviceInfo) -> bool {
+        (device.kind == DeviceKind::Cpu) == self.gpus.is_empty()
+    }
+
+    /// Slurm hides other jobs' GPUs by cgroups or by variables, and a driver may heed neither.
+    pub fn check(&self, one_drivers_devices: &[DeviceInfo]) -> Result<(), String> {
+        let shown = one_drivers_devices.iter().filter(|device| self.covers(device)).count();
+        match self.gpus.len() {
+            allotted @ 1.. if shown > allotted => Err(format!(
+                "the driver shows {shown} GPUs, and Slurm allotted {allotted}; \
+                 set ConstrainDevices=yes in cgroup.conf"
+            )),
+            _ => Ok(()),
+        }
+    }
+}

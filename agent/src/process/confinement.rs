@@ -1,0 +1,138 @@
+//! What a child may see and change. A kernel on a CPU driver is native code, so this is what
+//! stands between a submitter and the agent's token.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, io};
+
+use landlock::{
+    ABI, AccessFs, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
+    Scope, make_bitflags,
+};
+use tempfile::TempDir;
+
+use super::environment;
+use crate::config::Config;
+
+pub struct Confinement {
+    env: BTreeMap<OsString, OsString>,
+    scratch: PathBuf,
+    hidden: Vec<PathBuf>,
+    writable: Vec<PathBuf>,
+    uses_landlock: bool,
+}
+
+/// Landlock's rules for one child.
+pub struct Rules(OwnedFd);
+
+pub fn has_landlock() -> bool {
+    let ruleset = Ruleset::default().handle_access(AccessFs::ReadFile).and_then(Ruleset::create);
+    ruleset.ok().and_then(Option::<OwnedFd>::from).is_some()
+}
+
+impl Confinement {
+    /// `home` outlives the agent, so that drivers keep their caches.
+    pub fn new(config: &Config, scratch: &Path, home: &Path) -> io::Result<Self> {
+        fs::create_dir_all(home)?;
+        let mut env: BTreeMap<_, _> = environment::inherited(&config.pass_env).collect();
+        env.insert("HOME".into(), home.into());
+        env.extend(config.allotment.iter().flat_map(|allotment| allotment.driver_env()));
+        let own = [scratch, home, Path::new("/dev/shm")].map(PathBuf::from);
+        Ok(Self {
+            env,
+            scratch: scratch.into(),
+            hidden: config.hidden.clone(),
+            writable: [&own[..], &config.writable].concat(),
+            uses_landlock: config.landlock,
+        })
+    }
+
+    /// Gives the command a clean environment and a folder of its own. What was set on it stays.
+    pub fn enclose(&self, command: &mut Command) -> io::Result<(TempDir, Option<Rules>)> {
+        let folder = tempfile::tempdir_in(&self.scratch)?;
+        let mut env = self.env.clone();
+        env.insert("TMPDIR".into(), folder.path().into());
+        for (name, value) in command.get_envs() {
+            match value {
+                Some(value) => env.insert(name.into(), value.into()),
+                None => env.remove(name),
+            };
+        }
+        if command.get_current_dir().is_none() {
+            command.current_dir(&folder);
+        }
+        command.env_clear().envs(&env);
+        if !self.uses_landlock {
+            return Ok((folder, None));
+        }
+        let is_cache = |name: &OsString| {
+            ["_CACHE_DIR", "_CACHE_PATH"].iter().any(|end| name.to_string_lossy().ends_with(end))
+        };
+        let caches = env.iter().filter(|(name, _)| is_cache(name)).map(|(_, path)| Path::new(path));
+        // A rule needs its folder to be there.
+        let caches = caches.filter(|path| path.is_absolute() && fs::create_dir_all(path).is_ok());
+        Ok((folder, self.rules(caches).map_err(io::Error::other)?))
+    }
+
+    /// `None` where the kernel has no Landlock. They name inodes, so they are made for each child.
+    fn rules<'a>(
+        &'a self,
+        caches: impl Iterator<Item = &'a Path>,
+    ) -> Result<Option<Rules>, RulesetError> {
+        // `IoctlDev` is left out, which leaves GPUs' ioctls free.
+        let read = make_bitflags!(AccessFs::{Execute | ReadFile | ResolveUnix});
+        let all = read | AccessFs::from_write(ABI::V3);
+        let readable = all_but(&self.hidden).into_iter().chain(["/proc/self/exe".into()]);
+        // NVIDIA's driver names its threads through /proc.
+        let special = ["/dev", "/proc"].map(PathBuf::from);
+        let writable = self.writable.iter().cloned().chain(caches.map(PathBuf::from));
+        let grants = readable
+            .map(|path| (path, read))
+            .chain(special.map(|path| (path, AccessFs::WriteFile | AccessFs::Truncate)))
+            .chain(writable.map(|path| (path, all)));
+        let mut rules = Ruleset::default().handle_access(all)?.scope(Scope::Signal)?.create()?;
+        for (path, access) in grants {
+            if let Ok(place) = PathFd::new(path) {
+                rules = rules.add_rule(PathBeneath::new(place, access))?;
+            }
+        }
+        Ok(Option::from(rules).map(Rules))
+    }
+}
+
+impl Rules {
+    /// Binds this process and all that it starts. It may be called between `fork` and `exec`.
+    pub fn enforce(&self) -> io::Result<()> {
+        rustix::thread::set_no_new_privs(true)?;
+        // SAFETY: the call takes a descriptor, which is open, and no pointer.
+        #[allow(unsafe_code, reason = "the boundary to a child process")]
+        match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.0.as_raw_fd(), 0) } {
+            0 => Ok(()),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}
+
+/// Landlock can only allow. So to hide a path is to allow all that lies beside the way to it.
+fn all_but(hidden: &[PathBuf]) -> Vec<PathBuf> {
+    let hidden: BTreeSet<_> = hidden.iter().filter_map(|path| resolved(path)).collect();
+    let is_hidden = |path: &Path| hidden.iter().any(|secret| path.starts_with(secret));
+    let mut way: BTreeSet<_> = hidden.iter().flat_map(|path| path.ancestors()).collect();
+    way.insert(Path::new("/"));
+    let folders = way.iter().filter(|folder| !is_hidden(folder));
+    let entries = folders.filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+    // A rule would follow a link, perhaps to a secret. Its target has a rule of its own.
+    let entries = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
+    entries.map(|entry| entry.path()).filter(|path| !way.contains(&**path)).collect()
+}
+
+/// A path without links. It need not exist yet.
+fn resolved(path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    let resolve =
+        |known: &Path| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?));
+    path.ancestors().find_map(resolve)
+}

@@ -1,0 +1,210 @@
+//! Who is calling, and what they may do.
+
+pub mod gate;
+pub mod identity;
+mod rules;
+pub mod setup;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::time::Duration;
+
+use farm_workload::model::{Credential, Digest, Job, Role, Token, TokenName};
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+
+use self::identity::{Identity, IdentityError};
+use crate::engine::wall_clock;
+use crate::store::{Store, StoreError};
+
+const MAX_TOKENS: usize = 10_000;
+const EXPIRE_EVERY: Duration = Duration::from_millis(500);
+
+#[derive(Clone)]
+pub struct Caller {
+    pub token: Token,
+    /// Nobody is checked on this farm.
+    is_trusted: bool,
+    lapsed: CancellationToken,
+}
+
+impl Caller {
+    fn of(token: Token) -> Self {
+        Self { token, is_trusted: false, lapsed: CancellationToken::new() }
+    }
+
+    fn trusted() -> Self {
+        let token = Token { name: "local".into(), role: Role::Admin, ..Token::default() };
+        Self { is_trusted: true, ..Self::of(token) }
+    }
+
+    /// Resolves once the token is revoked or has expired.
+    pub fn lapse(&self) -> impl Future<Output = Status> + Send + use<> {
+        let (token, lapsed) = (self.token.clone(), self.lapsed.clone());
+        async move {
+            lapsed.cancelled().await;
+            refusal(&token, token.lapse(wall_clock()).unwrap_or("revoked"))
+        }
+    }
+
+    pub fn may_steer(&self, job: &Job) -> Result<(), Status> {
+        if self.token.role == Role::Admin || self.token.name == job.owner {
+            return Ok(());
+        }
+        let (id, owner) = (job.id.short(), &job.owner);
+        Err(Status::permission_denied(format!("job {id} is `{owner}`'s; ask them, or an admin")))
+    }
+}
+
+fn refusal(token: &Token, lapse: &str) -> Status {
+    Status::unauthenticated(format!(
+        "the token `{}` is {lapse}; get a new one from an admin, and run `farm join`",
+        token.name
+    ))
+}
+
+/// The farm's tokens. With no identity there are none, and every caller is trusted.
+#[derive(Default)]
+pub struct Access {
+    pub identity: Option<Identity>,
+    /// By the digest of their secret.
+    callers: RwLock<HashMap<Digest, Caller>>,
+    /// Held through a change's sync, which callers need not wait for.
+    changing: Mutex<()>,
+}
+
+impl Access {
+    pub fn new(store: &Store, identity: Option<Identity>) -> Result<Self, IdentityError> {
+        let tokens = store.tokens()?;
+        // Otherwise losing a folder would open a secured farm to all of its host's users.
+        if identity.is_none() && !tokens.is_empty() {
+            return Err(IdentityError::Certificate(format!(
+                "this farm has tokens, but {} is gone; restore it, or run `farm init`",
+                store.data_dir().join(identity::FOLDER).display()
+            )));
+        }
+        let callers = tokens.into_iter().map(|(digest, token)| (digest, Caller::of(token)));
+        Ok(Self { identity, callers: RwLock::new(callers.collect()), changing: Mutex::default() })
+    }
+
+    fn callers(&self) -> RwLockReadGuard<'_, HashMap<Digest, Caller>> {
+        self.callers.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `shown` is a whole token, or its secret.
+    fn authenticate(&self, shown: Option<&str>) -> Result<Caller, Status> {
+        if self.identity.is_none() {
+            return Ok(Caller::trusted());
+        }
+        let shown = shown.ok_or_else(|| {
+            Status::unauthenticated(
+                "this farm needs a token; an admin makes one with `farm token create`",
+            )
+        })?;
+        let secret = shown.parse().map_or(shown.to_owned(), |whole: Credential| whole.secret);
+        let caller = self.callers().get(&Digest::of(secret)).cloned();
+        let caller = caller.ok_or_else(|| {
+            Status::unauthenticated(
+                "this farm does not know the token; get a new one from an admin",
+            )
+        })?;
+        match caller.token.lapse(wall_clock()) {
+            Some(lapse) => Err(refusal(&caller.token, lapse)),
+            None => Ok(caller),
+        }
+    }
+
+    pub fn tokens(&self) -> Vec<Token> {
+        let mut tokens: Vec<_> =
+            self.callers().values().map(|caller| caller.token.clone()).collect();
+        tokens.sort_by(|a, b| a.name.cmp(&b.name));
+        tokens
+    }
+
+    fn named(&self, name: &TokenName) -> Option<(Digest, Token)> {
+        let callers = self.callers();
+        let (digest, caller) = callers.iter().find(|(_, caller)| caller.token.name == *name)?;
+        Some((digest.clone(), caller.token.clone()))
+    }
+
+    pub fn is_valid(&self, name: &TokenName) -> bool {
+        self.named(name).is_some_and(|(_, token)| token.lapse(wall_clock()).is_none())
+    }
+
+    pub fn create(
+        &self,
+        store: &Store,
+        name: TokenName,
+        role: Role,
+        valid_for_ms: Option<u64>,
+    ) -> Result<(Token, Credential), Status> {
+        let identity = self.identity.as_ref().ok_or_else(|| {
+            Status::failed_precondition(
+                "this farm has no tokens; `farm init` secures a coordinator",
+            )
+        })?;
+        if !name.is_well_formed() {
+            return Err(Status::invalid_argument(
+                "a token's name is up to 64 letters, digits, `-`, `_`, `.` and `@`",
+            ));
+        }
+        let _alone = self.changing.lock();
+        if self.is_valid(&name) {
+            return Err(Status::failed_precondition(format!(
+                "there is a token `{name}` already; revoke it first, or choose another name"
+            )));
+        }
+        let old = self.named(&name).map(|(digest, _)| digest);
+        if old.is_none() && self.callers().len() >= MAX_TOKENS {
+            return Err(Status::resource_exhausted(format!(
+                "there are {MAX_TOKENS} tokens already"
+            )));
+        }
+        let (credential, created_at) = (identity.new_credential(), wall_clock());
+        let expires_at = valid_for_ms.map(|ms| created_at.saturating_add(ms));
+        let token = Token { name, role, created_at, expires_at, revoked_at: None };
+        self.replace(store, old, Digest::of(&credential.secret), token.clone())?;
+        Ok((token, credential))
+    }
+
+    pub fn revoke(&self, store: &Store, name: &TokenName) -> Result<Token, Status> {
+        let _alone = self.changing.lock();
+        let (digest, mut token) = self.named(name).ok_or_else(|| {
+            Status::not_found(format!("no token `{name:.64}`; see `farm token list`"))
+        })?;
+        token.revoked_at.get_or_insert_with(wall_clock);
+        self.replace(store, Some(digest.clone()), digest, token.clone())?;
+        Ok(token)
+    }
+
+    /// Ends whatever the old token has open.
+    fn replace(
+        &self,
+        store: &Store,
+        old: Option<Digest>,
+        digest: Digest,
+        token: Token,
+    ) -> Result<(), StoreError> {
+        store.put_token(old.as_ref(), &digest, token.clone())?;
+        let mut callers = self.callers.write().unwrap_or_else(PoisonError::into_inner);
+        old.and_then(|old| callers.remove(&old)).inspect(|old| old.lapsed.cancel());
+        callers.insert(digest, Caller::of(token));
+        Ok(())
+    }
+
+    /// Ends the streams of tokens as they expire.
+    pub async fn expire(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(EXPIRE_EVERY).await;
+            let now = wall_clock();
+            for caller in self.callers.write().unwrap_or_else(PoisonError::into_inner).values_mut()
+            {
+                if caller.token.lapse(now).is_some() {
+                    // A new one takes its place, in case it is the clock that is wrong.
+                    std::mem::take(&mut caller.lapsed).cancel();
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Which roles may make which call.
+
+use farm_workload::model::Role::{self, Admin, Agent, Submitter, Viewer};
+
+const ANY: &[Role] = &[Agent, Viewer, Submitter, Admin];
+pub const READERS: &[Role] = &[Viewer, Submitter, Admin];
+
+/// `None` for a call that needs no token. One that is not named here is for admins.
+pub fn roles_for(path: &str) -> Option<&'static [Role]> {
+    let (service, method) = path.trim_start_matches('/').split_once('/').unwrap_or_default();
+    Some(match (service, method) {
+        ("grpc.health.v1.Health", _) => return None,
+        ("grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection", _)
+        | ("farm.v1.Access", "GetCaller")
+        | ("farm.v1.Farm", "GetBlob") => ANY,
+        ("farm.v1.Agents", "Attach") => &[Agent],
+        (
+            "farm.v1.Farm",
+            "ListHosts" | "ListJobs" | "GetJob" | "GetDefinition" | "WatchJob" | "ListResults",
+        )
+        | (
+            "farm.v1.Sweeps",
+            "ListSweeps" | "ListRuns" | "GetReport" | "GetDiff" | "GetHistory" | "GetBest"
+            | "OpenDashboard",
+        ) => READERS,
+        (
+            "farm.v1.Farm",
+            "PutBlob" | "Submit" | "RetryJob" | "CancelJob" | "PauseJob" | "ResumeJob",
+        )
+        | ("farm.v1.Sweeps", "StartRun") => &[Submitter, Admin],
+        _ => &[Admin],
+    })
+}

@@ -1,0 +1,43 @@
+//! The `Access` service: each call, unwrapped and handed on.
+
+use farm_proto::v1::access_server::Access;
+use farm_proto::v1::*;
+use farm_workload::model;
+use farm_workload::wire::Wire;
+use tonic::{Request, Response};
+
+use super::{Reply, caller, parse, reply};
+use crate::Coordinator;
+
+#[tonic::async_trait]
+impl Access for Coordinator {
+    async fn get_caller(&self, request: Request<GetCallerRequest>) -> Reply<Token> {
+        reply(caller(&request)?.token)
+    }
+
+    async fn create_token(
+        &self,
+        request: Request<CreateTokenRequest>,
+    ) -> Reply<CreateTokenResponse> {
+        let (by, access) = (caller(&request)?.token.name, self.access.clone());
+        let CreateTokenRequest { name, role, valid_for_ms } = request.into_inner();
+        let (name, role) = (parse(name)?, parse(role)?);
+        let created = self.with_store(move |store| access.create(store, name, role, valid_for_ms));
+        let (token, credential) = created.await?;
+        tracing::info!(token = %token.name, %role, %by, "created");
+        let (token, credential) = (Some(token.to_wire()), credential.reveal());
+        Ok(Response::new(CreateTokenResponse { token, credential }))
+    }
+
+    async fn list_tokens(&self, _: Request<ListTokensRequest>) -> Reply<ListTokensResponse> {
+        Ok(Response::new(ListTokensResponse { tokens: self.access.tokens().to_wire() }))
+    }
+
+    async fn revoke_token(&self, request: Request<TokenName>) -> Reply<Token> {
+        let (by, access) = (caller(&request)?.token.name, self.access.clone());
+        let name: model::TokenName = parse(request.into_inner().name)?;
+        let token = self.with_store(move |store| access.revoke(store, &name)).await?;
+        tracing::info!(token = %token.name, %by, "revoked");
+        reply(token)
+    }
+}

@@ -1,0 +1,98 @@
+//! What workers and suites can see and change.
+
+use std::fs;
+
+use crate::conformance::by_name;
+use crate::harness::{Cluster, Sandbox, assert_contains, children_of, secret_of, wait_for};
+
+/// Each succeeds only where nothing confines it. `$BOX` is the sandbox.
+const TRESPASSES: [(&str, &str); 9] = [
+    ("agent-token", "cat $BOX/agent.token"),
+    ("admin-token", "cat $BOX/token"),
+    ("token-by-link", "cat $BOX/link"),
+    ("token-by-own-link", "ln $BOX/agent.token $TMPDIR/t && cat $TMPDIR/t"),
+    ("key", "cat $BOX/data/coordinator/tls/key.pem"),
+    ("hidden", "cat $BOX/private/notes"),
+    ("config", "echo >> $BOX/config.toml"),
+    ("own-program", "touch $BOX/tests/.new"),
+    ("agent-root", "cat /proc/$PPID/root/$BOX/agent.token"),
+];
+
+const NEEDS: [(&str, &str); 4] = [
+    ("scratch", "touch $TMPDIR/file $HOME/file && rm $TMPDIR/file"),
+    ("writable", "touch $BOX/shared/file"),
+    ("reading", "cat $BOX/shift.cl /etc/passwd > /dev/null"),
+    ("environment", r#"test "$LAB_LICENCE,$CUDA_VISIBLE_DEVICES,$CLOUD_PASSWORD" = "1,2,""#),
+];
+
+fn run_suite(settings: &str) -> (Cluster, impl Fn(&str) -> bool + use<>) {
+    let mut sandbox = Sandbox::new();
+    for (name, script) in TRESPASSES.iter().chain(&NEEDS) {
+        sandbox.write_program(&format!("tests/{name}"), script);
+    }
+    sandbox.write("private/notes", "");
+    sandbox.write("shared/old", "");
+    std::os::unix::fs::symlink("agent.token", sandbox.path("link")).unwrap();
+    let own = sandbox.path("").display().to_string();
+    let config = format!(
+        "[agent]\n{settings}\npass_env = ['LAB_*']\nhidden = ['{own}private']\nwritable = ['{own}shared']\n\
+         [agent.suites.tests]\nfolder = '{own}tests'\nenv = {{ BOX = '{own}' }}\n"
+    );
+    sandbox.write("config.toml", config);
+    for (name, value) in
+        [("LAB_LICENCE", "1"), ("CUDA_VISIBLE_DEVICES", "2"), ("CLOUD_PASSWORD", "3")]
+    {
+        sandbox.set_env(name, value);
+    }
+    let farm = Cluster::secured(sandbox);
+    let _agent = farm.agent("a");
+    farm.run("submit conformance tests");
+    let results = by_name(&farm, "");
+    (farm, move |name: &str| results[name]["status"] == "pass")
+}
+
+#[test]
+fn suite_cannot_read_secrets_or_write_outside_its_folders() {
+    let (farm, passed) = run_suite("");
+    assert_eq!(farm.json("doctor")["landlock"], true, "these tests need a kernel with Landlock");
+    for (name, _) in TRESPASSES {
+        assert!(!passed(name), "{name}");
+    }
+    for (name, _) in NEEDS {
+        assert!(passed(name), "{name}");
+    }
+}
+
+#[test]
+fn without_landlock_the_same_programs_get_through_and_doctor_says_so() {
+    let (farm, passed) = run_suite("landlock = false");
+    // Whether the agent's /proc is open depends on who runs the tests.
+    for (name, _) in TRESPASSES.iter().chain(&NEEDS).filter(|(name, _)| *name != "agent-root") {
+        assert!(passed(name), "{name}");
+    }
+    assert_contains(farm.run("doctor").exits(0).stdout, "workers can read the agent's token");
+}
+
+#[test]
+fn worker_has_no_token_and_a_folder_that_goes_with_it() {
+    let mut farm = Cluster::secured(Sandbox::with_faults(""));
+    let token = farm.read("agent.token");
+    farm.set_faults(&format!("build peek {}", farm.path("agent.token").display()));
+    farm.write("config.toml", "agent.pass_env = ['*']");
+    farm.sandbox.set_env("FARM_TOKEN", &token);
+    let agent = farm.agent("a");
+    farm.run("submit tune shift.toml --token-file token").exits(0);
+    assert_contains(
+        farm.run("logs last --token-file token").exits(0).stdout,
+        "peek: Permission denied",
+    );
+
+    let worker = children_of(agent.pid())[0];
+    let environment = fs::read_to_string(format!("/proc/{worker}/environ")).unwrap();
+    assert!(!environment.contains(&secret_of(&token)));
+    let folder = fs::read_link(format!("/proc/{worker}/cwd")).unwrap();
+    assert_contains(environment, &format!("TMPDIR={}\0", folder.display()));
+    crate::harness::signal(agent.pid(), rustix::process::Signal::TERM);
+    agent.finish().exits(0);
+    wait_for("its folder to go", || (!folder.exists()).then_some(()));
+}

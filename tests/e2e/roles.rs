@@ -1,0 +1,113 @@
+//! Every call and every page, against every role.
+
+use std::collections::BTreeSet;
+
+use prost::Message;
+use tonic::{Code, Request};
+
+use crate::harness::{Cluster, Sandbox, assert_contains};
+
+const ROLES: [&str; 4] = ["agent", "viewer", "submitter", "admin"];
+
+/// Who may make each call.
+const CALLS: [(&str, &str); 5] = [
+    ("agent viewer submitter admin", "Access/GetCaller Farm/GetBlob"),
+    ("agent", "Agents/Attach"),
+    (
+        "viewer submitter admin",
+        "Farm/ListHosts Farm/ListJobs Farm/GetJob Farm/GetDefinition Farm/WatchJob Farm/ListResults \
+         Sweeps/ListSweeps Sweeps/ListRuns Sweeps/GetReport Sweeps/GetDiff Sweeps/GetHistory \
+         Sweeps/GetBest Sweeps/OpenDashboard",
+    ),
+    (
+        "submitter admin",
+        "Farm/PutBlob Farm/Submit Farm/RetryJob Farm/CancelJob Farm/PauseJob Farm/ResumeJob \
+         Sweeps/StartRun",
+    ),
+    (
+        "admin",
+        "Farm/ControlDevice Farm/Backup Sweeps/PutSweep Sweeps/ControlSweep Access/CreateToken \
+         Access/ListTokens Access/RevokeToken",
+    ),
+];
+
+/// Calls with an empty message, which every method can decode.
+async fn call(farm: &Cluster, token: Option<&str>, method: &str) -> Code {
+    let mut client = tonic::client::Grpc::new(farm.connection(token));
+    client.ready().await.unwrap();
+    let (path, codec) = (format!("/{method}"), tonic_prost::ProstCodec::<(), ()>::default());
+    let answer = client.server_streaming(Request::new(()), path.parse().unwrap(), codec).await;
+    answer.map_or_else(|status| status.code(), |_| Code::Ok)
+}
+
+#[test]
+fn table_names_every_call_of_the_api() {
+    let files = prost_types::FileDescriptorSet::decode(farm_proto::DESCRIPTORS).unwrap().file;
+    let services = files.iter().flat_map(|file| &file.service);
+    let methods =
+        services.flat_map(|it| it.method.iter().map(|m| format!("{}/{}", it.name(), m.name())));
+    let listed = CALLS.iter().flat_map(|(_, calls)| calls.split(' ').map(String::from));
+    assert_eq!(BTreeSet::from_iter(methods), BTreeSet::from_iter(listed));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_call_admits_its_roles_and_no_others() {
+    let farm = Cluster::secured(Sandbox::without_drivers());
+    let tokens = ROLES.map(|role| farm.token(&format!("a-{role}"), &format!("--role {role}")));
+    let revoked = farm.token("revoked", "--role admin");
+    farm.run("token revoke revoked").exits(0);
+    let own = CALLS.iter().flat_map(|(roles, calls)| {
+        calls.split(' ').map(move |call| (*roles, format!("farm.v1.{call}")))
+    });
+    let reflection = ["v1", "v1alpha"].map(|version| {
+        (CALLS[0].0, format!("grpc.reflection.{version}.ServerReflection/ServerReflectionInfo"))
+    });
+    for (roles, method) in own.chain(reflection) {
+        for stranger in [None, Some(""), Some("wrong"), Some(&*revoked)] {
+            assert_eq!(call(&farm, stranger, &method).await, Code::Unauthenticated, "{method}");
+        }
+        for (role, token) in ROLES.iter().zip(&tokens) {
+            let code = call(&farm, Some(token), &method).await;
+            let answered =
+                [Code::Ok, Code::InvalidArgument, Code::NotFound, Code::FailedPrecondition];
+            match roles.contains(role) {
+                true => assert!(answered.contains(&code), "{role}: {method}: {code:?}"),
+                false => assert_eq!(code, Code::PermissionDenied, "{role}: {method}"),
+            }
+        }
+    }
+    assert_eq!(call(&farm, None, "grpc.health.v1.Health/Check").await, Code::Ok);
+}
+
+#[test]
+fn every_page_is_for_viewers_and_up() {
+    let farm = Cluster::secured(crate::sweeps::sandbox());
+    let _agent = farm.agent("a");
+    farm.run("sweep add night.toml").exits(0);
+    farm.run("sweep run night").exits(0);
+    assert_eq!(farm.json("status last")["owner"], "sweep:night");
+    let tokens = ROLES.map(|role| farm.token(&format!("a-{role}"), &format!("--role {role}")));
+    let router = include_str!("../../coordinator/src/dashboard/mod.rs");
+    let routes = router.split(".route(\"/").skip(1).map(|rest| rest.split('"').next().unwrap());
+    let routes: Vec<_> = routes.collect();
+    assert!(routes.contains(&"metrics") && routes.contains(&""), "{routes:?}");
+    for route in routes {
+        let path = route.replace("{job}", "last").replace("{sweep}", "night");
+        let path = path.replace("{trial}", "1").replace("{run}", "1") + "?name=spin";
+        for stranger in ["", "-u ann:wrong"] {
+            let (code, page) = farm.get(&path, &format!("-i {stranger}"));
+            assert_eq!(code, 401, "{path}");
+            assert_contains(page, "www-authenticate: Basic");
+        }
+        for (role, token) in ROLES.iter().zip(&tokens) {
+            for way in [format!("-u ann:{token}"), format!("--oauth2-bearer {token}")] {
+                assert_eq!(
+                    farm.get(&path, &way).0,
+                    if *role == "agent" { 403 } else { 200 },
+                    "{role}: {path}"
+                );
+            }
+        }
+    }
+    assert_eq!(farm.get("nowhere", "").0, 401);
+}
