@@ -91,7 +91,7 @@ impl Local {
     ) -> io::Result<()> {
         let device = self.inventory.device(device).ok_or(io::ErrorKind::NotFound)?;
         let cache = &self.machine.cache;
-        let mut script = vec![Request::Open(device.listed.clone().into())];
+        let mut script = vec![(Request::Open(device.listed.clone().into()), None)];
         for digest in work.order.blobs() {
             cache.blob(digest).await.map_err(|failure| io::Error::other(failure.detail))?;
         }
@@ -103,7 +103,8 @@ impl Local {
                     .map_err(io::Error::other);
             }
             Order::Test { subject: Subject::Case(case), .. } => {
-                script.push(Request::Test { case: (**case).clone(), blobs: cache.blobs.clone() });
+                let (case, blobs) = ((**case).clone(), cache.blobs.clone());
+                script.push((Request::Test { case, blobs }, None));
             }
             _ => {}
         }
@@ -113,14 +114,15 @@ impl Local {
             let (call, data) = (launch.call.clone(), launch.data.clone());
             let file = cache.blobs.join(Path::new(call.blob().map_or("", |digest| digest)));
             let code = Code::Source { file, program: call.program.clone() };
-            script.push(Request::MakeFixture {
-                data: data.clone(),
+            let make = |data| Request::MakeFixture {
+                data,
                 fixture: fixture.clone(),
                 blobs: cache.blobs.clone(),
-            });
-            script.push(Request::Load { call, code, data, fixture });
+            };
+            script.push((make(data.clone()), data.with_macros_of(&call).map(make)));
+            script.push((Request::Load { call, code, data, fixture }, None));
         }
-        script.push(Request::Probe);
+        script.push((Request::Probe, None));
         let file = self.machine.scratch.join("script");
         std::fs::write(&file, rmp_serde::to_vec_named(&script).map_err(io::Error::other)?)?;
         device.driver.configure(

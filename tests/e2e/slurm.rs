@@ -87,9 +87,9 @@ fn agents_keep_to_their_allotment_hand_work_back_and_leave_when_idle() {
     assert_contains(&greedy["reason"], "shows 2 GPUs, and Slurm allotted 1");
     node.cancel_all();
 
-    farm.set_faults("device gpu\nlaunch hang if=MARK_2 once");
     let job = node.sbatch("-c 2 --gpus=1 agent.sbatch --idle-exit 8s");
     assert_eq!(farm.wait_for_device("node-gpu0/", "ready")["type"], "gpu");
+    farm.set_faults("device gpu\nlaunch hang if=kernel=shift$ once");
     farm.detach("tune shift.toml --on gpu --timeout 10m");
     assert_eq!(node.devices_of("node-gpu0").len(), 1);
     wait_for("a kernel to run", || farm.path("spent/1").exists().then_some(()));

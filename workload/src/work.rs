@@ -187,6 +187,14 @@ impl Data {
         }
     }
 
+    /// For when the reference does not build. It may share its source with a starting configuration
+    /// that does not compile; with the trial's macros it compiles if the trial does.
+    pub fn with_macros_of(&self, trial: &Call) -> Option<Self> {
+        let own = self.reference_call().filter(|it| it.program.source == trial.program.source)?;
+        let reference = Call { program: trial.program.clone(), ..own.clone() };
+        Some(Self { reference: Some(Reference::Kernel(reference)), ..self.clone() })
+    }
+
     /// The uploaded arrays and reference source that the data is made from.
     pub fn blobs(&self) -> Vec<&Digest> {
         let mut blobs: Vec<_> = self.reference_call().and_then(Call::blob).into_iter().collect();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use farm_workload::gemm::clblast::Xgemm;
 use farm_workload::model::{Digest, Disposition, Outcome, Precision, Status};
-use farm_workload::work::{Call, Data, Deadlines, Order, Reference, Source, Work};
+use farm_workload::work::{Call, Data, Deadlines, Order, Source, Work};
 
 use super::Device;
 use super::attempt::{Context, Step};
@@ -102,15 +102,9 @@ impl Device {
                 order: Order::Verify(Vec::new()),
             };
             let mut verdict = self.judge(&Step::Fixture(data, &entry.path), &work, context).await;
-
-            // The reference shares its source with the starting configuration, which may be one
-            // that does not compile. With this trial's macros it compiles if the trial does.
-            if let (Some(reference), Some(trial)) = (data.reference_call(), trial)
-                && verdict.1.status == Status::BuildError
-                && reference.program.source == trial.program.source
+            if verdict.1.status == Status::BuildError
+                && let Some(data) = trial.and_then(|trial| data.with_macros_of(trial))
             {
-                let reference = Call { program: trial.program.clone(), ..reference.clone() };
-                let data = Data { reference: Some(Reference::Kernel(reference)), ..data.clone() };
                 verdict = self.judge(&Step::Fixture(&data, &entry.path), &work, context).await;
                 if verdict.1.status == Status::BuildError {
                     return Err(verdict);

@@ -41,12 +41,20 @@ pub fn serve() -> io::Result<()> {
     Ok(())
 }
 
-/// Carries out a file of requests in this very process, so that a debugger can watch.
+/// Carries out a file of requests in this very process, so that a debugger can watch. Each may
+/// come with another to take its place after a build error.
 pub fn replay(script: &Path) -> io::Result<Result<(), String>> {
-    let requests: Vec<Request> =
+    let requests: Vec<(Request, Option<Request>)> =
         rmp_serde::from_slice(&std::fs::read(script)?).map_err(io::Error::other)?;
     let mut worker = Worker::default();
-    let done = requests.into_iter().try_for_each(|request| worker.handle(request).map(drop));
+    let done = requests.into_iter().try_for_each(|(request, other)| {
+        match (worker.handle(request), other) {
+            (Err(failure), Some(other)) if failure.status == Status::BuildError => {
+                worker.handle(other).map(drop)
+            }
+            (answer, _) => answer.map(drop),
+        }
+    });
     Ok(done.map_err(|failure| format!("{}: {}\n{}", failure.status, failure.detail, failure.log)))
 }
 

@@ -104,6 +104,12 @@ static cl_kernel build(cl_context context, cl_device_id device, const struct cal
     error = clBuildProgram(program, 1, &device, call->options, NULL, NULL);
     clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, sizeof build_log - 1, build_log, NULL);
     fputs(build_log, stdout);
+    const struct call *last = &CALLS[CALL_COUNT - 1];
+    if (error != CL_SUCCESS && SHARES_SOURCE && call->file != last->file) {
+        puts("building it with the trial's macros");
+        const struct call again = {.file = last->file, .kernel = call->kernel, .options = last->options};
+        return build(context, device, &again);
+    }
     check(error, "clBuildProgram");
     cl_kernel kernel = clCreateKernel(program, call->kernel, &error);
     check(error, "clCreateKernel");

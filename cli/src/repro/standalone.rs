@@ -62,9 +62,12 @@ pub fn files(launch: &Launch, device: &DeviceInfo, blobs: &HashMap<Digest, Vec<u
     let header = format!(
         "// The trial that repro.c runs. The last call is the one under test.
 static const char DEVICE[] = {};
+// Whether the last call's file holds the reference too.
+static const int SHARES_SOURCE = {};
 static const struct buffer BUFFERS[] = {{\n{buffers}    {{0}},\n}};
 static const struct call CALLS[] = {{\n{calls}}};\n",
-        literal(device.name.as_bytes())
+        literal(device.name.as_bytes()),
+        u8::from(data.with_macros_of(&launch.call).is_some())
     );
     files.push(("launch.h".into(), header.into()));
     files

@@ -68,7 +68,8 @@ impl Agents for Coordinator {
                 refusal = caller.lapse() => Err(refusal),
                 ended = relay(&engine, session, messages) => ended,
             };
-            tracing::info!(agent = %name, cause = ended.err().map(|e| e.message().to_owned()), "disconnected");
+            tracing::info!(agent = %name, "disconnected");
+            tracing::debug!(agent = %name, "its stream ended: {ended:?}");
             drop(engine.tell(move |core| core.scheduler.agent_left(session)).await);
         });
         Ok(Response::new(Box::pin(ReceiverStream::new(replies))))
