@@ -41,7 +41,7 @@ class Farm:
         return [os.path.abspath(self.binary), *words]
 
     def environment(self) -> dict[str, str]:
-        return {**os.environ, "FARM_DATA_DIR": str(self.folder), "FARM_COORDINATOR": ""}
+        return {**os.environ, "FARM_DATA_DIR": str(self.folder), "FARM_COORDINATOR": "embedded"}
 
     def lines(self, *words: str) -> list[Any]:
         done = subprocess.run(

@@ -60,7 +60,8 @@ def compare(args: argparse.Namespace, work: Path) -> int:
     (work / "config.toml").write_text(config)
     env = os.environ | {
         "OCL_ICD_VENDORS": f"{work}/vendors/",
-        "FARM_COORDINATOR": "",
+        "POCL_CACHE_DIR": os.environ.get("POCL_CACHE_DIR", f"{work}/pocl"),
+        "FARM_COORDINATOR": "embedded",
         "FARM_CONFIG": f"{work}/config.toml",
         "FARM_DATA_DIR": f"{work}/data",
     }
