@@ -4,11 +4,13 @@ use chrono::{DateTime, TimeZone};
 use chrono_tz::Tz;
 use croner::Cron;
 
+const MAX_BYTES: usize = 1024;
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum ScheduleError {
-    #[error("`{0}` is not a cron schedule such as `30 2 * * *`: {1}")]
+    #[error("`{0:.80}` is not a cron schedule such as `30 2 * * *`: {1}")]
     Cron(String, String),
-    #[error("`{0}` is not a time zone such as `Europe/Oslo`")]
+    #[error("`{0:.80}` is not a time zone such as `Europe/Oslo`")]
     Zone(String),
 }
 
@@ -37,6 +39,9 @@ impl Schedule {
             return Ok(None);
         }
         let wrong = |cause: String| ScheduleError::Cron(expression.into(), cause);
+        if expression.len() > MAX_BYTES {
+            return Err(wrong(format!("it is past the limit of {MAX_BYTES} bytes")));
+        }
         let cron: Cron = expression
             .trim()
             .parse()

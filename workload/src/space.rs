@@ -5,6 +5,10 @@ use rand::Rng;
 use crate::expr::Expr;
 use crate::value::{Bindings, Value};
 
+/// Evaluating this many operations counts as one more step, so that steps bound a walk's time.
+const OPERATIONS_PER_STEP: usize = 128;
+const DRAWS: u64 = 2_000;
+
 /// One configuration: for each parameter, the index of its value.
 pub type Point = Vec<u16>;
 
@@ -20,6 +24,8 @@ pub struct Parameter {
 struct Level {
     parameter: usize,
     constraints: Vec<Expr>,
+    /// What trying a value costs beyond its one step.
+    extra_steps: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -71,7 +77,10 @@ impl Space {
             unset.retain(|&other| other != parameter);
             open.iter_mut().for_each(|(reads, _)| reads.retain(|&other| other != parameter));
             let decided = open.extract_if(.., |(reads, _)| reads.is_empty());
-            levels.push(Level { parameter, constraints: decided.map(|c| c.1.clone()).collect() });
+            let constraints: Vec<_> = decided.map(|c| c.1.clone()).collect();
+            let operations: usize = constraints.iter().map(Expr::operations).sum();
+            let extra_steps = (operations / OPERATIONS_PER_STEP) as u64;
+            levels.push(Level { parameter, constraints, extra_steps });
         }
         Self { parameters, values, levels }
     }
@@ -130,7 +139,7 @@ impl Space {
             if *steps == 0 {
                 return Step::Paused;
             }
-            *steps -= 1;
+            *steps = steps.saturating_sub(1 + level.extra_steps);
             let index = (cursor.first[depth] + cursor.tried[depth]) % domain.len();
             cursor.tried[depth] += 1;
             cursor.point[level.parameter] = index as u16;
@@ -161,7 +170,8 @@ impl Space {
     /// rejecting finds nothing, and a walk from a random place has to.
     pub fn sample(&self, rng: &mut impl Rng) -> Option<Point> {
         let mut cursor = self.cursor();
-        for _ in 0..2_000 {
+        let extra_steps: u64 = self.levels.iter().map(|level| level.extra_steps).sum();
+        for _ in 0..DRAWS.div_ceil(1 + extra_steps) {
             let accepted = self.levels.iter().all(|level| {
                 let domain = &self.parameters[level.parameter].values;
                 let index = rng.random_range(0..domain.len());

@@ -84,6 +84,12 @@ impl Node {
         }
     }
 
+    /// The number of nodes in the tree, and its height.
+    fn measure(&self) -> (usize, usize) {
+        let children = self.children().iter().map(Self::measure);
+        children.fold((1, 1), |(size, height), child| (size + child.0, height.max(child.1 + 1)))
+    }
+
     fn collect_slots(&self, slots: &mut Vec<usize>) {
         if let Self::Slot(slot) = self {
             slots.push(*slot);
@@ -110,6 +116,11 @@ impl Expr {
     /// `values` lines up with the `names` that the expression was parsed against.
     pub fn eval(&self, values: &[Value]) -> Result<Value, ExprError> {
         eval::eval(&self.root, values)
+    }
+
+    /// The most steps that one evaluation takes.
+    pub(crate) fn operations(&self) -> usize {
+        self.root.measure().0
     }
 
     /// Positions of the names that the expression reads, ascending.

@@ -64,12 +64,12 @@ impl<'a> Parser<'a> {
         if self.depth > MAX_DEPTH {
             return Err(ExprError::TooLarge);
         }
-        let mut left = self.operand()?;
+        let mut left = within_limits(self.operand()?)?;
         // The right side of the comparison just read: `a < b < c` compares `b` twice.
         let mut compared: Option<Node> = None;
         while let Some((level, op)) = self.infix().filter(|(level, _)| *level >= weakest) {
             let token = self.next()?;
-            left = match op {
+            left = within_limits(match op {
                 Some(op) if level == COMPARISON => {
                     let right = self.expression(level + 1)?;
                     match compared.replace(right.clone()) {
@@ -80,11 +80,7 @@ impl<'a> Parser<'a> {
                 Some(Op::Pow) => binary(Op::Pow, left, self.expression(UNARY)?),
                 Some(op) => binary(op, left, self.expression(level + 1)?),
                 None => self.logical(token, left)?,
-            };
-            let (size, height) = measure(&left);
-            if size > MAX_LENGTH || height > MAX_DEPTH {
-                return Err(ExprError::TooLarge);
-            }
+            })?;
         }
         self.depth -= 1;
         Ok(left)
@@ -209,21 +205,18 @@ fn call(function: &str, arguments: Vec<Node>) -> Result<Node, ExprError> {
         ("round_up", [_, step]) => fold(Op::CeilDiv).map(|n| binary(Op::Mul, n, step.clone())),
         _ => None,
     };
-    match node {
-        Some(node) if measure(&node).0 > MAX_LENGTH => Err(ExprError::TooLarge),
-        Some(node) => Ok(node),
-        None => Err(ExprError::Syntax(format!(
+    node.ok_or_else(|| {
+        ExprError::Syntax(format!(
             "unknown function `{function}` of {} arguments \
              (there are min, max, ceil_div(a, b) and round_up(a, b))",
             arguments.len()
-        ))),
-    }
+        ))
+    })
 }
 
-/// The number of nodes in a tree, and its height.
-fn measure(node: &Node) -> (usize, usize) {
-    let children = node.children().iter().map(measure);
-    children.fold((1, 1), |(size, height), child| (size + child.0, height.max(child.1 + 1)))
+fn within_limits(node: Node) -> Result<Node, ExprError> {
+    let (size, height) = node.measure();
+    if size > MAX_LENGTH || height > MAX_DEPTH { Err(ExprError::TooLarge) } else { Ok(node) }
 }
 
 fn unexpected(token: &str) -> ExprError {
