@@ -1,5 +1,6 @@
 //! What a job means: specs, expressions, search and verdicts. Nothing here does I/O.
 
+mod allowance;
 pub mod data;
 pub mod expr;
 pub mod gemm;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use regex::{Regex, RegexSet};
+use regex::RegexSet;
 
 use super::expected::{Expected, Known};
+use super::patterns::Patterns;
 use super::scope::Scope;
 use crate::model::{BaselineFile, BaselineKind, DeviceInfo, Outcome, Status, Verdict};
 use crate::spec::SpecError;
@@ -30,13 +31,15 @@ impl Baseline {
             files.iter().map(|file| (Scope::parse(&file.scope), file)).collect();
         files.sort_by_key(|(scope, _)| scope.narrowness());
         let (mut own, mut others) = (Self::default(), Self::default());
+        let compiler = Patterns::new();
         for (scope, file) in files {
+            let list = || patterns(file, &compiler).map(|set| (file.name.clone(), set));
             let baseline = if scope.covers(device) { &mut own } else { &mut others };
             baseline.files.push(file.name.clone());
             match file.kind {
                 BaselineKind::Fails => baseline.known.extend(entries(file)?),
-                BaselineKind::Skips => baseline.skips.push((file.name.clone(), patterns(file)?)),
-                BaselineKind::Flakes => baseline.flakes.push((file.name.clone(), patterns(file)?)),
+                BaselineKind::Skips => baseline.skips.push(list()?),
+                BaselineKind::Flakes => baseline.flakes.push(list()?),
             }
         }
         Ok(own)
@@ -187,7 +190,7 @@ pub fn parse_entry(line: &str) -> Result<Option<(String, Known)>, String> {
     }
 }
 
-fn patterns(file: &BaselineFile) -> Result<RegexSet, SpecError> {
+fn patterns(file: &BaselineFile, compiler: &Patterns) -> Result<RegexSet, SpecError> {
     let place = |number| format!("{}:{number}", file.name);
     if let Some((number, _)) = lines(file).nth(MAX_PATTERNS) {
         return Err(SpecError::new(
@@ -203,16 +206,6 @@ fn patterns(file: &BaselineFile) -> Result<RegexSet, SpecError> {
             "expected a regular expression, not NAME,STATUS",
         ));
     }
-    RegexSet::new(lines(file).map(|(_, line)| line)).map_err(|error| {
-        let culprit = lines(file).find_map(|(number, line)| pattern(&place(number), line).err());
-        culprit.unwrap_or_else(|| SpecError::new(&file.name, error))
-    })
-}
-
-pub fn pattern(place: &str, text: &str) -> Result<Regex, SpecError> {
-    Regex::new(text).map_err(|error| {
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        SpecError::new(place, format!("`{text:.80}` is not a regular expression: {cause}"))
-    })
+    let (numbers, texts): (Vec<_>, Vec<_>) = lines(file).unzip();
+    compiler.compile(&texts, &file.name, |index| place(numbers[index]))
 }

@@ -6,6 +6,7 @@
 mod baseline;
 mod differential;
 mod expected;
+mod patterns;
 mod scope;
 #[cfg(test)]
 mod tests;
@@ -13,11 +14,12 @@ mod tests;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use regex::Regex;
+use regex::RegexSet;
 
 pub use self::baseline::{Baseline, entry_name, parse_entry};
 use self::differential::Peers;
 pub use self::expected::{Expected, Known};
+use self::patterns::Patterns;
 pub use self::scope::Scope;
 use super::Plan;
 use crate::model::{
@@ -40,7 +42,7 @@ pub struct ConformancePlan {
     device: DeviceInfo,
     timeout_ms: Option<u64>,
     compile_timeout_ms: Option<u64>,
-    filters: Vec<Regex>,
+    filters: RegexSet,
     baseline: Baseline,
     recheck_skips: bool,
     cases: HashMap<TrialKey, Test>,
@@ -67,7 +69,7 @@ impl ConformancePlan {
         bundle: &Bundle,
         device: &DeviceInfo,
     ) -> Result<Self, SpecError> {
-        let filters = task.filters.iter().map(|text| baseline::pattern("--filter", text));
+        let filters: Vec<_> = task.filters.iter().map(String::as_str).collect();
         let mut plan = Self {
             name: task.installed.clone(),
             hash: Digest::of_json(&(&task.installed, &bundle.text, &bundle.sources)),
@@ -75,7 +77,7 @@ impl ConformancePlan {
             device: device.clone(),
             timeout_ms: request.timeout_ms,
             compile_timeout_ms: request.compile_timeout_ms,
-            filters: filters.collect::<Result<_, _>>()?,
+            filters: Patterns::new().compile(&filters, "--filter", |_| "--filter".into())?,
             baseline: Baseline::new(&task.baselines, device)?,
             recheck_skips: task.recheck_skips,
             cases: HashMap::new(),
@@ -117,9 +119,7 @@ impl ConformancePlan {
 
     fn take_tests(&mut self, mut names: Vec<TrialKey>) -> Result<(), String> {
         let all = names.len();
-        names.retain(|name| {
-            self.filters.is_empty() || self.filters.iter().any(|filter| filter.is_match(name))
-        });
+        names.retain(|name| self.filters.is_empty() || self.filters.is_match(name));
         if names.is_empty() {
             return Err(format!("none of the suite's {all} tests matches --filter"));
         }
