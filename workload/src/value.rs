@@ -6,6 +6,9 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+/// The longest text that a macro may stand for.
+pub(crate) const MAX_MACRO_BYTES: usize = 4096;
+
 /// A parameter value or the result of an expression. Truth values are the integers 0 and 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected a number or a string")]
@@ -41,7 +44,11 @@ impl Value {
         match self {
             Self::Int(_) => true,
             Self::Float(x) => x.is_finite(),
-            Self::Text(text) => !text.contains(char::is_control) && !text.ends_with('\\'),
+            Self::Text(text) => {
+                text.len() <= MAX_MACRO_BYTES
+                    && !text.contains(char::is_control)
+                    && !text.ends_with('\\')
+            }
         }
     }
 

@@ -9,6 +9,7 @@ use toml::Spanned;
 use super::error::SpecError;
 use super::file::{ArgFile, ToleranceFile};
 use super::formula::{Formula, Scope};
+use super::place::Place;
 use crate::data::{Element, Tolerance};
 use crate::model::ArrayFile;
 use crate::value::Value;
@@ -16,7 +17,7 @@ use crate::work::{Argument, Buffer, Fill};
 
 pub struct Arg {
     pub name: String,
-    pub place: String,
+    pub place: Place,
     element: Element,
     kind: Kind,
 }
@@ -68,7 +69,7 @@ impl Arg {
         arrays: &BTreeMap<String, ArrayFile>,
         tolerance: Option<&ToleranceFile>,
     ) -> Result<Self, SpecError> {
-        let (file, place) = (written.get_ref(), scope.document.place(written.span()));
+        let (file, place) = (written.get_ref(), scope.file.at(written.span()));
         let wrong =
             |cause: &str| SpecError::new(&place, format!("argument `{}` {cause}", file.name));
         let element = element(&file.element, scope)?;

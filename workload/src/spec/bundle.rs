@@ -1,15 +1,16 @@
 //! Gathers the files that a spec names, so that it can run on any host.
 
-use std::collections::HashSet;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use toml::Spanned;
 
 use super::args::input_file;
 use super::error::{Document, SpecError};
 use super::file::SpecFile;
-use super::source::without_comments;
+pub use super::include::write_out_includes;
+use super::include::{reading_allowance, write_out_within};
+use crate::allowance::Allowance;
 use crate::data::{Element, npy};
 use crate::model::{ArrayFile, Bundle, Digest};
 
@@ -17,7 +18,6 @@ use crate::model::{ArrayFile, Bundle, Digest};
 pub const MAX_TEXT_BYTES: usize = 4 << 20;
 /// The most that one `.npy` file may hold.
 pub const MAX_ARRAY_BYTES: usize = 2 << 30;
-const MAX_INCLUDE_DEPTH: usize = 64;
 
 /// Reads files on the caller's behalf. A file longer than `limit` is an error.
 pub trait Files {
@@ -60,13 +60,19 @@ pub(crate) struct Gatherer<'a> {
     pub gathered: Gathered,
     folder: &'a Path,
     files: &'a dyn Files,
+    reading: Allowance,
 }
 
 impl<'a> Gatherer<'a> {
     pub fn new(path: &'a Path, text: String, files: &'a dyn Files) -> Self {
         let bundle = Bundle { name: path.display().to_string(), text, ..Bundle::default() };
         let gathered = Gathered { bundle, arrays: Vec::new() };
-        Self { gathered, folder: path.parent().unwrap_or(Path::new("")), files }
+        Self {
+            gathered,
+            folder: path.parent().unwrap_or(Path::new("")),
+            files,
+            reading: reading_allowance(),
+        }
     }
 
     pub fn document(&self) -> Document<'_> {
@@ -89,7 +95,7 @@ impl<'a> Gatherer<'a> {
             let path = self.folder.join(name.get_ref());
             let folders: Vec<_> = folders.iter().map(|folder| self.folder.join(folder)).collect();
             let text = self.files.read_text(&path).map_err(|error| self.unreadable(name, error))?;
-            let whole = write_out_includes(&path, &text, &folders, self.files)?;
+            let whole = write_out_within(&self.reading, &path, &text, &folders, self.files)?;
             self.gathered.bundle.sources.insert(key, whole);
         }
         Ok(())
@@ -125,104 +131,4 @@ pub(crate) fn split_options(options: &[String]) -> (String, Vec<String>) {
         }
     }
     (kept.join(" "), folders)
-}
-
-/// `text` with each `#include` replaced by the file, looked for beside `path`, then in `folders`.
-pub fn write_out_includes(
-    path: &Path,
-    text: &str,
-    folders: &[PathBuf],
-    files: &dyn Files,
-) -> Result<String, SpecError> {
-    // The name makes build logs speak of the user's file, not of the driver's temporary one.
-    let out = format!("#line 1 {:?}\n", file_name(path));
-    let mut writer = Includer { files, folders, open: Vec::new(), out };
-    writer.write(path, text)?;
-    Ok(writer.out)
-}
-
-struct Includer<'a> {
-    files: &'a dyn Files,
-    folders: &'a [PathBuf],
-    /// The files being written, by content, so that another spelling of a path is the same file.
-    open: Vec<Digest>,
-    out: String,
-}
-
-impl Includer<'_> {
-    fn write(&mut self, path: &Path, text: &str) -> Result<(), SpecError> {
-        self.open.push(Digest::of(text));
-        let code = without_comments(text);
-        let mut conditions = 0_usize;
-        let mut guards = HashSet::new();
-        for (number, (line, code)) in (1..).zip(text.lines().zip(code.lines())) {
-            let error = |cause| SpecError::new(format!("{}:{number}", path.display()), cause);
-            let directive = code.trim_start().strip_prefix('#').map_or("", str::trim);
-            if directive.starts_with("if") {
-                conditions += 1;
-            } else if directive.starts_with("endif") {
-                conditions = conditions.saturating_sub(1);
-            }
-            if directive.split_whitespace().eq(["pragma", "once"]) {
-                // A guard, not a skip: the first inclusion may be in a branch that is not taken.
-                let guard = format!("FARM_ONCE_{:.12}", Digest::of(text));
-                if guards.insert(guard.clone()) {
-                    self.out += &format!("#ifndef {guard}\n#define {guard}\n#line {number}\n");
-                }
-                self.out.push('\n');
-                continue;
-            }
-            let found = match included_name(directive) {
-                Some(name) => match self.find(path, name).map_err(error)? {
-                    // Inside a condition it may be meant for another compiler.
-                    None if conditions == 0 => return Err(error(format!("cannot find `{name}`"))),
-                    found => found,
-                },
-                None => None,
-            };
-            match found {
-                None => self.out.extend([line, "\n"]),
-                Some((_, header)) if self.open.contains(&Digest::of(&header)) => {
-                    self.out.push('\n')
-                }
-                Some(_) if self.open.len() == MAX_INCLUDE_DEPTH => {
-                    return Err(error(format!("includes nest deeper than {MAX_INCLUDE_DEPTH}")));
-                }
-                Some((header_path, header)) => {
-                    self.out += &format!("#line 1 {:?}\n", file_name(&header_path));
-                    self.write(&header_path, &header)?;
-                    self.out += &format!("#line {} {:?}\n", number + 1, file_name(path));
-                }
-            }
-            if self.out.len() > MAX_TEXT_BYTES {
-                return Err(error(format!(
-                    "the source is past the limit of {MAX_TEXT_BYTES} bytes"
-                )));
-            }
-        }
-        self.out += &"#endif\n".repeat(guards.len());
-        self.open.pop();
-        Ok(())
-    }
-
-    fn find(&self, from: &Path, name: &str) -> Result<Option<(PathBuf, String)>, String> {
-        let folders = from.parent().into_iter().chain(self.folders.iter().map(PathBuf::as_path));
-        for path in folders.map(|folder| folder.join(name)) {
-            match self.files.read_text(&path) {
-                Ok(text) => return Ok(Some((path, text))),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => return Err(format!("cannot read {}: {error}", path.display())),
-            }
-        }
-        Ok(None)
-    }
-}
-
-fn included_name(directive: &str) -> Option<&str> {
-    let quoted = directive.strip_prefix("include")?.trim();
-    quoted.strip_prefix(['"', '<'])?.strip_suffix(['"', '>'])
-}
-
-fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

@@ -6,7 +6,8 @@ use super::args::Arg;
 use super::error::SpecError;
 use super::file;
 use super::formula::{Formula, Scope};
-use super::source::{Signature, signature};
+use super::place::Place;
+use super::source::{Signature, Signatures};
 use crate::value::Value;
 use crate::work::{Argument, Call, Program};
 
@@ -44,12 +45,12 @@ impl CallSpec {
     /// Compares the arguments with the kernel's declaration. `place` is where the spec names it.
     pub fn check_against(
         &self,
-        source: &str,
+        source: &Signatures,
         args: &[Arg],
-        place: String,
+        place: Place,
     ) -> Result<(), SpecError> {
         let kernel = &self.kernel;
-        let pointers = match signature(source, kernel) {
+        let pointers = match source.of(kernel) {
             Signature::Unknown => return Ok(()),
             Signature::Absent => {
                 return Err(SpecError::new(place, format!("the source has no kernel `{kernel}`")));

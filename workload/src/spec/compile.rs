@@ -5,19 +5,22 @@ use std::collections::HashSet;
 use toml::Spanned;
 
 use super::args::Arg;
-use super::bundle::{MAX_TEXT_BYTES, split_options};
+use super::bundle::split_options;
 use super::call::CallSpec;
 use super::error::{Document, SpecError};
 use super::file::{SpecFile, Table};
 use super::formula::Scope;
+use super::limits::{MAX_ARGUMENTS, MAX_ENTRIES, at_most, check_bundle, operations};
+use super::place::Place;
 use super::reference::ReferenceSpec;
+use super::source::Signatures;
 use super::{Spec, device_constants, source_text};
 use crate::model::{Bundle, DeviceInfo, Digest};
 use crate::space::Parameter;
-use crate::value::{Bindings, Value};
+use crate::value::{Bindings, MAX_MACRO_BYTES, Value};
 use crate::work::{Deadlines, Source};
 
-const MAX_PARAMETERS: usize = 256;
+const MAX_OPERATIONS: usize = 1 << 16;
 
 impl Spec {
     /// `narrowing` holds constraints beyond the spec's own. `library` is given for a kernel that
@@ -28,14 +31,17 @@ impl Spec {
         narrowing: &[String],
         library: Option<(Source, &Digest)>,
     ) -> Result<Self, SpecError> {
-        if bundle.sources.values().chain([&bundle.text]).any(|text| text.len() > MAX_TEXT_BYTES) {
-            let cause = format!("it or a source is past the limit of {MAX_TEXT_BYTES} bytes");
-            return Err(SpecError::new(&bundle.name, cause));
-        }
+        check_bundle(bundle)?;
         let document = Document { name: &bundle.name, text: &bundle.text };
         let file: SpecFile = document.parse()?;
-        let scope =
-            Scope { document, names: names(&file, document, device)?, dialect: file.dialect };
+        check_lengths(&file).map_err(|cause| SpecError::new(&bundle.name, cause))?;
+        let scope = Scope {
+            document,
+            file: &Place::of(document),
+            operations: &operations(MAX_OPERATIONS, "the expressions"),
+            names: names(&file, document, device)?,
+            dialect: file.dialect,
+        };
 
         let arg = |arg| Arg::compile(arg, &scope, &bundle.arrays, file.tolerance.as_ref());
         let args: Vec<_> = file.args.iter().map(arg).collect::<Result<_, _>>()?;
@@ -45,7 +51,11 @@ impl Spec {
             Some((source, digest)) => (source, digest.clone()),
             None => {
                 let text = source_text(bundle, &file.source)?;
-                call.check_against(text, &args, document.place(file.kernel.span()))?;
+                call.check_against(
+                    &Signatures::read(text),
+                    &args,
+                    scope.file.at(file.kernel.span()),
+                )?;
                 (Source::Blob(Digest::of(text)), Digest::of(text))
             }
         };
@@ -58,8 +68,9 @@ impl Spec {
         });
 
         let own = file.constraints.iter().map(|constraint| scope.formula(constraint));
-        let added =
-            narrowing.iter().map(|text| scope.formula_at("--where".into(), &text.as_str().into()));
+        let added = narrowing
+            .iter()
+            .map(|text| scope.formula_at(Place::flag("--where"), &text.as_str().into()));
         let problem: Bindings = file
             .problem
             .iter()
@@ -107,14 +118,21 @@ impl Spec {
     }
 }
 
+fn check_lengths(file: &SpecFile) -> Result<(), String> {
+    at_most(MAX_ARGUMENTS, "arguments", file.args.len())?;
+    at_most(MAX_ENTRIES, "problem values", file.problem.len())?;
+    at_most(MAX_ENTRIES, "run_time names", file.run_time.len())?;
+    at_most(MAX_ENTRIES, "checks", file.checks.len())
+}
+
 /// Parameters, then the problem, then the device's constants.
 fn names(
     file: &SpecFile,
     document: Document,
     device: &DeviceInfo,
 ) -> Result<Vec<String>, SpecError> {
-    if !(1..=MAX_PARAMETERS).contains(&file.parameters.len()) {
-        let cause = format!("[parameters] needs from 1 to {MAX_PARAMETERS} entries");
+    if !(1..=MAX_ENTRIES).contains(&file.parameters.len()) {
+        let cause = format!("[parameters] needs from 1 to {MAX_ENTRIES} entries");
         return Err(SpecError::new(document.name, cause));
     }
     let mut names: Vec<String> = Vec::new();
@@ -144,8 +162,14 @@ pub fn check_macro_name(name: &Spanned<String>, document: Document) -> Result<()
 }
 
 pub fn check_macro_value(value: &Spanned<Value>, document: Document) -> Result<(), SpecError> {
-    let fits = value.get_ref().fits_a_macro();
-    if fits { Ok(()) } else { Err(document.error(value.span(), "this cannot be a macro's value")) }
+    if value.get_ref().fits_a_macro() {
+        return Ok(());
+    }
+    let cause = format!(
+        "this cannot be a macro's value, which is a finite number or one line of at most \
+         {MAX_MACRO_BYTES} bytes"
+    );
+    Err(document.error(value.span(), cause))
 }
 
 fn parameters(file: &SpecFile, document: Document) -> Result<Vec<Parameter>, SpecError> {

@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use serde::de::DeserializeOwned;
 
+/// A refusal may quote its input, which may be megabytes long.
+const MAX_CHARACTERS: usize = 2000;
+
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{place}: {cause}")]
 pub struct SpecError {
@@ -15,7 +18,16 @@ pub struct SpecError {
 
 impl SpecError {
     pub fn new(place: impl Display, cause: impl Display) -> Self {
-        Self { place: place.to_string(), cause: cause.to_string() }
+        Self { place: shortened(place.to_string()), cause: shortened(cause.to_string()) }
+    }
+}
+
+/// Keeps both ends, since what is wrong with a quoted word may come before or after it.
+fn shortened(text: String) -> String {
+    let mut starts = text.char_indices().map(|(start, _)| start);
+    match (starts.nth(MAX_CHARACTERS / 2), starts.nth_back(MAX_CHARACTERS / 2)) {
+        (Some(head), Some(tail)) => format!("{}…{}", &text[..head], &text[tail..]),
+        _ => text,
     }
 }
 

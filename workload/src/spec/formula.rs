@@ -5,38 +5,45 @@ use std::ops::Range;
 use toml::Spanned;
 
 use super::error::{Document, SpecError};
+use super::place::Place;
+use crate::allowance::Allowance;
 use crate::expr::{Dialect, Expr};
 use crate::value::Value;
 
 /// Sizes stay below this, so that multiplying by an element's size cannot overflow.
 const MAX_SIZE: i64 = 1 << 48;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Formula {
     pub expr: Expr,
-    place: String,
+    place: Place,
     pub text: String,
 }
 
 /// What a file's formulas are parsed against.
 pub struct Scope<'a> {
     pub document: Document<'a>,
+    /// The document as a place.
+    pub file: &'a Place,
+    /// Shared by all of the file's formulas.
+    pub operations: &'a Allowance,
     pub names: Vec<String>,
     pub dialect: Dialect,
 }
 
 impl Scope<'_> {
     pub fn formula(&self, written: &Spanned<Value>) -> Result<Formula, SpecError> {
-        self.formula_at(self.document.place(written.span()), written.get_ref())
+        self.formula_at(self.file.at(written.span()), written.get_ref())
     }
 
-    pub fn formula_at(&self, place: String, written: &Value) -> Result<Formula, SpecError> {
+    pub fn formula_at(&self, place: Place, written: &Value) -> Result<Formula, SpecError> {
         let text = written.to_string();
         let expr = match written {
             Value::Text(_) => Expr::parse(&text, &self.names, self.dialect)
                 .map_err(|error| SpecError::new(&place, format!("in `{text:.80}`: {error}")))?,
             number => Expr::constant(number.clone()),
         };
+        self.operations.spend(expr.operations()).map_err(|cause| SpecError::new(&place, cause))?;
         Ok(Formula { expr, place, text })
     }
 
@@ -45,10 +52,7 @@ impl Scope<'_> {
     }
 
     pub fn list(&self, span: Range<usize>, written: &[Value]) -> Result<Vec<Formula>, SpecError> {
-        written
-            .iter()
-            .map(|item| self.formula_at(self.document.place(span.clone()), item))
-            .collect()
+        written.iter().map(|item| self.formula_at(self.file.at(span.clone()), item)).collect()
     }
 }
 

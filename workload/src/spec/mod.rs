@@ -7,6 +7,9 @@ pub(crate) mod compile;
 mod error;
 pub(crate) mod file;
 pub(crate) mod formula;
+mod include;
+pub(crate) mod limits;
+pub(crate) mod place;
 mod reference;
 pub mod source;
 #[cfg(test)]
@@ -26,6 +29,9 @@ use crate::model::{Bundle, DeviceInfo, Digest};
 use crate::space::{Parameter, Space};
 use crate::value::{Bindings, Value, describe};
 use crate::work::{Argument, Buffer, Data, Deadlines, Launch, Program, Reference, Source};
+
+/// Every trial carries its launch, and a winner's checks travel in one message.
+const MAX_LAUNCH_BYTES: usize = 64 << 10;
 
 /// A spec, checked and bound to one device class.
 pub struct Spec {
@@ -140,9 +146,17 @@ impl Spec {
         start: &Bindings,
     ) -> Result<Launch, SpecError> {
         let resolved = self.resolve(problem, parameters, start);
-        resolved.map_err(|error| {
+        let launch = resolved.map_err(|error| {
             SpecError::new(error.place, format!("{}, with {}", error.cause, describe(parameters)))
-        })
+        })?;
+        if serde_json::to_vec(&launch).is_ok_and(|json| json.len() > MAX_LAUNCH_BYTES) {
+            let limit = MAX_LAUNCH_BYTES >> 10;
+            let cause = format!(
+                "a launch's macros, options and arguments are past the limit of {limit} KiB"
+            );
+            return Err(SpecError::new(&self.file, cause));
+        }
+        Ok(launch)
     }
 
     fn resolve(

@@ -7,6 +7,8 @@ use super::call::CallSpec;
 use super::error::SpecError;
 use super::file::{GemmFile, Many, ReferenceFile, SpecFile};
 use super::formula::{Formula, Scope};
+use super::limits::{MAX_ARGUMENTS, at_most};
+use super::source::Signatures;
 use super::source_text;
 use crate::gemm::reference::GemmProblem;
 use crate::model::{Bundle, Digest};
@@ -55,13 +57,15 @@ impl ReferenceSpec {
             let found = args.iter().position(|arg| arg.name == *name.get_ref());
             found.ok_or_else(|| scope.document.error(name.span(), format!("no argument `{name}`")))
         };
+        at_most(MAX_ARGUMENTS, "arguments", file.args.as_ref().map_or(0, Vec::len))
+            .map_err(|cause| SpecError::new(&place, cause))?;
         let takes = match &file.args {
             Some(names) => names.iter().map(position).collect::<Result<_, _>>()?,
             None => (0..args.len()).collect(),
         };
         let call = CallSpec::compile(scope, kernel, global, file.local.as_ref(), takes)?;
         let source = source_text(bundle, file.source.as_ref().unwrap_or(&spec.source))?;
-        call.check_against(source, args, scope.document.place(kernel.span()))?;
+        call.check_against(&Signatures::read(source), args, scope.file.at(kernel.span()))?;
         Ok(Self::Kernel(call, Digest::of(source)))
     }
 }

@@ -1,22 +1,30 @@
 //! What can be learnt from OpenCL C by reading it, without a compiler.
 
 use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
 /// `source` with its comments blanked out. Every byte keeps its offset and line.
 pub fn without_comments(source: &str) -> Cow<'_, str> {
+    // What is never closed matches too, or the search for its end would begin again and again.
     static PARTS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#""(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*(?s:.*?)\*/"#).expect("the pattern is valid")
+        let literal = r#""(?:[^"\\\n]|\\\r?(?s:.))*"?|'\\?"'"#;
+        Regex::new(&format!(r"{literal}|//[^\n]*|/\*(?s:.*?)(?:\*/|\z)"))
+            .expect("the pattern is valid")
     });
-    PARTS.replace_all(source, |part: &Captures| match part[0].starts_with('"') {
-        true => part[0].to_owned(),
-        false => part[0].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect(),
+    PARTS.replace_all(source, |part: &Captures| {
+        let part = &part[0];
+        let is_closed_block = part.strip_prefix("/*").is_some_and(|rest| rest.ends_with("*/"));
+        match is_closed_block || part.starts_with("//") {
+            true => part.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect(),
+            false => part.to_owned(),
+        }
     })
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Signature {
     Absent,
     /// Macros are involved, so only the compiler can tell.
@@ -26,19 +34,49 @@ pub enum Signature {
 }
 
 pub fn signature(source: &str, kernel: &str) -> Signature {
-    let source = without_comments(source);
-    let mut words = source.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    if !words.any(|word| word == kernel) {
-        return if source.contains("##") { Signature::Unknown } else { Signature::Absent };
+    Signatures::read(source).of(kernel)
+}
+
+/// Every function of a source, so that a suite reads it once for all of its tests.
+pub(crate) struct Signatures {
+    declared: HashMap<String, Signature>,
+    words: HashSet<String>,
+    pastes_tokens: bool,
+}
+
+impl Signatures {
+    pub fn read(source: &str) -> Self {
+        static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?-u:\b)void\s+([A-Za-z0-9_]+)\s*\(([^)]*)\)")
+                .expect("the pattern is valid")
+        });
+        let source = without_comments(source);
+        let defines = source.split("#define ").skip(1);
+        let macros = defines.filter_map(|rest| Some(rest.split_once(' ')?.0)).collect();
+        let mut declared = HashMap::new();
+        for found in DECLARATION.captures_iter(&source) {
+            declared
+                .entry(found[1].to_owned())
+                .and_modify(|twice| *twice = Signature::Unknown)
+                .or_insert_with(|| of_parameters(&found[2], &macros));
+        }
+        let words = source.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let words = words.map(str::to_owned).collect();
+        Self { declared, words, pastes_tokens: source.contains("##") }
     }
-    static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?-u:\b)void\s+([A-Za-z0-9_]+)\s*\(([^)]*)\)").expect("the pattern is valid")
-    });
-    let lists: Vec<_> =
-        DECLARATION.captures_iter(&source).filter(|found| &found[1] == kernel).collect();
-    let [list] = &lists[..] else { return Signature::Unknown };
-    let parameters: Vec<_> = list[2].split(',').map(|p| p.replace('*', " * ")).collect();
-    let is_macro = |word: &str| source.contains(&format!("#define {word} "));
+
+    pub fn of(&self, kernel: &str) -> Signature {
+        match self.declared.get(kernel) {
+            Some(signature) => signature.clone(),
+            None if self.pastes_tokens || self.words.contains(kernel) => Signature::Unknown,
+            None => Signature::Absent,
+        }
+    }
+}
+
+fn of_parameters(list: &str, macros: &HashSet<&str>) -> Signature {
+    let parameters: Vec<_> = list.split(',').map(|p| p.replace('*', " * ")).collect();
+    let is_macro = |word: &str| macros.contains(word);
     let is_plain = |parameter: &String| {
         let words: Vec<_> = parameter.split_whitespace().collect();
         words.len() > 1 && !parameter.contains(['#', '(']) && !words.into_iter().any(is_macro)

@@ -81,7 +81,7 @@ impl Spec {
         let (place, what, bytes, limit) = match largest {
             Some(buffer) if buffer.bytes() as u64 > limits.max_allocation_bytes => {
                 let arg = self.args.iter().find(|arg| arg.name == buffer.name);
-                let place = arg.map_or(&self.file, |arg| &arg.place);
+                let place = arg.map_or(self.file.clone(), |arg| arg.place.to_string());
                 (
                     place,
                     format!("buffer `{}` needs", buffer.name),
@@ -89,9 +89,12 @@ impl Spec {
                     limits.max_allocation_bytes,
                 )
             }
-            _ if data.bytes() as u64 > limits.global_memory_bytes => {
-                (&self.file, "the buffers need".into(), data.bytes(), limits.global_memory_bytes)
-            }
+            _ if data.bytes() as u64 > limits.global_memory_bytes => (
+                self.file.clone(),
+                "the buffers need".into(),
+                data.bytes(),
+                limits.global_memory_bytes,
+            ),
             _ => return Ok(()),
         };
         let (needed, limit) = (bytes.div_ceil(1 << 20), limit >> 20);

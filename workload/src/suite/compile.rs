@@ -9,18 +9,23 @@ use super::differential::MAX_OUTPUT_BYTES;
 use super::file::{BuildError, SuiteFile, TestFile};
 use super::inline::{Arrays, INDEX};
 use super::{Action, Requirement, Suite, Test, TestCase};
+use crate::allowance::Allowance;
 use crate::expr::Dialect;
 use crate::model::{Bundle, Digest};
 use crate::spec::args::Arg;
-use crate::spec::bundle::MAX_TEXT_BYTES;
 use crate::spec::call::CallSpec;
 use crate::spec::compile::{check_macro_name, check_macro_value};
 use crate::spec::formula::Scope;
+use crate::spec::limits::{MAX_ARGUMENTS, MAX_ENTRIES, at_most, check_bundle, operations};
+use crate::spec::place::Place;
+use crate::spec::source::Signatures;
 use crate::spec::{Document, SpecError, parse_milliseconds};
 use crate::value::Bindings;
 use crate::work::{Data, Launch, Program, Source};
 
-const MAX_TESTS: usize = 5000;
+const MAX_OPERATIONS: usize = 1 << 20;
+/// A formula of the index counts once for each element.
+const MAX_EVALUATION: usize = 100_000_000;
 const MAX_NAME_BYTES: usize = 200;
 /// The most that all tests' inline arrays may hold.
 const MAX_INLINE_BYTES: usize = 32 << 20;
@@ -31,17 +36,18 @@ type Inline = BTreeMap<Digest, Vec<u8>>;
 
 impl Suite {
     pub fn compile(bundle: &Bundle) -> Result<Self, SpecError> {
-        if bundle.sources.values().chain([&bundle.text]).any(|text| text.len() > MAX_TEXT_BYTES) {
-            let cause = format!("it or a source is past the limit of {MAX_TEXT_BYTES} bytes");
-            return Err(SpecError::new(&bundle.name, cause));
-        }
+        check_bundle(bundle)?;
         let document = Document { name: &bundle.name, text: &bundle.text };
-        let file: SuiteFile = document.parse()?;
-        if !(1..=MAX_TESTS).contains(&file.test.len()) {
-            let cause = format!("a suite needs from 1 to {MAX_TESTS} [[test]] tables");
-            return Err(document.error(0..0, cause));
-        }
-        let compiler = Compiler { bundle, document, suite: &file };
+        let file = SuiteFile::read(document)?;
+        let compiler = Compiler {
+            bundle,
+            document,
+            suite: &file,
+            file: Place::of(document),
+            sources: bundle.sources.iter().map(|(key, text)| (key, ReadSource::of(text))).collect(),
+            operations: operations(MAX_OPERATIONS, "the expressions"),
+            evaluation: operations(MAX_EVALUATION, "the suite's arrays from formulas"),
+        };
         let (mut tests, mut names, mut inline_bytes) = (Vec::new(), HashMap::new(), 0);
         for written in file.test.iter().map(Spanned::get_ref) {
             let test = compiler.test(written)?;
@@ -68,6 +74,22 @@ struct Compiler<'a> {
     bundle: &'a Bundle,
     document: Document<'a>,
     suite: &'a SuiteFile,
+    file: Place,
+    sources: HashMap<&'a String, ReadSource>,
+    operations: Allowance,
+    evaluation: Allowance,
+}
+
+/// What tests need of a source, which thousands of them may share.
+struct ReadSource {
+    digest: Digest,
+    signatures: Signatures,
+}
+
+impl ReadSource {
+    fn of(text: &str) -> Self {
+        Self { digest: Digest::of(text), signatures: Signatures::read(text) }
+    }
 }
 
 impl Compiler<'_> {
@@ -89,6 +111,9 @@ impl Compiler<'_> {
             );
             return Err(self.document.error(test.name.span(), cause));
         }
+        at_most(MAX_ARGUMENTS, "arguments", test.args.len())
+            .and(at_most(MAX_ENTRIES, "defines", test.defines.len()))
+            .map_err(|cause| self.document.error(test.name.span(), cause))?;
         let timeout_ms = test.timeout.as_ref().or(self.suite.timeout.as_ref()).map(|time| {
             parse_milliseconds(time.get_ref()).map_err(|why| self.document.error(time.span(), why))
         });
@@ -155,11 +180,11 @@ impl Compiler<'_> {
         }
     }
 
-    fn program(&self, test: &TestFile) -> Result<(Program, &str), SpecError> {
+    fn program(&self, test: &TestFile) -> Result<(Program, &Signatures), SpecError> {
         let build =
             self.suite.build_of(test).ok_or_else(|| self.error(test, "needs a `source`"))?;
-        let text = self.bundle.sources.get(&build.key());
-        let text = text.ok_or_else(|| self.error(test, "was sent without its source"))?;
+        let read = self.sources.get(&build.key());
+        let read = read.ok_or_else(|| self.error(test, "was sent without its source"))?;
         if build.options.contains('\0') || test.kernel.iter().any(|k| k.get_ref().contains('\0')) {
             return Err(self.error(test, "has a NUL character in its options or kernel name"));
         }
@@ -172,31 +197,35 @@ impl Compiler<'_> {
             }
             defines.insert(name.to_string(), value.get_ref().clone());
         }
-        Ok((
-            Program { source: Source::Blob(Digest::of(text)), defines, options: build.options },
-            text,
-        ))
+        let source = Source::Blob(read.digest.clone());
+        Ok((Program { source, defines, options: build.options }, &read.signatures))
     }
 
     fn launch(
         &self,
         test: &TestFile,
         program: Program,
-        source: &str,
+        source: &Signatures,
     ) -> Result<(Action, Inline), SpecError> {
         let kernel = test.kernel.as_ref().ok_or_else(|| self.error(test, "needs a `kernel`"))?;
         let global = test.global.as_ref().ok_or_else(|| self.error(test, "needs `global`"))?;
         let (names, values): (_, Vec<_>) = program.defines.clone().into_iter().unzip();
-        let scope = Scope { document: self.document, names, dialect: Dialect::C };
+        let scope = Scope {
+            document: self.document,
+            file: &self.file,
+            operations: &self.operations,
+            names,
+            dialect: Dialect::C,
+        };
         let tolerance = test.tolerance.as_ref().or(self.suite.tolerance.as_ref());
-        let mut arrays = Arrays::new(self.bundle, &scope, &values);
+        let mut arrays = Arrays::new(self.bundle, &scope, &values, &self.evaluation);
         let mut args = Vec::new();
         for written in &test.args {
             args.push(Arg::compile(&arrays.lower(written)?, &scope, &arrays.named, tolerance)?);
         }
         let all = (0..args.len()).collect();
         let call = CallSpec::compile(&scope, kernel, global, test.local.as_ref(), all)?;
-        call.check_against(source, &args, self.document.place(kernel.span()))?;
+        call.check_against(source, &args, self.file.at(kernel.span()))?;
         let mut buffers = Vec::new();
         let args = args.iter().map(|arg| arg.resolve(&values, &mut buffers));
         let call = call.resolve(&values, program, &args.collect::<Result<Vec<_>, _>>()?)?;

@@ -6,7 +6,12 @@ use toml::Spanned;
 use super::Routine;
 use crate::spec::bundle::split_options;
 use crate::spec::file::{ArgFile, Formula, Many, Table, ToleranceFile};
+use crate::spec::{Document, SpecError};
 use crate::value::Value;
+
+const MAX_TESTS: usize = 5000;
+/// Each test takes its own copy of the settings at the top.
+const MAX_SHARED_BYTES: usize = 8 << 10;
 
 pub type TestArg = ArgFile<Many<Value>, Many<Value>>;
 
@@ -72,6 +77,28 @@ pub struct Build<'a> {
 }
 
 impl SuiteFile {
+    pub fn read(document: Document) -> Result<Self, SpecError> {
+        let file: Self = document.parse()?;
+        if !(1..=MAX_TESTS).contains(&file.test.len()) {
+            let cause = format!("a suite needs from 1 to {MAX_TESTS} [[test]] tables");
+            return Err(document.error(0..0, cause));
+        }
+        if file.shared_bytes() > MAX_SHARED_BYTES {
+            let limit = MAX_SHARED_BYTES >> 10;
+            let cause = format!("the settings for every test are past the limit of {limit} KiB");
+            return Err(document.error(0..0, cause));
+        }
+        Ok(file)
+    }
+
+    /// As they would be written in a list, so that empty ones count.
+    fn shared_bytes(&self) -> usize {
+        let single = self.source.iter().chain(&self.timeout).map(Spanned::get_ref);
+        let requires = self.requires.iter().flat_map(|list| list.get_ref().items());
+        let texts = single.chain(requires).chain(self.options.items()).chain(&self.include);
+        texts.map(|text| text.len() + "'', ".len()).sum()
+    }
+
     pub fn build_of<'a>(&'a self, test: &'a TestFile) -> Option<Build<'a>> {
         let (options, flagged) =
             split_options(&[self.options.items(), test.options.items()].concat());

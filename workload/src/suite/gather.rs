@@ -11,7 +11,7 @@ use crate::spec::bundle::{Files, Gathered, Gatherer};
 /// Bundles the suite `text`, whose paths are relative to the folder of `path`.
 pub fn gather(path: &Path, text: String, files: &dyn Files) -> Result<Gathered, SpecError> {
     let mut gatherer = Gatherer::new(path, text, files);
-    let suite: SuiteFile = gatherer.document().parse()?;
+    let suite = SuiteFile::read(gatherer.document())?;
     for test in suite.test.iter().map(Spanned::get_ref) {
         if let Some(build) = suite.build_of(test) {
             gatherer.source(build.key(), build.source, &build.folders)?;

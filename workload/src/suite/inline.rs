@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use toml::Spanned;
 
 use super::file::{TestArg, npy_name};
+use crate::allowance::Allowance;
 use crate::data::Element;
 use crate::model::{ArrayFile, Bundle, Digest};
 use crate::spec::SpecError;
@@ -27,13 +28,27 @@ pub struct Arrays<'a> {
     /// The scope with the index as its last name.
     indexed: Scope<'a>,
     values: &'a [Value],
+    evaluation: &'a Allowance,
 }
 
 impl<'a> Arrays<'a> {
-    pub fn new(bundle: &'a Bundle, scope: &'a Scope, values: &'a [Value]) -> Self {
+    pub fn new(
+        bundle: &'a Bundle,
+        scope: &'a Scope,
+        values: &'a [Value],
+        evaluation: &'a Allowance,
+    ) -> Self {
         let names = [&scope.names[..], &[INDEX.to_owned()]].concat();
         let indexed = Scope { names, ..*scope };
-        Self { named: BTreeMap::new(), inline: BTreeMap::new(), bundle, scope, indexed, values }
+        Self {
+            named: BTreeMap::new(),
+            inline: BTreeMap::new(),
+            bundle,
+            scope,
+            indexed,
+            values,
+            evaluation,
+        }
     }
 
     pub fn lower(&mut self, written: &Spanned<TestArg>) -> Result<Spanned<ArgFile>, SpecError> {
@@ -82,7 +97,7 @@ impl<'a> Arrays<'a> {
     }
 
     fn reads_index(&self, written: &Value) -> bool {
-        let formula = self.indexed.formula_at(String::new(), written);
+        let formula = self.indexed.formula_at(self.scope.file.clone(), written);
         formula.is_ok_and(|formula| formula.expr.slots().contains(&self.values.len()))
     }
 
@@ -93,7 +108,7 @@ impl<'a> Arrays<'a> {
         element: Element,
         length: Option<usize>,
     ) -> Result<String, SpecError> {
-        let place = self.scope.document.place(written.span());
+        let place = self.scope.file.at(written.span());
         let error = |cause: String| SpecError::new(&place, cause);
         let length = length.ok_or_else(|| error("the buffer needs a `size`".into()))?;
         let held: usize = self.inline.values().map(Vec::len).sum();
@@ -128,6 +143,7 @@ impl<'a> Arrays<'a> {
             }
             Many::One(value) => {
                 let formula = self.indexed.formula_at(place.clone(), value)?;
+                self.evaluation.spend(length * formula.expr.operations()).map_err(error)?;
                 let mut values = [self.values, &[Value::Int(0)]].concat();
                 for index in 0..length {
                     values[self.values.len()] = Value::Int(index as i64);

@@ -8,15 +8,20 @@ use toml::Table;
 
 use super::file::{AccessType, Argument, FillType, Kernel, MemoryType, Reference, Validation};
 use super::{Rewriter, to_toml, values};
+use crate::allowance::Allowance;
 use crate::data::Element;
 use crate::spec::bundle::{Files, MAX_ARRAY_BYTES};
 use crate::value::Value;
 
+/// A Constant reference is written out element by element, from a few bytes of input.
+const MAX_CONSTANT_BYTES: usize = 256 << 20;
+
 /// The user's files, and T1's raw and constant data presented as the `.npy` files that specs take.
 pub struct WithArrays<'a> {
-    pub files: &'a dyn Files,
-    pub folder: &'a Path,
-    pub arrays: HashMap<PathBuf, Vec<u8>>,
+    files: &'a dyn Files,
+    folder: &'a Path,
+    arrays: HashMap<PathBuf, Vec<u8>>,
+    constants: Allowance,
 }
 
 impl Files for WithArrays<'_> {
@@ -25,7 +30,15 @@ impl Files for WithArrays<'_> {
     }
 }
 
-impl WithArrays<'_> {
+impl<'a> WithArrays<'a> {
+    pub fn new(files: &'a dyn Files, folder: &'a Path) -> Self {
+        let limit = MAX_CONSTANT_BYTES >> 20;
+        let refusal =
+            format!("Constant references are past the limit of {limit} MiB in all; use BinaryRaw");
+        let constants = Allowance::new(MAX_CONSTANT_BYTES, refusal);
+        Self { files, folder, arrays: HashMap::new(), constants }
+    }
+
     fn raw(&self, source: Option<&String>) -> Result<Vec<u8>, String> {
         let path = self.folder.join(source.ok_or("BinaryRaw needs a DataSource")?);
         self.files
@@ -149,9 +162,8 @@ fn argument(
         (Some(FillType::Constant), Some(value)) => {
             let length =
                 values::constant(&size)?.as_i64().and_then(|length| usize::try_from(length).ok());
-            let length = length
-                .filter(|length| *length <= MAX_ARRAY_BYTES / element.size())
-                .ok_or("its Size is too large")?;
+            let length = length.ok_or("its Size is not a whole number of elements")?;
+            files.constants.spend(length.saturating_mul(element.size()))?;
             element.encode(value).ok_or_else(|| format!("{value} is no {element}"))?.repeat(length)
         }
         _ => return Err("a reference must be BinaryRaw, or Constant with a FillValue".into()),

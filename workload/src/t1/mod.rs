@@ -4,17 +4,21 @@ mod args;
 mod file;
 mod values;
 
-use std::collections::HashMap;
 use std::path::Path;
 
 use toml::Table;
 
 use self::args::WithArrays;
-use self::file::{Budget, Kernel, Problem};
+use self::file::{Budget, ConfigurationSpace, Kernel, Problem};
+use crate::allowance::Allowance;
 use crate::model::{SearchOptions, Strategy};
 use crate::spec::SpecError;
-use crate::spec::bundle::{self, Files, Gathered};
+use crate::spec::bundle::{self, Files, Gathered, MAX_TEXT_BYTES};
+use crate::spec::limits::{MAX_ARGUMENTS, at_most, operations};
 use crate::value::Value;
+
+/// For working out all of a problem's values.
+const MAX_OPERATIONS: usize = 10_000_000;
 
 /// Bundles a T1 problem. Its search and budget go into `search`, where that leaves them open.
 pub fn gather(
@@ -25,11 +29,7 @@ pub fn gather(
 ) -> Result<Gathered, SpecError> {
     let problem: Problem =
         serde_json::from_str(text).map_err(|error| SpecError::new(path.display(), error))?;
-    let mut files = WithArrays {
-        files,
-        folder: path.parent().unwrap_or(Path::new("")),
-        arrays: HashMap::new(),
-    };
+    let mut files = WithArrays::new(files, path.parent().unwrap_or(Path::new("")));
     let converted = apply_search(&problem, search).and_then(|()| convert(&problem, &mut files));
     let spec = converted.map_err(|cause| SpecError::new(path.display(), cause))?;
     bundle::gather(path, spec.to_string(), &files)
@@ -72,6 +72,19 @@ fn to_toml(value: &impl serde::Serialize) -> Result<toml::Value, String> {
     toml::Value::try_from(value).map_err(|error| error.to_string())
 }
 
+/// Every entry of one of these lists is held against every entry of another.
+fn check_lengths(space: &ConfigurationSpace, kernel: &Kernel) -> Result<(), String> {
+    [
+        ("TuningParameters", space.tuning_parameters.len()),
+        ("Conditions", space.conditions.len()),
+        ("ProblemSize entries", kernel.problem_size.len()),
+        ("Arguments", kernel.arguments.len()),
+        ("ReferenceArguments", kernel.reference_arguments.len()),
+    ]
+    .into_iter()
+    .try_for_each(|(what, count)| at_most(MAX_ARGUMENTS, what, count))
+}
+
 fn convert(problem: &Problem, files: &mut WithArrays) -> Result<Table, String> {
     let (space, kernel) = (&problem.configuration_space, &problem.kernel_specification);
     if !kernel.language.eq_ignore_ascii_case("OpenCL") {
@@ -80,14 +93,20 @@ fn convert(problem: &Problem, files: &mut WithArrays) -> Result<Table, String> {
             kernel.language
         ));
     }
+    check_lengths(space, kernel)?;
+    let operations = operations(MAX_OPERATIONS, "the values");
+    let limit = MAX_TEXT_BYTES >> 20;
+    let refusal = format!("the values are past the limit of {limit} MiB when written out");
+    let written = Allowance::new(MAX_TEXT_BYTES, refusal);
     let sizes = kernel.problem_size.iter().enumerate();
     let mut rewriter = Rewriter(
         sizes.map(|(index, size)| (format!("ProblemSize[{index}]"), size.to_string())).collect(),
     );
     let (mut parameters, mut start) = (Table::new(), Table::new());
     for file::Parameter { name, values, default } in &space.tuning_parameters {
-        let values =
-            values::parse(values).map_err(|cause| format!("Values of `{name}`: {cause}"))?;
+        let values = values::parse(values, &operations)
+            .map_err(|cause| format!("Values of `{name}`: {cause}"))?;
+        values.iter().try_for_each(|value| written.spend(value.to_string().len() + ", ".len()))?;
         let numbers: Vec<_> = values.iter().filter_map(Value::as_i64).collect();
         for (function, extreme) in [("max", numbers.iter().max()), ("min", numbers.iter().min())] {
             rewriter.0.extend(

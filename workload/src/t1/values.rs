@@ -4,21 +4,31 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::expr::{Dialect, Expr, MAX_LENGTH};
+use crate::allowance::Allowance;
+use crate::expr::{Dialect, Expr};
 use crate::value::Value;
 
 const MAX_VALUES: usize = u16::MAX as usize;
+const MAX_BYTES: usize = 64 << 10;
+const MAX_DEPTH: usize = 32;
 
 /// Reads lists, `range`s and comprehensions over either, joined by `+`.
-pub fn parse(text: &str) -> Result<Vec<Value>, String> {
-    let mut values = Vec::new();
-    if text.len() > 16 * MAX_LENGTH
-        || text.matches(" for ").count() + text.matches("list(").count() > 32
-    {
-        return Err("the list is too long or too deeply nested".into());
+pub fn parse(text: &str, operations: &Allowance) -> Result<Vec<Value>, String> {
+    if text.len() > MAX_BYTES {
+        return Err(format!("the list is past the limit of {MAX_BYTES} bytes"));
     }
+    sum(text, 0, operations)
+}
+
+fn sum(text: &str, depth: usize, operations: &Allowance) -> Result<Vec<Value>, String> {
+    if depth > MAX_DEPTH {
+        return Err(format!("the lists nest deeper than {MAX_DEPTH}"));
+    }
+    let mut values = Vec::new();
     for term in split(text, '+') {
-        values.extend(term_values(term.trim())?);
+        let more = term_values(term.trim(), depth, operations)?;
+        operations.spend(more.len())?;
+        values.extend(more);
         if values.len() > MAX_VALUES {
             return Err(format!("a parameter has at most {MAX_VALUES} values"));
         }
@@ -26,29 +36,31 @@ pub fn parse(text: &str) -> Result<Vec<Value>, String> {
     Ok(values)
 }
 
-fn term_values(term: &str) -> Result<Vec<Value>, String> {
+fn term_values(term: &str, depth: usize, operations: &Allowance) -> Result<Vec<Value>, String> {
     static COMPREHENSION: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?s)^(.+?)\sfor\s+([A-Za-z0-9_]+)\s+in\s(.+?)(?:\sif\s(.+))?$")
             .expect("the pattern is valid")
     });
     let inside = |open: &str, close: char| term.strip_prefix(open)?.strip_suffix(close);
     if let Some(inner) = inside("list(", ')') {
-        return parse(inner);
+        return sum(inner, depth + 1, operations);
     }
     if let Some(bounds) = inside("range(", ')') {
-        return range(&items(bounds)?);
+        return range(&items(bounds, operations)?);
     }
     let list = inside("[", ']').or(inside("(", ')'));
     let list =
         list.ok_or_else(|| format!("`{term:.60}` is not a list, a range or a comprehension"))?;
-    let Some(parts) = COMPREHENSION.captures(list) else { return items(list) };
+    let Some(parts) = COMPREHENSION.captures(list) else { return items(list, operations) };
     let names = [parts[2].to_owned()];
     let (item, condition) = (
         expression(&parts[1], &names)?,
         expression(parts.get(4).map_or("1", |c| c.as_str()), &names)?,
     );
+    let inputs = sum(&parts[3], depth + 1, operations)?;
+    operations.spend(inputs.len().max(1) * (item.operations() + condition.operations()))?;
     let mut values = Vec::new();
-    for value in parse(&parts[3])? {
+    for value in inputs {
         let eval = |expr: &Expr| {
             expr.eval(std::slice::from_ref(&value)).map_err(|error| error.to_string())
         };
@@ -68,8 +80,13 @@ pub fn constant(text: &str) -> Result<Value, String> {
     expression(text, &[])?.eval(&[]).map_err(|error| error.to_string())
 }
 
-fn items(list: &str) -> Result<Vec<Value>, String> {
-    split(list, ',').filter(|item| !item.trim().is_empty()).map(constant).collect()
+fn items(list: &str, operations: &Allowance) -> Result<Vec<Value>, String> {
+    let value = |item| {
+        let expr = expression(item, &[])?;
+        operations.spend(expr.operations())?;
+        expr.eval(&[]).map_err(|error| error.to_string())
+    };
+    split(list, ',').filter(|item| !item.trim().is_empty()).map(value).collect()
 }
 
 fn range(bounds: &[Value]) -> Result<Vec<Value>, String> {
@@ -103,6 +120,10 @@ fn split(text: &str, separator: char) -> impl Iterator<Item = &str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn parse(text: &str) -> Result<Vec<Value>, String> {
+        super::parse(text, &Allowance::new(usize::MAX, String::new()))
+    }
 
     #[test]
     fn python_lists_give_pythons_values() {
