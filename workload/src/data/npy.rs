@@ -46,9 +46,8 @@ impl Header {
         };
         let descr = after("descr").ok_or_else(|| wrong("its header has no type"))?;
         let name = descr.strip_prefix('\'').and_then(|rest| rest.split('\'').next());
-        let scalar = name.and_then(|name| name.parse().ok());
-        let scalar =
-            scalar.ok_or_else(|| NpyError::Type(format!("{:.40}", name.unwrap_or(descr))))?;
+        let name = name.ok_or_else(|| NpyError::Type("with fields".into()))?;
+        let scalar = name.parse().map_err(|_| NpyError::Type(format!("'{name:.40}'")))?;
         let is_fortran_order = match after("fortran_order") {
             Some(rest) if rest.starts_with("True") => true,
             Some(rest) if rest.starts_with("False") => false,
