@@ -215,6 +215,13 @@ fn milliseconds(
 
 /// Reads a time such as `90s` or `2m 30s`, of at least a millisecond.
 pub fn parse_milliseconds(text: &str) -> Result<u64, String> {
+    // The library panics when nanoseconds carry into 2^64 seconds. Even as years, this is less.
+    const MAX_SUM: f64 = 5e11;
+    let packed: String = text.split_whitespace().collect();
+    let numbers = packed.split(|c: char| !c.is_ascii_digit() && c != '.');
+    if numbers.filter_map(|number| number.parse::<f64>().ok()).sum::<f64>() > MAX_SUM {
+        return Err(format!("`{text}` has too large a number for a time"));
+    }
     match humantime::parse_duration(text.trim()).map(|time| time.as_millis()) {
         Ok(0) => Err(format!("`{text}` is too short a time")),
         Ok(milliseconds) => Ok(milliseconds.min(1 << 48) as u64),

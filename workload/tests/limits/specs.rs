@@ -2,7 +2,7 @@ use farm_workload::expr::{Dialect, Expr, ExprError};
 use farm_workload::model::{ArrayFile, Bundle, DeviceInfo, Digest};
 use farm_workload::spec::bundle::MAX_TEXT_BYTES;
 use farm_workload::spec::source::{Signature, signature, without_comments};
-use farm_workload::spec::{Spec, SpecError};
+use farm_workload::spec::{Spec, SpecError, parse_milliseconds};
 use farm_workload::suite::Suite;
 
 use super::{ANY_KERNEL, assert_refused, costly, numbered};
@@ -65,6 +65,14 @@ fn refusal_quotes_only_the_ends_of_a_long_word() {
     let error = compile(&bundle(&format!("{} = 1", "x".repeat(100_000))));
     let cause = error.err().unwrap().cause;
     assert!(cause.starts_with("unknown field `xxx") && cause.len() < 4096, "{cause:.80}");
+}
+
+#[test]
+fn time_at_the_end_of_64_bits_is_refused() {
+    for text in ["18446744073709551615s 1000000000ns", "18 446 744 073 709 551 615.5s 500ms"] {
+        assert_refused(parse_milliseconds(text), "too large a number");
+    }
+    assert_eq!(parse_milliseconds("2m 30.5s"), Ok(150_500));
 }
 
 #[test]
