@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use farm_workload::spec::deserialize_time;
 use serde::Deserialize;
 
 use crate::Allotment;
@@ -23,16 +24,16 @@ pub struct Config {
     /// What a worker may use beyond its job's data. Default: 4096.
     pub worker_memory_mib: u64,
     /// How often idle devices are probed and drivers listed again. Default: 5m.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "deserialize_time")]
     pub probe_interval: Duration,
     /// How long a driver gets to list its devices, open one, or build the probe. Default: 60s.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "deserialize_time")]
     pub driver_timeout: Duration,
     /// How long trials get to finish after SIGTERM, before they are handed back. Default: 20s.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "deserialize_time")]
     pub drain_timeout: Duration,
     /// The agent leaves after this long without work. Default: it stays.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "deserialize_time")]
     pub idle_exit: Option<Duration>,
     /// Whether workers and suites are confined with Landlock. Default: true.
     pub landlock: bool,

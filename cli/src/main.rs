@@ -33,6 +33,11 @@ use crate::client::Client;
 use crate::error::{Error, Exit};
 use crate::settings::Settings;
 
+/// A result is made on one thread and freed on another, which costs glibc's allocator a quarter of a
+/// busy coordinator's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let args = Args::parse();
     let ended = match &args.command {

@@ -7,6 +7,7 @@ use std::{env, fs, io};
 use farm_coordinator::{Retention, scheduler};
 use farm_workload::spec::Document;
 use farm_workload::spec::bundle::Files;
+use farm_workload::spec::deserialize_time;
 use serde::Deserialize;
 
 use crate::args::Global;
@@ -48,15 +49,15 @@ pub struct Server {
     /// Default: `coordinator` in the farm's data directory.
     pub data_dir: Option<PathBuf>,
     /// An agent that is silent for this long is lost. Default: 10s.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "deserialize_time")]
     agent_timeout: Option<Duration>,
     /// How long a job waits for offline or drained devices. Default: 10m.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "deserialize_time")]
     device_wait: Option<Duration>,
     /// Where the dashboard is served. Default: nowhere, or the next port after `farm init`.
     pub http: Option<String>,
     /// How long finished jobs keep their trials and logs. Default: for ever.
-    #[serde(with = "humantime_serde")]
+    #[serde(deserialize_with = "deserialize_time")]
     keep_for: Option<Duration>,
     /// How much all jobs' trials and logs may take together. Default: no limit.
     keep_mib: Option<u64>,

@@ -132,10 +132,9 @@ impl Core {
         self.tick();
         let mut events = Vec::new();
         while inbox.blocking_recv_many(&mut events, EVENTS_PER_BATCH) > 0 {
-            for event in events.drain(..) {
-                event(&mut self);
-                self.carry_out();
-            }
+            events.drain(..).for_each(|event| event(&mut self));
+            // Only now, so that an agent's leases share a write to its socket.
+            self.carry_out();
             let batch = std::mem::take(&mut self.batch);
             let is_empty = batch.changes.is_empty() && batch.effects.is_empty();
             if !is_empty && commits.send(batch).is_err() {

@@ -46,7 +46,9 @@ fn wrong_commands_exit_2_and_keep_the_users_file() {
     sandbox.write("kept.jsonl", "earlier results");
     sandbox.write("utf16.toml", b"\xff\xfes\0o\0");
     sandbox.write("wrong.toml", "[agent]\nlabel = 'x'");
+    sandbox.write("long.toml", "server.keep_for = '18446744073709551615s 1000000000ns'");
     for (arguments, message) in [
+        ("jobs --config long.toml", "too large a number for a time"),
         ("submit tune absent.toml", "absent.toml: No such file"),
         ("submit tune /dev/zero", "past the limit of 4 MiB"),
         ("submit tune utf16.toml", "save it as UTF-8"),

@@ -92,6 +92,10 @@ impl fmt::Display for Value {
 
 /// Writes bindings as `A=1 B=2`.
 pub fn describe(bindings: &Bindings) -> String {
-    let pairs: Vec<_> = bindings.iter().map(|(name, value)| format!("{name}={value}")).collect();
-    pairs.join(" ")
+    let mut text = String::with_capacity(16 * bindings.len());
+    for (name, value) in bindings {
+        text.extend([if text.is_empty() { "" } else { " " }, name, "="]);
+        fmt::write(&mut text, format_args!("{value}")).expect("a string takes any text");
+    }
+    text
 }

@@ -27,6 +27,8 @@ use crate::protocol::{Answer, Cause, Failure, Message, Phase, Request};
 
 /// Serves the agent on the socket that is this process's standard input.
 pub fn serve() -> io::Result<()> {
+    // `top` would call it `exe`.
+    rustix::thread::set_name(c"farm-worker")?;
     let mut requests = channel::open()?;
     let mut worker = Worker::default();
     last_words::arrange();

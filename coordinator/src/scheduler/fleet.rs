@@ -1,6 +1,6 @@
 //! Agents and their devices: arriving, changing and leaving.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use farm_workload::model::{
     ClassId, Device, DeviceAction, DeviceId, DeviceState, Host, HostName, LeaseId, Ticket,
@@ -23,7 +23,7 @@ pub struct NameTaken(HostName);
 pub(super) struct Fleet {
     hosts: BTreeMap<HostName, HostState>,
     pub sessions: BTreeMap<SessionId, Session>,
-    pub slots: BTreeMap<DeviceId, Slot>,
+    pub slots: HashMap<DeviceId, Slot>,
     pub classes: BTreeMap<ClassId, BTreeSet<DeviceId>>,
     drained: BTreeSet<DeviceId>,
 }

@@ -233,7 +233,6 @@ impl Scheduler {
                 }
                 _ => self.settle(&id),
             }
-            self.release_unwanted(&id);
         }
     }
 

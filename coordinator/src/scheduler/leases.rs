@@ -91,12 +91,11 @@ impl Scheduler {
         Some(lease)
     }
 
-    pub(super) fn release_unwanted(&mut self, id: &LaneId) {
-        let Some(lane) = self.jobs.get(&id.0).and_then(|active| active.lanes.get(&id.1)) else {
-            return;
-        };
-        let unwanted =
-            lane.leases.values().filter(|id| !lane.plan.wants(&self.leases[id].ticket.trial));
+    pub(super) fn release_unwanted(&mut self) {
+        let lanes = self.jobs.values().flat_map(|active| active.lanes.values());
+        let unwanted = lanes.flat_map(|lane| {
+            lane.leases.values().filter(|id| !lane.plan.wants(&self.leases[id].ticket.trial))
+        });
         for lease in unwanted.copied().collect::<Vec<_>>() {
             self.release(lease);
         }

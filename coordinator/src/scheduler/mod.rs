@@ -8,7 +8,7 @@ mod jobs;
 mod lane;
 mod leases;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use farm_workload::model::{
     ClassId, DeviceId, Host, Job, JobDefinition, LeaseId, Ticket, TrialResult,
@@ -23,6 +23,8 @@ use self::leases::Lease;
 
 /// A stall of the coordinator itself is charged neither to budgets nor to agents.
 const LONGEST_TICK_MS: u64 = 1000;
+/// A small farm is looked over at every tick, and a large one less often, at the same cost.
+const LEASES_SWEPT_PER_MS: u64 = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -89,10 +91,12 @@ pub struct Scheduler {
     clock: Clock,
     /// Advances with the clock, except while the coordinator itself is stalled.
     awake_ms: u64,
+    /// When all leases and devices were last looked over.
+    swept_ms: u64,
     fleet: Fleet,
     jobs: BTreeMap<u64, ActiveJob>,
     last_job: u64,
-    leases: BTreeMap<LeaseId, Lease>,
+    leases: HashMap<LeaseId, Lease>,
     last_lease: u64,
     disk_is_full: bool,
     actions: Vec<Action>,
@@ -106,10 +110,11 @@ impl Scheduler {
             secret,
             clock: Clock::default(),
             awake_ms: 0,
+            swept_ms: 0,
             fleet: Fleet::default(),
             jobs: BTreeMap::new(),
             last_job,
-            leases: BTreeMap::new(),
+            leases: HashMap::new(),
             last_lease,
             disk_is_full: false,
             actions: Vec::new(),
@@ -132,7 +137,11 @@ impl Scheduler {
         self.awake_ms += passed;
         self.expire_sessions();
         self.advance_lanes(passed);
-        self.fill_all();
+        if self.awake_ms - self.swept_ms >= self.leases.len() as u64 / LEASES_SWEPT_PER_MS {
+            self.swept_ms = self.awake_ms;
+            self.release_unwanted();
+            self.fill_all();
+        }
         self.publish_progress();
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use crate::model::{Digest, Outcome, SearchOptions, Status, Strategy, Timing};
+use crate::model::{Outcome, SearchOptions, Status, Strategy, Timing};
 use crate::search::{self, Proposal, StrategyKind};
 use crate::space::{Point, Space};
 use crate::value::{Bindings, describe};
@@ -21,8 +21,8 @@ pub struct ConfigKey(u64);
 
 impl ConfigKey {
     pub fn of(parameters: &Bindings) -> Self {
-        let digest = Digest::of(describe(parameters));
-        Self(u64::from_str_radix(&digest[..16], 16).expect("a digest is hexadecimal"))
+        let digest = blake3::hash(describe(parameters).as_bytes());
+        Self(u64::from_be_bytes(*digest.as_bytes().first_chunk().expect("a digest is longer")))
     }
 }
 
@@ -35,6 +35,8 @@ impl std::fmt::Display for ConfigKey {
 pub struct ShapeSearch {
     pub problem: Bindings,
     pub start: Bindings,
+    /// Kept, since it is asked about at every trial.
+    start_key: ConfigKey,
     /// The start before any library or benchmark changed it.
     pub first_allowed: Bindings,
     pub is_exhaustive: bool,
@@ -84,6 +86,7 @@ impl ShapeSearch {
             },
             problem,
             first_allowed: start.clone(),
+            start_key: ConfigKey::of(&start),
             start,
             size,
             space,
@@ -102,12 +105,13 @@ impl ShapeSearch {
         if self.space.locate(&start).is_none() {
             self.size = self.size.map(|size| size + 1);
         }
-        self.start = start;
+        (self.start_key, self.start) = (ConfigKey::of(&start), start);
     }
 
     /// Changes values of the starting configuration.
     pub fn fix(&mut self, values: &Bindings) {
         self.start.extend(values.clone());
+        self.start_key = ConfigKey::of(&self.start);
         self.size = Some(1);
     }
 
@@ -116,9 +120,8 @@ impl ShapeSearch {
     }
 
     pub fn next(&mut self) -> Option<Bindings> {
-        let start = self.start.clone();
-        if self.claim(&start) {
-            return Some(start);
+        if self.lacks_start() {
+            return Some(self.start.clone()).filter(|start| self.claim(start));
         }
         if self.is_spent() {
             return None;
@@ -151,8 +154,9 @@ impl ShapeSearch {
         true
     }
 
-    pub fn is_running(&self, parameters: &Bindings) -> bool {
-        self.running.contains(&ConfigKey::of(parameters))
+    /// Whether the starting configuration has yet to go out.
+    pub fn lacks_start(&self) -> bool {
+        !self.passed.contains_key(&self.start_key) && !self.running.contains(&self.start_key)
     }
 
     pub fn record(&mut self, parameters: &Bindings, outcome: &Outcome, reused: bool) {
@@ -206,7 +210,7 @@ impl ShapeSearch {
     /// are measured against, and for running trials as long as nothing has passed.
     pub fn is_over(&self, time_is_up: bool) -> bool {
         let idle = self.running.is_empty();
-        self.verdict(&self.start).is_some()
+        self.passed.contains_key(&self.start_key)
             && (self.is_spent() && idle || time_is_up && (idle || !self.leaders.is_empty()))
     }
 }

@@ -228,3 +228,12 @@ pub fn parse_milliseconds(text: &str) -> Result<u64, String> {
         Err(error) => Err(format!("`{text}` is not a time such as 30s or 5m: {error}")),
     }
 }
+
+/// Reads a config's `Duration`, or its `Option`, as [`parse_milliseconds`] does.
+pub fn deserialize_time<'de, D: serde::Deserializer<'de>, T: From<std::time::Duration>>(
+    from: D,
+) -> Result<T, D::Error> {
+    let text: String = serde::Deserialize::deserialize(from)?;
+    let milliseconds = parse_milliseconds(&text).map_err(serde::de::Error::custom)?;
+    Ok(std::time::Duration::from_millis(milliseconds).into())
+}

@@ -20,7 +20,7 @@ use toml::Spanned;
 
 use self::args::Arg;
 use self::call::CallSpec;
-pub use self::compile::parse_milliseconds;
+pub use self::compile::{deserialize_time, parse_milliseconds};
 pub use self::error::{Document, SpecError};
 use self::formula::Formula;
 use self::reference::ReferenceSpec;
@@ -29,9 +29,6 @@ use crate::model::{Bundle, DeviceInfo, Digest};
 use crate::space::{Parameter, Space};
 use crate::value::{Bindings, Value, describe};
 use crate::work::{Argument, Buffer, Data, Deadlines, Launch, Program, Reference, Source};
-
-/// Every trial carries its launch, and a winner's checks travel in one message.
-const MAX_LAUNCH_BYTES: usize = 64 << 10;
 
 /// A spec, checked and bound to one device class.
 pub struct Spec {
@@ -145,18 +142,9 @@ impl Spec {
         parameters: &Bindings,
         start: &Bindings,
     ) -> Result<Launch, SpecError> {
-        let resolved = self.resolve(problem, parameters, start);
-        let launch = resolved.map_err(|error| {
+        self.resolve(problem, parameters, start).map_err(|error| {
             SpecError::new(error.place, format!("{}, with {}", error.cause, describe(parameters)))
-        })?;
-        if serde_json::to_vec(&launch).is_ok_and(|json| json.len() > MAX_LAUNCH_BYTES) {
-            let limit = MAX_LAUNCH_BYTES >> 10;
-            let cause = format!(
-                "a launch's macros, options and arguments are past the limit of {limit} KiB"
-            );
-            return Err(SpecError::new(&self.file, cause));
-        }
-        Ok(launch)
+        })
     }
 
     fn resolve(

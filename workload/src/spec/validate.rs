@@ -27,6 +27,9 @@ pub enum Unfit {
     Device(String),
 }
 
+/// Every trial carries its launch, and a winner's checks travel in one message.
+const MAX_LAUNCH_BYTES: usize = 64 << 10;
+
 impl Spec {
     /// Checks one problem, and returns the configuration that its search starts from.
     pub fn validate(&self, problem: &Bindings, space: &Space) -> Result<Bindings, Unfit> {
@@ -64,7 +67,15 @@ impl Spec {
         for point in &points {
             self.launch(problem, &space.bindings(point), &start)?;
         }
-        self.check_memory(&self.launch(problem, &start, &start)?.data)?;
+        let launch = self.launch(problem, &start, &start)?;
+        if serde_json::to_vec(&launch).is_ok_and(|json| json.len() > MAX_LAUNCH_BYTES) {
+            let limit = MAX_LAUNCH_BYTES >> 10;
+            let cause = format!(
+                "a launch's macros, options and arguments are past the limit of {limit} KiB"
+            );
+            return Err(SpecError::new(&self.file, cause).into());
+        }
+        self.check_memory(&launch.data)?;
         Ok(start)
     }
 

@@ -238,9 +238,7 @@ impl Plan for TunePlan {
             for _ in 0..self.shapes.len() {
                 self.turn = (self.turn + 1) % self.shapes.len();
                 let shape = &mut self.shapes[self.turn];
-                let lacks_start =
-                    shape.verdict(&shape.start).is_none() && !shape.is_running(&shape.start);
-                if (!self.time_is_up || lacks_start)
+                if (!self.time_is_up || shape.lacks_start())
                     && let Some(parameters) = shape.next()
                 {
                     return Some(self.search_trial(self.turn, parameters));
