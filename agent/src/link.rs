@@ -196,6 +196,7 @@ impl Link {
             }
             if let Some(news) = news {
                 send(news).await?;
+                heartbeat.reset();
             }
         }
     }

@@ -19,6 +19,10 @@ const CLASSES: u64 = 4;
 const TRIALS: u64 = 1000;
 const REPEATS: usize = 9;
 
+/// As in the `farm` binary.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Fallible<T> = Result<T, Box<dyn Error>>;
 
 fn id(job: u64) -> JobId {

@@ -11,6 +11,9 @@ use crate::metrics::Metrics;
 use crate::scheduler::Change;
 use crate::store::{Store, StoreError};
 
+/// Past this the scheduler waits, so that a slow disk cannot fill the memory with results.
+const QUEUED_BATCHES: usize = 32;
+
 /// Changes, and what may happen only once they and all earlier ones are on disk.
 #[derive(Default)]
 pub struct Batch {
@@ -24,7 +27,7 @@ pub fn start(
     metrics: Arc<Metrics>,
     halt: watch::Sender<Option<String>>,
 ) -> SyncSender<Batch> {
-    let (sender, batches) = sync_channel(4096);
+    let (sender, batches) = sync_channel(QUEUED_BATCHES);
     thread::spawn(move || {
         while let Ok(first) = batches.recv() {
             let Batch { changes, effects } = gather(first, &batches, &store);
@@ -58,7 +61,7 @@ fn commit(store: &Store, metrics: &Metrics, changes: Vec<Change>) -> Result<(), 
 /// batch is held back, unacknowledged, until there is room.
 fn gather(mut group: Batch, batches: &Receiver<Batch>, store: &Store) -> Batch {
     loop {
-        for batch in batches.try_iter().take(4096) {
+        for batch in batches.try_iter().take(QUEUED_BATCHES) {
             group.changes.extend(batch.changes);
             group.effects.extend(batch.effects);
         }

@@ -114,6 +114,7 @@ impl Agent {
                     let (done, send) = (report(&ticket), send.clone());
                     if self.trial_time.is_zero() {
                         send(done);
+                        heartbeat.reset();
                     } else {
                         // A device runs its trials one after another.
                         let free_at =

@@ -100,8 +100,7 @@ impl Farm {
         let endpoint = Endpoint::from_shared(format!("https://{}", self.address))?
             .tls_config(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(certificate)))?
             .http2_keep_alive_interval(Duration::from_millis(2500))
-            .keep_alive_timeout(Duration::from_secs(5))
-            .http2_adaptive_window(true);
+            .keep_alive_timeout(Duration::from_secs(5));
         let agent = |index| {
             let connection =
                 farm_proto::connection(endpoint.connect_lazy(), Some(&self.agent_token));

@@ -94,8 +94,7 @@ impl Target {
             .map_err(|_| Error::Usage(format!("`{}` is not a host's name", self.address)))?
             .connect_timeout(ANSWER_WITHIN)
             .http2_keep_alive_interval(ANSWER_WITHIN / 2)
-            .keep_alive_timeout(ANSWER_WITHIN)
-            .http2_adaptive_window(true);
+            .keep_alive_timeout(ANSWER_WITHIN);
         let secret = self.credential.as_ref().map(|credential| credential.secret.as_str());
         Ok(connection(endpoint.connect_lazy(), secret))
     }

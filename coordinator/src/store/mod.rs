@@ -30,8 +30,8 @@ pub use self::retention::Retention;
 const FORMAT: u32 = 1;
 /// In place of the format, while a backup is being restored.
 const RESTORING: &str = "restoring";
-/// sled would take 1 GiB.
-const CACHE_BYTES: u64 = 96 << 20;
+/// sled would take 1 GiB. It counts pages by their size on disk, and they take more in memory.
+const CACHE_BYTES: u64 = 32 << 20;
 /// With less than this free, nothing is written. It covers the largest commit with room to spare.
 const RESERVE_BYTES: u64 = 24 << 20;
 
