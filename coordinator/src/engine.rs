@@ -19,10 +19,10 @@ use crate::scheduler::{Action, Clock, Scheduler, SessionId};
 use crate::store::Store;
 
 const TICK: Duration = Duration::from_millis(25);
-const EVENTS_PER_BATCH: usize = 256;
+const EVENTS_PER_BATCH: usize = 16;
 
 pub type Outbox = mpsc::Sender<Result<CoordinatorMessage, Status>>;
-type Event = Box<dyn FnOnce(&mut Core) + Send>;
+pub type Event = Box<dyn FnOnce(&mut Core) + Send>;
 
 /// What events act on.
 pub struct Core {

@@ -7,19 +7,21 @@ use farm_proto::v1::agent_message::Kind;
 use farm_proto::v1::agents_server::Agents;
 use farm_proto::v1::{AgentMessage, CoordinatorMessage};
 use farm_workload::model::{DeviceId, Host, LeaseId, Report};
+use futures_util::StreamExt;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Replies, caller, parse};
 use crate::Coordinator;
-use crate::engine::{Core, Engine};
+use crate::engine::{Engine, Event};
 use crate::scheduler::SessionId;
 
 /// An agent that lets this many messages pile up unread is dropped.
 const OUTBOX_MESSAGES: usize = 1 << 16;
 /// For all of one report's details and logs. Agents stay well below it.
 const MAX_LOG_BYTES: usize = 256 << 10;
+const MESSAGES_PER_EVENT: usize = 64;
 const HELLO_WITHIN: Duration = Duration::from_secs(30);
 
 #[tonic::async_trait]
@@ -76,39 +78,47 @@ impl Agents for Coordinator {
     }
 }
 
+/// Messages that came together are handled together, so that their answers leave together.
 async fn relay(
     engine: &Engine,
     session: SessionId,
-    mut messages: Streaming<AgentMessage>,
+    messages: Streaming<AgentMessage>,
 ) -> Result<(), Status> {
-    while let Some(message) = messages.message().await? {
-        let event: Box<dyn FnOnce(&mut Core) + Send> = match message.kind {
-            Some(Kind::Host(host)) => {
-                let host = parse(host)?;
-                Box::new(move |core| core.scheduler.host_changed(session, host))
-            }
-            Some(Kind::Started(lease)) => {
-                Box::new(move |core| core.scheduler.lease_started(session, LeaseId(lease)))
-            }
-            Some(Kind::Report(report)) => {
-                let report = within_limits(parse(report)?);
-                Box::new(move |core| core.scheduler.lease_reported(session, report))
-            }
-            Some(Kind::Probed(device)) => {
-                Box::new(move |core| drop(core.probes.remove(&DeviceId::from(&device))))
-            }
-            Some(Kind::Leaving(_)) => {
-                Box::new(move |core| core.scheduler.agent_is_leaving(session))
-            }
-            Some(Kind::Hello(_) | Kind::Heartbeat(_)) | None => Box::new(|_| ()),
-        };
+    let mut chunks = messages.ready_chunks(MESSAGES_PER_EVENT);
+    while let Some(chunk) = chunks.next().await {
+        // What came before an error still counts.
+        let mut events = Vec::new();
+        let ended = chunk
+            .into_iter()
+            .try_for_each(|message| event(session, message?).map(|it| events.push(it)));
         let told = engine.tell(move |core| {
             core.scheduler.agent_spoke(session);
-            event(core);
+            events.into_iter().for_each(|event| event(core));
         });
-        told.await?;
+        told.await.and(ended)?;
     }
     Ok(())
+}
+
+fn event(session: SessionId, message: AgentMessage) -> Result<Event, Status> {
+    Ok(match message.kind {
+        Some(Kind::Host(host)) => {
+            let host = parse(host)?;
+            Box::new(move |core| core.scheduler.host_changed(session, host))
+        }
+        Some(Kind::Started(lease)) => {
+            Box::new(move |core| core.scheduler.lease_started(session, LeaseId(lease)))
+        }
+        Some(Kind::Report(report)) => {
+            let report = within_limits(parse(report)?);
+            Box::new(move |core| core.scheduler.lease_reported(session, report))
+        }
+        Some(Kind::Probed(device)) => {
+            Box::new(move |core| drop(core.probes.remove(&DeviceId::from(&device))))
+        }
+        Some(Kind::Leaving(_)) => Box::new(move |core| core.scheduler.agent_is_leaving(session)),
+        Some(Kind::Hello(_) | Kind::Heartbeat(_)) | None => Box::new(|_| ()),
+    })
 }
 
 /// Cuts a report's texts, since to refuse it would lose the result.

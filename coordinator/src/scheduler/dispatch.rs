@@ -8,6 +8,8 @@ use super::{LaneId, Scheduler};
 
 /// Bounds one event's work when a job's trials turn out unrunnable one after another.
 const MAX_DRAWS: usize = 64;
+/// Likewise, and its memory, when a job starts on a large farm. The next tick goes on.
+const MAX_GRANTS: u64 = 1024;
 
 impl Scheduler {
     /// Gives every device with room a lease in turn, so that a small job spreads over a class.
@@ -16,14 +18,20 @@ impl Scheduler {
             self.jobs.values().flat_map(|job| job.lanes.keys().cloned()).collect();
         classes.sort();
         classes.dedup();
+        let last_allowed = self.last_lease + MAX_GRANTS;
         for class in classes {
             let hungry = self.fleet.members(&class).filter(|slot| self.fleet.has_room(slot));
             let mut hungry: Vec<_> =
                 hungry.map(|slot| (slot.leases.len(), slot.device.id.clone())).collect();
             hungry.sort();
             while !hungry.is_empty() {
-                hungry.retain(|(_, device)| self.has_work(&class) && self.offer(device));
+                hungry.retain(|(_, device)| {
+                    self.last_lease < last_allowed && self.has_work(&class) && self.offer(device)
+                });
             }
+        }
+        if self.last_lease >= last_allowed {
+            self.next_sweep_ms = self.awake_ms;
         }
     }
 

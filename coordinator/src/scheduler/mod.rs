@@ -91,8 +91,8 @@ pub struct Scheduler {
     clock: Clock,
     /// Advances with the clock, except while the coordinator itself is stalled.
     awake_ms: u64,
-    /// When all leases and devices were last looked over.
-    swept_ms: u64,
+    /// When all leases and devices are next looked over.
+    next_sweep_ms: u64,
     fleet: Fleet,
     jobs: BTreeMap<u64, ActiveJob>,
     last_job: u64,
@@ -110,7 +110,7 @@ impl Scheduler {
             secret,
             clock: Clock::default(),
             awake_ms: 0,
-            swept_ms: 0,
+            next_sweep_ms: 0,
             fleet: Fleet::default(),
             jobs: BTreeMap::new(),
             last_job,
@@ -137,8 +137,8 @@ impl Scheduler {
         self.awake_ms += passed;
         self.expire_sessions();
         self.advance_lanes(passed);
-        if self.awake_ms - self.swept_ms >= self.leases.len() as u64 / LEASES_SWEPT_PER_MS {
-            self.swept_ms = self.awake_ms;
+        if self.awake_ms >= self.next_sweep_ms {
+            self.next_sweep_ms = self.awake_ms + self.leases.len() as u64 / LEASES_SWEPT_PER_MS;
             self.release_unwanted();
             self.fill_all();
         }
