@@ -20,6 +20,7 @@ mod jobs;
 mod monitoring;
 mod package;
 mod protocol;
+mod releases;
 mod repro;
 mod roles;
 mod services;

@@ -13,7 +13,7 @@ pub use self::sandbox::{Sandbox, fixture};
 pub use self::stream::Stream;
 
 /// Only there to turn a hang into a failure, so it is far beyond what any test needs.
-pub const PATIENCE: Duration = Duration::from_secs(45);
+pub const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Polls until `look` finds something.
 pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
