@@ -28,7 +28,8 @@ pub enum BlobSource {
 
 pub struct Cache {
     pub blobs: PathBuf,
-    made: PathBuf,
+    /// Workers write here, so the agent opens nothing in it.
+    pub fixtures: PathBuf,
     source: BlobSource,
     entries: Mutex<HashMap<PathBuf, (Arc<Entry>, Instant)>>,
 }
@@ -52,9 +53,9 @@ pub fn unwritable(error: io::Error) -> Failure {
 
 impl Cache {
     pub fn new(scratch: &Path, source: BlobSource) -> io::Result<Self> {
-        let (blobs, made) = (scratch.join("blobs"), scratch.join("made"));
-        std::fs::create_dir_all(&blobs).and(std::fs::create_dir_all(&made))?;
-        Ok(Self { blobs, made, source, entries: Mutex::default() })
+        let (blobs, fixtures) = (scratch.join("blobs"), scratch.join("fixtures"));
+        std::fs::create_dir_all(&blobs).and(std::fs::create_dir_all(&fixtures))?;
+        Ok(Self { blobs, fixtures, source, entries: Mutex::default() })
     }
 
     fn entry(&self, path: PathBuf) -> Arc<Entry> {
@@ -66,9 +67,14 @@ impl Cache {
         entry.clone()
     }
 
-    /// The place for something that is derived from `key`. The caller makes it.
-    pub fn derived(&self, key: &impl serde::Serialize) -> Arc<Entry> {
-        self.entry(self.made.join(&*Digest::of_json(key)))
+    /// The place for the fixture that is derived from `key`. A worker fills it.
+    pub fn fixture(&self, key: &impl serde::Serialize) -> Arc<Entry> {
+        self.entry(self.fixtures.join(&*Digest::of_json(key)))
+    }
+
+    /// The place for the source that is derived from `key`. The caller writes it.
+    pub fn source(&self, key: &impl serde::Serialize) -> Arc<Entry> {
+        self.entry(self.blobs.join(format!("{}.cl", Digest::of_json(key))))
     }
 
     pub async fn blob(&self, digest: &Digest) -> Result<Arc<Entry>, Failure> {

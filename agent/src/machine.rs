@@ -67,8 +67,7 @@ impl Machine {
             fs::remove_dir_all(&scratch).map_err(unusable)?;
         }
         let cache = Cache::new(&scratch, blobs).map_err(unusable)?;
-        let confinement =
-            Confinement::new(&config, &scratch, &scratch.with_file_name("agent-home"));
+        let confinement = Confinement::new(&config, &scratch, &cache.fixtures);
         let confinement = Arc::new(confinement.map_err(unusable)?);
 
         let system = rustix::system::sysinfo();

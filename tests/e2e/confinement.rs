@@ -6,7 +6,7 @@ use crate::conformance::by_name;
 use crate::harness::{Cluster, Sandbox, assert_contains, children_of, secret_of, wait_for};
 
 /// Each succeeds only where nothing confines it. `$BOX` is the sandbox.
-const TRESPASSES: [(&str, &str); 9] = [
+const TRESPASSES: [(&str, &str); 11] = [
     ("agent-token", "cat $BOX/agent.token"),
     ("admin-token", "cat $BOX/token"),
     ("token-by-link", "cat $BOX/link"),
@@ -15,6 +15,8 @@ const TRESPASSES: [(&str, &str); 9] = [
     ("hidden", "cat $BOX/private/notes"),
     ("config", "echo >> $BOX/config.toml"),
     ("own-program", "touch $BOX/tests/.new"),
+    ("link-for-a-download", "ln -s $BOX/config.toml $TMPDIR/../blobs/planted"),
+    ("link-for-a-rule", "mkdir -p $CUDA_CACHE_PATH && mv $CUDA_CACHE_PATH $TMPDIR/cache"),
     ("agent-root", "cat /proc/$PPID/root/$BOX/agent.token"),
 ];
 
@@ -71,6 +73,25 @@ fn without_landlock_the_same_programs_get_through_and_doctor_says_so() {
         assert!(passed(name), "{name}");
     }
     assert_contains(farm.run("doctor").exits(0).stdout, "workers can read the agent's token");
+}
+
+#[test]
+fn link_in_place_of_a_cache_opens_nothing_to_the_next_program() {
+    let sandbox = Sandbox::new();
+    sandbox.write_program("tests/plant", "rm -rf $OWN_CACHE_DIR; ln -s $BOX $OWN_CACHE_DIR");
+    sandbox.write_program("tests/read", "cat $BOX/agent.token");
+    sandbox.write("shared/old", "");
+    let own = sandbox.path("").display().to_string();
+    let config = format!(
+        "agent.writable = ['{own}shared']\n[agent.suites.tests]\nfolder = '{own}tests'\n\
+         env = {{ BOX = '{own}', OWN_CACHE_DIR = '{own}shared/cache' }}\n"
+    );
+    sandbox.write("config.toml", config);
+    let farm = Cluster::secured(sandbox);
+    let _agent = farm.agent("a");
+    farm.run("submit conformance tests --filter plant").exits(0);
+    farm.run("submit conformance tests --filter read").exits(1);
+    assert_contains(farm.run("logs last").exits(0).stdout, "Permission denied");
 }
 
 #[test]

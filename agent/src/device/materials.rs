@@ -63,7 +63,7 @@ impl Device {
         work: &Work,
         context: &Context,
     ) -> Result<Arc<Entry>, Verdict> {
-        let entry = self.machine.cache.derived(&(&self.class, precision, &context.clblast));
+        let entry = self.machine.cache.source(&(&self.class, precision, &context.clblast));
         let capture = async || {
             let order = Order::InspectClblast(precision);
             let verdict =
@@ -88,7 +88,7 @@ impl Device {
         context: &Context,
     ) -> Result<Arc<Entry>, Verdict> {
         // A reference kernel's answer is the device's own; the host's is the same for all.
-        let entry = self.machine.cache.derived(&(data, data.reference_call().map(|_| &self.class)));
+        let entry = self.machine.cache.fixture(&(data, data.reference_call().map(|_| &self.class)));
         let make = async || {
             let mut blobs = Vec::new();
             for digest in data.blobs() {

@@ -51,14 +51,14 @@ impl Device {
         if let Some(kind) = test.only_on.filter(|kind| *kind != self.listed.info.kind) {
             return unrun(Status::Skip, format!("it is for devices of type {kind}"));
         }
-        let scratch = tempfile::tempdir_in(&self.machine.scratch);
-        let scratch = scratch.map_err(|error| Stop::Sick(unwritable(error)))?;
-        let target =
-            Target { info: &self.listed.info, place: &self.place, scratch: scratch.path() };
+        let confinement = &self.machine.confinement;
+        let folder = confinement.new_folder().map_err(|error| Stop::Sick(unwritable(error)))?;
+        let scratch = folder.path().to_owned();
+        let target = Target { info: &self.listed.info, place: &self.place, scratch: &scratch };
         let started = suite.command(&test, &target).and_then(|mut command| {
             self.driver.configure(&mut command);
             command.stdin(std::process::Stdio::null());
-            Process::spawn(command.into(), OUTPUT_BYTES, &self.machine.confinement)
+            Process::spawn_in(folder, command.into(), OUTPUT_BYTES, confinement)
         });
         let mut process = match started {
             Ok(process) => process,

@@ -34,13 +34,16 @@ pub fn has_landlock() -> bool {
 }
 
 impl Confinement {
-    /// `home` outlives the agent, so that drivers keep their caches.
-    pub fn new(config: &Config, scratch: &Path, home: &Path) -> io::Result<Self> {
+    /// Of `scratch`, a child may write only to `shared` and its own folder. Elsewhere it could
+    /// leave a link for the agent to follow.
+    pub fn new(config: &Config, scratch: &Path, shared: &Path) -> io::Result<Self> {
+        // It outlives the agent, so that drivers keep their caches.
+        let home = &scratch.with_file_name("agent-home");
         fs::create_dir_all(home)?;
         let mut env: BTreeMap<_, _> = environment::inherited(&config.pass_env).collect();
         env.insert("HOME".into(), home.into());
         env.extend(config.allotment.iter().flat_map(|allotment| allotment.driver_env()));
-        let own = [scratch, home, Path::new("/dev/shm")].map(PathBuf::from);
+        let own = [shared, home, Path::new("/dev/shm")].map(PathBuf::from);
         Ok(Self {
             env,
             scratch: scratch.into(),
@@ -50,11 +53,14 @@ impl Confinement {
         })
     }
 
-    /// Gives the command a clean environment and a folder of its own. What was set on it stays.
-    pub fn enclose(&self, command: &mut Command) -> io::Result<(TempDir, Option<Rules>)> {
-        let folder = tempfile::tempdir_in(&self.scratch)?;
+    pub fn new_folder(&self) -> io::Result<TempDir> {
+        tempfile::tempdir_in(&self.scratch)
+    }
+
+    /// Gives the command a clean environment, and `folder` as its own. What was set on it stays.
+    pub fn enclose(&self, command: &mut Command, folder: &Path) -> io::Result<Option<Rules>> {
         let mut env = self.env.clone();
-        env.insert("TMPDIR".into(), folder.path().into());
+        env.insert("TMPDIR".into(), folder.into());
         for (name, value) in command.get_envs() {
             match value {
                 Some(value) => env.insert(name.into(), value.into()),
@@ -62,37 +68,41 @@ impl Confinement {
             };
         }
         if command.get_current_dir().is_none() {
-            command.current_dir(&folder);
+            command.current_dir(folder);
         }
         command.env_clear().envs(&env);
         if !self.uses_landlock {
-            return Ok((folder, None));
+            return Ok(None);
         }
         let is_cache = |name: &OsString| {
             ["_CACHE_DIR", "_CACHE_PATH"].iter().any(|end| name.to_string_lossy().ends_with(end))
         };
         let caches = env.iter().filter(|(name, _)| is_cache(name)).map(|(_, path)| Path::new(path));
+        let caches: Vec<_> = caches.filter(|path| path.is_absolute()).collect();
+        let fixed = self.writable.iter().map(PathBuf::as_path);
+        let places = outermost(fixed.chain([folder]).chain(caches.clone()).collect());
         // A rule needs its folder to be there.
-        let caches = caches.filter(|path| path.is_absolute() && fs::create_dir_all(path).is_ok());
-        Ok((folder, self.rules(caches).map_err(io::Error::other)?))
+        let is_there = |path: &&Path| !caches.contains(path) || fs::create_dir_all(path).is_ok();
+        self.rules(places.into_iter().filter(is_there)).map_err(io::Error::other)
     }
 
     /// `None` where the kernel has no Landlock. They name inodes, so they are made for each child.
     fn rules<'a>(
-        &'a self,
-        caches: impl Iterator<Item = &'a Path>,
+        &self,
+        writable: impl Iterator<Item = &'a Path>,
     ) -> Result<Option<Rules>, RulesetError> {
         // `IoctlDev` is left out, which leaves GPUs' ioctls free.
         let read = make_bitflags!(AccessFs::{Execute | ReadFile | ResolveUnix});
         let all = read | AccessFs::from_write(ABI::V3);
-        let readable = all_but(&self.hidden).into_iter().chain(["/proc/self/exe".into()]);
+        // The embedded farm's scratch folder lies within its hidden store.
+        let own = ["/proc/self/exe".into(), self.scratch.clone()];
+        let readable = all_but(&self.hidden).into_iter().chain(own);
         // NVIDIA's driver names its threads through /proc.
         let special = ["/dev", "/proc"].map(PathBuf::from);
-        let writable = self.writable.iter().cloned().chain(caches.map(PathBuf::from));
         let grants = readable
             .map(|path| (path, read))
             .chain(special.map(|path| (path, AccessFs::WriteFile | AccessFs::Truncate)))
-            .chain(writable.map(|path| (path, all)));
+            .chain(writable.map(|path| (path.into(), all)));
         let mut rules = Ruleset::default().handle_access(all)?.scope(Scope::Signal)?.create()?;
         for (path, access) in grants {
             if let Ok(place) = PathFd::new(path) {
@@ -114,6 +124,13 @@ impl Rules {
             _ => Err(io::Error::last_os_error()),
         }
     }
+}
+
+/// A place inside another needs no rule, and an earlier child may have made it a link to anywhere.
+fn outermost(mut places: Vec<&Path>) -> Vec<&Path> {
+    places.sort();
+    places.dedup_by(|later, kept| later.starts_with(kept));
+    places
 }
 
 /// Landlock can only allow. So to hide a path is to allow all that lies beside the way to it.

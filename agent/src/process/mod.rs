@@ -11,6 +11,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
+use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 pub use self::capture::{Capture, printable};
@@ -26,18 +27,28 @@ pub struct Process {
     child: Child,
     /// Set once the child is reaped, after which its id may be another process's.
     status: Option<ExitStatus>,
-    _folder: tempfile::TempDir,
+    _folder: TempDir,
 }
 
 impl Process {
     /// Keeps up to `output_limit` bytes of each stream. Call it from a runtime thread, never a
     /// blocking one: the child is killed when the thread that spawned it ends.
     pub fn spawn(
+        command: Command,
+        output_limit: usize,
+        confinement: &Confinement,
+    ) -> io::Result<Self> {
+        Self::spawn_in(confinement.new_folder()?, command, output_limit, confinement)
+    }
+
+    /// For a command that must be told of its own folder, which goes when this value does.
+    pub fn spawn_in(
+        folder: TempDir,
         mut command: Command,
         output_limit: usize,
         confinement: &Confinement,
     ) -> io::Result<Self> {
-        let (folder, rules) = confinement.enclose(command.as_std_mut())?;
+        let rules = confinement.enclose(command.as_std_mut(), folder.path())?;
         let parent = rustix::process::getpid();
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         // SAFETY: the closure only makes system calls, and neither allocates nor locks.
