@@ -67,7 +67,7 @@ fn device_whose_every_launch_fails_is_quarantined_and_no_configuration_is_blamed
 #[test]
 fn work_moves_to_a_twin_and_the_sick_device_returns_by_itself() {
     let sandbox = Sandbox::with_faults("");
-    sandbox.write("well.toml", "[agent.drivers.faulty]\nenv.FAULTS = 'none'");
+    sandbox.write("well.toml", "[agent.drivers.faulty]\nenv.POCL_FAULTS = 'none'");
     sandbox.set_marks(12);
     let farm = Cluster::new(sandbox);
     let _agents = [farm.agent("sick"), farm.agent("well --config well.toml")];

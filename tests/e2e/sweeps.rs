@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 use crate::harness::{Cluster, Sandbox, assert_contains, fixture, wait_for};
 
 /// The driver reports a fixed time, so that what these tests see does not depend on the machine.
-pub const STEADY: &str = "version 1.0\nprofile fix 500000";
+/// It also takes that long, since a time far from the host's wait would not be believed.
+pub const STEADY: &str = "version 1.0\nprofile fix 10000000\nwait sleep 10";
 /// A new driver that is 20% slower, and wrong in the test that reads back five integers.
-pub const WORSE: &str = "version 2.0\nprofile fix 600000\nread garble if=bytes=20$";
+pub const WORSE: &str =
+    "version 2.0\nprofile fix 12000000\nwait sleep 12\nread garble if=bytes=20$";
 
 pub fn sandbox() -> Sandbox {
     let sandbox = Sandbox::with_faults(STEADY);
@@ -54,7 +56,7 @@ fn diff_and_history_name_what_came_with_the_new_driver() {
     assert_eq!(diff["counts"], json!({ "new-driver": 1, "new-failure": 1, "slower": 1 }));
     let (failure, slowdown) = (&diff["changes"][0], &diff["changes"][1]);
     assert_eq!([&failure["subject"], &slowdown["subject"]], ["five", "GROUP=16"]);
-    assert_eq!(slowdown["detail"], "500 µs → 600 µs (+20%)");
+    assert_eq!(slowdown["detail"], "10.0 ms → 12.0 ms (+20%)");
     assert_eq!([&failure["context"], &slowdown["context"]], [&json!(["driver 1.0 → 2.0"]); 2]);
     assert_eq!(farm.json("diff night")["counts"], json!({}));
     assert_eq!(
@@ -77,12 +79,12 @@ fn diff_and_history_name_what_came_with_the_new_driver() {
     let best = farm.json("best spin --on driver=1.0");
     assert_eq!(
         (&best[0]["parameters"], &best[0]["time_ms"], &best[1]),
-        (&json!({ "GROUP": 16 }), &json!(0.5), &Value::Null)
+        (&json!({ "GROUP": 16 }), &json!(10.0), &Value::Null)
     );
     farm.run("best spin --on gpu").exits(1);
 
     let html = farm.read("r.html");
-    assert_contains(&html, "500 µs → 600 µs");
+    assert_contains(&html, "10.0 ms → 12.0 ms");
     assert!(!html.contains("href=\"/") && !html.contains("http:") && !html.contains("src="));
     assert_contains(
         farm.read("data/embedded/reports/night/3.md"),

@@ -162,12 +162,11 @@ impl Cluster {
         (page.split_off(page.len() - 3).parse().unwrap(), page)
     }
 
-    /// `kill -9`, and a new coordinator on the same port and data.
+    /// `kill -9`, and a new coordinator on the same ports and data.
     pub fn restart_coordinator(&mut self) {
         self.coordinator.kill();
-        self.coordinator = self
-            .sandbox
-            .start(&format!("coordinator --listen {}", self.url.split_once("//").unwrap().1));
+        let [listen, http] = [&self.url, &self.dashboard].map(|url| url.split('/').nth(2).unwrap());
+        self.coordinator = self.start(&format!("coordinator --listen {listen} --http {http}"));
         self.coordinator.wait_for_output("listening on ");
     }
 

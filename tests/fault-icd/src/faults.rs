@@ -38,6 +38,7 @@ pub fn strike(point: &str, source: &str) -> Effect {
         }
         "exit" => std::process::exit(0),
         "hang" => hang(),
+        "sleep" => std::thread::sleep(Duration::from_millis(rule.value.parse().expect("ms"))),
         "unkillable" => {
             have_traced(rule.value.parse().expect("seconds"));
             hang();

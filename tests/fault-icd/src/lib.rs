@@ -1,7 +1,7 @@
 //! An OpenCL driver for tests. It is PoCL, with faults put into its dispatch table.
 //!
-//! The file that `FAULTS` names is read at every call, so a test can make a device sick and well
-//! again while it runs. `rules` describes that file.
+//! The file that `POCL_FAULTS` names is read at every call, so a test can make a device sick and
+//! well again while it runs. `rules` describes that file.
 
 #![allow(unsafe_code, reason = "this crate is an OpenCL driver")]
 

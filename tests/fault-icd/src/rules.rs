@@ -1,5 +1,5 @@
-//! The faults file, whose variable has a name that workers inherit. Each line is `POINT FAULT [VALUE] [if=TEXT] [once]`, such as
-//! `launch error -54 if=MARK_3`.
+//! The faults file, whose variable has a name that workers inherit. Each line is
+//! `POINT FAULT [VALUE] [if=TEXT] [once]`, such as `launch error -54 if=MARK_3`.
 //!
 //! `if` limits a rule to programs whose source holds the text, with `_` standing for a space too,
 //! and `$` for the end of a line.
