@@ -235,6 +235,18 @@ fn deadline_cancels_and_the_webhook_is_retried_across_a_restart() {
 }
 
 #[test]
+fn webhook_is_not_sent_to_a_server_that_no_authority_vouches_for() {
+    let farm = Cluster::secured(sandbox());
+    let _agent = farm.agent("a");
+    add_with(&farm, &format!("webhook = '{}'", farm.dashboard));
+    farm.run("sweep run night").exits(0);
+    let delivery = wait_for("the first try", || {
+        Some(runs(&farm)[0]["webhook"].clone()).filter(|delivery| delivery["tries"] != 0)
+    });
+    assert_contains(&delivery["outcome"], "invalid peer certificate");
+}
+
+#[test]
 fn retention_keeps_winners_and_the_nights_that_diffs_need() {
     for limit in ["keep_for = '1ms'", "keep_mib = 0"] {
         let mut farm = Cluster::new(sandbox());

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use farm_workload::model::{Delivery, SweepRun};
+use ureq::tls::TlsConfig;
 
+use crate::crypto_provider;
 use crate::engine::wall_clock;
 
 const MAX_TRIES: u32 = 10;
@@ -33,7 +35,9 @@ pub async fn deliver(address: &str, run: &SweepRun, dashboard: Option<&String>) 
     });
     let address = address.to_owned();
     let sent = tokio::task::spawn_blocking(move || {
+        let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(crypto_provider().into());
         let config = ureq::Agent::config_builder()
+            .tls_config(tls.build())
             .timeout_global(Some(ANSWER_WITHIN))
             .max_redirects(0)
             .http_status_as_error(false);
