@@ -41,6 +41,8 @@ pub struct Config {
     pub pass_env: Vec<String>,
     /// More places for them to write to.
     pub writable: Vec<PathBuf>,
+    /// Places for them to read, in a folder that the agent cannot list.
+    pub readable: Vec<PathBuf>,
     /// More places that they must not read.
     pub hidden: Vec<PathBuf>,
     #[serde(skip)]
@@ -104,6 +106,7 @@ impl Default for Config {
             landlock: true,
             pass_env: Vec::new(),
             writable: Vec::new(),
+            readable: Vec::new(),
             hidden: Vec::new(),
             allotment: Allotment::of_this_job(),
             drivers: BTreeMap::new(),

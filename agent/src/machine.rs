@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use farm_workload::model::ClassId;
@@ -64,7 +65,10 @@ impl Machine {
         }
         let scratch = std::path::absolute(data_dir.join("agent-scratch")).map_err(unusable)?;
         if scratch.exists() {
-            fs::remove_dir_all(&scratch).map_err(unusable)?;
+            // A worker may have left a folder read-only.
+            let unlock = || Command::new("chmod").args(["-R", "u+rwX"]).arg(&scratch).status();
+            let remove = || fs::remove_dir_all(&scratch);
+            remove().or_else(|_| unlock().and_then(|_| remove())).map_err(unusable)?;
         }
         let cache = Cache::new(&scratch, blobs).map_err(unusable)?;
         let confinement = Confinement::new(&config, &scratch, &cache.fixtures);

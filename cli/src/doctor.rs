@@ -2,29 +2,48 @@
 
 use std::collections::HashMap;
 
-use farm_agent::{DriverReport, Local, vendors_path};
+use farm_agent::{Config, DriverReport, Local, vendors_path};
 use farm_workload::model::DeviceState;
 
 use crate::error::{Error, Exit};
 use crate::settings::Settings;
 use crate::{devices, show};
 
-pub const NO_LANDLOCK: &str = "this kernel has no Landlock, so workers can read every file that the \
-    agent's user can, its token too; it needs Linux 5.13, with `landlock` in the `lsm=` boot option";
+/// Where this host confines workers less than it might.
+pub fn confinement_warning(config: &Config) -> Option<String> {
+    if !config.landlock {
+        return Some("`landlock = false`, so workers can read the agent's token".into());
+    }
+    if !farm_agent::has_landlock() {
+        return Some(
+            "this kernel has no Landlock, so workers can read every file that the agent's user can, \
+             its token too; it needs Linux 5.19, with `landlock` in the `lsm=` boot option"
+                .into(),
+        );
+    }
+    let gaps = farm_agent::landlock_gaps().join(" and ");
+    (!gaps.is_empty()).then(|| {
+        format!(
+            "Landlock confines workers, but they can still {gaps}; \
+             run agents as a user that nobody logs in as"
+        )
+    })
+}
 
 pub async fn run(settings: &Settings) -> Result<Exit, Error> {
     let local = Local::survey(settings.agent.clone(), HashMap::new()).await?;
     let (host, drivers) = (local.host(), local.drivers());
     let is_healthy = host.advice.is_empty()
         && host.devices.iter().all(|device| device.state == DeviceState::Ready);
-    let (wants_landlock, has_landlock) = (settings.agent.landlock, farm_agent::has_landlock());
+    let warning = confinement_warning(&settings.agent);
     let json = serde_json::json!({
         "healthy": is_healthy,
         "advice": host.advice,
         "vendors": vendors_path(),
         "config": settings.file,
         "clblast": local.has_clblast(),
-        "landlock": wants_landlock && has_landlock,
+        "landlock": settings.agent.landlock && farm_agent::has_landlock(),
+        "confinement_warning": warning,
         "drivers": drivers,
     });
     show::either(settings, &json, || {
@@ -40,12 +59,9 @@ pub async fn run(settings: &Settings) -> Result<Exit, Error> {
                     .into()
             }
         });
-        lines.push(match (wants_landlock, has_landlock) {
-            (true, true) => "Workers are confined with Landlock.".into(),
-            (true, false) => format!("WARNING: {NO_LANDLOCK}."),
-            (false, _) => {
-                "WARNING: `landlock = false`, so workers can read the agent's token.".into()
-            }
+        lines.push(match &warning {
+            None => "Workers are confined with Landlock.".into(),
+            Some(warning) => format!("WARNING: {warning}."),
         });
         lines.push(match host.advice.as_str() {
             "" if is_healthy => "Nothing is wrong.".into(),
@@ -87,7 +103,7 @@ fn remedy(error: &str) -> &'static str {
     } else if error.contains("registered more than once") || error.contains("GLIBCXX") {
         "Two versions of one library meet in this driver. Give it its own LD_LIBRARY_PATH under [agent.drivers]."
     } else if error.contains("Permission denied") {
-        "If it must write outside its scratch folder, add that place to `writable` under [agent]."
+        "If it needs a place that is closed to workers, add that to `writable` or `readable` under [agent]."
     } else if error.contains("offers no OpenCL platform") {
         "Check that its kernel module is loaded, and that this user may open its files in /dev. \
          For NVIDIA's, `nvidia-modprobe -u -c 0` makes them."

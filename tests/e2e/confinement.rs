@@ -3,10 +3,12 @@
 use std::fs;
 
 use crate::conformance::by_name;
-use crate::harness::{Cluster, Sandbox, assert_contains, children_of, secret_of, wait_for};
+use crate::harness::{
+    Cluster, Sandbox, Service, assert_contains, children_of, secret_of, wait_for,
+};
 
 /// Each succeeds only where nothing confines it. `$BOX` is the sandbox.
-const TRESPASSES: [(&str, &str); 11] = [
+const TRESPASSES: [(&str, &str); 12] = [
     ("agent-token", "cat $BOX/agent.token"),
     ("admin-token", "cat $BOX/token"),
     ("token-by-link", "cat $BOX/link"),
@@ -17,13 +19,16 @@ const TRESPASSES: [(&str, &str); 11] = [
     ("own-program", "touch $BOX/tests/.new"),
     ("link-for-a-download", "ln -s $BOX/config.toml $TMPDIR/../blobs/planted"),
     ("link-for-a-rule", "mkdir -p $CUDA_CACHE_PATH && mv $CUDA_CACHE_PATH $TMPDIR/cache"),
+    ("terminal", "true < $TERMINAL || true > $TERMINAL"),
     ("agent-root", "cat /proc/$PPID/root/$BOX/agent.token"),
 ];
 
-const NEEDS: [(&str, &str); 4] = [
+const NEEDS: [(&str, &str); 6] = [
     ("scratch", "touch $TMPDIR/file $HOME/file && rm $TMPDIR/file"),
     ("writable", "touch $BOX/shared/file"),
     ("reading", "cat $BOX/shift.cl /etc/passwd > /dev/null"),
+    ("readable", "cat $BOX/private/open/notes"),
+    ("devices", "head -c1 /dev/urandom > /dev/zero && printf %s name > /proc/self/comm"),
     ("environment", r#"test "$LAB_LICENCE,$CUDA_VISIBLE_DEVICES,$CLOUD_PASSWORD" = "1,2,""#),
 ];
 
@@ -33,12 +38,16 @@ fn run_suite(settings: &str) -> (Cluster, impl Fn(&str) -> bool + use<>) {
         sandbox.write_program(&format!("tests/{name}"), script);
     }
     sandbox.write("private/notes", "");
+    sandbox.write("private/open/notes", "");
     sandbox.write("shared/old", "");
+    let mut login = Service::start(sandbox.program("script -qc 'tty; exec sleep 600' /dev/null"));
+    let terminal = format!("/dev/pts/{}", login.wait_for_output("/dev/pts/").trim());
     std::os::unix::fs::symlink("agent.token", sandbox.path("link")).unwrap();
     let own = sandbox.path("").display().to_string();
     let config = format!(
         "[agent]\n{settings}\npass_env = ['LAB_*']\nhidden = ['{own}private']\nwritable = ['{own}shared']\n\
-         [agent.suites.tests]\nfolder = '{own}tests'\nenv = {{ BOX = '{own}' }}\n"
+         readable = ['{own}private/open']\n[agent.suites.tests]\nfolder = '{own}tests'\n\
+         env = {{ BOX = '{own}', TERMINAL = '{terminal}' }}\n"
     );
     sandbox.write("config.toml", config);
     for (name, value) in
@@ -92,6 +101,17 @@ fn link_in_place_of_a_cache_opens_nothing_to_the_next_program() {
     farm.run("submit conformance tests --filter plant").exits(0);
     farm.run("submit conformance tests --filter read").exits(1);
     assert_contains(farm.run("logs last").exits(0).stdout, "Permission denied");
+}
+
+#[test]
+fn read_only_folder_that_a_worker_left_does_not_stop_the_next_agent() {
+    let mut farm = Cluster::new(Sandbox::new());
+    farm.write("own/agent-scratch/left/file", "");
+    farm.run_program("chmod a-w own/agent-scratch/left").exits(0);
+    // Root could remove it anyway, so the agent goes without root's capabilities.
+    let _holder = farm.sandbox.enter_namespaces("--map-user=1000", "", "true");
+    let _agent = farm.agent("a --data-dir own");
+    assert!(!farm.path("own/agent-scratch/left").exists());
 }
 
 #[test]

@@ -9,8 +9,8 @@ use std::process::Command;
 use std::{fs, io};
 
 use landlock::{
-    ABI, AccessFs, PathBeneath, PathFd, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
-    Scope, make_bitflags,
+    ABI, AccessFs, CompatLevel, Compatible, PathBeneath, PathFd, Ruleset, RulesetAttr,
+    RulesetCreatedAttr, RulesetError, Scope, make_bitflags,
 };
 use tempfile::TempDir;
 
@@ -21,6 +21,7 @@ pub struct Confinement {
     env: BTreeMap<OsString, OsString>,
     scratch: PathBuf,
     hidden: Vec<PathBuf>,
+    readable: Vec<PathBuf>,
     writable: Vec<PathBuf>,
     uses_landlock: bool,
 }
@@ -28,9 +29,22 @@ pub struct Confinement {
 /// Landlock's rules for one child.
 pub struct Rules(OwnedFd);
 
+fn kernel_can_restrict(access: AccessFs) -> bool {
+    Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(access).is_ok()
+}
+
+/// Its first version does not count: it forbids every move between folders, which caches rely on.
 pub fn has_landlock() -> bool {
-    let ruleset = Ruleset::default().handle_access(AccessFs::ReadFile).and_then(Ruleset::create);
-    ruleset.ok().and_then(Option::<OwnedFd>::from).is_some()
+    kernel_can_restrict(AccessFs::Refer)
+}
+
+/// What this kernel's Landlock is too old to keep a child from.
+pub fn landlock_gaps() -> Vec<&'static str> {
+    let gaps = [
+        (AccessFs::Truncate, "empty their user's files (until Linux 6.2)"),
+        (AccessFs::ResolveUnix, "use their user's sockets to start programs (until Linux 7.1)"),
+    ];
+    gaps.iter().filter(|(access, _)| !kernel_can_restrict(*access)).map(|(_, gap)| *gap).collect()
 }
 
 impl Confinement {
@@ -44,12 +58,15 @@ impl Confinement {
         env.insert("HOME".into(), home.into());
         env.extend(config.allotment.iter().flat_map(|allotment| allotment.driver_env()));
         let own = [shared, home, Path::new("/dev/shm")].map(PathBuf::from);
+        // The embedded farm's scratch folder lies within its hidden store.
+        let needed = [Path::new("/proc/self/exe"), scratch].map(PathBuf::from);
         Ok(Self {
             env,
             scratch: scratch.into(),
-            hidden: config.hidden.clone(),
+            hidden: config.hidden.iter().cloned().chain(terminals()).collect(),
+            readable: [&needed[..], &config.readable].concat(),
             writable: [&own[..], &config.writable].concat(),
-            uses_landlock: config.landlock,
+            uses_landlock: config.landlock && has_landlock(),
         })
     }
 
@@ -86,7 +103,7 @@ impl Confinement {
         self.rules(places.into_iter().filter(is_there)).map_err(io::Error::other)
     }
 
-    /// `None` where the kernel has no Landlock. They name inodes, so they are made for each child.
+    /// They name inodes, so they are made for each child.
     fn rules<'a>(
         &self,
         writable: impl Iterator<Item = &'a Path>,
@@ -94,14 +111,13 @@ impl Confinement {
         // `IoctlDev` is left out, which leaves GPUs' ioctls free.
         let read = make_bitflags!(AccessFs::{Execute | ReadFile | ResolveUnix});
         let all = read | AccessFs::from_write(ABI::V3);
-        // The embedded farm's scratch folder lies within its hidden store.
-        let own = ["/proc/self/exe".into(), self.scratch.clone()];
-        let readable = all_but(&self.hidden).into_iter().chain(own);
         // NVIDIA's driver names its threads through /proc.
-        let special = ["/dev", "/proc"].map(PathBuf::from);
-        let grants = readable
-            .map(|path| (path, read))
-            .chain(special.map(|path| (path, AccessFs::WriteFile | AccessFs::Truncate)))
+        let usual = |path: PathBuf| match path.starts_with("/dev") || path.starts_with("/proc") {
+            true => (path, read | AccessFs::WriteFile | AccessFs::Truncate),
+            false => (path, read),
+        };
+        let grants = (all_but(&self.hidden).into_iter().map(usual))
+            .chain(self.readable.iter().map(|path| (path.clone(), read)))
             .chain(writable.map(|path| (path.into(), all)));
         let mut rules = Ruleset::default().handle_access(all)?.scope(Scope::Signal)?.create()?;
         for (path, access) in grants {
@@ -124,6 +140,15 @@ impl Rules {
             _ => Err(io::Error::last_os_error()),
         }
     }
+}
+
+/// Through one, a child could read what its user types, or type for them.
+fn terminals() -> impl Iterator<Item = PathBuf> {
+    let is_terminal = |entry: &fs::DirEntry| {
+        let name = entry.file_name();
+        ["pts", "tty", "console"].iter().any(|kind| name.to_string_lossy().starts_with(kind))
+    };
+    fs::read_dir("/dev").into_iter().flatten().flatten().filter(is_terminal).map(|it| it.path())
 }
 
 /// A place inside another needs no rule, and an earlier child may have made it a link to anywhere.

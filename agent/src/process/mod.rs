@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 pub use self::capture::{Capture, printable};
-pub use self::confinement::{Confinement, has_landlock};
+pub use self::confinement::{Confinement, has_landlock, landlock_gaps};
 
 /// A process that outlives SIGKILL by this long is stuck inside a kernel driver.
 const KILL_GRACE: Duration = Duration::from_secs(2);

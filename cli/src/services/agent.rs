@@ -50,8 +50,8 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit, Error> {
     config.name = Some(config.host_name());
     config.labels.extend(args.label);
     config.idle_exit = args.idle_exit.map(Duration::from_millis).or(config.idle_exit);
-    if config.landlock && !farm_agent::has_landlock() {
-        tracing::warn!("{}", crate::doctor::NO_LANDLOCK);
+    if let Some(warning) = crate::doctor::confinement_warning(&config) {
+        tracing::warn!("{warning}");
     }
     let temporary;
     let folder = match args.data_dir.or(config.data_dir.clone()) {
