@@ -3,7 +3,7 @@
 #
 #   sbatch --gpus=1 farm-agent.sbatch                 one GPU, with the cores to compile for it
 #   sbatch --array=1-8 --gpus=1 farm-agent.sbatch     eight of those
-#   sbatch --exclusive -c 64 farm-agent.sbatch        a node's CPU
+#   sbatch --exclusive -c 64 farm-agent.sbatch        the CPU of a node that has no GPU
 #
 # Further arguments go to `farm agent`.
 #
