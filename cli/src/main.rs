@@ -27,6 +27,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
+use farm_workload::model::Credential;
 
 use crate::args::{Args, Command};
 use crate::client::Client;
@@ -39,7 +40,14 @@ use crate::settings::Settings;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let args = Args::parse();
+    let args = match Args::try_parse() {
+        Ok(args) => args,
+        Err(error) if Credential::redact(&error.to_string()) == error.to_string() => error.exit(),
+        Err(error) => {
+            complain(&error);
+            return ExitCode::from(Exit::BadInput as u8);
+        }
+    };
     let ended = match &args.command {
         // A worker has no runtime: every thread in it is its driver's.
         Command::Worker { replay } => services::worker(replay.as_deref()),
@@ -51,11 +59,16 @@ fn main() -> ExitCode {
     };
     let exit = ended.unwrap_or_else(|error| {
         if !error.is_closed_pipe() {
-            drop(writeln!(std::io::stderr(), "farm: {}", show::plain(&error.to_string())));
+            complain(&error);
         }
         error.exit()
     });
     ExitCode::from(exit as u8)
+}
+
+fn complain(error: &impl ToString) {
+    let message = Credential::redact(&show::plain(&error.to_string()));
+    drop(writeln!(std::io::stderr(), "farm: {message}"));
 }
 
 /// Only a coordinator has work for more than one thread.

@@ -30,6 +30,9 @@ pub use crate::listener::{Io, ListenError, Listener};
 use crate::metrics::Metrics;
 pub use crate::store::{Retention, Store, StoreError, write_durably};
 
+/// All that a coordinator keeps in its data directory.
+pub const DATA_DIR_ENTRIES: [&str; 6] = ["blobs", "format", "lock", "reports", "sled", "tls"];
+
 #[derive(Debug, thiserror::Error)]
 pub enum CoordinatorError {
     #[error(transparent)]

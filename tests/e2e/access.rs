@@ -20,7 +20,7 @@ fn three_hosts_make_a_farm_with_init_and_two_pasted_tokens() {
     }
 
     let init = head.run("init --address 10.0.0.1").exits(0).stdout;
-    let join = init.lines().find_map(|line| line.trim().strip_prefix("farm join ")).unwrap();
+    let join = init.split_whitespace().find(|word| word.starts_with("farm1_")).unwrap();
     let mut coordinator = head.start("coordinator");
     assert_eq!(coordinator.wait_for_output("listening on "), "https://10.0.0.1:7411");
     assert_eq!(coordinator.wait_for_output("dashboard at "), "https://10.0.0.1:7412/");
@@ -41,6 +41,8 @@ fn three_hosts_make_a_farm_with_init_and_two_pasted_tokens() {
     {
         assert_eq!(host.mode(file), 0o600, "{file}");
     }
+    let entries = head.run_program("ls -A data/coordinator").exits(0).stdout;
+    assert_eq!(Vec::from_iter(entries.lines()), farm_coordinator::DATA_DIR_ENTRIES);
     let logs = coordinator.printed().stderr + &agent.printed().stderr;
     assert_contains(&logs, "TRACE");
     for secret in [join, &ann, &head.read("token")].map(secret_of) {
@@ -56,6 +58,7 @@ fn wrong_ways_in_are_refused_with_the_fix() {
     let (secret, stranger) = (secret_of(&admin), Sandbox::without_drivers());
     other.run("init --address 127.0.0.1").exits(0);
     let plain = Cluster::new(Sandbox::without_drivers());
+    let file = farm.path("token").display().to_string();
     for (arguments, code, message) in [
         (format!("jobs --coordinator {address}"), 3, "`farm join` it with a token"),
         (format!("jobs --coordinator {}", farm.url), 3, "it needs a token"),
@@ -72,6 +75,12 @@ fn wrong_ways_in_are_refused_with_the_fix() {
         (format!("join {admin} --coordinator {}", plain.url), 3, "if it has no TLS"),
         (format!("jobs --coordinator {admin}"), 2, "give a token to `farm join`"),
         (format!("jobs --token-file {admin}"), 2, "a token itself goes in FARM_TOKEN"),
+        (format!("agent {admin}"), 2, "unexpected argument 'farm1_…@"),
+        (
+            format!("token revoke {admin} --coordinator {address} --token-file {file}"),
+            2,
+            "no token `farm1_…`",
+        ),
     ] {
         let refusal = stranger.run(&arguments).exits(code).stderr;
         assert_contains(&refusal, message);

@@ -73,6 +73,6 @@ fn init_refuses_what_would_lock_everyone_out() {
         assert_contains(sandbox.run(&arguments).exits(2).stderr, message);
     }
     assert_eq!(sandbox.read("data/coordinator/tls/key.pem"), before);
-    assert_contains(sandbox.run(&format!("{INIT} --force")).exits(0).stdout, "farm join farm1_");
+    assert_contains(sandbox.run(&format!("{INIT} --force")).exits(0).stdout, "  farm1_");
     Cluster::new(sandbox).run("jobs").exits(0);
 }

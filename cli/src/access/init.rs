@@ -89,14 +89,17 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
             true => format!("{COORDINATOR} is running."),
             false => format!("Start it:\n  farm coordinator{}", folder.flag()),
         };
+        // As an argument, the token would go into the shell's history and sudo's log.
+        let sudo = if folder.is_packaged { "sudo " } else { "" };
         let join = agent.as_ref().map_or(String::new(), |token| {
             format!(
-                "\n\nOn each host with devices (this token is shown only now):\n  farm join {token}"
+                "\n\nOn each host with devices, run `{sudo}farm join` and paste this token. \
+                 It is shown only now.\n  {token}"
             )
         });
         format!(
             "The coordinator at {address} is secured, and your admin token is in {}.\n{start}{join}\n\n\
-             For each user:\n  farm token create NAME --role submitter",
+             For each user:\n  {sudo}farm token create NAME --role submitter",
             file.display()
         )
     })?;

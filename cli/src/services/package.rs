@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use farm_coordinator::DATA_DIR_ENTRIES;
+
 use crate::error::Error;
 use crate::settings::{Settings, named_data_dir};
 
@@ -72,7 +74,11 @@ impl Folder {
         if !self.is_packaged {
             return Ok(false);
         }
-        run(Command::new("chown").args(["-R", "farm:farm", "--"]).arg(&self.path))?;
+        // The folder may be a link, and may hold other things than the store.
+        let entries = DATA_DIR_ENTRIES.iter().map(|name| self.path.join(name));
+        run(Command::new("chown").args(["farm:farm", "--"]).arg(&self.path))?;
+        let entries = entries.filter(|entry| entry.exists());
+        run(Command::new("chown").args(["-R", "farm:farm", "--"]).args(entries))?;
         start(COORDINATOR)
     }
 }

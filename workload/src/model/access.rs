@@ -1,6 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use regex::Regex;
 use serde::Serialize;
 
 use super::{Digest, api_enum, id_type};
@@ -61,6 +62,12 @@ impl Credential {
 
     pub fn reveal(&self) -> String {
         format!("{PREFIX}{}_{}@{}", self.secret, self.pin, self.address)
+    }
+
+    /// For a message that repeats what was typed, which may be a token in the wrong place.
+    pub fn redact(message: &str) -> String {
+        let token = Regex::new(&format!("(?i){PREFIX}[0-9a-f][0-9a-f_]*")).expect("it is valid");
+        token.replace_all(message, format!("{PREFIX}…")).into()
     }
 }
 
