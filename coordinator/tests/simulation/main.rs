@@ -10,18 +10,26 @@ use crate::world::{Tally, World};
 const SCHEDULES: u64 = 2000;
 const STEPS_WITH_FAULTS: usize = 250;
 
-#[test]
-fn no_schedule_of_faults_loses_or_doubles_a_result_or_stops_a_job() {
-    let only = std::env::var("SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
+fn simulate(seeds: impl Iterator<Item = u64>) -> Tally {
     let mut tally = Tally::default();
-    for seed in only.map_or(0..SCHEDULES, |seed| seed..seed + 1) {
+    for seed in seeds {
         let mut world = World::new(seed, &mut tally);
         for _ in 0..STEPS_WITH_FAULTS {
             world.step(true);
         }
         world.heal_and_finish();
     }
-    println!("{tally:#?}");
+    tally
+}
+
+#[test]
+fn no_schedule_of_faults_loses_or_doubles_a_result_or_stops_a_job() {
+    let only = std::env::var("SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
+    let seeds = only.map_or(0..SCHEDULES, |seed| seed..seed + 1);
+    let halves = [0, 1].map(|half| seeds.clone().skip(half).step_by(2));
+    let threads = halves.map(|seeds| std::thread::spawn(|| simulate(seeds)));
+    let tallies = threads.map(|thread| thread.join().unwrap());
+    println!("{tallies:#?}");
     // A simulation whose faults never bite would prove nothing.
     for event in [
         "coordinator killed",
@@ -31,9 +39,7 @@ fn no_schedule_of_faults_loses_or_doubles_a_result_or_stops_a_job() {
         "trial retried",
         "job cancelled",
     ] {
-        assert!(
-            only.is_some() || tally.get(event).is_some_and(|count| *count > 50),
-            "too few of: {event}"
-        );
+        let count: u64 = tallies.iter().filter_map(|tally| tally.get(event)).sum();
+        assert!(only.is_some() || count > 50, "too few of: {event}");
     }
 }
