@@ -19,6 +19,8 @@ fn package_holds_sound_units_its_manual_and_a_farm_that_tunes() {
     for file in ["man/man1/farm-submit-tune-xgemm.1.gz", "bash-completion/completions/farm"] {
         assert_eq!(sandbox.mode(&format!("root/usr/share/{file}")), 0o644);
     }
+    // Only older kernels get as far as opening it, and there the agent's user may not.
+    sandbox.run_program("grep -q /proc/self/auxv root/usr/bin/farm").exits(1);
     let tune = "submit tune-xgemm -m 64 -n 64 -k 64 --trials 1 --config root/etc/farm/config.toml";
     sandbox.run_program(&format!("root/usr/bin/farm {tune}")).exits(0);
 
