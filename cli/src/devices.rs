@@ -16,7 +16,7 @@ pub async fn list(client: &Client<'_>) -> Result<Exit, Error> {
         show::note(&format!("{}: {}", host.name, host.advice));
     }
     if hosts.is_empty() {
-        show::note("no agent has connected yet: start `farm agent --coordinator URL` on each host");
+        show::note("no agent has connected yet: run `farm join` or `farm agent` on each host");
     }
     Ok(Exit::Done)
 }

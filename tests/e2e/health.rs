@@ -52,6 +52,20 @@ fn missing_loader_driver_and_library_each_say_what_to_do() {
 }
 
 #[test]
+fn drivers_own_loader_that_lacks_a_library_breaks_that_driver_alone() {
+    let sandbox = Sandbox::new();
+    sandbox.write("lib/empty.c", "");
+    for build in ["-o libgone.so", "-o lib/libOpenCL.so.1 -Wl,--no-as-needed -L. -lgone"] {
+        sandbox.run_program(&format!("cc -shared lib/empty.c {build}")).exits(0);
+    }
+    let own = format!("library = 'libpocl.so.2'\nenv.LD_LIBRARY_PATH = {:?}", sandbox.path("lib"));
+    sandbox.write("config.toml", format!("[agent.drivers.own]\n{own}"));
+    let report = sandbox.run("doctor").exits(1).stdout;
+    assert_contains(&report, "BROKEN: its libOpenCL.so.1 does not load: libgone.so");
+    assert_contains(&report, "Devices that are marked ok can be used");
+}
+
+#[test]
 fn device_whose_every_launch_fails_is_quarantined_and_no_configuration_is_blamed() {
     for (faults, reason) in
         [("launch segv", "killed by SIGSEGV"), ("launch noop", "gave a wrong result")]

@@ -12,18 +12,31 @@ use opencl3::platform::{Platform, get_platforms};
 use super::session::Called;
 use crate::protocol::{Answer, Cause, Failure, Listed};
 
+const LOADER: &str = "libOpenCL.so.1";
+
+fn why_it_does_not_load(library: &str) -> Option<String> {
+    // SAFETY: running a driver's initialisers is what this process is for.
+    let loaded = unsafe { libloading::Library::new(library) };
+    loaded.map(std::mem::forget).err().map(|error| error.to_string())
+}
+
 pub fn answer_list(library: &str) -> Result<Answer, Failure> {
+    let broken = |detail| Err(Failure::new(Status::LaunchError, Cause::Refused, detail));
     match get_platforms() {
-        Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => return Ok(Answer::NoLoader),
+        // A driver's library path may bring a loader of its own, which lacks something else.
+        Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => {
+            return match why_it_does_not_load(LOADER).filter(|cause| !cause.contains(LOADER)) {
+                Some(cause) => broken(format!("its {LOADER} does not load: {cause}")),
+                None => Ok(Answer::NoLoader),
+            };
+        }
         Ok(platforms) if !platforms.is_empty() => {}
         // The loader skips a driver without a word, so load it here to learn why.
         Ok(_) | Err(ClError(CL_PLATFORM_NOT_FOUND_KHR)) => {
-            // SAFETY: running the driver's initialisers is what this process is for.
-            let detail = match unsafe { libloading::Library::new(library) }.map(std::mem::forget) {
-                Ok(()) => format!("{library} loads but offers no OpenCL platform"),
-                Err(error) => format!("it does not load: {error}"),
-            };
-            return Err(Failure::new(Status::LaunchError, Cause::Refused, detail));
+            return broken(match why_it_does_not_load(library) {
+                None => format!("{library} loads but offers no OpenCL platform"),
+                Some(cause) => format!("it does not load: {cause}"),
+            });
         }
         Err(_) => {}
     }
