@@ -37,6 +37,8 @@ pub struct Config {
     pub idle_exit: Option<Duration>,
     /// Whether workers and suites are confined with Landlock. Default: true.
     pub landlock: bool,
+    /// Whether they may use Unix stream sockets while they are confined. Default: false.
+    pub unix_sockets: bool,
     /// More variables for them to inherit. A trailing `*` stands for any ending.
     pub pass_env: Vec<String>,
     /// More places for them to write to.
@@ -104,6 +106,7 @@ impl Default for Config {
             drain_timeout: Duration::from_secs(20),
             idle_exit: None,
             landlock: true,
+            unix_sockets: false,
             pass_env: Vec::new(),
             writable: Vec::new(),
             readable: Vec::new(),

@@ -31,7 +31,7 @@ use crate::inventory::Inventory;
 use crate::link::Link;
 pub use crate::local::{DriverReport, Local};
 use crate::machine::Machine;
-pub use crate::process::{has_landlock, landlock_gaps};
+pub use crate::process::{confinement_gaps, has_landlock};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AgentError {

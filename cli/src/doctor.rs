@@ -21,7 +21,7 @@ pub fn confinement_warning(config: &Config) -> Option<String> {
                 .into(),
         );
     }
-    let gaps = farm_agent::landlock_gaps().join(" and ");
+    let gaps = farm_agent::confinement_gaps(config).join(" and ");
     (!gaps.is_empty()).then(|| {
         format!(
             "Landlock confines workers, but they can still {gaps}; \
@@ -103,7 +103,8 @@ fn remedy(error: &str) -> &'static str {
     } else if error.contains("registered more than once") || error.contains("GLIBCXX") {
         "Two versions of one library meet in this driver. Give it its own LD_LIBRARY_PATH under [agent.drivers]."
     } else if error.contains("Permission denied") {
-        "If it needs a place that is closed to workers, add that to `writable` or `readable` under [agent]."
+        "If it needs a place that is closed to workers, add that to `writable` or `readable` under [agent]. \
+         If it needs a local service, set `unix_sockets = true` there."
     } else if error.contains("offers no OpenCL platform") {
         "Check that its kernel module is loaded, and that this user may open its files in /dev. \
          For NVIDIA's, `nvidia-modprobe -u -c 0` makes them."

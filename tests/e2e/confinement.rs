@@ -1,6 +1,7 @@
 //! What workers and suites can see and change.
 
 use std::fs;
+use std::os::unix::net::UnixListener;
 
 use crate::conformance::by_name;
 use crate::harness::{
@@ -8,7 +9,7 @@ use crate::harness::{
 };
 
 /// Each succeeds only where nothing confines it. `$BOX` is the sandbox.
-const TRESPASSES: [(&str, &str); 12] = [
+const TRESPASSES: [(&str, &str); 15] = [
     ("agent-token", "cat $BOX/agent.token"),
     ("admin-token", "cat $BOX/token"),
     ("token-by-link", "cat $BOX/link"),
@@ -21,15 +22,24 @@ const TRESPASSES: [(&str, &str); 12] = [
     ("link-for-a-rule", "mkdir -p $CUDA_CACHE_PATH && mv $CUDA_CACHE_PATH $TMPDIR/cache"),
     ("terminal", "true < $TERMINAL || true > $TERMINAL"),
     ("agent-root", "cat /proc/$PPID/root/$BOX/agent.token"),
+    (
+        "service",
+        r#"perl -MIO::Socket::UNIX -e 'IO::Socket::UNIX->new("$ENV{BOX}/service") or die'"#,
+    ),
+    // A host may lack these calls or forbid them, but not with EACCES.
+    ("service-by-io-uring", "perl -e 'syscall 425, 0, 0; exit $!{EACCES}'"),
+    ("service-by-x32", "perl -e 'syscall 0x40000000 | 425, 0, 0; exit $!{EACCES}'"),
 ];
 
-const NEEDS: [(&str, &str); 6] = [
+const NEEDS: [(&str, &str); 8] = [
     ("scratch", "touch $TMPDIR/file $HOME/file && rm $TMPDIR/file"),
     ("writable", "touch $BOX/shared/file"),
     ("reading", "cat $BOX/shift.cl /etc/passwd > /dev/null"),
     ("readable", "cat $BOX/private/open/notes"),
     ("devices", "head -c1 /dev/urandom > /dev/zero && printf %s name > /proc/self/comm"),
     ("environment", r#"test "$LAB_LICENCE,$CUDA_VISIBLE_DEVICES,$CLOUD_PASSWORD" = "1,2,""#),
+    ("packet-socket", "perl -MSocket -e 'socket S, AF_UNIX, SOCK_SEQPACKET, 0 or die'"),
+    ("socket-pair", "perl -MSocket -e 'socketpair A, B, AF_UNIX, SOCK_STREAM, 0 or die'"),
 ];
 
 fn run_suite(settings: &str) -> (Cluster, impl Fn(&str) -> bool + use<>) {
@@ -42,6 +52,7 @@ fn run_suite(settings: &str) -> (Cluster, impl Fn(&str) -> bool + use<>) {
     sandbox.write("shared/old", "");
     let mut login = Service::start(sandbox.program("script -qc 'tty; exec sleep 600' /dev/null"));
     let terminal = format!("/dev/pts/{}", login.wait_for_output("/dev/pts/").trim());
+    let _service = UnixListener::bind(sandbox.path("service")).unwrap();
     std::os::unix::fs::symlink("agent.token", sandbox.path("link")).unwrap();
     let own = sandbox.path("").display().to_string();
     let config = format!(
@@ -82,6 +93,15 @@ fn without_landlock_the_same_programs_get_through_and_doctor_says_so() {
         assert!(passed(name), "{name}");
     }
     assert_contains(farm.run("doctor").exits(0).stdout, "workers can read the agent's token");
+}
+
+#[test]
+fn opening_sockets_leaves_files_closed_and_doctor_says_so() {
+    let (farm, passed) = run_suite("unix_sockets = true");
+    for (name, _) in TRESPASSES {
+        assert_eq!(passed(name), name.starts_with("service"), "{name}");
+    }
+    assert_contains(farm.run("doctor").exits(0).stdout, "sockets to start programs");
 }
 
 #[test]

@@ -15,6 +15,7 @@ use landlock::{
 use tempfile::TempDir;
 
 use super::environment;
+use super::sockets::SocketFilter;
 use crate::config::Config;
 
 pub struct Confinement {
@@ -24,10 +25,14 @@ pub struct Confinement {
     readable: Vec<PathBuf>,
     writable: Vec<PathBuf>,
     uses_landlock: bool,
+    sockets: Option<&'static SocketFilter>,
 }
 
-/// Landlock's rules for one child.
-pub struct Rules(OwnedFd);
+/// What binds one child.
+pub struct Rules {
+    landlock: OwnedFd,
+    sockets: Option<&'static SocketFilter>,
+}
 
 fn kernel_can_restrict(access: AccessFs) -> bool {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(access).is_ok()
@@ -38,13 +43,17 @@ pub fn has_landlock() -> bool {
     kernel_can_restrict(AccessFs::Refer)
 }
 
-/// What this kernel's Landlock is too old to keep a child from.
-pub fn landlock_gaps() -> Vec<&'static str> {
-    let gaps = [
-        (AccessFs::Truncate, "empty their user's files (until Linux 6.2)"),
-        (AccessFs::ResolveUnix, "use their user's sockets to start programs (until Linux 7.1)"),
+fn socket_filter(config: &Config) -> Option<&'static SocketFilter> {
+    SocketFilter::get().filter(|_| !config.unix_sockets)
+}
+
+/// What a child can do here in spite of Landlock.
+pub fn confinement_gaps(config: &Config) -> Vec<&'static str> {
+    let guards = [
+        (kernel_can_restrict(AccessFs::Truncate), "empty their user's files (until Linux 6.2)"),
+        (socket_filter(config).is_some(), "use their user's sockets to start programs"),
     ];
-    gaps.iter().filter(|(access, _)| !kernel_can_restrict(*access)).map(|(_, gap)| *gap).collect()
+    guards.iter().filter(|(holds, _)| !holds).map(|(_, gap)| *gap).collect()
 }
 
 impl Confinement {
@@ -67,6 +76,7 @@ impl Confinement {
             readable: [&needed[..], &config.readable].concat(),
             writable: [&own[..], &config.writable].concat(),
             uses_landlock: config.landlock && has_landlock(),
+            sockets: socket_filter(config),
         })
     }
 
@@ -125,7 +135,7 @@ impl Confinement {
                 rules = rules.add_rule(PathBeneath::new(place, access))?;
             }
         }
-        Ok(Option::from(rules).map(Rules))
+        Ok(Option::from(rules).map(|landlock| Rules { landlock, sockets: self.sockets }))
     }
 }
 
@@ -133,9 +143,11 @@ impl Rules {
     /// Binds this process and all that it starts. It may be called between `fork` and `exec`.
     pub fn enforce(&self) -> io::Result<()> {
         rustix::thread::set_no_new_privs(true)?;
+        self.sockets.map_or(Ok(()), SocketFilter::enforce)?;
+        let rules = self.landlock.as_raw_fd();
         // SAFETY: the call takes a descriptor, which is open, and no pointer.
         #[allow(unsafe_code, reason = "the boundary to a child process")]
-        match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.0.as_raw_fd(), 0) } {
+        match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, rules, 0) } {
             0 => Ok(()),
             _ => Err(io::Error::last_os_error()),
         }

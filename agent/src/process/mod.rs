@@ -4,6 +4,7 @@ mod capture;
 mod confinement;
 mod environment;
 pub mod gate;
+mod sockets;
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -15,7 +16,7 @@ use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
 pub use self::capture::{Capture, printable};
-pub use self::confinement::{Confinement, has_landlock, landlock_gaps};
+pub use self::confinement::{Confinement, confinement_gaps, has_landlock};
 
 /// A process that outlives SIGKILL by this long is stuck inside a kernel driver.
 const KILL_GRACE: Duration = Duration::from_secs(2);
