@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use farm_workload::launch::Deadlines;
 use farm_workload::model::{self, DeviceId, DeviceInfo, DeviceState, Digest, Host, HostName};
-use farm_workload::work::Deadlines;
 use futures_util::future::join_all;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -254,8 +254,12 @@ impl Inventory {
             }
         }
         for device in &mut devices {
-            (device.host, device.labels, device.clblast) =
-                (name.clone(), config.labels.clone(), self.clblast());
+            (device.host, device.labels, device.libraries) = (
+                name.clone(),
+                config.labels.clone(),
+                farm_workload::wire::Wire::from_wire(self.clblast().to_string())
+                    .unwrap_or_default(),
+            );
         }
         let advice = if listings.iter().any(|(_, listing)| matches!(listing, Listing::NoLoader)) {
             NO_LOADER.to_owned()

@@ -267,7 +267,7 @@ impl Link {
                     () = overdue => return None,
                 },
             };
-            Some(Outgoing::Report(Report { lease, disposition, outcome }.to_wire()))
+            Some(Outgoing::Report(Report { lease, disposition, outcome: outcome.into() }.to_wire()))
         });
     }
 }

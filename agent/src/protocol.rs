@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use farm_workload::launch::{Call, Data, Program};
 use farm_workload::model::{DeviceInfo, Digest, Precision, Status};
 use farm_workload::suite::TestCase;
 use farm_workload::timing::Sample;
 use farm_workload::value::Bindings;
-use farm_workload::work::{Call, Data, Program};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -120,6 +120,7 @@ pub enum Answer {
     NoLoader,
     Digest(Digest),
     Bytes(ByteBuf),
+    Outputs(Vec<Vec<u8>>),
     /// For each kernel, its runs.
     Samples(Vec<Vec<Sample>>),
 }

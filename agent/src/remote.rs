@@ -6,8 +6,8 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use farm_workload::launch::Deadlines;
 use farm_workload::model::Status;
-use farm_workload::work::Deadlines;
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
 use tokio::process::Command;

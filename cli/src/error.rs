@@ -26,7 +26,7 @@ pub enum Error {
     #[error(transparent)]
     Spec(#[from] farm_workload::spec::SpecError),
     #[error(transparent)]
-    Unfit(#[from] farm_workload::spec::Unfit),
+    CannotRun(#[from] farm_workload::spec::CannotRun),
     #[error(transparent)]
     Selector(#[from] farm_workload::selector::SelectorError),
     #[error("{path}: {source}")]

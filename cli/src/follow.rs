@@ -71,7 +71,7 @@ impl ResultsFile {
         let mut results = client.results(job, false).await?;
         let mut file = BufWriter::new(File::create(&self.0).map_err(at(&self.0))?);
         while let Some(result) = results.try_next().await? {
-            if result.trial.stage.is_counted() {
+            if result.trial.is_counted() {
                 show::json_line(&mut file, &Record::of(&result)).map_err(at(&self.0))?;
             }
         }

@@ -26,8 +26,11 @@ pub async fn list(client: &Client<'_>, limit: u32) -> Result<Exit, Error> {
     }
     let row = |job: &Job| {
         let trials: u64 = job.classes.iter().map(|class| class.trials()).sum();
-        let remark =
-            if job.classes.iter().any(|class| class.unverified) { " (unverified)" } else { "" };
+        let remark = if job.classes.iter().any(|class| class.is_unverified()) {
+            " (unverified)"
+        } else {
+            ""
+        };
         vec![
             job.id.short().to_owned(),
             job.name.clone(),

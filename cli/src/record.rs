@@ -18,9 +18,9 @@ pub struct Record<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    problem: Option<&'a Bindings>,
+    problem: Option<Bindings>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    parameters: Option<&'a Bindings>,
+    parameters: Option<Bindings>,
     status: Status,
     #[serde(skip_serializing_if = "Option::is_none")]
     verdict: Option<Verdict>,
@@ -54,31 +54,38 @@ struct Finalist<'a> {
 impl<'a> Record<'a> {
     pub fn of(result: &'a TrialResult) -> Self {
         let (trial, outcome) = (&result.trial, &result.outcome);
-        let is_test = matches!(trial.stage, Stage::Test | Stage::Sample);
-        let finalist = |(index, parameters)| Finalist {
+        let is_test = matches!(trial.stage(), Stage::Test | Stage::Sample);
+        let finalist = |(index, parameters): (usize, _)| Finalist {
             parameters,
-            timing: outcome.timings.as_slice().get(index).copied(),
+            timing: outcome.timings().get(index).copied(),
         };
         Self {
             trial: result.number,
-            stage: trial.stage,
+            stage: trial.stage(),
             device: &result.device,
             class: &result.class,
             model: &result.model,
             driver: &result.driver,
             kernel_hash: &result.kernel_hash,
             name: is_test.then_some(&trial.key),
-            problem: (!is_test).then_some(&trial.problem),
-            parameters: (!is_test).then_some(&trial.parameters),
-            verdict: outcome.verdict,
+            problem: (!is_test)
+                .then(|| trial.tuning().map(|t| t.problem.clone()).unwrap_or_default()),
+            parameters: (!is_test).then(|| trial.parameters().cloned().unwrap_or_default()),
+            verdict: outcome.verdict(),
             duration_ms: is_test.then(|| outcome.duration_ms()),
-            subtests: &outcome.subtests,
+            subtests: outcome.subtests(),
             status: outcome.status,
             verified: outcome.status == Status::Pass && !result.unverified,
-            timing: outcome.timing().filter(|_| trial.stage == Stage::Search),
+            timing: outcome.timing().filter(|_| trial.stage() == Stage::Search),
             attempts: outcome.attempts.len(),
             detail: detail(result),
-            finalists: trial.finalists.iter().enumerate().map(finalist).collect(),
+            finalists: trial
+                .tuning()
+                .into_iter()
+                .flat_map(|t| t.step.finalists())
+                .enumerate()
+                .map(finalist)
+                .collect(),
             reused_from: result.reused_from.as_deref(),
             elapsed_ms: result.elapsed_ms,
             recorded_at: show::date(result.recorded_at),

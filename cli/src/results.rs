@@ -14,7 +14,7 @@ use crate::{args, show};
 pub async fn list(client: &Client<'_>, args: args::Results) -> Result<Exit, Error> {
     let job = client.job(&args.job).await?;
     let is_wanted = |result: &TrialResult| {
-        (args.all || result.trial.stage.is_counted())
+        (args.all || result.trial.is_counted())
             && (args.status.is_empty() || args.status.contains(&result.outcome.status))
     };
     let mut results = client.results(&job.id, false).await?;
@@ -26,20 +26,27 @@ pub async fn list(client: &Client<'_>, args: args::Results) -> Result<Exit, Erro
             false => {}
         }
     }
-    if !client.settings.json && job.is_conformance() {
+    if !client.settings.json && job.kind() == Some(farm_workload::model::JobKind::Conformance) {
         writeln!(out, "{}", crate::conformance::listing(rows))?;
     } else if !client.settings.json {
         let time = |result: &TrialResult| {
-            result.outcome.timing().filter(|_| result.trial.stage == Stage::Search)
+            result.outcome.timing().filter(|_| result.trial.stage() == Stage::Search)
         };
         // Each class and shape together, fastest first.
         rows.sort_by_key(|r| {
-            (r.class.clone(), r.trial.shape, time(r).map_or(u64::MAX, |t| t.median_ms.to_bits()))
+            (
+                r.class.clone(),
+                r.trial.tuning().map(|t| t.shape),
+                time(r).map_or(u64::MAX, |t| t.median_ms.to_bits()),
+            )
         });
-        let has_shapes = job.classes.iter().any(|class| class.shapes.len() > 1);
+        let has_shapes = job.classes.iter().any(|class| class.shapes().len() > 1);
         let row = |result: &TrialResult| {
-            let problem =
-                if has_shapes { describe(&result.trial.problem) + ": " } else { String::new() };
+            let problem = result
+                .trial
+                .tuning()
+                .filter(|_| has_shapes)
+                .map_or(String::new(), |t| describe(&t.problem) + ": ");
             vec![
                 result.number.to_string(),
                 result.device.to_string(),

@@ -64,18 +64,16 @@ fn job(number: u64) -> Vec<Change> {
                 log: "a line of output\n".repeat(20 * usize::from(failed)),
                 ..Attempt::default()
             };
-            let (mut trial, mut outcome) = (
-                Trial::default(),
-                Outcome { status, attempts: vec![attempt], ..Outcome::default() },
-            );
-            trial.key = (&format!("area/test-{index}")).into();
-            match is_tests {
-                true => (trial.stage, outcome.verdict) = (Stage::Test, Some(verdict)),
-                false => {
-                    (trial.stage, trial.parameters, outcome.timings) =
-                        (Stage::Search, parameters(index), vec![timing(index)])
-                }
-            }
+            let (kind, reply) = if is_tests {
+                let reply = TestReply { verdict: Some(verdict), ..TestReply::default() };
+                (TrialKind::Conformance(TestStep::Test), reply.into())
+            } else {
+                let step = TuningStep::Search(parameters(index));
+                let trial = TuningTrial { shape: 0, problem: Bindings::new(), step };
+                (TrialKind::Tuning(trial), Reply::Timings(vec![timing(index)]))
+            };
+            let trial = Trial { key: (&format!("area/test-{index}")).into(), kind };
+            let outcome = Outcome { status, attempts: vec![attempt], reply, ..Outcome::default() };
             let result = TrialResult {
                 number: model * TRIALS + index + 1,
                 class: info.class(),
@@ -83,9 +81,7 @@ fn job(number: u64) -> Vec<Change> {
                 model: info.name.clone(),
                 kernel_hash: Digest::of([u8::from(is_tests)]),
                 elapsed_ms: index * 60,
-                trial,
-                outcome,
-                ..TrialResult::default()
+                ..TrialResult::new(trial, outcome)
             };
             changes.push(Change::Result { job: number, result: result.into() });
         }
@@ -104,8 +100,13 @@ fn job(number: u64) -> Vec<Change> {
             class: info.class(),
             state: JobState::Succeeded,
             counts: [("pass".into(), TRIALS)].into(),
-            shapes: if is_tests { Vec::new() } else { vec![shape] },
-            tests: is_tests.then(TestReport::default),
+            details: match is_tests {
+                true => ClassDetails::Conformance(TestReport::default()),
+                false => ClassDetails::Tuning(TuningReport {
+                    shapes: vec![shape],
+                    ..TuningReport::default()
+                }),
+            },
             devices: vec![device],
             info,
             ..ClassReport::default()

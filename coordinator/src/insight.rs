@@ -181,14 +181,14 @@ fn test_sightings(store: &Store, name: &str, sweep: &str) -> Result<Vec<Sighting
             continue;
         };
         let Some(result) =
-            store.result(number, trial)?.filter(|result| result.trial.stage == Stage::Test)
+            store.result(number, trial)?.filter(|result| result.trial.stage() == Stage::Test)
         else {
             continue;
         };
         let status = match subtest {
             None => Some(result.outcome.status),
             Some(name) => {
-                result.outcome.subtests.iter().find(|own| own.name == name).map(|own| own.status)
+                result.outcome.subtests().iter().find(|own| own.name == name).map(|own| own.status)
             }
         };
         results.extend(status.map(|status| (result.class, (status, trial))));
@@ -209,7 +209,7 @@ pub fn best(
     let (mut found, mut sources) = (BTreeMap::<_, Best>::new(), HashMap::new());
     for job in store.jobs_named(kernel, u64::MAX, BEST_JOBS)? {
         for class in
-            job.classes.iter().filter(|class| !class.unverified && !class.devices.is_empty())
+            job.classes.iter().filter(|class| !class.is_unverified() && !class.devices.is_empty())
         {
             let latest = sources.entry(class.class.clone()).or_insert(class.kernel_hash.clone());
             if *latest != class.kernel_hash {
@@ -228,7 +228,7 @@ pub fn best(
                 .any(|device| device.class == class.class && selector.matches(device))
                 || class.devices.iter().any(|id| selector.matches(&stand_in(id)));
             for (shape, winner) in class
-                .shapes
+                .shapes()
                 .iter()
                 .filter(|_| is_selected)
                 .filter_map(|s| Some((s, s.winner.as_ref()?)))

@@ -15,7 +15,11 @@ fn grow(store: &Store, from: u64, to: u64) {
             Outcome { detail: Digest::of(number.to_be_bytes()).to_string(), ..Outcome::default() };
         Change::Result {
             job: 1,
-            result: TrialResult { number, outcome, ..TrialResult::default() }.into(),
+            result: TrialResult {
+                number,
+                ..TrialResult::new(farm_workload::model::Trial::list_tests(), outcome)
+            }
+            .into(),
         }
     };
     let job = Change::Job(Job { number: 1, submitted_at: to, ..Job::default() });

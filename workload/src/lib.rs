@@ -1,15 +1,19 @@
 //! What a job means: specs, expressions, search and verdicts. Nothing here does I/O.
 
 mod allowance;
+pub mod baseline;
 pub mod data;
 pub mod expr;
 pub mod gemm;
 pub mod insight;
+pub mod launch;
+pub mod library;
 pub mod model;
 pub mod plan;
 pub mod schedule;
 pub mod search;
 pub mod selector;
+pub mod source;
 pub mod space;
 pub mod spec;
 pub mod suite;

@@ -12,6 +12,8 @@ pub enum WireError {
     Missing(&'static str),
     #[error("the message holds a {0} that this version of farm does not know")]
     Unknown(&'static str),
+    #[error("the message holds a malformed {0}")]
+    Malformed(&'static str),
 }
 
 /// A type that travels, and is stored, as the API type `W`.
@@ -21,15 +23,22 @@ pub trait Wire<W>: Sized {
 }
 
 /// Converts a struct field by field to the API message of the same name. Both are built whole,
-/// so a field that is missing from the list does not compile.
+/// so a field that is missing from the list does not compile. A field that the API names
+/// differently comes last, as `; own as api`.
 macro_rules! wire_struct {
-    ($name:ident: $($field:ident),* $(,)?) => {
+    ($name:ident: $($field:ident),* $(; $own:ident as $api:ident)?) => {
         impl $crate::wire::Wire<farm_proto::v1::$name> for $name {
             fn to_wire(self) -> farm_proto::v1::$name {
-                farm_proto::v1::$name { $($field: $crate::wire::Wire::to_wire(self.$field)),* }
+                farm_proto::v1::$name {
+                    $($field: $crate::wire::Wire::to_wire(self.$field),)*
+                    $($api: $crate::wire::Wire::to_wire(self.$own))?
+                }
             }
             fn from_wire(wire: farm_proto::v1::$name) -> Result<Self, $crate::wire::WireError> {
-                Ok(Self { $($field: $crate::wire::Wire::from_wire(wire.$field)?),* })
+                Ok(Self {
+                    $($field: $crate::wire::Wire::from_wire(wire.$field)?,)*
+                    $($own: $crate::wire::Wire::from_wire(wire.$api)?)?
+                })
             }
         }
         $crate::wire::wire_required!($name, farm_proto::v1::$name);

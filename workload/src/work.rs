@@ -1,11 +1,11 @@
-//! What a device is asked to do for one trial, with every expression already evaluated.
+//! What a device is asked to do for one trial. Its JSON is part of the agent protocol.
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Element, Tolerance};
-use crate::gemm::reference::GemmProblem;
-use crate::model::{Digest, Precision};
-use crate::plan::conformance::Expected;
+use crate::baseline::Expected;
+use crate::launch::{Data, Deadlines, Launch};
+use crate::library::LibraryKernel;
+use crate::model::Digest;
 use crate::suite::TestCase;
 use crate::value::Bindings;
 
@@ -13,19 +13,6 @@ use crate::value::Bindings;
 pub struct Work {
     pub order: Order,
     pub deadlines: Deadlines,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Deadlines {
-    pub compile_ms: u64,
-    /// For one launch.
-    pub run_ms: u64,
-}
-
-impl Default for Deadlines {
-    fn default() -> Self {
-        Self { compile_ms: 120_000, run_ms: 30_000 }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,11 +24,18 @@ pub enum Order {
     Compare(Vec<Launch>),
     /// Check the launches.
     Verify(Vec<Launch>),
-    /// Answer with the installed CLBlast's [`crate::gemm::clblast::Xgemm`], as JSON.
-    InspectClblast(Precision),
-    /// Check parameters through real calls of the installed CLBlast.
-    ConfirmClblast { precision: Precision, parameters: Bindings, problems: Vec<Data> },
-    /// Answer with the names of an installed suite's tests, one a line.
+    /// Reply with the kernel's source and parameters, as the host's library has them.
+    #[serde(rename = "inspect-clblast")]
+    ReadLibrary(LibraryKernel),
+    /// Check parameters through real calls of the host's library.
+    #[serde(rename = "confirm-clblast")]
+    CheckInLibrary {
+        #[serde(rename = "precision")]
+        kernel: LibraryKernel,
+        parameters: Bindings,
+        problems: Vec<Data>,
+    },
+    /// Reply with the names of an installed suite's tests.
     ListTests(String),
     /// Run a test, and once more if it does not end as expected.
     Test { subject: Subject, expected: Expected },
@@ -63,7 +57,10 @@ impl Order {
         match self {
             Self::Measure { launch, .. } => std::slice::from_ref(launch),
             Self::Compare(launches) | Self::Verify(launches) => launches,
-            _ => &[],
+            Self::ReadLibrary(_)
+            | Self::CheckInLibrary { .. }
+            | Self::ListTests(_)
+            | Self::Test { .. } => &[],
         }
     }
 
@@ -74,145 +71,5 @@ impl Order {
         }
         let launches = self.launches().iter();
         launches.flat_map(|l| l.data.blobs().into_iter().chain(l.call.blob())).collect()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Launch {
-    pub call: Call,
-    pub data: Data,
-}
-
-/// A kernel and the sizes that it is launched with.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    pub program: Program,
-    pub kernel: String,
-    pub global: Vec<usize>,
-    /// Empty when the driver chooses.
-    pub local: Vec<usize>,
-    pub args: Vec<Argument>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Program {
-    pub source: Source,
-    pub defines: Bindings,
-    pub options: String,
-}
-
-impl Program {
-    /// The text to compile. Macros go into the text, not the options, where drivers disagree on
-    /// quoting; `#line` keeps the build log's line numbers those of the user's file.
-    pub fn text(&self, source: &str) -> String {
-        let defines = self.defines.iter().map(|(name, value)| format!("#define {name} {value}\n"));
-        format!("{}#line 1\n{source}", defines.collect::<String>())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Source {
-    Blob(Digest),
-    /// Taken from the host's own library, so that no agent runs code that another one supplied.
-    Clblast(Precision),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Argument {
-    Scalar(Vec<u8>),
-    /// An index into [`Data::buffers`].
-    Buffer(usize),
-    /// Local memory of this many bytes.
-    Local(usize),
-}
-
-/// Inputs and right answers. Launches with equal data share one copy of it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Data {
-    pub buffers: Vec<Buffer>,
-    pub reference: Option<Reference>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Buffer {
-    pub name: String,
-    pub element: Element,
-    pub length: usize,
-    pub fill: Fill,
-    pub output: bool,
-    /// The right answer, where it does not come from the reference.
-    pub expected: Option<Digest>,
-    pub tolerance: Option<Tolerance>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Fill {
-    /// A pattern that shows which elements were never written.
-    Poison,
-    /// One element's bytes, repeated.
-    Constant(Vec<u8>),
-    Random {
-        low: f64,
-        high: f64,
-    },
-    Blob(Digest),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Reference {
-    Kernel(Call),
-    /// Computed on the host from the first three buffers: A, B and C.
-    Gemm(GemmProblem),
-}
-
-impl Buffer {
-    pub fn bytes(&self) -> usize {
-        self.length * self.element.size()
-    }
-}
-
-impl Data {
-    pub fn bytes(&self) -> usize {
-        self.buffers.iter().map(Buffer::bytes).sum()
-    }
-
-    pub fn reference_call(&self) -> Option<&Call> {
-        match &self.reference {
-            Some(Reference::Kernel(call)) => Some(call),
-            _ => None,
-        }
-    }
-
-    /// For when the reference does not build. It may share its source with a starting configuration
-    /// that does not compile; with the trial's macros it compiles if the trial does.
-    pub fn with_macros_of(&self, trial: &Call) -> Option<Self> {
-        let own = self.reference_call().filter(|it| it.program.source == trial.program.source)?;
-        let reference = Call { program: trial.program.clone(), ..own.clone() };
-        Some(Self { reference: Some(Reference::Kernel(reference)), ..self.clone() })
-    }
-
-    /// The uploaded arrays and reference source that the data is made from.
-    pub fn blobs(&self) -> Vec<&Digest> {
-        let mut blobs: Vec<_> = self.reference_call().and_then(Call::blob).into_iter().collect();
-        for buffer in &self.buffers {
-            blobs.extend(&buffer.expected);
-            if let Fill::Blob(digest) = &buffer.fill {
-                blobs.push(digest);
-            }
-        }
-        blobs
-    }
-}
-
-impl Call {
-    pub fn blob(&self) -> Option<&Digest> {
-        match &self.program.source {
-            Source::Blob(digest) => Some(digest),
-            Source::Clblast(_) => None,
-        }
     }
 }

@@ -6,8 +6,9 @@
 
 use std::path::Path;
 
+use farm_workload::launch::{Data, Deadlines, Launch};
 use farm_workload::model::{Digest, Outcome, Status};
-use farm_workload::work::{Data, Deadlines, Launch, Order};
+use farm_workload::work::Order;
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
@@ -35,7 +36,7 @@ impl Step<'_> {
     fn data_bytes(&self) -> u64 {
         let bytes = match self {
             Self::Fixture(data, _) => Some(data.bytes()),
-            Self::Order(Order::ConfirmClblast { problems, .. }, _) => {
+            Self::Order(Order::CheckInLibrary { problems, .. }, _) => {
                 problems.iter().map(Data::bytes).max()
             }
             Self::Order(order, _) => {
@@ -87,13 +88,13 @@ impl Device {
         }
         match done {
             // CLBlast keeps overrides and programs for as long as its process lives.
-            Ok(outcome) if matches!(step, Step::Order(Order::ConfirmClblast { .. }, _)) => {
+            Ok(outcome) if matches!(step, Step::Order(Order::CheckInLibrary { .. }, _)) => {
                 self.dispose(worker).await;
                 Ok(outcome)
             }
             Ok(outcome) => {
                 *log = self.put_away(worker, Role::Runner, terms).await;
-                if matches!(step, Step::Order(Order::InspectClblast(_), _)) {
+                if matches!(step, Step::Order(Order::ReadLibrary(_), _)) {
                     // It is the library's complaint about the build that the capture refused.
                     log.clear();
                 }

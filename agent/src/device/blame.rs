@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use farm_workload::model::{Attempt, Disposition, Outcome, Status};
+use farm_workload::model::{Attempt, Disposition, Outcome, Reply, Status};
 use farm_workload::work::{Order, Work};
 
 use super::Device;
@@ -77,7 +77,8 @@ impl Device {
                     if is_plain_refusal || suspicions == 2 || attempts.len() == MAX_ATTEMPTS {
                         break (
                             Disposition::Done,
-                            Outcome { culprit: fault.culprit, ..Outcome::new(status, detail) },
+                            Outcome::new(status, detail)
+                                .with(fault.culprit.map_or(Reply::Nothing, Reply::Culprit)),
                         );
                     }
                     if (status, cause) == (Status::Fail, Cause::Ran) && fault.worker_is_sound {
@@ -100,5 +101,5 @@ impl Device {
 /// configuration must never win.
 fn flake(first: Fault) -> Outcome {
     let detail = format!("wrong once and right once: {}", first.failure.detail);
-    Outcome { culprit: first.culprit, ..Outcome::new(Status::Flake, detail) }
+    Outcome::new(Status::Flake, detail).with(first.culprit.map_or(Reply::Nothing, Reply::Culprit))
 }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use farm_workload::gemm::clblast::Xgemm;
-use farm_workload::model::{Digest, Disposition, Outcome, Precision, Status};
-use farm_workload::work::{Call, Data, Deadlines, Order, Source, Work};
+use farm_workload::launch::{Call, Data, Deadlines, Source};
+use farm_workload::library::LibraryKernel;
+use farm_workload::model::{Digest, Disposition, Outcome, Reply, Status};
+use farm_workload::work::{Order, Work};
 
 use super::Device;
 use super::attempt::{Context, Step};
@@ -32,15 +33,13 @@ impl Device {
         for launch in work.order.launches() {
             materials.sources.push(match &launch.call.program.source {
                 Source::Blob(digest) => self.blob(digest).await?,
-                Source::Clblast(precision) => {
-                    self.clblast_source(*precision, work, context).await?
-                }
+                Source::Library(kernel) => self.clblast_source(*kernel, work, context).await?,
             });
             materials
                 .fixtures
                 .push(self.fixture(&launch.data, Some(&launch.call), work, context).await?);
         }
-        if let Order::ConfirmClblast { problems, .. } = &work.order {
+        if let Order::CheckInLibrary { problems, .. } = &work.order {
             for data in problems {
                 materials.fixtures.push(self.fixture(data, None, work, context).await?);
             }
@@ -59,19 +58,19 @@ impl Device {
 
     async fn clblast_source(
         &self,
-        precision: Precision,
+        kernel: LibraryKernel,
         work: &Work,
         context: &Context,
     ) -> Result<Arc<Entry>, Verdict> {
-        let entry = self.machine.cache.source(&(&self.class, precision, &context.clblast));
+        let entry = self.machine.cache.source(&(&self.class, kernel, &context.clblast));
         let capture = async || {
-            let order = Order::InspectClblast(precision);
+            let order = Order::ReadLibrary(kernel);
             let verdict =
                 self.judge(&Step::Order(&order, &Materials::default()), work, context).await;
-            let Ok(xgemm) = serde_json::from_str::<Xgemm>(&verdict.1.output) else {
+            let Reply::Library(xgemm) = &verdict.1.reply else {
                 return Err(abort("CLBlast cannot be used", verdict));
             };
-            std::fs::write(&entry.path, xgemm.source)
+            std::fs::write(&entry.path, &xgemm.source)
                 .map_err(|error| self.host_trouble(unwritable(error)))?;
             Ok(Vec::new())
         };

@@ -11,8 +11,8 @@ mod test;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use farm_workload::launch::Deadlines;
 use farm_workload::model::{self, ClassId, DeviceId, DeviceKind, DeviceState};
-use farm_workload::work::Deadlines;
 use tokio::sync::Notify;
 
 pub use self::attempt::Context;

@@ -1,7 +1,6 @@
 //! What a runner is asked to do for each kind of order, and how long a kernel is timed.
 
-use farm_workload::gemm::clblast::Xgemm;
-use farm_workload::model::{Outcome, Status};
+use farm_workload::model::{Outcome, Reply, Status};
 use farm_workload::timing::{Sample, events_are_believable, summarise};
 use farm_workload::work::Order;
 
@@ -74,24 +73,24 @@ impl Device {
                 let is_ruled_out = !worker.was_disturbed && series.first().is_some_and(is_slow);
                 (!is_ruled_out).then_some(Schedule { cutoff_ms: CLEARLY_SLOW * best_ms, ..SEARCH })
             }
-            Order::InspectClblast(precision) => {
+            Order::ReadLibrary(kernel) => {
                 let answer = worker
-                    .call(Request::CaptureClblast { library, precision: *precision }, terms)
+                    .call(Request::CaptureClblast { library, precision: kernel.precision }, terms)
                     .await?;
                 let Answer::Bytes(program) = answer else { return Ok(outcome) };
                 let unknown =
                     |error: String| Failure::new(Status::BuildError, Cause::Refused, error);
-                let xgemm = Xgemm::extract(&String::from_utf8_lossy(&program))
+                let xgemm = kernel
+                    .family
+                    .extract(&String::from_utf8_lossy(&program))
                     .map_err(|e| unknown(e.to_string()))?;
-                outcome.output =
-                    serde_json::to_string(&xgemm).map_err(|e| unknown(e.to_string()))?;
-                return Ok(outcome);
+                return Ok(outcome.with(Reply::Library(xgemm)));
             }
-            Order::ConfirmClblast { precision, parameters, problems } => {
+            Order::CheckInLibrary { kernel, parameters, problems } => {
                 for (data, fixture) in problems.iter().zip(&materials.fixtures) {
                     let (library, parameters) = (library.clone(), parameters.clone());
                     let (precision, data, fixture) =
-                        (*precision, data.clone(), fixture.path.clone());
+                        (kernel.precision, data.clone(), fixture.path.clone());
                     worker
                         .call(
                             Request::CallClblast { library, precision, parameters, data, fixture },
@@ -105,8 +104,8 @@ impl Device {
         if let Some(schedule) = schedule {
             series = samples(worker.call(Request::Time(schedule), on_cpu(CpuUse::Alone)).await?);
         }
-        outcome.timings = summarise(&series);
-        if outcome.timings.iter().any(|timing| timing.host_clock) {
+        outcome.reply = Reply::Timings(summarise(&series));
+        if outcome.timings().iter().any(|timing| timing.host_clock) {
             outcome.detail =
                 "timed by the host clock, since the driver's event times are not believable".into();
         }

@@ -4,8 +4,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::time::Duration;
 
-use farm_workload::model::{Disposition, Outcome, Status};
-use farm_workload::work::Deadlines;
+use farm_workload::launch::Deadlines;
+use farm_workload::model::{Disposition, Outcome, Reply, Status};
 
 use super::blame::{Stop, Verdict};
 use super::test::Run;
@@ -24,7 +24,7 @@ const LOG_BYTES: usize = 16 << 10;
 impl Device {
     pub(super) async fn list_tests(&self, suite: &str) -> Verdict {
         let outcome = match self.machine.suites.list_anew(suite).await {
-            Ok(names) => Outcome { output: names.join("\n"), ..Outcome::new(Status::Pass, "") },
+            Ok(names) => Outcome::new(Status::Pass, "").with(Reply::TestNames(names)),
             Err(cause) => Outcome::new(Status::NotRun, format!("{}: {cause}", self.id)),
         };
         (Disposition::Done, outcome)

@@ -4,10 +4,11 @@
 
 use std::time::Instant;
 
+use farm_workload::baseline::Expected;
+use farm_workload::launch::Deadlines;
 use farm_workload::model::{Attempt, Disposition, Outcome, Status};
-use farm_workload::plan::conformance::Expected;
 use farm_workload::suite::TestCase;
-use farm_workload::work::{Deadlines, Subject};
+use farm_workload::work::Subject;
 
 use super::attempt::{Context, after_the_kernel};
 use super::blame::{MAX_ATTEMPTS, Stop, Verdict};
@@ -141,8 +142,8 @@ impl Device {
             Ok(()) => Outcome::new(Status::Pass, ""),
             Err(difference) => Outcome::new(Status::Fail, printable(difference.as_bytes())),
         };
-        if let Answer::Bytes(output) = answer {
-            outcome.output = String::from_utf8_lossy(&output).into_owned();
+        if let Answer::Outputs(output) = answer {
+            outcome.test_mut().sample = output;
         }
         Ok(Run { outcome, log, was_killed: false })
     }

@@ -64,7 +64,7 @@ impl Adapter for Clblast {
             Some(0) => Outcome::new(Status::Skip, "every case was skipped"),
             Some(_) => run.ending(Status::Fail, ""),
         };
-        Ok(Outcome { subtests, ..outcome })
+        Ok(outcome.with(farm_workload::model::TestReply { subtests, ..Default::default() }))
     }
 }
 

@@ -88,7 +88,7 @@ impl Adapter for Cts {
             Some(_) => run.ending(Status::Fail, ""),
         };
         if asked.is_none() {
-            outcome.subtests =
+            outcome.test_mut().subtests =
                 results.iter().map(|(name, word)| Subtest::new(name, status(word))).collect();
         }
         Ok(outcome)

@@ -177,19 +177,20 @@ impl Suite {
             )
         });
         let has_failed = |subtest: &Subtest| !matches!(subtest.status, Status::Pass | Status::Skip);
-        let failed: Vec<_> = outcome.subtests.iter().filter(|sub| has_failed(sub)).collect();
+        let failed: Vec<_> = outcome.subtests().iter().filter(|sub| has_failed(sub)).collect();
         if !failed.is_empty()
             && matches!(outcome.status, Status::Pass | Status::Skip | Status::Fail)
         {
             let names: Vec<_> = failed.iter().take(SUBTESTS_NAMED).map(|sub| &*sub.name).collect();
-            let (count, all) = (failed.len(), outcome.subtests.len());
+            let (count, all) = (failed.len(), outcome.subtests().len());
             outcome.detail = format!("{count} of {all} subtests failed: {}", names.join("; "));
             outcome.status = Status::Fail;
         }
         // Of subtests that share a name, and of too many, those that failed are the ones to keep.
-        outcome.subtests.sort_by_key(|subtest| !has_failed(subtest));
+        outcome.test_mut().subtests.sort_by_key(|subtest| !has_failed(subtest));
         let mut seen = std::collections::HashSet::new();
         outcome
+            .test_mut()
             .subtests
             .retain(|subtest| seen.len() < MAX_SUBTESTS && seen.insert(subtest.name.clone()));
         outcome

@@ -118,7 +118,7 @@ impl Adapter for Piglit {
                 failure => Outcome::new(failure, run.first_complaint()),
             },
         };
-        Ok(Outcome { subtests, ..outcome })
+        Ok(outcome.with(farm_workload::model::TestReply { subtests, ..Default::default() }))
     }
 }
 

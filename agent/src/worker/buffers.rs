@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::fs::File;
 use std::path::Path;
 
+use farm_workload::data::Fill;
 use farm_workload::data::{self, compare};
+use farm_workload::launch::{Argument, Data};
 use farm_workload::model::Status;
-use farm_workload::work::{self, Argument, Data, Fill};
 use memmap2::Mmap;
 use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE};
@@ -95,14 +96,14 @@ impl Buffers {
         session: &Session,
         data: Data,
         keep_copies: bool,
-        contents: impl Fn(usize, &work::Buffer) -> Result<(Mmap, Option<Mmap>), Failure>,
+        contents: impl Fn(usize, &data::Buffer) -> Result<(Mmap, Option<Mmap>), Failure>,
     ) -> Result<Self, Failure> {
-        let slot = |(index, buffer): (usize, &work::Buffer)| {
+        let slot = |(index, buffer): (usize, &data::Buffer)| {
             let (input, expected) = contents(index, buffer)?;
             // Ordinary numbers that differ between buffers, so that copying one guard into
             // another, or adding to one, shows.
             let length = GUARD_BYTES / buffer.element.size();
-            let pattern = work::Buffer {
+            let pattern = data::Buffer {
                 length,
                 fill: Fill::Random { low: 2.0, high: 100.0 },
                 ..buffer.clone()

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::{ptr, slice};
 
-use farm_workload::gemm::reference::GemmProblem;
+use farm_workload::data::gemm::GemmProblem;
+use farm_workload::launch::{Data, Reference};
 use farm_workload::model::{Digest, Precision, Status};
 use farm_workload::value::Bindings;
-use farm_workload::work::{Data, Reference};
 use half::f16;
 use libloading::Library;
 use opencl3::error_codes::CL_INVALID_OPERATION;

@@ -4,9 +4,10 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use farm_workload::data::Fill;
 use farm_workload::data::{generate, is_blank};
+use farm_workload::launch::{Call, Data, Reference};
 use farm_workload::model::Status;
-use farm_workload::work::{Call, Data, Fill, Reference};
 
 use super::buffers::{Buffers, map};
 use super::channel::announce;

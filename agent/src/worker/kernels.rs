@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Instant;
 
+use farm_workload::launch::{Call, Data};
 use farm_workload::timing::{Sample, events_are_believable};
-use farm_workload::work::{Call, Data};
 use opencl3::kernel::Kernel;
 use opencl3::program::Program;
 

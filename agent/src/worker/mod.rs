@@ -105,8 +105,7 @@ impl Worker {
                 session?.release_spent();
             }
             Request::Test { case, blobs } => {
-                let output = suite::run(session?, &case, &blobs)?;
-                return Ok(Answer::Bytes(output.into_bytes().into()));
+                return suite::run(session?, &case, &blobs).map(Answer::Outputs);
             }
             Request::CaptureClblast { library, precision } => {
                 return clblast::capture(session?, &library, precision)

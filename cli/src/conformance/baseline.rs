@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use farm_workload::baseline::{Baseline, Known, Scope, entry_name, parse_entry};
 use farm_workload::model::{BaselineFile, BaselineKind, ClassReport, Status, Verdict};
-use farm_workload::plan::conformance::{Baseline, Known, Scope, entry_name, parse_entry};
 
 use super::reports::{baseline_of, tests};
 use super::{read_file, read_folder};
@@ -81,8 +81,9 @@ fn observed(stored: &Stored, class: &ClassReport) -> Result<BTreeMap<String, Sta
         let (name, outcome) = (&result.trial.key, &result.outcome);
         if outcome.status != Status::NotRun && !is_listed(name) {
             observed.insert(name.to_string(), outcome.status);
-            observed
-                .extend(outcome.subtests.iter().map(|s| (format!("{name}@{}", s.name), s.status)));
+            observed.extend(
+                outcome.subtests().iter().map(|s| (format!("{name}@{}", s.name), s.status)),
+            );
         }
     }
     observed.retain(|name, _| !is_listed(name));

@@ -17,14 +17,14 @@ const MAX_EXPLAINED: usize = 50;
 
 /// What follows a job's summary. Empty unless it is a conformance job.
 pub async fn matrix(client: &Client<'_>, job: &Job) -> Result<String, Error> {
-    if client.settings.json || !job.is_conformance() {
+    if client.settings.json || job.kind() != Some(farm_workload::model::JobKind::Conformance) {
         return Ok(String::new());
     }
     let mut tests: BTreeMap<TrialKey, Vec<Option<TrialResult>>> = BTreeMap::new();
     let mut results = client.results(&job.id, false).await?;
     while let Some(result) = results.try_next().await? {
         let column = job.classes.iter().position(|class| class.class == result.class);
-        if let (Stage::Test, Some(column)) = (result.trial.stage, column) {
+        if let (Stage::Test, Some(column)) = (result.trial.stage(), column) {
             let row = tests.entry(result.trial.key.clone());
             row.or_insert_with(|| vec![None; job.classes.len()])[column] = Some(result);
         }
@@ -78,7 +78,7 @@ pub async fn matrix(client: &Client<'_>, job: &Job) -> Result<String, Error> {
 }
 
 pub fn verdict(outcome: &Outcome) -> Verdict {
-    outcome.verdict.unwrap_or(Verdict::Missing)
+    outcome.verdict().unwrap_or(Verdict::Missing)
 }
 
 fn cell(outcome: &Outcome) -> String {
@@ -105,7 +105,7 @@ pub fn explain(outcome: &Outcome) -> String {
         }
         _ => {}
     }
-    let news = outcome.subtests.iter().filter(|subtest| subtest.verdict >= Verdict::Flake);
+    let news = outcome.subtests().iter().filter(|subtest| subtest.verdict >= Verdict::Flake);
     let is_told =
         |name: &str, verdict| verdict == Verdict::Regression && outcome.detail.contains(name);
     let news = news.filter(|subtest| !is_told(&subtest.name, subtest.verdict)).take(5);
@@ -125,7 +125,7 @@ pub fn listing(mut results: Vec<TrialResult>) -> String {
             if result.device.is_empty() { result.model.clone() } else { result.device.to_string() },
             result.subject(),
             outcome.status.to_string(),
-            outcome.verdict.map(|verdict| verdict.to_string()).unwrap_or_default(),
+            outcome.verdict().map(|verdict| verdict.to_string()).unwrap_or_default(),
             took.map(|ms| show::milliseconds(ms as f64)).unwrap_or_default(),
             outcome.detail.clone(),
         ]

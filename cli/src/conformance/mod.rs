@@ -6,9 +6,9 @@ mod reports;
 
 use std::path::{Path, PathBuf};
 
+use farm_workload::baseline::Scope;
 use farm_workload::model::{BaselineFile, BaselineKind, Conformance, DeviceInfo, JobRequest, Task};
 use farm_workload::plan::ConformancePlan;
-use farm_workload::plan::conformance::Scope;
 use farm_workload::spec::bundle::{Files, Gathered};
 use farm_workload::suite;
 

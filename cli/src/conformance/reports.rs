@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use farm_workload::baseline::{Baseline, Known, entry_name};
 use farm_workload::model::{
     ClassReport, JobId, JobState, Stage, Status, Task, TrialResult, Verdict,
 };
-use farm_workload::plan::conformance::{Baseline, Known, entry_name};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
 use super::matrix::{explain, verdict};
@@ -74,7 +74,7 @@ pub async fn export(
 /// A class's tests, by name.
 pub fn tests<'a>(stored: &'a Stored, class: &ClassReport) -> Vec<&'a TrialResult> {
     let own =
-        stored.results.iter().filter(|r| r.class == class.class && r.trial.stage == Stage::Test);
+        stored.results.iter().filter(|r| r.class == class.class && r.trial.stage() == Stage::Test);
     let mut tests: Vec<_> = own.collect();
     tests.sort_by_key(|result| &result.trial.key);
     tests
@@ -186,7 +186,7 @@ fn deqp(stored: &Stored, class: &ClassReport) -> Result<Vec<File>, Error> {
             gravest => baseline.verdict(&trial.key, outcome.status).min(gravest),
         };
         let subtests = outcome
-            .subtests
+            .subtests()
             .iter()
             .map(|s| (format!("{}@{}", trial.key, s.name), s.status, s.verdict, 0));
         let test = (trial.key.to_string(), outcome.status, own, outcome.duration_ms());

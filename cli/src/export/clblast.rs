@@ -9,7 +9,7 @@ use crate::error::Error;
 
 fn task(stored: &Stored) -> Result<Xgemm, Error> {
     match &stored.definition.request.task {
-        task @ Task::Xgemm(xgemm) if task.uses_clblast() => Ok(*xgemm),
+        Task::Xgemm(xgemm) if xgemm.library_kernel().is_some() => Ok(*xgemm),
         _ => Err(Error::Usage(
             "this format is for jobs from `farm submit tune-xgemm --kernel clblast`".into(),
         )),
@@ -49,7 +49,7 @@ pub fn database(stored: &Stored, class: &ClassReport) -> Result<Vec<File>, Error
         parameters
     };
     let mut files = Vec::new();
-    for (index, shape) in class.shapes.iter().enumerate() {
+    for (index, shape) in class.shapes().iter().enumerate() {
         let Some(winner) = &shape.winner else { continue };
         let slower =
             shape.finalists.iter().filter(|other| other.timing.median_ms > winner.timing.median_ms);
@@ -117,7 +117,7 @@ static inline CLBlastStatusCode {function}(cl_device_id device) {{
         );
         (name + ".c", text.into_bytes())
     };
-    let shapes = class.shapes.iter().enumerate().filter_map(|(index, shape)| {
+    let shapes = class.shapes().iter().enumerate().filter_map(|(index, shape)| {
         Some(file(
             shape_suffix(class, index),
             &shape.winner.as_ref()?.parameters,
@@ -125,8 +125,8 @@ static inline CLBlastStatusCode {function}(cl_device_id device) {{
         ))
     });
     let overall = class
-        .overall
-        .iter()
+        .overall()
+        .into_iter()
         .map(|best| file("-overall".into(), &best.parameters, "all of its shapes".into()));
     Ok(shapes.chain(overall).collect())
 }

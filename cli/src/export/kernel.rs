@@ -8,9 +8,9 @@ use crate::error::Error;
 
 pub fn files(stored: &Stored, class: &ClassReport) -> Result<Vec<File>, Error> {
     let mut files = Vec::new();
-    for (index, shape) in class.shapes.iter().enumerate() {
+    for (index, shape) in class.shapes().iter().enumerate() {
         let own = shape.winner.as_ref().map(|winner| ("", &winner.parameters));
-        let overall = class.overall.as_ref().map(|overall| ("-overall", &overall.parameters));
+        let overall = class.overall().map(|overall| ("-overall", &overall.parameters));
         for (role, parameters) in own.into_iter().chain(overall) {
             let name = format!("{}{}{role}", stored.stem(class), shape_suffix(class, index));
             files.extend(one(stored, class, index, parameters, &name)?);
@@ -26,7 +26,7 @@ fn one(
     parameters: &Bindings,
     name: &str,
 ) -> Result<[File; 2], Error> {
-    let (plan, shape, info) = (stored.definition.plan(class)?, &class.shapes[shape], &class.info);
+    let (plan, shape, info) = (stored.definition.plan(class)?, &class.shapes()[shape], &class.info);
     let call = plan.spec().launch(&shape.problem, parameters, parameters)?.call;
     let [global_formulas, local_formulas] = plan.spec().launch_formulas();
     let timed = shape.finalists.iter().find(|finalist| finalist.parameters == *parameters);
@@ -39,7 +39,7 @@ fn one(
             "{}, tuned by farm for {} ({} {})",
             stored.job.name, info.name, info.platform, info.driver
         ),
-        if class.unverified {
+        if class.is_unverified() {
             "UNVERIFIED: its answer was compared with no reference"
         } else {
             "verified"
@@ -63,7 +63,7 @@ fn one(
         "local_formulas": local_formulas,
         "problem": shape.problem,
         "parameters": parameters,
-        "verified": !class.unverified,
+        "verified": !class.is_unverified(),
         "time_ms": timed.map(|timed| timed.timing.median_ms),
         "device": info.name,
         "driver": info.driver,

@@ -6,9 +6,8 @@ pub mod tables;
 
 use std::path::{Path, PathBuf};
 
-use farm_workload::gemm::clblast::Xgemm;
+use farm_workload::launch::{Program, Source};
 use farm_workload::model::{ClassReport, Job, JobDefinition, Stage, TrialResult};
-use farm_workload::work::{Program, Source};
 use tokio_stream::StreamExt;
 
 use crate::args::{Export, Format};
@@ -38,9 +37,10 @@ impl Stored {
         class: &'a ClassReport,
         shape: usize,
     ) -> impl Iterator<Item = &'a TrialResult> {
-        let is_its =
-            move |r: &&TrialResult| r.class == class.class && r.trial.shape as usize == shape;
-        self.results.iter().filter(is_its).filter(|result| result.trial.stage.is_counted())
+        let is_its = move |r: &&TrialResult| {
+            r.class == class.class && r.trial.tuning().is_some_and(|t| t.shape == shape)
+        };
+        self.results.iter().filter(is_its).filter(|result| result.trial.is_counted())
     }
 
     /// A program's source, without its macros.
@@ -51,14 +51,15 @@ impl Stored {
                     self.definition.specs.values().flat_map(|bundle| bundle.sources.values());
                 sources.find(|text| farm_workload::model::Digest::of(text) == *digest).cloned()
             }
-            Source::Clblast(_) => {
+            Source::Library(_) => {
                 let mut setups = self
                     .results
                     .iter()
-                    .filter(|r| r.class == class.class && r.trial.stage == Stage::Setup);
-                setups
-                    .find_map(|setup| serde_json::from_str::<Xgemm>(&setup.outcome.output).ok())
-                    .map(|x| x.source)
+                    .filter(|r| r.class == class.class && r.trial.stage() == Stage::Setup);
+                setups.find_map(|setup| match &setup.outcome.reply {
+                    farm_workload::model::Reply::Library(found) => Some(found.source.clone()),
+                    _ => None,
+                })
             }
         };
         found.ok_or_else(|| Error::Lacking("the job does not hold its kernel's source".into()))
@@ -83,7 +84,7 @@ pub fn slug(text: &str) -> String {
 
 /// Tells a shape's files apart, where a class has several.
 fn shape_suffix(class: &ClassReport, shape: usize) -> String {
-    if class.shapes.len() > 1 { format!("-shape{}", shape + 1) } else { String::new() }
+    if class.shapes().len() > 1 { format!("-shape{}", shape + 1) } else { String::new() }
 }
 
 /// Text that is safe inside a `//` comment.
@@ -111,10 +112,15 @@ pub fn write_all(folder: &Path, files: Vec<File>) -> Result<Vec<PathBuf>, Error>
 pub async fn run(client: &Client<'_>, args: Export) -> Result<Exit, Error> {
     let stored = Stored::fetch(client, &args.job, false).await?;
     let mut files = Vec::new();
-    if stored.job.is_conformance() {
+    if stored.job.kind() == Some(farm_workload::model::JobKind::Conformance) {
         files = crate::conformance::export(client, &stored, args.format).await?;
     }
-    for class in stored.job.classes.iter().filter(|_| !stored.job.is_conformance()) {
+    for class in stored
+        .job
+        .classes
+        .iter()
+        .filter(|_| stored.job.kind() != Some(farm_workload::model::JobKind::Conformance))
+    {
         let own = match args.format {
             Format::Cl => kernel::files(&stored, class)?,
             Format::Clblast => clblast::database(&stored, class)?,

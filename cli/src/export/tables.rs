@@ -13,7 +13,7 @@ fn last_word<'a>(stored: &'a Stored) -> impl Fn(&'a TrialResult) -> &'a TrialRes
     let late: Vec<_> = stored.results.iter().filter(|result| result.rejects().is_some()).collect();
     move |result| {
         let overrules = |late: &&&TrialResult| {
-            late.class == result.class && late.rejects() == Some(&result.trial.parameters)
+            late.class == result.class && late.rejects() == result.trial.parameters()
         };
         late.iter().find(overrules).unwrap_or(&result)
     }
@@ -42,7 +42,7 @@ pub fn t4(stored: &Stored, class: &ClassReport) -> Vec<File> {
         }
         Some(json!({
             "timestamp": show::date(result.recorded_at),
-            "configuration": result.trial.parameters,
+            "configuration": result.trial.parameters(),
             "objectives": ["time"],
             "times": { "runtimes": time.as_slice() },
             "invalidity": invalidity,
@@ -61,12 +61,12 @@ pub fn t4(stored: &Stored, class: &ClassReport) -> Vec<File> {
         let t4 = json!({ "schema_version": "1.0.0", "metadata": metadata, "results": results });
         (format!("{}{}.t4.json", stored.stem(class), shape_suffix(class, index)), pretty(&t4))
     };
-    class.shapes.iter().enumerate().map(file).collect()
+    class.shapes().iter().enumerate().map(file).collect()
 }
 
 pub fn csv(stored: &Stored, class: &ClassReport) -> Result<Vec<File>, Error> {
     let mut trials =
-        (0..class.shapes.len()).flat_map(|shape| stored.trials(class, shape)).peekable();
+        (0..class.shapes().len()).flat_map(|shape| stored.trials(class, shape)).peekable();
     let Some(first) = trials.peek() else { return Ok(Vec::new()) };
     let fixed = [
         "trial",
@@ -80,7 +80,7 @@ pub fn csv(stored: &Stored, class: &ClassReport) -> Result<Vec<File>, Error> {
         "attempts",
         "detail",
     ];
-    let names = first.trial.problem.keys().chain(first.trial.parameters.keys()).map(String::as_str);
+    let names = values(first).map(|(name, _)| name.as_str());
     let mut table = csv::Writer::from_writer(Vec::new());
     table.write_record(fixed.into_iter().chain(names)).map_err(std::io::Error::from)?;
     let last_word = last_word(stored);
@@ -99,13 +99,10 @@ pub fn csv(stored: &Stored, class: &ClassReport) -> Result<Vec<File>, Error> {
             result.outcome.attempts.len().to_string(),
             text(&record::detail(verdict)),
         ];
-        let values =
-            result.trial.problem.values().chain(result.trial.parameters.values()).map(|value| {
-                match value {
-                    Value::Text(words) => text(words),
-                    number => number.to_string(),
-                }
-            });
+        let values = values(result).map(|(_, value)| match value {
+            Value::Text(words) => text(words),
+            number => number.to_string(),
+        });
         table.write_record(cells.into_iter().chain(values)).map_err(std::io::Error::from)?;
     }
     Ok(vec![(stored.stem(class) + ".csv", table.into_inner().map_err(|error| error.into_error())?)])
@@ -118,4 +115,10 @@ pub fn text(cell: &str) -> String {
     } else {
         cell.into()
     }
+}
+
+/// The problem's values, and then the configuration's.
+fn values(result: &TrialResult) -> impl Iterator<Item = (&String, &Value)> {
+    let problem = result.trial.tuning().map(|trial| &trial.problem);
+    problem.into_iter().chain(result.trial.parameters()).flatten()
 }

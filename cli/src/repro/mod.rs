@@ -5,8 +5,9 @@ mod standalone;
 
 use std::path::PathBuf;
 
+use farm_workload::launch::Source;
 use farm_workload::model::{DeviceInfo, Digest, Stage, Status};
-use farm_workload::work::{Order, Source, Subject, Work};
+use farm_workload::work::{Order, Subject, Work};
 use serde::{Deserialize, Serialize};
 
 use crate::args::Repro;
@@ -55,7 +56,7 @@ async fn write(
     stored
         .results
         .iter()
-        .filter(|r| r.class == class.class && r.trial.stage == Stage::Setup)
+        .filter(|r| r.class == class.class && r.trial.stage() == Stage::Setup)
         .for_each(|r| plan.record(r));
     let mut work = plan.work(&result.trial)?;
 
@@ -94,7 +95,7 @@ async fn write(
     );
     let launch = match &work.order {
         Order::Test { subject: Subject::Case(case), .. } => case.launch(),
-        order => order.launches().get(outcome.culprit.unwrap_or(0) as usize),
+        order => order.launches().get(outcome.culprit().unwrap_or(0) as usize),
     };
     if let Some(launch) = launch {
         files.extend(standalone::files(launch, info, &blobs));

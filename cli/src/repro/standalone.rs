@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use farm_workload::data::Fill;
 use farm_workload::data::{Element, Tolerance, generate};
+use farm_workload::launch::{Argument, Call, Launch, Reference};
 use farm_workload::model::{DeviceInfo, Digest};
-use farm_workload::work::{Argument, Call, Fill, Launch, Reference};
 
 use crate::export::File;
 

@@ -70,8 +70,8 @@ impl Progress {
 }
 
 fn summary(class: &ClassReport) -> String {
-    let leader = class.shapes.first().and_then(|shape| shape.leader.as_ref());
-    let label = if class.unverified { " (unverified)" } else { "" };
+    let leader = class.shapes().first().and_then(|shape| shape.leader.as_ref());
+    let label = if class.is_unverified() { " (unverified)" } else { "" };
     let best = leader.map_or(String::new(), |leader| format!("; best {}{label}", speed(leader)));
     let doing = if class.note.is_empty() { class.state.to_string() } else { class.note.clone() };
     format!("{doing}; {}{best}", counts(class))

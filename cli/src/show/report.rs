@@ -13,7 +13,7 @@ pub fn job_json(job: &Job) -> Value {
     json["submitted_at"] = date(job.submitted_at).into();
     json["finished_at"] = job.finished_at.map(date).into();
     for (index, class) in job.classes.iter().enumerate() {
-        for (shape, report) in class.shapes.iter().enumerate() {
+        for (shape, report) in class.shapes().iter().enumerate() {
             json["classes"][index]["shapes"][shape]["gain"] = report.gain().into();
         }
     }
@@ -23,7 +23,7 @@ pub fn job_json(job: &Job) -> Value {
 pub fn job(job: &Job) -> String {
     let took = job.finished_at.map(|end| milliseconds(end.saturating_sub(job.submitted_at) as f64));
     let took = took.map_or(String::new(), |took| format!(" after {took}"));
-    let classes: String = match job.is_conformance() {
+    let classes: String = match job.kind() == Some(farm_workload::model::JobKind::Conformance) {
         true => (1..).zip(&job.classes).map(|(column, class)| test_report(column, class)).collect(),
         false => job.classes.iter().map(|class| class_report(class, job.state)).collect(),
     };
@@ -48,7 +48,7 @@ pub fn speed(ranked: &Ranked) -> String {
 
 /// `column` is the class's number in the matrix that follows.
 fn test_report(column: usize, class: &ClassReport) -> String {
-    let (info, tests) = (&class.info, class.tests.clone().unwrap_or_default());
+    let (info, tests) = (&class.info, class.tests().cloned().unwrap_or_default());
     let mut lines = vec![
         format!(
             "\n\n[{column}] {} ({} {}), class {}",
@@ -75,11 +75,11 @@ fn class_report(class: &ClassReport, job: JobState) -> String {
         _ if job == JobState::Paused || class.note.is_empty() => {}
         _ => lines.push(class.note.clone()),
     }
-    let label = if class.unverified { "unverified" } else { "verified" };
-    for shape in &class.shapes {
+    let label = if class.is_unverified() { "unverified" } else { "verified" };
+    for shape in class.shapes() {
         lines.extend(shape_report(shape, label));
     }
-    if let Some(overall) = &class.overall {
+    if let Some(overall) = class.overall() {
         let behind = (overall.slowdown - 1.0) * 100.0;
         let parameters = describe(&overall.parameters);
         lines.push(format!("\nbest overall ({label}), {behind:.1}% behind each shape's fastest on average: {parameters}"));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use farm_workload::model::{
-    ClassReport, Conformance, Device, JobRequest, Stage, TrialKey, TrialResult, Verdict,
+    ClassReport, Conformance, Device, JobRequest, Reply, TrialKey, TrialResult, Verdict,
 };
 use farm_workload::plan::{ConformancePlan, Plan};
 
@@ -73,10 +73,8 @@ fn passes(
     let (id, mut kept) = (store.job(job)?.id, Vec::new());
     for result in store.results(job, 0) {
         let result = result?;
-        let is_good = match result.trial.stage {
-            Stage::Setup => !result.outcome.output.is_empty(),
-            _ => result.outcome.verdict == Some(Verdict::Pass),
-        };
+        let is_good = matches!(result.outcome.reply, Reply::TestNames(_))
+            || result.outcome.verdict() == Some(Verdict::Pass);
         if is_good && result.class == class.class && !plan.is_differential(&result.trial.key) {
             let reused_from = result.reused_from.clone().or(Some(id.clone()));
             kept.push(TrialResult { reused_from, ..result });

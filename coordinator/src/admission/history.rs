@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use farm_workload::model::{ClassReport, Job, JobRequest, Stage, Status, TrialResult};
+use farm_workload::model::{
+    ClassReport, Job, JobRequest, Status, TrialResult, TuningStep, TuningTrial,
+};
 use farm_workload::plan::{Plan, TunePlan};
 
 use crate::store::{Store, StoreError};
@@ -34,13 +36,13 @@ pub fn apply(
     let same_class = runs.iter().filter(|(_, report)| report.class == class.class);
     let reused = measurements(store, plan, same_class.take(RUNS_COMPARED))?;
 
-    runs.retain(|(_, report)| report.info.kind == class.info.kind && !report.unverified);
+    runs.retain(|(_, report)| report.info.kind == class.info.kind && !report.is_unverified());
     runs.sort_by_key(|(_, report)| {
         (report.info.name != class.info.name, report.info.vendor != class.info.vendor)
     });
     let winners = runs
         .iter()
-        .flat_map(|(_, report)| &report.shapes)
+        .flat_map(|(_, report)| report.shapes())
         .filter_map(|shape| shape.winner.as_ref());
     let mut seen = HashSet::new();
     for winner in winners
@@ -76,9 +78,11 @@ fn measurements<'a>(
         for result in store.results(job.number, 0) {
             let result = result?;
             rejected.extend(result.rejects().filter(|_| result.class == report.class).cloned());
-            let Some(&Some(shape)) = shapes.get(result.trial.shape as usize) else { continue };
-            if (&result.class, result.trial.stage) == (&report.class, Stage::Search)
-                && let Some(trial) = new.equivalent(shape, &result.trial.parameters)
+            if let Some(TuningTrial { shape, step: TuningStep::Search(parameters), .. }) =
+                result.trial.tuning()
+                && let Some(&Some(shape)) = shapes.get(*shape)
+                && result.class == report.class
+                && let Some(trial) = new.equivalent(shape, parameters)
                 && seen.insert(trial.key.clone())
                 && result.outcome.status == Status::Pass
             {
@@ -87,6 +91,8 @@ fn measurements<'a>(
             }
         }
     }
-    reused.retain(|result| !rejected.contains(&result.trial.parameters));
+    reused.retain(|result| {
+        result.trial.parameters().is_some_and(|parameters| !rejected.contains(parameters))
+    });
     Ok(reused)
 }

@@ -13,7 +13,7 @@ use farm_workload::model::{
 };
 use farm_workload::plan::{Plan, TunePlan};
 use farm_workload::selector::{Selector, SelectorError};
-use farm_workload::spec::{SpecError, Unfit};
+use farm_workload::spec::{CannotRun, SpecError};
 
 use crate::scheduler::{ActiveJob, Lane, Scheduler, Settings};
 use crate::store::{Store, StoreError};
@@ -31,11 +31,11 @@ pub enum Refusal {
     Store(#[from] StoreError),
 }
 
-impl From<Unfit> for Refusal {
-    fn from(unfit: Unfit) -> Self {
-        match unfit {
-            Unfit::Spec(error) => Self::Spec(error),
-            Unfit::Device(reason) => Self::NoDevice(reason),
+impl From<CannotRun> for Refusal {
+    fn from(cause: CannotRun) -> Self {
+        match cause {
+            CannotRun::Spec(error) => Self::Spec(error),
+            CannotRun::Device(reason) => Self::NoDevice(reason),
         }
     }
 }
@@ -72,7 +72,7 @@ pub fn admit(
                 let members = devices.filter(|d| d.class == report.class && selector.matches(d));
                 conformance::plan(store, &request, task, &report, members, retry_of)
             }
-            _ => plan_tuning(store, &request, &report, retry_of),
+            Task::Xgemm(_) | Task::Tune(_) => plan_tuning(store, &request, &report, retry_of),
         };
         match planned {
             Ok(planned) => {
@@ -108,7 +108,7 @@ fn plan_tuning(
     retry_of: Option<u64>,
 ) -> Result<Planned, Refusal> {
     let bundle = request.task.bundle(&class.info)?;
-    let mut plan = TunePlan::new(request, &bundle, &class.info, &class.clblast)?;
+    let mut plan = TunePlan::new(request, &bundle, &class.info, &class.library)?;
     let reused = history::apply(store, &mut plan, class, request, retry_of)?;
     Ok(Planned { name: plan.spec().name.clone(), plan: Box::new(plan), bundle, reused })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use farm_workload::library::Library;
 use farm_workload::model::{ClassReport, Device, DeviceState, Digest, Host, JobRequest};
 use farm_workload::selector::Selector;
 
@@ -32,27 +33,21 @@ pub fn classes(
     let report = |members: Vec<&Device>| ClassReport {
         class: members[0].class.clone(),
         info: members[0].info.clone(),
-        clblast: if request.task.uses_clblast() {
-            commonest_clblast(&members)
-        } else {
-            Digest::default()
-        },
+        library: (request.task.library_kernel())
+            .and_then(|kernel| commonest_build(kernel.family.library, &members))
+            .unwrap_or_default(),
         ..ClassReport::default()
     };
     Ok(classes.into_values().map(report).collect())
 }
 
 /// Results of two library builds must not mix, so the class tunes the one that most hosts have.
-fn commonest_clblast(members: &[&Device]) -> Digest {
+fn commonest_build(library: &Library, members: &[&Device]) -> Option<Digest> {
     let mut counts = BTreeMap::new();
-    for device in members.iter().filter(|device| !device.clblast.is_empty()) {
-        *counts.entry(&device.clblast).or_insert(0) += 1;
+    for build in members.iter().filter_map(|device| device.libraries.0.get(library.id)) {
+        *counts.entry(build).or_insert(0) += 1;
     }
-    counts
-        .into_iter()
-        .max_by_key(|(_, count)| *count)
-        .map(|(digest, _)| digest.clone())
-        .unwrap_or_default()
+    counts.into_iter().max_by_key(|(_, count)| *count).map(|(digest, _)| digest.clone())
 }
 
 fn what_there_is(hosts: &[Host], selectors: &[String]) -> String {

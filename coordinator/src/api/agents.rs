@@ -123,7 +123,7 @@ fn event(session: SessionId, message: AgentMessage) -> Result<Event, Status> {
 
 /// Cuts a report's texts, since to refuse it would lose the result.
 fn within_limits(mut report: Report) -> Report {
-    let (outcome, mut left) = (&mut report.outcome, MAX_LOG_BYTES);
+    let (outcome, mut left) = (&mut report.outcome.0, MAX_LOG_BYTES);
     let attempts = outcome.attempts.iter_mut().flat_map(|it| [&mut it.detail, &mut it.log]);
     for text in [&mut outcome.detail].into_iter().chain(attempts) {
         if text.len() > left {

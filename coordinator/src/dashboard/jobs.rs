@@ -23,7 +23,7 @@ pub struct Paging {
 pub fn rows(jobs: &[Job]) -> Markup {
     let rows = html! { @for job in jobs { tr {
         td { a href=(job_path(&job.id)) { (job.name) } small { (job.id.short()) } }
-        td { (badge(&job.state)) @if job.classes.iter().any(|class| class.unverified) { " " (badge(&"unverified")) } }
+        td { (badge(&job.state)) @if job.classes.iter().any(|class| class.is_unverified()) { " " (badge(&"unverified")) } }
         td { (when(job.submitted_at)) }
         td { @for class in &job.classes { div.lane {
             span { (format!("{:.44}", class.info.name)) }
@@ -57,7 +57,7 @@ pub async fn page(
         (format!("{} {}", job.name, job.id.short()), job.state == JobState::Running);
     let body = farm.with_store(move |store| {
         let night = store.night_of(&job.id)?;
-        let is_conformance = job.classes.iter().any(|class| class.tests.is_some());
+        let is_conformance = job.classes.iter().any(|class| class.tests().is_some());
         let findings = if is_conformance { matrix::body(store, &job, paging.from)? } else { tuning::body(store, &job)? };
         Ok::<_, StoreError>(html! {
             h1 { (job.name) " " (badge(&job.state)) }

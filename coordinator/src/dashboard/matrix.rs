@@ -46,9 +46,9 @@ fn read(store: &Store, job: &Job) -> Result<(Rows, Findings), StoreError> {
     let (mut rows, mut findings) = (Rows::new(), Findings::new(job.clone()));
     for result in store.results(job.number, 0) {
         let result = result?;
-        if let (Stage::Test, Some(&column)) = (result.trial.stage, columns.get(&result.class)) {
+        if let (Stage::Test, Some(&column)) = (result.trial.stage(), columns.get(&result.class)) {
             let (status, verdict) =
-                (result.outcome.status, result.outcome.verdict.unwrap_or(Verdict::Missing));
+                (result.outcome.status, result.outcome.verdict().unwrap_or(Verdict::Missing));
             let row = rows
                 .entry(result.trial.key.to_string())
                 .or_insert_with(|| vec![None; columns.len()]);

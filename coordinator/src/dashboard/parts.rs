@@ -59,7 +59,7 @@ pub fn history_path(name: &str) -> String {
 }
 
 pub fn counts(class: &ClassReport) -> Markup {
-    let counts = class.tests.as_ref().map_or(&class.counts, |tests| &tests.verdicts);
+    let counts = class.tests().map_or(&class.counts, |tests| &tests.verdicts);
     html! { @for (word, count) in counts { span.count { (badge(word)) " " (count) } " " } }
 }
 

@@ -22,12 +22,12 @@ pub async fn page(
     });
     let (result, short) = (result.await?, job.id.short());
     let outcome = &result.outcome;
-    let subtests = outcome.subtests.iter().filter(|subtest| subtest.status != Status::Pass);
+    let subtests = outcome.subtests().iter().filter(|subtest| subtest.status != Status::Pass);
     let body = html! {
         h1 { (result.subject()) " " (badge(&outcome.status)) @if result.unverified { " " (badge(&"unverified")) } }
         p.lead {
             "Trial " (number) " of " a href=(job_path(&job.id)) { (job.name) " " (short) } " on " (result.model) ", driver " (result.driver) ". "
-            @if result.trial.stage == Stage::Test { a href=(history_path(&result.trial.key)) { "Its history →" } }
+            @if result.trial.stage() == Stage::Test { a href=(history_path(&result.trial.key)) { "Its history →" } }
         }
         @if !outcome.detail.is_empty() { section { pre { (outcome.detail) } } }
         @if subtests.clone().next().is_some() { section {

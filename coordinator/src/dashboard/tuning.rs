@@ -27,14 +27,14 @@ pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
             section {
                 h2 { (device(&class.info)) }
                 p { (badge(&class.state)) " " @if class.state == JobState::Running { (progress(class)) " " } (counts(class)) (class.note) }
-                @for (index, shape) in class.shapes.iter().enumerate() {
-                    @let timed: Vec<_> = own.iter().filter(|r| r.trial.stage == Stage::Search && r.trial.shape as usize == index)
+                @for (index, shape) in class.shapes().iter().enumerate() {
+                    @let timed: Vec<_> = own.iter().filter(|r| r.trial.stage() == Stage::Search && r.trial.tuning().is_some_and(|trial| trial.shape == index))
                         .filter_map(|result| Some((*result, result.outcome.timing()?.median_ms))).collect();
                     h3 { (describe(&shape.problem)) }
                     (standings(class, shape))
                     @if timed.len() > 1 { div.columns { (best_so_far(shape, &timed)) (effects(&timed)) } }
                 }
-                @if let Some(overall) = &class.overall { p { "Best over all shapes: " code { (describe(&overall.parameters)) } } }
+                @if let Some(overall) = class.overall() { p { "Best over all shapes: " code { (describe(&overall.parameters)) } } }
                 (failures(job, &own))
             }
         }
@@ -45,7 +45,8 @@ pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
 fn standings(class: &ClassReport, shape: &ShapeReport) -> Markup {
     let Some(best) = shape.winner.as_ref().or(shape.leader.as_ref()) else { return html! {} };
     let role = if shape.winner.is_some() { "winner" } else { "fastest so far" };
-    let label = format!("{role}, {}", if class.unverified { "unverified" } else { "verified" });
+    let label =
+        format!("{role}, {}", if class.is_unverified() { "unverified" } else { "verified" });
     let is_start = |finalist: &Ranked| {
         shape.start.as_ref().is_some_and(|start| start.parameters == finalist.parameters)
     };
@@ -60,7 +61,7 @@ fn standings(class: &ClassReport, shape: &ShapeReport) -> Markup {
     } } };
     html! {
         div.tiles {
-            (tile(milliseconds(best.timing.median_ms), &label, if class.unverified { "unverified" } else { "" }))
+            (tile(milliseconds(best.timing.median_ms), &label, if class.is_unverified() { "unverified" } else { "" }))
             @if let Some(gflops) = best.gflops { (tile(format!("{gflops:.1}"), "GFLOPS", "")) }
             @if let Some(gain) = shape.gain() { (tile(format!("{gain:.2}×"), "the start's speed", "")) }
         }
@@ -82,7 +83,7 @@ fn best_so_far(shape: &ShapeReport, timed: &[(&TrialResult, f64)]) -> Markup {
             best = speed;
         }
         if is_record || index + 1 == timed.len() || index % timed.len().div_ceil(DOTS_DRAWN) == 0 {
-            let title = format!("{}: {}", milliseconds(*time), describe(&result.trial.parameters));
+            let title = format!("{}: {}", milliseconds(*time), result.subject());
             dots.push(Dot { x, y: Some(speed), sign: "", title });
         }
     }
@@ -108,10 +109,9 @@ fn effects(timed: &[(&TrialResult, f64)]) -> Markup {
     let fastest = timed.iter().map(|(_, time)| *time).fold(f64::MAX, f64::min);
     let effect = |(index, name): (usize, &String)| {
         let mut bests: Vec<(&Value, f64)> = Vec::new();
-        for (value, time) in timed
-            .iter()
-            .filter_map(|(result, time)| Some((result.trial.parameters.get_index(index)?.1, *time)))
-        {
+        for (value, time) in timed.iter().filter_map(|(result, time)| {
+            Some((result.trial.parameters()?.get_index(index)?.1, *time))
+        }) {
             match bests.iter().position(|(known, _)| *known == value) {
                 Some(known) => bests[known].1 = bests[known].1.min(time),
                 None if bests.len() < 4 * VALUES_SHOWN => bests.push((value, time)),
@@ -131,7 +131,7 @@ fn effects(timed: &[(&TrialResult, f64)]) -> Markup {
     };
     html! { figure {
         figcaption { "Effect of each parameter" small { "the best speed with each value" } }
-        div.effects { @for parameter in timed[0].0.trial.parameters.keys().enumerate() { (effect(parameter)) } }
+        div.effects { @for parameter in timed[0].0.trial.parameters().into_iter().flat_map(|own| own.keys()).enumerate() { (effect(parameter)) } }
     } }
 }
 

@@ -149,7 +149,8 @@ impl Scheduler {
             self.fleet.classes.entry(old.device.class.clone()).or_default().remove(&id);
             // After a driver upgrade the device is of another class, and its work is not its own.
             let same = |new: &Device| {
-                (&new.id, &new.class, &new.clblast) == (&id, &old.device.class, &old.device.clblast)
+                (&new.id, &new.class, &new.libraries)
+                    == (&id, &old.device.class, &old.device.libraries)
             };
             if host.devices.iter().any(same) {
                 kept.insert(id, old.leases);

@@ -57,7 +57,7 @@ impl Lane {
         {
             devices.insert(place, result.device.clone());
         }
-        if result.trial.stage.is_counted() {
+        if result.trial.is_counted() {
             *self.report.counts.entry(result.outcome.status.to_string()).or_default() += 1;
             self.report.reused += u64::from(result.reused_from.is_some());
         }
@@ -84,8 +84,7 @@ impl Lane {
     }
 
     pub(super) fn accepts(&self, device: &Device) -> bool {
-        (self.report.clblast.is_empty() || self.report.clblast == device.clblast)
-            && self.plan.accepts(device)
+        self.plan.accepts(device)
     }
 
     /// A result for this lane, still without its number and time.
@@ -100,11 +99,9 @@ impl Lane {
             model: self.report.info.name.clone(),
             driver: self.report.info.driver.clone(),
             kernel_hash: self.plan.kernel_hash(),
-            unverified: self.report.unverified,
+            unverified: self.report.is_unverified(),
             elapsed_ms: self.report.elapsed_ms,
-            trial,
-            outcome,
-            ..TrialResult::default()
+            ..TrialResult::new(trial, outcome)
         }
     }
 

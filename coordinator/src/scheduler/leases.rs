@@ -148,7 +148,8 @@ impl Scheduler {
             return self.actions.push(Action::Release(session, report.lease));
         };
         let (id, trial, device) = (id.clone(), ticket.trial.clone(), ticket.device.clone());
-        let mut outcome = report.outcome;
+        let unreadable = |error| Outcome::new(Status::NotRun, format!("{device}: {error}"));
+        let mut outcome = report.outcome.decode(&trial.kind).unwrap_or_else(unreadable);
         outcome.attempts.iter_mut().for_each(|attempt| attempt.device = device.clone());
         let is_wanted = self.lane_mut(&id).is_some_and(|lane| lane.plan.wants(&trial));
         let mut ending = None;

@@ -3,9 +3,7 @@
 use std::sync::{PoisonError, RwLockReadGuard};
 
 use farm_proto::v1 as api;
-use farm_workload::model::{
-    ClassId, DeviceId, Digest, Host, Job, JobDefinition, Outcome, TrialResult,
-};
+use farm_workload::model::{ClassId, DeviceId, Digest, Host, Job, JobDefinition, TrialResult};
 use farm_workload::wire::Wire;
 use prost::Message;
 
@@ -16,8 +14,7 @@ use super::{Store, StoreError, keys};
 const PAGE: usize = 512;
 
 pub(super) fn decode<M: Message + Default, T: Wire<M>>(bytes: &[u8]) -> Result<T, StoreError> {
-    let message = M::decode(bytes).map_err(|error| StoreError::Damaged(error.to_string()))?;
-    Ok(T::from_wire(message)?)
+    Ok(T::from_wire(M::decode(bytes)?)?)
 }
 
 pub(super) fn number(bytes: &[u8]) -> Result<u64, StoreError> {
@@ -150,7 +147,7 @@ impl Store {
 
     pub fn add_logs(&self, job: u64, result: &mut TrialResult) -> Result<(), StoreError> {
         if let Some(bytes) = self.db.get(keys::of_result(keys::LOGS, job, result.number))? {
-            result.outcome.attempts = decode::<api::Outcome, Outcome>(&bytes)?.attempts;
+            result.outcome.attempts = Wire::from_wire(api::Outcome::decode(&*bytes)?.attempts)?;
         }
         Ok(())
     }

@@ -69,7 +69,7 @@ impl Store {
         for (count, result) in (1..).zip(self.results(number, 0)) {
             let result = result?;
             // Set-up holds the kernel that `export` needs, and finals and checks are the evidence.
-            if matches!(result.trial.stage, Stage::Search | Stage::Test | Stage::Sample) {
+            if matches!(result.trial.stage(), Stage::Search | Stage::Test | Stage::Sample) {
                 batch.remove(keys::test(number, &result));
                 [keys::RESULT, keys::LOGS]
                     .into_iter()

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::PoisonError;
 
 use farm_proto::v1 as api;
-use farm_workload::model::{JobState, Outcome, Stage, TrialResult};
+use farm_workload::model::{JobState, Stage, TrialResult};
 use farm_workload::wire::Wire;
 use prost::Message;
 
@@ -115,13 +115,13 @@ fn add_result(batch: &mut Batch, job: u64, mut result: TrialResult) -> u64 {
         bytes += (key.len() + value.len()) as u64;
         batch.insert(key, value);
     };
-    if result.trial.stage == Stage::Test {
+    if result.trial.stage() == Stage::Test {
         insert(keys::test(job, &result), number.to_be_bytes().into());
     }
     let attempts = &mut result.outcome.attempts;
     if attempts.iter().any(|attempt| !attempt.log.is_empty()) {
-        let logged = Outcome { attempts: attempts.clone(), ..Outcome::default() };
-        insert(keys::of_result(keys::LOGS, job, number), encode::<api::Outcome>(logged));
+        let logged = api::Outcome { attempts: attempts.clone().to_wire(), ..Default::default() };
+        insert(keys::of_result(keys::LOGS, job, number), logged.encode_to_vec());
         attempts.iter_mut().for_each(|attempt| attempt.log.clear());
     }
     insert(keys::of_result(keys::RESULT, job, number), encode::<api::TrialResult>(result));

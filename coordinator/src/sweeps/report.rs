@@ -35,9 +35,9 @@ pub fn outcome(class: &ClassReport) -> String {
     let tally = |counts: &BTreeMap<String, u64>| {
         counts.iter().map(|(name, n)| format!("{n} {name}")).collect::<Vec<_>>().join(", ")
     };
-    let winners = class.shapes.iter().filter_map(|shape| shape.winner.as_ref()).map(|winner| {
+    let winners = class.shapes().iter().filter_map(|shape| shape.winner.as_ref()).map(|winner| {
         let gflops = winner.gflops.map_or(String::new(), |gflops| format!(", {gflops:.1} GFLOPS"));
-        let label = if class.unverified { " (unverified)" } else { "" };
+        let label = if class.is_unverified() { " (unverified)" } else { "" };
         format!(
             "{}{gflops}{label} with {}",
             milliseconds(winner.timing.median_ms),
@@ -46,9 +46,9 @@ pub fn outcome(class: &ClassReport) -> String {
     });
     let mut parts: Vec<_> = winners.collect();
     if parts.is_empty() {
-        parts.push(tally(class.tests.as_ref().map_or(&class.counts, |tests| &tests.verdicts)));
+        parts.push(tally(class.tests().map_or(&class.counts, |tests| &tests.verdicts)));
     }
-    if class.tests.is_none() || class.trials() == 0 {
+    if class.tests().is_none() || class.trials() == 0 {
         parts.push(class.note.clone());
     }
     parts.retain(|part| !part.is_empty());

@@ -86,25 +86,22 @@ impl Agent {
         let count = unfinished.len().max(1);
         let Some((ticket, slot)) = unfinished.get_mut(choice % count) else { return };
         let trial = &ticket.trial;
-        let timed = Some(&trial.parameters)
-            .filter(|own| !own.is_empty())
-            .into_iter()
-            .chain(&trial.finalists);
+        let step = &trial.tuning().unwrap().step;
+        let timed = step.parameters().into_iter().chain(step.finalists());
         let timing = |p: &Bindings| Timing {
             median_ms: 100.0 / number(p) as f64,
             runs: 9,
             ..Timing::default()
         };
-        let (disposition, status) = match trial.stage {
+        let (disposition, status) = match step {
             _ if self.is_sick => (Disposition::Returned, Status::NotRun),
-            Stage::Search if number(&trial.parameters) == CRASHES => {
-                (Disposition::Done, Status::Crash)
-            }
+            TuningStep::Search(own) if number(own) == CRASHES => (Disposition::Done, Status::Crash),
             _ => (Disposition::Done, Status::Pass),
         };
         let attempts = vec![Attempt { status, ..Attempt::default() }];
-        let outcome =
-            Outcome { timings: timed.map(timing).collect(), attempts, ..Outcome::new(status, "") };
+        let outcome = Outcome { attempts, ..Outcome::new(status, "") }
+            .with(Reply::Timings(timed.map(timing).collect()))
+            .into();
         let report = slot.insert(Report { lease: ticket.lease, disposition, outcome });
         self.up.push_back(Up::Report(report.clone()));
     }

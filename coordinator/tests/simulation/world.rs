@@ -149,10 +149,8 @@ impl<'a> World<'a> {
                     self.send(session, Down::Release(lease));
                 }
                 Action::Publish(job) => {
-                    let counted = self
-                        .stored(job.number)
-                        .iter()
-                        .filter(|result| result.trial.stage.is_counted());
+                    let counted =
+                        self.stored(job.number).iter().filter(|result| result.trial.is_counted());
                     assert_eq!(
                         job.classes.iter().map(ClassReport::trials).sum::<u64>(),
                         counted.count() as u64
@@ -378,15 +376,16 @@ impl<'a> World<'a> {
             assert_eq!(job.state, JobState::Succeeded, "{job:#?}");
             for class in &job.classes {
                 assert_eq!(
-                    number(&class.shapes[0].winner.as_ref().unwrap().parameters),
+                    number(&class.shapes()[0].winner.as_ref().unwrap().parameters),
                     CONFIGURATIONS
                 );
                 let trials = self
                     .stored(job.number)
                     .iter()
-                    .filter(|r| r.class == class.class && r.trial.stage.is_counted());
-                let found: BTreeSet<_> =
-                    trials.map(|r| (number(&r.trial.parameters), r.outcome.status)).collect();
+                    .filter(|r| r.class == class.class && r.trial.is_counted());
+                let found: BTreeSet<_> = trials
+                    .map(|r| (number(r.trial.parameters().unwrap()), r.outcome.status))
+                    .collect();
                 let right = (1..=CONFIGURATIONS)
                     .map(|p| (p, if p == CRASHES { Status::Crash } else { Status::Pass }));
                 assert_eq!(found, right.collect());

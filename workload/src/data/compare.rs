@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Element;
-use crate::work::Buffer;
+use crate::data::Buffer;
 
 /// An element is right within `absolute + relative * |expected|`, or within `ulp` steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -100,7 +100,7 @@ fn floats_are_near(got: &[u8], expected: &[u8], tolerance: &Tolerance) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::work::Fill;
+    use crate::data::Fill;
 
     fn verdict<T: bytemuck::Pod>(
         element: Element,

@@ -1,6 +1,8 @@
 //! Buffer contents: element types, generated inputs, and comparison with the right answer.
 
+mod buffer;
 mod compare;
+pub mod gemm;
 pub mod npy;
 
 use half::f16;
@@ -8,9 +10,9 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
+pub use self::buffer::{Buffer, Fill};
 pub use self::compare::{Tolerance, compare, is_blank};
 use crate::value::Value;
-use crate::work::{Buffer, Fill};
 
 /// An OpenCL scalar type.
 #[derive(

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{noise, pair_up, subject};
 use crate::model::{
-    Change, ChangeKind, ClassId, ClassReport, Job, Stage, Status, TrialResult, Verdict,
+    Change, ChangeKind, ClassId, ClassReport, Job, Status, TestStep, TrialKind, TrialResult,
+    TuningStep, Verdict,
 };
 use crate::text::{count, milliseconds};
 
@@ -63,24 +64,28 @@ impl Findings {
     }
 
     pub fn add(&mut self, result: TrialResult) {
-        let name = match (result.trial.stage, result.rejects()) {
-            (Stage::Test, _) => result.trial.key.to_string(),
-            (Stage::Search, _) => subject(&result.trial.problem, &result.trial.parameters),
-            // It replaces that configuration's pass in the search.
-            (_, Some(rejected)) => subject(&result.trial.problem, rejected),
-            _ => return,
+        let name = match &result.trial.kind {
+            TrialKind::Conformance(TestStep::Test) => result.trial.key.to_string(),
+            TrialKind::Conformance(TestStep::List | TestStep::Sample) => return,
+            TrialKind::Tuning(trial) => match (&trial.step, result.rejects()) {
+                // A rejection replaces that configuration's pass in the search.
+                (TuningStep::Search(parameters), _) | (_, Some(parameters)) => {
+                    subject(&trial.problem, parameters)
+                }
+                (_, None) => return,
+            },
         };
         let TrialResult { outcome, number, class, .. } = result;
-        let is_regression = outcome.verdict == Some(Verdict::Regression);
+        let is_regression = outcome.verdict() == Some(Verdict::Regression);
         let finding = Finding {
             status: outcome.status,
             is_regression,
             trial: number,
-            detail: outcome.detail,
+            detail: outcome.detail.clone(),
             parent: None,
         };
         let findings = self.by_class.entry(class).or_default();
-        for subtest in outcome.subtests {
+        for subtest in outcome.subtests() {
             let (status, is_regression) = (subtest.status, subtest.verdict == Verdict::Regression);
             let own = Finding {
                 status,
@@ -155,7 +160,7 @@ pub fn compare(name: &str, before: &Findings, after: &Findings, earlier: &[Job])
                 && is.get(*test).is_none_or(|new| is_unrun(new.status))
         });
         // A search is free to try other configurations, but a test that is gone is news.
-        if let (Some(_), lost @ 1..) = (&class.tests, lost.count()) {
+        if let (Some(_), lost @ 1..) = (class.tests(), lost.count()) {
             changes.push(whole(
                 ChangeKind::Absent,
                 format!("{} with no result now", count(lost as u64, "test")),
@@ -236,7 +241,7 @@ fn speed_changes(
     blank: &Change,
 ) -> Vec<Change> {
     let timing = |class: &ClassReport, name: &str| {
-        let mut followed = class.shapes.iter().flat_map(|shape| shape.followed());
+        let mut followed = class.shapes().iter().flat_map(|shape| shape.followed());
         followed.find(|(other, _)| other == name).map(|(_, ranked)| ranked.timing)
     };
     let change = |(name, now): (String, &crate::model::Ranked)| {
@@ -252,11 +257,11 @@ fn speed_changes(
             detail: format!(
                 "{from} → {to} ({:+.0}%){}",
                 (ratio - 1.0) * 100.0,
-                if after.unverified { ", unverified" } else { "" }
+                if after.is_unverified() { ", unverified" } else { "" }
             ),
             subject: name,
             ..blank.clone()
         })
     };
-    after.shapes.iter().flat_map(|shape| shape.followed()).filter_map(change).collect()
+    after.shapes().iter().flat_map(|shape| shape.followed()).filter_map(change).collect()
 }

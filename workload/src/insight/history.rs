@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{noise, pair_up};
-use crate::model::{ClassId, ClassReport, Job, JobState, Moment, Status, Timeline};
+use crate::model::{ClassDetails, ClassId, ClassReport, Job, JobState, Moment, Status, Timeline};
 use crate::text::date;
 use crate::value::describe;
 
@@ -81,21 +81,25 @@ fn moments(
     let failed =
         class.counts.iter().filter(|(status, _)| status.parse().is_ok_and(Status::is_failure));
     let failures: u64 = failed.map(|(_, count)| count).sum();
-    if class.tests.is_some() {
-        let status = match class.state {
-            _ if class.devices.is_empty() => Status::NotRun,
-            JobState::Succeeded => Status::Pass,
-            _ => Status::Fail,
-        };
-        return vec![(
-            name.into(),
-            Moment {
-                status,
-                failures: Some(failures).filter(|_| status != Status::NotRun),
-                ..blank
-            },
-        )];
-    }
+    let tuning = match &class.details {
+        ClassDetails::Unplanned => return Vec::new(),
+        ClassDetails::Tuning(tuning) => tuning,
+        ClassDetails::Conformance(_) => {
+            let status = match class.state {
+                _ if class.devices.is_empty() => Status::NotRun,
+                JobState::Succeeded => Status::Pass,
+                _ => Status::Fail,
+            };
+            return vec![(
+                name.into(),
+                Moment {
+                    status,
+                    failures: Some(failures).filter(|_| status != Status::NotRun),
+                    ..blank
+                },
+            )];
+        }
+    };
     let moment = |shape: &crate::model::ShapeReport| {
         let status = match &shape.winner {
             Some(_) => Status::Pass,
@@ -104,13 +108,13 @@ fn moments(
             }
             None => Status::NotRun,
         };
-        let label = if class.unverified { " (unverified)" } else { "" };
+        let label = if tuning.unverified { " (unverified)" } else { "" };
         (
             describe(&shape.problem) + label,
             Moment { status, timing: shape.winner.as_ref().map(|w| w.timing), ..blank.clone() },
         )
     };
-    class.shapes.iter().map(moment).collect()
+    tuning.shapes.iter().map(moment).collect()
 }
 
 fn conclude(mut timeline: Timeline) -> Timeline {

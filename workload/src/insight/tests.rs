@@ -10,11 +10,14 @@ fn class(model: &str, driver: &str, time: Option<(f64, f64)>) -> ClassReport {
     ClassReport {
         class: info.class(),
         counts: [("pass".into(), 1)].into(),
-        shapes: vec![ShapeReport {
-            start: ranked.clone(),
-            winner: ranked,
-            ..ShapeReport::default()
-        }],
+        details: ClassDetails::Tuning(TuningReport {
+            shapes: vec![ShapeReport {
+                start: ranked.clone(),
+                winner: ranked,
+                ..ShapeReport::default()
+            }],
+            ..TuningReport::default()
+        }),
         info,
         ..ClassReport::default()
     }
@@ -26,16 +29,14 @@ fn job(classes: Vec<ClassReport>) -> Job {
 
 fn tested(class: ClassReport, statuses: &[(&str, Status)]) -> Findings {
     let id = class.class.clone();
-    let mut findings =
-        Findings::new(job(vec![ClassReport { tests: Some(TestReport::default()), ..class }]));
+    let mut findings = Findings::new(job(vec![ClassReport {
+        details: ClassDetails::Conformance(TestReport::default()),
+        ..class
+    }]));
     for (name, status) in statuses {
-        let trial = Trial { key: (*name).into(), stage: Stage::Test, ..Trial::default() };
-        findings.add(TrialResult {
-            class: id.clone(),
-            trial,
-            outcome: Outcome::new(*status, ""),
-            ..TrialResult::default()
-        });
+        let trial = Trial::conformance((*name).into(), TestStep::Test);
+        let result = TrialResult::new(trial, Outcome::new(*status, ""));
+        findings.add(TrialResult { class: id.clone(), ..result });
     }
     findings
 }

@@ -45,17 +45,6 @@ pub struct Conformance {
 }
 wire_struct!(Conformance: suite, installed, filters, baselines, recheck_skips);
 
-impl Conformance {
-    /// The suite's files. An installed suite has none: they are on the agents.
-    pub fn bundle(&self) -> Bundle {
-        match &self.suite {
-            _ if !self.installed.is_empty() => Bundle::default(),
-            Some(bundle) => bundle.clone(),
-            None => crate::suite::builtin(),
-        }
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Subtest {
     pub name: String,

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, JobId, api_enum, id_type};
-use crate::wire::wire_struct;
+use crate::wire::{Wire, WireError, wire_struct};
 
 id_type!(DeviceId);
 id_type!(ClassId);
@@ -65,11 +65,41 @@ pub struct Device {
     #[serde(flatten)]
     pub info: DeviceInfo,
     pub slots: u32,
-    pub clblast: Digest,
+    #[serde(rename = "clblast", serialize_with = "Libraries::serialize_as_api")]
+    pub libraries: Libraries,
     pub jobs: Vec<JobId>,
     pub suites: Vec<String>,
 }
-wire_struct!(Device: id, host, class, state, reason, labels, info, slots, clblast, jobs, suites);
+wire_struct!(Device: id, host, class, state, reason, labels, info, slots, jobs, suites; libraries as clblast);
+
+/// The tunable libraries that a host has: for each one's id, the digest of its build.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Libraries(pub BTreeMap<String, Digest>);
+
+impl Libraries {
+    /// The one library that the API has a field for.
+    const IN_API: &str = "clblast";
+
+    /// Empty if the host lacks the library.
+    pub fn build_of(&self, id: &str) -> Digest {
+        self.0.get(id).cloned().unwrap_or_default()
+    }
+
+    fn serialize_as_api<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.build_of(Self::IN_API).serialize(serializer)
+    }
+}
+
+impl Wire<String> for Libraries {
+    fn to_wire(self) -> String {
+        self.build_of(Self::IN_API).to_wire()
+    }
+
+    fn from_wire(digest: String) -> Result<Self, WireError> {
+        let build = (!digest.is_empty()).then(|| (Self::IN_API.into(), Digest::from(&digest)));
+        Ok(Self(build.into_iter().collect()))
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Host {

@@ -3,10 +3,7 @@ use std::collections::BTreeMap;
 use farm_proto::v1 as api;
 use serde::Serialize;
 
-use super::{
-    ClassId, Conformance, DeviceId, DeviceInfo, Digest, TestReport, Timing, TokenName, api_enum,
-    id_type,
-};
+use super::{ClassId, ClassReport, Conformance, Digest, TokenName, api_enum, id_type};
 use crate::value::Bindings;
 use crate::wire::{Wire, WireError, wire_struct};
 
@@ -55,6 +52,12 @@ pub struct Xgemm {
     pub beta: Option<f64>,
 }
 wire_struct!(Xgemm: kernel, precision, alpha, beta);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobKind {
+    Tuning,
+    Conformance,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Task {
@@ -128,83 +131,6 @@ pub struct JobDefinition {
 wire_struct!(JobDefinition: request, specs);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Ranked {
-    pub parameters: Bindings,
-    #[serde(flatten)]
-    pub timing: Timing,
-    pub gflops: Option<f64>,
-    pub tie: bool,
-}
-wire_struct!(Ranked: parameters, timing, gflops, tie);
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct ShapeReport {
-    pub problem: Bindings,
-    pub leader: Option<Ranked>,
-    pub winner: Option<Ranked>,
-    pub start: Option<Ranked>,
-    pub finalists: Vec<Ranked>,
-}
-wire_struct!(ShapeReport: problem, leader, winner, start, finalists);
-
-impl ShapeReport {
-    /// How many times as fast as the starting configuration the winner is.
-    pub fn gain(&self) -> Option<f64> {
-        Some(self.start.as_ref()?.timing.median_ms / self.winner.as_ref()?.timing.median_ms)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Overall {
-    pub parameters: Bindings,
-    pub slowdown: f64,
-}
-wire_struct!(Overall: parameters, slowdown);
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct ClassReport {
-    pub class: ClassId,
-    #[serde(rename = "device")]
-    pub info: DeviceInfo,
-    pub clblast: Digest,
-    pub state: JobState,
-    pub note: String,
-    pub counts: BTreeMap<String, u64>,
-    pub reused: u64,
-    pub total: Option<u64>,
-    pub elapsed_ms: u64,
-    pub budget_ms: Option<u64>,
-    pub unverified: bool,
-    pub shapes: Vec<ShapeReport>,
-    pub overall: Option<Overall>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tests: Option<TestReport>,
-    pub kernel_hash: Digest,
-    pub devices: Vec<DeviceId>,
-}
-wire_struct!(ClassReport: class, info, clblast, state, note, counts, reused, total, elapsed_ms,
-    budget_ms, unverified, shapes, overall, tests, kernel_hash, devices);
-
-impl ClassReport {
-    /// From 0 to 1, by whichever budget is nearer its end.
-    pub fn progress(&self) -> f64 {
-        let share = |done: u64, limit: Option<u64>| {
-            limit.map_or(0.0, |limit| done as f64 / limit.max(1) as f64)
-        };
-        match self.state {
-            JobState::Running => share(self.elapsed_ms, self.budget_ms)
-                .max(share(self.trials(), self.total))
-                .min(1.0),
-            _ => 1.0,
-        }
-    }
-
-    pub fn trials(&self) -> u64 {
-        self.counts.values().sum()
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Job {
     pub id: JobId,
     pub number: u64,
@@ -221,7 +147,8 @@ wire_struct!(Job: id, number, name, state, priority, submitted_at, finished_at, 
     owner);
 
 impl Job {
-    pub fn is_conformance(&self) -> bool {
-        self.classes.iter().any(|class| class.tests.is_some())
+    /// `None` if no class of it could be planned.
+    pub fn kind(&self) -> Option<JobKind> {
+        self.classes.iter().find_map(|class| class.details.kind())
     }
 }

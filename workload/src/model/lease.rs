@@ -1,4 +1,4 @@
-use super::{ClassId, DeviceId, JobId, Outcome, Trial, api_enum};
+use super::{ClassId, DeviceId, EncodedOutcome, JobId, Trial, api_enum};
 use crate::wire::{Wire, WireError, wire_struct};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -14,7 +14,7 @@ impl Wire<u64> for LeaseId {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Ticket {
     pub lease: LeaseId,
     pub job: JobId,
@@ -31,6 +31,6 @@ api_enum!(Disposition { Done, Returned, Aborted });
 pub struct Report {
     pub lease: LeaseId,
     pub disposition: Disposition,
-    pub outcome: Outcome,
+    pub outcome: EncodedOutcome,
 }
 wire_struct!(Report: lease, disposition, outcome);

@@ -1,20 +1,27 @@
-//! The farm's records. Each mirrors a message of the API, whose comments describe the fields.
+//! The farm's records. Each converts to a message of the API, whose comments describe the fields.
+//! Where a message has fields for every kind of job, the record has an enum.
 
 mod access;
+mod class;
 mod conformance;
 mod device;
 mod insight;
 mod job;
 mod lease;
+mod outcome;
+mod result;
 mod sweep;
 mod trial;
 
 pub use access::*;
+pub use class::*;
 pub use conformance::*;
 pub use device::*;
 pub use insight::*;
 pub use job::*;
 pub use lease::*;
+pub use outcome::*;
+pub use result::*;
 pub use sweep::*;
 pub use trial::*;
 

@@ -1,127 +1,166 @@
-use serde::{Deserialize, Serialize};
+//! One thing that a job has a device do.
 
-use super::{ClassId, DeviceId, Digest, JobId, Subtest, Verdict, api_enum, id_type};
-use crate::value::{Bindings, describe};
-use crate::wire::wire_struct;
+use farm_proto::v1 as api;
+
+use super::{api_enum, id_type};
+use crate::value::Bindings;
+use crate::wire::{Wire, WireError, wire_required};
 
 id_type!(TrialKey);
 
-// `NotRun` comes first so that a missing status can never be read as a pass.
-api_enum!(Status { NotRun, Pass, Fail, BuildError, LaunchError, Crash, Timeout, Skip, Flake });
+// What the API and result lines call a trial's step.
 api_enum!(Stage { Setup, Search, Final, Check, Test, Sample });
 
-impl Stage {
-    /// Whether results of this stage are the job's trials, as users count them.
-    pub fn is_counted(self) -> bool {
-        matches!(self, Self::Search | Self::Test)
-    }
-}
+/// The API has one stage for the first step of both kinds of job. This key tells them apart.
+const LIST_OF_TESTS: &str = "list of tests";
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Trial {
+    /// Unique among the trials of one job, class and stage. For a test it is the test's name.
     pub key: TrialKey,
-    pub stage: Stage,
-    pub shape: u32,
+    pub kind: TrialKind,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum TrialKind {
+    Tuning(TuningTrial),
+    Conformance(TestStep),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TuningTrial {
+    /// Which of the job's shapes it belongs to.
+    pub shape: usize,
     pub problem: Bindings,
-    pub parameters: Bindings,
-    pub finalists: Vec<Bindings>,
+    pub step: TuningStep,
 }
-wire_struct!(Trial: key, stage, shape, problem, parameters, finalists);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Timing {
-    #[serde(rename = "time_ms")]
-    pub median_ms: f64,
-    pub spread_ms: f64,
-    pub runs: u32,
-    pub host_clock: bool,
+#[derive(Clone, Debug, PartialEq)]
+pub enum TuningStep {
+    /// Asks a host for the kernel of the library that the job tunes.
+    ReadLibrary,
+    /// Checks and times one configuration.
+    Search(Bindings),
+    /// Times the finalists, interleaved, on one device.
+    Final(Vec<Bindings>),
+    /// Checks a would-be winner on other problems, or through its library.
+    Check(Bindings),
 }
-wire_struct!(Timing: median_ms, spread_ms, runs, host_clock);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Attempt {
-    pub device: DeviceId,
-    pub status: Status,
-    pub detail: String,
-    pub log: String,
-    pub duration_ms: u64,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TestStep {
+    /// Asks a host for the tests of an installed suite.
+    List,
+    /// Takes a differential test's output on one class.
+    Sample,
+    Test,
 }
-wire_struct!(Attempt: device, status, detail, log, duration_ms);
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Outcome {
-    pub status: Status,
-    pub detail: String,
-    pub timings: Vec<Timing>,
-    pub culprit: Option<u32>,
-    pub output: String,
-    pub attempts: Vec<Attempt>,
-    pub subtests: Vec<Subtest>,
-    pub verdict: Option<Verdict>,
-}
-wire_struct!(Outcome: status, detail, timings, culprit, output, attempts, subtests, verdict);
-
-impl Outcome {
-    pub fn new(status: Status, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into(), ..Self::default() }
+impl Trial {
+    pub fn conformance(key: TrialKey, step: TestStep) -> Self {
+        Self { key, kind: TrialKind::Conformance(step) }
     }
 
-    /// How long the last attempt took.
-    pub fn duration_ms(&self) -> u64 {
-        self.attempts.last().map_or(0, |attempt| attempt.duration_ms)
+    pub fn list_tests() -> Self {
+        Self::conformance(LIST_OF_TESTS.into(), TestStep::List)
     }
 
-    /// A configuration's time. It has one only with a right answer.
-    pub fn timing(&self) -> Option<Timing> {
-        let believable = |timing: &Timing| timing.median_ms.is_finite() && timing.median_ms > 0.0;
-        self.timings.first().copied().filter(|t| self.status == Status::Pass && believable(t))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct TrialResult {
-    pub number: u64,
-    pub class: ClassId,
-    pub device: DeviceId,
-    pub model: String,
-    pub driver: String,
-    pub kernel_hash: Digest,
-    pub trial: Trial,
-    pub outcome: Outcome,
-    pub unverified: bool,
-    pub reused_from: Option<JobId>,
-    pub elapsed_ms: u64,
-    pub recorded_at: u64,
-}
-wire_struct!(TrialResult: number, class, device, model, driver, kernel_hash, trial, outcome,
-    unverified, reused_from, elapsed_ms, recorded_at);
-
-impl TrialResult {
-    /// The configuration that passed the search, and failed here in a final or a check.
-    pub fn rejects(&self) -> Option<&Bindings> {
-        match self.trial.stage {
-            _ if self.outcome.status == Status::Pass => None,
-            Stage::Final => self.trial.finalists.get(self.outcome.culprit? as usize),
-            Stage::Check => Some(&self.trial.parameters),
-            _ => None,
+    pub fn tuning(&self) -> Option<&TuningTrial> {
+        match &self.kind {
+            TrialKind::Tuning(trial) => Some(trial),
+            TrialKind::Conformance(_) => None,
         }
     }
 
-    /// What a trial ran, in a few words.
-    pub fn subject(&self) -> String {
-        let trial = &self.trial;
-        match trial.stage {
-            Stage::Setup => "set-up".into(),
-            Stage::Search => describe(&trial.parameters),
-            Stage::Test => trial.key.to_string(),
-            Stage::Sample => format!("output of {}", trial.key),
-            Stage::Check => format!("check of {}", describe(&trial.parameters)),
-            Stage::Final => {
-                match self.outcome.culprit.and_then(|index| trial.finalists.get(index as usize)) {
-                    Some(culprit) => format!("final, at {}", describe(culprit)),
-                    None => format!("final of {}", trial.finalists.len()),
-                }
+    /// The configuration, for a trial that runs just one.
+    pub fn parameters(&self) -> Option<&Bindings> {
+        self.tuning()?.step.parameters()
+    }
+
+    pub fn test_step(&self) -> Option<TestStep> {
+        match self.kind {
+            TrialKind::Conformance(step) => Some(step),
+            TrialKind::Tuning(_) => None,
+        }
+    }
+
+    pub fn stage(&self) -> Stage {
+        match &self.kind {
+            TrialKind::Tuning(trial) => match trial.step {
+                TuningStep::ReadLibrary => Stage::Setup,
+                TuningStep::Search(_) => Stage::Search,
+                TuningStep::Final(_) => Stage::Final,
+                TuningStep::Check(_) => Stage::Check,
+            },
+            TrialKind::Conformance(TestStep::List) => Stage::Setup,
+            TrialKind::Conformance(TestStep::Sample) => Stage::Sample,
+            TrialKind::Conformance(TestStep::Test) => Stage::Test,
+        }
+    }
+
+    /// Whether it is one of the job's trials as users count them: a configuration or a test.
+    pub fn is_counted(&self) -> bool {
+        match &self.kind {
+            TrialKind::Tuning(trial) => matches!(trial.step, TuningStep::Search(_)),
+            TrialKind::Conformance(step) => *step == TestStep::Test,
+        }
+    }
+}
+
+impl TuningStep {
+    /// The configuration, where the step runs just one.
+    pub fn parameters(&self) -> Option<&Bindings> {
+        match self {
+            Self::Search(parameters) | Self::Check(parameters) => Some(parameters),
+            Self::ReadLibrary | Self::Final(_) => None,
+        }
+    }
+
+    pub fn finalists(&self) -> &[Bindings] {
+        match self {
+            Self::Final(finalists) => finalists,
+            Self::ReadLibrary | Self::Search(_) | Self::Check(_) => &[],
+        }
+    }
+}
+
+impl Wire<api::Trial> for Trial {
+    fn to_wire(self) -> api::Trial {
+        let (stage, none) = (self.stage(), Bindings::new);
+        let (shape, problem, (parameters, finalists)) = match self.kind {
+            TrialKind::Conformance(_) => (0, none(), (none(), Vec::new())),
+            TrialKind::Tuning(TuningTrial { shape, problem, step }) => {
+                let configurations = match step {
+                    TuningStep::ReadLibrary => (none(), Vec::new()),
+                    TuningStep::Search(one) | TuningStep::Check(one) => (one, Vec::new()),
+                    TuningStep::Final(finalists) => (none(), finalists),
+                };
+                (shape as u32, problem, configurations)
             }
+        };
+        api::Trial {
+            key: self.key.to_wire(),
+            stage: stage.to_wire(),
+            shape,
+            problem: problem.to_wire(),
+            parameters: parameters.to_wire(),
+            finalists: finalists.to_wire(),
         }
     }
+
+    fn from_wire(wire: api::Trial) -> Result<Self, WireError> {
+        let key = TrialKey::from_wire(wire.key)?;
+        let step = match Stage::from_wire(wire.stage)? {
+            Stage::Setup if *key == *LIST_OF_TESTS => return Ok(Self::list_tests()),
+            Stage::Sample => return Ok(Self::conformance(key, TestStep::Sample)),
+            Stage::Test => return Ok(Self::conformance(key, TestStep::Test)),
+            Stage::Setup => TuningStep::ReadLibrary,
+            Stage::Search => TuningStep::Search(Wire::from_wire(wire.parameters)?),
+            Stage::Final => TuningStep::Final(Wire::from_wire(wire.finalists)?),
+            Stage::Check => TuningStep::Check(Wire::from_wire(wire.parameters)?),
+        };
+        let (shape, problem) = (wire.shape as usize, Wire::from_wire(wire.problem)?);
+        Ok(Self { key, kind: TrialKind::Tuning(TuningTrial { shape, problem, step }) })
+    }
 }
+wire_required!(Trial, api::Trial);

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::HashSet;
 
 use super::shape::{ConfigKey, ShapeSearch};
-use crate::model::{Outcome, Overall, Status, Timing, Trial};
+use crate::model::{Outcome, Overall, Status, Timing};
 use crate::value::Bindings;
 
 const OWN_FINALISTS: usize = 8;
@@ -54,11 +54,10 @@ impl Final {
             .collect()
     }
 
-    pub fn record(&mut self, trial: &Trial, outcome: &Outcome) {
+    pub fn record(&mut self, finalists: &[Bindings], outcome: &Outcome) {
         self.round += 1;
-        if outcome.status == Status::Pass && outcome.timings.len() == trial.finalists.len() {
-            self.timed =
-                trial.finalists.iter().cloned().zip(outcome.timings.iter().copied()).collect();
+        if outcome.status == Status::Pass && outcome.timings().len() == finalists.len() {
+            self.timed = finalists.iter().cloned().zip(outcome.timings().iter().copied()).collect();
         }
     }
 

@@ -2,7 +2,7 @@
 //!
 //! A plan's whole state follows from its results, so replaying them resumes it.
 
-pub mod conformance;
+mod conformance;
 mod finals;
 mod shape;
 #[cfg(test)]
@@ -12,10 +12,10 @@ mod tune;
 pub use self::conformance::ConformancePlan;
 pub use self::tune::TunePlan;
 use crate::model::{
-    Bundle, ClassId, ClassReport, Device, DeviceInfo, Digest, GemmKernel, JobDefinition, Outcome,
-    Task, Trial, TrialResult,
+    Bundle, ClassId, ClassReport, Device, DeviceInfo, Digest, JobDefinition, Outcome, Task, Trial,
+    TrialResult,
 };
-use crate::spec::{SpecError, Unfit};
+use crate::spec::{CannotRun, SpecError};
 use crate::work::Work;
 
 pub trait Plan: Send {
@@ -65,33 +65,28 @@ pub trait Plan: Send {
 
 impl JobDefinition {
     /// A tuning job's plan for one of its classes, at its beginning.
-    pub fn plan(&self, class: &ClassReport) -> Result<TunePlan, Unfit> {
-        TunePlan::new(&self.request, self.spec(class)?, &class.info, &class.clblast)
+    pub fn plan(&self, class: &ClassReport) -> Result<TunePlan, CannotRun> {
+        TunePlan::new(&self.request, self.spec(class)?, &class.info, &class.library)
     }
 
     /// The same, for a job of any kind.
-    pub fn any_plan(&self, class: &ClassReport) -> Result<Box<dyn Plan>, Unfit> {
+    pub fn any_plan(&self, class: &ClassReport) -> Result<Box<dyn Plan>, CannotRun> {
         Ok(match &self.request.task {
             Task::Conformance(task) => {
                 Box::new(ConformancePlan::new(&self.request, task, self.spec(class)?, &class.info)?)
             }
-            _ => Box::new(self.plan(class)?),
+            Task::Xgemm(_) | Task::Tune(_) => Box::new(self.plan(class)?),
         })
     }
 
-    fn spec(&self, class: &ClassReport) -> Result<&Bundle, Unfit> {
-        self.specs.get(&class.class).ok_or_else(|| Unfit::Device(class.note.clone()))
+    fn spec(&self, class: &ClassReport) -> Result<&Bundle, CannotRun> {
+        self.specs.get(&class.class).ok_or_else(|| CannotRun::Device(class.note.clone()))
     }
 }
 
 impl Task {
-    /// Whether the kernel is taken from each host's CLBlast.
-    pub fn uses_clblast(&self) -> bool {
-        matches!(self, Self::Xgemm(xgemm) if xgemm.kernel == GemmKernel::Clblast)
-    }
-
     /// The spec that this task means on a device.
-    pub fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, Unfit> {
+    pub fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
         match self {
             Self::Xgemm(xgemm) => xgemm.bundle(device),
             Self::Tune(bundle) => Ok(bundle.clone()),

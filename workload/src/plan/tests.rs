@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{JobRequest, Outcome, SearchOptions, Stage, Status, Timing};
+use crate::model::{JobRequest, Outcome, Reply, SearchOptions, Stage, Status, Timing};
 use crate::spec::tests::{SCALE, bundle, device};
 use crate::value::{Bindings, Value, describe};
 
@@ -15,11 +15,22 @@ fn step(parameters: &Bindings) -> i64 {
 
 /// Passes with `time` for the trial's configuration, or for each of its finalists.
 fn timed(trial: &Trial, time: impl Fn(i64) -> f64) -> Outcome {
-    let own = Some(&trial.parameters).filter(|parameters| !parameters.is_empty());
     let timing =
-        |p| Timing { median_ms: time(step(p)), spread_ms: 0.0, runs: 9, host_clock: false };
-    let timings = own.into_iter().chain(&trial.finalists).map(timing).collect();
-    Outcome { timings, ..Outcome::new(Status::Pass, "") }
+        |step| Timing { median_ms: time(step), spread_ms: 0.0, runs: 9, host_clock: false };
+    Outcome::new(Status::Pass, "").with(Reply::Timings(steps(trial).map(timing).collect()))
+}
+
+/// The value of `STEP` in each configuration that the trial runs.
+fn steps(trial: &Trial) -> impl Iterator<Item = i64> {
+    let own = &trial.tuning().unwrap().step;
+    own.parameters().into_iter().chain(own.finalists()).map(step)
+}
+
+/// Fails at the finalist with this `STEP`, if the trial is a final that has it.
+fn failed_final(trial: &Trial, at: i64, status: Status) -> Option<Outcome> {
+    let index =
+        steps(trial).position(|step| step == at).filter(|_| trial.stage() == Stage::Final)?;
+    Some(Outcome::new(status, "wrong").with(Reply::Culprit(index as u32)))
 }
 
 fn run(
@@ -28,7 +39,7 @@ fn run(
 ) -> (Vec<TrialResult>, ClassReport) {
     let mut results = Vec::new();
     while let Some(trial) = plan.next() {
-        results.push(TrialResult { outcome: outcome(&trial), trial, ..TrialResult::default() });
+        results.push(TrialResult::new(trial.clone(), outcome(&trial)));
         plan.record(&results[results.len() - 1]);
     }
     let mut report = ClassReport::default();
@@ -37,16 +48,16 @@ fn run(
 }
 
 fn winner(report: &ClassReport, shape: usize) -> i64 {
-    step(&report.shapes[shape].winner.as_ref().unwrap().parameters)
+    step(&report.shapes()[shape].winner.as_ref().unwrap().parameters)
 }
 
 #[test]
 fn finals_overrule_a_lucky_search_time() {
-    let (_, report) = run(&mut plan("", SearchOptions::default()), |trial| match trial.stage {
+    let (_, report) = run(&mut plan("", SearchOptions::default()), |trial| match trial.stage() {
         Stage::Search => timed(trial, |step| if step == 2 { 0.9 } else { 1.0 }),
         _ => timed(trial, |step| 8.0 / step as f64),
     });
-    assert_eq!((winner(&report, 0), report.shapes[0].gain()), (8, Some(8.0)));
+    assert_eq!((winner(&report, 0), report.shapes()[0].gain()), (8, Some(8.0)));
 }
 
 #[test]
@@ -55,7 +66,7 @@ fn a_tie_goes_to_the_same_finalist_whichever_was_faster() {
         let time = |step| if step < 4 { 2.0 } else { 1.0 - 0.002 * f64::from(step == lucky) };
         let (_, report) = run(&mut plan("", SearchOptions::default()), |trial| timed(trial, time));
         assert_eq!(winner(&report, 0), 4);
-        assert_eq!(report.shapes[0].finalists.iter().filter(|finalist| finalist.tie).count(), 2);
+        assert_eq!(report.shapes()[0].finalists.iter().filter(|finalist| finalist.tie).count(), 2);
     }
 }
 
@@ -63,11 +74,10 @@ fn a_tie_goes_to_the_same_finalist_whichever_was_faster() {
 fn finalist_that_fails_later_gives_way_to_the_next() {
     let mut plan = plan("checks = [{ N = 128 }]", SearchOptions::default());
     let (_, report) = run(&mut plan, |trial| {
-        let culprit = trial.finalists.iter().position(|p| step(p) == 8).map(|index| index as u32);
-        if culprit.is_some() || trial.stage == Stage::Check && step(&trial.parameters) == 4 {
-            return Outcome { culprit, ..Outcome::new(Status::Fail, "wrong") };
+        if trial.stage() == Stage::Check && steps(trial).eq([4]) {
+            return Outcome::new(Status::Fail, "wrong");
         }
-        timed(trial, |step| 8.0 / step as f64)
+        failed_final(trial, 8, Status::Fail).unwrap_or(timed(trial, |step| 8.0 / step as f64))
     });
     assert_eq!((winner(&report, 0), plan.ending()), (2, Some(Ok(()))));
     assert_eq!(report.note, "2 fast configurations failed a final check and were dropped");
@@ -77,7 +87,7 @@ fn finalist_that_fails_later_gives_way_to_the_next() {
 fn rejected_leaders_give_way_to_one_that_missed_the_first_final() {
     let time = |step| [10.0, 1.4, 0.0, 1.1, 0.0, 0.0, 0.0, 1.0][step as usize - 1];
     let (_, report) = run(&mut plan("checks = [{ N = 128 }]", SearchOptions::default()), |trial| {
-        match trial.stage == Stage::Check && step(&trial.parameters) > 2 {
+        match trial.stage() == Stage::Check && steps(trial).all(|step| step > 2) {
             true => Outcome::new(Status::Fail, "wrong"),
             false => timed(trial, time),
         }
@@ -88,16 +98,12 @@ fn rejected_leaders_give_way_to_one_that_missed_the_first_final() {
 #[test]
 fn flake_in_one_shapes_final_cannot_win_another() {
     let shapes = [64, 128].map(|n| Bindings::from([("N".to_owned(), Value::Int(n))])).into();
-    let (_, report) = run(
-        &mut plan("", SearchOptions { shapes, ..SearchOptions::default() }),
-        |trial| match trial.finalists.iter().position(|p| step(p) == 8).filter(|_| trial.shape == 1)
-        {
-            Some(index) => {
-                Outcome { culprit: Some(index as u32), ..Outcome::new(Status::Flake, "") }
-            }
-            None => timed(trial, |step| 8.0 / step as f64),
-        },
-    );
+    let (_, report) =
+        run(&mut plan("", SearchOptions { shapes, ..SearchOptions::default() }), |trial| {
+            let flake = failed_final(trial, 8, Status::Flake);
+            let flake = flake.filter(|_| trial.tuning().unwrap().shape == 1);
+            flake.unwrap_or(timed(trial, |step| 8.0 / step as f64))
+        });
     assert_eq!((winner(&report, 0), winner(&report, 1)), (4, 4));
 }
 
@@ -128,14 +134,14 @@ fn each_shape_has_a_winner_and_one_is_best_overall() {
     let shapes = [64, 128].map(|n| Bindings::from([("N".to_owned(), Value::Int(n))])).into();
     let (_, report) =
         run(&mut plan("", SearchOptions { shapes, ..SearchOptions::default() }), |trial| {
-            timed(trial, |step| match (trial.shape, step) {
+            timed(trial, |step| match (trial.tuning().unwrap().shape, step) {
                 (0, 2) | (1, 8) => 1.0,
                 (_, 4) => 1.1,
                 _ => 3.0,
             })
         });
     assert_eq!((winner(&report, 0), winner(&report, 1)), (2, 8));
-    assert_eq!(describe(&report.overall.unwrap().parameters), "STEP=4");
+    assert_eq!(describe(&report.overall().unwrap().parameters), "STEP=4");
 }
 
 #[test]
@@ -154,7 +160,7 @@ fn replay_from_any_point_runs_only_what_is_left() {
 fn count_budget_limits_the_search() {
     let search = SearchOptions { budget_trials: Some(2), ..SearchOptions::default() };
     let (results, _) = run(&mut plan("", search), |trial| timed(trial, |_| 1.0));
-    let stages: Vec<_> = results.iter().map(|result| result.trial.stage).collect();
+    let stages: Vec<_> = results.iter().map(|result| result.trial.stage()).collect();
     assert_eq!(stages, [Stage::Search, Stage::Search, Stage::Final]);
 }
 

@@ -10,10 +10,11 @@ use super::error::SpecError;
 use super::file::{ArgFile, ToleranceFile};
 use super::formula::{Formula, Scope};
 use super::place::Place;
+use crate::data::{Buffer, Fill};
 use crate::data::{Element, Tolerance};
+use crate::launch::Argument;
 use crate::model::ArrayFile;
 use crate::value::Value;
-use crate::work::{Argument, Buffer, Fill};
 
 pub struct Arg {
     pub name: String,

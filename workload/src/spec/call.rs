@@ -7,9 +7,9 @@ use super::error::SpecError;
 use super::file;
 use super::formula::{Formula, Scope};
 use super::place::Place;
-use super::source::{Signature, Signatures};
+use crate::launch::{Argument, Call, Program};
+use crate::source::{Signature, Signatures};
 use crate::value::Value;
-use crate::work::{Argument, Call, Program};
 
 pub struct CallSpec {
     pub kernel: String,

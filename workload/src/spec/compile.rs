@@ -13,12 +13,12 @@ use super::formula::Scope;
 use super::limits::{MAX_ARGUMENTS, MAX_ENTRIES, at_most, check_bundle, operations};
 use super::place::Place;
 use super::reference::ReferenceSpec;
-use super::source::Signatures;
 use super::{Spec, device_constants, source_text};
+use crate::launch::{Deadlines, Source};
 use crate::model::{Bundle, DeviceInfo, Digest};
+use crate::source::Signatures;
 use crate::space::Parameter;
 use crate::value::{Bindings, MAX_MACRO_BYTES, Value};
-use crate::work::{Deadlines, Source};
 
 const MAX_OPERATIONS: usize = 1 << 16;
 

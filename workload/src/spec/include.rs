@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use super::bundle::{Files, MAX_TEXT_BYTES};
 use super::error::SpecError;
-use super::source::without_comments;
 use crate::allowance::Allowance;
 use crate::model::Digest;
+use crate::source::without_comments;
 
 const MAX_INCLUDE_DEPTH: usize = 64;
 /// For all of a job's sources. A file counts each time that it is read.

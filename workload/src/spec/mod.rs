@@ -11,7 +11,6 @@ mod include;
 pub(crate) mod limits;
 pub(crate) mod place;
 mod reference;
-pub mod source;
 #[cfg(test)]
 pub(crate) mod tests;
 mod validate;
@@ -24,11 +23,12 @@ pub use self::compile::{deserialize_time, parse_milliseconds};
 pub use self::error::{Document, SpecError};
 use self::formula::Formula;
 use self::reference::ReferenceSpec;
-pub use self::validate::Unfit;
+pub use self::validate::CannotRun;
+use crate::data::Buffer;
+use crate::launch::{Argument, Data, Deadlines, Launch, Program, Reference, Source};
 use crate::model::{Bundle, DeviceInfo, Digest};
 use crate::space::{Parameter, Space};
 use crate::value::{Bindings, Value, describe};
-use crate::work::{Argument, Buffer, Data, Deadlines, Launch, Program, Reference, Source};
 
 /// A spec, checked and bound to one device class.
 pub struct Spec {

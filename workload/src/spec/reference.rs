@@ -8,12 +8,12 @@ use super::error::SpecError;
 use super::file::{GemmFile, Many, ReferenceFile, SpecFile};
 use super::formula::{Formula, Scope};
 use super::limits::{MAX_ARGUMENTS, at_most};
-use super::source::Signatures;
 use super::source_text;
-use crate::gemm::reference::GemmProblem;
+use crate::data::Buffer;
+use crate::data::gemm::GemmProblem;
 use crate::model::{Bundle, Digest};
+use crate::source::Signatures;
 use crate::value::Value;
-use crate::work::Buffer;
 
 pub enum ReferenceSpec {
     Kernel(CallSpec, Digest),

@@ -53,7 +53,7 @@ pub(crate) fn bundle(text: &str) -> Result<Bundle, SpecError> {
     Ok(gather(Path::new("s.toml"), text.into(), &vec![("scale.cl", SOURCE)])?.bundle)
 }
 
-fn check(text: &str) -> Result<Spec, Unfit> {
+fn check(text: &str) -> Result<Spec, CannotRun> {
     let spec = Spec::compile(&bundle(text)?, &device(), &[], None)?;
     spec.validate(&spec.problem, &spec.space(&spec.problem))?;
     Ok(spec)

@@ -4,9 +4,9 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use super::{Spec, SpecError};
+use crate::launch::Data;
 use crate::space::{Space, Step};
 use crate::value::{Bindings, describe};
-use crate::work::Data;
 
 /// How many configurations are resolved from the start of the space.
 const CONFIGURATIONS_TRIED: usize = 300;
@@ -18,7 +18,7 @@ const STEPS_AFTER_IT: u64 = 50_000;
 
 /// Why a job cannot run on a device class.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Unfit {
+pub enum CannotRun {
     /// The job is wrong, on any device.
     #[error(transparent)]
     Spec(#[from] SpecError),
@@ -32,9 +32,9 @@ const MAX_LAUNCH_BYTES: usize = 64 << 10;
 
 impl Spec {
     /// Checks one problem, and returns the configuration that its search starts from.
-    pub fn validate(&self, problem: &Bindings, space: &Space) -> Result<Bindings, Unfit> {
+    pub fn validate(&self, problem: &Bindings, space: &Space) -> Result<Bindings, CannotRun> {
         if let Some(missing) = self.requires.iter().find(|name| !self.device.has_extension(name)) {
-            return Err(Unfit::Device(format!("the device lacks {missing}")));
+            return Err(CannotRun::Device(format!("the device lacks {missing}")));
         }
         let (mut cursor, mut steps) = (space.cursor(), STEPS_TO_THE_FIRST);
         let mut points = Vec::new();
@@ -79,14 +79,16 @@ impl Spec {
         Ok(start)
     }
 
-    pub fn check_names(&self, values: &Bindings) -> Result<(), Unfit> {
+    pub fn check_names(&self, values: &Bindings) -> Result<(), CannotRun> {
         match values.keys().find(|name| self.parameters.iter().all(|known| known.name != **name)) {
-            Some(unknown) => Err(Unfit::Device(format!("its kernel has no parameter `{unknown}`"))),
+            Some(unknown) => {
+                Err(CannotRun::Device(format!("its kernel has no parameter `{unknown}`")))
+            }
             None => Ok(()),
         }
     }
 
-    pub fn check_memory(&self, data: &Data) -> Result<(), Unfit> {
+    pub fn check_memory(&self, data: &Data) -> Result<(), CannotRun> {
         let limits = &self.device.limits;
         let largest = data.buffers.iter().max_by_key(|buffer| buffer.bytes());
         let (place, what, bytes, limit) = match largest {
@@ -109,7 +111,7 @@ impl Spec {
             _ => return Ok(()),
         };
         let (needed, limit) = (bytes.div_ceil(1 << 20), limit >> 20);
-        Err(Unfit::Device(format!(
+        Err(CannotRun::Device(format!(
             "{place}: {what} {needed} MiB, past the device's memory limit of {limit} MiB"
         )))
     }

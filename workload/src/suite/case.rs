@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Requirement, Routine, Version};
+use crate::launch::{Launch, Program, Source};
 use crate::model::{DeviceInfo, Digest};
-use crate::work::{Launch, Program, Source};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TestCase {
@@ -51,7 +51,7 @@ impl TestCase {
         };
         match &program.source {
             Source::Blob(digest) => Some(digest),
-            Source::Clblast(_) => None,
+            Source::Library(_) => None,
         }
     }
 

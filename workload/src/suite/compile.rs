@@ -11,17 +11,17 @@ use super::inline::{Arrays, INDEX};
 use super::{Action, Requirement, Suite, Test, TestCase};
 use crate::allowance::Allowance;
 use crate::expr::Dialect;
+use crate::launch::{Data, Launch, Program, Source};
 use crate::model::{Bundle, Digest};
+use crate::source::Signatures;
 use crate::spec::args::Arg;
 use crate::spec::call::CallSpec;
 use crate::spec::compile::{check_macro_name, check_macro_value};
 use crate::spec::formula::Scope;
 use crate::spec::limits::{MAX_ARGUMENTS, MAX_ENTRIES, at_most, check_bundle, operations};
 use crate::spec::place::Place;
-use crate::spec::source::Signatures;
 use crate::spec::{Document, SpecError, parse_milliseconds};
 use crate::value::Bindings;
-use crate::work::{Data, Launch, Program, Source};
 
 const MAX_OPERATIONS: usize = 1 << 20;
 /// A formula of the index counts once for each element.

@@ -2,33 +2,20 @@
 
 use super::TestCase;
 use crate::data::compare;
-use crate::work::Buffer;
 
 /// Outputs are kept with every result, so they must be small.
 pub const MAX_OUTPUT_BYTES: usize = 64 << 10;
 
-/// One output buffer as a line of a differential test's output.
-pub fn output_line(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).chain(["\n".to_owned()]).collect()
-}
-
-fn decode(output: &str, buffers: &[&Buffer]) -> Option<Vec<Vec<u8>>> {
-    let bytes = |line: &str| -> Option<Vec<u8>> {
-        let byte = |at| u8::from_str_radix(line.get(at..at + 2)?, 16).ok();
-        (0..line.len()).step_by(2).map(byte).collect()
-    };
-    let arrays: Vec<_> = output.lines().map(bytes).collect::<Option<_>>()?;
-    arrays.iter().map(Vec::len).eq(buffers.iter().map(|buffer| buffer.bytes())).then_some(arrays)
-}
-
 impl TestCase {
     /// The outputs that disagree with the majority, each with its first differing element.
     /// Without a majority, that is all of them.
-    pub fn odd_ones_out(&self, outputs: &[&str]) -> Vec<(usize, String)> {
+    pub fn odd_ones_out(&self, outputs: &[&[Vec<u8>]]) -> Vec<(usize, String)> {
         let buffers = self.launch().into_iter().flat_map(|launch| &launch.data.buffers);
         let buffers: Vec<_> = buffers.filter(|buffer| buffer.output).collect();
-        let arrays: Vec<_> = outputs.iter().map(|output| decode(output, &buffers)).collect();
-        let difference = |one: usize, other: usize| match (&arrays[one], &arrays[other]) {
+        let sizes = || buffers.iter().map(|buffer| buffer.bytes());
+        let fits = |output: &&[Vec<u8>]| output.iter().map(Vec::len).eq(sizes());
+        let arrays: Vec<_> = outputs.iter().map(|output| Some(*output).filter(fits)).collect();
+        let difference = |one: usize, other: usize| match (arrays[one], arrays[other]) {
             _ if one == other => None,
             (Some(got), Some(expected)) => {
                 let mut pairs = buffers.iter().zip(got.iter().zip(expected));

@@ -16,7 +16,6 @@ mod tests;
 
 pub use self::builtin::builtin;
 pub use self::case::{Action, TestCase};
-pub use self::differential::output_line;
 pub use self::gather::gather;
 pub use self::requirement::{Requirement, Version};
 pub use self::routine::{Limit, Routine};

@@ -101,8 +101,8 @@ fn odd_one_out_is_the_one_beyond_the_tolerance_from_the_majority() {
     );
     let odd = |values: &[f32]| {
         let outputs: Vec<_> =
-            values.iter().map(|&x| output_line(bytemuck::cast_slice(&[0.0, x]))).collect();
-        case.odd_ones_out(&outputs.iter().map(String::as_str).collect::<Vec<_>>())
+            values.iter().map(|&x| vec![bytemuck::cast_slice(&[0.0, x]).to_vec()]).collect();
+        case.odd_ones_out(&outputs.iter().map(Vec::as_slice).collect::<Vec<_>>())
     };
     assert_eq!(odd(&[1.0]), []);
     assert_eq!(odd(&[0.92, 1.08, 1.0]), []);
@@ -110,5 +110,5 @@ fn odd_one_out_is_the_one_beyond_the_tolerance_from_the_majority() {
     assert_eq!(odd(&[2.0, 1.0, 1.05]), [(0, told.into())]);
     assert_eq!(odd(&[1.0, 2.0]).len(), 2);
     assert_eq!(odd(&[1.0, 1.0, 2.0, 2.0]).len(), 4);
-    assert_eq!(case.odd_ones_out(&["0000000000000000", "junk", "0000000000000000"])[0].0, 1);
+    assert_eq!(case.odd_ones_out(&[&[vec![0; 8]], &[vec![0; 3]], &[vec![0; 8]]])[0].0, 1);
 }

@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::Path;
 
-use farm_workload::gemm::clblast::PARAMETERS;
+use farm_workload::library::clblast::XGEMM;
 use farm_workload::model::{DeviceInfo, Xgemm};
 
 /// Token pasting hides the kernels' names, so that any kernel and arguments pass for its own.
@@ -87,7 +87,8 @@ pub fn schedules() -> Vec<Vec<u8>> {
 }
 
 pub fn sources() -> Vec<Vec<u8>> {
-    let defines: String = PARAMETERS.iter().map(|name| format!("#define {name} 4\n")).collect();
+    let defines: String =
+        XGEMM.parameters.iter().map(|name| format!("#define {name} 4\n")).collect();
     let library = defines + "__kernel void Copy(int n) {\n#if A\n}\n__kernel void Xgemm(int n) {}";
     let including = "#include \"a.h\" // \"\n#if A\n#include <b>\n#endif\nvoid k(int *a) {}\0\
                      #pragma once\n#include \"a.h\"\n/* é */";

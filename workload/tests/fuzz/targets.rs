@@ -4,20 +4,20 @@
 use std::io;
 use std::path::Path;
 
+use farm_workload::baseline::{Baseline, Scope, parse_entry};
 use farm_workload::data::npy;
 use farm_workload::expr::{Dialect, Expr};
-use farm_workload::gemm::clblast::Xgemm;
+use farm_workload::library::clblast::XGEMM;
 use farm_workload::model::{
     BaselineFile, BaselineKind, Bundle, Device, DeviceInfo, Digest, JobRequest, Limits,
     SearchOptions, Status, Task,
 };
-use farm_workload::plan::conformance::{Baseline, Scope, parse_entry};
 use farm_workload::plan::{Plan, TunePlan};
 use farm_workload::schedule::Schedule;
 use farm_workload::selector::Selector;
+use farm_workload::source::{Signature, signature, without_comments};
 use farm_workload::spec::bundle::{self, Files, write_out_includes};
 use farm_workload::spec::parse_milliseconds;
-use farm_workload::spec::source::{Signature, signature, without_comments};
 use farm_workload::suite::{self, Requirement, Suite};
 use farm_workload::t1;
 use farm_workload::value::Value;
@@ -130,7 +130,7 @@ fn source(input: &[u8]) -> bool {
     if let Signature::Pointers(pointers) = signature(&text, "k") {
         assert!(!pointers.is_empty());
     }
-    if let Ok(xgemm) = Xgemm::extract(&text) {
+    if let Ok(xgemm) = XGEMM.extract(&text) {
         assert!(xgemm.source.contains("Xgemm"));
     }
     write_out_includes(Path::new("k.cl"), &text, &["lib".into()], &header).is_ok()
@@ -166,7 +166,10 @@ fn suite(input: &[u8]) -> bool {
     for test in &suite.tests {
         test.case.unmet(&device());
         assert_eq!(test.case.check_stdout(b"").is_ok(), test.case.stdout.is_empty());
-        assert!(test.case.odd_ones_out(&["0000803f\n", &test.name]).len() <= 2);
+        assert!(
+            test.case.odd_ones_out(&[&[vec![0, 0, 0x80, 0x3f]], &[test.name.clone().into()]]).len()
+                <= 2
+        );
     }
     true
 }

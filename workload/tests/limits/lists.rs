@@ -1,8 +1,8 @@
 //! Skip lists, filters and schedules.
 
+use farm_workload::baseline::Baseline;
 use farm_workload::model::{BaselineFile, BaselineKind, Conformance, DeviceInfo, JobRequest, Task};
 use farm_workload::plan::ConformancePlan;
-use farm_workload::plan::conformance::Baseline;
 use farm_workload::schedule::Schedule;
 use farm_workload::spec::SpecError;
 

@@ -1,7 +1,7 @@
 use farm_workload::expr::{Dialect, Expr, ExprError};
 use farm_workload::model::{ArrayFile, Bundle, DeviceInfo, Digest};
+use farm_workload::source::{Signature, signature, without_comments};
 use farm_workload::spec::bundle::MAX_TEXT_BYTES;
-use farm_workload::spec::source::{Signature, signature, without_comments};
 use farm_workload::spec::{Spec, SpecError, parse_milliseconds};
 use farm_workload::suite::Suite;
 

@@ -3,7 +3,7 @@
 use std::ptr::{null, null_mut};
 use std::time::Duration;
 
-use farm_workload::work;
+use farm_workload::launch;
 use opencl3::command_queue::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CommandQueue};
 use opencl3::error_codes::{ClError, error_text};
 use opencl3::event::{CL_COMPLETE, Event, create_user_event, set_user_event_status};
@@ -30,7 +30,7 @@ pub const UNWRITTEN: u32 = 0xa5a5_a5a5;
 #[derive(Clone, Copy)]
 pub struct Host<'a> {
     pub session: &'a Session,
-    pub program: &'a work::Program,
+    pub program: &'a launch::Program,
     pub source: &'a str,
 }
 

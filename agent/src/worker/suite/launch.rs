@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use farm_workload::data::generate;
+use farm_workload::data::{Buffer, Fill};
+use farm_workload::launch::Launch;
 use farm_workload::model::Digest;
-use farm_workload::suite::{TestCase, output_line};
-use farm_workload::work::{Buffer, Fill, Launch};
+use farm_workload::suite::TestCase;
 use memmap2::{Mmap, MmapMut};
 
 use crate::protocol::{Code, Failure, Phase};
@@ -51,7 +52,7 @@ pub fn run(
     Launch { call, data }: &Launch,
     differential: bool,
     arrays: &Arrays,
-) -> Result<String, Failure> {
+) -> Result<Vec<Vec<u8>>, Failure> {
     let kernel = session.kernel(&session.build(code)?, &call.kernel)?;
     announce(Phase::Transfer);
     let contents = |index, buffer: &Buffer| arrays.contents(index, buffer);
@@ -63,10 +64,10 @@ pub fn run(
     // Some drivers hold printf's output back until the queue is finished.
     session.queue.finish().called("clFinish")?;
     buffers.check(session)?;
-    let mut output = String::new();
+    let mut output = Vec::new();
     if differential {
         buffers.read_outputs(session, |_, bytes| {
-            output += &output_line(bytes);
+            output.push(bytes.to_vec());
             Ok(())
         })?;
     }

@@ -13,8 +13,8 @@ use farm_workload::suite::{Action, TestCase};
 use super::session::Session;
 use crate::protocol::{Cause, Code, Failure};
 
-/// Answers with a differential test's output, and with no text for any other.
-pub fn run(session: &Session, case: &TestCase, blobs: &Path) -> Result<String, Failure> {
+/// Answers with a differential test's output buffers, and with none for any other.
+pub fn run(session: &Session, case: &TestCase, blobs: &Path) -> Result<Vec<Vec<u8>>, Failure> {
     support::check(session, case)?;
     let file = blobs.join(case.source().map_or("", |digest| digest));
     match &case.action {
@@ -24,13 +24,13 @@ pub fn run(session: &Session, case: &TestCase, blobs: &Path) -> Result<String, F
         }
         Action::FailToBuild { program, saying } => {
             fail_to_build(session, &Code::Source { file, program: program.clone() }, saying)?;
-            Ok(String::new())
+            Ok(Vec::new())
         }
         Action::Routine { program, routine } => {
             let source = std::fs::read_to_string(file);
             let source = source.map_err(|error| Failure::of_host("the source", error))?;
             routines::run(&host::Host { session, program, source: &source }, routine)?;
-            Ok(String::new())
+            Ok(Vec::new())
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::{ClassId, DeviceInfo, Outcome, Stage, Status, TrialKey, TrialResult};
+use crate::model::{ClassId, DeviceInfo, Outcome, Status, TestStep, TrialKey, TrialResult};
 use crate::suite::TestCase;
 
 /// What the job's other classes have given.
@@ -16,14 +16,15 @@ pub struct Peers {
 
 struct Sample {
     device: String,
-    output: String,
+    output: Vec<Vec<u8>>,
 }
 
 impl Peers {
-    pub fn hear(&mut self, result: &TrialResult) {
-        let sample = (result.trial.stage == Stage::Sample).then(|| Sample {
+    pub fn record(&mut self, result: &TrialResult) {
+        let reply = result.outcome.test();
+        let sample = (result.trial.test_step() == Some(TestStep::Sample)).then(|| Sample {
             device: label(&result.model, &result.driver),
-            output: result.outcome.output.clone(),
+            output: reply.map(|reply| reply.sample.clone()).unwrap_or_default(),
         });
         let samples = self.samples.entry(result.trial.key.clone()).or_default();
         samples.entry(result.class.clone()).or_insert(sample);
@@ -40,7 +41,7 @@ impl Peers {
         test: &TrialKey,
         case: &TestCase,
         device: &DeviceInfo,
-        output: &str,
+        output: &[Vec<u8>],
     ) -> Outcome {
         let (class, label) = (device.class(), label(&device.name, &device.driver));
         let others = self.samples.get(test).into_iter().flatten();

@@ -3,11 +3,7 @@
 //! Agents run unexpected results again within the trial, so a result is final when it is stored.
 //! A differential test has a sample before its result, which waits for the other classes' samples.
 
-mod baseline;
 mod differential;
-mod expected;
-mod patterns;
-mod scope;
 #[cfg(test)]
 mod tests;
 
@@ -16,23 +12,21 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use regex::RegexSet;
 
-pub use self::baseline::{Baseline, entry_name, parse_entry};
 use self::differential::Peers;
-pub use self::expected::{Expected, Known};
-use self::patterns::Patterns;
-pub use self::scope::Scope;
 use super::Plan;
+use crate::baseline::{Baseline, Expected, Patterns};
+use crate::launch::Deadlines;
 use crate::model::{
-    Bundle, ClassId, ClassReport, Conformance, Device, DeviceInfo, Digest, JobRequest, Outcome,
-    Stage, Status, TestReport, Trial, TrialKey, TrialResult, Verdict,
+    Bundle, ClassDetails, ClassId, ClassReport, Conformance, Device, DeviceInfo, Digest,
+    JobRequest, Outcome, Reply, Status, TestReport, TestStep, Trial, TrialKey, TrialKind,
+    TrialResult, Verdict,
 };
 use crate::spec::SpecError;
 use crate::suite::{Suite, Test};
-use crate::work::{Deadlines, Order, Subject, Work};
+use crate::work::{Order, Subject, Work};
 
 /// An installed test is a whole program, which compiles and runs any number of kernels.
 const INSTALLED_TIMEOUT_MS: u64 = 600_000;
-const LISTING: &str = "list of tests";
 
 pub struct ConformancePlan {
     name: String,
@@ -49,8 +43,8 @@ pub struct ConformancePlan {
     durations: HashMap<TrialKey, u64>,
     /// `None` until an installed suite is listed.
     total: Option<u64>,
-    /// The stage of the trial that each unfinished test, or the listing, is due.
-    due: HashMap<TrialKey, Stage>,
+    /// The step of the trial that each unfinished test, or the listing, is due.
+    due: HashMap<TrialKey, TestStep>,
     /// What is due and not handed out.
     unclaimed: BTreeSet<TrialKey>,
     /// The order to hand them out in, last first.
@@ -92,7 +86,7 @@ impl ConformancePlan {
             failure: None,
         };
         if plan.installed.is_some() {
-            plan.enqueue(LISTING.into(), Stage::Setup);
+            plan.enqueue(Trial::list_tests().key, TestStep::List);
             return Ok(plan);
         }
         let Suite { name, tests, .. } = Suite::compile(bundle)?;
@@ -124,16 +118,16 @@ impl ConformancePlan {
             return Err(format!("none of the suite's {all} tests matches --filter"));
         }
         for name in names.into_iter().rev() {
-            let stage = if self.is_differential(&name) { Stage::Sample } else { Stage::Test };
-            self.enqueue(name, stage);
+            let step = if self.is_differential(&name) { TestStep::Sample } else { TestStep::Test };
+            self.enqueue(name, step);
         }
         self.total = Some(self.due.len() as u64);
         self.sort_queue();
         Ok(())
     }
 
-    fn enqueue(&mut self, key: TrialKey, stage: Stage) {
-        self.due.insert(key.clone(), stage);
+    fn enqueue(&mut self, key: TrialKey, step: TestStep) {
+        self.due.insert(key.clone(), step);
         self.unclaimed.insert(key.clone());
         self.queue.push(key);
     }
@@ -143,14 +137,17 @@ impl ConformancePlan {
         self.queue.sort_by_key(|name| self.durations.get(name).copied().unwrap_or(u64::MAX));
     }
 
-    fn compare(&self, name: &TrialKey, output: &str) -> Option<Outcome> {
+    fn compare(&self, name: &TrialKey, output: &[Vec<u8>]) -> Option<Outcome> {
         Some(self.peers.compare(name, &self.cases.get(name)?.case, &self.device, output))
     }
 
     /// The outcome of a differential test, by its sample alone.
     fn by_sample(&self, name: &TrialKey) -> Option<Outcome> {
         let sample = self.samples.get(name)?;
-        Some(Outcome { attempts: sample.attempts.clone(), ..self.compare(name, &sample.output)? })
+        Some(Outcome {
+            attempts: sample.attempts.clone(),
+            ..self.compare(name, &sample.test()?.sample)?
+        })
     }
 }
 
@@ -163,7 +160,8 @@ impl Plan for ConformancePlan {
                 .find(|key| self.unclaimed.contains(key) && !self.samples.contains_key(key))
         })?;
         self.unclaimed.remove(&key);
-        Some(Trial { stage: *self.due.get(&key)?, key, ..Trial::default() })
+        let step = *self.due.get(&key)?;
+        Some(Trial::conformance(key, step))
     }
 
     fn claim(&mut self, trial: &Trial) -> bool {
@@ -171,13 +169,13 @@ impl Plan for ConformancePlan {
     }
 
     fn wants(&self, trial: &Trial) -> bool {
-        self.due.get(&trial.key) == Some(&trial.stage)
+        self.due.get(&trial.key).is_some_and(|step| trial.test_step() == Some(*step))
     }
 
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
         let (name, defaults) = (&trial.key, Deadlines::default());
         let (subject, run_ms) = match (&self.installed, self.cases.get(name)) {
-            (Some(suite), _) if trial.stage == Stage::Setup => {
+            (Some(suite), _) if trial.test_step() == Some(TestStep::List) => {
                 return Ok(Work { order: Order::ListTests(suite.clone()), deadlines: defaults });
             }
             (Some(suite), _) => (
@@ -203,7 +201,7 @@ impl Plan for ConformancePlan {
     }
 
     fn foregone(&self, trial: &Trial) -> Option<Outcome> {
-        let name = Some(&trial.key).filter(|_| trial.stage != Stage::Setup)?;
+        let name = Some(&trial.key).filter(|_| trial.test_step() != Some(TestStep::List))?;
         if let Some(file) = self.baseline.skipped_by(name).filter(|_| !self.recheck_skips) {
             return Some(Outcome::new(Status::Skip, format!("listed in {file}")));
         }
@@ -212,13 +210,16 @@ impl Plan for ConformancePlan {
     }
 
     fn conclude(&self, trial: &mut Trial, outcome: &mut Outcome) {
-        match trial.stage {
-            Stage::Setup => return,
-            Stage::Sample if outcome.status == Status::Pass => return,
-            _ => trial.stage = Stage::Test,
+        match trial.test_step() {
+            None | Some(TestStep::List) => return,
+            Some(TestStep::Sample) if outcome.status == Status::Pass => return,
+            Some(TestStep::Sample | TestStep::Test) => {}
         }
-        let (name, output) = (&trial.key, std::mem::take(&mut outcome.output));
-        if let Some(first) = self.by_sample(name).filter(|first| first != outcome) {
+        trial.kind = TrialKind::Conformance(TestStep::Test);
+        let name = &trial.key;
+        let first = self.by_sample(name).filter(|first| first != outcome);
+        let output = std::mem::take(&mut outcome.test_mut().sample);
+        if let Some(first) = first {
             let attempts = [first.attempts.clone(), std::mem::take(&mut outcome.attempts)].concat();
             if outcome.status != Status::NotRun {
                 let second = self.compare(name, &output).filter(|_| outcome.status == Status::Pass);
@@ -232,32 +233,33 @@ impl Plan for ConformancePlan {
 
     fn record(&mut self, result: &TrialResult) {
         let (key, outcome) = (&result.trial.key, &result.outcome);
-        if self.due.remove(key).is_none() {
+        let (Some(_), Some(step)) = (self.due.remove(key), result.trial.test_step()) else {
             return;
-        }
+        };
         self.unclaimed.remove(key);
-        match result.trial.stage {
-            Stage::Setup if outcome.status == Status::Pass => {
-                self.failure =
-                    self.take_tests(outcome.output.lines().map(Into::into).collect()).err();
-            }
-            Stage::Setup => {
+        match (step, &outcome.reply) {
+            (TestStep::List, _) if outcome.status != Status::Pass => {
                 self.failure = Some(format!("cannot list the tests: {}", outcome.detail))
             }
-            Stage::Sample => {
-                self.samples.insert(key.clone(), outcome.clone());
-                self.enqueue(key.clone(), Stage::Test);
+            (TestStep::List, reply) => {
+                let names = if let Reply::TestNames(names) = reply { &names[..] } else { &[] };
+                self.failure = self.take_tests(names.iter().map(Into::into).collect()).err();
             }
-            _ => {
+            (TestStep::Sample, _) => {
+                self.samples.insert(key.clone(), outcome.clone());
+                self.enqueue(key.clone(), TestStep::Test);
+            }
+            (TestStep::Test, _) => {
                 self.samples.remove(key);
-                *self.verdicts.entry(outcome.verdict.unwrap_or(Verdict::Missing)).or_default() += 1;
+                *self.verdicts.entry(outcome.verdict().unwrap_or(Verdict::Missing)).or_default() +=
+                    1;
             }
         }
     }
 
     fn overhear(&mut self, result: &TrialResult) {
         if self.is_differential(&result.trial.key) {
-            self.peers.hear(result);
+            self.peers.record(result);
         }
     }
 
@@ -287,7 +289,8 @@ impl Plan for ConformancePlan {
     fn describe(&self, report: &mut ClassReport) {
         let verdicts = self.verdicts.iter().map(|(verdict, count)| (verdict.to_string(), *count));
         let baselines = self.baseline.files.clone();
-        report.tests = Some(TestReport { verdicts: verdicts.collect(), baselines });
+        report.details =
+            ClassDetails::Conformance(TestReport { verdicts: verdicts.collect(), baselines });
         report.total = self.total;
         report.note = match self.total {
             _ if self.due.is_empty() => String::new(),
@@ -301,5 +304,16 @@ impl Plan for ConformancePlan {
 
     fn kernel_hash(&self) -> Digest {
         self.hash.clone()
+    }
+}
+
+impl Conformance {
+    /// The suite's files. An installed suite has none: they are on the agents.
+    pub fn bundle(&self) -> Bundle {
+        match &self.suite {
+            _ if !self.installed.is_empty() => Bundle::default(),
+            Some(bundle) => bundle.clone(),
+            None => crate::suite::builtin(),
+        }
     }
 }

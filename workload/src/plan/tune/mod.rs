@@ -7,29 +7,38 @@ use std::collections::{HashMap, HashSet};
 use super::Plan;
 use super::finals::{Final, overall};
 use super::shape::{ConfigKey, ShapeSearch};
-use crate::gemm::clblast;
+use crate::launch::{Launch, Source};
+use crate::library::LibraryKernel;
 use crate::model::{
-    Bundle, ClassReport, DeviceInfo, Digest, GemmKernel, JobRequest, Precision, Stage, Status,
-    Task, Trial, TrialKey, TrialResult,
+    Bundle, ClassReport, Device, DeviceInfo, Digest, JobRequest, Outcome, Reply, Status, Trial,
+    TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
 };
-use crate::spec::{Spec, SpecError, Unfit};
+use crate::spec::{CannotRun, Spec, SpecError};
 use crate::value::{Bindings, describe};
-use crate::work::{Launch, Order, Source, Work};
+use crate::work::{Order, Work};
 
 const DEFAULT_BUDGET_MS: u64 = 60_000;
 const MAX_SHAPES: usize = 64;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    ReadingLibrary,
+    Search,
+    /// Finals, and the checks of their winners.
+    Finals,
+}
+
 pub struct TunePlan {
     spec: Spec,
-    /// Set when the kernel is the installed CLBlast's.
-    library: Option<Precision>,
+    /// Set when the kernel is an installed library's, with the build that hosts must have.
+    library: Option<(LibraryKernel, Digest)>,
     /// Identifies what a measurement depends on, apart from the problem and the device.
     basis: Digest,
     budget_ms: Option<u64>,
     budget_trials: Option<u64>,
     fixed: Option<Bindings>,
     time_is_up: bool,
-    stage: Stage,
+    phase: Phase,
     failure: Option<String>,
     shapes: Vec<ShapeSearch>,
     finals: Vec<Final>,
@@ -41,22 +50,17 @@ pub struct TunePlan {
 }
 
 impl TunePlan {
-    /// `clblast` is the digest of the class's CLBlast library, empty if it has none.
+    /// `build` is the digest of the class's copy of the tuned library, empty if it has none.
     pub fn new(
         request: &JobRequest,
         bundle: &Bundle,
         device: &DeviceInfo,
-        clblast: &Digest,
-    ) -> Result<Self, Unfit> {
+        build: &Digest,
+    ) -> Result<Self, CannotRun> {
         let options = &request.search;
-        let library = match &request.task {
-            Task::Xgemm(xgemm) if xgemm.kernel == GemmKernel::Clblast => Some(xgemm.precision),
-            _ => None,
-        };
-        if library.is_some() && clblast.is_empty() {
-            return Err(Unfit::Device(
-                "CLBlast is not installed on its host: install libclblast1, or set `clblast` in the agent's config".into(),
-            ));
+        let library = request.task.library_kernel();
+        if let Some(kernel) = library.filter(|_| build.is_empty()) {
+            return Err(CannotRun::Device(kernel.family.library.advice_if_missing()));
         }
         if options.shapes.len() > MAX_SHAPES {
             return Err(SpecError::new(
@@ -65,7 +69,7 @@ impl TunePlan {
             )
             .into());
         }
-        let source = library.map(|precision| (Source::Clblast(precision), clblast));
+        let source = library.map(|kernel| (Source::Library(kernel), build));
         let mut spec = Spec::compile(bundle, device, &options.constraints, source)?;
         spec.deadlines.run_ms = request.timeout_ms.unwrap_or(spec.deadlines.run_ms);
         spec.deadlines.compile_ms = request.compile_timeout_ms.unwrap_or(spec.deadlines.compile_ms);
@@ -74,8 +78,8 @@ impl TunePlan {
         let as_written = [Bindings::new()];
         for shape in if options.shapes.is_empty() { &as_written[..] } else { &options.shapes } {
             let mut problem = spec.problem_with(shape)?;
-            if library.is_some() {
-                clblast::pad(&mut problem);
+            if let Some(kernel) = library {
+                kernel.family.pad(&mut problem);
             }
             if shapes.iter().all(|other| other.problem != problem) {
                 let space = spec.space(&problem);
@@ -85,9 +89,9 @@ impl TunePlan {
                 if let Some(values) = &options.fixed {
                     spec.check_names(values)?;
                     shape.fix(values);
-                    // CLBlast's other values are its shipped ones, which are not known yet.
+                    // A library's other values are its shipped ones, which are not known yet.
                     if library.is_none() && !spec.allows(&shape.problem, &shape.start) {
-                        return Err(Unfit::Device(format!(
+                        return Err(CannotRun::Device(format!(
                             "{} breaks a constraint",
                             describe(&shape.start)
                         )));
@@ -115,14 +119,14 @@ impl TunePlan {
             budget_trials: options.budget_trials,
             fixed: options.fixed.clone(),
             time_is_up: false,
-            stage: if library.is_some() { Stage::Setup } else { Stage::Search },
+            phase: if library.is_some() { Phase::ReadingLibrary } else { Phase::Search },
             failure: None,
             finals: shapes.iter().map(|_| Final::default()).collect(),
             turn: 0,
             checked: HashMap::new(),
             running: HashSet::new(),
             spec,
-            library,
+            library: library.map(|kernel| (kernel, build.clone())),
             shapes,
         })
     }
@@ -151,12 +155,12 @@ impl TunePlan {
 
     fn search_trial(&self, shape: usize, parameters: Bindings) -> Trial {
         let key = format!("search/{shape}/{}", ConfigKey::of(&parameters));
-        Trial { parameters, ..self.trial(Stage::Search, shape, key) }
+        self.trial(key, shape, TuningStep::Search(parameters))
     }
 
-    fn trial(&self, stage: Stage, shape: usize, key: String) -> Trial {
+    fn trial(&self, key: String, shape: usize, step: TuningStep) -> Trial {
         let problem = self.shapes[shape].problem.clone();
-        Trial { key: (&key).into(), stage, shape: shape as u32, problem, ..Trial::default() }
+        Trial { key: (&key).into(), kind: TrialKind::Tuning(TuningTrial { shape, problem, step }) }
     }
 
     fn is_rejected(&self, parameters: &Bindings) -> bool {
@@ -169,11 +173,13 @@ impl TunePlan {
 
     /// The trials outside the search that are needed now, running or not.
     fn due(&self) -> Vec<Trial> {
-        match self.stage {
+        match self.phase {
             _ if self.failure.is_some() => return Vec::new(),
-            Stage::Setup => return vec![self.trial(Stage::Setup, 0, "setup".into())],
-            Stage::Search => return Vec::new(),
-            _ => {}
+            Phase::ReadingLibrary => {
+                return vec![self.trial("setup".into(), 0, TuningStep::ReadLibrary)];
+            }
+            Phase::Search => return Vec::new(),
+            Phase::Finals => {}
         }
         let rejected = |parameters: &Bindings| self.is_rejected(parameters);
         let (mut due, mut winners) = (Vec::new(), Vec::new());
@@ -181,7 +187,7 @@ impl TunePlan {
             let finalists = last.entrants(shape, &self.shapes, &rejected);
             if last.needs_round(&finalists, &rejected) {
                 let key = format!("final/{index}/{}", last.round);
-                due.push(Trial { finalists, ..self.trial(Stage::Final, index, key) });
+                due.push(self.trial(key, index, TuningStep::Final(finalists)));
             } else if let Some(((winner, _), _)) = last.ranking(&shape.start, &rejected).first() {
                 winners.push((index, winner.clone()));
             }
@@ -190,31 +196,33 @@ impl TunePlan {
         for (index, parameters) in winners {
             let key = format!("check/{}", ConfigKey::of(&parameters));
             if !self.is_confirmed(&parameters) && due.iter().all(|trial| *trial.key != key) {
-                due.push(Trial { parameters, ..self.trial(Stage::Check, index, key) });
+                due.push(self.trial(key, index, TuningStep::Check(parameters)));
             }
         }
         due
     }
 
     fn close_search_if_over(&mut self) {
-        if self.stage == Stage::Search && self.shapes.iter().all(|s| s.is_over(self.time_is_up)) {
-            self.stage = Stage::Final;
+        if self.phase == Phase::Search && self.shapes.iter().all(|s| s.is_over(self.time_is_up)) {
+            self.phase = Phase::Finals;
         }
     }
 
-    fn record_setup(&mut self, result: &TrialResult) {
-        match serde_json::from_str::<clblast::Xgemm>(&result.outcome.output) {
-            Ok(xgemm) => {
-                for shape in &mut self.shapes {
-                    shape.start_from(xgemm.shipped.clone());
-                    self.fixed.iter().for_each(|values| shape.fix(values));
-                }
+    fn library_name(&self) -> &'static str {
+        self.library.as_ref().map_or("", |(kernel, _)| kernel.family.library.name)
+    }
+
+    fn record_library(&mut self, outcome: &Outcome) {
+        if let Reply::Library(source) = &outcome.reply {
+            for shape in &mut self.shapes {
+                shape.start_from(source.shipped.clone());
+                self.fixed.iter().for_each(|values| shape.fix(values));
             }
-            Err(_) => {
-                self.failure = Some(format!("CLBlast cannot be used: {}", result.outcome.detail))
-            }
+        } else {
+            let library = self.library_name();
+            self.failure = Some(format!("{library} cannot be used: {}", outcome.detail));
         }
-        self.stage = Stage::Search;
+        self.phase = Phase::Search;
     }
 }
 
@@ -234,7 +242,7 @@ fn check_launches(
 
 impl Plan for TunePlan {
     fn next(&mut self) -> Option<Trial> {
-        if self.stage == Stage::Search && self.failure.is_none() {
+        if self.phase == Phase::Search && self.failure.is_none() {
             for _ in 0..self.shapes.len() {
                 self.turn = (self.turn + 1) % self.shapes.len();
                 let shape = &mut self.shapes[self.turn];
@@ -250,82 +258,79 @@ impl Plan for TunePlan {
     }
 
     fn claim(&mut self, trial: &Trial) -> bool {
-        match (trial.stage, self.shapes.get_mut(trial.shape as usize)) {
-            (Stage::Search, Some(shape)) => {
-                self.stage == Stage::Search && shape.claim(&trial.parameters)
+        match trial.tuning() {
+            Some(TuningTrial { shape, step: TuningStep::Search(parameters), .. }) => {
+                self.phase == Phase::Search
+                    && self.shapes.get_mut(*shape).is_some_and(|shape| shape.claim(parameters))
             }
             _ => self.due().contains(trial) && self.running.insert(trial.key.clone()),
         }
     }
 
     fn wants(&self, trial: &Trial) -> bool {
-        match trial.stage {
-            Stage::Search => self.stage == Stage::Search,
-            _ => self.running.contains(&trial.key),
+        match trial.is_counted() {
+            true => self.phase == Phase::Search,
+            false => self.running.contains(&trial.key),
         }
     }
 
+    fn accepts(&self, device: &Device) -> bool {
+        let mut needed = self.library.iter();
+        needed.all(|(kernel, build)| device.libraries.build_of(kernel.family.library.id) == *build)
+    }
+
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
-        let shape = self.shapes.get(trial.shape as usize);
-        let shape = shape.ok_or_else(|| SpecError::new(&trial.key, "the job has no such shape"))?;
+        let foreign = || SpecError::new(&trial.key, "the job has no such trial");
+        let TuningTrial { shape, step, .. } = trial.tuning().ok_or_else(foreign)?;
+        let shape = self.shapes.get(*shape).ok_or_else(foreign)?;
         let launch =
             |problem: &Bindings, p: &Bindings| self.spec.launch(problem, p, &shape.first_allowed);
-        let order = match (trial.stage, self.library) {
-            (Stage::Test | Stage::Sample, _) => {
-                return Err(SpecError::new(&trial.key, "a tuning job has no tests"));
-            }
-            (Stage::Setup, library) => Order::InspectClblast(library.unwrap_or_default()),
-            (Stage::Search, _) => Order::Measure {
-                launch: launch(&shape.problem, &trial.parameters)?.into(),
+        let order = match (step, self.library.as_ref().map(|(kernel, _)| *kernel)) {
+            (TuningStep::ReadLibrary, kernel) => Order::ReadLibrary(kernel.ok_or_else(foreign)?),
+            (TuningStep::Search(parameters), _) => Order::Measure {
+                launch: launch(&shape.problem, parameters)?.into(),
                 best_ms: shape.leaders.first().map(|(_, timing)| timing.median_ms),
             },
-            (Stage::Final, _) => Order::Compare(
-                trial
-                    .finalists
-                    .iter()
-                    .map(|p| launch(&shape.problem, p))
-                    .collect::<Result<_, _>>()?,
+            (TuningStep::Final(finalists), _) => Order::Compare(
+                finalists.iter().map(|p| launch(&shape.problem, p)).collect::<Result<_, _>>()?,
             ),
-            (Stage::Check, Some(precision)) => {
-                // Only the data is used, and it must not depend on whether tiles fit the problem.
-                let mut by_rows = trial.parameters.clone();
-                by_rows.extend(["GEMMK", "MWG", "NWG"].map(|name| (name.to_owned(), 1.into())));
-                let data = |check| Ok(launch(&self.spec.problem_with(check)?, &by_rows)?.data);
+            (TuningStep::Check(parameters), Some(kernel)) => {
+                let (mut for_calls, values) = (parameters.clone(), kernel.family.values_for_calls);
+                for_calls.extend(values.iter().map(|&(name, value)| (name.into(), value.into())));
+                let data = |check| Ok(launch(&self.spec.problem_with(check)?, &for_calls)?.data);
                 let problems =
                     self.spec.checks.iter().map(data).collect::<Result<_, SpecError>>()?;
-                Order::ConfirmClblast { precision, parameters: trial.parameters.clone(), problems }
+                Order::CheckInLibrary { kernel, parameters: parameters.clone(), problems }
             }
-            (Stage::Check, None) => {
-                Order::Verify(check_launches(&self.spec, shape, &trial.parameters)?)
+            (TuningStep::Check(parameters), None) => {
+                Order::Verify(check_launches(&self.spec, shape, parameters)?)
             }
         };
         for launch in order.launches() {
             self.spec
                 .check_memory(&launch.data)
-                .map_err(|unfit| SpecError::new("this configuration", unfit))?;
+                .map_err(|cause| SpecError::new("this configuration", cause))?;
         }
         Ok(Work { order, deadlines: self.spec.deadlines })
     }
 
     fn record(&mut self, result: &TrialResult) {
-        let (trial, outcome) = (&result.trial, &result.outcome);
-        let shape = trial.shape as usize;
-        self.running.remove(&trial.key);
-        match trial.stage {
-            Stage::Test | Stage::Sample => {}
-            Stage::Setup => self.record_setup(result),
-            Stage::Search => {
-                self.shapes[shape].record(&trial.parameters, outcome, result.reused_from.is_some())
+        let Some(TuningTrial { shape, step, .. }) = result.trial.tuning() else { return };
+        let outcome = &result.outcome;
+        self.running.remove(&result.trial.key);
+        match step {
+            TuningStep::ReadLibrary => self.record_library(outcome),
+            TuningStep::Search(parameters) => {
+                self.shapes[*shape].record(parameters, outcome, result.reused_from.is_some())
             }
-            Stage::Final => {
-                self.stage = Stage::Final;
-                self.finals[shape].record(trial, outcome);
+            TuningStep::Final(finalists) => {
+                self.phase = Phase::Finals;
+                self.finals[*shape].record(finalists, outcome);
                 self.checked
                     .extend(result.rejects().map(|culprit| (ConfigKey::of(culprit), false)));
             }
-            Stage::Check => {
-                self.checked
-                    .insert(ConfigKey::of(&trial.parameters), outcome.status == Status::Pass);
+            TuningStep::Check(parameters) => {
+                self.checked.insert(ConfigKey::of(parameters), outcome.status == Status::Pass);
             }
         }
     }
@@ -339,7 +344,7 @@ impl Plan for TunePlan {
         if let Some(failure) = &self.failure {
             return Some(Err(failure.clone()));
         }
-        if self.stage != Stage::Final || !self.due().is_empty() {
+        if self.phase != Phase::Finals || !self.due().is_empty() {
             return None;
         }
         let mut shapes = self.shapes.iter().zip(&self.finals);

@@ -1,7 +1,9 @@
 //! What a tuning plan's results add up to.
 
-use super::TunePlan;
-use crate::model::{ClassReport, Ranked, ShapeReport, Stage, Timing};
+use super::{Phase, TunePlan};
+use crate::model::{
+    ClassDetails, ClassReport, Ranked, ShapeReport, Stage, Timing, Trial, TuningReport,
+};
 use crate::plan::finals::{Final, overall};
 use crate::plan::shape::ShapeSearch;
 use crate::value::{Bindings, describe};
@@ -9,18 +11,20 @@ use crate::value::{Bindings, describe};
 impl TunePlan {
     pub(super) fn fill_in(&self, report: &mut ClassReport) {
         let shapes = self.shapes.iter().zip(&self.finals);
-        report.shapes = shapes.map(|(shape, last)| self.shape_report(shape, last)).collect();
-        report.overall = overall(&self.finals, &|parameters| self.is_rejected(parameters))
-            .filter(|best| self.is_confirmed(&best.parameters));
-        report.unverified = !self.spec.is_verified();
-        report.budget_ms = self.budget_ms;
+        report.details = ClassDetails::Tuning(TuningReport {
+            shapes: shapes.map(|(shape, last)| self.shape_report(shape, last)).collect(),
+            overall: overall(&self.finals, &|parameters| self.is_rejected(parameters))
+                .filter(|best| self.is_confirmed(&best.parameters)),
+            unverified: !self.spec.is_verified(),
+            budget_ms: self.budget_ms,
+        });
         let limit = self.budget_trials.map(|count| count.saturating_add(report.reused));
         report.total =
             self.shapes.iter().map(|s| [s.size, limit].into_iter().flatten().min()).sum();
         let dropped = self.checked.values().filter(|passed| !**passed).count();
-        report.note = match (self.stage, self.due().first().map(|trial| trial.stage)) {
-            (Stage::Setup, _) => "reading CLBlast's kernel".into(),
-            (Stage::Search, _) => "searching".into(),
+        report.note = match (self.phase, self.due().first().map(Trial::stage)) {
+            (Phase::ReadingLibrary, _) => format!("reading {}'s kernel", self.library_name()),
+            (Phase::Search, _) => "searching".into(),
             (_, Some(Stage::Final)) => "timing the finalists".into(),
             (_, Some(_)) => "checking the winner".into(),
             _ if dropped > 0 => {

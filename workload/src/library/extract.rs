@@ -1,67 +1,51 @@
-//! Turns the program that an installed CLBlast builds for GEMM into a kernel that can be tuned.
+//! Turns the program that an installed library builds into one kernel that can be tuned.
 
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 
-use crate::model::DeviceInfo;
-use crate::spec::source::without_comments;
-use crate::value::{Bindings, Value};
-
-pub const PARAMETERS: [&str; 16] = [
-    "GEMMK", "KREG", "KWG", "KWI", "MDIMA", "MDIMC", "MWG", "NDIMB", "NDIMC", "NWG", "SA", "SB",
-    "STRM", "STRN", "VWM", "VWN",
-];
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Xgemm {
-    /// The Xgemm kernel alone, with its parameters left undefined.
-    pub source: String,
-    /// The parameters that the library uses on this device.
-    pub shipped: Bindings,
-}
+use super::Family;
+use crate::model::LibrarySource;
+use crate::source::without_comments;
+use crate::value::Bindings;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("this CLBlast's GEMM program has no {0}; version 1.4 or later is needed")]
-pub struct Unrecognised(String);
-
-/// The options that the library builds its programs with.
-pub fn build_options(device: &DeviceInfo) -> &'static str {
-    if device.has_extension("cl_intel_subgroups") { "-cl-std=CL1.2" } else { "-cl-std=CL1.1" }
+#[error("this {library}'s {routine} program has no {missing}; version {oldest} or later is needed")]
+pub struct UnknownProgram {
+    library: &'static str,
+    routine: &'static str,
+    missing: String,
+    oldest: &'static str,
 }
 
-/// The kernel has no edge handling: the library pads matrices to whole tiles before calling it.
-/// Rounding up to the largest tile gives every configuration the same work.
-pub fn pad(problem: &mut Bindings) {
-    for (name, tile) in [("M", 128), ("N", 128), ("K", 32)] {
-        if let Some(Value::Int(size @ 1..=0x7fff_ffff)) = problem.get_mut(name) {
-            *size = (*size + tile - 1) / tile * tile;
-        }
-    }
-}
-
-impl Xgemm {
-    pub fn extract(program: &str) -> Result<Self, Unrecognised> {
+impl Family {
+    pub fn extract(&self, program: &str) -> Result<LibrarySource, UnknownProgram> {
+        let lacks = |missing| UnknownProgram {
+            library: self.library.name,
+            routine: self.routine,
+            oldest: self.library.oldest_version,
+            missing,
+        };
         let mut source = without_comments(program).into_owned();
         let mut shipped = Bindings::new();
-        for name in PARAMETERS {
+        for &name in self.parameters {
             // The library's own value comes first; later ones are fallbacks under #ifndef.
             let define = pattern(&format!(r"(?m)^#define {name} ([0-9]+)[ \t]*$"));
             let found = define
                 .captures(&source)
                 .and_then(|found| Some((found.get(0)?.range(), found[1].parse::<i64>().ok()?)));
-            let (line, value) = found.ok_or_else(|| Unrecognised(format!("parameter {name}")))?;
+            let (line, value) = found.ok_or_else(|| lacks(format!("parameter {name}")))?;
             shipped.insert(name.to_owned(), value.into());
             source.replace_range(line, "");
         }
-        let source = keep_one_kernel(&source).ok_or_else(|| Unrecognised("Xgemm kernel".into()))?;
+        let source = keep_one_kernel(&source, self.kernel)
+            .ok_or_else(|| lacks(format!("{} kernel", self.kernel)))?;
         let lines = source.lines().map(str::trim_end).filter(|line| !line.is_empty());
-        Ok(Self { source: lines.flat_map(|line| [line, "\n"]).collect(), shipped })
+        Ok(LibrarySource { source: lines.flat_map(|line| [line, "\n"]).collect(), shipped })
     }
 }
 
-/// Cuts every kernel but Xgemm, which makes each build many times faster. Directives stay, since
+/// Cuts every kernel but one, which makes each build many times faster. Directives stay, since
 /// a kernel's head may sit in a branch of a condition.
-fn keep_one_kernel(source: &str) -> Option<String> {
+fn keep_one_kernel(source: &str, name: &str) -> Option<String> {
     let head = pattern(r"__kernel[^{;]*?void\s+([A-Za-z0-9_]+)\s*\([^{;]*\{");
     let (mut kept, mut rest, mut found) = (String::new(), source, false);
     while let Some(kernel) = head.captures(rest) {
@@ -73,7 +57,7 @@ fn keep_one_kernel(source: &str) -> Option<String> {
         })?;
         let (before, definition) = rest[..=whole.end() + body].split_at(whole.start());
         kept += before;
-        if &kernel[1] == "Xgemm" {
+        if &kernel[1] == name {
             found = true;
             kept += definition;
         } else {
@@ -93,19 +77,21 @@ fn pattern(text: &str) -> Regex {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::library::clblast::XGEMM;
+    use crate::value::Value;
 
     #[test]
     fn other_kernels_and_shipped_values_are_cut() {
-        let defines: String = PARAMETERS.iter().map(|name| format!("#define {name} 4\n")).collect();
+        let defines: String =
+            XGEMM.parameters.iter().map(|name| format!("#define {name} 4\n")).collect();
         let program = format!(
             "{defines}#if A\n__kernel\n#else\n__kernel __attribute__((x(1)))\n#endif\n\
              void Copy(int n) {{ if (n) {{ n = 1; }} /* }} */ }}\n\
              __kernel void Xgemm(int n) {{ n = MWG; }}\n"
         );
-        let xgemm = Xgemm::extract(&program).unwrap();
+        let xgemm = XGEMM.extract(&program).unwrap();
         assert_eq!(xgemm.source, "#if A\n#else\n#endif\n__kernel void Xgemm(int n) { n = MWG; }\n");
         assert_eq!(xgemm.shipped["VWN"], Value::Int(4));
-        assert_eq!(Xgemm::extract(&defines), Err(Unrecognised("Xgemm kernel".into())));
+        assert_eq!(XGEMM.extract(&defines).unwrap_err().missing, "Xgemm kernel");
     }
 }

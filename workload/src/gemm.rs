@@ -1,11 +1,8 @@
 //! `tune-xgemm`, written out as an ordinary spec.
 
-pub mod clblast;
-pub mod reference;
-
 use crate::data::Element;
-use crate::model::{Bundle, DeviceInfo, DeviceKind, GemmKernel, Precision, Xgemm};
-use crate::spec::Unfit;
+use crate::model::{Bundle, DeviceInfo, DeviceKind, Xgemm};
+use crate::spec::CannotRun;
 
 /// Problems that the built-in winner must also get right: tiny, prime, thin, and one element past
 /// a tile's edge, with and without reading C.
@@ -18,78 +15,36 @@ const BUILTIN_CHECKS: &str = "checks = [
     { M = 512, N = 256, K = 384, ALPHA = 1.0, BETA = 0.0 },
 ]";
 
-/// The library pads and transposes around the kernel, so these go through real calls of it.
-const CLBLAST_CHECKS: &str = "checks = [
-    { M = 256, N = 256, K = 256 },
-    { M = 257, N = 129, K = 67, ALPHA = -0.75, BETA = 0.0 },
-    { M = 31, N = 520, K = 300, ALPHA = 1.0, BETA = 1.25 },
-]";
-
-impl Precision {
-    /// The number by which kernels, and CLBlast, know the precision.
-    pub fn code(self) -> u32 {
-        match self {
-            Self::Half => 16,
-            Self::Single => 32,
-            Self::Double => 64,
-            Self::ComplexSingle => 3232,
-            Self::ComplexDouble => 6464,
-        }
-    }
-
-    pub fn element(self) -> Element {
-        match self {
-            Self::Half => Element::Half,
-            Self::Single | Self::ComplexSingle => Element::Float,
-            Self::Double | Self::ComplexDouble => Element::Double,
-        }
-    }
-
-    pub fn is_complex(self) -> bool {
-        matches!(self, Self::ComplexSingle | Self::ComplexDouble)
-    }
-
-    /// The letter that BLAS puts before `gemm`.
-    pub fn letter(self) -> char {
-        match self {
-            Self::Half => 'H',
-            Self::Single => 'S',
-            Self::Double => 'D',
-            Self::ComplexSingle => 'C',
-            Self::ComplexDouble => 'Z',
-        }
-    }
-}
-
 impl Xgemm {
     pub fn name(&self) -> String {
         let routine = format!("{}gemm", self.precision.letter()).to_lowercase();
-        match self.kernel {
-            GemmKernel::Builtin => routine,
-            GemmKernel::Clblast => format!("clblast-{routine}"),
+        match self.library_kernel() {
+            None => routine,
+            Some(kernel) => format!("{}-{routine}", kernel.family.library.id),
         }
     }
 
-    pub fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, Unfit> {
+    pub fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
         let (precision, element) = (self.precision, self.precision.element());
-        let library = self.kernel == GemmKernel::Clblast;
-        let (space, source) = match device.kind {
-            _ if library => (include_str!("../../kernels/clblast.toml"), None),
+        let family = self.library_kernel().map(|kernel| kernel.family);
+        let builtin = |space, source| (format!("{BUILTIN_CHECKS}\n{space}"), Some(source));
+        let (space, source) = match (family, device.kind) {
+            (Some(family), _) => (family.spec.to_owned(), None),
             _ if precision.is_complex() => {
-                return Err(Unfit::Device("complex precisions need --kernel clblast".into()));
+                return Err(CannotRun::Device("complex precisions need --kernel clblast".into()));
             }
-            DeviceKind::Cpu => (
-                include_str!("../../kernels/gemm_cpu.toml"),
-                Some(include_str!("../../kernels/gemm_cpu.cl")),
+            (_, DeviceKind::Cpu) => builtin(
+                include_str!("../kernels/gemm_cpu.toml"),
+                include_str!("../kernels/gemm_cpu.cl"),
             ),
-            _ => (
-                include_str!("../../kernels/gemm_gpu.toml"),
-                Some(include_str!("../../kernels/gemm_gpu.cl")),
+            (_, DeviceKind::Gpu | DeviceKind::Accelerator) => builtin(
+                include_str!("../kernels/gemm_gpu.toml"),
+                include_str!("../kernels/gemm_gpu.cl"),
             ),
         };
         // The built-in kernel only stores halves, which every device can.
         let computes_in =
-            if element == Element::Half && !library { Element::Float } else { element };
+            if element == Element::Half && family.is_none() { Element::Float } else { element };
         let scalar = if element == Element::Half { Element::Float } else { element };
         let (parts, flops) = if precision.is_complex() { (2, 8) } else { (1, 2) };
         let scale = |name: &str| match precision.is_complex() {
@@ -119,13 +74,13 @@ impl Xgemm {
                 name == "c"
             ));
         }
-        let (kernel, options, column_major, checks) = if library {
-            args.extend(
-                ["b_offset", "c_offset"].map(|n| format!("name = '{n}', type = 'int', value = 0")),
-            );
-            ("Xgemm", clblast::build_options(device), "GEMMK == 0", CLBLAST_CHECKS)
-        } else {
-            ("gemm", "", "false", BUILTIN_CHECKS)
+        let (kernel, options, column_major) = match family {
+            Some(family) => {
+                let offsets = family.offsets.iter();
+                args.extend(offsets.map(|n| format!("name = '{n}', type = 'int', value = 0")));
+                (family.kernel, (family.library.build_options)(device), family.column_major)
+            }
+            None => ("gemm", "", "false"),
         };
         let args: String = args.iter().map(|arg| format!("    {{ {arg} }},\n")).collect();
         let text = format!(
@@ -140,7 +95,6 @@ problem = {{ M = 1024, N = 1024, K = 1024, ALPHA = {alpha_value:?}, BETA = {beta
 tolerance = {{ absolute = '{absolute}', relative = {store_error:e} }}
 reference.gemm = {{ m = 'M', n = 'N', k = 'K', alpha = {alpha}, beta = {beta}, column_major = '{column_major}' }}
 args = [\n{args}]
-{checks}
 {space}",
             name = self.name(),
             requires = computes_in.extension().as_slice(),
@@ -161,11 +115,9 @@ args = [\n{args}]
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Digest;
-    use crate::space::Step;
+    use crate::model::Precision;
     use crate::spec::Spec;
     use crate::spec::tests::device;
-    use crate::work::Source;
 
     #[test]
     fn builtin_start_is_allowed_on_every_problem_kind_and_precision() {
@@ -181,20 +133,5 @@ mod tests {
                 }
             }
         }
-    }
-
-    /// The counts are those that CLBlast's own tuner prints for a device with these limits.
-    #[test]
-    fn clblast_space_is_the_tuners() {
-        let bundle =
-            Xgemm { kernel: GemmKernel::Clblast, ..Xgemm::default() }.bundle(&device()).unwrap();
-        let library = Some((Source::Clblast(Precision::Single), &Digest::default()));
-        let spec = Spec::compile(&bundle, &device(), &[], library).unwrap();
-        let space = spec.space(&spec.problem);
-        let (mut cursor, mut counts) = (space.cursor(), [0, 0]);
-        while let Step::Found(point) = space.advance(&mut cursor, &mut { u64::MAX }) {
-            counts[usize::from(space.bindings(&point)["GEMMK"].is_true())] += 1;
-        }
-        assert_eq!(counts, [120_800, 16_566]);
     }
 }

@@ -4,7 +4,44 @@ use std::thread;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::Element;
+use super::Element;
+use crate::model::Precision;
+
+impl Precision {
+    /// The number by which kernels, and CLBlast, know the precision.
+    pub fn code(self) -> u32 {
+        match self {
+            Self::Half => 16,
+            Self::Single => 32,
+            Self::Double => 64,
+            Self::ComplexSingle => 3232,
+            Self::ComplexDouble => 6464,
+        }
+    }
+
+    pub fn element(self) -> Element {
+        match self {
+            Self::Half => Element::Half,
+            Self::Single | Self::ComplexSingle => Element::Float,
+            Self::Double | Self::ComplexDouble => Element::Double,
+        }
+    }
+
+    pub fn is_complex(self) -> bool {
+        matches!(self, Self::ComplexSingle | Self::ComplexDouble)
+    }
+
+    /// The letter that BLAS puts before `gemm`.
+    pub fn letter(self) -> char {
+        match self {
+            Self::Half => 'H',
+            Self::Single => 'S',
+            Self::Double => 'D',
+            Self::ComplexSingle => 'C',
+            Self::ComplexDouble => 'Z',
+        }
+    }
+}
 
 /// `C = alpha * A * B + beta * C`, with A of `m` by `k` and B of `k` by `n`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

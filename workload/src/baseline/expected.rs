@@ -65,7 +65,7 @@ impl Expected {
         }
         let is_met = |known: Known, status| known.verdict(status) <= Verdict::ExpectedFail;
         is_met(self.test, outcome.status)
-            && outcome.subtests.iter().all(|sub| is_met(self.subtest(&sub.name), sub.status))
+            && outcome.subtests().iter().all(|sub| is_met(self.subtest(&sub.name), sub.status))
     }
 
     /// What two runs of a test add up to. Failing in two unexpected ways is no flake, but a failure.
@@ -77,8 +77,8 @@ impl Expected {
                 && (has_passed || Known::of(one) != Known::of(other))
                 && (is_excused(one) || is_excused(other))
         };
-        let before: BTreeMap<_, _> = first.subtests.iter().map(|s| (&s.name, s.status)).collect();
-        for subtest in &mut second.subtests {
+        let before: BTreeMap<_, _> = first.subtests().iter().map(|s| (&s.name, s.status)).collect();
+        for subtest in &mut second.test_mut().subtests {
             let known = self.subtest(&subtest.name);
             if before.get(&subtest.name).is_some_and(|was| is_flake(known, *was, subtest.status)) {
                 subtest.status = Status::Flake;

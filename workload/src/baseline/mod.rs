@@ -1,12 +1,18 @@
 //! Baselines, skips and flakes in deqp-runner's formats, and the verdicts that follow from them.
 
+mod expected;
+mod patterns;
+mod scope;
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use regex::RegexSet;
 
-use super::expected::{Expected, Known};
-use super::patterns::Patterns;
-use super::scope::Scope;
+pub use self::expected::{Expected, Known};
+pub(crate) use self::patterns::Patterns;
+pub use self::scope::Scope;
 use crate::model::{BaselineFile, BaselineKind, DeviceInfo, Outcome, Status, Verdict};
 use crate::spec::SpecError;
 
@@ -86,7 +92,7 @@ impl Baseline {
     /// Gives a test and its subtests their verdicts.
     pub fn judge(&self, name: &str, outcome: &mut Outcome) {
         let is_skipped = self.skipped_by(name).is_some();
-        for subtest in &mut outcome.subtests {
+        for subtest in &mut outcome.test_mut().subtests {
             subtest.verdict =
                 match self.verdict(&format!("{name}@{}", subtest.name), subtest.status) {
                     _ if is_skipped => Verdict::Skip,
@@ -96,7 +102,7 @@ impl Baseline {
                     verdict => verdict,
                 };
         }
-        let failed = outcome.subtests.iter().filter(|sub| Known::of(sub.status) != Known::Pass);
+        let failed = outcome.subtests().iter().filter(|sub| Known::of(sub.status) != Known::Pass);
         let own = match (self.verdict(name, outcome.status), failed.map(|sub| sub.verdict).max()) {
             _ if is_skipped && outcome.status == Status::Pass => Verdict::NeedlessSkip,
             // A test that fails only through its subtests is as excused as they are.
@@ -107,8 +113,8 @@ impl Baseline {
             }
             (own, _) => own,
         };
-        let news = outcome.subtests.iter().map(|sub| sub.verdict).filter(|v| *v > Verdict::Skip);
-        outcome.verdict = Some(news.fold(own, Verdict::max));
+        let news = outcome.subtests().iter().map(|sub| sub.verdict).filter(|v| *v > Verdict::Skip);
+        outcome.test_mut().verdict = Some(news.fold(own, Verdict::max));
         if own == Verdict::Regression
             && !self.known.contains_key(name)
             && let Some(near) = self.known.keys().find(|known| known.eq_ignore_ascii_case(name))

@@ -1,0 +1,225 @@
+//! A job's progress, and what it has found, on one device class.
+
+use std::collections::BTreeMap;
+
+use farm_proto::v1 as api;
+use serde::{Serialize, Serializer};
+
+use super::{ClassId, DeviceId, DeviceInfo, Digest, JobKind, JobState, TestReport, Timing};
+use crate::value::Bindings;
+use crate::wire::{Wire, WireError, wire_struct};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ClassReport {
+    pub class: ClassId,
+    pub info: DeviceInfo,
+    /// The build of the tuned library that its devices must have. Empty if the job tunes none.
+    pub library: Digest,
+    pub state: JobState,
+    pub note: String,
+    pub counts: BTreeMap<String, u64>,
+    pub reused: u64,
+    pub total: Option<u64>,
+    pub elapsed_ms: u64,
+    pub kernel_hash: Digest,
+    pub devices: Vec<DeviceId>,
+    pub details: ClassDetails,
+}
+
+/// The part of a class's report that depends on the kind of job.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum ClassDetails {
+    /// The class cannot run the job, and the report's note says why.
+    #[default]
+    Unplanned,
+    Tuning(TuningReport),
+    Conformance(TestReport),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TuningReport {
+    pub budget_ms: Option<u64>,
+    /// The spec has no reference, so a pass says only that the kernel ran.
+    pub unverified: bool,
+    /// At least one.
+    pub shapes: Vec<ShapeReport>,
+    pub overall: Option<Overall>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Ranked {
+    pub parameters: Bindings,
+    #[serde(flatten)]
+    pub timing: Timing,
+    pub gflops: Option<f64>,
+    pub tie: bool,
+}
+wire_struct!(Ranked: parameters, timing, gflops, tie);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ShapeReport {
+    pub problem: Bindings,
+    pub leader: Option<Ranked>,
+    pub winner: Option<Ranked>,
+    pub start: Option<Ranked>,
+    pub finalists: Vec<Ranked>,
+}
+wire_struct!(ShapeReport: problem, leader, winner, start, finalists);
+
+impl ShapeReport {
+    /// How many times as fast as the starting configuration the winner is.
+    pub fn gain(&self) -> Option<f64> {
+        Some(self.start.as_ref()?.timing.median_ms / self.winner.as_ref()?.timing.median_ms)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Overall {
+    pub parameters: Bindings,
+    pub slowdown: f64,
+}
+wire_struct!(Overall: parameters, slowdown);
+
+impl ClassDetails {
+    pub fn kind(&self) -> Option<JobKind> {
+        match self {
+            Self::Unplanned => None,
+            Self::Tuning(_) => Some(JobKind::Tuning),
+            Self::Conformance(_) => Some(JobKind::Conformance),
+        }
+    }
+}
+
+impl ClassReport {
+    /// For code that is only about tuning. Code that shows any job matches on `details`.
+    pub fn tuning(&self) -> Option<&TuningReport> {
+        match &self.details {
+            ClassDetails::Tuning(tuning) => Some(tuning),
+            ClassDetails::Unplanned | ClassDetails::Conformance(_) => None,
+        }
+    }
+
+    /// Likewise, for code that is only about conformance.
+    pub fn tests(&self) -> Option<&TestReport> {
+        match &self.details {
+            ClassDetails::Conformance(tests) => Some(tests),
+            ClassDetails::Unplanned | ClassDetails::Tuning(_) => None,
+        }
+    }
+
+    pub fn shapes(&self) -> &[ShapeReport] {
+        self.tuning().map_or(&[], |tuning| &tuning.shapes)
+    }
+
+    pub fn overall(&self) -> Option<&Overall> {
+        self.tuning()?.overall.as_ref()
+    }
+
+    pub fn budget_ms(&self) -> Option<u64> {
+        self.tuning()?.budget_ms
+    }
+
+    pub fn is_unverified(&self) -> bool {
+        self.tuning().is_some_and(|tuning| tuning.unverified)
+    }
+
+    /// From 0 to 1, by whichever budget is nearer its end.
+    pub fn progress(&self) -> f64 {
+        let share = |done: u64, limit: Option<u64>| {
+            limit.map_or(0.0, |limit| done as f64 / limit.max(1) as f64)
+        };
+        match self.state {
+            JobState::Running => share(self.elapsed_ms, self.budget_ms())
+                .max(share(self.trials(), self.total))
+                .min(1.0),
+            _ => 1.0,
+        }
+    }
+
+    pub fn trials(&self) -> u64 {
+        self.counts.values().sum()
+    }
+}
+
+impl Wire<api::ClassReport> for ClassReport {
+    fn to_wire(self) -> api::ClassReport {
+        let (tuning, tests) = match self.details {
+            ClassDetails::Unplanned => (TuningReport::default(), None),
+            ClassDetails::Tuning(tuning) => (tuning, None),
+            ClassDetails::Conformance(tests) => (TuningReport::default(), Some(tests)),
+        };
+        api::ClassReport {
+            class: self.class.to_wire(),
+            info: self.info.to_wire(),
+            clblast: self.library.to_wire(),
+            state: self.state.to_wire(),
+            note: self.note,
+            counts: self.counts.to_wire(),
+            reused: self.reused,
+            total: self.total,
+            elapsed_ms: self.elapsed_ms,
+            budget_ms: tuning.budget_ms,
+            unverified: tuning.unverified,
+            shapes: tuning.shapes.to_wire(),
+            overall: tuning.overall.to_wire(),
+            tests: tests.to_wire(),
+            kernel_hash: self.kernel_hash.to_wire(),
+            devices: self.devices.to_wire(),
+        }
+    }
+
+    fn from_wire(wire: api::ClassReport) -> Result<Self, WireError> {
+        let details = match wire.tests {
+            Some(tests) => ClassDetails::Conformance(Wire::from_wire(tests)?),
+            None if wire.shapes.is_empty() => ClassDetails::Unplanned,
+            None => ClassDetails::Tuning(TuningReport {
+                budget_ms: wire.budget_ms,
+                unverified: wire.unverified,
+                shapes: Wire::from_wire(wire.shapes)?,
+                overall: Wire::from_wire(wire.overall)?,
+            }),
+        };
+        Ok(Self {
+            class: Wire::from_wire(wire.class)?,
+            info: Wire::from_wire(wire.info)?,
+            library: Wire::from_wire(wire.clblast)?,
+            state: Wire::from_wire(wire.state)?,
+            note: wire.note,
+            counts: Wire::from_wire(wire.counts)?,
+            reused: wire.reused,
+            total: wire.total,
+            elapsed_ms: wire.elapsed_ms,
+            kernel_hash: Wire::from_wire(wire.kernel_hash)?,
+            devices: Wire::from_wire(wire.devices)?,
+            details,
+        })
+    }
+}
+
+/// As JSON it is flat, with the tuning fields in every kind of job.
+impl Serialize for ClassReport {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeMap;
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("class", &self.class)?;
+        map.serialize_entry("device", &self.info)?;
+        map.serialize_entry("clblast", &self.library)?;
+        map.serialize_entry("state", &self.state)?;
+        map.serialize_entry("note", &self.note)?;
+        map.serialize_entry("counts", &self.counts)?;
+        map.serialize_entry("reused", &self.reused)?;
+        map.serialize_entry("total", &self.total)?;
+        map.serialize_entry("elapsed_ms", &self.elapsed_ms)?;
+        map.serialize_entry("budget_ms", &self.budget_ms())?;
+        map.serialize_entry("unverified", &self.is_unverified())?;
+        map.serialize_entry("shapes", self.shapes())?;
+        map.serialize_entry("overall", &self.overall())?;
+        match &self.details {
+            ClassDetails::Unplanned | ClassDetails::Tuning(_) => {}
+            ClassDetails::Conformance(tests) => map.serialize_entry("tests", tests)?,
+        }
+        map.serialize_entry("kernel_hash", &self.kernel_hash)?;
+        map.serialize_entry("devices", &self.devices)?;
+        map.end()
+    }
+}

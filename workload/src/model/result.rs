@@ -1,0 +1,109 @@
+//! A trial with its one outcome, as it is stored.
+
+use farm_proto::v1 as api;
+
+use super::{
+    ClassId, DeviceId, Digest, EncodedOutcome, JobId, Outcome, Status, TestStep, Trial, TrialKind,
+    TuningStep,
+};
+use crate::value::{Bindings, describe};
+use crate::wire::{Wire, WireError};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TrialResult {
+    pub number: u64,
+    pub class: ClassId,
+    pub device: DeviceId,
+    pub model: String,
+    pub driver: String,
+    pub kernel_hash: Digest,
+    pub trial: Trial,
+    pub outcome: Outcome,
+    pub unverified: bool,
+    pub reused_from: Option<JobId>,
+    pub elapsed_ms: u64,
+    pub recorded_at: u64,
+}
+
+impl TrialResult {
+    /// With nothing yet about where and when it ran.
+    pub fn new(trial: Trial, outcome: Outcome) -> Self {
+        Self {
+            number: 0,
+            class: ClassId::default(),
+            device: DeviceId::default(),
+            model: String::new(),
+            driver: String::new(),
+            kernel_hash: Digest::default(),
+            unverified: false,
+            reused_from: None,
+            elapsed_ms: 0,
+            recorded_at: 0,
+            trial,
+            outcome,
+        }
+    }
+
+    /// The configuration that passed the search, and failed here in a final or a check.
+    pub fn rejects(&self) -> Option<&Bindings> {
+        match &self.trial.tuning().filter(|_| self.outcome.status != Status::Pass)?.step {
+            TuningStep::Final(finalists) => finalists.get(self.outcome.culprit()? as usize),
+            TuningStep::Check(parameters) => Some(parameters),
+            TuningStep::ReadLibrary | TuningStep::Search(_) => None,
+        }
+    }
+
+    /// What a trial ran, in a few words.
+    pub fn subject(&self) -> String {
+        let key = &self.trial.key;
+        match &self.trial.kind {
+            TrialKind::Conformance(TestStep::List) => "set-up".into(),
+            TrialKind::Conformance(TestStep::Sample) => format!("output of {key}"),
+            TrialKind::Conformance(TestStep::Test) => key.to_string(),
+            TrialKind::Tuning(trial) => match (&trial.step, self.rejects()) {
+                (TuningStep::ReadLibrary, _) => "set-up".into(),
+                (TuningStep::Search(parameters), _) => describe(parameters),
+                (TuningStep::Check(parameters), _) => format!("check of {}", describe(parameters)),
+                (TuningStep::Final(_), Some(culprit)) => format!("final, at {}", describe(culprit)),
+                (TuningStep::Final(finalists), None) => format!("final of {}", finalists.len()),
+            },
+        }
+    }
+}
+
+impl Wire<api::TrialResult> for TrialResult {
+    fn to_wire(self) -> api::TrialResult {
+        api::TrialResult {
+            number: self.number,
+            class: self.class.to_wire(),
+            device: self.device.to_wire(),
+            model: self.model,
+            driver: self.driver,
+            kernel_hash: self.kernel_hash.to_wire(),
+            trial: self.trial.to_wire(),
+            outcome: EncodedOutcome::from(self.outcome).to_wire(),
+            unverified: self.unverified,
+            reused_from: self.reused_from.to_wire(),
+            elapsed_ms: self.elapsed_ms,
+            recorded_at: self.recorded_at,
+        }
+    }
+
+    fn from_wire(wire: api::TrialResult) -> Result<Self, WireError> {
+        let trial = Trial::from_wire(wire.trial)?;
+        Ok(Self {
+            number: wire.number,
+            class: Wire::from_wire(wire.class)?,
+            device: Wire::from_wire(wire.device)?,
+            model: wire.model,
+            driver: wire.driver,
+            kernel_hash: Wire::from_wire(wire.kernel_hash)?,
+            outcome: EncodedOutcome::from_wire(wire.outcome)?.decode(&trial.kind)?,
+            unverified: wire.unverified,
+            reused_from: Wire::from_wire(wire.reused_from)?,
+            elapsed_ms: wire.elapsed_ms,
+            recorded_at: wire.recorded_at,
+            trial,
+        })
+    }
+}
