@@ -12,7 +12,7 @@ use farm_proto::v1::farm_client::FarmClient;
 use farm_workload::model::Digest;
 use tokio::sync::OnceCell;
 
-use crate::locked;
+use crate::mutex::locked;
 use crate::protocol::Failure;
 
 /// An entry that no trial has used for this long is deleted.

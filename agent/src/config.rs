@@ -1,13 +1,14 @@
 //! An agent's settings: the `[agent]` table of the config file.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use farm_workload::library::Library;
 use farm_workload::spec::deserialize_time;
 use serde::Deserialize;
 
-use crate::Allotment;
+use crate::allotment::Allotment;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -119,6 +120,11 @@ impl Default for Config {
 }
 
 impl Config {
+    /// Where a tunable library is loaded from. `None` if there is no key for it.
+    pub fn library_path(&self, library: &Library) -> Option<&Path> {
+        (library.id == "clblast").then_some(&self.clblast)
+    }
+
     pub fn host_name(&self) -> String {
         let node = rustix::system::uname().nodename().to_string_lossy().into_owned();
         match (&self.name, &self.allotment) {

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use farm_workload::launch::Deadlines;
-use farm_workload::model::{self, DeviceId, DeviceInfo, DeviceState, Digest, Host, HostName};
+use farm_workload::library::{LIBRARIES, Library};
+use farm_workload::model::{self, DeviceId, DeviceInfo, DeviceState, Host, HostName, Libraries};
 use futures_util::future::join_all;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -13,10 +14,11 @@ use tokio::task::JoinSet;
 use crate::device::{Device, explain};
 use crate::drivers::{self, Driver};
 use crate::installed::Place;
-use crate::locked;
 use crate::machine::Machine;
-use crate::protocol::{Answer, Failure, Request};
-use crate::remote::{CpuUse, Terms, Worker};
+use crate::mutex::locked;
+use crate::protocol::request::{DeviceList, FindLibrary, ListDevices, Request};
+use crate::protocol::{Failure, Listed};
+use crate::worker_handle::{CpuUse, Supervision, WorkerHandle};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// The first listing is short, so that one hung driver does not keep the host's others waiting.
@@ -30,7 +32,7 @@ const DRIVERS_TO_INSTALL: &str =
 pub struct Inventory {
     machine: Arc<Machine>,
     drivers: Mutex<BTreeMap<String, Known>>,
-    clblast: Mutex<Digest>,
+    libraries: Mutex<Libraries>,
 }
 
 pub struct Known {
@@ -60,11 +62,12 @@ impl Known {
 impl Inventory {
     /// Lists every driver's devices, and probes them.
     pub async fn survey(machine: Arc<Machine>) -> Arc<Self> {
-        let this = Arc::new(Self { machine, drivers: Mutex::default(), clblast: Mutex::default() });
+        let this =
+            Arc::new(Self { machine, drivers: Mutex::default(), libraries: Mutex::default() });
         let timeout = FIRST_LISTING.min(this.machine.config.driver_timeout);
         let found = drivers::find(&this.machine.config, &this.machine.scratch);
         let listings = join_all(found.into_iter().map(|driver| this.list(driver, timeout)));
-        tokio::join!(listings, this.find_clblast());
+        tokio::join!(listings, this.find_libraries());
         this
     }
 
@@ -87,7 +90,7 @@ impl Inventory {
                     tasks.spawn(async move {
                         tokio::join!(
                             this.list(driver, this.machine.config.driver_timeout),
-                            this.find_clblast()
+                            this.find_libraries()
                         );
                         name
                     });
@@ -121,27 +124,26 @@ impl Inventory {
         })
     }
 
-    async fn ask(
+    async fn ask<R: Request>(
         &self,
         driver: Option<&Driver>,
-        request: Request,
+        request: R,
         timeout: Duration,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<R::Reply, Failure> {
         let deadlines = Deadlines { compile_ms: timeout.as_millis() as u64, run_ms: 0 };
-        let mut worker = Worker::spawn(&self.machine, driver)?;
-        worker.call(request, Terms { deadlines, data_bytes: 0, cpu: CpuUse::Yields }).await
+        let mut worker = WorkerHandle::spawn(&self.machine, driver)?;
+        worker.call(request, Supervision { deadlines, data_bytes: 0, cpu: CpuUse::Pausable }).await
     }
 
-    async fn find_clblast(&self) {
+    async fn find_libraries(&self) {
         let config = &self.machine.config;
-        let found = match self
-            .ask(None, Request::FindClblast(config.clblast.clone()), config.driver_timeout)
-            .await
-        {
-            Ok(Answer::Digest(digest)) => digest,
-            _ => Digest::default(),
+        let find = async |library: &'static Library| {
+            let (id, path) = (library.id.to_owned(), config.library_path(library)?.to_owned());
+            let build = self.ask(None, FindLibrary { id: id.clone(), path }, config.driver_timeout);
+            Some((id, build.await.ok()?))
         };
-        if std::mem::replace(&mut *locked(&self.clblast), found.clone()) != found {
+        let found = Libraries(join_all(LIBRARIES.map(find)).await.into_iter().flatten().collect());
+        if std::mem::replace(&mut *locked(&self.libraries), found.clone()) != found {
             self.machine.changed.notify_one();
         }
     }
@@ -154,16 +156,20 @@ impl Inventory {
         };
         let answer = match driver.write_vendors_folder() {
             Ok(()) => {
-                self.ask(Some(&driver), Request::List { library: driver.library.clone() }, timeout)
-                    .await
+                self.ask(
+                    Some(&driver),
+                    ListDevices { driver_library: driver.library.clone() },
+                    timeout,
+                )
+                .await
             }
             Err(error) => Err(crate::cache::unwritable(error)),
         };
         let allotment = self.machine.config.allotment.as_ref();
         let listing = match answer {
-            Ok(Answer::Devices(listed)) => {
+            Ok(DeviceList::Devices(listed)) => {
                 let infos: Vec<_> = listed.iter().map(|listed| listed.info.clone()).collect();
-                let device = async |(index, listed): (usize, crate::protocol::Listed)| {
+                let device = async |(index, listed): (usize, Listed)| {
                     let place = Place::of(index, &infos);
                     let is_same = |old: &&Arc<Device>| {
                         (&old.listed.tag, &old.class, &old.driver.library)
@@ -186,7 +192,7 @@ impl Inventory {
                     Err(reason) => Listing::Broken(reason),
                 }
             }
-            Ok(_) => Listing::NoLoader,
+            Ok(DeviceList::NoLoader) => Listing::NoLoader,
             Err(failure) => Listing::Broken(explain(&failure)),
         };
         let interval = self.machine.config.probe_interval;
@@ -229,8 +235,8 @@ impl Inventory {
             .collect()
     }
 
-    pub fn clblast(&self) -> Digest {
-        locked(&self.clblast).clone()
+    pub fn libraries(&self) -> Libraries {
+        locked(&self.libraries).clone()
     }
 
     /// The host as the coordinator should know it.
@@ -254,12 +260,8 @@ impl Inventory {
             }
         }
         for device in &mut devices {
-            (device.host, device.labels, device.libraries) = (
-                name.clone(),
-                config.labels.clone(),
-                farm_workload::wire::Wire::from_wire(self.clblast().to_string())
-                    .unwrap_or_default(),
-            );
+            (device.host, device.labels, device.libraries) =
+                (name.clone(), config.labels.clone(), self.libraries());
         }
         let advice = if listings.iter().any(|(_, listing)| matches!(listing, Listing::NoLoader)) {
             NO_LOADER.to_owned()

@@ -6,18 +6,19 @@ mod cache;
 mod config;
 mod device;
 mod drivers;
+mod error;
 mod installed;
 mod inventory;
 mod link;
 mod local;
 mod machine;
+mod mutex;
 mod process;
 mod protocol;
-mod remote;
 pub mod worker;
+mod worker_handle;
 
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::path::Path;
 
 use farm_proto::Connection;
 use farm_workload::model::HostName;
@@ -27,23 +28,12 @@ pub use crate::allotment::Allotment;
 use crate::cache::BlobSource;
 pub use crate::config::Config;
 pub use crate::drivers::vendors_path;
+pub use crate::error::AgentError;
 use crate::inventory::Inventory;
 use crate::link::Link;
 pub use crate::local::{DriverReport, Local};
 use crate::machine::Machine;
 pub use crate::process::{confinement_gaps, has_landlock};
-
-#[derive(Debug, thiserror::Error)]
-pub enum AgentError {
-    #[error("cannot use {path}: {source}")]
-    DataDir { path: PathBuf, source: std::io::Error },
-    #[error("another agent is using {0}; give this one its own --name and --data-dir")]
-    InUse(PathBuf),
-    #[error("`{0}` cannot be an agent's name: use letters, digits, `-`, `_` and `.`")]
-    Name(String),
-    #[error("the coordinator refused this agent: {0}")]
-    Refused(String),
-}
 
 /// Serves the coordinator behind `channel` with this host's devices. Once `leaving` is set, it
 /// finishes the work in hand and returns.
@@ -72,9 +62,4 @@ pub async fn run(
         ended = Link::new(channel, machine, inventory.clone(), leaving).run() => ended,
         () = inventory.clone().maintain() => Ok(()),
     }
-}
-
-/// Every critical section here leaves its state whole, so a poisoned lock is still good.
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

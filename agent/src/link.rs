@@ -18,8 +18,8 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::{Code, Status};
 
-use crate::AgentError;
 use crate::device::Context;
+use crate::error::AgentError;
 use crate::inventory::Inventory;
 use crate::machine::Machine;
 
@@ -245,7 +245,7 @@ impl Link {
             }
         });
         let context =
-            Context { released: released.clone(), on_start, clblast: self.inventory.clblast() };
+            Context { released: released.clone(), on_start, libraries: self.inventory.libraries() };
         self.held
             .insert(lease, Held { ticket, report: None, _release_on_drop: released.drop_guard() });
         self.tasks.spawn(async move {

@@ -6,18 +6,20 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
-use farm_workload::model::{Device, DeviceId, Digest, Disposition, Host, Outcome};
+use farm_workload::model::{Device, DeviceId, Digest, Disposition, Host, Libraries, Outcome};
 use farm_workload::work::{Order, Subject, Work};
 use serde::Serialize;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use crate::cache::BlobSource;
+use crate::config::Config;
 use crate::device::Context;
+use crate::error::AgentError;
 use crate::inventory::{Inventory, Listing};
 use crate::machine::Machine;
-use crate::protocol::{Code, Request};
-use crate::{AgentError, Config};
+use crate::protocol::Code;
+use crate::protocol::request::{AnyRequest, Load, MakeFixture, Open, Probe, RunTest};
 
 pub struct Local {
     machine: Arc<Machine>,
@@ -50,8 +52,8 @@ impl Local {
         self.inventory.host()
     }
 
-    pub fn has_clblast(&self) -> bool {
-        !self.inventory.clblast().is_empty()
+    pub fn libraries(&self) -> Libraries {
+        self.inventory.libraries()
     }
 
     pub fn drivers(&self) -> Vec<DriverReport> {
@@ -75,8 +77,8 @@ impl Local {
 
     /// Runs work exactly as a farm would. `None` if the device could not take it.
     pub async fn run(&self, device: &DeviceId, work: &Work) -> Option<Outcome> {
-        let (released, clblast) = (CancellationToken::new(), self.inventory.clblast());
-        let context = Context { released, on_start: Box::new(|| ()), clblast };
+        let (released, libraries) = (CancellationToken::new(), self.inventory.libraries());
+        let context = Context { released, on_start: Box::new(|| ()), libraries };
         let (disposition, outcome) = self.inventory.device(device)?.run(work, &context).await;
         (disposition != Disposition::Returned).then_some(outcome)
     }
@@ -91,7 +93,8 @@ impl Local {
     ) -> io::Result<()> {
         let device = self.inventory.device(device).ok_or(io::ErrorKind::NotFound)?;
         let cache = &self.machine.cache;
-        let mut script = vec![(Request::Open(device.listed.clone().into()), None)];
+        let mut script: Vec<(AnyRequest, Option<AnyRequest>)> =
+            vec![(Open(device.listed.clone()).into(), None)];
         for digest in work.order.blobs() {
             cache.blob(digest).await.map_err(|failure| io::Error::other(failure.detail))?;
         }
@@ -104,7 +107,7 @@ impl Local {
             }
             Order::Test { subject: Subject::Case(case), .. } => {
                 let (case, blobs) = ((**case).clone(), cache.blobs.clone());
-                script.push((Request::Test { case, blobs }, None));
+                script.push((RunTest { case, blobs }.into(), None));
             }
             _ => {}
         }
@@ -114,15 +117,13 @@ impl Local {
             let (call, data) = (launch.call.clone(), launch.data.clone());
             let file = cache.blobs.join(Path::new(call.blob().map_or("", |digest| digest)));
             let code = Code::Source { file, program: call.program.clone() };
-            let make = |data| Request::MakeFixture {
-                data,
-                fixture: fixture.clone(),
-                blobs: cache.blobs.clone(),
+            let make = |data| {
+                MakeFixture { data, fixture: fixture.clone(), blobs: cache.blobs.clone() }.into()
             };
             script.push((make(data.clone()), data.with_macros_of(&call).map(make)));
-            script.push((Request::Load { call, code, data, fixture }, None));
+            script.push((Load { call, code, data, fixture }.into(), None));
         }
-        script.push((Request::Probe, None));
+        script.push((Probe.into(), None));
         let file = self.machine.scratch.join("script");
         std::fs::write(&file, rmp_serde::to_vec_named(&script).map_err(io::Error::other)?)?;
         device.driver.configure(

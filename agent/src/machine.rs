@@ -12,10 +12,11 @@ use tokio::sync::{Notify, RwLock, Semaphore};
 use crate::cache::{BlobSource, Cache};
 use crate::config::Config;
 use crate::device::Pool;
+use crate::error::AgentError;
 use crate::installed::Suites;
+use crate::mutex::locked;
 use crate::process::Confinement;
 use crate::process::gate::Gate;
-use crate::{AgentError, locked};
 
 const MAX_COMPILE_WORKERS: u32 = 32;
 /// About what one compiler needs.

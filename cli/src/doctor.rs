@@ -36,12 +36,13 @@ pub async fn run(settings: &Settings) -> Result<Exit, Error> {
     let is_healthy = host.advice.is_empty()
         && host.devices.iter().all(|device| device.state == DeviceState::Ready);
     let warning = confinement_warning(&settings.agent);
+    let has_clblast = !local.libraries().build_of("clblast").is_empty();
     let json = serde_json::json!({
         "healthy": is_healthy,
         "advice": host.advice,
         "vendors": vendors_path(),
         "config": settings.file,
-        "clblast": local.has_clblast(),
+        "clblast": has_clblast,
         "landlock": settings.agent.landlock && farm_agent::has_landlock(),
         "confinement_warning": warning,
         "drivers": drivers,
@@ -52,7 +53,7 @@ pub async fn run(settings: &Settings) -> Result<Exit, Error> {
             settings.file.iter().map(|file| format!("Settings come from {}", file.display())),
         );
         lines.extend(drivers.iter().map(explain));
-        lines.push(match local.has_clblast() {
+        lines.push(match has_clblast {
             true => "\nCLBlast is installed.".into(),
             false => {
                 "\nCLBlast is not installed. Only --kernel clblast needs it: install libclblast1."

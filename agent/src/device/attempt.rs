@@ -7,7 +7,7 @@
 use std::path::Path;
 
 use farm_workload::launch::{Data, Deadlines, Launch};
-use farm_workload::model::{Digest, Outcome, Status};
+use farm_workload::model::{Libraries, Outcome, Status};
 use farm_workload::work::Order;
 use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
@@ -15,16 +15,16 @@ use tokio_util::sync::CancellationToken;
 use super::blame::{Fault, Stop};
 use super::materials::Materials;
 use super::{Device, Role};
-use crate::protocol::{Answer, Cause, Code, Failure, Request};
-use crate::remote::{CpuUse, Terms, Worker};
+use crate::protocol::request::{Compile, Probe, Unload};
+use crate::protocol::{Cause, Code, Failure};
+use crate::worker_handle::{CpuUse, Supervision, WorkerHandle};
 
 /// What a trial knows of its lease.
 pub struct Context {
     pub released: CancellationToken,
     /// Called when the trial gets its turn on the device.
     pub on_start: Box<dyn Fn() + Send + Sync>,
-    /// The digest of the host's CLBlast.
-    pub clblast: Digest,
+    pub libraries: Libraries,
 }
 
 pub(super) enum Step<'a> {
@@ -57,8 +57,8 @@ impl Device {
         fresh: bool,
         log: &mut String,
     ) -> Result<Outcome, Stop> {
-        let cpu = if self.card.is_some() { CpuUse::Unaffected } else { CpuUse::Yields };
-        let terms = Terms { deadlines, data_bytes: step.data_bytes(), cpu };
+        let cpu = if self.card.is_some() { CpuUse::NeverPaused } else { CpuUse::Pausable };
+        let supervision = Supervision { deadlines, data_bytes: step.data_bytes(), cpu };
         let mut codes = Vec::new();
         if let Step::Order(order, materials) = step {
             let code = |(launch, source): (&Launch, &std::sync::Arc<crate::cache::Entry>)| {
@@ -67,33 +67,34 @@ impl Device {
             codes.extend(order.launches().iter().zip(&materials.sources).map(code));
         }
         if self.card.is_some() {
-            let compile = |(index, code)| self.compile(index, code, terms, context, fresh);
+            let compile = |(index, code)| self.compile(index, code, supervision, context, fresh);
             codes = join_all((0..).zip(codes).map(compile))
                 .await
                 .into_iter()
                 .collect::<Result<_, _>>()?;
         }
 
-        let turn = async { (self.lock_card().await, self.cpu_slots(terms).await) };
+        let turn = async { (self.lock_card().await, self.cpu_slots(supervision).await) };
         let _turn = context.released.run_until_cancelled(turn).await.ok_or(Stop::Withdrawn)?;
         let mut worker = self.worker(Role::Runner, fresh).await?;
         (context.on_start)();
-        let mut done = self.perform(&mut worker, step, codes, terms).await;
+        let mut done = self.perform(&mut worker, step, codes, supervision).await;
         if done.is_ok() {
             // A kernel can give the right answer and still wreck its process. Finding that out
             // now puts the suspicion on it, and not on whichever trial comes next.
-            let probed =
-                worker.call(Request::Probe, self.probe_terms(Role::Runner).with_data(terms)).await;
+            let probed = worker
+                .call(Probe, self.probe_supervision(Role::Runner).with_data(supervision))
+                .await;
             done = done.and_then(|outcome| probed.map(|_| outcome).map_err(after_the_kernel));
         }
         match done {
-            // CLBlast keeps overrides and programs for as long as its process lives.
+            // A library keeps overrides and programs for as long as its process lives.
             Ok(outcome) if matches!(step, Step::Order(Order::CheckInLibrary { .. }, _)) => {
                 self.dispose(worker).await;
                 Ok(outcome)
             }
             Ok(outcome) => {
-                *log = self.put_away(worker, Role::Runner, terms).await;
+                *log = self.put_away(worker, Role::Runner, supervision).await;
                 if matches!(step, Step::Order(Order::ReadLibrary(_), _)) {
                     // It is the library's complaint about the build that the capture refused.
                     log.clear();
@@ -102,21 +103,25 @@ impl Device {
             }
             Err(failure) => {
                 let culprit = worker.candidate;
-                Err(self.examine(worker, Role::Runner, failure, culprit, terms).await)
+                Err(self.examine(worker, Role::Runner, failure, culprit, supervision).await)
             }
         }
     }
 
     /// A CPU runner takes a compile slot, or several if its data is so large that as many copies
     /// as there are slots would not fit in memory.
-    async fn cpu_slots(&self, terms: Terms) -> Option<tokio::sync::SemaphorePermit<'_>> {
+    async fn cpu_slots(
+        &self,
+        supervision: Supervision,
+    ) -> Option<tokio::sync::SemaphorePermit<'_>> {
         let machine = self.card.is_none().then_some(&self.machine)?;
         let slots = u64::from(machine.compile_workers);
-        let needed = (8 * terms.data_bytes * slots).div_ceil(machine.memory_bytes).clamp(1, slots);
+        let needed =
+            (8 * supervision.data_bytes * slots).div_ceil(machine.memory_bytes).clamp(1, slots);
         machine.compile_slots.acquire_many(needed as u32).await.ok()
     }
 
-    pub(super) async fn worker(&self, role: Role, fresh: bool) -> Result<Worker, Stop> {
+    pub(super) async fn worker(&self, role: Role, fresh: bool) -> Result<WorkerHandle, Stop> {
         if self.trouble().is_some() {
             return Err(Stop::Withdrawn);
         }
@@ -138,8 +143,13 @@ impl Device {
 
     /// Has the worker release what it loaded, keeps it warm, and returns what it printed. A crash
     /// in that teardown costs the worker, not the result.
-    async fn put_away(&self, mut worker: Worker, role: Role, terms: Terms) -> String {
-        match worker.call(Request::Unload, terms).await {
+    async fn put_away(
+        &self,
+        mut worker: WorkerHandle,
+        role: Role,
+        supervision: Supervision,
+    ) -> String {
+        match worker.call(Unload, supervision).await {
             Ok(_) => {
                 let log = worker.process.take_log();
                 self.pool(role).put(worker);
@@ -155,23 +165,24 @@ impl Device {
     /// Decides what becomes of a worker after a failure, and what that says about the failure.
     pub(super) async fn examine(
         &self,
-        mut worker: Worker,
+        mut worker: WorkerHandle,
         role: Role,
         failure: Failure,
         culprit: Option<u32>,
-        terms: Terms,
+        supervision: Supervision,
     ) -> Stop {
-        let terms = self.probe_terms(role).with_data(terms);
-        let mut checks = vec![role.probe()];
+        let supervision = self.probe_supervision(role).with_data(supervision);
+        let mut checks = vec![role];
         if role == Role::Runner && failure.status == Status::BuildError {
-            checks.push(Request::ProbeCompiler);
+            checks.push(Role::Compiler);
         }
         let mut worker_is_sound = matches!(failure.cause, Cause::Refused | Cause::Ran);
         for check in checks {
-            worker_is_sound = worker_is_sound && worker.call(check, terms).await.is_ok();
+            worker_is_sound =
+                worker_is_sound && check.probe(&mut worker, supervision).await.is_ok();
         }
         if worker_is_sound && failure.cause == Cause::Refused {
-            self.put_away(worker, role, terms).await;
+            self.put_away(worker, role, supervision).await;
         } else {
             self.dispose(worker).await;
         }
@@ -185,7 +196,7 @@ impl Device {
         &self,
         index: u32,
         code: Code,
-        terms: Terms,
+        supervision: Supervision,
         context: &Context,
         fresh: bool,
     ) -> Result<Code, Stop> {
@@ -193,25 +204,21 @@ impl Device {
         let _slot = slot.await.ok_or(Stop::Withdrawn)?;
         let mut worker = self.worker(Role::Compiler, fresh).await?;
         let Code::Source { file, program } = &code else { return Ok(code) };
-        let request =
-            Request::Compile(Code::Source { file: file.clone(), program: program.clone() });
-        match worker.call(request, Terms { cpu: CpuUse::Yields, ..terms }).await {
-            Ok(answer) => {
-                self.put_away(worker, Role::Compiler, terms).await;
-                Ok(match answer {
-                    Answer::Bytes(binary) if !binary.is_empty() => Code::Binary(binary),
-                    // A driver need not give binaries. Then the runner builds from source.
-                    _ => code,
-                })
+        let request = Compile(Code::Source { file: file.clone(), program: program.clone() });
+        match worker.call(request, Supervision { cpu: CpuUse::Pausable, ..supervision }).await {
+            Ok(binary) => {
+                self.put_away(worker, Role::Compiler, supervision).await;
+                // A driver need not give binaries. Then the runner builds from source.
+                Ok(if binary.is_empty() { code } else { Code::Binary(binary) })
             }
             Err(failure) => {
-                Err(self.examine(worker, Role::Compiler, failure, Some(index), terms).await)
+                Err(self.examine(worker, Role::Compiler, failure, Some(index), supervision).await)
             }
         }
     }
 }
 
-impl Terms {
+impl Supervision {
     /// The worker still holds the trial's data, so its memory cap must still allow for that.
     fn with_data(self, trial: Self) -> Self {
         Self { data_bytes: trial.data_bytes, ..self }

@@ -33,7 +33,7 @@ impl Device {
         for launch in work.order.launches() {
             materials.sources.push(match &launch.call.program.source {
                 Source::Blob(digest) => self.blob(digest).await?,
-                Source::Library(kernel) => self.clblast_source(*kernel, work, context).await?,
+                Source::Library(kernel) => self.library_source(*kernel, work, context).await?,
             });
             materials
                 .fixtures
@@ -56,21 +56,23 @@ impl Device {
         self.machine.cache.blob(digest).await.map_err(|failure| self.host_trouble(failure))
     }
 
-    async fn clblast_source(
+    async fn library_source(
         &self,
         kernel: LibraryKernel,
         work: &Work,
         context: &Context,
     ) -> Result<Arc<Entry>, Verdict> {
-        let entry = self.machine.cache.source(&(&self.class, kernel, &context.clblast));
+        let library = kernel.family.library;
+        let build = context.libraries.build_of(library.id);
+        let entry = self.machine.cache.source(&(&self.class, kernel, build));
         let capture = async || {
             let order = Order::ReadLibrary(kernel);
             let verdict =
                 self.judge(&Step::Order(&order, &Materials::default()), work, context).await;
-            let Reply::Library(xgemm) = &verdict.1.reply else {
-                return Err(abort("CLBlast cannot be used", verdict));
+            let Reply::Library(found) = &verdict.1.reply else {
+                return Err(abort(&format!("{} cannot be used", library.name), verdict));
             };
-            std::fs::write(&entry.path, &xgemm.source)
+            std::fs::write(&entry.path, &found.source)
                 .map_err(|error| self.host_trouble(unwritable(error)))?;
             Ok(Vec::new())
         };

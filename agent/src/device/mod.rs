@@ -19,11 +19,12 @@ pub use self::attempt::Context;
 pub use self::pool::Pool;
 use crate::drivers::Driver;
 use crate::installed::Place;
-use crate::locked;
 use crate::machine::Machine;
+use crate::mutex::locked;
 use crate::process::Process;
-use crate::protocol::{Cause, Failure, Listed, Request};
-use crate::remote::{CpuUse, Terms, Worker};
+use crate::protocol::request::{Open, Probe, ProbeCompiler};
+use crate::protocol::{Cause, Failure, Listed};
+use crate::worker_handle::{CpuUse, Supervision, WorkerHandle};
 
 const PROBE_RUN_MS: u64 = 5000;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -173,19 +174,23 @@ impl Device {
         Some(self.card.as_ref()?.write().await)
     }
 
-    fn probe_terms(&self, role: Role) -> Terms {
+    fn probe_supervision(&self, role: Role) -> Supervision {
         let compile_ms = self.machine.config.driver_timeout.as_millis() as u64;
         let cpu = if role == Role::Runner && self.card.is_some() {
-            CpuUse::Unaffected
+            CpuUse::NeverPaused
         } else {
-            CpuUse::Yields
+            CpuUse::Pausable
         };
-        Terms { deadlines: Deadlines { compile_ms, run_ms: PROBE_RUN_MS }, data_bytes: 0, cpu }
+        Supervision {
+            deadlines: Deadlines { compile_ms, run_ms: PROBE_RUN_MS },
+            data_bytes: 0,
+            cpu,
+        }
     }
 
     /// A new worker with the device open. Its failure is the device's, so one that was merely
     /// killed from outside gets more tries.
-    async fn start_worker(&self, role: Role, probed: bool) -> Result<Worker, Failure> {
+    async fn start_worker(&self, role: Role, probed: bool) -> Result<WorkerHandle, Failure> {
         let _turn = match role {
             Role::Compiler => self.machine.opening_compilers.acquire().await.ok(),
             Role::Runner => None,
@@ -193,12 +198,11 @@ impl Device {
         let mut tries = 0;
         loop {
             self.check_for_stuck_workers()?;
-            let mut worker = Worker::spawn(&self.machine, Some(&self.driver))?;
-            let mut ready = worker
-                .call(Request::Open(self.listed.clone().into()), self.probe_terms(role))
-                .await;
+            let mut worker = WorkerHandle::spawn(&self.machine, Some(&self.driver))?;
+            let mut ready =
+                worker.call(Open(self.listed.clone()), self.probe_supervision(role)).await;
             if ready.is_ok() && probed {
-                ready = worker.call(role.probe(), self.probe_terms(role)).await;
+                ready = role.probe(&mut worker, self.probe_supervision(role)).await;
             }
             let Err(failure) = ready else {
                 drop(worker.process.take_log());
@@ -215,7 +219,7 @@ impl Device {
         }
     }
 
-    async fn dispose(&self, worker: Worker) {
+    async fn dispose(&self, worker: WorkerHandle) {
         self.dispose_process(worker.process).await;
     }
 
@@ -240,10 +244,14 @@ impl Device {
 }
 
 impl Role {
-    fn probe(self) -> Request {
+    async fn probe(
+        self,
+        worker: &mut WorkerHandle,
+        supervision: Supervision,
+    ) -> Result<(), Failure> {
         match self {
-            Self::Runner => Request::Probe,
-            Self::Compiler => Request::ProbeCompiler,
+            Self::Runner => worker.call(Probe, supervision).await,
+            Self::Compiler => worker.call(ProbeCompiler, supervision).await,
         }
     }
 }

@@ -1,13 +1,15 @@
 //! What a runner is asked to do for each kind of order, and how long a kernel is timed.
 
+use farm_workload::library::Library;
 use farm_workload::model::{Outcome, Reply, Status};
-use farm_workload::timing::{Sample, events_are_believable, summarise};
+use farm_workload::timing::{events_are_believable, summarise};
 use farm_workload::work::Order;
 
 use super::Device;
 use super::attempt::Step;
-use crate::protocol::{Answer, Cause, Code, Failure, Request, Schedule};
-use crate::remote::{CpuUse, Terms, Worker};
+use crate::protocol::request::{CallLibrary, Load, MakeFixture, ReadLibrary, Time};
+use crate::protocol::{Cause, Code, Failure, Schedule};
+use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, wrong_reply};
 
 const SEARCH: Schedule = Schedule {
     min_rounds: 3,
@@ -32,35 +34,40 @@ const LONG_RUN_MS: f64 = 10.0;
 impl Device {
     pub(super) async fn perform(
         &self,
-        worker: &mut Worker,
+        worker: &mut WorkerHandle,
         step: &Step<'_>,
         codes: Vec<Code>,
-        terms: Terms,
+        supervision: Supervision,
     ) -> Result<Outcome, Failure> {
-        let (library, mut outcome) =
-            (self.machine.config.clblast.clone(), Outcome::new(Status::Pass, ""));
+        let mut outcome = Outcome::new(Status::Pass, "");
+        let path_of = |library: &Library| {
+            let path = self.machine.config.library_path(library);
+            path.map(ToOwned::to_owned).ok_or_else(|| Failure::unknown_library(library.id))
+        };
         let (order, materials) = match *step {
             Step::Order(order, materials) => (order, materials),
             Step::Fixture(data, folder) => {
                 let (data, fixture, blobs) =
                     (data.clone(), folder.to_owned(), self.machine.cache.blobs.clone());
                 return worker
-                    .call(Request::MakeFixture { data, fixture, blobs }, terms)
+                    .call(MakeFixture { data, fixture, blobs }, supervision)
                     .await
                     .map(|_| outcome);
             }
         };
-        let on_cpu = |cpu| if self.card.is_some() { terms } else { Terms { cpu, ..terms } };
+        let on_cpu = |cpu| {
+            if self.card.is_some() { supervision } else { Supervision { cpu, ..supervision } }
+        };
         let mut series = Vec::new();
         for ((launch, code), fixture) in order.launches().iter().zip(codes).zip(&materials.fixtures)
         {
             let (call, data, fixture) =
                 (launch.call.clone(), launch.data.clone(), fixture.path.clone());
-            series = samples(
+            series = vec![vec![
                 worker
-                    .call(Request::Load { call, code, data, fixture }, on_cpu(CpuUse::AloneToRun))
+                    .call(Load { call, code, data, fixture }, on_cpu(CpuUse::ExclusiveWhileRunning))
                     .await?,
-            );
+            ]];
         }
         let schedule = match order {
             Order::Verify(_) | Order::ListTests(_) | Order::Test { .. } => return Ok(outcome),
@@ -74,35 +81,36 @@ impl Device {
                 (!is_ruled_out).then_some(Schedule { cutoff_ms: CLEARLY_SLOW * best_ms, ..SEARCH })
             }
             Order::ReadLibrary(kernel) => {
-                let answer = worker
-                    .call(Request::CaptureClblast { library, precision: kernel.precision }, terms)
-                    .await?;
-                let Answer::Bytes(program) = answer else { return Ok(outcome) };
+                let request =
+                    ReadLibrary { path: path_of(kernel.family.library)?, kernel: *kernel };
+                let program = worker.call(request, supervision).await?;
                 let unknown =
                     |error: String| Failure::new(Status::BuildError, Cause::Refused, error);
-                let xgemm = kernel
+                let found = kernel
                     .family
                     .extract(&String::from_utf8_lossy(&program))
                     .map_err(|e| unknown(e.to_string()))?;
-                return Ok(outcome.with(Reply::Library(xgemm)));
+                return Ok(outcome.with(Reply::Library(found)));
             }
             Order::CheckInLibrary { kernel, parameters, problems } => {
                 for (data, fixture) in problems.iter().zip(&materials.fixtures) {
-                    let (library, parameters) = (library.clone(), parameters.clone());
-                    let (precision, data, fixture) =
-                        (kernel.precision, data.clone(), fixture.path.clone());
-                    worker
-                        .call(
-                            Request::CallClblast { library, precision, parameters, data, fixture },
-                            terms,
-                        )
-                        .await?;
+                    let request = CallLibrary {
+                        path: path_of(kernel.family.library)?,
+                        kernel: *kernel,
+                        parameters: parameters.clone(),
+                        data: data.clone(),
+                        fixture: fixture.path.clone(),
+                    };
+                    worker.call(request, supervision).await?;
                 }
                 return Ok(outcome);
             }
         };
         if let Some(schedule) = schedule {
-            series = samples(worker.call(Request::Time(schedule), on_cpu(CpuUse::Alone)).await?);
+            series = worker.call(Time(schedule), on_cpu(CpuUse::Exclusive)).await?;
+            if series.iter().any(Vec::is_empty) {
+                return Err(wrong_reply());
+            }
         }
         outcome.reply = Reply::Timings(summarise(&series));
         if outcome.timings().iter().any(|timing| timing.host_clock) {
@@ -110,12 +118,5 @@ impl Device {
                 "timed by the host clock, since the driver's event times are not believable".into();
         }
         Ok(outcome)
-    }
-}
-
-fn samples(answer: Answer) -> Vec<Vec<Sample>> {
-    match answer {
-        Answer::Samples(series) if series.iter().all(|samples| !samples.is_empty()) => series,
-        _ => Vec::new(),
     }
 }

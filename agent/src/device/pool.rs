@@ -3,8 +3,8 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use crate::locked;
-use crate::remote::Worker;
+use crate::mutex::locked;
+use crate::worker_handle::WorkerHandle;
 
 /// Drivers leak, so a worker is replaced after this many trials.
 const MAX_USES: u32 = 2000;
@@ -13,17 +13,17 @@ const MAX_IDLE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Pool {
-    idle: Mutex<Vec<(Worker, Instant)>>,
+    idle: Mutex<Vec<(WorkerHandle, Instant)>>,
 }
 
 impl Pool {
-    pub fn take(&self) -> Option<Worker> {
+    pub fn take(&self) -> Option<WorkerHandle> {
         let mut idle = locked(&self.idle);
         std::iter::from_fn(|| idle.pop())
             .find_map(|(mut worker, _)| (!worker.process.has_ended()).then_some(worker))
     }
 
-    pub fn put(&self, mut worker: Worker) {
+    pub fn put(&self, mut worker: WorkerHandle) {
         worker.uses += 1;
         if worker.uses < MAX_USES {
             locked(&self.idle).push((worker, Instant::now()));

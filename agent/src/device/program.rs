@@ -14,7 +14,7 @@ use crate::cache::unwritable;
 use crate::installed::{Finished, Target};
 use crate::process::{Process, printable};
 use crate::protocol::{Cause, Failure};
-use crate::remote::{LONGEST_WATCH, WATCH_EVERY};
+use crate::worker_handle::{LONGEST_WATCH, WATCH_EVERY};
 
 /// How much of each stream is searched for results.
 const OUTPUT_BYTES: usize = 8 << 20;

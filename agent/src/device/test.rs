@@ -14,8 +14,9 @@ use super::attempt::{Context, after_the_kernel};
 use super::blame::{MAX_ATTEMPTS, Stop, Verdict};
 use super::{Device, Role};
 use crate::process::printable;
-use crate::protocol::{Answer, Cause, Failure, Request};
-use crate::remote::{CpuUse, Terms};
+use crate::protocol::request::{Probe, RunTest};
+use crate::protocol::{Cause, Failure};
+use crate::worker_handle::{CpuUse, Supervision};
 
 /// How one run of a test ended.
 pub(super) struct Run {
@@ -114,25 +115,25 @@ impl Device {
             return Ok(Failure::new(Status::Skip, Cause::Refused, reason).into());
         }
         let data_bytes = case.launch().map_or(0, |launch| launch.data.bytes() as u64);
-        let terms = Terms { deadlines, data_bytes, cpu: CpuUse::Yields };
+        let supervision = Supervision { deadlines, data_bytes, cpu: CpuUse::Pausable };
         let mut worker = self.worker(Role::Runner, fresh).await?;
         drop(worker.process.take_log());
         let blobs = self.machine.cache.blobs.clone();
-        let answer = match worker.call(Request::Test { case: case.clone(), blobs }, terms).await {
+        let sample = match worker.call(RunTest { case: case.clone(), blobs }, supervision).await {
             Err(failure) if failure.status == Status::Skip => {
                 self.runners.put(worker);
                 return Ok(failure.into());
             }
             Err(failure) => {
-                return Err(self.examine(worker, Role::Runner, failure, None, terms).await);
+                return Err(self.examine(worker, Role::Runner, failure, None, supervision).await);
             }
-            Ok(answer) => answer,
+            Ok(sample) => sample,
         };
         let stdout = worker.process.stdout.take();
         let log = printable(&stdout) + &worker.process.take_log();
         // A test that wrecks its process must not leave the blame to the next one.
-        let probe = Terms { data_bytes, ..self.probe_terms(Role::Runner) };
-        if let Err(failure) = worker.call(Request::Probe, probe).await {
+        let probe = Supervision { data_bytes, ..self.probe_supervision(Role::Runner) };
+        if let Err(failure) = worker.call(Probe, probe).await {
             self.dispose(worker).await;
             return Ok(after_the_kernel(Failure { log: log + &failure.log, ..failure }).into());
         }
@@ -142,9 +143,7 @@ impl Device {
             Ok(()) => Outcome::new(Status::Pass, ""),
             Err(difference) => Outcome::new(Status::Fail, printable(difference.as_bytes())),
         };
-        if let Answer::Outputs(output) = answer {
-            outcome.test_mut().sample = output;
-        }
+        outcome.test_mut().sample = sample;
         Ok(Run { outcome, log, was_killed: false })
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::locked;
+use crate::mutex::locked;
 
 #[derive(Default)]
 pub struct Gate {

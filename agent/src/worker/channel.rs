@@ -5,7 +5,8 @@ use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
 use std::sync::{Mutex, OnceLock};
 
-use crate::protocol::{Message, Phase, Request};
+use crate::protocol::request::AnyRequest;
+use crate::protocol::{Message, Phase};
 
 /// Global because drivers announce a launch's start from a thread of their own.
 static SOCKET: OnceLock<Mutex<File>> = OnceLock::new();
@@ -23,7 +24,7 @@ pub fn open() -> io::Result<Requests> {
 
 impl Requests {
     /// `None` once the agent has hung up.
-    pub fn next(&mut self) -> io::Result<Option<Request>> {
+    pub fn next(&mut self) -> io::Result<Option<AnyRequest>> {
         let mut length = [0; 4];
         if self.0.read_exact(&mut length).is_err() {
             return Ok(None);

@@ -6,7 +6,9 @@ use std::sync::Mutex;
 use std::{ptr, slice};
 
 use farm_workload::data::gemm::GemmProblem;
-use farm_workload::launch::{Data, Reference};
+use farm_workload::launch::Reference;
+use farm_workload::library::LibraryKernel;
+use farm_workload::library::clblast::CLBLAST;
 use farm_workload::model::{Digest, Precision, Status};
 use farm_workload::value::Bindings;
 use half::f16;
@@ -17,8 +19,13 @@ use opencl3::types::{cl_command_queue, cl_device_id, cl_event, cl_mem};
 
 use super::buffers::{Buffers, allocate, map};
 use super::channel::announce;
+use super::libraries::LibraryCalls;
 use super::session::{Called, Session};
+use crate::protocol::request::{CallLibrary, ReadLibrary};
 use crate::protocol::{Cause, Failure, Phase};
+
+pub static CALLS: LibraryCalls =
+    LibraryCalls { library: &CLBLAST, digest, read_program, call_and_check };
 
 const ROW_MAJOR: c_int = 101;
 const NOT_TRANSPOSED: c_int = 111;
@@ -59,7 +66,7 @@ fn load(path: &Path) -> Result<&'static Library, Failure> {
     unsafe { Library::new(path) }.map(|library| &*Box::leak(Box::new(library))).map_err(unusable)
 }
 
-pub fn digest(path: &Path) -> Result<Digest, Failure> {
+fn digest(path: &Path) -> Result<Digest, Failure> {
     // SAFETY: the symbol is used only as an address, and `dladdr` fills in a valid C string.
     let file = unsafe {
         let symbol =
@@ -78,8 +85,9 @@ pub fn digest(path: &Path) -> Result<Digest, Failure> {
 /// The loader finds a driver's functions through the table that every OpenCL object starts with.
 /// For one GEMM call the context gets a table whose `clCreateProgramWithSource` keeps the text and
 /// fails, so nothing is compiled.
-pub fn capture(session: &Session, path: &Path, precision: Precision) -> Result<Vec<u8>, Failure> {
-    let (library, buffer) = (load(path)?, allocate(session, 16)?);
+fn read_program(session: &Session, request: ReadLibrary) -> Result<Vec<u8>, Failure> {
+    let (library, buffer) = (load(&request.path)?, allocate(session, 16)?);
+    let precision = request.kernel.precision;
     let one = GemmProblem {
         m: 1,
         n: 1,
@@ -135,25 +143,22 @@ unsafe extern "C" fn keep_source(
     ptr::null_mut()
 }
 
-/// Runs the library's whole GEMM routine with these Xgemm parameters, and checks its answer.
-pub fn confirm(
-    session: &Session,
-    path: &Path,
-    precision: Precision,
-    parameters: &Bindings,
-    data: Data,
-    fixture: &Path,
-) -> Result<(), Failure> {
+/// Runs the library's whole GEMM routine with these parameters, and checks its answer.
+fn call_and_check(session: &Session, request: CallLibrary) -> Result<(), Failure> {
+    let CallLibrary { path, kernel, parameters, data, fixture } = request;
+    let LibraryKernel { family, precision } = kernel;
     let Some(Reference::Gemm(problem)) = data.reference.clone() else {
         return Err(unusable("no GEMM problem"));
     };
-    let library = load(path)?;
-    set_parameters(session, library, precision, c"Xgemm", parameters)?;
-    // Otherwise small problems go to another kernel.
-    let always = Bindings::from([("XGEMM_MIN_INDIRECT_SIZE".to_owned(), 0.into())]);
-    set_parameters(session, library, precision, c"GemmRoutine", &always)?;
+    let library = load(&path)?;
+    set_parameters(session, library, precision, family.kernel, &parameters)?;
+    // The library takes all of a table's settings in one call.
+    for settings in family.forcing.chunk_by(|one, next| one.0 == next.0) {
+        let values = settings.iter().map(|&(_, name, value)| (name.to_owned(), value.into()));
+        set_parameters(session, library, precision, settings[0].0, &values.collect())?;
+    }
     announce(Phase::Transfer);
-    let mut buffers = Buffers::new(session, data, fixture)?;
+    let mut buffers = Buffers::new(session, data, &fixture)?;
     buffers.restore(session)?;
     // The library compiles and runs within one call.
     announce(Phase::Compile);
@@ -167,9 +172,10 @@ fn set_parameters(
     session: &Session,
     library: &Library,
     precision: Precision,
-    kernel: &CStr,
+    table: &str,
     parameters: &Bindings,
 ) -> Result<(), Failure> {
+    let table = CString::new(table).unwrap_or_default();
     let names: Vec<_> =
         parameters.keys().map(|name| CString::new(&**name).unwrap_or_default()).collect();
     let names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
@@ -180,7 +186,7 @@ fn set_parameters(
         let call = library.get::<Override>(b"CLBlastOverrideParameters").map_err(unusable)?;
         call(
             session.device.id(),
-            kernel.as_ptr(),
+            table.as_ptr(),
             precision.code() as c_int,
             names.len(),
             names.as_ptr(),

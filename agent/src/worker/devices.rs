@@ -10,7 +10,8 @@ use opencl3::error_codes::{
 use opencl3::platform::{Platform, get_platforms};
 
 use super::session::Called;
-use crate::protocol::{Answer, Cause, Failure, Listed};
+use crate::protocol::request::DeviceList;
+use crate::protocol::{Cause, Failure, Listed};
 
 const LOADER: &str = "libOpenCL.so.1";
 
@@ -20,14 +21,14 @@ fn why_it_does_not_load(library: &str) -> Option<String> {
     loaded.map(std::mem::forget).err().map(|error| error.to_string())
 }
 
-pub fn answer_list(library: &str) -> Result<Answer, Failure> {
+pub fn list_or_explain(library: &str) -> Result<DeviceList, Failure> {
     let broken = |detail| Err(Failure::new(Status::LaunchError, Cause::Refused, detail));
     match get_platforms() {
         // A driver's library path may bring a loader of its own, which lacks something else.
         Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => {
             return match why_it_does_not_load(LOADER).filter(|cause| !cause.contains(LOADER)) {
                 Some(cause) => broken(format!("its {LOADER} does not load: {cause}")),
-                None => Ok(Answer::NoLoader),
+                None => Ok(DeviceList::NoLoader),
             };
         }
         Ok(platforms) if !platforms.is_empty() => {}
@@ -40,7 +41,7 @@ pub fn answer_list(library: &str) -> Result<Answer, Failure> {
         }
         Err(_) => {}
     }
-    Ok(Answer::Devices(list()?.into_iter().map(|(_, listed)| listed).collect()))
+    Ok(DeviceList::Devices(list()?.into_iter().map(|(_, listed)| listed).collect()))
 }
 
 pub fn list() -> Result<Vec<(Device, Listed)>, Failure> {

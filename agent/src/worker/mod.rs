@@ -9,7 +9,8 @@ mod clblast;
 mod devices;
 mod fixture;
 mod kernels;
-mod last_words;
+mod libraries;
+mod panic_reply;
 mod probe;
 mod session;
 mod suite;
@@ -23,7 +24,8 @@ use self::channel::announce;
 use self::kernels::Bench;
 use self::probe::Probe;
 use self::session::Session;
-use crate::protocol::{Answer, Cause, Failure, Message, Phase, Request};
+use crate::protocol::request::{AnyReply, AnyRequest, Load, Request};
+use crate::protocol::{Cause, Failure, Message, Phase};
 
 /// Serves the agent on the socket that is this process's standard input.
 pub fn serve() -> io::Result<()> {
@@ -31,12 +33,12 @@ pub fn serve() -> io::Result<()> {
     rustix::thread::set_name(c"farm-worker")?;
     let mut requests = channel::open()?;
     let mut worker = Worker::default();
-    last_words::arrange();
+    panic_reply::install_hook();
     while let Some(request) = requests.next()? {
-        last_words::forget();
-        let answer = worker.handle(request);
+        panic_reply::clear_error();
+        let reply = worker.handle(request);
         flush_c_streams();
-        channel::send(&Message::Done(answer));
+        channel::send(&Message::Done(reply));
     }
     // A driver's teardown can only crash or hang, and nothing depends on it.
     std::mem::forget(worker);
@@ -46,7 +48,7 @@ pub fn serve() -> io::Result<()> {
 /// Carries out a file of requests in this very process, so that a debugger can watch. Each may
 /// come with another to take its place after a build error.
 pub fn replay(script: &Path) -> io::Result<Result<(), String>> {
-    let requests: Vec<(Request, Option<Request>)> =
+    let requests: Vec<(AnyRequest, Option<AnyRequest>)> =
         rmp_serde::from_slice(&std::fs::read(script)?).map_err(io::Error::other)?;
     let mut worker = Worker::default();
     let done = requests.into_iter().try_for_each(|(request, other)| {
@@ -54,7 +56,7 @@ pub fn replay(script: &Path) -> io::Result<Result<(), String>> {
             (Err(failure), Some(other)) if failure.status == Status::BuildError => {
                 worker.handle(other).map(drop)
             }
-            (answer, _) => answer.map(drop),
+            (reply, _) => reply.map(drop),
         }
     });
     Ok(done.map_err(|failure| format!("{}: {}\n{}", failure.status, failure.detail, failure.log)))
@@ -74,47 +76,60 @@ struct Worker {
 }
 
 impl Worker {
-    fn handle(&mut self, request: Request) -> Result<Answer, Failure> {
+    fn handle(&mut self, request: AnyRequest) -> Result<AnyReply, Failure> {
         let unopened = || Failure::new(Status::NotRun, Cause::Host, "no device is open");
         let session = self.session.as_ref().ok_or_else(unopened);
         match request {
-            Request::List { library } => return devices::answer_list(&library),
-            Request::FindClblast(library) => return clblast::digest(&library).map(Answer::Digest),
-            Request::Open(listed) => self.session = Some(Session::open(&listed)?),
-            Request::Probe => Probe::run(&mut self.probe, session?)?,
-            Request::ProbeCompiler => {
+            AnyRequest::ListDevices(list) => {
+                reply(*list, |list| devices::list_or_explain(&list.driver_library))
+            }
+            AnyRequest::Open(open) => reply(*open, |open| {
+                self.session = Some(Session::open(&open.0)?);
+                Ok(())
+            }),
+            AnyRequest::Probe(probe) => reply(*probe, |_| Probe::run(&mut self.probe, session?)),
+            AnyRequest::ProbeCompiler(probe) => reply(*probe, |_| {
                 let session = session?;
                 session.release_later(Probe::build(session)?);
+                Ok(())
+            }),
+            AnyRequest::Compile(compile) => {
+                reply(*compile, |compile| Ok(session?.binary(&compile.0)?.into()))
             }
-            Request::Compile(code) => {
-                return session?.binary(&code).map(|binary| Answer::Bytes(binary.into()));
+            AnyRequest::MakeFixture(make) => {
+                reply(*make, |make| fixture::make(session?, &make.data, &make.fixture, &make.blobs))
             }
-            Request::MakeFixture { data, fixture, blobs } => {
-                fixture::make(session?, &data, &fixture, &blobs)?
-            }
-            Request::Load { call, code, data, fixture } => {
-                let first = self.bench.load(session?, call, &code, data, &fixture)?;
-                return Ok(Answer::Samples(vec![vec![first]]));
-            }
-            Request::Time(schedule) => {
-                return self.bench.time(session?, schedule).map(Answer::Samples);
-            }
-            Request::Unload => {
+            AnyRequest::Load(load) => reply(*load, |Load { call, code, data, fixture }| {
+                self.bench.load(session?, call, &code, data, &fixture)
+            }),
+            AnyRequest::Time(time) => reply(*time, |time| self.bench.time(session?, time.0)),
+            AnyRequest::Unload(unload) => reply(*unload, |_| {
                 announce(Phase::Teardown);
                 self.bench.unload();
-                session?.release_spent();
+                session.map(Session::release_spent)
+            }),
+            AnyRequest::RunTest(test) => {
+                reply(*test, |test| suite::run(session?, &test.case, &test.blobs))
             }
-            Request::Test { case, blobs } => {
-                return suite::run(session?, &case, &blobs).map(Answer::Outputs);
+            AnyRequest::FindLibrary(find) => {
+                reply(*find, |find| (libraries::calls_of(&find.id)?.digest)(&find.path))
             }
-            Request::CaptureClblast { library, precision } => {
-                return clblast::capture(session?, &library, precision)
-                    .map(|text| Answer::Bytes(text.into()));
-            }
-            Request::CallClblast { library, precision, parameters, data, fixture } => {
-                clblast::confirm(session?, &library, precision, &parameters, data, &fixture)?;
-            }
+            AnyRequest::ReadLibrary(read) => reply(*read, |read| {
+                let calls = libraries::calls_of(read.kernel.family.library.id)?;
+                Ok((calls.read_program)(session?, read)?.into())
+            }),
+            AnyRequest::CallLibrary(call) => reply(*call, |call| {
+                let calls = libraries::calls_of(call.kernel.family.library.id)?;
+                (calls.call_and_check)(session?, call)
+            }),
         }
-        Ok(Answer::Done)
     }
+}
+
+/// Has the compiler check that a handler gives the reply that its request names.
+fn reply<R: Request>(
+    request: R,
+    handler: impl FnOnce(R) -> Result<R::Reply, Failure>,
+) -> Result<AnyReply, Failure> {
+    handler(request).map(R::wrap_reply)
 }

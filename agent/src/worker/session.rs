@@ -17,7 +17,7 @@ use opencl3::program::Program;
 use opencl3::types::{cl_event, cl_int};
 
 use super::channel::announce;
-use super::{devices, last_words};
+use super::{devices, panic_reply};
 use crate::protocol::{Cause, Code, Failure, Listed, Phase};
 
 /// When the launch in progress began to run, once that has been announced.
@@ -33,7 +33,7 @@ impl<T, E: Into<ClError>> Called<T> for Result<T, E> {
         self.map_err(|error| {
             let ClError(code) = error.into();
             let detail = format!("{function}: {} ({code})", error_text(code));
-            last_words::note(&detail);
+            panic_reply::record_error(&detail);
             Failure::new(Status::LaunchError, Cause::Ran, detail)
         })
     }

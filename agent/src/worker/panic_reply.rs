@@ -1,4 +1,4 @@
-//! Answers for a worker that panics.
+//! Replies for a worker that panics.
 //!
 //! opencl3 panics when releasing an object fails, and once a driver is in that state every call
 //! fails. The error that came first is the one that explains it.
@@ -8,20 +8,20 @@ use std::sync::Mutex;
 use farm_workload::model::Status;
 
 use super::channel::send;
-use crate::locked;
+use crate::mutex::locked;
 use crate::protocol::{Cause, Failure, Message};
 
 static FIRST_ERROR: Mutex<Option<String>> = Mutex::new(None);
 
-pub fn note(error: &str) {
+pub fn record_error(error: &str) {
     locked(&FIRST_ERROR).get_or_insert_with(|| error.to_owned());
 }
 
-pub fn forget() {
+pub fn clear_error() {
     locked(&FIRST_ERROR).take();
 }
 
-pub fn arrange() {
+pub fn install_hook() {
     std::panic::set_hook(Box::new(|panic| {
         let own = || panic.to_string().replace('\n', " ");
         let detail = locked(&FIRST_ERROR).take().unwrap_or_else(own);

@@ -1,4 +1,4 @@
-//! The agent's handle on one worker: it sends a request and watches over the answer.
+//! The agent's handle on one worker: it sends a request and supervises the worker until it replies.
 
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
@@ -17,7 +17,8 @@ use crate::drivers::Driver;
 use crate::machine::Machine;
 use crate::process::gate::Alone;
 use crate::process::{Process, describe_exit, printable};
-use crate::protocol::{Answer, Cause, Failure, MAX_FRAME_BYTES, Message, Phase, Request};
+use crate::protocol::request::{AnyReply, AnyRequest, Request};
+use crate::protocol::{Cause, Failure, MAX_FRAME_BYTES, Message, Phase};
 
 /// For each of a worker's two output streams, and for its build log.
 const LOG_BYTES: usize = 16 << 10;
@@ -33,7 +34,7 @@ const COPIES_OF_DATA: u64 = 16;
 
 /// How a request is supervised.
 #[derive(Clone, Copy)]
-pub struct Terms {
+pub struct Supervision {
     pub deadlines: Deadlines,
     pub data_bytes: u64,
     pub cpu: CpuUse,
@@ -42,16 +43,16 @@ pub struct Terms {
 #[derive(Clone, Copy, PartialEq)]
 pub enum CpuUse {
     /// It is stopped while a CPU device is timed.
-    Yields,
-    /// It yields, except that it has the CPU alone while its kernel runs.
-    AloneToRun,
+    Pausable,
+    /// It is pausable, except that it has the CPU alone while its kernel runs.
+    ExclusiveWhileRunning,
     /// It has the CPU alone throughout.
-    Alone,
+    Exclusive,
     /// It drives another device, and stopping it would disturb that one's timing.
-    Unaffected,
+    NeverPaused,
 }
 
-pub struct Worker {
+pub struct WorkerHandle {
     pub process: Process,
     /// Trials that it has served.
     pub uses: u32,
@@ -63,7 +64,7 @@ pub struct Worker {
     machine: Arc<Machine>,
 }
 
-impl Worker {
+impl WorkerHandle {
     pub fn spawn(machine: &Arc<Machine>, driver: Option<&Driver>) -> Result<Self, Failure> {
         let start = || {
             let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
@@ -92,8 +93,14 @@ impl Worker {
     }
 
     /// After a failure whose cause is fatal, the worker must be killed.
-    pub async fn call(&mut self, request: Request, terms: Terms) -> Result<Answer, Failure> {
-        self.exchange(request, terms).await.map_err(|failure| Failure {
+    pub async fn call<R: Request>(
+        &mut self,
+        request: R,
+        supervision: Supervision,
+    ) -> Result<R::Reply, Failure> {
+        let reply = self.exchange(request.into(), supervision).await;
+        let reply = reply.and_then(|reply| R::unwrap_reply(reply).ok_or_else(wrong_reply));
+        reply.map_err(|failure| Failure {
             detail: printable(failure.detail.as_bytes()),
             log: printable(&failure.log.as_bytes()[..failure.log.len().min(LOG_BYTES)])
                 + &self.process.take_log(),
@@ -101,13 +108,17 @@ impl Worker {
         })
     }
 
-    async fn exchange(&mut self, request: Request, terms: Terms) -> Result<Answer, Failure> {
+    async fn exchange(
+        &mut self,
+        request: AnyRequest,
+        supervision: Supervision,
+    ) -> Result<AnyReply, Failure> {
         let (machine, pid) = (self.machine.clone(), self.process.pid);
         let mut alone: Option<Alone> = None;
-        if terms.cpu == CpuUse::Alone {
+        if supervision.cpu == CpuUse::Exclusive {
             alone = Some(machine.gate.claim(pid).await);
         }
-        let member = (terms.cpu != CpuUse::Unaffected).then(|| machine.gate.join(pid));
+        let member = (supervision.cpu != CpuUse::NeverPaused).then(|| machine.gate.join(pid));
         let stopped_for = || member.as_ref().map_or(Duration::ZERO, |member| member.stopped_for());
         let frame = rmp_serde::to_vec_named(&request)
             .map_err(|error| Failure::of_host("a request", error))?;
@@ -133,13 +144,13 @@ impl Worker {
                         continue;
                     };
                     match rmp_serde::from_slice(&frame) {
-                        Ok(Message::Done(answer)) => return answer,
+                        Ok(Message::Done(reply)) => return reply,
                         Ok(Message::Candidate(index)) => self.candidate = Some(index),
                         Ok(Message::Phase(next)) => {
-                            if terms.cpu == CpuUse::AloneToRun && next == Phase::Run && alone.is_none() {
+                            if supervision.cpu == CpuUse::ExclusiveWhileRunning && next == Phase::Run && alone.is_none() {
                                 stopped_at_compile = stopped_for();
                                 alone = Some(machine.gate.claim(pid).await);
-                            } else if terms.cpu == CpuUse::AloneToRun && alone.take().is_some() {
+                            } else if supervision.cpu == CpuUse::ExclusiveWhileRunning && alone.take().is_some() {
                                 self.was_disturbed = stopped_for() > stopped_at_compile;
                             }
                             (phase, spent, watched, stopped) = (next, Duration::ZERO, Instant::now(), stopped_for());
@@ -151,12 +162,12 @@ impl Worker {
                     let (now, stopped_now) = (Instant::now(), stopped_for());
                     spent += (now - watched).saturating_sub(stopped_now - stopped).min(LONGEST_WATCH);
                     (watched, stopped) = (now, stopped_now);
-                    let deadline = terms.deadline(phase);
+                    let deadline = supervision.deadline(phase);
                     if spent > deadline {
                         let deadline = humantime::format_duration(deadline);
                         return Err(fatal(Status::Timeout, format!("{phase} did not end within {deadline}")));
                     }
-                    let cap = machine.worker_memory_bytes + COPIES_OF_DATA * terms.data_bytes;
+                    let cap = machine.worker_memory_bytes + COPIES_OF_DATA * supervision.data_bytes;
                     if self.process.private_bytes() > cap {
                         let detail = format!("the worker passed its memory cap of {} MiB during {phase}", cap >> 20);
                         return Err(fatal(Status::Crash, detail));
@@ -178,7 +189,7 @@ impl Worker {
     }
 }
 
-impl Terms {
+impl Supervision {
     fn deadline(&self, phase: Phase) -> Duration {
         let Deadlines { compile_ms, run_ms } = self.deadlines;
         match phase {
@@ -195,6 +206,11 @@ impl Terms {
 
 fn fatal(status: Status, detail: String) -> Failure {
     Failure::new(status, Cause::Fatal, detail)
+}
+
+/// Only a worker whose memory is damaged gives one.
+pub fn wrong_reply() -> Failure {
+    fatal(Status::Crash, "the worker sent a reply that does not fit its request".into())
 }
 
 fn death(status: std::io::Result<ExitStatus>, phase: Phase) -> Failure {

@@ -1,68 +1,17 @@
 //! What an agent and its workers say to each other, as length-prefixed MessagePack on a socket.
 
+pub mod request;
+
 use std::path::PathBuf;
 
-use farm_workload::launch::{Call, Data, Program};
-use farm_workload::model::{DeviceInfo, Digest, Precision, Status};
-use farm_workload::suite::TestCase;
-use farm_workload::timing::Sample;
-use farm_workload::value::Bindings;
+use farm_workload::launch::Program;
+use farm_workload::model::{DeviceInfo, Status};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-pub const MAX_FRAME_BYTES: usize = 256 << 20;
+use self::request::AnyReply;
 
-#[derive(Debug, Serialize, Deserialize)]
-#[allow(clippy::large_enum_variant, reason = "only one exists at a time")]
-pub enum Request {
-    /// The devices of the one driver that this process was given. `library` explains its absence.
-    List {
-        library: String,
-    },
-    /// The digest of a CLBlast library, if it loads.
-    FindClblast(PathBuf),
-    /// Opens the device, after confirming that it still is the one that was listed.
-    Open(Box<Listed>),
-    /// Builds and runs a kernel that is known to be good.
-    Probe,
-    /// Only builds it, which leaves the device to whoever is timing on it.
-    ProbeCompiler,
-    /// Builds a program and answers with its binary.
-    Compile(Code),
-    /// Writes the inputs and right answers into `fixture`. Blobs are in `blobs`.
-    MakeFixture {
-        data: Data,
-        fixture: PathBuf,
-        blobs: PathBuf,
-    },
-    /// Builds a kernel, runs it once and checks the result. It stays loaded.
-    Load {
-        call: Call,
-        code: Code,
-        data: Data,
-        fixture: PathBuf,
-    },
-    /// Times the loaded kernels, interleaved.
-    Time(Schedule),
-    Unload,
-    /// Runs a conformance test. Answers with a differential test's output, else with no bytes.
-    Test {
-        case: TestCase,
-        blobs: PathBuf,
-    },
-    CaptureClblast {
-        library: PathBuf,
-        precision: Precision,
-    },
-    /// Calls CLBlast's GEMM with these parameters, and checks the result.
-    CallClblast {
-        library: PathBuf,
-        precision: Precision,
-        parameters: Bindings,
-        data: Data,
-        fixture: PathBuf,
-    },
-}
+pub const MAX_FRAME_BYTES: usize = 256 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Code {
@@ -96,7 +45,7 @@ pub enum Message {
     Phase(Phase),
     /// Which of the loaded kernels is about to run.
     Candidate(u32),
-    Done(Result<Answer, Failure>),
+    Done(Result<AnyReply, Failure>),
 }
 
 /// What a worker is doing. Each phase has its own deadline, which starts when it is announced.
@@ -111,18 +60,6 @@ pub enum Phase {
     #[strum(to_string = "host reference")]
     Reference,
     Teardown,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Answer {
-    Done,
-    Devices(Vec<Listed>),
-    NoLoader,
-    Digest(Digest),
-    Bytes(ByteBuf),
-    Outputs(Vec<Vec<u8>>),
-    /// For each kernel, its runs.
-    Samples(Vec<Vec<Sample>>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -159,5 +96,9 @@ impl Failure {
 
     pub fn of_host(what: &str, error: impl std::fmt::Display) -> Self {
         Self::new(Status::NotRun, Cause::Host, format!("{what}: {error}"))
+    }
+
+    pub fn unknown_library(id: &str) -> Self {
+        Self::new(Status::LaunchError, Cause::Refused, format!("this agent cannot tune `{id}`"))
     }
 }

@@ -1,0 +1,157 @@
+//! What a worker can be asked to do, and what it replies to each request.
+
+use std::path::PathBuf;
+
+use farm_workload::launch::{Call, Data};
+use farm_workload::library::LibraryKernel;
+use farm_workload::model::Digest;
+use farm_workload::suite::TestCase;
+use farm_workload::timing::Sample;
+use farm_workload::value::Bindings;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+
+use super::{Code, Listed, Schedule};
+
+pub trait Request: Into<AnyRequest> {
+    type Reply;
+
+    fn wrap_reply(reply: Self::Reply) -> AnyReply;
+
+    /// `None` if it is the reply to another kind of request.
+    fn unwrap_reply(reply: AnyReply) -> Option<Self::Reply>;
+}
+
+/// Pairs each request with its reply, and makes the two enums in which they travel.
+macro_rules! requests {
+    ($($request:ident => $reply:ty,)*) => {
+        #[derive(Debug, Serialize, Deserialize)]
+        pub enum AnyRequest {
+            $($request(Box<$request>),)*
+        }
+
+        #[derive(Debug, Serialize, Deserialize)]
+        pub enum AnyReply {
+            $($request($reply),)*
+        }
+
+        $(impl From<$request> for AnyRequest {
+            fn from(request: $request) -> Self {
+                Self::$request(Box::new(request))
+            }
+        }
+
+        impl Request for $request {
+            type Reply = $reply;
+
+            fn wrap_reply(reply: $reply) -> AnyReply {
+                AnyReply::$request(reply)
+            }
+
+            fn unwrap_reply(reply: AnyReply) -> Option<$reply> {
+                if let AnyReply::$request(reply) = reply { Some(reply) } else { None }
+            }
+        })*
+    };
+}
+
+requests! {
+    ListDevices => DeviceList,
+    Open => (),
+    Probe => (),
+    ProbeCompiler => (),
+    Compile => ByteBuf,
+    MakeFixture => (),
+    Load => Sample,
+    Time => Vec<Vec<Sample>>,
+    Unload => (),
+    RunTest => Vec<Vec<u8>>,
+    FindLibrary => Digest,
+    ReadLibrary => ByteBuf,
+    CallLibrary => (),
+}
+
+/// Lists the devices of the one driver that this process was given.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListDevices {
+    /// Loaded by hand if the loader skips it, to learn why.
+    pub driver_library: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum DeviceList {
+    Devices(Vec<Listed>),
+    NoLoader,
+}
+
+/// Opens the device, after confirming that it still is the one that was listed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Open(pub Listed);
+
+/// Builds and runs a kernel that is known to be good.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Probe;
+
+/// Only builds the probe, which leaves the device to whoever is timing on it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ProbeCompiler;
+
+/// Builds a program. The reply is its binary, which is empty if the driver gives none.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Compile(pub Code);
+
+/// Writes the inputs and right answers into `fixture`. Blobs are in `blobs`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MakeFixture {
+    pub data: Data,
+    pub fixture: PathBuf,
+    pub blobs: PathBuf,
+}
+
+/// Builds a kernel, runs it once and checks the result. It stays loaded.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Load {
+    pub call: Call,
+    pub code: Code,
+    pub data: Data,
+    pub fixture: PathBuf,
+}
+
+/// Times the loaded kernels, interleaved. The reply has each kernel's runs.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Time(pub Schedule);
+
+/// Releases the loaded kernels, and whatever else was kept until its result had been sent.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Unload;
+
+/// Runs a conformance test. The reply has a differential test's output buffers, else none.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunTest {
+    pub case: TestCase,
+    pub blobs: PathBuf,
+}
+
+/// Loads a tunable library. The reply is the digest of its file.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FindLibrary {
+    pub id: String,
+    pub path: PathBuf,
+}
+
+/// The reply is the source of the program in which the library has this kernel.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReadLibrary {
+    pub path: PathBuf,
+    pub kernel: LibraryKernel,
+}
+
+/// Calls the library's routine with these parameters for its kernel, and checks the result.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CallLibrary {
+    pub path: PathBuf,
+    pub kernel: LibraryKernel,
+    pub parameters: Bindings,
+    pub data: Data,
+    pub fixture: PathBuf,
+}
