@@ -1,17 +1,15 @@
 //! Files that workers read: blobs from the coordinator, and things made once from them.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use farm_proto::Connection;
-use farm_proto::v1::Blob;
-use farm_proto::v1::farm_client::FarmClient;
 use farm_workload::model::Digest;
 use tokio::sync::OnceCell;
 
+use crate::blob_source::BlobSource;
 use crate::mutex::locked;
 use crate::protocol::Failure;
 
@@ -19,12 +17,6 @@ use crate::protocol::Failure;
 const KEPT_FOR: Duration = Duration::from_secs(60);
 /// Sizes that depend on parameters make an entry for each trial, so their number is bounded too.
 const MAX_UNUSED: usize = 48;
-
-pub enum BlobSource {
-    Coordinator(Connection),
-    /// Already in memory, for running a trial again locally.
-    Given(HashMap<Digest, Vec<u8>>),
-}
 
 pub struct Cache {
     pub blobs: PathBuf,
@@ -45,10 +37,6 @@ impl Drop for Entry {
     fn drop(&mut self) {
         drop(std::fs::remove_file(&self.path).or_else(|_| std::fs::remove_dir_all(&self.path)));
     }
-}
-
-pub fn unwritable(error: io::Error) -> Failure {
-    Failure::of_host("cannot write to the agent's scratch folder", error)
 }
 
 impl Cache {
@@ -82,36 +70,12 @@ impl Cache {
             return Err(Failure::of_host("a blob", "its digest is malformed"));
         }
         let entry = self.entry(self.blobs.join(&**digest));
-        let fetch = async || {
-            match &self.source {
-                BlobSource::Given(blobs) => {
-                    let bytes = blobs
-                        .get(digest)
-                        .ok_or_else(|| Failure::of_host("a file is missing", digest))?;
-                    std::fs::write(&entry.path, bytes).map_err(unwritable)?;
-                }
-                // While the coordinator is away there is nothing to do but wait for it.
-                BlobSource::Coordinator(channel) => {
-                    while let Err(status) =
-                        download(channel, digest, &entry.path).await.map_err(unwritable)?
-                    {
-                        if status.code() == tonic::Code::NotFound {
-                            return Err(Failure::of_host(
-                                "the coordinator has lost a file",
-                                digest,
-                            ));
-                        }
-                        tokio::time::sleep(Duration::from_millis(500)).await;
-                    }
-                }
-            }
-            Ok(Vec::new())
-        };
+        let fetch = async || self.source.write_to(&entry.path, digest).await.map(|()| Vec::new());
         entry.ready.get_or_try_init(fetch).await?;
         Ok(entry)
     }
 
-    pub fn sweep(&self) {
+    pub fn delete_unused(&self) {
         let mut entries = locked(&self.entries);
         let unused = entries.values().filter(|(entry, _)| Arc::strong_count(entry) == 1);
         let mut ages: Vec<_> = unused.map(|(_, used)| used.elapsed()).collect();
@@ -120,27 +84,5 @@ impl Cache {
         entries.retain(|_, (entry, used)| {
             Arc::strong_count(entry) > 1 || used.elapsed() < oldest_kept
         });
-    }
-}
-
-/// The outer error is this host's, and the inner one the network's.
-async fn download(
-    channel: &Connection,
-    digest: &Digest,
-    path: &Path,
-) -> io::Result<Result<(), tonic::Status>> {
-    let mut file = std::fs::File::create(path)?;
-    let mut chunks = match FarmClient::new(channel.clone())
-        .get_blob(Blob { digest: digest.to_string() })
-        .await
-    {
-        Ok(response) => response.into_inner(),
-        Err(status) => return Ok(Err(status)),
-    };
-    loop {
-        match chunks.message().await {
-            Ok(Some(chunk)) => file.write_all(&chunk.data)?,
-            ended => return Ok(ended.map(drop)),
-        }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use farm_workload::launch::Deadlines;
 use farm_workload::library::{LIBRARIES, Library};
 use farm_workload::model::{self, DeviceId, DeviceInfo, DeviceState, Host, HostName, Libraries};
@@ -11,7 +12,7 @@ use futures_util::future::join_all;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use crate::device::{Device, explain};
+use crate::device::{CompilerPools, Device};
 use crate::drivers::{self, Driver};
 use crate::installed::Place;
 use crate::machine::Machine;
@@ -31,16 +32,18 @@ const DRIVERS_TO_INSTALL: &str =
 
 pub struct Inventory {
     machine: Arc<Machine>,
-    drivers: Mutex<BTreeMap<String, Known>>,
+    drivers: Mutex<BTreeMap<String, KnownDriver>>,
     libraries: Mutex<Libraries>,
+    compilers: CompilerPools,
 }
 
-pub struct Known {
-    pub driver: Arc<Driver>,
-    pub listing: Listing,
+struct KnownDriver {
+    driver: Arc<Driver>,
+    listing: Listing,
     stale: Arc<Notify>,
-    listed_at: Instant,
-    retry: Duration,
+    next_listing: Instant,
+    /// How many of its latest listings have failed in a row.
+    failures: usize,
 }
 
 #[derive(Clone)]
@@ -50,7 +53,7 @@ pub enum Listing {
     NoLoader,
 }
 
-impl Known {
+impl KnownDriver {
     fn devices(&self) -> &[Arc<Device>] {
         match &self.listing {
             Listing::Devices(devices) => devices,
@@ -62,8 +65,12 @@ impl Known {
 impl Inventory {
     /// Lists every driver's devices, and probes them.
     pub async fn survey(machine: Arc<Machine>) -> Arc<Self> {
-        let this =
-            Arc::new(Self { machine, drivers: Mutex::default(), libraries: Mutex::default() });
+        let this = Arc::new(Self {
+            machine,
+            drivers: Mutex::default(),
+            libraries: Mutex::default(),
+            compilers: CompilerPools::default(),
+        });
         let timeout = FIRST_LISTING.min(this.machine.config.driver_timeout);
         let found = drivers::find(&this.machine.config, &this.machine.scratch);
         let listings = join_all(found.into_iter().map(|driver| this.list(driver, timeout)));
@@ -71,7 +78,7 @@ impl Inventory {
         this
     }
 
-    /// Keeps the inventory current and its devices tended, for ever.
+    /// Keeps the inventory current and its devices probed, for ever.
     pub async fn maintain(self: Arc<Self>) {
         // Each driver and device is seen to on its own, so that a hung one delays no other.
         let (mut tasks, mut busy) = (JoinSet::new(), std::collections::HashSet::new());
@@ -80,7 +87,7 @@ impl Inventory {
             while let Some(Ok(name)) = tasks.try_join_next() {
                 busy.remove(&name);
             }
-            self.machine.cache.sweep();
+            self.machine.cache.delete_unused();
             let found = drivers::find(&self.machine.config, &self.machine.scratch);
             self.forget_all_but(&found);
             for driver in found {
@@ -100,7 +107,7 @@ impl Inventory {
                 self.devices().into_iter().filter(|device| busy.insert(device.id.to_string()))
             {
                 tasks.spawn(async move {
-                    device.tend().await;
+                    device.maintain().await;
                     device.id.to_string()
                 });
             }
@@ -120,11 +127,11 @@ impl Inventory {
         use futures_util::FutureExt;
         locked(&self.drivers).get(&driver.name).is_none_or(|known| {
             let is_stale = known.stale.notified().now_or_never().is_some();
-            is_stale || *known.driver != *driver || known.listed_at.elapsed() >= known.retry
+            is_stale || *known.driver != *driver || known.next_listing <= Instant::now()
         })
     }
 
-    async fn ask<R: Request>(
+    async fn ask_new_worker<R: Request>(
         &self,
         driver: Option<&Driver>,
         request: R,
@@ -139,7 +146,11 @@ impl Inventory {
         let config = &self.machine.config;
         let find = async |library: &'static Library| {
             let (id, path) = (library.id.to_owned(), config.library_path(library)?.to_owned());
-            let build = self.ask(None, FindLibrary { id: id.clone(), path }, config.driver_timeout);
+            let build = self.ask_new_worker(
+                None,
+                FindLibrary { id: id.clone(), path },
+                config.driver_timeout,
+            );
             Some((id, build.await.ok()?))
         };
         let found = Libraries(join_all(LIBRARIES.map(find)).await.into_iter().flatten().collect());
@@ -150,20 +161,20 @@ impl Inventory {
 
     async fn list(&self, driver: Driver, timeout: Duration) {
         let driver = Arc::new(driver);
-        let (stale, old, retry) = match locked(&self.drivers).get(&driver.name) {
-            Some(known) => (known.stale.clone(), known.devices().to_vec(), known.retry),
-            None => (Arc::default(), Vec::new(), Duration::MAX),
+        let (stale, old, failures) = match locked(&self.drivers).get(&driver.name) {
+            Some(known) => (known.stale.clone(), known.devices().to_vec(), known.failures),
+            None => (Arc::default(), Vec::new(), 0),
         };
         let answer = match driver.write_vendors_folder() {
             Ok(()) => {
-                self.ask(
+                self.ask_new_worker(
                     Some(&driver),
                     ListDevices { driver_library: driver.library.clone() },
                     timeout,
                 )
                 .await
             }
-            Err(error) => Err(crate::cache::unwritable(error)),
+            Err(error) => Err(Failure::unwritable(error)),
         };
         let allotment = self.machine.config.allotment.as_ref();
         let listing = match answer {
@@ -179,8 +190,14 @@ impl Inventory {
                     if let Some(same) = old.iter().find(is_same) {
                         return same.clone();
                     }
-                    let device =
-                        Arc::new(Device::new(&self.machine, &driver, listed, place, &stale));
+                    let device = Arc::new(Device::new(
+                        &self.machine,
+                        &self.compilers,
+                        &driver,
+                        listed,
+                        place,
+                        &stale,
+                    ));
                     device.probe().await;
                     device
                 };
@@ -193,37 +210,33 @@ impl Inventory {
                 }
             }
             Ok(DeviceList::NoLoader) => Listing::NoLoader,
-            Err(failure) => Listing::Broken(explain(&failure)),
+            Err(failure) => Listing::Broken(failure.detail_and_end_of_log()),
         };
-        let interval = self.machine.config.probe_interval;
-        let retry = match &listing {
-            Listing::Devices(_) => interval,
-            _ if retry >= interval && !self.is_failing(&driver.name) => LOOK_EVERY,
-            _ => interval.min(retry.saturating_mul(2)),
-        };
+        let failures = if matches!(listing, Listing::Devices(_)) { 0 } else { failures + 1 };
+        let next_listing = Instant::now() + self.pause_after(failures);
         let before = self.host();
-        let known =
-            Known { driver: driver.clone(), listing, stale, listed_at: Instant::now(), retry };
+        let known = KnownDriver { driver: driver.clone(), listing, stale, next_listing, failures };
         locked(&self.drivers).insert(driver.name.clone(), known);
         if self.host() != before {
             self.machine.changed.notify_one();
         }
     }
 
-    fn is_failing(&self, name: &str) -> bool {
-        locked(&self.drivers)
-            .get(name)
-            .is_some_and(|known| !matches!(known.listing, Listing::Devices(_)))
+    /// A driver that fails is listed again soon, and then ever less often.
+    fn pause_after(&self, failures: usize) -> Duration {
+        let interval = self.machine.config.probe_interval;
+        let pauses = ExponentialBuilder::new().with_min_delay(LOOK_EVERY).with_max_delay(interval);
+        pauses.with_max_times(failures).build().last().unwrap_or(interval)
     }
 
     pub fn devices(&self) -> Vec<Arc<Device>> {
-        locked(&self.drivers).values().flat_map(Known::devices).cloned().collect()
+        locked(&self.drivers).values().flat_map(KnownDriver::devices).cloned().collect()
     }
 
     pub fn device(&self, id: &DeviceId) -> Option<Arc<Device>> {
         locked(&self.drivers)
             .values()
-            .flat_map(Known::devices)
+            .flat_map(KnownDriver::devices)
             .find(|device| device.id == *id)
             .cloned()
     }

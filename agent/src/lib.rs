@@ -2,6 +2,8 @@
 //! never loads an OpenCL driver.
 
 mod allotment;
+mod blame;
+mod blob_source;
 mod cache;
 mod config;
 mod device;
@@ -15,6 +17,7 @@ mod machine;
 mod mutex;
 mod process;
 mod protocol;
+mod trial;
 pub mod worker;
 mod worker_handle;
 
@@ -25,7 +28,7 @@ use farm_workload::model::HostName;
 use tokio_util::sync::CancellationToken;
 
 pub use crate::allotment::Allotment;
-use crate::cache::BlobSource;
+use crate::blob_source::BlobSource;
 pub use crate::config::Config;
 pub use crate::drivers::vendors_path;
 pub use crate::error::AgentError;

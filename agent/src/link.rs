@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use farm_proto::v1::agent_message::Kind as Outgoing;
 use farm_proto::v1::agents_client::AgentsClient;
 use farm_proto::v1::coordinator_message::Kind as Incoming;
 use farm_proto::v1::{self as api, AgentMessage};
 use farm_proto::{AGENT_PROTOCOL, Connection, MAX_MESSAGE_BYTES, root_cause};
-use farm_workload::model::{DeviceId, Disposition, LeaseId, Outcome, Report, Ticket};
+use farm_workload::model::{DeviceId, LeaseId, Outcome, Report, Ticket};
 use farm_workload::wire::Wire;
 use farm_workload::work::Work;
 use tokio::sync::{mpsc, watch};
@@ -18,16 +19,21 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tonic::{Code, Status};
 
-use crate::device::Context;
 use crate::error::AgentError;
 use crate::inventory::Inventory;
 use crate::machine::Machine;
+use crate::trial::{self, Completion, LeaseContext};
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LONGEST_RETRY: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(3500);
+/// Jitter, which up to doubles each, keeps a thousand agents from returning at the same instant.
+const RECONNECT_PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(70))
+    .with_max_delay(LONGEST_PAUSE)
+    .with_jitter()
+    .without_max_times();
 /// The holder of this agent's name may be its own dead predecessor, not yet timed out.
-const NAME_PATIENCE: Duration = Duration::from_secs(15);
+const NAME_CONFLICT_TIMEOUT: Duration = Duration::from_secs(15);
 /// A released trial gets this long to finish its step, which spares its warm worker.
 const RELEASE_GRACE: Duration = Duration::from_millis(1000);
 
@@ -39,7 +45,7 @@ pub struct Link {
     inventory: Arc<Inventory>,
     instance: String,
     held: HashMap<LeaseId, Held>,
-    holding: watch::Sender<usize>,
+    held_count: watch::Sender<usize>,
     tasks: JoinSet<Option<Outgoing>>,
     /// The current stream.
     outbox: watch::Sender<Option<mpsc::Sender<AgentMessage>>>,
@@ -63,7 +69,7 @@ impl Link {
         Self {
             channel,
             leaving,
-            holding: watch::Sender::new(0),
+            held_count: watch::Sender::new(0),
             machine,
             inventory,
             instance,
@@ -75,7 +81,7 @@ impl Link {
 
     /// Serves until the agent has drained, has been idle for its time, or is refused.
     pub async fn run(self) -> Result<(), AgentError> {
-        let (drained, idle) = (self.drained(), self.idle());
+        let (drained, idle) = (self.until_drained(), self.until_idle());
         tokio::select! {
             refusal = self.stay_connected() => Err(refusal),
             () = drained => Ok(()),
@@ -83,39 +89,41 @@ impl Link {
         }
     }
 
-    fn drained(&self) -> impl Future<Output = ()> + use<> {
-        let (leaving, mut holding) = (self.leaving.clone(), self.holding.subscribe());
-        let patience = self.machine.config.drain_timeout;
+    fn until_drained(&self) -> impl Future<Output = ()> + use<> {
+        let (leaving, mut held_count) = (self.leaving.clone(), self.held_count.subscribe());
+        let timeout = self.machine.config.drain_timeout;
         async move {
             leaving.cancelled().await;
-            let trials = *holding.borrow();
+            let trials = *held_count.borrow();
             tracing::info!(trials, "leaving once the work in hand is done; signal again to go now");
-            if tokio::time::timeout(patience, holding.wait_for(|held| *held == 0)).await.is_err() {
+            if tokio::time::timeout(timeout, held_count.wait_for(|held| *held == 0)).await.is_err()
+            {
                 tracing::info!("handing back what is left");
             }
         }
     }
 
-    fn idle(&self) -> impl Future<Output = ()> + use<> {
-        let (stream, mut holding) = (self.outbox.subscribe(), self.holding.subscribe());
-        let patience = self.machine.config.idle_exit.unwrap_or(Duration::MAX);
+    fn until_idle(&self) -> impl Future<Output = ()> + use<> {
+        let (stream, mut held_count) = (self.outbox.subscribe(), self.held_count.subscribe());
+        let timeout = self.machine.config.idle_exit.unwrap_or(Duration::MAX);
         async move {
             // Reports that a lost coordinator never takes are no reason to keep a cluster's node.
-            while tokio::time::timeout(patience, holding.changed()).await.is_ok()
-                || (*holding.borrow() > 0 && stream.borrow().is_some())
+            while tokio::time::timeout(timeout, held_count.changed()).await.is_ok()
+                || (*held_count.borrow() > 0 && stream.borrow().is_some())
             {}
-            tracing::info!("leaving after {} without work", humantime::format_duration(patience));
+            tracing::info!("leaving after {} without work", humantime::format_duration(timeout));
         }
     }
 
     async fn stay_connected(mut self) -> AgentError {
-        let (mut retry, mut last_cause, mut refused_since) = (FIRST_RETRY, String::new(), None);
+        let (mut pauses, mut last_cause, mut refused_since) =
+            (RECONNECT_PAUSES.build(), String::new(), None);
         loop {
             let began = Instant::now();
-            let Err(status) = self.converse().await;
+            let Err(status) = self.serve_stream().await;
             match status.code() {
                 Code::AlreadyExists
-                    if refused_since.get_or_insert(began).elapsed() < NAME_PATIENCE => {}
+                    if refused_since.get_or_insert(began).elapsed() < NAME_CONFLICT_TIMEOUT => {}
                 Code::AlreadyExists
                 | Code::FailedPrecondition
                 | Code::InvalidArgument
@@ -131,33 +139,32 @@ impl Link {
                 _ => refused_since = None,
             }
             if self.outbox.send_replace(None).is_some() {
-                (retry, last_cause) = (FIRST_RETRY, String::new());
+                (pauses, last_cause) = (RECONNECT_PAUSES.build(), String::new());
             }
             if last_cause != root_cause(&status) {
                 last_cause = root_cause(&status);
                 tracing::warn!("no connection to the coordinator, trying again: {last_cause}");
             }
-            // Jitter keeps a thousand agents from returning at the same instant.
-            tokio::time::sleep(retry.mul_f64(rand::random_range(0.5..1.5))).await;
-            retry = LONGEST_RETRY.min(retry * 2);
+            tokio::time::sleep(pauses.next().unwrap_or(LONGEST_PAUSE)).await;
         }
     }
 
-    async fn converse(&mut self) -> Result<std::convert::Infallible, Status> {
+    /// Opens a stream, and serves it until it breaks.
+    async fn serve_stream(&mut self) -> Result<std::convert::Infallible, Status> {
         let (outbox, outgoing) = mpsc::channel(256);
         let send = async |kind| {
             let sent = outbox.send(AgentMessage { kind: Some(kind) }).await;
             sent.map_err(|_| Status::unavailable("the stream closed"))
         };
-        let mut told = self.inventory.host();
+        let mut reported_host = self.inventory.host();
         let held = self.held.values().map(|held| held.ticket.clone().to_wire()).collect();
-        let (instance, host) = (self.instance.clone(), told.clone().to_wire());
+        let (instance, host) = (self.instance.clone(), reported_host.clone().to_wire());
         send(Outgoing::Hello(api::Hello { protocol: AGENT_PROTOCOL, instance, host, held }))
             .await?;
         let mut client =
             AgentsClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
         let mut incoming = client.attach(ReceiverStream::new(outgoing)).await?.into_inner();
-        tracing::info!(devices = told.devices.len(), "connected to the coordinator");
+        tracing::info!(devices = reported_host.devices.len(), "connected to the coordinator");
         self.outbox.send_replace(Some(outbox.clone()));
         for report in self.held.values().filter_map(|held| held.report.clone()) {
             send(Outgoing::Report(report)).await?;
@@ -167,18 +174,18 @@ impl Link {
         heartbeat.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         let mut has_said_leaving = false;
         loop {
-            let (news, may_have_changed) = tokio::select! {
+            let (to_send, may_have_changed) = tokio::select! {
                 message = incoming.message() => {
                     let message = message?.ok_or_else(|| Status::unavailable("the coordinator hung up"))?;
-                    message.kind.map_or(Ok(()), |kind| self.obey(kind))?;
-                    self.holding.send_replace(self.held.len());
+                    message.kind.map_or(Ok(()), |kind| self.handle_command(kind))?;
+                    self.held_count.send_replace(self.held.len());
                     continue;
                 }
                 Some(finished) = self.tasks.join_next() => {
                     // A panic would leave its lease held for ever, so it takes the agent down.
-                    let news = finished.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-                    let is_result = matches!(&news, Some(Outgoing::Report(r)) if r.disposition() == api::Disposition::Done);
-                    (news.filter(|news| self.remember(news)), !is_result)
+                    let to_send = finished.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                    let is_result = matches!(&to_send, Some(Outgoing::Report(r)) if r.disposition() == api::Disposition::Done);
+                    (to_send.filter(|to_send| self.keep_report(to_send)), !is_result)
                 }
                 () = self.leaving.cancelled(), if !has_said_leaving => {
                     has_said_leaving = true;
@@ -188,29 +195,30 @@ impl Link {
                 _ = heartbeat.tick() => (Some(Outgoing::Heartbeat(api::Heartbeat {})), false),
             };
             // A quarantine goes first, or the trial that it returns would come straight back.
-            if let Some(host) =
-                may_have_changed.then(|| self.inventory.host()).filter(|host| *host != told)
+            if let Some(host) = may_have_changed
+                .then(|| self.inventory.host())
+                .filter(|host| *host != reported_host)
             {
-                told = host.clone();
+                reported_host = host.clone();
                 send(Outgoing::Host(host.to_wire())).await?;
             }
-            if let Some(news) = news {
-                send(news).await?;
+            if let Some(to_send) = to_send {
+                send(to_send).await?;
                 heartbeat.reset();
             }
         }
     }
 
     /// Keeps a report for sending again. False if its lease is gone.
-    fn remember(&mut self, news: &Outgoing) -> bool {
-        let Outgoing::Report(report) = news else { return true };
+    fn keep_report(&mut self, to_send: &Outgoing) -> bool {
+        let Outgoing::Report(report) = to_send else { return true };
         self.held
             .get_mut(&LeaseId(report.lease))
             .map(|held| held.report = Some(report.clone()))
             .is_some()
     }
 
-    fn obey(&mut self, command: Incoming) -> Result<(), Status> {
+    fn handle_command(&mut self, command: Incoming) -> Result<(), Status> {
         match command {
             Incoming::Release(lease) => drop(self.held.remove(&LeaseId(lease))),
             Incoming::Probe(id) => {
@@ -225,13 +233,13 @@ impl Link {
             Incoming::Lease(lease) => {
                 let ticket = Ticket::from_wire(lease.ticket)
                     .map_err(|error| Status::failed_precondition(error.to_string()))?;
-                self.start(ticket, serde_json::from_slice(&lease.work));
+                self.start_trial(ticket, serde_json::from_slice(&lease.work));
             }
         }
         Ok(())
     }
 
-    fn start(&mut self, ticket: Ticket, work: serde_json::Result<Work>) {
+    fn start_trial(&mut self, ticket: Ticket, work: serde_json::Result<Work>) {
         let (lease, released, outbox) =
             (ticket.lease, CancellationToken::new(), self.outbox.subscribe());
         let device =
@@ -244,8 +252,11 @@ impl Link {
                 );
             }
         });
-        let context =
-            Context { released: released.clone(), on_start, libraries: self.inventory.libraries() };
+        let context = LeaseContext {
+            released: released.clone(),
+            on_start,
+            libraries: self.inventory.libraries(),
+        };
         self.held
             .insert(lease, Held { ticket, report: None, _release_on_drop: released.drop_guard() });
         self.tasks.spawn(async move {
@@ -253,17 +264,14 @@ impl Link {
                 context.released.cancelled().await;
                 tokio::time::sleep(RELEASE_GRACE).await;
             };
-            let (disposition, outcome) = match (device, work) {
-                (None, _) => (Disposition::Returned, Outcome::default()),
-                (_, Err(error)) => (
-                    Disposition::Aborted,
-                    Outcome {
-                        detail: format!("the agent cannot read its work: {error}"),
-                        ..Outcome::default()
-                    },
-                ),
+            let Completion { disposition, outcome } = match (device, work) {
+                (None, _) => Completion::handed_back(Outcome::default()),
+                (_, Err(error)) => {
+                    let detail = format!("the agent cannot read its work: {error}");
+                    Completion::aborted(Outcome { detail, ..Outcome::default() })
+                }
                 (Some(device), Ok(work)) => tokio::select! {
-                    verdict = device.run(&work, &context) => verdict,
+                    completion = trial::run(&device, &work, &context) => completion,
                     () = overdue => return None,
                 },
             };

@@ -12,14 +12,14 @@ use serde::Serialize;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-use crate::cache::BlobSource;
+use crate::blob_source::BlobSource;
 use crate::config::Config;
-use crate::device::Context;
 use crate::error::AgentError;
 use crate::inventory::{Inventory, Listing};
 use crate::machine::Machine;
 use crate::protocol::Code;
 use crate::protocol::request::{AnyRequest, Load, MakeFixture, Open, Probe, RunTest};
+use crate::trial::{self, Completion, InstalledTest, LeaseContext};
 
 pub struct Local {
     machine: Arc<Machine>,
@@ -78,8 +78,9 @@ impl Local {
     /// Runs work exactly as a farm would. `None` if the device could not take it.
     pub async fn run(&self, device: &DeviceId, work: &Work) -> Option<Outcome> {
         let (released, libraries) = (CancellationToken::new(), self.inventory.libraries());
-        let context = Context { released, on_start: Box::new(|| ()), libraries };
-        let (disposition, outcome) = self.inventory.device(device)?.run(work, &context).await;
+        let lease = LeaseContext { released, on_start: Box::new(|| ()), libraries };
+        let device = self.inventory.device(device)?;
+        let Completion { disposition, outcome } = trial::run(&device, work, &lease).await;
         (disposition != Disposition::Returned).then_some(outcome)
     }
 
@@ -100,16 +101,17 @@ impl Local {
         }
         match &work.order {
             Order::Test { subject: Subject::Installed { suite, test }, .. } => {
-                return device
-                    .debug_installed(suite, test, debugger)
-                    .await
-                    .map_err(io::Error::other);
+                let test =
+                    InstalledTest { device: &device, suite, name: test, deadlines: work.deadlines };
+                return test.prepare_debugger(debugger).await.map_err(io::Error::other);
             }
             Order::Test { subject: Subject::Case(case), .. } => {
                 let (case, blobs) = ((**case).clone(), cache.blobs.clone());
                 script.push((RunTest { case, blobs }.into(), None));
             }
-            _ => {}
+            Order::Measure { .. } | Order::Compare(_) | Order::Verify(_) => {}
+            // They have no launches of their own.
+            Order::ReadLibrary(_) | Order::CheckInLibrary { .. } | Order::ListTests(_) => {}
         }
         for (index, launch) in work.order.launches().iter().enumerate() {
             let fixture = self.machine.scratch.join(format!("fixture-{index}"));

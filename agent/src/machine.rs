@@ -5,13 +5,14 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use farm_workload::model::ClassId;
+use backon::{BlockingRetryable, ConstantBuilder};
 use tokio::sync::{Notify, RwLock, Semaphore};
 
-use crate::cache::{BlobSource, Cache};
+use crate::blob_source::BlobSource;
+use crate::cache::Cache;
 use crate::config::Config;
-use crate::device::Pool;
 use crate::error::AgentError;
 use crate::installed::Suites;
 use crate::mutex::locked;
@@ -23,6 +24,9 @@ const MAX_COMPILE_WORKERS: u32 = 32;
 const MEMORY_PER_WORKER: u64 = 1 << 30;
 /// Each holds a context, and a share of the card's memory.
 const TESTS_PER_CARD: u32 = 4;
+/// A killed agent's lock can outlive the signal by a moment.
+const LOCK_PAUSES: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(20)).with_max_times(50);
 
 pub struct Machine {
     pub config: Config,
@@ -39,8 +43,6 @@ pub struct Machine {
     pub worker_memory_bytes: u64,
     /// Signalled when anything that the coordinator knows about this host has changed.
     pub changed: Notify,
-    /// Twins share their compilers, since each one holds a context.
-    compilers: Mutex<HashMap<ClassId, Arc<Pool>>>,
     /// One lock for each physical card, whichever driver it is seen through.
     cards: Mutex<HashMap<String, Arc<RwLock<()>>>>,
     _lock: File,
@@ -55,13 +57,7 @@ impl Machine {
         let unusable = |source| AgentError::DataDir { path: data_dir.to_owned(), source };
         fs::create_dir_all(data_dir).map_err(unusable)?;
         let lock = File::create(data_dir.join("agent.lock")).map_err(unusable)?;
-        // A killed agent's lock can outlive the signal by a moment.
-        let is_free = || {
-            lock.try_lock()
-                .inspect_err(|_| std::thread::sleep(std::time::Duration::from_millis(20)))
-                .is_ok()
-        };
-        if !(0..50).any(|_| is_free()) {
+        if (|| lock.try_lock()).retry(LOCK_PAUSES).call().is_err() {
             return Err(AgentError::InUse(data_dir.to_owned()));
         }
         let scratch = std::path::absolute(data_dir.join("agent-scratch")).map_err(unusable)?;
@@ -91,7 +87,6 @@ impl Machine {
             gate: Gate::default(),
             suites: Suites::new(&config, &confinement),
             changed: Notify::new(),
-            compilers: Mutex::default(),
             cards: Mutex::default(),
             _lock: lock,
             config,
@@ -101,10 +96,6 @@ impl Machine {
             compile_workers,
             memory_bytes,
         }))
-    }
-
-    pub fn compilers(&self, class: &ClassId) -> Arc<Pool> {
-        locked(&self.compilers).entry(class.clone()).or_default().clone()
     }
 
     pub fn card(&self, hardware: String) -> Arc<RwLock<()>> {

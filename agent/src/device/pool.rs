@@ -1,7 +1,10 @@
 //! Warm workers, waiting for their next trial.
 
-use std::sync::Mutex;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
+
+use farm_workload::model::ClassId;
 
 use crate::mutex::locked;
 use crate::worker_handle::WorkerHandle;
@@ -10,6 +13,23 @@ use crate::worker_handle::WorkerHandle;
 const MAX_USES: u32 = 2000;
 /// An idle host gives its memory, and its GPUs' contexts, back.
 const MAX_IDLE: Duration = Duration::from_secs(30);
+
+/// One device's pools.
+#[derive(Clone)]
+pub struct Pools {
+    pub runners: Arc<Pool>,
+    pub compilers: Arc<Pool>,
+}
+
+/// Twins share their compilers, since each one holds a context.
+#[derive(Default)]
+pub struct CompilerPools(Mutex<HashMap<ClassId, Arc<Pool>>>);
+
+impl CompilerPools {
+    pub fn of_class(&self, class: &ClassId) -> Arc<Pool> {
+        locked(&self.0).entry(class.clone()).or_default().clone()
+    }
+}
 
 #[derive(Default)]
 pub struct Pool {

@@ -8,7 +8,7 @@ use tokio::net::unix::pipe::Receiver;
 
 const READ_BYTES: usize = 64 << 10;
 
-/// Keeps the start and the end of a flood: one has the first error, the other the last words.
+/// Keeps the start and the end of a flood: one has the first error, the other the last one.
 pub struct Capture {
     pipe: Receiver,
     limit: usize,

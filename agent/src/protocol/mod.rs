@@ -98,7 +98,18 @@ impl Failure {
         Self::new(Status::NotRun, Cause::Host, format!("{what}: {error}"))
     }
 
+    pub fn unwritable(error: std::io::Error) -> Self {
+        Self::of_host("cannot write to the agent's scratch folder", error)
+    }
+
     pub fn unknown_library(id: &str) -> Self {
         Self::new(Status::LaunchError, Cause::Refused, format!("this agent cannot tune `{id}`"))
+    }
+
+    pub fn detail_and_end_of_log(&self) -> String {
+        let lines: Vec<_> = self.log.lines().filter(|line| !line.trim().is_empty()).collect();
+        let last =
+            lines[lines.len().saturating_sub(6)..].iter().map(|line| format!("\n{line:.200}"));
+        self.detail.clone() + &last.collect::<String>()
     }
 }

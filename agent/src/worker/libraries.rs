@@ -23,3 +23,18 @@ pub fn calls_of(id: &str) -> Result<&'static LibraryCalls, Failure> {
     let found = ALL.into_iter().find(|calls| calls.library.id == id);
     found.ok_or_else(|| Failure::unknown_library(id))
 }
+
+#[cfg(test)]
+mod tests {
+    use farm_workload::library::LIBRARIES;
+
+    use crate::config::Config;
+
+    #[test]
+    fn every_library_has_its_calls_and_a_key_in_the_config() {
+        for library in LIBRARIES {
+            assert!(super::calls_of(library.id).is_ok(), "{}", library.id);
+            assert!(Config::default().library_path(library).is_some(), "{}", library.id);
+        }
+    }
+}

@@ -1,16 +1,14 @@
-//! Runs the programs of installed suites on this device.
+//! One attempt at a test of an installed suite, which is a program of its own.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::time::Duration;
 
 use farm_workload::launch::Deadlines;
-use farm_workload::model::{Disposition, Outcome, Reply, Status};
+use farm_workload::model::Status;
 
-use super::blame::{Stop, Verdict};
-use super::test::Run;
-use super::{Device, Role};
-use crate::cache::unwritable;
+use crate::blame::{AttemptEnd, Completed, Interruption};
+use crate::device::{Device, Role};
 use crate::installed::{Finished, Target};
 use crate::process::{Process, printable};
 use crate::protocol::{Cause, Failure};
@@ -21,42 +19,38 @@ const OUTPUT_BYTES: usize = 8 << 20;
 /// How much of each stream is kept, for a test that did not pass.
 const LOG_BYTES: usize = 16 << 10;
 
-impl Device {
-    pub(super) async fn list_tests(&self, suite: &str) -> Verdict {
-        let outcome = match self.machine.suites.list_anew(suite).await {
-            Ok(names) => Outcome::new(Status::Pass, "").with(Reply::TestNames(names)),
-            Err(cause) => Outcome::new(Status::NotRun, format!("{}: {cause}", self.id)),
-        };
-        (Disposition::Done, outcome)
-    }
+pub struct InstalledTest<'a> {
+    pub device: &'a Device,
+    pub suite: &'a str,
+    pub name: &'a str,
+    pub deadlines: Deadlines,
+}
 
+impl InstalledTest<'_> {
     /// With `probed`, the device must first pass its probe, so that a failure is the test's.
-    pub(super) async fn run_installed(
-        &self,
-        suite: &str,
-        name: &str,
-        deadlines: Deadlines,
-        probed: bool,
-    ) -> Result<Run, Stop> {
+    pub(super) async fn attempt(&self, probed: bool) -> AttemptEnd {
+        let device = self.device;
         if probed {
-            self.runners.put(self.worker(Role::Runner, true).await?);
-        } else if self.trouble().is_some() {
-            return Err(Stop::Withdrawn);
+            device.workers.put_back(device.workers.take(Role::Runner, true).await?, Role::Runner);
+        } else if device.health.is_quarantined() {
+            return Err(Interruption::Withdrawn);
         }
-        let unrun = |status, why: String| Ok(Failure::new(status, Cause::Refused, why).into());
-        let (suite, test) = match self.machine.suites.find(suite, name).await {
+        let unrun = |status, why: String| Ok(Completed::without_running(status, why));
+        let (suite, test) = match device.machine.suites.find(self.suite, self.name).await {
             Ok(found) => found,
             Err(cause) => return unrun(Status::NotRun, cause),
         };
-        if let Some(kind) = test.only_on.filter(|kind| *kind != self.listed.info.kind) {
+        if let Some(kind) = test.only_on.filter(|kind| *kind != device.listed.info.kind) {
             return unrun(Status::Skip, format!("it is for devices of type {kind}"));
         }
-        let confinement = &self.machine.confinement;
-        let folder = confinement.new_folder().map_err(|error| Stop::Sick(unwritable(error)))?;
+        let confinement = &device.machine.confinement;
+        let folder = confinement
+            .new_folder()
+            .map_err(|error| Interruption::DeviceFault(Failure::unwritable(error)))?;
         let scratch = folder.path().to_owned();
-        let target = Target { info: &self.listed.info, place: &self.place, scratch: &scratch };
+        let target = Target { info: &device.listed.info, place: &device.place, scratch: &scratch };
         let started = suite.command(&test, &target).and_then(|mut command| {
-            self.driver.configure(&mut command);
+            device.driver.configure(&mut command);
             command.stdin(std::process::Stdio::null());
             Process::spawn_in(folder, command.into(), OUTPUT_BYTES, confinement)
         });
@@ -67,14 +61,14 @@ impl Device {
             }
         };
 
-        let ended = self.watch(&mut process, Duration::from_millis(deadlines.run_ms)).await;
+        let ended = self.watch(&mut process).await;
         let [stdout, stderr] = [process.stdout.take(), process.stderr.take()];
         let log = || excerpt(&stdout) + &excerpt(&stderr);
         let status = match ended {
             Ok(status) => status,
             Err(failure) => {
-                self.dispose_process(process).await;
-                return Ok(Failure { log: log(), ..failure }.into());
+                device.workers.kill(process).await;
+                return Err(Interruption::fatal(Failure { log: log(), ..failure }));
             }
         };
         let output = [&stdout, &stderr].map(|bytes| String::from_utf8_lossy(bytes)).join("\n");
@@ -82,19 +76,16 @@ impl Device {
         outcome.detail = printable(format!("{:.1000}", outcome.detail).as_bytes());
         let log = if outcome.status == Status::Pass { String::new() } else { log() };
         let was_killed = [libc::SIGKILL, libc::SIGTERM].map(Some).contains(&status.signal());
-        Ok(Run { outcome, log, was_killed })
+        Ok(Completed { outcome, log, was_killed })
     }
 
     /// Waits for the program's end. It is stopped while a CPU is timed, and so is its deadline.
-    async fn watch(
-        &self,
-        process: &mut Process,
-        deadline: Duration,
-    ) -> Result<std::process::ExitStatus, Failure> {
-        let member = self.machine.gate.join(process.pid);
-        let (mut spent, cap) = (Duration::ZERO, self.machine.worker_memory_bytes);
+    async fn watch(&self, process: &mut Process) -> Result<std::process::ExitStatus, Failure> {
+        let (device, deadline) = (self.device, Duration::from_millis(self.deadlines.run_ms));
+        let member = device.machine.gate.join(process.pid);
+        let (mut spent, cap) = (Duration::ZERO, device.machine.worker_memory_bytes);
         // A suite may well fill the device's memory, which on a CPU is the program's own.
-        let cap = cap + self.listed.info.limits.global_memory_bytes;
+        let cap = cap + device.listed.info.limits.global_memory_bytes;
         let fatal = |status, detail| Failure::new(status, Cause::Fatal, detail);
         while spent <= deadline {
             let (watched, stopped) = (std::time::Instant::now(), member.stopped_for());
@@ -114,21 +105,20 @@ impl Device {
         Err(fatal(Status::Timeout, format!("it did not end within {deadline}")))
     }
 
-    /// Makes `debugger` run an installed test on this device.
-    pub async fn debug_installed(
-        &self,
-        suite: &str,
-        name: &str,
-        debugger: &mut Command,
-    ) -> Result<(), String> {
-        let (suite, test) = self.machine.suites.find(suite, name).await?;
-        let target =
-            Target { info: &self.listed.info, place: &self.place, scratch: &self.machine.scratch };
+    /// Makes `debugger` run the test.
+    pub async fn prepare_debugger(&self, debugger: &mut Command) -> Result<(), String> {
+        let device = self.device;
+        let (suite, test) = device.machine.suites.find(self.suite, self.name).await?;
+        let target = Target {
+            info: &device.listed.info,
+            place: &device.place,
+            scratch: &device.machine.scratch,
+        };
         let command = suite.command(&test, &target).map_err(|error| error.to_string())?;
         debugger.arg(command.get_program()).args(command.get_args());
         debugger.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        debugger.current_dir(command.get_current_dir().unwrap_or(&self.machine.scratch));
-        self.driver.configure(debugger);
+        debugger.current_dir(command.get_current_dir().unwrap_or(&device.machine.scratch));
+        device.driver.configure(debugger);
         Ok(())
     }
 }

@@ -1,0 +1,131 @@
+//! What a trial needs before it can start: sources, inputs and right answers, each made once.
+//!
+//! An error here is the trial's end, since it cannot start without them.
+
+use std::sync::Arc;
+
+use farm_workload::launch::{Call, Data, Launch, Source};
+use farm_workload::library::LibraryKernel;
+use farm_workload::model::{Digest, Disposition, Outcome, Reply, Status};
+
+use super::lease::Completion;
+use super::measure::TimingMode;
+use super::task::{PreparedLaunch, Problem, Task};
+use super::tuning::TuningRunner;
+use crate::cache::Entry;
+use crate::device::Device;
+use crate::protocol::Failure;
+
+/// A reference is usually the plainest and slowest kernel of all.
+const REFERENCE_SLOWNESS: u64 = 4;
+
+pub struct Gatherer<'a> {
+    /// Makes what cannot be downloaded, under the same rules of blame as the trial itself.
+    pub runner: TuningRunner<'a>,
+}
+
+impl Gatherer<'_> {
+    pub async fn launch_task<'a>(
+        &self,
+        wanted: &'a [Launch],
+        timing: TimingMode,
+    ) -> Result<Task<'a>, Completion> {
+        let mut launches = Vec::new();
+        for Launch { call, data } in wanted {
+            let source = match &call.program.source {
+                Source::Blob(digest) => blob(self.runner.device, digest).await?,
+                Source::Library(kernel) => self.library_source(*kernel).await?,
+            };
+            let problem = self.problem(data, Some(call)).await?;
+            launches.push(PreparedLaunch { call, source, problem });
+        }
+        Ok(Task::Launch { launches, timing })
+    }
+
+    pub async fn problems<'a>(&self, wanted: &'a [Data]) -> Result<Vec<Problem<'a>>, Completion> {
+        let mut problems = Vec::new();
+        for data in wanted {
+            problems.push(self.problem(data, None).await?);
+        }
+        Ok(problems)
+    }
+
+    async fn library_source(&self, kernel: LibraryKernel) -> Result<Arc<Entry>, Completion> {
+        let (device, library) = (self.runner.device, kernel.family.library);
+        let build = self.runner.lease.libraries.build_of(library.id);
+        let entry = device.machine.cache.source(&(&device.class, kernel, build));
+        let read = async || {
+            let read = self.runner.run(&Task::ReadLibrary(kernel)).await;
+            let Reply::Library(found) = &read.outcome.reply else {
+                return Err(abort(&format!("{} cannot be used", library.name), read));
+            };
+            std::fs::write(&entry.path, &found.source)
+                .map_err(|error| quarantine(device, Failure::unwritable(error)))?;
+            Ok(Vec::new())
+        };
+        entry.ready.get_or_try_init(read).await?;
+        Ok(entry)
+    }
+
+    /// `trial` is the call that the problem is for.
+    async fn problem<'a>(
+        &self,
+        data: &'a Data,
+        trial: Option<&Call>,
+    ) -> Result<Problem<'a>, Completion> {
+        let device = self.runner.device;
+        // A reference kernel's answer is the device's own; the host's is the same for all.
+        let key = (data, data.reference_call().map(|_| &device.class));
+        let fixture = device.machine.cache.fixture(&key);
+        let make = async || {
+            let (blobs, folder) = (blobs(device, data.blobs()).await?, &*fixture.path);
+            std::fs::create_dir_all(folder)
+                .map_err(|error| quarantine(device, Failure::unwritable(error)))?;
+            let mut runner = self.runner;
+            runner.deadlines.run_ms = runner.deadlines.run_ms.saturating_mul(REFERENCE_SLOWNESS);
+            let mut made = runner.run(&Task::MakeFixture { data, folder }).await;
+            if made.outcome.status == Status::BuildError
+                && let Some(data) = trial.and_then(|trial| data.with_macros_of(trial))
+            {
+                made = runner.run(&Task::MakeFixture { data: &data, folder }).await;
+                if made.outcome.status == Status::BuildError {
+                    return Err(made);
+                }
+            }
+            match (made.disposition, made.outcome.status) {
+                (Disposition::Done, Status::Pass) => Ok(blobs),
+                _ => Err(abort("the reference failed, so nothing can be checked", made)),
+            }
+        };
+        fixture.ready.get_or_try_init(make).await?;
+        Ok(Problem { data, fixture })
+    }
+}
+
+/// The files stay in the cache for as long as these are held.
+pub async fn blobs(device: &Device, digests: Vec<&Digest>) -> Result<Vec<Arc<Entry>>, Completion> {
+    let mut blobs = Vec::new();
+    for digest in digests {
+        blobs.push(blob(device, digest).await?);
+    }
+    Ok(blobs)
+}
+
+async fn blob(device: &Device, digest: &Digest) -> Result<Arc<Entry>, Completion> {
+    device.machine.cache.blob(digest).await.map_err(|failure| quarantine(device, failure))
+}
+
+/// For a failure of the host, before any attempt.
+fn quarantine(device: &Device, failure: Failure) -> Completion {
+    device.health.quarantine(&failure);
+    Completion::handed_back(Outcome::default())
+}
+
+/// A failure to make materials would be every trial's. Work that was handed back has not failed.
+fn abort(what: &str, completion: Completion) -> Completion {
+    let Completion { disposition: Disposition::Done, outcome } = completion else {
+        return completion;
+    };
+    let detail = format!("{what} ({}: {})", outcome.status, outcome.detail);
+    Completion::aborted(Outcome { detail, ..outcome })
+}

@@ -1,0 +1,82 @@
+//! Carries out one trial on one device, from its order to what the coordinator is told.
+
+mod attempts;
+mod case;
+mod installed_test;
+mod lease;
+mod materials;
+mod measure;
+mod task;
+mod tuning;
+
+use farm_workload::baseline::Expected;
+use farm_workload::launch::Deadlines;
+use farm_workload::model::{Outcome, Reply, Status};
+use farm_workload::work::{Order, Subject, Work};
+
+use self::attempts::run_test_attempts;
+use self::case::CaseTest;
+pub use self::installed_test::InstalledTest;
+pub use self::lease::{Completion, LeaseContext};
+use self::materials::Gatherer;
+use self::measure::TimingMode;
+use self::task::Task;
+use self::tuning::TuningRunner;
+use crate::device::Device;
+
+pub async fn run(device: &Device, work: &Work, lease: &LeaseContext) -> Completion {
+    gather_and_run(device, work, lease).await.unwrap_or_else(|early| early)
+}
+
+/// An error is the end of a trial whose materials could not be had.
+async fn gather_and_run(
+    device: &Device,
+    &Work { ref order, deadlines }: &Work,
+    lease: &LeaseContext,
+) -> Result<Completion, Completion> {
+    let runner = TuningRunner { device, lease, deadlines };
+    let gatherer = Gatherer { runner };
+    let launch = |timing| gatherer.launch_task(order.launches(), timing);
+    let task = match order {
+        Order::Measure { best_ms, .. } => launch(TimingMode::Search { best_ms: *best_ms }).await?,
+        Order::Compare(_) => launch(TimingMode::Final).await?,
+        Order::Verify(_) => launch(TimingMode::Untimed).await?,
+        Order::ReadLibrary(kernel) => Task::ReadLibrary(*kernel),
+        Order::CheckInLibrary { kernel, parameters, problems } => {
+            let problems = gatherer.problems(problems).await?;
+            Task::CheckInLibrary { kernel: *kernel, parameters, problems }
+        }
+        Order::ListTests(suite) => return Ok(list_tests(device, suite).await),
+        Order::Test { subject, expected } => {
+            return run_test(device, lease, subject, expected, deadlines).await;
+        }
+    };
+    Ok(runner.run(&task).await)
+}
+
+async fn run_test(
+    device: &Device,
+    lease: &LeaseContext,
+    subject: &Subject,
+    expected: &Expected,
+    deadlines: Deadlines,
+) -> Result<Completion, Completion> {
+    Ok(match subject {
+        Subject::Case(case) => {
+            let _kept_meanwhile = materials::blobs(device, case.blobs()).await?;
+            let test = CaseTest { device, case, deadlines };
+            run_test_attempts(device, lease, expected, |fresh| test.attempt(fresh)).await
+        }
+        Subject::Installed { suite, test } => {
+            let test = InstalledTest { device, suite, name: test, deadlines };
+            run_test_attempts(device, lease, expected, |fresh| test.attempt(fresh)).await
+        }
+    })
+}
+
+async fn list_tests(device: &Device, suite: &str) -> Completion {
+    Completion::done(match device.machine.suites.list_anew(suite).await {
+        Ok(names) => Outcome::new(Status::Pass, "").with(Reply::TestNames(names)),
+        Err(cause) => Outcome::new(Status::NotRun, format!("{}: {cause}", device.id)),
+    })
+}

@@ -1,0 +1,123 @@
+//! What a runner is asked to do for a tuning trial, once all of its materials are at hand.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use farm_workload::launch::{Call, Data};
+use farm_workload::library::LibraryKernel;
+use farm_workload::model::{Outcome, Reply, Status};
+use farm_workload::value::Bindings;
+
+use super::measure::{self, TimingMode};
+use crate::cache::Entry;
+use crate::device::Device;
+use crate::protocol::request::{CallLibrary, Load, MakeFixture, ReadLibrary};
+use crate::protocol::{Cause, Code, Failure};
+use crate::worker_handle::{Supervision, WorkerHandle};
+
+pub enum Task<'a> {
+    MakeFixture { data: &'a Data, folder: &'a Path },
+    Launch { launches: Vec<PreparedLaunch<'a>>, timing: TimingMode },
+    ReadLibrary(LibraryKernel),
+    CheckInLibrary { kernel: LibraryKernel, parameters: &'a Bindings, problems: Vec<Problem<'a>> },
+}
+
+pub struct PreparedLaunch<'a> {
+    pub call: &'a Call,
+    pub source: Arc<Entry>,
+    pub problem: Problem<'a>,
+}
+
+/// Data, and the folder that has its inputs and right answers.
+pub struct Problem<'a> {
+    pub data: &'a Data,
+    pub fixture: Arc<Entry>,
+}
+
+impl Task<'_> {
+    /// The size of its largest problem.
+    pub fn data_bytes(&self) -> u64 {
+        let bytes = match self {
+            Self::MakeFixture { data, .. } => Some(data.bytes()),
+            Self::Launch { launches, .. } => {
+                launches.iter().map(|launch| launch.problem.data.bytes()).max()
+            }
+            Self::ReadLibrary(_) => None,
+            Self::CheckInLibrary { problems, .. } => {
+                problems.iter().map(|problem| problem.data.bytes()).max()
+            }
+        };
+        bytes.unwrap_or(0) as u64
+    }
+
+    /// The programs that can be compiled before it has the device.
+    pub fn sources(&self) -> Vec<Code> {
+        let source = |launch: &PreparedLaunch| Code::Source {
+            file: launch.source.path.clone(),
+            program: launch.call.program.clone(),
+        };
+        match self {
+            Self::Launch { launches, .. } => launches.iter().map(source).collect(),
+            Self::MakeFixture { .. } | Self::ReadLibrary(_) | Self::CheckInLibrary { .. } => {
+                Vec::new()
+            }
+        }
+    }
+
+    /// `codes` are its `sources`, or their binaries.
+    pub async fn send_to(
+        &self,
+        runner: &mut WorkerHandle,
+        device: &Device,
+        codes: Vec<Code>,
+        supervision: Supervision,
+    ) -> Result<Outcome, Failure> {
+        let pass = Outcome::new(Status::Pass, "");
+        match *self {
+            Self::MakeFixture { data, folder } => {
+                let blobs = device.machine.cache.blobs.clone();
+                let request = MakeFixture { data: data.clone(), fixture: folder.into(), blobs };
+                runner.call(request, supervision).await?;
+                Ok(pass)
+            }
+            Self::Launch { ref launches, timing } => {
+                let loads = launches.iter().zip(codes).map(|(launch, code)| launch.load(code));
+                measure::check_and_time(runner, device, loads.collect(), timing, supervision).await
+            }
+            Self::ReadLibrary(kernel) => {
+                let request = ReadLibrary { path: library_path(device, kernel)?, kernel };
+                let program = runner.call(request, supervision).await?;
+                let found = kernel.family.extract(&String::from_utf8_lossy(&program));
+                found.map(|source| pass.with(Reply::Library(source))).map_err(|unknown| {
+                    Failure::new(Status::BuildError, Cause::Refused, unknown.to_string())
+                })
+            }
+            Self::CheckInLibrary { kernel, parameters, ref problems } => {
+                for problem in problems {
+                    let request = CallLibrary {
+                        path: library_path(device, kernel)?,
+                        kernel,
+                        parameters: parameters.clone(),
+                        data: problem.data.clone(),
+                        fixture: problem.fixture.path.clone(),
+                    };
+                    runner.call(request, supervision).await?;
+                }
+                Ok(pass)
+            }
+        }
+    }
+}
+
+impl PreparedLaunch<'_> {
+    fn load(&self, code: Code) -> Load {
+        let (data, fixture) = (self.problem.data.clone(), self.problem.fixture.path.clone());
+        Load { call: self.call.clone(), code, data, fixture }
+    }
+}
+
+fn library_path(device: &Device, kernel: LibraryKernel) -> Result<PathBuf, Failure> {
+    let library = kernel.family.library;
+    let path = device.machine.config.library_path(library);
+    path.map(Into::into).ok_or_else(|| Failure::unknown_library(library.id))
+}

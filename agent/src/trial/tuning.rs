@@ -1,0 +1,114 @@
+//! Attempts at a tuning task: compile wide, measure alone.
+//!
+//! For a GPU, compile workers hand binaries to the one runner. On a CPU each runner compiles its
+//! own kernel, because PoCL does half of that work at the first launch, and so would do it again
+//! for a binary; there the machine's gate keeps the measuring alone.
+
+use farm_workload::launch::Deadlines;
+use futures_util::future::join_all;
+
+use super::attempts::{run_attempts, timed};
+use super::lease::{Completion, LeaseContext};
+use super::task::Task;
+use crate::blame::{AttemptEnd, Completed, Interruption, Policy};
+use crate::device::{Device, Role};
+use crate::protocol::Code;
+use crate::protocol::request::Compile;
+use crate::worker_handle::{CpuUse, Supervision, WorkerHandle};
+
+#[derive(Clone, Copy)]
+pub struct TuningRunner<'a> {
+    pub device: &'a Device,
+    pub lease: &'a LeaseContext,
+    pub deadlines: Deadlines,
+}
+
+impl TuningRunner<'_> {
+    pub async fn run(&self, task: &Task<'_>) -> Completion {
+        run_attempts(self.device, Policy::Tuning, |fresh| timed(self.attempt(task, fresh))).await
+    }
+
+    /// With `fresh`, every worker involved is new and has just passed the probe.
+    async fn attempt(&self, task: &Task<'_>, fresh: bool) -> AttemptEnd {
+        let (device, data_bytes) = (self.device, task.data_bytes());
+        let cpu = if device.is_cpu() { CpuUse::Pausable } else { CpuUse::NeverPaused };
+        let supervision = Supervision { deadlines: self.deadlines, data_bytes, cpu };
+        let mut codes = task.sources();
+        if !device.is_cpu() {
+            let compile = |(index, source)| self.compile(index, source, supervision, fresh);
+            let compiled = join_all((0..).zip(codes).map(compile)).await;
+            codes = compiled.into_iter().collect::<Result<_, _>>()?;
+        }
+
+        let _turn = self.lease.unless_released(device.access.to_measure(data_bytes)).await?;
+        let mut runner = device.workers.take(Role::Runner, fresh).await?;
+        (self.lease.on_start)();
+        let run = async {
+            let outcome = task.send_to(&mut runner, device, codes, supervision).await?;
+            device.workers.probe_after_kernel(&mut runner, data_bytes).await.map(|()| outcome)
+        };
+        match run.await {
+            Ok(outcome) => {
+                let log = self.release(runner, task, supervision).await;
+                device.health.record_good_trial();
+                Ok(Completed::new(outcome, log))
+            }
+            Err(failure) => {
+                let culprit = runner.candidate;
+                Err(device
+                    .workers
+                    .examine(runner, Role::Runner, failure, culprit, data_bytes)
+                    .await)
+            }
+        }
+    }
+
+    /// Lets go of the runner after a pass, and returns the attempt's log.
+    async fn release(
+        &self,
+        runner: WorkerHandle,
+        task: &Task<'_>,
+        supervision: Supervision,
+    ) -> String {
+        let workers = &self.device.workers;
+        match task {
+            Task::MakeFixture { .. } | Task::Launch { .. } => {
+                workers.unload_and_put_back(runner, Role::Runner, supervision).await
+            }
+            // Its log is only the library's complaint about the build that reading it refused.
+            Task::ReadLibrary(_) => {
+                workers.unload_and_put_back(runner, Role::Runner, supervision).await;
+                String::new()
+            }
+            // A library keeps overrides and programs for as long as its process lives.
+            Task::CheckInLibrary { .. } => {
+                workers.kill(runner.process).await;
+                String::new()
+            }
+        }
+    }
+
+    async fn compile(
+        &self,
+        index: u32,
+        source: Code,
+        supervision: Supervision,
+        fresh: bool,
+    ) -> Result<Code, Interruption> {
+        let (workers, role) = (&self.device.workers, Role::Compiler);
+        let _turn = self.lease.unless_released(self.device.access.to_compile()).await?;
+        let mut compiler = workers.take(role, fresh).await?;
+        let pausable = Supervision { cpu: CpuUse::Pausable, ..supervision };
+        match compiler.call(Compile(source.clone()), pausable).await {
+            Ok(binary) => {
+                workers.unload_and_put_back(compiler, role, supervision).await;
+                // A driver need not give binaries. Then the runner builds from source.
+                Ok(if binary.is_empty() { source } else { Code::Binary(binary) })
+            }
+            Err(failure) => {
+                let data_bytes = supervision.data_bytes;
+                Err(workers.examine(compiler, role, failure, Some(index), data_bytes).await)
+            }
+        }
+    }
+}
