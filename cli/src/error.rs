@@ -1,9 +1,7 @@
 //! Errors, and the exit codes that they map to.
 
 use std::io;
-use std::path::{Path, PathBuf};
-
-use tonic::Code;
+use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
@@ -22,21 +20,15 @@ pub enum Error {
     Usage(String),
     /// The command was right, but what it asks for is not there.
     #[error("{0}")]
-    Lacking(String),
+    NoResult(String),
+    #[error(transparent)]
+    Client(#[from] farm_client::Error),
+    #[error(transparent)]
+    Report(#[from] farm_report::Error),
     #[error(transparent)]
     Spec(#[from] farm_workload::spec::SpecError),
     #[error(transparent)]
-    CannotRun(#[from] farm_workload::spec::CannotRun),
-    #[error(transparent)]
     Selector(#[from] farm_workload::selector::SelectorError),
-    #[error("{path}: {source}")]
-    File { path: PathBuf, source: io::Error },
-    #[error("cannot reach {farm}: {cause}")]
-    Unreachable { farm: String, cause: String },
-    #[error("{}", explain(.0))]
-    Call(#[from] tonic::Status),
-    #[error("{0}; install the same version of farm here as on the coordinator")]
-    Wire(#[from] farm_workload::wire::WireError),
     #[error(transparent)]
     Agent(#[from] farm_agent::AgentError),
     #[error(transparent)]
@@ -51,33 +43,18 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
-fn explain(status: &tonic::Status) -> String {
-    match status.code() {
-        Code::Unimplemented => format!(
-            "the coordinator does not know this call; install the same version of farm on both \
-             (this is {})",
-            env!("CARGO_PKG_VERSION")
-        ),
-        _ => farm_proto::root_cause(status),
-    }
-}
-
 impl Error {
     pub fn exit(&self) -> Exit {
         use farm_coordinator::CoordinatorError::Halted;
+        use farm_report::Error::{Csv, NoSource, NoWinner, Xml};
         match self {
             _ if self.is_closed_pipe() => Exit::Done,
-            Self::Lacking(_) | Self::Io(_) | Self::Coordinator(Halted(_)) => Exit::Unsuccessful,
-            Self::Unreachable { .. }
-            | Self::Wire(_)
-            | Self::Agent(farm_agent::AgentError::Refused(_)) => Exit::Unreachable,
-            Self::Call(status) => match status.code() {
-                Code::InvalidArgument
-                | Code::NotFound
-                | Code::FailedPrecondition
-                | Code::OutOfRange => Exit::BadInput,
-                _ => Exit::Unreachable,
-            },
+            Self::Client(error) => client_exit(error),
+            Self::NoResult(_)
+            | Self::Io(_)
+            | Self::Coordinator(Halted(_))
+            | Self::Report(NoWinner { .. } | NoSource | Csv(_) | Xml(_)) => Exit::Unsuccessful,
+            Self::Agent(farm_agent::AgentError::Refused(_)) => Exit::Unreachable,
             _ => Exit::BadInput,
         }
     }
@@ -86,18 +63,30 @@ impl Error {
     pub fn is_closed_pipe(&self) -> bool {
         matches!(self, Self::Io(error) if error.kind() == io::ErrorKind::BrokenPipe)
     }
+}
 
-    /// Whether the connection broke, so that the same call may work on a new one.
-    pub fn is_disconnection(&self) -> bool {
-        let is_transport = |status: &tonic::Status| {
-            status.code() == Code::Unavailable || std::error::Error::source(status).is_some()
-        };
-        matches!(self, Self::Unreachable { .. })
-            || matches!(self, Self::Call(status) if is_transport(status))
+fn client_exit(error: &farm_client::Error) -> Exit {
+    use farm_client::Error::*;
+    match error {
+        Io(_) => Exit::Unsuccessful,
+        Setting(_)
+        | Spec(_)
+        | CannotRun(_)
+        | Selector(_)
+        | File { .. }
+        | TokenNotSaved { .. }
+        | NotFound(_)
+        | BadRequest(_) => Exit::BadInput,
+        Unreachable { .. }
+        | Disconnected(_)
+        | AccessRefused(_)
+        | CoordinatorFailed(_)
+        | UnknownCall
+        | UnknownAnswer(_) => Exit::Unreachable,
     }
 }
 
 /// Names the path in an I/O error.
 pub fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
-    move |source| Error::File { path: path.to_owned(), source }
+    move |source| farm_client::Error::at(path)(source).into()
 }

@@ -1,43 +1,42 @@
 //! The config file, with the environment and flags laid over it.
 
-use std::path::{Path, PathBuf};
+use std::env;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
-use std::{env, fs, io};
 
+use farm_client::location::{ConfigFile, Named, data_dir, usual_data_dir};
+use farm_client::{Client, Location, tokens};
 use farm_coordinator::{Retention, scheduler};
-use farm_workload::spec::Document;
-use farm_workload::spec::bundle::Files;
 use farm_workload::spec::deserialize_time;
 use serde::Deserialize;
 
-use crate::args::Global;
-use crate::error::{Error, at};
-use crate::services::logging::LogFormat;
-use crate::services::package;
+use crate::error::Error;
+use crate::flags::Global;
+use crate::logging::LogFormat;
+use crate::terminal::{self, Output};
 
-pub const SYSTEM_FOLDER: &str = "/etc/farm";
+/// As in the Debian package's unit for the coordinator.
+pub const PACKAGED_DATA_DIR: &str = "/var/lib/farm/coordinator";
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// The farm to use. Default: the one that the token names, else the embedded one.
-    pub coordinator: Option<String>,
+    pub location: Location,
+    pub output: Output,
     pub log_format: LogFormat,
     pub server: Server,
     pub agent: farm_agent::Config,
-    /// The file that these were read from.
-    #[serde(skip)]
-    pub file: Option<PathBuf>,
-    /// The file was named, not found.
-    #[serde(skip)]
-    pub is_named: bool,
-    /// Where tokens are looked for. There is at least one.
-    #[serde(skip)]
-    pub folders: Vec<PathBuf>,
-    #[serde(skip)]
-    pub token_file: Option<PathBuf>,
-    #[serde(skip)]
-    pub json: bool,
+}
+
+/// Every key of the config file.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Config {
+    /// The location holds it.
+    #[serde(rename = "coordinator")]
+    _coordinator: Option<String>,
+    log_format: LogFormat,
+    server: Server,
+    agent: farm_agent::Config,
 }
 
 /// For `farm coordinator`.
@@ -85,40 +84,30 @@ impl Server {
 }
 
 impl Settings {
-    pub fn load(global: &Global) -> Result<Self, Error> {
-        let usual =
-            || usual_folders().map(|folder| folder.join("config.toml")).find(|f| f.exists());
-        let file = global.config.clone().or_else(usual);
-        let written: Self = match &file {
-            None => Self::default(),
-            Some(file) => {
-                let text = Disk.read_text(file).map_err(at(file))?;
-                Document { name: &file.display().to_string(), text: &text }.parse()?
-            }
-        };
-        let coordinator =
-            global.coordinator.clone().or(written.coordinator).filter(|url| !url.trim().is_empty());
-        let folders = match global.config.as_ref().and_then(|file| file.parent()) {
-            Some(folder) => vec![folder.into()],
-            None => usual_folders().collect(),
-        };
-        let (is_named, token_file) = (global.config.is_some(), global.token_file.clone());
-        let mut settings =
-            Self { coordinator, file, is_named, folders, token_file, json: global.json, ..written };
+    pub fn load(Global { coordinator, config, token_file, json }: Global) -> Result<Self, Error> {
+        let location = Location::find(Named { coordinator, config, token_file })?;
+        let Config { log_format, server, agent, .. } =
+            location.config.as_ref().map(ConfigFile::parse).transpose()?.unwrap_or_default();
+        let mut settings = Self { location, output: Output { json }, log_format, server, agent };
         let secrets = settings.secrets();
         settings.agent.hidden.extend(secrets);
         Ok(settings)
     }
 
+    pub async fn connect(&self) -> Result<Client, Error> {
+        let program = env::current_exe().unwrap_or("farm".into());
+        Ok(Client::connect(self.location.clone(), program, Arc::new(terminal::notice)).await?)
+    }
+
     /// What workers must not read: tokens, farms' stores, and the user's other ways to log in.
     fn secrets(&self) -> Vec<PathBuf> {
-        let data = data_dir().into_iter().chain(dirs::data_dir().map(|dir| dir.join("farm")));
+        let data = data_dir().into_iter().chain(usual_data_dir());
         let stores = data.flat_map(|dir| ["coordinator", "embedded"].map(|name| dir.join(name)));
         let keys = dirs::home_dir().map(|home| [".ssh", ".gnupg"].map(|name| home.join(name)));
         let named =
             ["CREDENTIALS_DIRECTORY", "XDG_RUNTIME_DIR"].into_iter().filter_map(env::var_os);
-        let others = [package::DATA_DIR, "/run/munge"].map(PathBuf::from);
-        (stores.chain(self.server.data_dir.clone()).chain(crate::access::saved::places(self)))
+        let others = [PACKAGED_DATA_DIR, "/run/munge"].map(PathBuf::from);
+        (stores.chain(self.server.data_dir.clone()).chain(tokens::possible_files(&self.location)))
             .chain(keys.into_iter().flatten().chain(named.map(PathBuf::from)).chain(others))
             .collect()
     }
@@ -128,38 +117,5 @@ impl Settings {
             Some(folder) => Ok(folder),
             None => Ok(data_dir()?.join("coordinator")),
         }
-    }
-}
-
-/// Where the config and tokens are, this user's first.
-pub fn usual_folders() -> impl Iterator<Item = PathBuf> {
-    dirs::config_dir().map(|dir| dir.join("farm")).into_iter().chain([SYSTEM_FOLDER.into()])
-}
-
-pub fn named_data_dir() -> Option<PathBuf> {
-    env::var_os("FARM_DATA_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from)
-}
-
-/// Where this user's farms keep their data.
-pub fn data_dir() -> Result<PathBuf, Error> {
-    let dir = named_data_dir().or_else(|| Some(dirs::data_dir()?.join("farm")));
-    let dir =
-        dir.ok_or_else(|| Error::Usage("this user has no home folder; set FARM_DATA_DIR".into()))?;
-    std::path::absolute(&dir).map_err(at(&dir))
-}
-
-/// The files of this machine.
-pub struct Disk;
-
-impl Files for Disk {
-    fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-        use io::Read;
-        let (file, mut bytes) = (fs::File::open(path)?, Vec::new());
-        if file.metadata()?.len() <= limit as u64
-            && file.take(limit as u64 + 1).read_to_end(&mut bytes)? <= limit
-        {
-            return Ok(bytes);
-        }
-        Err(io::Error::other(format!("it is past the limit of {} MiB", limit >> 20)))
     }
 }

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use farm_workload::model::Sweep;
 
 use crate::access::Access;
-pub use crate::access::identity::{Identity, IdentityError, crypto_provider, pin_of};
+pub use crate::access::identity::{Identity, IdentityError};
 pub use crate::access::setup::Setup;
 use crate::board::Board;
 use crate::engine::Engine;

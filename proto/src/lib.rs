@@ -1,8 +1,10 @@
 //! The `farm.v1` gRPC API. The `.proto` files beside this crate are its reference.
 
 mod connection;
+mod tls;
 
 pub use self::connection::{Connection, connection, root_cause};
+pub use self::tls::{crypto_provider, pin_of};
 
 #[allow(clippy::large_enum_variant, reason = "generated code")]
 pub mod v1 {

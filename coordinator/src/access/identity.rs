@@ -4,12 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use farm_proto::{crypto_provider, pin_of};
 use farm_workload::model::{Credential, Digest};
 use rustls::ServerConfig;
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::ParsedCertificate;
 
 use crate::store::{StoreError, at, write_durably};
 
@@ -42,17 +41,6 @@ pub struct Identity {
     key_pem: String,
 }
 
-/// The cryptography of both ends.
-#[allow(deprecated, reason = "ring has no post-quantum key exchange; docs/access.md says so")]
-pub fn crypto_provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
-/// Names a certificate's key, which outlives the certificate's names and dates.
-pub fn pin_of(certificate: &CertificateDer<'_>) -> Result<Digest, rustls::Error> {
-    Ok(Digest::of(ParsedCertificate::try_from(certificate)?.subject_public_key_info()))
-}
-
 impl Identity {
     /// `chain_pem` starts with the coordinator's own certificate.
     pub fn new(address: String, chain_pem: String, key_pem: String) -> Result<Self, IdentityError> {
@@ -61,7 +49,7 @@ impl Identity {
             CertificateDer::pem_slice_iter(chain_pem.as_bytes()).collect();
         let chain = chain.map_err(|error| unusable(&error))?;
         let last = chain.last().ok_or_else(|| unusable(&"it holds no PEM certificate"))?;
-        let pin = pin_of(last).map_err(|error| unusable(&error))?;
+        let pin = pin_of(last).map_err(|error| unusable(&error))?.into();
         let key = PrivateKeyDer::from_pem_slice(key_pem.as_bytes())
             .map_err(|error| IdentityError::Key(error.to_string()))?;
         let tls = ServerConfig::builder_with_provider(crypto_provider().into())

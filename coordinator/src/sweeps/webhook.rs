@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use farm_proto::crypto_provider;
 use farm_workload::model::{Delivery, SweepRun};
 use ureq::tls::TlsConfig;
 
-use crate::crypto_provider;
 use crate::engine::wall_clock;
 
 const MAX_TRIES: u32 = 10;

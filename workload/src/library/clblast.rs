@@ -17,6 +17,7 @@ pub static XGEMM: Family = Family {
     library: &CLBLAST,
     routine: "GEMM",
     kernel: "Xgemm",
+    tuner_name: "xgemm_1",
     parameters: &[
         "GEMMK", "KREG", "KWG", "KWI", "MDIMA", "MDIMC", "MWG", "NDIMB", "NDIMC", "NWG", "SA",
         "SB", "STRM", "STRN", "VWM", "VWN",

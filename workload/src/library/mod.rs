@@ -33,6 +33,8 @@ pub struct Family {
     /// The routine whose program holds the kernel.
     pub routine: &'static str,
     pub kernel: &'static str,
+    /// What the library's own tuners call it in the files that they write.
+    pub tuner_name: &'static str,
     /// The macros that the library defines for each device.
     pub parameters: &'static [&'static str],
     /// Its launch sizes, constraints, parameter values and checks, as a part of a spec.

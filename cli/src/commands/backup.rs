@@ -1,0 +1,22 @@
+//! `farm backup`.
+
+use std::path::PathBuf;
+
+use crate::error::{Error, Exit, at};
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// It holds the coordinator's private key
+    file: PathBuf,
+}
+
+pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
+    let client = settings.connect().await?;
+    let path = std::path::absolute(&args.file).map_err(at(&args.file))?;
+    let bytes = client.save_backup(&path).await?;
+    settings.output.print(&serde_json::json!({ "file": path, "bytes": bytes }), || {
+        format!("wrote {} ({:.1} MB)", path.display(), bytes as f64 / 1e6)
+    })?;
+    Ok(Exit::Done)
+}

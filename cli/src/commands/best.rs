@@ -1,0 +1,40 @@
+//! `farm best`.
+
+use farm_report::winner::speed;
+use farm_workload::model::Best;
+use farm_workload::value::describe;
+
+use crate::error::{Error, Exit};
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A tuning job's name
+    #[arg(default_value = "sgemm")]
+    kernel: String,
+    #[arg(long, value_name = "SELECTOR")]
+    on: Vec<String>,
+}
+
+pub async fn run(settings: &Settings, Args { kernel, on }: Args) -> Result<Exit, Error> {
+    let best = settings.connect().await?.best(&kernel, on).await?;
+    if best.is_empty() {
+        return Err(Error::NoResult(format!(
+            "no verified winner of `{kernel}` is on record for those devices; see `farm jobs`"
+        )));
+    }
+    settings.output.print(&best, || best.iter().map(entry).collect::<Vec<_>>().join("\n\n"))?;
+    Ok(Exit::Done)
+}
+
+fn entry(best: &Best) -> String {
+    format!(
+        "{}, driver {}\n  problem:    {}\n  parameters: {}\n  {}, from job {}",
+        best.info.label(),
+        best.info.driver,
+        describe(&best.problem),
+        describe(&best.winner.parameters),
+        speed(&best.winner),
+        best.job.short()
+    )
+}

@@ -1,0 +1,26 @@
+//! `farm device`.
+
+use farm_workload::model::{Device, DeviceAction, DeviceState};
+
+use crate::error::{Error, Exit};
+use crate::flags::values::one_of;
+use crate::settings::Settings;
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_parser = one_of::<DeviceAction>(), ignore_case = true)]
+    action: DeviceAction,
+    /// A device's id or a unique prefix of it, or a host's name
+    device: String,
+}
+
+pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
+    let devices = settings.connect().await?.control_device(args.device, args.action).await?;
+    settings.output.print(&devices, || terminal::devices::list(&devices))?;
+    let works = |device: &Device| {
+        matches!(device.state, DeviceState::Ready | DeviceState::Busy | DeviceState::Drained)
+    };
+    let has_failed = args.action == DeviceAction::Probe && !devices.iter().all(works);
+    Ok(if has_failed { Exit::Unsuccessful } else { Exit::Done })
+}

@@ -1,0 +1,98 @@
+//! `farm doctor`: this host's OpenCL set-up, as an agent would find it.
+
+use std::collections::HashMap;
+
+use farm_agent::{DriverReport, Local, vendors_path};
+use farm_workload::model::DeviceState;
+
+use crate::confinement::confinement_warning;
+use crate::error::{Error, Exit};
+use crate::settings::Settings;
+use crate::terminal::devices;
+
+pub async fn run(settings: &Settings) -> Result<Exit, Error> {
+    let local = Local::survey(settings.agent.clone(), HashMap::new()).await?;
+    let (host, drivers) = (local.host(), local.drivers());
+    let is_healthy = host.advice.is_empty()
+        && host.devices.iter().all(|device| device.state == DeviceState::Ready);
+    let warning = confinement_warning(&settings.agent);
+    let has_clblast = !local.libraries().build_of("clblast").is_empty();
+    let json = serde_json::json!({
+        "healthy": is_healthy,
+        "advice": host.advice,
+        "vendors": vendors_path(),
+        "config": settings.location.config_path(),
+        "clblast": has_clblast,
+        "landlock": settings.agent.landlock && farm_agent::has_landlock(),
+        "confinement_warning": warning,
+        "drivers": drivers,
+    });
+    settings.output.print(&json, || {
+        let mut lines = vec![format!("Drivers come from {}", vendors_path().display())];
+        lines.extend(
+            settings
+                .location
+                .config_path()
+                .map(|file| format!("Settings come from {}", file.display())),
+        );
+        lines.extend(drivers.iter().map(explain));
+        lines.push(match has_clblast {
+            true => "\nCLBlast is installed.".into(),
+            false => {
+                "\nCLBlast is not installed. Only --kernel clblast needs it: install libclblast1."
+                    .into()
+            }
+        });
+        lines.push(match &warning {
+            None => "Workers are confined with Landlock.".into(),
+            Some(warning) => format!("WARNING: {warning}."),
+        });
+        lines.push(match host.advice.as_str() {
+            "" if is_healthy => "Nothing is wrong.".into(),
+            "" => "PROBLEM: see above. Devices that are marked ok can be used.".into(),
+            advice => format!("PROBLEM: {advice}"),
+        });
+        lines.join("\n")
+    })?;
+    Ok(if is_healthy { Exit::Done } else { Exit::Unsuccessful })
+}
+
+fn explain(driver: &DriverReport) -> String {
+    let indent = |text: &str| text.replace('\n', "\n      | ");
+    let mut text = format!("\n{} ({})", driver.name, driver.library);
+    if let Some(error) = &driver.error {
+        text += &format!("\n  BROKEN: {}\n  {}", indent(error), remedy(error));
+    } else if driver.devices.is_empty() {
+        text += "\n  no device, which is no error";
+        if driver.library.to_lowercase().contains("rusticl") {
+            text += ". RUSTICL_ENABLE switches its devices on, such as `radeonsi`, `iris` or `llvmpipe`";
+        }
+    }
+    for device in &driver.devices {
+        let info = &device.info;
+        text +=
+            &format!("\n  {}: {} ({}), driver {}", device.id, info.name, info.kind, info.driver);
+        text += &format!("\n    {}; {}", info.opencl_version, devices::limits(device));
+        text += &match device.state {
+            DeviceState::Ready => "\n    ok: it built and ran the probe kernel".to_owned(),
+            _ => format!("\n    SICK: {}", indent(&device.reason)),
+        };
+    }
+    text
+}
+
+fn remedy(error: &str) -> &'static str {
+    if error.contains("No such file") {
+        "Install the missing library, or remove the .icd file that a removed driver left behind."
+    } else if error.contains("registered more than once") || error.contains("GLIBCXX") {
+        "Two versions of one library meet in this driver. Give it its own LD_LIBRARY_PATH under [agent.drivers]."
+    } else if error.contains("Permission denied") {
+        "If it needs a place that is closed to workers, add that to `writable` or `readable` under [agent]. \
+         If it needs a local service, set `unix_sockets = true` there."
+    } else if error.contains("offers no OpenCL platform") {
+        "Check that its kernel module is loaded, and that this user may open its files in /dev. \
+         For NVIDIA's, `nvidia-modprobe -u -c 0` makes them."
+    } else {
+        "Reinstall or upgrade the driver, or set `disabled = true` for it under [agent.drivers]."
+    }
+}

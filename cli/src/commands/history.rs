@@ -1,0 +1,47 @@
+//! `farm history`.
+
+use farm_report::history::{HistoryReport, Point};
+use farm_workload::model::Timeline;
+use farm_workload::text::{date, milliseconds};
+
+use crate::error::{Error, Exit};
+use crate::settings::Settings;
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A test's name, a tuning job's such as `sgemm`, or that of a job in a sweep
+    name: String,
+    /// Only this sweep's nights
+    #[arg(long)]
+    sweep: Option<String>,
+}
+
+pub async fn run(settings: &Settings, Args { name, sweep }: Args) -> Result<Exit, Error> {
+    let timelines = settings.connect().await?.history(&name, sweep).await?;
+    if timelines.is_empty() {
+        return Err(Error::Usage(format!(
+            "no test, kernel or sweep entry named `{name}` has a result"
+        )));
+    }
+    let text = || timelines.iter().map(section).collect::<Vec<_>>().join("\n\n");
+    settings.output.print(&timelines, text)?;
+    Ok(Exit::Done)
+}
+
+fn section(timeline: &Timeline) -> String {
+    let header = ["RUN", "WHEN", "DRIVER", "STATUS", "TIME", ""];
+    let table = terminal::table(&header, HistoryReport::of(timeline).excerpt().map(row));
+    format!("{} on {}\n{}\n{table}", timeline.subject, timeline.device, timeline.summary)
+}
+
+fn row(point: &Point) -> Vec<String> {
+    vec![
+        point.label.clone(),
+        date(point.moment.at),
+        point.moment.driver.clone(),
+        point.status.clone(),
+        point.moment.timing.map_or(String::new(), |timing| milliseconds(timing.median_ms)),
+        if point.is_first_bad { "← first bad" } else { "" }.into(),
+    ]
+}

@@ -1,0 +1,37 @@
+//! `farm jobs`.
+
+use farm_report::job::{is_unverified, json, trials};
+use farm_report::winner::unverified_suffix;
+use farm_workload::model::Job;
+use farm_workload::text::date;
+
+use crate::error::{Error, Exit};
+use crate::settings::Settings;
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(long, default_value_t = 20)]
+    limit: u32,
+}
+
+pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
+    let jobs = settings.connect().await?.jobs(args.limit).await?;
+    let header = ["JOB", "NAME", "OWNER", "STATE", "CLASSES", "TRIALS", "PRIORITY", "SUBMITTED"];
+    let json: Vec<_> = jobs.iter().map(json).collect();
+    settings.output.print(&json, || terminal::table(&header, jobs.iter().map(row)))?;
+    Ok(Exit::Done)
+}
+
+fn row(job: &Job) -> Vec<String> {
+    vec![
+        job.id.short().to_owned(),
+        job.name.clone(),
+        job.owner.to_string(),
+        format!("{}{}", job.state, unverified_suffix(is_unverified(job))),
+        job.classes.len().to_string(),
+        trials(job).to_string(),
+        job.priority.to_string(),
+        date(job.submitted_at),
+    ]
+}

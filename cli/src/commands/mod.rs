@@ -1,0 +1,175 @@
+//! The command line. Each command has a module, with its arguments and a `run`.
+
+mod agent;
+mod backup;
+mod baseline;
+mod best;
+mod cancel;
+mod completions;
+mod coordinator;
+mod dashboard;
+mod device;
+mod devices;
+mod diff;
+mod doctor;
+mod embedded;
+mod export;
+mod history;
+mod init;
+mod jobs;
+mod join;
+mod logs;
+mod man_pages;
+mod repro;
+mod restore;
+mod results;
+mod retry;
+mod status;
+mod submit;
+mod sweep;
+mod token;
+mod wait;
+mod worker;
+
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use tokio::runtime::Builder;
+
+use crate::error::{Error, Exit};
+use crate::flags::Global;
+use crate::settings::Settings;
+
+/// An OpenCL device farm: tunes kernels and runs conformance tests on many devices, whatever their drivers do.
+///
+/// Exit codes: 0 done, 1 finished without a verified winner on every class or with an
+/// unexpected test result, 2 bad usage or input,
+/// 3 coordinator unreachable or access refused.
+#[derive(Parser)]
+#[command(name = "farm", version, max_term_width = 100)]
+pub struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start a job and follow it
+    #[command(subcommand)]
+    Submit(Box<submit::Command>),
+    /// List every device
+    Devices,
+    /// Probe a device now, take it out of service, or put it back
+    Device(device::Args),
+    /// List jobs, newest first
+    Jobs(jobs::Args),
+    /// Show a job's progress, or its winners, or its matrix of tests
+    Status(status::Args),
+    /// Follow a job to its end, resuming it if it was paused
+    Wait(wait::Args),
+    /// Stop a job for good. Its results stay
+    Cancel(cancel::Args),
+    /// Run a job again, keeping what passed
+    Retry(retry::Args),
+    /// List a job's trials
+    Results(results::Args),
+    /// Show each attempt at a job's trials that failed or printed something
+    Logs(logs::Args),
+    /// Write a job's winners or results to files
+    Export(export::Args),
+    /// Write a conformance job's results as the new baseline
+    Baseline(baseline::Args),
+    /// Manage sets of jobs that run on a schedule
+    #[command(subcommand)]
+    Sweep(sweep::Command),
+    /// Show what changed between two jobs or two nights. Exits with 1 if something got worse
+    Diff(diff::Args),
+    /// Follow a test or a kernel through past jobs, to the first bad one
+    History(history::Args),
+    /// Show the best known parameters for a kernel on each device class
+    Best(best::Args),
+    /// Open the dashboard. For the embedded farm, serve it until Ctrl-C
+    Dashboard(dashboard::Args),
+    /// Write a folder that reproduces one trial, or run such a folder
+    Repro(repro::Args),
+    /// Explain this host's OpenCL set-up, and what is wrong with it
+    Doctor,
+    /// Secure this host's coordinator: make its certificate and the first tokens
+    Init(init::Args),
+    /// Join a farm with a token, as a user or as an agent
+    Join(join::Args),
+    /// Make, list and revoke tokens
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Save all of a farm to one file, while its jobs go on
+    Backup(backup::Args),
+    /// Make a data directory from a backup
+    Restore(restore::Args),
+    /// Run the coordinator, which schedules jobs and keeps results
+    Coordinator(coordinator::Args),
+    /// Offer this host's devices to a coordinator
+    Agent(agent::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    #[command(hide = true)]
+    ManPages(man_pages::Args),
+    #[command(hide = true)]
+    Embedded,
+    #[command(hide = true)]
+    Worker(worker::Args),
+}
+
+impl CommandLine {
+    pub fn run(self) -> Result<Exit, Error> {
+        let mut builder = match self.command {
+            // A worker has no runtime: every thread in it is its driver's.
+            Command::Worker(args) => return worker::run(args),
+            // Only a coordinator has work for more than one thread.
+            Command::Coordinator(_) => Builder::new_multi_thread(),
+            _ => Builder::new_current_thread(),
+        };
+        let runtime = builder.enable_all().build()?;
+        let ended = runtime.block_on(self.command.run(Settings::load(self.global)?));
+        runtime.shutdown_timeout(Duration::from_millis(200));
+        ended
+    }
+}
+
+impl Command {
+    async fn run(self, settings: Settings) -> Result<Exit, Error> {
+        match self {
+            Self::Submit(command) => submit::run(&settings, *command).await,
+            Self::Devices => devices::run(&settings).await,
+            Self::Device(args) => device::run(&settings, args).await,
+            Self::Jobs(args) => jobs::run(&settings, args).await,
+            Self::Status(args) => status::run(&settings, args).await,
+            Self::Wait(args) => wait::run(&settings, args).await,
+            Self::Cancel(args) => cancel::run(&settings, args).await,
+            Self::Retry(args) => retry::run(&settings, args).await,
+            Self::Results(args) => results::run(&settings, args).await,
+            Self::Logs(args) => logs::run(&settings, args).await,
+            Self::Export(args) => export::run(&settings, args).await,
+            Self::Baseline(args) => baseline::run(&settings, args).await,
+            Self::Sweep(command) => sweep::run(&settings, command).await,
+            Self::Diff(args) => diff::run(&settings, args).await,
+            Self::History(args) => history::run(&settings, args).await,
+            Self::Best(args) => best::run(&settings, args).await,
+            Self::Dashboard(args) => dashboard::run(&settings, args).await,
+            Self::Repro(args) => repro::run(&settings, args).await,
+            Self::Join(args) => join::run(&settings, args).await,
+            Self::Token(command) => token::run(&settings, command).await,
+            Self::Backup(args) => backup::run(&settings, args).await,
+            Self::Doctor => doctor::run(&settings).await,
+            Self::Init(args) => init::run(&settings, args),
+            Self::Restore(args) => restore::run(&settings, args),
+            Self::Coordinator(args) => coordinator::run(settings, args).await,
+            Self::Agent(args) => agent::run(settings, args).await,
+            Self::Completions(args) => completions::run(CommandLine::command(), args),
+            Self::ManPages(args) => man_pages::run(CommandLine::command(), args),
+            Self::Embedded => embedded::run(settings).await,
+            Self::Worker(args) => worker::run(args),
+        }
+    }
+}

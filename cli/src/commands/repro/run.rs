@@ -1,0 +1,93 @@
+//! Runs a repro folder on this host.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use farm_agent::Local;
+use farm_client::disk::read_text;
+use farm_report::repro::{BLOBS, FORMAT, MANIFEST, Manifest};
+use farm_workload::model::{DeviceState, Status};
+use farm_workload::selector::Selector;
+use farm_workload::spec::SpecError;
+
+use crate::error::{Error, Exit, at};
+use crate::settings::Settings;
+use crate::terminal;
+
+pub async fn folder(
+    settings: &Settings,
+    folder: &Path,
+    on: &[String],
+    debugger: Option<String>,
+) -> Result<Exit, Error> {
+    let (path, selector) = (folder.join(MANIFEST), Selector::parse(on)?);
+    let manifest: Manifest = serde_json::from_str(&read_text(&path)?)
+        .map_err(|error| SpecError::new(path.display(), error))?;
+    if manifest.format != FORMAT {
+        return Err(SpecError::new(path.display(), "it was written by a newer farm").into());
+    }
+    let mut blobs = HashMap::new();
+    for digest in manifest.work.order.blobs().into_iter().filter(|d| d.is_well_formed()) {
+        let path = folder.join(BLOBS).join(&**digest);
+        blobs.insert(digest.clone(), std::fs::read(&path).map_err(at(&path))?);
+    }
+
+    let local = Local::survey(settings.agent.clone(), blobs).await?;
+    let (host, original) = (local.host(), &manifest.device);
+    let usable = host
+        .devices
+        .iter()
+        .filter(|device| device.state == DeviceState::Ready && selector.matches(device));
+    let most_alike = usable.min_by_key(|d| {
+        (
+            d.class != original.class(),
+            d.info.platform != original.platform,
+            d.info.name != original.name,
+        )
+    });
+    let device = most_alike
+        .ok_or_else(|| Error::Usage("no working device here matches; see `farm doctor`".into()))?;
+    if device.class != original.class() {
+        terminal::note(&format!(
+            "the trial first ran on {}, driver {}",
+            original.name, original.driver
+        ));
+    }
+    terminal::note(&format!(
+        "running on {}: {}, driver {}",
+        device.id, device.info.name, device.info.driver
+    ));
+
+    if let Some(debugger) = debugger {
+        let words = shlex::split(&debugger).unwrap_or_default();
+        let (program, arguments) = words
+            .split_first()
+            .ok_or_else(|| Error::Usage("--debugger names no command".into()))?;
+        let mut command = std::process::Command::new(program);
+        local.debug(&device.id, &manifest.work, command.args(arguments)).await?;
+        // Ctrl-C is for the debugger, which needs this process's files to stay.
+        let _interrupts =
+            tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
+        let status = command.status().map_err(at(Path::new(program)))?;
+        return Ok(if status.success() { Exit::Done } else { Exit::Unsuccessful });
+    }
+
+    let outcome = local.run(&device.id, &manifest.work).await;
+    let outcome = outcome
+        .ok_or_else(|| Error::NoResult("the device failed its probe; see `farm doctor`".into()))?;
+    let json = serde_json::json!({
+        "device": device.id,
+        "status": outcome.status,
+        "detail": outcome.detail,
+        "reproduced": outcome.status == manifest.status,
+        "history": outcome.attempts,
+    });
+    settings.output.print(&json, || {
+        let log = outcome.attempts.last().map_or("", |attempt| &attempt.log);
+        format!(
+            "{log}now:      {} {}\nrecorded: {} {}",
+            outcome.status, outcome.detail, manifest.status, manifest.detail
+        )
+    })?;
+    Ok(if outcome.status == Status::Pass { Exit::Done } else { Exit::Unsuccessful })
+}

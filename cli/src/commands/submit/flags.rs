@@ -1,0 +1,156 @@
+//! The groups of flags that `farm submit` takes, and what they mean to the client.
+
+use std::path::PathBuf;
+
+use farm_client::gather::{ConformanceOptions, JobOptions};
+use farm_workload::model::{GemmKernel, Precision, SearchOptions, Strategy, Xgemm};
+use farm_workload::spec::parse_milliseconds;
+use farm_workload::value::Bindings;
+
+use crate::flags::Follow;
+use crate::flags::values::{finite, matrix_size, one_of, precision, shape, values};
+
+#[derive(clap::Args)]
+pub struct Gemm {
+    /// Farm's own kernel, or that of the CLBlast installed on each host
+    #[arg(long, default_value = "builtin", value_parser = one_of::<GemmKernel>(), ignore_case = true)]
+    kernel: GemmKernel,
+    /// Rows of A and C [default: 1024]
+    #[arg(short, value_parser = matrix_size(), conflicts_with = "shape")]
+    m: Option<i64>,
+    /// Columns of B and C [default: 1024]
+    #[arg(short, value_parser = matrix_size(), conflicts_with = "shape")]
+    n: Option<i64>,
+    /// Columns of A and rows of B [default: 1024]
+    #[arg(short, value_parser = matrix_size(), conflicts_with = "shape")]
+    k: Option<i64>,
+    /// half, single, double, complex-single or complex-double; or 16, 32, 64, 3232, 6464
+    #[arg(long, default_value = "single", value_parser = precision)]
+    precision: Precision,
+    /// [default: 2]
+    #[arg(long, allow_negative_numbers = true, value_parser = finite)]
+    alpha: Option<f64>,
+    /// [default: 2]
+    #[arg(long, allow_negative_numbers = true, value_parser = finite)]
+    beta: Option<f64>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Search")]
+pub struct Search {
+    /// `auto` searches a small space whole, and a large one guided by a model
+    #[arg(long, default_value = "auto", value_parser = one_of::<Strategy>(), ignore_case = true)]
+    strategy: Strategy,
+    /// Search time for each device class [default: 60s, or none for a whole space]
+    #[arg(long, value_name = "TIME", value_parser = parse_milliseconds)]
+    budget: Option<u64>,
+    /// How many configurations to run, for each class and shape
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
+    trials: Option<u64>,
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Ignore earlier jobs' measurements and winners
+    #[arg(long)]
+    fresh: bool,
+    /// A problem to tune for, as NAME=VALUE,... or MxNxK. Repeat it for several
+    #[arg(long, value_parser = shape)]
+    shape: Vec<Bindings>,
+    /// Search only where this expression holds. Repeat it for several
+    #[arg(long = "where", value_name = "EXPRESSION")]
+    constraints: Vec<String>,
+    /// Search nothing: time the starting configuration, with these values in place of its own
+    #[arg(long, value_name = "NAME=VALUE,...", value_parser = values, num_args = 0..=1, default_missing_value = "",
+        conflicts_with_all = ["budget", "trials", "strategy"])]
+    fixed: Option<Bindings>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Job")]
+pub struct Job {
+    /// Which devices, such as `gpu`, `vendor=nvidia,host=node*` or `label=rack=a`. Keys: vendor,
+    /// type, host, label, extension, name, platform, driver, class, id [default: all]
+    #[arg(long, value_name = "SELECTOR")]
+    on: Vec<String>,
+    /// Deadline for one kernel launch [default: the spec's, or 30s], or for one test of an
+    /// installed suite [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = parse_milliseconds)]
+    timeout: Option<u64>,
+    /// Deadline for one compile [default: the spec's, or 2m]
+    #[arg(long, value_name = "TIME", value_parser = parse_milliseconds)]
+    compile_timeout: Option<u64>,
+    /// Higher goes first; equals take turns
+    #[arg(long, default_value_t = 0, allow_negative_numbers = true, value_name = "N")]
+    priority: i32,
+    #[command(flatten)]
+    pub follow: Follow,
+}
+
+#[derive(clap::Args)]
+pub struct Tests {
+    /// A TOML suite, or a suite that is installed on the agents: `piglit`, `cts`, `clblast`, or a
+    /// name from their config [default: the built-in suite]
+    suite: Option<PathBuf>,
+    /// Run only tests whose names match. Repeat it for several
+    #[arg(long, value_name = "REGEX")]
+    filter: Vec<String>,
+    /// Known failures, as `name,Status` lines; or a folder of such files, skips and flakes for each
+    /// device class, as `farm baseline` writes it
+    #[arg(long, value_name = "FILE|DIR")]
+    baseline: Vec<PathBuf>,
+    /// Tests not to run, as one regular expression a line
+    #[arg(long, value_name = "FILE")]
+    skips: Vec<PathBuf>,
+    /// Tests whose failures are tolerated, as one regular expression a line
+    #[arg(long, value_name = "FILE")]
+    flakes: Vec<PathBuf>,
+    /// Run the skipped tests too, and report those that pass
+    #[arg(long)]
+    recheck_skips: bool,
+}
+
+impl Gemm {
+    pub fn task(&self) -> Xgemm {
+        let Self { kernel, precision, alpha, beta, .. } = *self;
+        Xgemm { kernel, precision, alpha, beta }
+    }
+
+    /// The problem that -m, -n and -k give, if any of them is there.
+    pub fn shape(&self) -> Option<Bindings> {
+        let sizes = [("M", self.m), ("N", self.n), ("K", self.k)].into_iter();
+        let shape: Bindings =
+            sizes.filter_map(|(name, size)| Some((name.to_owned(), size?.into()))).collect();
+        (!shape.is_empty()).then_some(shape)
+    }
+}
+
+impl From<Search> for SearchOptions {
+    fn from(search: Search) -> Self {
+        Self {
+            strategy: search.strategy,
+            budget_ms: search.budget,
+            budget_trials: search.trials,
+            seed: search.seed,
+            fresh: search.fresh,
+            shapes: search.shape,
+            constraints: search.constraints,
+            fixed: search.fixed,
+        }
+    }
+}
+
+impl Job {
+    pub fn options(&self) -> JobOptions {
+        JobOptions {
+            selectors: self.on.clone(),
+            priority: self.priority,
+            timeout_ms: self.timeout,
+            compile_timeout_ms: self.compile_timeout,
+        }
+    }
+}
+
+impl From<Tests> for ConformanceOptions {
+    fn from(Tests { suite, filter, baseline, skips, flakes, recheck_skips }: Tests) -> Self {
+        Self { suite, filters: filter, baselines: baseline, skips, flakes, recheck_skips }
+    }
+}

@@ -1,0 +1,169 @@
+//! `farm sweep`.
+
+use std::path::{Path, PathBuf};
+
+use farm_client::{RenderedNight, gather};
+use farm_report::night::NightSummary;
+use farm_workload::model::{Sweep, SweepAction, SweepRun};
+use farm_workload::text::date;
+
+use super::submit;
+use crate::error::{Error, Exit, at};
+use crate::settings::Settings;
+use crate::{files, terminal};
+
+const REPORT: &str =
+    "Also write the report to this file: as HTML if it ends in .html, else as Markdown";
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Add the sweep in a file, or replace the one of that name
+    Add { file: PathBuf },
+    /// List sweeps, with their latest and next runs
+    List,
+    /// Show a sweep's runs, or with SWEEP/NUMBER one run's report
+    Show {
+        #[arg(value_name = "SWEEP|NIGHT")]
+        name: String,
+        #[arg(long, value_name = "FILE", help = REPORT)]
+        report: Option<PathBuf>,
+    },
+    /// Run a sweep now, and print its report. Exits with 1 if anything needs attention
+    Run {
+        name: String,
+        /// Print the night's name and return at once
+        #[arg(long, conflicts_with = "report")]
+        detach: bool,
+        #[arg(long, value_name = "FILE", help = REPORT)]
+        report: Option<PathBuf>,
+    },
+    /// Start no more scheduled runs
+    Pause { name: String },
+    /// Follow the schedule again, from now on
+    Resume { name: String },
+    /// Remove a sweep, cancelling a run that is going. Its jobs stay
+    Remove { name: String },
+}
+
+pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
+    match command {
+        Command::Add { file } => add(settings, &file).await,
+        Command::List => list(settings).await,
+        Command::Show { name, report } => show(settings, &name, report.as_deref()).await,
+        Command::Run { name, detach, report } => {
+            return start(settings, name, detach, report.as_deref()).await;
+        }
+        Command::Pause { name } => control(settings, name, SweepAction::Pause).await,
+        Command::Resume { name } => control(settings, name, SweepAction::Resume).await,
+        Command::Remove { name } => control(settings, name, SweepAction::Remove).await,
+    }?;
+    Ok(Exit::Done)
+}
+
+async fn add(settings: &Settings, file: &Path) -> Result<(), Error> {
+    let prepared = gather::sweep(file, submit::prepare_from_arguments)?;
+    let client = settings.connect().await?;
+    let sweep = client.put_sweep(prepared).await?;
+    if client.is_embedded() && !sweep.schedule.is_empty() {
+        terminal::note(
+            "the embedded farm keeps no schedule; use `farm sweep run`, or a `farm coordinator`",
+        );
+    }
+    settings.output.print(&sweep, || summary(&sweep))
+}
+
+async fn control(settings: &Settings, name: String, action: SweepAction) -> Result<(), Error> {
+    let sweep = settings.connect().await?.control_sweep(name, action).await?;
+    settings.output.print(&sweep, || match action {
+        SweepAction::Remove => format!("removed {}", sweep.name),
+        SweepAction::Pause | SweepAction::Resume => summary(&sweep),
+    })
+}
+
+async fn list(settings: &Settings) -> Result<(), Error> {
+    let client = settings.connect().await?;
+    let (sweeps, mut rows) = (client.sweeps().await?, Vec::new());
+    for sweep in &sweeps {
+        let runs = client.runs(&sweep.name).await?;
+        let latest = runs.first().map(|run| NightSummary::of(run).title()).unwrap_or_default();
+        let (schedule, zone) = (sweep.schedule.clone(), sweep.time_zone.clone());
+        rows.push(vec![sweep.name.clone(), schedule, zone, next_run(sweep), latest]);
+    }
+    let header = ["SWEEP", "SCHEDULE", "TIME ZONE", "NEXT RUN", "LATEST RUN"];
+    settings.output.print(&sweeps, || terminal::table(&header, rows.into_iter()))
+}
+
+async fn show(settings: &Settings, name: &str, file: Option<&Path>) -> Result<(), Error> {
+    let client = settings.connect().await?;
+    if name.contains('/') || file.is_some() {
+        return print_night(settings, &client.night(name).await?, file);
+    }
+    let sweep = client.sweeps().await?.into_iter().find(|sweep| sweep.name == name);
+    let sweep =
+        sweep.ok_or_else(|| Error::Usage(format!("no sweep `{name}`; see `farm sweep list`")))?;
+    let runs = client.runs(name).await?;
+    let row =
+        |run: &SweepRun| vec![run.night(), date(run.started_at), NightSummary::of(run).headline()];
+    settings.output.print(&serde_json::json!({ "sweep": sweep, "runs": runs }), || {
+        let table = terminal::table(&["NIGHT", "STARTED", "RESULT"], runs.iter().map(row));
+        format!("{}\n\n{table}", summary(&sweep))
+    })
+}
+
+async fn start(
+    settings: &Settings,
+    sweep: String,
+    detach: bool,
+    file: Option<&Path>,
+) -> Result<Exit, Error> {
+    let client = settings.connect().await?;
+    files::check_writable(file)?;
+    let run = client.start_run(sweep).await?;
+    let name = run.night();
+    if detach {
+        return settings.output.print(&run, || name).map(|()| Exit::Done);
+    }
+    terminal::note(&format!(
+        "{name} is running. Ctrl-C leaves it running; see `farm sweep show {name}`"
+    ));
+    let mut announced = Vec::new();
+    let announce_finished_jobs = |run: &SweepRun| {
+        for job in &run.jobs {
+            if job.state.is_finished() && !announced.contains(&job.entry) {
+                terminal::note(&format!("{}: {}", job.entry, job.state));
+                announced.push(job.entry.clone());
+            }
+        }
+    };
+    let night = client.follow_night(&name, announce_finished_jobs).await?;
+    print_night(settings, &night, file)?;
+    Ok(if NightSummary::of(&night.run).is_clean() { Exit::Done } else { Exit::Unsuccessful })
+}
+
+/// Also writes its report to `file`.
+fn print_night(
+    settings: &Settings,
+    night: &RenderedNight,
+    file: Option<&Path>,
+) -> Result<(), Error> {
+    if let Some(file) = file {
+        let ending = file.extension().unwrap_or_default();
+        let is_html = ["html", "htm"].iter().any(|html| ending.eq_ignore_ascii_case(html));
+        std::fs::write(file, if is_html { &night.html } else { &night.markdown })
+            .map_err(at(file))?;
+    }
+    settings.output.print(&night.run, || night.markdown.trim_end().into())
+}
+
+fn next_run(sweep: &Sweep) -> String {
+    match sweep.next_due {
+        Some(due) => date(due),
+        None if sweep.paused => "paused".into(),
+        None => "when asked".into(),
+    }
+}
+
+fn summary(sweep: &Sweep) -> String {
+    let jobs: Vec<_> = sweep.entries.iter().map(|entry| entry.name.as_str()).collect();
+    format!("sweep {}: {}\nnext run: {}", sweep.name, jobs.join(", "), next_run(sweep))
+}

@@ -1,0 +1,86 @@
+//! `farm token`.
+
+use farm_coordinator::wall_clock;
+use farm_workload::model::{Role, Token};
+use farm_workload::spec::parse_milliseconds;
+use farm_workload::text::date;
+use serde_json::Value;
+
+use crate::error::{Error, Exit};
+use crate::flags::values::one_of;
+use crate::settings::Settings;
+use crate::terminal;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a token, and print it once
+    Create {
+        /// Who it is for. Jobs record it as their owner
+        name: String,
+        #[arg(long, value_parser = one_of::<Role>(), ignore_case = true)]
+        role: Role,
+        /// How long it works, such as 90d [default: for ever]
+        #[arg(long, value_name = "TIME", value_parser = lifetime)]
+        expires: Option<u64>,
+    },
+    /// List tokens, without their secrets
+    List,
+    /// Refuse a token from now on, and end its open connections
+    Revoke { name: String },
+}
+
+fn lifetime(text: &str) -> Result<u64, String> {
+    /// A later date could not be written down.
+    const CENTURY_MS: u64 = 100 * 366 * 86_400_000;
+    let ms = parse_milliseconds(text).map_err(|error| error.to_string())?;
+    Some(ms).filter(|ms| *ms <= CENTURY_MS).ok_or("leave it out for a token that lasts".into())
+}
+
+fn state(token: &Token) -> &'static str {
+    token.lapse(wall_clock()).unwrap_or("valid")
+}
+
+fn json(token: &Token) -> Value {
+    serde_json::json!({
+        "name": token.name,
+        "role": token.role,
+        "state": state(token),
+        "created_at": date(token.created_at),
+        "expires_at": token.expires_at.map(date),
+        "revoked_at": token.revoked_at.map(date),
+    })
+}
+
+pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
+    let client = settings.connect().await?;
+    match command {
+        Command::Create { name, role, expires } => {
+            let created = client.create_token(name, role, expires).await?;
+            let mut shown = json(&created.token);
+            shown["token"] = created.credential.clone().into();
+            settings.output.print(&shown, || created.credential)?;
+            terminal::note("it is shown only now; its holder runs `farm join` and pastes it");
+        }
+        Command::List => {
+            let tokens = client.tokens().await?;
+            let row = |token: &Token| {
+                let expires = token.expires_at.map_or("never".into(), date);
+                let (name, role) = (token.name.to_string(), token.role.to_string());
+                vec![name, role, state(token).into(), date(token.created_at), expires]
+            };
+            settings.output.print(&Vec::from_iter(tokens.iter().map(json)), || {
+                terminal::table(
+                    &["NAME", "ROLE", "STATE", "CREATED", "EXPIRES"],
+                    tokens.iter().map(row),
+                )
+            })?;
+        }
+        Command::Revoke { name } => {
+            let token = client.revoke_token(name).await?;
+            settings
+                .output
+                .print(&json(&token), || format!("the token `{}` is revoked", token.name))?;
+        }
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,23 @@
+//! Fetches what `farm_report` needs of a job.
+
+use farm_client::Client;
+use farm_report::StoredJob;
+use farm_report::matrix::{Matrix, MatrixBuilder};
+use farm_workload::model::Job;
+use tokio_stream::StreamExt;
+
+use crate::error::Error;
+
+pub async fn job(client: &Client, name: &str, with_logs: bool) -> Result<StoredJob, Error> {
+    let job = client.job(name).await?;
+    let results = client.results(&job, with_logs).await?.collect::<Result<_, _>>().await?;
+    Ok(StoredJob { definition: client.definition(&job.id).await?, results, job })
+}
+
+pub async fn matrix(client: &Client, job: &Job) -> Result<Matrix, Error> {
+    let (mut results, mut matrix) = (client.results(job, false).await?, MatrixBuilder::new(job));
+    while let Some(result) = results.try_next().await? {
+        matrix.add(&result);
+    }
+    Ok(matrix.finish(&[]))
+}

@@ -1,0 +1,13 @@
+//! The lines that open the report of a job of any kind, and of each of its classes.
+
+use farm_report::job::duration;
+use farm_workload::model::{ClassReport, Job};
+
+pub fn of_job(job: &Job) -> String {
+    let took = duration(job).map_or(String::new(), |took| format!(" after {took}"));
+    format!("job {} ({}): {}{took}", job.id.short(), job.name, job.state)
+}
+
+pub fn of_class(ClassReport { info, class, .. }: &ClassReport) -> String {
+    format!("{} ({} {}), class {class}", info.name, info.platform, info.driver)
+}

@@ -1,0 +1,80 @@
+//! What can go wrong between a user's files and a farm's answer.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tonic::Code;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// An address, a token or a setting is wrong, and no farm was asked.
+    #[error("{0}")]
+    Setting(String),
+    #[error(transparent)]
+    Spec(#[from] farm_workload::spec::SpecError),
+    #[error(transparent)]
+    CannotRun(#[from] farm_workload::spec::CannotRun),
+    #[error(transparent)]
+    Selector(#[from] farm_workload::selector::SelectorError),
+    #[error("{path}: {source}")]
+    File { path: PathBuf, source: io::Error },
+    #[error("cannot use {path}: {source}")]
+    TokenNotSaved { path: PathBuf, source: io::Error },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+
+    #[error("cannot reach {farm}: {cause}")]
+    Unreachable { farm: String, cause: String },
+    /// The connection broke during a call.
+    #[error("{0}")]
+    Disconnected(String),
+    /// The token is not valid, or its role may not make the call.
+    #[error("{0}")]
+    AccessRefused(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// The coordinator found the request wrong, or wrong for now.
+    #[error("{0}")]
+    BadRequest(String),
+    /// The coordinator could not do what was rightly asked of it.
+    #[error("{0}")]
+    CoordinatorFailed(String),
+    #[error(
+        "the coordinator does not know this call; install the same version of farm on both \
+         (this is {})",
+        env!("CARGO_PKG_VERSION")
+    )]
+    UnknownCall,
+    #[error("{0}; install the same version of farm here as on the coordinator")]
+    UnknownAnswer(#[from] farm_workload::wire::WireError),
+}
+
+impl From<tonic::Status> for Error {
+    fn from(status: tonic::Status) -> Self {
+        let cause = farm_proto::root_cause(&status);
+        match status.code() {
+            Code::Unimplemented => Self::UnknownCall,
+            Code::Unauthenticated | Code::PermissionDenied => Self::AccessRefused(cause),
+            Code::NotFound => Self::NotFound(cause),
+            Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange => {
+                Self::BadRequest(cause)
+            }
+            Code::Unavailable => Self::Disconnected(cause),
+            // Only a status that the transport made has a source.
+            _ if std::error::Error::source(&status).is_some() => Self::Disconnected(cause),
+            _ => Self::CoordinatorFailed(cause),
+        }
+    }
+}
+
+impl Error {
+    /// Whether the same call may work on a new connection.
+    pub fn is_disconnection(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Disconnected(_))
+    }
+
+    /// Names the path in an I/O error.
+    pub fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::File { path: path.to_owned(), source }
+    }
+}

@@ -1,0 +1,33 @@
+//! Tuning jobs: a spec or a T1 file with what it names, or the built-in GEMM.
+
+use std::path::Path;
+
+use farm_workload::model::{DeviceInfo, SearchOptions, Task, Xgemm};
+use farm_workload::spec::Spec;
+use farm_workload::spec::bundle::{self, Gathered};
+use farm_workload::t1;
+
+use super::{JobOptions, PreparedJob};
+use crate::disk::{Disk, read_text};
+use crate::error::Error;
+
+/// `path` is a TOML spec, or a T1 problem file ending in `.json`.
+pub fn tuning(
+    path: &Path,
+    mut search: SearchOptions,
+    job: JobOptions,
+) -> Result<PreparedJob, Error> {
+    let text = read_text(path)?;
+    let Gathered { bundle, arrays } =
+        match path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
+            true => t1::gather(path, &text, &Disk, &mut search)?,
+            false => bundle::gather(path, text, &Disk)?,
+        };
+    let spec = Spec::compile(&bundle, &DeviceInfo::default(), &search.constraints, None)?;
+    search.fixed.iter().try_for_each(|values| spec.check_names(values))?;
+    PreparedJob::new(Task::Tune(bundle), arrays, search, job)
+}
+
+pub fn xgemm(task: Xgemm, search: SearchOptions, job: JobOptions) -> Result<PreparedJob, Error> {
+    PreparedJob::new(Task::Xgemm(task), Vec::new(), search, job)
+}

@@ -1,0 +1,110 @@
+//! Which farm is meant, and where its config, tokens and data are.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use farm_workload::spec::Document;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::disk::read_text;
+use crate::error::Error;
+
+pub const SYSTEM_FOLDER: &str = "/etc/farm";
+pub const COORDINATOR_VARIABLE: &str = "FARM_COORDINATOR";
+pub const CONFIG_VARIABLE: &str = "FARM_CONFIG";
+pub const TOKEN_FILE_VARIABLE: &str = "FARM_TOKEN_FILE";
+
+/// What the user named, as with flags. The environment stands in for what is left out.
+#[derive(Clone, Debug, Default)]
+pub struct Named {
+    /// An address, or `embedded`.
+    pub coordinator: Option<String>,
+    pub config: Option<PathBuf>,
+    pub token_file: Option<PathBuf>,
+}
+
+/// The config file, with the environment and what the user named laid over it.
+#[derive(Clone)]
+pub struct Location {
+    /// With none, the farm is the one that the saved token names, else the embedded one.
+    pub coordinator: Option<String>,
+    pub config: Option<ConfigFile>,
+    pub token_file: Option<PathBuf>,
+    /// Where tokens are looked for. There is at least one.
+    pub(crate) token_folders: Vec<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct ConfigFile {
+    pub path: PathBuf,
+    /// It was named, not found.
+    pub is_named: bool,
+    text: String,
+}
+
+/// The rest of the file is for coordinators and agents.
+#[derive(Default, Deserialize)]
+struct ClientKeys {
+    coordinator: Option<String>,
+}
+
+impl ConfigFile {
+    fn find(named: Option<PathBuf>) -> Result<Option<Self>, Error> {
+        let is_named = named.is_some();
+        let usual = || usual_folders().map(|it| it.join("config.toml")).find(|it| it.exists());
+        let read = |path: PathBuf| Ok(Self { text: read_text(&path)?, path, is_named });
+        named.or_else(usual).map(read).transpose()
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        Ok(Document { name: &self.path.display().to_string(), text: &self.text }.parse()?)
+    }
+}
+
+impl Location {
+    pub fn find(named: Named) -> Result<Self, Error> {
+        let config = ConfigFile::find(named.config.or_else(|| path_in(CONFIG_VARIABLE)))?;
+        let keys: ClientKeys =
+            config.as_ref().map(ConfigFile::parse).transpose()?.unwrap_or_default();
+        let coordinator = named.coordinator.or_else(|| env::var(COORDINATOR_VARIABLE).ok());
+        let beside_config = config.iter().find(|it| it.is_named).and_then(|it| it.path.parent());
+        Ok(Self {
+            coordinator: coordinator.or(keys.coordinator).filter(|url| !url.trim().is_empty()),
+            token_file: named.token_file.or_else(|| path_in(TOKEN_FILE_VARIABLE)),
+            token_folders: match beside_config {
+                Some(folder) => vec![folder.into()],
+                None => usual_folders().collect(),
+            },
+            config,
+        })
+    }
+
+    pub fn config_path(&self) -> Option<&Path> {
+        self.config.as_ref().map(|config| config.path.as_path())
+    }
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+/// Where the config and tokens are, this user's first.
+pub(crate) fn usual_folders() -> impl Iterator<Item = PathBuf> {
+    dirs::config_dir().map(|dir| dir.join("farm")).into_iter().chain([SYSTEM_FOLDER.into()])
+}
+
+pub fn named_data_dir() -> Option<PathBuf> {
+    path_in("FARM_DATA_DIR")
+}
+
+pub fn usual_data_dir() -> Option<PathBuf> {
+    Some(dirs::data_dir()?.join("farm"))
+}
+
+/// Where this user's farms keep their data.
+pub fn data_dir() -> Result<PathBuf, Error> {
+    let no_home = || Error::Setting("this user has no home folder; set FARM_DATA_DIR".into());
+    let dir = named_data_dir().or_else(usual_data_dir).ok_or_else(no_home)?;
+    std::path::absolute(&dir).map_err(Error::at(&dir))
+}

@@ -1,0 +1,52 @@
+//! What changed from one job or night to another.
+
+use std::collections::BTreeMap;
+
+use farm_workload::model::{Change, ChangeKind, Diff};
+use farm_workload::text::count;
+
+#[derive(Clone)]
+pub struct DiffReport<'a> {
+    pub before: &'a str,
+    pub after: &'a str,
+    /// How many changes of each kind there are, gravest first.
+    pub counts: BTreeMap<ChangeKind, u64>,
+    /// Gravest first.
+    pub changes: &'a [Change],
+    /// How many changes are counted but not listed.
+    pub unlisted: u64,
+}
+
+impl<'a> DiffReport<'a> {
+    pub fn of(diff: &'a Diff) -> Self {
+        let Diff { before, after, counts, changes } = diff;
+        let unlisted = counts.values().sum::<u64>().saturating_sub(changes.len() as u64);
+        let counts = counts.iter().filter_map(|(kind, n)| Some((kind.parse().ok()?, *n))).collect();
+        Self { before, after, counts, changes, unlisted }
+    }
+
+    /// The same, listing only its gravest changes.
+    pub fn limited(&self, limit: usize) -> Self {
+        let (changes, rest) = self.changes.split_at(limit.min(self.changes.len()));
+        Self { changes, unlisted: self.unlisted + rest.len() as u64, ..self.clone() }
+    }
+
+    /// Whether something got worse.
+    pub fn has_alarms(&self) -> bool {
+        self.counts.keys().any(|kind| *kind <= ChangeKind::Absent)
+    }
+
+    pub fn summary(&self) -> String {
+        use ChangeKind::*;
+        let part = |(&kind, &n): (&ChangeKind, &u64)| match kind {
+            NewFailure | Flake | NewDriver | NewDevice => count(n, &kind_in_words(kind)),
+            Slower | Absent | Fixed | Faster => format!("{n} {kind}"),
+        };
+        let parts: Vec<_> = self.counts.iter().map(part).collect();
+        if parts.is_empty() { "no changes".into() } else { parts.join(", ") }
+    }
+}
+
+pub fn kind_in_words(kind: ChangeKind) -> String {
+    kind.to_string().replace('-', " ")
+}

@@ -1,0 +1,25 @@
+//! Why files cannot be made from a job.
+
+use farm_workload::model::{JobId, JobState};
+use farm_workload::spec::{CannotRun, SpecError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The format is for another kind of job.
+    #[error("{0}")]
+    WrongFormat(String),
+    #[error("job {short} has no trial {number}; see `farm results {short} --all`", short = job.short())]
+    NoSuchTrial { job: JobId, number: u64 },
+    #[error("job {} ({state}) has no winner to export", job.short())]
+    NoWinner { job: JobId, state: JobState },
+    #[error("the job does not hold its kernel's source")]
+    NoSource,
+    #[error(transparent)]
+    Spec(#[from] SpecError),
+    #[error(transparent)]
+    CannotRun(#[from] CannotRun),
+    #[error(transparent)]
+    Csv(#[from] csv::Error),
+    #[error(transparent)]
+    Xml(#[from] quick_junit::SerializeError),
+}

@@ -1,0 +1,66 @@
+//! A conformance job's tests as JUnit XML.
+
+use std::time::Duration;
+
+use farm_workload::model::{JobState, Status, TrialResult, Verdict};
+use farm_workload::text::plain;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
+
+use crate::error::Error;
+use crate::result::{explain_test, log, verdict};
+use crate::stored::StoredJob;
+
+/// The job's results must have their logs.
+pub fn junit(stored: &StoredJob) -> Result<Vec<u8>, Error> {
+    let (job, mut report) = (&stored.job, Report::new(xml(&stored.job.name)));
+    for class in &job.classes {
+        let info = &class.info;
+        let device = xml(&format!("{} ({} {})", info.name, info.platform, info.driver));
+        let mut suite = TestSuite::new(&device);
+        suite.add_properties([("class", &*class.class), ("job", &*job.id)]);
+        let tests = stored.tests(class);
+        // CI must not take a class that stopped early for one that had nothing to report.
+        if class.total != Some(tests.len() as u64) {
+            let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+            let state = if class.state == JobState::Running { job.state } else { class.state };
+            status.set_message(xml(&format!("not every test ran ({state}): {}", class.note)));
+            suite.add_test_case(TestCase::new("farm", status));
+        }
+        for result in tests {
+            let mut case = TestCase::new(xml(&result.trial.key), junit_status(result));
+            case.set_classname(&device)
+                .set_time(Duration::from_millis(result.outcome.duration_ms()));
+            suite.add_test_case(case);
+        }
+        report.add_test_suite(suite);
+    }
+    Ok(report.to_string()?.into_bytes())
+}
+
+/// What fails the job fails here. A failure that the baseline excuses counts as skipped.
+fn junit_status(result: &TrialResult) -> TestCaseStatus {
+    let (outcome, verdict) = (&result.outcome, verdict(&result.outcome));
+    let mut status = match verdict {
+        Verdict::Missing => TestCaseStatus::non_success(NonSuccessKind::Error),
+        _ if verdict.is_unexpected() => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        _ if outcome.status == Status::Pass => return TestCaseStatus::success(),
+        _ if outcome.status == Status::Flake => {
+            let (mut status, mut rerun) =
+                (TestCaseStatus::success(), TestRerun::new(NonSuccessKind::Failure));
+            rerun.set_type(verdict.to_string()).set_message(xml(&outcome.detail));
+            status.add_rerun(rerun);
+            return status;
+        }
+        _ => TestCaseStatus::skipped(),
+    };
+    status.set_message(xml(&explain_test(outcome)));
+    if verdict.is_unexpected() {
+        status.set_type(verdict.to_string()).set_description(xml(&log(result)));
+    }
+    status
+}
+
+/// Text without the characters that XML cannot hold, even escaped.
+fn xml(text: &str) -> String {
+    plain(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}

@@ -1,0 +1,97 @@
+//! A job as files, in each format that `farm export` and the `Export` call offer.
+
+mod clblast;
+mod deqp;
+mod junit;
+mod kernel;
+mod names;
+mod t4;
+mod tables;
+mod trials;
+
+use farm_workload::model::{ClassReport, ExportFormat, JobKind};
+
+pub use self::junit::junit;
+pub use self::tables::tests_csv;
+use crate::error::Error;
+use crate::file::File;
+use crate::stored::StoredJob;
+
+pub fn description(format: ExportFormat) -> &'static str {
+    match format {
+        ExportFormat::Cl => {
+            "Each winner as a .cl file that compiles as it is, with its launch sizes"
+        }
+        ExportFormat::Clblast => clblast::DATABASE,
+        ExportFormat::ClblastOverride => clblast::OVERRIDES,
+        ExportFormat::T4 => "All trials, in the autotuning community's T4 format",
+        ExportFormat::Csv => "All trials, as a table",
+        ExportFormat::Junit => "A conformance job's tests, as JUnit XML",
+        ExportFormat::Deqp => {
+            "A conformance job's tests, as deqp-runner's results.csv and failures.csv"
+        }
+    }
+}
+
+/// Whether the results must come with their attempts' logs.
+pub fn needs_logs(format: ExportFormat) -> bool {
+    format == ExportFormat::Junit
+}
+
+/// At least one file. `on_note` hears of what is left out.
+pub fn files(
+    stored: &StoredJob,
+    format: ExportFormat,
+    mut on_note: impl FnMut(String),
+) -> Result<Vec<File>, Error> {
+    let (job, mut files) = (&stored.job, Vec::new());
+    match job.kind() {
+        Some(JobKind::Conformance) => files = of_tests(stored, format)?,
+        Some(JobKind::Tuning) | None => {
+            for class in &job.classes {
+                let own = of_tuned_class(stored, class, format)?;
+                if own.is_empty() {
+                    on_note(format!("nothing to export for {}", class.info.name));
+                }
+                files.extend(own);
+            }
+        }
+    }
+    match files.is_empty() {
+        true => Err(Error::NoWinner { job: job.id.clone(), state: job.state }),
+        false => Ok(files),
+    }
+}
+
+fn of_tuned_class(
+    stored: &StoredJob,
+    class: &ClassReport,
+    format: ExportFormat,
+) -> Result<Vec<File>, Error> {
+    match format {
+        ExportFormat::Cl => kernel::files(stored, class),
+        ExportFormat::Clblast => clblast::database(stored, class),
+        ExportFormat::ClblastOverride => clblast::overrides(stored, class),
+        ExportFormat::T4 => Ok(t4::files(stored, class)),
+        ExportFormat::Csv => tables::configurations_csv(stored, class),
+        ExportFormat::Junit | ExportFormat::Deqp => {
+            Err(Error::WrongFormat("that format is for conformance jobs".into()))
+        }
+    }
+}
+
+fn of_tests(stored: &StoredJob, format: ExportFormat) -> Result<Vec<File>, Error> {
+    use ExportFormat::*;
+    let name = names::job_stem(stored);
+    match format {
+        Junit => Ok(vec![File::new(name + ".xml", junit(stored)?)]),
+        Csv => Ok(vec![File::new(name + ".csv", tests_csv(stored)?)]),
+        Deqp => {
+            let files = stored.job.classes.iter().map(|class| deqp::files(stored, class));
+            Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
+        }
+        Cl | Clblast | ClblastOverride | T4 => Err(Error::WrongFormat(
+            "a conformance job is exported with --format junit, csv or deqp".into(),
+        )),
+    }
+}

@@ -1,0 +1,31 @@
+//! Makes text from users and drivers safe in files' names and in comments.
+
+use farm_workload::model::ClassReport;
+
+use crate::stored::StoredJob;
+
+pub fn slug(text: &str) -> String {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words: Vec<_> = words.map(str::to_lowercase).collect();
+    if words.is_empty() { "unnamed".into() } else { words.join("-") }
+}
+
+/// The start of the names of a job's files.
+pub fn job_stem(stored: &StoredJob) -> String {
+    format!("{:.40}", slug(&stored.job.name))
+}
+
+/// The start of the names of a class's files.
+pub fn class_stem(stored: &StoredJob, class: &ClassReport) -> String {
+    format!("{}-{:.40}-{:.6}", job_stem(stored), slug(&class.info.name), slug(&class.class))
+}
+
+/// Tells a shape's files apart, where a class has several.
+pub fn shape_suffix(class: &ClassReport, shape: usize) -> String {
+    if class.shapes().len() > 1 { format!("-shape{}", shape + 1) } else { String::new() }
+}
+
+/// Text that is safe inside a `//` comment.
+pub fn comment(text: &str) -> String {
+    text.replace(|c: char| c.is_control() || c == '\\', " ").replace("??/", "? ?/")
+}

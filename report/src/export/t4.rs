@@ -1,0 +1,56 @@
+//! A tuning job's trials in the autotuning community's T4 format.
+
+use farm_workload::model::{ClassReport, ShapeReport, Status};
+use farm_workload::text::date;
+use serde_json::{Value, json};
+
+use super::names::{class_stem, shape_suffix};
+use super::trials::{Tried, tried};
+use crate::file::File;
+use crate::result::detail;
+use crate::stored::StoredJob;
+
+/// One file for each shape, since T4 describes one problem on one device.
+pub fn files(stored: &StoredJob, class: &ClassReport) -> Vec<File> {
+    let file = |(index, shape): (usize, &ShapeReport)| {
+        let results: Vec<_> = tried(stored, class, index).into_iter().filter_map(entry).collect();
+        let metadata = json!({
+            "timeunit": "milliseconds",
+            "device": class.info.name,
+            "driver": class.info.driver,
+            "problem": shape.problem,
+        });
+        let t4 = json!({ "schema_version": "1.0.0", "metadata": metadata, "results": results });
+        File::json(
+            format!("{}{}.t4.json", class_stem(stored, class), shape_suffix(class, index)),
+            &t4,
+        )
+    };
+    class.shapes().iter().enumerate().map(file).collect()
+}
+
+fn entry(Tried { parameters, search, deciding, .. }: Tried) -> Option<Value> {
+    let invalidity = match deciding.outcome.status {
+        Status::Pass => "correct",
+        Status::Fail | Status::Flake => "correctness",
+        Status::BuildError => "compile",
+        Status::LaunchError | Status::Crash => "runtime",
+        Status::Timeout => "timeout",
+        Status::Skip | Status::NotRun => return None,
+    };
+    let (time, detail) = (deciding.outcome.timing().map(|it| it.median_ms), detail(deciding));
+    let mut measurements: Vec<_> =
+        time.iter().map(|ms| json!({ "name": "time", "value": ms, "unit": "ms" })).collect();
+    if !detail.is_empty() {
+        measurements.push(json!({ "name": "detail", "value": detail, "unit": "" }));
+    }
+    Some(json!({
+        "timestamp": date(search.recorded_at),
+        "configuration": parameters,
+        "objectives": ["time"],
+        "times": { "runtimes": time.as_slice() },
+        "invalidity": invalidity,
+        "correctness": u8::from(time.is_some() && !search.unverified),
+        "measurements": measurements,
+    }))
+}

@@ -1,0 +1,87 @@
+//! A job's trials as CSV.
+
+use farm_workload::model::{ClassReport, TrialResult};
+use farm_workload::value::Value;
+
+use super::names::class_stem;
+use super::trials::{Tried, tried};
+use crate::error::Error;
+use crate::file::File;
+use crate::result::{detail, verdict};
+use crate::stored::StoredJob;
+
+/// The problem's values and the configuration's follow these.
+const CONFIGURATION_COLUMNS: &str =
+    "trial,device,model,driver,status,verified,time_ms,spread_ms,attempts,detail";
+const TEST_COLUMNS: &str =
+    "name,class,model,driver,device,status,verdict,attempts,duration_ms,detail";
+
+/// No file if the class tried nothing.
+pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Error> {
+    let trials: Vec<_> =
+        (0..class.shapes().len()).flat_map(|shape| tried(stored, class, shape)).collect();
+    let Some(first) = trials.first() else { return Ok(Vec::new()) };
+    let names = first.problem.keys().chain(first.parameters.keys()).map(String::as_str);
+    let row = |Tried { problem, parameters, search, deciding }: &Tried| {
+        let timing = deciding.outcome.timing();
+        let mut cells = vec![
+            search.number.to_string(),
+            text(&search.device),
+            text(&search.model),
+            text(&search.driver),
+            deciding.outcome.status.to_string(),
+            (timing.is_some() && !search.unverified).to_string(),
+            timing.map_or(String::new(), |timing| timing.median_ms.to_string()),
+            timing.map_or(String::new(), |timing| timing.spread_ms.to_string()),
+            search.outcome.attempts.len().to_string(),
+            text(&detail(deciding)),
+        ];
+        cells.extend(problem.values().chain(parameters.values()).map(|value| match value {
+            Value::Text(words) => text(words),
+            number => number.to_string(),
+        }));
+        cells
+    };
+    let table = table(CONFIGURATION_COLUMNS.split(',').chain(names), trials.iter().map(row))?;
+    Ok(vec![File::new(class_stem(stored, class) + ".csv", table)])
+}
+
+/// One row for each test on each class.
+pub fn tests_csv(stored: &StoredJob) -> Result<Vec<u8>, Error> {
+    let row = |result: &TrialResult| {
+        let outcome = &result.outcome;
+        vec![
+            text(&result.trial.key),
+            result.class.to_string(),
+            text(&result.model),
+            text(&result.driver),
+            text(&result.device),
+            outcome.status.to_string(),
+            verdict(outcome).to_string(),
+            outcome.attempts.len().to_string(),
+            outcome.duration_ms().to_string(),
+            text(&outcome.detail),
+        ]
+    };
+    let tests = stored.job.classes.iter().flat_map(|class| stored.tests(class));
+    Ok(table(TEST_COLUMNS.split(','), tests.map(row))?)
+}
+
+fn table<'a>(
+    header: impl Iterator<Item = &'a str>,
+    mut rows: impl Iterator<Item = Vec<String>>,
+) -> csv::Result<Vec<u8>> {
+    let mut table = csv::Writer::from_writer(Vec::new());
+    table.write_record(header)?;
+    rows.try_for_each(|row| table.write_record(row))?;
+    Ok(table.into_inner().map_err(|error| error.into_error())?)
+}
+
+/// A cell that a spreadsheet will not take for a formula.
+fn text(cell: &str) -> String {
+    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
+        format!("'{cell}")
+    } else {
+        cell.into()
+    }
+}

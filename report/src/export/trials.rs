@@ -1,0 +1,34 @@
+//! The configurations that a search tried, and how each ended up.
+
+use farm_workload::model::{ClassReport, TrialResult, TuningStep, TuningTrial};
+use farm_workload::value::Bindings;
+
+use crate::stored::StoredJob;
+
+pub struct Tried<'a> {
+    pub problem: &'a Bindings,
+    pub parameters: &'a Bindings,
+    pub search: &'a TrialResult,
+    /// The search's result, or that of the final or check which the configuration then failed.
+    pub deciding: &'a TrialResult,
+}
+
+/// In the order in which they were recorded.
+pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Vec<Tried<'a>> {
+    let rejections: Vec<_> =
+        stored.results_of(class).filter_map(|late| Some((late.rejects()?, late))).collect();
+    let tried = |search: &'a TrialResult| {
+        let trial = search.trial.tuning().filter(|trial| trial.shape == shape)?;
+        let TuningTrial { problem, step: TuningStep::Search(parameters), .. } = trial else {
+            return None;
+        };
+        let rejection = rejections.iter().find(|(rejected, _)| *rejected == parameters);
+        Some(Tried {
+            problem,
+            parameters,
+            search,
+            deciding: rejection.map_or(search, |(_, late)| late),
+        })
+    };
+    stored.results_of(class).filter_map(tried).collect()
+}

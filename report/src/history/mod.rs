@@ -1,0 +1,83 @@
+//! One test or kernel through many jobs, and where it went wrong.
+
+use farm_workload::model::{Moment, Status, Timeline};
+
+const RECENT_POINTS: usize = 14;
+
+pub struct HistoryReport<'a> {
+    pub timeline: &'a Timeline,
+    /// Oldest first.
+    pub points: Vec<Point<'a>>,
+}
+
+/// One job of a history.
+pub struct Point<'a> {
+    pub moment: &'a Moment,
+    /// Its night, or else its job.
+    pub label: String,
+    /// Its status, or that the device was absent.
+    pub status: String,
+    pub is_first_bad: bool,
+    /// The latest earlier job that ran had this other driver.
+    pub replaced_driver: Option<&'a str>,
+    /// It is the first point, or the first with its driver since another or none.
+    pub starts_driver: bool,
+}
+
+/// The figure that a history follows, for each of its points.
+pub enum Series {
+    Milliseconds(Vec<Option<f64>>),
+    FailingTests(Vec<Option<f64>>),
+}
+
+impl<'a> HistoryReport<'a> {
+    pub fn of(timeline: &'a Timeline) -> Self {
+        let mut driver = "";
+        let point = |(index, moment): (u32, &'a Moment)| {
+            let has_other_driver = !moment.driver.is_empty() && moment.driver != driver;
+            let replaced = has_other_driver.then(|| std::mem::replace(&mut driver, &moment.driver));
+            Point {
+                moment,
+                label: label(moment),
+                status: match moment.status {
+                    Status::NotRun => "absent".into(),
+                    status => status.to_string(),
+                },
+                is_first_bad: timeline.first_bad == Some(index),
+                replaced_driver: replaced.filter(|driver| !driver.is_empty()),
+                starts_driver: index == 0 || has_other_driver,
+            }
+        };
+        Self { timeline, points: (0..).zip(&timeline.moments).map(point).collect() }
+    }
+
+    pub fn needs_attention(&self) -> bool {
+        self.timeline.first_bad.is_some()
+    }
+
+    /// The latest points, and the step from good to bad however long ago it was.
+    pub fn excerpt(&self) -> impl Iterator<Item = &Point<'a>> {
+        let is_shown = |index: &usize| {
+            index + RECENT_POINTS >= self.points.len()
+                || self.points[*index..].iter().take(2).any(|point| point.is_first_bad)
+        };
+        (0..self.points.len()).filter(is_shown).map(|index| &self.points[index])
+    }
+
+    /// A kernel's time, or how many of a suite's tests failed. A single test has neither.
+    pub fn series(&self) -> Option<Series> {
+        let values = |of: fn(&Moment) -> Option<f64>| {
+            let values: Vec<_> = self.timeline.moments.iter().map(of).collect();
+            values.iter().any(Option::is_some).then_some(values)
+        };
+        let times = values(|moment| Some(moment.timing?.median_ms)).map(Series::Milliseconds);
+        times.or_else(|| values(|moment| Some(moment.failures? as f64)).map(Series::FailingTests))
+    }
+}
+
+fn label(moment: &Moment) -> String {
+    match moment.night.is_empty() {
+        true => format!("job {}", moment.job.short()),
+        false => moment.night.clone(),
+    }
+}

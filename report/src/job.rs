@@ -1,0 +1,98 @@
+//! A job, and each of its device classes, in brief.
+
+use std::collections::BTreeMap;
+
+use farm_workload::model::{ClassDetails, ClassReport, Job, JobState};
+use farm_workload::text::{date, milliseconds};
+use serde_json::Value;
+
+use crate::winner::{Standing, speed, unverified_suffix};
+
+/// A job as `--json` gives it.
+pub fn json(job: &Job) -> Value {
+    let mut json = serde_json::json!(job);
+    json["submitted_at"] = date(job.submitted_at).into();
+    json["finished_at"] = job.finished_at.map(date).into();
+    for (index, class) in job.classes.iter().enumerate() {
+        for (shape, report) in class.shapes().iter().enumerate() {
+            json["classes"][index]["shapes"][shape]["gain"] = report.gain().into();
+        }
+    }
+    json
+}
+
+/// How long a finished job took.
+pub fn duration(job: &Job) -> Option<String> {
+    job.finished_at.map(|end| milliseconds(end.saturating_sub(job.submitted_at) as f64))
+}
+
+pub fn is_unverified(job: &Job) -> bool {
+    job.classes.iter().any(ClassReport::is_unverified)
+}
+
+pub fn trials(job: &Job) -> u64 {
+    job.classes.iter().map(ClassReport::trials).sum()
+}
+
+/// A class's trials by what they mean: tests by verdict, and configurations by status.
+pub fn tally(class: &ClassReport) -> &BTreeMap<String, u64> {
+    match &class.details {
+        ClassDetails::Conformance(tests) => &tests.verdicts,
+        ClassDetails::Tuning(_) | ClassDetails::Unplanned => &class.counts,
+    }
+}
+
+/// "3 pass, 1 fail".
+pub fn in_words<'a>(counts: impl IntoIterator<Item = (&'a String, &'a u64)>) -> String {
+    let counts: Vec<_> = counts.into_iter().map(|(word, n)| format!("{n} {word}")).collect();
+    counts.join(", ")
+}
+
+/// A class's trials by status, passes first.
+pub fn statuses(class: &ClassReport) -> String {
+    let mut counts: Vec<_> = class.counts.iter().collect();
+    counts.sort_by_key(|(status, _)| *status != "pass");
+    match (counts.is_empty(), class.reused) {
+        (true, _) => "no trials".into(),
+        (false, 0) => in_words(counts),
+        (false, reused) => format!("{} ({reused} from earlier jobs)", in_words(counts)),
+    }
+}
+
+/// Why a class failed.
+pub fn failure(class: &ClassReport) -> Option<&str> {
+    (class.state == JobState::Failed).then_some(&class.note)
+}
+
+/// What a class that has not failed says of itself. In a paused job that is out of date.
+pub fn current_note<'a>(job: &Job, class: &'a ClassReport) -> Option<&'a str> {
+    let is_current = class.state != JobState::Failed && job.state != JobState::Paused;
+    (is_current && !class.note.is_empty()).then_some(&class.note)
+}
+
+/// What a running class is doing, and how far it has come.
+pub fn progress_line(class: &ClassReport) -> String {
+    let leader = class.shapes().first().and_then(|shape| shape.leader.as_ref());
+    let label = unverified_suffix(class.is_unverified());
+    let best = leader.map_or(String::new(), |leader| format!("; best {}{label}", speed(leader)));
+    let doing = if class.note.is_empty() { class.state.to_string() } else { class.note.clone() };
+    format!("{doing}; {}{best}", statuses(class))
+}
+
+/// What a class came to.
+pub fn result_line(class: &ClassReport) -> String {
+    let winners = Standing::all(class).filter(|standing| standing.has_winner);
+    let mut parts: Vec<_> = winners.map(|standing| standing.one_line()).collect();
+    if parts.is_empty() {
+        parts.push(in_words(tally(class)));
+    }
+    let note_adds_something = match class.details {
+        ClassDetails::Conformance(_) => class.trials() == 0,
+        ClassDetails::Tuning(_) | ClassDetails::Unplanned => true,
+    };
+    if note_adds_something {
+        parts.push(class.note.clone());
+    }
+    parts.retain(|part| !part.is_empty());
+    parts.join("; ")
+}

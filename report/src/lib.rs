@@ -1,0 +1,20 @@
+//! What results show. The terminal, Markdown and the dashboard lay out these models, and decide
+//! nothing themselves. Nothing here does I/O.
+
+pub mod baseline;
+pub mod diff;
+mod error;
+pub mod export;
+mod file;
+pub mod history;
+pub mod job;
+pub mod matrix;
+pub mod night;
+pub mod repro;
+pub mod result;
+mod stored;
+pub mod winner;
+
+pub use self::error::Error;
+pub use self::file::File;
+pub use self::stored::StoredJob;

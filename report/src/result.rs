@@ -1,0 +1,187 @@
+//! One trial's result: as a flat line of JSON, and in words.
+
+use std::borrow::Cow;
+
+use farm_workload::model::{
+    Attempt, Outcome, Stage, Status, Subtest, TestStep, Timing, TrialKind, TrialResult, TuningStep,
+    Verdict,
+};
+use farm_workload::text::{date, milliseconds};
+use farm_workload::value::Bindings;
+use serde::Serialize;
+
+const SUBTESTS_EXPLAINED: usize = 5;
+
+#[derive(Serialize)]
+pub struct ResultLine<'a> {
+    trial: u64,
+    stage: Stage,
+    device: &'a str,
+    class: &'a str,
+    model: &'a str,
+    driver: &'a str,
+    kernel_hash: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    problem: Option<Cow<'a, Bindings>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parameters: Option<Cow<'a, Bindings>>,
+    status: Status,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verdict: Option<Verdict>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    duration_ms: Option<u64>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    subtests: &'a [Subtest],
+    /// The answer was compared with a reference, and was right.
+    verified: bool,
+    #[serde(flatten)]
+    timing: Option<Timing>,
+    attempts: usize,
+    detail: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    finalists: Vec<Finalist<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reused_from: Option<&'a str>,
+    elapsed_ms: u64,
+    recorded_at: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history: Option<&'a [Attempt]>,
+}
+
+#[derive(Serialize)]
+struct Finalist<'a> {
+    parameters: &'a Bindings,
+    #[serde(flatten)]
+    timing: Option<Timing>,
+}
+
+impl<'a> ResultLine<'a> {
+    pub fn of(result: &'a TrialResult) -> Self {
+        let (trial, outcome) = (&result.trial, &result.outcome);
+        // Every line that is not a test's has both keys, even if they are empty.
+        let or_empty = |values: Option<_>| Some(values.map_or(Cow::default(), Cow::Borrowed));
+        let (name, problem, parameters, finalists) = match &trial.kind {
+            TrialKind::Conformance(TestStep::Test | TestStep::Sample) => {
+                (Some(&*trial.key), None, None, &[][..])
+            }
+            TrialKind::Conformance(TestStep::List) => {
+                (None, or_empty(None), or_empty(None), &[][..])
+            }
+            TrialKind::Tuning(own) => (
+                None,
+                or_empty(Some(&own.problem)),
+                or_empty(own.step.parameters()),
+                own.step.finalists(),
+            ),
+        };
+        let finalist = |(index, parameters): (usize, _)| Finalist {
+            parameters,
+            timing: outcome.timings().get(index).copied(),
+        };
+        Self {
+            trial: result.number,
+            stage: trial.stage(),
+            device: &result.device,
+            class: &result.class,
+            model: &result.model,
+            driver: &result.driver,
+            kernel_hash: &result.kernel_hash,
+            name,
+            problem,
+            parameters,
+            verdict: outcome.verdict(),
+            duration_ms: name.map(|_| outcome.duration_ms()),
+            subtests: outcome.subtests(),
+            status: outcome.status,
+            verified: outcome.status == Status::Pass && !result.unverified,
+            timing: search_timing(result),
+            attempts: outcome.attempts.len(),
+            detail: detail(result),
+            finalists: finalists.iter().enumerate().map(finalist).collect(),
+            reused_from: result.reused_from.as_deref(),
+            elapsed_ms: result.elapsed_ms,
+            recorded_at: date(result.recorded_at),
+            history: None,
+        }
+    }
+
+    pub fn with_attempts(result: &'a TrialResult) -> Self {
+        Self { history: Some(&result.outcome.attempts), ..Self::of(result) }
+    }
+}
+
+/// A configuration's own time. Finals and checks have none.
+pub fn search_timing(result: &TrialResult) -> Option<Timing> {
+    let is_search = matches!(result.trial.tuning()?.step, TuningStep::Search(_));
+    result.outcome.timing().filter(|_| is_search)
+}
+
+/// Orders a tuning job's trials: each class and problem together, fastest first.
+pub fn sort_by_speed(results: &mut [TrialResult]) {
+    results.sort_by_cached_key(|result| {
+        let time = search_timing(result).map_or(u64::MAX, |timing| timing.median_ms.to_bits());
+        (result.class.clone(), result.trial.tuning().map(|trial| trial.shape), time)
+    });
+}
+
+/// Orders a conformance job's trials: each test's classes together.
+pub fn sort_by_test(results: &mut [TrialResult]) {
+    results.sort_by_cached_key(|result| (result.trial.key.clone(), result.class.clone()));
+}
+
+/// The outcome's detail. A pass that nothing was compared with says so, wherever it is shown.
+pub fn detail(result: &TrialResult) -> String {
+    let label =
+        (result.unverified && result.outcome.status == Status::Pass).then_some("unverified");
+    let parts = label.into_iter().chain([result.outcome.detail.as_str()]);
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
+}
+
+/// Whether it did not pass at once, or printed something.
+pub fn has_log(result: &TrialResult) -> bool {
+    let Outcome { status, attempts, .. } = &result.outcome;
+    *status != Status::Pass || attempts.len() > 1 || attempts.iter().any(|it| !it.log.is_empty())
+}
+
+/// The result and each attempt at it, with what they printed.
+pub fn log(result: &TrialResult) -> String {
+    let (number, outcome) = (result.number, &result.outcome);
+    let mut text =
+        format!("trial {number}, {}: {} {}\n", result.subject(), outcome.status, detail(result));
+    for (number, attempt) in (1..).zip(&outcome.attempts) {
+        let took = milliseconds(attempt.duration_ms as f64);
+        text += &format!(
+            "  attempt {number} on {}, {took}: {} {}\n",
+            attempt.device, attempt.status, attempt.detail
+        );
+        text.extend(attempt.log.lines().map(|line| format!("    | {line}\n")));
+    }
+    text
+}
+
+/// Of a test.
+pub(crate) fn verdict(outcome: &Outcome) -> Verdict {
+    outcome.verdict().unwrap_or(Verdict::Missing)
+}
+
+/// What happened to a test, and what it means for the baseline, on one line.
+pub(crate) fn explain_test(outcome: &Outcome) -> String {
+    let mut parts = vec![outcome.status.to_string(), outcome.detail.replace('\n', " ")];
+    match verdict(outcome) {
+        Verdict::NeedlessSkip => parts.push("its skip is no longer needed".into()),
+        Verdict::Improvement => {
+            parts.push("better than the baseline says; update it with `farm baseline`".into())
+        }
+        _ => {}
+    }
+    let is_in_detail =
+        |sub: &Subtest| sub.verdict == Verdict::Regression && outcome.detail.contains(&sub.name);
+    let notable =
+        outcome.subtests().iter().filter(|sub| sub.verdict >= Verdict::Flake && !is_in_detail(sub));
+    let notable = notable.take(SUBTESTS_EXPLAINED);
+    parts.extend(notable.map(|sub| format!("@{}: {} ({})", sub.name, sub.status, sub.verdict)));
+    parts.retain(|part| !part.is_empty());
+    parts.join("; ")
+}

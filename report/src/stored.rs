@@ -1,0 +1,57 @@
+//! All that a farm holds of one job, which exports, baselines and repro folders are made from.
+
+use farm_workload::baseline::Baseline;
+use farm_workload::launch::{Program, Source};
+use farm_workload::model::{
+    ClassReport, Digest, Job, JobDefinition, Reply, Task, TestStep, TrialResult,
+};
+
+use crate::error::Error;
+
+pub struct StoredJob {
+    pub job: Job,
+    pub definition: JobDefinition,
+    pub results: Vec<TrialResult>,
+}
+
+impl StoredJob {
+    pub(crate) fn results_of<'a>(
+        &'a self,
+        class: &ClassReport,
+    ) -> impl Iterator<Item = &'a TrialResult> + use<'a> {
+        let class = class.class.clone();
+        self.results.iter().filter(move |result| result.class == class)
+    }
+
+    /// A class's tests, by name.
+    pub fn tests(&self, class: &ClassReport) -> Vec<&TrialResult> {
+        let is_test = |result: &&TrialResult| result.trial.test_step() == Some(TestStep::Test);
+        let mut tests: Vec<_> = self.results_of(class).filter(is_test).collect();
+        tests.sort_by_key(|result| &result.trial.key);
+        tests
+    }
+
+    /// The baseline that the job held a class's results against.
+    pub(crate) fn baseline(&self, class: &ClassReport) -> Result<Baseline, Error> {
+        match &self.definition.request.task {
+            Task::Conformance(task) => Ok(Baseline::new(&task.baselines, &class.info)?),
+            Task::Xgemm(_) | Task::Tune(_) => Ok(Baseline::default()),
+        }
+    }
+
+    /// A program's source, without its macros.
+    pub(crate) fn source(&self, class: &ClassReport, program: &Program) -> Result<String, Error> {
+        let found = match &program.source {
+            Source::Blob(digest) => {
+                let mut sources =
+                    self.definition.specs.values().flat_map(|bundle| bundle.sources.values());
+                sources.find(|text| Digest::of(text) == *digest)
+            }
+            Source::Library(_) => self.results_of(class).find_map(|result| {
+                let Reply::Library(found) = &result.outcome.reply else { return None };
+                Some(&found.source)
+            }),
+        };
+        found.cloned().ok_or(Error::NoSource)
+    }
+}

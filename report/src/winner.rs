@@ -1,0 +1,135 @@
+//! What a tuning job has found for one problem on one device class.
+
+use farm_workload::model::{ClassReport, Overall, Ranked, ShapeReport};
+use farm_workload::text::milliseconds;
+use farm_workload::value::{Bindings, describe};
+
+/// How many finalists a short list has, besides the starting configuration.
+const SHORT_LIST: usize = 5;
+
+pub struct Standing<'a> {
+    pub problem: &'a Bindings,
+    /// The winner, or until there is one the fastest of the search.
+    pub best: &'a Ranked,
+    pub has_winner: bool,
+    /// Its answer was compared with a reference.
+    pub is_verified: bool,
+    /// How many times as fast as the start the winner is. `None` if the start did not pass.
+    pub gain: Option<f64>,
+    /// How many finalists cannot be told apart, the winner among them. Zero if it won clearly.
+    pub tied: usize,
+    /// The winner first.
+    pub finalists: Vec<Finalist<'a>>,
+}
+
+pub struct Finalist<'a> {
+    pub ranked: &'a Ranked,
+    pub roles: Vec<Role>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Role {
+    Winner,
+    /// As fast as the winner, within the noise.
+    Tie,
+    /// The configuration that the search began with.
+    Start,
+}
+
+impl<'a> Standing<'a> {
+    /// `None` until a configuration has passed.
+    pub fn of(class: &ClassReport, shape: &'a ShapeReport) -> Option<Self> {
+        let has_winner = shape.winner.is_some();
+        let finalist = |(rank, ranked): (usize, &'a Ranked)| {
+            let is_winner = has_winner && rank == 0;
+            let is_start = shape.start.iter().any(|start| start.parameters == ranked.parameters);
+            let roles = [
+                is_winner.then_some(Role::Winner),
+                (ranked.tie && !is_winner).then_some(Role::Tie),
+                is_start.then_some(Role::Start),
+            ];
+            Finalist { ranked, roles: roles.into_iter().flatten().collect() }
+        };
+        Some(Self {
+            problem: &shape.problem,
+            best: shape.winner.as_ref().or(shape.leader.as_ref())?,
+            has_winner,
+            is_verified: !class.is_unverified(),
+            gain: shape.gain(),
+            tied: shape.finalists.iter().filter(|finalist| finalist.tie).count(),
+            finalists: shape.finalists.iter().enumerate().map(finalist).collect(),
+        })
+    }
+
+    /// One for each of a class's problems that has one.
+    pub fn all(class: &'a ClassReport) -> impl Iterator<Item = Self> {
+        class.shapes().iter().filter_map(|shape| Self::of(class, shape))
+    }
+
+    /// What `best` is.
+    pub fn title(&self) -> &'static str {
+        if self.has_winner { "winner" } else { "fastest so far" }
+    }
+
+    pub fn verification(&self) -> &'static str {
+        verification(self.is_verified)
+    }
+
+    /// Why the time deserves less trust than others.
+    pub fn caveat(&self) -> Option<&'static str> {
+        (self.best.timing.host_clock)
+            .then_some("timed by the host clock: the driver's event times are not believable")
+    }
+
+    /// The fastest few finalists, and the start wherever it came.
+    pub fn short_list(&self) -> impl Iterator<Item = &Finalist<'a>> {
+        let ranked = self.finalists.iter().enumerate();
+        let shown =
+            ranked.filter(|(rank, it)| *rank < SHORT_LIST || it.roles.contains(&Role::Start));
+        shown.map(|(_, finalist)| finalist)
+    }
+
+    pub fn one_line(&self) -> String {
+        let label = unverified_suffix(!self.is_verified);
+        format!("{}{label} with {}", speed(self.best), describe(&self.best.parameters))
+    }
+}
+
+impl Finalist<'_> {
+    /// The spread of its times, as a share of their median.
+    pub fn spread(&self) -> String {
+        format!("{:.1}%", 100.0 * self.ranked.timing.spread_ms / self.ranked.timing.median_ms)
+    }
+}
+
+/// The configuration that does best over all of a class's problems.
+pub struct BestOverall<'a> {
+    pub parameters: &'a Bindings,
+    /// Behind each problem's fastest, on average.
+    pub percent_behind: f64,
+    pub verification: &'static str,
+}
+
+impl<'a> BestOverall<'a> {
+    pub fn of(class: &'a ClassReport) -> Option<Self> {
+        let Overall { parameters, slowdown } = class.overall()?;
+        let verification = verification(!class.is_unverified());
+        Some(Self { parameters, percent_behind: (slowdown - 1.0) * 100.0, verification })
+    }
+}
+
+/// A time, and the rate that it means where the spec counts operations.
+pub fn speed(ranked: &Ranked) -> String {
+    let gflops = ranked.gflops.map_or(String::new(), |gflops| format!(", {gflops:.1} GFLOPS"));
+    milliseconds(ranked.timing.median_ms) + &gflops
+}
+
+fn verification(is_verified: bool) -> &'static str {
+    if is_verified { "verified" } else { "unverified" }
+}
+
+/// What follows a figure or a state that no reference has confirmed.
+pub fn unverified_suffix(is_unverified: bool) -> &'static str {
+    if is_unverified { " (unverified)" } else { "" }
+}
