@@ -34,6 +34,8 @@ pub enum Error {
     #[error(transparent)]
     Coordinator(#[from] farm_coordinator::CoordinatorError),
     #[error(transparent)]
+    Request(#[from] farm_coordinator::RequestError),
+    #[error(transparent)]
     Store(#[from] farm_coordinator::StoreError),
     #[error(transparent)]
     Identity(#[from] farm_coordinator::IdentityError),

@@ -6,7 +6,7 @@
 use std::error::Error;
 use std::time::Instant;
 
-use farm_coordinator::scheduler::Change;
+use farm_coordinator::change::Change;
 use farm_coordinator::{Coordinator, Settings, Store};
 use farm_proto::v1 as api;
 use farm_proto::v1::farm_client::FarmClient;

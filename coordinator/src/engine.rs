@@ -1,218 +1,219 @@
-//! Runs the scheduler on its own thread, with a real clock, and carries out its actions.
+//! The scheduler with its ordering rule: nobody hears of a change before it is on disk.
+//!
+//! Events go in and effects come out. It never waits, for the disk or for anything else.
+//! `runtime` gives it threads and a clock, and the simulation gives it neither.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::mpsc::SyncSender;
-use std::time::{Duration, Instant, SystemTime};
+use std::collections::{BTreeMap, HashMap};
 
-use farm_proto::v1::coordinator_message::Kind;
-use farm_proto::v1::{self as api, CoordinatorMessage};
-use farm_workload::model::{DeviceId, JobState};
-use farm_workload::wire::Wire;
-use tokio::sync::{mpsc, oneshot, watch};
-use tonic::Status;
+use farm_proto::v1 as api;
+use farm_workload::model::{
+    DeviceAction, DeviceId, DeviceState, Host, Job, JobId, JobState, LeaseId, Report, Ticket,
+};
+use farm_workload::selector::Selector;
+use tokio::sync::oneshot::Sender;
 
-use crate::board::Board;
-use crate::committer::{self, Batch};
-use crate::metrics::Metrics;
-use crate::scheduler::{Action, Clock, Scheduler, SessionId};
-use crate::store::Store;
+use crate::change::Change;
+use crate::planner::{Request, Update};
+use crate::scheduler::{
+    Action, Clock, NameTaken, NewJob, PlannerId, PlannerSource, Scheduler, SessionId,
+};
 
-const TICK: Duration = Duration::from_millis(25);
-const EVENTS_PER_BATCH: usize = 16;
+/// With this many changes waiting for the next commit, no more work is handed out.
+const MAX_WAITING_CHANGES: usize = 2048;
 
-pub type Outbox = mpsc::Sender<Result<CoordinatorMessage, Status>>;
-pub type Event = Box<dyn FnOnce(&mut Core) + Send>;
-
-/// What events act on.
-pub struct Core {
-    pub scheduler: Scheduler,
-    pub agents: HashMap<SessionId, Outbox>,
-    /// Callers waiting for a device's probe to end.
-    pub probes: HashMap<DeviceId, Vec<oneshot::Sender<()>>>,
-    batch: Batch,
-    disk_is_full: bool,
-    store: Arc<Store>,
-    board: Arc<Board>,
-    started: Instant,
+pub enum Event {
+    AgentArrived(SessionId, Box<Hello>, Sender<Result<(), NameTaken>>),
+    AgentSpoke(SessionId, Vec<FromAgent>),
+    AgentLeft(SessionId),
+    /// Answered once what they changed, and all before it, is on disk and published.
+    Commands(Vec<Command>, Sender<()>),
+    /// Answered once the device's agent has finished the probe.
+    Probe(DeviceId, Sender<()>),
+    ListHosts(Sender<Vec<Host>>),
+    /// How many agents are connected, and how many devices are in each state.
+    CountDevices(Sender<(usize, BTreeMap<DeviceState, usize>)>),
+    PlannerUpdated(PlannerId, Update),
+    PlannerFailed(PlannerId, String),
+    /// The last [`Effect::Commit`] is on disk.
+    Committed,
+    DiskIsFull(bool),
 }
 
-#[derive(Clone)]
+pub struct Hello {
+    pub instance: String,
+    pub host: Host,
+    pub held: Vec<Ticket>,
+}
+
+pub enum FromAgent {
+    Host(Box<Host>),
+    Started(LeaseId),
+    Report(Box<Report>),
+    Probed(DeviceId),
+    Leaving,
+}
+
+pub enum Command {
+    Submit(Box<NewJob>),
+    Resume(Box<Job>, Selector),
+    Pause(JobId),
+    Cancel(JobId),
+    ControlDevice(DeviceId, DeviceAction),
+}
+
+pub enum Effect {
+    Send(SessionId, ToAgent),
+    Disconnect(SessionId),
+    /// There is one at a time.
+    Commit(Vec<Change>),
+    Publish(Box<Job>),
+    Answer(Sender<()>),
+    StartPlanner(PlannerId, PlannerSource),
+    AskPlanner(PlannerId, Vec<Request>),
+    StopPlanner(PlannerId),
+}
+
+pub enum ToAgent {
+    Lease(Box<api::Lease>),
+    Release(LeaseId),
+    Probe(DeviceId),
+}
+
 pub struct Engine {
-    events: mpsc::Sender<Event>,
-    halt: watch::Receiver<Option<String>>,
+    scheduler: Scheduler,
+    probes: HashMap<DeviceId, Vec<Sender<()>>>,
+    disk_is_full: bool,
+    /// Commands that have yet to join `after_next_commit`, behind the actions that they caused.
+    unanswered: Vec<Sender<()>>,
+    next_commit: Vec<Change>,
+    after_next_commit: Vec<Effect>,
+    /// `None` while nothing is being committed.
+    after_this_commit: Option<Vec<Effect>>,
+    effects: Vec<Effect>,
 }
 
 impl Engine {
-    pub fn start(
-        scheduler: Scheduler,
-        store: Arc<Store>,
-        board: Arc<Board>,
-        metrics: Arc<Metrics>,
-    ) -> Self {
-        let (events, inbox) = mpsc::channel::<Event>(4096);
-        let (halted, halt) = watch::channel(None);
-        let commits = committer::start(store.clone(), metrics, halted);
-        let core = Core {
+    pub fn new(scheduler: Scheduler) -> Self {
+        Self {
             scheduler,
-            agents: HashMap::new(),
             probes: HashMap::new(),
-            batch: Batch::default(),
             disk_is_full: false,
-            started: Instant::now(),
-            store,
-            board,
-        };
-        std::thread::spawn(move || core.run(inbox, &commits));
-        let ticks = events.downgrade();
-        std::thread::spawn(move || {
-            while ticks
-                .upgrade()
-                .is_some_and(|events| events.blocking_send(Box::new(Core::tick)).is_ok())
-            {
-                std::thread::sleep(TICK);
-            }
-        });
-        Self { events, halt }
-    }
-
-    /// Queues an event, waiting only for room in the queue.
-    pub async fn tell(&self, event: impl FnOnce(&mut Core) + Send + 'static) -> Result<(), Status> {
-        self.events.send(Box::new(event)).await.map_err(|_| stopped())
-    }
-
-    /// Runs an event and returns its answer at once.
-    pub async fn ask<T: Send + 'static>(
-        &self,
-        event: impl FnOnce(&mut Core) -> T + Send + 'static,
-    ) -> Result<T, Status> {
-        let (reply, answer) = oneshot::channel();
-        self.tell(move |core| drop(reply.send(event(core)))).await?;
-        answer.await.map_err(|_| stopped())
-    }
-
-    /// Runs an event and returns once what it changed is on disk and published.
-    pub async fn commit(
-        &self,
-        event: impl FnOnce(&mut Scheduler) + Send + 'static,
-    ) -> Result<(), Status> {
-        let (reply, done) = oneshot::channel();
-        let queued = self.tell(move |core| {
-            event(&mut core.scheduler);
-            core.carry_out();
-            core.batch.effects.push(Box::new(move || reply.send(()).unwrap_or_default()));
-        });
-        queued.await?;
-        done.await.map_err(|_| stopped())
-    }
-
-    /// Resolves with the reason if the engine can no longer run.
-    pub async fn halted(&self) -> String {
-        let mut halt = self.halt.clone();
-        let reason = halt.wait_for(Option::is_some).await.ok().and_then(|reason| reason.clone());
-        reason.unwrap_or_else(|| "the scheduler failed".into())
-    }
-}
-
-/// Milliseconds since 1970.
-pub fn wall_clock() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
-}
-
-fn stopped() -> Status {
-    Status::unavailable("the coordinator is stopping")
-}
-
-fn message(kind: Kind) -> Result<CoordinatorMessage, Status> {
-    Ok(CoordinatorMessage { kind: Some(kind) })
-}
-
-impl Core {
-    fn run(mut self, mut inbox: mpsc::Receiver<Event>, commits: &SyncSender<Batch>) {
-        self.tick();
-        let mut events = Vec::new();
-        while inbox.blocking_recv_many(&mut events, EVENTS_PER_BATCH) > 0 {
-            events.drain(..).for_each(|event| event(&mut self));
-            // Only now, so that an agent's leases share a write to its socket.
-            self.carry_out();
-            let batch = std::mem::take(&mut self.batch);
-            let is_empty = batch.changes.is_empty() && batch.effects.is_empty();
-            if !is_empty && commits.send(batch).is_err() {
-                return;
-            }
+            unanswered: Vec::new(),
+            next_commit: Vec::new(),
+            after_next_commit: Vec::new(),
+            after_this_commit: None,
+            effects: Vec::new(),
         }
     }
 
-    fn tick(&mut self) {
-        let full = self.store.is_full();
-        if full != std::mem::replace(&mut self.disk_is_full, full) {
-            tracing::warn!(
-                "the store's disk is {}",
-                if full { "full; jobs wait" } else { "usable again" }
-            );
-        }
-        self.scheduler.set_disk_full(full);
-        self.scheduler.tick(Clock {
-            steady_ms: self.started.elapsed().as_millis() as u64,
-            wall_ms: wall_clock(),
-        });
+    pub fn scheduler(&self) -> &Scheduler {
+        &self.scheduler
     }
 
-    fn carry_out(&mut self) {
-        let mut stuck = Vec::new();
+    /// Handles the events that have come by this time, and the timers that are due.
+    pub fn run(&mut self, clock: Clock, events: impl IntoIterator<Item = Event>) -> Vec<Effect> {
+        self.scheduler.set_clock(clock);
+        events.into_iter().for_each(|event| self.handle(event));
+        let is_committing = self.after_this_commit.is_some();
+        self.scheduler
+            .set_disk_behind(is_committing && self.next_commit.len() >= MAX_WAITING_CHANGES);
+        // A planner gets all of its requests together, so that it wakes once.
+        let mut requests = BTreeMap::<_, Vec<_>>::new();
         for action in self.scheduler.take_actions() {
-            let (session, kind) = match action {
-                Action::Lease(session, lease) => {
-                    let work = serde_json::to_vec(&lease.1).expect("work has string keys");
-                    (session, Kind::Lease(api::Lease { ticket: lease.0.to_wire(), work }))
-                }
-                Action::Probe(session, device) => (session, Kind::Probe(device.to_wire())),
-                other => {
-                    self.carry_out_locally(other);
-                    continue;
-                }
-            };
-            if self
-                .agents
-                .get(&session)
-                .is_none_or(|outbox| outbox.try_send(message(kind)).is_err())
-            {
-                stuck.push(session);
+            if let Some((planner, request)) = self.sort(action) {
+                requests.entry(planner).or_default().push(request);
             }
         }
-        if !stuck.is_empty() {
-            stuck.into_iter().for_each(|session| self.scheduler.agent_left(session));
-            self.carry_out();
+        self.effects.extend(requests.into_iter().map(|(id, own)| Effect::AskPlanner(id, own)));
+        self.after_next_commit.extend(self.unanswered.drain(..).map(Effect::Answer));
+        if !is_committing && self.next_commit.is_empty() {
+            self.effects.append(&mut self.after_next_commit);
+        } else if !is_committing {
+            self.after_this_commit = Some(std::mem::take(&mut self.after_next_commit));
+            self.effects.push(Effect::Commit(std::mem::take(&mut self.next_commit)));
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    fn handle(&mut self, event: Event) {
+        let scheduler = &mut self.scheduler;
+        match event {
+            Event::AgentArrived(session, hello, reply) => {
+                let Hello { instance, host, held } = *hello;
+                drop(reply.send(scheduler.agent_arrived(session, instance, host, held)));
+            }
+            Event::AgentSpoke(session, messages) => {
+                scheduler.agent_spoke(session);
+                messages.into_iter().for_each(|message| self.hear(session, message));
+            }
+            Event::AgentLeft(session) => scheduler.agent_left(session),
+            Event::Commands(commands, reply) => {
+                commands.into_iter().for_each(|command| self.carry_out(command));
+                self.unanswered.push(reply);
+            }
+            Event::Probe(device, reply) => {
+                scheduler.control_device(&device, DeviceAction::Probe);
+                self.probes.entry(device).or_default().push(reply);
+            }
+            Event::ListHosts(reply) => drop(reply.send(scheduler.hosts())),
+            Event::CountDevices(reply) => drop(reply.send(scheduler.count_devices())),
+            Event::PlannerUpdated(planner, update) => scheduler.planner_updated(planner, update),
+            Event::PlannerFailed(planner, reason) => scheduler.planner_failed(planner, &reason),
+            Event::Committed => {
+                self.effects.extend(self.after_this_commit.take().unwrap_or_default());
+            }
+            Event::DiskIsFull(is_full) => {
+                self.disk_is_full = is_full;
+                scheduler.set_disk_full(is_full);
+            }
         }
     }
 
-    fn carry_out_locally(&mut self, action: Action) {
-        match action {
-            Action::Store(change) => self.batch.changes.push(change),
-            Action::Release(session, lease) => {
-                if let Some(outbox) = self.agents.get(&session).cloned() {
-                    // If it is lost, the agent offers the lease again on its next stream.
-                    let release =
-                        move || drop(outbox.try_send(message(Kind::Release(lease.to_wire()))));
-                    self.batch.effects.push(Box::new(release));
-                }
+    fn hear(&mut self, session: SessionId, message: FromAgent) {
+        match message {
+            FromAgent::Host(host) => self.scheduler.host_changed(session, *host),
+            FromAgent::Started(lease) => self.scheduler.lease_started(session, lease),
+            FromAgent::Report(report) => self.scheduler.lease_reported(session, *report),
+            FromAgent::Probed(device) => {
+                let waiting = self.probes.remove(&device).unwrap_or_default();
+                self.effects.extend(waiting.into_iter().map(Effect::Answer));
             }
-            // Nothing commits on a full disk, and that is exactly what watchers need to be told.
-            Action::Publish(job) if self.disk_is_full && job.state == JobState::Running => {
-                self.board.publish(job);
-            }
-            Action::Publish(job) => {
-                let board = self.board.clone();
-                self.batch.effects.push(Box::new(move || board.publish(job)));
-            }
-            Action::Disconnect(session) => {
-                if let Some(outbox) = self.agents.remove(&session) {
-                    drop(outbox.try_send(Err(Status::unavailable(
-                        "the coordinator took this agent for lost",
-                    ))));
-                }
-            }
-            Action::Lease(..) | Action::Probe(..) => {}
+            FromAgent::Leaving => self.scheduler.agent_is_leaving(session),
         }
+    }
+
+    fn carry_out(&mut self, command: Command) {
+        match command {
+            Command::Submit(new) => self.scheduler.submit(*new),
+            Command::Resume(job, selector) => self.scheduler.resume(*job, selector),
+            Command::Pause(job) => self.scheduler.pause(&job),
+            Command::Cancel(job) => self.scheduler.cancel(&job),
+            Command::ControlDevice(device, action) => {
+                self.scheduler.control_device(&device, action)
+            }
+        }
+    }
+
+    /// Makes an action an effect, for now or for after the commit. Requests are handed back.
+    fn sort(&mut self, action: Action) -> Option<(PlannerId, Request)> {
+        let (now, later) = (&mut self.effects, &mut self.after_next_commit);
+        match action {
+            Action::Store(change) => self.next_commit.push(change),
+            Action::Lease(session, lease) => now.push(Effect::Send(session, ToAgent::Lease(lease))),
+            Action::Probe(session, id) => now.push(Effect::Send(session, ToAgent::Probe(id))),
+            Action::Release(session, id) => later.push(Effect::Send(session, ToAgent::Release(id))),
+            Action::Publish(job) => {
+                // Nothing commits on a full disk, and that is just what watchers need to be told.
+                if self.disk_is_full && job.state == JobState::Running {
+                    now.push(Effect::Publish(job.clone().into()));
+                }
+                later.push(Effect::Publish(job.into()));
+            }
+            Action::Disconnect(session) => now.push(Effect::Disconnect(session)),
+            Action::StartPlanner(id, source) => now.push(Effect::StartPlanner(id, source)),
+            Action::StopPlanner(id) => now.push(Effect::StopPlanner(id)),
+            Action::AskPlanner(id, request) => return Some((id, request)),
+        }
+        None
     }
 }

@@ -8,8 +8,8 @@ use farm_workload::model::{
 };
 use farm_workload::selector::Selector;
 use farm_workload::value::describe;
-use tonic::Status;
 
+use crate::error::RequestError;
 use crate::store::{Store, StoreError};
 
 /// How many jobs back a history goes.
@@ -44,9 +44,9 @@ pub fn predecessor(store: &Store, job: &Job) -> Result<Option<Job>, StoreError> 
     Ok(earlier.into_iter().find(|other| other.state.is_finished() && !other.pruned))
 }
 
-pub fn job_diff(store: &Store, before: Job, after: Job) -> Result<Diff, Status> {
+pub fn job_diff(store: &Store, before: Job, after: Job) -> Result<Diff, RequestError> {
     if let Some(pruned) = [&before, &after].into_iter().find(|job| job.pruned) {
-        return Err(Status::failed_precondition(format!(
+        return Err(RequestError::WrongState(format!(
             "retention has removed the trials of job {}",
             pruned.id.short()
         )));
@@ -86,7 +86,11 @@ pub fn entry_jobs<'a>(
     Ok(jobs)
 }
 
-pub fn night_diff(store: &Store, before: &SweepRun, after: &SweepRun) -> Result<Diff, Status> {
+pub fn night_diff(
+    store: &Store,
+    before: &SweepRun,
+    after: &SweepRun,
+) -> Result<Diff, RequestError> {
     let mut runs = earlier_runs(store, &before.sweep, before.number + 1)?;
     runs.truncate(NOISE_JOBS);
     let mut changes = Vec::new();
@@ -98,7 +102,7 @@ pub fn night_diff(store: &Store, before: &SweepRun, after: &SweepRun) -> Result<
         };
         let (old, new) = (job_in(before)?.unwrap_or_default(), job_in(after)?.unwrap_or_default());
         if old.pruned || new.pruned {
-            return Err(Status::failed_precondition(format!(
+            return Err(RequestError::WrongState(format!(
                 "retention has removed trials of `{entry}` in one of the nights"
             )));
         }
@@ -256,4 +260,37 @@ pub fn best(
         }
     }
     Ok(found.into_values().collect())
+}
+
+/// `sweep/number`, or `sweep` for its latest run.
+pub fn find_night(store: &Store, name: &str) -> Result<SweepRun, RequestError> {
+    let found = match name.split_once('/').map(|(sweep, number)| (sweep, number.parse())) {
+        Some((sweep, Ok(number))) => store.run(sweep, number)?,
+        Some(_) => None,
+        None => store.runs(name, u64::MAX, 1)?.pop(),
+    };
+    found.ok_or_else(|| {
+        RequestError::NotFound(format!("there is no run `{name:.80}`; see `farm sweep list`"))
+    })
+}
+
+/// Without `before`, it is the diff that was stored when `after` ended.
+pub fn named_night_diff(store: &Store, before: &str, after: &str) -> Result<Diff, RequestError> {
+    let finished = |name: &str| {
+        let run = match name.contains('/') {
+            true => Some(find_night(store, name)?).filter(SweepRun::has_results),
+            false => earlier_runs(store, name, u64::MAX)?.into_iter().next(),
+        };
+        run.ok_or_else(|| {
+            RequestError::WrongState(format!("`{name:.80}` has no finished run to compare"))
+        })
+    };
+    let after = finished(after)?;
+    match (before, &after.diff) {
+        ("", Some(stored)) => Ok(stored.clone()),
+        ("", None) => {
+            Err(RequestError::WrongState(format!("{} has no run before it", after.night())))
+        }
+        _ => night_diff(store, &finished(before)?, &after),
+    }
 }

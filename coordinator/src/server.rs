@@ -1,44 +1,126 @@
-//! Where the coordinator listens, and the gRPC services that it puts there.
+//! Puts the coordinator's parts together, and serves them.
 
 use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use farm_proto::v1::access_server::AccessServer;
-use farm_proto::v1::agents_server::AgentsServer;
-use farm_proto::v1::farm_server::FarmServer;
-use farm_proto::v1::sweeps_server::SweepsServer;
-use farm_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
+use farm_workload::model::Sweep;
 use tokio_stream::Stream;
-use tonic::service::Routes;
 use tonic::transport::Server;
 
-use crate::access::gate;
-use crate::{Coordinator, CoordinatorError, Io, ListenError, Listener};
+use crate::access::Access;
+use crate::access::identity::{Identity, IdentityError};
+use crate::dashboard::Dashboard;
+use crate::engine::Engine;
+use crate::listener::{Io, ListenError, Listener};
+use crate::metrics::Metrics;
+use crate::runtime::{Board, EngineHandle};
+use crate::scheduler::{self, Scheduler};
+use crate::services::{Devices, Jobs, NamedLocks, Storage};
+use crate::store::{Retention, Store, StoreError};
+use crate::sweeps::Sweeps;
+use crate::{admission, api};
+
+#[derive(Debug, thiserror::Error)]
+pub enum CoordinatorError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Identity(#[from] IdentityError),
+    #[error("cannot describe the API: {0}")]
+    Reflection(#[from] tonic_reflection::server::Error),
+    #[error("the gRPC server failed: {0}")]
+    Transport(#[from] tonic::transport::Error),
+    #[error("the coordinator stopped, with every acknowledged result on disk: {0}")]
+    Halted(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub scheduling: scheduler::Settings,
+    pub retention: Retention,
+    /// How many jobs may be running or queued.
+    pub max_jobs: usize,
+    /// It runs only while commands use it, so it keeps no schedules, and it serves its dashboard
+    /// when asked to.
+    pub is_embedded: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (scheduling, retention) = Default::default();
+        Self { scheduling, retention, max_jobs: 1000, is_embedded: false }
+    }
+}
+
+#[derive(Clone)]
+pub struct Coordinator {
+    access: Arc<Access>,
+    engine: EngineHandle,
+    storage: Storage,
+    jobs: Jobs,
+    devices: Devices,
+    sweeps: Sweeps,
+    dashboard: Dashboard,
+    retention: Retention,
+}
 
 impl Coordinator {
-    /// A listener for [`Self::serve`].
-    pub fn listen(&self, address: SocketAddr) -> Result<Listener, ListenError> {
-        self.listen_for("h2", address)
+    /// Opens or creates the store in `data_dir`, and resumes the jobs that were running.
+    pub fn open(data_dir: &Path, settings: Settings) -> Result<Self, CoordinatorError> {
+        let store = Arc::new(Store::open(data_dir)?);
+        // Only its own user can reach an embedded farm, even one restored from a secured farm.
+        let access = Arc::new(match settings.is_embedded {
+            true => Access::default(),
+            false => Access::new(&store, Identity::load(data_dir)?)?,
+        });
+        let (board, metrics) = (Arc::new(Board::default()), Arc::new(Metrics::new()));
+        let engine = Engine::new(recover(&store, &board, settings.scheduling)?);
+        let has_jobs = board.running_jobs() > 0;
+        let engine = EngineHandle::start(engine, store.clone(), board.clone(), metrics.clone());
+        let storage = Storage(store);
+        let devices = Devices::new(engine.clone(), storage.clone());
+        if has_jobs {
+            devices.mark_wanted();
+        }
+        let jobs =
+            Jobs::new(engine.clone(), storage.clone(), devices.clone(), board, settings.max_jobs);
+        let dashboard = Dashboard {
+            access: access.clone(),
+            storage: storage.clone(),
+            jobs: jobs.clone(),
+            devices: devices.clone(),
+            metrics,
+            is_private: settings.is_embedded,
+            url: Arc::default(),
+        };
+        let sweeps = Sweeps {
+            storage: storage.clone(),
+            jobs: jobs.clone(),
+            devices: devices.clone(),
+            dashboard_url: dashboard.url.clone(),
+            keeps_schedules: !settings.is_embedded,
+            settling_time: Duration::from_millis(settings.scheduling.agent_timeout_ms),
+            locks: NamedLocks::default(),
+        };
+        let retention = settings.retention;
+        Ok(Self { access, engine, storage, jobs, devices, sweeps, dashboard, retention })
     }
 
-    pub(crate) fn listen_for(
-        &self,
-        protocol: &str,
-        address: SocketAddr,
-    ) -> Result<Listener, ListenError> {
-        Listener::bind(address, self.identity().map(|identity| identity.acceptor(protocol)))
+    /// A listener for [`Self::serve`].
+    pub fn listen(&self, address: SocketAddr) -> Result<Listener, ListenError> {
+        Listener::bind(address, self.identity().map(|identity| identity.acceptor("h2")))
     }
 
     /// What others call a listener.
     pub fn url_of(&self, listener: &Listener) -> String {
-        let address = listener.address;
-        match self.identity().map(|identity| identity.address.rsplit_once(':')) {
-            None => format!("http://{address}"),
-            Some(Some((host, _))) if !address.ip().is_loopback() => {
-                format!("https://{host}:{}", address.port())
-            }
-            Some(_) => format!("https://{address}"),
-        }
+        self.access.url_of(listener.address)
+    }
+
+    /// Starts serving the dashboard, unless it is being served, and returns its address.
+    pub async fn serve_dashboard(&self, address: SocketAddr) -> Result<String, ListenError> {
+        self.dashboard.serve(address).await
     }
 
     /// Serves connections until the store fails. Stopping it at any moment loses nothing.
@@ -46,39 +128,64 @@ impl Coordinator {
         self,
         incoming: impl Stream<Item = std::io::Result<Io>>,
     ) -> Result<(), CoordinatorError> {
+        let Self { access, engine, sweeps, dashboard, storage, retention, .. } = self;
+        let routes = api::routes(access.clone(), engine.clone(), sweeps.clone(), dashboard).await?;
         let server = Server::builder()
             .http2_keepalive_interval(Some(Duration::from_secs(30)))
-            .add_routes(self.routes().await?)
+            .add_routes(routes)
             .serve_with_incoming(incoming);
         tokio::select! {
             served = server => Ok(served?),
-            never = self.run_sweeps() => match never {},
-            never = self.apply_retention() => match never {},
-            never = self.access.expire() => match never {},
-            reason = self.engine.halted() => Err(CoordinatorError::Halted(reason)),
+            never = sweeps.keep_running() => match never {},
+            never = storage.keep_applying(retention) => match never {},
+            never = access.expire() => match never {},
+            reason = engine.halted() => Err(CoordinatorError::Halted(reason)),
         }
     }
 
-    async fn routes(&self) -> Result<Routes, tonic_reflection::server::Error> {
-        let (reporter, health) = tonic_health::server::health_reporter();
-        reporter.set_serving::<FarmServer<Self>>().await;
-        reporter.set_serving::<AccessServer<Self>>().await;
-        reporter.set_serving::<AgentsServer<Self>>().await;
-        reporter.set_serving::<SweepsServer<Self>>().await;
-        let reflection = || {
-            tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(DESCRIPTORS)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-        };
-        let limit = MAX_MESSAGE_BYTES;
-        let routes = Routes::new(health)
-            .add_service(reflection().build_v1()?)
-            .add_service(reflection().build_v1alpha()?)
-            .add_service(AccessServer::new(self.clone()))
-            .add_service(FarmServer::new(self.clone()).max_decoding_message_size(limit))
-            .add_service(AgentsServer::new(self.clone()).max_decoding_message_size(limit))
-            .add_service(SweepsServer::new(self.clone()).max_decoding_message_size(limit));
-        let gate = axum::middleware::from_fn_with_state(self.clone(), gate::calls);
-        Ok(routes.into_axum_router().layer(gate).into())
+    /// Whether a job or a sweep's run is going.
+    pub fn is_busy(&self) -> bool {
+        let is_sweeping =
+            |sweeps: Vec<Sweep>| sweeps.iter().any(|sweep| !sweep.unsettled.is_empty());
+        self.jobs.running() > 0 || self.storage.0.sweeps().is_ok_and(is_sweeping)
     }
+
+    /// Resolves once a job is running or someone has asked about devices.
+    pub async fn devices_are_wanted(&self) {
+        self.devices.wait_until_wanted().await;
+    }
+
+    /// `None` on a farm that is not secured.
+    pub fn identity(&self) -> Option<&Identity> {
+        self.access.identity.as_ref()
+    }
+
+    /// Resolves when the scheduler answers, which one that hangs never does.
+    pub async fn is_responsive(&self) -> bool {
+        self.devices.count().await.is_ok()
+    }
+
+    /// Resolves once every result so far is on disk. Agents keep the reports that have none yet.
+    pub async fn settle(&self) {
+        drop(self.engine.commit(Vec::new()).await);
+    }
+}
+
+/// The scheduler as it was when the coordinator stopped, with every agent offline.
+fn recover(
+    store: &Store,
+    board: &Board,
+    settings: scheduler::Settings,
+) -> Result<Scheduler, StoreError> {
+    let last_job = store.jobs_before(u64::MAX, 1)?.first().map_or(0, |job| job.number);
+    let mut scheduler =
+        Scheduler::new(settings, store.secret()?, last_job, rand::random::<u64>() >> 1);
+    store.hosts()?.into_iter().for_each(|host| scheduler.remember_host(host));
+    store.drained()?.into_iter().for_each(|device| scheduler.remember_drained(device));
+    for job in store.running_jobs()? {
+        board.mark_resuming(&job.id);
+        let selector = admission::selector_of(store, job.number)?;
+        scheduler.resume(job, selector);
+    }
+    Ok(scheduler)
 }

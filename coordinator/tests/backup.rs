@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use farm_coordinator::Store;
-use farm_coordinator::scheduler::Change;
+use farm_coordinator::change::Change;
 use farm_workload::model::{Digest, Job, Outcome, TrialResult};
 
 /// Adds results to a job and notes their count in it, in one commit. The job's key is scanned

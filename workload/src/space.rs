@@ -2,12 +2,16 @@
 
 use rand::Rng;
 
-use crate::expr::Expr;
+use crate::expr::{Bounds, Expr};
 use crate::value::{Bindings, Value};
 
 /// Evaluating this many operations counts as one more step, so that steps bound a walk's time.
 const OPERATIONS_PER_STEP: usize = 128;
 const DRAWS: u64 = 2_000;
+/// Bounding an expression takes as long as evaluating it this often.
+const EVALUATIONS_PER_BOUND: usize = 4;
+/// A constraint is bounded only where that can save evaluating it this often.
+const LEAST_SAVING: usize = 32;
 
 /// One configuration: for each parameter, the index of its value.
 pub type Point = Vec<u16>;
@@ -24,8 +28,11 @@ pub struct Parameter {
 struct Level {
     parameter: usize,
     constraints: Vec<Expr>,
-    /// What trying a value costs beyond its one step.
+    /// Constraints that read it and later ones. Their bounds may rule out all that lies below.
+    undecided: Vec<Expr>,
+    /// What `constraints`, and `undecided`, cost beyond a value's one step.
     extra_steps: u64,
+    bounding_steps: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -34,6 +41,8 @@ pub struct Space {
     /// What constraints are evaluated on: a place for each parameter, then the constants.
     values: Vec<Value>,
     levels: Vec<Level>,
+    /// For each parameter, its depth in the walk and the bounds of its values.
+    ranges: Vec<(usize, Option<Bounds>)>,
 }
 
 /// A position in a depth-first walk over a space.
@@ -75,14 +84,32 @@ impl Space {
             let parameter =
                 nearest.min_by_key(|(reads, _)| reads.len()).map_or(fallback, |c| c.0[0]);
             unset.retain(|&other| other != parameter);
-            open.iter_mut().for_each(|(reads, _)| reads.retain(|&other| other != parameter));
+            let mut undecided = Vec::new();
+            for (reads, expr) in &mut open {
+                let is_read = reads.extract_if(.., |other| *other == parameter).count() > 0;
+                let below = reads.iter().map(|&other| parameters[other].values.len());
+                if is_read && below.fold(1, usize::saturating_mul) >= LEAST_SAVING {
+                    undecided.push((*expr).clone());
+                }
+            }
             let decided = open.extract_if(.., |(reads, _)| reads.is_empty());
             let constraints: Vec<_> = decided.map(|c| c.1.clone()).collect();
-            let operations: usize = constraints.iter().map(Expr::operations).sum();
-            let extra_steps = (operations / OPERATIONS_PER_STEP) as u64;
-            levels.push(Level { parameter, constraints, extra_steps });
+            let steps = |exprs: &[Expr], times: usize| {
+                (exprs.iter().map(Expr::operations).sum::<usize>() * times / OPERATIONS_PER_STEP)
+                    as u64
+            };
+            levels.push(Level {
+                extra_steps: steps(&constraints, 1),
+                bounding_steps: steps(&undecided, EVALUATIONS_PER_BOUND),
+                parameter,
+                constraints,
+                undecided,
+            });
         }
-        Self { parameters, values, levels }
+        let mut ranges: Vec<_> =
+            parameters.iter().map(|p| (0, Bounds::around(&p.values))).collect();
+        levels.iter().enumerate().for_each(|(depth, level)| ranges[level.parameter].0 = depth);
+        Self { parameters, values, levels, ranges }
     }
 
     pub fn parameters(&self) -> &[Parameter] {
@@ -139,12 +166,12 @@ impl Space {
             if *steps == 0 {
                 return Step::Paused;
             }
-            *steps = steps.saturating_sub(1 + level.extra_steps);
+            *steps = steps.saturating_sub(1 + level.extra_steps + level.bounding_steps);
             let index = (cursor.first[depth] + cursor.tried[depth]) % domain.len();
             cursor.tried[depth] += 1;
             cursor.point[level.parameter] = index as u16;
             cursor.values[level.parameter] = domain[index].clone();
-            if level.holds(&cursor.values) {
+            if level.holds(&cursor.values) && !self.is_dead_end(depth, &cursor.values) {
                 if depth + 1 == self.levels.len() {
                     return Step::Found(cursor.point.clone());
                 }
@@ -152,6 +179,16 @@ impl Space {
             }
         }
         Step::End
+    }
+
+    /// Whether a constraint is false whatever the parameters below `depth` are set to.
+    fn is_dead_end(&self, depth: usize, values: &[Value]) -> bool {
+        let of_name = |slot: usize| match self.ranges.get(slot) {
+            Some((own_depth, range)) if *own_depth > depth => range.clone(),
+            _ => Some(Bounds::exactly(values[slot].clone())),
+        };
+        let truth = |expr: &Expr| expr.bounds(&of_name)?.truth();
+        self.levels[depth].undecided.iter().any(|expr| truth(expr) == Some(false))
     }
 
     /// Every allowed point, if there are at most `limit` and a short walk finds them all.
@@ -243,6 +280,30 @@ pub(crate) mod tests {
         let point = space.sample(&mut ChaCha8Rng::seed_from_u64(1)).unwrap();
         assert_eq!(point, vec![point[0]; 9]);
         assert_eq!(space.enumerate(100).unwrap().len(), 10);
+    }
+
+    #[test]
+    fn one_constraint_on_every_parameter_is_pruned_by_its_bounds() {
+        let terms = |form: fn(usize) -> String, op| (0..10).map(form).collect::<Vec<_>>().join(op);
+        let product = terms(|i| format!("(P{i} + 1)"), " * ");
+        let sum = terms(|i| format!("P{i}"), " + ");
+        for constraint in [
+            format!("{product} <= 2"),
+            format!("{sum} >= 49"),
+            format!("!({sum} > 1) && P0 % 7 < 3"),
+            format!("{sum} in [0, 1]"),
+        ] {
+            let space = grid(10, 6, &[&constraint]);
+            let (mut cursor, mut steps, mut found) = (space.cursor(), 2000, 0);
+            while let Step::Found(point) = space.advance(&mut cursor, &mut steps) {
+                found += usize::from(space.allows(&point));
+            }
+            assert_eq!(
+                (found, space.advance(&mut cursor, &mut 0)),
+                (11, Step::End),
+                "{constraint}"
+            );
+        }
     }
 
     #[test]

@@ -67,17 +67,16 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     folder.stop_service()?;
     let setup = Setup::new(Store::open(&folder.path)?, identity)?;
 
-    let issue = |role| setup.issue(role).map_err(farm_client::Error::from);
     let file = tokens::file_for(&settings.location, Holder::User);
     let own = tokens::read(&file).ok().filter(|own| setup.role_of(own) == Some(Role::Admin));
-    let admin = own.map_or_else(|| issue(Role::Admin), Ok)?;
+    let admin = own.map_or_else(|| setup.issue(Role::Admin), Ok)?;
     tokens::write(
         &file,
         &Credential { address: address.clone(), pin, ..admin },
         &terminal::notice,
     )?;
     let needs_agent = has_new_pin || !setup.has_token(Role::Agent);
-    let agent = needs_agent.then(|| issue(Role::Agent)).transpose()?.map(|it| it.reveal());
+    let agent = needs_agent.then(|| setup.issue(Role::Agent)).transpose()?.map(|it| it.reveal());
     let certificate = setup.certificate.clone();
     drop(setup);
 

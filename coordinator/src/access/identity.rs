@@ -10,9 +10,8 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::store::{StoreError, at, write_durably};
+use crate::store::{StoreError, TLS_FOLDER, at, write_durably};
 
-pub const FOLDER: &str = "tls";
 const CHAIN: &str = "cert.pem";
 const KEY: &str = "key.pem";
 const ADDRESS: &str = "address";
@@ -85,7 +84,7 @@ impl Identity {
 
     /// `None` where `farm init` has not been run.
     pub fn load(data_dir: &Path) -> Result<Option<Self>, IdentityError> {
-        let folder = data_dir.join(FOLDER);
+        let folder = data_dir.join(TLS_FOLDER);
         if !folder.try_exists().map_err(at(&folder))? {
             return Ok(None);
         }
@@ -95,7 +94,7 @@ impl Identity {
 
     /// Returns the certificate's file.
     pub fn save(&self, data_dir: &Path) -> Result<PathBuf, StoreError> {
-        let folder = data_dir.join(FOLDER);
+        let folder = data_dir.join(TLS_FOLDER);
         fs::create_dir_all(&folder).map_err(at(&folder))?;
         for (name, text) in
             [(KEY, &self.key_pem), (CHAIN, &self.chain_pem), (ADDRESS, &self.address)]

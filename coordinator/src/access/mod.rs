@@ -1,8 +1,7 @@
 //! Who is calling, and what they may do.
 
-pub mod gate;
+mod headers;
 pub mod identity;
-mod rules;
 pub mod setup;
 
 use std::collections::HashMap;
@@ -11,13 +10,16 @@ use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use farm_workload::model::{Credential, Digest, Job, Role, Token, TokenName};
+use prometheus_client::metrics::counter::Counter;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
 
 use self::identity::{Identity, IdentityError};
-use crate::engine::wall_clock;
+use crate::clock::wall_clock;
+use crate::error::RequestError;
 use crate::store::{Store, StoreError};
 
+/// The roles that may look at devices, jobs, results and sweeps.
+pub const READERS: &[Role] = &[Role::Viewer, Role::Submitter, Role::Admin];
 const MAX_TOKENS: usize = 10_000;
 const EXPIRE_EVERY: Duration = Duration::from_millis(500);
 
@@ -40,7 +42,7 @@ impl Caller {
     }
 
     /// Resolves once the token is revoked or has expired.
-    pub fn lapse(&self) -> impl Future<Output = Status> + Send + use<> {
+    pub fn lapse(&self) -> impl Future<Output = RequestError> + Send + use<> {
         let (token, lapsed) = (self.token.clone(), self.lapsed.clone());
         async move {
             lapsed.cancelled().await;
@@ -48,17 +50,17 @@ impl Caller {
         }
     }
 
-    pub fn may_steer(&self, job: &Job) -> Result<(), Status> {
+    pub fn may_steer(&self, job: &Job) -> Result<(), RequestError> {
         if self.token.role == Role::Admin || self.token.name == job.owner {
             return Ok(());
         }
         let (id, owner) = (job.id.short(), &job.owner);
-        Err(Status::permission_denied(format!("job {id} is `{owner}`'s; ask them, or an admin")))
+        Err(RequestError::Forbidden(format!("job {id} is `{owner}`'s; ask them, or an admin")))
     }
 }
 
-fn refusal(token: &Token, lapse: &str) -> Status {
-    Status::unauthenticated(format!(
+fn refusal(token: &Token, lapse: &str) -> RequestError {
+    RequestError::Unauthenticated(format!(
         "the token `{}` is {lapse}; get a new one from an admin, and run `farm join`",
         token.name
     ))
@@ -72,6 +74,8 @@ pub struct Access {
     callers: RwLock<HashMap<Digest, Caller>>,
     /// Held through a change's sync, which callers need not wait for.
     changing: Mutex<()>,
+    /// Counts the requests that it has refused.
+    pub refusals: Counter,
 }
 
 impl Access {
@@ -81,11 +85,22 @@ impl Access {
         if identity.is_none() && !tokens.is_empty() {
             return Err(IdentityError::Certificate(format!(
                 "this farm has tokens, but {} is gone; restore it, or run `farm init`",
-                store.data_dir().join(identity::FOLDER).display()
+                store.data_dir().join(crate::store::TLS_FOLDER).display()
             )));
         }
         let callers = tokens.into_iter().map(|(digest, token)| (digest, Caller::of(token)));
-        Ok(Self { identity, callers: RwLock::new(callers.collect()), changing: Mutex::default() })
+        Ok(Self { identity, callers: RwLock::new(callers.collect()), ..Self::default() })
+    }
+
+    /// What others call a port of the coordinator's.
+    pub fn url_of(&self, address: std::net::SocketAddr) -> String {
+        match self.identity.as_ref().map(|identity| identity.address.rsplit_once(':')) {
+            None => format!("http://{address}"),
+            Some(Some((host, _))) if !address.ip().is_loopback() => {
+                format!("https://{host}:{}", address.port())
+            }
+            Some(_) => format!("https://{address}"),
+        }
     }
 
     fn callers(&self) -> RwLockReadGuard<'_, HashMap<Digest, Caller>> {
@@ -93,20 +108,20 @@ impl Access {
     }
 
     /// `shown` is a whole token, or its secret.
-    fn authenticate(&self, shown: Option<&str>) -> Result<Caller, Status> {
+    fn authenticate(&self, shown: Option<&str>) -> Result<Caller, RequestError> {
         if self.identity.is_none() {
             return Ok(Caller::trusted());
         }
         let shown = shown.ok_or_else(|| {
-            Status::unauthenticated(
-                "this farm needs a token; an admin makes one with `farm token create`",
+            RequestError::Unauthenticated(
+                "this farm needs a token; an admin makes one with `farm token create`".into(),
             )
         })?;
         let secret = shown.parse().map_or(shown.to_owned(), |whole: Credential| whole.secret);
         let caller = self.callers().get(&Digest::of(secret)).cloned();
         let caller = caller.ok_or_else(|| {
-            Status::unauthenticated(
-                "this farm does not know the token; get a new one from an admin",
+            RequestError::Unauthenticated(
+                "this farm does not know the token; get a new one from an admin".into(),
             )
         })?;
         match caller.token.lapse(wall_clock()) {
@@ -138,26 +153,26 @@ impl Access {
         name: TokenName,
         role: Role,
         valid_for_ms: Option<u64>,
-    ) -> Result<(Token, Credential), Status> {
+    ) -> Result<(Token, Credential), RequestError> {
         let identity = self.identity.as_ref().ok_or_else(|| {
-            Status::failed_precondition(
-                "this farm has no tokens; `farm init` secures a coordinator",
+            RequestError::WrongState(
+                "this farm has no tokens; `farm init` secures a coordinator".into(),
             )
         })?;
         if !name.is_well_formed() {
-            return Err(Status::invalid_argument(
-                "a token's name is up to 64 letters, digits, `-`, `_`, `.` and `@`",
+            return Err(RequestError::Invalid(
+                "a token's name is up to 64 letters, digits, `-`, `_`, `.` and `@`".into(),
             ));
         }
         let _alone = self.changing.lock();
         if self.is_valid(&name) {
-            return Err(Status::failed_precondition(format!(
+            return Err(RequestError::WrongState(format!(
                 "there is a token `{name}` already; revoke it first, or choose another name"
             )));
         }
         let old = self.named(&name).map(|(digest, _)| digest);
         if old.is_none() && self.callers().len() >= MAX_TOKENS {
-            return Err(Status::resource_exhausted(format!(
+            return Err(RequestError::LimitReached(format!(
                 "there are {MAX_TOKENS} tokens already"
             )));
         }
@@ -168,10 +183,10 @@ impl Access {
         Ok((token, credential))
     }
 
-    pub fn revoke(&self, store: &Store, name: &TokenName) -> Result<Token, Status> {
+    pub fn revoke(&self, store: &Store, name: &TokenName) -> Result<Token, RequestError> {
         let _alone = self.changing.lock();
         let (digest, mut token) = self.named(name).ok_or_else(|| {
-            Status::not_found(format!("no token `{name:.64}`; see `farm token list`"))
+            RequestError::NotFound(format!("no token `{name:.64}`; see `farm token list`"))
         })?;
         token.revoked_at.get_or_insert_with(wall_clock);
         self.replace(store, Some(digest.clone()), digest, token.clone())?;

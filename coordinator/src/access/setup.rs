@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use farm_workload::model::{Credential, Role, TokenName};
-use tonic::Status;
 
 use super::Access;
 use super::identity::{Identity, IdentityError};
-use crate::engine::wall_clock;
+use crate::clock::wall_clock;
+use crate::error::RequestError;
 use crate::store::Store;
 
 pub struct Setup {
@@ -34,7 +34,7 @@ impl Setup {
     }
 
     /// A token named after its role, with a number where that name is taken.
-    pub fn issue(&self, role: Role) -> Result<Credential, Status> {
+    pub fn issue(&self, role: Role) -> Result<Credential, RequestError> {
         let (mut name, mut number) = (TokenName::from(&role.to_string()), 1);
         while self.access.is_valid(&name) {
             number += 1;

@@ -1,9 +1,9 @@
 //! A conformance job's start on one class, with what earlier jobs know of its tests.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use farm_workload::model::{
-    ClassReport, Conformance, Device, JobRequest, Reply, TrialKey, TrialResult, Verdict,
+    ClassReport, Conformance, Device, JobRequest, Priors, Reply, TrialKey, TrialResult, Verdict,
 };
 use farm_workload::plan::{ConformancePlan, Plan};
 
@@ -24,13 +24,14 @@ pub(super) fn plan<'a>(
     retry_of: Option<u64>,
 ) -> Result<Planned, Refusal> {
     let bundle = task.bundle();
-    let mut plan = ConformancePlan::new(request, task, &bundle, &class.info)?;
-    if !members.clone().any(|device| plan.accepts(device)) {
+    let plan = ConformancePlan::new(request, task, &bundle, &class.info)?;
+    let needs = plan.needs();
+    if !members.clone().any(|device| needs.are_met_by(device)) {
         return Err(Refusal::NoDevice(not_installed(&task.installed, members)));
     }
-    plan.learn_durations(durations(store, &plan, class)?);
+    let priors = Priors { test_durations_ms: durations(store, &plan, class)?, ..Priors::default() };
     let reused = retry_of.map_or(Ok(Vec::new()), |job| passes(store, &plan, class, job))?;
-    Ok(Planned { name: plan.name().to_owned(), plan: Box::new(plan), bundle, reused })
+    Ok(Planned { name: plan.name().to_owned(), plan: Box::new(plan), bundle, priors, reused })
 }
 
 fn not_installed<'a>(suite: &str, members: impl Iterator<Item = &'a Device>) -> String {
@@ -47,10 +48,10 @@ fn durations(
     store: &Store,
     plan: &ConformancePlan,
     class: &ClassReport,
-) -> Result<HashMap<TrialKey, u64>, StoreError> {
+) -> Result<BTreeMap<TrialKey, u64>, StoreError> {
     let mut runs = store.runs_of(&plan.kernel_hash(), RUNS_CONSIDERED)?;
     runs.sort_by_key(|(_, ran_on)| *ran_on != class.class);
-    let mut durations = HashMap::new();
+    let mut durations = BTreeMap::new();
     for (job, ran_on) in runs.into_iter().take(RUNS_READ) {
         for result in store.results(job, 0) {
             let TrialResult { class, trial, outcome, .. } = result?;

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 
 use farm_workload::model::{
-    ClassReport, Job, JobRequest, Status, TrialResult, TuningStep, TuningTrial,
+    ClassReport, Job, JobRequest, Priors, Status, TrialResult, TuningStep, TuningTrial,
 };
 use farm_workload::plan::{Plan, TunePlan};
+use farm_workload::value::describe;
 
 use crate::store::{Store, StoreError};
 
@@ -15,14 +16,14 @@ const RUNS_COMPARED: usize = 40;
 const RUNS_REUSED: usize = 8;
 const MAX_HINTS: usize = 8;
 
-/// Gives the plan its hints, and returns the results that the job starts with.
-pub fn apply(
+/// The plan's hints, and the results that the job starts with.
+pub fn read(
     store: &Store,
-    plan: &mut TunePlan,
+    plan: &TunePlan,
     class: &ClassReport,
     request: &JobRequest,
     retry_of: Option<u64>,
-) -> Result<Vec<TrialResult>, StoreError> {
+) -> Result<(Priors, Vec<TrialResult>), StoreError> {
     let mut runs = Vec::new();
     let mut known = store.runs_of(&plan.kernel_hash(), RUNS_CONSIDERED)?;
     known.splice(0..0, retry_of.map(|job| (job, class.class.clone())));
@@ -45,13 +46,9 @@ pub fn apply(
         .flat_map(|(_, report)| report.shapes())
         .filter_map(|shape| shape.winner.as_ref());
     let mut seen = HashSet::new();
-    for winner in winners
-        .filter(|w| seen.insert(farm_workload::value::describe(&w.parameters)))
-        .take(MAX_HINTS)
-    {
-        plan.hint(&winner.parameters);
-    }
-    Ok(reused)
+    let distinct = winners.filter(|winner| seen.insert(describe(&winner.parameters)));
+    let hints = distinct.take(MAX_HINTS).map(|winner| winner.parameters.clone()).collect();
+    Ok((Priors { hints, ..Priors::default() }, reused))
 }
 
 /// Passes from earlier runs of the very same problem, newest first. Failures are run again, since

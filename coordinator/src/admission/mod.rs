@@ -1,4 +1,4 @@
-//! From a request, or from the store, to a job that the scheduler can run.
+//! From a request to a job that the scheduler can run.
 
 mod conformance;
 mod history;
@@ -9,13 +9,16 @@ use std::str::FromStr;
 
 use farm_workload::data::Element;
 use farm_workload::model::{
-    Bundle, ClassReport, Host, Job, JobDefinition, JobRequest, JobState, Task, TrialResult,
+    Bundle, ClassReport, Host, Job, JobDefinition, JobPriors, JobRequest, JobState, Priors, Task,
+    TrialResult,
 };
 use farm_workload::plan::{Plan, TunePlan};
 use farm_workload::selector::{Selector, SelectorError};
 use farm_workload::spec::{CannotRun, SpecError};
 
-use crate::scheduler::{ActiveJob, Lane, Scheduler, Settings};
+use crate::error::RequestError;
+use crate::planner::Planner;
+use crate::scheduler::NewJob;
 use crate::store::{Store, StoreError};
 
 #[derive(Debug, thiserror::Error)]
@@ -40,18 +43,22 @@ impl From<CannotRun> for Refusal {
     }
 }
 
+impl From<Refusal> for RequestError {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Store(error) => error.into(),
+            other => Self::Invalid(other.to_string()),
+        }
+    }
+}
+
 /// A new job's part on one class.
 struct Planned {
     name: String,
     plan: Box<dyn Plan>,
     bundle: Bundle,
+    priors: Priors,
     reused: Vec<TrialResult>,
-}
-
-pub struct Admitted {
-    pub job: ActiveJob,
-    pub definition: JobDefinition,
-    pub reused: Vec<TrialResult>,
 }
 
 /// Plans a new job on every class that it targets. A retry keeps what job `retry_of` passed.
@@ -61,10 +68,11 @@ pub fn admit(
     mut job: Job,
     request: JobRequest,
     retry_of: Option<u64>,
-) -> Result<Admitted, Refusal> {
+) -> Result<NewJob, Refusal> {
     let selector = Selector::parse(&request.selectors)?;
     job.priority = request.priority;
-    let (mut lanes, mut specs, mut reused) = (Vec::new(), BTreeMap::new(), Vec::new());
+    let (mut plans, mut specs, mut reused) = (Vec::new(), BTreeMap::new(), Vec::new());
+    let mut priors = JobPriors::default();
     for mut report in targets::classes(hosts, &selector, &request)? {
         let planned = match &request.task {
             Task::Conformance(task) => {
@@ -75,11 +83,13 @@ pub fn admit(
             Task::Xgemm(_) | Task::Tune(_) => plan_tuning(store, &request, &report, retry_of),
         };
         match planned {
-            Ok(planned) => {
+            Ok(mut planned) => {
                 job.name = planned.name;
                 store_files(store, &planned.bundle)?;
                 reused.extend(planned.reused);
-                lanes.push(Lane::new(&report, planned.plan));
+                planned.plan.use_priors(&planned.priors);
+                priors.classes.insert(report.class.clone(), planned.priors);
+                plans.push((report.clone(), planned.plan));
                 specs.insert(report.class.clone(), planned.bundle);
             }
             Err(Refusal::NoDevice(reason)) => {
@@ -89,16 +99,15 @@ pub fn admit(
         }
         job.classes.push(report);
     }
-    if lanes.is_empty() {
+    if plans.is_empty() {
         let reasons =
             job.classes.iter().map(|class| format!("{} (on {})", class.note, class.info.name));
         return Err(Refusal::NoDevice(reasons.collect::<Vec<_>>().join("\n")));
     }
-    Ok(Admitted {
-        job: ActiveJob::new(job, selector, lanes),
-        definition: JobDefinition { request, specs },
-        reused,
-    })
+    let mut planner = Box::new(Planner::new(plans, reused));
+    let first_update = planner.step([], || true).unwrap_or_default();
+    let definition = JobDefinition { request, specs };
+    Ok(NewJob { job, selector, definition, priors, planner, first_update })
 }
 
 fn plan_tuning(
@@ -108,9 +117,9 @@ fn plan_tuning(
     retry_of: Option<u64>,
 ) -> Result<Planned, Refusal> {
     let bundle = request.task.bundle(&class.info)?;
-    let mut plan = TunePlan::new(request, &bundle, &class.info, &class.library)?;
-    let reused = history::apply(store, &mut plan, class, request, retry_of)?;
-    Ok(Planned { name: plan.spec().name.clone(), plan: Box::new(plan), bundle, reused })
+    let plan = TunePlan::new(request, &bundle, &class.info, &class.library)?;
+    let (priors, reused) = history::read(store, &plan, class, request, retry_of)?;
+    Ok(Planned { name: plan.spec().name.clone(), plan: Box::new(plan), bundle, priors, reused })
 }
 
 /// Puts the sources where agents can fetch them, and makes sure that the arrays are there.
@@ -132,35 +141,8 @@ fn store_files(store: &Store, bundle: &Bundle) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Rebuilds a stored job by replaying its results.
-pub fn restore(store: &Store, mut job: Job) -> Result<ActiveJob, StoreError> {
-    let (number, definition) = (job.number, store.definition(job.number)?);
-    let selector = Selector::parse(&definition.request.selectors);
-    let selector = selector.map_err(|error| StoreError::Damaged(error.to_string()))?;
-    let mut lanes = Vec::new();
-    for report in job.classes.iter_mut().filter(|report| report.state == JobState::Running) {
-        match definition.any_plan(report) {
-            Ok(plan) => lanes.push(Lane::new(report, plan)),
-            Err(error) => (report.state, report.note) = (JobState::Failed, error.to_string()),
-        }
-    }
-    let mut active = ActiveJob::new(job, selector, lanes);
-    for result in store.results(number, 0) {
-        active.replay(&result?);
-    }
-    store.unfinished(number)?.into_iter().for_each(|trial| active.restore_unfinished(trial));
-    Ok(active)
-}
-
-/// The scheduler as it was when the coordinator stopped, with every agent offline.
-pub fn recover(store: &Store, settings: Settings) -> Result<Scheduler, StoreError> {
-    let last_job = store.jobs_before(u64::MAX, 1)?.first().map_or(0, |job| job.number);
-    let mut scheduler =
-        Scheduler::new(settings, store.secret()?, last_job, rand::random::<u64>() >> 1);
-    store.hosts()?.into_iter().for_each(|host| scheduler.remember_host(host));
-    store.drained()?.into_iter().for_each(|device| scheduler.remember_drained(device));
-    for job in store.running_jobs()? {
-        scheduler.resume(restore(store, job)?);
-    }
-    Ok(scheduler)
+/// The selector of a job that was admitted before.
+pub fn selector_of(store: &Store, job: u64) -> Result<Selector, StoreError> {
+    let selector = Selector::parse(&store.definition(job)?.request.selectors);
+    selector.map_err(|error| StoreError::Damaged(error.to_string()))
 }

@@ -1,5 +1,7 @@
 //! The `Access` service: each call, unwrapped and handed on.
 
+use std::sync::Arc;
+
 use farm_proto::v1::access_server::Access;
 use farm_proto::v1::*;
 use farm_workload::model;
@@ -7,10 +9,15 @@ use farm_workload::wire::Wire;
 use tonic::{Request, Response};
 
 use super::{Reply, caller, parse, reply};
-use crate::Coordinator;
+use crate::services::Storage;
+
+pub struct AccessService {
+    pub access: Arc<crate::access::Access>,
+    pub storage: Storage,
+}
 
 #[tonic::async_trait]
-impl Access for Coordinator {
+impl Access for AccessService {
     async fn get_caller(&self, request: Request<GetCallerRequest>) -> Reply<Token> {
         reply(caller(&request)?.token)
     }
@@ -22,7 +29,8 @@ impl Access for Coordinator {
         let (by, access) = (caller(&request)?.token.name, self.access.clone());
         let CreateTokenRequest { name, role, valid_for_ms } = request.into_inner();
         let (name, role) = (parse(name)?, parse(role)?);
-        let created = self.with_store(move |store| access.create(store, name, role, valid_for_ms));
+        let created =
+            self.storage.with(move |store| access.create(store, name, role, valid_for_ms));
         let (token, credential) = created.await?;
         tracing::info!(token = %token.name, %role, %by, "created");
         let (token, credential) = (Some(token.to_wire()), credential.reveal());
@@ -36,7 +44,7 @@ impl Access for Coordinator {
     async fn revoke_token(&self, request: Request<TokenName>) -> Reply<Token> {
         let (by, access) = (caller(&request)?.token.name, self.access.clone());
         let name: model::TokenName = parse(request.into_inner().name)?;
-        let token = self.with_store(move |store| access.revoke(store, &name)).await?;
+        let token = self.storage.with(move |store| access.revoke(store, &name)).await?;
         tracing::info!(token = %token.name, %by, "revoked");
         reply(token)
     }

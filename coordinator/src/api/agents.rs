@@ -5,16 +5,18 @@ use std::time::Duration;
 use farm_proto::AGENT_PROTOCOL;
 use farm_proto::v1::agent_message::Kind;
 use farm_proto::v1::agents_server::Agents;
+use farm_proto::v1::coordinator_message::Kind as Outgoing;
 use farm_proto::v1::{AgentMessage, CoordinatorMessage};
-use farm_workload::model::{DeviceId, Host, LeaseId, Report};
-use futures_util::StreamExt;
+use farm_workload::model::{Host, LeaseId, Report};
+use farm_workload::wire::Wire;
+use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Replies, caller, parse};
-use crate::Coordinator;
-use crate::engine::{Engine, Event};
+use crate::engine::{Event, FromAgent, Hello, ToAgent};
+use crate::runtime::EngineHandle;
 use crate::scheduler::SessionId;
 
 /// An agent that lets this many messages pile up unread is dropped.
@@ -24,8 +26,12 @@ const MAX_LOG_BYTES: usize = 256 << 10;
 const MESSAGES_PER_EVENT: usize = 64;
 const HELLO_WITHIN: Duration = Duration::from_secs(30);
 
+pub struct AgentsService {
+    pub engine: EngineHandle,
+}
+
 #[tonic::async_trait]
-impl Agents for Coordinator {
+impl Agents for AgentsService {
     type AttachStream = Replies<CoordinatorMessage>;
 
     async fn attach(
@@ -56,69 +62,63 @@ impl Agents for Coordinator {
 
         let session = SessionId(rand::random());
         let (outbox, replies) = mpsc::channel(OUTBOX_MESSAGES);
-        let arrival = self.engine.ask(move |core| {
-            let arrived = core.scheduler.agent_arrived(session, hello.instance, host, held);
-            arrived.map(|()| drop(core.agents.insert(session, outbox)))
-        });
-        arrival.await?.map_err(|taken| Status::already_exists(taken.to_string()))?;
+        let hello = Box::new(Hello { instance: hello.instance, host, held });
+        let arrival = self.engine.greet(session, hello, outbox).await?;
+        arrival.map_err(|taken| Status::already_exists(taken.to_string()))?;
         tracing::info!(agent = %name, token = %caller.token.name, "connected");
 
         let engine = self.engine.clone();
         tokio::spawn(async move {
             let ended = tokio::select! {
                 biased;
-                refusal = caller.lapse() => Err(refusal),
+                refusal = caller.lapse() => Err(refusal.into()),
                 ended = relay(&engine, session, messages) => ended,
             };
             tracing::info!(agent = %name, "disconnected");
             tracing::debug!(agent = %name, "its stream ended: {ended:?}");
-            drop(engine.tell(move |core| core.scheduler.agent_left(session)).await);
+            drop(engine.tell(Event::AgentLeft(session)).await);
         });
-        Ok(Response::new(Box::pin(ReceiverStream::new(replies))))
+        let lost = async { Err(Status::unavailable("the coordinator took this agent for lost")) };
+        let replies = ReceiverStream::new(replies).map(|message| Ok(encode(message)));
+        Ok(Response::new(Box::pin(replies.chain(stream::once(lost)))))
     }
 }
 
 /// Messages that came together are handled together, so that their answers leave together.
 async fn relay(
-    engine: &Engine,
+    engine: &EngineHandle,
     session: SessionId,
     messages: Streaming<AgentMessage>,
 ) -> Result<(), Status> {
     let mut chunks = messages.ready_chunks(MESSAGES_PER_EVENT);
     while let Some(chunk) = chunks.next().await {
         // What came before an error still counts.
-        let mut events = Vec::new();
-        let ended = chunk
-            .into_iter()
-            .try_for_each(|message| event(session, message?).map(|it| events.push(it)));
-        let told = engine.tell(move |core| {
-            core.scheduler.agent_spoke(session);
-            events.into_iter().for_each(|event| event(core));
-        });
-        told.await.and(ended)?;
+        let mut said = Vec::new();
+        let ended = chunk.into_iter().try_for_each(|it| decode(it?).map(|it| said.extend(it)));
+        engine.tell(Event::AgentSpoke(session, said)).await?;
+        ended?;
     }
     Ok(())
 }
 
-fn event(session: SessionId, message: AgentMessage) -> Result<Event, Status> {
-    Ok(match message.kind {
-        Some(Kind::Host(host)) => {
-            let host = parse(host)?;
-            Box::new(move |core| core.scheduler.host_changed(session, host))
-        }
-        Some(Kind::Started(lease)) => {
-            Box::new(move |core| core.scheduler.lease_started(session, LeaseId(lease)))
-        }
-        Some(Kind::Report(report)) => {
-            let report = within_limits(parse(report)?);
-            Box::new(move |core| core.scheduler.lease_reported(session, report))
-        }
-        Some(Kind::Probed(device)) => {
-            Box::new(move |core| drop(core.probes.remove(&DeviceId::from(&device))))
-        }
-        Some(Kind::Leaving(_)) => Box::new(move |core| core.scheduler.agent_is_leaving(session)),
-        Some(Kind::Hello(_) | Kind::Heartbeat(_)) | None => Box::new(|_| ()),
-    })
+fn decode(message: AgentMessage) -> Result<Option<FromAgent>, Status> {
+    Ok(Some(match message.kind {
+        Some(Kind::Host(host)) => FromAgent::Host(Box::new(parse(host)?)),
+        Some(Kind::Started(lease)) => FromAgent::Started(LeaseId(lease)),
+        Some(Kind::Report(report)) => FromAgent::Report(within_limits(parse(report)?).into()),
+        Some(Kind::Probed(device)) => FromAgent::Probed((&device).into()),
+        Some(Kind::Leaving(_)) => FromAgent::Leaving,
+        Some(Kind::Hello(_) | Kind::Heartbeat(_)) | None => return Ok(None),
+    }))
+}
+
+fn encode(message: ToAgent) -> CoordinatorMessage {
+    let kind = match message {
+        ToAgent::Lease(lease) => Outgoing::Lease(*lease),
+        ToAgent::Release(lease) => Outgoing::Release(lease.to_wire()),
+        ToAgent::Probe(device) => Outgoing::Probe(device.to_wire()),
+    };
+    CoordinatorMessage { kind: Some(kind) }
 }
 
 /// Cuts a report's texts, since to refuse it would lose the result.

@@ -4,22 +4,37 @@ use farm_proto::v1::farm_server::Farm;
 use farm_proto::v1::*;
 use farm_workload::model::JobState;
 use farm_workload::wire::Wire;
+use tokio_stream::StreamExt;
 use tonic::{Request, Response, Streaming};
 
-use super::{Replies, Reply, caller, parse, reply};
-use crate::Coordinator;
+use super::{Replies, Reply, blobs, caller, parse, reply, results};
+use crate::services::{Devices, Jobs, Storage};
 
 const MAX_JOBS_LISTED: u32 = 1000;
 
+pub struct FarmService {
+    pub storage: Storage,
+    pub jobs: Jobs,
+    pub devices: Devices,
+}
+
+impl FarmService {
+    async fn steer(&self, request: Request<JobName>, wanted: JobState) -> Reply<Job> {
+        let job = self.jobs.find(&request.get_ref().job).await?;
+        caller(&request)?.may_steer(&job)?;
+        reply(self.jobs.steer(&job.id, wanted).await?)
+    }
+}
+
 #[tonic::async_trait]
-impl Farm for Coordinator {
+impl Farm for FarmService {
     type GetBlobStream = Replies<Chunk>;
     type BackupStream = Replies<Chunk>;
     type WatchJobStream = Replies<Job>;
     type ListResultsStream = Replies<TrialResult>;
 
     async fn list_hosts(&self, _: Request<ListHostsRequest>) -> Reply<ListHostsResponse> {
-        Ok(Response::new(ListHostsResponse { hosts: self.hosts().await?.to_wire() }))
+        Ok(Response::new(ListHostsResponse { hosts: self.devices.hosts().await?.to_wire() }))
     }
 
     async fn control_device(
@@ -27,68 +42,67 @@ impl Farm for Coordinator {
         request: Request<ControlDeviceRequest>,
     ) -> Reply<ControlDeviceResponse> {
         let request = request.into_inner();
-        let devices = self.control(&request.device, parse(request.action)?).await?;
+        let devices = self.devices.control(&request.device, parse(request.action)?).await?;
         Ok(Response::new(ControlDeviceResponse { devices: devices.to_wire() }))
     }
 
     async fn put_blob(&self, request: Request<Streaming<Chunk>>) -> Reply<Blob> {
-        Ok(Response::new(Blob { digest: self.receive_blob(request.into_inner()).await?.to_wire() }))
+        Ok(Response::new(Blob {
+            digest: blobs::receive_blob(&self.storage, request.into_inner()).await?.to_wire(),
+        }))
     }
 
     async fn get_blob(&self, request: Request<Blob>) -> Reply<Self::GetBlobStream> {
-        self.send_blob(&parse(request.into_inner().digest)?).map(Response::new)
+        blobs::send_blob(&self.storage, &parse(request.into_inner().digest)?).map(Response::new)
     }
 
     async fn submit(&self, request: Request<SubmitRequest>) -> Reply<Job> {
         let owner = caller(&request)?.token.name;
         let SubmitRequest { id, request } = request.into_inner();
-        reply(self.start_job(&id, owner, parse(request)?, None).await?)
+        reply(self.jobs.submit(&id, owner, parse(request)?, None).await?)
     }
 
     async fn list_jobs(&self, request: Request<ListJobsRequest>) -> Reply<ListJobsResponse> {
         let ListJobsRequest { limit, before } = request.into_inner();
         let limit = if limit == 0 { MAX_JOBS_LISTED } else { limit.min(MAX_JOBS_LISTED) };
-        let stored = self
-            .with_store(move |store| store.jobs_before(before.unwrap_or(u64::MAX), limit as usize));
-        let jobs = stored.await?.into_iter().map(|job| self.board.freshen(job).to_wire()).collect();
+        let jobs = self.jobs.list(before, limit as usize).await?.to_wire();
         Ok(Response::new(ListJobsResponse { jobs }))
     }
 
     async fn get_job(&self, request: Request<JobName>) -> Reply<Job> {
-        reply(self.find_job(&request.get_ref().job).await?)
+        reply(self.jobs.find(&request.get_ref().job).await?)
     }
 
     async fn get_definition(&self, request: Request<JobName>) -> Reply<JobDefinition> {
-        let number = self.find_job(&request.get_ref().job).await?.number;
-        reply(self.with_store(move |store| store.definition(number)).await?)
+        let number = self.jobs.find(&request.get_ref().job).await?.number;
+        reply(self.storage.with(move |store| store.definition(number)).await?)
     }
 
     async fn watch_job(&self, request: Request<JobName>) -> Reply<Self::WatchJobStream> {
-        self.watch(&request.get_ref().job).await.map(Response::new)
+        let states = self.jobs.watch(&request.get_ref().job).await?;
+        Ok(Response::new(Box::pin(states.map(|job| Ok(job.to_wire())))))
     }
 
     async fn cancel_job(&self, request: Request<JobName>) -> Reply<Job> {
-        reply(
-            self.steer_own(&caller(&request)?, &request.get_ref().job, JobState::Cancelled).await?,
-        )
+        self.steer(request, JobState::Cancelled).await
     }
 
     async fn pause_job(&self, request: Request<JobName>) -> Reply<Job> {
-        reply(self.steer_own(&caller(&request)?, &request.get_ref().job, JobState::Paused).await?)
+        self.steer(request, JobState::Paused).await
     }
 
     async fn resume_job(&self, request: Request<JobName>) -> Reply<Job> {
-        reply(self.steer_own(&caller(&request)?, &request.get_ref().job, JobState::Running).await?)
+        self.steer(request, JobState::Running).await
     }
 
     async fn retry_job(&self, request: Request<RetryRequest>) -> Reply<Job> {
         let RetryRequest { job, id } = request.get_ref();
-        reply(self.retry(job, id, caller(&request)?.token.name).await?)
+        reply(self.jobs.retry(job, id, caller(&request)?.token.name).await?)
     }
 
     async fn backup(&self, request: Request<BackupRequest>) -> Reply<Self::BackupStream> {
         tracing::info!(by = %caller(&request)?.token.name, "backing up");
-        Ok(Response::new(self.send_backup()))
+        Ok(Response::new(blobs::send_backup(&self.storage)))
     }
 
     async fn list_results(
@@ -96,6 +110,11 @@ impl Farm for Coordinator {
         request: Request<ListResultsRequest>,
     ) -> Reply<Self::ListResultsStream> {
         let ListResultsRequest { job, after, logs } = request.into_inner();
-        Ok(Response::new(self.stream_results(self.find_job(&job).await?.number, after, logs)))
+        Ok(Response::new(results::stream(
+            self.storage.clone(),
+            self.jobs.find(&job).await?.number,
+            after,
+            logs,
+        )))
     }
 }

@@ -3,41 +3,89 @@
 mod access;
 mod agents;
 mod blobs;
-mod devices;
 mod farm;
-mod jobs;
+mod gate;
+mod results;
+mod rules;
 mod sweeps;
 
 use std::pin::Pin;
+use std::sync::Arc;
 
+use farm_proto::v1::access_server::AccessServer;
+use farm_proto::v1::agents_server::AgentsServer;
+use farm_proto::v1::farm_server::FarmServer;
+use farm_proto::v1::sweeps_server::SweepsServer;
+use farm_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
 use farm_workload::wire::Wire;
 use tokio_stream::Stream;
 use tonic::Status;
+use tonic::service::Routes;
 
-use crate::Coordinator;
-use crate::access::Caller;
-use crate::admission::Refusal;
-use crate::store::{Store, StoreError};
+use self::access::AccessService;
+use self::agents::AgentsService;
+use self::farm::FarmService;
+use self::sweeps::SweepsService;
+use crate::access::{Access, Caller};
+use crate::dashboard::Dashboard;
+use crate::error::RequestError;
+use crate::runtime::EngineHandle;
+use crate::store::StoreError;
+use crate::sweeps::Sweeps;
 
 type Reply<T> = Result<tonic::Response<T>, Status>;
 type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
-impl From<StoreError> for Status {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Full => Self::resource_exhausted(error.to_string()),
-            _ => Self::internal(error.to_string()),
-        }
-    }
+/// All of the services, behind the gate.
+pub async fn routes(
+    access: Arc<Access>,
+    engine: EngineHandle,
+    sweeps: Sweeps,
+    dashboard: Dashboard,
+) -> Result<Routes, tonic_reflection::server::Error> {
+    let (reporter, health) = tonic_health::server::health_reporter();
+    reporter.set_serving::<FarmServer<FarmService>>().await;
+    reporter.set_serving::<AccessServer<AccessService>>().await;
+    reporter.set_serving::<AgentsServer<AgentsService>>().await;
+    reporter.set_serving::<SweepsServer<SweepsService>>().await;
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let Sweeps { storage, jobs, devices, .. } = sweeps.clone();
+    let tokens = AccessService { access: access.clone(), storage: storage.clone() };
+    let farm = FarmService { storage, jobs, devices };
+    let (sweeps, limit) = (SweepsService { sweeps, dashboard }, MAX_MESSAGE_BYTES);
+    let routes = Routes::new(health)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?)
+        .add_service(AccessServer::new(tokens))
+        .add_service(FarmServer::new(farm).max_decoding_message_size(limit))
+        .add_service(AgentsServer::new(AgentsService { engine }).max_decoding_message_size(limit))
+        .add_service(SweepsServer::new(sweeps).max_decoding_message_size(limit));
+    let gate = axum::middleware::from_fn_with_state(access, gate::calls);
+    Ok(routes.into_axum_router().layer(gate).into())
 }
 
-impl From<Refusal> for Status {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Store(error) => error.into(),
-            // A status travels in a header, and those are small.
-            other => Self::invalid_argument(format!("{:.3000}", other.to_string())),
-        }
+impl From<RequestError> for Status {
+    fn from(error: RequestError) -> Self {
+        use tonic::Code;
+        let code = match error {
+            RequestError::Invalid(_) => Code::InvalidArgument,
+            RequestError::NotFound(_) => Code::NotFound,
+            RequestError::WrongState(_) => Code::FailedPrecondition,
+            RequestError::LimitReached(_) | RequestError::Store(StoreError::Full) => {
+                Code::ResourceExhausted
+            }
+            RequestError::Unauthenticated(_) => Code::Unauthenticated,
+            RequestError::Forbidden(_) => Code::PermissionDenied,
+            RequestError::TimedOut(_) => Code::DeadlineExceeded,
+            RequestError::Stopping => Code::Unavailable,
+            RequestError::Internal(_) | RequestError::Store(_) => Code::Internal,
+        };
+        // A status travels in a header, and those are small.
+        Self::new(code, format!("{:.3000}", error.to_string()))
     }
 }
 
@@ -52,20 +100,4 @@ fn reply<W>(answer: impl Wire<W>) -> Reply<W> {
 
 fn parse<W, T: Wire<W>>(wire: W) -> Result<T, Status> {
     T::from_wire(wire).map_err(|error| Status::invalid_argument(error.to_string()))
-}
-
-impl Coordinator {
-    /// Runs store work off the threads that serve connections.
-    pub(crate) async fn with_store<T: Send + 'static, E: Into<Status>>(
-        &self,
-        work: impl FnOnce(&Store) -> Result<T, E> + Send + 'static,
-    ) -> Result<T, Status> {
-        let store = self.store.clone();
-        let done = tokio::task::spawn_blocking(move || work(&store).map_err(Into::into)).await;
-        done.map_err(|error| Status::internal(error.to_string()))?
-    }
-
-    fn refuse_if_disk_is_full(&self) -> Result<(), Status> {
-        if self.store.is_full() { Err(StoreError::Full.into()) } else { Ok(()) }
-    }
 }

@@ -5,8 +5,7 @@ use farm_workload::model::{Device, DeviceState, Host};
 use maud::{Markup, html};
 
 use super::parts::{badge, job_path, table, tile};
-use super::{Answer, Page};
-use crate::Coordinator;
+use super::{Answer, Dashboard, Page};
 
 /// Those that need attention come first, so a large fleet's cut hides only healthy ones.
 const DEVICES_SHOWN: usize = 500;
@@ -51,8 +50,8 @@ pub fn devices(hosts: &[Host], limit: usize) -> Markup {
     }
 }
 
-pub async fn page(State(farm): State<Coordinator>) -> Answer {
-    let hosts = farm.hosts().await?;
+pub async fn page(State(farm): State<Dashboard>) -> Answer {
+    let hosts = farm.devices.hosts().await?;
     let body =
         html! { h1 { "Fleet" } (tiles(&hosts)) section { (devices(&hosts, DEVICES_SHOWN)) } };
     Ok(Page { title: "Fleet".into(), section: "/fleet", is_live: true, body })

@@ -7,8 +7,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::parts::{badge, counts, job_path, progress, table, when};
-use super::{Answer, Page, matrix, tuning};
-use crate::Coordinator;
+use super::{Answer, Dashboard, Page, matrix, tuning};
 use crate::store::StoreError;
 
 const JOBS_SHOWN: usize = 50;
@@ -34,11 +33,8 @@ pub fn rows(jobs: &[Job]) -> Markup {
     table(&["Job", "State", "Submitted (UTC)", "Device classes"], rows)
 }
 
-pub async fn list(State(farm): State<Coordinator>, Query(paging): Query<Paging>) -> Answer {
-    let stored = farm
-        .with_store(move |store| store.jobs_before(paging.before.unwrap_or(u64::MAX), JOBS_SHOWN))
-        .await?;
-    let jobs: Vec<_> = stored.into_iter().map(|job| farm.board.freshen(job)).collect();
+pub async fn list(State(farm): State<Dashboard>, Query(paging): Query<Paging>) -> Answer {
+    let jobs = farm.jobs.list(paging.before, JOBS_SHOWN).await?;
     let body = html! {
         h1 { "Jobs" }
         section { @if jobs.is_empty() { p.empty { "No jobs yet. Try " code { "farm submit tune-xgemm" } "." } } @else { (rows(&jobs)) } }
@@ -48,14 +44,14 @@ pub async fn list(State(farm): State<Coordinator>, Query(paging): Query<Paging>)
 }
 
 pub async fn page(
-    State(farm): State<Coordinator>,
+    State(farm): State<Dashboard>,
     Path(name): Path<String>,
     Query(paging): Query<Paging>,
 ) -> Answer {
-    let job = farm.find_job(&name).await?;
+    let job = farm.jobs.find(&name).await?;
     let (title, is_live) =
         (format!("{} {}", job.name, job.id.short()), job.state == JobState::Running);
-    let body = farm.with_store(move |store| {
+    let body = farm.storage.with(move |store| {
         let night = store.night_of(&job.id)?;
         let is_conformance = job.classes.iter().any(|class| class.tests().is_some());
         let findings = if is_conformance { matrix::body(store, &job, paging.from)? } else { tuning::body(store, &job)? };

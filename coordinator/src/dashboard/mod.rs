@@ -11,6 +11,7 @@ mod trial;
 mod tuning;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
@@ -20,13 +21,15 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use farm_workload::text::{date, plain};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use tonic::{Code, Status};
+use tokio::sync::OnceCell;
 
-use crate::access::gate;
-use crate::engine::wall_clock;
-use crate::store::StoreError;
-use crate::sweeps::report::Report;
-use crate::{Coordinator, ListenError, metrics};
+use crate::access::{Access, READERS};
+use crate::clock::wall_clock;
+use crate::error::RequestError;
+use crate::listener::{ListenError, Listener};
+use crate::metrics::{self, Metrics, Readings};
+use crate::night_report::Report;
+use crate::services::{Devices, Jobs, Storage};
 
 const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'";
@@ -42,19 +45,19 @@ struct Page {
     body: Markup,
 }
 
-struct Problem(Status);
-type Answer = Result<Page, Problem>;
+type Answer = Result<Page, RequestError>;
 
-impl From<Status> for Problem {
-    fn from(status: Status) -> Self {
-        Self(status)
-    }
-}
-
-impl From<StoreError> for Problem {
-    fn from(error: StoreError) -> Self {
-        Self(error.into())
-    }
+#[derive(Clone)]
+pub struct Dashboard {
+    pub access: Arc<Access>,
+    pub storage: Storage,
+    pub jobs: Jobs,
+    pub devices: Devices,
+    pub metrics: Arc<Metrics>,
+    /// Only this host's own user may connect.
+    pub is_private: bool,
+    /// Set once it is being served.
+    pub url: Arc<OnceCell<String>>,
 }
 
 impl Page {
@@ -97,13 +100,13 @@ impl IntoResponse for Page {
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for RequestError {
     fn into_response(self) -> Response {
-        let code = match self.0.code() {
-            Code::NotFound | Code::InvalidArgument => StatusCode::NOT_FOUND,
+        let code = match self {
+            Self::NotFound(_) | Self::Invalid(_) => StatusCode::NOT_FOUND,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        let body = html! { h1 { (code) } p { (self.0.message()) } };
+        let body = html! { h1 { (code) } p { (self) } };
         (code, Page { title: code.to_string(), section: "", is_live: false, body }).into_response()
     }
 }
@@ -121,14 +124,14 @@ pub fn standalone_report(report: &Report) -> String {
 
 /// A page on another site can point its own name at this address. Its requests still carry that
 /// name, so without TLS only addresses and `localhost` are answered.
-async fn guard(State(farm): State<Coordinator>, request: Request, next: Next) -> Response {
+async fn guard(State(farm): State<Dashboard>, request: Request, next: Next) -> Response {
     let host =
         request.headers().get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     let name = host
         .parse::<axum::http::uri::Authority>()
         .map(|a| a.host().trim_matches(['[', ']']).to_owned());
     let is_local = |name: String| name == "localhost" || name.parse::<std::net::IpAddr>().is_ok();
-    if farm.identity().is_none() && !name.is_ok_and(is_local) {
+    if farm.access.identity.is_none() && !name.is_ok_and(is_local) {
         return (
             StatusCode::MISDIRECTED_REQUEST,
             "open the dashboard by its address, or as localhost\n",
@@ -142,13 +145,35 @@ async fn guard(State(farm): State<Coordinator>, request: Request, next: Next) ->
     response
 }
 
-impl Coordinator {
-    /// Starts serving the dashboard, unless it is being served, and returns its address.
-    pub async fn serve_dashboard(&self, address: SocketAddr) -> Result<String, ListenError> {
+async fn require_token(State(farm): State<Dashboard>, request: Request, next: Next) -> Response {
+    let Err(refusal) = farm.access.admit(request.headers(), READERS) else {
+        return next.run(request).await;
+    };
+    let code = match refusal {
+        RequestError::Forbidden(_) => StatusCode::FORBIDDEN,
+        _ => StatusCode::UNAUTHORIZED,
+    };
+    let text = format!("{refusal}\nSign in with any name, and a token as the password.\n");
+    (code, [(header::WWW_AUTHENTICATE, "Basic realm=\"farm\"")], text).into_response()
+}
+
+async fn scrape(State(farm): State<Dashboard>) -> Result<Response, StatusCode> {
+    let (agents, devices) = farm.devices.count().await.or(Err(StatusCode::SERVICE_UNAVAILABLE))?;
+    let (jobs, disk_is_full) = (farm.jobs.running(), farm.storage.0.is_full());
+    let refusals = farm.access.refusals.clone();
+    let text = farm.metrics.encode(Readings { agents, devices, jobs, disk_is_full, refusals });
+    let text = text.or(Err(StatusCode::INTERNAL_SERVER_ERROR))?;
+    Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response())
+}
+
+impl Dashboard {
+    /// Starts serving it, unless it is being served, and returns its address.
+    pub async fn serve(&self, address: SocketAddr) -> Result<String, ListenError> {
         let start = async || {
-            let mut listener = self.listen_for("http/1.1", address)?;
-            listener.is_private = self.settings.is_embedded;
-            let url = self.url_of(&listener) + "/";
+            let identity = self.access.identity.as_ref();
+            let mut listener = Listener::bind(address, identity.map(|it| it.acceptor("http/1.1")))?;
+            listener.is_private = self.is_private;
+            let url = self.access.url_of(listener.address) + "/";
             let routes = Router::new()
                 .route("/", get(night::overview))
                 .route("/fleet", get(fleet::page))
@@ -159,14 +184,14 @@ impl Coordinator {
                 .route("/sweeps/{sweep}", get(trends::sweep))
                 .route("/sweeps/{sweep}/{run}", get(night::page))
                 .route("/history", get(trends::history))
-                .route("/metrics", get(metrics::page))
-                .fallback(async || Problem(Status::not_found("there is no such page")))
-                .layer(from_fn_with_state(self.clone(), gate::pages))
+                .route("/metrics", get(scrape))
+                .fallback(async || RequestError::NotFound("there is no such page".into()))
+                .layer(from_fn_with_state(self.clone(), require_token))
                 .layer(from_fn_with_state(self.clone(), guard))
                 .with_state(self.clone());
             tokio::spawn(axum::serve(listener, routes).into_future());
             Ok(url)
         };
-        self.dashboard_url.get_or_try_init(start).await.cloned()
+        self.url.get_or_try_init(start).await.cloned()
     }
 }

@@ -3,13 +3,12 @@
 use axum::extract::{Path, State};
 use farm_workload::model::{ChangeKind, Diff, JobState, RunState, SweepRun};
 use maud::{Markup, html};
-use tonic::Status;
 
 use super::parts::{badge, history_path, job_path, table, tile, trial_path, when};
-use super::{Answer, Page, fleet, jobs};
-use crate::Coordinator;
+use super::{Answer, Dashboard, Page, fleet, jobs};
+use crate::error::RequestError;
+use crate::night_report::Report;
 use crate::store::StoreError;
-use crate::sweeps::report::Report;
 
 const CHANGES_ON_OVERVIEW: usize = 8;
 const DEVICES_ON_OVERVIEW: usize = 12;
@@ -91,22 +90,24 @@ pub fn body(report: &Report, linked: bool) -> Markup {
 }
 
 pub async fn page(
-    State(farm): State<Coordinator>,
+    State(farm): State<Dashboard>,
     Path((sweep, number)): Path<(String, u64)>,
 ) -> Answer {
-    let report = farm.with_store(move |store| {
-        let run =
-            store.run(&sweep, number)?.ok_or_else(|| Status::not_found("there is no such run"))?;
-        Ok::<_, Status>(Report::of(store, run)?)
+    let report = farm.storage.with(move |store| {
+        let run = store
+            .run(&sweep, number)?
+            .ok_or_else(|| RequestError::NotFound("there is no such run".into()))?;
+        Ok::<_, RequestError>(Report::of(store, run)?)
     });
     let report = report.await?;
     let is_live = report.run.state == RunState::Running;
     Ok(Page { title: report.run.night(), section: "/sweeps", is_live, body: body(&report, true) })
 }
 
-pub async fn overview(State(farm): State<Coordinator>) -> Answer {
+pub async fn overview(State(farm): State<Dashboard>) -> Answer {
     let (nights, stored) = farm
-        .with_store(|store| {
+        .storage
+        .with(|store| {
             let mut nights = Vec::new();
             for sweep in store.sweeps()? {
                 // While a run is going, the one before still has the answer.
@@ -120,8 +121,8 @@ pub async fn overview(State(farm): State<Coordinator>) -> Answer {
         })
         .await?;
     let running = stored.iter().filter(|job| job.state == JobState::Running);
-    let running: Vec<_> = running.map(|job| farm.board.freshen(job.clone())).collect();
-    let hosts = farm.hosts().await?;
+    let running: Vec<_> = running.map(|job| farm.jobs.with_progress(job.clone())).collect();
+    let hosts = farm.devices.hosts().await?;
     let body = html! {
         @for run in &nights { section {
             h1 { a href={ "/sweeps/" (run.night()) } { (run.night()) } " " (verdict(run)) }

@@ -10,9 +10,9 @@ use serde::Deserialize;
 use super::chart::{Chart, Dot};
 use super::night::verdict;
 use super::parts::{badge, job_path, table, tone, trial_path, when};
-use super::{Answer, Page};
+use super::{Answer, Dashboard, Page};
+use crate::insight;
 use crate::store::StoreError;
-use crate::{Coordinator, insight};
 
 const NIGHTS_SHOWN: usize = 60;
 
@@ -36,12 +36,13 @@ fn night_cells(run: &SweepRun) -> Markup {
     html! { td { a href={ "/sweeps/" (run.night()) } { (run.night()) } small { (when(run.started_at)) " UTC" } } td { (verdict(run)) " " (run.headline()) } }
 }
 
-pub async fn sweeps(State(farm): State<Coordinator>) -> Answer {
-    let with_latest = |store: &crate::Store, sweep: Sweep| {
+pub async fn sweeps(State(farm): State<Dashboard>) -> Answer {
+    let with_latest = |store: &crate::store::Store, sweep: Sweep| {
         Ok((store.runs(&sweep.name, u64::MAX, 1)?.pop(), sweep))
     };
     let sweeps: Vec<_> = farm
-        .with_store(move |store| {
+        .storage
+        .with(move |store| {
             store
                 .sweeps()?
                 .into_iter()
@@ -61,9 +62,9 @@ pub async fn sweeps(State(farm): State<Coordinator>) -> Answer {
     Ok(Page { title: "Sweeps".into(), section: "/sweeps", is_live: true, body })
 }
 
-pub async fn sweep(State(farm): State<Coordinator>, Path(name): Path<String>) -> Answer {
-    let sweep = farm.sweep(&name).await?;
-    let body = farm.with_store(move |store| {
+pub async fn sweep(State(farm): State<Dashboard>, Path(name): Path<String>) -> Answer {
+    let sweep = farm.storage.sweep(&name).await?;
+    let body = farm.storage.with(move |store| {
         let runs = store.runs(&sweep.name, u64::MAX, NIGHTS_SHOWN)?;
         let finished: Vec<_> = runs.iter().filter(|run| run.has_results()).cloned().collect();
         Ok::<_, StoreError>(html! {
@@ -134,11 +135,11 @@ fn finding(timeline: &Timeline) -> Markup {
 }
 
 pub async fn history(
-    State(farm): State<Coordinator>,
+    State(farm): State<Dashboard>,
     Query(Subject { name, sweep }): Query<Subject>,
 ) -> Answer {
     let (name, own) = (name.trim().to_owned(), name.trim().to_owned());
-    let timelines = farm.with_store(move |store| insight::history(store, &own, &sweep)).await?;
+    let timelines = farm.storage.with(move |store| insight::history(store, &own, &sweep)).await?;
     let body = html! {
         h1 { "History of " (name) }
         @if timelines.is_empty() { section { p.empty { "No test, kernel or sweep entry has that name." } } }

@@ -6,19 +6,19 @@ use farm_workload::text::milliseconds;
 use maud::html;
 
 use super::parts::{badge, history_path, job_path, table};
-use super::{Answer, Page};
-use crate::Coordinator;
+use super::{Answer, Dashboard, Page};
+use crate::error::RequestError;
 
 pub async fn page(
-    State(farm): State<Coordinator>,
+    State(farm): State<Dashboard>,
     Path((name, number)): Path<(String, u64)>,
 ) -> Answer {
-    let job = farm.find_job(&name).await?;
-    let result = farm.with_store(move |store| {
+    let job = farm.jobs.find(&name).await?;
+    let result = farm.storage.with(move |store| {
         let mut result = store
             .result(job.number, number)?
-            .ok_or_else(|| tonic::Status::not_found("the job has no such trial"))?;
-        store.add_logs(job.number, &mut result).map(|()| result).map_err(tonic::Status::from)
+            .ok_or_else(|| RequestError::NotFound("the job has no such trial".into()))?;
+        store.add_logs(job.number, &mut result).map(|()| result).map_err(RequestError::from)
     });
     let (result, short) = (result.await?, job.id.short());
     let outcome = &result.outcome;

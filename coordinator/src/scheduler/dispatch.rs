@@ -1,91 +1,106 @@
-//! Which job's trial a device gets next.
+//! Which job gets a device's free slot. The slot is then reserved until its trial is ready.
 
 use std::cmp::Reverse;
 
-use farm_workload::model::{ClassId, DeviceId, Outcome, Status};
+use farm_workload::model::{ClassId, DeviceId};
 
+use super::timers::Timer;
 use super::{LaneId, Scheduler};
+use crate::planner::Prepared;
 
-/// Bounds one event's work when a job's trials turn out unrunnable one after another.
-const MAX_DRAWS: usize = 64;
-/// Likewise, and its memory, when a job starts on a large farm. The next tick goes on.
-const MAX_GRANTS: u64 = 1024;
+/// Bounds the work between two events when a job starts on a large farm.
+const SLOTS_PER_PASS: usize = 1024;
+/// A job that turns out to have few trials must not have reserved a whole farm.
+const MAX_OWED: usize = 512;
 
 impl Scheduler {
-    /// Gives every device with room a lease in turn, so that a small job spreads over a class.
-    pub(super) fn fill_all(&mut self) {
-        let mut classes: Vec<_> =
-            self.jobs.values().flat_map(|job| job.lanes.keys().cloned()).collect();
-        classes.sort();
-        classes.dedup();
-        let last_allowed = self.last_lease + MAX_GRANTS;
-        for class in classes {
-            let hungry = self.fleet.members(&class).filter(|slot| self.fleet.has_room(slot));
-            let mut hungry: Vec<_> =
-                hungry.map(|slot| (slot.leases.len(), slot.device.id.clone())).collect();
-            hungry.sort();
-            while !hungry.is_empty() {
-                hungry.retain(|(_, device)| {
-                    self.last_lease < last_allowed && self.has_work(&class) && self.offer(device)
-                });
-            }
+    /// Offers a slot of each device with room in turn, so that a small job spreads over a class.
+    pub(super) fn dispatch(&mut self) {
+        if self.disk_is_full || self.disk_is_behind {
+            return;
         }
-        if self.last_lease >= last_allowed {
-            self.next_sweep_ms = self.awake_ms;
-        }
-    }
-
-    pub(super) fn fill(&mut self, device: &DeviceId) {
-        while self.offer(device) {}
-    }
-
-    fn has_work(&self, class: &ClassId) -> bool {
-        self.jobs.values().any(|job| job.lanes.get(class).is_some_and(|lane| !lane.is_dry))
-    }
-
-    /// Leases one trial to a device, if it has room and some job has work for it.
-    fn offer(&mut self, device: &DeviceId) -> bool {
-        for _ in 0..MAX_DRAWS {
-            let Some(id) = self.whose_turn(device) else { return false };
-            let Some(lane) = self.lane_mut(&id) else { return false };
-            let Some(trial) = lane.next() else {
-                lane.is_dry = true;
-                continue;
-            };
-            if let Some(outcome) = lane.plan.foregone(&trial) {
-                self.record(&id, trial, outcome);
-                continue;
-            }
-            match lane.plan.work(&trial) {
-                Ok(work) => {
-                    self.grant(&id, device, trial, work);
-                    return true;
+        let mut slots_left = SLOTS_PER_PASS;
+        for class in self.fleet.classes_with_free_devices() {
+            while let Some(device) = self.fleet.first_free(&class) {
+                if slots_left == 0 {
+                    return self.timers.set_by(Timer::Dispatch, self.awake_ms);
                 }
-                Err(error) => {
-                    self.record(&id, trial, Outcome::new(Status::LaunchError, error.to_string()))
+                slots_left -= 1;
+                let turn = self.whose_turn(&device, &class);
+                // The planner's next update lets the class go on.
+                if turn.as_ref().is_some_and(|lane| !self.take_turn(lane, &device)) {
+                    break;
+                }
+                self.fleet.pop_free(&class);
+                if turn.is_some() {
+                    self.fleet.mark_free(&device);
                 }
             }
         }
-        false
     }
 
     /// The highest priority; among equals, whoever holds least of this device, then waited longest.
-    fn whose_turn(&self, device: &DeviceId) -> Option<LaneId> {
-        let slot = self.fleet.slots.get(device).filter(|slot| self.fleet.has_room(slot))?;
-        if self.disk_is_full {
-            return None;
-        }
-        let class = &slot.device.class;
+    fn whose_turn(&self, device: &DeviceId, class: &ClassId) -> Option<LaneId> {
+        let slot = self.fleet.slots.get(device).filter(|slot| slot.device.class == *class)?;
+        self.fleet.has_room(slot).then_some(())?;
         let waiting = self.jobs.values().filter_map(|active| {
-            let lane = active.lanes.get(class)?;
-            let eligible =
-                !lane.is_dry && lane.accepts(&slot.device) && active.selector.matches(&slot.device);
-            eligible.then_some((&active.job, lane))
+            let lane = active.lanes.get(class).filter(|lane| lane.wants_slots())?;
+            active.may_use(&slot.device).then_some((&active.job, lane))
         });
         let (job, _) = waiting.min_by_key(|(job, lane)| {
-            let held = slot.leases.iter().filter(|lease| self.leases[lease].lane.0 == job.number);
-            (Reverse(job.priority), held.count(), lane.last_served)
+            let leased = slot.leases.iter().map(|lease| self.leases[lease].lane.0);
+            let held = leased.chain(slot.reserved.iter().copied()).filter(|by| *by == job.number);
+            (Reverse(job.priority), held.count(), lane.last_turn)
         })?;
         Some((job.number, class.clone()))
+    }
+
+    /// Leases or reserves one slot. False if the lane's planner owes too much for that.
+    fn take_turn(&mut self, id: &LaneId, device: &DeviceId) -> bool {
+        let (now, turn) = (self.awake_ms, self.last_turn + 1);
+        let lane = self.jobs.get(&id.0).and_then(|active| active.lanes.get(&id.1));
+        let has_allowance = lane.is_some_and(|lane| lane.owed < MAX_OWED || !lane.ready.is_empty());
+        let Some(lane) = has_allowance.then(|| self.lane_mut(id)).flatten() else { return false };
+        lane.last_turn = turn;
+        if let Some(prepared) = lane.ready.pop_front() {
+            self.grant(id, device, prepared);
+        } else {
+            if lane.reserved.is_empty() {
+                lane.waiting_since_ms = now;
+            }
+            lane.reserved.push_back(device.clone());
+            lane.owed += 1;
+            lane.unasked += 1;
+            self.fleet.slots.entry(device.clone()).and_modify(|slot| slot.reserved.push(id.0));
+        }
+        self.last_turn = turn;
+        true
+    }
+
+    /// Leases a trial that has come from the planner to a device that waits for it.
+    pub(super) fn place(&mut self, id: &LaneId, prepared: Prepared) {
+        while let Some(device) = self.lane_mut(id).and_then(|lane| lane.reserved.pop_front()) {
+            self.fleet.unreserve(&device, id.0);
+            let slot = self.fleet.slots.get(&device).filter(|slot| self.fleet.has_room(slot));
+            if slot.is_some_and(|slot| {
+                self.jobs[&id.0].may_use(&slot.device) && slot.device.class == id.1
+            }) && !self.disk_is_full
+            {
+                return self.grant(id, &device, prepared);
+            }
+            self.fleet.mark_free(&device);
+        }
+        if let Some(lane) = self.lane_mut(id) {
+            lane.ready.push_back(prepared);
+        }
+    }
+
+    /// Frees the lane's reserved slots, but for the first `kept`.
+    pub(super) fn cancel_reservations(&mut self, id: &LaneId, kept: usize) {
+        let Some(lane) = self.lane_mut(id) else { return };
+        for device in lane.reserved.split_off(kept.min(lane.reserved.len())) {
+            self.fleet.unreserve(&device, id.0);
+            self.fleet.mark_free(&device);
+        }
     }
 }

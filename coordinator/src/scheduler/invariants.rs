@@ -1,48 +1,52 @@
-//! What is true of the scheduler between any two events.
+//! What is true of the scheduler whenever its actions have been taken.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use farm_workload::model::JobState;
 
 use super::Scheduler;
+use super::leases::LeaseState;
 
 impl Scheduler {
     /// Panics if the state contradicts itself. The simulation calls it after every event.
     pub fn check_invariants(&self) {
+        let mut trials = HashSet::new();
         for (id, lease) in &self.leases {
-            let slot = &self.fleet.slots[&lease.ticket.device];
+            let lane = &self.jobs[&lease.lane.0].lanes[&lease.lane.1];
+            assert!(lane.leases.contains(id), "a lease is missing from its lane");
+            let Some(trial) = lease.running_trial() else { continue };
+            let slot = &self.fleet.slots[&lease.device];
             assert!(slot.leases.contains(id), "a lease is missing from its device");
             assert_eq!(slot.session, Some(lease.session), "a lease outlived its agent's stream");
             assert_eq!(slot.device.class, lease.lane.1, "a lease is on a device of another class");
-            let lane = &self.jobs[&lease.lane.0].lanes[&lease.lane.1];
-            assert_eq!(
-                lane.leases.get(&lease.ticket.trial.key),
-                Some(id),
-                "a trial has two leases"
-            );
+            assert!(trials.insert((lease.lane.0, &lease.lane.1, &trial.key)), "two leases");
         }
-        let on_devices: usize = self.fleet.slots.values().map(|slot| slot.leases.len()).sum();
-        let lanes = || self.jobs.values().flat_map(|active| active.lanes.values());
-        let in_lanes: usize = lanes().map(|lane| lane.leases.len()).sum();
-        assert_eq!(
-            (on_devices, in_lanes),
-            (self.leases.len(), self.leases.len()),
-            "a lease leaked"
-        );
-        for lane in lanes() {
-            let mut keys: BTreeSet<_> = lane.leases.keys().collect();
-            assert!(
-                lane.returned.iter().all(|trial| keys.insert(&trial.key)),
-                "a trial is out twice"
-            );
-        }
-        for active in self.jobs.values() {
+        let mut in_lanes = 0;
+        for (job, active) in &self.jobs {
             assert_eq!(active.job.state, JobState::Running);
             assert!(!active.lanes.is_empty(), "a job with nothing left to do is running");
+            for (class, lane) in &active.lanes {
+                in_lanes += lane.leases.len();
+                assert!(lane.reserved.len() <= lane.owed, "a slot waits for no trial");
+                for prepared in &lane.ready {
+                    assert!(
+                        trials.insert((*job, class, &prepared.trial.key)),
+                        "a trial is out twice"
+                    );
+                }
+            }
         }
-        for slot in self.fleet.slots.values() {
-            assert!(self.fleet.classes[&slot.device.class].contains(&slot.device.id));
+        assert_eq!(in_lanes, self.leases.len(), "a lease leaked");
+        for (id, slot) in &self.fleet.slots {
+            assert!(self.fleet.classes[&slot.device.class].contains(id));
             assert!(slot.session.is_none_or(|session| self.fleet.sessions.contains_key(&session)));
+            for lease in &slot.leases {
+                assert!(!matches!(self.leases[lease].state, LeaseState::Reported), "a slot leaked");
+            }
+            for job in &slot.reserved {
+                let lane = &self.jobs[job].lanes[&slot.device.class];
+                assert!(lane.reserved.contains(id), "a reservation leaked");
+            }
         }
     }
 }

@@ -1,118 +1,86 @@
-//! One job's progress on one device class.
+//! The scheduler's books for one job on one device class.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeSet, VecDeque};
 
-use farm_workload::model::{
-    Attempt, ClassReport, Device, LeaseId, Outcome, Status, Trial, TrialKey, TrialResult,
-};
-use farm_workload::plan::Plan;
+use farm_workload::model::{ClassReport, DeviceId, LeaseId, Stage};
+use farm_workload::plan::DeviceNeeds;
 
-const DEVICES_NAMED: usize = 16;
+use crate::planner::Prepared;
 
-pub struct Lane {
-    pub(super) report: ClassReport,
-    pub(super) plan: Box<dyn Plan>,
-    /// Trials that came back without a result. They go out again first.
-    pub(super) returned: VecDeque<Trial>,
-    /// The attempts so far of trials that came back.
-    pub(super) attempts: BTreeMap<TrialKey, Vec<Attempt>>,
-    pub(super) leases: BTreeMap<TrialKey, LeaseId>,
-    /// A device had room and the plan had nothing for it, since the last tick.
-    pub(super) is_dry: bool,
-    /// Why no device can take its work, and for how long that has been so.
-    pub(super) blocked: Option<(String, u64)>,
-    /// The lease that it was last given, so that equals take turns.
-    pub(super) last_served: u64,
+#[derive(Default)]
+pub(super) struct Lane {
+    /// As the planner last gave it.
+    pub report: ClassReport,
+    /// `None` until the planner's first update.
+    pub needs: Option<DeviceNeeds>,
+    pub leases: BTreeSet<LeaseId>,
+    /// Devices that keep a slot free for a trial that the planner is getting ready.
+    pub reserved: VecDeque<DeviceId>,
+    /// When the planner last gave a trial, or the first reservation was made.
+    pub waiting_since_ms: u64,
+    /// How many trials the planner owes, and how many of them it has yet to be asked for.
+    pub owed: usize,
+    pub unasked: usize,
+    /// Trials that came when their slot was gone.
+    pub ready: VecDeque<Prepared>,
+    pub is_out_of_trials: bool,
+    /// No slot is kept for it until its planner has caught up.
+    pub is_slow: bool,
+    pub is_giving_up: bool,
+    pub abandoned_stage: Option<Stage>,
+    pub budget: Stopwatch,
+    pub planner_knows_budget_is_spent: bool,
+    /// Why no device can take its work, and since when.
+    pub blocked: Option<(String, u64)>,
+    /// When it last had its turn, as a count of all turns, so that equals alternate.
+    pub last_turn: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Stopwatch {
+    counted_ms: u64,
+    running_since_ms: Option<u64>,
+}
+
+impl Stopwatch {
+    pub fn read(&self, now: u64) -> u64 {
+        self.counted_ms + self.running_since_ms.map_or(0, |since| now - since)
+    }
+
+    pub fn set_running(&mut self, is_running: bool, now: u64) {
+        (self.counted_ms, self.running_since_ms) = (self.read(now), is_running.then_some(now));
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.running_since_ms.is_some()
+    }
+
+    pub fn raise_to(&mut self, elapsed_ms: u64, now: u64) {
+        self.counted_ms += elapsed_ms.saturating_sub(self.read(now));
+    }
 }
 
 impl Lane {
-    /// `report` says which class it is. The plan is at its beginning.
-    pub fn new(report: &ClassReport, plan: Box<dyn Plan>) -> Self {
-        let mut report =
-            ClassReport { counts: BTreeMap::new(), reused: 0, elapsed_ms: 0, ..report.clone() };
-        plan.describe(&mut report);
-        report.kernel_hash = plan.kernel_hash();
-        Self {
-            report,
-            plan,
-            returned: VecDeque::new(),
-            attempts: BTreeMap::new(),
-            leases: BTreeMap::new(),
-            is_dry: false,
-            blocked: None,
-            last_served: 0,
-        }
+    /// Whether a free slot is of any use to it.
+    pub fn wants_slots(&self) -> bool {
+        self.needs.is_some()
+            && !self.is_giving_up
+            && (!self.ready.is_empty() || !self.is_out_of_trials && !self.is_slow)
     }
 
-    /// Takes in a result, whether new or read back from the store.
-    pub fn absorb(&mut self, result: &TrialResult) {
-        self.plan.record(result);
-        self.report.elapsed_ms = self.report.elapsed_ms.max(result.elapsed_ms);
-        let devices = &mut self.report.devices;
-        let ran_here = result.reused_from.is_none() && result.outcome.status != Status::NotRun;
-        if ran_here
-            && devices.len() < DEVICES_NAMED
-            && !result.device.is_empty()
-            && let Err(place) = devices.binary_search(&result.device)
-        {
-            devices.insert(place, result.device.clone());
-        }
-        if result.trial.is_counted() {
-            *self.report.counts.entry(result.outcome.status.to_string()).or_default() += 1;
-            self.report.reused += u64::from(result.reused_from.is_some());
-        }
+    /// A budget is spent only while the lane has the devices' attention, or could have it, and
+    /// not while it waits behind another job or for an agent.
+    pub fn is_spending_budget(&self) -> bool {
+        !self.leases.is_empty() || self.owed > 0 || self.is_out_of_trials && self.ready.is_empty()
     }
 
-    /// Queues a trial that had attempts but no result when the coordinator stopped.
-    pub fn restore_unfinished(&mut self, unfinished: TrialResult) {
-        if self.plan.claim(&unfinished.trial) {
-            self.attempts.insert(unfinished.trial.key.clone(), unfinished.outcome.attempts);
-            self.returned.push_back(unfinished.trial);
-        }
-    }
-
-    pub(super) fn next(&mut self) -> Option<Trial> {
-        self.returned.pop_front().or_else(|| self.plan.next())
-    }
-
-    /// Takes a trial out of the queue, or from the plan, for an agent that already has it.
-    pub(super) fn claim(&mut self, trial: &Trial) -> bool {
-        match self.returned.iter().position(|queued| queued == trial) {
-            Some(position) => self.returned.remove(position).is_some(),
-            None => !self.leases.contains_key(&trial.key) && self.plan.claim(trial),
-        }
-    }
-
-    pub(super) fn accepts(&self, device: &Device) -> bool {
-        self.plan.accepts(device)
-    }
-
-    /// A result for this lane, still without its number and time.
-    pub(super) fn result(&self, trial: Trial, outcome: Outcome) -> TrialResult {
-        TrialResult {
-            class: self.report.class.clone(),
-            device: outcome
-                .attempts
-                .last()
-                .map(|attempt| attempt.device.clone())
-                .unwrap_or_default(),
-            model: self.report.info.name.clone(),
-            driver: self.report.info.driver.clone(),
-            kernel_hash: self.plan.kernel_hash(),
-            unverified: self.report.is_unverified(),
-            elapsed_ms: self.report.elapsed_ms,
-            ..TrialResult::new(trial, outcome)
-        }
-    }
-
-    pub(super) fn snapshot(&self) -> ClassReport {
+    /// Its report, with the time spent and what it waits for.
+    pub fn snapshot(&self, now: u64) -> ClassReport {
         let mut report = self.report.clone();
-        self.plan.describe(&mut report);
+        report.elapsed_ms = report.elapsed_ms.max(self.budget.read(now));
         if let Some((reason, _)) = &self.blocked {
             report.note = format!("waiting: {reason}");
-        } else if self.leases.is_empty()
-            && self.last_served == 0
-            && report.trials() == report.reused
+        } else if self.leases.is_empty() && self.last_turn == 0 && report.trials() == report.reused
         {
             report.note = "queued".into();
         }

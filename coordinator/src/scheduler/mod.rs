@@ -1,30 +1,37 @@
-//! The scheduler: a synchronous state machine. Its methods are the events, and what they cause
-//! comes out of [`Scheduler::take_actions`]. It has no sockets, clock or disk.
+//! The scheduler: a synchronous state machine that only keeps books. Its methods are the events,
+//! and what they cause comes out of [`Scheduler::take_actions`]. It has no sockets, clock or disk,
+//! and leaves all work on plans to each job's [`Planner`].
 
+mod agents;
 mod dispatch;
 mod fleet;
 mod invariants;
 mod jobs;
 mod lane;
 mod leases;
+mod timers;
+mod updates;
+mod waits;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use farm_workload::model::{
-    ClassId, DeviceId, Host, Job, JobDefinition, LeaseId, Ticket, TrialResult,
-};
-use farm_workload::work::Work;
+use farm_proto::v1 as api;
+use farm_workload::model::{ClassId, DeviceId, Job, LeaseId};
 
+pub use self::agents::NameTaken;
 use self::fleet::Fleet;
-pub use self::fleet::{NameTaken, SessionId};
-pub use self::jobs::ActiveJob;
-pub use self::lane::Lane;
+pub use self::fleet::SessionId;
+use self::jobs::ActiveJob;
+pub use self::jobs::NewJob;
+use self::lane::Lane;
 use self::leases::Lease;
+use self::timers::{Timer, Timers};
+use crate::change::Change;
+use crate::planner::{Planner, Request, RequestKind};
 
-/// A stall of the coordinator itself is charged neither to budgets nor to agents.
-const LONGEST_TICK_MS: u64 = 1000;
-/// A small farm is looked over at every tick, and a large one less often, at the same cost.
-const LEASES_SWEPT_PER_MS: u64 = 64;
+/// While any timer is set, the scheduler asks to be woken at least this often. So a gap of twice
+/// that is a stall of the coordinator itself, which is charged neither to budgets nor to agents.
+const LONGEST_SLEEP_MS: u64 = 500;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
@@ -48,37 +55,31 @@ pub struct Clock {
     pub wall_ms: u64,
 }
 
-/// Something to store. The changes from one event are committed together or not at all.
-#[derive(Clone, Debug)]
-pub enum Change {
-    Job(Job),
-    Definition {
-        job: u64,
-        definition: Box<JobDefinition>,
-    },
-    Result {
-        job: u64,
-        result: Box<TrialResult>,
-    },
-    /// The attempts so far of a trial that has no result yet.
-    Attempts {
-        job: u64,
-        unfinished: Box<TrialResult>,
-    },
-    Host(Host),
-    Drained(DeviceId, bool),
+/// A job gets a new planner each time that it is resumed, and its old one is not heard any more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PlannerId {
+    pub job: u64,
+    serial: u64,
 }
 
-#[derive(Debug)]
+pub enum PlannerSource {
+    Given(Box<Planner>),
+    /// It is to be rebuilt from what the store has of this job.
+    Stored(Box<Job>),
+}
+
 pub enum Action {
     Store(Change),
-    Lease(SessionId, Box<(Ticket, Work)>),
+    Lease(SessionId, Box<api::Lease>),
     Probe(SessionId, DeviceId),
     /// Must wait until every earlier change is on disk: the agent forgets the lease's report.
     Release(SessionId, LeaseId),
     /// Must wait likewise, so that users see nothing that a crash could take back.
     Publish(Job),
     Disconnect(SessionId),
+    StartPlanner(PlannerId, PlannerSource),
+    AskPlanner(PlannerId, Request),
+    StopPlanner(PlannerId),
 }
 
 /// A job's number and one of its classes.
@@ -89,16 +90,20 @@ pub struct Scheduler {
     /// Signs tickets. It is stored, so tickets outlive a restart.
     secret: [u8; 32],
     clock: Clock,
-    /// Advances with the clock, except while the coordinator itself is stalled.
+    /// Advances with the clock, except while the coordinator itself is stalled. Timers use it.
     awake_ms: u64,
-    /// When all leases and devices are next looked over.
-    next_sweep_ms: u64,
+    timers: Timers,
     fleet: Fleet,
     jobs: BTreeMap<u64, ActiveJob>,
     last_job: u64,
+    last_planner: u64,
     leases: HashMap<LeaseId, Lease>,
     last_lease: u64,
+    last_turn: u64,
     disk_is_full: bool,
+    disk_is_behind: bool,
+    /// Lanes whose waits are to be looked at before the actions are taken.
+    changed_lanes: BTreeSet<LaneId>,
     actions: Vec<Action>,
 }
 
@@ -110,42 +115,79 @@ impl Scheduler {
             secret,
             clock: Clock::default(),
             awake_ms: 0,
-            next_sweep_ms: 0,
+            timers: Timers::default(),
             fleet: Fleet::default(),
             jobs: BTreeMap::new(),
             last_job,
+            last_planner: 0,
             leases: HashMap::new(),
             last_lease,
+            last_turn: 0,
             disk_is_full: false,
+            disk_is_behind: false,
+            changed_lanes: BTreeSet::new(),
             actions: Vec::new(),
         }
     }
 
+    /// Call it before the events that have come by this time.
+    pub fn set_clock(&mut self, clock: Clock) {
+        let passed = clock.steady_ms.saturating_sub(self.clock.steady_ms);
+        self.awake_ms += passed.min(2 * LONGEST_SLEEP_MS);
+        self.clock = clock;
+    }
+
+    /// Fires the timers that are due, hands out work, and returns all that the events caused.
     pub fn take_actions(&mut self) -> Vec<Action> {
+        while let Some(timer) = self.timers.pop_due(self.awake_ms) {
+            match timer {
+                Timer::Silence(session) => self.check_silence(session),
+                Timer::Lane(lane) => self.end_waits(&lane),
+                Timer::Publish(job) => self.publish_progress(job),
+                Timer::Dispatch => {}
+            }
+        }
+        self.dispatch();
+        self.review_lanes();
         std::mem::take(&mut self.actions)
     }
 
-    /// While the disk is full no work is handed out, since its results could not be kept.
-    pub fn set_disk_full(&mut self, full: bool) {
-        self.disk_is_full = full;
+    /// When, on the steady clock, [`Self::take_actions`] is next due if no event comes before.
+    pub fn next_wake_ms(&self) -> Option<u64> {
+        let wait = self.timers.earliest()?.saturating_sub(self.awake_ms);
+        Some(self.clock.steady_ms + wait.min(LONGEST_SLEEP_MS))
     }
 
-    /// Time has passed. Call it several times a second.
-    pub fn tick(&mut self, clock: Clock) {
-        let passed = clock.steady_ms.saturating_sub(self.clock.steady_ms).min(LONGEST_TICK_MS);
-        self.clock = clock;
-        self.awake_ms += passed;
-        self.expire_sessions();
-        self.advance_lanes(passed);
-        if self.awake_ms >= self.next_sweep_ms {
-            self.next_sweep_ms = self.awake_ms + self.leases.len() as u64 / LEASES_SWEPT_PER_MS;
-            self.release_unwanted();
-            self.fill_all();
+    /// While the disk is full no work is handed out, since its results could not be kept.
+    pub fn set_disk_full(&mut self, is_full: bool) {
+        if std::mem::replace(&mut self.disk_is_full, is_full) != is_full {
+            self.fleet.changed_classes.extend(self.fleet.classes.keys().cloned());
         }
-        self.publish_progress();
+    }
+
+    /// Nor while many results wait for the disk, so that they cannot fill the memory.
+    pub fn set_disk_behind(&mut self, is_behind: bool) {
+        self.disk_is_behind = is_behind;
     }
 
     fn store(&mut self, change: Change) {
         self.actions.push(Action::Store(change));
+    }
+
+    /// For changing a lane, whose waits are then looked at again.
+    fn lane_mut(&mut self, id: &LaneId) -> Option<&mut Lane> {
+        let lane = self.jobs.get_mut(&id.0)?.lanes.get_mut(&id.1)?;
+        if !self.changed_lanes.contains(id) {
+            self.changed_lanes.insert(id.clone());
+        }
+        Some(lane)
+    }
+
+    fn ask_planner(&mut self, (job, class): &LaneId, kind: RequestKind) {
+        let Some(active) = self.jobs.get(job) else { return };
+        let Some(lane) = active.lanes.get(class) else { return };
+        let (elapsed_ms, wall_ms) = (lane.budget.read(self.awake_ms), self.clock.wall_ms);
+        let request = Request { class: class.clone(), elapsed_ms, wall_ms, kind };
+        self.actions.push(Action::AskPlanner(active.planner, request));
     }
 }

@@ -20,9 +20,8 @@ use sled::IVec;
 
 use super::batch::Batch;
 use super::{FORMAT, Store, StoreError, at, sync};
-use crate::access::identity;
 
-const FOLDERS: [&str; 3] = ["blobs", "reports", identity::FOLDER];
+const FOLDERS: [&str; 3] = ["blobs", "reports", super::TLS_FOLDER];
 /// With more touched keys than this, commits are not held back yet.
 const KEYS_READ_AT_REST: usize = 20_000;
 const RECORDS_PER_BATCH: usize = 20_000;

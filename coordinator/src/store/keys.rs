@@ -11,6 +11,8 @@ pub const JOB_ID: u8 = b'i';
 pub const RUNNING: u8 = b'u';
 /// Then job number: the digest of its definition, which is a blob.
 pub const DEFINITION: u8 = b'd';
+/// Then job number: its priors, until it ends.
+pub const PRIORS: u8 = b'p';
 /// Then job number, result number: the result, without logs.
 pub const RESULT: u8 = b'r';
 /// Then job number, result number: the result's attempts with their logs, if there are any.

@@ -28,6 +28,8 @@ pub use self::retention::Retention;
 
 /// Raised, with a migration in `check_format`, whenever stored data changes its meaning.
 const FORMAT: u32 = 1;
+/// Holds the certificate and its key, which a backup includes.
+pub const TLS_FOLDER: &str = "tls";
 /// In place of the format, while a backup is being restored.
 const RESTORING: &str = "restoring";
 /// sled would take 1 GiB. It counts pages by their size on disk, and they take more in memory.

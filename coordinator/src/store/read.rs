@@ -3,7 +3,9 @@
 use std::sync::{PoisonError, RwLockReadGuard};
 
 use farm_proto::v1 as api;
-use farm_workload::model::{ClassId, DeviceId, Digest, Host, Job, JobDefinition, TrialResult};
+use farm_workload::model::{
+    ClassId, DeviceId, Digest, Host, Job, JobDefinition, JobPriors, TrialResult,
+};
 use farm_workload::wire::Wire;
 use prost::Message;
 
@@ -89,6 +91,12 @@ impl Store {
         decode::<api::JobDefinition, _>(
             &self.blobs.get(&Digest::from(&String::from_utf8_lossy(&digest)))?,
         )
+    }
+
+    /// Empty for a job that has ended, or that was stored without any.
+    pub fn priors(&self, job: u64) -> Result<JobPriors, StoreError> {
+        let bytes = self.db.get(keys::numbered(keys::PRIORS, job))?;
+        decode::<api::JobPriors, _>(&bytes.unwrap_or_default())
     }
 
     /// A job's results numbered above `after`, in order.

@@ -13,7 +13,7 @@ use prost::Message;
 use super::batch::Batch;
 use super::read::number;
 use super::{Store, StoreError, at, keys, sync};
-use crate::scheduler::Change;
+use crate::change::Change;
 
 pub(super) fn encode<M: Message>(record: impl Wire<M>) -> Vec<u8> {
     record.to_wire().encode_to_vec()
@@ -83,11 +83,15 @@ impl Store {
             Change::Drained(device, drained) => flag(keys::named(keys::DRAINED, &device), drained),
             Change::Job(job) => {
                 flag(keys::numbered(keys::RUNNING, job.number), job.state == JobState::Running);
+                if job.state.is_finished() {
+                    batch.remove(keys::numbered(keys::PRIORS, job.number));
+                }
                 batch.insert(keys::hashed_and_numbered(keys::NAMED, &job.name, job.number), &[]);
                 batch.insert(keys::named(keys::JOB_ID, &job.id), &job.number.to_be_bytes());
                 batch.insert(keys::numbered(keys::JOB, job.number), encode::<api::Job>(job));
             }
-            Change::Definition { job, definition } => {
+            Change::Definition { job, definition, priors } => {
+                batch.insert(keys::numbered(keys::PRIORS, job), encode::<api::JobPriors>(priors));
                 let digest = self.blobs.put(&encode::<api::JobDefinition>(*definition))?;
                 batch.insert(keys::numbered(keys::DEFINITION, job), digest.as_bytes());
             }

@@ -1,38 +1,30 @@
-//! Sweeps: starting their runs on time, and the other upkeep that goes by the wall clock.
+//! Sweeps: starting their runs on time.
 //!
 //! Nothing is kept in memory. Each step reads the store and writes its outcome back, and a run
 //! names its jobs' ids before it submits them, so a restart at any moment repeats nothing.
 
-pub mod report;
 mod run;
+mod schedule;
 mod webhook;
 
-use std::convert::Infallible;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use farm_workload::model::{JobState, RunState, Sweep, SweepAction, SweepRun};
 use farm_workload::schedule::Schedule;
 use farm_workload::selector::Selector;
-use tonic::Status;
+use tokio::sync::OnceCell;
 
-use crate::Coordinator;
-use crate::engine::wall_clock;
+use crate::clock::wall_clock;
+use crate::error::RequestError;
+use crate::services::{Devices, Jobs, NamedLocks, Storage};
 
-const STEP_EVERY: Duration = Duration::from_millis(250);
-const RETENTION_EVERY: Duration = Duration::from_secs(600);
 const MAX_ENTRIES: usize = 100;
 const MAX_SWEEPS: usize = 100;
 
-fn schedule(sweep: &Sweep) -> Result<Option<Schedule>, Status> {
+fn schedule_of(sweep: &Sweep) -> Result<Option<Schedule>, RequestError> {
     Schedule::parse(&sweep.schedule, &sweep.time_zone)
-        .map_err(|error| Status::invalid_argument(error.to_string()))
-}
-
-/// A clock that ran far ahead for a while leaves a time that would stop the sweep until then. A
-/// small step back leaves one at most one run ahead, and must not repeat that run.
-fn was_set_by_a_wrong_clock(sweep: &Sweep, due: u64) -> bool {
-    let second = |schedule: Schedule| schedule.next_after(schedule.next_after(wall_clock())?);
-    schedule(sweep).ok().flatten().and_then(second).is_some_and(|second| second < due)
+        .map_err(|error| RequestError::Invalid(error.to_string()))
 }
 
 fn check(sweep: &Sweep) -> Result<(), String> {
@@ -56,32 +48,39 @@ fn check(sweep: &Sweep) -> Result<(), String> {
     Ok(())
 }
 
-impl Coordinator {
-    pub(crate) async fn sweep(&self, name: &str) -> Result<Sweep, Status> {
-        let own = name.to_owned();
-        let found = self.with_store(move |store| store.sweep(&own)).await?;
-        found.ok_or_else(|| {
-            Status::not_found(format!("no sweep `{name:.80}`; see `farm sweep list`"))
-        })
-    }
+#[derive(Clone)]
+pub struct Sweeps {
+    pub storage: Storage,
+    pub jobs: Jobs,
+    pub devices: Devices,
+    pub dashboard_url: Arc<OnceCell<String>>,
+    pub keeps_schedules: bool,
+    /// Runs wait this long after a restart for agents to come back, or all would be absent.
+    pub settling_time: Duration,
+    /// A sweep's is held while it or one of its runs changes.
+    pub locks: NamedLocks,
+}
 
-    async fn save(&self, sweep: &Sweep, runs: Vec<SweepRun>) -> Result<(), Status> {
+impl Sweeps {
+    async fn save(&self, sweep: &Sweep, runs: Vec<SweepRun>) -> Result<(), RequestError> {
         let sweep = sweep.clone();
-        self.with_store(|store| store.put_sweep(sweep, runs)).await
+        self.storage.with(|store| store.put_sweep(sweep, runs)).await
     }
 
-    fn next_due(&self, sweep: &Sweep) -> Result<Option<u64>, Status> {
-        let schedule = schedule(sweep)?.filter(|_| !sweep.paused && !self.settings.is_embedded);
+    fn next_due(&self, sweep: &Sweep) -> Result<Option<u64>, RequestError> {
+        let schedule = schedule_of(sweep)?.filter(|_| !sweep.paused && self.keeps_schedules);
         Ok(schedule.and_then(|schedule| schedule.next_after(wall_clock())))
     }
 
-    pub(crate) async fn add_sweep(&self, mut sweep: Sweep) -> Result<Sweep, Status> {
-        check(&sweep).map_err(Status::invalid_argument)?;
-        let _alone = self.sweeping.lock().await;
-        let known = self.with_store(|store| store.sweeps()).await?;
+    pub async fn put(&self, mut sweep: Sweep) -> Result<Sweep, RequestError> {
+        check(&sweep).map_err(RequestError::Invalid)?;
+        let _alone = self.locks.lock(&sweep.name).await;
+        // No sweep has the empty name. Its lock keeps the count of sweeps steady.
+        let _counting = self.locks.lock("").await;
+        let known = self.storage.with(|store| store.sweeps()).await?;
         let old = known.iter().find(|old| old.name == sweep.name);
         if old.is_none() && known.len() >= MAX_SWEEPS {
-            return Err(Status::resource_exhausted(format!(
+            return Err(RequestError::LimitReached(format!(
                 "there are {MAX_SWEEPS} sweeps already"
             )));
         }
@@ -91,13 +90,9 @@ impl Coordinator {
         self.save(&sweep, Vec::new()).await.map(|()| sweep)
     }
 
-    pub(crate) async fn control_sweep(
-        &self,
-        name: &str,
-        action: SweepAction,
-    ) -> Result<Sweep, Status> {
-        let _alone = self.sweeping.lock().await;
-        let mut sweep = self.sweep(name).await?;
+    pub async fn control(&self, name: &str, action: SweepAction) -> Result<Sweep, RequestError> {
+        let _alone = self.locks.lock(name).await;
+        let mut sweep = self.storage.sweep(name).await?;
         if action != SweepAction::Remove {
             sweep.paused = action == SweepAction::Pause;
             sweep.next_due = self.next_due(&sweep)?;
@@ -106,6 +101,7 @@ impl Coordinator {
         if let Some(mut run) = self.current_run(&sweep).await? {
             for job in run.jobs.iter_mut().filter(|job| !job.state.is_finished()) {
                 job.state = self
+                    .jobs
                     .steer(&job.job, JobState::Cancelled)
                     .await
                     .map_or(JobState::Cancelled, |job| job.state);
@@ -115,116 +111,28 @@ impl Coordinator {
             self.save(&sweep, vec![run]).await?;
         }
         let name = sweep.name.clone();
-        self.with_store(move |store| store.remove_sweep(&name)).await.map(|()| sweep)
+        self.storage.with(move |store| store.remove_sweep(&name)).await.map(|()| sweep)
     }
 
-    async fn unsettled_runs(&self, sweep: &Sweep) -> Result<Vec<SweepRun>, Status> {
+    async fn unsettled_runs(&self, sweep: &Sweep) -> Result<Vec<SweepRun>, RequestError> {
         let (name, numbers) = (sweep.name.clone(), sweep.unsettled.clone());
-        self.with_store(move |store| {
-            numbers.iter().filter_map(|n| store.run(&name, *n).transpose()).collect()
-        })
-        .await
+        self.storage
+            .with(move |store| {
+                numbers.iter().filter_map(|n| store.run(&name, *n).transpose()).collect()
+            })
+            .await
     }
 
-    async fn current_run(&self, sweep: &Sweep) -> Result<Option<SweepRun>, Status> {
+    async fn current_run(&self, sweep: &Sweep) -> Result<Option<SweepRun>, RequestError> {
         Ok(self.unsettled_runs(sweep).await?.into_iter().find(|run| run.state == RunState::Running))
     }
 
-    pub(crate) async fn start_run_now(&self, name: &str) -> Result<SweepRun, Status> {
-        let _alone = self.sweeping.lock().await;
-        let mut sweep = self.sweep(name).await?;
+    pub async fn start_run_now(&self, name: &str) -> Result<SweepRun, RequestError> {
+        let _alone = self.locks.lock(name).await;
+        let mut sweep = self.storage.sweep(name).await?;
         if let Some(going) = self.current_run(&sweep).await? {
-            return Err(Status::failed_precondition(format!("{} is still running", going.night())));
+            return Err(RequestError::WrongState(format!("{} is still running", going.night())));
         }
         self.begin_run(&mut sweep, RunState::Running, String::new()).await
-    }
-
-    pub(crate) async fn run_sweeps(&self) -> Infallible {
-        let started = Instant::now();
-        // Runs wait for agents to come back after a restart, or all devices would be absent.
-        let settling = Duration::from_millis(self.settings.scheduling.agent_timeout_ms);
-        let mut last_error = String::new();
-        loop {
-            tokio::time::sleep(STEP_EVERY).await;
-            let sweeps = self.with_store(|store| store.sweeps()).await.unwrap_or_default();
-            let is_due = |sweep: &Sweep| {
-                started.elapsed() >= settling
-                    && sweep.next_due.is_some_and(|due| {
-                        due <= wall_clock() || was_set_by_a_wrong_clock(sweep, due)
-                    })
-            };
-            for sweep in sweeps.iter().filter(|sweep| is_due(sweep) || !sweep.unsettled.is_empty())
-            {
-                let _alone = self.sweeping.lock().await;
-                let stepped = async {
-                    let mut sweep = self.sweep(&sweep.name).await?;
-                    for run in self.unsettled_runs(&sweep).await? {
-                        self.advance_run(&mut sweep, run).await?;
-                    }
-                    if is_due(&sweep) { self.keep_schedule(&mut sweep).await } else { Ok(()) }
-                };
-                if let Err(status) = stepped.await
-                    && last_error != status.message()
-                {
-                    last_error = status.message().into();
-                    tracing::warn!(sweep = sweep.name, "{last_error}");
-                }
-            }
-        }
-    }
-
-    async fn keep_schedule(&self, sweep: &mut Sweep) -> Result<(), Status> {
-        let (Some(schedule), Some(due_at)) = (schedule(sweep)?, sweep.next_due) else {
-            return Ok(());
-        };
-        if due_at > wall_clock() {
-            sweep.next_due = schedule.next_after(wall_clock());
-            return self.save(sweep, Vec::new()).await;
-        }
-        let due = schedule.catch_up(due_at, wall_clock(), sweep.deadline_ms);
-        let since = farm_workload::text::date(due_at);
-        if let Some(going) = self.current_run(sweep).await? {
-            sweep.next_due = due.next;
-            let name = sweep.name.clone();
-            let latest = self.with_store(move |store| store.runs(&name, u64::MAX, 1)).await?;
-            // One record stands for all the times that one run overlaps.
-            if latest.first().is_some_and(|run| run.state == RunState::Skipped) {
-                return self.save(sweep, Vec::new()).await;
-            }
-            return self
-                .begin_run(
-                    sweep,
-                    RunState::Skipped,
-                    format!("{} was still running at {since}", going.night()),
-                )
-                .await
-                .map(drop);
-        }
-        sweep.next_due = due.next;
-        if due.missed {
-            self.begin_run(
-                sweep,
-                RunState::Missed,
-                format!("the coordinator was not running at {since}"),
-            )
-            .await?;
-        }
-        if due.start {
-            self.begin_run(sweep, RunState::Running, String::new()).await?;
-        }
-        Ok(())
-    }
-
-    pub(crate) async fn apply_retention(&self) -> Infallible {
-        let limits = self.settings.retention;
-        loop {
-            if (limits.age_ms.is_some() || limits.bytes.is_some())
-                && let Err(status) =
-                    self.with_store(move |store| store.retain(limits, wall_clock())).await
-            {
-                tracing::warn!("retention failed: {}", status.message());
-            }
-            tokio::time::sleep(RETENTION_EVERY).await;
-        }
     }
 }

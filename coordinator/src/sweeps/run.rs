@@ -4,24 +4,24 @@ use farm_workload::model::{
     Absence, Delivery, DeviceState, JobState, RunJob, RunState, Sweep, SweepRun,
 };
 use farm_workload::selector::Selector;
-use tonic::{Code, Status};
 
-use super::report::Report;
-use super::webhook;
-use crate::engine::wall_clock;
+use super::{Sweeps, webhook};
+use crate::clock::wall_clock;
+use crate::error::RequestError;
+use crate::night_report::Report;
 use crate::store::{Store, StoreError};
-use crate::{Coordinator, insight};
+use crate::{dashboard, insight};
 
-impl Coordinator {
+impl Sweeps {
     /// Records a run, together with whatever the caller changed in the sweep.
     pub(super) async fn begin_run(
         &self,
         sweep: &mut Sweep,
         state: RunState,
         note: String,
-    ) -> Result<SweepRun, Status> {
+    ) -> Result<SweepRun, RequestError> {
         let name = sweep.name.clone();
-        let latest = self.with_store(move |store| store.runs(&name, u64::MAX, 1)).await?;
+        let latest = self.storage.with(move |store| store.runs(&name, u64::MAX, 1)).await?;
         let number = latest.first().map_or(0, |run| run.number) + 1;
         let mut run = SweepRun {
             sweep: sweep.name.clone(),
@@ -48,12 +48,12 @@ impl Coordinator {
     }
 
     /// Selected devices that cannot work now, and those of the last run that no host lists any more.
-    async fn absences(&self, sweep: &Sweep) -> Result<Vec<Absence>, Status> {
+    async fn absences(&self, sweep: &Sweep) -> Result<Vec<Absence>, RequestError> {
         let requests = sweep.entries.iter().filter_map(|entry| entry.request.as_ref());
         let selectors: Vec<_> =
             requests.filter_map(|request| Selector::parse(&request.selectors).ok()).collect();
         let devices: Vec<_> =
-            self.hosts().await?.into_iter().flat_map(|host| host.devices).collect();
+            self.devices.hosts().await?.into_iter().flat_map(|host| host.devices).collect();
         let unusable = devices
             .iter()
             .filter(|device| !matches!(device.state, DeviceState::Ready | DeviceState::Busy));
@@ -75,7 +75,7 @@ impl Coordinator {
 
         let (name, updated_at) = (sweep.name.clone(), sweep.updated_at);
         for known in
-            self.with_store(move |store| expected_devices(store, &name, updated_at)).await?
+            self.storage.with(move |store| expected_devices(store, &name, updated_at)).await?
         {
             if devices.iter().all(|device| device.id != known.device)
                 && absent.iter().all(|other| other.device != known.device)
@@ -91,7 +91,7 @@ impl Coordinator {
         &self,
         sweep: &mut Sweep,
         before: SweepRun,
-    ) -> Result<(), Status> {
+    ) -> Result<(), RequestError> {
         let mut run = before.clone();
         if run.state == RunState::Running {
             self.drive_jobs(sweep, &mut run).await?;
@@ -100,7 +100,7 @@ impl Coordinator {
                     run.state = RunState::Finished;
                 }
                 end(&mut run, sweep);
-                run = self.with_store(|store| conclude(store, run)).await?;
+                run = self.storage.with(|store| conclude(store, run)).await?;
                 tracing::info!(night = run.night(), "{}", run.headline());
             }
         } else if run
@@ -118,7 +118,7 @@ impl Coordinator {
         if is_settled || run != before { self.save(sweep, vec![run]).await } else { Ok(()) }
     }
 
-    async fn drive_jobs(&self, sweep: &Sweep, run: &mut SweepRun) -> Result<(), Status> {
+    async fn drive_jobs(&self, sweep: &Sweep, run: &mut SweepRun) -> Result<(), RequestError> {
         let is_overdue = wall_clock().saturating_sub(run.started_at) > sweep.deadline_ms;
         for own in run.jobs.iter_mut().filter(|job| !job.state.is_finished()) {
             let request = sweep
@@ -126,26 +126,24 @@ impl Coordinator {
                 .iter()
                 .find(|entry| entry.name == own.entry)
                 .and_then(|entry| entry.request.clone());
-            let job = match (self.find_job(&own.job).await, request) {
+            let job = match (self.jobs.find(&own.job).await, request) {
                 (Ok(job), _) if is_overdue && !job.state.is_finished() => {
                     run.state = RunState::TimedOut;
-                    self.steer(&job.id, JobState::Cancelled).await
+                    self.jobs.steer(&job.id, JobState::Cancelled).await
                 }
-                (Err(missing), Some(request))
-                    if missing.code() == Code::NotFound && !is_overdue =>
-                {
+                (Err(RequestError::NotFound(_)), Some(request)) if !is_overdue => {
                     let owner = (&format!("sweep:{}", sweep.name)).into();
-                    self.start_job(&own.job, owner, request, None).await
+                    self.jobs.submit(&own.job, owner, request, None).await
                 }
                 (found, _) => found,
             };
             match job {
                 Ok(job) => own.state = job.state,
-                Err(status) if status.code() == Code::NotFound => {
+                Err(RequestError::NotFound(_)) => {
                     (own.state, own.refusal) = (JobState::Failed, "it was never started".into())
                 }
-                Err(status) if status.code() == Code::InvalidArgument => {
-                    (own.state, own.refusal) = (JobState::Failed, status.message().into())
+                Err(RequestError::Invalid(cause)) => {
+                    (own.state, own.refusal) = (JobState::Failed, format!("{cause:.3000}"))
                 }
                 Err(passing) => return Err(passing),
             }
@@ -192,9 +190,7 @@ fn conclude(store: &Store, mut run: SweepRun) -> Result<SweepRun, StoreError> {
     if let Some(before) = insight::earlier_runs(store, &run.sweep, run.number)?.first() {
         match insight::night_diff(store, before, &run) {
             Ok(diff) => run.diff = Some(diff),
-            Err(status) => {
-                run.note = format!("not compared with {}: {}", before.night(), status.message())
-            }
+            Err(error) => run.note = format!("not compared with {}: {error}", before.night()),
         }
     }
     let (report, folder) =
@@ -204,7 +200,7 @@ fn conclude(store: &Store, mut run: SweepRun) -> Result<SweepRun, StoreError> {
     // They can be made again at any time, so a failure here must not hold up the run.
     if let Err(error) = std::fs::create_dir_all(&folder)
         .and(write("md", report.markdown()))
-        .and(write("html", report.html()))
+        .and(write("html", dashboard::standalone_report(&report)))
     {
         tracing::warn!("cannot write the report in {}: {error}", folder.display());
     }

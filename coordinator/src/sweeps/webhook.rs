@@ -6,7 +6,7 @@ use farm_proto::crypto_provider;
 use farm_workload::model::{Delivery, SweepRun};
 use ureq::tls::TlsConfig;
 
-use crate::engine::wall_clock;
+use crate::clock::wall_clock;
 
 const MAX_TRIES: u32 = 10;
 const FIRST_RETRY_MS: u64 = 1000;

@@ -2,25 +2,22 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use farm_coordinator::engine::{FromAgent, ToAgent};
 use farm_coordinator::scheduler::SessionId;
 use farm_workload::model::*;
 use farm_workload::value::Bindings;
+use farm_workload::wire::Wire;
 
-pub enum Up {
-    Host(Host),
-    Started(LeaseId),
-    Report(Report),
-}
+use crate::jobs::{INSTALLED_TESTS, test_names};
 
-pub enum Down {
-    Lease(Box<Ticket>),
-    Release(LeaseId),
-}
+pub const MODELS: [&str; 2] = ["twin", "single"];
+/// Configuration 3 crashes. Of the others, the highest is the fastest.
+pub const CRASHES: i64 = 3;
 
 #[derive(Default)]
 pub struct Agent {
-    pub name: String,
-    pub model: String,
+    pub name: &'static str,
+    pub model: &'static str,
     /// Counts its restarts.
     pub instance: u32,
     pub is_sick: bool,
@@ -28,15 +25,17 @@ pub struct Agent {
     pub is_cut_off: bool,
     pub session: Option<SessionId>,
     pub held: BTreeMap<LeaseId, (Ticket, Option<Report>)>,
-    pub up: VecDeque<Up>,
-    pub down: VecDeque<Down>,
+    pub up: VecDeque<FromAgent>,
+    pub down: VecDeque<ToAgent>,
 }
-
-/// Configuration 3 crashes. Of the others, the highest is the fastest.
-pub const CRASHES: i64 = 3;
 
 pub fn number(parameters: &Bindings) -> i64 {
     parameters["P"].as_i64().unwrap()
+}
+
+/// The lease whose report became this result. Each attempt's log names its lease.
+pub fn lease_of(result: &TrialResult) -> Option<LeaseId> {
+    result.outcome.attempts.last()?.log.parse().ok().map(LeaseId)
 }
 
 impl Agent {
@@ -50,16 +49,22 @@ impl Agent {
     }
 
     pub fn host(&self) -> Host {
-        let info = Self::info(&self.model);
+        let info = Self::info(self.model);
         let device = Device {
             id: (&format!("{}/d/0", self.name)).into(),
             class: info.class(),
             state: if self.is_sick { DeviceState::Quarantined } else { DeviceState::Ready },
             slots: 2,
+            suites: vec!["suite".into()],
             info,
             ..Device::default()
         };
-        Host { name: (&self.name).into(), devices: vec![device], ..Host::default() }
+        Host { name: self.name.into(), devices: vec![device], ..Host::default() }
+    }
+
+    pub fn set_sick(&mut self, is_sick: bool) {
+        self.is_sick = is_sick;
+        self.up.push_back(FromAgent::Host(self.host().into()));
     }
 
     pub fn hang_up(&mut self) -> Option<SessionId> {
@@ -70,12 +75,13 @@ impl Agent {
 
     pub fn receive(&mut self) {
         match self.down.pop_front() {
-            Some(Down::Lease(ticket)) => {
-                self.up.push_back(Up::Started(ticket.lease));
-                self.held.insert(ticket.lease, (*ticket, None));
+            Some(ToAgent::Lease(lease)) => {
+                let ticket = Ticket::from_wire(lease.ticket).unwrap();
+                self.up.push_back(FromAgent::Started(ticket.lease));
+                self.held.insert(ticket.lease, (ticket, None));
             }
-            Some(Down::Release(lease)) => drop(self.held.remove(&lease)),
-            None => {}
+            Some(ToAgent::Release(lease)) => drop(self.held.remove(&lease)),
+            Some(ToAgent::Probe(_)) | None => {}
         }
     }
 
@@ -85,28 +91,48 @@ impl Agent {
             self.held.values_mut().filter(|(_, report)| report.is_none()).collect();
         let count = unfinished.len().max(1);
         let Some((ticket, slot)) = unfinished.get_mut(choice % count) else { return };
-        let trial = &ticket.trial;
-        let step = &trial.tuning().unwrap().step;
-        let timed = step.parameters().into_iter().chain(step.finalists());
-        let timing = |p: &Bindings| Timing {
-            median_ms: 100.0 / number(p) as f64,
-            runs: 9,
-            ..Timing::default()
+        let (disposition, mut outcome) = match self.is_sick {
+            true => (Disposition::Returned, Outcome::default()),
+            false => (Disposition::Done, run(&ticket.trial, self.model)),
         };
-        let (disposition, status) = match step {
-            _ if self.is_sick => (Disposition::Returned, Status::NotRun),
-            TuningStep::Search(own) if number(own) == CRASHES => (Disposition::Done, Status::Crash),
-            _ => (Disposition::Done, Status::Pass),
-        };
-        let attempts = vec![Attempt { status, ..Attempt::default() }];
-        let outcome = Outcome { attempts, ..Outcome::new(status, "") }
-            .with(Reply::Timings(timed.map(timing).collect()))
-            .into();
-        let report = slot.insert(Report { lease: ticket.lease, disposition, outcome });
-        self.up.push_back(Up::Report(report.clone()));
+        let (status, log) = (outcome.status, ticket.lease.0.to_string());
+        outcome.attempts.push(Attempt { status, log, ..Attempt::default() });
+        let report = Report { lease: ticket.lease, disposition, outcome: outcome.into() };
+        self.up.push_back(FromAgent::Report(slot.insert(report).clone().into()));
     }
 
     pub fn send_reports_again(&mut self) {
-        self.up.extend(self.held.values().filter_map(|(_, report)| report.clone()).map(Up::Report));
+        let reports = self.held.values().filter_map(|(_, report)| report.clone());
+        self.up.extend(reports.map(|report| FromAgent::Report(report.into())));
+    }
+}
+
+fn run(trial: &Trial, model: &str) -> Outcome {
+    let passed = Outcome::new(Status::Pass, "");
+    let sample = |byte| TestReply { sample: vec![vec![byte]], ..TestReply::default() };
+    match &trial.kind {
+        TrialKind::Tuning(TuningTrial { step, .. }) => match step {
+            TuningStep::Search(own) if number(own) == CRASHES => Outcome::new(Status::Crash, ""),
+            _ => {
+                let time = |p| Timing {
+                    median_ms: 100.0 / number(p) as f64,
+                    runs: 9,
+                    ..Timing::default()
+                };
+                let timed = step.parameters().into_iter().chain(step.finalists());
+                passed.with(Reply::Timings(timed.map(time).collect()))
+            }
+        },
+        TrialKind::Conformance(TestStep::List) => {
+            let names = test_names().take(INSTALLED_TESTS);
+            passed.with(Reply::TestNames(names.map(Into::into).collect()))
+        }
+        TrialKind::Conformance(TestStep::Sample | TestStep::Test) => match &*trial.key {
+            "passes" => passed,
+            "fails" => Outcome::new(Status::Fail, ""),
+            "agreed" => passed.with(sample(7)),
+            "disputed" => passed.with(sample(model.as_bytes()[0])),
+            other => panic!("`{other}` is on the skip list"),
+        },
     }
 }

@@ -24,7 +24,7 @@ pub(super) fn eval(node: &Node, values: &[Value]) -> Result<Value, ExprError> {
     }
 }
 
-fn apply(op: Op, left: Value, right: Value) -> Result<Value, ExprError> {
+pub(super) fn apply(op: Op, left: Value, right: Value) -> Result<Value, ExprError> {
     if let (Value::Int(a), Value::Int(b)) = (&left, &right) {
         return integers(op, *a, *b);
     }

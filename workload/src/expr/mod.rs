@@ -1,8 +1,10 @@
 //! The expression language of specs: sizes, launch dimensions and constraints.
 
+mod bounds;
 mod eval;
 mod parse;
 
+pub use self::bounds::Bounds;
 use crate::value::Value;
 
 /// Longest expression accepted, in bytes.
@@ -116,6 +118,11 @@ impl Expr {
     /// `values` lines up with the `names` that the expression was parsed against.
     pub fn eval(&self, values: &[Value]) -> Result<Value, ExprError> {
         eval::eval(&self.root, values)
+    }
+
+    /// What it can come to, given that for each name. `None` if that is not known, or it may fail.
+    pub fn bounds(&self, of_name: &impl Fn(usize) -> Option<Bounds>) -> Option<Bounds> {
+        bounds::bounds(&self.root, of_name)
     }
 
     /// The most steps that one evaluation takes.

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use farm_proto::v1 as api;
 use serde::Serialize;
 
-use super::{ClassId, ClassReport, Conformance, Digest, TokenName, api_enum, id_type};
+use super::{ClassId, ClassReport, Conformance, Digest, TokenName, TrialKey, api_enum, id_type};
 use crate::value::Bindings;
 use crate::wire::{Wire, WireError, wire_struct};
 
@@ -129,6 +129,19 @@ pub struct JobDefinition {
     pub specs: BTreeMap<ClassId, Bundle>,
 }
 wire_struct!(JobDefinition: request, specs);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Priors {
+    pub hints: Vec<Bindings>,
+    pub test_durations_ms: BTreeMap<TrialKey, u64>,
+}
+wire_struct!(Priors: hints, test_durations_ms);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobPriors {
+    pub classes: BTreeMap<ClassId, Priors>,
+}
+wire_struct!(JobPriors: classes);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Job {

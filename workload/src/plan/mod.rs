@@ -1,39 +1,89 @@
 //! A plan decides which trials a job runs on one device class, and what their results add up to.
 //!
-//! A plan's whole state follows from its results, so replaying them resumes it.
+//! A plan is made from a job's stored definition and priors, and then changes only with its
+//! results. So replaying them resumes it.
 
 mod conformance;
 mod finals;
+mod needs;
 mod shape;
 #[cfg(test)]
 mod tests;
 mod tune;
 
 pub use self::conformance::ConformancePlan;
+pub use self::needs::DeviceNeeds;
 pub use self::tune::TunePlan;
 use crate::model::{
-    Bundle, ClassId, ClassReport, Device, DeviceInfo, Digest, JobDefinition, Outcome, Task, Trial,
-    TrialResult,
+    Bundle, ClassId, ClassReport, DeviceInfo, Digest, JobDefinition, Outcome, Priors, Stage, Task,
+    Trial, TrialResult,
 };
 use crate::spec::{CannotRun, SpecError};
 use crate::work::Work;
 
+#[derive(Debug, PartialEq)]
+pub enum Next<T = Trial> {
+    Ready(T),
+    /// The search has found nothing yet, in the work that one call may do. Ask again.
+    Searching,
+    /// There is no more to hand out until a result comes.
+    Nothing,
+}
+
+impl<T> Next<T> {
+    pub fn ready(self) -> Option<T> {
+        if let Self::Ready(found) = self { Some(found) } else { None }
+    }
+}
+
+impl<T> From<Option<T>> for Next<T> {
+    fn from(found: Option<T>) -> Self {
+        found.map_or(Self::Nothing, Self::Ready)
+    }
+}
+
+/// Any of these may take as long as a user's input makes it, so the scheduler calls none.
 pub trait Plan: Send {
-    /// The next trial, if one can start now. Each is handed out once.
-    fn next(&mut self) -> Option<Trial>;
+    /// Takes in what earlier jobs suggest about the order of its trials.
+    fn use_priors(&mut self, priors: &Priors);
+
+    /// Each trial is handed out once.
+    fn next(&mut self) -> Next;
 
     /// Takes over a trial that was handed out before a restart. False if it is not needed.
     fn claim(&mut self, trial: &Trial) -> bool;
 
-    /// Whether a trial that was handed out still needs a result.
+    /// Whether the trial is handed out, and still needs a result.
     fn wants(&self, trial: &Trial) -> bool;
+
+    /// A stage whose running trials are not worth finishing any more.
+    fn abandoned_stage(&self) -> Option<Stage> {
+        None
+    }
+
+    /// What a device of the class must have to take the plan's trials.
+    fn needs(&self) -> DeviceNeeds;
 
     fn work(&self, trial: &Trial) -> Result<Work, SpecError>;
 
+    /// The outcome of a trial that needs no device.
+    fn outcome_without_running(&self, _trial: &Trial) -> Option<Outcome> {
+        None
+    }
+
+    /// Adds the plan's verdict to an outcome before it is stored.
+    fn judge(&self, _trial: &mut Trial, _outcome: &mut Outcome) {}
+
     fn record(&mut self, result: &TrialResult);
 
+    /// Takes note of a result of one of the job's other classes.
+    fn record_from_other_class(&mut self, _result: &TrialResult) {}
+
+    /// Tells the plan which of the job's classes may still have results to come.
+    fn set_running_classes(&mut self, _classes: &[ClassId]) {}
+
     /// Tells the plan how much of its budget is spent.
-    fn advance(&mut self, elapsed_ms: u64);
+    fn set_elapsed(&mut self, _elapsed_ms: u64) {}
 
     /// How the plan ended, once it has: well, or with the reason.
     fn ending(&self) -> Option<Result<(), String>>;
@@ -42,25 +92,6 @@ pub trait Plan: Send {
     fn describe(&self, report: &mut ClassReport);
 
     fn kernel_hash(&self) -> Digest;
-
-    /// Whether a device of the class has what the plan's trials need.
-    fn accepts(&self, _device: &Device) -> bool {
-        true
-    }
-
-    /// The outcome of a trial that needs no device.
-    fn foregone(&self, _trial: &Trial) -> Option<Outcome> {
-        None
-    }
-
-    /// Has the last word on an outcome before it is stored.
-    fn conclude(&self, _trial: &mut Trial, _outcome: &mut Outcome) {}
-
-    /// Takes note of a result of one of the job's other classes.
-    fn overhear(&mut self, _result: &TrialResult) {}
-
-    /// Tells the plan which of the job's classes may still have results to come.
-    fn expect_peers(&mut self, _classes: &[ClassId]) {}
 }
 
 impl JobDefinition {

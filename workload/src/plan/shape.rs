@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use super::Next;
 use crate::model::{Outcome, SearchOptions, Status, Strategy, Timing};
 use crate::search::{self, Proposal, StrategyKind};
 use crate::space::{Point, Space};
@@ -119,39 +120,51 @@ impl ShapeSearch {
         self.hints.extend(self.space.locate(parameters).map(|point| self.space.bindings(&point)));
     }
 
-    pub fn next(&mut self) -> Option<Bindings> {
+    pub fn next(&mut self) -> Next<Bindings> {
         if self.lacks_start() {
-            return Some(self.start.clone()).filter(|start| self.claim(start));
+            return Some(self.start.clone()).filter(|start| self.claim(start)).into();
         }
         if self.is_spent() {
-            return None;
+            return Next::Nothing;
         }
         while let Some(hint) = self.hints.pop_front() {
             if self.claim(&hint) {
-                return Some(hint);
+                return Next::Ready(hint);
             }
         }
         match self.strategy.propose(&self.space, &self.taken) {
             Proposal::Try(point) => {
-                Some(self.space.bindings(&point)).filter(|next| self.claim(next))
+                let parameters = self.space.bindings(&point);
+                self.taken.insert(point);
+                if self.mark_running(&parameters) {
+                    Next::Ready(parameters)
+                } else {
+                    Next::Searching
+                }
             }
-            Proposal::Later => None,
+            Proposal::Later => Next::Searching,
             Proposal::Exhausted => {
                 self.exhausted = true;
-                None
+                Next::Nothing
             }
         }
     }
 
+    pub fn is_running(&self, parameters: &Bindings) -> bool {
+        self.running.contains(&ConfigKey::of(parameters))
+    }
+
     /// Marks a configuration as running, unless it is or has been.
     pub fn claim(&mut self, parameters: &Bindings) -> bool {
-        let key = ConfigKey::of(parameters);
-        if self.passed.contains_key(&key) || !self.running.insert(key) {
-            return false;
-        }
         self.taken.extend(self.space.locate(parameters));
-        self.allowance = self.allowance.saturating_sub(1);
-        true
+        self.mark_running(parameters)
+    }
+
+    fn mark_running(&mut self, parameters: &Bindings) -> bool {
+        let key = ConfigKey::of(parameters);
+        let is_new = !self.passed.contains_key(&key) && self.running.insert(key);
+        self.allowance = self.allowance.saturating_sub(is_new.into());
+        is_new
     }
 
     /// Whether the starting configuration has yet to go out.

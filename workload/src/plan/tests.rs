@@ -38,7 +38,7 @@ fn run(
     outcome: impl Fn(&Trial) -> Outcome,
 ) -> (Vec<TrialResult>, ClassReport) {
     let mut results = Vec::new();
-    while let Some(trial) = plan.next() {
+    while let Some(trial) = plan.next().ready() {
         results.push(TrialResult::new(trial.clone(), outcome(&trial)));
         plan.record(&results[results.len() - 1]);
     }

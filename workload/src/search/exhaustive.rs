@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{Proposal, Strategy};
 use crate::space::{Cursor, Point, Space, Step};
 
-/// Bounds one call to about ten milliseconds, since the scheduler waits for it.
+/// Bounds one call to about ten milliseconds, since the job's results wait for it.
 const STEPS_PER_CALL: u64 = 50_000;
 
 pub struct Exhaustive {

@@ -154,7 +154,7 @@ fn first_launches(bundle: Bundle, search: SearchOptions) -> bool {
     let Ok(mut plan) = TunePlan::new(&request, &bundle, &device(), &Digest::default()) else {
         return false;
     };
-    (0..3).all(|_| plan.next().is_none_or(|trial| plan.work(&trial).is_ok()))
+    (0..3).all(|_| plan.next().ready().is_none_or(|trial| plan.work(&trial).is_ok()))
 }
 
 fn suite(input: &[u8]) -> bool {

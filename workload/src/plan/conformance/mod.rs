@@ -13,13 +13,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use regex::RegexSet;
 
 use self::differential::Peers;
-use super::Plan;
+use super::{DeviceNeeds, Next, Plan};
 use crate::baseline::{Baseline, Expected, Patterns};
 use crate::launch::Deadlines;
 use crate::model::{
-    Bundle, ClassDetails, ClassId, ClassReport, Conformance, Device, DeviceInfo, Digest,
-    JobRequest, Outcome, Reply, Status, TestReport, TestStep, Trial, TrialKey, TrialKind,
-    TrialResult, Verdict,
+    Bundle, ClassDetails, ClassId, ClassReport, Conformance, DeviceInfo, Digest, JobRequest,
+    Outcome, Priors, Reply, Status, TestReport, TestStep, Trial, TrialKey, TrialKind, TrialResult,
+    Verdict,
 };
 use crate::spec::SpecError;
 use crate::suite::{Suite, Test};
@@ -40,7 +40,7 @@ pub struct ConformancePlan {
     baseline: Baseline,
     recheck_skips: bool,
     cases: HashMap<TrialKey, Test>,
-    durations: HashMap<TrialKey, u64>,
+    durations: BTreeMap<TrialKey, u64>,
     /// `None` until an installed suite is listed.
     total: Option<u64>,
     /// The step of the trial that each unfinished test, or the listing, is due.
@@ -75,7 +75,7 @@ impl ConformancePlan {
             baseline: Baseline::new(&task.baselines, device)?,
             recheck_skips: task.recheck_skips,
             cases: HashMap::new(),
-            durations: HashMap::new(),
+            durations: BTreeMap::new(),
             total: None,
             due: HashMap::new(),
             unclaimed: BTreeSet::new(),
@@ -98,12 +98,6 @@ impl ConformancePlan {
 
     pub fn name(&self) -> &str {
         &self.name
-    }
-
-    /// Takes in how long tests took in earlier jobs.
-    pub fn learn_durations(&mut self, durations: HashMap<TrialKey, u64>) {
-        self.durations = durations;
-        self.sort_queue();
     }
 
     /// Whether a test's result depends on other classes' results.
@@ -149,10 +143,12 @@ impl ConformancePlan {
             ..self.compare(name, &sample.test()?.sample)?
         })
     }
-}
 
-impl Plan for ConformancePlan {
-    fn next(&mut self) -> Option<Trial> {
+    fn is_due(&self, trial: &Trial) -> bool {
+        self.due.get(&trial.key).is_some_and(|step| trial.test_step() == Some(*step))
+    }
+
+    fn take_next(&mut self) -> Option<Trial> {
         let is_ready =
             |key: &&TrialKey| self.unclaimed.contains(*key) && self.peers.have_answered(key);
         let key = self.samples.keys().find(is_ready).cloned().or_else(|| {
@@ -163,13 +159,24 @@ impl Plan for ConformancePlan {
         let step = *self.due.get(&key)?;
         Some(Trial::conformance(key, step))
     }
+}
+
+impl Plan for ConformancePlan {
+    fn use_priors(&mut self, priors: &Priors) {
+        self.durations = priors.test_durations_ms.clone();
+        self.sort_queue();
+    }
+
+    fn next(&mut self) -> Next {
+        self.take_next().into()
+    }
 
     fn claim(&mut self, trial: &Trial) -> bool {
-        self.wants(trial) && self.unclaimed.remove(&trial.key)
+        self.is_due(trial) && self.unclaimed.remove(&trial.key)
     }
 
     fn wants(&self, trial: &Trial) -> bool {
-        self.due.get(&trial.key).is_some_and(|step| trial.test_step() == Some(*step))
+        self.is_due(trial) && !self.unclaimed.contains(&trial.key)
     }
 
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
@@ -200,7 +207,7 @@ impl Plan for ConformancePlan {
         Ok(Work { order: Order::Test { subject, expected }, deadlines })
     }
 
-    fn foregone(&self, trial: &Trial) -> Option<Outcome> {
+    fn outcome_without_running(&self, trial: &Trial) -> Option<Outcome> {
         let name = Some(&trial.key).filter(|_| trial.test_step() != Some(TestStep::List))?;
         if let Some(file) = self.baseline.skipped_by(name).filter(|_| !self.recheck_skips) {
             return Some(Outcome::new(Status::Skip, format!("listed in {file}")));
@@ -209,7 +216,7 @@ impl Plan for ConformancePlan {
         self.by_sample(name).filter(|outcome| self.baseline.expected(name).is_met_by(outcome))
     }
 
-    fn conclude(&self, trial: &mut Trial, outcome: &mut Outcome) {
+    fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {
         match trial.test_step() {
             None | Some(TestStep::List) => return,
             Some(TestStep::Sample) if outcome.status == Status::Pass => return,
@@ -257,22 +264,20 @@ impl Plan for ConformancePlan {
         }
     }
 
-    fn overhear(&mut self, result: &TrialResult) {
+    fn record_from_other_class(&mut self, result: &TrialResult) {
         if self.is_differential(&result.trial.key) {
             self.peers.record(result);
         }
     }
 
-    fn expect_peers(&mut self, classes: &[ClassId]) {
+    fn set_running_classes(&mut self, classes: &[ClassId]) {
         let own = self.device.class();
         self.peers.running = classes.iter().filter(|class| **class != own).cloned().collect();
     }
 
-    fn accepts(&self, device: &Device) -> bool {
-        self.installed.as_ref().is_none_or(|suite| device.suites.contains(suite))
+    fn needs(&self) -> DeviceNeeds {
+        DeviceNeeds { suite: self.installed.clone(), ..DeviceNeeds::default() }
     }
-
-    fn advance(&mut self, _elapsed_ms: u64) {}
 
     fn ending(&self) -> Option<Result<(), String>> {
         if !self.due.is_empty() {

@@ -2,16 +2,16 @@
 
 mod report;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use super::Plan;
 use super::finals::{Final, overall};
 use super::shape::{ConfigKey, ShapeSearch};
+use super::{DeviceNeeds, Next, Plan};
 use crate::launch::{Launch, Source};
 use crate::library::LibraryKernel;
 use crate::model::{
-    Bundle, ClassReport, Device, DeviceInfo, Digest, JobRequest, Outcome, Reply, Status, Trial,
-    TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
+    Bundle, ClassReport, DeviceInfo, Digest, JobRequest, Outcome, Priors, Reply, Stage, Status,
+    Trial, TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
 };
 use crate::spec::{CannotRun, Spec, SpecError};
 use crate::value::{Bindings, describe};
@@ -46,7 +46,7 @@ pub struct TunePlan {
     /// Whether a would-be winner passed its check. A failure in any shape's final counts as one.
     checked: HashMap<ConfigKey, bool>,
     /// Running trials outside the search.
-    running: HashSet<TrialKey>,
+    running: HashMap<TrialKey, Trial>,
 }
 
 impl TunePlan {
@@ -124,7 +124,7 @@ impl TunePlan {
             finals: shapes.iter().map(|_| Final::default()).collect(),
             turn: 0,
             checked: HashMap::new(),
-            running: HashSet::new(),
+            running: HashMap::new(),
             spec,
             library: library.map(|kernel| (kernel, build.clone())),
             shapes,
@@ -146,11 +146,6 @@ impl TunePlan {
     pub fn equivalent(&self, shape: usize, parameters: &Bindings) -> Option<Trial> {
         (self.fixed.is_none() && self.shapes[shape].contains(parameters))
             .then(|| self.search_trial(shape, parameters.clone()))
-    }
-
-    /// Has every shape try a configuration early, such as a similar device's winner.
-    pub fn hint(&mut self, parameters: &Bindings) {
-        self.shapes.iter_mut().for_each(|shape| shape.hint(parameters));
     }
 
     fn search_trial(&self, shape: usize, parameters: Bindings) -> Trial {
@@ -202,6 +197,13 @@ impl TunePlan {
         due
     }
 
+    /// False if it is running already.
+    fn mark_running(&mut self, trial: &Trial) -> bool {
+        let is_new = !self.running.contains_key(&trial.key);
+        self.running.entry(trial.key.clone()).or_insert_with(|| trial.clone());
+        is_new
+    }
+
     fn close_search_if_over(&mut self) {
         if self.phase == Phase::Search && self.shapes.iter().all(|s| s.is_over(self.time_is_up)) {
             self.phase = Phase::Finals;
@@ -241,20 +243,29 @@ fn check_launches(
 }
 
 impl Plan for TunePlan {
-    fn next(&mut self) -> Option<Trial> {
+    fn use_priors(&mut self, priors: &Priors) {
+        for shape in &mut self.shapes {
+            priors.hints.iter().for_each(|parameters| shape.hint(parameters));
+        }
+    }
+
+    fn next(&mut self) -> Next {
         if self.phase == Phase::Search && self.failure.is_none() {
             for _ in 0..self.shapes.len() {
                 self.turn = (self.turn + 1) % self.shapes.len();
                 let shape = &mut self.shapes[self.turn];
-                if (!self.time_is_up || shape.lacks_start())
-                    && let Some(parameters) = shape.next()
-                {
-                    return Some(self.search_trial(self.turn, parameters));
+                if self.time_is_up && !shape.lacks_start() {
+                    continue;
+                }
+                match shape.next() {
+                    Next::Ready(found) => return Next::Ready(self.search_trial(self.turn, found)),
+                    Next::Searching => return Next::Searching,
+                    Next::Nothing => {}
                 }
             }
             self.close_search_if_over();
         }
-        self.due().into_iter().find(|trial| self.running.insert(trial.key.clone()))
+        self.due().into_iter().find(|trial| self.mark_running(trial)).into()
     }
 
     fn claim(&mut self, trial: &Trial) -> bool {
@@ -263,20 +274,27 @@ impl Plan for TunePlan {
                 self.phase == Phase::Search
                     && self.shapes.get_mut(*shape).is_some_and(|shape| shape.claim(parameters))
             }
-            _ => self.due().contains(trial) && self.running.insert(trial.key.clone()),
+            _ => self.due().contains(trial) && self.mark_running(trial),
         }
     }
 
     fn wants(&self, trial: &Trial) -> bool {
-        match trial.is_counted() {
-            true => self.phase == Phase::Search,
-            false => self.running.contains(&trial.key),
+        match trial.tuning() {
+            Some(TuningTrial { shape, step: TuningStep::Search(parameters), .. }) => {
+                self.phase == Phase::Search
+                    && self.shapes.get(*shape).is_some_and(|shape| shape.is_running(parameters))
+            }
+            _ => self.running.get(&trial.key) == Some(trial),
         }
     }
 
-    fn accepts(&self, device: &Device) -> bool {
-        let mut needed = self.library.iter();
-        needed.all(|(kernel, build)| device.libraries.build_of(kernel.family.library.id) == *build)
+    fn abandoned_stage(&self) -> Option<Stage> {
+        (self.phase == Phase::Finals).then_some(Stage::Search)
+    }
+
+    fn needs(&self) -> DeviceNeeds {
+        let library = self.library.clone().map(|(kernel, build)| (kernel.family.library, build));
+        DeviceNeeds { library, ..DeviceNeeds::default() }
     }
 
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
@@ -335,7 +353,7 @@ impl Plan for TunePlan {
         }
     }
 
-    fn advance(&mut self, elapsed_ms: u64) {
+    fn set_elapsed(&mut self, elapsed_ms: u64) {
         self.time_is_up = self.budget_ms.is_some_and(|budget| elapsed_ms >= budget);
         self.close_search_if_over();
     }

@@ -1,4 +1,4 @@
-//! Bayesian optimisation, with its work bounded so that it can share the scheduler's thread.
+//! Bayesian optimisation, with its work bounded so that devices do not wait for it.
 
 mod candidates;
 mod cholesky;

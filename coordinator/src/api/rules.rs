@@ -2,8 +2,9 @@
 
 use farm_workload::model::Role::{self, Admin, Agent, Submitter, Viewer};
 
+use crate::access::READERS;
+
 const ANY: &[Role] = &[Agent, Viewer, Submitter, Admin];
-pub const READERS: &[Role] = &[Viewer, Submitter, Admin];
 
 /// `None` for a call that needs no token. One that is not named here is for admins.
 pub fn roles_for(path: &str) -> Option<&'static [Role]> {

@@ -6,7 +6,6 @@ use farm_workload::model::{ClassReport, Job, JobState, RunJob, SweepRun};
 use farm_workload::text::{date, milliseconds, plain};
 use farm_workload::value::describe;
 
-use crate::dashboard;
 use crate::store::{Store, StoreError};
 
 pub struct Report {
@@ -130,10 +129,6 @@ impl Report {
             text += &format!("\nWebhook, try {}: {}\n", delivery.tries, escape(&delivery.outcome));
         }
         text
-    }
-
-    pub fn html(&self) -> String {
-        dashboard::standalone_report(self)
     }
 }
 

@@ -1,0 +1,39 @@
+//! Checks the token that comes with a gRPC call or a request for a page.
+
+use axum::http::{HeaderMap, header};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use farm_workload::model::Role;
+
+use super::{Access, Caller};
+use crate::error::RequestError;
+
+/// Programs send a bearer token, and browsers the token as a password.
+fn token_in(headers: &HeaderMap) -> Option<String> {
+    let (scheme, value) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return Some(value.trim().into());
+    }
+    let pair = String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok()?;
+    Some(pair.split_once(':')?.1.into())
+}
+
+impl Access {
+    pub fn admit(&self, headers: &HeaderMap, roles: &[Role]) -> Result<Caller, RequestError> {
+        let permit = |caller: Caller| {
+            if caller.is_trusted || roles.contains(&caller.token.role) {
+                return Ok(caller);
+            }
+            let needed: Vec<_> = roles.iter().map(Role::to_string).collect();
+            Err(RequestError::Forbidden(format!(
+                "the token `{}` has the role {}, and this needs {}",
+                caller.token.name,
+                caller.token.role,
+                needed.join(" or ")
+            )))
+        };
+        self.authenticate(token_in(headers).as_deref()).and_then(permit).inspect_err(|refusal| {
+            self.refusals.inc();
+            tracing::debug!("refused a request: {refusal}");
+        })
+    }
+}

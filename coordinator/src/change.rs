@@ -1,0 +1,25 @@
+//! What running jobs change in the store.
+
+use farm_workload::model::{DeviceId, Host, Job, JobDefinition, JobPriors, TrialResult};
+
+/// The changes from one event are committed together or not at all.
+#[derive(Clone, Debug)]
+pub enum Change {
+    Job(Job),
+    Definition {
+        job: u64,
+        definition: Box<JobDefinition>,
+        priors: JobPriors,
+    },
+    Result {
+        job: u64,
+        result: Box<TrialResult>,
+    },
+    /// The attempts so far of a trial that has no result yet.
+    Attempts {
+        job: u64,
+        unfinished: Box<TrialResult>,
+    },
+    Host(Host),
+    Drained(DeviceId, bool),
+}

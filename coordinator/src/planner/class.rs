@@ -1,0 +1,247 @@
+//! A job's plan on one class, with the trials that came back and the count of its results.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use farm_workload::model::{
+    Attempt, ClassReport, DeviceId, JobState, Outcome, Status, Trial, TrialKey, TrialResult,
+};
+use farm_workload::plan::{Next, Plan};
+
+use super::messages::{Answers, ClassUpdate, Prepared};
+
+const DEVICES_NAMED: usize = 16;
+/// A trial that has come back this often ends as not run. It may be what takes its hosts down.
+const MAX_ATTEMPTS: usize = 16;
+/// A class that ends for want of devices lists its remaining trials as not run, up to this many.
+const MAX_NOT_RUN: u64 = 10_000;
+
+pub(super) struct ClassPlanner {
+    pub report: ClassReport,
+    pub plan: Box<dyn Plan>,
+    /// Trials that came back without a result. They go out again first.
+    returned: VecDeque<Trial>,
+    /// The attempts so far of trials that came back.
+    attempts: BTreeMap<TrialKey, Vec<Attempt>>,
+    /// How many trials the scheduler is waiting for.
+    pub wanted: usize,
+    supply: Supply,
+    /// Why it has failed. It ends once `returned` is recorded as not run.
+    failure: Option<String>,
+    pub answers: Answers,
+    /// The scheduler has not heard of its latest state.
+    pub has_news: bool,
+}
+
+#[derive(PartialEq)]
+enum Supply {
+    Flowing,
+    Out,
+    /// It was out of trials, and something has happened since.
+    WorthAnotherLook,
+}
+
+/// What became of a trial that came back without a result.
+pub(super) enum TakenBack {
+    Queued,
+    /// Its attempts so far are to be stored.
+    Attempted(TrialResult),
+    GivenUp(Trial, Outcome),
+}
+
+impl ClassPlanner {
+    /// `report` says which class it is. The plan is at its beginning.
+    pub fn new(report: &ClassReport, plan: Box<dyn Plan>) -> Self {
+        let mut report =
+            ClassReport { counts: BTreeMap::new(), reused: 0, elapsed_ms: 0, ..report.clone() };
+        plan.describe(&mut report);
+        report.kernel_hash = plan.kernel_hash();
+        Self {
+            report,
+            plan,
+            returned: VecDeque::new(),
+            attempts: BTreeMap::new(),
+            wanted: 0,
+            supply: Supply::Flowing,
+            failure: None,
+            answers: Answers::default(),
+            has_news: true,
+        }
+    }
+
+    /// Takes in a result, whether new or read back from the store.
+    pub fn record(&mut self, result: &TrialResult) {
+        self.plan.record(result);
+        self.has_news = true;
+        self.report.elapsed_ms = self.report.elapsed_ms.max(result.elapsed_ms);
+        let devices = &mut self.report.devices;
+        let ran_here = result.reused_from.is_none() && result.outcome.status != Status::NotRun;
+        if ran_here
+            && devices.len() < DEVICES_NAMED
+            && !result.device.is_empty()
+            && let Err(place) = devices.binary_search(&result.device)
+        {
+            devices.insert(place, result.device.clone());
+        }
+        if result.trial.is_counted() {
+            *self.report.counts.entry(result.outcome.status.to_string()).or_default() += 1;
+            self.report.reused += u64::from(result.reused_from.is_some());
+        }
+    }
+
+    /// Queues a trial that had attempts but no result when the job was stopped.
+    pub fn restore_unfinished(&mut self, unfinished: TrialResult) {
+        if self.plan.claim(&unfinished.trial) {
+            self.attempts.insert(unfinished.trial.key.clone(), unfinished.outcome.attempts);
+            self.returned.push_back(unfinished.trial);
+        }
+    }
+
+    pub fn wants(&self, trial: &Trial) -> bool {
+        self.failure.is_none() && self.plan.wants(trial)
+    }
+
+    /// Takes a trial out of the queue, or from the plan, for a device that already has it.
+    pub fn claim(&mut self, trial: &Trial, device: &DeviceId) -> bool {
+        let is_granted = match self.returned.iter().position(|queued| queued == trial) {
+            _ if self.failure.is_some() => false,
+            Some(position) => self.returned.remove(position).is_some(),
+            None => self.plan.claim(trial),
+        };
+        // The attempt that was written off with the stream is still going.
+        if let Some(attempts) = self.attempts.get_mut(&trial.key).filter(|_| is_granted) {
+            attempts.pop_if(|last| last.status == Status::NotRun && last.device == *device);
+        }
+        is_granted
+    }
+
+    pub fn take_back(&mut self, trial: Trial, new: Vec<Attempt>) -> TakenBack {
+        let Some(last) = new.last().map(|attempt| attempt.detail.clone()) else {
+            self.returned.push_back(trial);
+            return TakenBack::Queued;
+        };
+        let attempts = self.attempts.entry(trial.key.clone()).or_default();
+        attempts.extend(new);
+        if attempts.len() >= MAX_ATTEMPTS {
+            let detail = format!("given up after {} attempts; the last: {last}", attempts.len());
+            return TakenBack::GivenUp(trial, Outcome::new(Status::NotRun, detail));
+        }
+        let outcome = Outcome { attempts: attempts.clone(), ..Outcome::default() };
+        self.returned.push_back(trial.clone());
+        TakenBack::Attempted(self.result(trial, outcome))
+    }
+
+    /// Ends the class, with nothing more listed.
+    pub fn abort(&mut self, reason: String) {
+        self.returned.clear();
+        self.failure = Some(reason);
+    }
+
+    /// Ends the class, after listing what it has not run.
+    pub fn give_up(&mut self, reason: String) {
+        // Trials that wait for other classes are to be listed too.
+        self.plan.set_running_classes(&[]);
+        let listed = self.report.total.filter(|total| *total <= MAX_NOT_RUN).unwrap_or(1);
+        let count = self.returned.len().max(listed as usize);
+        self.returned = std::iter::from_fn(|| self.next().ready()).take(count).collect();
+        self.failure = Some(reason);
+    }
+
+    pub fn look_again(&mut self) {
+        if self.supply == Supply::Out {
+            self.supply = Supply::WorthAnotherLook;
+        }
+    }
+
+    /// Whether [`Self::draw`] has anything to do.
+    pub fn is_drawing(&self) -> bool {
+        match self.failure {
+            Some(_) => !self.returned.is_empty(),
+            None => self.wanted > 0 || self.supply == Supply::WorthAnotherLook,
+        }
+    }
+
+    /// Gets one trial ready. If that trial needs no device, it is returned with its outcome.
+    pub fn draw(&mut self) -> Option<(Trial, Outcome)> {
+        if let Some(reason) = &self.failure {
+            return Some((self.returned.pop_front()?, Outcome::new(Status::NotRun, reason)));
+        }
+        let trial = match self.next() {
+            Next::Ready(trial) => trial,
+            Next::Searching => return None,
+            Next::Nothing => {
+                self.answers.declined += std::mem::take(&mut self.wanted);
+                (self.supply, self.has_news) = (Supply::Out, true);
+                return None;
+            }
+        };
+        (self.supply, self.has_news) = (Supply::Flowing, true);
+        if self.wanted == 0 {
+            self.returned.push_front(trial);
+            return None;
+        }
+        if let Some(outcome) = self.plan.outcome_without_running(&trial) {
+            return Some((trial, outcome));
+        }
+        match self.plan.work(&trial) {
+            Ok(work) => {
+                let work = serde_json::to_vec(&work).expect("work has string keys");
+                self.answers.trials.push(Prepared { trial, work });
+                self.wanted -= 1;
+                None
+            }
+            Err(error) => Some((trial, Outcome::new(Status::LaunchError, error.to_string()))),
+        }
+    }
+
+    fn next(&mut self) -> Next {
+        let mut returned = std::iter::from_fn(|| self.returned.pop_front());
+        returned.find(|trial| self.plan.wants(trial)).map_or_else(|| self.plan.next(), Next::Ready)
+    }
+
+    /// A trial's one result, still without its number and time.
+    pub fn conclude(&mut self, mut trial: Trial, mut outcome: Outcome) -> TrialResult {
+        outcome.attempts.splice(0..0, self.attempts.remove(&trial.key).unwrap_or_default());
+        self.plan.judge(&mut trial, &mut outcome);
+        self.result(trial, outcome)
+    }
+
+    fn result(&self, trial: Trial, outcome: Outcome) -> TrialResult {
+        let device = outcome.attempts.last().map(|attempt| attempt.device.clone());
+        TrialResult {
+            class: self.report.class.clone(),
+            device: device.unwrap_or_default(),
+            model: self.report.info.name.clone(),
+            driver: self.report.info.driver.clone(),
+            kernel_hash: self.report.kernel_hash.clone(),
+            unverified: self.report.is_unverified(),
+            elapsed_ms: self.report.elapsed_ms,
+            ..TrialResult::new(trial, outcome)
+        }
+    }
+
+    /// Its state for the scheduler. Unless it `may_end`, more results are on their way.
+    pub fn take_update(&mut self, may_end: bool) -> ClassUpdate {
+        self.has_news = false;
+        let ending = match &self.failure {
+            _ if !may_end => None,
+            Some(reason) => self.returned.is_empty().then(|| Err(reason.clone())),
+            None => {
+                self.plan.set_elapsed(self.report.elapsed_ms);
+                self.plan.ending()
+            }
+        };
+        self.plan.describe(&mut self.report);
+        match ending {
+            Some(Ok(())) => self.report.state = JobState::Succeeded,
+            Some(Err(reason)) => (self.report.state, self.report.note) = (JobState::Failed, reason),
+            None => {}
+        }
+        ClassUpdate {
+            report: self.report.clone(),
+            needs: self.plan.needs(),
+            answers: std::mem::take(&mut self.answers),
+            is_out_of_trials: self.supply != Supply::Flowing,
+            abandoned_stage: self.plan.abandoned_stage(),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Agents and their devices: arriving, changing and leaving.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use farm_workload::model::{Device, DeviceAction, DeviceId, DeviceState, Host, HostName, Ticket};
+
+use super::fleet::{HostState, Session, Slot};
+use super::timers::Timer;
+use super::{Action, Scheduler, SessionId};
+use crate::change::Change;
+
+/// Bounds what one device can ask to hold.
+const MAX_SLOTS: u32 = 1024;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("another running agent is named `{0}`; give this one its own --name")]
+pub struct NameTaken(HostName);
+
+impl Scheduler {
+    /// Remembers a host from an earlier run. Its devices are offline until its agent returns.
+    pub fn remember_host(&mut self, host: Host) {
+        self.replace_devices(host, None);
+    }
+
+    pub fn remember_drained(&mut self, device: DeviceId) {
+        self.fleet.drained.insert(device);
+    }
+
+    pub fn agent_arrived(
+        &mut self,
+        session: SessionId,
+        instance: String,
+        host: Host,
+        held: Vec<Ticket>,
+    ) -> Result<(), NameTaken> {
+        if let Some(old) = self.fleet.hosts.get(&host.name).and_then(|known| known.session) {
+            if self.fleet.sessions[&old].instance != instance {
+                self.actions.push(Action::Disconnect(session));
+                return Err(NameTaken(host.name));
+            }
+            self.agent_left(old);
+        }
+        let record = Session {
+            host: host.name.clone(),
+            instance,
+            heard_ms: self.awake_ms,
+            is_leaving: false,
+        };
+        self.fleet.sessions.insert(session, record);
+        self.check_silence(session);
+        self.host_changed(session, host);
+        for ticket in held {
+            self.adopt(session, ticket);
+        }
+        Ok(())
+    }
+
+    pub fn agent_spoke(&mut self, session: SessionId) {
+        if let Some(session) = self.fleet.sessions.get_mut(&session) {
+            session.heard_ms = self.awake_ms;
+        }
+    }
+
+    /// It gets no more work.
+    pub fn agent_is_leaving(&mut self, session: SessionId) {
+        let Some(session) = self.fleet.sessions.get_mut(&session) else { return };
+        session.is_leaving = true;
+        for id in self.fleet.hosts[&session.host].devices.clone() {
+            self.fleet.slots.entry(id.clone()).and_modify(|slot| slot.is_leaving = true);
+            self.fleet.mark_changed(&id);
+        }
+    }
+
+    pub fn host_changed(&mut self, session: SessionId, mut host: Host) {
+        let Some(known) = self.fleet.sessions.get(&session) else { return };
+        // An agent speaks for its own devices only.
+        host.name = known.host.clone();
+        host.devices.retain(|device| device.id.starts_with(&format!("{}/", host.name)));
+        for device in &mut host.devices {
+            device.host = host.name.clone();
+            device.slots = device.slots.clamp(1, MAX_SLOTS);
+        }
+        self.store(Change::Host(host.clone()));
+        self.replace_devices(host, Some(session));
+    }
+
+    fn replace_devices(&mut self, host: Host, session: Option<SessionId>) {
+        let mut kept = BTreeMap::new();
+        for id in self.fleet.hosts.remove(&host.name).unwrap_or_default().devices {
+            let Some(old) = self.fleet.slots.remove(&id) else { continue };
+            self.fleet.classes.entry(old.device.class.clone()).or_default().remove(&id);
+            self.fleet.changed_classes.insert(old.device.class.clone());
+            // After a driver upgrade the device is of another class, and its work is not its own.
+            let same = |new: &Device| {
+                (&new.id, &new.class, &new.libraries)
+                    == (&id, &old.device.class, &old.device.libraries)
+            };
+            if host.devices.iter().any(same) {
+                kept.insert(id, (old.leases, old.reserved));
+            } else {
+                old.leases
+                    .into_iter()
+                    .for_each(|lease| self.take_back(lease, "its driver changed"));
+            }
+        }
+        let is_leaving = session.is_some_and(|session| self.fleet.sessions[&session].is_leaving);
+        let mut state = HostState { devices: Vec::new(), advice: host.advice, session };
+        for device in host.devices {
+            let id = device.id.clone();
+            if !self.fleet.slots.contains_key(&id) {
+                self.fleet.classes.entry(device.class.clone()).or_default().insert(id.clone());
+                let (leases, reserved) = kept.remove(&id).unwrap_or_default();
+                self.fleet
+                    .slots
+                    .insert(id.clone(), Slot { device, session, leases, reserved, is_leaving });
+                self.fleet.mark_changed(&id);
+                state.devices.push(id);
+            }
+        }
+        self.fleet.hosts.insert(host.name, state);
+    }
+
+    pub fn agent_left(&mut self, session: SessionId) {
+        let Some(left) = self.fleet.sessions.remove(&session) else { return };
+        self.actions.push(Action::Disconnect(session));
+        let Some(host) = self.fleet.hosts.get_mut(&left.host) else { return };
+        host.session = None;
+        let mut leases = Vec::new();
+        for id in &host.devices {
+            if let Some(slot) = self.fleet.slots.get_mut(id) {
+                slot.session = None;
+                self.fleet.changed_classes.insert(slot.device.class.clone());
+                leases.extend(&slot.leases);
+            }
+        }
+        let why = if left.is_leaving { "its agent handed it back" } else { "its agent was lost" };
+        leases.into_iter().for_each(|lease| self.take_back(lease, why));
+    }
+
+    /// Takes the agent for lost if it has been silent too long, and otherwise looks again later.
+    pub(super) fn check_silence(&mut self, session: SessionId) {
+        let Some(known) = self.fleet.sessions.get(&session) else { return };
+        match known.heard_ms.saturating_add(self.settings.agent_timeout_ms) {
+            deadline if deadline < self.awake_ms => self.agent_left(session),
+            deadline => self.timers.set_by(Timer::Silence(session), deadline.saturating_add(1)),
+        }
+    }
+
+    pub fn control_device(&mut self, device: &DeviceId, action: DeviceAction) {
+        let Some(slot) = self.fleet.slots.get(device) else { return };
+        match action {
+            DeviceAction::Probe => {
+                self.actions
+                    .extend(slot.session.map(|session| Action::Probe(session, device.clone())));
+                return;
+            }
+            DeviceAction::Drain => self.fleet.drained.insert(device.clone()),
+            DeviceAction::Resume => self.fleet.drained.remove(device),
+        };
+        self.fleet.mark_changed(device);
+        self.store(Change::Drained(device.clone(), action == DeviceAction::Drain));
+    }
+
+    /// How many agents are connected, and how many devices are in each state.
+    pub fn count_devices(&self) -> (usize, BTreeMap<DeviceState, usize>) {
+        let mut states = BTreeMap::new();
+        for slot in self.fleet.slots.values() {
+            *states.entry(self.fleet.shown_state(slot)).or_default() += 1;
+        }
+        (self.fleet.sessions.len(), states)
+    }
+
+    /// Every known host, as users see it.
+    pub fn hosts(&self) -> Vec<Host> {
+        let device = |id: &DeviceId| {
+            let slot = &self.fleet.slots[id];
+            let jobs = slot
+                .leases
+                .iter()
+                .map(|lease| self.jobs[&self.leases[lease].lane.0].job.id.clone());
+            let jobs: Vec<_> = jobs.collect::<BTreeSet<_>>().into_iter().collect();
+            Device { state: self.fleet.shown_state(slot), jobs, ..slot.device.clone() }
+        };
+        let host = |(name, state): (&HostName, &HostState)| Host {
+            name: name.clone(),
+            devices: state.devices.iter().map(device).collect(),
+            advice: state.advice.clone(),
+            connected: state.session.is_some(),
+        };
+        self.fleet.hosts.iter().map(host).collect()
+    }
+}

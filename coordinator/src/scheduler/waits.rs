@@ -1,0 +1,109 @@
+//! What a lane waits for: its budget's end, devices that are away, and its planner.
+
+use farm_workload::model::DeviceState;
+
+use super::timers::Timer;
+use super::{LaneId, Scheduler};
+use crate::planner::RequestKind;
+
+/// A quarantined device gets this long to pass a probe before its jobs give it up.
+const QUARANTINE_GRACE_MS: u64 = 5000;
+/// Reserved slots wait this long for a trial. Then they go to other jobs, whatever their priority.
+const PLANNER_PATIENCE_MS: u64 = 1000;
+
+impl Scheduler {
+    /// Brings the changed lanes' budgets and timers up to date, and asks for their trials.
+    pub(super) fn review_lanes(&mut self) {
+        for class in std::mem::take(&mut self.fleet.changed_classes) {
+            let jobs = self.jobs.iter().filter(|(_, active)| active.lanes.contains_key(&class));
+            self.changed_lanes.extend(jobs.map(|(job, _)| (*job, class.clone())));
+        }
+        for id in std::mem::take(&mut self.changed_lanes) {
+            self.review_lane(&id);
+        }
+    }
+
+    fn review_lane(&mut self, id: &LaneId) {
+        let (now, obstacle) = (self.awake_ms, self.obstacle(id));
+        let Some(active) = self.jobs.get_mut(&id.0) else { return };
+        self.timers.set_by(Timer::Publish(id.0), active.next_publish_ms());
+        let Some(lane) = active.lanes.get_mut(&id.1) else { return };
+        lane.budget.set_running(lane.is_spending_budget(), now);
+        if lane.blocked.as_ref().map(|it| &it.0) != obstacle.as_ref().map(|it| &it.0) {
+            lane.blocked = obstacle.as_ref().map(|(reason, _)| (reason.clone(), now));
+        }
+        let is_timed = lane.budget.is_running() && !lane.planner_knows_budget_is_spent;
+        let budget_ms = lane.report.budget_ms().filter(|_| is_timed);
+        let blocked = lane.blocked.as_ref().zip(obstacle).filter(|_| !lane.is_giving_up);
+        let deadlines = [
+            budget_ms.map(|ms| now.saturating_add(ms.saturating_sub(lane.budget.read(now)))),
+            blocked.map(|((_, since), (_, patience_ms))| since.saturating_add(patience_ms)),
+            lane.reserved.front().map(|_| lane.waiting_since_ms + PLANNER_PATIENCE_MS),
+        ];
+        if let Some(time) = deadlines.into_iter().flatten().min() {
+            self.timers.set_by(Timer::Lane(id.clone()), time);
+        }
+        if let count @ 1.. = std::mem::take(&mut lane.unasked) {
+            self.ask_planner(id, RequestKind::Trials(count));
+        }
+    }
+
+    /// Ends whichever of the lane's waits are over.
+    pub(super) fn end_waits(&mut self, id: &LaneId) {
+        let (now, obstacle) = (self.awake_ms, self.obstacle(id));
+        let Some(lane) = self.lane_mut(id) else { return };
+        let mut requests = Vec::new();
+        if lane.report.budget_ms().is_some_and(|budget| lane.budget.read(now) >= budget)
+            && !std::mem::replace(&mut lane.planner_knows_budget_is_spent, true)
+        {
+            requests.push(RequestKind::BudgetIsSpent);
+        }
+        if let (Some((before, since)), Some((reason, patience_ms))) = (&lane.blocked, obstacle)
+            && *before == reason
+            && now - since >= patience_ms
+            && !std::mem::replace(&mut lane.is_giving_up, true)
+        {
+            let unleased = lane.ready.drain(..).map(|it| RequestKind::TakeBack(it.trial, None));
+            requests.extend(unleased.chain([RequestKind::GiveUp(reason)]));
+        }
+        if !lane.reserved.is_empty() && now - lane.waiting_since_ms >= PLANNER_PATIENCE_MS {
+            lane.is_slow = true;
+            self.cancel_reservations(id, 0);
+        }
+        requests.into_iter().for_each(|request| self.ask_planner(id, request));
+    }
+
+    /// Why no device can take a lane's work, and how long that is worth waiting out.
+    fn obstacle(&self, (job, class): &LaneId) -> Option<(String, u64)> {
+        let active = self.jobs.get(job)?;
+        let lane = active.lanes.get(class).filter(|lane| lane.needs.is_some())?;
+        if self.disk_is_full {
+            return Some(("the coordinator's disk is full".into(), u64::MAX));
+        }
+        if !lane.leases.is_empty() {
+            return None;
+        }
+        let (mut away, mut sick) = (None, None);
+        for slot in self.fleet.members(class).filter(|slot| active.may_use(&slot.device)) {
+            match self.fleet.state(slot) {
+                DeviceState::Ready | DeviceState::Busy => return None,
+                state @ (DeviceState::Offline | DeviceState::Drained) => away = Some((slot, state)),
+                state @ (DeviceState::Quarantined | DeviceState::Broken) => {
+                    sick = Some((slot, state));
+                }
+            }
+        }
+        Some(match (away, sick) {
+            (Some((slot, state)), _) => {
+                (format!("{} is {state}", slot.device.id), self.settings.device_wait_ms)
+            }
+            (None, Some((slot, state))) => {
+                let reason = slot.device.reason.lines().next().unwrap_or_default();
+                (format!("{} is {state}: {reason}", slot.device.id), QUARANTINE_GRACE_MS)
+            }
+            (None, None) => {
+                ("its devices are gone, or their driver changed".into(), QUARANTINE_GRACE_MS)
+            }
+        })
+    }
+}

@@ -1,0 +1,176 @@
+//! Submitting, finding and steering jobs.
+
+use std::sync::Arc;
+
+use farm_workload::model::{Job, JobId, JobRequest, JobState, TokenName};
+use futures_util::stream::{self, BoxStream};
+use tokio::sync::{Semaphore, oneshot};
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::WatchStream;
+use uuid::Uuid;
+
+use super::{Devices, NamedLocks, Storage};
+use crate::admission;
+use crate::engine::Command;
+use crate::error::RequestError;
+use crate::runtime::{Board, EngineHandle, spawn_planning_thread};
+
+#[derive(Clone)]
+pub struct Jobs {
+    engine: EngineHandle,
+    storage: Storage,
+    devices: Devices,
+    board: Arc<Board>,
+    /// How many may be running or queued.
+    limit: usize,
+    /// A job's is held while it is submitted or steered, which reads before it writes.
+    locks: NamedLocks,
+    /// One of these `limit` permits is out for each job that is being admitted.
+    admissions: Arc<Semaphore>,
+}
+
+impl Jobs {
+    pub fn new(
+        engine: EngineHandle,
+        storage: Storage,
+        devices: Devices,
+        board: Arc<Board>,
+        limit: usize,
+    ) -> Self {
+        let admissions = Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
+        Self { engine, storage, devices, board, limit, admissions, locks: NamedLocks::default() }
+    }
+
+    pub fn running(&self) -> usize {
+        self.board.running_jobs()
+    }
+
+    /// A stored job with its latest progress, for a list.
+    pub fn with_progress(&self, stored: Job) -> Job {
+        self.board.current_now(stored)
+    }
+
+    /// Newest first.
+    pub async fn list(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>, RequestError> {
+        let before = before.unwrap_or(u64::MAX);
+        let stored = self.storage.with(move |store| store.jobs_before(before, limit)).await?;
+        Ok(stored.into_iter().map(|job| self.with_progress(job)).collect())
+    }
+
+    /// `name` is a unique prefix of a job's id, or `last`.
+    pub async fn find(&self, name: &str) -> Result<Job, RequestError> {
+        let name = name.trim().to_lowercase();
+        let found = self.storage.with(move |store| {
+            if name == "last" {
+                let none = || RequestError::NotFound("there are no jobs yet".into());
+                return store.jobs_before(u64::MAX, 1)?.pop().ok_or_else(none);
+            }
+            match store.jobs_with_prefix(&name)?[..] {
+                [number] if !name.is_empty() => Ok(store.job(number)?),
+                [_, _] => Err(RequestError::Invalid(format!("several jobs start with `{name}`"))),
+                _ => Err(RequestError::NotFound(format!("no job `{name:.80}`; see `farm jobs`"))),
+            }
+        });
+        let stored = found.await?;
+        match self.board.current(&stored.id).await {
+            Some(live) => Ok(live),
+            None if stored.state != JobState::Running => Ok(stored),
+            // It has stopped since it was read, and a running job's record has old counts.
+            None => self.storage.with(move |store| store.job(stored.number)).await,
+        }
+    }
+
+    /// The job as it changes, until it stops running.
+    pub async fn watch(&self, name: &str) -> Result<BoxStream<'static, Job>, RequestError> {
+        let id = self.find(name).await?.id;
+        Ok(match self.board.watch(&id) {
+            Some(live) => Box::pin(WatchStream::new(live).filter_map(|job| job)),
+            // Read again: it may have ended between the two looks.
+            None => Box::pin(stream::iter([self.find(&id).await?])),
+        })
+    }
+
+    /// An empty `id` asks for a new one. A retry keeps what job `retry_of` passed.
+    pub async fn submit(
+        &self,
+        id: &str,
+        owner: TokenName,
+        request: JobRequest,
+        retry_of: Option<u64>,
+    ) -> Result<Job, RequestError> {
+        let id = if id.is_empty() { Ok(Uuid::new_v4()) } else { Uuid::parse_str(id) };
+        let id = id.or(Err(RequestError::Invalid("a job's id is a UUID".into())))?;
+        let job = Job { id: JobId::from(&id.to_string()), owner, ..Job::default() };
+        // A task of its own, so that a caller who hangs up cannot leave it half done and unlocked.
+        tokio::spawn(self.clone().admit(job, request, retry_of)).await?
+    }
+
+    async fn admit(
+        self,
+        job: Job,
+        request: JobRequest,
+        retry_of: Option<u64>,
+    ) -> Result<Job, RequestError> {
+        let (id, owner) = (job.id.clone(), job.owner.clone());
+        let _alone = self.locks.lock(&id).await;
+        if let Ok(submitted_before) = self.find(&id).await {
+            return Ok(submitted_before);
+        }
+        self.storage.refuse_if_full()?;
+        let (permit, limit) = (self.admissions.try_acquire(), self.limit);
+        if permit.is_err() || self.running() > self.admissions.available_permits() {
+            return Err(RequestError::LimitReached(format!(
+                "the limit of {limit} running or queued jobs is reached; \
+                 wait, cancel one, or raise `max_jobs` on the coordinator"
+            )));
+        }
+        let (hosts, store) = (self.devices.hosts().await?, self.storage.0.clone());
+        let (reply, admitted) = oneshot::channel();
+        let admit =
+            move || drop(reply.send(admission::admit(&store, &hosts, job, request, retry_of)));
+        let failed =
+            |cause: String| RequestError::Internal(format!("cannot plan the job: {cause}"));
+        spawn_planning_thread(admit).map_err(|error| failed(error.to_string()))?;
+        let new = admitted.await.map_err(|_| failed("see the coordinator's log".into()))??;
+        self.engine.commit(vec![Command::Submit(new.into())]).await?;
+        drop(permit);
+        tracing::info!(job = %id, %owner, "submitted");
+        self.find(&id).await
+    }
+
+    pub async fn retry(&self, name: &str, id: &str, owner: TokenName) -> Result<Job, RequestError> {
+        let job = self.find(name).await?;
+        if !job.state.is_finished() {
+            let (id, state) = (job.id.short(), job.state);
+            return Err(RequestError::WrongState(format!("job {id} is still {state}")));
+        }
+        let definition = self.storage.with(move |store| store.definition(job.number)).await?;
+        self.submit(id, owner, definition.request, Some(job.number)).await
+    }
+
+    /// Moves a job to `wanted`: running, paused or cancelled. A finished job stays as it is.
+    pub async fn steer(&self, id: &JobId, wanted: JobState) -> Result<Job, RequestError> {
+        self.storage.refuse_if_full()?;
+        // A task of its own, as for a submit.
+        tokio::spawn(self.clone().change_state(id.clone(), wanted)).await?
+    }
+
+    async fn change_state(self, id: JobId, wanted: JobState) -> Result<Job, RequestError> {
+        let _alone = self.locks.lock(&id).await;
+        let (job, mut commands) = (self.find(&id).await?, Vec::new());
+        if job.state == JobState::Paused && wanted != JobState::Paused {
+            let selector =
+                self.storage.with(move |store| admission::selector_of(store, job.number));
+            commands.push(Command::Resume(job.into(), selector.await?));
+            self.board.mark_resuming(&id);
+            self.devices.mark_wanted();
+        }
+        match wanted {
+            JobState::Paused => commands.push(Command::Pause(id.clone())),
+            JobState::Cancelled => commands.push(Command::Cancel(id.clone())),
+            JobState::Running | JobState::Succeeded | JobState::Failed => {}
+        }
+        self.engine.commit(commands).await?;
+        self.find(&id).await
+    }
+}
