@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use farm_workload::text::TRIALS_REMOVED;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
     Reconnecting,
@@ -18,9 +20,7 @@ impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Reconnecting => write!(f, "lost the coordinator; trying again"),
-            Self::TrialsRemoved => {
-                write!(f, "retention has removed this job's trials; its winners remain")
-            }
+            Self::TrialsRemoved => f.write_str(TRIALS_REMOVED),
             Self::IgnoredBaselineFile(path) => write!(
                 f,
                 "{} is ignored: its name does not end in -fails.txt, -skips.txt or -flakes.txt",

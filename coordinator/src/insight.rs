@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use farm_workload::insight::{Findings, Sighting, compare, timelines};
+use farm_report::diff::{JobStatuses, compare, summarize};
+use farm_report::history::{PastJob, timelines};
+use farm_report::night::NightReport;
 use farm_workload::model::{
     Best, Change, ChangeKind, Device, DeviceId, Diff, Job, Stage, SweepRun, Timeline,
 };
@@ -18,13 +20,13 @@ const HISTORY_JOBS: usize = 90;
 const NOISE_JOBS: usize = 12;
 const BEST_JOBS: usize = 2000;
 
-pub fn findings(store: &Store, job: Job) -> Result<Findings, StoreError> {
+pub fn statuses(store: &Store, job: Job) -> Result<JobStatuses, StoreError> {
     let results = store.results(job.number, 0);
-    let mut findings = Findings::new(job);
+    let mut statuses = JobStatuses::new(job);
     for result in results {
-        findings.add(result?);
+        statuses.add(result?);
     }
-    Ok(findings)
+    Ok(statuses)
 }
 
 /// Reads two things side by side. Paging results in is most of a comparison's time.
@@ -55,10 +57,10 @@ pub fn job_diff(store: &Store, before: Job, after: Job) -> Result<Diff, RequestE
     earlier.reverse();
     let (names, name) =
         ([&before, &after].map(|job| format!("job {}", job.id.short())), after.name.clone());
-    let (old, new) = both(|| findings(store, before), || findings(store, after))?;
+    let (old, new) = both(|| statuses(store, before), || statuses(store, after))?;
     let changes = compare(&name, &old, &new, &earlier);
     let [before, after] = names;
-    Ok(Diff::new(before, after, changes))
+    Ok(summarize(before, after, changes))
 }
 
 /// Runs that have results and are numbered below `before`, newest first.
@@ -108,8 +110,8 @@ pub fn night_diff(
         }
         let earlier: Vec<_> =
             entry_jobs(store, &runs, entry)?.into_iter().map(|(_, job)| job).collect();
-        let (mut old, new) = both(|| findings(store, old), || findings(store, new))?;
-        old.recall_absent(&new.job, &earlier, |job| findings(store, job))?;
+        let (mut old, new) = both(|| statuses(store, old), || statuses(store, new))?;
+        old.add_returning_classes(&new.job, &earlier, |job| statuses(store, job))?;
         changes.extend(compare(entry, &old, &new, &earlier));
     }
     // A device or a driver is new once, however many jobs saw it.
@@ -117,35 +119,39 @@ pub fn night_diff(
     changes.retain(|change: &Change| {
         change.kind < ChangeKind::NewDriver || seen.insert(change.class.clone())
     });
-    Ok(Diff::new(before.night(), after.night(), changes))
+    Ok(summarize(before.night(), after.night(), changes))
+}
+
+pub fn night_report(store: &Store, run: SweepRun) -> Result<NightReport, StoreError> {
+    NightReport::new(run, |own| store.job_with_id(&own.job))
 }
 
 /// `sweep` may be empty, for all jobs.
 pub fn history(store: &Store, name: &str, sweep: &str) -> Result<Vec<Timeline>, StoreError> {
-    let mut sightings = test_sightings(store, name, sweep)?;
+    let mut past_jobs = test_history(store, name, sweep)?;
     for known in store.sweeps()?.iter().filter(|known| sweep.is_empty() || known.name == sweep) {
-        if sightings.is_empty() && known.entries.iter().any(|entry| entry.name == name) {
-            sightings = entry_sightings(store, &earlier_runs(store, &known.name, u64::MAX)?, name)?;
+        if past_jobs.is_empty() && known.entries.iter().any(|entry| entry.name == name) {
+            past_jobs = entry_history(store, &earlier_runs(store, &known.name, u64::MAX)?, name)?;
         }
     }
-    if sightings.is_empty() {
+    if past_jobs.is_empty() {
         for job in store.jobs_named(name, u64::MAX, HISTORY_JOBS)?.into_iter().rev() {
             let night = store.night_of(&job.id)?;
             if job.state.is_finished() && is_in(&night, sweep) {
-                sightings.push(Sighting { job, night, results: None });
+                past_jobs.push(PastJob { job, night, results: None });
             }
         }
     }
-    Ok(timelines(name, &sightings))
+    Ok(timelines(name, &past_jobs))
 }
 
-pub fn entry_sightings(
+pub fn entry_history(
     store: &Store,
     runs: &[SweepRun],
     entry: &str,
-) -> Result<Vec<Sighting>, StoreError> {
+) -> Result<Vec<PastJob>, StoreError> {
     let jobs = entry_jobs(store, runs, entry)?.into_iter();
-    Ok(jobs.map(|(run, job)| Sighting { job, night: run.night(), results: None }).collect())
+    Ok(jobs.map(|(run, job)| PastJob { job, night: run.night(), results: None }).collect())
 }
 
 fn is_in(night: &str, sweep: &str) -> bool {
@@ -153,7 +159,7 @@ fn is_in(night: &str, sweep: &str) -> bool {
 }
 
 /// `name` is a test's, or `TEST@SUBTEST`.
-fn test_sightings(store: &Store, name: &str, sweep: &str) -> Result<Vec<Sighting>, StoreError> {
+fn test_history(store: &Store, name: &str, sweep: &str) -> Result<Vec<PastJob>, StoreError> {
     let splits = [(name, None)]
         .into_iter()
         .chain(name.rmatch_indices('@').map(|(at, _)| (&name[..at], Some(&name[at + 1..]))));
@@ -162,26 +168,22 @@ fn test_sightings(store: &Store, name: &str, sweep: &str) -> Result<Vec<Sighting
     else {
         return Ok(Vec::new());
     };
-    let mut sightings: BTreeMap<u64, Option<Sighting>> = BTreeMap::new();
+    let mut past_jobs: BTreeMap<u64, Option<PastJob>> = BTreeMap::new();
     for found in store.test_results(test) {
         let (number, trial) = found?;
-        if !sightings.contains_key(&number) {
-            if sightings.values().flatten().count() == HISTORY_JOBS || sightings.len() == BEST_JOBS
+        if !past_jobs.contains_key(&number) {
+            if past_jobs.values().flatten().count() == HISTORY_JOBS || past_jobs.len() == BEST_JOBS
             {
                 break;
             }
             let job = store.job(number)?;
             let night = store.night_of(&job.id)?;
-            sightings.insert(
+            past_jobs.insert(
                 number,
-                is_in(&night, sweep).then(|| Sighting {
-                    job,
-                    night,
-                    results: Some(HashMap::new()),
-                }),
+                is_in(&night, sweep).then(|| PastJob { job, night, results: Some(HashMap::new()) }),
             );
         }
-        let Some(Some(Sighting { results: Some(results), .. })) = sightings.get_mut(&number) else {
+        let Some(Some(PastJob { results: Some(results), .. })) = past_jobs.get_mut(&number) else {
             continue;
         };
         let Some(result) =
@@ -197,10 +199,9 @@ fn test_sightings(store: &Store, name: &str, sweep: &str) -> Result<Vec<Sighting
         };
         results.extend(status.map(|status| (result.class, (status, trial))));
     }
-    let is_seen =
-        |sighting: &Sighting| sighting.results.as_ref().is_some_and(|results| !results.is_empty());
-    let sightings: Vec<_> = sightings.into_values().flatten().collect();
-    Ok(if sightings.iter().any(is_seen) { sightings } else { Vec::new() })
+    let is_seen = |past: &PastJob| past.results.as_ref().is_some_and(|results| !results.is_empty());
+    let past_jobs: Vec<_> = past_jobs.into_values().flatten().collect();
+    Ok(if past_jobs.iter().any(is_seen) { past_jobs } else { Vec::new() })
 }
 
 /// For each class and problem, the fastest verified winner of the kernel's latest source.

@@ -11,7 +11,6 @@ mod error;
 mod insight;
 mod listener;
 mod metrics;
-mod night_report;
 pub mod planner;
 mod runtime;
 pub mod scheduler;

@@ -10,9 +10,14 @@ pub mod history;
 pub mod job;
 pub mod matrix;
 pub mod night;
+mod noise;
+mod pairing;
 pub mod repro;
 pub mod result;
+pub mod search;
 mod stored;
+#[cfg(test)]
+mod tests;
 pub mod winner;
 
 pub use self::error::Error;

@@ -16,7 +16,7 @@ const CALLS: [(&str, &str); 5] = [
     (
         "viewer submitter admin",
         "Farm/ListHosts Farm/ListJobs Farm/GetJob Farm/GetDefinition Farm/WatchJob Farm/ListResults \
-         Sweeps/ListSweeps Sweeps/ListRuns Sweeps/GetReport Sweeps/GetDiff Sweeps/GetHistory \
+         Farm/Export Sweeps/ListSweeps Sweeps/ListRuns Sweeps/GetReport Sweeps/GetDiff Sweeps/GetHistory \
          Sweeps/GetBest Sweeps/OpenDashboard",
     ),
     (

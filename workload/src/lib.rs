@@ -5,7 +5,6 @@ pub mod baseline;
 pub mod data;
 pub mod expr;
 pub mod gemm;
-pub mod insight;
 pub mod launch;
 pub mod library;
 pub mod model;

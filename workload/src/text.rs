@@ -4,6 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Serialize, Serializer};
 
+/// Said wherever the trials of a pruned job are asked for.
+pub const TRIALS_REMOVED: &str = "retention has removed this job's trials; its winners remain";
+
 /// Names and logs come from users and drivers, and must not steer a terminal.
 pub fn plain(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")

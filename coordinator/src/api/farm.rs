@@ -7,8 +7,8 @@ use farm_workload::wire::Wire;
 use tokio_stream::StreamExt;
 use tonic::{Request, Response, Streaming};
 
-use super::{Replies, Reply, blobs, caller, parse, reply, results};
-use crate::services::{Devices, Jobs, Storage};
+use super::{Replies, Reply, blobs, caller, export, parse, reply, results};
+use crate::services::{Devices, Exports, Jobs, Storage};
 
 const MAX_JOBS_LISTED: u32 = 1000;
 
@@ -16,6 +16,7 @@ pub struct FarmService {
     pub storage: Storage,
     pub jobs: Jobs,
     pub devices: Devices,
+    pub exports: Exports,
 }
 
 impl FarmService {
@@ -30,6 +31,7 @@ impl FarmService {
 impl Farm for FarmService {
     type GetBlobStream = Replies<Chunk>;
     type BackupStream = Replies<Chunk>;
+    type ExportStream = Replies<ExportResponse>;
     type WatchJobStream = Replies<Job>;
     type ListResultsStream = Replies<TrialResult>;
 
@@ -98,6 +100,12 @@ impl Farm for FarmService {
     async fn retry_job(&self, request: Request<RetryRequest>) -> Reply<Job> {
         let RetryRequest { job, id } = request.get_ref();
         reply(self.jobs.retry(job, id, caller(&request)?.token.name).await?)
+    }
+
+    async fn export(&self, request: Request<ExportRequest>) -> Reply<Self::ExportStream> {
+        let ExportRequest { job, format } = request.into_inner();
+        let made = self.exports.make(self.jobs.find(&job).await?, parse(format)?).await?;
+        Ok(Response::new(export::stream(made)))
     }
 
     async fn backup(&self, request: Request<BackupRequest>) -> Reply<Self::BackupStream> {

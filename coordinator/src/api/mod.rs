@@ -3,6 +3,7 @@
 mod access;
 mod agents;
 mod blobs;
+mod export;
 mod farm;
 mod gate;
 mod results;
@@ -30,6 +31,7 @@ use crate::access::{Access, Caller};
 use crate::dashboard::Dashboard;
 use crate::error::RequestError;
 use crate::runtime::EngineHandle;
+use crate::services::Exports;
 use crate::store::StoreError;
 use crate::sweeps::Sweeps;
 
@@ -55,7 +57,7 @@ pub async fn routes(
     };
     let Sweeps { storage, jobs, devices, .. } = sweeps.clone();
     let tokens = AccessService { access: access.clone(), storage: storage.clone() };
-    let farm = FarmService { storage, jobs, devices };
+    let farm = FarmService { exports: Exports::new(storage.clone()), storage, jobs, devices };
     let (sweeps, limit) = (SweepsService { sweeps, dashboard }, MAX_MESSAGE_BYTES);
     let routes = Routes::new(health)
         .add_service(reflection().build_v1()?)

@@ -17,7 +17,8 @@ pub fn roles_for(path: &str) -> Option<&'static [Role]> {
         ("farm.v1.Agents", "Attach") => &[Agent],
         (
             "farm.v1.Farm",
-            "ListHosts" | "ListJobs" | "GetJob" | "GetDefinition" | "WatchJob" | "ListResults",
+            "ListHosts" | "ListJobs" | "GetJob" | "GetDefinition" | "WatchJob" | "ListResults"
+            | "Export",
         )
         | (
             "farm.v1.Sweeps",

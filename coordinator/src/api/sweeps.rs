@@ -11,7 +11,6 @@ use super::{Reply, parse, reply};
 use crate::dashboard::{self, Dashboard};
 use crate::error::RequestError;
 use crate::insight;
-use crate::night_report::Report;
 
 const RUNS_LISTED: usize = 100;
 
@@ -63,7 +62,10 @@ impl Sweeps for SweepsService {
             .sweeps
             .storage
             .with(move |store| {
-                Ok::<_, RequestError>(Report::of(store, insight::find_night(store, &name)?)?)
+                Ok::<_, RequestError>(insight::night_report(
+                    store,
+                    insight::find_night(store, &name)?,
+                )?)
             })
             .await?;
         Ok(Response::new(ReportResponse {

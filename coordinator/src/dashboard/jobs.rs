@@ -1,8 +1,8 @@
 //! The list of jobs, and the frame of one job's page.
 
 use axum::extract::{Path, Query, State};
-use farm_workload::model::{Job, JobState};
-use farm_workload::text::milliseconds;
+use farm_report::job::{duration, is_unverified};
+use farm_workload::model::{Job, JobKind, JobState};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -22,7 +22,7 @@ pub struct Paging {
 pub fn rows(jobs: &[Job]) -> Markup {
     let rows = html! { @for job in jobs { tr {
         td { a href=(job_path(&job.id)) { (job.name) } small { (job.id.short()) } }
-        td { (badge(&job.state)) @if job.classes.iter().any(|class| class.is_unverified()) { " " (badge(&"unverified")) } }
+        td { (badge(&job.state)) @if is_unverified(job) { " " (badge(&"unverified")) } }
         td { (when(job.submitted_at)) }
         td { @for class in &job.classes { div.lane {
             span { (format!("{:.44}", class.info.name)) }
@@ -53,18 +53,20 @@ pub async fn page(
         (format!("{} {}", job.name, job.id.short()), job.state == JobState::Running);
     let body = farm.storage.with(move |store| {
         let night = store.night_of(&job.id)?;
-        let is_conformance = job.classes.iter().any(|class| class.tests().is_some());
-        let findings = if is_conformance { matrix::body(store, &job, paging.from)? } else { tuning::body(store, &job)? };
+        let details = match job.kind() {
+            Some(JobKind::Conformance) => matrix::body(store, &job, paging.from)?,
+            Some(JobKind::Tuning) | None => tuning::body(store, &job)?,
+        };
         Ok::<_, StoreError>(html! {
             h1 { (job.name) " " (badge(&job.state)) }
             p.lead {
                 "Job " code { (job.id.short()) } ", submitted " (when(job.submitted_at)) " UTC"
-                @if let Some(end) = job.finished_at { ", took " (milliseconds(end.saturating_sub(job.submitted_at) as f64)) }
+                @if let Some(took) = duration(&job) { ", took " (took) }
                 @if !night.is_empty() { ", in " a href={ "/sweeps/" (night) } { (night) } }
                 @if job.pruned { ". Retention has removed its trials" }
                 "."
             }
-            (findings)
+            (details)
         })
     });
     Ok(Page { title, section: "/jobs", is_live, body: body.await? })

@@ -1,24 +1,13 @@
 //! A conformance job: tests against device classes, with what changed on top.
 
-use std::collections::{BTreeMap, HashMap};
-
-use farm_workload::insight::{Findings, compare};
-use farm_workload::model::{ChangeKind, Job, JobState, Stage, Status, Verdict};
+use farm_report::diff::{JobStatuses, compare, kind_in_words};
+use farm_report::matrix::{Cell, Matrix, MatrixBuilder, Remark, Row};
+use farm_workload::model::{Job, JobState};
 use maud::{Markup, html};
 
 use super::parts::{badge, counts, device, history_path, job_path, progress, trial_path};
 use crate::insight;
 use crate::store::{Store, StoreError};
-
-const TESTS_SHOWN: usize = 200;
-
-#[derive(Clone, Copy)]
-struct Cell {
-    status: Status,
-    verdict: Verdict,
-    trial: u64,
-    change: Option<ChangeKind>,
-}
 
 /// In a sweep, the same entry's job of the night before; else the last job of this name.
 fn earlier_job(store: &Store, job: &Job) -> Result<Option<Job>, StoreError> {
@@ -38,51 +27,39 @@ fn earlier_job(store: &Store, job: &Job) -> Result<Option<Job>, StoreError> {
     Ok(jobs.into_iter().map(|(_, job)| job).find(|job| !job.pruned && !job.classes.is_empty()))
 }
 
-type Rows = BTreeMap<String, Vec<Option<Cell>>>;
-
-fn read(store: &Store, job: &Job) -> Result<(Rows, Findings), StoreError> {
-    let columns: HashMap<_, _> =
-        job.classes.iter().enumerate().map(|(index, class)| (class.class.clone(), index)).collect();
-    let (mut rows, mut findings) = (Rows::new(), Findings::new(job.clone()));
-    for result in store.results(job.number, 0) {
-        let result = result?;
-        if let (Stage::Test, Some(&column)) = (result.trial.stage(), columns.get(&result.class)) {
-            let (status, verdict) =
-                (result.outcome.status, result.outcome.verdict().unwrap_or(Verdict::Missing));
-            let row = rows
-                .entry(result.trial.key.to_string())
-                .or_insert_with(|| vec![None; columns.len()]);
-            row[column] = Some(Cell { status, verdict, trial: result.number, change: None });
+/// With its changes since `earlier`.
+fn read(store: &Store, job: &Job, earlier: Option<&Job>) -> Result<Matrix, StoreError> {
+    let read_earlier = || earlier.map(|job| insight::statuses(store, job.clone())).transpose();
+    let read_own = || {
+        let (mut matrix, mut statuses) = (MatrixBuilder::new(job), JobStatuses::new(job.clone()));
+        for result in store.results(job.number, 0) {
+            let result = result?;
+            matrix.add(&result);
+            statuses.add(result);
         }
-        findings.add(result);
+        Ok((matrix, statuses))
+    };
+    let (before, (matrix, after)) = insight::both(read_earlier, read_own)?;
+    let changes = before.map(|before| compare(&job.name, &before, &after, &[]));
+    Ok(matrix.finish(&changes.unwrap_or_default()))
+}
+
+fn badges(cell: &Cell) -> Markup {
+    let remark = cell.remark();
+    html! {
+        @if remark == Some(Remark::ExpectedFailure) { (badge(&cell.verdict)) } @else { (badge(&cell.status)) }
+        @match (cell.change, remark) {
+            (Some(change), _) => { " " strong.change { (kind_in_words(change)) } }
+            (None, Some(Remark::Improved | Remark::NeedlessSkip | Remark::NewSubtestFailure)) => { " " (badge(&cell.verdict)) }
+            (None, _) => {}
+        }
     }
-    Ok((rows, findings))
 }
 
 pub fn body(store: &Store, job: &Job, from: usize) -> Result<Markup, StoreError> {
     let earlier = earlier_job(store, job)?;
-    let read_earlier = || earlier.clone().map(|job| insight::findings(store, job)).transpose();
-    let (before, (mut rows, findings)) = insight::both(read_earlier, || read(store, job))?;
-    if let Some(before) = &before {
-        let changes = compare(&job.name, before, &findings, &[]);
-        let by_trial: HashMap<_, _> =
-            changes.iter().filter_map(|change| Some((change.trial?, change.kind))).collect();
-        rows.values_mut()
-            .flatten()
-            .flatten()
-            .for_each(|cell| cell.change = by_trial.get(&cell.trial).copied());
-    }
-    let mut rows: Vec<_> = rows.into_iter().collect();
-    rows.sort_by_cached_key(|(_, cells)| {
-        let cells = cells.iter().flatten();
-        let change = cells.clone().filter_map(|cell| cell.change).min();
-        (
-            change.is_none(),
-            change,
-            std::cmp::Reverse(cells.map(|cell| cell.verdict).max().filter(|v| *v > Verdict::Skip)),
-        )
-    });
-
+    let matrix = read(store, job, earlier.as_ref())?;
+    let (rows, next) = matrix.page(from);
     Ok(html! { section {
         @if let Some(earlier) = &earlier {
             p { "Changes since " a href=(job_path(&earlier.id)) { "job " (earlier.id.short()) } " come first, then what is not as it should be." }
@@ -97,20 +74,15 @@ pub fn body(store: &Store, job: &Job, from: usize) -> Result<Markup, StoreError>
                     @if class.trials() == 0 { small { (class.note) } }
                 } }
             } }
-            tbody { @for (test, cells) in rows.iter().skip(from).take(TESTS_SHOWN) { tr {
+            tbody { @for Row { test, cells } in rows { tr {
                 th scope="row" { a href=(history_path(test)) { (test) } }
                 @for (cell, class) in cells.iter().zip(&job.classes) { td { @match cell {
                     None if class.state == JobState::Running => "…",
                     None => (badge(&"absent")),
-                    Some(cell) => a href=(trial_path(&job.id, cell.trial)) {
-                        @if cell.verdict == Verdict::ExpectedFail { (badge(&cell.verdict)) } @else { (badge(&cell.status)) }
-                        @if let Some(change) = cell.change { " " strong.change { (change.words()) } }
-                        @else if matches!(cell.verdict, Verdict::Improvement | Verdict::NeedlessSkip) || cell.verdict == Verdict::Regression && cell.status == Status::Pass { " " (badge(&cell.verdict)) }
-                    },
+                    Some(cell) => a href=(trial_path(&job.id, cell.trial)) { (badges(cell)) },
                 } } }
             } } }
         } }
-        @let next = from.saturating_add(TESTS_SHOWN);
-        @if rows.len() > next { p { a href={ "?from=" (next) } { "The next tests, of " (rows.len()) " →" } } }
+        @if let Some(next) = next { p { a href={ "?from=" (next) } { "The next tests, of " (matrix.rows.len()) " →" } } }
     } })
 }

@@ -19,6 +19,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
+use farm_report::night::NightReport;
 use farm_workload::text::{date, plain};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use tokio::sync::OnceCell;
@@ -28,7 +29,6 @@ use crate::clock::wall_clock;
 use crate::error::RequestError;
 use crate::listener::{ListenError, Listener};
 use crate::metrics::{self, Metrics, Readings};
-use crate::night_report::Report;
 use crate::services::{Devices, Jobs, Storage};
 
 const POLICY: &str =
@@ -112,7 +112,7 @@ impl IntoResponse for RequestError {
 }
 
 /// A run's page as one file, without links into the dashboard.
-pub fn standalone_report(report: &Report) -> String {
+pub fn standalone_report(report: &NightReport) -> String {
     Page {
         title: report.run.night(),
         section: "",

@@ -1,46 +1,35 @@
 //! One run of a sweep, and the overview, which leads with the latest.
 
 use axum::extract::{Path, State};
-use farm_workload::model::{ChangeKind, Diff, JobState, RunState, SweepRun};
+use farm_report::diff::{DiffReport, kind_in_words};
+use farm_report::night::{NightReport, NightSummary, Total};
+use farm_workload::model::{JobState, RunState, SweepRun};
 use maud::{Markup, html};
 
 use super::parts::{badge, history_path, job_path, table, tile, trial_path, when};
 use super::{Answer, Dashboard, Page, fleet, jobs};
 use crate::error::RequestError;
-use crate::night_report::Report;
+use crate::insight;
 use crate::store::StoreError;
 
 const CHANGES_ON_OVERVIEW: usize = 8;
 const DEVICES_ON_OVERVIEW: usize = 12;
 const JOBS_SEARCHED: usize = 100;
 
-pub fn verdict(run: &SweepRun) -> Markup {
-    match run.state {
-        RunState::Finished => badge(&if run.is_clean() { "clean" } else { "attention" }),
-        state => badge(&state),
-    }
-}
-
 fn link(path: Option<String>, text: Markup) -> Markup {
     html! { @if let Some(path) = path { a href=(path) { (text) } } @else { (text) } }
 }
 
-fn tiles(run: &SweepRun) -> Markup {
-    let kinds = run.diff.as_ref().map(Diff::kinds).unwrap_or_default();
-    let of = |kind: ChangeKind, label| {
-        let count = kinds.get(&kind).copied().unwrap_or(0);
-        tile(count, label, &if count > 0 { kind.to_string() } else { String::new() })
-    };
-    html! { @if run.has_results() { div.tiles {
-        (of(ChangeKind::NewFailure, "new failures")) (of(ChangeKind::Slower, "slower")) (of(ChangeKind::Flake, "flakes"))
-        (of(ChangeKind::Fixed, "fixed")) (of(ChangeKind::Faster, "faster"))
-        (tile(run.absent.len(), "devices absent", if run.absent.is_empty() { "" } else { "absent" }))
-    } } }
+fn tiles(night: &NightSummary) -> Markup {
+    let totals = night.totals();
+    html! { @if !totals.is_empty() { div.tiles { @for Total { kind, label, count } in totals {
+        (tile(count, label, &if count > 0 { kind.to_string() } else { String::new() }))
+    } } } }
 }
 
-fn changes(diff: &Diff, limit: usize, linked: bool) -> Markup {
-    let rows = html! { @for change in diff.changes.iter().take(limit) { tr {
-        td { (badge(&change.kind.words())) }
+fn changes(diff: &DiffReport, linked: bool) -> Markup {
+    let rows = html! { @for change in diff.changes { tr {
+        td { (badge(&kind_in_words(change.kind))) }
         td {
             @let path = change.trial.map_or_else(|| history_path(&change.name), |trial| trial_path(&change.job, trial));
             @if change.subject.is_empty() { "the whole device" } @else { (link(linked.then_some(path), html! { (change.subject) })) }
@@ -50,14 +39,13 @@ fn changes(diff: &Diff, limit: usize, linked: bool) -> Markup {
         td { (change.detail) }
         td { @for fact in &change.context { div { (fact) } } }
     } } };
-    let hidden = diff.unlisted() + diff.changes.len().saturating_sub(limit) as u64;
     html! {
         @if diff.changes.is_empty() {
             p.empty { "Nothing changed since " (diff.before) "." }
         } @else {
             (table(&["Change", "What", "Device", "Detail", "Also changed there"], rows))
         }
-        @if hidden > 0 { p { "And " (hidden) " more." } }
+        @if diff.unlisted > 0 { p { "And " (diff.unlisted) " more." } }
     }
 }
 
@@ -68,22 +56,22 @@ fn absences(run: &SweepRun) -> Markup {
 }
 
 /// `linked` is false in the report that is a file of its own.
-pub fn body(report: &Report, linked: bool) -> Markup {
-    let run = &report.run;
+pub fn body(report: &NightReport, linked: bool) -> Markup {
+    let (run, night) = (&report.run, report.summary());
     let rows = html! { @for row in &report.rows { tr {
         td { (link((linked && row.job.refusal.is_empty()).then(|| job_path(&row.job.job)), html! { (row.job.entry) })) }
         td { (row.device) small { (row.driver) } }
-        td { (badge(&row.state_name())) }
+        td { (badge(&row.state)) }
         td { (row.result) }
     } } };
     html! {
-        h1 { (link(linked.then(|| format!("/sweeps/{}", run.sweep)), html! { (run.sweep) })) "/" (run.number) " " (verdict(run)) }
-        p.lead { (run.headline()) ". Started " (when(run.started_at)) " UTC. " @if run.has_results() { (run.note) } }
-        (tiles(run))
-        @if let Some(diff) = &run.diff { section { h2 { "Changes since " (diff.before) } (changes(diff, usize::MAX, linked)) } }
+        h1 { (link(linked.then(|| format!("/sweeps/{}", run.sweep)), html! { (run.sweep) })) "/" (run.number) " " (badge(&night.verdict())) }
+        p.lead { (night.headline()) ". Started " (when(run.started_at)) " UTC. " @if run.has_results() { (run.note) } }
+        (tiles(&night))
+        @if let Some(diff) = &night.diff { section { h2 { "Changes since " (diff.before) } (changes(diff, linked)) } }
         @if !run.absent.is_empty() { section { h2 { "Absent" } (absences(run)) } }
         @if !report.rows.is_empty() { section { h2 { "Jobs" } (table(&["Job", "Device", "State", "Result"], rows)) } }
-        @if let Some(delivery) = run.webhook.as_ref().filter(|delivery| delivery.tries > 0) {
+        @if let Some(delivery) = night.delivery() {
             p { "Webhook, try " (delivery.tries) ": " (delivery.outcome) }
         }
     }
@@ -97,7 +85,7 @@ pub async fn page(
         let run = store
             .run(&sweep, number)?
             .ok_or_else(|| RequestError::NotFound("there is no such run".into()))?;
-        Ok::<_, RequestError>(Report::of(store, run)?)
+        Ok::<_, RequestError>(insight::night_report(store, run)?)
     });
     let report = report.await?;
     let is_live = report.run.state == RunState::Running;
@@ -125,10 +113,11 @@ pub async fn overview(State(farm): State<Dashboard>) -> Answer {
     let hosts = farm.devices.hosts().await?;
     let body = html! {
         @for run in &nights { section {
-            h1 { a href={ "/sweeps/" (run.night()) } { (run.night()) } " " (verdict(run)) }
-            p.lead { (run.headline()) ". Started " (when(run.started_at)) " UTC." }
-            (tiles(run))
-            @if let Some(diff) = &run.diff { (changes(diff, CHANGES_ON_OVERVIEW, true)) }
+            @let night = NightSummary::of(run);
+            h1 { a href={ "/sweeps/" (run.night()) } { (run.night()) } " " (badge(&night.verdict())) }
+            p.lead { (night.headline()) ". Started " (when(run.started_at)) " UTC." }
+            (tiles(&night))
+            @if let Some(diff) = &night.diff { (changes(&diff.limited(CHANGES_ON_OVERVIEW), true)) }
             (absences(run))
         } }
         @if !running.is_empty() {

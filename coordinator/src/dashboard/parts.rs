@@ -1,5 +1,6 @@
 //! Pieces that several pages use.
 
+use farm_report::job::tally;
 use farm_workload::model::{ClassReport, DeviceInfo, JobId};
 use farm_workload::text::date;
 use maud::{Markup, html};
@@ -59,8 +60,7 @@ pub fn history_path(name: &str) -> String {
 }
 
 pub fn counts(class: &ClassReport) -> Markup {
-    let counts = class.tests().map_or(&class.counts, |tests| &tests.verdicts);
-    html! { @for (word, count) in counts { span.count { (badge(word)) " " (count) } " " } }
+    html! { @for (word, count) in tally(class) { span.count { (badge(word)) " " (count) } " " } }
 }
 
 pub fn progress(class: &ClassReport) -> Markup {

@@ -1,14 +1,14 @@
 //! Sweeps over their nights, and one test or kernel over its jobs.
 
 use axum::extract::{Path, Query, State};
-use farm_workload::insight::timelines;
-use farm_workload::model::{Moment, Status, Sweep, SweepRun, Timeline};
+use farm_report::history::{HistoryReport, Point, Series, timelines};
+use farm_report::night::NightSummary;
+use farm_workload::model::{Sweep, SweepRun};
 use farm_workload::text::milliseconds;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::chart::{Chart, Dot};
-use super::night::verdict;
 use super::parts::{badge, job_path, table, tone, trial_path, when};
 use super::{Answer, Dashboard, Page};
 use crate::insight;
@@ -33,7 +33,8 @@ fn timetable(sweep: &Sweep) -> Markup {
 }
 
 fn night_cells(run: &SweepRun) -> Markup {
-    html! { td { a href={ "/sweeps/" (run.night()) } { (run.night()) } small { (when(run.started_at)) " UTC" } } td { (verdict(run)) " " (run.headline()) } }
+    let night = NightSummary::of(run);
+    html! { td { a href={ "/sweeps/" (run.night()) } { (run.night()) } small { (when(run.started_at)) " UTC" } } td { (badge(&night.verdict())) " " (night.headline()) } }
 }
 
 pub async fn sweeps(State(farm): State<Dashboard>) -> Answer {
@@ -71,9 +72,12 @@ pub async fn sweep(State(farm): State<Dashboard>, Path(name): Path<String>) -> A
             h1 { (sweep.name) }
             p.lead { (timetable(&sweep)) }
             @for entry in sweep.entries.iter().filter(|_| !finished.is_empty()) {
-                @let sightings = insight::entry_sightings(store, &finished, &entry.name)?;
+                @let past_jobs = insight::entry_history(store, &finished, &entry.name)?;
                 section { h2 { (entry.name) } div.columns {
-                    @for timeline in timelines(&entry.name, &sightings) { div { (chart(&timeline)) (finding(&timeline)) } }
+                    @for timeline in timelines(&entry.name, &past_jobs) {
+                        @let history = HistoryReport::of(&timeline);
+                        div { (chart(&history)) (summary(&history)) }
+                    }
                 } }
             }
             section { h2 { "Runs" } (table(&["Run", "Result"], html! { @for run in &runs { tr { (night_cells(run)) } } })) }
@@ -82,56 +86,45 @@ pub async fn sweep(State(farm): State<Dashboard>, Path(name): Path<String>) -> A
     Ok(Page { title: name, section: "/sweeps", is_live: true, body: body.await? })
 }
 
-/// One value for each moment, with driver changes marked.
+/// One value for each point, with driver changes marked.
 fn trend(
-    timeline: &Timeline,
+    history: &HistoryReport,
     note: &str,
     values: Vec<Option<f64>>,
     y_label: &dyn Fn(f64) -> String,
 ) -> Markup {
-    let (moments, title, note) = (&timeline.moments, timeline.device.clone(), note.to_owned());
-    let (mut marks, mut driver) = (Vec::new(), "");
-    for (index, moment) in
-        moments.iter().enumerate().filter(|(_, moment)| !moment.driver.is_empty())
-    {
-        if !driver.is_empty() && driver != moment.driver {
-            marks.push((index as f64 - 0.5, format!("driver {}", moment.driver)));
-        }
-        driver = &moment.driver;
-    }
-    let dot = |(index, (moment, y)): (usize, (&Moment, &Option<f64>))| {
-        let title = format!("{}: {}", moment.label(), y.map_or(word(moment), y_label));
-        Dot { x: index as f64, y: *y, sign: tone(&word(moment)).1, title }
+    let (points, title, note) = (&history.points, history.timeline.device.clone(), note.to_owned());
+    let upgrades = points.iter().enumerate().filter(|(_, point)| point.replaced_driver.is_some());
+    let mark = |(index, point): (usize, &Point)| {
+        (index as f64 - 0.5, format!("driver {}", point.moment.driver))
     };
-    let dots = moments.iter().zip(&values).enumerate().map(dot).collect();
+    let dot = |(index, (point, y)): (usize, (&Point, &Option<f64>))| {
+        let title = format!("{}: {}", point.label, y.map_or(point.status.clone(), y_label));
+        Dot { x: index as f64, y: *y, sign: tone(&point.status).1, title }
+    };
+    let dots = points.iter().zip(&values).enumerate().map(dot).collect();
     let line = values.iter().enumerate().map(|(index, y)| Some((index as f64, (*y)?))).collect();
-    let x_labels =
-        [moments.first(), moments.last()].map(|moment| moment.map_or(String::new(), Moment::label));
-    Chart { title, note, dots, line, marks, x_labels, y_label }.render()
+    let x_labels = [points.first(), points.last()]
+        .map(|point| point.map_or(String::new(), |it| it.label.clone()));
+    Chart { title, note, dots, line, marks: upgrades.map(mark).collect(), x_labels, y_label }
+        .render()
 }
 
-fn word(moment: &Moment) -> String {
-    if moment.status == Status::NotRun { "absent".into() } else { moment.status.to_string() }
-}
-
-/// A kernel's time, or how many of a suite's tests failed. A single test has neither.
-fn chart(timeline: &Timeline) -> Markup {
-    let moments = &timeline.moments;
-    let times: Vec<_> =
-        moments.iter().map(|moment| moment.timing.map(|timing| timing.median_ms)).collect();
-    let failures: Vec<_> =
-        moments.iter().map(|moment| moment.failures.map(|count| count as f64)).collect();
-    html! {
-        @if times.iter().any(Option::is_some) {
-            (trend(timeline, &timeline.subject, times, &milliseconds))
-        } @else if failures.iter().any(Option::is_some) {
-            (trend(timeline, "failing tests, expected or not", failures, &|count| if count.fract() == 0.0 { count.to_string() } else { String::new() }))
+fn chart(history: &HistoryReport) -> Markup {
+    let whole = |count: f64| if count.fract() == 0.0 { count.to_string() } else { String::new() };
+    match history.series() {
+        Some(Series::Milliseconds(times)) => {
+            trend(history, &history.timeline.subject, times, &milliseconds)
         }
+        Some(Series::FailingTests(counts)) => {
+            trend(history, "failing tests, expected or not", counts, &whole)
+        }
+        None => html! {},
     }
 }
 
-fn finding(timeline: &Timeline) -> Markup {
-    html! { p { @if timeline.first_bad.is_some() { (badge(&"attention")) " " } (timeline.summary) } }
+fn summary(history: &HistoryReport) -> Markup {
+    html! { p { @if history.needs_attention() { (badge(&"attention")) " " } (history.timeline.summary) } }
 }
 
 pub async fn history(
@@ -145,15 +138,14 @@ pub async fn history(
         @if timelines.is_empty() { section { p.empty { "No test, kernel or sweep entry has that name." } } }
         @for timeline in &timelines { section {
             h2 { (timeline.device) @if timeline.subject != name { small { (timeline.subject) } } }
-            (finding(timeline))
-            (chart(timeline))
-            div.strip { @for (index, moment) in timeline.moments.iter().enumerate() {
-                @let (class, sign) = tone(&word(moment));
-                @if index == 0 || !moment.driver.is_empty() && timeline.moments[..index].iter().rfind(|m| !m.driver.is_empty()).is_none_or(|m| m.driver != moment.driver) {
-                    span.label { "driver " (moment.driver) }
-                }
+            @let history = HistoryReport::of(timeline);
+            (summary(&history))
+            (chart(&history))
+            div.strip { @for Point { moment, label, status, starts_driver, .. } in &history.points {
+                @let (class, sign) = tone(status);
+                @if *starts_driver { span.label { "driver " (moment.driver) } }
                 a class={ "badge " (class) } href=(moment.trial.map_or(job_path(&moment.job), |trial| trial_path(&moment.job, trial)))
-                    title={ (moment.label()) ": " (word(moment)) } { (sign) }
+                    title={ (label) ": " (status) } { (sign) }
             } }
         } }
     };

@@ -1,5 +1,6 @@
 //! One run of a sweep, from its start to its report.
 
+use farm_report::night::NightSummary;
 use farm_workload::model::{
     Absence, Delivery, DeviceState, JobState, RunJob, RunState, Sweep, SweepRun,
 };
@@ -8,7 +9,6 @@ use farm_workload::selector::Selector;
 use super::{Sweeps, webhook};
 use crate::clock::wall_clock;
 use crate::error::RequestError;
-use crate::night_report::Report;
 use crate::store::{Store, StoreError};
 use crate::{dashboard, insight};
 
@@ -43,7 +43,7 @@ impl Sweeps {
             end(&mut run, sweep);
         }
         sweep.unsettled.push(number);
-        tracing::info!(night = run.night(), "{}", run.headline());
+        tracing::info!(night = run.night(), "{}", NightSummary::of(&run).headline());
         self.save(sweep, vec![run.clone()]).await.map(|()| run)
     }
 
@@ -101,7 +101,7 @@ impl Sweeps {
                 }
                 end(&mut run, sweep);
                 run = self.storage.with(|store| conclude(store, run)).await?;
-                tracing::info!(night = run.night(), "{}", run.headline());
+                tracing::info!(night = run.night(), "{}", NightSummary::of(&run).headline());
             }
         } else if run
             .webhook
@@ -193,8 +193,10 @@ fn conclude(store: &Store, mut run: SweepRun) -> Result<SweepRun, StoreError> {
             Err(error) => run.note = format!("not compared with {}: {error}", before.night()),
         }
     }
-    let (report, folder) =
-        (Report::of(store, run.clone())?, store.data_dir().join("reports").join(&run.sweep));
+    let (report, folder) = (
+        insight::night_report(store, run.clone())?,
+        store.data_dir().join("reports").join(&run.sweep),
+    );
     let write =
         |ending, text| std::fs::write(folder.join(format!("{}.{ending}", run.number)), text);
     // They can be made again at any time, so a failure here must not hold up the run.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use farm_proto::crypto_provider;
+use farm_report::night::NightSummary;
 use farm_workload::model::{Delivery, SweepRun};
 use ureq::tls::TlsConfig;
 
@@ -21,15 +22,13 @@ pub fn is_address(text: &str) -> bool {
 
 /// Makes one try. The pauses between tries double.
 pub async fn deliver(address: &str, run: &SweepRun, dashboard: Option<&String>) -> Delivery {
+    let summary = NightSummary::of(run);
     // Chat services show `text`, and read these three characters as markup.
-    let text = format!("{}: {}", run.night(), run.headline())
-        .replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;");
+    let text = summary.title().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     let body = serde_json::json!({
         "text": text,
         "night": run.night(),
-        "clean": run.is_clean(),
+        "clean": summary.is_clean(),
         "url": dashboard.map(|url| format!("{url}sweeps/{}", run.night())),
         "run": SweepRun { webhook: None, ..run.clone() },
     });

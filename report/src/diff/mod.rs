@@ -1,9 +1,24 @@
 //! What changed from one job or night to another.
 
+mod compare;
+
 use std::collections::BTreeMap;
 
 use farm_workload::model::{Change, ChangeKind, Diff};
 use farm_workload::text::count;
+
+pub use self::compare::{JobStatuses, compare};
+
+const CHANGES_KEPT: usize = 500;
+
+/// Counts all the changes, and keeps the gravest.
+pub fn summarize(before: String, after: String, mut changes: Vec<Change>) -> Diff {
+    let mut counts = BTreeMap::new();
+    changes.iter().for_each(|change| *counts.entry(change.kind.to_string()).or_default() += 1);
+    changes.sort_by(|a, b| (a.kind, &a.name, &a.subject).cmp(&(b.kind, &b.name, &b.subject)));
+    changes.truncate(CHANGES_KEPT);
+    Diff { before, after, counts, changes }
+}
 
 #[derive(Clone)]
 pub struct DiffReport<'a> {

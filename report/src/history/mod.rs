@@ -1,6 +1,10 @@
 //! One test or kernel through many jobs, and where it went wrong.
 
+mod timelines;
+
 use farm_workload::model::{Moment, Status, Timeline};
+
+pub use self::timelines::{PastJob, timelines};
 
 const RECENT_POINTS: usize = 14;
 

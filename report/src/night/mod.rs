@@ -1,9 +1,86 @@
 //! One run of a sweep: whether it needs attention, what changed, and what each job found.
 
-use farm_workload::model::{Delivery, JobState, RunState, SweepRun};
+mod markdown;
+
+use farm_workload::model::{
+    ChangeKind, ClassReport, Delivery, Job, JobState, RunJob, RunState, SweepRun,
+};
 use farm_workload::text::count;
 
 use crate::diff::DiffReport;
+use crate::job::result_line;
+
+/// The kinds of change that are counted at the top of a night, and what they are called there.
+const COUNTED: [(ChangeKind, &str); 5] = [
+    (ChangeKind::NewFailure, "new failures"),
+    (ChangeKind::Slower, "slower"),
+    (ChangeKind::Flake, "flakes"),
+    (ChangeKind::Fixed, "fixed"),
+    (ChangeKind::Faster, "faster"),
+];
+
+/// A run, with what each of its jobs found.
+pub struct NightReport {
+    pub run: SweepRun,
+    pub rows: Vec<JobRow>,
+}
+
+/// One job on one device class, or a job that could not start.
+pub struct JobRow {
+    pub job: RunJob,
+    pub device: String,
+    pub driver: String,
+    /// Of the job there, or that the device was absent.
+    pub state: String,
+    pub result: String,
+}
+
+/// One of the figures at the top of a night.
+pub struct Total {
+    pub kind: ChangeKind,
+    pub label: &'static str,
+    pub count: u64,
+}
+
+impl NightReport {
+    /// `find_job` gives `None` for one that never started.
+    pub fn new<E>(
+        run: SweepRun,
+        find_job: impl Fn(&RunJob) -> Result<Option<Job>, E>,
+    ) -> Result<Self, E> {
+        let mut rows = Vec::new();
+        for own in &run.jobs {
+            let classes = find_job(own)?.map(|job| job.classes).unwrap_or_default();
+            if classes.is_empty() {
+                rows.push(JobRow::refused(own));
+            }
+            rows.extend(classes.iter().map(|class| JobRow::of(own, class)));
+        }
+        Ok(Self { run, rows })
+    }
+
+    pub fn summary(&self) -> NightSummary<'_> {
+        NightSummary::of(&self.run)
+    }
+}
+
+impl JobRow {
+    fn of(job: &RunJob, class: &ClassReport) -> Self {
+        let has_run = !class.devices.is_empty() || class.state == JobState::Running;
+        Self {
+            job: job.clone(),
+            device: class.info.label(),
+            driver: class.info.driver.clone(),
+            state: if has_run { class.state.to_string() } else { "absent".into() },
+            result: result_line(class),
+        }
+    }
+
+    fn refused(job: &RunJob) -> Self {
+        let (state, result) = (job.state.to_string(), job.refusal.clone());
+        Self { job: job.clone(), device: String::new(), driver: String::new(), state, result }
+    }
+}
 
 /// What a run's own record shows.
 pub struct NightSummary<'a> {
@@ -56,6 +133,19 @@ impl<'a> NightSummary<'a> {
     /// The night's name and its headline.
     pub fn title(&self) -> String {
         format!("{}: {}", self.run.night(), self.headline())
+    }
+
+    /// None for a night that did not run.
+    pub fn totals(&self) -> Vec<Total> {
+        if !self.run.has_results() {
+            return Vec::new();
+        }
+        let count = |kind| self.diff.as_ref().and_then(|diff| diff.counts.get(&kind).copied());
+        let changes =
+            COUNTED.map(|(kind, label)| Total { kind, label, count: count(kind).unwrap_or(0) });
+        let absent = self.run.absent.len() as u64;
+        let absent = Total { kind: ChangeKind::Absent, label: "devices absent", count: absent };
+        changes.into_iter().chain([absent]).collect()
     }
 
     /// The webhook's latest try, once there has been one.

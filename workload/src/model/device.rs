@@ -49,6 +49,11 @@ impl DeviceInfo {
         Digest::of_json(&(model, &self.platform, &self.driver))[..12].into()
     }
 
+    /// The model's name, with its platform where the name alone would not tell CPU drivers apart.
+    pub fn label(&self) -> String {
+        format!("{} ({})", self.name, self.platform.replace("Portable Computing Language", "PoCL"))
+    }
+
     pub fn has_extension(&self, extension: &str) -> bool {
         self.extensions.iter().any(|known| known.eq_ignore_ascii_case(extension))
     }

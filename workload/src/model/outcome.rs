@@ -10,6 +10,15 @@ use crate::wire::{Wire, WireError, wire_struct};
 // `NotRun` comes first so that a missing status can never be read as a pass.
 api_enum!(Status { NotRun, Pass, Fail, BuildError, LaunchError, Crash, Timeout, Skip, Flake });
 
+impl Status {
+    pub fn is_failure(self) -> bool {
+        matches!(
+            self,
+            Self::Fail | Self::BuildError | Self::LaunchError | Self::Crash | Self::Timeout
+        )
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timing {
     #[serde(rename = "time_ms")]

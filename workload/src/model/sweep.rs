@@ -97,35 +97,4 @@ impl SweepRun {
     pub fn has_results(&self) -> bool {
         matches!(self.state, RunState::Finished | RunState::TimedOut)
     }
-
-    /// Whether nothing needs anyone's attention.
-    pub fn is_clean(&self) -> bool {
-        self.state == RunState::Finished
-            && self.note.is_empty()
-            && self.absent.is_empty()
-            && self.jobs.iter().all(|job| job.state == JobState::Succeeded)
-            && !self.diff.as_ref().is_some_and(Diff::has_alarms)
-    }
-
-    /// The morning's answer in one line.
-    pub fn headline(&self) -> String {
-        if !self.has_results() {
-            return [self.state.to_string(), self.note.clone()]
-                .join(": ")
-                .trim_end_matches(": ")
-                .into();
-        }
-        let unsuccessful = self.jobs.iter().filter(|job| job.state != JobState::Succeeded).count();
-        let uncompared = if self.note.is_empty() { "first run" } else { "not compared" };
-        let parts = [
-            Some(self.diff.as_ref().map_or(uncompared.into(), Diff::summary)),
-            (unsuccessful > 0)
-                .then(|| format!("{unsuccessful} of {} jobs did not succeed", self.jobs.len())),
-            (!self.absent.is_empty()).then(|| {
-                format!("{} absent", crate::text::count(self.absent.len() as u64, "device"))
-            }),
-            (self.state == RunState::TimedOut).then(|| "cut short by its deadline".into()),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
-    }
 }

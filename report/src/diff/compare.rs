@@ -2,21 +2,24 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{noise, pair_up, subject};
-use crate::model::{
-    Change, ChangeKind, ClassId, ClassReport, Job, Status, TestStep, TrialKind, TrialResult,
-    TuningStep, Verdict,
+use farm_workload::model::{
+    Change, ChangeKind, ClassId, ClassReport, Job, Ranked, ShapeReport, Status, TestStep,
+    TrialKind, TrialResult, TuningStep, Verdict,
 };
-use crate::text::{count, milliseconds};
+use farm_workload::text::{count, milliseconds};
+use farm_workload::value::{Bindings, describe};
+
+use crate::noise;
+use crate::pairing::pair_classes;
 
 /// A job, and what became of each of its tests or configurations.
-pub struct Findings {
+pub struct JobStatuses {
     pub job: Job,
-    by_class: HashMap<ClassId, HashMap<String, Finding>>,
+    by_class: HashMap<ClassId, HashMap<String, TrialStatus>>,
 }
 
 #[derive(Clone)]
-struct Finding {
+struct TrialStatus {
     status: Status,
     /// The baseline does not expect it.
     is_regression: bool,
@@ -26,14 +29,14 @@ struct Finding {
     parent: Option<String>,
 }
 
-impl Findings {
+impl JobStatuses {
     pub fn new(job: Job) -> Self {
         Self { job, by_class: HashMap::new() }
     }
 
     /// Takes over, from the latest of the `earlier` jobs that has them, classes that ran in `after`
     /// and not here. A device that was away for a night is then compared with its last night.
-    pub fn recall_absent<E>(
+    pub fn add_returning_classes<E>(
         &mut self,
         after: &Job,
         earlier: &[Job],
@@ -42,7 +45,7 @@ impl Findings {
         self.job.classes.retain(has_run);
         for job in earlier.iter().rev() {
             let present: Vec<_> = after.classes.iter().filter(|class| has_run(class)).collect();
-            let pairs = pair_up(&self.job.classes.iter().collect::<Vec<_>>(), &present);
+            let pairs = pair_classes(&self.job.classes.iter().collect::<Vec<_>>(), &present);
             let returned: Vec<_> = present
                 .into_iter()
                 .zip(pairs)
@@ -53,8 +56,10 @@ impl Findings {
                 has_run(old) && self.job.classes.iter().all(|own| own.class != old.class)
             };
             let candidates: Vec<_> = job.classes.iter().filter(is_unclaimed).collect();
-            for class in
-                pair_up(&candidates, &returned).into_iter().flatten().map(|index| candidates[index])
+            for class in pair_classes(&candidates, &returned)
+                .into_iter()
+                .flatten()
+                .map(|index| candidates[index])
             {
                 self.by_class.extend(load(job.clone())?.by_class.remove_entry(&class.class));
                 self.job.classes.push(class.clone());
@@ -77,35 +82,40 @@ impl Findings {
         };
         let TrialResult { outcome, number, class, .. } = result;
         let is_regression = outcome.verdict() == Some(Verdict::Regression);
-        let finding = Finding {
+        let whole = TrialStatus {
             status: outcome.status,
             is_regression,
             trial: number,
             detail: outcome.detail.clone(),
             parent: None,
         };
-        let findings = self.by_class.entry(class).or_default();
+        let statuses = self.by_class.entry(class).or_default();
         for subtest in outcome.subtests() {
             let (status, is_regression) = (subtest.status, subtest.verdict == Verdict::Regression);
-            let own = Finding {
+            let own = TrialStatus {
                 status,
                 is_regression,
                 trial: number,
                 detail: String::new(),
                 parent: Some(name.clone()),
             };
-            findings.insert(format!("{name}@{}", subtest.name), own);
+            statuses.insert(format!("{name}@{}", subtest.name), own);
         }
-        findings.insert(name, finding);
+        statuses.insert(name, whole);
     }
 }
 
 /// `earlier` holds the same job's runs up to and including `before`, oldest first. It shows how
 /// much its times usually move.
-pub fn compare(name: &str, before: &Findings, after: &Findings, earlier: &[Job]) -> Vec<Change> {
+pub fn compare(
+    name: &str,
+    before: &JobStatuses,
+    after: &JobStatuses,
+    earlier: &[Job],
+) -> Vec<Change> {
     let (old, new): (Vec<_>, Vec<_>) =
         (before.job.classes.iter().collect(), after.job.classes.iter().collect());
-    let pairs = pair_up(&old, &new);
+    let pairs = pair_classes(&old, &new);
     let about = |class: &ClassReport, kind, detail: String| Change {
         kind,
         name: name.into(),
@@ -196,8 +206,8 @@ fn context(before: &ClassReport, after: &ClassReport) -> Vec<String> {
 }
 
 fn status_changes(
-    was: &HashMap<String, Finding>,
-    is: &HashMap<String, Finding>,
+    was: &HashMap<String, TrialStatus>,
+    is: &HashMap<String, TrialStatus>,
     blank: &Change,
 ) -> Vec<Change> {
     let kind_of = |name: &String| {
@@ -216,7 +226,7 @@ fn status_changes(
             _ => None,
         }
     };
-    let change = |(name, new): (&String, &Finding)| {
+    let change = |(name, new): (&String, &TrialStatus)| {
         // A subtest is news only where its test has not said the same already.
         let kind = kind_of(name)
             .filter(|kind| new.parent.as_ref().is_none_or(|test| kind_of(test) != Some(*kind)))?;
@@ -241,10 +251,10 @@ fn speed_changes(
     blank: &Change,
 ) -> Vec<Change> {
     let timing = |class: &ClassReport, name: &str| {
-        let mut followed = class.shapes().iter().flat_map(|shape| shape.followed());
+        let mut followed = class.shapes().iter().flat_map(followed_configurations);
         followed.find(|(other, _)| other == name).map(|(_, ranked)| ranked.timing)
     };
-    let change = |(name, now): (String, &crate::model::Ranked)| {
+    let change = |(name, now): (String, &Ranked)| {
         let classes =
             earlier.iter().flat_map(|job| &job.classes).filter(|class| class.class == before.class);
         let history: Vec<_> =
@@ -263,5 +273,23 @@ fn speed_changes(
             ..blank.clone()
         })
     };
-    after.shapes().iter().flat_map(|shape| shape.followed()).filter_map(change).collect()
+    after.shapes().iter().flat_map(followed_configurations).filter_map(change).collect()
+}
+
+/// The configurations whose speed is followed from job to job, each with a name that holds its
+/// problem and values. Two searches find different winners, so only like is compared with like.
+fn followed_configurations(shape: &ShapeReport) -> impl Iterator<Item = (String, &Ranked)> {
+    let start = shape.start.as_ref();
+    let winner = shape
+        .winner
+        .iter()
+        .filter(move |winner| start.is_none_or(|start| start.parameters != winner.parameters));
+    start
+        .into_iter()
+        .chain(winner)
+        .map(|ranked| (subject(&shape.problem, &ranked.parameters), ranked))
+}
+
+fn subject(problem: &Bindings, parameters: &Bindings) -> String {
+    format!("{}: {}", describe(problem), describe(parameters)).trim_start_matches(": ").into()
 }

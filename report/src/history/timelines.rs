@@ -1,38 +1,45 @@
-//! One test or kernel through many jobs, and where it went wrong.
+//! Lines up the jobs of one test or kernel by device, and finds the first bad one.
 
 use std::collections::HashMap;
 
-use super::{noise, pair_up};
-use crate::model::{ClassDetails, ClassId, ClassReport, Job, JobState, Moment, Status, Timeline};
-use crate::text::date;
-use crate::value::describe;
+use farm_workload::model::{
+    ClassDetails, ClassId, ClassReport, Job, JobState, Moment, ShapeReport, Status, Timeline,
+};
+use farm_workload::text::date;
+use farm_workload::value::describe;
+
+use super::label;
+use crate::noise;
+use crate::pairing::pair_classes;
+use crate::winner::unverified_suffix;
 
 /// A job in which the test or kernel ran.
-pub struct Sighting {
+pub struct PastJob {
     pub job: Job,
     pub night: String,
     /// For a test, its status and trial number on each class. `None` for a kernel.
     pub results: Option<HashMap<ClassId, (Status, u64)>>,
 }
 
-/// One timeline for each device model and, for a kernel, each problem. Sightings are oldest first.
-pub fn timelines(name: &str, sightings: &[Sighting]) -> Vec<Timeline> {
+/// One timeline for each device model and, for a kernel, each problem. Jobs are oldest first.
+pub fn timelines(name: &str, past_jobs: &[PastJob]) -> Vec<Timeline> {
     // For each model, its latest class and its timelines.
     let mut models: Vec<(&ClassReport, Vec<Timeline>)> = Vec::new();
-    for sighting in sightings {
-        let classes: Vec<_> = sighting.job.classes.iter().collect();
-        let pairs = pair_up(&models.iter().map(|(class, _)| *class).collect::<Vec<_>>(), &classes);
+    for past in past_jobs {
+        let classes: Vec<_> = past.job.classes.iter().collect();
+        let pairs =
+            pair_classes(&models.iter().map(|(class, _)| *class).collect::<Vec<_>>(), &classes);
         let blank = Moment {
-            job: sighting.job.id.clone(),
-            night: sighting.night.clone(),
-            at: sighting.job.submitted_at,
+            job: past.job.id.clone(),
+            night: past.night.clone(),
+            at: past.job.submitted_at,
             ..Moment::default()
         };
         // A job outside a sweep may simply have selected other devices.
         for (_, (_, own)) in models
             .iter_mut()
             .enumerate()
-            .filter(|(model, _)| !sighting.night.is_empty() && !pairs.contains(&Some(*model)))
+            .filter(|(model, _)| !past.night.is_empty() && !pairs.contains(&Some(*model)))
         {
             own.iter_mut().for_each(|timeline| timeline.moments.push(blank.clone()));
         }
@@ -43,7 +50,7 @@ pub fn timelines(name: &str, sightings: &[Sighting]) -> Vec<Timeline> {
             });
             let (latest, own) = &mut models[model];
             *latest = class;
-            for (subject, moment) in moments(name, sighting, class, &blank) {
+            for (subject, moment) in moments(name, past, class, &blank) {
                 let position = own
                     .iter()
                     .position(|timeline| timeline.subject == subject)
@@ -56,12 +63,12 @@ pub fn timelines(name: &str, sightings: &[Sighting]) -> Vec<Timeline> {
             }
         }
     }
-    models.into_iter().flat_map(|(_, own)| own).map(conclude).collect()
+    models.into_iter().flat_map(|(_, own)| own).map(summarize).collect()
 }
 
 fn moments(
     name: &str,
-    sighting: &Sighting,
+    past: &PastJob,
     class: &ClassReport,
     blank: &Moment,
 ) -> Vec<(String, Moment)> {
@@ -70,7 +77,7 @@ fn moments(
         kernel_hash: class.kernel_hash.clone(),
         ..blank.clone()
     };
-    if let Some(results) = &sighting.results {
+    if let Some(results) = &past.results {
         let found = results.get(&class.class);
         let status = found.map_or(Status::NotRun, |(status, _)| *status);
         return vec![(
@@ -100,7 +107,7 @@ fn moments(
             )];
         }
     };
-    let moment = |shape: &crate::model::ShapeReport| {
+    let moment = |shape: &ShapeReport| {
         let status = match &shape.winner {
             Some(_) => Status::Pass,
             None if class.state == JobState::Failed && (failures > 0 || shape.leader.is_some()) => {
@@ -108,16 +115,16 @@ fn moments(
             }
             None => Status::NotRun,
         };
-        let label = if tuning.unverified { " (unverified)" } else { "" };
+
         (
-            describe(&shape.problem) + label,
+            describe(&shape.problem) + unverified_suffix(tuning.unverified),
             Moment { status, timing: shape.winner.as_ref().map(|w| w.timing), ..blank.clone() },
         )
     };
     tuning.shapes.iter().map(moment).collect()
 }
 
-fn conclude(mut timeline: Timeline) -> Timeline {
+fn summarize(mut timeline: Timeline) -> Timeline {
     let ran = timeline
         .moments
         .iter()
@@ -147,12 +154,12 @@ fn conclude(mut timeline: Timeline) -> Timeline {
             };
             format!(
                 "{what} since {} ({:.10}), with driver {}{cause}",
-                bad.label(),
+                label(bad),
                 date(bad.at),
                 bad.driver
             )
         }
-        (None, Some((_, last))) if !is_absent => format!("{} in {}", last.status, last.label()),
+        (None, Some((_, last))) if !is_absent => format!("{} in {}", last.status, label(last)),
         _ => "no result".into(),
     };
     if is_absent {

@@ -1,5 +1,8 @@
-use super::*;
-use crate::model::*;
+use farm_workload::model::*;
+
+use crate::diff::{JobStatuses, compare, summarize};
+use crate::history::{HistoryReport, PastJob, timelines};
+use crate::matrix::MatrixBuilder;
 
 fn class(model: &str, driver: &str, time: Option<(f64, f64)>) -> ClassReport {
     let info = DeviceInfo { name: model.into(), driver: driver.into(), ..DeviceInfo::default() };
@@ -27,22 +30,22 @@ fn job(classes: Vec<ClassReport>) -> Job {
     Job { classes, ..Job::default() }
 }
 
-fn tested(class: ClassReport, statuses: &[(&str, Status)]) -> Findings {
+fn tested(class: ClassReport, tests: &[(&str, Status)]) -> JobStatuses {
     let id = class.class.clone();
-    let mut findings = Findings::new(job(vec![ClassReport {
+    let mut statuses = JobStatuses::new(job(vec![ClassReport {
         details: ClassDetails::Conformance(TestReport::default()),
         ..class
     }]));
-    for (name, status) in statuses {
+    for (name, status) in tests {
         let trial = Trial::conformance((*name).into(), TestStep::Test);
         let result = TrialResult::new(trial, Outcome::new(*status, ""));
-        findings.add(TrialResult { class: id.clone(), ..result });
+        statuses.add(TrialResult { class: id.clone(), ..result });
     }
-    findings
+    statuses
 }
 
-fn kinds(before: &Findings, after: &Findings, earlier: &[Job]) -> Vec<(ChangeKind, String)> {
-    let diff = Diff::new(String::new(), String::new(), compare("", before, after, earlier));
+fn kinds(before: &JobStatuses, after: &JobStatuses, earlier: &[Job]) -> Vec<(ChangeKind, String)> {
+    let diff = summarize(String::new(), String::new(), compare("", before, after, earlier));
     diff.changes.into_iter().map(|change| (change.kind, change.subject)).collect()
 }
 
@@ -74,7 +77,7 @@ fn status_changes_are_named_beside_the_new_driver() {
 fn missing_device_is_absent_and_its_failures_are_not_fixed() {
     let before = tested(class("gpu", "1", None), &[("a", Status::Fail)]);
     assert_eq!(
-        kinds(&before, &Findings::new(job(vec![])), &[]),
+        kinds(&before, &JobStatuses::new(job(vec![])), &[]),
         [(ChangeKind::Absent, String::new())]
     );
 }
@@ -83,10 +86,12 @@ fn missing_device_is_absent_and_its_failures_are_not_fixed() {
 fn device_that_returns_is_compared_with_its_last_night() {
     let earlier = [job(vec![class("gpu", "1", Some((10.0, 0.0)))]), job(vec![])];
     let (mut before, after) = (
-        Findings::new(job(vec![])),
-        Findings::new(job(vec![class("gpu", "2", Some((13.0, 0.0)))])),
+        JobStatuses::new(job(vec![])),
+        JobStatuses::new(job(vec![class("gpu", "2", Some((13.0, 0.0)))])),
     );
-    before.recall_absent(&after.job, &earlier, |job| Ok::<_, ()>(Findings::new(job))).unwrap();
+    before
+        .add_returning_classes(&after.job, &earlier, |job| Ok::<_, ()>(JobStatuses::new(job)))
+        .unwrap();
     let found: Vec<_> =
         kinds(&before, &after, &earlier).into_iter().map(|(kind, _)| kind).collect();
     assert_eq!(found, [ChangeKind::Slower, ChangeKind::NewDriver]);
@@ -97,7 +102,7 @@ fn slowdown_must_exceed_the_floor_the_spread_and_the_usual_scatter() {
     let timed = |time| job(vec![class("gpu", "1", Some(time))]);
     let is_slower = |from, to, history: &[f64]| {
         let earlier: Vec<_> = history.iter().map(|time| timed((*time, 0.0))).collect();
-        kinds(&Findings::new(timed(from)), &Findings::new(timed(to)), &earlier)
+        kinds(&JobStatuses::new(timed(from)), &JobStatuses::new(timed(to)), &earlier)
             == [(ChangeKind::Slower, String::new())]
     };
     assert!(is_slower((10.0, 0.2), (12.0, 0.2), &[10.1, 9.9, 10.0, 10.1, 10.0]));
@@ -117,13 +122,13 @@ fn history_names_the_first_slow_night_and_ignores_a_blip_and_an_absence() {
         ("2", Some(12.1)),
     ];
     let nights = [&[("1", Some(10.0)); 4], &nights[..]].concat();
-    let sighting = |(number, (driver, time)): (usize, (&str, Option<f64>))| Sighting {
+    let past = |(number, (driver, time)): (usize, (&str, Option<f64>))| PastJob {
         job: job(time.map(|time| class("gpu", driver, Some((time, 0.0)))).into_iter().collect()),
         night: format!("n/{number}"),
         results: None,
     };
     let [timeline] =
-        &timelines("k", &nights.into_iter().enumerate().map(sighting).collect::<Vec<_>>())[..]
+        &timelines("k", &nights.into_iter().enumerate().map(past).collect::<Vec<_>>())[..]
     else {
         panic!()
     };
@@ -132,4 +137,45 @@ fn history_names_the_first_slow_night_and_ignores_a_blip_and_an_absence() {
         "21% slower since n/8 (1970-01-01), with driver 2, which replaced 1"
     );
     assert_eq!((timeline.first_bad, timeline.moments[7].status), (Some(8), Status::NotRun));
+}
+
+#[test]
+fn a_long_history_keeps_its_step_from_good_to_bad() {
+    let moment = |number| Moment { night: format!("n/{number}"), ..Moment::default() };
+    let moments = (0..30).map(moment).collect();
+    let timeline = Timeline { moments, first_bad: Some(3), ..Timeline::default() };
+    let history = HistoryReport::of(&timeline);
+    let shown: Vec<_> = history.excerpt().map(|point| point.label.clone()).collect();
+    let expected = [2, 3].into_iter().chain(16..30).map(|number| format!("n/{number}"));
+    assert_eq!(shown, Vec::from_iter(expected));
+}
+
+#[test]
+fn a_large_matrix_puts_changes_and_then_trouble_first_and_counts_what_it_leaves_out() {
+    let class = class("gpu", "1", None);
+    let mut matrix = MatrixBuilder::new(&job(vec![class.clone()]));
+    for number in 0..500 {
+        let (status, verdict) = match number {
+            ..250 => (Status::Pass, Verdict::Pass),
+            499 => (Status::Fail, Verdict::Regression),
+            _ => (Status::Fail, Verdict::ExpectedFail),
+        };
+        let reply = TestReply { verdict: Some(verdict), ..TestReply::default() };
+        let trial = Trial::conformance((&format!("t{number:03}")).into(), TestStep::Test);
+        let result = TrialResult::new(trial, Outcome::new(status, "").with(reply));
+        matrix.add(&TrialResult { number, class: class.class.clone(), ..result });
+    }
+    let fixed = Change { kind: ChangeKind::Fixed, trial: Some(7), ..Change::default() };
+    let matrix = matrix.finish(&[fixed]);
+
+    let excerpt = matrix.excerpt();
+    let first: Vec<_> = excerpt.rows[..3].iter().map(|row| &*row.test).collect();
+    assert_eq!(first, ["t007", "t499", "t250"]);
+    assert_eq!((excerpt.rows.len(), excerpt.more, excerpt.untroubled), (200, 51, 249));
+    assert_eq!(Vec::from_iter(excerpt.explained.iter().map(|it| it.trial)), [499]);
+    let pages = [0, 300, usize::MAX].map(|from| matrix.page(from));
+    assert_eq!(
+        pages.map(|(rows, next)| (rows.len(), next)),
+        [(200, Some(200)), (200, None), (0, None)]
+    );
 }

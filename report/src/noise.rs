@@ -1,6 +1,6 @@
 //! When a change in speed is more than noise.
 
-use crate::model::Timing;
+use farm_workload::model::Timing;
 
 /// Clocks, heat and neighbours move a time this much between jobs, unseen within either.
 const LEAST_CHANGE: f64 = 0.08;

@@ -1,0 +1,73 @@
+//! A night's report as Markdown.
+
+use farm_workload::model::{Absence, Change};
+use farm_workload::text::{date, plain};
+
+use super::{JobRow, NightReport};
+use crate::diff::kind_in_words;
+
+impl NightReport {
+    pub fn markdown(&self) -> String {
+        let (run, summary) = (&self.run, self.summary());
+        let (title, note) = (escape(&summary.title()), escape(&run.note));
+        let mut text = format!("# {title}\n\nStarted {}. {note}\n", date(run.started_at));
+        if let Some(diff) = &summary.diff {
+            let header = ["Change", "Job", "What", "Device", "Detail", "Also changed"];
+            let title = format!("Changes since {}", diff.before);
+            text += &table(&title, header, diff.changes.iter().map(change_row));
+            if diff.unlisted > 0 {
+                text += &format!("\nAnd {} more.\n", diff.unlisted);
+            }
+        }
+        text += &table("Absent", ["Device", "Model", "Why"], run.absent.iter().map(absence_row));
+        let header = ["Job", "Id", "Device", "Driver", "State", "Result"];
+        text += &table("Jobs", header, self.rows.iter().map(job_row));
+        if let Some(delivery) = summary.delivery() {
+            text += &format!("\nWebhook, try {}: {}\n", delivery.tries, escape(&delivery.outcome));
+        }
+        text
+    }
+}
+
+fn change_row(change: &Change) -> [String; 6] {
+    let Change { kind, name, subject, device, detail, context, .. } = change.clone();
+    [kind_in_words(kind), name, subject, device, detail, context.join("; ")]
+}
+
+fn absence_row(Absence { device, model, reason }: &Absence) -> [String; 3] {
+    [&**device, model, reason].map(str::to_owned)
+}
+
+fn job_row(JobRow { job, device, driver, state, result }: &JobRow) -> [String; 6] {
+    [&*job.entry, job.job.short(), device, driver, state, result].map(str::to_owned)
+}
+
+/// Text that Markdown shows as it is, on one line.
+fn escape(text: &str) -> String {
+    let one = |c: char| match c {
+        '\\' | '`' | '*' | '[' | ']' | '|' | '~' | '_' | '<' | '>' | '&' => format!("\\{c}"),
+        '\n' | '\t' => " ".into(),
+        _ => c.into(),
+    };
+    plain(text).chars().map(one).collect()
+}
+
+/// Nothing, if there are no rows.
+fn table<const N: usize>(
+    title: &str,
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let body: String =
+        rows.map(|row| format!("| {} |\n", row.map(|cell| escape(&cell)).join(" | "))).collect();
+    if body.is_empty() {
+        body
+    } else {
+        format!(
+            "\n## {}\n\n| {} |\n|{}\n{body}",
+            escape(title),
+            header.join(" | "),
+            "---|".repeat(N)
+        )
+    }
+}
