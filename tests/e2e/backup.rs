@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::harness::{Cluster, Sandbox, assert_contains, by_parameter};
 
-const MARKS: usize = 24;
+const MARKS: usize = 8;
 
 #[test]
 fn backup_of_a_busy_farm_goes_on_from_there_on_another_host() {
@@ -15,7 +15,7 @@ fn backup_of_a_busy_farm_goes_on_from_there_on_another_host() {
     farm.run("sweep run night").exits(0);
     farm.set_marks(MARKS);
     // It holds the job open, however fast the rest is.
-    farm.set_faults(&format!("{}\nbuild hang if=MARK_20", crate::sweeps::STEADY));
+    farm.hold_marks(MARKS - 1..MARKS);
     let job = farm.detach("tune shift.toml --token-file ann");
     let before = farm.wait_for_results(&job, 3);
     farm.run("backup farm.bak").exits(0);

@@ -10,24 +10,30 @@ use rustix::process::Signal;
 use crate::harness::{Cluster, Sandbox, by_parameter, children_of, signal, statuses};
 
 const KILLS: usize = 200;
-const MARKS: usize = 80;
+const MARKS: usize = 40;
 
 #[test]
 fn two_hundred_kills_lose_and_double_nothing() {
-    let sandbox = Sandbox::new();
+    // Trials last long enough to be hit, and leave the processor to the restarts.
+    let sandbox = Sandbox::with_faults("build sleep 100 if=MARK");
     sandbox.set_marks(MARKS);
     let mut farm = Cluster::new(sandbox);
     let names = ["a", "b"];
     let mut agents = names.map(|name| farm.agent(name));
+    // A new worker's first real compile takes longer than it may live here.
+    farm.run("submit tune shift.toml --trials 1").exits(0);
     let mut rng = ChaCha8Rng::seed_from_u64(3);
     let (mut kills, mut jobs, mut seen) = ([0; 3], Vec::<String>::new(), Vec::new());
 
     while kills.iter().sum::<usize>() < KILLS {
-        if jobs.last().is_none_or(|job| farm.json(&format!("status {job}"))["state"] != "running") {
+        let has_ended = |job: &String| {
+            seen.len() == MARKS && farm.json(&format!("status {job}"))["state"] != "running"
+        };
+        if jobs.last().is_none_or(has_ended) {
             jobs.push(farm.detach("tune shift.toml --fresh"));
             seen.clear();
         }
-        std::thread::sleep(Duration::from_millis(rng.random_range(0..250)));
+        std::thread::sleep(Duration::from_millis(rng.random_range(0..100)));
         // Whatever has been shown is acknowledged, and must be there, unchanged, ever after.
         let now = farm.results(&jobs[jobs.len() - 1]);
         assert_eq!(now.get(..seen.len()), Some(&seen[..]));

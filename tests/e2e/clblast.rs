@@ -8,9 +8,16 @@ use crate::harness::{Sandbox, assert_contains};
 const BOTH_VARIANTS: &str = "--strategy exhaustive --where 'MWG == 16 && NWG == 32 && MDIMC == 8 && NDIMC == 8' \
     --where 'MDIMA == 8 && NDIMB == 8 && KWG <= 16 && KREG == 1 && VWM * VWN == 1 && SA + SB + STRM + STRN == 0'";
 
+fn sandbox() -> Sandbox {
+    let mut sandbox = Sandbox::with_stock_pocl().with_one_worker();
+    // Optimising the library's kernels would be half of these tests' time.
+    sandbox.set_env("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable");
+    sandbox
+}
+
 #[test]
 fn winner_is_confirmed_through_the_library_and_exported_for_it() {
-    let sandbox = Sandbox::new();
+    let sandbox = sandbox();
     let job = sandbox
         .json(&format!("submit tune-xgemm --kernel clblast -m 100 -n 256 -k 64 {BOTH_VARIANTS}"));
     let shape = &job["classes"][0]["shapes"][0];
@@ -54,7 +61,7 @@ fn winner_is_confirmed_through_the_library_and_exported_for_it() {
 
 #[test]
 fn complex_double_goes_through_the_library_too() {
-    let job = Sandbox::new()
+    let job = sandbox()
         .json("submit tune-xgemm --kernel clblast --precision 6464 --shape 128x128x32 --trials 1");
     assert_eq!((&job["name"], &job["state"]), (&json!("clblast-zgemm"), &json!("succeeded")));
 }

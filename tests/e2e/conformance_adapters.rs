@@ -23,7 +23,7 @@ fn configure_with_flags(sandbox: &Sandbox, workers: u32) {
 
 #[test]
 fn piglit_runs_on_two_vendors_drivers() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::with_stock_pocl();
     add_oclgrind(&sandbox);
     let filter = "^custom@run simple|^api@clretainmemobject|^program@execute@get-global-id$";
     sandbox.run(&format!("submit conformance piglit --filter '{filter}'")).exits(0);
@@ -46,7 +46,7 @@ fn a_piglit_test_that_exits_quietly_without_a_result_is_a_crash() {
 
 #[test]
 fn piglit_is_kept_to_the_twin_that_it_can_reach_and_other_programs_get_an_index() {
-    let mut sandbox = Sandbox::new();
+    let mut sandbox = Sandbox::with_stock_pocl();
     sandbox.set_env("POCL_DEVICES", "pthread pthread");
     configure(&sandbox, "own", "");
     sandbox.write_program(

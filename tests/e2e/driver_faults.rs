@@ -88,9 +88,7 @@ fn leak_ends_at_the_memory_cap() {
 }
 
 fn with_one_worker(faults: &str) -> BTreeMap<i64, Value> {
-    let sandbox = Sandbox::with_faults(faults);
-    sandbox.write("config.toml", "agent.compile_workers = 1");
-    tune(&sandbox, "")
+    tune(&Sandbox::with_faults(faults).with_one_worker(), "")
 }
 
 #[test]

@@ -109,7 +109,7 @@ fn idle_device_is_probed() {
 
 #[test]
 fn unkillable_worker_quarantines_its_device_but_not_the_agent() {
-    let sandbox = Sandbox::with_faults("wait unkillable 25 if=MARK_1$ once");
+    let sandbox = Sandbox::with_faults("wait unkillable 15 if=MARK_1$ once");
     sandbox.add_system_driver("pocl");
     let farm = Cluster::new(sandbox);
     let _agent = farm.agent("a");

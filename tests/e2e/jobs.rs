@@ -8,10 +8,10 @@ use crate::harness::{Cluster, Sandbox, assert_contains, by_parameter, signal, st
 const ENDLESS: &str = "tune long.toml --strategy exhaustive";
 
 fn sandbox() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.set_marks(50_000);
+    let sandbox = Sandbox::with_faults("build sleep 200 if=define_SLOW");
+    let values = Vec::from_iter(0..100);
     sandbox.write("long.toml", sandbox.read("shift.toml"));
-    sandbox.set_marks(4);
+    sandbox.edit("long.toml", "MARK =", &format!("SLOW = {values:?}\nLONG = {values:?}\nMARK ="));
     sandbox
 }
 
@@ -31,18 +31,20 @@ fn short_job_need_not_wait_and_a_lower_priority_does() {
 
 #[test]
 fn ctrl_c_pauses_an_embedded_job_and_wait_resumes_it() {
-    let sandbox = Sandbox::new();
-    sandbox.set_marks(60);
-    let mut submit = sandbox.start("submit tune shift.toml");
+    let sandbox = Sandbox::with_faults("");
+    sandbox.set_marks(8);
+    sandbox.hold_marks(4..8);
+    let mut submit = sandbox.start("submit tune shift.toml --strategy exhaustive");
     submit.wait_for_output("device class");
     // This is a second terminal, and it sees the same farm.
     let seen = sandbox.wait_for_results("last", 3);
     signal(submit.pid(), Signal::INT);
     assert_contains(submit.finish().exits(130).stderr, "Resume it with `farm wait");
     assert_eq!(sandbox.json("status last")["state"], "paused");
+    sandbox.set_faults("");
     sandbox.run("wait last").exits(0);
     let results = sandbox.results("last");
-    assert_eq!(statuses(&by_parameter(&results, "MARK")), ["pass"; 60]);
+    assert_eq!(statuses(&by_parameter(&results, "MARK")), ["pass"; 8]);
     assert_eq!(results[..seen.len()], seen);
 }
 

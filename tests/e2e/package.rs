@@ -4,7 +4,7 @@ use crate::harness::{Sandbox, assert_contains};
 
 #[test]
 fn package_holds_sound_units_its_manual_and_a_farm_that_tunes() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::with_stock_pocl();
     let (checkout, farm) = (concat!(env!("CARGO_MANIFEST_DIR"), "/.."), env!("CARGO_BIN_EXE_farm"));
     let package = sandbox
         .run_program(&format!("'{checkout}/scripts/package' '{farm}' test.deb"))

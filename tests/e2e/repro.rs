@@ -1,14 +1,22 @@
 //! Repro folders: with farm, under a debugger, and with nothing but a C compiler.
 
+use serde_json::Value;
+
 use crate::harness::{Sandbox, assert_contains, by_parameter};
+
+/// On a busy host, any timed run may come with a remark on its clock.
+fn detail(result: &Value) -> &str {
+    let detail = result["detail"].as_str().unwrap();
+    if detail.starts_with("timed by the host clock") { "" } else { detail }
+}
 
 #[test]
 fn repro_folder_gives_the_same_verdict_in_all_three_ways() {
-    let origin = Sandbox::new();
+    let origin = Sandbox::with_stock_pocl();
     origin.run("submit tune unruly.toml --where 'VICE in [1, 2, 5, 6]'").exits(0);
     let results = by_parameter(&origin.results("last"), "VICE");
     // Another machine, which has no farm data and none of the job's files.
-    let vendor = Sandbox::new();
+    let vendor = Sandbox::with_stock_pocl();
     std::fs::remove_file(vendor.path("unruly.cl")).unwrap();
 
     for (vice, status, printed) in [
@@ -23,10 +31,7 @@ fn repro_folder_gives_the_same_verdict_in_all_three_ways() {
             .run(&format!("repro --run r{vice} --json"))
             .exits(i32::from(status != "pass"))
             .json();
-        assert_eq!(
-            (&again["status"], &again["detail"]),
-            (&status.into(), &results[&vice]["detail"])
-        );
+        assert_eq!((&again["status"], detail(&again)), (&status.into(), detail(&results[&vice])));
 
         let build = "cc -std=c11 -Wall -Wextra -Werror -o repro repro.c -lOpenCL -lm";
         let alone = vendor.run_program(&format!("sh -c 'cd r{vice} && {build} && exec ./repro'"));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use farm_proto::Connection;
 use prost::Message;
 use tonic::{Code, Request};
 
@@ -32,8 +33,8 @@ const CALLS: [(&str, &str); 5] = [
 ];
 
 /// Calls with an empty message, which every method can decode.
-async fn call(farm: &Cluster, token: Option<&str>, method: &str) -> Code {
-    let mut client = tonic::client::Grpc::new(farm.connection(token));
+async fn call(caller: &Connection, method: &str) -> Code {
+    let mut client = tonic::client::Grpc::new(caller.clone());
     client.ready().await.unwrap();
     let (path, codec) = (format!("/{method}"), tonic_prost::ProstCodec::<(), ()>::default());
     let answer = client.server_streaming(Request::new(()), path.parse().unwrap(), codec).await;
@@ -62,12 +63,14 @@ async fn every_call_admits_its_roles_and_no_others() {
     let reflection = ["v1", "v1alpha"].map(|version| {
         (CALLS[0].0, format!("grpc.reflection.{version}.ServerReflection/ServerReflectionInfo"))
     });
+    let strangers = [None, Some(""), Some("wrong"), Some(&*revoked)].map(|it| farm.connection(it));
+    let members = tokens.map(|token| farm.connection(Some(&token)));
     for (roles, method) in own.chain(reflection) {
-        for stranger in [None, Some(""), Some("wrong"), Some(&*revoked)] {
-            assert_eq!(call(&farm, stranger, &method).await, Code::Unauthenticated, "{method}");
+        for stranger in &strangers {
+            assert_eq!(call(stranger, &method).await, Code::Unauthenticated, "{method}");
         }
-        for (role, token) in ROLES.iter().zip(&tokens) {
-            let code = call(&farm, Some(token), &method).await;
+        for (role, member) in ROLES.iter().zip(&members) {
+            let code = call(member, &method).await;
             let answered =
                 [Code::Ok, Code::InvalidArgument, Code::NotFound, Code::FailedPrecondition];
             match roles.contains(role) {
@@ -76,7 +79,7 @@ async fn every_call_admits_its_roles_and_no_others() {
             }
         }
     }
-    assert_eq!(call(&farm, None, "grpc.health.v1.Health/Check").await, Code::Ok);
+    assert_eq!(call(&farm.connection(None), "grpc.health.v1.Health/Check").await, Code::Ok);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Cluster, Sandbox, Service, assert_contains, fixture, wait_for};
+use crate::harness::{Cluster, Sandbox, Service, assert_contains, binary_for, fixture, wait_for};
 
 struct Node {
     farm: Cluster,
@@ -19,7 +19,7 @@ impl Node {
         // Slurm takes any two device files for GPUs.
         sandbox.write("gres.conf", "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n");
         sandbox.write("agent.sbatch", include_str!("../../deploy/slurm/farm-agent.sbatch"));
-        sandbox.write_program("bin/farm", &format!("exec '{}' \"$@\"", env!("CARGO_BIN_EXE_farm")));
+        sandbox.write_program("bin/farm", &format!("exec '{}' \"$@\"", binary_for("agent")));
         sandbox.set_env("PATH", format!("{own}bin:/usr/sbin:/usr/bin:/sbin:/bin"));
         sandbox.set_env("SLURM_CONF", sandbox.path("slurm.conf"));
         // As root, Slurm would set groups, which a user namespace forbids.

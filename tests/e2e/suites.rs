@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use farm_workload::suite::{Suite, builtin};
 
-use crate::harness::{Sandbox, assert_contains};
+use crate::harness::{Cluster, Sandbox, assert_contains};
 
 /// For each area a test, a bug that it must find, and what it then says.
 const BUGS: &[(&str, &str, &str)] = &[
@@ -88,7 +88,7 @@ fn only<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 
 #[test]
 fn builtin_suite_finds_nothing_on_pocl_but_its_known_bug() {
-    let results = run(&Sandbox::new(), "", 1);
+    let results = run(&Sandbox::with_stock_pocl(), "", 1);
     let with = |status| results.iter().filter(move |(_, told)| told.starts_with(status));
     assert!(with("pass").count() >= 150, "{results:#?}");
     with("skip").for_each(|(_, told)| assert_contains(told, "the device lacks cl_khr_fp16"));
@@ -104,16 +104,21 @@ fn each_area_finds_an_injected_bug() {
         Suite::compile(&builtin()).unwrap().tests.iter().map(|test| area(&test.name)).collect();
     assert_eq!(areas, BUGS.iter().map(|(name, ..)| area(name)).collect());
 
-    let sandbox = Sandbox::with_faults("");
-    let sound = run(&sandbox, &only(BUGS.iter().map(|(name, ..)| *name)), 0);
+    let sandbox = Cluster::new(Sandbox::with_faults("").with_one_worker());
+    let _agent = sandbox.agent("a");
     for (name, bug, expected) in BUGS {
-        assert_eq!(sound[*name], "pass: ");
         sandbox.set_faults(bug);
         let timeout = if expected.starts_with("timeout") { "--timeout 2s" } else { "" };
         assert_contains(
             &run(&sandbox, &format!("{} {timeout}", only([*name])), 1)[*name],
             expected,
         );
+    }
+    // This comes last, when the test of the whole suite may have cached these kernels.
+    sandbox.set_faults("");
+    let sound = run(&sandbox, &only(BUGS.iter().map(|(name, ..)| *name)), 0);
+    for (name, ..) in BUGS {
+        assert_eq!(sound[*name], "pass: ");
     }
 }
 
@@ -211,7 +216,7 @@ fn every_kind_of_check_passes_and_fails_as_written() {
     let launches = cases.iter().map(|(name, out, more, _)| scale_test(name, out, more));
     let failures =
         builds.iter().map(|(name, keys, _)| format!("[[test]]\nname = '{name}'\n{keys}\n"));
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_one_worker();
     write_suite(&sandbox, &launches.chain(failures).collect::<String>());
     let results = run(&sandbox, "own/suite.toml", 1);
     let expected =

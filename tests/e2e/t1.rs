@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::{Sandbox, assert_contains, fixture};
 
 fn sandbox() -> Sandbox {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_one_worker();
     sandbox.write("double.json", fixture("double.json"));
     sandbox.write("in.bin", 1.5_f32.to_le_bytes().repeat(128));
     sandbox.write(

@@ -20,7 +20,7 @@ fn npy(descr: &str, length: usize, data: impl IntoIterator<Item = u8>) -> Vec<u8
 
 #[test]
 fn each_misbehaving_kernel_gets_its_status_and_a_useful_detail() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::with_stock_pocl();
     sandbox.run("submit tune unruly.toml --results out.jsonl").exits(0);
     let lines: Vec<Value> =
         sandbox.read("out.jsonl").lines().map(|line| line.parse().unwrap()).collect();
@@ -47,7 +47,8 @@ fn each_misbehaving_kernel_gets_its_status_and_a_useful_detail() {
 
 #[test]
 fn builtin_gemm_is_right_in_every_precision_on_an_odd_shape() {
-    let sandbox = Sandbox::new();
+    let sandbox = Cluster::new(Sandbox::with_stock_pocl().with_one_worker());
+    let _agent = sandbox.agent("a");
     for precision in ["half", "32", "double"] {
         let job = sandbox.json(&format!(
             "submit tune-xgemm -m 67 -n 45 -k 33 --beta -0.5 --precision {precision} --trials 3"
@@ -86,7 +87,7 @@ fn gemm_winner_that_is_wrong_on_another_shape_is_not_reported() {
 
 #[test]
 fn every_scalar_type_npy_local_memory_includes_and_options_reach_the_kernel() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_one_worker();
     sandbox.write("k/lib/twice.h", "#pragma once\r\nlong twice(long x) { return FACTOR * x; }\r\n");
     sandbox.write(
         "k/mix.cl",
@@ -138,7 +139,7 @@ fn every_scalar_type_npy_local_memory_includes_and_options_reach_the_kernel() {
 
 #[test]
 fn both_kinds_of_pocl_device_are_tuned_on_one_host() {
-    let mut sandbox = Sandbox::new();
+    let mut sandbox = Sandbox::with_stock_pocl();
     sandbox.set_env("POCL_DEVICES", "basic pthread");
     let job = sandbox.json("submit tune shift.toml --trials 2");
     let counts = job["classes"].as_array().unwrap().iter().map(|class| &class["counts"]);
@@ -147,7 +148,7 @@ fn both_kinds_of_pocl_device_are_tuned_on_one_host() {
 
 #[test]
 fn tolerance_decides_a_near_miss() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_one_worker();
     sandbox.edit("shift.cl", "+ by;", "+ by + MARK * 0.01f;");
     sandbox.edit("shift.toml", "[reference]", "[tolerance]\nabsolute = 0.025\n[reference]");
     sandbox.run("submit tune shift.toml").exits(0);
@@ -173,7 +174,7 @@ fn spec_without_a_reference_is_unverified_wherever_it_is_shown() {
 
 #[test]
 fn exported_winner_compiles_alone_and_gives_the_right_answer() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().with_one_worker();
     sandbox.edit("shift.cl", "+ by;", "+ by + 0 * MARK * COUNT;");
     sandbox.run("submit tune shift.toml").exits(0);
     let files = sandbox.json("export last --out out");
@@ -190,9 +191,12 @@ fn exported_winner_compiles_alone_and_gives_the_right_answer() {
 
 #[test]
 fn classes_run_at_once_and_twins_share_the_trials() {
-    let sandbox = Sandbox::with_faults("name another-model");
-    sandbox.add_system_driver("pocl");
-    sandbox.write("one.toml", "agent.drivers.faulty.disabled = true");
+    let sandbox = Sandbox::new();
+    sandbox.add_faulty_driver();
+    sandbox.set_faults("name another-model");
+    let sound = "[agent.drivers]\npocl.env.POCL_FAULTS = 'none'";
+    sandbox.write("config.toml", sound);
+    sandbox.write("one.toml", format!("{sound}\nfaulty.disabled = true"));
     sandbox.set_marks(12);
     let farm = Cluster::new(sandbox);
     let _agents = [farm.agent("a --label rack=7"), farm.agent("b --config one.toml")];

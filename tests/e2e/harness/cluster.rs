@@ -1,8 +1,11 @@
 //! Processes that a test starts. Each is ended by its id when the test ends.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use farm_proto::Connection;
 use farm_workload::model::Credential;
@@ -18,6 +21,8 @@ pub struct Service {
     child: Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
+    /// Another process, which ends right after this one.
+    pub(super) companion: Option<Box<Service>>,
 }
 
 impl Service {
@@ -29,7 +34,7 @@ impl Service {
             .stderr(stderr.reopen().unwrap());
         let child =
             command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}; see .ci/run"));
-        Self { child, stdout, stderr }
+        Self { child, stdout, stderr, companion: None }
     }
 
     pub fn pid(&self) -> u32 {
@@ -60,6 +65,10 @@ impl Service {
             );
             rest.map(|(line, _)| line.to_owned())
         })
+    }
+
+    pub(super) fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub fn finish(mut self) -> Output {
@@ -110,6 +119,19 @@ pub fn children_of(parent: u32) -> Vec<u32> {
     pids.filter(|&pid| stat(pid).is_some_and(|(state, of)| of == parent && state != "Z")).collect()
 }
 
+/// Its port is below those that the kernel hands out, since any connection may take one of those
+/// while a coordinator restarts.
+fn free_address() -> SocketAddr {
+    static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| rand::random::<u32>().into());
+    let next_port = || 10_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16;
+    let mut addresses = std::iter::repeat_with(|| ([127, 0, 0, 1], next_port()).into());
+    // Closing a socket does not free its port while a child that another test forks holds a copy.
+    // So this looks at the kernel's list, and binds nothing.
+    let taken = fs::read_to_string("/proc/net/tcp").unwrap()
+        + &fs::read_to_string("/proc/net/tcp6").unwrap_or_default();
+    addresses.find(|it: &SocketAddr| !taken.contains(&format!(":{:04X} ", it.port()))).unwrap()
+}
+
 /// A sandbox whose commands go to a coordinator of its own.
 pub struct Cluster {
     pub coordinator: Service,
@@ -120,7 +142,9 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(mut sandbox: Sandbox) -> Self {
-        let mut coordinator = sandbox.start("coordinator --listen 127.0.0.1:0 --http 127.0.0.1:0");
+        let (listen, http) = (free_address(), free_address());
+        let mut coordinator =
+            sandbox.start(&format!("coordinator --listen {listen} --http {http}"));
         let url = coordinator.wait_for_output("listening on ");
         let dashboard = coordinator.wait_for_output("dashboard at ");
         sandbox.set_env("FARM_COORDINATOR", &url);

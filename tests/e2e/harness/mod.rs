@@ -1,29 +1,34 @@
 //! A sandbox for each test, and the processes that it starts.
 
+mod builds;
 mod cluster;
 mod output;
+mod relay;
 mod sandbox;
 mod stream;
 
 use std::time::{Duration, Instant};
 
+pub use self::builds::binary_for;
 pub use self::cluster::{Cluster, Service, children_of, is_alive, secret_of, signal};
 pub use self::output::{Output, by_parameter, statuses};
+pub use self::relay::Relay;
 pub use self::sandbox::{Sandbox, fixture};
 pub use self::stream::Stream;
 
 /// Only there to turn a hang into a failure, so it is far beyond what any test needs.
 pub const PATIENCE: Duration = Duration::from_secs(240);
 
-/// Polls until `look` finds something.
+/// Polls until `look` finds something. It looks ever less often, since a look may start a process.
 pub fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let began = Instant::now();
     loop {
         if let Some(found) = look() {
             return found;
         }
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(40));
+        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        let pause = began.elapsed() / 4;
+        std::thread::sleep(pause.clamp(Duration::from_millis(5), Duration::from_millis(250)));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,7 +10,8 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Output, Service};
+use super::builds::embedded_farm_for;
+use super::{Output, Service, binary_for, wait_for};
 
 pub struct Sandbox {
     folder: TempDir,
@@ -21,6 +23,10 @@ pub struct Sandbox {
 pub fn fixture(name: &str) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures").join(name))
         .unwrap()
+}
+
+fn fault_driver() -> String {
+    std::env::current_exe().unwrap().with_file_name("libfarm_fault_icd.so").display().to_string()
 }
 
 impl Sandbox {
@@ -36,8 +42,15 @@ impl Sandbox {
         sandbox
     }
 
-    /// With PoCL as its one driver.
+    /// With PoCL as its one driver, through the fault driver's shortcuts.
     pub fn new() -> Self {
+        let sandbox = Self::without_drivers();
+        sandbox.write("vendors/pocl.icd", fault_driver());
+        sandbox
+    }
+
+    /// With PoCL as its one driver, just as it is installed.
+    pub fn with_stock_pocl() -> Self {
         let sandbox = Self::without_drivers();
         sandbox.add_system_driver("pocl");
         sandbox
@@ -51,6 +64,13 @@ impl Sandbox {
         sandbox
     }
 
+    /// For a test with kernels of its own. The first that a worker finds in no cache costs it about
+    /// four times as much as each later one, since PoCL then reads its library of built-ins.
+    pub fn with_one_worker(self) -> Self {
+        self.write("config.toml", "agent.compile_workers = 1");
+        self
+    }
+
     pub fn add_system_driver(&self, name: &str) {
         let icd = fs::read(format!("/etc/OpenCL/vendors/{name}.icd"));
         self.write(
@@ -60,13 +80,23 @@ impl Sandbox {
     }
 
     pub fn add_faulty_driver(&self) {
-        let library = std::env::current_exe().unwrap().with_file_name("libfarm_fault_icd.so");
-        self.write("vendors/faulty.icd", library.to_str().unwrap());
+        self.write("vendors/faulty.icd", fault_driver());
     }
 
     pub fn set_faults(&self, faults: &str) {
         // Renamed into place, since the driver reads it at every call.
         fs::rename(self.write("faults/new", faults), self.path("faults/rules")).unwrap();
+    }
+
+    /// Adds faults that hold these configurations of `shift.toml` in their builds, which keeps a
+    /// job running until `set_faults` takes them away.
+    pub fn hold_marks(&self, marks: Range<usize>) {
+        let holds: String = marks.map(|mark| format!("\nbuild hold if=MARK_{mark}$")).collect();
+        self.set_faults(&(self.read("faults/rules") + &holds));
+    }
+
+    pub fn wait_for_hold(&self) {
+        wait_for("a trial to be held", || self.path("spent/held").exists().then_some(()));
     }
 
     pub fn set_env(&mut self, name: &str, value: impl Into<OsString>) {
@@ -175,12 +205,22 @@ impl Sandbox {
     }
 
     /// `farm` with these arguments, which are split as a shell would.
-    pub fn command(&self, arguments: &str) -> Command {
-        self.program(&format!("'{}' {arguments}", env!("CARGO_BIN_EXE_farm")))
-    }
-
     pub fn start(&self, arguments: &str) -> Service {
-        Service::start(self.command(arguments))
+        let is_embedded = self.env.iter().all(|(name, _)| name != "FARM_COORDINATOR");
+        let embedded_farm = embedded_farm_for(arguments).filter(|_| is_embedded).map(|line| {
+            let mut keeper = Service::start(self.program(&line));
+            // It ends at once where the sandbox has joined a farm.
+            wait_for("the embedded farm", || {
+                let printed = keeper.printed();
+                let is_up = (printed.stdout + &printed.stderr).contains("dashboard at");
+                (is_up || keeper.has_ended()).then_some(())
+            });
+            Box::new(keeper)
+        });
+        let line = format!("'{}' {arguments}", binary_for(arguments));
+        let mut service = Service::start(self.program(&line));
+        service.companion = embedded_farm;
+        service
     }
 
     pub fn run(&self, arguments: &str) -> Output {
@@ -209,14 +249,12 @@ impl Sandbox {
     }
 
     pub fn wait_for_results(&self, job: &str, count: usize) -> Vec<Value> {
-        super::wait_for("results", || {
-            Some(self.results(job)).filter(|results| results.len() >= count)
-        })
+        wait_for("results", || Some(self.results(job)).filter(|results| results.len() >= count))
     }
 
     /// Waits until the device whose id starts so is in this state.
     pub fn wait_for_device(&self, id: &str, state: &str) -> Value {
-        super::wait_for(&format!("{id} to be {state}"), || {
+        wait_for(&format!("{id} to be {state}"), || {
             let is_it = |device: &&Value| {
                 device["id"].as_str().unwrap().starts_with(id) && device["state"] == state
             };

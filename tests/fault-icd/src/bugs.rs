@@ -1,7 +1,7 @@
 //! Bugs that break the specification, for the built-in suite to find. Their points are `source`,
 //! `wait-list`, `map`, `rectangle`, `link`, `binary` and `context`.
 
-use std::ffi::{CString, c_void};
+use std::ffi::c_void;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::ThreadId;
@@ -23,10 +23,10 @@ pub fn hooks() -> Vec<(usize, *const c_void)> {
 }
 
 /// `source miscompile OLD=>NEW` builds the program as if it had been written with NEW.
-pub fn miscompiled(source: &str) -> Option<CString> {
+pub fn miscompiled(source: &str) -> Option<String> {
     let rule = rules::find("source", source)?;
     let (old, new) = rule.value.split_once("=>").expect("OLD=>NEW");
-    CString::new(source.replace(old, new)).ok()
+    Some(source.replace(old, new))
 }
 
 /// `wait-list ignore` lets a launch start without the events that it should wait for.

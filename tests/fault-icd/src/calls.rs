@@ -3,12 +3,12 @@
 //! what the driver says of itself.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::Mutex;
 
 use crate::faults::{Effect, hang, strike};
 use crate::table::{self, Handle, real};
-use crate::{bugs, rules};
+use crate::{bugs, rules, shortcuts};
 
 const DEVICE_TYPE: u32 = 0x1000;
 const DEVICE_NAME: u32 = 0x102B;
@@ -137,8 +137,10 @@ unsafe extern "C" fn create_program(
             None | Some(0) => CStr::from_ptr(*texts).to_bytes(),
             Some(&length) => std::slice::from_raw_parts((*texts).cast(), length),
         };
-        let miscompiled = bugs::miscompiled(&String::from_utf8_lossy(first));
-        let replacement = miscompiled.as_ref().map(|text| text.as_ptr());
+        let source = String::from_utf8_lossy(first).into_owned();
+        let built = bugs::miscompiled(&source).unwrap_or(source.clone());
+        let built = CString::new(shortcuts::source(&built)).ok();
+        let replacement = built.as_ref().map(|text| text.as_ptr());
         let (texts, lengths) = match &replacement {
             Some(text) if count == 1 => (text as *const _, std::ptr::null()),
             _ => (texts, lengths),
@@ -152,7 +154,7 @@ unsafe extern "C" fn create_program(
             lengths,
             error
         );
-        remember(program, String::from_utf8_lossy(first).into());
+        remember(program, source);
         program
     }
 }
@@ -161,20 +163,22 @@ unsafe extern "C" fn build_program(
     program: Handle,
     count: u32,
     devices: Handle,
-    options: Handle,
+    options: *const c_char,
     notify: Handle,
     data: Handle,
 ) -> i32 {
     strike!("build", source(program));
-    // SAFETY: as above.
+    // SAFETY: as above; the options are null or a C string.
     unsafe {
+        let given = if options.is_null() { c"" } else { CStr::from_ptr(options) };
+        let options = shortcuts::options(program, given);
         real!(
             BUILD_PROGRAM,
-            fn(Handle, u32, Handle, Handle, Handle, Handle) -> i32,
+            fn(Handle, u32, Handle, *const c_char, Handle, Handle) -> i32,
             program,
             count,
             devices,
-            options,
+            options.as_ptr(),
             notify,
             data
         )

@@ -38,6 +38,7 @@ pub fn strike(point: &str, source: &str) -> Effect {
         }
         "exit" => std::process::exit(0),
         "hang" => hang(),
+        "hold" => hold(point, source),
         "sleep" => std::thread::sleep(Duration::from_millis(rule.value.parse().expect("ms"))),
         "unkillable" => {
             have_traced(rule.value.parse().expect("seconds"));
@@ -66,6 +67,14 @@ pub fn strike(point: &str, source: &str) -> Effect {
         _ => return Effect::Own(rule),
     }
     Effect::None
+}
+
+/// Waits until the rule is taken out of the file, and then lets the call go on unharmed.
+fn hold(point: &str, source: &str) {
+    rules::leave_mark("held");
+    while rules::find(point, source).is_some_and(|rule| rule.fault == "hold") {
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }
 
 fn print(bytes: &[u8]) {

@@ -9,6 +9,7 @@ mod bugs;
 mod calls;
 mod faults;
 mod rules;
+mod shortcuts;
 mod table;
 
 use std::ffi::{CStr, c_char, c_void};

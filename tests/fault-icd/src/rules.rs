@@ -22,7 +22,7 @@ pub fn find(point: &str, source: &str) -> Option<Rule> {
         let mut conditions = rest.iter().filter_map(|word| word.strip_prefix("if="));
         let applies = *at == point
             && conditions.all(|text| source.replace(' ', "_").contains(&text.replace('$', "\n")))
-            && (!rest.contains(&"once") || is_first(number));
+            && (!rest.contains(&"once") || leave_mark(&number.to_string()));
         let value = rest.first().filter(|word| !word.starts_with("if=") && **word != "once");
         applies.then(|| Rule {
             fault: (*fault).into(),
@@ -31,8 +31,9 @@ pub fn find(point: &str, source: &str) -> Option<Rule> {
     })
 }
 
-/// Workers may write to a driver's cache, and to little else.
-fn is_first(rule: usize) -> bool {
+/// Makes a file that tests and other workers can see. False if it was there already.
+pub fn leave_mark(name: &str) -> bool {
+    // Workers may write to a driver's cache, and to little else.
     env::var("POCL_FAULTS_CACHE_DIR")
-        .is_ok_and(|folder| fs::File::create_new(format!("{folder}/{rule}")).is_ok())
+        .is_ok_and(|folder| fs::File::create_new(format!("{folder}/{name}")).is_ok())
 }

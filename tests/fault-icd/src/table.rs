@@ -13,6 +13,7 @@ pub const CREATE_CONTEXT: usize = 4;
 pub const CREATE_PROGRAM_WITH_SOURCE: usize = 26;
 pub const CREATE_PROGRAM_WITH_BINARY: usize = 27;
 pub const BUILD_PROGRAM: usize = 30;
+pub const GET_PROGRAM_INFO: usize = 32;
 pub const CREATE_KERNEL: usize = 34;
 pub const RELEASE_KERNEL: usize = 37;
 pub const GET_KERNEL_WORK_GROUP_INFO: usize = 40;
