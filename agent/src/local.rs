@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -116,14 +115,15 @@ impl Local {
         for (index, launch) in work.order.launches().iter().enumerate() {
             let fixture = self.machine.scratch.join(format!("fixture-{index}"));
             std::fs::create_dir_all(&fixture)?;
-            let (call, data) = (launch.call.clone(), launch.data.clone());
-            let file = cache.blobs.join(Path::new(call.blob().map_or("", |digest| digest)));
-            let code = Code::Source { file, program: call.program.clone() };
+            let (commands, data) = (launch.commands.clone(), launch.data.clone());
+            let codes =
+                commands.programs().iter().map(|it| Code::in_blobs(it, &cache.blobs)).collect();
             let make = |data| {
                 MakeFixture { data, fixture: fixture.clone(), blobs: cache.blobs.clone() }.into()
             };
-            script.push((make(data.clone()), data.with_macros_of(&call).map(make)));
-            script.push((Load { call, code, data, fixture }.into(), None));
+            let shared = data.for_reference();
+            script.push((make(shared.clone()), shared.with_macros_of(&commands).map(make)));
+            script.push((Load { commands, codes, data, fixture }.into(), None));
         }
         script.push((Probe.into(), None));
         let file = self.machine.scratch.join("script");

@@ -98,7 +98,10 @@ impl WorkerHandle {
         request: R,
         supervision: Supervision,
     ) -> Result<R::Reply, Failure> {
-        let reply = self.exchange(request.into(), supervision).await;
+        let mut step = None;
+        let reply = self.exchange(request.into(), supervision, &mut step).await;
+        // A worker that lives names the step by itself.
+        let reply = reply.unwrap_or_else(|death| Err(death.in_step(step)));
         let reply = reply.and_then(|reply| R::unwrap_reply(reply).ok_or_else(wrong_reply));
         reply.map_err(|failure| Failure {
             detail: printable(failure.detail.as_bytes()),
@@ -108,11 +111,13 @@ impl WorkerHandle {
         })
     }
 
+    /// The outer failure is that of a worker that gave no reply.
     async fn exchange(
         &mut self,
         request: AnyRequest,
         supervision: Supervision,
-    ) -> Result<AnyReply, Failure> {
+        step: &mut Option<String>,
+    ) -> Result<Result<AnyReply, Failure>, Failure> {
         let (machine, pid) = (self.machine.clone(), self.process.pid);
         let mut alone: Option<Alone> = None;
         if supervision.cpu == CpuUse::Exclusive {
@@ -144,7 +149,8 @@ impl WorkerHandle {
                         continue;
                     };
                     match rmp_serde::from_slice(&frame) {
-                        Ok(Message::Done(reply)) => return reply,
+                        Ok(Message::Done(reply)) => return Ok(reply),
+                        Ok(Message::Step(next)) => *step = next,
                         Ok(Message::Candidate(index)) => self.candidate = Some(index),
                         Ok(Message::Phase(next)) => {
                             if supervision.cpu == CpuUse::ExclusiveWhileRunning && next == Phase::Run && alone.is_none() {
@@ -179,6 +185,7 @@ impl WorkerHandle {
                         match rmp_serde::from_slice(&frame) {
                             Ok(Message::Phase(last)) => phase = last,
                             Ok(Message::Candidate(index)) => self.candidate = Some(index),
+                            Ok(Message::Step(last)) => *step = last,
                             _ => {}
                         }
                     }

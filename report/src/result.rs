@@ -78,7 +78,7 @@ impl<'a> ResultLine<'a> {
         };
         let finalist = |(index, parameters): (usize, _)| Finalist {
             parameters,
-            timing: outcome.timings().get(index).copied(),
+            timing: outcome.timings().get(index).cloned(),
         };
         Self {
             trial: result.number,

@@ -7,7 +7,7 @@ use crate::matrix::MatrixBuilder;
 fn class(model: &str, driver: &str, time: Option<(f64, f64)>) -> ClassReport {
     let info = DeviceInfo { name: model.into(), driver: driver.into(), ..DeviceInfo::default() };
     let ranked = time.map(|(median_ms, spread_ms)| Ranked {
-        timing: Timing { median_ms, spread_ms, runs: 20, host_clock: false },
+        timing: Timing { median_ms, spread_ms, runs: 20, ..Timing::default() },
         ..Ranked::default()
     });
     ClassReport {

@@ -1,6 +1,6 @@
 //! What a tuning job has found for one problem on one device class.
 
-use farm_workload::model::{ClassReport, Overall, Ranked, ShapeReport};
+use farm_workload::model::{ClassReport, Overall, Ranked, ShapeReport, StepTime};
 use farm_workload::text::milliseconds;
 use farm_workload::value::{Bindings, describe};
 
@@ -80,6 +80,15 @@ impl<'a> Standing<'a> {
     pub fn caveat(&self) -> Option<&'static str> {
         (self.best.timing.host_clock)
             .then_some("timed by the host clock: the driver's event times are not believable")
+    }
+
+    /// For a trial with steps: each one's number, name, launches, time and share.
+    pub fn steps(&self) -> Vec<Vec<String>> {
+        let row = |StepTime { step, name, launches, time_ms, share }: &StepTime| {
+            let share = format!("{:.1}%", 100.0 * share);
+            vec![step.clone(), name.clone(), launches.to_string(), milliseconds(*time_ms), share]
+        };
+        self.best.timing.steps.iter().map(row).collect()
     }
 
     /// The fastest few finalists, and the start wherever it came.

@@ -26,6 +26,7 @@ mod repro;
 mod roles;
 mod services;
 mod slurm;
+mod steps;
 mod suites;
 mod sweeps;
 mod t1;

@@ -2,14 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::Timing;
+use crate::model::{StepTime, Timing};
 
-/// One launch, by both clocks.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+/// One run of a launch, or of all timed steps, by both clocks.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sample {
     /// Zero when the driver gave none.
     pub event_ms: f64,
     pub host_ms: f64,
+    /// Each timed step's own time. Their shares are not worked out yet.
+    pub steps: Vec<StepTime>,
 }
 
 impl Sample {
@@ -31,17 +33,38 @@ pub fn summarise(series: &[Vec<Sample>]) -> Vec<Timing> {
     let host_clock = !series.iter().all(|samples| events_are_believable(samples));
     let summary = |samples: &Vec<Sample>| {
         let pick = |sample: &Sample| if host_clock { sample.host_ms } else { sample.event_ms };
-        let mut times: Vec<_> = samples.iter().map(pick).collect();
-        times.sort_by(f64::total_cmp);
-        let quantile = |share: f64| {
-            let at = share * (times.len() - 1) as f64;
-            let (below, above) = (times[at.floor() as usize], times[at.ceil() as usize]);
-            below + (above - below) * at.fract()
-        };
-        let spread_ms = quantile(0.75) - quantile(0.25);
-        Timing { median_ms: quantile(0.5), spread_ms, runs: times.len() as u32, host_clock }
+        let quantile = quantiles(samples.iter().map(pick));
+        Timing {
+            median_ms: quantile(0.5),
+            spread_ms: quantile(0.75) - quantile(0.25),
+            runs: samples.len() as u32,
+            host_clock,
+            steps: if host_clock { Vec::new() } else { step_times(samples) },
+        }
     };
     series.iter().map(summary).collect()
+}
+
+fn quantiles(times: impl Iterator<Item = f64>) -> impl Fn(f64) -> f64 {
+    let mut times: Vec<_> = times.collect();
+    times.sort_by(f64::total_cmp);
+    move |share| {
+        let at = share * (times.len() - 1) as f64;
+        let (below, above) = (times[at.floor() as usize], times[at.ceil() as usize]);
+        below + (above - below) * at.fract()
+    }
+}
+
+/// Every run has the same steps.
+fn step_times(samples: &[Sample]) -> Vec<StepTime> {
+    let mut steps = samples[0].steps.clone();
+    for (index, step) in steps.iter_mut().enumerate() {
+        let own = samples.iter().filter_map(|sample| sample.steps.get(index));
+        step.time_ms = quantiles(own.map(|step| step.time_ms))(0.5);
+    }
+    let total_ms = steps.iter().map(|step| step.time_ms).sum::<f64>().max(f64::MIN_POSITIVE);
+    steps.iter_mut().for_each(|step| step.share = step.time_ms / total_ms);
+    steps
 }
 
 impl Timing {
@@ -64,13 +87,24 @@ mod tests {
     use super::*;
 
     fn series(events: &[f64], host_ms: f64) -> Vec<Sample> {
-        events.iter().map(|&event_ms| Sample { event_ms, host_ms }).collect()
+        events.iter().map(|&event_ms| Sample { event_ms, host_ms, steps: Vec::new() }).collect()
     }
 
     #[test]
     fn median_ignores_an_outlier() {
-        let timing = summarise(&[series(&[2.0, 9.0, 1.0, 3.0, 4.0], 10.0)])[0];
-        assert_eq!(timing, Timing { median_ms: 3.0, spread_ms: 2.0, runs: 5, host_clock: false });
+        let timing = summarise(&[series(&[2.0, 9.0, 1.0, 3.0, 4.0], 10.0)]).remove(0);
+        assert_eq!(timing, Timing { median_ms: 3.0, spread_ms: 2.0, runs: 5, ..Timing::default() });
+    }
+
+    #[test]
+    fn steps_share_the_sum_of_their_medians() {
+        let run = |times: [f64; 2]| {
+            let steps = times.map(|time_ms| StepTime { time_ms, ..StepTime::default() }).into();
+            Sample { event_ms: 90.0, host_ms: 91.0, steps }
+        };
+        let timing = summarise(&[[[1.0, 3.0], [80.0, 2.0], [1.0, 4.0]].map(run).into()]).remove(0);
+        let seen: Vec<_> = timing.steps.iter().map(|step| (step.time_ms, step.share)).collect();
+        assert_eq!(seen, [(1.0, 0.25), (3.0, 0.75)]);
     }
 
     #[test]
@@ -85,7 +119,7 @@ mod tests {
     #[test]
     fn a_gap_within_the_noise_is_a_tie() {
         let timing =
-            |median_ms, spread_ms| Timing { median_ms, spread_ms, runs: 16, host_clock: false };
+            |median_ms, spread_ms| Timing { median_ms, spread_ms, runs: 16, ..Timing::default() };
         assert!(timing(10.0, 1.0).ties_with(&timing(10.4, 1.0)));
         assert!(!timing(10.0, 0.1).ties_with(&timing(10.4, 0.1)));
         assert!(timing(10.0, 0.0).ties_with(&timing(10.04, 0.0)));

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 /// The longest text that a macro may stand for.
 pub(crate) const MAX_MACRO_BYTES: usize = 4096;
+/// Sizes stay below this, so that multiplying by an element's size cannot overflow.
+pub(crate) const MAX_SIZE: usize = 1 << 48;
 
 /// A parameter value or the result of an expression. Truth values are the integers 0 and 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +39,14 @@ impl Value {
             Self::Float(x) if x.fract() == 0.0 && x.abs() < 9e18 => Some(*x as i64),
             _ => None,
         }
+    }
+
+    /// The value as a size, or with a `least` of 0 as an offset or a count.
+    pub fn as_size(&self, least: usize) -> Result<usize, String> {
+        let what = if least == 0 { "an offset or a count" } else { "a size" };
+        let size = self.as_i64().and_then(|size| usize::try_from(size).ok());
+        size.filter(|size| (least..MAX_SIZE).contains(size))
+            .ok_or_else(|| format!("{what} is a whole number from {least} to 2^48, not {self}"))
     }
 
     /// Whether it can be the value of a `#define`.
@@ -88,6 +98,12 @@ impl fmt::Display for Value {
             Self::Text(text) => f.write_str(text),
         }
     }
+}
+
+/// Whether C would take it as a name.
+pub fn is_identifier(text: &str) -> bool {
+    text.starts_with(|c: char| !c.is_ascii_digit())
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// Writes bindings as `A=1 B=2`.

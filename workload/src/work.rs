@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::baseline::Expected;
-use crate::launch::{Data, Deadlines, Launch};
+use crate::launch::{Data, Deadlines, Launch, Level};
 use crate::library::LibraryKernel;
 use crate::model::Digest;
 use crate::suite::TestCase;
@@ -70,6 +70,16 @@ impl Order {
             return case.blobs();
         }
         let launches = self.launches().iter();
-        launches.flat_map(|l| l.data.blobs().into_iter().chain(l.call.blob())).collect()
+        launches.flat_map(Launch::blobs).collect()
+    }
+
+    pub fn level(&self) -> Level {
+        match self {
+            Self::Test { subject: Subject::Case(case), .. } => case.level(),
+            Self::CheckInLibrary { problems, .. } => {
+                problems.iter().map(Data::level).max().unwrap_or_default()
+            }
+            order => order.launches().iter().map(Launch::level).max().unwrap_or_default(),
+        }
     }
 }

@@ -7,6 +7,7 @@ mod supply;
 
 use std::sync::Arc;
 
+use farm_workload::launch::Level;
 use farm_workload::model::{self, ClassId, DeviceId, DeviceKind, DeviceState};
 use tokio::sync::Notify;
 
@@ -79,6 +80,7 @@ impl Device {
             info: self.listed.info.clone(),
             slots: self.machine.compile_workers + if self.is_cpu() { 1 } else { GPU_QUEUE },
             suites: self.machine.suites.usable_at(&self.place),
+            work_level: Level::NEWEST as u32,
             ..model::Device::default()
         }
     }

@@ -2,7 +2,7 @@
 
 pub mod request;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use farm_workload::launch::Program;
 use farm_workload::model::{DeviceInfo, Status};
@@ -17,6 +17,17 @@ pub const MAX_FRAME_BYTES: usize = 256 << 20;
 pub enum Code {
     Source { file: PathBuf, program: Program },
     Binary(ByteBuf),
+}
+
+impl Code {
+    pub fn in_blobs(program: &Program, blobs: &Path) -> Self {
+        Self::Source { file: source_file(program, blobs), program: program.clone() }
+    }
+}
+
+/// For a program whose source was uploaded.
+pub fn source_file(program: &Program, blobs: &Path) -> PathBuf {
+    blobs.join(program.blob().map_or("", |digest| digest))
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -45,6 +56,8 @@ pub enum Message {
     Phase(Phase),
     /// Which of the loaded kernels is about to run.
     Candidate(u32),
+    /// Which step, in which iteration, is about to run. `None` after the last.
+    Step(Option<String>),
     Done(Result<AnyReply, Failure>),
 }
 
@@ -92,6 +105,12 @@ pub enum Cause {
 impl Failure {
     pub fn new(status: Status, cause: Cause, detail: impl Into<String>) -> Self {
         Self { status, cause, detail: detail.into(), log: String::new() }
+    }
+
+    /// `step` is the one that was running, for a trial that has steps.
+    pub fn in_step(self, step: Option<String>) -> Self {
+        let Some(step) = step else { return self };
+        Self { detail: format!("{}, in {step}", self.detail), ..self }
     }
 
     pub fn of_host(what: &str, error: impl std::fmt::Display) -> Self {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use farm_workload::launch::{Call, Data};
+use farm_workload::launch::{Commands, Data};
 use farm_workload::library::LibraryKernel;
 use farm_workload::model::Digest;
 use farm_workload::suite::TestCase;
@@ -108,11 +108,12 @@ pub struct MakeFixture {
     pub blobs: PathBuf,
 }
 
-/// Builds a kernel, runs it once and checks the result. It stays loaded.
+/// Builds a kernel, or steps, runs it once and checks the result. It stays loaded.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Load {
-    pub call: Call,
-    pub code: Code,
+    pub commands: Commands,
+    /// One for each of their programs.
+    pub codes: Vec<Code>,
     pub data: Data,
     pub fixture: PathBuf,
 }

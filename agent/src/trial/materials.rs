@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use farm_workload::launch::{Call, Data, Launch, Source};
+use farm_workload::launch::{Commands, Data, Launch, Source};
 use farm_workload::library::LibraryKernel;
 use farm_workload::model::{Digest, Disposition, Outcome, Reply, Status};
 
@@ -31,13 +31,16 @@ impl Gatherer<'_> {
         timing: TimingMode,
     ) -> Result<Task<'a>, Completion> {
         let mut launches = Vec::new();
-        for Launch { call, data } in wanted {
-            let source = match &call.program.source {
-                Source::Blob(digest) => blob(self.runner.device, digest).await?,
-                Source::Library(kernel) => self.library_source(*kernel).await?,
-            };
-            let problem = self.problem(data, Some(call)).await?;
-            launches.push(PreparedLaunch { call, source, problem });
+        for Launch { commands, data } in wanted {
+            let mut sources = Vec::new();
+            for program in commands.programs() {
+                sources.push(match &program.source {
+                    Source::Blob(digest) => blob(self.runner.device, digest).await?,
+                    Source::Library(kernel) => self.library_source(*kernel).await?,
+                });
+            }
+            let problem = self.problem(data, Some(commands)).await?;
+            launches.push(PreparedLaunch { commands, sources, problem });
         }
         Ok(Task::Launch { launches, timing })
     }
@@ -67,15 +70,19 @@ impl Gatherer<'_> {
         Ok(entry)
     }
 
-    /// `trial` is the call that the problem is for.
+    /// `trial` is what the problem is for.
     async fn problem<'a>(
         &self,
-        data: &'a Data,
-        trial: Option<&Call>,
+        own: &'a Data,
+        trial: Option<&Commands>,
     ) -> Result<Problem<'a>, Completion> {
-        let device = self.runner.device;
+        let (device, data) = (self.runner.device, &own.for_reference());
         // A reference kernel's answer is the device's own; the host's is the same for all.
-        let key = (data, data.reference_call().map(|_| &device.class));
+        // Making the fixture also shows whether the device has what the data needs.
+        let is_of_device = data.reference_commands().is_some()
+            || !data.requires.is_empty()
+            || data.memories().any(|memory| memory.image.is_some());
+        let key = (data, is_of_device.then_some(&device.class));
         let fixture = device.machine.cache.fixture(&key);
         let make = async || {
             let (blobs, folder) = (blobs(device, data.blobs()).await?, &*fixture.path);
@@ -94,11 +101,12 @@ impl Gatherer<'_> {
             }
             match (made.disposition, made.outcome.status) {
                 (Disposition::Done, Status::Pass) => Ok(blobs),
+                (Disposition::Done, Status::Skip) => Err(Completion::aborted(made.outcome)),
                 _ => Err(abort("the reference failed, so nothing can be checked", made)),
             }
         };
         fixture.ready.get_or_try_init(make).await?;
-        Ok(Problem { data, fixture })
+        Ok(Problem { data: own, fixture })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use farm_workload::launch::{Call, Data};
+use farm_workload::launch::{Commands, Data};
 use farm_workload::library::LibraryKernel;
 use farm_workload::model::{Outcome, Reply, Status};
 use farm_workload::value::Bindings;
@@ -23,8 +23,9 @@ pub enum Task<'a> {
 }
 
 pub struct PreparedLaunch<'a> {
-    pub call: &'a Call,
-    pub source: Arc<Entry>,
+    pub commands: &'a Commands,
+    /// One for each of their programs.
+    pub sources: Vec<Arc<Entry>>,
     pub problem: Problem<'a>,
 }
 
@@ -50,14 +51,13 @@ impl Task<'_> {
         bytes.unwrap_or(0) as u64
     }
 
-    /// The programs that can be compiled before it has the device.
-    pub fn sources(&self) -> Vec<Code> {
-        let source = |launch: &PreparedLaunch| Code::Source {
-            file: launch.source.path.clone(),
-            program: launch.call.program.clone(),
-        };
+    /// The programs that can be compiled before it has the device, each with its launch's index.
+    pub fn sources(&self) -> Vec<(u32, Code)> {
         match self {
-            Self::Launch { launches, .. } => launches.iter().map(source).collect(),
+            Self::Launch { launches, .. } => (0..)
+                .zip(launches)
+                .flat_map(|(index, launch)| launch.codes().map(move |code| (index, code)))
+                .collect(),
             Self::MakeFixture { .. } | Self::ReadLibrary(_) | Self::CheckInLibrary { .. } => {
                 Vec::new()
             }
@@ -81,8 +81,9 @@ impl Task<'_> {
                 Ok(pass)
             }
             Self::Launch { ref launches, timing } => {
-                let loads = launches.iter().zip(codes).map(|(launch, code)| launch.load(code));
-                measure::check_and_time(runner, device, loads.collect(), timing, supervision).await
+                let mut codes = codes.into_iter();
+                let loads = launches.iter().map(|launch| launch.load(&mut codes)).collect();
+                measure::check_and_time(runner, device, loads, timing, supervision).await
             }
             Self::ReadLibrary(kernel) => {
                 let request = ReadLibrary { path: library_path(device, kernel)?, kernel };
@@ -110,9 +111,19 @@ impl Task<'_> {
 }
 
 impl PreparedLaunch<'_> {
-    fn load(&self, code: Code) -> Load {
+    fn codes(&self) -> impl Iterator<Item = Code> {
+        let programs = self.commands.programs().iter().zip(&self.sources);
+        programs.map(|(program, source)| Code::Source {
+            file: source.path.clone(),
+            program: program.clone(),
+        })
+    }
+
+    /// Takes its own from `codes`.
+    fn load(&self, codes: &mut impl Iterator<Item = Code>) -> Load {
+        let codes = codes.take(self.sources.len()).collect();
         let (data, fixture) = (self.problem.data.clone(), self.problem.fixture.path.clone());
-        Load { call: self.call.clone(), code, data, fixture }
+        Load { commands: self.commands.clone(), codes, data, fixture }
     }
 }
 

@@ -33,12 +33,13 @@ impl TuningRunner<'_> {
         let (device, data_bytes) = (self.device, task.data_bytes());
         let cpu = if device.is_cpu() { CpuUse::Pausable } else { CpuUse::NeverPaused };
         let supervision = Supervision { deadlines: self.deadlines, data_bytes, cpu };
-        let mut codes = task.sources();
-        if !device.is_cpu() {
+        let sources = task.sources().into_iter();
+        let codes = if device.is_cpu() {
+            sources.map(|(_, source)| source).collect()
+        } else {
             let compile = |(index, source)| self.compile(index, source, supervision, fresh);
-            let compiled = join_all((0..).zip(codes).map(compile)).await;
-            codes = compiled.into_iter().collect::<Result<_, _>>()?;
-        }
+            join_all(sources.map(compile)).await.into_iter().collect::<Result<_, _>>()?
+        };
 
         let _turn = self.lease.unless_released(device.access.to_measure(data_bytes)).await?;
         let mut runner = device.workers.take(Role::Runner, fresh).await?;

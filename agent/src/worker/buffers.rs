@@ -1,20 +1,19 @@
-//! A fixture's buffers on the device, with a guard zone on either side of each.
+//! A fixture's memory on the device, with a guard zone on either side of each buffer.
 
 use std::cell::RefCell;
-use std::fs::File;
 use std::path::Path;
 
-use farm_workload::data::Fill;
-use farm_workload::data::{self, compare};
-use farm_workload::launch::{Argument, Data};
+use farm_workload::data::{self, Fill, compare};
+use farm_workload::launch::{Data, Memory};
 use farm_workload::model::Status;
 use memmap2::Mmap;
-use opencl3::kernel::{Kernel, set_kernel_arg};
-use opencl3::memory::{Buffer, CL_MEM_READ_WRITE};
+use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use opencl3::types::CL_BLOCKING;
 
-use super::fixture::{expected_file, input_file};
-use super::session::{Called, Session, refused};
+use super::contents::{self, Contents};
+use super::images;
+use super::session::{Called, Session};
+use super::support::lacks;
 use crate::protocol::{Cause, Failure};
 
 /// A multiple of every device's base address alignment.
@@ -28,15 +27,25 @@ pub struct Buffers {
 }
 
 struct Slot {
-    /// What the kernel is given: the part of `whole` between the guards.
+    /// What the kernel is given: the part of `whole` between the guards, or an image.
     view: Buffer<u8>,
-    whole: Buffer<u8>,
-    /// A copy of `whole` to restore from, where the device has room for one.
+    /// An image has none, and no guards: where its pixels lie is the driver's own business.
+    whole: Option<Buffer<u8>>,
+    /// A copy of the guards and the input to restore from, where the device has room for one.
     pristine: Option<Buffer<u8>>,
     guard: Vec<u8>,
+    /// How much of the guard stands before the contents too. None does where an image lies in the
+    /// buffer, since few drivers can put an image in a sub-buffer.
+    front: usize,
     /// Mapped read-only, so that a wild write cannot change the inputs or the right answer.
     input: Mmap,
     expected: Option<Mmap>,
+}
+
+/// A sub-buffer, or an image on top of one.
+pub struct View {
+    image: Option<Buffer<u8>>,
+    part: Buffer<u8>,
 }
 
 pub fn allocate(session: &Session, bytes: usize) -> Result<Buffer<u8>, Failure> {
@@ -60,10 +69,11 @@ pub fn read(
 fn upload(
     session: &Session,
     buffer: &mut Buffer<u8>,
-    guard: &[u8],
+    (guard, front): (&[u8], usize),
     input: &[u8],
 ) -> Result<(), Failure> {
-    for (offset, bytes) in [(0, guard), (GUARD_BYTES, input), (GUARD_BYTES + input.len(), guard)] {
+    let parts = [(0, &guard[..front]), (front, input), (front + input.len(), guard)];
+    for (offset, bytes) in parts.into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
         // SAFETY: the write blocks, so `bytes` outlives it.
         let done =
             unsafe { session.queue.enqueue_write_buffer(buffer, CL_BLOCKING, offset, bytes, &[]) };
@@ -72,58 +82,54 @@ fn upload(
     Ok(())
 }
 
-pub fn map(path: &Path) -> Result<Mmap, Failure> {
-    // SAFETY: fixture files are never changed once they are written.
-    let mapped = File::open(path).and_then(|file| unsafe { Mmap::map(&file) });
-    mapped.map_err(|error| Failure::of_host(&path.display().to_string(), error))
+fn part_of(whole: &Buffer<u8>, offset: usize, bytes: usize) -> Result<Buffer<u8>, Failure> {
+    // SAFETY: the driver checks the region, and keeps the buffer for as long as the part lives.
+    unsafe { whole.create_sub_buffer(CL_MEM_READ_WRITE, offset, bytes) }.called("clCreateSubBuffer")
 }
 
 pub fn wrong(detail: String) -> Failure {
     Failure::new(Status::Fail, Cause::Ran, detail)
 }
 
+impl View {
+    pub fn object(&self) -> &Buffer<u8> {
+        self.image.as_ref().unwrap_or(&self.part)
+    }
+}
+
 impl Buffers {
     pub fn new(session: &Session, data: Data, fixture: &Path) -> Result<Self, Failure> {
         let has_room = (data.bytes() as u64) < session.info.limits.global_memory_bytes / 8;
-        Self::holding(session, data, has_room, |index, _| {
-            let expected = Some(expected_file(fixture, index)).filter(|file| file.exists());
-            Ok((map(&input_file(fixture, index))?, expected.as_deref().map(map).transpose()?))
-        })
+        Self::holding(session, data, has_room, |index, it| contents::in_fixture(fixture, index, it))
     }
 
-    /// `contents` gives each buffer's input and right answer.
     pub fn holding(
         session: &Session,
         data: Data,
         keep_copies: bool,
-        contents: impl Fn(usize, &data::Buffer) -> Result<(Mmap, Option<Mmap>), Failure>,
+        contents: impl Fn(usize, &data::Buffer) -> Result<Contents, Failure>,
     ) -> Result<Self, Failure> {
         let slot = |(index, buffer): (usize, &data::Buffer)| {
-            let (input, expected) = contents(index, buffer)?;
+            let Contents { input, expected } = contents(index, buffer)?;
             // Ordinary numbers that differ between buffers, so that copying one guard into
             // another, or adding to one, shows.
-            let length = GUARD_BYTES / buffer.element.size();
-            let pattern = data::Buffer {
-                length,
-                fill: Fill::Random { low: 2.0, high: 100.0 },
-                ..buffer.clone()
-            };
-            let guard = data::generate(&pattern, usize::MAX - index).unwrap_or_default();
-            let size = input.len() + 2 * GUARD_BYTES;
+            let length =
+                if buffer.image.is_some() { 0 } else { GUARD_BYTES / buffer.element.size() };
+            let guard = data::random(buffer.element, length, [2.0, 100.0], u64::MAX - index as u64);
+            let has_image =
+                data.views.iter().any(|view| view.buffer == index && view.image.is_some());
+            let front = if has_image { 0 } else { guard.len() };
+            let size = front + input.len() + guard.len();
             let mut pristine = keep_copies.then(|| allocate(session, size)).transpose()?;
-            pristine.iter_mut().try_for_each(|copy| upload(session, copy, &guard, &input))?;
-            let whole = allocate(session, size)?;
-            // SAFETY: the region lies inside the buffer, which outlives it in `Slot`.
-            let view =
-                unsafe { whole.create_sub_buffer(CL_MEM_READ_WRITE, GUARD_BYTES, input.len()) };
-            Ok(Slot {
-                view: view.called("clCreateSubBuffer")?,
-                whole,
-                pristine,
-                guard,
-                input,
-                expected,
-            })
+            pristine
+                .iter_mut()
+                .try_for_each(|copy| upload(session, copy, (&guard, front), &input))?;
+            let whole = buffer.image.is_none().then(|| allocate(session, size)).transpose()?;
+            let view = match &whole {
+                Some(whole) => part_of(whole, front, input.len())?,
+                None => images::create(session, &data, index, None)?,
+            };
+            Ok(Slot { view, whole, pristine, guard, front, input, expected })
         };
         let slots = data.buffers.iter().enumerate().map(slot).collect::<Result<_, Failure>>()?;
         Ok(Self { data, slots, scratch: RefCell::default() })
@@ -133,97 +139,120 @@ impl Buffers {
         &self.slots[index].view
     }
 
-    pub fn bind(&self, kernel: &Kernel, args: &[Argument]) -> Result<(), Failure> {
-        let wanted = kernel.num_args().called("clGetKernelInfo")? as usize;
-        if wanted != args.len() {
-            let detail =
-                format!("the kernel takes {wanted} arguments, but the spec gives {}", args.len());
-            return Err(Failure::new(Status::LaunchError, Cause::Refused, detail));
+    /// The object that holds the bytes of a buffer or a view, and where in it they start. Fills and
+    /// copies go there, since some drivers get them wrong between sub-buffers and images.
+    pub fn storage(&self, memory: &Memory) -> (&Buffer<u8>, usize) {
+        let Slot { whole, view, front, .. } = &self.slots[memory.buffer];
+        (whole.as_ref().unwrap_or(view), front + memory.offset)
+    }
+
+    pub fn input(&self, index: usize) -> &[u8] {
+        &self.slots[index].input
+    }
+
+    /// `index` is a view's, for [`Data::memory`]. Some drivers accept a misaligned origin, and then
+    /// read from elsewhere, so that is checked here.
+    pub fn create_view(&self, session: &Session, index: usize) -> Result<View, Failure> {
+        let memory = self.data.memory(index);
+        let bits = session.device.mem_base_addr_align().called("clGetDeviceInfo")?;
+        let (alignment, name, offset) = ((bits as usize / 8).max(1), memory.name, memory.offset);
+        if offset % alignment != 0 {
+            return Err(lacks(format!(
+                "sub-buffers at byte {offset}, as `{name}` is: they start at multiples of {alignment}"
+            )));
         }
-        for (index, arg) in (0..).zip(args) {
-            // SAFETY: each pointer is valid for the size given with it, for the whole call.
-            let set = unsafe {
-                match arg {
-                    Argument::Buffer(slot) => kernel.set_arg(index, self.view(*slot)),
-                    Argument::Local(bytes) => kernel.set_arg_local_buffer(index, *bytes),
-                    Argument::Scalar(bytes) => {
-                        set_kernel_arg(kernel.get(), index, bytes.len(), bytes.as_ptr().cast())
-                            .map_err(Into::into)
-                    }
-                }
-            };
-            set.called(&format!("clSetKernelArg for argument {}", index + 1)).map_err(refused)?;
-        }
-        Ok(())
+        let (whole, start) = self.storage(&memory);
+        let part = part_of(whole, start, memory.bytes)?;
+        let image = memory.image.map(|_| match start {
+            0 => images::create(session, &self.data, index, Some(whole)),
+            _ => images::create(session, &self.data, index, Some(&part)).map_err(|failure| {
+                lacks(format!("images at an offset in a buffer ({})", failure.detail))
+            }),
+        });
+        Ok(View { image: image.transpose()?, part })
     }
 
     /// Puts every buffer back as it was before any run. Kernels also write to what is not output,
     /// such as a work counter, and a second run on that would do less and seem faster.
     pub fn restore(&mut self, session: &Session) -> Result<(), Failure> {
-        for slot in &mut self.slots {
-            let size = slot.input.len() + 2 * GUARD_BYTES;
-            match &slot.pristine {
-                None => upload(session, &mut slot.whole, &slot.guard, &slot.input)?,
-                Some(pristine) => {
-                    // SAFETY: both buffers have this size.
-                    let copy = unsafe {
-                        session.queue.enqueue_copy_buffer(
-                            pristine,
-                            &mut slot.whole,
-                            0,
-                            0,
-                            size,
-                            &[],
-                        )
-                    };
-                    copy.called("clEnqueueCopyBuffer")?;
+        for (slot, buffer) in self.slots.iter_mut().zip(&self.data.buffers) {
+            let size = slot.front + slot.input.len() + GUARD_BYTES;
+            match (&mut slot.whole, &slot.pristine, &buffer.image) {
+                (Some(whole), None, _) => {
+                    upload(session, whole, (&slot.guard, slot.front), &slot.input)?
                 }
+                (Some(whole), Some(pristine), _) => {
+                    // SAFETY: both buffers have this size.
+                    unsafe { session.queue.enqueue_copy_buffer(pristine, whole, 0, 0, size, &[]) }
+                        .called("clEnqueueCopyBuffer")?;
+                }
+                (None, Some(pristine), Some(image)) => {
+                    images::copy_from_buffer(session, (pristine.get(), 0), slot.view.get(), image)?;
+                }
+                (None, None, Some(image)) => {
+                    images::write(session, &slot.view, image, &slot.input)?
+                }
+                (None, _, None) => unreachable!("only an image has no guarded buffer"),
             }
         }
         session.queue.finish().called("clFinish")
     }
 
-    /// Hands each output to `judge`, after making sure that the guards are whole.
+    /// The first write outside a buffer, if there has been one.
+    pub fn find_stray_write(&self, session: &Session) -> Result<Option<String>, Failure> {
+        for (slot, buffer) in self.slots.iter().zip(&self.data.buffers) {
+            let (Some(whole), mut zone) = (&slot.whole, [0; GUARD_BYTES]) else { continue };
+            let before = (slot.front > 0).then_some((0, "before the start"));
+            for (offset, side) in
+                [(slot.front + slot.input.len(), "past the end")].into_iter().chain(before)
+            {
+                read(session, whole, offset, &mut zone)?;
+                if zone[..] != slot.guard[..] {
+                    let intact =
+                        zone.iter().zip(&slot.guard).take_while(|(got, guard)| got == guard);
+                    let byte = (offset + intact.count()) as i64 - slot.front as i64;
+                    let (name, item) = (&buffer.name, byte.div_euclid(buffer.item_bytes() as i64));
+                    return Ok(Some(format!("a write {side} of the buffer, at {name}[{item}]")));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Hands each output to `judge`, after making sure that the guards are whole. `holders` says
+    /// which buffer has each one's name by now.
     pub fn read_outputs(
         &self,
         session: &Session,
+        holders: &[usize],
         mut judge: impl FnMut(usize, &[u8]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
+        if let Some(stray) = self.find_stray_write(session)? {
+            return Err(wrong(stray));
+        }
         let mut scratch = self.scratch.borrow_mut();
-        for (index, (slot, buffer)) in self.slots.iter().zip(&self.data.buffers).enumerate() {
-            let (size, mut zone) = (buffer.element.size(), [0; GUARD_BYTES]);
-            for (offset, side) in
-                [(GUARD_BYTES + slot.input.len(), "past the end"), (0, "before the start")]
-            {
-                read(session, &slot.whole, offset, &mut zone)?;
-                if zone[..] != slot.guard[..] {
-                    let byte = zone
-                        .iter()
-                        .zip(&slot.guard)
-                        .take_while(|(got, guard)| got == guard)
-                        .count();
-                    let element = ((offset + byte) / size) as i64 - (GUARD_BYTES / size) as i64;
-                    return Err(wrong(format!(
-                        "a write {side} of the buffer, at {}[{element}]",
-                        buffer.name
-                    )));
-                }
+        for (index, buffer) in self.data.buffers.iter().enumerate().filter(|(_, it)| it.output) {
+            let Slot { view, whole, front, input, .. } = &self.slots[holders[index]];
+            scratch.resize(input.len(), 0);
+            match &buffer.image {
+                Some(image) => images::read(session, view, image, &mut scratch)?,
+                None => read(session, whole.as_ref().unwrap_or(view), *front, &mut scratch)?,
             }
-            if buffer.output {
-                scratch.resize(slot.input.len(), 0);
-                read(session, &slot.whole, GUARD_BYTES, &mut scratch)?;
-                judge(index, &scratch)?;
-            }
+            judge(index, &scratch)?;
         }
         Ok(())
     }
 
-    pub fn check(&self, session: &Session) -> Result<(), Failure> {
-        let verdict = self.read_outputs(session, |index, got| {
-            let (slot, buffer) = (&self.slots[index], &self.data.buffers[index]);
-            match &slot.expected {
+    pub fn check(&self, session: &Session, holders: &[usize]) -> Result<(), Failure> {
+        let verdict = self.read_outputs(session, holders, |index, got| {
+            let buffer = &self.data.buffers[index];
+            let is_poisoned = |fill: &Fill| match fill {
+                Fill::Fields(fields) => fields.contains(&Fill::Poison),
+                whole => *whole == Fill::Poison,
+            };
+            match &self.slots[index].expected {
                 Some(expected) => compare(buffer, got, expected).map_err(wrong),
-                None if buffer.fill == Fill::Poison && *got == *slot.input => {
+                None if is_poisoned(&buffer.fill) && got == self.input(holders[index]) => {
                     Err(wrong(format!("{} was not written", buffer.name)))
                 }
                 None => Ok(()),
@@ -236,11 +265,11 @@ impl Buffers {
     }
 
     fn copies_are_whole(&self, session: &Session) -> bool {
-        self.slots.iter().all(|Slot { pristine, guard, input, .. }| {
+        self.slots.iter().all(|Slot { pristine, guard, front, input, .. }| {
             pristine.as_ref().is_none_or(|copy| {
-                let mut got = vec![0; input.len() + 2 * GUARD_BYTES];
+                let mut got = vec![0; front + input.len() + guard.len()];
                 read(session, copy, 0, &mut got).is_ok()
-                    && got == [guard, &input[..], guard].concat()
+                    && got == [&guard[..*front], input, guard].concat()
             })
         })
     }

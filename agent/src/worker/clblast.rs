@@ -17,8 +17,9 @@ use opencl3::error_codes::CL_INVALID_OPERATION;
 use opencl3::memory::ClMem;
 use opencl3::types::{cl_command_queue, cl_device_id, cl_event, cl_mem};
 
-use super::buffers::{Buffers, allocate, map};
+use super::buffers::{Buffers, allocate};
 use super::channel::announce;
+use super::contents::map;
 use super::libraries::LibraryCalls;
 use super::session::{Called, Session};
 use crate::protocol::request::{CallLibrary, ReadLibrary};
@@ -165,7 +166,7 @@ fn call_and_check(session: &Session, request: CallLibrary) -> Result<(), Failure
     gemm(session, library, precision, &problem, [0, 1, 2].map(|index| buffers.view(index).get()))?;
     session.queue.finish().called("clFinish")?;
     announce(Phase::Transfer);
-    buffers.check(session)
+    buffers.check(session, &[0, 1, 2])
 }
 
 fn set_parameters(

@@ -13,7 +13,7 @@ use super::session::Called;
 use crate::protocol::request::DeviceList;
 use crate::protocol::{Cause, Failure, Listed};
 
-const LOADER: &str = "libOpenCL.so.1";
+pub const LOADER: &str = "libOpenCL.so.1";
 
 fn why_it_does_not_load(library: &str) -> Option<String> {
     // SAFETY: running a driver's initialisers is what this process is for.

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Instant;
 
-use farm_workload::launch::{Call, Data};
+use farm_workload::launch::{Commands, Data};
 use farm_workload::timing::{Sample, events_are_believable};
-use opencl3::kernel::Kernel;
 use opencl3::program::Program;
 
 use super::buffers::Buffers;
 use super::channel::{announce, send};
+use super::run::Run;
 use super::session::Session;
 use crate::protocol::{Code, Failure, Message, Phase, Schedule};
 
@@ -27,15 +27,14 @@ pub struct Bench {
     /// Least recently used first.
     problems: Vec<(PathBuf, Rc<RefCell<Buffers>>)>,
     loaded: Vec<Loaded>,
-    /// The last program. A winner's checks run one program on several problems.
-    built: Option<(Code, Program)>,
+    /// The last programs. A winner's checks run the same ones on several problems.
+    built: (Vec<Code>, Vec<Program>),
 }
 
 struct Loaded {
-    kernel: Kernel,
-    call: Call,
+    run: Run,
     buffers: Rc<RefCell<Buffers>>,
-    first: Sample,
+    first_ms: f64,
 }
 
 impl Bench {
@@ -43,28 +42,24 @@ impl Bench {
     pub fn load(
         &mut self,
         session: &Session,
-        call: Call,
-        code: &Code,
+        commands: &Commands,
+        codes: Vec<Code>,
         data: Data,
         fixture: &Path,
     ) -> Result<Sample, Failure> {
         send(&Message::Candidate(self.loaded.len() as u32));
-        let program = match &self.built {
-            Some((known, program)) if known == code => program,
-            _ => {
-                session.release_later(self.built.take());
-                &self.built.insert((code.clone(), session.build(code)?)).1
-            }
-        };
-        let kernel = session.kernel(program, &call.kernel)?;
+        if self.built.0 != codes {
+            session.release_later(std::mem::take(&mut self.built));
+            let programs =
+                codes.iter().map(|code| session.build(code)).collect::<Result<_, _>>()?;
+            self.built = (codes, programs);
+        }
         announce(Phase::Transfer);
         let buffers = self.buffers(session, data, fixture)?;
-        buffers.borrow().bind(&kernel, &call.args)?;
-        buffers.borrow_mut().restore(session)?;
-        let first = session.first_launch(&kernel, (&call.global, &call.local))?;
-        announce(Phase::Transfer);
-        buffers.borrow().check(session)?;
-        self.loaded.push(Loaded { kernel, call, buffers, first });
+        let run = Run::new(session, commands, &self.built.1, &buffers.borrow())?;
+        let first = run.first(session, &mut buffers.borrow_mut())?;
+        run.check(session, &mut buffers.borrow_mut())?;
+        self.loaded.push(Loaded { run, buffers, first_ms: first.event_ms });
         Ok(first)
     }
 
@@ -74,7 +69,11 @@ impl Bench {
         data: Data,
         fixture: &Path,
     ) -> Result<Rc<RefCell<Buffers>>, Failure> {
-        let buffers = match self.problems.iter().position(|(folder, _)| folder == fixture) {
+        // Configurations with scratch space of different sizes share a fixture.
+        let is_it = |(folder, kept): &(PathBuf, Rc<RefCell<Buffers>>)| {
+            folder == fixture && kept.borrow().data == data
+        };
+        let buffers = match self.problems.iter().position(is_it) {
             Some(position) => self.problems.remove(position).1,
             None => {
                 let room = (session.info.limits.global_memory_bytes / 8).min(1 << 30) as usize;
@@ -95,7 +94,7 @@ impl Bench {
 
     pub fn unload(&mut self) {
         self.loaded.clear();
-        self.built = None;
+        self.built = Default::default();
     }
 
     pub fn time(&self, session: &Session, schedule: Schedule) -> Result<Vec<Vec<Sample>>, Failure> {
@@ -107,7 +106,7 @@ impl Bench {
             for index in (0..count).map(|turn| (turn + round) % count) {
                 let loaded = &self.loaded[index];
                 send(&Message::Candidate(index as u32));
-                if count > 1 && loaded.first.event_ms < WARM_UP_BELOW_MS {
+                if count > 1 && loaded.first_ms < WARM_UP_BELOW_MS {
                     loaded.run(session)?;
                 }
                 series[index].push(loaded.run(session)?);
@@ -142,14 +141,11 @@ fn is_clearly_slow(samples: &[Sample], cutoff_ms: f64) -> bool {
 
 impl Loaded {
     fn run(&self, session: &Session) -> Result<Sample, Failure> {
-        // Announced before the restore, so that the agent's waking does not fall into the timing.
-        announce(Phase::Run);
-        self.buffers.borrow_mut().restore(session)?;
-        session.launch(&self.kernel, (&self.call.global, &self.call.local))
+        self.run.back_to_back(session, &mut self.buffers.borrow_mut())
     }
 
     fn check(&self, session: &Session) -> Result<(), Failure> {
         announce(Phase::Transfer);
-        self.buffers.borrow().check(session)
+        self.run.check(session, &mut self.buffers.borrow_mut())
     }
 }

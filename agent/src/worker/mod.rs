@@ -6,14 +6,20 @@
 mod buffers;
 mod channel;
 mod clblast;
+mod commands;
+mod contents;
 mod devices;
 mod fixture;
+mod images;
 mod kernels;
 mod libraries;
 mod panic_reply;
 mod probe;
+mod programs;
+mod run;
 mod session;
 mod suite;
+mod support;
 
 use std::io;
 use std::path::Path;
@@ -99,8 +105,8 @@ impl Worker {
             AnyRequest::MakeFixture(make) => {
                 reply(*make, |make| fixture::make(session?, &make.data, &make.fixture, &make.blobs))
             }
-            AnyRequest::Load(load) => reply(*load, |Load { call, code, data, fixture }| {
-                self.bench.load(session?, call, &code, data, &fixture)
+            AnyRequest::Load(load) => reply(*load, |Load { commands, codes, data, fixture }| {
+                self.bench.load(session?, &commands, codes, data, &fixture)
             }),
             AnyRequest::Time(time) => reply(*time, |time| self.bench.time(session?, time.0)),
             AnyRequest::Unload(unload) => reply(*unload, |_| {

@@ -7,7 +7,7 @@ use opencl3::program::Program;
 
 use super::buffers::{allocate, read};
 use super::channel::announce;
-use super::session::{Called, Session};
+use super::session::{Called, Grid, Session};
 use crate::protocol::{Cause, Failure, Phase};
 
 const SOURCE: &str = "__kernel void farm_probe(__global uint *out, uint salt) {
@@ -50,10 +50,10 @@ impl Probe {
         };
         set.called("clSetKernelArg")?;
         if is_first {
-            session.first_launch(&probe.kernel, (&[ITEMS], &[]))?;
+            session.first_launch(&probe.kernel, Grid::of(&[ITEMS]))?;
         } else {
             announce(Phase::Run);
-            session.launch(&probe.kernel, (&[ITEMS], &[]))?;
+            session.launch(&probe.kernel, Grid::of(&[ITEMS]))?;
         }
         let mut got = [0; 4 * ITEMS];
         read(session, &probe.out, 0, &mut got)?;

@@ -1,10 +1,11 @@
-//! An open device: building programs and launching kernels on it.
+//! An open device: launching kernels on it.
 
 use std::any::Any;
 use std::ffi::c_void;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
+use farm_workload::launch::Dispatch;
 use farm_workload::model::{DeviceInfo, DeviceKind, Status};
 use farm_workload::timing::Sample;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
@@ -13,12 +14,11 @@ use opencl3::device::Device;
 use opencl3::error_codes::{ClError, error_text};
 use opencl3::event::{CL_COMPLETE, CL_RUNNING, Event, create_user_event, set_user_event_status};
 use opencl3::kernel::Kernel;
-use opencl3::program::Program;
 use opencl3::types::{cl_event, cl_int};
 
 use super::channel::announce;
 use super::{devices, panic_reply};
-use crate::protocol::{Cause, Code, Failure, Listed, Phase};
+use crate::protocol::{Cause, Failure, Listed, Phase};
 
 /// When the launch in progress began to run, once that has been announced.
 static RUNNING_SINCE: Mutex<Option<Instant>> = Mutex::new(None);
@@ -53,6 +53,22 @@ pub struct Session {
 
 /// A kernel's global and local sizes. With no local sizes the driver chooses.
 pub type Geometry<'a> = (&'a [usize], &'a [usize]);
+
+/// Those, and its global offset, which may be empty.
+#[derive(Clone, Copy)]
+pub struct Grid<'a>(Geometry<'a>, &'a [usize]);
+
+impl<'a> Grid<'a> {
+    pub fn of(global: &'a [usize]) -> Self {
+        Self((global, &[]), &[])
+    }
+}
+
+impl<'a> From<&'a Dispatch> for Grid<'a> {
+    fn from(launch: &'a Dispatch) -> Self {
+        Self((&launch.global, &launch.local), &launch.offset)
+    }
+}
 
 impl Session {
     pub fn open(listed: &Listed) -> Result<Self, Failure> {
@@ -93,64 +109,19 @@ impl Session {
         self.spent.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
-    pub fn build(&self, code: &Code) -> Result<Program, Failure> {
-        match code {
-            Code::Source { file, program } => {
-                let source = std::fs::read_to_string(file)
-                    .map_err(|error| Failure::of_host("the source", error))?;
-                self.build_text(&program.text(&source), &program.options)
-            }
-            Code::Binary(binary) => {
-                announce(Phase::Compile);
-                Program::create_and_build_from_binary(&self.context, &[binary], "")
-                    .called("loading the binary")
-            }
-        }
-    }
-
-    pub fn build_text(&self, text: &str, options: &str) -> Result<Program, Failure> {
-        announce(Phase::Compile);
-        let mut program =
-            Program::create_from_source(&self.context, text).called("clCreateProgramWithSource")?;
-        match program.build(&[self.device.id()], options).called("clBuildProgram") {
-            Ok(()) => Ok(program),
-            Err(failure) => Err(self.build_failure(&program, failure)),
-        }
-    }
-
-    /// `failure`, told with the program's build log.
-    pub fn build_failure(&self, program: &Program, failure: Failure) -> Failure {
-        let log = program.get_build_log(self.device.id()).unwrap_or_default();
-        let first_error = log.lines().find(|line| line.to_lowercase().contains("error"));
-        let detail = first_error.map_or(failure.detail, |line| format!("{:.400}", line.trim()));
-        Failure { status: Status::BuildError, cause: Cause::Refused, detail, log }
-    }
-
-    pub fn binary(&self, code: &Code) -> Result<Vec<u8>, Failure> {
-        let program = self.build(code)?;
-        let binaries = program.get_binaries().called("clGetProgramInfo");
-        self.release_later(program);
-        Ok(binaries?.pop().unwrap_or_default())
-    }
-
-    pub fn kernel(&self, program: &Program, name: &str) -> Result<Kernel, Failure> {
-        let kernel = Kernel::create(program, name).called(&format!("clCreateKernel `{name}`"));
-        kernel.map_err(|failure| Failure { status: Status::BuildError, ..refused(failure) })
-    }
-
     /// Launches a kernel for the first time, announcing the run phase when it really begins.
     ///
     /// PoCL generates a kernel's machine code only now. That is compiling: it has the compile
     /// deadline and may share the CPU. So the phase is announced from the event's callback, and
     /// the launch is held back until that callback is in place.
-    pub fn first_launch(&self, kernel: &Kernel, geometry: Geometry) -> Result<Sample, Failure> {
+    pub fn first_launch(&self, kernel: &Kernel, grid: Grid) -> Result<Sample, Failure> {
         announce(Phase::Run);
         if !self.compiles_at_first_launch() {
-            return self.launch(kernel, geometry);
+            return self.launch(kernel, grid);
         }
         *RUNNING_SINCE.lock().unwrap_or_else(PoisonError::into_inner) = None;
         let hold = Event::new(create_user_event(self.context.get()).called("clCreateUserEvent")?);
-        let event = self.enqueue(kernel, geometry, &[hold.get()]);
+        let event = self.enqueue(kernel, grid, &[hold.get()]);
         let watched = event.and_then(|event| {
             event
                 .set_callback(CL_RUNNING, on_running, std::ptr::null_mut())
@@ -174,30 +145,32 @@ impl Session {
             && is_threaded
     }
 
-    pub fn launch(&self, kernel: &Kernel, geometry: Geometry) -> Result<Sample, Failure> {
+    pub fn launch(&self, kernel: &Kernel, grid: Grid) -> Result<Sample, Failure> {
         let started = Instant::now();
-        let event = self.enqueue(kernel, geometry, &[])?;
+        let event = self.enqueue(kernel, grid, &[])?;
         event.wait().called("clWaitForEvents")?;
         Ok(sample(&event, started))
     }
 
-    fn enqueue(
+    pub fn enqueue(
         &self,
         kernel: &Kernel,
-        (global, local): Geometry,
+        Grid((global, local), offset): Grid,
         after: &[cl_event],
     ) -> Result<Event, Failure> {
-        let group = if local.len() == global.len() { local.as_ptr() } else { std::ptr::null() };
-        // SAFETY: both size arrays have the stated number of dimensions. What the kernel itself
+        let or_null = |sizes: &[usize]| {
+            if sizes.len() == global.len() { sizes.as_ptr() } else { std::ptr::null() }
+        };
+        // SAFETY: the size arrays have the stated number of dimensions. What the kernel itself
         // does is not safe at all, which is why this is a process of its own.
         let event = unsafe {
             let dimensions = global.len() as u32;
             self.queue.enqueue_nd_range_kernel(
                 kernel.get(),
                 dimensions,
-                std::ptr::null(),
+                or_null(offset),
                 global.as_ptr(),
-                group,
+                or_null(local),
                 after,
             )
         };
@@ -224,10 +197,14 @@ fn mark_running() -> Instant {
     })
 }
 
-fn sample(event: &Event, started: Instant) -> Sample {
+pub fn sample(event: &Event, started: Instant) -> Sample {
     let host_ms = started.elapsed().as_secs_f64() * 1e3;
-    let span = event
-        .profiling_command_start()
-        .and_then(|start| Ok(event.profiling_command_end()?.saturating_sub(start)));
-    Sample { event_ms: span.unwrap_or(0) as f64 / 1e6, host_ms }
+    Sample { event_ms: span_ms(event, event), host_ms, steps: Vec::new() }
+}
+
+/// From the start of one command to the end of another. Zero if the driver does not tell.
+pub fn span_ms(first: &Event, last: &Event) -> f64 {
+    let start = first.profiling_command_start();
+    let span = start.and_then(|start| Ok(last.profiling_command_end()?.saturating_sub(start)));
+    span.unwrap_or(0) as f64 / 1e6
 }

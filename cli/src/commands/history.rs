@@ -41,7 +41,7 @@ fn row(point: &Point) -> Vec<String> {
         date(point.moment.at),
         point.moment.driver.clone(),
         point.status.clone(),
-        point.moment.timing.map_or(String::new(), |timing| milliseconds(timing.median_ms)),
+        point.moment.timing.as_ref().map_or(String::new(), |timing| milliseconds(timing.median_ms)),
         if point.is_first_bad { "← first bad" } else { "" }.into(),
     ]
 }

@@ -49,7 +49,14 @@ fn standing_report(standing: &Standing) -> String {
     };
     let caveat = standing.caveat().map_or(String::new(), |caveat| format!("\n{caveat}"));
     let header = ["", "MEDIAN", "SPREAD", "GFLOPS", "CONFIGURATION"];
-    format!("{best}{gain}{ties}{caveat}\n{}", table(&header, standing.short_list().map(row)))
+    let steps = match standing.steps() {
+        steps if steps.is_empty() => String::new(),
+        steps => format!(
+            "\n\n{}",
+            table(&["STEP", "NAME", "LAUNCHES", "TIME", "SHARE"], steps.into_iter())
+        ),
+    };
+    format!("{best}{gain}{ties}{caveat}\n{}{steps}", table(&header, standing.short_list().map(row)))
 }
 
 fn row(finalist: &Finalist) -> Vec<String> {

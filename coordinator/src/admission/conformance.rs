@@ -26,7 +26,7 @@ pub(super) fn plan<'a>(
     let bundle = task.bundle();
     let plan = ConformancePlan::new(request, task, &bundle, &class.info)?;
     let needs = plan.needs();
-    if !members.clone().any(|device| needs.are_met_by(device)) {
+    if needs.suite.is_some() && !members.clone().any(|device| needs.are_met_by(device)) {
         return Err(Refusal::NoDevice(not_installed(&task.installed, members)));
     }
     let priors = Priors { test_durations_ms: durations(store, &plan, class)?, ..Priors::default() };

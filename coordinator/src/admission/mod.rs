@@ -4,13 +4,12 @@ mod conformance;
 mod history;
 mod targets;
 
-use std::collections::BTreeMap;
-use std::str::FromStr;
+use std::collections::{BTreeMap, BTreeSet};
 
-use farm_workload::data::Element;
+use farm_workload::data::npy::Items;
 use farm_workload::model::{
-    Bundle, ClassReport, Host, Job, JobDefinition, JobPriors, JobRequest, JobState, Priors, Task,
-    TrialResult,
+    Bundle, ClassReport, Device, Host, Job, JobDefinition, JobPriors, JobRequest, JobState, Priors,
+    Task, TrialResult,
 };
 use farm_workload::plan::{Plan, TunePlan};
 use farm_workload::selector::{Selector, SelectorError};
@@ -30,6 +29,9 @@ pub enum Refusal {
     /// No device matches, or none that matches can run the job.
     #[error("{0}")]
     NoDevice(String),
+    /// The class lacks something that the job `requires`.
+    #[error("{0}")]
+    Lacking(String),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -39,6 +41,7 @@ impl From<CannotRun> for Refusal {
         match cause {
             CannotRun::Spec(error) => Self::Spec(error),
             CannotRun::Device(reason) => Self::NoDevice(reason),
+            CannotRun::Lacking(reason) => Self::Lacking(reason),
         }
     }
 }
@@ -74,15 +77,15 @@ pub fn admit(
     let (mut plans, mut specs, mut reused) = (Vec::new(), BTreeMap::new(), Vec::new());
     let mut priors = JobPriors::default();
     for mut report in targets::classes(hosts, &selector, &request)? {
+        let devices = hosts.iter().flat_map(|host| &host.devices);
+        let members = devices.filter(|d| d.class == report.class && selector.matches(d));
         let planned = match &request.task {
             Task::Conformance(task) => {
-                let devices = hosts.iter().flat_map(|host| &host.devices);
-                let members = devices.filter(|d| d.class == report.class && selector.matches(d));
-                conformance::plan(store, &request, task, &report, members, retry_of)
+                conformance::plan(store, &request, task, &report, members.clone(), retry_of)
             }
             Task::Xgemm(_) | Task::Tune(_) => plan_tuning(store, &request, &report, retry_of),
         };
-        match planned {
+        match planned.and_then(|planned| if_understood(planned, members)) {
             Ok(mut planned) => {
                 job.name = planned.name;
                 store_files(store, &planned.bundle)?;
@@ -95,6 +98,7 @@ pub fn admit(
             Err(Refusal::NoDevice(reason)) => {
                 (report.state, report.note) = (JobState::Failed, reason)
             }
+            Err(Refusal::Lacking(reason)) => report.skip(&reason),
             Err(refusal) => return Err(refusal),
         }
         job.classes.push(report);
@@ -108,6 +112,23 @@ pub fn admit(
     let first_update = planner.step([], || true).unwrap_or_default();
     let definition = JobDefinition { request, specs };
     Ok(NewJob { job, selector, definition, priors, planner, first_update })
+}
+
+/// Refuses a class whose agents are all too old for the plan's work.
+fn if_understood<'a>(
+    planned: Planned,
+    members: impl Iterator<Item = &'a Device> + Clone,
+) -> Result<Planned, Refusal> {
+    let needs = planned.plan.needs();
+    if members.clone().any(|device| needs.is_understood_by(device)) {
+        return Ok(planned);
+    }
+    let hosts: BTreeSet<_> = members.map(|device| &*device.host).collect();
+    Err(Refusal::NoDevice(format!(
+        "the job has steps, images or another form that is newer than this device's agent; \
+         upgrade the agent on {}",
+        Vec::from_iter(hosts).join(" or ")
+    )))
 }
 
 fn plan_tuning(
@@ -126,10 +147,10 @@ fn plan_tuning(
 fn store_files(store: &Store, bundle: &Bundle) -> Result<(), Refusal> {
     for (name, array) in &bundle.arrays {
         let stored = store.blobs.file(&array.digest).and_then(|file| file.metadata()).ok();
-        let size = Element::from_str(&array.element).map(|element| element.size() as u64);
-        if stored.is_none_or(|file| {
-            Some(file.len()) != size.ok().and_then(|n| n.checked_mul(array.length))
-        }) {
+        let size = Items::from_text(&array.element).map(|items| items.packed_bytes() as u64);
+        if stored
+            .is_none_or(|file| Some(file.len()) != size.and_then(|n| n.checked_mul(array.length)))
+        {
             return Err(
                 SpecError::new(&bundle.name, format!("`{name}` was not uploaded whole")).into()
             );

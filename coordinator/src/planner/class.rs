@@ -27,6 +27,8 @@ pub(super) struct ClassPlanner {
     supply: Supply,
     /// Why it has failed. It ends once `returned` is recorded as not run.
     failure: Option<String>,
+    /// That is only because its driver lacks something that the job requires.
+    is_skipped: bool,
     pub answers: Answers,
     /// The scheduler has not heard of its latest state.
     pub has_news: bool,
@@ -63,6 +65,7 @@ impl ClassPlanner {
             wanted: 0,
             supply: Supply::Flowing,
             failure: None,
+            is_skipped: false,
             answers: Answers::default(),
             has_news: true,
         }
@@ -131,8 +134,9 @@ impl ClassPlanner {
     }
 
     /// Ends the class, with nothing more listed.
-    pub fn abort(&mut self, reason: String) {
+    pub fn abort(&mut self, reason: String, is_skip: bool) {
         self.returned.clear();
+        self.is_skipped = is_skip;
         self.failure = Some(reason);
     }
 
@@ -233,6 +237,7 @@ impl ClassPlanner {
         self.plan.describe(&mut self.report);
         match ending {
             Some(Ok(())) => self.report.state = JobState::Succeeded,
+            Some(Err(reason)) if self.is_skipped => self.report.skip(&reason),
             Some(Err(reason)) => (self.report.state, self.report.note) = (JobState::Failed, reason),
             None => {}
         }

@@ -156,9 +156,10 @@ impl Planner {
             Disposition::Done => self.record(id, trial, outcome),
             Disposition::Returned => self.take_back(id, trial, outcome.attempts),
             Disposition::Aborted => {
-                let reason = outcome.detail.clone();
-                self.record(id, trial, Outcome { status: Status::NotRun, ..outcome });
-                self.classes.entry(id.clone()).and_modify(|class| class.abort(reason));
+                let (reason, is_skip) = (outcome.detail.clone(), outcome.status == Status::Skip);
+                let status = if is_skip { Status::Skip } else { Status::NotRun };
+                self.record(id, trial, Outcome { status, ..outcome });
+                self.classes.entry(id.clone()).and_modify(|class| class.abort(reason, is_skip));
             }
         }
     }

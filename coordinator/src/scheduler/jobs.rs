@@ -148,7 +148,7 @@ impl Scheduler {
     pub(super) fn save(&mut self, number: u64) {
         let Some(active) = self.jobs.get_mut(&number) else { return };
         if active.lanes.is_empty() {
-            let states = active.job.classes.iter().map(|report| report.state);
+            let states = active.job.classes.iter().filter(|it| !it.skipped).map(|it| it.state);
             // Cancelled outranks failed, which outranks succeeded.
             active.job.state = states.max().unwrap_or(JobState::Failed);
             active.job.finished_at = Some(self.clock.wall_ms);

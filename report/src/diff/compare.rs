@@ -252,7 +252,7 @@ fn speed_changes(
 ) -> Vec<Change> {
     let timing = |class: &ClassReport, name: &str| {
         let mut followed = class.shapes().iter().flat_map(followed_configurations);
-        followed.find(|(other, _)| other == name).map(|(_, ranked)| ranked.timing)
+        followed.find(|(other, _)| other == name).map(|(_, ranked)| ranked.timing.clone())
     };
     let change = |(name, now): (String, &Ranked)| {
         let classes =

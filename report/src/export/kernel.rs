@@ -1,9 +1,13 @@
-//! Winners as `.cl` files that compile as they are, each with its launch sizes.
+//! Winners as `.cl` or `.spv` files that build as they are, each with its launch sizes or steps.
 
+use farm_workload::launch::{Buildable, Call, Commands, Program, Script};
 use farm_workload::model::ClassReport;
+use farm_workload::spec::SpecError;
 use farm_workload::value::{Bindings, describe};
+use serde_json::json;
 
 use super::names::{class_stem, comment, shape_suffix};
+use super::steps;
 use crate::error::Error;
 use crate::file::File;
 use crate::stored::StoredJob;
@@ -27,14 +31,30 @@ fn one(
     shape: usize,
     parameters: &Bindings,
     name: &str,
-) -> Result<[File; 2], Error> {
+) -> Result<Vec<File>, Error> {
     let (plan, shape, info) = (stored.definition.plan(class)?, &class.shapes()[shape], &class.info);
-    let call = plan.spec().launch(&shape.problem, parameters, parameters)?.call;
-    let [global_formulas, local_formulas] = plan.spec().launch_formulas();
+    let (script, launch) =
+        (plan.spec().script(), plan.spec().launch(&shape.problem, parameters, parameters)?);
     let timed = shape.finalists.iter().find(|finalist| finalist.parameters == *parameters);
-    let local = match call.local.is_empty() {
-        true => "left to the driver".to_owned(),
-        false => format!("{:?} = [{}]", call.local, local_formulas.join(", ")),
+    let unusable = |cause: String| SpecError::new(name, cause);
+    let (mut files, programs) = (Vec::new(), launch.commands.programs());
+    for (index, program) in programs.iter().enumerate() {
+        files.push(
+            program_file(name, index, program, &stored.source(class, program)?)
+                .map_err(unusable)?,
+        );
+    }
+    let (lines, mut description) = match &launch.commands {
+        Commands::Call(call) => one_launch(call, script),
+        Commands::Sequence(_) => {
+            let expansion =
+                launch.commands.expand(&launch.data).map_err(|it| unusable(it.cause))?;
+            let names: Vec<_> = files.iter().map(|file| &*file.name).collect();
+            (
+                steps::outline(script, &expansion),
+                steps::describe(script, &expansion, &launch.data, &names),
+            )
+        }
     };
     let header = [
         format!(
@@ -48,21 +68,15 @@ fn one(
         }
         .into(),
         format!("problem:     {}", describe(&shape.problem)),
-        format!("kernel:      {}", call.kernel),
-        format!("global size: {:?} = [{}]", call.global, global_formulas.join(", ")),
-        format!("local size:  {local}"),
-        format!("options:     {}", call.program.options),
     ];
-    let header: String =
-        header.iter().map(|line| format!("// {}\n", comment(line).trim_end())).collect();
-    let source = format!("{header}\n{}", call.program.text(&stored.source(class, &call.program)?));
-    let launch = serde_json::json!({
-        "kernel": call.kernel,
-        "options": call.program.options,
-        "global": call.global,
-        "local": (!call.local.is_empty()).then_some(&call.local),
-        "global_formulas": global_formulas,
-        "local_formulas": local_formulas,
+    let options = &programs[0].options;
+    let header = header.into_iter().chain(lines).chain([format!("options:     {options}")]);
+    let header: String = header.map(|line| format!("// {}\n", comment(&line).trim_end())).collect();
+    for (file, _) in files.iter_mut().zip(programs).filter(|(_, it)| it.constants.is_none()) {
+        file.contents.splice(..0, format!("{header}\n").bytes());
+    }
+    description["options"] = options.as_str().into();
+    let common = json!({
         "problem": shape.problem,
         "parameters": parameters,
         "verified": !class.is_unverified(),
@@ -71,5 +85,53 @@ fn one(
         "driver": info.driver,
         "job": stored.job.id,
     });
-    Ok([File::new(format!("{name}.cl"), source), File::json(format!("{name}.json"), &launch)])
+    for (key, value) in common.as_object().into_iter().flatten() {
+        description[key] = value.clone();
+    }
+    files.push(File::json(format!("{name}.json"), &description));
+    Ok(files)
+}
+
+/// Its lines in a source's heading, and its keys in the JSON.
+fn one_launch(call: &Call, script: &Script) -> (Vec<String>, serde_json::Value) {
+    let [global_formulas, local_formulas, offset_formulas] =
+        steps::formulas(script, &script.steps[0]);
+    let sizes =
+        |sizes: &[usize], formulas: &[String]| format!("{sizes:?} = [{}]", formulas.join(", "));
+    let local = match call.local.is_empty() {
+        true => "left to the driver".to_owned(),
+        false => sizes(&call.local, &local_formulas),
+    };
+    let mut lines = vec![
+        format!("kernel:      {}", call.kernel),
+        format!("global size: {}", sizes(&call.global, &global_formulas)),
+        format!("local size:  {local}"),
+    ];
+    let mut description = json!({
+        "kernel": call.kernel,
+        "global": call.global,
+        "local": (!call.local.is_empty()).then_some(&call.local),
+        "global_formulas": global_formulas,
+        "local_formulas": local_formulas,
+    });
+    if !call.offset.is_empty() {
+        lines.push(format!("offset:      {}", sizes(&call.offset, &offset_formulas)));
+        (description["offset"], description["offset_formulas"]) =
+            (json!(call.offset), json!(offset_formulas));
+    }
+    (lines, description)
+}
+
+/// A trial's program at `index`, with its macros or constants in it.
+pub(crate) fn program_file(
+    stem: &str,
+    index: usize,
+    program: &Program,
+    source: &str,
+) -> Result<File, String> {
+    let number = if index == 0 { String::new() } else { format!("-source{}", index + 1) };
+    Ok(match program.buildable(source)? {
+        Buildable::Text(text) => File::new(format!("{stem}{number}.cl"), text),
+        Buildable::Spirv(module) => File::new(format!("{stem}{number}.spv"), module),
+    })
 }

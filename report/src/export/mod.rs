@@ -5,6 +5,7 @@ mod deqp;
 mod junit;
 mod kernel;
 mod names;
+mod steps;
 mod t4;
 mod tables;
 mod trials;
@@ -12,6 +13,7 @@ mod trials;
 use farm_workload::model::{ClassReport, ExportFormat, JobKind};
 
 pub use self::junit::junit;
+pub(crate) use self::kernel::program_file;
 pub use self::tables::tests_csv;
 use crate::error::Error;
 use crate::file::File;

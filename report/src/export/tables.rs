@@ -24,6 +24,7 @@ pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec
     let names = first.problem.keys().chain(first.parameters.keys()).map(String::as_str);
     let row = |Tried { problem, parameters, search, deciding }: &Tried| {
         let timing = deciding.outcome.timing();
+        let timing = timing.as_ref();
         let mut cells = vec![
             search.number.to_string(),
             text(&search.device),

@@ -74,7 +74,8 @@ impl<'a> HistoryReport<'a> {
             let values: Vec<_> = self.timeline.moments.iter().map(of).collect();
             values.iter().any(Option::is_some).then_some(values)
         };
-        let times = values(|moment| Some(moment.timing?.median_ms)).map(Series::Milliseconds);
+        let times =
+            values(|moment| Some(moment.timing.as_ref()?.median_ms)).map(Series::Milliseconds);
         times.or_else(|| values(|moment| Some(moment.failures? as f64)).map(Series::FailingTests))
     }
 }

@@ -118,7 +118,11 @@ fn moments(
 
         (
             describe(&shape.problem) + unverified_suffix(tuning.unverified),
-            Moment { status, timing: shape.winner.as_ref().map(|w| w.timing), ..blank.clone() },
+            Moment {
+                status,
+                timing: shape.winner.as_ref().map(|w| w.timing.clone()),
+                ..blank.clone()
+            },
         )
     };
     tuning.shapes.iter().map(moment).collect()
@@ -172,12 +176,15 @@ fn summarize(mut timeline: Timeline) -> Timeline {
 
 /// The earliest step up in time from which it has never come back, and the latest time's ratio.
 fn slowdown(ran: &[(usize, &Moment)]) -> Option<(usize, f64)> {
-    let timed: Vec<_> =
-        ran.iter().enumerate().filter_map(|(at, (_, moment))| Some((at, moment.timing?))).collect();
+    let timed: Vec<_> = ran
+        .iter()
+        .enumerate()
+        .filter_map(|(at, (_, moment))| Some((at, moment.timing.as_ref()?)))
+        .collect();
     let history: Vec<_> = timed.iter().map(|(_, timing)| timing.median_ms).collect();
     (1..timed.len()).find_map(|step| {
         let ratio = |later: &(usize, _)| {
-            noise::real_change(&timed[step - 1].1, &later.1, &history[..step])
+            noise::real_change(timed[step - 1].1, later.1, &history[..step])
                 .filter(|ratio| *ratio > 1.0)
         };
         let ratios: Vec<_> = timed[step..].iter().map(ratio).collect::<Option<_>>()?;

@@ -4,7 +4,7 @@ mod standalone;
 
 use std::collections::HashMap;
 
-use farm_workload::launch::Source;
+use farm_workload::launch::{Level, Source};
 use farm_workload::model::{DeviceInfo, Digest, Stage, Status, TrialResult};
 use farm_workload::text::plain;
 use farm_workload::work::{Order, Subject, Work};
@@ -18,7 +18,8 @@ use crate::stored::StoredJob;
 pub const MANIFEST: &str = "trial.json";
 /// The folder of the files that the manifest's work names by digest.
 pub const BLOBS: &str = "blobs";
-pub const FORMAT: u32 = 1;
+/// The newest. A folder has the oldest that its work fits in, so that older commands can run it.
+pub const FORMAT: u32 = Level::NEWEST as u32 + 1;
 
 /// What `farm repro --run` reads.
 #[derive(Serialize, Deserialize)]
@@ -57,10 +58,10 @@ impl<'a> Repro<'a> {
             _ => &mut [],
         };
         let mut blobs = HashMap::new();
-        for launch in launches {
+        for program in launches.iter_mut().flat_map(|launch| launch.commands.programs_mut()) {
             // The folder carries a library's kernel too, so that it runs where that is not installed.
-            let source = stored.source(class, &launch.call.program)?;
-            launch.call.program.source = Source::Blob(Digest::of(&source));
+            let source = stored.source(class, program)?;
+            program.source = Source::Blob(Digest::of(&source));
             blobs.insert(Digest::of(&source), source.into_bytes());
         }
         Ok(Self { result, device: &class.info, work, blobs })
@@ -97,12 +98,12 @@ impl<'a> Repro<'a> {
             Order::Test { subject: Subject::Case(case), .. } => case.launch(),
             order => order.launches().get(outcome.culprit().unwrap_or(0) as usize),
         };
-        if let Some(launch) = launch {
-            files.extend(standalone::files(launch, device, &blobs));
+        if let Some(Ok(program)) = launch.map(|launch| standalone::files(launch, device, &blobs)) {
+            files.extend(program);
             readme += "Without farm: cc -g -o repro repro.c -lOpenCL -lm && ./repro [PART OF A DEVICE'S NAME]\n";
         }
         let manifest = Manifest {
-            format: FORMAT,
+            format: work.order.level() as u32 + 1,
             device: device.clone(),
             status: outcome.status,
             detail: outcome.detail.clone(),

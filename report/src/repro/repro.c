@@ -1,9 +1,11 @@
-// Runs one kernel launch and checks its answer. launch.h, beside this file, describes it.
+// Runs one trial, a launch or steps, and checks its answer. launch.h, beside this file, describes it.
 //
 //     cc -g -o repro repro.c -lOpenCL -lm && ./repro [PART OF A DEVICE'S NAME]
 //
+// It waits for each step, unless BACK_TO_BACK is set in the environment.
 // Exit status: 0 right, 1 wrong, 2 an OpenCL call or a file failed.
-#define CL_TARGET_OPENCL_VERSION 120
+#define CL_TARGET_OPENCL_VERSION 210
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
 #include <math.h>
 #include <stdint.h>
@@ -11,37 +13,86 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct buffer {
+// Scalars of one type in a struct. A plain buffer has one field of one scalar.
+struct field {
     const char *name;
     char kind; // 'f' real, 'i' signed or 'u' unsigned
-    size_t element_bytes;
-    int is_output;
+    size_t element_bytes, count, offset;
     double absolute; // negative: `relative` times the mean size of the answer
     double relative;
 };
 
-struct argument {
-    int buffer; // negative: a scalar, or without a value local memory
-    size_t bytes;
-    const char *value;
+// The buffers and images that have contents come first, and then the views of them.
+struct memory {
+    const char *name;
+    size_t item_bytes;
+    struct {
+        cl_mem_object_type type; // zero: it is no image
+        cl_image_format format;
+        size_t size[3], layers, region[3];
+    } image;
+    int holds_an_image; // then the device has no guard before it
+    int is_output, poison_is_a_colour, field_count;
+    const struct field *fields;
+    int is_view, whole; // a buffer is its own whole
+    size_t offset, bytes;
 };
 
-struct call {
-    const char *file, *kernel, *options;
-    cl_uint dimensions;
-    size_t global[3], local[3];
-    cl_uint argument_count;
+struct program {
+    const char *file, *options;
+    int is_spirv;
+    int stand_in; // the trial's program of the same source, for when this one does not build
+};
+
+struct argument {
+    enum { VALUE, MEMORY, SAMPLER } kind; // a VALUE without a value is local memory
+    int memory;                           // negative: a null buffer
+    size_t bytes;
+    const char *value;
+    cl_uint sampler[3];
+};
+
+struct command {
+    const char *name;
+    enum { LAUNCH, FILL, COPY } kind;
+    int program;
+    const char *kernel;
+    cl_uint dimensions, argument_count;
+    size_t global[3], local[3], offset[3];
     const struct argument *arguments;
+    int from, to;
+    size_t from_offset, to_offset, bytes, pattern_bytes;
+    const char *pattern;
+};
+
+struct run {
+    const char *role;
+    const int *holders; // for each buffer, the one that has its name after all swaps
+    int command_count;
+    const struct command *commands;
 };
 
 #include "launch.h"
 
 enum {
-    BUFFER_COUNT = sizeof BUFFERS / sizeof *BUFFERS - 1,
-    CALL_COUNT = sizeof CALLS / sizeof *CALLS,
+    MEMORY_COUNT = sizeof MEMORIES / sizeof *MEMORIES - 1,
+    PROGRAM_COUNT = sizeof PROGRAMS / sizeof *PROGRAMS,
+    RUN_COUNT = sizeof RUNS / sizeof *RUNS,
     GUARD_BYTES = 4096,
     GUARD = 0x42,
 };
+
+// The memory of one run. Contents have a guard on either side, and `bytes` counts neither.
+struct state {
+    char *contents[MEMORY_COUNT + 1];
+    size_t bytes[MEMORY_COUNT + 1];
+    cl_mem guarded[MEMORY_COUNT + 1], objects[MEMORY_COUNT + 1];
+};
+
+static const size_t ORIGIN[3];
+static cl_device_id device;
+static cl_context context;
+static cl_command_queue queue;
 
 static void check(cl_int error, const char *what) {
     if (error != CL_SUCCESS) {
@@ -50,20 +101,21 @@ static void check(cl_int error, const char *what) {
     }
 }
 
-// The file's bytes and then GUARD_BYTES of GUARD, or NULL if there is no such file.
+// The file's bytes between two guards, or NULL if there is no such file.
 static char *read_file(const char *name, size_t *bytes) {
     FILE *file = fopen(name, "rb");
     if (!file) return NULL;
     fseek(file, 0, SEEK_END);
     *bytes = (size_t)ftell(file);
     rewind(file);
-    char *data = malloc(*bytes + GUARD_BYTES);
-    if (!data || fread(data, 1, *bytes, file) != *bytes) {
+    char *data = malloc(*bytes + 2 * GUARD_BYTES);
+    if (!data || fread(data + GUARD_BYTES, 1, *bytes, file) != *bytes) {
         perror(name);
         exit(2);
     }
     fclose(file);
-    memset(data + *bytes, GUARD, GUARD_BYTES);
+    memset(data, GUARD, GUARD_BYTES);
+    memset(data + GUARD_BYTES + *bytes, GUARD, GUARD_BYTES);
     return data;
 }
 
@@ -92,69 +144,180 @@ static cl_device_id find_device(const char *wanted) {
     exit(2);
 }
 
-static cl_kernel build(cl_context context, cl_device_id device, const struct call *call) {
+static cl_program build(int index) {
+    static cl_program built[PROGRAM_COUNT];
     static char build_log[1 << 16];
+    if (built[index]) return built[index];
+    const struct program *own = &PROGRAMS[index];
+    printf("building %s\n", own->file);
     size_t length = 0;
-    cl_int error;
-    char *source = read_file(call->file, &length);
-    check(source ? CL_SUCCESS : CL_INVALID_VALUE, call->file);
-    cl_program program = clCreateProgramWithSource(context, 1, (const char **)&source, &length, &error);
-    check(error, "clCreateProgramWithSource");
-    free(source);
-    error = clBuildProgram(program, 1, &device, call->options, NULL, NULL);
+    cl_int error = CL_SUCCESS;
+    char *file = read_file(own->file, &length);
+    check(file ? CL_SUCCESS : CL_INVALID_VALUE, own->file);
+    const char *source = file + GUARD_BYTES;
+    cl_program program = NULL;
+#if USES_SPIRV
+    // Before OpenCL 2.1 the function is an extension's.
+    cl_platform_id platform = NULL;
+    clGetDeviceInfo(device, CL_DEVICE_PLATFORM, sizeof platform, &platform, NULL);
+    cl_program (*create)(cl_context, const void *, size_t, cl_int *) =
+        clGetExtensionFunctionAddressForPlatform(platform, "clCreateProgramWithILKHR");
+    if (own->is_spirv) program = (create ? create : clCreateProgramWithIL)(context, source, length, &error);
+#endif
+    if (!own->is_spirv) program = clCreateProgramWithSource(context, 1, &source, &length, &error);
+    check(error, "creating the program");
+    free(file);
+    error = clBuildProgram(program, 1, &device, own->options, NULL, NULL);
     clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, sizeof build_log - 1, build_log, NULL);
     fputs(build_log, stdout);
-    const struct call *last = &CALLS[CALL_COUNT - 1];
-    if (error != CL_SUCCESS && SHARES_SOURCE && call->file != last->file) {
+    if (error != CL_SUCCESS && own->stand_in >= 0) {
         puts("building it with the trial's macros");
-        const struct call again = {.file = last->file, .kernel = call->kernel, .options = last->options};
-        return build(context, device, &again);
+        return built[index] = build(own->stand_in);
     }
     check(error, "clBuildProgram");
-    cl_kernel kernel = clCreateKernel(program, call->kernel, &error);
-    check(error, "clCreateKernel");
-    return kernel;
+    return built[index] = program;
 }
 
-// Leaves each buffer's contents after the launch, with its guard, in `after`.
-static void run(cl_context context, cl_device_id device, const struct call *call, char **after, size_t *bytes) {
+static size_t front_guard(int m) { return MEMORIES[m].holds_an_image ? 0 : GUARD_BYTES; }
+
+// Where a buffer's or a view's bytes start in the guarded buffer that holds them.
+static size_t start(int m) { return front_guard(MEMORIES[m].whole) + MEMORIES[m].offset; }
+
+static cl_mem create_part(cl_mem guarded, size_t offset, size_t bytes) {
     cl_int error;
-    cl_command_queue queue = clCreateCommandQueue(context, device, 0, &error);
-    check(error, "clCreateCommandQueue");
-    printf("building %s\n", call->kernel);
-    cl_kernel kernel = build(context, device, call);
-    cl_mem memory[BUFFER_COUNT + 1];
-    for (int b = 0; b < BUFFER_COUNT; b++) {
-        after[b] = read_buffer(b, "input", &bytes[b]);
-        const cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
-        memory[b] = clCreateBuffer(context, flags, bytes[b] + GUARD_BYTES, after[b], &error);
-        check(error, "clCreateBuffer");
+    const cl_buffer_region region = {offset, bytes};
+    cl_mem part = clCreateSubBuffer(guarded, CL_MEM_READ_WRITE, CL_BUFFER_CREATE_TYPE_REGION, &region, &error);
+    check(error, "clCreateSubBuffer");
+    return part;
+}
+
+// It lies in `buffer`, or else starts as `pixels`.
+static cl_mem create_image(const struct memory *own, cl_mem buffer, char *pixels) {
+    const size_t *size = own->image.size;
+    const cl_image_desc shape = {.image_type = own->image.type, .image_width = size[0], .image_height = size[1],
+                                 .image_depth = size[2], .image_array_size = own->image.layers, .buffer = buffer};
+    cl_int error;
+    const cl_mem_flags copy = pixels ? CL_MEM_COPY_HOST_PTR : 0;
+    cl_mem image = clCreateImage(context, CL_MEM_READ_WRITE | copy, &own->image.format, &shape, pixels, &error);
+    if (error == CL_IMAGE_FORMAT_NOT_SUPPORTED)
+        image = clCreateImage(context, CL_MEM_READ_ONLY | copy, &own->image.format, &shape, pixels, &error);
+    check(error, "clCreateImage");
+    return image;
+}
+
+// With `other_poison`, an image whose poison could pass for its answer starts as another.
+static void create_buffer(struct state *state, int m, const char *role, int other_poison) {
+    const struct memory *own = &MEMORIES[m];
+    char *contents = read_buffer(m, role, &state->bytes[m]);
+    if (!contents) contents = read_buffer(m, "input", &state->bytes[m]);
+    check(contents ? CL_SUCCESS : CL_INVALID_VALUE, "reading an input");
+    state->contents[m] = contents;
+    if (other_poison && own->poison_is_a_colour) memset(contents + GUARD_BYTES, 0x25, state->bytes[m]);
+    if (own->image.type) {
+        state->objects[m] = create_image(own, NULL, contents + GUARD_BYTES);
+        return;
     }
-    for (cl_uint a = 0; a < call->argument_count; a++) {
-        const struct argument *argument = &call->arguments[a];
-        check(argument->buffer < 0 ? clSetKernelArg(kernel, a, argument->bytes, argument->value)
-                                   : clSetKernelArg(kernel, a, sizeof(cl_mem), &memory[argument->buffer]),
-              "clSetKernelArg");
+    cl_int error;
+    const cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
+    const size_t bytes = start(m) + state->bytes[m] + GUARD_BYTES;
+    state->guarded[m] = clCreateBuffer(context, flags, bytes, contents + GUARD_BYTES - start(m), &error);
+    check(error, "clCreateBuffer");
+    state->objects[m] = create_part(state->guarded[m], start(m), state->bytes[m]);
+}
+
+// A view is made when it is first used.
+static cl_mem object(struct state *state, int m) {
+    if (m < 0) return NULL;
+    const struct memory *own = &MEMORIES[m];
+    if (!state->objects[m]) {
+        cl_mem whole = state->guarded[own->whole], part = create_part(whole, start(m), own->bytes);
+        state->objects[m] = own->image.type ? create_image(own, start(m) ? part : whole, NULL) : part;
     }
-    printf("running %s\n", call->kernel);
-    const size_t *local = call->local[0] ? call->local : NULL;
-    check(clEnqueueNDRangeKernel(queue, kernel, call->dimensions, NULL, call->global, local, 0, NULL, NULL),
-          "clEnqueueNDRangeKernel");
-    check(clFinish(queue), "clFinish");
-    for (int b = 0; b < BUFFER_COUNT; b++) {
-        check(clEnqueueReadBuffer(queue, memory[b], CL_TRUE, 0, bytes[b] + GUARD_BYTES, after[b], 0, NULL, NULL),
-              "clEnqueueReadBuffer");
+    return state->objects[m];
+}
+
+// Fills and copies go to the guarded buffer, since some drivers get them wrong on sub-buffers.
+static cl_mem storage(struct state *state, int m) {
+    return MEMORIES[m].image.type ? object(state, m) : state->guarded[MEMORIES[m].whole];
+}
+
+static cl_int launch(struct state *state, const struct command *command) {
+    cl_int error;
+    cl_kernel kernel = clCreateKernel(build(command->program), command->kernel, &error);
+    check(error, "clCreateKernel");
+    for (cl_uint a = 0; a < command->argument_count; a++) {
+        const struct argument *own = &command->arguments[a];
+        if (own->kind == MEMORY) {
+            cl_mem memory = object(state, own->memory);
+            error = clSetKernelArg(kernel, a, sizeof(cl_mem), &memory);
+        } else if (own->kind == SAMPLER) {
+            cl_sampler sampler = clCreateSampler(context, own->sampler[0], own->sampler[1], own->sampler[2], &error);
+            check(error, "clCreateSampler");
+            error = clSetKernelArg(kernel, a, sizeof(cl_sampler), &sampler);
+        } else {
+            error = clSetKernelArg(kernel, a, own->bytes, own->value);
+        }
+        check(error, "clSetKernelArg");
+    }
+    const size_t *offset = memcmp(command->offset, ORIGIN, sizeof ORIGIN) ? command->offset : NULL;
+    const size_t *local = command->local[0] ? command->local : NULL;
+    return clEnqueueNDRangeKernel(queue, kernel, command->dimensions, offset, command->global, local, 0, NULL, NULL);
+}
+
+static cl_int fill(struct state *state, const struct command *command) {
+    cl_mem to = storage(state, command->to);
+    const struct memory *own = &MEMORIES[command->to];
+    if (own->image.type) return clEnqueueFillImage(queue, to, command->pattern, ORIGIN, own->image.region, 0, NULL, NULL);
+    return clEnqueueFillBuffer(queue, to, command->pattern, command->pattern_bytes, start(command->to) + command->to_offset,
+                               command->bytes, 0, NULL, NULL);
+}
+
+static cl_int copy(struct state *state, const struct command *command) {
+    cl_mem from = storage(state, command->from), to = storage(state, command->to);
+    const struct memory *source = &MEMORIES[command->from], *target = &MEMORIES[command->to];
+    const size_t from_offset = start(command->from) + command->from_offset;
+    const size_t to_offset = start(command->to) + command->to_offset;
+    if (source->image.type && target->image.type)
+        return clEnqueueCopyImage(queue, from, to, ORIGIN, ORIGIN, source->image.region, 0, NULL, NULL);
+    if (source->image.type)
+        return clEnqueueCopyImageToBuffer(queue, from, to, ORIGIN, source->image.region, to_offset, 0, NULL, NULL);
+    if (target->image.type)
+        return clEnqueueCopyBufferToImage(queue, from, to, from_offset, ORIGIN, target->image.region, 0, NULL, NULL);
+    return clEnqueueCopyBuffer(queue, from, to, from_offset, to_offset, command->bytes, 0, NULL, NULL);
+}
+
+// Leaves each buffer's contents after the last command in `state`.
+static void perform(const struct run *run, struct state *state, int other_poison) {
+    for (int m = 0; m < MEMORY_COUNT && !MEMORIES[m].is_view; m++) create_buffer(state, m, run->role, other_poison);
+    for (int c = 0; c < run->command_count; c++) {
+        const struct command *command = &run->commands[c];
+        if (command->kind == LAUNCH) build(command->program);
+        printf("running %s\n", command->name);
+        if (command->kind == LAUNCH) check(launch(state, command), "clEnqueueNDRangeKernel");
+        if (command->kind == FILL) check(fill(state, command), "the fill");
+        if (command->kind == COPY) check(copy(state, command), "the copy");
+        if (!getenv("BACK_TO_BACK")) check(clFinish(queue), "clFinish");
+    }
+    for (int m = 0; m < MEMORY_COUNT && !MEMORIES[m].is_view; m++) {
+        char *into = state->contents[m] + GUARD_BYTES;
+        check(MEMORIES[m].image.type
+                  ? clEnqueueReadImage(queue, state->objects[m], CL_TRUE, ORIGIN, MEMORIES[m].image.region, 0, 0,
+                                       into, 0, NULL, NULL)
+                  : clEnqueueReadBuffer(queue, state->guarded[m], CL_TRUE, 0, start(m) + state->bytes[m] + GUARD_BYTES,
+                                        into - start(m), 0, NULL, NULL),
+              "reading back");
     }
 }
 
-static long double element(const struct buffer *buffer, const char *data, size_t index) {
+static long double element(const struct field *field, size_t item_bytes, const char *guarded, size_t index) {
     union { uint64_t bits; float single; double wide; } value = {0};
-    const unsigned unused = (unsigned)(64 - 8 * buffer->element_bytes);
-    memcpy(&value, data + index * buffer->element_bytes, buffer->element_bytes);
-    if (buffer->kind == 'u') return value.bits;
-    if (buffer->kind == 'i') return (int64_t)(value.bits << unused) >> unused;
-    if (buffer->element_bytes == 8) return value.wide;
-    if (buffer->element_bytes == 4) return value.single;
+    const unsigned unused = (unsigned)(64 - 8 * field->element_bytes);
+    const char *item = guarded + GUARD_BYTES + index / field->count * item_bytes;
+    memcpy(&value, item + field->offset + index % field->count * field->element_bytes, field->element_bytes);
+    if (field->kind == 'u') return value.bits;
+    if (field->kind == 'i') return (int64_t)(value.bits << unused) >> unused;
+    if (field->element_bytes == 8) return value.wide;
+    if (field->element_bytes == 4) return value.single;
     const int exponent = (int)(value.bits >> 10 & 31), fraction = (int)(value.bits & 1023);
     const double size = exponent == 31 ? (fraction ? NAN : INFINITY)
                         : exponent     ? ldexp(1024 + fraction, exponent - 25)
@@ -162,47 +325,70 @@ static long double element(const struct buffer *buffer, const char *data, size_t
     return value.bits >> 15 ? -size : size;
 }
 
-static int is_right(const struct buffer *buffer, const char *got, const char *expected, size_t bytes) {
+static int guards_are_whole(const struct memory *own, const char *guarded, size_t bytes) {
     for (size_t i = 0; i < GUARD_BYTES; i++) {
-        if (got[bytes + i] != GUARD) {
-            printf("a write past the end, at %s[%zu]\n", buffer->name, (bytes + i) / buffer->element_bytes);
+        if (guarded[GUARD_BYTES + bytes + i] != GUARD) {
+            printf("a write past the end, at %s[%zu]\n", own->name, (bytes + i) / own->item_bytes);
             return 0;
         }
-    }
-    const size_t count = buffer->is_output && expected ? bytes / buffer->element_bytes : 0;
-    long double absolute = buffer->absolute < 0 ? 0 : buffer->absolute;
-    for (size_t i = 0; i < count && buffer->absolute < 0; i++) {
-        const long double y = element(buffer, expected, i);
-        if (isfinite(y)) absolute += buffer->relative * fabsl(y) / count;
-    }
-    for (size_t i = 0; i < count; i++) {
-        const long double x = element(buffer, got, i), y = element(buffer, expected, i);
-        if (x != y && !(isnan(x) && isnan(y)) && !(fabsl(x - y) - buffer->relative * fabsl(y) <= absolute)) {
-            printf("%s[%zu] is %.9Lg, expected %.9Lg\n", buffer->name, i, x, y);
+        if (guarded[GUARD_BYTES - 1 - i] != GUARD) {
+            printf("a write before the start, at %s[-%zu]\n", own->name, i / own->item_bytes + 1);
             return 0;
         }
     }
     return 1;
 }
 
+static int is_right(const struct memory *own, const struct field *field, const char *got, const char *expected,
+                    size_t bytes) {
+    const size_t item = own->item_bytes, count = bytes / item * field->count;
+    long double absolute = field->absolute < 0 ? 0 : field->absolute;
+    for (size_t i = 0; i < count && field->absolute < 0; i++) {
+        const long double y = element(field, item, expected, i);
+        if (isfinite(y)) absolute += field->relative * fabsl(y) / count;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const long double x = element(field, item, got, i), y = element(field, item, expected, i);
+        if (x != y && !(isnan(x) && isnan(y)) && !(fabsl(x - y) - field->relative * fabsl(y) <= absolute)) {
+            printf("%s[%zu]%s%s is %.9Lg, expected %.9Lg\n", own->name, i / field->count, *field->name ? "." : "",
+                   field->name, x, y);
+            return 0;
+        }
+    }
+    return 1;
+}
+
+static int run_and_check(int other_poison) {
+    const struct run *first = &RUNS[0], *last = &RUNS[RUN_COUNT - 1];
+    struct state reference = {0}, got = {0};
+    if (RUN_COUNT > 1) perform(first, &reference, other_poison);
+    perform(last, &got, other_poison);
+    int right = 1;
+    for (int m = 0; m < MEMORY_COUNT && !MEMORIES[m].is_view; m++) {
+        const struct memory *own = &MEMORIES[m];
+        size_t stored_bytes = 0;
+        char *stored = read_buffer(m, "expected", &stored_bytes);
+        const char *expected = stored_bytes == got.bytes[m] ? stored : reference.contents[first->holders[m]];
+        right &= guards_are_whole(own, got.contents[m], got.bytes[m]);
+        for (int f = 0; f < own->field_count && own->is_output && expected; f++)
+            right &= is_right(own, &own->fields[f], got.contents[last->holders[m]], expected, got.bytes[m]);
+        free(stored);
+    }
+    return right;
+}
+
 int main(int argc, char **argv) {
     setbuf(stdout, NULL);
     cl_int error;
-    cl_device_id device = find_device(argc > 1 ? argv[1] : DEVICE);
-    cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, &error);
+    device = find_device(argc > 1 ? argv[1] : DEVICE);
+    context = clCreateContext(NULL, 1, &device, NULL, NULL, &error);
     check(error, "clCreateContext");
+    queue = clCreateCommandQueue(context, device, 0, &error);
+    check(error, "clCreateCommandQueue");
 
-    char *reference[BUFFER_COUNT + 1] = {0}, *got[BUFFER_COUNT + 1] = {0};
-    size_t bytes[BUFFER_COUNT + 1] = {0};
-    if (CALL_COUNT > 1) run(context, device, &CALLS[0], reference, bytes);
-    run(context, device, &CALLS[CALL_COUNT - 1], got, bytes);
-    int right = 1;
-    for (int b = 0; b < BUFFER_COUNT; b++) {
-        size_t stored_bytes = 0;
-        char *stored = read_buffer(b, "expected", &stored_bytes);
-        right &= is_right(&BUFFERS[b], got[b], stored_bytes == bytes[b] ? stored : reference[b], bytes[b]);
-        free(stored);
-    }
+    int needs_other_poison = 0;
+    for (int m = 0; m < MEMORY_COUNT; m++) needs_other_poison |= MEMORIES[m].poison_is_a_colour;
+    const int right = run_and_check(0) && (!needs_other_poison || run_and_check(1));
     puts(right ? "right" : "wrong");
     return !right;
 }

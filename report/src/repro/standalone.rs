@@ -1,104 +1,244 @@
-//! A launch as a plain C program with its data, which is what a driver's vendor asks for.
+//! A trial as a plain C program with its data, which is what a driver's vendor asks for.
 
 use std::collections::HashMap;
 
-use farm_workload::data::Fill;
-use farm_workload::data::{Element, Tolerance, generate};
-use farm_workload::launch::{Argument, Call, Launch, Reference};
+use farm_workload::data::image::channel_type;
+use farm_workload::data::{Buffer, Element, Fill, Tolerance};
+use farm_workload::launch::{
+    Argument, Command, Commands, Data, Launch, Memory, Operation, Reference,
+};
 use farm_workload::model::{DeviceInfo, Digest};
 
 use crate::file::File;
 
-/// `blobs` holds everything that the launch names.
-pub fn files(launch: &Launch, device: &DeviceInfo, blobs: &HashMap<Digest, Vec<u8>>) -> Vec<File> {
-    let (mut files, data) = (vec![File::new("repro.c", include_bytes!("repro.c"))], &launch.data);
-    let inputs: Vec<_> = (0..)
-        .zip(&data.buffers)
-        .map(|(index, buffer)| match &buffer.fill {
-            Fill::Blob(digest) => blobs[digest].clone(),
-            _ => generate(buffer, index).unwrap_or_default(),
-        })
-        .collect();
+type Blobs = HashMap<Digest, Vec<u8>>;
 
-    let mut buffers = String::new();
-    for (index, (buffer, input)) in data.buffers.iter().zip(&inputs).enumerate() {
+/// `blobs` holds everything that the launch names. It fails where the trial's steps or data cannot
+/// be worked out, and the trial then never reached a driver.
+pub fn files(launch: &Launch, device: &DeviceInfo, blobs: &Blobs) -> Result<Vec<File>, String> {
+    let data = &launch.data;
+    let mut files = vec![File::new("repro.c", include_bytes!("repro.c"))];
+    files.extend(arrays(data, blobs)?);
+    let (mut programs, mut runs) = (Vec::new(), String::new());
+    let of_reference = data.reference_commands().map(|it| ("reference", it, data.for_reference()));
+    for (role, commands, data) in
+        of_reference.into_iter().chain([("kernel", &launch.commands, data.clone())])
+    {
+        runs += &run(role, commands, &data, programs.len())?;
+        for (index, program) in commands.programs().iter().enumerate() {
+            let source =
+                program.blob().and_then(|it| blobs.get(it)).ok_or("a source is missing")?;
+            let file = crate::export::program_file(
+                role,
+                index,
+                program,
+                &String::from_utf8_lossy(source),
+            )?;
+            programs.push((program, file.name.clone()));
+            files.push(file);
+        }
+    }
+    let first_of_trial = programs.len() - launch.commands.programs().len();
+    let program = |(index, (own, file)): (usize, &(&farm_workload::launch::Program, String))| {
+        let same = launch.commands.programs().iter().position(|it| it.source == own.source);
+        let stand_in =
+            same.filter(|_| index < first_of_trial).map_or(-1, |it| (first_of_trial + it) as i64);
+        let (options, is_spirv) = (literal(&own.options), u8::from(own.constants.is_some()));
+        format!("    {{\"{file}\", {options}, {is_spirv}, {stand_in}}},\n")
+    };
+    let header = format!(
+        "// The trial that repro.c runs. The last run is the one under test.
+#define USES_SPIRV {}
+static const char DEVICE[] = {};
+static const struct memory MEMORIES[] = {{\n{}    {{0}},\n}};
+static const struct program PROGRAMS[] = {{\n{}}};
+static const struct run RUNS[] = {{\n{runs}}};\n",
+        u8::from(programs.iter().any(|(program, _)| program.constants.is_some())),
+        literal(&device.name),
+        data.memories()
+            .enumerate()
+            .map(|(index, it)| memory(it, data.buffers.get(index), data))
+            .collect::<String>(),
+        programs.iter().enumerate().map(program).collect::<String>(),
+    );
+    files.push(File::new("launch.h", header));
+    Ok(files)
+}
+
+fn arrays(data: &Data, blobs: &Blobs) -> Result<Vec<File>, String> {
+    let contents = |index, buffer: &Buffer, fill: &Fill| {
+        buffer.contents(fill, index, fill.blob().map_or(&[], |digest| &blobs[digest]))
+    };
+    let inputs = data.buffers.iter().enumerate().map(|(index, it)| contents(index, it, &it.fill));
+    let inputs: Vec<_> = inputs.collect::<Result<_, _>>()?;
+    let mut files = Vec::new();
+    for (index, (buffer, shared)) in
+        data.buffers.iter().zip(data.for_reference().buffers).enumerate()
+    {
         let expected = match (&buffer.expected, &data.reference) {
-            (Some(digest), _) => Some(blobs[digest].clone()),
+            (Some(fill), _) => Some(contents(index, buffer, fill)?),
             (_, Some(Reference::Gemm(gemm))) if buffer.output => {
-                Some(gemm.solve(buffer.element, &inputs[0], &inputs[1], input))
+                Some(gemm.solve(buffer.element, &inputs[0], &inputs[1], &inputs[index]))
             }
             _ => None,
         };
         files.extend(expected.map(|bytes| File::new(format!("buffer{index}.expected"), bytes)));
-        files.push(File::new(format!("buffer{index}.input"), input.clone()));
-        // A negative bound tells the program to scale it by the data.
-        let Tolerance { absolute, relative, ulp } = buffer
-            .tolerance
-            .unwrap_or(Tolerance { absolute: -1.0, ..Tolerance::default_for(buffer.element, &[]) });
-        let relative = relative + ulp as f64 * buffer.element.epsilon();
-        let kind = match buffer.element {
-            Element::Char | Element::Short | Element::Int | Element::Long => 'i',
-            element if element.is_real() => 'f',
-            _ => 'u',
-        };
-        let (name, size, output) =
-            (literal(buffer.name.as_bytes()), buffer.element.size(), u8::from(buffer.output));
-        buffers +=
-            &format!("    {{{name}, '{kind}', {size}, {output}, {absolute:e}, {relative:e}}},\n");
+        if shared.length != buffer.length {
+            files.push(File::new(
+                format!("buffer{index}.reference"),
+                contents(index, &shared, &shared.fill)?,
+            ));
+        }
     }
-
-    let mut calls = String::new();
-    for (role, call) in [("reference", data.reference_call()), ("kernel", Some(&launch.call))] {
-        let Some((call, source)) = call.and_then(|call| Some((call, blobs.get(call.blob()?)?)))
-        else {
-            continue;
-        };
-        files.push(File::new(
-            format!("{role}.cl"),
-            call.program.text(&String::from_utf8_lossy(source)),
-        ));
-        calls += &initialiser(role, call);
-    }
-    let header = format!(
-        "// The trial that repro.c runs. The last call is the one under test.
-static const char DEVICE[] = {};
-// Whether the last call's file holds the reference too.
-static const int SHARES_SOURCE = {};
-static const struct buffer BUFFERS[] = {{\n{buffers}    {{0}},\n}};
-static const struct call CALLS[] = {{\n{calls}}};\n",
-        literal(device.name.as_bytes()),
-        u8::from(data.with_macros_of(&launch.call).is_some())
-    );
-    files.push(File::new("launch.h", header));
-    files
+    let input = |(index, bytes)| File::new(format!("buffer{index}.input"), bytes);
+    files.extend(inputs.into_iter().enumerate().map(input));
+    Ok(files)
 }
 
-fn initialiser(role: &str, call: &Call) -> String {
-    let sizes = |sizes: &[usize]| {
-        sizes.iter().chain(&[0; 3]).take(3).map(usize::to_string).collect::<Vec<_>>().join(", ")
+/// `own` is `None` for a view.
+fn memory(memory: Memory, own: Option<&Buffer>, data: &Data) -> String {
+    let mut text =
+        format!("    {{.name = {}, .item_bytes = {}", literal(memory.name), memory.item_bytes());
+    text += &format!(", .whole = {}", memory.buffer);
+    if own.is_some() && data.views.iter().any(|it| it.buffer == memory.buffer && it.image.is_some())
+    {
+        text += ", .holds_an_image = 1";
+    }
+    if let Some(image) = memory.image {
+        let channel = channel_type(memory.element, image.normalized).unwrap_or_default().1;
+        let (kind, order, layers) =
+            (image.kind(own.is_none()).1, image.order as u32, image.layers.unwrap_or(0));
+        let (size, region) = (list(&image.size), list(&image.region()));
+        text += &format!(
+            ",\n     .image = {{{kind:#x}, {{{order:#x}, {channel:#x}}}, {size}, {layers}, {region}}}"
+        );
+    }
+    let Some(buffer) = own else {
+        let Memory { offset, bytes, .. } = memory;
+        return text + &format!(", .is_view = 1, .offset = {offset}, .bytes = {bytes}}},\n");
     };
-    let argument = |argument: &Argument| match argument {
-        Argument::Buffer(index) => format!("{{{index}, 0, NULL}}, "),
-        Argument::Local(bytes) => format!("{{-1, {bytes}, NULL}}, "),
-        Argument::Scalar(bytes) => format!("{{-1, {}, {}}}, ", bytes.len(), literal(bytes)),
+    let fields: Vec<_> = match &buffer.record {
+        Some(record) => record
+            .fields
+            .iter()
+            .map(|it| field(&it.name, it.element, [it.count, it.offset], it.tolerance))
+            .collect(),
+        None => {
+            let of_image =
+                memory.image.filter(|image| image.normalized).map(|_| buffer.tolerance_for(&[]));
+            vec![field("", buffer.element, [1, 0], buffer.tolerance.or(of_image))]
+        }
     };
-    format!(
-        "    {{\"{role}.cl\", {}, {}, {}, {{{}}}, {{{}}}, {},\n     (const struct argument[]){{{}{{0}}}}}},\n",
-        literal(call.kernel.as_bytes()),
-        literal(call.program.options.as_bytes()),
-        call.global.len(),
-        sizes(&call.global),
-        sizes(&call.local),
-        call.args.len(),
-        call.args.iter().map(argument).collect::<String>(),
+    let is_colour =
+        buffer.image.is_some() && buffer.fill == Fill::Poison && !buffer.element.is_real();
+    text + &format!(
+        ", .is_output = {}, .poison_is_a_colour = {},\n     .field_count = {}, .fields = (const struct field[]){{{}}}}},\n",
+        u8::from(buffer.output),
+        u8::from(is_colour),
+        fields.len(),
+        fields.join(", ")
     )
 }
 
+fn field(
+    name: &str,
+    element: Element,
+    [count, offset]: [usize; 2],
+    tolerance: Option<Tolerance>,
+) -> String {
+    // A negative bound tells the program to scale it by the data.
+    let Tolerance { absolute, relative, ulp } =
+        tolerance.unwrap_or(Tolerance { absolute: -1.0, ..Tolerance::default_for(element, &[]) });
+    let relative = relative + ulp as f64 * element.epsilon();
+    let kind = match (element.is_real(), element.is_signed()) {
+        (true, _) => 'f',
+        (_, true) => 'i',
+        _ => 'u',
+    };
+    let (name, size) = (literal(name), element.size());
+    format!("{{{name}, '{kind}', {size}, {count}, {offset}, {absolute:e}, {relative:e}}}")
+}
+
+fn run(
+    role: &str,
+    commands: &Commands,
+    data: &Data,
+    first_program: usize,
+) -> Result<String, String> {
+    let expansion = commands.expand(data).map_err(|error| error.cause)?;
+    let commands: String =
+        expansion.operations.iter().map(|it| command(it, data, first_program)).collect();
+    let (count, holders) =
+        (expansion.operations.len(), list(&[&expansion.holders[..], &[0]].concat()));
+    Ok(format!(
+        "    {{\"{role}\", (const int[]){holders}, {count}, (const struct command[]){{\n{commands}    }}}},\n"
+    ))
+}
+
+fn command(operation: &Operation, data: &Data, first_program: usize) -> String {
+    let fields = match &operation.command {
+        Command::Launch(launch) => format!(
+            "LAUNCH, .program = {}, .kernel = {}, .dimensions = {}, .global = {}, .local = {}, .offset = {},\n         \
+             .argument_count = {}, .arguments = (const struct argument[]){{{}{{0}}}}",
+            first_program + launch.program,
+            literal(&launch.kernel),
+            launch.global.len(),
+            list(&launch.global),
+            list(&launch.local),
+            list(&launch.offset),
+            launch.args.len(),
+            launch.args.iter().map(argument).collect::<String>(),
+        ),
+        Command::Fill { to, bytes, pattern } => {
+            let memory = data.memory(to.memory);
+            let pattern = memory
+                .image
+                .map_or(pattern.clone(), |image| image.fill_colour(memory.element, pattern));
+            format!(
+                "FILL, .to = {}, .to_offset = {}, .bytes = {bytes}, .pattern = {}, .pattern_bytes = {}",
+                to.memory,
+                to.offset,
+                literal(&pattern),
+                pattern.len()
+            )
+        }
+        Command::Copy { from, to, bytes } => format!(
+            "COPY, .from = {}, .from_offset = {}, .to = {}, .to_offset = {}, .bytes = {bytes}",
+            from.memory, from.offset, to.memory, to.offset
+        ),
+    };
+    let name = operation.place().unwrap_or_else(|| operation.step.name.clone());
+    format!("        {{{}, {fields}}},\n", literal(name))
+}
+
+fn argument(argument: &Argument) -> String {
+    match argument {
+        Argument::Buffer(index) => format!("{{MEMORY, .memory = {index}}}, "),
+        Argument::Local(bytes) => format!("{{VALUE, .bytes = {bytes}}}, "),
+        Argument::Scalar(bytes) => {
+            format!("{{VALUE, .bytes = {}, .value = {}}}, ", bytes.len(), literal(bytes))
+        }
+        Argument::Null => "{MEMORY, .memory = -1}, ".into(),
+        Argument::Sampler(it) => format!(
+            "{{SAMPLER, .sampler = {{{}, {:#x}, {:#x}}}}}, ",
+            u8::from(it.normalized),
+            it.addressing as u32,
+            it.filter as u32
+        ),
+    }
+}
+
+/// An initialiser of an array, whose remaining elements are zero.
+fn list(numbers: &[usize]) -> String {
+    let numbers: Vec<_> = numbers.iter().map(usize::to_string).collect();
+    format!("{{{}}}", if numbers.is_empty() { "0".into() } else { numbers.join(", ") })
+}
+
 /// A C string literal that holds exactly these bytes.
-fn literal(bytes: &[u8]) -> String {
-    let escape = |&byte: &u8| match byte.is_ascii_alphanumeric() || b" -_=.()".contains(&byte) {
+fn literal(bytes: impl AsRef<[u8]>) -> String {
+    let escape = |&byte: &u8| match byte.is_ascii_alphanumeric() || b" -_=.,()".contains(&byte) {
         true => char::from(byte).to_string(),
         false => format!("\\{byte:03o}"),
     };
-    format!("\"{}\"", bytes.iter().map(escape).collect::<String>())
+    format!("\"{}\"", bytes.as_ref().iter().map(escape).collect::<String>())
 }

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Element;
-use crate::data::Buffer;
+use super::{Buffer, Element, Fill};
 
 /// An element is right within `absolute + relative * |expected|`, or within `ulp` steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,16 +61,86 @@ fn ordinal(bytes: &[u8]) -> i64 {
     if bits & sign == 0 { bits as i64 } else { -((bits ^ sign) as i64) }
 }
 
-/// Whether a buffer holds nothing but poison and NaN.
-pub fn is_blank(element: Element, bytes: &[u8]) -> bool {
-    bytes.chunks_exact(element.size()).all(|e| e == element.poison() || element.read(e).is_nan())
+impl Buffer {
+    /// OpenCL lets a device round a normalised channel either way.
+    pub fn tolerance_for(&self, expected: &[u8]) -> Tolerance {
+        self.tolerance.unwrap_or_else(|| match &self.image {
+            Some(image) if image.normalized => Tolerance { absolute: 1.0, ..Tolerance::default() },
+            _ => Tolerance::default_for(self.element, expected),
+        })
+    }
 }
 
-/// Compares an output with the right answer. The error names the first wrong element.
-pub fn compare(buffer: &Buffer, got: &[u8], expected: &[u8]) -> Result<(), String> {
+/// Whether a buffer holds nothing but poison and NaN.
+pub fn is_blank(buffer: &Buffer, bytes: &[u8]) -> bool {
+    let blank = |element: Element, bytes: &[u8]| {
+        let mut elements = bytes.chunks_exact(element.size());
+        elements.all(|one| one == element.poison() || element.read(one).is_nan())
+    };
+    match &buffer.record {
+        Some(record) => record.fields.iter().all(|f| blank(f.element, &record.column(f, bytes))),
+        None => blank(buffer.element, bytes),
+    }
+}
+
+/// Every value of an integer channel is a colour, and so is its poison. This gives an image other
+/// poison, half its range away, wherever the usual one would pass for the answer. `None` if there
+/// is no such place.
+pub fn second_poison(buffer: &Buffer, expected: &[u8]) -> Option<Vec<u8>> {
     let element = buffer.element;
-    let tolerance = buffer.tolerance.unwrap_or_else(|| Tolerance::default_for(element, expected));
-    if got == expected || element == Element::Float && floats_are_near(got, expected, &tolerance) {
+    if buffer.image.is_none() || buffer.fill != Fill::Poison || element.is_real() {
+        return None;
+    }
+    let (tolerance, usual) =
+        (buffer.tolerance_for(expected), element.poison().repeat(buffer.length));
+    let mut poison = usual.clone();
+    let right = expected.chunks_exact(element.size());
+    for (one, right) in poison.chunks_exact_mut(element.size()).zip(right) {
+        if tolerance.accepts(element, one, right) {
+            one[one.len() - 1] ^= 0x80;
+        }
+    }
+    (poison != usual).then_some(poison)
+}
+
+/// Compares an output with the right answer. The error names the first wrong element. Each field
+/// of a struct is judged by its own type and tolerance, and padding not at all.
+pub fn compare(buffer: &Buffer, got: &[u8], expected: &[u8]) -> Result<(), String> {
+    let name = &buffer.name;
+    let Some(record) = &buffer.record else {
+        let locate = |index| match &buffer.image {
+            Some(image) => format!("{name}{}", image.locate(index)),
+            None => format!("{name}[{index}]"),
+        };
+        let tolerance = buffer.tolerance_for(expected);
+        return compare_elements(buffer.element, &tolerance, got, expected, locate);
+    };
+    record.fields.iter().try_for_each(|field| {
+        let [got, expected] = [got, expected].map(|structs| record.column(field, structs));
+        let locate = |index: usize| {
+            let dot = if field.name.is_empty() { "" } else { "." };
+            let within = (field.count > 1).then(|| format!("[{}]", index % field.count));
+            format!(
+                "{name}[{}]{dot}{}{}",
+                index / field.count,
+                field.name,
+                within.unwrap_or_default()
+            )
+        };
+        let default = || Tolerance::default_for(field.element, &expected);
+        let tolerance = field.tolerance.unwrap_or_else(default);
+        compare_elements(field.element, &tolerance, &got, &expected, locate)
+    })
+}
+
+fn compare_elements(
+    element: Element,
+    tolerance: &Tolerance,
+    got: &[u8],
+    expected: &[u8],
+    locate: impl Fn(usize) -> String,
+) -> Result<(), String> {
+    if got == expected || element == Element::Float && floats_are_near(got, expected, tolerance) {
         return Ok(());
     }
     let pairs = got.chunks_exact(element.size()).zip(expected.chunks_exact(element.size()));
@@ -82,11 +151,11 @@ pub fn compare(buffer: &Buffer, got: &[u8], expected: &[u8]) -> Result<(), Strin
         false => format!("is {}", element.show(x)),
     };
     Err(format!(
-        "{}[{index}] {found}, expected {} ({} of {} elements are wrong)",
-        buffer.name,
+        "{} {found}, expected {} ({} of {} elements are wrong)",
+        locate(index),
         element.show(y),
         wrong.count() + 1,
-        buffer.length
+        got.len() / element.size()
     ))
 }
 
@@ -100,7 +169,6 @@ fn floats_are_near(got: &[u8], expected: &[u8], tolerance: &Tolerance) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::data::Fill;
 
     fn verdict<T: bytemuck::Pod>(
         element: Element,
@@ -108,9 +176,7 @@ mod tests {
         expected: &[T],
         tolerance: Option<Tolerance>,
     ) -> Result<(), String> {
-        let (name, length, fill) = ("y".into(), got.len(), Fill::Poison);
-        let buffer =
-            Buffer { name, element, length, fill, output: true, expected: None, tolerance };
+        let buffer = Buffer { tolerance, ..Buffer::new("y", element, got.len(), Fill::Poison) };
         compare(&buffer, bytemuck::cast_slice(got), bytemuck::cast_slice(expected))
     }
 

@@ -2,16 +2,21 @@
 
 mod buffer;
 mod compare;
+mod fill;
 pub mod gemm;
+pub mod image;
+pub(crate) mod layout;
 pub mod npy;
+pub mod record;
 
 use half::f16;
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-pub use self::buffer::{Buffer, Fill};
-pub use self::compare::{Tolerance, compare, is_blank};
+pub use self::buffer::{Buffer, View};
+pub use self::compare::{Tolerance, compare, is_blank, second_poison};
+pub use self::fill::{Fill, INDEX, IndexFormula, random};
+pub use self::image::{Image, Sampler};
+pub use self::record::{Field, Record};
 use crate::value::Value;
 
 /// An OpenCL scalar type.
@@ -57,7 +62,7 @@ impl Element {
         matches!(self, Self::Half | Self::Float | Self::Double)
     }
 
-    fn is_signed(self) -> bool {
+    pub fn is_signed(self) -> bool {
         matches!(self, Self::Char | Self::Short | Self::Int | Self::Long)
     }
 
@@ -92,6 +97,17 @@ impl Element {
             bytes.copy_from_slice(&number.to_le_bytes()[..self.size()]);
             (self.read_integer(&bytes) == number.into()).then_some(bytes)
         }
+    }
+
+    /// The same for one item of an array. TOML's integers end at 2^63, so a larger `ulong` is
+    /// written as a string.
+    pub fn encode_item(self, index: usize, value: &Value) -> Result<Vec<u8>, String> {
+        let wide = match (self, value) {
+            (Self::Ulong, Value::Text(digits)) => digits.trim().parse::<u64>().ok(),
+            _ => None,
+        };
+        let bytes = wide.map(|wide| wide.to_le_bytes().to_vec()).or_else(|| self.encode(value));
+        bytes.ok_or_else(|| format!("element {index}, `{value}`, is no {self}"))
     }
 
     /// One element's value. A 64-bit integer may be rounded.
@@ -132,31 +148,13 @@ impl Element {
         }
     }
 
-    fn show(self, bytes: &[u8]) -> String {
+    pub fn show(self, bytes: &[u8]) -> String {
         match self {
             Self::Double => format!("{:?}", self.read(bytes)),
             Self::Half | Self::Float => format!("{:?}", self.read(bytes) as f32),
             _ => self.read_integer(bytes).to_string(),
         }
     }
-}
-
-/// A buffer's contents before a run, or `None` if they are an uploaded blob. Random values depend
-/// on `position` alone, so every host and every repro sees the same inputs.
-pub fn generate(buffer: &Buffer, position: usize) -> Option<Vec<u8>> {
-    Some(match &buffer.fill {
-        Fill::Blob(_) => return None,
-        Fill::Poison => buffer.element.poison().repeat(buffer.length),
-        Fill::Constant(element) => element.repeat(buffer.length),
-        Fill::Random { low, high } => {
-            let mut rng = ChaCha8Rng::seed_from_u64(position as u64);
-            let mut bytes = vec![0; buffer.bytes()];
-            for element in bytes.chunks_exact_mut(buffer.element.size()) {
-                buffer.element.write(low + (high - low) * rng.random::<f64>(), element);
-            }
-            bytes
-        }
-    })
 }
 
 #[cfg(test)]

@@ -4,7 +4,50 @@ use std::io;
 
 use npyz::{Endianness, TypeChar, TypeStr};
 
-use super::Element;
+use super::layout::Layout;
+use super::{Element, Record};
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+/// Of structs within structs.
+const MAX_DEPTH: usize = 8;
+
+#[derive(Debug, PartialEq)]
+pub struct Array {
+    pub items: Items,
+    pub shape: Vec<u64>,
+    /// Little-endian, in C order, and without padding.
+    pub bytes: Vec<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Items {
+    Scalars(Element),
+    /// Laid out as in the file if that has padding, else as OpenCL C would.
+    Structs(Record),
+}
+
+impl Items {
+    /// The size of one in an array's bytes.
+    pub fn packed_bytes(&self) -> usize {
+        match self {
+            Self::Scalars(element) => element.size(),
+            Self::Structs(record) => record.packed_bytes(),
+        }
+    }
+
+    /// As a bundle holds it.
+    pub fn to_text(&self) -> String {
+        match self {
+            Self::Scalars(element) => element.to_string(),
+            Self::Structs(record) => serde_json::to_string(record).expect("it has string keys"),
+        }
+    }
+
+    pub fn from_text(text: &str) -> Option<Self> {
+        let record = || serde_json::from_str(text).ok().filter(Record::is_well_formed);
+        text.parse().ok().map(Self::Scalars).or_else(|| record().map(Self::Structs))
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum NpyError {
@@ -12,6 +55,8 @@ pub enum NpyError {
     Header(#[from] io::Error),
     #[error("its type {0} is no OpenCL scalar type; convert it with astype()")]
     Type(String),
+    #[error("{0}")]
+    Struct(String),
     #[error("it is in Fortran order; save numpy.ascontiguousarray() of it")]
     Order,
     #[error("its data is not as long as its header says")]
@@ -20,7 +65,7 @@ pub enum NpyError {
 
 /// What a file's header, a Python dictionary, says of the data after it.
 struct Header {
-    scalar: TypeStr,
+    item: Item,
     is_fortran_order: bool,
     shape: Vec<u64>,
 }
@@ -30,7 +75,7 @@ impl Header {
     /// count of elements overflows.
     fn split_off(file: &mut &[u8]) -> Result<Self, NpyError> {
         let wrong = |cause: &str| NpyError::Header(io::Error::other(cause));
-        let (length, rest) = match file.strip_prefix(b"\x93NUMPY") {
+        let (length, rest) = match file.strip_prefix(MAGIC) {
             Some([1, 0, a, b, rest @ ..]) => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
             Some([2 | 3, 0, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
             _ => return Err(wrong("it does not start as one of version 1, 2 or 3")),
@@ -40,14 +85,11 @@ impl Header {
             .ok_or_else(|| wrong("its header is cut short"))?;
         *file = data;
         let text = String::from_utf8_lossy(text).replace('"', "'");
-        let after = |key: &str| {
-            let (_, rest) = text.split_once(&format!("'{key}'"))?;
-            Some(rest.trim_start().strip_prefix(':')?.trim_start())
-        };
-        let descr = after("descr").ok_or_else(|| wrong("its header has no type"))?;
-        let name = descr.strip_prefix('\'').and_then(|rest| rest.split('\'').next());
-        let name = name.ok_or_else(|| NpyError::Type("with fields".into()))?;
-        let scalar = name.parse().map_err(|_| NpyError::Type(format!("'{name:.40}'")))?;
+        let mut descr = value_of("descr", &text).ok_or_else(|| wrong("its header has no type"))?;
+        let before = &text[..text.len() - descr.len()];
+        let item = Item::split_off(&mut descr, 0)?;
+        // A field may have a key's name.
+        let after = |key| value_of(key, descr).or(value_of(key, before));
         let is_fortran_order = match after("fortran_order") {
             Some(rest) if rest.starts_with("True") => true,
             Some(rest) if rest.starts_with("False") => false,
@@ -55,8 +97,13 @@ impl Header {
         };
         let shape =
             after("shape").and_then(shape).ok_or_else(|| wrong("its header has no shape"))?;
-        Ok(Self { scalar, is_fortran_order, shape })
+        Ok(Self { item, is_fortran_order, shape })
     }
+}
+
+fn value_of<'a>(key: &str, dictionary: &'a str) -> Option<&'a str> {
+    let (_, rest) = dictionary.split_once(&format!("'{key}'"))?;
+    Some(rest.trim_start().strip_prefix(':')?.trim_start())
 }
 
 /// The tuple of sizes that `text` starts with.
@@ -65,10 +112,73 @@ fn shape(text: &str) -> Option<Vec<u64>> {
     sizes.trim().split_terminator(',').map(|size| size.trim().parse().ok()).collect()
 }
 
-/// The array's type and its elements, little-endian, in C order.
-pub fn parse(mut file: &[u8]) -> Result<(Element, Vec<u8>), NpyError> {
-    let Header { scalar, is_fortran_order, shape } = Header::split_off(&mut file)?;
-    let element = match (scalar.type_char(), scalar.size_field()) {
+/// A type in a header. Each field is marked with whether it is big-endian.
+struct Item {
+    in_file: Layout<bool>,
+    aligned: Layout<bool>,
+    is_struct: bool,
+}
+
+impl Item {
+    /// Reads `'<f4'`, or a list such as `[('id', '|u1'), ('', '|V3'), ('at', '<f4', (3,))]`.
+    fn split_off(text: &mut &str, depth: usize) -> Result<Self, NpyError> {
+        if let Some(name) = quoted(text) {
+            return Self::scalar(name, depth)
+                .ok_or_else(|| NpyError::Type(format!("'{name:.40}'")));
+        }
+        let unreadable = || NpyError::Type("with these fields".into());
+        if depth == MAX_DEPTH || !eat(text, '[') {
+            return Err(unreadable());
+        }
+        let mut whole = Self { in_file: Layout::open(), aligned: Layout::open(), is_struct: true };
+        while !eat(text, ']') {
+            let name = eat(text, '(').then(|| quoted(text)).flatten().ok_or_else(unreadable)?;
+            eat(text, ',');
+            let member = Self::split_off(text, depth + 1)?;
+            let mut length = Some(1);
+            if eat(text, ',') {
+                let sizes = shape(text.trim_start()).ok_or_else(unreadable)?;
+                length = sizes.into_iter().try_fold(1, u64::checked_mul);
+                *text = text.split_once([')', ']']).unwrap_or_default().1;
+            }
+            let length =
+                length.filter(|length| *length > 0 && eat(text, ')')).ok_or_else(unreadable)?;
+            eat(text, ',');
+            let repeated =
+                |one: Layout<_>| if length == 1 { Ok(one) } else { one.array(length as usize) };
+            repeated(member.in_file)
+                .and_then(|in_file| whole.in_file.push(name, &in_file, true))
+                .and_then(|()| whole.aligned.push(name, &repeated(member.aligned)?, false))
+                .map_err(NpyError::Struct)?;
+        }
+        Ok(Self { aligned: whole.aligned.close(), ..whole })
+    }
+
+    fn scalar(name: &str, depth: usize) -> Option<Self> {
+        let scalar: TypeStr = name.parse().ok()?;
+        let (kind, bytes) = (scalar.type_char(), usize::try_from(scalar.size_field()).ok()?);
+        let layout = if kind == TypeChar::RawData && depth > 0 {
+            Layout::padding(bytes)
+        } else {
+            let element = element(kind, bytes)?;
+            Layout::vector(element, bytes / element.size(), scalar.endianness() == Endianness::Big)
+        };
+        Some(Self { in_file: layout.clone(), aligned: layout, is_struct: false })
+    }
+}
+
+fn eat(text: &mut &str, token: char) -> bool {
+    text.trim_start().strip_prefix(token).map(|rest| *text = rest).is_some()
+}
+
+fn quoted<'a>(text: &mut &'a str) -> Option<&'a str> {
+    let inside;
+    (inside, *text) = text.trim_start().strip_prefix('\'')?.split_once('\'')?;
+    Some(inside)
+}
+
+fn element(kind: TypeChar, bytes: usize) -> Option<Element> {
+    Some(match (kind, bytes) {
         (TypeChar::Int, 1) => Element::Char,
         (TypeChar::Int, 2) => Element::Short,
         (TypeChar::Int, 4) => Element::Int,
@@ -80,20 +190,49 @@ pub fn parse(mut file: &[u8]) -> Result<(Element, Vec<u8>), NpyError> {
         (TypeChar::Float, 2) => Element::Half,
         (TypeChar::Float, 4) | (TypeChar::Complex, 8) => Element::Float,
         (TypeChar::Float, 8) | (TypeChar::Complex, 16) => Element::Double,
-        _ => return Err(NpyError::Type(format!("'{scalar}'"))),
+        _ => return None,
+    })
+}
+
+pub fn is_one(file: &[u8]) -> bool {
+    file.starts_with(MAGIC)
+}
+
+pub fn parse(mut file: &[u8]) -> Result<Array, NpyError> {
+    let Header { item, is_fortran_order, shape } = Header::split_off(&mut file)?;
+    let (stored, big_endian) = item.in_file.finish();
+    let Some(first) = stored.fields.first() else {
+        return Err(NpyError::Type("without fields".into()));
     };
     if is_fortran_order && shape.iter().filter(|&&n| n > 1).count() > 1 {
         return Err(NpyError::Order);
     }
-    if shape.into_iter().try_fold(scalar.size_field(), u64::checked_mul) != Some(file.len() as u64)
+    if shape.iter().copied().try_fold(stored.size as u64, u64::checked_mul)
+        != Some(file.len() as u64)
     {
         return Err(NpyError::Length);
     }
-    let mut bytes = file.to_vec();
-    if scalar.endianness() == Endianness::Big {
-        bytes.chunks_exact_mut(element.size()).for_each(<[u8]>::reverse);
+    let has_padding = stored.packed_bytes() < stored.size;
+    let mut bytes = Vec::with_capacity(file.len());
+    if has_padding || big_endian.contains(&true) {
+        for one in file.chunks_exact(stored.size) {
+            for (field, is_big_endian) in stored.fields.iter().zip(&big_endian) {
+                let start = bytes.len();
+                bytes.extend_from_slice(&one[field.offset..][..field.bytes()]);
+                if *is_big_endian {
+                    bytes[start..].chunks_exact_mut(field.element.size()).for_each(<[u8]>::reverse);
+                }
+            }
+        }
+    } else {
+        bytes.extend_from_slice(file);
     }
-    Ok((element, bytes))
+    let items = match item.is_struct {
+        false => Items::Scalars(first.element),
+        true if has_padding => Items::Structs(stored),
+        true => Items::Structs(item.aligned.finish().0),
+    };
+    Ok(Array { items, shape, bytes })
 }
 
 #[cfg(test)]
@@ -109,7 +248,10 @@ mod tests {
     #[test]
     fn big_endian_data_is_swapped() {
         let parsed = parse(&file(">i2", "False", "(2,)", &[0, 1, 0, 2])).unwrap();
-        assert_eq!(parsed, (Element::Short, vec![1, 0, 2, 0]));
+        assert_eq!(
+            (parsed.items, parsed.bytes),
+            (Items::Scalars(Element::Short), vec![1, 0, 2, 0])
+        );
     }
 
     #[test]

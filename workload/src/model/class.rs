@@ -17,6 +17,8 @@ pub struct ClassReport {
     pub library: Digest,
     pub state: JobState,
     pub note: String,
+    /// It lacks something that the job requires, and has no say in how the job ends.
+    pub skipped: bool,
     pub counts: BTreeMap<String, u64>,
     pub reused: u64,
     pub total: Option<u64>,
@@ -91,6 +93,12 @@ impl ClassDetails {
 }
 
 impl ClassReport {
+    /// Ends it without a fault. No state says so, since older commands would not know a new one.
+    pub fn skip(&mut self, reason: &str) {
+        (self.state, self.skipped) = (JobState::Succeeded, true);
+        self.note = format!("skipped: {reason}");
+    }
+
     /// For code that is only about tuning. Code that shows any job matches on `details`.
     pub fn tuning(&self) -> Option<&TuningReport> {
         match &self.details {
@@ -154,6 +162,7 @@ impl Wire<api::ClassReport> for ClassReport {
             clblast: self.library.to_wire(),
             state: self.state.to_wire(),
             note: self.note,
+            skipped: self.skipped,
             counts: self.counts.to_wire(),
             reused: self.reused,
             total: self.total,
@@ -185,6 +194,7 @@ impl Wire<api::ClassReport> for ClassReport {
             library: Wire::from_wire(wire.clblast)?,
             state: Wire::from_wire(wire.state)?,
             note: wire.note,
+            skipped: wire.skipped,
             counts: Wire::from_wire(wire.counts)?,
             reused: wire.reused,
             total: wire.total,
@@ -206,6 +216,9 @@ impl Serialize for ClassReport {
         map.serialize_entry("clblast", &self.library)?;
         map.serialize_entry("state", &self.state)?;
         map.serialize_entry("note", &self.note)?;
+        if self.skipped {
+            map.serialize_entry("skipped", &true)?;
+        }
         map.serialize_entry("counts", &self.counts)?;
         map.serialize_entry("reused", &self.reused)?;
         map.serialize_entry("total", &self.total)?;

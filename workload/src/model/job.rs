@@ -32,8 +32,11 @@ pub struct ArrayFile {
     pub digest: Digest,
     pub element: String,
     pub length: u64,
+    /// It only guards against a mistake, so it is no part of a job's fingerprint.
+    #[serde(skip)]
+    pub shape: Vec<u64>,
 }
-wire_struct!(ArrayFile: digest, element, length);
+wire_struct!(ArrayFile: digest, element, length, shape);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bundle {

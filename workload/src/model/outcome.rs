@@ -19,15 +19,28 @@ impl Status {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timing {
     #[serde(rename = "time_ms")]
     pub median_ms: f64,
     pub spread_ms: f64,
     pub runs: u32,
     pub host_clock: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepTime>,
 }
-wire_struct!(Timing: median_ms, spread_ms, runs, host_clock);
+wire_struct!(Timing: median_ms, spread_ms, runs, host_clock, steps);
+
+/// What one step, in all of its iterations, takes of a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StepTime {
+    pub step: String,
+    pub name: String,
+    pub launches: u32,
+    pub time_ms: f64,
+    pub share: f64,
+}
+wire_struct!(StepTime: step, name, launches, time_ms, share);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Attempt {
@@ -106,7 +119,7 @@ impl Outcome {
     /// A configuration's time. It has one only with a right answer.
     pub fn timing(&self) -> Option<Timing> {
         let believable = |timing: &Timing| timing.median_ms.is_finite() && timing.median_ms > 0.0;
-        self.timings().first().copied().filter(|t| self.status == Status::Pass && believable(t))
+        self.timings().first().filter(|t| self.status == Status::Pass && believable(t)).cloned()
     }
 
     pub fn culprit(&self) -> Option<u32> {

@@ -57,7 +57,7 @@ impl Final {
     pub fn record(&mut self, finalists: &[Bindings], outcome: &Outcome) {
         self.round += 1;
         if outcome.status == Status::Pass && outcome.timings().len() == finalists.len() {
-            self.timed = finalists.iter().cloned().zip(outcome.timings().iter().copied()).collect();
+            self.timed = finalists.iter().cloned().zip(outcome.timings().iter().cloned()).collect();
         }
     }
 
@@ -68,8 +68,8 @@ impl Final {
         !is_settled && entrants.iter().any(|entrant| self.timing(entrant).is_none())
     }
 
-    pub fn timing(&self, parameters: &Bindings) -> Option<Timing> {
-        self.timed.iter().find(|(other, _)| other == parameters).map(|(_, timing)| *timing)
+    pub fn timing(&self, parameters: &Bindings) -> Option<&Timing> {
+        self.timed.iter().find(|(other, _)| other == parameters).map(|(_, timing)| timing)
     }
 
     /// The finalists, winner first. Among those that tie with the fastest the choice ignores the
@@ -82,7 +82,9 @@ impl Final {
     ) -> Vec<(&Standing, bool)> {
         let mut standings: Vec<_> = self.timed.iter().filter(|(p, _)| !rejected(p)).collect();
         standings.sort_by(|a, b| a.1.median_ms.total_cmp(&b.1.median_ms));
-        let Some(fastest) = standings.first().map(|standing| standing.1) else { return Vec::new() };
+        let Some(fastest) = standings.first().map(|standing| standing.1.clone()) else {
+            return Vec::new();
+        };
         standings.sort_by_key(|(_, timing)| !timing.ties_with(&fastest));
         let tied = standings.iter().filter(|(_, timing)| timing.ties_with(&fastest)).count();
         standings[..tied]

@@ -1,5 +1,6 @@
 //! What tells the devices of one class apart, as far as a plan cares.
 
+use crate::launch::Level;
 use crate::library::Library;
 use crate::model::{Device, Digest};
 
@@ -9,6 +10,8 @@ pub struct DeviceNeeds {
     pub library: Option<(&'static Library, Digest)>,
     /// An installed suite.
     pub suite: Option<String>,
+    /// What its agent must understand.
+    pub level: Level,
 }
 
 impl DeviceNeeds {
@@ -17,5 +20,10 @@ impl DeviceNeeds {
             .iter()
             .all(|(library, build)| device.libraries.0.get(library.id) == Some(build))
             && self.suite.iter().all(|suite| device.suites.contains(suite))
+            && self.is_understood_by(device)
+    }
+
+    pub fn is_understood_by(&self, device: &Device) -> bool {
+        device.work_level >= self.level as u32
     }
 }

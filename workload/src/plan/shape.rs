@@ -181,7 +181,7 @@ impl ShapeSearch {
         if let Some(point) = self.space.locate(parameters) {
             // A trial that no device took says nothing about its configuration.
             if outcome.status != Status::NotRun {
-                self.strategy.observe(&self.space, &point, timing.map(|timing| timing.median_ms));
+                self.strategy.observe(&self.space, &point, timing.as_ref().map(|it| it.median_ms));
             }
             self.taken.insert(point);
         }

@@ -16,7 +16,7 @@ fn step(parameters: &Bindings) -> i64 {
 /// Passes with `time` for the trial's configuration, or for each of its finalists.
 fn timed(trial: &Trial, time: impl Fn(i64) -> f64) -> Outcome {
     let timing =
-        |step| Timing { median_ms: time(step), spread_ms: 0.0, runs: 9, host_clock: false };
+        |step| Timing { median_ms: time(step), spread_ms: 0.0, runs: 9, ..Timing::default() };
     Outcome::new(Status::Pass, "").with(Reply::Timings(steps(trial).map(timing).collect()))
 }
 
@@ -122,8 +122,8 @@ fn reference_keeps_the_specs_start_however_the_job_is_narrowed() {
         for result in results {
             let work = plan.work(&result.trial).unwrap();
             let launch = &work.order.launches()[0];
-            let macros = [&launch.call, launch.data.reference_call().unwrap()]
-                .map(|call| step(&call.program.defines));
+            let macros = [&launch.commands, launch.data.reference_commands().unwrap()]
+                .map(|call| step(&call.programs()[0].defines));
             assert_eq!(macros, [4, 1]);
         }
     }

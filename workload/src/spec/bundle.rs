@@ -5,14 +5,19 @@ use std::path::Path;
 
 use toml::Spanned;
 
-use super::args::input_file;
+use super::arguments::{ArgFile, npy_name};
 use super::error::{Document, SpecError};
 use super::file::SpecFile;
 pub use super::include::write_out_includes;
 use super::include::{reading_allowance, write_out_within};
+use super::program::split_options;
+use super::steps::step_sources;
+use super::written::Many;
 use crate::allowance::Allowance;
-use crate::data::{Element, npy};
+use crate::data::npy;
 use crate::model::{ArrayFile, Bundle, Digest};
+use crate::spirv;
+use crate::value::Value;
 
 /// The most that a spec, or a source with its includes, may hold.
 pub const MAX_TEXT_BYTES: usize = 4 << 20;
@@ -44,13 +49,23 @@ pub fn gather(path: &Path, text: String, files: &dyn Files) -> Result<Gathered, 
     let mut gatherer = Gatherer::new(path, text, files);
     let spec: SpecFile = gatherer.document().parse()?;
     let folders = [spec.include.clone(), split_options(spec.options.items()).1].concat();
-    let reference_source = spec.reference.as_ref().and_then(|r| r.get_ref().source.as_ref());
-    for name in [&spec.source].into_iter().chain(reference_source) {
+    let reference = spec.reference.as_ref().map(Spanned::get_ref);
+    let own = spec.source.iter().chain(step_sources(&spec.steps));
+    let of_reference = reference.iter().flat_map(|r| r.source.iter().chain(step_sources(&r.steps)));
+    for name in own.chain(of_reference) {
         gatherer.source(name.get_ref().clone(), name, &folders)?;
     }
-    let args = spec.args.iter().map(Spanned::get_ref);
-    for name in args.flat_map(|arg| [input_file(arg), arg.expect.clone()]).flatten() {
-        gatherer.array(&name)?;
+    for arg in spec.args.iter().map(Spanned::get_ref) {
+        gatherer.arrays_of(arg)?;
+        // A spec's answer may be in a file of any name. Where there is none, it is a formula.
+        if let Some(expect) = &arg.expect
+            && let Many::One(Value::Text(name)) = expect.get_ref()
+            && npy_name(expect).is_none()
+            && let Ok(file) = files.read(&gatherer.folder.join(&**name), MAX_ARRAY_BYTES)
+            && npy::is_one(&file)
+        {
+            gatherer.array(&Spanned::new(expect.span(), name.to_string()))?;
+        }
     }
     Ok(gatherer.gathered)
 }
@@ -93,42 +108,41 @@ impl<'a> Gatherer<'a> {
     ) -> Result<(), SpecError> {
         if !self.gathered.bundle.sources.contains_key(&key) {
             let path = self.folder.join(name.get_ref());
-            let folders: Vec<_> = folders.iter().map(|folder| self.folder.join(folder)).collect();
-            let text = self.files.read_text(&path).map_err(|error| self.unreadable(name, error))?;
-            let whole = write_out_within(&self.reading, &path, &text, &folders, self.files)?;
+            let whole = if spirv::is_module_name(name.get_ref()) {
+                // Two digits stand for each byte.
+                let file = self.files.read(&path, MAX_TEXT_BYTES / 2 - 4);
+                let file = file.map_err(|error| self.unreadable(name, error))?;
+                let text = self.reading.spend(file.len()).and_then(|()| spirv::as_text(&file));
+                text.map_err(|cause| self.unreadable(name, cause))?
+            } else {
+                let folders: Vec<_> =
+                    folders.iter().map(|folder| self.folder.join(folder)).collect();
+                let text =
+                    self.files.read_text(&path).map_err(|error| self.unreadable(name, error))?;
+                write_out_within(&self.reading, &path, &text, &folders, self.files)?
+            };
             self.gathered.bundle.sources.insert(key, whole);
         }
         Ok(())
     }
 
-    pub fn array(&mut self, name: &Spanned<String>) -> Result<(), SpecError> {
+    pub fn arrays_of(&mut self, arg: &ArgFile) -> Result<(), SpecError> {
+        let named = [&arg.fill, &arg.expect].into_iter().flatten().filter_map(npy_name);
+        arg.file.clone().into_iter().chain(named).try_for_each(|name| self.array(&name))
+    }
+
+    fn array(&mut self, name: &Spanned<String>) -> Result<(), SpecError> {
         if !self.gathered.bundle.arrays.contains_key(name.get_ref()) {
             let file = self.files.read(&self.folder.join(name.get_ref()), MAX_ARRAY_BYTES);
             let file = file.map_err(|error| self.unreadable(name, error))?;
-            let (element, bytes) =
+            let npy::Array { items, shape, bytes } =
                 npy::parse(&file).map_err(|error| self.unreadable(name, error))?;
-            self.gathered.bundle.arrays.insert(name.to_string(), array_file(element, &bytes));
+            let length = (bytes.len() / items.packed_bytes()) as u64;
+            let array =
+                ArrayFile { digest: Digest::of(&bytes), element: items.to_text(), length, shape };
+            self.gathered.bundle.arrays.insert(name.to_string(), array);
             self.gathered.arrays.push(bytes);
         }
         Ok(())
     }
-}
-
-pub(crate) fn array_file(element: Element, bytes: &[u8]) -> ArrayFile {
-    let length = (bytes.len() / element.size()) as u64;
-    ArrayFile { digest: Digest::of(bytes), element: element.to_string(), length }
-}
-
-/// Separates build options from their `-I` folders, which exist only on the submitter's machine.
-pub(crate) fn split_options(options: &[String]) -> (String, Vec<String>) {
-    let (mut kept, mut folders) = (Vec::new(), Vec::new());
-    let mut words = options.iter().flat_map(|option| option.split_whitespace());
-    while let Some(word) = words.next() {
-        match word.strip_prefix("-I") {
-            Some("") => folders.extend(words.next().map(str::to_owned)),
-            Some(folder) => folders.push(folder.to_owned()),
-            None => kept.push(word),
-        }
-    }
-    (kept.join(" "), folders)
 }

@@ -1,24 +1,25 @@
 //! From a bundle's text to a [`Spec`].
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use toml::Spanned;
 
-use super::args::Arg;
-use super::bundle::split_options;
-use super::call::CallSpec;
+use super::arguments::Arguments;
 use super::error::{Document, SpecError};
-use super::file::{SpecFile, Table};
+use super::file::SpecFile;
 use super::formula::Scope;
 use super::limits::{MAX_ARGUMENTS, MAX_ENTRIES, at_most, check_bundle, operations};
 use super::place::Place;
-use super::reference::ReferenceSpec;
-use super::{Spec, device_constants, source_text};
+use super::program::{ProgramSpec, ReadSource, split_options};
+use super::reference::{Answers, ReferenceSpec};
+use super::steps::{StepsSpec, Surroundings, launch_keys, with_variables};
+use super::written::{Many, Table, TextOr};
+use super::{Spec, device_constants, values};
 use crate::launch::{Deadlines, Source};
 use crate::model::{Bundle, DeviceInfo, Digest};
-use crate::source::Signatures;
+use crate::requirement::Requirement;
 use crate::space::Parameter;
-use crate::value::{Bindings, MAX_MACRO_BYTES, Value};
+use crate::value::{Bindings, MAX_MACRO_BYTES, Value, is_identifier};
 
 const MAX_OPERATIONS: usize = 1 << 16;
 
@@ -43,29 +44,41 @@ impl Spec {
             dialect: file.dialect,
         };
 
-        let arg = |arg| Arg::compile(arg, &scope, &bundle.arrays, file.tolerance.as_ref());
-        let args: Vec<_> = file.args.iter().map(arg).collect::<Result<_, _>>()?;
-        let all = (0..args.len()).collect();
-        let call = CallSpec::compile(&scope, &file.kernel, &file.global, file.local.as_ref(), all)?;
-        let (source, digest) = match library {
-            Some((source, digest)) => (source, digest.clone()),
-            None => {
-                let text = source_text(bundle, &file.source)?;
-                call.check_against(
-                    &Signatures::read(text),
-                    &args,
-                    scope.file.at(file.kernel.span()),
-                )?;
-                (Source::Blob(Digest::of(text)), Digest::of(text))
-            }
+        let stepped = with_variables(
+            &scope,
+            &[&file.steps, file.reference.as_ref().map_or(&None, |it| &it.get_ref().steps)],
+        )?;
+        let args = Arguments::compile(
+            &file.args,
+            [&scope, &stepped],
+            &bundle.arrays,
+            file.tolerance.as_ref(),
+        )?;
+        let sources: HashMap<_, _> = bundle
+            .sources
+            .iter()
+            .map(|(name, text)| (name.as_str(), ReadSource::of(text)))
+            .collect();
+        let library = library.map(|(source, build)| ReadSource::in_library(source, build));
+        let is_main = |name: &str| file.source.as_ref().is_some_and(|main| main.get_ref() == name);
+        let around = Surroundings {
+            scope: &stepped,
+            args: &args,
+            source: file.source.as_ref(),
+            read: &|name| library.as_ref().filter(|_| is_main(name)).or(sources.get(name)),
+            constants: &file.constants,
         };
-        let reference = file.reference.as_ref().map(|written| {
-            if !args.iter().any(Arg::is_output) {
-                let cause = "there is nothing to compare: mark an argument with output = true";
-                return Err(document.error(written.span(), cause));
-            }
-            ReferenceSpec::compile(written, &file, bundle, &scope, &args)
-        });
+        let missing = |what: &str| document.error(0..0, format!("the spec needs {what}"));
+        let steps = StepsSpec::compile(launch_keys!(file, None), around, &missing)?;
+        let tuned = (&scope, file.parameters.len());
+        let reference =
+            file.reference.as_ref().map(|it| ReferenceSpec::compile(it, &steps, tuned, around));
+        let reference = reference.transpose()?;
+        let of_reference = match reference.as_ref().map(|reference| &reference.answers) {
+            Some(Answers::Steps(steps)) => &steps.programs[..],
+            Some(Answers::Gemm(_)) | None => &[],
+        };
+        ProgramSpec::check_ids(steps.programs.iter().chain(of_reference), &file.constants, &scope)?;
 
         let own = file.constraints.iter().map(|constraint| scope.formula(constraint));
         let added = narrowing
@@ -84,35 +97,36 @@ impl Spec {
             table.iter().map(|(name, value)| Ok((in_problem(name)?, value.clone()))).collect()
         };
         let options = split_options(file.options.items()).0;
-        if options.contains('\0') || call.kernel.contains('\0') {
-            return Err(SpecError::new(
-                &bundle.name,
-                "a NUL character in the options or kernel name",
-            ));
+        if options.contains('\0') {
+            return Err(SpecError::new(&bundle.name, "a NUL character in the options"));
         }
-        let defaults = Deadlines::default();
+        let kernels: Vec<_> = steps.kernels().map(|(source, kernel, _)| (source, kernel)).collect();
+        let kernel_hash = match kernels[..] {
+            [(source, kernel)] => Digest::of_json(&(source, kernel, &options)),
+            _ => Digest::of_json(&(&kernels, &options)),
+        };
+        let (parameters, defaults) = (parameters(&file, document)?, Deadlines::default());
         Ok(Self {
-            name: file.name.clone().unwrap_or_else(|| call.kernel.clone()),
-            kernel_hash: Digest::of_json(&(digest, &call.kernel, &options)),
+            name: file.name.clone().unwrap_or_else(|| kernels[0].1.to_owned()),
+            kernel_hash,
             deadlines: Deadlines {
                 compile_ms: milliseconds(document, &file.compile_timeout, defaults.compile_ms)?,
                 run_ms: milliseconds(document, &file.timeout, defaults.run_ms)?,
             },
             checks: file.checks.iter().map(check).collect::<Result<_, _>>()?,
             file: bundle.name.clone(),
-            source,
             options,
-            requires: file.requires.clone(),
+            requires: requires(&file, document, device)?,
             run_time: file.run_time.iter().map(in_problem).collect::<Result<_, _>>()?,
-            parameters: parameters(&file, document)?,
-            start: start(&file, document)?,
+            start: start(&file, &parameters, document)?,
+            parameters,
             constraints: own.chain(added).collect::<Result<_, _>>()?,
             own_constraints: file.constraints.len(),
             flops: scope.optional(&file.flops)?,
-            reference: reference.transpose()?,
+            reference,
             device: device.clone(),
             problem,
-            call,
+            steps,
             args,
         })
     }
@@ -122,6 +136,7 @@ fn check_lengths(file: &SpecFile) -> Result<(), String> {
     at_most(MAX_ARGUMENTS, "arguments", file.args.len())?;
     at_most(MAX_ENTRIES, "problem values", file.problem.len())?;
     at_most(MAX_ENTRIES, "run_time names", file.run_time.len())?;
+    at_most(MAX_ENTRIES, "constants", file.constants.len())?;
     at_most(MAX_ENTRIES, "checks", file.checks.len())
 }
 
@@ -144,7 +159,7 @@ fn names(
         }
         names.push(text.clone());
     }
-    for value in file.parameters.values().flatten().chain(file.problem.values()) {
+    for value in file.problem.values() {
         check_macro_value(value, document)?;
     }
     names.extend(device_constants(device).map(|(name, _)| name.to_owned()));
@@ -153,9 +168,7 @@ fn names(
 
 pub fn check_macro_name(name: &Spanned<String>, document: Document) -> Result<(), SpecError> {
     let text = name.get_ref();
-    let is_identifier = text.starts_with(|c: char| !c.is_ascii_digit())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    match is_identifier {
+    match is_identifier(text) {
         true => Ok(()),
         false => Err(document.error(name.span(), format!("`{text}` cannot be a macro's name"))),
     }
@@ -172,10 +185,42 @@ pub fn check_macro_value(value: &Spanned<Value>, document: Document) -> Result<(
     Err(document.error(value.span(), cause))
 }
 
+pub fn requirements(
+    list: &Spanned<Many<String>>,
+    document: Document,
+) -> impl Iterator<Item = Result<Requirement, SpecError>> {
+    let texts = list.get_ref().items().iter();
+    texts.map(move |text| text.parse().map_err(|why| document.error(list.span(), why)))
+}
+
+/// An extension that the device has is taken whatever its name looks like.
+fn requires(
+    file: &SpecFile,
+    document: Document,
+    device: &DeviceInfo,
+) -> Result<Vec<Requirement>, SpecError> {
+    let lists = file.requires.iter();
+    let all =
+        lists.flat_map(|list| list.get_ref().items().iter().zip(requirements(list, document)));
+    all.filter(|(text, _)| !device.has_extension(text)).map(|(_, parsed)| parsed).collect()
+}
+
 fn parameters(file: &SpecFile, document: Document) -> Result<Vec<Parameter>, SpecError> {
-    let parameter = |(name, written): (&Spanned<String>, &Vec<Spanned<Value>>)| {
+    let (allowance, written_out) = values::allowances();
+    let parameter = |(name, written): (&Spanned<String>, &Spanned<TextOr<_>>)| {
+        let listed: Vec<_> = match written.get_ref() {
+            TextOr::Other(listed) => Vec::clone(listed),
+            TextOr::Text(text) => {
+                let values = values::parse(text, &allowance).and_then(|values| {
+                    values::spend_written(&values, &written_out).map(|()| values)
+                });
+                let values = values.map_err(|cause| document.error(written.span(), cause))?;
+                values.into_iter().map(|value| Spanned::new(written.span(), value)).collect()
+            }
+        };
+        listed.iter().try_for_each(|value| check_macro_value(value, document))?;
         let mut seen = HashSet::new();
-        let values = written.iter().map(|value| value.get_ref().clone());
+        let values = listed.into_iter().map(Spanned::into_inner);
         let values: Vec<_> = values.filter(|value| seen.insert(value.to_string())).collect();
         if !(1..=usize::from(u16::MAX)).contains(&values.len()) {
             let cause =
@@ -188,13 +233,15 @@ fn parameters(file: &SpecFile, document: Document) -> Result<Vec<Parameter>, Spe
 }
 
 /// `[start]`, with each parameter that it leaves out at its first value.
-fn start(file: &SpecFile, document: Document) -> Result<Bindings, SpecError> {
-    let firsts = file.parameters.iter().filter_map(|(name, values)| Some((name, values.first()?)));
+fn start(
+    file: &SpecFile,
+    parameters: &[Parameter],
+    document: Document,
+) -> Result<Bindings, SpecError> {
     let mut start: Bindings =
-        firsts.map(|(name, v)| (name.to_string(), v.get_ref().clone())).collect();
+        parameters.iter().map(|it| (it.name.clone(), it.values[0].clone())).collect();
     for (name, value) in &file.start {
-        let mut listed = file.parameters.get(name).into_iter().flatten();
-        if !listed.any(|listed| listed.get_ref() == value) {
+        if !parameters.iter().any(|it| it.name == *name.get_ref() && it.values.contains(value)) {
             return Err(
                 document.error(name.span(), format!("{name} = {value} is not in [parameters]"))
             );

@@ -1,7 +1,9 @@
 //! Expressions that remember where they were written.
 
 use std::ops::Range;
+use std::str::FromStr;
 
+use strum::VariantNames;
 use toml::Spanned;
 
 use super::error::{Document, SpecError};
@@ -10,14 +12,13 @@ use crate::allowance::Allowance;
 use crate::expr::{Dialect, Expr};
 use crate::value::Value;
 
-/// Sizes stay below this, so that multiplying by an element's size cannot overflow.
-const MAX_SIZE: i64 = 1 << 48;
-
 #[derive(Clone)]
 pub struct Formula {
     pub expr: Expr,
-    place: Place,
+    pub place: Place,
     pub text: String,
+    /// It was written as a number, which may be one that no expression can give, such as NaN.
+    pub is_number: bool,
 }
 
 /// What a file's formulas are parsed against.
@@ -32,6 +33,27 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
+    /// The scope with more names after its own, which come first where one is in both.
+    pub fn with(&self, more: &[String]) -> Self {
+        Self { names: [&self.names, more].concat(), ..*self }
+    }
+
+    pub fn error(&self, span: Range<usize>, cause: impl std::fmt::Display) -> SpecError {
+        self.document.error(span, cause)
+    }
+
+    /// One of an enum's words, in any case.
+    pub fn word<T: FromStr + VariantNames>(
+        &self,
+        written: &Spanned<String>,
+        what: &str,
+    ) -> Result<T, SpecError> {
+        written.get_ref().trim().parse().map_err(|_| {
+            let known = T::VARIANTS.join(", ");
+            self.error(written.span(), format!("unknown {what} `{written}` (there are {known})"))
+        })
+    }
+
     pub fn formula(&self, written: &Spanned<Value>) -> Result<Formula, SpecError> {
         self.formula_at(self.file.at(written.span()), written.get_ref())
     }
@@ -44,7 +66,7 @@ impl Scope<'_> {
             number => Expr::constant(number.clone()),
         };
         self.operations.spend(expr.operations()).map_err(|cause| SpecError::new(&place, cause))?;
-        Ok(Formula { expr, place, text })
+        Ok(Formula { expr, place, text, is_number: written.as_f64().is_some() })
     }
 
     pub fn optional(&self, written: &Option<Spanned<Value>>) -> Result<Option<Formula>, SpecError> {
@@ -72,10 +94,11 @@ impl Formula {
     }
 
     pub fn size(&self, values: &[Value]) -> Result<usize, SpecError> {
-        let value = self.value(values)?;
-        match value.as_i64() {
-            Some(size @ 1..MAX_SIZE) => Ok(size as usize),
-            _ => Err(self.error(format!("a size is a whole number from 1 to 2^48, not {value}"))),
-        }
+        self.value(values)?.as_size(1).map_err(|cause| self.error(cause))
+    }
+
+    /// Whether it reads one of the first `count` names.
+    pub fn reads_any_of(&self, count: usize) -> bool {
+        self.expr.slots().first().is_some_and(|slot| *slot < count)
     }
 }

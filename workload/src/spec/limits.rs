@@ -1,9 +1,9 @@
-//! The limits that specs, suites and T1 problems have in common. docs/specs.md lists them.
+//! The limits that specs, suites and T1 problems have in common. The manual lists them.
 
 use super::bundle::{MAX_ARRAY_BYTES, MAX_TEXT_BYTES};
 use super::error::SpecError;
 use crate::allowance::Allowance;
-use crate::data::Element;
+use crate::data::npy::Items;
 use crate::model::Bundle;
 
 /// For each table of macros, and for `checks`.
@@ -18,7 +18,8 @@ pub fn check_bundle(bundle: &Bundle) -> Result<(), SpecError> {
         return refuse(format!("it or a source is past the limit of {MAX_TEXT_BYTES} bytes"));
     }
     for (name, array) in &bundle.arrays {
-        let element_bytes = array.element.parse().map_or(1, Element::size);
+        let element_bytes =
+            Items::from_text(&array.element).map_or(1, |items| items.packed_bytes());
         if array.length > (MAX_ARRAY_BYTES / element_bytes) as u64 {
             let limit = MAX_ARRAY_BYTES >> 30;
             return refuse(format!("`{name}` is past the limit of {limit} GiB"));

@@ -1,32 +1,34 @@
 //! Tuning specs: a kernel, its parameters and its right answers.
 
-pub(crate) mod args;
+pub(crate) mod arguments;
 pub mod bundle;
-pub(crate) mod call;
 pub(crate) mod compile;
 mod error;
-pub(crate) mod file;
+mod file;
 pub(crate) mod formula;
 mod include;
 pub(crate) mod limits;
 pub(crate) mod place;
+pub(crate) mod program;
 mod reference;
+pub(crate) mod steps;
 #[cfg(test)]
 pub(crate) mod tests;
 mod validate;
+pub(crate) mod values;
+pub(crate) mod written;
 
-use toml::Spanned;
-
-use self::args::Arg;
-use self::call::CallSpec;
+use self::arguments::{Arguments, BufferSpec};
 pub use self::compile::{deserialize_time, parse_milliseconds};
 pub use self::error::{Document, SpecError};
 use self::formula::Formula;
-use self::reference::ReferenceSpec;
+use self::program::Build;
+use self::reference::{Answers, ReferenceSpec};
+use self::steps::StepsSpec;
 pub use self::validate::CannotRun;
-use crate::data::Buffer;
-use crate::launch::{Argument, Data, Deadlines, Launch, Program, Reference, Source};
-use crate::model::{Bundle, DeviceInfo, Digest};
+use crate::launch::{Commands, Data, Deadlines, Launch, Reference, Script};
+use crate::model::{DeviceInfo, Digest};
+use crate::requirement::Requirement;
 use crate::space::{Parameter, Space};
 use crate::value::{Bindings, Value, describe};
 
@@ -40,9 +42,8 @@ pub struct Spec {
     pub problem: Bindings,
     pub checks: Vec<Bindings>,
     file: String,
-    source: Source,
     options: String,
-    requires: Vec<String>,
+    requires: Vec<Requirement>,
     run_time: Vec<String>,
     parameters: Vec<Parameter>,
     start: Bindings,
@@ -50,8 +51,8 @@ pub struct Spec {
     /// How many of them are the spec's own. The rest narrow one job's search.
     own_constraints: usize,
     flops: Option<Formula>,
-    call: CallSpec,
-    args: Vec<Arg>,
+    steps: StepsSpec,
+    args: Arguments,
     reference: Option<ReferenceSpec>,
     device: DeviceInfo,
 }
@@ -67,17 +68,12 @@ fn device_constants(device: &DeviceInfo) -> [(&'static str, Value); 3] {
     .map(|(name, limit)| (name, Value::Int(limit.try_into().unwrap_or(i64::MAX))))
 }
 
-fn source_text<'a>(bundle: &'a Bundle, name: &Spanned<String>) -> Result<&'a str, SpecError> {
-    let document = Document { name: &bundle.name, text: &bundle.text };
-    let missing = || document.error(name.span(), format!("`{name}` was not sent with the spec"));
-    bundle.sources.get(name.get_ref()).map(String::as_str).ok_or_else(missing)
-}
-
 impl Spec {
     /// Whether every output is compared with a right answer.
     pub fn is_verified(&self) -> bool {
-        let mut outputs = self.args.iter().filter(|arg| arg.is_output()).peekable();
-        outputs.peek().is_some() && (self.reference.is_some() || outputs.all(Arg::has_expected))
+        let mut outputs = self.args.buffers.iter().filter(|buffer| buffer.output).peekable();
+        outputs.peek().is_some()
+            && (self.reference.is_some() || outputs.all(BufferSpec::has_expected))
     }
 
     /// The spec's problem with a shape's values in place of its own.
@@ -124,9 +120,9 @@ impl Spec {
         constraints.iter().all(|c| c.value(&values).is_ok_and(|value| value.is_true()))
     }
 
-    /// The expressions for the global and the local sizes.
-    pub fn launch_formulas(&self) -> [Vec<String>; 2] {
-        self.call.formulas()
+    /// What it runs, with its expressions as they were written. A single launch is one step.
+    pub fn script(&self) -> &Script {
+        self.steps.script()
     }
 
     pub fn flops(&self, problem: &Bindings, parameters: &Bindings) -> Option<f64> {
@@ -165,50 +161,78 @@ impl Spec {
         for constraint in &self.constraints {
             constraint.value(&values)?;
         }
-        let (args, buffers) = self.arguments(&values)?;
-        let program = self.program(self.source.clone(), problem, parameters);
-        let reference = match &self.reference {
+        let mut data = self.args.resolve(&values)?;
+        data.reference = match &self.reference {
             None => None,
-            Some(ReferenceSpec::Gemm(gemm)) => {
-                Some(Reference::Gemm(gemm.resolve(&values, &buffers)?))
-            }
-            Some(ReferenceSpec::Kernel(call, source)) => {
-                // Buffers that are sized for this configuration may be too small for another.
-                let varies = self.args.iter().any(|arg| arg.size_reads(self.parameters.len()));
-                let has_own =
-                    self.meets(&self.constraints[..self.own_constraints], problem, &self.start);
-                let parameters = if varies {
-                    parameters
-                } else if has_own {
-                    &self.start
-                } else {
-                    start
-                };
-                let values = self.values(problem, parameters)?;
-                let program = self.program(Source::Blob(source.clone()), problem, parameters);
-                Some(Reference::Kernel(call.resolve(
-                    &values,
-                    program,
-                    &self.arguments(&values)?.0,
-                )?))
+            Some(reference) => {
+                let of_start = self.start_for_reference(problem, start);
+                let parameters =
+                    if reference.follows_configuration { parameters } else { of_start };
+                Some(self.resolve_reference(reference, problem, parameters, &values, &mut data)?)
             }
         };
-        Ok(Launch {
-            call: self.call.resolve(&values, program, &args)?,
-            data: Data { buffers, reference },
+        let commands = self.steps.resolve(&values, &self.build(problem, parameters)?, &data)?;
+        let mut programs = commands.programs().iter();
+        let spirv = programs.any(|it| it.constants.is_some()).then_some(Requirement::Spirv);
+        let of_driver = self.requires.iter().filter(|it| it.is_met_by(&self.device).is_none());
+        data.requires = of_driver.cloned().chain(spirv).collect();
+        Ok(Launch { commands, data })
+    }
+
+    fn start_for_reference<'a>(
+        &'a self,
+        problem: &Bindings,
+        stand_in: &'a Bindings,
+    ) -> &'a Bindings {
+        let own_constraints = &self.constraints[..self.own_constraints];
+        if self.meets(own_constraints, problem, &self.start) { &self.start } else { stand_in }
+    }
+
+    /// `parameters` are those that the reference has. A host product takes the trial's own values.
+    fn resolve_reference(
+        &self,
+        reference: &ReferenceSpec,
+        problem: &Bindings,
+        parameters: &Bindings,
+        trial_values: &[Value],
+        data: &mut Data,
+    ) -> Result<Reference, SpecError> {
+        let values = self.values(problem, parameters)?;
+        for &index in &reference.own_scratch {
+            let own = self.args.buffers[index].resolve(&values)?;
+            data.buffers[index].reference_length = Some(own.length);
+        }
+        Ok(match &reference.answers {
+            Answers::Gemm(gemm) => Reference::Gemm(gemm.resolve(trial_values, &data.buffers)?),
+            Answers::Steps(steps) => Reference::Kernel(steps.resolve(
+                &values,
+                &self.build(problem, parameters)?,
+                data,
+            )?),
         })
     }
 
-    fn arguments(&self, values: &[Value]) -> Result<(Vec<Argument>, Vec<Buffer>), SpecError> {
-        let mut buffers = Vec::new();
-        let args = self.args.iter().map(|arg| arg.resolve(values, &mut buffers));
-        Ok((args.collect::<Result<_, _>>()?, buffers))
-    }
-
-    fn program(&self, source: Source, problem: &Bindings, parameters: &Bindings) -> Program {
+    fn build(&self, problem: &Bindings, parameters: &Bindings) -> Result<Build, SpecError> {
         let macros =
             problem.iter().filter(|(name, _)| !self.run_time.contains(name)).chain(parameters);
         let defines = macros.map(|(name, value)| (name.clone(), value.clone())).collect();
-        Program { source, defines, options: self.options.clone() }
+        Build::new(defines, &self.options).map_err(|cause| SpecError::new(&self.file, cause))
+    }
+
+    /// Works a launch's steps out, as its agent will, and gives what that cost.
+    fn check_steps(&self, launch: &Launch, parameters: &Bindings) -> Result<usize, SpecError> {
+        let expand = |steps: &StepsSpec, commands: &Commands, data: &Data| match commands {
+            Commands::Sequence(sequence) => steps.expand(&sequence.values, data).map(|it| it.cost),
+            Commands::Call(_) => Ok(0),
+        };
+        let mut cost = expand(&self.steps, &launch.commands, &launch.data).map_err(|error| {
+            SpecError::new(error.place, format!("{}, with {}", error.cause, describe(parameters)))
+        })?;
+        if let Some(ReferenceSpec { answers: Answers::Steps(steps), .. }) = &self.reference
+            && let Some(commands @ Commands::Sequence(_)) = launch.data.reference_commands()
+        {
+            cost += expand(steps, commands, &launch.data.for_reference())?;
+        }
+        Ok(cost)
     }
 }

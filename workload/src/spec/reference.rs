@@ -2,21 +2,26 @@
 
 use toml::Spanned;
 
-use super::args::Arg;
-use super::call::CallSpec;
 use super::error::SpecError;
-use super::file::{GemmFile, Many, ReferenceFile, SpecFile};
+use super::file::{GemmFile, ReferenceFile};
 use super::formula::{Formula, Scope};
-use super::limits::{MAX_ARGUMENTS, at_most};
-use super::source_text;
+use super::steps::{StepsSpec, Surroundings, launch_keys};
+use super::written::Many;
 use crate::data::Buffer;
 use crate::data::gemm::GemmProblem;
-use crate::model::{Bundle, Digest};
-use crate::source::Signatures;
 use crate::value::Value;
 
-pub enum ReferenceSpec {
-    Kernel(CallSpec, Digest),
+pub struct ReferenceSpec {
+    pub answers: Answers,
+    /// It runs with each configuration's own macros, and not the start's, since memory that is
+    /// sized for one configuration may be too small for another.
+    pub follows_configuration: bool,
+    /// Buffers whose size is tuned, and which it has at the start's size.
+    pub own_scratch: Vec<usize>,
+}
+
+pub enum Answers {
+    Steps(Box<StepsSpec>),
     Gemm(Box<GemmSpec>),
 }
 
@@ -29,44 +34,52 @@ pub struct GemmSpec {
 }
 
 impl ReferenceSpec {
-    pub fn compile(
-        written: &Spanned<ReferenceFile>,
-        spec: &SpecFile,
-        bundle: &Bundle,
-        scope: &Scope,
-        args: &[Arg],
+    /// The first `parameters` names of `scope` are tuned.
+    pub fn compile<'a>(
+        written: &'a Spanned<ReferenceFile>,
+        trial: &StepsSpec,
+        (scope, parameters): (&Scope, usize),
+        around: Surroundings<'a>,
     ) -> Result<Self, SpecError> {
         let (file, place) = (written.get_ref(), scope.document.place(written.span()));
-        let kernel = match (&file.kernel, &file.gemm) {
-            (Some(kernel), None) => kernel,
-            (None, Some(gemm)) => {
-                return Ok(Self::Gemm(GemmSpec::compile(gemm, scope, place)?.into()));
-            }
-            _ => return Err(SpecError::new(place, "a reference needs either `kernel` or `gemm`")),
-        };
-        let is_itself = *kernel == spec.kernel
-            && file.source.as_ref().is_none_or(|source| *source == spec.source);
-        if is_itself && args.iter().any(|arg| arg.size_reads(spec.parameters.len())) {
-            let cause = "a buffer's size depends on a parameter, so each configuration would be its own reference; name another kernel";
-            return Err(SpecError::new(place, cause));
+        let (args, refuse) = (around.args, |cause| Err(SpecError::new(&place, cause)));
+        if !args.buffers.iter().any(|buffer| buffer.output) {
+            return refuse("there is nothing to compare: mark an argument with output = true");
         }
-        let global = file.global.as_ref();
-        let global =
-            global.ok_or_else(|| SpecError::new(&place, "the reference needs `global`"))?;
-        let position = |name: &Spanned<String>| {
-            let found = args.iter().position(|arg| arg.name == *name.get_ref());
-            found.ok_or_else(|| scope.document.error(name.span(), format!("no argument `{name}`")))
+        let answers = match (file.kernel.is_some() || file.steps.is_some(), &file.gemm) {
+            (false, Some(gemm)) => {
+                Answers::Gemm(GemmSpec::compile(gemm, scope, place.clone())?.into())
+            }
+            (true, None) => {
+                let around =
+                    Surroundings { source: file.source.as_ref().or(around.source), ..around };
+                let missing =
+                    |what: &str| SpecError::new(&place, format!("the reference needs {what}"));
+                let keys = launch_keys!(file, file.args.as_ref());
+                Answers::Steps(StepsSpec::compile(keys, around, &missing)?.into())
+            }
+            _ => return refuse("a reference needs one of `kernel`, `steps` and `gemm`"),
         };
-        at_most(MAX_ARGUMENTS, "arguments", file.args.as_ref().map_or(0, Vec::len))
-            .map_err(|cause| SpecError::new(&place, cause))?;
-        let takes = match &file.args {
-            Some(names) => names.iter().map(position).collect::<Result<_, _>>()?,
-            None => (0..args.len()).collect(),
-        };
-        let call = CallSpec::compile(scope, kernel, global, file.local.as_ref(), takes)?;
-        let source = source_text(bundle, file.source.as_ref().unwrap_or(&spec.source))?;
-        call.check_against(&Signatures::read(source), args, scope.file.at(kernel.span()))?;
-        Ok(Self::Kernel(call, Digest::of(source)))
+        let has_steps = !trial.is_plain || file.steps.is_some();
+        let (own_scratch, others): (Vec<_>, Vec<_>) = (0..args.buffers.len())
+            .filter(|index| args.buffers[*index].size_reads(parameters))
+            .partition(|index| {
+                has_steps && args.buffers[*index].is_scratch() && !args.has_views_of(*index)
+            });
+        let mut follows_configuration = !others.is_empty();
+        if let Answers::Steps(steps) = &answers {
+            let mut views =
+                steps.memories.iter().filter_map(|it| it.checked_sub(args.buffers.len()));
+            follows_configuration |= views.any(|view| args.views[view].reads_any_of(parameters));
+            let is_tuned =
+                |(source, kernel, _)| trial.kernels().any(|own| own == (source, kernel, true));
+            if follows_configuration && steps.kernels().any(is_tuned) {
+                return refuse(
+                    "a buffer's size depends on a parameter, so each configuration would be its own reference; name another kernel",
+                );
+            }
+        }
+        Ok(Self { answers, follows_configuration, own_scratch })
     }
 }
 
@@ -105,10 +118,13 @@ impl GemmSpec {
                     == (c.element, c.element, false, false)
                 && c.element.is_real()
                 && c.output
+                && a.reference_length.or(b.reference_length).is_none()
         };
-        if !<&[Buffer; 3]>::try_from(buffers).is_ok_and(fits) {
-            let cause = "a gemm reference needs three buffers of one real type: \
-                         A (m by k), B (k by n) and the output C (m by n)";
+        let is_scratch = |rest: &[Buffer]| rest.iter().all(|buffer| !buffer.output);
+        if !buffers.split_first_chunk().is_some_and(|(three, rest)| fits(three) && is_scratch(rest))
+        {
+            let cause = "a gemm reference needs its first three buffers to be of one real type: \
+                         A (m by k), B (k by n) and the only output, C (m by n)";
             return Err(SpecError::new(&self.place, cause));
         }
         Ok(problem)

@@ -3,7 +3,8 @@ use std::path::Path;
 
 use super::bundle::{Files, gather};
 use super::*;
-use crate::model::Limits;
+use crate::launch::Call;
+use crate::model::{Bundle, Limits};
 
 pub(crate) const SCALE: &str = r#"source = "scale.cl"
 kernel = "scale"
@@ -59,13 +60,18 @@ fn check(text: &str) -> Result<Spec, CannotRun> {
     Ok(spec)
 }
 
+fn call(launch: &Launch) -> Call {
+    let Commands::Call(call) = &launch.commands else { panic!("it has steps") };
+    call.clone()
+}
+
 #[test]
 fn configurations_share_one_reference() {
     let spec = check(SCALE).unwrap();
     let step = |n: i64| Bindings::from([("STEP".to_owned(), n.into())]);
     let [two, four] = [2, 4].map(|n| spec.launch(&spec.problem, &step(n), &step(1)).unwrap());
-    assert_eq!((two.call.global, four.call.global), (vec![32], vec![16]));
-    assert_eq!(four.call.program.text("x"), "#define N 64\n#define STEP 4\n#line 1\nx");
+    assert_eq!((call(&two).global, call(&four).global), (vec![32], vec![16]));
+    assert_eq!(call(&four).program.text("x"), "#define N 64\n#define STEP 4\n#line 1\nx");
     assert_eq!(two.data, four.data);
     assert_eq!(spec.space(&spec.problem).enumerate(9).unwrap().len(), 4);
     assert!(spec.is_verified());

@@ -15,6 +15,8 @@ const SAMPLES_TRIED: usize = 20;
 /// A long walk is worth it only until it shows that the space is not empty.
 const STEPS_TO_THE_FIRST: u64 = 2_000_000;
 const STEPS_AFTER_IT: u64 = 50_000;
+/// Steps may repeat thousands of times, so they are worked out only until this much is spent.
+const STEP_OPERATIONS_TRIED: usize = 2_000_000;
 
 /// Why a job cannot run on a device class.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -25,6 +27,9 @@ pub enum CannotRun {
     /// The job asks for more than this class has.
     #[error("{0}")]
     Device(String),
+    /// The class lacks something that the spec `requires`, and is skipped.
+    #[error("{0}")]
+    Lacking(String),
 }
 
 /// Every trial carries its launch, and a winner's checks travel in one message.
@@ -33,8 +38,10 @@ const MAX_LAUNCH_BYTES: usize = 64 << 10;
 impl Spec {
     /// Checks one problem, and returns the configuration that its search starts from.
     pub fn validate(&self, problem: &Bindings, space: &Space) -> Result<Bindings, CannotRun> {
-        if let Some(missing) = self.requires.iter().find(|name| !self.device.has_extension(name)) {
-            return Err(CannotRun::Device(format!("the device lacks {missing}")));
+        if let Some(missing) =
+            self.requires.iter().find(|it| it.is_met_by(&self.device) == Some(false))
+        {
+            return Err(CannotRun::Lacking(format!("the device lacks {missing}")));
         }
         let (mut cursor, mut steps) = (space.cursor(), STEPS_TO_THE_FIRST);
         let mut points = Vec::new();
@@ -64,14 +71,26 @@ impl Spec {
             return Err(SpecError::new(&self.file, cause).into());
         };
         let start = space.bindings(&first);
-        for point in &points {
-            self.launch(problem, &space.bindings(point), &start)?;
-        }
         let launch = self.launch(problem, &start, &start)?;
+        let mut spent = self.check_steps(&launch, &start)?;
+        let checks = self
+            .checks
+            .iter()
+            .map(|check| problem.clone().into_iter().chain(check.clone()).collect());
+        let checks =
+            checks.filter(|check| self.allows(check, &start)).map(|check| (check, start.clone()));
+        for (problem, parameters) in
+            checks.chain(points.iter().map(|it| (problem.clone(), space.bindings(it))))
+        {
+            let launch = self.launch(&problem, &parameters, &start)?;
+            if spent < STEP_OPERATIONS_TRIED {
+                spent += self.check_steps(&launch, &parameters)?;
+            }
+        }
         if serde_json::to_vec(&launch).is_ok_and(|json| json.len() > MAX_LAUNCH_BYTES) {
             let limit = MAX_LAUNCH_BYTES >> 10;
             let cause = format!(
-                "a launch's macros, options and arguments are past the limit of {limit} KiB"
+                "a launch's macros, options, arguments and steps are past the limit of {limit} KiB"
             );
             return Err(SpecError::new(&self.file, cause).into());
         }
@@ -93,7 +112,7 @@ impl Spec {
         let largest = data.buffers.iter().max_by_key(|buffer| buffer.bytes());
         let (place, what, bytes, limit) = match largest {
             Some(buffer) if buffer.bytes() as u64 > limits.max_allocation_bytes => {
-                let arg = self.args.iter().find(|arg| arg.name == buffer.name);
+                let arg = self.args.all.iter().find(|arg| arg.name == buffer.name);
                 let place = arg.map_or(self.file.clone(), |arg| arg.place.to_string());
                 (
                     place,

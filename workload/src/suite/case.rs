@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Requirement, Routine, Version};
-use crate::launch::{Launch, Program, Source};
+use super::{Requirement, Routine};
+use crate::launch::{Launch, Level, Program};
 use crate::model::{DeviceInfo, Digest};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,21 +41,30 @@ impl TestCase {
     /// The uploaded sources and arrays that the test reads.
     pub fn blobs(&self) -> Vec<&Digest> {
         let arrays = self.launch().into_iter().flat_map(|launch| launch.data.blobs());
-        arrays.filter(|digest| !self.inline.contains_key(digest)).chain(self.source()).collect()
+        let sources = self.programs().iter().filter_map(Program::blob);
+        arrays.filter(|digest| !self.inline.contains_key(digest)).chain(sources).collect()
     }
 
-    pub fn source(&self) -> Option<&Digest> {
-        let program = match &self.action {
-            Action::Launch { launch, .. } => &launch.call.program,
-            Action::FailToBuild { program, .. } | Action::Routine { program, .. } => program,
-        };
-        match &program.source {
-            Source::Blob(digest) => Some(digest),
-            Source::Library(_) => None,
+    pub fn programs(&self) -> &[Program] {
+        match &self.action {
+            Action::Launch { launch, .. } => launch.commands.programs(),
+            Action::FailToBuild { program, .. } | Action::Routine { program, .. } => {
+                std::slice::from_ref(program)
+            }
         }
     }
 
-    /// The test as a plain launch. Look for its arrays in [`Self::inline`] first, then in blobs.
+    pub fn level(&self) -> Level {
+        match &self.action {
+            _ if self.requires.contains(&Requirement::Spirv) => Level::Steps,
+            Action::Launch { launch, .. } => launch.level(),
+            Action::FailToBuild { program, .. } | Action::Routine { program, .. } => {
+                program.level()
+            }
+        }
+    }
+
+    /// What the test launches. Look for its arrays in [`Self::inline`] first, then in blobs.
     pub fn launch(&self) -> Option<&Launch> {
         match &self.action {
             Action::Launch { launch, .. } => Some(launch),
@@ -65,13 +74,7 @@ impl TestCase {
 
     /// Why the device must skip the test. The worker checks what only the driver can tell.
     pub fn unmet(&self, device: &DeviceInfo) -> Option<String> {
-        let lacks = |requirement: &&Requirement| match requirement {
-            Requirement::Extension(name) => !device.has_extension(name),
-            Requirement::Opencl(version) => {
-                Version::within(&device.opencl_version) < Some(*version)
-            }
-            Requirement::OpenclC(_) | Requirement::Feature(_) | Requirement::Images => false,
-        };
+        let lacks = |requirement: &&Requirement| requirement.is_met_by(device) == Some(false);
         if let Some(requirement) = self.requires.iter().find(lacks) {
             return Some(format!("the device lacks {requirement}"));
         }

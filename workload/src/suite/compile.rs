@@ -1,38 +1,39 @@
 //! From a bundle's text to a [`Suite`].
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::Path;
 
 use toml::Spanned;
 
 use super::differential::MAX_OUTPUT_BYTES;
 use super::file::{BuildError, SuiteFile, TestFile};
-use super::inline::{Arrays, INDEX};
+use super::inline::{self, Inline};
 use super::{Action, Requirement, Suite, Test, TestCase};
 use crate::allowance::Allowance;
+use crate::data::INDEX;
 use crate::expr::Dialect;
-use crate::launch::{Data, Launch, Program, Source};
-use crate::model::{Bundle, Digest};
-use crate::source::Signatures;
-use crate::spec::args::Arg;
-use crate::spec::call::CallSpec;
-use crate::spec::compile::{check_macro_name, check_macro_value};
+use crate::launch::{Launch, Program};
+use crate::model::Bundle;
+use crate::spec::arguments::Arguments;
+use crate::spec::compile::{check_macro_name, check_macro_value, requirements};
 use crate::spec::formula::Scope;
 use crate::spec::limits::{MAX_ARGUMENTS, MAX_ENTRIES, at_most, check_bundle, operations};
 use crate::spec::place::Place;
+use crate::spec::program::{Build, ProgramSpec, ReadSource};
+use crate::spec::steps::{StepsSpec, Surroundings, launch_keys, with_variables};
 use crate::spec::{Document, SpecError, parse_milliseconds};
-use crate::value::Bindings;
+use crate::value::{Bindings, Value};
 
 const MAX_OPERATIONS: usize = 1 << 20;
 /// A formula of the index counts once for each element.
 const MAX_EVALUATION: usize = 100_000_000;
+/// For working out all tests' steps.
+const MAX_EXPANSION: usize = 20_000_000;
 const MAX_NAME_BYTES: usize = 200;
 /// The most that all tests' inline arrays may hold.
 const MAX_INLINE_BYTES: usize = 32 << 20;
 /// An agent keeps this much of the start of what a test prints, and as much of the end.
 const MAX_STDOUT_BYTES: usize = 8 << 10;
-
-type Inline = BTreeMap<Digest, Vec<u8>>;
 
 impl Suite {
     pub fn compile(bundle: &Bundle) -> Result<Self, SpecError> {
@@ -47,6 +48,7 @@ impl Suite {
             sources: bundle.sources.iter().map(|(key, text)| (key, ReadSource::of(text))).collect(),
             operations: operations(MAX_OPERATIONS, "the expressions"),
             evaluation: operations(MAX_EVALUATION, "the suite's arrays from formulas"),
+            expansion: operations(MAX_EXPANSION, "the suite's steps"),
         };
         let (mut tests, mut names, mut inline_bytes) = (Vec::new(), HashMap::new(), 0);
         for written in file.test.iter().map(Spanned::get_ref) {
@@ -78,18 +80,7 @@ struct Compiler<'a> {
     sources: HashMap<&'a String, ReadSource>,
     operations: Allowance,
     evaluation: Allowance,
-}
-
-/// What tests need of a source, which thousands of them may share.
-struct ReadSource {
-    digest: Digest,
-    signatures: Signatures,
-}
-
-impl ReadSource {
-    fn of(text: &str) -> Self {
-        Self { digest: Digest::of(text), signatures: Signatures::read(text) }
-    }
+    expansion: Allowance,
 }
 
 impl Compiler<'_> {
@@ -113,6 +104,7 @@ impl Compiler<'_> {
         }
         at_most(MAX_ARGUMENTS, "arguments", test.args.len())
             .and(at_most(MAX_ENTRIES, "defines", test.defines.len()))
+            .and(at_most(MAX_ENTRIES, "constants", test.constants.len()))
             .map_err(|cause| self.document.error(test.name.span(), cause))?;
         let timeout_ms = test.timeout.as_ref().or(self.suite.timeout.as_ref()).map(|time| {
             parse_milliseconds(time.get_ref()).map_err(|why| self.document.error(time.span(), why))
@@ -130,10 +122,7 @@ impl Compiler<'_> {
 
     fn requirements(&self, test: &TestFile) -> Result<Vec<Requirement>, SpecError> {
         let lists = [&self.suite.requires, &test.requires].into_iter().flatten();
-        let texts = lists.flat_map(|list| list.get_ref().items().iter().map(|t| (list.span(), t)));
-        texts
-            .map(|(span, text)| text.parse().map_err(|why| self.document.error(span, why)))
-            .collect()
+        lists.flat_map(|list| requirements(list, self.document)).collect()
     }
 
     fn stdout(&self, test: &TestFile) -> Result<Vec<String>, SpecError> {
@@ -155,15 +144,38 @@ impl Compiler<'_> {
         };
         let expects = test.args.iter().any(|arg| arg.get_ref().expect.is_some());
         let checks_a_run = expects || test.differential || test.stdout.is_some();
-        let (program, source) = self.program(test)?;
+        let defines = self.defines(test)?;
+        let (names, values): (_, Vec<_>) = defines.clone().into_iter().unzip();
+        let scope = Scope {
+            document: self.document,
+            file: &self.file,
+            operations: &self.operations,
+            names,
+            dialect: Dialect::C,
+        };
+        let options = self.suite.build_of(test).options;
+        if options.contains('\0') {
+            return Err(self.error(test, "has a NUL character in its options"));
+        }
+        let build = Build::new(defines, &options)
+            .map_err(|cause| self.document.error(test.name.span(), cause))?;
         if let Some(routine) = test.routine.clone() {
-            let launches = test.kernel.is_some() || test.global.is_some() || !test.args.is_empty();
+            let launches = test.kernel.is_some()
+                || test.global.is_some()
+                || test.steps.is_some()
+                || !test.args.is_empty();
             if launches || test.differential || saying.is_some() {
                 return Err(
                     self.error(test, "has a `routine`, which launches and checks for itself")
                 );
             }
             routine.check().map_err(|cause| self.error(test, cause))?;
+            let program = self.program(test, &scope, &build)?;
+            if program.constants.is_some() {
+                return Err(
+                    self.error(test, "has a `routine`, which needs OpenCL C and not SPIR-V")
+                );
+            }
             return Ok((Action::Routine { program, routine }, Inline::new()));
         }
         match (saying, checks_a_run) {
@@ -171,8 +183,11 @@ impl Compiler<'_> {
                 test,
                 "must fail to build, so it can have no `expect`, `stdout` or `differential`",
             )),
-            (Some(saying), false) => Ok((Action::FailToBuild { program, saying }, Inline::new())),
-            (None, true) => self.launch(test, program, source),
+            (Some(saying), false) => {
+                let program = self.program(test, &scope, &build)?;
+                Ok((Action::FailToBuild { program, saying }, Inline::new()))
+            }
+            (None, true) => self.launch(test, &scope, &values, &build),
             (None, false) => Err(self.error(
                 test,
                 "checks nothing: give it an `expect`, `stdout`, `build_error` or `differential`",
@@ -180,14 +195,17 @@ impl Compiler<'_> {
         }
     }
 
-    fn program(&self, test: &TestFile) -> Result<(Program, &Signatures), SpecError> {
-        let build =
-            self.suite.build_of(test).ok_or_else(|| self.error(test, "needs a `source`"))?;
-        let read = self.sources.get(&build.key());
+    fn program(&self, test: &TestFile, scope: &Scope, build: &Build) -> Result<Program, SpecError> {
+        let written = self.suite.build_of(test);
+        let source = written.source.ok_or_else(|| self.error(test, "needs a `source`"))?;
+        let read = self.sources.get(&written.key(source.get_ref()));
         let read = read.ok_or_else(|| self.error(test, "was sent without its source"))?;
-        if build.options.contains('\0') || test.kernel.iter().any(|k| k.get_ref().contains('\0')) {
-            return Err(self.error(test, "has a NUL character in its options or kernel name"));
-        }
+        let program = ProgramSpec::compile(source, read, &test.constants, scope)?;
+        ProgramSpec::check_ids([&program].into_iter(), &test.constants, scope)?;
+        program.resolve(build)
+    }
+
+    fn defines(&self, test: &TestFile) -> Result<Bindings, SpecError> {
         let mut defines = Bindings::new();
         for (name, value) in &test.defines {
             check_macro_name(name, self.document)?;
@@ -197,40 +215,44 @@ impl Compiler<'_> {
             }
             defines.insert(name.to_string(), value.get_ref().clone());
         }
-        let source = Source::Blob(read.digest.clone());
-        Ok((Program { source, defines, options: build.options }, &read.signatures))
+        Ok(defines)
     }
 
     fn launch(
         &self,
         test: &TestFile,
-        program: Program,
-        source: &Signatures,
+        scope: &Scope,
+        values: &[Value],
+        build: &Build,
     ) -> Result<(Action, Inline), SpecError> {
-        let kernel = test.kernel.as_ref().ok_or_else(|| self.error(test, "needs a `kernel`"))?;
-        let global = test.global.as_ref().ok_or_else(|| self.error(test, "needs `global`"))?;
-        let (names, values): (_, Vec<_>) = program.defines.clone().into_iter().unzip();
-        let scope = Scope {
-            document: self.document,
-            file: &self.file,
-            operations: &self.operations,
-            names,
-            dialect: Dialect::C,
-        };
+        let stepped = with_variables(scope, &[&test.steps])?;
         let tolerance = test.tolerance.as_ref().or(self.suite.tolerance.as_ref());
-        let mut arrays = Arrays::new(self.bundle, &scope, &values, &self.evaluation);
-        let mut args = Vec::new();
-        for written in &test.args {
-            args.push(Arg::compile(&arrays.lower(written)?, &scope, &arrays.named, tolerance)?);
+        let args =
+            Arguments::compile(&test.args, [scope, &stepped], &self.bundle.arrays, tolerance)?;
+        let written = self.suite.build_of(test);
+        let around = Surroundings {
+            scope: &stepped,
+            args: &args,
+            source: written.source,
+            read: &|source| self.sources.get(&written.key(source)),
+            constants: &test.constants,
+        };
+        let missing = |what: &str| self.error(test, format!("needs {what}"));
+        let steps = StepsSpec::compile(launch_keys!(test, None), around, &missing)?;
+        ProgramSpec::check_ids(steps.programs.iter(), &test.constants, scope)?;
+        let (mut data, mut inline) = (args.resolve(values)?, Inline::new());
+        for (buffer, spec) in data.buffers.iter_mut().zip(&args.buffers) {
+            inline::work_out(buffer, &mut inline, &self.evaluation)
+                .map_err(|cause| SpecError::new(&spec.place, cause))?;
         }
-        let all = (0..args.len()).collect();
-        let call = CallSpec::compile(&scope, kernel, global, test.local.as_ref(), all)?;
-        call.check_against(source, &args, self.file.at(kernel.span()))?;
-        let mut buffers = Vec::new();
-        let args = args.iter().map(|arg| arg.resolve(&values, &mut buffers));
-        let call = call.resolve(&values, program, &args.collect::<Result<Vec<_>, _>>()?)?;
+        let commands = steps.resolve(values, build, &data)?;
+        if !steps.is_plain {
+            let spent = self.expansion.spend(steps.expand(values, &data)?.cost);
+            spent.map_err(|cause| self.document.error(test.name.span(), cause))?;
+        }
 
-        let output_bytes = buffers.iter().filter(|b| b.output).map(|b| b.bytes()).sum();
+        let outputs = data.buffers.iter().filter(|buffer| buffer.output);
+        let output_bytes = outputs.map(|buffer| buffer.bytes()).sum();
         if test.differential && !(1..=MAX_OUTPUT_BYTES).contains(&output_bytes) {
             let cause = format!(
                 "is differential, so its buffers with output = true must hold from 1 to \
@@ -238,7 +260,7 @@ impl Compiler<'_> {
             );
             return Err(self.error(test, cause));
         }
-        let launch = Launch { call, data: Data { buffers, reference: None } }.into();
-        Ok((Action::Launch { launch, differential: test.differential }, arrays.inline))
+        let launch = Launch { commands, data }.into();
+        Ok((Action::Launch { launch, differential: test.differential }, inline))
     }
 }

@@ -4,16 +4,16 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::Routine;
-use crate::spec::bundle::split_options;
-use crate::spec::file::{ArgFile, Formula, Many, Table, ToleranceFile};
+use crate::spec::arguments::{ArgFile, ToleranceFile};
+use crate::spec::program::split_options;
+use crate::spec::steps::Steps;
+use crate::spec::written::{Formula, Many, Table};
 use crate::spec::{Document, SpecError};
 use crate::value::Value;
 
 const MAX_TESTS: usize = 5000;
 /// Each test takes its own copy of the settings at the top.
 const MAX_SHARED_BYTES: usize = 8 << 10;
-
-pub type TestArg = ArgFile<Many<Value>, Many<Value>>;
 
 /// Every key but `name` and `test` is a default for the tests.
 #[derive(Deserialize)]
@@ -42,8 +42,14 @@ pub struct TestFile {
     pub global: Option<Spanned<Vec<Formula>>>,
     /// Absent: the driver chooses.
     pub local: Option<Spanned<Vec<Formula>>>,
+    pub offset: Option<Spanned<Vec<Formula>>>,
+    pub round_up: Option<Spanned<bool>>,
+    pub steps: Option<Steps>,
     #[serde(default)]
-    pub args: Vec<Spanned<TestArg>>,
+    pub args: Vec<Spanned<ArgFile>>,
+    /// The ids of a SPIR-V module's specialisation constants, by the defines that set them.
+    #[serde(default)]
+    pub constants: Table<u32>,
     #[serde(default, alias = "build_options")]
     pub options: Many<String>,
     #[serde(default)]
@@ -71,7 +77,8 @@ pub enum BuildError {
 
 /// How one test's source is built, with the suite's defaults applied.
 pub struct Build<'a> {
-    pub source: &'a Spanned<String>,
+    /// For a launch that names none.
+    pub source: Option<&'a Spanned<String>>,
     pub options: String,
     pub folders: Vec<String>,
 }
@@ -99,27 +106,17 @@ impl SuiteFile {
         texts.map(|text| text.len() + "'', ".len()).sum()
     }
 
-    pub fn build_of<'a>(&'a self, test: &'a TestFile) -> Option<Build<'a>> {
+    pub fn build_of<'a>(&'a self, test: &'a TestFile) -> Build<'a> {
         let (options, flagged) =
             split_options(&[self.options.items(), test.options.items()].concat());
         let folders = [&test.include[..], &flagged, &self.include].concat();
-        Some(Build { source: test.source.as_ref().or(self.source.as_ref())?, options, folders })
+        Build { source: test.source.as_ref().or(self.source.as_ref()), options, folders }
     }
 }
 
 impl Build<'_> {
-    /// The source's name in a bundle. Other include folders may make another text of one file.
-    pub fn key(&self) -> String {
-        self.folders.iter().fold(self.source.to_string(), |key, folder| key + " -I " + folder)
-    }
-}
-
-/// The `.npy` file that a `fill` or an `expect` names, if it names one.
-pub fn npy_name(written: &Spanned<Many<Value>>) -> Option<Spanned<String>> {
-    match written.get_ref() {
-        Many::One(Value::Text(name)) if name.to_lowercase().ends_with(".npy") => {
-            Some(Spanned::new(written.span(), name.to_string()))
-        }
-        _ => None,
+    /// A source's name in a bundle. Other include folders may make another text of one file.
+    pub fn key(&self, source: &str) -> String {
+        self.folders.iter().fold(source.to_owned(), |key, folder| key + " -I " + folder)
     }
 }

@@ -9,7 +9,6 @@ mod file;
 mod gather;
 mod inline;
 mod precise;
-mod requirement;
 mod routine;
 #[cfg(test)]
 mod tests;
@@ -17,8 +16,8 @@ mod tests;
 pub use self::builtin::builtin;
 pub use self::case::{Action, TestCase};
 pub use self::gather::gather;
-pub use self::requirement::{Requirement, Version};
 pub use self::routine::{Limit, Routine};
+pub use crate::requirement::{Requirement, Version};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Suite {

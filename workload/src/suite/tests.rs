@@ -48,8 +48,8 @@ fn mistakes_name_file_place_and_cause() {
         ("[0, 1]", "\"gone.npy\"", "s.toml:6:60: cannot read gone.npy"),
         (
             "2, expect = [0, 1]",
-            "1e12, expect = 0",
-            "s.toml:6:63: the test's lists and formulas are past",
+            "1e12, expect = 'i'",
+            "s.toml:6:63: over 1000000000000 elements, it is past the limit",
         ),
         ("global", "requires = ['fp64']\nglobal", "s.toml:5:12: `fp64` is no requirement"),
         ("global", "stdout = ''\nglobal", "s.toml:5:10: `stdout` needs text"),
@@ -71,7 +71,7 @@ fn mistakes_name_file_place_and_cause() {
 fn a_formula_is_the_list_that_it_gives_and_needs_no_upload() {
     let case = case_with("[0, 1]", "\"i * i\"");
     assert_eq!(case, case_with("size = 2, ", ""));
-    assert_eq!(case.blobs(), [case.source().unwrap()]);
+    assert_eq!(case.blobs(), [case.programs()[0].blob().unwrap()]);
 }
 
 #[test]

@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 use toml::Table;
 
 use super::file::{AccessType, Argument, FillType, Kernel, MemoryType, Reference, Validation};
-use super::{Rewriter, to_toml, values};
+use super::{Rewriter, to_toml};
 use crate::allowance::Allowance;
 use crate::data::Element;
 use crate::spec::bundle::{Files, MAX_ARRAY_BYTES};
+use crate::spec::values;
 use crate::value::Value;
 
 /// A Constant reference is written out element by element, from a few bytes of input.

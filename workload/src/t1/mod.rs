@@ -2,7 +2,6 @@
 
 mod args;
 mod file;
-mod values;
 
 use std::path::Path;
 
@@ -10,15 +9,11 @@ use toml::Table;
 
 use self::args::WithArrays;
 use self::file::{Budget, ConfigurationSpace, Kernel, Problem};
-use crate::allowance::Allowance;
 use crate::model::{SearchOptions, Strategy};
-use crate::spec::SpecError;
-use crate::spec::bundle::{self, Files, Gathered, MAX_TEXT_BYTES};
-use crate::spec::limits::{MAX_ARGUMENTS, at_most, operations};
+use crate::spec::bundle::{self, Files, Gathered};
+use crate::spec::limits::{MAX_ARGUMENTS, at_most};
+use crate::spec::{SpecError, values};
 use crate::value::Value;
-
-/// For working out all of a problem's values.
-const MAX_OPERATIONS: usize = 10_000_000;
 
 /// Bundles a T1 problem. Its search and budget go into `search`, where that leaves them open.
 pub fn gather(
@@ -94,10 +89,7 @@ fn convert(problem: &Problem, files: &mut WithArrays) -> Result<Table, String> {
         ));
     }
     check_lengths(space, kernel)?;
-    let operations = operations(MAX_OPERATIONS, "the values");
-    let limit = MAX_TEXT_BYTES >> 20;
-    let refusal = format!("the values are past the limit of {limit} MiB when written out");
-    let written = Allowance::new(MAX_TEXT_BYTES, refusal);
+    let (operations, written) = values::allowances();
     let sizes = kernel.problem_size.iter().enumerate();
     let mut rewriter = Rewriter(
         sizes.map(|(index, size)| (format!("ProblemSize[{index}]"), size.to_string())).collect(),
@@ -106,7 +98,7 @@ fn convert(problem: &Problem, files: &mut WithArrays) -> Result<Table, String> {
     for file::Parameter { name, values, default } in &space.tuning_parameters {
         let values = values::parse(values, &operations)
             .map_err(|cause| format!("Values of `{name}`: {cause}"))?;
-        values.iter().try_for_each(|value| written.spend(value.to_string().len() + ", ".len()))?;
+        values::spend_written(&values, &written)?;
         let numbers: Vec<_> = values.iter().filter_map(Value::as_i64).collect();
         for (function, extreme) in [("max", numbers.iter().max()), ("min", numbers.iter().min())] {
             rewriter.0.extend(

@@ -32,6 +32,36 @@ args = [
 ]
 "#;
 
+const STEPS: &str = r#"source = "k.cl"
+options = ["{MATH}", "-DN={N}"]
+requires = "images"
+problem = { N = 4 }
+parameters = { G = "range(1, 3)", MATH = ["", "-w"] }
+args = [
+    { name = "a", type = "float", file = "x.npy", output = true },
+    { name = "b", type = "float4", size = 1, fill = "i % N" },
+    { name = "c", type = "float", size = "N * G" },
+    { name = "d", type = "float", size = 8, expect = 1 },
+    { name = "half", type = "float", of = "d", offset = "N", size = 4 },
+    { name = "image", type = "float", image = { size = [2, 1], layers = 2, order = "R" }, file = "x.npy" },
+    { name = "edge", type = "sampler", addressing = "repeat", filter = "linear", normalized = true },
+    { name = "s", type = "struct", size = 1, fields = [{ type = "int3", size = 2, fill = "random" }] },
+    { name = "none", type = "char", null = true },
+]
+reference = { steps = [{ kernel = "plain", source = "other.cl", global = [1], args = ["a"] }] }
+steps = [
+    { set = { n = "N" } },
+    { while = "n > 1", repeat = 9, index = "t", steps = [
+        { kernel = "k", global = ["n"], local = ["G"], offset = ["t"], round_up = true, args = [
+            "a", "s", { type = "struct", packed = true, fields = [{ type = "uchar", value = "t" }] },
+        ] },
+        { swap = ["a", "b"], when = "t % 2" },
+        { set = { n = "n / 2" } },
+    ] },
+    { timed = false, steps = [{ fill = "c", value = 1, first = 1, size = 2 }, { copy = "half", to = "image" }] },
+]
+"#;
+
 fn files(folder: &str, ending: &str) -> Vec<String> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(folder);
     let entries = fs::read_dir(folder).expect("the folder is in the repository");
@@ -50,12 +80,19 @@ fn samples(texts: &[&str]) -> Vec<Vec<u8>> {
 }
 
 pub fn array(element: &str, shape: &str, data: &[u8]) -> Vec<u8> {
-    let header = format!("{{'descr': '{element}', 'fortran_order': False, 'shape': {shape}, }}\n");
+    let descr = if element.starts_with('[') { element.into() } else { format!("'{element}'") };
+    let header = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}\n");
     [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes(), data].concat()
 }
 
 pub fn arrays() -> Vec<Vec<u8>> {
-    vec![array("<f4", "(2, 2)", &[1; 16]), array(">c8", "()", &[2; 8]), array("|b1", "(1,)", &[1])]
+    let fields = "[('a', '|u1'), ('', '|V3'), ('b', [('c', '>f2', (3,))], (2,))]";
+    vec![
+        array(fields, "(1,)", &[3; 16]),
+        array("<f4", "(2, 2)", &[1; 16]),
+        array(">c8", "()", &[2; 8]),
+        array("|b1", "(1,)", &[1]),
+    ]
 }
 
 pub fn baselines() -> Vec<Vec<u8>> {
@@ -74,6 +111,24 @@ pub fn expressions() -> Vec<Vec<u8>> {
         "1 << N >> 1 & 3 | 8 if not 1 < N <= 9 else !X",
         "T == 'float' && N in [1, 7] || N not in (2, 3) and True or false",
     ])
+}
+
+/// A kernel `k`, and two specialisation constants.
+pub fn modules() -> Vec<Vec<u8>> {
+    let instructions: [&[u32]; 7] = [
+        &[15, 6, 1, b'k' as u32],
+        &[5, 3, b'N' as u32],
+        &[71, 3, 1, 0],
+        &[71, 5, 1, 1],
+        &[21, 2, 64, 0],
+        &[50, 2, 3, 7, 0],
+        &[48, 4, 5],
+    ];
+    let encode = |words: &[u32]| [&[(words.len() as u32) << 16 | words[0]], &words[1..]].concat();
+    let words = [0x0723_0203, 0x10000, 0, 9, 0]
+        .into_iter()
+        .chain(instructions.into_iter().flat_map(encode));
+    vec![words.flat_map(u32::to_le_bytes).collect()]
 }
 
 pub fn schedules() -> Vec<Vec<u8>> {
@@ -100,13 +155,16 @@ pub fn specs() -> Vec<Vec<u8>> {
     let gemm = Xgemm::default().bundle(&DeviceInfo::default()).expect("it needs no extension");
     let fixtures = files("tests/fixtures", "toml").into_iter();
     let fixtures = fixtures.filter(|text| text.contains("[parameters]"));
-    with_source(fixtures.chain([SPEC.into(), gemm.text]))
+    with_source(fixtures.chain([SPEC.into(), STEPS.into(), gemm.text]))
 }
 
 /// One seed for each test, so that a mutation is not lost among its neighbours.
 pub fn suites() -> Vec<Vec<u8>> {
-    let texts = ["tests/fixtures", "workload/suites"].map(|folder| files(folder, "toml")).concat();
+    let texts = ["tests/fixtures", "tests/fixtures/steps", "workload/suites"]
+        .map(|folder| files(folder, "toml"))
+        .concat();
     let tests = texts.iter().flat_map(|text| text.split("[[test]]").skip(1));
+    let tests = tests.filter(|test| !test.contains("items.npy") && !test.contains("pixels.npy"));
     with_source(tests.map(|test| format!("source = 'k.cl'\ntimeout = '5s'\n[[test]]{test}")))
 }
 

@@ -5,8 +5,9 @@ use std::io;
 use std::path::Path;
 
 use farm_workload::baseline::{Baseline, Scope, parse_entry};
-use farm_workload::data::npy;
+use farm_workload::data::{self, npy};
 use farm_workload::expr::{Dialect, Expr};
+use farm_workload::launch::{Launch, MAX_LAUNCHES};
 use farm_workload::library::clblast::XGEMM;
 use farm_workload::model::{
     BaselineFile, BaselineKind, Bundle, Device, DeviceInfo, Digest, JobRequest, Limits,
@@ -19,8 +20,8 @@ use farm_workload::source::{Signature, signature, without_comments};
 use farm_workload::spec::bundle::{self, Files, write_out_includes};
 use farm_workload::spec::parse_milliseconds;
 use farm_workload::suite::{self, Requirement, Suite};
-use farm_workload::t1;
 use farm_workload::value::Value;
+use farm_workload::{spirv, t1};
 
 use super::seeds;
 
@@ -38,6 +39,7 @@ pub const TARGETS: &[Target] = &[
     Target { name: "schedule", accepts: schedule, seeds: seeds::schedules },
     Target { name: "source", accepts: source, seeds: seeds::sources },
     Target { name: "spec", accepts: spec, seeds: seeds::specs },
+    Target { name: "spirv", accepts: spirv_module, seeds: seeds::modules },
     Target { name: "suite", accepts: suite, seeds: seeds::suites },
     Target { name: "t1", accepts: t1_problem, seeds: seeds::t1_problems },
     Target { name: "words", accepts: words, seeds: seeds::words },
@@ -106,8 +108,9 @@ fn expression(input: &[u8]) -> bool {
 }
 
 fn array(input: &[u8]) -> bool {
-    let Ok((element, bytes)) = npy::parse(input) else { return false };
-    assert!(bytes.len() < input.len() && bytes.len() % element.size() == 0);
+    let Ok(npy::Array { items, bytes, .. }) = npy::parse(input) else { return false };
+    assert!(bytes.len() < input.len() && bytes.len() % items.packed_bytes() == 0);
+    assert_eq!(npy::Items::from_text(&items.to_text()), Some(items));
     true
 }
 
@@ -154,7 +157,43 @@ fn first_launches(bundle: Bundle, search: SearchOptions) -> bool {
     let Ok(mut plan) = TunePlan::new(&request, &bundle, &device(), &Digest::default()) else {
         return false;
     };
-    (0..3).all(|_| plan.next().ready().is_none_or(|trial| plan.work(&trial).is_ok()))
+    (0..3).all(|_| {
+        plan.next().ready().is_none_or(|trial| {
+            plan.work(&trial)
+                .inspect(|work| work.order.launches().iter().for_each(as_its_agent))
+                .is_ok()
+        })
+    })
+}
+
+/// Does what an agent does with a launch before it reaches a driver.
+fn as_its_agent(launch: &Launch) {
+    let sent: Launch = serde_json::from_slice(&serde_json::to_vec(launch).unwrap()).unwrap();
+    assert_eq!(sent, *launch);
+    if let Ok(expansion) = sent.commands.expand(&sent.data) {
+        assert!((1..=MAX_LAUNCHES).contains(&expansion.operations.len()));
+    }
+    for (index, buffer) in sent.data.buffers.iter().enumerate().filter(|(_, it)| it.bytes() < 4096)
+    {
+        let made = buffer.fills().filter(|fill| fill.blob().is_none());
+        for bytes in made.filter_map(|fill| buffer.contents(fill, index, &[]).ok()) {
+            assert_eq!(
+                (bytes.len(), data::compare(buffer, &bytes, &bytes)),
+                (buffer.bytes(), Ok(()))
+            );
+        }
+    }
+}
+
+fn spirv_module(input: &[u8]) -> bool {
+    let Ok(text) = spirv::as_text(input) else { return false };
+    let module = spirv::Module::from_text(&text).unwrap().unwrap();
+    let settings: Vec<_> =
+        module.constants.iter().filter_map(|it| it.set_to(&0.into()).ok()).collect();
+    assert!(
+        spirv::as_text(&module.specialised(&settings)).is_ok_and(|own| own.len() == text.len())
+    );
+    true
 }
 
 fn suite(input: &[u8]) -> bool {
@@ -165,6 +204,7 @@ fn suite(input: &[u8]) -> bool {
     };
     for test in &suite.tests {
         test.case.unmet(&device());
+        test.case.launch().into_iter().for_each(as_its_agent);
         assert_eq!(test.case.check_stdout(b"").is_ok(), test.case.stdout.is_empty());
         assert!(
             test.case.odd_ones_out(&[&[vec![0, 0, 0x80, 0x3f]], &[test.name.clone().into()]]).len()

@@ -1,8 +1,8 @@
-use farm_workload::data::{Element, npy};
+use farm_workload::data::npy;
 
 use super::assert_refused;
 
-fn file(descr: &str, shape: &str) -> Vec<u8> {
+pub fn file(descr: &str, shape: &str) -> Vec<u8> {
     let header = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}\n");
     [b"\x93NUMPY\x02\x00", &(header.len() as u32).to_le_bytes()[..], header.as_bytes()].concat()
 }
@@ -16,7 +16,7 @@ fn header_that_claims_more_than_the_file_has_is_refused() {
 fn shape_does_not_wrap_round_to_an_empty_array() {
     let wrapping = file("'<f4'", "(4294967296, 4294967296)");
     assert_refused(npy::parse(&wrapping), "not as long as its header says");
-    assert_eq!(npy::parse(&file("'<f4'", "(0, 3)")).unwrap(), (Element::Float, vec![]));
+    assert_eq!(npy::parse(&file("'<f4'", "(0, 3)")).unwrap().bytes, [0; 0]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod arrays;
 mod includes;
 mod lists;
 mod specs;
+mod steps;
 mod suites;
 mod t1;
 

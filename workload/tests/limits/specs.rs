@@ -43,7 +43,12 @@ fn oversized_bundle_is_refused_as_a_spec_and_as_a_suite() {
 #[test]
 fn array_may_hold_two_gibibytes_and_no_more() {
     let with = |length| {
-        let array = ArrayFile { element: "float".into(), length, digest: Digest::of("") };
+        let array = ArrayFile {
+            element: "float".into(),
+            length,
+            digest: Digest::of(""),
+            shape: Vec::new(),
+        };
         compile(&Bundle { arrays: [("a.npy".into(), array)].into(), ..bundle(SPEC) })
     };
     assert!(with(1 << 29).is_ok());

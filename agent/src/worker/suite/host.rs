@@ -12,11 +12,11 @@ use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_event, cl_int, cl_map_flags};
 
-use super::support::lacks;
 use crate::protocol::{Failure, Phase};
 use crate::worker::buffers::wrong;
 use crate::worker::channel::announce;
 use crate::worker::session::{Called, Geometry, Session};
+use crate::worker::support::lacks;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 

@@ -1,17 +1,19 @@
-//! A test that is one launch, on guarded buffers.
+//! A test that is one launch, or steps, on guarded buffers.
 
 use std::path::Path;
 
-use farm_workload::data::generate;
-use farm_workload::data::{Buffer, Fill};
+use farm_workload::data::{Buffer, Fill, second_poison};
 use farm_workload::launch::Launch;
 use farm_workload::model::Digest;
 use farm_workload::suite::TestCase;
-use memmap2::{Mmap, MmapMut};
+use memmap2::Mmap;
 
-use crate::protocol::{Code, Failure, Phase};
-use crate::worker::buffers::{Buffers, map};
+use crate::protocol::{Failure, Phase};
+use crate::worker::buffers::Buffers;
 use crate::worker::channel::announce;
+use crate::worker::contents::{Contents, generate, map, read_only};
+use crate::worker::images;
+use crate::worker::run::Run;
 use crate::worker::session::{Called, Session};
 
 /// Where a test's arrays are.
@@ -28,45 +30,52 @@ impl Arrays<'_> {
         }
     }
 
-    fn contents(&self, index: usize, buffer: &Buffer) -> Result<(Mmap, Option<Mmap>), Failure> {
-        let input = match &buffer.fill {
-            Fill::Blob(digest) => self.get(digest)?,
-            _ => read_only(&generate(buffer, index).unwrap_or_default())?,
+    fn contents(&self, index: usize, buffer: &Buffer) -> Result<Contents, Failure> {
+        announce(Phase::Reference);
+        let bytes = |fill: &Fill| match buffer.verbatim(fill) {
+            Some(digest) => self.get(digest),
+            None => read_only(&generate((index, buffer), fill, |digest| self.get(digest))?),
         };
-        Ok((input, buffer.expected.as_ref().map(|digest| self.get(digest)).transpose()?))
+        let expected = buffer.expected.as_ref().map(bytes).transpose()?;
+        let input = match expected.as_ref().and_then(|answer| second_poison(buffer, answer)) {
+            Some(poison) => read_only(&poison)?,
+            None => bytes(&buffer.fill)?,
+        };
+        announce(Phase::Transfer);
+        Ok(Contents { input, expected })
     }
-}
-
-/// A copy that a kernel's wild write cannot change.
-fn read_only(bytes: &[u8]) -> Result<Mmap, Failure> {
-    let copied = MmapMut::map_anon(bytes.len()).and_then(|mut pages| {
-        pages.copy_from_slice(bytes);
-        pages.make_read_only()
-    });
-    copied.map_err(|error| Failure::of_host("memory for the test's arrays", error))
 }
 
 pub fn run(
     session: &Session,
-    code: &Code,
-    Launch { call, data }: &Launch,
+    Launch { commands, data }: &Launch,
     differential: bool,
     arrays: &Arrays,
 ) -> Result<Vec<Vec<u8>>, Failure> {
-    let kernel = session.kernel(&session.build(code)?, &call.kernel)?;
+    // A device without images would not build the kernel, and that must be a skip.
+    (0..data.memories().count()).try_for_each(|it| images::support(session, data, it).map(drop))?;
+    let programs = session.build_all(commands, arrays.blobs)?;
     announce(Phase::Transfer);
     let contents = |index, buffer: &Buffer| arrays.contents(index, buffer);
     let mut buffers = Buffers::holding(session, data.clone(), false, contents)?;
-    buffers.bind(&kernel, &call.args)?;
-    buffers.restore(session)?;
-    session.first_launch(&kernel, (&call.global, &call.local))?;
-    announce(Phase::Transfer);
+    let run = Run::new(session, commands, &programs, &buffers)?;
+    run.first(session, &mut buffers)?;
     // Some drivers hold printf's output back until the queue is finished.
     session.queue.finish().called("clFinish")?;
-    buffers.check(session)?;
+    run.check(session, &mut buffers)?;
+    // Waiting for each step would hide a driver's mistakes in ordering them. But a second run
+    // would print twice, and pass for a test that expects a text twice.
+    if !run.is_one_command() && arrays.case.stdout.is_empty() {
+        run.back_to_back(session, &mut buffers)?;
+        announce(Phase::Transfer);
+        run.check(session, &mut buffers).map_err(|failure| Failure {
+            detail: format!("{}, but only with the steps queued back to back", failure.detail),
+            ..failure
+        })?;
+    }
     let mut output = Vec::new();
     if differential {
-        buffers.read_outputs(session, |_, bytes| {
+        buffers.read_outputs(session, &run.holders, |_, bytes| {
             output.push(bytes.to_vec());
             Ok(())
         })?;

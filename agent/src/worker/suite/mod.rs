@@ -3,7 +3,6 @@
 mod host;
 mod launch;
 mod routines;
-mod support;
 
 use std::path::Path;
 
@@ -11,23 +10,25 @@ use farm_workload::model::Status;
 use farm_workload::suite::{Action, TestCase};
 
 use super::session::Session;
-use crate::protocol::{Cause, Code, Failure};
+use super::support;
+use crate::protocol::{Cause, Code, Failure, source_file};
 
 /// Answers with a differential test's output buffers, and with none for any other.
 pub fn run(session: &Session, case: &TestCase, blobs: &Path) -> Result<Vec<Vec<u8>>, Failure> {
-    support::check(session, case)?;
-    let file = blobs.join(case.source().map_or("", |digest| digest));
+    if let Some(reason) = case.unmet(&session.info) {
+        return Err(Failure::new(Status::Skip, Cause::Refused, reason));
+    }
+    support::check_requirements(session, &case.requires)?;
     match &case.action {
         Action::Launch { launch, differential } => {
-            let code = Code::Source { file, program: launch.call.program.clone() };
-            launch::run(session, &code, launch, *differential, &launch::Arrays { case, blobs })
+            launch::run(session, launch, *differential, &launch::Arrays { case, blobs })
         }
         Action::FailToBuild { program, saying } => {
-            fail_to_build(session, &Code::Source { file, program: program.clone() }, saying)?;
+            fail_to_build(session, &Code::in_blobs(program, blobs), saying)?;
             Ok(Vec::new())
         }
         Action::Routine { program, routine } => {
-            let source = std::fs::read_to_string(file);
+            let source = std::fs::read_to_string(source_file(program, blobs));
             let source = source.map_err(|error| Failure::of_host("the source", error))?;
             routines::run(&host::Host { session, program, source: &source }, routine)?;
             Ok(Vec::new())

@@ -23,7 +23,7 @@ pub async fn folder(
     let (path, selector) = (folder.join(MANIFEST), Selector::parse(on)?);
     let manifest: Manifest = serde_json::from_str(&read_text(&path)?)
         .map_err(|error| SpecError::new(path.display(), error))?;
-    if manifest.format != FORMAT {
+    if !(1..=FORMAT).contains(&manifest.format) {
         return Err(SpecError::new(path.display(), "it was written by a newer farm").into());
     }
     let mut blobs = HashMap::new();

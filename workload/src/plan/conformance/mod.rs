@@ -15,7 +15,7 @@ use regex::RegexSet;
 use self::differential::Peers;
 use super::{DeviceNeeds, Next, Plan};
 use crate::baseline::{Baseline, Expected, Patterns};
-use crate::launch::Deadlines;
+use crate::launch::{Deadlines, Level};
 use crate::model::{
     Bundle, ClassDetails, ClassId, ClassReport, Conformance, DeviceInfo, Digest, JobRequest,
     Outcome, Priors, Reply, Status, TestReport, TestStep, Trial, TrialKey, TrialKind, TrialResult,
@@ -33,6 +33,8 @@ pub struct ConformancePlan {
     hash: Digest,
     /// The suite that agents have, if that is what runs.
     installed: Option<String>,
+    /// The highest that any of the chosen tests needs.
+    level: Level,
     device: DeviceInfo,
     timeout_ms: Option<u64>,
     compile_timeout_ms: Option<u64>,
@@ -68,6 +70,7 @@ impl ConformancePlan {
             name: task.installed.clone(),
             hash: Digest::of_json(&(&task.installed, &bundle.text, &bundle.sources)),
             installed: Some(task.installed.clone()).filter(|name| !name.is_empty()),
+            level: Level::default(),
             device: device.clone(),
             timeout_ms: request.timeout_ms,
             compile_timeout_ms: request.compile_timeout_ms,
@@ -111,6 +114,8 @@ impl ConformancePlan {
         if names.is_empty() {
             return Err(format!("none of the suite's {all} tests matches --filter"));
         }
+        let chosen = names.iter().filter_map(|name| self.cases.get(name));
+        self.level = chosen.map(|test| test.case.level()).max().unwrap_or_default();
         for name in names.into_iter().rev() {
             let step = if self.is_differential(&name) { TestStep::Sample } else { TestStep::Test };
             self.enqueue(name, step);
@@ -276,7 +281,7 @@ impl Plan for ConformancePlan {
     }
 
     fn needs(&self) -> DeviceNeeds {
-        DeviceNeeds { suite: self.installed.clone(), ..DeviceNeeds::default() }
+        DeviceNeeds { suite: self.installed.clone(), level: self.level, ..DeviceNeeds::default() }
     }
 
     fn ending(&self) -> Option<Result<(), String>> {

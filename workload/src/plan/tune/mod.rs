@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use super::finals::{Final, overall};
 use super::shape::{ConfigKey, ShapeSearch};
 use super::{DeviceNeeds, Next, Plan};
-use crate::launch::{Launch, Source};
+use crate::launch::{Launch, Level, Source};
 use crate::library::LibraryKernel;
 use crate::model::{
     Bundle, ClassReport, DeviceInfo, Digest, JobRequest, Outcome, Priors, Reply, Stage, Status,
@@ -34,6 +34,8 @@ pub struct TunePlan {
     library: Option<(LibraryKernel, Digest)>,
     /// Identifies what a measurement depends on, apart from the problem and the device.
     basis: Digest,
+    /// The same for all configurations, since it follows from which keys the spec has.
+    level: Level,
     budget_ms: Option<u64>,
     budget_trials: Option<u64>,
     fixed: Option<Bindings>,
@@ -105,6 +107,7 @@ impl TunePlan {
                 shapes.push(shape);
             }
         }
+        let first = &shapes[0];
         let open_ended = options.budget_trials.is_none()
             && options.fixed.is_none()
             && !shapes.iter().all(|s| s.is_exhaustive);
@@ -115,6 +118,7 @@ impl TunePlan {
                 &bundle.sources,
                 &bundle.arrays,
             )),
+            level: spec.launch(&first.problem, &first.first_allowed, &first.first_allowed)?.level(),
             budget_ms: options.budget_ms.or(open_ended.then_some(DEFAULT_BUDGET_MS)),
             budget_trials: options.budget_trials,
             fixed: options.fixed.clone(),
@@ -294,7 +298,7 @@ impl Plan for TunePlan {
 
     fn needs(&self) -> DeviceNeeds {
         let library = self.library.clone().map(|(kernel, build)| (kernel.family.library, build));
-        DeviceNeeds { library, ..DeviceNeeds::default() }
+        DeviceNeeds { library, level: self.level, ..DeviceNeeds::default() }
     }
 
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {

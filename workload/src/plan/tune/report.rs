@@ -35,21 +35,21 @@ impl TunePlan {
     }
 
     pub(super) fn shape_report(&self, shape: &ShapeSearch, last: &Final) -> ShapeReport {
-        let ranked = |parameters: &Bindings, timing: Timing, tie| Ranked {
+        let ranked = |parameters: &Bindings, timing: &Timing, tie| Ranked {
             gflops: self.spec.flops(&shape.problem, parameters).map(|n| n / timing.median_ms / 1e6),
             parameters: parameters.clone(),
-            timing,
+            timing: timing.clone(),
             tie,
         };
         let ranking = last.ranking(&shape.start, &|parameters| self.is_rejected(parameters));
         let finalists: Vec<_> =
-            ranking.iter().map(|((p, timing), tie)| ranked(p, *timing, *tie)).collect();
+            ranking.iter().map(|((p, timing), tie)| ranked(p, timing, *tie)).collect();
         ShapeReport {
             problem: shape.problem.clone(),
             leader: shape
                 .leaders
                 .first()
-                .map(|(parameters, timing)| ranked(parameters, *timing, false)),
+                .map(|(parameters, timing)| ranked(parameters, timing, false)),
             winner: finalists.first().filter(|first| self.is_confirmed(&first.parameters)).cloned(),
             start: last.timing(&shape.start).map(|timing| ranked(&shape.start, timing, false)),
             finalists,

@@ -5,7 +5,7 @@ use farm_workload::suite::accuracy::{Accuracy, SAMPLES};
 use crate::worker::buffers::wrong;
 use crate::worker::session::Called;
 use crate::worker::suite::host::{Host, Outcome, bind};
-use crate::worker::suite::support::lacks;
+use crate::worker::support::lacks;
 
 pub fn accuracy(host: &Host, accuracy: &Accuracy) -> Outcome {
     if host.session.device.profile().called("clGetDeviceInfo")? != "FULL_PROFILE" {

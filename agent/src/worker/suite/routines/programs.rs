@@ -11,7 +11,7 @@ use crate::protocol::Phase;
 use crate::worker::channel::announce;
 use crate::worker::session::Called;
 use crate::worker::suite::host::*;
-use crate::worker::suite::support::lacks;
+use crate::worker::support::lacks;
 
 /// opencl3's `Program::link` passes a program where the context belongs, so it cannot be used.
 struct Linked(cl_program);

@@ -1,7 +1,7 @@
-//! Skips a test whose requirements the device does not meet.
+//! Skips work whose requirements the device does not meet.
 
 use farm_workload::model::Status;
-use farm_workload::suite::{Requirement, TestCase, Version};
+use farm_workload::requirement::{Requirement, Version};
 use opencl3::device::Device;
 
 use crate::protocol::{Cause, Failure};
@@ -11,15 +11,18 @@ pub fn lacks(what: impl std::fmt::Display) -> Failure {
     Failure::new(Status::Skip, Cause::Refused, format!("the device lacks {what}"))
 }
 
-pub fn check(session: &Session, case: &TestCase) -> Result<(), Failure> {
-    if let Some(reason) = case.unmet(&session.info) {
-        return Err(Failure::new(Status::Skip, Cause::Refused, reason));
-    }
+pub fn needs_images(session: &Session) -> Result<(), Failure> {
+    check_requirements(session, &[Requirement::Images])
+}
+
+/// Looks only at those that the device's description does not settle.
+pub fn check_requirements(session: &Session, requires: &[Requirement]) -> Result<(), Failure> {
     let device = &session.device;
-    for requirement in &case.requires {
+    for requirement in requires {
         let is_met = match requirement {
             Requirement::Extension(_) | Requirement::Opencl(_) => true,
             Requirement::Images => device.image_support().called("clGetDeviceInfo")?,
+            Requirement::Spirv => device.il_version().is_ok_and(|known| known.contains("SPIR-V")),
             Requirement::OpenclC(version) => has_language(device, *version)?,
             // A device from before OpenCL 3.0 refuses the question, and defines no such macros.
             Requirement::Feature(name) => {

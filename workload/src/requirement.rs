@@ -1,9 +1,11 @@
-//! What a test needs of a device.
+//! What a test or a spec needs of a device.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+
+use crate::model::DeviceInfo;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -14,6 +16,7 @@ pub enum Requirement {
     /// An optional feature of OpenCL C 3.0, by its macro's name.
     Feature(String),
     Images,
+    Spirv,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
@@ -31,6 +34,19 @@ impl Version {
     }
 }
 
+impl Requirement {
+    /// `None` if only the driver can tell.
+    pub fn is_met_by(&self, device: &DeviceInfo) -> Option<bool> {
+        match self {
+            Self::Extension(name) => Some(device.has_extension(name)),
+            Self::Opencl(version) => {
+                Some(Version::within(&device.opencl_version) >= Some(*version))
+            }
+            Self::OpenclC(_) | Self::Feature(_) | Self::Images | Self::Spirv => None,
+        }
+    }
+}
+
 impl FromStr for Requirement {
     type Err = String;
 
@@ -45,6 +61,8 @@ impl FromStr for Requirement {
             Ok(Self::Opencl(version))
         } else if name == "images" {
             Ok(Self::Images)
+        } else if name.replace('-', "") == "spirv" {
+            Ok(Self::Spirv)
         } else if is_word && name.starts_with("__opencl_c_") {
             Ok(Self::Feature(name))
         } else if is_word && (name.starts_with("cl_") || name.starts_with("cles_")) {
@@ -52,7 +70,7 @@ impl FromStr for Requirement {
         } else {
             Err(format!(
                 "`{text}` is no requirement: name an extension (cl_khr_fp64), a version \
-                 (OpenCL 2.0, OpenCL C 2.0), a feature (__opencl_c_subgroups) or images"
+                 (OpenCL 2.0, OpenCL C 2.0), a feature (__opencl_c_subgroups), images or SPIR-V"
             ))
         }
     }
@@ -65,6 +83,7 @@ impl fmt::Display for Requirement {
             Self::Opencl(Version(major, minor)) => write!(f, "OpenCL {major}.{minor}"),
             Self::OpenclC(Version(major, minor)) => write!(f, "OpenCL C {major}.{minor}"),
             Self::Images => f.write_str("images"),
+            Self::Spirv => f.write_str("SPIR-V"),
         }
     }
 }

@@ -1,9 +1,11 @@
-//! The Python lists in which T1 files give a parameter's values, read without running Python.
+//! The Python lists in which specs and T1 files give a parameter's values, read without running Python.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::bundle::MAX_TEXT_BYTES;
+use super::limits::operations;
 use crate::allowance::Allowance;
 use crate::expr::{Dialect, Expr};
 use crate::value::Value;
@@ -11,6 +13,19 @@ use crate::value::Value;
 const MAX_VALUES: usize = u16::MAX as usize;
 const MAX_BYTES: usize = 64 << 10;
 const MAX_DEPTH: usize = 32;
+/// For working out all of a file's values.
+const MAX_OPERATIONS: usize = 10_000_000;
+
+/// For working a file's values out, and for their size when they are written out.
+pub fn allowances() -> (Allowance, Allowance) {
+    let limit = MAX_TEXT_BYTES >> 20;
+    let refusal = format!("the values are past the limit of {limit} MiB when written out");
+    (operations(MAX_OPERATIONS, "the values"), Allowance::new(MAX_TEXT_BYTES, refusal))
+}
+
+pub fn spend_written(values: &[Value], written: &Allowance) -> Result<(), String> {
+    values.iter().try_for_each(|value| written.spend(value.to_string().len() + ", ".len()))
+}
 
 /// Reads lists, `range`s and comprehensions over either, joined by `+`.
 pub fn parse(text: &str, operations: &Allowance) -> Result<Vec<Value>, String> {

@@ -1,0 +1,59 @@
+//! A buffer's input and right answer on the host, where a kernel's wild write cannot change them.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use farm_workload::data::{Buffer, Fill};
+use farm_workload::model::{Digest, Status};
+use memmap2::{Mmap, MmapMut};
+
+use crate::protocol::{Cause, Failure};
+
+pub struct Contents {
+    pub input: Mmap,
+    pub expected: Option<Mmap>,
+}
+
+pub fn input_file(fixture: &Path, buffer: usize) -> PathBuf {
+    fixture.join(format!("{buffer}.input"))
+}
+
+pub fn expected_file(fixture: &Path, buffer: usize) -> PathBuf {
+    fixture.join(format!("{buffer}.expected"))
+}
+
+pub fn map(path: &Path) -> Result<Mmap, Failure> {
+    // SAFETY: fixture files are never changed once they are written.
+    let mapped = File::open(path).and_then(|file| unsafe { Mmap::map(&file) });
+    mapped.map_err(|error| Failure::of_host(&path.display().to_string(), error))
+}
+
+pub fn read_only(bytes: &[u8]) -> Result<Mmap, Failure> {
+    let copied = MmapMut::map_anon(bytes.len()).and_then(|mut pages| {
+        pages.copy_from_slice(bytes);
+        pages.make_read_only()
+    });
+    copied.map_err(|error| Failure::of_host("memory for the trial's arrays", error))
+}
+
+/// The bytes that `fill` stands for, in the buffer at `index`.
+pub fn generate(
+    (index, buffer): (usize, &Buffer),
+    fill: &Fill,
+    blob: impl Fn(&Digest) -> Result<Mmap, Failure>,
+) -> Result<Vec<u8>, Failure> {
+    let blob = fill.blob().map(blob).transpose()?;
+    buffer.contents(fill, index, blob.as_deref().unwrap_or_default()).map_err(|cause| {
+        Failure::new(Status::LaunchError, Cause::Refused, format!("`{}`: {cause}", buffer.name))
+    })
+}
+
+/// A fixture has scratch space at the reference's size, so a trial makes its own.
+pub fn in_fixture(fixture: &Path, index: usize, buffer: &Buffer) -> Result<Contents, Failure> {
+    let input = match buffer.reference_length.is_some_and(|length| length != buffer.length) {
+        true => read_only(&generate((index, buffer), &buffer.fill, |_| read_only(&[]))?)?,
+        false => map(&input_file(fixture, index))?,
+    };
+    let expected = Some(expected_file(fixture, index)).filter(|file| file.exists());
+    Ok(Contents { input, expected: expected.as_deref().map(map).transpose()? })
+}

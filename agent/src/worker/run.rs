@@ -1,0 +1,196 @@
+//! Runs a trial's commands: one at a time to find which of them goes wrong, or back to back to
+//! time them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Instant;
+
+use farm_workload::launch::{Command, Commands, Dispatch, Expansion, Operation};
+use farm_workload::model::{Status, StepTime};
+use farm_workload::timing::Sample;
+use opencl3::event::Event;
+use opencl3::program::Program;
+
+use super::buffers::{Buffers, wrong};
+use super::channel::{announce, send};
+use super::commands::Objects;
+use super::session::{Called, Session, sample, span_ms};
+use crate::protocol::{Cause, Failure, Message, Phase};
+
+/// Commands that are ready to run on one set of buffers.
+pub struct Run {
+    operations: Vec<Operation>,
+    /// For each buffer, the one that has its name at the end.
+    pub holders: Vec<usize>,
+    objects: Objects,
+}
+
+/// Each step's time so far, by its label's index.
+type StepTimes = BTreeMap<usize, StepTime>;
+
+impl Run {
+    /// `programs` are those of `commands`, built.
+    pub fn new(
+        session: &Session,
+        commands: &Commands,
+        programs: &[Program],
+        buffers: &Buffers,
+    ) -> Result<Self, Failure> {
+        let Expansion { operations, holders, .. } = commands
+            .expand(&buffers.data)
+            .map_err(|error| Failure::new(Status::LaunchError, Cause::Refused, error.cause))?;
+        let mut objects = Objects::new(programs.len());
+        for operation in &operations {
+            let prepared = objects.prepare(session, programs, buffers, &operation.command);
+            prepared.map_err(|failure| within(operation, failure))?;
+        }
+        Ok(Self { operations, holders, objects })
+    }
+
+    pub fn is_one_command(&self) -> bool {
+        self.operations.len() == 1
+    }
+
+    /// Runs on fresh inputs, and waits for each command. The agent hears of each step before it
+    /// starts, so it can name the one that crashes or hangs.
+    pub fn first(&self, session: &Session, buffers: &mut Buffers) -> Result<Sample, Failure> {
+        buffers.restore(session)?;
+        let (mut whole, mut steps, mut launched) =
+            (Sample::default(), StepTimes::new(), HashSet::new());
+        for (index, operation) in self.operations.iter().enumerate() {
+            operation.place().into_iter().for_each(|place| send(&Message::Step(Some(place))));
+            let one = match &operation.command {
+                Command::Launch(launch) if launched.insert(machine_code(launch)) => self
+                    .objects
+                    .bind(buffers, (&self.operations, index), launch)
+                    .and_then(|kernel| session.first_launch(kernel, launch.into())),
+                _ => self.one(session, buffers, index),
+            };
+            let one = one.map_err(|failure| within(operation, after_others(index, failure)))?;
+            if operation.timed {
+                whole.host_ms += one.host_ms;
+                whole.event_ms += one.event_ms;
+                add(&mut steps, operation, one.event_ms);
+            }
+        }
+        if !steps.is_empty() {
+            send(&Message::Step(None));
+        }
+        announce(Phase::Transfer);
+        Ok(Sample { steps: steps.into_values().collect(), ..whole })
+    }
+
+    fn one(&self, session: &Session, buffers: &Buffers, index: usize) -> Result<Sample, Failure> {
+        let started = Instant::now();
+        let event = self.objects.enqueue(session, buffers, (&self.operations, index))?;
+        event.wait().called("clWaitForEvents")?;
+        Ok(sample(&event, started))
+    }
+
+    /// Runs on fresh inputs, as an application would. The time is from the start of the first timed
+    /// command to the end of the last, so gaps count. An untimed step ends one such stretch.
+    pub fn back_to_back(
+        &self,
+        session: &Session,
+        buffers: &mut Buffers,
+    ) -> Result<Sample, Failure> {
+        // Announced before the restore, so that the agent's waking does not fall into the timing.
+        announce(Phase::Run);
+        buffers.restore(session)?;
+        let (mut whole, mut steps, mut next) = (Sample::default(), StepTimes::new(), 0);
+        for stretch in self.operations.chunk_by(|one, other| one.timed == other.timed) {
+            let (mut events, started) = (Vec::with_capacity(stretch.len()), Instant::now());
+            for operation in stretch {
+                let event = self.objects.enqueue(session, buffers, (&self.operations, next));
+                events
+                    .push(event.map_err(|failure| within(operation, after_others(next, failure)))?);
+                next += 1;
+            }
+            let (first, last) = (&events[0], &events[events.len() - 1]);
+            last.wait().called("clWaitForEvents").map_err(|failure| {
+                let has_failed =
+                    |event: &Event| event.command_execution_status().is_ok_and(|it| it.0 < 0);
+                within(
+                    &stretch[events.iter().position(has_failed).unwrap_or(stretch.len() - 1)],
+                    failure,
+                )
+            })?;
+            if stretch[0].timed {
+                whole.host_ms += started.elapsed().as_secs_f64() * 1e3;
+                whole.event_ms += span_ms(first, last);
+                for (operation, event) in stretch.iter().zip(&events).filter(|(it, _)| is_step(it))
+                {
+                    add(&mut steps, operation, span_ms(event, event));
+                }
+            }
+        }
+        Ok(Sample { steps: steps.into_values().collect(), ..whole })
+    }
+
+    /// Compares the outputs with the right answers.
+    pub fn check(&self, session: &Session, buffers: &mut Buffers) -> Result<(), Failure> {
+        let verdict = buffers.check(session, &self.holders);
+        verdict.map_err(|failure| self.with_step_of_stray_write(session, buffers, failure))
+    }
+
+    /// Looking at every guard after every command is slow, so it is done only in a second run,
+    /// once a guard is known to be broken.
+    pub fn with_step_of_stray_write(
+        &self,
+        session: &Session,
+        buffers: &mut Buffers,
+        failure: Failure,
+    ) -> Failure {
+        let mut search = || {
+            buffers.find_stray_write(session).ok()??;
+            buffers.restore(session).ok()?;
+            for (index, operation) in self.operations.iter().enumerate() {
+                announce(Phase::Transfer);
+                self.one(session, buffers, index).ok()?;
+                if let Some(stray) = buffers.find_stray_write(session).ok()? {
+                    return Some(within(operation, wrong(stray)));
+                }
+            }
+            None
+        };
+        let is_worth_it = failure.cause == Cause::Ran && is_step(&self.operations[0]);
+        is_worth_it.then(&mut search).flatten().unwrap_or(failure)
+    }
+}
+
+/// PoCL generates code anew for each local size, for an offset, and for a much larger global size.
+fn machine_code(launch: &Dispatch) -> impl Eq + std::hash::Hash {
+    let rough =
+        |size: &usize| if launch.local.is_empty() { *size } else { size.next_power_of_two() };
+    let has_offset = launch.offset.iter().any(|offset| *offset != 0);
+    let global: Vec<_> = launch.global.iter().map(rough).collect();
+    (launch.program, &launch.kernel, &launch.local, global, has_offset)
+}
+
+fn is_step(operation: &Operation) -> bool {
+    !operation.step.number.is_empty()
+}
+
+fn add(steps: &mut StepTimes, operation: &Operation, time_ms: f64) {
+    if is_step(operation) {
+        let label = &operation.step;
+        let unseen = || StepTime {
+            step: label.number.clone(),
+            name: label.name.clone(),
+            ..StepTime::default()
+        };
+        let step = steps.entry(label.index).or_insert_with(unseen);
+        (step.launches, step.time_ms) = (step.launches + 1, step.time_ms + time_ms);
+    }
+}
+
+/// A refusal leaves the worker as it was only if nothing has run before it.
+fn after_others(index: usize, failure: Failure) -> Failure {
+    match failure.cause {
+        Cause::Refused if index > 0 => Failure { cause: Cause::Ran, ..failure },
+        _ => failure,
+    }
+}
+
+fn within(operation: &Operation, failure: Failure) -> Failure {
+    failure.in_step(operation.place())
+}

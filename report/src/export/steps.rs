@@ -1,0 +1,106 @@
+//! A winner's steps, as the commands that an application enqueues.
+
+use farm_workload::launch::{
+    Action, Argument, Command, Data, Expansion, Operation, Passed, Script, Step, Term,
+};
+use serde_json::{Value, json};
+
+/// A launch's global size, local size and offset, as they were written.
+pub fn formulas(script: &Script, step: &Step) -> [Vec<String>; 3] {
+    let Action::Launch(launch) = &step.action else { return Default::default() };
+    [&launch.global, &launch.local, &launch.offset].map(|terms| script.texts(terms))
+}
+
+/// A line for each step that runs, with its sizes the first time that it does.
+pub fn outline(script: &Script, expansion: &Expansion) -> Vec<String> {
+    let line = |step: &Step| {
+        let mut own = expansion.operations.iter().filter(|it| it.step.index == step.label.index);
+        let mut line = step.label.at(&[])?;
+        if let Command::Launch(launch) = &own.next()?.command {
+            line += &format!(": global {:?}, local {:?}", launch.global, launch.local);
+        }
+        let again = Some(own.count()).filter(|more| *more > 0);
+        line.extend(again.map(|more| format!(", and {more} more times")));
+        Some(line + if step.timed { "" } else { " (not timed)" })
+    };
+    let lines = script.all_steps().into_iter().filter_map(line);
+    lines.chain(["every command is in the .json file beside this one".into()]).collect()
+}
+
+/// Memory has the names that it starts with. `sources` are the programs' files.
+pub fn describe(script: &Script, expansion: &Expansion, data: &Data, sources: &[&str]) -> Value {
+    let steps = script.all_steps();
+    let command = |operation: &Operation| {
+        let (step, name) = (steps[operation.step.index], |index| data.memory(index).name);
+        let mut entry = match (&operation.command, &step.action) {
+            (Command::Launch(launch), action) => {
+                let taken =
+                    if let Action::Launch(written) = action { &written.args[..] } else { &[] };
+                let args = launch
+                    .args
+                    .iter()
+                    .zip(taken)
+                    .map(|(arg, at)| argument(arg, &script.args[*at], data));
+                let [global_formulas, local_formulas, _] = formulas(script, step);
+                json!({
+                    "kernel": launch.kernel,
+                    "source": sources[launch.program],
+                    "global": launch.global,
+                    "local": (!launch.local.is_empty()).then_some(&launch.local),
+                    "offset": (!launch.offset.is_empty()).then_some(&launch.offset),
+                    "global_formulas": global_formulas,
+                    "local_formulas": local_formulas,
+                    "args": args.collect::<Vec<_>>(),
+                })
+            }
+            (Command::Fill { to, bytes, pattern }, _) => json!({
+                "fill": name(to.memory),
+                "value": number(data.memory(to.memory).element.show(pattern)),
+                "offset_bytes": to.offset,
+                "bytes": bytes,
+            }),
+            (Command::Copy { from, to, bytes }, _) => json!({
+                "copy": name(from.memory),
+                "offset_bytes": from.offset,
+                "to": name(to.memory),
+                "to_offset_bytes": to.offset,
+                "bytes": bytes,
+            }),
+        };
+        (entry["step"], entry["timed"]) = (json!(operation.step.number), json!(operation.timed));
+        entry["iteration"] = json!(operation.iteration);
+        entry
+    };
+    let buffers = data.buffers.iter().zip(&expansion.holders).map(|(buffer, holder)| {
+        let ends_in = buffer.output.then(|| &data.buffers[*holder].name);
+        json!({ "name": buffer.name, "bytes": buffer.bytes(), "output_ends_in": ends_in })
+    });
+    json!({
+        "buffers": buffers.collect::<Vec<_>>(),
+        "commands": expansion.operations.iter().map(command).collect::<Vec<_>>(),
+    })
+}
+
+fn argument(argument: &Argument, (name, passed): &(String, Passed<Term>), data: &Data) -> Value {
+    match argument {
+        Argument::Buffer(index) => json!({ "memory": data.memory(*index).name }),
+        Argument::Null => json!({ "memory": null }),
+        Argument::Local(bytes) => json!({ "name": name, "local_bytes": bytes }),
+        Argument::Sampler(sampler) => json!({ "name": name, "sampler": sampler }),
+        Argument::Scalar(bytes) => {
+            let parts = if let Passed::Value { parts, .. } = passed { &parts[..] } else { &[] };
+            let values = parts
+                .iter()
+                .map(|it| number(it.element.show(&bytes[it.offset..][..it.element.size()])));
+            match &values.collect::<Vec<_>>()[..] {
+                [only] => json!({ "name": name, "value": only }),
+                all => json!({ "name": name, "value": all }),
+            }
+        }
+    }
+}
+
+/// NaN and the infinities stay text.
+fn number(text: String) -> Value {
+    serde_json::from_str(&text).unwrap_or(Value::String(text))
+}

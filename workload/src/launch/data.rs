@@ -1,0 +1,163 @@
+//! A trial's memory, and where its right answers come from.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Commands, Level};
+use crate::data::gemm::GemmProblem;
+use crate::data::{Buffer, Element, Fill, Image, Record, View};
+use crate::model::Digest;
+use crate::requirement::Requirement;
+
+/// Inputs and right answers. Launches with equal data share one copy of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Data {
+    pub buffers: Vec<Buffer>,
+    pub reference: Option<Reference>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub views: Vec<View>,
+    /// What the device must have, where only its driver can tell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<Requirement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reference {
+    Kernel(Commands),
+    /// Computed on the host from the first three buffers: A, B and C.
+    Gemm(GemmProblem),
+}
+
+/// What buffers and views have in common.
+#[derive(Clone, Copy)]
+pub struct Memory<'a> {
+    pub name: &'a str,
+    pub element: Element,
+    pub bytes: usize,
+    pub image: Option<&'a Image>,
+    pub record: Option<&'a Record>,
+    /// The buffer that holds its bytes, and where in that they start.
+    pub buffer: usize,
+    pub offset: usize,
+}
+
+impl Data {
+    pub fn bytes(&self) -> usize {
+        self.buffers.iter().map(Buffer::bytes).sum()
+    }
+
+    /// `index` counts the buffers, and then the views.
+    pub fn memory(&self, index: usize) -> Memory<'_> {
+        if let Some(own @ Buffer { name, element, image, record, .. }) = self.buffers.get(index) {
+            let (image, record, bytes) = (image.as_ref(), record.as_ref(), own.bytes());
+            return Memory {
+                name,
+                element: *element,
+                bytes,
+                image,
+                record,
+                buffer: index,
+                offset: 0,
+            };
+        }
+        let &View { ref name, buffer, offset, bytes, element, ref image } =
+            &self.views[index - self.buffers.len()];
+        let record = self.buffers[buffer].record.as_ref().filter(|_| image.is_none());
+        Memory { name, element, bytes, image: image.as_ref(), record, buffer, offset }
+    }
+
+    pub fn memories(&self) -> impl Iterator<Item = Memory<'_>> {
+        (0..self.buffers.len() + self.views.len()).map(|index| self.memory(index))
+    }
+
+    pub fn reference_commands(&self) -> Option<&Commands> {
+        match &self.reference {
+            Some(Reference::Kernel(commands)) => Some(commands),
+            _ => None,
+        }
+    }
+
+    /// The data as the reference has it. Configurations that differ only in the size of their
+    /// scratch space give the same, and so share one fixture.
+    pub fn for_reference(&self) -> Self {
+        let mut data = self.clone();
+        for buffer in &mut data.buffers {
+            buffer.length = buffer.reference_length.unwrap_or(buffer.length);
+        }
+        data
+    }
+
+    /// For when the reference does not build. It may share its source with a starting configuration
+    /// that does not compile; with the trial's macros it compiles if the trial does.
+    pub fn with_macros_of(&self, trial: &Commands) -> Option<Self> {
+        let (mut reference, mut is_shared) = (self.reference_commands()?.clone(), false);
+        for own in reference.programs_mut() {
+            if let Some(same) = trial.programs().iter().find(|it| it.source == own.source) {
+                (*own, is_shared) = (same.clone(), true);
+            }
+        }
+        is_shared.then(|| Self { reference: Some(Reference::Kernel(reference)), ..self.clone() })
+    }
+
+    /// The uploaded arrays and reference sources that the data is made from.
+    pub fn blobs(&self) -> Vec<&Digest> {
+        let sources = self.reference_commands().into_iter().flat_map(Commands::blobs);
+        sources.chain(self.buffers.iter().flat_map(Buffer::fills).filter_map(Fill::blob)).collect()
+    }
+
+    pub fn level(&self) -> Level {
+        let is_new = |buffer: &Buffer| {
+            let is_made_anew = match buffer.fill {
+                Fill::Poison | Fill::Constant(_) | Fill::Random { .. } | Fill::Blob(_) => false,
+                Fill::Listed(_) | Fill::Formula(_) | Fill::Fields(_) => true,
+            };
+            is_made_anew
+                || buffer.expected.as_ref().is_some_and(|expected| expected.blob().is_none())
+                || buffer.image.is_some()
+                || buffer.record.is_some()
+                || buffer.reference_length.is_some()
+        };
+        let has_new = self.buffers.iter().any(is_new);
+        Level::steps_if(has_new || !self.views.is_empty() || !self.requires.is_empty())
+            .max(self.reference_commands().map(Commands::level).unwrap_or_default())
+    }
+}
+
+impl Memory<'_> {
+    /// The size of an element, or of a struct.
+    pub fn item_bytes(&self) -> usize {
+        self.record.map_or(self.element.size(), |record| record.size)
+    }
+
+    pub fn holds_the_type_of(&self, other: &Self) -> bool {
+        match (self.record, other.record) {
+            (Some(own), Some(other)) => own.is_like(other),
+            (None, None) => self.element == other.element,
+            _ => false,
+        }
+    }
+
+    /// Whether one can stand in for the other.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.holds_the_type_of(other) && (self.bytes, self.image) == (other.bytes, other.image)
+    }
+}
+
+impl std::fmt::Display for Memory<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (name, element, count) = (self.name, self.element, self.bytes / self.item_bytes());
+        match (self.image, self.record) {
+            (Some(image), _) => {
+                let extents: Vec<_> = image.extents().collect();
+                let normalized = if image.normalized { "normalised " } else { "" };
+                write!(
+                    f,
+                    "`{name}` (an image of {extents:?}, {normalized}{element} {})",
+                    image.order
+                )
+            }
+            (_, Some(record)) => write!(f, "`{name}` ({count} structs of {} bytes)", record.size),
+            _ => write!(f, "`{name}` ({count} of {element})"),
+        }
+    }
+}

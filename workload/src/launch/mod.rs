@@ -1,0 +1,200 @@
+//! What a trial runs, and on which data.
+//!
+//! Its JSON is part of the agent protocol. What was added after the first [`Level`] is left out
+//! where it is not used, so that work which needs none of it reads as it always has.
+
+mod data;
+mod expand;
+mod operation;
+mod script;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::data::{Data, Memory, Reference};
+pub use self::expand::{ExpandError, Expander, MAX_LAUNCHES, Origin};
+pub use self::operation::{Command, Dispatch, Expansion, Operation, Transfer};
+pub use self::script::{
+    Action, Label, LaunchStep, LoopStep, Part, Passed, Script, Sequence, Step, Term, Written,
+};
+use crate::data::Sampler;
+use crate::library::LibraryKernel;
+use crate::model::Digest;
+use crate::spirv::{Module, Setting};
+use crate::value::Bindings;
+
+/// How much of the work format an agent must understand. An agent ignores the fields that it does
+/// not know, and would run something else, so it is given no work above its own level.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    /// One launch of OpenCL C, on scalars and plain buffers.
+    #[default]
+    OneLaunch,
+    /// Steps, offsets, images, samplers, structs, null buffers, sub-buffers, formulas and SPIR-V.
+    Steps,
+}
+
+impl Level {
+    /// What agents of this version understand.
+    pub const NEWEST: Self = Self::Steps;
+
+    fn steps_if(is_needed: bool) -> Self {
+        if is_needed { Self::Steps } else { Self::OneLaunch }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deadlines {
+    pub compile_ms: u64,
+    /// For one run of a launch, or of all steps.
+    pub run_ms: u64,
+}
+
+impl Default for Deadlines {
+    fn default() -> Self {
+        Self { compile_ms: 120_000, run_ms: 30_000 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    #[serde(rename = "call")]
+    pub commands: Commands,
+    pub data: Data,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a kernel's launch, or steps")]
+#[allow(clippy::large_enum_variant, reason = "the larger is the usual one")]
+pub enum Commands {
+    Call(Call),
+    Sequence(Sequence),
+}
+
+/// A kernel and the sizes that it is launched with, with every expression already evaluated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub program: Program,
+    pub kernel: String,
+    pub global: Vec<usize>,
+    /// Empty when the driver chooses.
+    pub local: Vec<usize>,
+    pub args: Vec<Argument>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offset: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub source: Source,
+    pub defines: Bindings,
+    pub options: String,
+    /// Makes the source a SPIR-V module, and gives its specialisation constants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub constants: Option<Vec<Setting>>,
+}
+
+/// What a driver is given to build.
+pub enum Buildable {
+    Text(String),
+    Spirv(Vec<u8>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Blob(Digest),
+    /// Taken from the host's own library, so that no agent runs code that another one supplied.
+    #[serde(rename = "clblast")]
+    Library(LibraryKernel),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Argument {
+    /// A scalar, a vector or a struct.
+    Scalar(Vec<u8>),
+    /// An index for [`Data::memory`].
+    Buffer(usize),
+    /// Local memory of this many bytes.
+    Local(usize),
+    Null,
+    Sampler(Sampler),
+}
+
+impl Program {
+    /// The text to compile. Macros go into the text, not the options, where drivers disagree on
+    /// quoting; `#line` keeps the build log's line numbers those of the user's file.
+    pub fn text(&self, source: &str) -> String {
+        let defines = self.defines.iter().map(|(name, value)| format!("#define {name} {value}\n"));
+        format!("{}#line 1\n{source}", defines.collect::<String>())
+    }
+
+    pub fn buildable(&self, source: &str) -> Result<Buildable, String> {
+        let Some(settings) = &self.constants else { return Ok(Buildable::Text(self.text(source))) };
+        let module = Module::from_text(source).ok_or("the source is no SPIR-V module")??;
+        Ok(Buildable::Spirv(module.specialised(settings)))
+    }
+
+    pub fn blob(&self) -> Option<&Digest> {
+        match &self.source {
+            Source::Blob(digest) => Some(digest),
+            Source::Library(_) => None,
+        }
+    }
+
+    pub fn level(&self) -> Level {
+        Level::steps_if(self.constants.is_some())
+    }
+}
+
+impl Commands {
+    pub fn programs(&self) -> &[Program] {
+        match self {
+            Self::Call(call) => std::slice::from_ref(&call.program),
+            Self::Sequence(sequence) => &sequence.programs,
+        }
+    }
+
+    pub fn programs_mut(&mut self) -> &mut [Program] {
+        match self {
+            Self::Call(call) => std::slice::from_mut(&mut call.program),
+            Self::Sequence(sequence) => &mut sequence.programs,
+        }
+    }
+
+    /// The uploaded sources.
+    pub fn blobs(&self) -> impl Iterator<Item = &Digest> {
+        self.programs().iter().filter_map(Program::blob)
+    }
+
+    /// Everything that is enqueued, in order.
+    pub fn expand(&self, data: &Data) -> Result<Expansion, ExpandError> {
+        match self {
+            Self::Call(call) => Ok(Expansion::of_call(call, data)),
+            Self::Sequence(Sequence { script, values, .. }) => {
+                Expander::new(script.clone())?.expand(values, data)
+            }
+        }
+    }
+
+    fn level(&self) -> Level {
+        let Self::Call(call) = self else { return Level::Steps };
+        let is_new = |arg: &Argument| match arg {
+            Argument::Scalar(_) | Argument::Buffer(_) | Argument::Local(_) => false,
+            Argument::Null | Argument::Sampler(_) => true,
+        };
+        Level::steps_if(!call.offset.is_empty() || call.args.iter().any(is_new))
+            .max(call.program.level())
+    }
+}
+
+impl Launch {
+    /// The uploaded sources and arrays that it names.
+    pub fn blobs(&self) -> Vec<&Digest> {
+        self.data.blobs().into_iter().chain(self.commands.blobs()).collect()
+    }
+
+    pub fn level(&self) -> Level {
+        self.commands.level().max(self.data.level())
+    }
+}
