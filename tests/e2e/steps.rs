@@ -65,8 +65,7 @@ fn steps_are_checked_timed_blamed_exported_and_reproduced() {
     let files = exported(&sandbox);
     assert_contains(String::from_utf8_lossy(ending_in(&files, "-source2.cl")), "void tally");
     let description: Value = serde_json::from_slice(ending_in(&files, ".json")).unwrap();
-    let count = 1000_i64.div_euclid(winner["parameters"]["WIDTH"].as_i64().unwrap())
-        + i64::from(winner["parameters"]["WIDTH"] == 16);
+    let count = 1000_u64.div_ceil(winner["parameters"]["WIDTH"].as_u64().unwrap());
     assert_eq!(
         description["commands"][2]["args"],
         json!([{ "memory": "b" }, { "memory": "a" }, { "name": "argument3", "value": count }, { "name": "pass", "value": 1 }])
@@ -154,7 +153,6 @@ fn spirv_is_tuned_by_its_constants_and_a_class_without_it_is_skipped() {
     assert_contains(&text, "OpSpecConstantTrue");
 
     // Only the driver can tell the first, and the coordinator knows the second.
-    sandbox.write("config.toml", "");
     for lacking in ["__opencl_c_images", "OpenCL 3.0"].into_iter().filter(|_| has_clover) {
         sandbox.write("shift.toml", format!("requires = '{lacking}'\n{}", fixture("shift.toml")));
         let report = sandbox.run("submit tune shift.toml --trials 1").exits(0).stdout;

@@ -40,6 +40,7 @@ pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
 
 fn standing(standing: &Standing) -> Markup {
     let label = format!("{}, {}", standing.title(), standing.verification());
+    let steps = standing.steps();
     let rows = html! { @for finalist in &standing.finalists { tr {
         td { @for role in &finalist.roles { @if *role == Role::Start { " " } (badge(role)) } }
         td.number { (milliseconds(finalist.ranked.timing.median_ms)) }
@@ -53,6 +54,9 @@ fn standing(standing: &Standing) -> Markup {
             @if let Some(gain) = standing.gain { (tile(format!("{gain:.2}×"), "the start's speed", "")) }
         }
         @if !standing.finalists.is_empty() { (table(&["Finalist", "Median", "Spread", "Configuration"], rows)) }
+        @if !steps.is_empty() {
+            (table(&["Step", "Name", "Launches", "Time", "Share"], html! { @for step in &steps { tr { @for cell in step { td { (cell) } } } } }))
+        }
     }
 }
 

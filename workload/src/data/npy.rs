@@ -255,6 +255,29 @@ mod tests {
     }
 
     #[test]
+    fn structs_keep_a_files_padding_and_otherwise_get_opencls() {
+        let layout = |fields: &str, data: &[u8]| {
+            let file = file("?", "False", "(1,)", data);
+            let header =
+                String::from_utf8_lossy(&file[10..file.len() - data.len()]).replace("'?'", fields);
+            let file = [&file[..8], &[header.len() as u8, 0], header.as_bytes(), data].concat();
+            let Array { items: Items::Structs(record), bytes, .. } = parse(&file).unwrap() else {
+                panic!("it has fields")
+            };
+            let offsets =
+                record.fields.iter().map(|field| format!("{}@{}", field.name, field.offset));
+            (offsets.collect::<Vec<_>>().join(" "), record.size, bytes)
+        };
+        let nested = "[('shape', '|u1'), ('in', [('a', '|u1'), ('b', '>i2', (2,))])]";
+        assert_eq!(
+            layout(nested, &[1, 2, 0, 3, 0, 4]),
+            ("shape@0 in.a@2 in.b@4".into(), 8, vec![1, 2, 3, 0, 4, 0])
+        );
+        let padded = "[('a', '|u1'), ('', '|V2'), ('b', '|u1')]";
+        assert_eq!(layout(padded, &[1, 9, 9, 2]), ("a@0 b@3".into(), 4, vec![1, 2]));
+    }
+
+    #[test]
     fn files_that_would_be_misread_are_refused() {
         assert!(matches!(parse(&file("|u1", "True", "(2, 2)", &[0; 4])), Err(NpyError::Order)));
         assert!(matches!(parse(&file("<f4", "False", "(2,)", &[0; 7])), Err(NpyError::Length)));

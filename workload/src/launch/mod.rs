@@ -197,4 +197,14 @@ impl Launch {
     pub fn level(&self) -> Level {
         self.commands.level().max(self.data.level())
     }
+
+    /// Refuses one whose JSON is longer than `bytes`, without writing more than that.
+    pub fn check_size(&self, bytes: usize) -> Result<(), String> {
+        serde_json::to_writer(&mut vec![0; bytes][..], self).map_err(|_| {
+            let limit = bytes >> 10;
+            format!(
+                "a launch's macros, options, arguments and steps are past the limit of {limit} KiB"
+            )
+        })
+    }
 }

@@ -72,6 +72,7 @@ impl Spec {
         };
         let start = space.bindings(&first);
         let launch = self.launch(problem, &start, &start)?;
+        launch.check_size(MAX_LAUNCH_BYTES).map_err(|cause| SpecError::new(&self.file, cause))?;
         let mut spent = self.check_steps(&launch, &start)?;
         let checks = self
             .checks
@@ -86,13 +87,6 @@ impl Spec {
             if spent < STEP_OPERATIONS_TRIED {
                 spent += self.check_steps(&launch, &parameters)?;
             }
-        }
-        if serde_json::to_vec(&launch).is_ok_and(|json| json.len() > MAX_LAUNCH_BYTES) {
-            let limit = MAX_LAUNCH_BYTES >> 10;
-            let cause = format!(
-                "a launch's macros, options, arguments and steps are past the limit of {limit} KiB"
-            );
-            return Err(SpecError::new(&self.file, cause).into());
         }
         self.check_memory(&launch.data)?;
         Ok(start)

@@ -12,7 +12,7 @@ use super::{Action, Requirement, Suite, Test, TestCase};
 use crate::allowance::Allowance;
 use crate::data::INDEX;
 use crate::expr::Dialect;
-use crate::launch::{Launch, Program};
+use crate::launch::{Launch, Level, Program};
 use crate::model::Bundle;
 use crate::spec::arguments::Arguments;
 use crate::spec::compile::{check_macro_name, check_macro_value, requirements};
@@ -29,6 +29,7 @@ const MAX_OPERATIONS: usize = 1 << 20;
 const MAX_EVALUATION: usize = 100_000_000;
 /// For working out all tests' steps.
 const MAX_EXPANSION: usize = 20_000_000;
+const MAX_LAUNCH_BYTES: usize = 256 << 10;
 const MAX_NAME_BYTES: usize = 200;
 /// The most that all tests' inline arrays may hold.
 const MAX_INLINE_BYTES: usize = 32 << 20;
@@ -260,7 +261,12 @@ impl Compiler<'_> {
             );
             return Err(self.error(test, cause));
         }
-        let launch = Launch { commands, data }.into();
+        let launch = Box::new(Launch { commands, data });
+        // The other limits keep a launch of the first level small enough for a lease.
+        if launch.level() > Level::OneLaunch {
+            let fits = launch.check_size(MAX_LAUNCH_BYTES);
+            fits.map_err(|cause| self.document.error(test.name.span(), cause))?;
+        }
         Ok((Action::Launch { launch, differential: test.differential }, inline))
     }
 }

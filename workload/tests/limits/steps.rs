@@ -97,6 +97,17 @@ fn steps_of_a_suite_share_one_limit() {
 }
 
 #[test]
+fn test_with_steps_fits_in_a_lease() {
+    let large =
+        "{ name = 's', type = 'struct', fields = [{ type = 'char', size = 60000, value = 0 }] }";
+    let text = format!(
+        "[[test]]\nname = 't'\nsource = 'k.cl'\nstdout = 'x'\nargs = [{large}]\nsteps = [{LAUNCH}]"
+    );
+    let bundle = suite::gather(Path::new("s.toml"), text, &only_source(ANY_KERNEL)).unwrap().bundle;
+    assert_refused(Suite::compile(&bundle), "steps are past the limit of 256 KiB");
+}
+
+#[test]
 fn structured_array_is_limited() {
     for descr in [
         "[('a', '<f8', (4294967296,))]",

@@ -15,7 +15,7 @@ use crate::spec::place::Place;
 use crate::spec::written::Many;
 use crate::value::Value;
 
-/// For one formula over a whole buffer, which each host works out once. It takes about a minute.
+/// For one formula over a whole buffer, which each host works out once.
 const MAX_EVALUATION: usize = 4_000_000_000;
 
 pub enum Contents {
