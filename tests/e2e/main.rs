@@ -20,6 +20,7 @@ mod health;
 mod jobs;
 mod monitoring;
 mod package;
+mod planning;
 mod protocol;
 mod releases;
 mod repro;

@@ -1,6 +1,7 @@
 //! An agent without drivers. It sends what a real one sends, over a connection of its own.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use farm_proto::v1::agent_message::Kind as Up;
@@ -17,6 +18,9 @@ use crate::Fallible;
 /// What a GPU gets on a host with two cores.
 const SLOTS: u32 = 6;
 const HEARTBEAT: Duration = Duration::from_millis(500);
+
+/// By all agents together.
+pub static STREAMS_OPENED: AtomicU64 = AtomicU64::new(0);
 
 pub struct Agent {
     pub name: String,
@@ -100,6 +104,7 @@ impl Agent {
         let mut incoming =
             client.attach(UnboundedReceiverStream::new(outgoing)).await?.into_inner();
         *retry = Duration::ZERO;
+        STREAMS_OPENED.fetch_add(1, Ordering::Relaxed);
         held.values().map(report).for_each(&send);
         let (mut heartbeat, mut free_at) = (tokio::time::interval(HEARTBEAT), HashMap::new());
         loop {

@@ -51,7 +51,8 @@ impl Farm {
     }
 
     fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_farm"));
+        let mut command =
+            Command::new(std::env::var("FARM_BINARY").unwrap_or(env!("CARGO_BIN_EXE_farm").into()));
         command
             .args(arguments.split(' '))
             .arg("--json")
@@ -65,7 +66,7 @@ impl Farm {
         command
     }
 
-    async fn json(&self, arguments: &str) -> Fallible<Value> {
+    pub async fn json(&self, arguments: &str) -> Fallible<Value> {
         let output = self.command(arguments).output().await?;
         match output.status.success() {
             true => Ok(serde_json::from_slice(&output.stdout)?),
@@ -89,6 +90,24 @@ impl Farm {
         Ok(())
     }
 
+    pub fn write(&self, name: &str, text: &str) -> Fallible<()> {
+        Ok(fs::write(self.folder.path().join(name), text)?)
+    }
+
+    fn endpoint(&self) -> Fallible<Endpoint> {
+        let certificate = fs::read(self.folder.path().join("data/coordinator/tls/cert.pem"))?;
+        let endpoint = Endpoint::from_shared(format!("https://{}", self.address))?
+            .tls_config(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(certificate)))?
+            .http2_keep_alive_interval(Duration::from_millis(2500))
+            .keep_alive_timeout(Duration::from_secs(5));
+        Ok(endpoint)
+    }
+
+    pub fn admin_connection(&self) -> Fallible<farm_proto::Connection> {
+        let token = fs::read_to_string(self.folder.path().join("token"))?;
+        Ok(farm_proto::connection(self.endpoint()?.connect_lazy(), Some(token.trim())))
+    }
+
     /// They run until the set is dropped.
     pub async fn add_agents(
         &self,
@@ -96,11 +115,7 @@ impl Farm {
         devices: usize,
         trial_time: Duration,
     ) -> Fallible<JoinSet<()>> {
-        let certificate = fs::read(self.folder.path().join("data/coordinator/tls/cert.pem"))?;
-        let endpoint = Endpoint::from_shared(format!("https://{}", self.address))?
-            .tls_config(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(certificate)))?
-            .http2_keep_alive_interval(Duration::from_millis(2500))
-            .keep_alive_timeout(Duration::from_secs(5));
+        let endpoint = self.endpoint()?;
         let agent = |index| {
             let connection =
                 farm_proto::connection(endpoint.connect_lazy(), Some(&self.agent_token));
@@ -172,7 +187,7 @@ fn passes(job: &Value) -> u64 {
     job["classes"][0]["counts"]["pass"].as_u64().unwrap_or(0)
 }
 
-fn expect_passes(job: &Value, trials: u64) -> Fallible<()> {
+pub fn expect_passes(job: &Value, trials: u64) -> Fallible<()> {
     match passes(job) {
         passed if passed == trials => Ok(()),
         passed => Err(format!("{trials} trials gave {passed} results").into()),

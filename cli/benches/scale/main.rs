@@ -1,9 +1,11 @@
 //! A large farm: the real coordinator, with TLS and tokens, and simulated agents.
 //!
-//! Arguments choose parts: `tenth`, `full` and `speedup`. With none, all run.
+//! Arguments choose parts: `tenth`, `full`, `sparse`, `stall` and `speedup`. With none, all run.
+//! `FARM_BINARY` names another build to measure.
 
 mod agent;
 mod farm;
+mod stall;
 
 use std::time::{Duration, Instant};
 
@@ -84,6 +86,12 @@ async fn main() -> Fallible<()> {
         if is_wanted(part) {
             load(agents, jobs).await?;
         }
+    }
+    if is_wanted("sparse") {
+        stall::prunable().await?;
+    }
+    if is_wanted("stall") {
+        stall::unprunable().await?;
     }
     if is_wanted("speedup") { speedup().await } else { Ok(()) }
 }

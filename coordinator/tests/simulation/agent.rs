@@ -128,11 +128,10 @@ fn run(trial: &Trial, model: &str) -> Outcome {
             passed.with(Reply::TestNames(names.map(Into::into).collect()))
         }
         TrialKind::Conformance(TestStep::Sample | TestStep::Test) => match &*trial.key {
-            "passes" => passed,
             "fails" => Outcome::new(Status::Fail, ""),
             "agreed" => passed.with(sample(7)),
             "disputed" => passed.with(sample(model.as_bytes()[0])),
-            other => panic!("`{other}` is on the skip list"),
+            _ => passed,
         },
     }
 }

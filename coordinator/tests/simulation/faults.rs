@@ -11,8 +11,9 @@ use crate::world::World;
 
 impl World {
     pub fn submit_any(&mut self) {
-        let kinds = [Kind::Tuning, Kind::Tuning, Kind::Suite, Kind::InstalledSuite];
-        let request = kinds.choose(&mut self.rng).unwrap().request();
+        // Compiling the installed suite's skip list takes longer than a whole schedule.
+        let kinds = [(Kind::Tuning, 10), (Kind::Suite, 9), (Kind::InstalledSuite, 1)];
+        let request = kinds.choose_weighted(&mut self.rng, |kind| kind.1).unwrap().0.request();
         let priority = self.rng.random_range(0..2);
         self.submit(JobRequest { priority, ..request }, &Priors::default());
     }

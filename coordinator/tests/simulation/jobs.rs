@@ -18,7 +18,7 @@ const SPEC: &str =
 const TESTS: [(&str, Verdict); 5] = [
     ("passes", Verdict::Pass),
     ("fails", Verdict::Regression),
-    ("listed", Verdict::Skip),
+    ("listed", Verdict::Pass),
     ("agreed", Verdict::Pass),
     ("disputed", Verdict::Regression),
 ];
@@ -52,16 +52,17 @@ impl Kind {
         };
         let skips =
             BaselineFile { kind: BaselineKind::Skips, text: "listed".into(), ..Default::default() };
-        let tests = Conformance { baselines: vec![skips], ..Conformance::default() };
         JobRequest::new(match self {
             Self::Tuning => Task::Tune(bundle(SPEC.into())),
             Self::Suite => {
                 let suite = Some(bundle(test_names().enumerate().map(test).collect()));
-                Task::Conformance(Conformance { suite, ..tests })
+                Task::Conformance(Conformance { suite, ..Conformance::default() })
             }
-            Self::InstalledSuite => {
-                Task::Conformance(Conformance { installed: "suite".into(), ..tests })
-            }
+            Self::InstalledSuite => Task::Conformance(Conformance {
+                installed: "suite".into(),
+                baselines: vec![skips],
+                ..Conformance::default()
+            }),
         })
     }
 }
@@ -98,7 +99,11 @@ pub fn check(job: &Job, task: &Task, results: &[TrialResult]) -> &'static str {
             let count = if task.suite.is_some() { TESTS.len() } else { INSTALLED_TESTS };
             let found: BTreeSet<_> =
                 own.map(|r| (&*r.trial.key, r.outcome.verdict().unwrap())).collect();
-            assert_eq!(found, TESTS[..count].iter().copied().collect());
+            let right = TESTS[..count].iter().map(|&(name, verdict)| match name {
+                "listed" if !task.baselines.is_empty() => (name, Verdict::Skip),
+                _ => (name, verdict),
+            });
+            assert_eq!(found, right.collect());
             assert!(class.note.starts_with("unexpected results"), "{class:#?}");
             continue;
         }

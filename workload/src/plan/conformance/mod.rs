@@ -38,7 +38,7 @@ pub struct ConformancePlan {
     device: DeviceInfo,
     timeout_ms: Option<u64>,
     compile_timeout_ms: Option<u64>,
-    filters: RegexSet,
+    filters: Option<RegexSet>,
     baseline: Baseline,
     recheck_skips: bool,
     cases: HashMap<TrialKey, Test>,
@@ -66,6 +66,7 @@ impl ConformancePlan {
         device: &DeviceInfo,
     ) -> Result<Self, SpecError> {
         let filters: Vec<_> = task.filters.iter().map(String::as_str).collect();
+        let compile = || Patterns::new().compile(&filters, "--filter", |_| "--filter".into());
         let mut plan = Self {
             name: task.installed.clone(),
             hash: Digest::of_json(&(&task.installed, &bundle.text, &bundle.sources)),
@@ -74,7 +75,7 @@ impl ConformancePlan {
             device: device.clone(),
             timeout_ms: request.timeout_ms,
             compile_timeout_ms: request.compile_timeout_ms,
-            filters: Patterns::new().compile(&filters, "--filter", |_| "--filter".into())?,
+            filters: (!filters.is_empty()).then(compile).transpose()?,
             baseline: Baseline::new(&task.baselines, device)?,
             recheck_skips: task.recheck_skips,
             cases: HashMap::new(),
@@ -110,7 +111,7 @@ impl ConformancePlan {
 
     fn take_tests(&mut self, mut names: Vec<TrialKey>) -> Result<(), String> {
         let all = names.len();
-        names.retain(|name| self.filters.is_empty() || self.filters.is_match(name));
+        names.retain(|name| self.filters.iter().all(|filters| filters.is_match(name)));
         if names.is_empty() {
             return Err(format!("none of the suite's {all} tests matches --filter"));
         }
