@@ -55,11 +55,46 @@ fn wrong_t1_problem_names_the_cause() {
             "GRUOP / 8",
             "double.json: in `not SLOPPY or GRUOP / 8 == 0.5`: undefined name",
         ),
-        ("\"BinaryRaw\"", "\"Script\"", "unknown variant `Script`"),
+        ("\"BinaryRaw\"", "\"Script\"", "argument `in`: the FillType Script is not supported"),
         ("in.bin", "gone.bin", "argument `in`: cannot read gone.bin"),
         ("\"Size\": 64", "\"Size\": 32", "`in` has 64 elements, but its"),
     ] {
         sandbox.write("double.json", fixture("double.json").replacen(from, to, 1));
         assert_contains(sandbox.run("submit tune double.json").exits(2).stderr, message);
     }
+}
+
+#[test]
+fn random_ranges_generators_and_vectors_of_three_are_read_as_peers_read_them() {
+    let sandbox = Sandbox::new();
+    // Each sum is right only if the random value is in [0, 40), and some such value is past 1.
+    sandbox.write(
+        "k.cl",
+        "kernel void k(global const float *random, global const double3 *steps, global double *sum) {
+            size_t i = get_global_id(0);
+            bool is_wide = fmax(random[0], random[1]) + fmax(random[2], random[3]) > 2;
+            sum[i] = steps[i].z + (is_wide && random[i] >= 0 && random[i] < 40);
+        }",
+    );
+    let vector = |name, of_type, more: Value| {
+        let mut arg =
+            json!({ "Name": name, "Type": of_type, "MemoryType": "Vector", "Size": "ProblemSize" });
+        arg.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        arg
+    };
+    let problem = json!({
+        "ConfigurationSpace": { "TuningParameters": [{ "Name": "GROUP", "Values": "[8]" }] },
+        "KernelSpecification": {
+            "Language": "OpenCL", "KernelName": "k", "KernelFile": "k.cl", "ProblemSize": 64,
+            "GlobalSize": { "X": "ProblemSize[0]" }, "LocalSize": { "X": "GROUP" },
+            "Arguments": [
+                vector("random", "float", json!({ "FillType": "Random", "FillValue": 40.0 })),
+                vector("steps", "double3", json!({ "FillType": "Generator", "DataSource": "i / 2 if i % 3 else 0" })),
+                vector("sum", "double", json!({ "Output": 1 })),
+            ],
+            "ReferenceArguments": [{ "TargetName": "sum", "FillType": "Generator", "DataSource": "1.5 * i + 2" }],
+        },
+    });
+    sandbox.write("k.json", problem.to_string());
+    assert_eq!(sandbox.json("submit tune k.json")["classes"][0]["counts"], json!({ "pass": 1 }));
 }

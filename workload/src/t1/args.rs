@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use toml::Table;
 
-use super::file::{AccessType, Argument, FillType, Kernel, MemoryType, Reference, Validation};
+use super::file::{
+    AccessType, Argument, Contents, FillType, Kernel, MemoryType, Reference, Validation,
+};
 use super::{Rewriter, to_toml};
 use crate::allowance::Allowance;
 use crate::data::Element;
@@ -38,6 +40,24 @@ impl<'a> WithArrays<'a> {
             format!("Constant references are past the limit of {limit} MiB in all; use BinaryRaw");
         let constants = Allowance::new(MAX_CONSTANT_BYTES, refusal);
         Self { files, folder, arrays: HashMap::new(), constants }
+    }
+
+    /// In memory a vector of three has room for four, which a spec's arrays leave out.
+    fn raw_items(
+        &self,
+        contents: &Contents,
+        element: Element,
+        width: usize,
+    ) -> Result<Vec<u8>, String> {
+        let (bytes, size) = (self.raw(contents.data_source.as_ref())?, element.size());
+        if width != 3 {
+            return Ok(bytes);
+        }
+        Ok(bytes
+            .chunks(4 * size)
+            .flat_map(|vector| vector.iter().take(3 * size))
+            .copied()
+            .collect())
     }
 
     fn raw(&self, source: Option<&String>) -> Result<Vec<u8>, String> {
@@ -84,7 +104,7 @@ fn element(name: &str) -> Result<(Element, usize), String> {
             (scalar.into(), if width.is_empty() { "1" } else { width })
         }
     };
-    let width = width.parse().ok().filter(|width| [1, 2, 4, 8, 16].contains(width));
+    let width = width.parse().ok().filter(|width| [1, 2, 3, 4, 8, 16].contains(width));
     scalar.parse().ok().zip(width).ok_or_else(|| format!("the Type `{name}` is not supported"))
 }
 
@@ -106,7 +126,9 @@ pub fn convert(
         let reference =
             kernel.reference_arguments.iter().find(|reference| reference.target_name == name);
         let is_written =
-            matches!(arg.access_type, Some(AccessType::WriteOnly | AccessType::ReadWrite));
+            matches!(arg.access_type, Some(AccessType::WriteOnly | AccessType::ReadWrite))
+                || arg.output == 1
+                || arg.output == true;
         // Once some outputs have references, the other written buffers are the kernel's scratch.
         let is_output = is_written && kernel.reference_arguments.is_empty();
         argument(&name, arg, reference, is_output, rewriter, files)
@@ -127,7 +149,13 @@ fn argument(
     let mut table = Table::new();
     let mut set = |key: &str, value: toml::Value| drop(table.insert(key.into(), value));
     set("name", name.into());
-    set("type", element.to_string().into());
+    // Only vectors of three differ from a row of scalars, by their padding.
+    let (name_of_type, per_item) =
+        if width == 3 { (format!("{element}3"), 1) } else { (element.to_string(), width) };
+    set("type", name_of_type.into());
+    if arg.memory_type == MemoryType::Symbol {
+        return Err("a Symbol is CUDA's; pass it to the kernel as a Vector".into());
+    }
     if arg.memory_type == MemoryType::Scalar {
         set(
             "value",
@@ -138,9 +166,9 @@ fn argument(
         );
         return Ok(table);
     }
-    let size =
-        format!("({}) * {width}", rewriter.apply(arg.size.as_ref().ok_or("it needs a Size")?));
-    set("size", size.as_str().into());
+    let items = rewriter.apply(arg.size.as_ref().ok_or("it needs a Size")?);
+    let size = format!("({items}) * {width}");
+    set("size", format!("({items}) * {per_item}").into());
     if arg.memory_type == MemoryType::Local {
         set("local", true.into());
         return Ok(table);
@@ -148,28 +176,58 @@ fn argument(
     set("output", is_output.into());
     match contents.fill_type {
         None => {}
-        Some(FillType::Random) => set("fill", "random".into()),
+        Some(FillType::Random) => {
+            set("fill", "random".into());
+            // As KTT draws them. Without a bound that would give only zeros, which prove little.
+            if let Some(bound) =
+                contents.fill_value.as_ref().and_then(Value::as_f64).filter(|it| *it != 0.0)
+            {
+                set("range", vec![bound.min(0.0), bound.max(0.0)].into());
+            }
+        }
+        Some(FillType::Generator) => set("fill", generator(contents, rewriter)?),
+        Some(other @ (FillType::Script | FillType::BinaryHDF)) => {
+            return Err(format!(
+                "the FillType {other:?} is not supported; save the data as BinaryRaw"
+            ));
+        }
         Some(FillType::Constant) => {
             set("fill", to_toml(contents.fill_value.as_ref().ok_or("Constant needs a FillValue")?)?)
         }
         Some(FillType::BinaryRaw) => {
-            let data = files.raw(contents.data_source.as_ref())?;
+            let data = files.raw_items(contents, element, width)?;
             set("file", files.add(format!("the data of {name}"), element, &data));
         }
     }
     let Some(reference) = reference else { return Ok(table) };
+    let array = |data: Vec<u8>, files: &mut WithArrays| {
+        files.add(format!("the reference of {name}"), element, &data)
+    };
     let expected = match (reference.contents.fill_type, &reference.contents.fill_value) {
-        (Some(FillType::BinaryRaw), _) => files.raw(reference.contents.data_source.as_ref())?,
+        (Some(FillType::Generator), _) => generator(&reference.contents, rewriter)?,
+        (Some(FillType::BinaryRaw), _) => {
+            array(files.raw_items(&reference.contents, element, width)?, files)
+        }
         (Some(FillType::Constant), Some(value)) => {
             let length =
                 values::constant(&size)?.as_i64().and_then(|length| usize::try_from(length).ok());
             let length = length.ok_or("its Size is not a whole number of elements")?;
             files.constants.spend(length.saturating_mul(element.size()))?;
-            element.encode(value).ok_or_else(|| format!("{value} is no {element}"))?.repeat(length)
+            array(
+                element
+                    .encode(value)
+                    .ok_or_else(|| format!("{value} is no {element}"))?
+                    .repeat(length),
+                files,
+            )
         }
-        _ => return Err("a reference must be BinaryRaw, or Constant with a FillValue".into()),
+        _ => {
+            return Err(
+                "a reference must be BinaryRaw, a Generator, or Constant with a FillValue".into()
+            );
+        }
     };
-    set("expect", files.add(format!("the reference of {name}"), element, &expected));
+    set("expect", expected);
     if let Some(threshold) = reference.validation_threshold {
         let (kind, bound) = match reference.validation_method {
             Some(Validation::SideBySideRelativeComparison) => ("relative", Value::Float(threshold)),
@@ -182,4 +240,10 @@ fn argument(
         set("tolerance", Table::from_iter([(kind.to_owned(), to_toml(&bound)?)]).into());
     }
     Ok(table)
+}
+
+fn generator(contents: &Contents, rewriter: &Rewriter) -> Result<toml::Value, String> {
+    let formula = contents.data_source.as_ref().ok_or("a Generator needs a DataSource")?;
+    // The brackets keep it from being read as a keyword or a file's name.
+    Ok(format!("({})", rewriter.apply(formula)).into())
 }

@@ -66,7 +66,7 @@ pub struct Kernel {
     pub global_size: Sizes,
     pub local_size: Sizes,
     /// With the grid divisors, Kernel Tuner's way to give the global size.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "one_or_more")]
     pub problem_size: Vec<i64>,
     pub grid_div_x: Option<Vec<String>>,
     pub grid_div_y: Option<Vec<String>>,
@@ -94,6 +94,9 @@ pub struct Argument {
     pub memory_type: MemoryType,
     pub access_type: Option<AccessType>,
     pub size: Option<Value>,
+    /// Kernel Tuner's mark for an output.
+    #[serde(default)]
+    pub output: serde_json::Value,
     #[serde(flatten)]
     pub contents: Contents,
 }
@@ -121,6 +124,7 @@ pub enum MemoryType {
     Scalar,
     Vector,
     Local,
+    Symbol,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -130,11 +134,15 @@ pub enum AccessType {
     ReadWrite,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize)]
 pub enum FillType {
     Constant,
     Random,
     BinaryRaw,
+    /// A Python expression of the index `i`.
+    Generator,
+    Script,
+    BinaryHDF,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -142,4 +150,18 @@ pub enum Validation {
     AbsoluteDifference,
     SideBySideComparison,
     SideBySideRelativeComparison,
+}
+
+fn one_or_more<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<i64>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "ProblemSize is a whole number, or a list of them")]
+    enum Sizes {
+        One(i64),
+        More(Vec<i64>),
+    }
+    Ok(match Option::deserialize(deserializer)? {
+        None => Vec::new(),
+        Some(Sizes::One(size)) => vec![size],
+        Some(Sizes::More(sizes)) => sizes,
+    })
 }

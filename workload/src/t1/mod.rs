@@ -94,6 +94,9 @@ fn convert(problem: &Problem, files: &mut WithArrays) -> Result<Table, String> {
     let mut rewriter = Rewriter(
         sizes.map(|(index, size)| (format!("ProblemSize[{index}]"), size.to_string())).collect(),
     );
+    if let [size] = kernel.problem_size[..] {
+        rewriter.0.push(("ProblemSize".into(), size.to_string()));
+    }
     let (mut parameters, mut start) = (Table::new(), Table::new());
     for file::Parameter { name, values, default } in &space.tuning_parameters {
         let values = values::parse(values, &operations)
