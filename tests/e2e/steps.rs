@@ -107,6 +107,7 @@ fn every_kind_of_argument_reaches_its_kernel() {
     let unusual = BTreeMap::from([
         ("wrong-integer-field", ("fail", "out[1].id is 2, expected 3")),
         ("wrong-unwritten-grey", ("fail", "image(1, 0)[0] is 37, expected 165")),
+        ("swapped-differential", ("skip", "no other device class gave an output")),
         ("lacking-alignment", ("skip", "lacks sub-buffers at byte 4, as `odd` is")),
         ("lacking-format", ("skip", "lacks 2-D images of CL_sRGBA and CL_SIGNED_INT32")),
     ]);

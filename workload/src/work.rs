@@ -64,6 +64,17 @@ impl Order {
         }
     }
 
+    pub fn launches_mut(&mut self) -> &mut [Launch] {
+        match self {
+            Self::Measure { launch, .. } => std::slice::from_mut(launch),
+            Self::Compare(launches) | Self::Verify(launches) => launches,
+            Self::ReadLibrary(_)
+            | Self::CheckInLibrary { .. }
+            | Self::ListTests(_)
+            | Self::Test { .. } => &mut [],
+        }
+    }
+
     /// The sources and arrays that it names.
     pub fn blobs(&self) -> Vec<&Digest> {
         if let Self::Test { subject: Subject::Case(case), .. } = self {

@@ -62,7 +62,7 @@ fn measurements<'a>(
     let (mut reused, mut seen) = (Vec::<TrialResult>::new(), HashSet::new());
     let (mut rejected, mut jobs_read) = (Vec::new(), 0);
     for (job, report) in runs {
-        let Ok(old) = store.definition(job.number)?.plan(report) else { continue };
+        let Ok(old) = store.definition(job.number)?.tuning_plan(report) else { continue };
         let position = |(fingerprint, _)| wanted.iter().position(|wanted| *wanted == fingerprint);
         let shapes: Vec<_> = old.fingerprints().map(position).collect();
         if shapes.iter().all(Option::is_none) {

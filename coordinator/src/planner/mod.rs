@@ -52,7 +52,7 @@ impl Planner {
     ) -> Result<Self, E> {
         let (mut plans, mut failed) = (Vec::new(), Vec::new());
         for report in job.classes.iter().filter(|report| report.state == JobState::Running) {
-            match definition.any_plan(report) {
+            match definition.plan(report) {
                 Ok(mut plan) => {
                     priors.classes.get(&report.class).inspect(|priors| plan.use_priors(priors));
                     plans.push((report.clone(), plan));

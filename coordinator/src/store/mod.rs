@@ -19,8 +19,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, RwLock, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use backon::{BlockingRetryable, ConstantBuilder};
 use farm_workload::wire::WireError;
 
 pub use self::blobs::Blobs;
@@ -129,13 +130,8 @@ impl Store {
 fn lock(data_dir: &Path) -> Result<File, StoreError> {
     let path = data_dir.join("lock");
     let file = File::create(&path).map_err(at(&path))?;
-    let deadline = Instant::now() + Duration::from_secs(2);
-    while file.try_lock().is_err() {
-        if Instant::now() > deadline {
-            return Err(StoreError::InUse(data_dir.to_owned()));
-        }
-        std::thread::sleep(Duration::from_millis(10));
-    }
+    let pauses = ConstantBuilder::new().with_delay(Duration::from_millis(10)).with_max_times(200);
+    (|| file.try_lock()).retry(pauses).call().or(Err(StoreError::InUse(data_dir.to_owned())))?;
     Ok(file)
 }
 

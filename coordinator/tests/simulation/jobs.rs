@@ -75,7 +75,7 @@ pub fn admit(id: JobId, request: JobRequest, priors: &Priors) -> NewJob {
     let (specs, priority) = (classes.iter().map(spec).collect(), request.priority);
     let definition = JobDefinition { request, specs };
     let plan = |class: &ClassReport| {
-        let mut plan = definition.any_plan(class).unwrap();
+        let mut plan = definition.plan(class).unwrap();
         plan.use_priors(priors);
         (class.clone(), plan)
     };

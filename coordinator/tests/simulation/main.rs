@@ -32,7 +32,13 @@ fn simulate(seeds: impl Iterator<Item = u64>) -> Tally {
 #[test]
 fn no_schedule_of_faults_loses_or_doubles_a_result_or_stops_a_job() {
     let only = std::env::var("SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
-    let tally = simulate(only.map_or(0..SCHEDULES, |seed| seed..seed + 1));
+    let seeds = only.map_or(0..SCHEDULES, |seed| seed..seed + 1);
+    let half = |first| simulate(seeds.clone().skip(first).step_by(2));
+    let (mut tally, other) = std::thread::scope(|scope| {
+        let other = scope.spawn(|| half(1));
+        (half(0), other.join().unwrap())
+    });
+    other.iter().for_each(|(event, count)| *tally.entry(event).or_default() += count);
     println!("{tally:#?}");
     // A simulation whose faults never bite would prove nothing.
     for event in [

@@ -32,7 +32,8 @@ fn one(
     parameters: &Bindings,
     name: &str,
 ) -> Result<Vec<File>, Error> {
-    let (plan, shape, info) = (stored.definition.plan(class)?, &class.shapes()[shape], &class.info);
+    let (plan, shape, info) =
+        (stored.definition.tuning_plan(class)?, &class.shapes()[shape], &class.info);
     let (script, launch) =
         (plan.spec().script(), plan.spec().launch(&shape.problem, parameters, parameters)?);
     let timed = shape.finalists.iter().find(|finalist| finalist.parameters == *parameters);

@@ -46,17 +46,13 @@ impl<'a> Repro<'a> {
         let result = stored.results.iter().find(|it| it.number == number).ok_or_else(missing)?;
         let class =
             stored.job.classes.iter().find(|it| it.class == result.class).ok_or_else(missing)?;
-        let mut plan = stored.definition.any_plan(class)?;
+        let mut plan = stored.definition.plan(class)?;
         for setup in stored.results_of(class).filter(|it| it.trial.stage() == Stage::Setup) {
             plan.record(setup);
         }
         let mut work = plan.work(&result.trial)?;
 
-        let launches = match &mut work.order {
-            Order::Measure { launch, .. } => std::slice::from_mut(&mut **launch),
-            Order::Compare(launches) | Order::Verify(launches) => launches,
-            _ => &mut [],
-        };
+        let launches = work.order.launches_mut();
         let mut blobs = HashMap::new();
         for program in launches.iter_mut().flat_map(|launch| launch.commands.programs_mut()) {
             // The folder carries a library's kernel too, so that it runs where that is not installed.

@@ -96,17 +96,17 @@ pub trait Plan: Send {
 
 impl JobDefinition {
     /// A tuning job's plan for one of its classes, at its beginning.
-    pub fn plan(&self, class: &ClassReport) -> Result<TunePlan, CannotRun> {
+    pub fn tuning_plan(&self, class: &ClassReport) -> Result<TunePlan, CannotRun> {
         TunePlan::new(&self.request, self.spec(class)?, &class.info, &class.library)
     }
 
     /// The same, for a job of any kind.
-    pub fn any_plan(&self, class: &ClassReport) -> Result<Box<dyn Plan>, CannotRun> {
+    pub fn plan(&self, class: &ClassReport) -> Result<Box<dyn Plan>, CannotRun> {
         Ok(match &self.request.task {
             Task::Conformance(task) => {
                 Box::new(ConformancePlan::new(&self.request, task, self.spec(class)?, &class.info)?)
             }
-            Task::Xgemm(_) | Task::Tune(_) => Box::new(self.plan(class)?),
+            Task::Xgemm(_) | Task::Tune(_) => Box::new(self.tuning_plan(class)?),
         })
     }
 

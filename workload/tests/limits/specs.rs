@@ -120,7 +120,7 @@ fn expressions_of_a_spec_share_one_limit() {
 #[test]
 fn costly_constraint_shortens_the_search_for_a_start() {
     let parameters = numbered(&format!("P$ = [{}]\n", numbered("$,", 40)), 5);
-    let never = format!("{} < 0", costly("P0").replacen('1', "P1 + P2 + P3 + P4", 1));
+    let never = format!("({}) % 2 * 2 == 1", costly("P0").replacen('1', "P1 + P2 + P3 + P4", 1));
     let spec = compile(&bundle(&format!("constraints = ['{never}']\n{SPEC}{parameters}"))).unwrap();
     assert_refused(spec.validate(&spec.problem, &spec.space(&spec.problem)), "name one in [start]");
 }
