@@ -7,6 +7,7 @@
 mod calls;
 mod client;
 pub mod disk;
+mod draft;
 pub mod embedded;
 mod error;
 mod follow;
@@ -19,6 +20,7 @@ pub mod tokens;
 
 pub use self::calls::{NewToken, RenderedNight};
 pub use self::client::Client;
+pub use self::draft::write_first_spec;
 pub use self::error::Error;
 pub use self::location::Location;
 pub use self::notice::{Notice, OnNotice};

@@ -14,6 +14,7 @@ mod conformance_adapters;
 mod conformance_baselines;
 mod dashboard;
 mod driver_faults;
+mod examples;
 mod export;
 mod farm_faults;
 mod health;

@@ -3,6 +3,7 @@
 mod allowance;
 pub mod baseline;
 pub mod data;
+pub mod draft;
 pub mod expr;
 pub mod gemm;
 pub mod launch;

@@ -20,6 +20,7 @@ mod jobs;
 mod join;
 mod logs;
 mod man_pages;
+mod new;
 mod repro;
 mod restore;
 mod results;
@@ -56,6 +57,8 @@ pub struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a first spec for a kernel, from its signature
+    New(new::Args),
     /// Start a job and follow it
     #[command(subcommand)]
     Submit(Box<submit::Command>),
@@ -140,6 +143,7 @@ impl CommandLine {
 impl Command {
     async fn run(self, settings: Settings) -> Result<Exit, Error> {
         match self {
+            Self::New(args) => new::run(&settings, args),
             Self::Submit(command) => submit::run(&settings, *command).await,
             Self::Devices => devices::run(&settings).await,
             Self::Device(args) => device::run(&settings, args).await,

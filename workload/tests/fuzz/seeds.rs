@@ -114,6 +114,16 @@ pub fn expressions() -> Vec<Vec<u8>> {
 }
 
 /// A kernel `k`, and two specialisation constants.
+pub fn kernels() -> Vec<Vec<u8>> {
+    samples(&[
+        "kernel void k(global float *x, int n) { x[get_global_id(0) * WPT] = n; }",
+        "#ifndef TILE\n#define TILE 8\n#endif\n#define AT(x) (x + 1)\n#if MODE == 1 && defined(TILE)\n\
+         typedef struct { uchar a; float3 b[2]; } S;\n#else\ntypedef int S;\n#endif\n\
+         __attribute__((reqd_work_group_size(TILE, TILE, 1))) __kernel void k(read_only image2d_t in, \
+         sampler_t s, global S *out, local REAL *l) { out[AT(get_global_id(1))] = *out; }",
+    ])
+}
+
 pub fn modules() -> Vec<Vec<u8>> {
     let instructions: [&[u32]; 7] = [
         &[15, 6, 1, b'k' as u32],

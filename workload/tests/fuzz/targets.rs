@@ -6,6 +6,7 @@ use std::path::Path;
 
 use farm_workload::baseline::{Baseline, Scope, parse_entry};
 use farm_workload::data::{self, npy};
+use farm_workload::draft::{Paths, draft};
 use farm_workload::expr::{Dialect, Expr};
 use farm_workload::launch::{Launch, MAX_LAUNCHES};
 use farm_workload::library::clblast::XGEMM;
@@ -34,6 +35,7 @@ pub struct Target {
 
 pub const TARGETS: &[Target] = &[
     Target { name: "baseline", accepts: baseline, seeds: seeds::baselines },
+    Target { name: "draft", accepts: first_spec, seeds: seeds::kernels },
     Target { name: "expression", accepts: expression, seeds: seeds::expressions },
     Target { name: "npy", accepts: array, seeds: seeds::arrays },
     Target { name: "schedule", accepts: schedule, seeds: seeds::schedules },
@@ -91,6 +93,12 @@ fn baseline(input: &[u8]) -> bool {
     baseline.verdict("api@clfinish", Status::Crash);
     baseline.expected("api");
     true
+}
+
+fn first_spec(input: &[u8]) -> bool {
+    let paths = Paths { source: "k.cl", include: &[] };
+    let Ok(draft) = draft(&String::from_utf8_lossy(input), None, &paths) else { return false };
+    draft.gaps.is_empty() && spec(&[draft.text.as_bytes(), &[0], input].concat())
 }
 
 fn expression(input: &[u8]) -> bool {

@@ -1,0 +1,270 @@
+//! Enough of the C preprocessor to find a kernel's signature, and the macros that it lacks.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use regex::Regex;
+
+use crate::allowance::Allowance;
+use crate::expr::{Dialect, Expr};
+use crate::source::without_comments;
+
+const MAX_TOKENS: usize = 4_000_000;
+const MAX_DEPTH: usize = 64;
+/// What a typical device defines.
+const PREDEFINED: &str = "#define __OPENCL_VERSION__ 120\n#define __OPENCL_C_VERSION__ 120
+    #define CL_VERSION_1_0 100\n#define CL_VERSION_1_1 110\n#define CL_VERSION_1_2 120
+    #define CL_VERSION_2_0 200\n#define CL_VERSION_3_0 300\n#define __IMAGE_SUPPORT__ 1
+    #define __ENDIAN_LITTLE__ 1\n#define cl_khr_fp64 1\n";
+
+#[derive(Default)]
+pub struct Preprocessed {
+    pub tokens: Vec<String>,
+    /// Names that only a directive reads, each with the position in `tokens` of that directive.
+    pub read_by_directives: Vec<(usize, String)>,
+    /// The numbers that `#if` compares a name with, in any branch.
+    pub compared_with: HashMap<String, Vec<i64>>,
+    /// Integers that the source gives a name under `#ifndef`, so that a build may give another.
+    pub defaults: IndexMap<String, i64>,
+}
+
+struct Macro {
+    parameters: Option<Vec<String>>,
+    body: Vec<String>,
+}
+
+struct Preprocessor<'a> {
+    /// What `#if` takes undefined names to be.
+    assumed: &'a IndexMap<String, String>,
+    macros: HashMap<String, Macro>,
+    /// For each open `#if`: whether this branch is taken, and whether one has been.
+    branches: Vec<(bool, bool)>,
+    /// The name in the last directive, if that was `#ifndef`.
+    just_tested: Option<String>,
+    allowance: Allowance,
+    out: Preprocessed,
+}
+
+pub fn is_name(token: &str) -> bool {
+    token.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+}
+
+/// The value of an integer expression without names.
+pub fn evaluate(tokens: &[String]) -> Option<i64> {
+    let words: Vec<_> = tokens.iter().map(|it| it.trim_end_matches(['u', 'U', 'l', 'L'])).collect();
+    Expr::parse(&words.join(" "), &[], Dialect::C).ok()?.eval(&[]).ok()?.as_i64()
+}
+
+/// The tokens after the bracket at `open` and before its match, split at their own commas.
+pub fn bracketed(tokens: &[String], open: usize) -> (Vec<&[String]>, usize) {
+    let (mut parts, mut start, mut depth) = (Vec::new(), open + 1, 0);
+    for (at, token) in tokens.iter().enumerate().skip(open) {
+        depth += i32::from(matches!(&**token, "(" | "[" | "{"));
+        depth -= i32::from(matches!(&**token, ")" | "]" | "}"));
+        if depth <= 0 || depth == 1 && token == "," {
+            parts.push(&tokens[start.min(at)..at]);
+            start = at + 1;
+        }
+        if depth <= 0 {
+            return (parts, at + 1);
+        }
+    }
+    (parts, tokens.len())
+}
+
+fn tokenize(text: &str) -> Vec<String> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        let literal =
+            r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\.?[0-9](?:[eEpP][-+]|[0-9A-Za-z_.])*"#;
+        let operator = r"\#\#|->|\+\+|--|&&|\|\||<<=?|>>=?|[-+*/%&|^<>=!]=|\.\.\.";
+        Regex::new(&format!(r"{literal}|[A-Za-z_][0-9A-Za-z_]*|{operator}|[^ \t\r\n]"))
+            .expect("valid")
+    });
+    TOKEN.find_iter(text).map(|token| token.as_str().to_owned()).collect()
+}
+
+/// Names in `assumed` count in conditions. They are replaced in the code only if `define` is set.
+pub fn preprocess(
+    source: &str,
+    assumed: &IndexMap<String, String>,
+    define: bool,
+) -> Result<Preprocessed, String> {
+    let defines =
+        assumed.iter().filter(|_| define).map(|(name, to)| format!("#define {name} {to}\n"));
+    let text = format!("{PREDEFINED}{}{}", defines.collect::<String>(), without_comments(source));
+    let refusal = format!("its macros expand past the limit of {MAX_TOKENS} tokens");
+    let mut state = Preprocessor {
+        assumed,
+        macros: HashMap::new(),
+        branches: Vec::new(),
+        just_tested: None,
+        allowance: Allowance::new(MAX_TOKENS, refusal),
+        out: Preprocessed::default(),
+    };
+    let mut code = Vec::new();
+    for line in text.replace("\r\n", "\n").replace("\\\n", "").lines().chain(["#"]) {
+        match line.trim_start().strip_prefix('#') {
+            Some(directive) => {
+                let expanded = state.expand(std::mem::take(&mut code), &mut Vec::new())?;
+                state.out.tokens.extend(expanded);
+                state.directive(directive)?;
+            }
+            None if state.is_active() => code.extend(tokenize(line)),
+            None => {}
+        }
+    }
+    Ok(state.out)
+}
+
+impl Preprocessor<'_> {
+    fn is_active(&self) -> bool {
+        self.branches.last().is_none_or(|(is_taken, _)| *is_taken)
+    }
+
+    fn is_defined(&self, name: &str) -> bool {
+        self.macros.contains_key(name) || self.assumed.contains_key(name)
+    }
+
+    fn directive(&mut self, text: &str) -> Result<(), String> {
+        let (tokens, just_tested) = (tokenize(text), self.just_tested.take());
+        let Some((kind, rest)) = tokens.split_first() else { return Ok(()) };
+        let name = rest.first().cloned().unwrap_or_default();
+        for words in rest.windows(3).filter(|words| words[1] == "==" && is_name(&words[0])) {
+            let numbers = self.out.compared_with.entry(words[0].clone()).or_default();
+            numbers.extend(evaluate(&words[2..]).filter(|_| kind.ends_with("if")));
+        }
+        match &**kind {
+            "if" | "ifdef" | "ifndef" => {
+                let was_active = self.is_active();
+                let holds = match &**kind {
+                    "if" => was_active && self.condition(rest)?,
+                    _ => was_active && self.is_defined(&name) == (kind == "ifdef"),
+                };
+                self.branches.push((holds, holds || !was_active));
+                self.just_tested = Some(name).filter(|_| kind == "ifndef");
+            }
+            "elif" | "else" => {
+                let (_, was_taken) = self.branches.pop().unwrap_or_default();
+                let holds = !was_taken && (kind == "else" || self.condition(rest)?);
+                self.branches.push((holds, holds || was_taken));
+            }
+            "endif" => drop(self.branches.pop()),
+            _ if !self.is_active() => {}
+            "define" if !rest.is_empty() => {
+                let is_guard =
+                    name.trim_end_matches('_').ends_with("_H") || name.contains("INCLUDE");
+                let is_default = just_tested.as_ref() == Some(&name) && !is_guard;
+                if let Some(number) = evaluate(&rest[1..]).filter(|_| is_default) {
+                    self.out.defaults.insert(name.clone(), number);
+                }
+                let definition = Macro::parse(text.contains(&format!("{name}(")), rest);
+                self.macros.insert(name, definition);
+            }
+            "undef" => drop(self.macros.remove(&name)),
+            "pragma" if name == "unroll" => drop(self.note_names(rest[1..].to_vec())?),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Expands a directive's expression, and notes the names that are left in it.
+    fn note_names(&mut self, tokens: Vec<String>) -> Result<Vec<String>, String> {
+        let tokens = self.expand(tokens, &mut Vec::new())?;
+        let (names, at) = (tokens.iter().filter(|token| is_name(token)), self.out.tokens.len());
+        self.out.read_by_directives.extend(names.map(|name| (at, name.clone())));
+        Ok(tokens)
+    }
+
+    fn condition(&mut self, tokens: &[String]) -> Result<bool, String> {
+        let (mut resolved, mut rest) = (Vec::new(), tokens.iter());
+        while let Some(token) = rest.next() {
+            if token == "defined" {
+                let first = rest.next();
+                let name = if first.is_some_and(|it| it == "(") {
+                    (rest.next(), rest.next()).0
+                } else {
+                    first
+                };
+                resolved.push(u8::from(name.is_some_and(|name| self.is_defined(name))).to_string());
+            } else {
+                resolved.push(token.clone());
+            }
+        }
+        let mut tokens = self.note_names(resolved)?;
+        for name in tokens.iter_mut().filter(|token| is_name(token)) {
+            let value = self.assumed.get(name).filter(|value| !is_name(value));
+            *name = value.cloned().unwrap_or("0".into());
+        }
+        Ok(evaluate(&tokens).is_some_and(|value| value != 0))
+    }
+
+    /// `open` holds the macros that are being expanded, which stay as they are inside themselves.
+    fn expand(&self, tokens: Vec<String>, open: &mut Vec<String>) -> Result<Vec<String>, String> {
+        if open.len() > MAX_DEPTH {
+            return Err(format!("its macros nest deeper than {MAX_DEPTH}"));
+        }
+        self.allowance.spend(tokens.len())?;
+        let (mut out, mut at) = (Vec::new(), 0);
+        while let Some(name) = tokens.get(at) {
+            at += 1;
+            let is_called = tokens.get(at).is_some_and(|next| next == "(");
+            let found = self.macros.get(name).filter(|it| it.parameters.is_none() || is_called);
+            let Some(found) = found.filter(|_| !open.contains(name)) else {
+                out.push(name.clone());
+                continue;
+            };
+            let mut arguments = Vec::new();
+            if found.parameters.is_some() {
+                (arguments, at) = bracketed(&tokens, at);
+            }
+            let body = self.substitute(found, &arguments, open)?;
+            open.push(name.clone());
+            out.extend(self.expand(body, open)?);
+            open.pop();
+        }
+        Ok(out)
+    }
+
+    fn substitute(
+        &self,
+        Macro { parameters, body }: &Macro,
+        arguments: &[&[String]],
+        open: &mut Vec<String>,
+    ) -> Result<Vec<String>, String> {
+        let mut out: Vec<String> = Vec::new();
+        for (at, token) in body.iter().enumerate().filter(|(_, token)| *token != "##") {
+            let is_pasted = at > 0 && body[at - 1] == "##";
+            let is_raw = is_pasted || body.get(at + 1).is_some_and(|next| next == "##");
+            let position = parameters.iter().flatten().position(|parameter| parameter == token);
+            let mut tokens =
+                VecDeque::from(match position.map(|n| arguments.get(n).copied().unwrap_or(&[])) {
+                    None => vec![token.clone()],
+                    Some(argument) if is_raw => argument.to_vec(),
+                    Some(argument) => {
+                        // It counts as a level, but hides no macro.
+                        open.push(String::new());
+                        (self.expand(argument.to_vec(), open)?, open.pop()).0
+                    }
+                });
+            self.allowance.spend(tokens.iter().map(|token| token.len().div_ceil(16)).sum())?;
+            if let Some(last) = out.last_mut().filter(|_| is_pasted) {
+                last.extend(tokens.pop_front());
+            }
+            out.extend(tokens);
+        }
+        Ok(out)
+    }
+}
+
+impl Macro {
+    /// `tokens` start with its name.
+    fn parse(has_bracket_after_name: bool, tokens: &[String]) -> Self {
+        if !has_bracket_after_name || tokens.get(1).is_none_or(|next| next != "(") {
+            return Self { parameters: None, body: tokens[1..].to_vec() };
+        }
+        let (parameters, end) = bracketed(tokens, 1);
+        let parameters = Some(parameters.iter().map(|name| name.concat()).collect());
+        Self { parameters, body: tokens[end..].to_vec() }
+    }
+}

@@ -1,0 +1,205 @@
+//! What a kernel's code suggests about how it is meant to be launched.
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+
+use super::declarations::{Declarations, builtin_type, qualifier};
+use super::preprocess::{bracketed, is_name};
+
+const KEYWORDS: &str = "if else for while do switch case default break continue return goto sizeof \
+    struct union enum true false NULL INFINITY NAN MAXFLOAT HUGE_VAL HUGE_VALF CHAR_BIT";
+const BUILTIN_PREFIXES: [&str; 14] = [
+    "__", "CL_", "CLK_", "cl_", "M_", "FLT_", "DBL_", "HALF_", "FP_", "memory_", "atomic_",
+    "CHAR_M", "SCHAR_M", "UCHAR_M",
+];
+const BUILTIN_LIMITS: [&str; 6] = ["SHRT", "USHRT", "INT", "UINT", "LONG", "ULONG"];
+const ASSIGNMENTS: [&str; 13] =
+    ["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=", "++", "--"];
+
+pub fn is_builtin(name: &str) -> bool {
+    let limit_of = name.strip_suffix("_MAX").or(name.strip_suffix("_MIN"));
+    KEYWORDS.split_whitespace().any(|word| word == name)
+        || BUILTIN_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || limit_of.is_some_and(|of| BUILTIN_LIMITS.contains(&of))
+        || qualifier(name).is_some()
+        || builtin_type(name).is_some()
+}
+
+/// A name that the source reads, and neither declares nor defines.
+#[derive(Default)]
+pub struct Undefined {
+    pub positions: Vec<usize>,
+    pub is_type: bool,
+}
+
+pub fn undefined_names(tokens: &[String], declared: &Declarations) -> IndexMap<String, Undefined> {
+    let word = |at: usize| tokens.get(at).map_or("", |token| token);
+    let is_free = |at: usize| {
+        is_name(word(at)) && !is_builtin(word(at)) && !declared.types.contains_key(word(at))
+    };
+    // `A b` and `global A *b` start declarations, whatever `A` is.
+    let is_type = |at: usize| {
+        let follows_qualifier = qualifier(word(at.wrapping_sub(1))).is_some();
+        builtin_type(word(at)).is_some()
+            || declared.types.contains_key(word(at))
+            || is_free(at) && (is_free(at + 1) || follows_qualifier && word(at + 1) == "*")
+    };
+    let (mut known, mut types) = (HashSet::new(), HashSet::new());
+    // The bracket depths at which a comma leads to another declared name.
+    let (mut depth, mut lists, mut expects_name) = (0, Vec::new(), false);
+    for at in 0..tokens.len() {
+        let previous = word(at.wrapping_sub(1));
+        match word(at) {
+            "(" | "[" | "{" => {
+                depth += 1;
+                expects_name =
+                    word(at) == "{" && [previous, word(at.wrapping_sub(2))].contains(&"enum");
+                lists.extend(expects_name.then_some(depth));
+            }
+            ")" | "]" | "}" | ";" => {
+                lists.retain(|list| *list < depth);
+                depth -= i32::from(word(at) != ";");
+                expects_name = word(at) == "}"
+                    && matches!(word(at + 2), ";" | "[" | "=" | ",")
+                    && is_free(at + 1);
+            }
+            "," => expects_name = lists.last() == Some(&depth),
+            name if ["struct", "union", "enum", "goto"].contains(&previous) || is_type(at) => {
+                if is_name(previous) && !is_type(at)
+                    || ["struct", "union", "enum"].contains(&previous)
+                {
+                    &mut known
+                } else {
+                    &mut types
+                }
+                .insert(name);
+                expects_name = true;
+                lists.extend((lists.last() != Some(&depth)).then_some(depth));
+            }
+            name if name == "*" || qualifier(name).is_some() => {}
+            name => {
+                known.extend(std::mem::take(&mut expects_name).then_some(name));
+            }
+        }
+    }
+    let mut found = IndexMap::<String, Undefined>::new();
+    for at in (0..tokens.len()).filter(|at| is_free(*at) && !known.contains(word(*at))) {
+        let (previous, next) = (word(at.wrapping_sub(1)), word(at + 1));
+        let is_label = next == ":" && matches!(previous, ";" | "{" | "}");
+        let is_attribute = word(at.wrapping_sub(3)) == "__attribute__";
+        if !matches!(previous, "." | "->") && next != "(" && !is_label && !is_attribute {
+            let entry = found.entry(word(at).into()).or_default();
+            entry.positions.push(at);
+            entry.is_type = types.contains(word(at));
+        }
+    }
+    found
+}
+
+/// One kernel's body.
+pub struct Body<'a> {
+    tokens: &'a [String],
+    /// The variables that are set from a work-item's position, with its dimension.
+    positions: HashMap<&'a str, usize>,
+}
+
+impl<'a> Body<'a> {
+    pub fn new(tokens: &'a [String]) -> Self {
+        let mut body = Self { tokens, positions: HashMap::new() };
+        let mut assigned = None;
+        for (at, token) in tokens.iter().enumerate() {
+            match &**token {
+                "=" => assigned = Some(body.word(at.wrapping_sub(1))),
+                ";" => assigned = None,
+                "get_global_id" | "get_group_id" => {
+                    if let Some((name, axis)) = assigned.take().zip(body.axis_of_call(at)) {
+                        body.positions.insert(name, axis);
+                    }
+                }
+                _ => {}
+            }
+        }
+        body
+    }
+
+    fn word(&self, at: usize) -> &'a str {
+        self.tokens.get(at).map_or("", |token| token)
+    }
+
+    fn places_of(&self, name: &str) -> impl Iterator<Item = usize> {
+        (0..self.tokens.len()).filter(move |at| self.word(*at) == name)
+    }
+
+    fn axis_of_call(&self, at: usize) -> Option<usize> {
+        let is_query = ["get_global_", "get_local_", "get_group_"]
+            .iter()
+            .any(|it| self.word(at).starts_with(it));
+        self.word(at + 2).parse().ok().filter(|axis| is_query && *axis < 3)
+    }
+
+    /// The dimension of the position that stands right before an operator, or right after it.
+    fn axis_beside(&self, operator: usize, is_before: bool) -> Option<usize> {
+        let (name, call) = match is_before {
+            true => (operator.wrapping_sub(1), operator.wrapping_sub(4)),
+            false => (operator + 1, operator + 1),
+        };
+        let called = (self.word(call) == "get_global_id").then(|| self.axis_of_call(call));
+        called.flatten().or(self.positions.get(self.word(name)).copied())
+    }
+
+    /// The dimension of a position that `name` meets in one of these operators.
+    pub fn axis_met(&self, name: &str, operators: &[&str]) -> Option<usize> {
+        self.places_of(name).find_map(|at| {
+            let beside = |operator: usize, is_before| {
+                operators
+                    .contains(&self.word(operator))
+                    .then(|| self.axis_beside(operator, is_before))?
+            };
+            beside(at.wrapping_sub(1), true).or(beside(at + 1, false))
+        })
+    }
+
+    pub fn dimensions(&self) -> usize {
+        (0..self.tokens.len()).filter_map(|at| self.axis_of_call(at)).max().unwrap_or(0) + 1
+    }
+
+    /// Whether `name` is in the size of an array in local memory.
+    pub fn sizes_local_memory(&self, name: &str) -> bool {
+        let is_local =
+            |statement: &&[String]| statement.iter().any(|it| qualifier(it) == Some("local"));
+        self.tokens
+            .split(|token| token == ";")
+            .filter(is_local)
+            .flatten()
+            .any(|token| token == name)
+    }
+
+    /// False only if every use of the pointer plainly reads.
+    pub fn may_write(&self, pointer: &str) -> bool {
+        self.places_of(pointer).any(|at| {
+            let mut end = at + 1;
+            while matches!(self.word(end), "[" | "." | "->") {
+                end = if self.word(end) == "[" { bracketed(self.tokens, end).1 } else { end + 2 };
+            }
+            let is_loaded = (2..12)
+                .any(|back| self.word(at.wrapping_sub(back)).starts_with("vload"))
+                && self.word(at.wrapping_sub(1)) == ",";
+            end == at + 1 && !is_loaded
+                || ASSIGNMENTS.contains(&self.word(end))
+                || matches!(self.word(at.wrapping_sub(1)), "&" | "++" | "--")
+        })
+    }
+
+    /// The type that the kernel reads or writes an image's channels as.
+    pub fn channel_type(&self, image: &str) -> &'static str {
+        let mut calls = self
+            .places_of(image)
+            .filter_map(|at| self.word(at.wrapping_sub(2)).split_once("_image"));
+        match calls.find(|(_, suffix)| suffix.len() <= 2) {
+            Some((_, "i")) => "int",
+            Some((_, "ui")) => "uint",
+            _ => "float",
+        }
+    }
+}
