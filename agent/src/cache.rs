@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use farm_workload::model::Digest;
+use farm_workload::model::{Digest, Remark};
 use tokio::sync::OnceCell;
 
 use crate::blob_source::BlobSource;
@@ -31,6 +31,8 @@ pub struct Entry {
     pub path: PathBuf,
     /// Set once it is complete, to the entries that it refers to.
     pub ready: OnceCell<Vec<Arc<Entry>>>,
+    /// About a fixture's right answers.
+    pub remarks: OnceLock<Vec<Remark>>,
 }
 
 impl Drop for Entry {
@@ -48,8 +50,16 @@ impl Cache {
 
     fn entry(&self, path: PathBuf) -> Arc<Entry> {
         let mut entries = locked(&self.entries);
-        let new =
-            || (Arc::new(Entry { path: path.clone(), ready: OnceCell::new() }), Instant::now());
+        let new = || {
+            (
+                Arc::new(Entry {
+                    path: path.clone(),
+                    ready: OnceCell::new(),
+                    remarks: OnceLock::new(),
+                }),
+                Instant::now(),
+            )
+        };
         let (entry, used) = entries.entry(path.clone()).or_insert_with(new);
         *used = Instant::now();
         entry.clone()

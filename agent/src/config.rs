@@ -20,6 +20,8 @@ pub struct Config {
     pub labels: BTreeMap<String, String>,
     /// The CLBlast library to tune. Default: `libclblast.so.1`, wherever the system has it.
     pub clblast: PathBuf,
+    /// Oclgrind's driver, for `--sanitize`. Default: where Debian's package puts it.
+    pub oclgrind: PathBuf,
     /// How many workers compile at once. Default: one for each core, as memory allows, up to 32.
     pub compile_workers: Option<u32>,
     /// What a worker may use beyond its job's data. Default: 4096.
@@ -100,6 +102,7 @@ impl Default for Config {
             data_dir: None,
             labels: BTreeMap::new(),
             clblast: "libclblast.so.1".into(),
+            oclgrind: "/usr/lib/oclgrind/liboclgrind-rt-icd.so".into(),
             compile_workers: None,
             worker_memory_mib: 4096,
             probe_interval: Duration::from_secs(300),

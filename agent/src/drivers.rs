@@ -86,6 +86,28 @@ pub fn find(config: &Config, scratch: &Path) -> Vec<Driver> {
 }
 
 impl Driver {
+    /// Oclgrind with its checks on, and with room for what any real device takes.
+    pub fn sanitizer(library: &Path, scratch: &Path) -> Self {
+        let settings = [
+            ("DATA_RACES", 1),
+            ("UNINITIALIZED", 1),
+            ("MAX_ERRORS", 5),
+            ("MAX_WGSIZE", 8192),
+            ("LOCAL_MEM_SIZE", 1 << 22),
+            ("CONSTANT_MEM_SIZE", 1 << 26),
+            ("GLOBAL_MEM_SIZE", 1 << 30),
+        ];
+        Self {
+            name: "sanitizer".into(),
+            library: library.display().to_string(),
+            env: settings
+                .map(|(name, value)| (format!("OCLGRIND_{name}"), value.to_string()))
+                .into(),
+            vendors: scratch.join("sanitizer"),
+            stamps: Vec::new(),
+        }
+    }
+
     pub fn write_vendors_folder(&self) -> io::Result<()> {
         fs::create_dir_all(&self.vendors)?;
         // Renamed into place, since running workers may be reading it.

@@ -142,6 +142,20 @@ impl Inventory {
         worker.call(request, Supervision { deadlines, data_bytes: 0, cpu: CpuUse::Pausable }).await
     }
 
+    async fn ask_for_devices(
+        &self,
+        driver: &Driver,
+        timeout: Duration,
+    ) -> Result<DeviceList, Failure> {
+        driver.write_vendors_folder().map_err(Failure::unwritable)?;
+        self.ask_new_worker(
+            Some(driver),
+            ListDevices { driver_library: driver.library.clone() },
+            timeout,
+        )
+        .await
+    }
+
     async fn find_libraries(&self) {
         let config = &self.machine.config;
         let find = async |library: &'static Library| {
@@ -165,17 +179,7 @@ impl Inventory {
             Some(known) => (known.stale.clone(), known.devices().to_vec(), known.failures),
             None => (Arc::default(), Vec::new(), 0),
         };
-        let answer = match driver.write_vendors_folder() {
-            Ok(()) => {
-                self.ask_new_worker(
-                    Some(&driver),
-                    ListDevices { driver_library: driver.library.clone() },
-                    timeout,
-                )
-                .await
-            }
-            Err(error) => Err(Failure::unwritable(error)),
-        };
+        let answer = self.ask_for_devices(&driver, timeout).await;
         let allotment = self.machine.config.allotment.as_ref();
         let listing = match answer {
             Ok(DeviceList::Devices(listed)) => {
@@ -239,6 +243,27 @@ impl Inventory {
             .flat_map(KnownDriver::devices)
             .find(|device| device.id == *id)
             .cloned()
+    }
+
+    /// Oclgrind's device. It is made for one trial, so that it keeps no worker and no quarantine.
+    pub async fn sanitizer(&self) -> Result<Arc<Device>, String> {
+        let config = &self.machine.config;
+        let driver = Arc::new(Driver::sanitizer(&config.oclgrind, &self.machine.scratch));
+        let listed = match self.ask_for_devices(&driver, config.driver_timeout).await {
+            Ok(DeviceList::Devices(listed)) => listed.into_iter().next(),
+            Ok(DeviceList::NoLoader) => None,
+            Err(failure) => return Err(failure.detail),
+        };
+        let listed = listed.ok_or("it offers no device")?;
+        let place = Place::of(0, std::slice::from_ref(&listed.info));
+        Ok(Arc::new(Device::new(
+            &self.machine,
+            &CompilerPools::default(),
+            &driver,
+            listed,
+            place,
+            &Arc::default(),
+        )))
     }
 
     pub fn listings(&self) -> Vec<(Arc<Driver>, Listing)> {

@@ -242,8 +242,9 @@ impl Link {
     fn start_trial(&mut self, ticket: Ticket, work: serde_json::Result<Work>) {
         let (lease, released, outbox) =
             (ticket.lease, CancellationToken::new(), self.outbox.subscribe());
+        let (inventory, takes_any) = (self.inventory.clone(), ticket.trial.is_for_sanitizer());
         let device =
-            self.inventory.device(&ticket.device).filter(|device| device.class == ticket.class);
+            inventory.device(&ticket.device).filter(|it| takes_any || it.class == ticket.class);
         let on_start = Box::new(move || {
             if let Some(outbox) = &*outbox.borrow() {
                 drop(
@@ -271,7 +272,7 @@ impl Link {
                     Completion::aborted(Outcome { detail, ..Outcome::default() })
                 }
                 (Some(device), Ok(work)) => tokio::select! {
-                    completion = trial::run(&device, &work, &context) => completion,
+                    completion = trial::run(&inventory, &device, &work, &context) => completion,
                     () = overdue => return None,
                 },
             };

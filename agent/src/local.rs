@@ -79,7 +79,8 @@ impl Local {
         let (released, libraries) = (CancellationToken::new(), self.inventory.libraries());
         let lease = LeaseContext { released, on_start: Box::new(|| ()), libraries };
         let device = self.inventory.device(device)?;
-        let Completion { disposition, outcome } = trial::run(&device, work, &lease).await;
+        let Completion { disposition, outcome } =
+            trial::run(&self.inventory, &device, work, &lease).await;
         (disposition != Disposition::Returned).then_some(outcome)
     }
 
@@ -108,7 +109,7 @@ impl Local {
                 let (case, blobs) = ((**case).clone(), cache.blobs.clone());
                 script.push((RunTest { case, blobs }.into(), None));
             }
-            Order::Measure { .. } | Order::Compare(_) | Order::Verify(_) => {}
+            Order::Measure { .. } | Order::Compare(_) | Order::Verify(_) | Order::Sanitize(_) => {}
             // They have no launches of their own.
             Order::ReadLibrary(_) | Order::CheckInLibrary { .. } | Order::ListTests(_) => {}
         }
@@ -119,7 +120,13 @@ impl Local {
             let codes =
                 commands.programs().iter().map(|it| Code::in_blobs(it, &cache.blobs)).collect();
             let make = |data| {
-                MakeFixture { data, fixture: fixture.clone(), blobs: cache.blobs.clone() }.into()
+                MakeFixture {
+                    data,
+                    fixture: fixture.clone(),
+                    blobs: cache.blobs.clone(),
+                    in_place_of: None,
+                }
+                .into()
             };
             let shared = data.for_reference();
             script.push((make(shared.clone()), shared.with_macros_of(&commands).map(make)));

@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use farm_client::Client;
-use farm_report::result::ResultLine;
+use farm_report::result::{ResultLine, in_hindsight};
 use farm_workload::model::{Job, JobKind, JobState};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_stream::StreamExt;
@@ -81,7 +81,8 @@ async fn write_results(
     let mut file = BufWriter::new(File::create(path).map_err(at_path)?);
     while let Some(result) = results.try_next().await? {
         if result.trial.is_counted() {
-            terminal::json_line(&mut file, &ResultLine::of(&result)).map_err(at_path)?;
+            terminal::json_line(&mut file, &ResultLine::of(&in_hindsight(job, result)))
+                .map_err(at_path)?;
         }
     }
     file.flush().map_err(at_path)

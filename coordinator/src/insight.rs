@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use farm_report::best::BestWinners;
 use farm_report::diff::{JobStatuses, compare, summarize};
 use farm_report::history::{PastJob, timelines};
 use farm_report::night::NightReport;
 use farm_workload::model::{
-    Best, Change, ChangeKind, Device, DeviceId, Diff, Job, Stage, SweepRun, Timeline,
+    Best, Bundle, Change, ChangeKind, ClassReport, Device, DeviceId, Diff, Job, Stage, SweepRun,
+    Timeline,
 };
 use farm_workload::selector::Selector;
-use farm_workload::value::describe;
 
 use crate::error::RequestError;
 use crate::store::{Store, StoreError};
@@ -204,22 +205,16 @@ fn test_history(store: &Store, name: &str, sweep: &str) -> Result<Vec<PastJob>, 
     Ok(if past_jobs.iter().any(is_seen) { past_jobs } else { Vec::new() })
 }
 
-/// For each class and problem, the fastest verified winner of the kernel's latest source.
+/// For each class and problem, the fastest verified winner of the kernel's latest spec.
 pub fn best(
     store: &Store,
     kernel: &str,
     selector: &Selector,
     devices: &[Device],
 ) -> Result<Vec<Best>, StoreError> {
-    let (mut found, mut sources) = (BTreeMap::<_, Best>::new(), HashMap::new());
+    let mut winners = BestWinners::default();
     for job in store.jobs_named(kernel, u64::MAX, BEST_JOBS)? {
-        for class in
-            job.classes.iter().filter(|class| !class.is_unverified() && !class.devices.is_empty())
-        {
-            let latest = sources.entry(class.class.clone()).or_insert(class.kernel_hash.clone());
-            if *latest != class.kernel_hash {
-                continue;
-            }
+        let is_selected = |class: &&ClassReport| {
             // A class may be on record long after its devices have gone.
             let stand_in = |id: &DeviceId| Device {
                 id: id.clone(),
@@ -228,39 +223,27 @@ pub fn best(
                 info: class.info.clone(),
                 ..Device::default()
             };
-            let is_selected = devices
-                .iter()
-                .any(|device| device.class == class.class && selector.matches(device))
-                || class.devices.iter().any(|id| selector.matches(&stand_in(id)));
-            for (shape, winner) in class
-                .shapes()
-                .iter()
-                .filter(|_| is_selected)
-                .filter_map(|s| Some((s, s.winner.as_ref()?)))
-            {
-                let key = (class.info.label(), class.class.clone(), describe(&shape.problem));
-                if found
-                    .get(&key)
-                    .is_none_or(|known| winner.timing.median_ms < known.winner.timing.median_ms)
-                {
-                    let (class, info, problem) =
-                        (class.class.clone(), class.info.clone(), shape.problem.clone());
-                    found.insert(
-                        key,
-                        Best {
-                            kernel: kernel.into(),
-                            class,
-                            info,
-                            problem,
-                            winner: winner.clone(),
-                            job: job.id.clone(),
-                        },
-                    );
-                }
+            devices.iter().any(|device| device.class == class.class && selector.matches(device))
+                || class.devices.iter().any(|id| selector.matches(&stand_in(id)))
+        };
+        let classes: Vec<_> = job
+            .classes
+            .iter()
+            .filter(|it| !it.devices.is_empty() && it.tuning().is_some())
+            .filter(is_selected)
+            .collect();
+        if !classes.is_empty() {
+            let specs = store.definition(job.number)?.specs;
+            for class in classes {
+                winners.add_older(
+                    &job,
+                    class,
+                    specs.get(&class.class).map(Bundle::digest).unwrap_or_default(),
+                );
             }
         }
     }
-    Ok(found.into_values().collect())
+    Ok(winners.into_list())
 }
 
 /// `sweep/number`, or `sweep` for its latest run.

@@ -1,9 +1,10 @@
 // Uses a tuned `scale` kernel, as `farm export` wrote it.
-// Usage: main WINNER.cl GLOBAL_SIZE LOCAL_SIZE
+// Usage: main WINNER.cl
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { COUNT = 1048576 };
 
@@ -14,17 +15,25 @@ static void check(cl_int status, const char *what) {
     }
 }
 
+// The file's heading has lines such as `// local size:  [64] = [GROUP]`.
+static size_t size_after(const char *text, const char *label) {
+    const char *line = strstr(text, label);
+    size_t size = 0;
+    check(line && sscanf(line + strlen(label), " [%zu", &size) == 1 ? CL_SUCCESS : CL_INVALID_VALUE, label);
+    return size;
+}
+
 int main(int argc, char **argv) {
     static char text[1 << 16];
     static float data[COUNT];
-    FILE *file = argc == 4 ? fopen(argv[1], "r") : NULL;
+    FILE *file = argc >= 2 ? fopen(argv[1], "r") : NULL;
     if (!file) {
-        fprintf(stderr, "usage: main WINNER.cl GLOBAL_SIZE LOCAL_SIZE\n");
+        fprintf(stderr, "usage: main WINNER.cl\n");
         return 2;
     }
-    const size_t length = fread(text, 1, sizeof text, file);
+    const size_t length = fread(text, 1, sizeof text - 1, file);
     fclose(file);
-    const size_t global = strtoul(argv[2], NULL, 10), local = strtoul(argv[3], NULL, 10);
+    const size_t global = size_after(text, "// global size:"), local = size_after(text, "// local size:");
     for (int i = 0; i < COUNT; i++) {
         data[i] = (float)i;
     }

@@ -2,6 +2,7 @@
 //! nothing themselves. Nothing here does I/O.
 
 pub mod baseline;
+pub mod best;
 pub mod diff;
 mod error;
 pub mod export;

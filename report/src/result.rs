@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use farm_workload::model::{
-    Attempt, Outcome, Stage, Status, Subtest, TestStep, Timing, TrialKind, TrialResult, TuningStep,
-    Verdict,
+    Attempt, Job, Outcome, Stage, Status, Subtest, TestStep, Timing, TrialKind, TrialResult,
+    TuningStep, TuningTrial, Verdict,
 };
 use farm_workload::text::{date, milliseconds};
 use farm_workload::value::Bindings;
@@ -112,6 +112,27 @@ impl<'a> ResultLine<'a> {
     }
 }
 
+/// A search's result as the job has come to see it. A pass is a failure once the configuration has
+/// been dropped, and unverified once the right answer is known to prove nothing.
+pub fn in_hindsight(job: &Job, mut result: TrialResult) -> TrialResult {
+    let Some(class) = job.classes.iter().find(|class| class.class == result.class) else {
+        return result;
+    };
+    result.unverified |= class.is_unverified();
+    if let Some(TuningTrial { shape, step: TuningStep::Search(parameters), .. }) =
+        result.trial.tuning()
+        && let Some(shape) = class.shapes().get(*shape)
+        && let Some(dropped) = shape.dropped.iter().find(|it| it.parameters == *parameters)
+    {
+        result.outcome.detail =
+            format!("passed at first, and was then dropped: {}", dropped.detail);
+        if !dropped.on_other_shape {
+            result.outcome.status = dropped.status;
+        }
+    }
+    result
+}
+
 /// A configuration's own time. Finals and checks have none.
 pub fn search_timing(result: &TrialResult) -> Option<Timing> {
     let is_search = matches!(result.trial.tuning()?.step, TuningStep::Search(_));
@@ -135,7 +156,14 @@ pub fn sort_by_test(results: &mut [TrialResult]) {
 pub fn detail(result: &TrialResult) -> String {
     let label =
         (result.unverified && result.outcome.status == Status::Pass).then_some("unverified");
-    let parts = label.into_iter().chain([result.outcome.detail.as_str()]);
+    let disturbed = result
+        .outcome
+        .timings()
+        .first()
+        .filter(|it| it.is_disturbed())
+        .map(|it| format!("disturbed: {}", it.disturbed));
+    let parts =
+        label.into_iter().chain([result.outcome.detail.as_str()]).chain(disturbed.as_deref());
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
 }
 
@@ -148,8 +176,12 @@ pub fn has_log(result: &TrialResult) -> bool {
 /// The result and each attempt at it, with what they printed.
 pub fn log(result: &TrialResult) -> String {
     let (number, outcome) = (result.number, &result.outcome);
-    let mut text =
-        format!("trial {number}, {}: {} {}\n", result.subject(), outcome.status, detail(result));
+    let mut text = format!(
+        "trial {number}, {}: {} {}\n",
+        result.subject_with_problem(),
+        outcome.status,
+        detail(result)
+    );
     for (number, attempt) in (1..).zip(&outcome.attempts) {
         let took = milliseconds(attempt.duration_ms as f64);
         text += &format!(

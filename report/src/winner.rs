@@ -1,13 +1,16 @@
 //! What a tuning job has found for one problem on one device class.
 
-use farm_workload::model::{ClassReport, Overall, Ranked, ShapeReport, StepTime};
-use farm_workload::text::milliseconds;
+use farm_workload::model::{
+    ClassReport, Dropped, FailureGroup, Overall, Ranked, ShapeReport, StepTime,
+};
+use farm_workload::text::{count, milliseconds};
 use farm_workload::value::{Bindings, describe};
 
 /// How many finalists a short list has, besides the starting configuration.
 const SHORT_LIST: usize = 5;
 
 pub struct Standing<'a> {
+    shape: &'a ShapeReport,
     pub problem: &'a Bindings,
     /// The winner, or until there is one the fastest of the search.
     pub best: &'a Ranked,
@@ -52,6 +55,7 @@ impl<'a> Standing<'a> {
             Finalist { ranked, roles: roles.into_iter().flatten().collect() }
         };
         Some(Self {
+            shape,
             problem: &shape.problem,
             best: shape.winner.as_ref().or(shape.leader.as_ref())?,
             has_winner,
@@ -76,10 +80,15 @@ impl<'a> Standing<'a> {
         verification(self.is_verified)
     }
 
-    /// Why the time deserves less trust than others.
-    pub fn caveat(&self) -> Option<&'static str> {
-        (self.best.timing.host_clock)
-            .then_some("timed by the host clock: the driver's event times are not believable")
+    /// What a user should know before using the winner.
+    pub fn caveats(&self) -> Vec<String> {
+        [caveats(self.best), self.shape.remarks.clone()].concat()
+    }
+
+    /// What the winner has passed besides the usual comparison.
+    pub fn checks(&self) -> Option<String> {
+        let is_shown = self.has_winner && self.is_verified && !self.shape.checks.is_empty();
+        is_shown.then(|| format!("also checked with: {}", self.shape.checks.join(", ")))
     }
 
     /// For a trial with steps: each one's number, name, launches, time and share.
@@ -101,7 +110,14 @@ impl<'a> Standing<'a> {
 
     pub fn one_line(&self) -> String {
         let label = unverified_suffix(!self.is_verified);
-        format!("{}{label} with {}", speed(self.best), describe(&self.best.parameters))
+        let disturbed = if self.best.timing.is_disturbed() { " (disturbed)" } else { "" };
+        let remarks: String =
+            self.best.remarks.iter().map(|remark| format!(" ({remark})")).collect();
+        format!(
+            "{}{label}{disturbed} with {}{remarks}",
+            speed(self.best),
+            describe(&self.best.parameters)
+        )
     }
 }
 
@@ -125,6 +141,75 @@ impl<'a> BestOverall<'a> {
         let Overall { parameters, slowdown } = class.overall()?;
         let verification = verification(!class.is_unverified());
         Some(Self { parameters, percent_behind: (slowdown - 1.0) * 100.0, verification })
+    }
+}
+
+/// What a configuration does besides its work, and why its time deserves less trust than others.
+pub fn caveats(Ranked { timing, remarks, .. }: &Ranked) -> Vec<String> {
+    let clock = timing
+        .host_clock
+        .then(|| "timed by the host clock: the driver's event times are not believable".into());
+    let disturbed =
+        timing.is_disturbed().then(|| format!("the timing was disturbed: {}", timing.disturbed));
+    remarks.iter().cloned().chain(clock).chain(disturbed).collect()
+}
+
+/// How much of the space has a result.
+pub fn coverage(shape: &ShapeReport) -> Option<String> {
+    let (tried, space) = (shape.tried, shape.space?);
+    let percent = 100.0 * tried as f64 / space;
+    let share = if percent < 1.0 { "under 1".into() } else { percent.floor().to_string() };
+    Some(match space {
+        _ if tried as f64 >= space && !shape.space_is_estimated => {
+            format!("tried all {}", count(tried, "configuration"))
+        }
+        _ if shape.space_is_estimated || space > 1e12 => {
+            format!("tried {tried} of about {space:.1e} configurations ({share}%)")
+        }
+        _ => format!("tried {tried} of {space} configurations ({share}%)"),
+    })
+}
+
+/// One line for each configuration that passed the search and cannot win, fastest first.
+pub fn dropped(shape: &ShapeReport) -> Vec<String> {
+    let line = |it: &Dropped| {
+        format!("dropped {}: {}: {}", describe(&it.parameters), it.status, it.detail)
+    };
+    let more = shape.dropped.len().checked_sub(SHORT_LIST).filter(|more| *more > 0);
+    shape
+        .dropped
+        .iter()
+        .take(SHORT_LIST)
+        .map(line)
+        .chain(more.map(|more| format!("and {more} more were dropped")))
+        .collect()
+}
+
+/// The commonest causes of failure, each with the first trial that had it.
+pub fn failures(class: &ClassReport) -> Vec<String> {
+    let line = |FailureGroup { status, count, detail, problem, parameters }: &FailureGroup| {
+        let shape = if class.shapes().len() > 1 {
+            format!(", for {}", describe(problem))
+        } else {
+            String::new()
+        };
+        let which = if *count == 1 { "at" } else { "first at" };
+        format!("{count} {status}, {which} {}{shape}: {detail}", describe(parameters))
+    };
+    class.tuning().iter().flat_map(|tuning| &tuning.failures).map(line).collect()
+}
+
+/// What is suspect about the spec, apart from what the class's failure says already.
+pub fn remarks(class: &ClassReport) -> impl Iterator<Item = &String> {
+    let all = class.tuning().into_iter().flat_map(|tuning| &tuning.remarks);
+    all.filter(|remark| !class.note.ends_with(*remark))
+}
+
+pub fn cache_state(class: &ClassReport) -> &'static str {
+    if class.tuning().is_some_and(|tuning| tuning.cold_caches) {
+        "cold caches"
+    } else {
+        "warm caches"
     }
 }
 

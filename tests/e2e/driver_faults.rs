@@ -53,7 +53,7 @@ fn refused_launches_record_the_error_by_name() {
         &results[&2]["detail"],
         "CL_INVALID_WORK_GROUP_SIZE (-54) for global [2048], local [32]",
     );
-    assert_contains(&results[&2]["detail"], "the kernel's 16");
+    assert_contains(&results[&2]["detail"], "this kernel's own limit of 16");
 }
 
 #[test]

@@ -62,9 +62,8 @@ fn tutorial_leads_from_a_kernel_to_a_winner_in_a_program() {
 
     sandbox.run(&format!("submit tune examples/scale/scale.toml {narrowed}")).exits(0);
     let files = sandbox.json("export last --out tuned");
-    let sizes: serde_json::Value = sandbox.read(files[1].as_str().unwrap()).parse().unwrap();
     sandbox.run_program("cc examples/scale/main.c -o main -lOpenCL").exits(0);
-    let main = format!("./main {} {} {}", files[0], sizes["global"][0], sizes["local"][0]);
+    let main = format!("./main {}", files[0]);
     assert_eq!(sandbox.run_program(&main).exits(0).stdout, "1048575 became 2097150\n");
 }
 

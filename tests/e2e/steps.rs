@@ -68,7 +68,7 @@ fn steps_are_checked_timed_blamed_exported_and_reproduced() {
     let count = 1000_u64.div_ceil(winner["parameters"]["WIDTH"].as_u64().unwrap());
     assert_eq!(
         description["commands"][2]["args"],
-        json!([{ "memory": "b" }, { "memory": "a" }, { "name": "argument3", "value": count }, { "name": "pass", "value": 1 }])
+        json!([{ "memory": "b" }, { "memory": "a" }, { "name": "argument3", "type": "int", "value": count }, { "name": "pass", "type": "int", "value": 1 }])
     );
 
     for (vice, printed) in [(0, "right"), (1, "at a[1002]"), (2, "t=1\n"), (3, "total[2] is 2052")]
@@ -113,7 +113,7 @@ fn every_kind_of_argument_reaches_its_kernel() {
     ]);
     let tests: Vec<_> =
         sandbox.results("last").into_iter().filter(|it| it["stage"] == "test").collect();
-    assert_eq!(tests.len(), 12);
+    assert_eq!(tests.len(), 13);
     for test in tests {
         let name = test["name"].as_str().unwrap();
         let (status, detail) = unusual.get(name).copied().unwrap_or(("pass", ""));
@@ -184,4 +184,34 @@ async fn agent_of_the_first_level_is_given_no_steps() {
     }
     let plain = farm.detach("tune shift.toml");
     assert!(old.lease().await.job.starts_with(&plain));
+}
+
+#[test]
+fn an_unwritten_element_never_passes_for_its_answer_in_farm_or_in_plain_c() {
+    let sandbox = Sandbox::new().with_one_worker();
+    sandbox.write(
+        "k.cl",
+        "kernel void idle(global void *a) {}\nkernel void greet() { printf(\"hello\\n\"); }",
+    );
+    let idle = |name: &str, keys: &str| {
+        format!(
+            "[[test]]\nname = '{name}'\nkernel = 'idle'\nglobal = [1]\nargs = [{{ name = 'a', {keys} }}]\n"
+        )
+    };
+    let tests = [
+        idle("as-its-poison", "type = 'uchar', expect = [165]"),
+        idle("nan", "type = 'float', expect = [nan]"),
+        "[[test]]\nname = 'prints'\nkernel = 'greet'\nglobal = [1]\nstdout = 'goodbye'\n".into(),
+        "[[test]]\nname = 'swapped'\nsteps = [{ kernel = 'idle', global = [1], args = ['b'] }, { swap = ['a', 'b'] }]
+        args = [{ name = 'a', type = 'float', expect = [0] }, { name = 'b', type = 'float', size = 1, fill = 'poison' }]\n".into(),
+    ];
+    sandbox.write("s.toml", format!("source = 'k.cl'\n{}", tests.concat()));
+    sandbox.run("submit conformance s.toml").exits(1);
+    for test in sandbox.results("last") {
+        assert_eq!(test["status"], "fail", "{test}");
+        sandbox.run(&format!("repro last {0} --out r{0}", test["trial"])).exits(0);
+        let program =
+            format!("sh -c 'cd r{} && cc -o repro repro.c -lOpenCL -lm && ./repro'", test["trial"]);
+        assert!(sandbox.run_program(&program).exits(1).stdout.ends_with("wrong\n"));
+    }
 }

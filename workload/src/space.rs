@@ -1,6 +1,6 @@
 //! A constrained search space that is walked and sampled, never held whole.
 
-use rand::Rng;
+use rand::{Rng, SeedableRng};
 
 use crate::expr::{Bounds, Expr};
 use crate::value::{Bindings, Value};
@@ -8,6 +8,7 @@ use crate::value::{Bindings, Value};
 /// Evaluating this many operations counts as one more step, so that steps bound a walk's time.
 const OPERATIONS_PER_STEP: usize = 128;
 const DRAWS: u64 = 2_000;
+const STEPS_TO_COUNT: u64 = 20_000;
 /// Bounding an expression takes as long as evaluating it this often.
 const EVALUATIONS_PER_BOUND: usize = 4;
 /// A constraint is bounded only where that can save evaluating it this often.
@@ -203,22 +204,48 @@ impl Space {
         }
     }
 
+    /// How many points it has, and whether that is an estimate from a sample. `None` if the
+    /// constraints leave too little of a large space to tell.
+    pub fn size(&self) -> Option<(f64, bool)> {
+        let combinations: f64 = self.parameters.iter().map(|it| it.values.len() as f64).product();
+        if self.levels.iter().all(|level| level.constraints.is_empty()) {
+            return Some((combinations, false)).filter(|_| combinations.is_finite());
+        }
+        let (mut cursor, mut steps, mut count) = (self.cursor(), STEPS_TO_COUNT, 0.0);
+        loop {
+            match self.advance(&mut cursor, &mut steps) {
+                Step::Found(_) => count += 1.0,
+                Step::End => return Some((count, false)),
+                Step::Paused => break,
+            }
+        }
+        let (mut rng, draws) = (rand_chacha::ChaCha8Rng::seed_from_u64(0), self.draws());
+        let allowed = (0..draws).filter(|_| self.draw(&mut cursor, &mut rng)).count();
+        let estimate = combinations * allowed as f64 / draws as f64;
+        (allowed >= 10 && estimate.is_finite()).then_some((estimate, true))
+    }
+
+    fn draws(&self) -> u64 {
+        DRAWS.div_ceil(1 + self.levels.iter().map(|level| level.extra_steps).sum::<u64>())
+    }
+
+    /// Sets the cursor's point at random. False if that is not allowed.
+    fn draw(&self, cursor: &mut Cursor, rng: &mut impl Rng) -> bool {
+        self.levels.iter().all(|level| {
+            let domain = &self.parameters[level.parameter].values;
+            let index = rng.random_range(0..domain.len());
+            cursor.point[level.parameter] = index as u16;
+            cursor.values[level.parameter] = domain[index].clone();
+            level.holds(&cursor.values)
+        })
+    }
+
     /// A random allowed point: uniform, unless the constraints leave so little that drawing and
     /// rejecting finds nothing, and a walk from a random place has to.
     pub fn sample(&self, rng: &mut impl Rng) -> Option<Point> {
         let mut cursor = self.cursor();
-        let extra_steps: u64 = self.levels.iter().map(|level| level.extra_steps).sum();
-        for _ in 0..DRAWS.div_ceil(1 + extra_steps) {
-            let accepted = self.levels.iter().all(|level| {
-                let domain = &self.parameters[level.parameter].values;
-                let index = rng.random_range(0..domain.len());
-                cursor.point[level.parameter] = index as u16;
-                cursor.values[level.parameter] = domain[index].clone();
-                level.holds(&cursor.values)
-            });
-            if accepted {
-                return Some(cursor.point);
-            }
+        if (0..self.draws()).any(|_| self.draw(&mut cursor, rng)) {
+            return Some(cursor.point);
         }
         (0..8).find_map(|_| {
             cursor.tried = vec![0];

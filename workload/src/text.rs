@@ -1,7 +1,9 @@
 //! Wording that the terminal, the reports and the dashboard share.
 
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
+use regex::Regex;
 use serde::{Serialize, Serializer};
 
 /// Said wherever the trials of a pruned job are asked for.
@@ -10,6 +12,16 @@ pub const TRIALS_REMOVED: &str = "retention has removed this job's trials; its w
 /// Names and logs come from users and drivers, and must not steer a terminal.
 pub fn plain(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}
+
+/// A compiler's message without the driver's own files, whose names differ from build to build.
+/// Only the spec's macros are in those, since a source is sent under its own name.
+pub fn without_temporary_paths(message: &str) -> String {
+    static PATHS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [r" ?<Spelling=[^>]*>", r"(?:/[^\s/:]+){2,}\.cl(?::[0-9]+)*"]
+            .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
+    });
+    PATHS[1].replace_all(&PATHS[0].replace_all(message, ""), "<macros>").into_owned()
 }
 
 /// "1 flake", "2 flakes".

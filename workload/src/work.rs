@@ -13,6 +13,19 @@ use crate::value::Bindings;
 pub struct Work {
     pub order: Order,
     pub deadlines: Deadlines,
+    /// Empty the device's caches before each timed run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cold_caches: bool,
+}
+
+impl Work {
+    pub fn new(order: Order, deadlines: Deadlines) -> Self {
+        Self { order, deadlines, cold_caches: false }
+    }
+
+    pub fn level(&self) -> Level {
+        if self.cold_caches { Level::Instruments } else { self.order.level() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -20,10 +33,12 @@ pub struct Work {
 pub enum Order {
     /// Check one launch, and time it only as carefully as its distance from the best deserves.
     Measure { launch: Box<Launch>, best_ms: Option<f64> },
-    /// Check the launches and time them interleaved.
+    /// Check the launches, also with other guards and inputs, and time them interleaved.
     Compare(Vec<Launch>),
     /// Check the launches.
     Verify(Vec<Launch>),
+    /// Run the launch under the host's Oclgrind, in place of the device.
+    Sanitize(Box<Launch>),
     /// Reply with the kernel's source and parameters, as the host's library has them.
     #[serde(rename = "inspect-clblast")]
     ReadLibrary(LibraryKernel),
@@ -55,7 +70,7 @@ pub enum Subject {
 impl Order {
     pub fn launches(&self) -> &[Launch] {
         match self {
-            Self::Measure { launch, .. } => std::slice::from_ref(launch),
+            Self::Measure { launch, .. } | Self::Sanitize(launch) => std::slice::from_ref(launch),
             Self::Compare(launches) | Self::Verify(launches) => launches,
             Self::ReadLibrary(_)
             | Self::CheckInLibrary { .. }
@@ -66,7 +81,7 @@ impl Order {
 
     pub fn launches_mut(&mut self) -> &mut [Launch] {
         match self {
-            Self::Measure { launch, .. } => std::slice::from_mut(launch),
+            Self::Measure { launch, .. } | Self::Sanitize(launch) => std::slice::from_mut(launch),
             Self::Compare(launches) | Self::Verify(launches) => launches,
             Self::ReadLibrary(_)
             | Self::CheckInLibrary { .. }
@@ -90,6 +105,7 @@ impl Order {
             Self::CheckInLibrary { problems, .. } => {
                 problems.iter().map(Data::level).max().unwrap_or_default()
             }
+            Self::Sanitize(_) => Level::Instruments,
             order => order.launches().iter().map(Launch::level).max().unwrap_or_default(),
         }
     }

@@ -81,6 +81,7 @@ impl Device {
             slots: self.machine.compile_workers + if self.is_cpu() { 1 } else { GPU_QUEUE },
             suites: self.machine.suites.usable_at(&self.place),
             work_level: Level::NEWEST as u32,
+            sanitizer: self.machine.config.oclgrind.is_file(),
             ..model::Device::default()
         }
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use farm_workload::launch::Program;
 use farm_workload::model::{DeviceInfo, Status};
+use farm_workload::timing::Sample;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -38,8 +39,19 @@ pub struct Schedule {
     pub budget_ms: f64,
     /// Stop early if every run so far was slower than this.
     pub cutoff_ms: f64,
+    /// Time nothing if the checked run was slower than this.
+    pub first_run_cutoff_ms: f64,
     /// Check the result of every timed run, not only the last.
     pub check_each: bool,
+    pub cold_caches: bool,
+}
+
+/// Each loaded kernel's runs.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Measured {
+    pub series: Vec<Vec<Sample>>,
+    /// What disturbed them, in spite of a second try.
+    pub disturbance: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

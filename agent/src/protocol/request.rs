@@ -4,14 +4,13 @@ use std::path::PathBuf;
 
 use farm_workload::launch::{Commands, Data};
 use farm_workload::library::LibraryKernel;
-use farm_workload::model::Digest;
+use farm_workload::model::{Digest, Remark};
 use farm_workload::suite::TestCase;
-use farm_workload::timing::Sample;
 use farm_workload::value::Bindings;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::{Code, Listed, Schedule};
+use super::{Code, Listed, Measured, Schedule};
 
 pub trait Request: Into<AnyRequest> {
     type Reply;
@@ -61,9 +60,11 @@ requests! {
     Probe => (),
     ProbeCompiler => (),
     Compile => ByteBuf,
-    MakeFixture => (),
-    Load => Sample,
-    Time => Vec<Vec<Sample>>,
+    MakeFixture => Vec<Remark>,
+    Load => (),
+    Recheck => Vec<Remark>,
+    Time => Measured,
+    RunUnguarded => (),
     Unload => (),
     RunTest => Vec<Vec<u8>>,
     FindLibrary => Digest,
@@ -100,12 +101,15 @@ pub struct ProbeCompiler;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Compile(pub Code);
 
-/// Writes the inputs and right answers into `fixture`. Blobs are in `blobs`.
+/// Writes the inputs and right answers into `fixture`. Blobs are in `blobs`. The reply says what
+/// those answers could not show.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct MakeFixture {
     pub data: Data,
     pub fixture: PathBuf,
     pub blobs: PathBuf,
+    /// A reference that did not build. The one in `data` has other macros, and must be the same code.
+    pub in_place_of: Option<Commands>,
 }
 
 /// Builds a kernel, or steps, runs it once and checks the result. It stays loaded.
@@ -118,7 +122,15 @@ pub struct Load {
     pub fixture: PathBuf,
 }
 
-/// Times the loaded kernels, interleaved. The reply has each kernel's runs.
+/// Checks the loaded kernels with other guards, and each on the fixture that is given for it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Recheck(pub Vec<Option<PathBuf>>);
+
+/// Runs a kernel once on buffers of their exact sizes, for a driver that checks accesses itself.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunUnguarded(pub Load);
+
+/// Times the loaded kernels, interleaved.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Time(pub Schedule);
 

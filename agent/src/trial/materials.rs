@@ -31,18 +31,38 @@ impl Gatherer<'_> {
         timing: TimingMode,
     ) -> Result<Task<'a>, Completion> {
         let mut launches = Vec::new();
-        for Launch { commands, data } in wanted {
-            let mut sources = Vec::new();
-            for program in commands.programs() {
-                sources.push(match &program.source {
-                    Source::Blob(digest) => blob(self.runner.device, digest).await?,
-                    Source::Library(kernel) => self.library_source(*kernel).await?,
-                });
+        for launch in wanted {
+            let mut prepared = self.launch(launch).await?;
+            if let Some(data) =
+                launch.data.second_draw().filter(|_| matches!(timing, TimingMode::Final { .. }))
+            {
+                prepared.second_draw = match self.problem(&data, Some(&launch.commands)).await {
+                    Ok(problem) => Some(problem.fixture),
+                    Err(returned) if returned.disposition == Disposition::Returned => {
+                        return Err(returned);
+                    }
+                    // The reference fails on those inputs, which says nothing about a finalist.
+                    Err(_) => None,
+                };
             }
-            let problem = self.problem(data, Some(commands)).await?;
-            launches.push(PreparedLaunch { commands, sources, problem });
+            launches.push(prepared);
         }
         Ok(Task::Launch { launches, timing })
+    }
+
+    pub async fn launch<'a>(
+        &self,
+        Launch { commands, data }: &'a Launch,
+    ) -> Result<PreparedLaunch<'a>, Completion> {
+        let mut sources = Vec::new();
+        for program in commands.programs() {
+            sources.push(match &program.source {
+                Source::Blob(digest) => blob(self.runner.device, digest).await?,
+                Source::Library(kernel) => self.library_source(*kernel).await?,
+            });
+        }
+        let problem = self.problem(data, Some(commands)).await?;
+        Ok(PreparedLaunch { commands, sources, problem, second_draw: None })
     }
 
     pub async fn problems<'a>(&self, wanted: &'a [Data]) -> Result<Vec<Problem<'a>>, Completion> {
@@ -90,17 +110,25 @@ impl Gatherer<'_> {
                 .map_err(|error| quarantine(device, Failure::unwritable(error)))?;
             let mut runner = self.runner;
             runner.deadlines.run_ms = runner.deadlines.run_ms.saturating_mul(REFERENCE_SLOWNESS);
-            let mut made = runner.run(&Task::MakeFixture { data, folder }).await;
+            let mut made = runner.run(&Task::MakeFixture { data, folder, in_place_of: None }).await;
             if made.outcome.status == Status::BuildError
-                && let Some(data) = trial.and_then(|trial| data.with_macros_of(trial))
+                && let Some(other) = trial.and_then(|trial| data.with_macros_of(trial))
             {
-                made = runner.run(&Task::MakeFixture { data: &data, folder }).await;
-                if made.outcome.status == Status::BuildError {
-                    return Err(made);
+                let (in_place_of, error) = (data.reference_commands(), made.outcome.detail);
+                made = runner.run(&Task::MakeFixture { data: &other, folder, in_place_of }).await;
+                match made.outcome.status {
+                    Status::BuildError => return Err(made),
+                    Status::LaunchError => {
+                        made.outcome.detail = format!("{error}; {}", made.outcome.detail)
+                    }
+                    _ => {}
                 }
             }
             match (made.disposition, made.outcome.status) {
-                (Disposition::Done, Status::Pass) => Ok(blobs),
+                (Disposition::Done, Status::Pass) => {
+                    fixture.remarks.get_or_init(|| made.outcome.remarks);
+                    Ok(blobs)
+                }
                 (Disposition::Done, Status::Skip) => Err(Completion::aborted(made.outcome)),
                 _ => Err(abort("the reference failed, so nothing can be checked", made)),
             }

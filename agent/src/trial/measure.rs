@@ -1,11 +1,13 @@
 //! Checks a trial's kernels in a runner, and decides how long they are timed.
 
-use farm_workload::model::{Outcome, Reply, Status};
-use farm_workload::timing::{Sample, events_are_believable, summarise};
+use std::path::PathBuf;
+
+use farm_workload::model::{Outcome, Remark, Reply, Status, Timing};
+use farm_workload::timing::{doubt_about_fastest, summarise};
 
 use crate::device::Device;
-use crate::protocol::request::{Load, Time};
-use crate::protocol::{Failure, Schedule};
+use crate::protocol::request::{Load, Recheck, Time};
+use crate::protocol::{Failure, Measured, Schedule};
 use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, wrong_reply};
 
 const SEARCH: Schedule = Schedule {
@@ -13,73 +15,82 @@ const SEARCH: Schedule = Schedule {
     max_rounds: 9,
     budget_ms: 60.0,
     cutoff_ms: f64::MAX,
+    first_run_cutoff_ms: f64::MAX,
     check_each: false,
+    cold_caches: false,
 };
-const FINAL: Schedule = Schedule {
-    min_rounds: 7,
-    max_rounds: 41,
-    budget_ms: 1500.0,
-    cutoff_ms: f64::MAX,
-    check_each: true,
-};
+const FINAL: Schedule =
+    Schedule { min_rounds: 7, max_rounds: 41, budget_ms: 1500.0, check_each: true, ..SEARCH };
 /// A configuration this many times slower than the best is not timed further.
 const CLEARLY_SLOW: f64 = 1.5;
-/// The checked run is cold, so it rules a kernel out only by a wider margin, and if it is long.
-const CLEARLY_SLOW_WHEN_COLD: f64 = 2.5;
+/// The checked run is a kernel's first, so it rules one out only by a wider margin, and if it is long.
+const CLEARLY_SLOW_AT_FIRST: f64 = 2.5;
 const LONG_RUN_MS: f64 = 10.0;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum TimingMode {
     Untimed,
     /// One kernel, timed only as carefully as its distance from the best deserves.
     Search {
         best_ms: Option<f64>,
+        cold_caches: bool,
     },
-    Final,
+    Final {
+        cold_caches: bool,
+    },
 }
 
+/// Each load comes with its fixture of other random inputs, if it has one.
 pub async fn check_and_time(
     runner: &mut WorkerHandle,
     device: &Device,
-    loads: Vec<Load>,
+    loads: Vec<(Load, Option<PathBuf>)>,
     timing: TimingMode,
     supervision: Supervision,
 ) -> Result<Outcome, Failure> {
     let on_cpu =
         |cpu| if device.is_cpu() { Supervision { cpu, ..supervision } } else { supervision };
-    let mut checked_runs = Vec::new();
+    let (loads, second_draws): (Vec<_>, Vec<_>) = loads.into_iter().unzip();
     for load in loads {
-        checked_runs.push(runner.call(load, on_cpu(CpuUse::ExclusiveWhileRunning)).await?);
+        runner.call(load, on_cpu(CpuUse::ExclusiveWhileRunning)).await?;
     }
+    let mut outcome = Outcome::new(Status::Pass, "");
     let schedule = match timing {
-        TimingMode::Untimed => return Ok(Outcome::new(Status::Pass, "")),
-        TimingMode::Final => FINAL,
-        TimingMode::Search { best_ms } => {
+        TimingMode::Untimed => return Ok(outcome),
+        TimingMode::Final { cold_caches } => {
+            outcome.remarks = runner.call(Recheck(second_draws), supervision).await?;
+            Schedule { cold_caches, ..FINAL }
+        }
+        TimingMode::Search { best_ms, cold_caches } => {
             let best_ms = best_ms.unwrap_or(f64::MAX / 8.0);
-            if !runner.was_disturbed && is_ruled_out(&checked_runs, best_ms) {
-                return Ok(timed_pass(&[checked_runs]));
+            let first_run_cutoff_ms = match runner.was_disturbed {
+                true => f64::MAX,
+                false => LONG_RUN_MS.max(CLEARLY_SLOW_AT_FIRST * best_ms),
+            };
+            Schedule {
+                cutoff_ms: CLEARLY_SLOW * best_ms,
+                first_run_cutoff_ms,
+                cold_caches,
+                ..SEARCH
             }
-            Schedule { cutoff_ms: CLEARLY_SLOW * best_ms, ..SEARCH }
         }
     };
-    let series = runner.call(Time(schedule), on_cpu(CpuUse::Exclusive)).await?;
+    let Measured { series, disturbance } =
+        runner.call(Time(schedule), on_cpu(CpuUse::Exclusive)).await?;
     if series.iter().any(Vec::is_empty) {
         return Err(wrong_reply());
     }
-    Ok(timed_pass(&series))
-}
-
-fn is_ruled_out(checked_runs: &[Sample], best_ms: f64) -> bool {
-    let cutoff_ms = LONG_RUN_MS.max(CLEARLY_SLOW_WHEN_COLD * best_ms);
-    checked_runs.first().is_some_and(|run| run.event_ms > cutoff_ms)
-        && events_are_believable(checked_runs)
-}
-
-fn timed_pass(series: &[Vec<Sample>]) -> Outcome {
-    let timings = summarise(series);
-    let detail = match timings.iter().any(|timing| timing.host_clock) {
-        true => "timed by the host clock, since the driver's event times are not believable",
-        false => "",
-    };
-    Outcome::new(Status::Pass, detail).with(Reply::Timings(timings))
+    let disturbed = disturbance.unwrap_or_default();
+    let timings: Vec<_> = summarise(&series)
+        .into_iter()
+        .map(|it| Timing { disturbed: disturbed.clone(), ..it })
+        .collect();
+    if timings.iter().any(|timing| timing.host_clock) {
+        outcome.detail =
+            "timed by the host clock, since the driver's event times are not believable".into();
+    }
+    outcome.remarks.extend(doubt_about_fastest(&series).map(|share| {
+        Remark::note(format!("the finalists' times were erratic or disturbed, even in a longer run: another may be up to {:.0}% faster", 100.0 * share))
+    }));
+    Ok(outcome.with(Reply::Timings(timings)))
 }

@@ -6,6 +6,7 @@ mod installed_test;
 mod lease;
 mod materials;
 mod measure;
+mod sanitize;
 mod task;
 mod tuning;
 
@@ -23,24 +24,47 @@ use self::measure::TimingMode;
 use self::task::Task;
 use self::tuning::TuningRunner;
 use crate::device::Device;
+use crate::inventory::Inventory;
 
-pub async fn run(device: &Device, work: &Work, lease: &LeaseContext) -> Completion {
+/// Work for Oclgrind runs on the host's own, whichever device it was leased to.
+pub async fn run(
+    inventory: &Inventory,
+    device: &Device,
+    work: &Work,
+    lease: &LeaseContext,
+) -> Completion {
+    let sanitizer = match work.order {
+        Order::Sanitize(_) => match inventory.sanitizer().await {
+            Ok(sanitizer) => Some(sanitizer),
+            Err(cause) => {
+                return Completion::done(Outcome::new(
+                    Status::NotRun,
+                    format!("Oclgrind does not start: {cause}"),
+                ));
+            }
+        },
+        _ => None,
+    };
+    let device = sanitizer.as_deref().unwrap_or(device);
     gather_and_run(device, work, lease).await.unwrap_or_else(|early| early)
 }
 
 /// An error is the end of a trial whose materials could not be had.
 async fn gather_and_run(
     device: &Device,
-    &Work { ref order, deadlines }: &Work,
+    &Work { ref order, deadlines, cold_caches }: &Work,
     lease: &LeaseContext,
 ) -> Result<Completion, Completion> {
     let runner = TuningRunner { device, lease, deadlines };
     let gatherer = Gatherer { runner };
     let launch = |timing| gatherer.launch_task(order.launches(), timing);
     let task = match order {
-        Order::Measure { best_ms, .. } => launch(TimingMode::Search { best_ms: *best_ms }).await?,
-        Order::Compare(_) => launch(TimingMode::Final).await?,
+        Order::Measure { best_ms, .. } => {
+            launch(TimingMode::Search { best_ms: *best_ms, cold_caches }).await?
+        }
+        Order::Compare(_) => launch(TimingMode::Final { cold_caches }).await?,
         Order::Verify(_) => launch(TimingMode::Untimed).await?,
+        Order::Sanitize(launch) => return Ok(sanitize::run(&gatherer, launch).await),
         Order::ReadLibrary(kernel) => Task::ReadLibrary(*kernel),
         Order::CheckInLibrary { kernel, parameters, problems } => {
             let problems = gatherer.problems(problems).await?;

@@ -11,13 +11,14 @@ use farm_workload::value::Bindings;
 use super::measure::{self, TimingMode};
 use crate::cache::Entry;
 use crate::device::Device;
-use crate::protocol::request::{CallLibrary, Load, MakeFixture, ReadLibrary};
+use crate::protocol::request::{CallLibrary, Load, MakeFixture, ReadLibrary, RunUnguarded};
 use crate::protocol::{Cause, Code, Failure};
 use crate::worker_handle::{Supervision, WorkerHandle};
 
 pub enum Task<'a> {
-    MakeFixture { data: &'a Data, folder: &'a Path },
+    MakeFixture { data: &'a Data, folder: &'a Path, in_place_of: Option<&'a Commands> },
     Launch { launches: Vec<PreparedLaunch<'a>>, timing: TimingMode },
+    RunUnguarded(PreparedLaunch<'a>),
     ReadLibrary(LibraryKernel),
     CheckInLibrary { kernel: LibraryKernel, parameters: &'a Bindings, problems: Vec<Problem<'a>> },
 }
@@ -27,6 +28,8 @@ pub struct PreparedLaunch<'a> {
     /// One for each of their programs.
     pub sources: Vec<Arc<Entry>>,
     pub problem: Problem<'a>,
+    /// For a finalist: the fixture of other random inputs.
+    pub second_draw: Option<Arc<Entry>>,
 }
 
 /// Data, and the folder that has its inputs and right answers.
@@ -43,6 +46,7 @@ impl Task<'_> {
             Self::Launch { launches, .. } => {
                 launches.iter().map(|launch| launch.problem.data.bytes()).max()
             }
+            Self::RunUnguarded(launch) => Some(launch.problem.data.bytes()),
             Self::ReadLibrary(_) => None,
             Self::CheckInLibrary { problems, .. } => {
                 problems.iter().map(|problem| problem.data.bytes()).max()
@@ -58,6 +62,7 @@ impl Task<'_> {
                 .zip(launches)
                 .flat_map(|(index, launch)| launch.codes().map(move |code| (index, code)))
                 .collect(),
+            Self::RunUnguarded(launch) => launch.codes().map(|code| (0, code)).collect(),
             Self::MakeFixture { .. } | Self::ReadLibrary(_) | Self::CheckInLibrary { .. } => {
                 Vec::new()
             }
@@ -74,17 +79,35 @@ impl Task<'_> {
     ) -> Result<Outcome, Failure> {
         let pass = Outcome::new(Status::Pass, "");
         match *self {
-            Self::MakeFixture { data, folder } => {
-                let blobs = device.machine.cache.blobs.clone();
-                let request = MakeFixture { data: data.clone(), fixture: folder.into(), blobs };
-                runner.call(request, supervision).await?;
-                Ok(pass)
+            Self::MakeFixture { data, folder, in_place_of } => {
+                let (blobs, in_place_of) =
+                    (device.machine.cache.blobs.clone(), in_place_of.cloned());
+                let request =
+                    MakeFixture { data: data.clone(), fixture: folder.into(), blobs, in_place_of };
+                Ok(Outcome { remarks: runner.call(request, supervision).await?, ..pass })
             }
             Self::Launch { ref launches, timing } => {
                 let mut codes = codes.into_iter();
-                let loads = launches.iter().map(|launch| launch.load(&mut codes)).collect();
-                measure::check_and_time(runner, device, loads, timing, supervision).await
+                let second_draw =
+                    |launch: &PreparedLaunch| Some(launch.second_draw.as_ref()?.path.clone());
+                let loads =
+                    launches.iter().map(|it| (it.load(&mut codes), second_draw(it))).collect();
+                let mut outcome =
+                    measure::check_and_time(runner, device, loads, timing, supervision).await?;
+                let of_answers = launches.first().filter(|_| timing != TimingMode::Untimed);
+                outcome.remarks.extend(
+                    of_answers
+                        .and_then(|it| it.problem.fixture.remarks.get())
+                        .into_iter()
+                        .flatten()
+                        .cloned(),
+                );
+                Ok(outcome)
             }
+            Self::RunUnguarded(ref launch) => runner
+                .call(RunUnguarded(launch.load(&mut codes.into_iter())), supervision)
+                .await
+                .map(|()| pass),
             Self::ReadLibrary(kernel) => {
                 let request = ReadLibrary { path: library_path(device, kernel)?, kernel };
                 let program = runner.call(request, supervision).await?;

@@ -73,7 +73,7 @@ impl TuningRunner<'_> {
     ) -> String {
         let workers = &self.device.workers;
         match task {
-            Task::MakeFixture { .. } | Task::Launch { .. } => {
+            Task::MakeFixture { .. } | Task::Launch { .. } | Task::RunUnguarded(_) => {
                 workers.unload_and_put_back(runner, Role::Runner, supervision).await
             }
             // Its log is only the library's complaint about the build that reading it refused.

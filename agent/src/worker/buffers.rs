@@ -1,9 +1,9 @@
 //! A fixture's memory on the device, with a guard zone on either side of each buffer.
 
 use std::cell::RefCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use farm_workload::data::{self, Fill, compare};
+use farm_workload::data::{self, Fill, Guard, compare};
 use farm_workload::launch::{Data, Memory};
 use farm_workload::model::Status;
 use memmap2::Mmap;
@@ -19,8 +19,19 @@ use crate::protocol::{Cause, Failure};
 /// A multiple of every device's base address alignment.
 const GUARD_BYTES: usize = 4096;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Placement {
+    /// Without guards.
+    Bare,
+    Guarded,
+    /// With a copy on the device to restore each buffer from.
+    GuardedWithCopies,
+}
+
 pub struct Buffers {
     pub data: Data,
+    /// Where its contents are from. Empty for a test's.
+    fixture: PathBuf,
     slots: Vec<Slot>,
     /// Reused for every read-back, since fresh pages cost more than the copy.
     scratch: RefCell<Vec<u8>>,
@@ -34,6 +45,7 @@ struct Slot {
     /// A copy of the guards and the input to restore from, where the device has room for one.
     pristine: Option<Buffer<u8>>,
     guard: Vec<u8>,
+    guard_kind: Guard,
     /// How much of the guard stands before the contents too. None does where an image lies in the
     /// buffer, since few drivers can put an image in a sub-buffer.
     front: usize,
@@ -73,13 +85,22 @@ fn upload(
     input: &[u8],
 ) -> Result<(), Failure> {
     let parts = [(0, &guard[..front]), (front, input), (front + input.len(), guard)];
-    for (offset, bytes) in parts.into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
-        // SAFETY: the write blocks, so `bytes` outlives it.
-        let done =
-            unsafe { session.queue.enqueue_write_buffer(buffer, CL_BLOCKING, offset, bytes, &[]) };
-        done.called("clEnqueueWriteBuffer")?;
+    parts.into_iter().try_for_each(|(offset, bytes)| write(session, buffer, offset, bytes))
+}
+
+fn write(
+    session: &Session,
+    buffer: &mut Buffer<u8>,
+    offset: usize,
+    bytes: &[u8],
+) -> Result<(), Failure> {
+    if bytes.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    // SAFETY: the write blocks, so `bytes` outlives it.
+    let done =
+        unsafe { session.queue.enqueue_write_buffer(buffer, CL_BLOCKING, offset, bytes, &[]) };
+    done.map(drop).called("clEnqueueWriteBuffer")
 }
 
 fn part_of(whole: &Buffer<u8>, offset: usize, bytes: usize) -> Result<Buffer<u8>, Failure> {
@@ -100,27 +121,30 @@ impl View {
 impl Buffers {
     pub fn new(session: &Session, data: Data, fixture: &Path) -> Result<Self, Failure> {
         let has_room = (data.bytes() as u64) < session.info.limits.global_memory_bytes / 8;
-        Self::holding(session, data, has_room, |index, it| contents::in_fixture(fixture, index, it))
+        let placement = if has_room { Placement::GuardedWithCopies } else { Placement::Guarded };
+        let made = Self::holding(session, data, placement, |index, it| {
+            contents::in_fixture(fixture, index, it)
+        });
+        Ok(Self { fixture: fixture.to_owned(), ..made? })
     }
 
     pub fn holding(
         session: &Session,
         data: Data,
-        keep_copies: bool,
+        placement: Placement,
         contents: impl Fn(usize, &data::Buffer) -> Result<Contents, Failure>,
     ) -> Result<Self, Failure> {
         let slot = |(index, buffer): (usize, &data::Buffer)| {
             let Contents { input, expected } = contents(index, buffer)?;
-            // Ordinary numbers that differ between buffers, so that copying one guard into
-            // another, or adding to one, shows.
-            let length =
-                if buffer.image.is_some() { 0 } else { GUARD_BYTES / buffer.element.size() };
-            let guard = data::random(buffer.element, length, [2.0, 100.0], u64::MAX - index as u64);
+            let is_bare = buffer.image.is_some() || placement == Placement::Bare;
+            let guard =
+                Guard::Ordinary.bytes((index, buffer), if is_bare { 0 } else { GUARD_BYTES });
             let has_image =
                 data.views.iter().any(|view| view.buffer == index && view.image.is_some());
             let front = if has_image { 0 } else { guard.len() };
             let size = front + input.len() + guard.len();
-            let mut pristine = keep_copies.then(|| allocate(session, size)).transpose()?;
+            let keeps_copy = placement == Placement::GuardedWithCopies;
+            let mut pristine = keeps_copy.then(|| allocate(session, size)).transpose()?;
             pristine
                 .iter_mut()
                 .try_for_each(|copy| upload(session, copy, (&guard, front), &input))?;
@@ -129,10 +153,56 @@ impl Buffers {
                 Some(whole) => part_of(whole, front, input.len())?,
                 None => images::create(session, &data, index, None)?,
             };
-            Ok(Slot { view, whole, pristine, guard, front, input, expected })
+            Ok(Slot {
+                view,
+                whole,
+                pristine,
+                guard,
+                guard_kind: Guard::Ordinary,
+                front,
+                input,
+                expected,
+            })
         };
         let slots = data.buffers.iter().enumerate().map(slot).collect::<Result<_, Failure>>()?;
-        Ok(Self { data, slots, scratch: RefCell::default() })
+        Ok(Self { data, fixture: PathBuf::new(), slots, scratch: RefCell::default() })
+    }
+
+    /// Takes its inputs and answers from another fixture of the same sizes, from the next restore on.
+    pub fn use_fixture(&mut self, session: &Session, fixture: &Path) -> Result<(), Failure> {
+        if self.fixture == fixture {
+            return Ok(());
+        }
+        self.fixture.clear();
+        for (index, (slot, buffer)) in self.slots.iter_mut().zip(&self.data.buffers).enumerate() {
+            Contents { input: slot.input, expected: slot.expected } =
+                contents::in_fixture(fixture, index, buffer)?;
+            if let Some(copy) = &mut slot.pristine {
+                write(session, copy, slot.front, &slot.input)?;
+            }
+        }
+        self.fixture.push(fixture);
+        Ok(())
+    }
+
+    /// Changes each buffer's guards, from the next restore on.
+    pub fn use_guards(
+        &mut self,
+        session: &Session,
+        kind_of: impl Fn(usize) -> Guard,
+    ) -> Result<(), Failure> {
+        let slots = self.slots.iter_mut().zip(&self.data.buffers).enumerate();
+        for (index, (slot, buffer)) in
+            slots.filter(|(index, (slot, _))| slot.guard_kind != kind_of(*index))
+        {
+            let guard = kind_of(index).bytes((index, buffer), slot.guard.len());
+            if let Some(copy) = &mut slot.pristine {
+                write(session, copy, 0, &guard[..slot.front])?;
+                write(session, copy, slot.front + slot.input.len(), &guard)?;
+            }
+            (slot.guard, slot.guard_kind) = (guard, kind_of(index));
+        }
+        Ok(())
     }
 
     pub fn view(&self, index: usize) -> &Buffer<u8> {
@@ -176,7 +246,7 @@ impl Buffers {
     /// such as a work counter, and a second run on that would do less and seem faster.
     pub fn restore(&mut self, session: &Session) -> Result<(), Failure> {
         for (slot, buffer) in self.slots.iter_mut().zip(&self.data.buffers) {
-            let size = slot.front + slot.input.len() + GUARD_BYTES;
+            let size = slot.front + slot.input.len() + slot.guard.len();
             match (&mut slot.whole, &slot.pristine, &buffer.image) {
                 (Some(whole), None, _) => {
                     upload(session, whole, (&slot.guard, slot.front), &slot.input)?
@@ -232,15 +302,36 @@ impl Buffers {
         }
         let mut scratch = self.scratch.borrow_mut();
         for (index, buffer) in self.data.buffers.iter().enumerate().filter(|(_, it)| it.output) {
-            let Slot { view, whole, front, input, .. } = &self.slots[holders[index]];
-            scratch.resize(input.len(), 0);
-            match &buffer.image {
-                Some(image) => images::read(session, view, image, &mut scratch)?,
-                None => read(session, whole.as_ref().unwrap_or(view), *front, &mut scratch)?,
-            }
+            self.read_back(session, holders[index], buffer, &mut scratch)?;
             judge(index, &scratch)?;
         }
         Ok(())
+    }
+
+    fn read_back(
+        &self,
+        session: &Session,
+        slot: usize,
+        buffer: &data::Buffer,
+        into: &mut Vec<u8>,
+    ) -> Result<(), Failure> {
+        let Slot { view, whole, front, input, .. } = &self.slots[slot];
+        into.resize(input.len(), 0);
+        match &buffer.image {
+            Some(image) => images::read(session, view, image, into),
+            None => read(session, whole.as_ref().unwrap_or(view), *front, into),
+        }
+    }
+
+    /// The buffers that start with contents, are no outputs, and have been written to.
+    pub fn changed_inputs(&self, session: &Session) -> Result<Vec<usize>, Failure> {
+        let (mut scratch, mut changed) = (self.scratch.borrow_mut(), Vec::new());
+        let buffers = self.data.buffers.iter().enumerate();
+        for (index, buffer) in buffers.filter(|(_, it)| !it.output && it.fill.has_contents()) {
+            self.read_back(session, index, buffer, &mut scratch)?;
+            changed.extend((**scratch != *self.input(index)).then_some(index));
+        }
+        Ok(changed)
     }
 
     pub fn check(&self, session: &Session, holders: &[usize]) -> Result<(), Failure> {

@@ -6,7 +6,6 @@ use std::ptr::{null, null_mut};
 
 use farm_workload::data;
 use farm_workload::launch::{Argument, Command, Dispatch, Operation, Transfer};
-use farm_workload::model::Status;
 use opencl3::command_queue::{enqueue_copy_buffer, enqueue_fill_buffer};
 use opencl3::event::Event;
 use opencl3::kernel::{Kernel, set_kernel_arg};
@@ -16,9 +15,10 @@ use opencl3::types::cl_mem;
 
 use super::buffers::{Buffers, View};
 use super::images;
+use super::refusal::check_arguments;
 use super::session::{Called, Session, refused};
 use super::support::needs_images;
-use crate::protocol::{Cause, Failure};
+use crate::protocol::Failure;
 
 #[derive(Default)]
 pub struct Objects {
@@ -111,7 +111,7 @@ impl Objects {
                 &before.args[..]
             }
             _ => {
-                check_count(kernel, launch.args.len())?;
+                check_arguments(kernel, &launch.args, &buffers.data)?;
                 &[]
             }
         };
@@ -203,15 +203,5 @@ impl Objects {
                 }
             }
         }
-    }
-}
-
-fn check_count(kernel: &Kernel, given: usize) -> Result<(), Failure> {
-    let wanted = kernel.num_args().called("clGetKernelInfo")? as usize;
-    let detail = || format!("the kernel takes {wanted} arguments, but the spec gives {given}");
-    if wanted == given {
-        Ok(())
-    } else {
-        Err(Failure::new(Status::LaunchError, Cause::Refused, detail()))
     }
 }

@@ -22,6 +22,11 @@ pub fn expected_file(fixture: &Path, buffer: usize) -> PathBuf {
     fixture.join(format!("{buffer}.expected"))
 }
 
+/// It exists if the reference changes that input.
+pub fn changed_file(fixture: &Path, buffer: usize) -> PathBuf {
+    fixture.join(format!("{buffer}.changed"))
+}
+
 pub fn map(path: &Path) -> Result<Mmap, Failure> {
     // SAFETY: fixture files are never changed once they are written.
     let mapped = File::open(path).and_then(|file| unsafe { Mmap::map(&file) });
@@ -36,14 +41,14 @@ pub fn read_only(bytes: &[u8]) -> Result<Mmap, Failure> {
     copied.map_err(|error| Failure::of_host("memory for the trial's arrays", error))
 }
 
-/// The bytes that `fill` stands for, in the buffer at `index`.
+/// The bytes that `fill` stands for in a buffer.
 pub fn generate(
-    (index, buffer): (usize, &Buffer),
+    (seed, buffer): (usize, &Buffer),
     fill: &Fill,
     blob: impl Fn(&Digest) -> Result<Mmap, Failure>,
 ) -> Result<Vec<u8>, Failure> {
     let blob = fill.blob().map(blob).transpose()?;
-    buffer.contents(fill, index, blob.as_deref().unwrap_or_default()).map_err(|cause| {
+    buffer.contents(fill, seed, blob.as_deref().unwrap_or_default()).map_err(|cause| {
         Failure::new(Status::LaunchError, Cause::Refused, format!("`{}`: {cause}", buffer.name))
     })
 }

@@ -121,7 +121,7 @@ fn uuid(device: &Device, info: &DeviceInfo) -> Option<String> {
     (uuid != [0; 16]).then(|| farm_workload::model::Digest::of(uuid)[..8].to_owned())
 }
 
-fn pci_address(device: &Device, info: &DeviceInfo) -> Option<String> {
+pub fn pci_address(device: &Device, info: &DeviceInfo) -> Option<String> {
     let (domain, bus, slot) = if info.has_extension("cl_khr_pci_bus_info") {
         let pci = device.pcibusinfokhr_intel().ok()?;
         (pci.pci_domain, pci.pci_bus, pci.pci_device)

@@ -4,26 +4,98 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use farm_workload::data::{Buffer, Fill, is_blank, second_poison};
-use farm_workload::launch::{Commands, Data, Reference};
+use farm_workload::data::{Answer, Buffer, Fill, is_blank, remark_on_answers, second_poison};
+use farm_workload::launch::{Command, Commands, Data, Reference};
+use farm_workload::model::{Remark, Status};
+use farm_workload::source::compiles_alike;
+use farm_workload::value::describe;
 use opencl3::program::Program;
 
-use super::buffers::{Buffers, wrong};
+use super::buffers::{Buffers, Placement, wrong};
 use super::channel::announce;
-use super::contents::{self, Contents, expected_file, generate, input_file, map, read_only};
+use super::contents::{
+    self, Contents, changed_file, expected_file, generate, input_file, map, read_only,
+};
 use super::run::Run;
 use super::session::Session;
 use super::{images, support};
-use crate::protocol::{Failure, Phase};
+use crate::protocol::request::MakeFixture;
+use crate::protocol::{Cause, Failure, Phase, source_file};
 
-/// An image whose poison could pass for its answer: where the answer ends up, and it.
+/// An output whose poison could pass for its answer: where the answer ends up, and it.
 struct Ambiguous {
     index: usize,
     holder: usize,
     poison: Vec<u8>,
 }
 
-pub fn make(session: &Session, data: &Data, fixture: &Path, blobs: &Path) -> Result<(), Failure> {
+pub fn make(session: &Session, request: &MakeFixture) -> Result<Vec<Remark>, Failure> {
+    let MakeFixture { data, fixture, blobs, in_place_of } = request;
+    let stand_in = data.reference_commands().zip(in_place_of.as_ref());
+    let mut remarks = Vec::from_iter(
+        stand_in.map(|(own, other)| check_stand_in(own, other, data, blobs)).transpose()?,
+    );
+    write_files(session, data, fixture, blobs)?;
+    announce(Phase::Reference);
+    let outputs = data
+        .buffers
+        .iter()
+        .enumerate()
+        .filter(|(index, it)| it.output && expected_file(fixture, *index).exists());
+    let mapped = outputs.map(|(index, it)| {
+        Ok((it, map(&input_file(fixture, index))?, map(&expected_file(fixture, index))?))
+    });
+    let mapped = mapped.collect::<Result<Vec<_>, Failure>>()?;
+    let answers: Vec<_> = mapped
+        .iter()
+        .map(|(buffer, initial, expected)| Answer { buffer, initial, expected })
+        .collect();
+    remarks
+        .extend(remark_on_answers(&answers, data.buffers.iter().any(|it| it.fill != Fill::Poison)));
+    Ok(remarks)
+}
+
+/// Other macros may build a reference only if they leave its code as it is. Otherwise an untried
+/// configuration would say what is right.
+fn check_stand_in(
+    own: &Commands,
+    unbuilt: &Commands,
+    data: &Data,
+    blobs: &Path,
+) -> Result<Remark, Failure> {
+    announce(Phase::Compile);
+    let operations = own.expand(data).map(|it| it.operations).unwrap_or_default();
+    let kernels = operations.iter().filter_map(|operation| match &operation.command {
+        Command::Launch(launch) => Some((launch.program, &launch.kernel)),
+        Command::Fill { .. } | Command::Copy { .. } => None,
+    });
+    for (program, kernel) in kernels.collect::<std::collections::BTreeSet<_>>() {
+        let builds = [own, unbuilt].map(|commands| &commands.programs()[program]);
+        let source = fs::read_to_string(source_file(builds[0], blobs))
+            .map_err(|error| Failure::of_host("the source", error))?;
+        let is_alike = builds[0].constants == builds[1].constants
+            && (builds[0].constants.is_some() || compiles_alike(&source, kernel, builds));
+        if !is_alike {
+            return Err(Failure::new(
+                Status::LaunchError,
+                Cause::Refused,
+                "it is built with the start's values, and its code depends on them. Name values that build in [start]",
+            ));
+        }
+    }
+    let (start, other) =
+        (describe(&unbuilt.programs()[0].defines), describe(&own.programs()[0].defines));
+    Ok(Remark::note(format!(
+        "the source does not build with {start}, so the reference was built with {other}. Its own code is the same with both"
+    )))
+}
+
+fn write_files(
+    session: &Session,
+    data: &Data,
+    fixture: &Path,
+    blobs: &Path,
+) -> Result<(), Failure> {
     support::check_requirements(session, &data.requires)?;
     (0..data.memories().count()).try_for_each(|it| images::support(session, data, it).map(drop))?;
     announce(Phase::Reference);
@@ -34,7 +106,10 @@ pub fn make(session: &Session, data: &Data, fixture: &Path, blobs: &Path) -> Res
     for (index, buffer) in data.buffers.iter().enumerate() {
         let store = |fill: &Fill, file: &Path| match buffer.verbatim(fill) {
             Some(digest) => symlink(blobs.join(&**digest), file).map_err(Failure::unwritable),
-            None => write(file, &generate((index, buffer), fill, |it| map(&blobs.join(&**it)))?),
+            None => write(
+                file,
+                &generate((data.seed_of(index), buffer), fill, |it| map(&blobs.join(&**it)))?,
+            ),
         };
         let (input, answer) = (input_file(fixture, index), expected_file(fixture, index));
         store(&buffer.fill, &input)?;
@@ -95,7 +170,12 @@ fn run_reference(
     });
     kept.map_err(|failure| run.with_step_of_stray_write(session, &mut buffers, failure))?;
     if !changed {
-        return Err(wrong("it changed no output".into()));
+        return Err(wrong(
+            "it changed no output. Check each input's `fill`, and the scalars' values".into(),
+        ));
+    }
+    for index in buffers.changed_inputs(session)? {
+        write(&changed_file(fixture, index), &[])?;
     }
     if !ambiguous.is_empty() {
         drop((run, buffers));
@@ -106,32 +186,32 @@ fn run_reference(
 }
 
 /// Runs the reference again on the second poison. Where its answer stays the same it wrote the
-/// pixel, and trials get that poison. Elsewhere they must leave the usual one, as it did.
+/// element, and trials get that poison. Elsewhere they must leave the usual one, as it did.
 fn change_poison(
     session: &Session,
     (commands, programs): (&Commands, Vec<Program>),
     data: &Data,
     fixture: &Path,
-    mut images: Vec<Ambiguous>,
+    mut outputs: Vec<Ambiguous>,
 ) -> Result<(), Failure> {
-    let contents = |index, buffer: &Buffer| match images.iter().find(|it| it.holder == index) {
-        Some(image) => Ok(Contents { input: read_only(&image.poison)?, expected: None }),
+    let contents = |index, buffer: &Buffer| match outputs.iter().find(|it| it.holder == index) {
+        Some(output) => Ok(Contents { input: read_only(&output.poison)?, expected: None }),
         None => contents::in_fixture(fixture, index, buffer),
     };
-    let mut buffers = Buffers::holding(session, data.clone(), false, contents)?;
+    let mut buffers = Buffers::holding(session, data.clone(), Placement::Guarded, contents)?;
     let run = Run::new(session, commands, &programs, &buffers)?;
     run.first(session, &mut buffers)?;
     buffers.read_outputs(session, &run.holders, |index, again| {
-        let Some(image) = images.iter_mut().find(|it| it.index == index) else { return Ok(()) };
+        let Some(output) = outputs.iter_mut().find(|it| it.index == index) else { return Ok(()) };
         let (element, answer) = (data.buffers[index].element, map(&expected_file(fixture, index))?);
         let answers = answer.chunks_exact(element.size()).zip(again.chunks_exact(element.size()));
-        for (poison, (first, second)) in image.poison.chunks_exact_mut(element.size()).zip(answers)
+        for (poison, (first, second)) in output.poison.chunks_exact_mut(element.size()).zip(answers)
         {
             if first != second {
                 poison.copy_from_slice(element.poison());
             }
         }
-        write(&input_file(fixture, image.holder), &image.poison)
+        write(&input_file(fixture, output.holder), &output.poison)
     })?;
     session.release_later((run, programs, buffers));
     Ok(())

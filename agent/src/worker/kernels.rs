@@ -1,40 +1,40 @@
-//! Loading, checking and timing the kernels of a trial.
+//! Loading the kernels of a trial, and checking their first run.
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::time::Instant;
 
-use farm_workload::launch::{Commands, Data};
-use farm_workload::timing::{Sample, events_are_believable};
+use farm_workload::data::Guard;
+use farm_workload::launch::Data;
+use farm_workload::timing::Sample;
 use opencl3::program::Program;
 
-use super::buffers::Buffers;
+use super::buffers::{Buffers, Placement};
 use super::channel::{announce, send};
+use super::contents::in_fixture;
 use super::run::Run;
 use super::session::Session;
-use crate::protocol::{Code, Failure, Message, Phase, Schedule};
+use crate::protocol::request::Load;
+use crate::protocol::{Code, Failure, Message, Phase};
 
 /// Buffers stay on the device between trials, for this many problems at most.
 const PROBLEMS_KEPT: usize = 8;
-/// A shorter kernel is run once, untimed, after another kernel has had the caches.
-const WARM_UP_BELOW_MS: f64 = 5.0;
-/// The minimum number of rounds yields to this many budgets, for very slow kernels.
-const BUDGET_OVERRUN: f64 = 8.0;
 
 #[derive(Default)]
 pub struct Bench {
     /// Least recently used first.
     problems: Vec<(PathBuf, Rc<RefCell<Buffers>>)>,
-    loaded: Vec<Loaded>,
+    pub loaded: Vec<Loaded>,
     /// The last programs. A winner's checks run the same ones on several problems.
     built: (Vec<Code>, Vec<Program>),
 }
 
-struct Loaded {
-    run: Run,
-    buffers: Rc<RefCell<Buffers>>,
-    first_ms: f64,
+pub struct Loaded {
+    pub run: Run,
+    pub buffers: Rc<RefCell<Buffers>>,
+    pub fixture: PathBuf,
+    /// The checked run.
+    pub first: Sample,
 }
 
 impl Bench {
@@ -42,11 +42,8 @@ impl Bench {
     pub fn load(
         &mut self,
         session: &Session,
-        commands: &Commands,
-        codes: Vec<Code>,
-        data: Data,
-        fixture: &Path,
-    ) -> Result<Sample, Failure> {
+        Load { commands, codes, data, fixture }: Load,
+    ) -> Result<(), Failure> {
         send(&Message::Candidate(self.loaded.len() as u32));
         if self.built.0 != codes {
             session.release_later(std::mem::take(&mut self.built));
@@ -55,12 +52,14 @@ impl Bench {
             self.built = (codes, programs);
         }
         announce(Phase::Transfer);
-        let buffers = self.buffers(session, data, fixture)?;
-        let run = Run::new(session, commands, &self.built.1, &buffers.borrow())?;
+        let buffers = self.buffers(session, data, &fixture)?;
+        buffers.borrow_mut().use_fixture(session, &fixture)?;
+        buffers.borrow_mut().use_guards(session, |_| Guard::Ordinary)?;
+        let run = Run::new(session, &commands, &self.built.1, &buffers.borrow())?;
         let first = run.first(session, &mut buffers.borrow_mut())?;
         run.check(session, &mut buffers.borrow_mut())?;
-        self.loaded.push(Loaded { run, buffers, first_ms: first.event_ms });
-        Ok(first)
+        self.loaded.push(Loaded { run, buffers, fixture, first });
+        Ok(())
     }
 
     fn buffers(
@@ -96,56 +95,30 @@ impl Bench {
         self.loaded.clear();
         self.built = Default::default();
     }
-
-    pub fn time(&self, session: &Session, schedule: Schedule) -> Result<Vec<Vec<Sample>>, Failure> {
-        let count = self.loaded.len();
-        let mut series = vec![Vec::new(); count];
-        let started = Instant::now();
-        for round in 1..=schedule.max_rounds {
-            // Each round starts with another kernel, so that none always follows the same one.
-            for index in (0..count).map(|turn| (turn + round) % count) {
-                let loaded = &self.loaded[index];
-                send(&Message::Candidate(index as u32));
-                if count > 1 && loaded.first_ms < WARM_UP_BELOW_MS {
-                    loaded.run(session)?;
-                }
-                series[index].push(loaded.run(session)?);
-                if schedule.check_each {
-                    loaded.check(session)?;
-                }
-            }
-            let spent_ms = started.elapsed().as_secs_f64() * 1e3;
-            let has_enough = round >= schedule.min_rounds && spent_ms >= schedule.budget_ms;
-            // A doubtful clock gets every round, since a busy host can look like one for a while.
-            let is_settled = series.iter().all(|samples| events_are_believable(samples));
-            if is_settled && is_clearly_slow(&series[0], schedule.cutoff_ms) {
-                return Ok(series);
-            }
-            if is_settled && has_enough || spent_ms >= BUDGET_OVERRUN * schedule.budget_ms {
-                break;
-            }
-        }
-        if !schedule.check_each {
-            self.loaded.iter().try_for_each(|loaded| loaded.check(session))?;
-        }
-        Ok(series)
-    }
-}
-
-/// One sample of a very short kernel is too easily disturbed to rule it out.
-fn is_clearly_slow(samples: &[Sample], cutoff_ms: f64) -> bool {
-    let total_ms: f64 = samples.iter().map(|sample| sample.event_ms).sum();
-    samples.iter().all(|sample| sample.event_ms > cutoff_ms)
-        && (samples.len() >= 3 || total_ms >= 20.0)
 }
 
 impl Loaded {
-    fn run(&self, session: &Session) -> Result<Sample, Failure> {
-        self.run.back_to_back(session, &mut self.buffers.borrow_mut())
+    pub fn run(&self, session: &Session) -> Result<Sample, Failure> {
+        self.run.back_to_back(session, &mut self.buffers.borrow_mut(), || Ok(()))
     }
 
-    fn check(&self, session: &Session) -> Result<(), Failure> {
+    pub fn check(&self, session: &Session) -> Result<(), Failure> {
         announce(Phase::Transfer);
         self.run.check(session, &mut self.buffers.borrow_mut())
     }
+}
+
+pub fn run_unguarded(
+    session: &Session,
+    Load { commands, codes, data, fixture }: Load,
+) -> Result<(), Failure> {
+    let programs = codes.iter().map(|code| session.build(code)).collect::<Result<Vec<_>, _>>()?;
+    announce(Phase::Transfer);
+    let mut buffers = Buffers::holding(session, data, Placement::Bare, |index, it| {
+        in_fixture(&fixture, index, it)
+    })?;
+    let run = Run::new(session, &commands, &programs, &buffers)?;
+    run.first(session, &mut buffers)?;
+    session.release_later((run, programs, buffers));
+    Ok(())
 }

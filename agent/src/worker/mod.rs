@@ -4,11 +4,13 @@
 #![allow(unsafe_code, reason = "this module is the boundary to OpenCL")]
 
 mod buffers;
+mod cache_flush;
 mod channel;
 mod clblast;
 mod commands;
 mod contents;
 mod devices;
+mod disturbance;
 mod fixture;
 mod images;
 mod kernels;
@@ -16,10 +18,14 @@ mod libraries;
 mod panic_reply;
 mod probe;
 mod programs;
+mod recheck;
+mod refusal;
 mod run;
 mod session;
 mod suite;
 mod support;
+mod thread_clock;
+mod timer;
 
 use std::io;
 use std::path::Path;
@@ -30,7 +36,8 @@ use self::channel::announce;
 use self::kernels::Bench;
 use self::probe::Probe;
 use self::session::Session;
-use crate::protocol::request::{AnyReply, AnyRequest, Load, Request};
+use self::timer::Timer;
+use crate::protocol::request::{AnyReply, AnyRequest, Request};
 use crate::protocol::{Cause, Failure, Message, Phase};
 
 /// Serves the agent on the socket that is this process's standard input.
@@ -79,6 +86,7 @@ struct Worker {
     session: Option<Session>,
     probe: Option<Probe>,
     bench: Bench,
+    timer: Timer,
 }
 
 impl Worker {
@@ -102,13 +110,17 @@ impl Worker {
             AnyRequest::Compile(compile) => {
                 reply(*compile, |compile| Ok(session?.binary(&compile.0)?.into()))
             }
-            AnyRequest::MakeFixture(make) => {
-                reply(*make, |make| fixture::make(session?, &make.data, &make.fixture, &make.blobs))
+            AnyRequest::MakeFixture(make) => reply(*make, |make| fixture::make(session?, &make)),
+            AnyRequest::Load(load) => reply(*load, |load| self.bench.load(session?, load)),
+            AnyRequest::Recheck(again) => {
+                reply(*again, |again| recheck::finalists(session?, &self.bench.loaded, &again.0))
             }
-            AnyRequest::Load(load) => reply(*load, |Load { commands, codes, data, fixture }| {
-                self.bench.load(session?, &commands, codes, data, &fixture)
-            }),
-            AnyRequest::Time(time) => reply(*time, |time| self.bench.time(session?, time.0)),
+            AnyRequest::RunUnguarded(run) => {
+                reply(*run, |run| kernels::run_unguarded(session?, run.0))
+            }
+            AnyRequest::Time(time) => {
+                reply(*time, |time| self.timer.time(session?, &self.bench.loaded, time.0))
+            }
             AnyRequest::Unload(unload) => reply(*unload, |_| {
                 announce(Phase::Teardown);
                 self.bench.unload();

@@ -6,6 +6,7 @@ use std::path::Path;
 use farm_workload::launch::{Buildable, Commands};
 use farm_workload::model::Status;
 use farm_workload::requirement::{Requirement, Version};
+use farm_workload::text::without_temporary_paths;
 use opencl3::kernel::Kernel;
 use opencl3::program::{
     CL_PROGRAM_BINARIES, CL_PROGRAM_BUILD_LOG, Program, build_program, get_program_build_info,
@@ -40,7 +41,15 @@ impl Session {
                     .map_err(|error| Failure::of_host("the source", error))?;
                 let unreadable = |cause| Failure::new(Status::BuildError, Cause::Refused, cause);
                 match program.buildable(&source).map_err(unreadable)? {
-                    Buildable::Text(text) => self.build_text(&text, &program.options),
+                    Buildable::Text(text)
+                        if Version::within(&self.info.opencl_version) < Some(Version(1, 2)) =>
+                    {
+                        self.build_text(&text, &program.options)
+                    }
+                    // The option changes no code. It has the driver describe the kernels' parameters.
+                    Buildable::Text(text) => {
+                        self.build_text(&text, &format!("-cl-kernel-arg-info {}", program.options))
+                    }
                     Buildable::Spirv(module) => self.build_spirv(&module, &program.options),
                 }
             }
@@ -109,7 +118,9 @@ impl Session {
     pub fn build_failure(&self, program: &Program, failure: Failure) -> Failure {
         let log = program.get_build_log(self.device.id()).unwrap_or_default();
         let first_error = log.lines().find(|line| line.to_lowercase().contains("error"));
-        let detail = first_error.map_or(failure.detail, |line| format!("{:.400}", line.trim()));
+        let detail = first_error.map_or(failure.detail, |line| {
+            format!("{:.400}", without_temporary_paths(line.trim()))
+        });
         Failure { status: Status::BuildError, cause: Cause::Refused, detail, log }
     }
 

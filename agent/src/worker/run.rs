@@ -2,7 +2,6 @@
 //! time them.
 
 use std::collections::{BTreeMap, HashSet};
-use std::time::Instant;
 
 use farm_workload::launch::{Command, Commands, Dispatch, Expansion, Operation};
 use farm_workload::model::{Status, StepTime};
@@ -13,7 +12,7 @@ use opencl3::program::Program;
 use super::buffers::{Buffers, wrong};
 use super::channel::{announce, send};
 use super::commands::Objects;
-use super::session::{Called, Session, sample, span_ms};
+use super::session::{Called, Session, span_ms};
 use crate::protocol::{Cause, Failure, Message, Phase};
 
 /// Commands that are ready to run on one set of buffers.
@@ -46,6 +45,22 @@ impl Run {
         Ok(Self { operations, holders, objects })
     }
 
+    /// How many of a CPU's threads its widest launch can keep busy, on average.
+    pub fn most_threads(&self, cores: usize) -> f64 {
+        let of_launch = |operation: &Operation| {
+            let Command::Launch(Dispatch { global, local, .. }) = &operation.command else {
+                return None;
+            };
+            let groups = global
+                .iter()
+                .zip(local.iter().chain(std::iter::repeat(&1)))
+                .map(|(size, group)| size.div_ceil(*group));
+            let groups = groups.fold(1, usize::saturating_mul);
+            operation.timed.then(|| groups as f64 / groups.div_ceil(cores.max(1)) as f64)
+        };
+        self.operations.iter().filter_map(of_launch).fold(1.0, f64::max)
+    }
+
     pub fn is_one_command(&self) -> bool {
         self.operations.len() == 1
     }
@@ -67,8 +82,7 @@ impl Run {
             };
             let one = one.map_err(|failure| within(operation, after_others(index, failure)))?;
             if operation.timed {
-                whole.host_ms += one.host_ms;
-                whole.event_ms += one.event_ms;
+                whole.add(&one);
                 add(&mut steps, operation, one.event_ms);
             }
         }
@@ -80,10 +94,10 @@ impl Run {
     }
 
     fn one(&self, session: &Session, buffers: &Buffers, index: usize) -> Result<Sample, Failure> {
-        let started = Instant::now();
+        let start = session.start();
         let event = self.objects.enqueue(session, buffers, (&self.operations, index))?;
         event.wait().called("clWaitForEvents")?;
-        Ok(sample(&event, started))
+        Ok(start.sample(&event, &event))
     }
 
     /// Runs on fresh inputs, as an application would. The time is from the start of the first timed
@@ -92,13 +106,15 @@ impl Run {
         &self,
         session: &Session,
         buffers: &mut Buffers,
+        after_restoring: impl FnOnce() -> Result<(), Failure>,
     ) -> Result<Sample, Failure> {
         // Announced before the restore, so that the agent's waking does not fall into the timing.
         announce(Phase::Run);
         buffers.restore(session)?;
+        after_restoring()?;
         let (mut whole, mut steps, mut next) = (Sample::default(), StepTimes::new(), 0);
         for stretch in self.operations.chunk_by(|one, other| one.timed == other.timed) {
-            let (mut events, started) = (Vec::with_capacity(stretch.len()), Instant::now());
+            let (mut events, start) = (Vec::with_capacity(stretch.len()), session.start());
             for operation in stretch {
                 let event = self.objects.enqueue(session, buffers, (&self.operations, next));
                 events
@@ -115,8 +131,7 @@ impl Run {
                 )
             })?;
             if stretch[0].timed {
-                whole.host_ms += started.elapsed().as_secs_f64() * 1e3;
-                whole.event_ms += span_ms(first, last);
+                whole.add(&start.sample(first, last));
                 for (operation, event) in stretch.iter().zip(&events).filter(|(it, _)| is_step(it))
                 {
                     add(&mut steps, operation, span_ms(event, event));

@@ -17,11 +17,12 @@ use opencl3::kernel::Kernel;
 use opencl3::types::{cl_event, cl_int};
 
 use super::channel::announce;
-use super::{devices, panic_reply};
+use super::thread_clock::ThreadClock;
+use super::{devices, panic_reply, refusal};
 use crate::protocol::{Cause, Failure, Listed, Phase};
 
 /// When the launch in progress began to run, once that has been announced.
-static RUNNING_SINCE: Mutex<Option<Instant>> = Mutex::new(None);
+static RUNNING_SINCE: Mutex<Option<Start>> = Mutex::new(None);
 
 /// Names the OpenCL call and its error.
 pub trait Called<T> {
@@ -132,7 +133,7 @@ impl Session {
         set_user_event_status(hold.get(), CL_COMPLETE).called("clSetUserEventStatus")?;
         let event = watched?;
         event.wait().called("clWaitForEvents")?;
-        Ok(sample(&event, mark_running()))
+        Ok(mark_running().sample(&event, &event))
     }
 
     /// PoCL's single-threaded device does too, but it runs commands inside the call that releases
@@ -146,10 +147,14 @@ impl Session {
     }
 
     pub fn launch(&self, kernel: &Kernel, grid: Grid) -> Result<Sample, Failure> {
-        let started = Instant::now();
+        let start = self.start();
         let event = self.enqueue(kernel, grid, &[])?;
         event.wait().called("clWaitForEvents")?;
-        Ok(sample(&event, started))
+        Ok(start.sample(&event, &event))
+    }
+
+    pub fn start(&self) -> Start {
+        Start::now(self.info.kind == DeviceKind::Cpu)
     }
 
     pub fn enqueue(
@@ -175,11 +180,7 @@ impl Session {
             )
         };
         event.called("clEnqueueNDRangeKernel").map_err(|mut failure| {
-            let limit = self.info.limits.max_work_group_size;
-            let own = kernel.get_work_group_size(self.device.id()).map_or("unknown".into(), |n| n.to_string());
-            failure.detail += &format!(
-                " for global {global:?}, local {local:?}; the device's work-group limit is {limit}, the kernel's {own}"
-            );
+            failure.detail += &refusal::explain(self, kernel, global, local);
             refused(failure)
         })
     }
@@ -189,17 +190,37 @@ extern "C" fn on_running(_: cl_event, _: cl_int, _: *mut c_void) {
     mark_running();
 }
 
-fn mark_running() -> Instant {
-    *RUNNING_SINCE.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_with(|| {
-        let now = Instant::now();
+fn mark_running() -> Start {
+    let announced = || {
+        let start = Start::now(true);
         announce(Phase::Run);
-        now
-    })
+        start
+    };
+    RUNNING_SINCE
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .get_or_insert_with(announced)
+        .clone()
 }
 
-pub fn sample(event: &Event, started: Instant) -> Sample {
-    let host_ms = started.elapsed().as_secs_f64() * 1e3;
-    Sample { event_ms: span_ms(event, event), host_ms, steps: Vec::new() }
+/// The clocks at the start of a run.
+#[derive(Clone)]
+pub struct Start {
+    threads: Option<ThreadClock>,
+    at: Instant,
+}
+
+impl Start {
+    fn now(is_on_cpu: bool) -> Self {
+        Self { threads: is_on_cpu.then(ThreadClock::read), at: Instant::now() }
+    }
+
+    /// For a run that has just ended, from its first command to its last.
+    pub fn sample(&self, first: &Event, last: &Event) -> Sample {
+        let host_ms = self.at.elapsed().as_secs_f64() * 1e3;
+        let threads = self.threads.as_ref().map(|clock| clock.since(host_ms)).unwrap_or_default();
+        Sample { event_ms: span_ms(first, last), host_ms, threads, steps: Vec::new() }
+    }
 }
 
 /// From the start of one command to the end of another. Zero if the driver does not tell.

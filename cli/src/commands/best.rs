@@ -1,6 +1,6 @@
 //! `farm best`.
 
-use farm_report::winner::speed;
+use farm_report::winner::{caveats, speed};
 use farm_workload::model::Best;
 use farm_workload::value::describe;
 
@@ -28,13 +28,19 @@ pub async fn run(settings: &Settings, Args { kernel, on }: Args) -> Result<Exit,
 }
 
 fn entry(best: &Best) -> String {
+    let caveats = caveats(&best.winner).into_iter().map(Some);
+    let remarks = caveats.chain([
+        best.earlier_spec.then(|| "the spec has changed since".into()),
+        best.cold_caches.then(|| "timed with cold caches".into()),
+    ]);
     format!(
-        "{}, driver {}\n  problem:    {}\n  parameters: {}\n  {}, from job {}",
+        "{}, driver {}\n  problem:    {}\n  parameters: {}\n  {}, from job {}{}",
         best.info.label(),
         best.info.driver,
         describe(&best.problem),
         describe(&best.winner.parameters),
         speed(&best.winner),
-        best.job.short()
+        best.job.short(),
+        remarks.flatten().map(|text| format!("\n  {text}")).collect::<String>()
     )
 }

@@ -2,7 +2,9 @@
 
 use std::io::{BufWriter, Write};
 
-use farm_report::result::{ResultLine, detail, search_timing, sort_by_speed, sort_by_test};
+use farm_report::result::{
+    ResultLine, detail, in_hindsight, search_timing, sort_by_speed, sort_by_test,
+};
 use farm_workload::model::{Job, JobKind, Status, TrialResult};
 use farm_workload::text::milliseconds;
 use farm_workload::value::describe;
@@ -36,6 +38,7 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let mut results = client.results(&job, false).await?;
     let (mut out, mut rows) = (BufWriter::new(std::io::stdout()), Vec::new());
     while let Some(result) = results.try_next().await? {
+        let result = in_hindsight(&job, result);
         match is_wanted(&result) {
             true if settings.output.json => {
                 terminal::json_line(&mut out, &ResultLine::of(&result))?

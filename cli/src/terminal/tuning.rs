@@ -1,8 +1,8 @@
 //! A tuning job's report: each class's winner, and how it got there.
 
 use farm_report::job::{current_note, failure, statuses};
-use farm_report::winner::{BestOverall, Finalist, Standing, speed};
-use farm_workload::model::{ClassReport, Job};
+use farm_report::winner::{self, BestOverall, Finalist, Standing, speed};
+use farm_workload::model::{ClassReport, Job, ShapeReport};
 use farm_workload::text::milliseconds;
 use farm_workload::value::describe;
 
@@ -15,9 +15,17 @@ pub fn report(job: &Job) -> String {
 
 fn class_report(job: &Job, class: &ClassReport) -> String {
     let mut lines = vec![format!("trials: {}", statuses(class))];
+    let failures = winner::failures(class);
+    lines.extend(failures.iter().map(|line| format!("  {line}")));
+    lines.extend(
+        failures
+            .first()
+            .map(|_| format!("  `farm logs {}` has each one's full output", job.id.short())),
+    );
+    lines.extend(winner::remarks(class).map(|remark| format!("note: {remark}")));
     lines.extend(failure(class).map(|why| format!("FAILED: {why}")));
     lines.extend(current_note(job, class).map(str::to_owned));
-    lines.extend(Standing::all(class).map(|standing| standing_report(&standing)));
+    lines.extend(class.shapes().iter().filter_map(|shape| shape_report(class, shape)));
     if let Some(BestOverall { parameters, percent_behind, verification }) = BestOverall::of(class) {
         lines.push(format!(
             "\nbest overall ({verification}), {percent_behind:.1}% behind each shape's fastest on average: {}",
@@ -29,13 +37,24 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
     format!("\n\n{}{body}", heading::of_class(class))
 }
 
+fn shape_report(class: &ClassReport, shape: &ShapeReport) -> Option<String> {
+    let (standing, dropped) = (Standing::of(class, shape), winner::dropped(shape));
+    (standing.is_some() || !dropped.is_empty()).then_some(())?;
+    let problem =
+        (!shape.problem.is_empty()).then(|| format!("problem: {}", describe(&shape.problem)));
+    let coverage =
+        winner::coverage(shape).map(|it| format!("{it}, with {}", winner::cache_state(class)));
+    let lines = problem
+        .into_iter()
+        .chain(coverage)
+        .chain(dropped)
+        .chain(standing.as_ref().map(standing_report));
+    Some(lines.map(|line| format!("\n{line}")).collect())
+}
+
 fn standing_report(standing: &Standing) -> String {
-    let problem = match standing.problem.is_empty() {
-        true => String::new(),
-        false => format!("problem: {}\n", describe(standing.problem)),
-    };
     let (title, verification) = (standing.title(), standing.verification());
-    let best = format!("\n{problem}{title} ({verification}): {}", speed(standing.best));
+    let best = format!("{title} ({verification}): {}", speed(standing.best));
     if !standing.has_winner {
         return format!("{best}, with {}", describe(&standing.best.parameters));
     }
@@ -47,7 +66,8 @@ fn standing_report(standing: &Standing) -> String {
         0 => String::new(),
         tied => format!(", in a tie of {tied}"),
     };
-    let caveat = standing.caveat().map_or(String::new(), |caveat| format!("\n{caveat}"));
+    let caveats = standing.caveats().into_iter().map(|caveat| format!("note: {caveat}"));
+    let caveat: String = caveats.chain(standing.checks()).map(|line| format!("\n{line}")).collect();
     let header = ["", "MEDIAN", "SPREAD", "GFLOPS", "CONFIGURATION"];
     let steps = match standing.steps() {
         steps if steps.is_empty() => String::new(),

@@ -14,7 +14,19 @@ use crate::error::Error;
 
 const DEFAULT_DEADLINE_MS: u64 = 6 * 3_600_000;
 const COMMON: &[&str] = &["name", "on", "timeout", "compile_timeout", "priority"];
-const KERNEL: &[&str] = &["spec", "kernel", "precision", "alpha", "beta", "m", "n", "k", "shape"];
+const KERNEL: &[&str] = &[
+    "spec",
+    "kernel",
+    "precision",
+    "alpha",
+    "beta",
+    "m",
+    "n",
+    "k",
+    "shape",
+    "sanitize",
+    "cold_caches",
+];
 const SEARCH: &[&str] = &["budget", "trials", "strategy", "seed", "where", "fresh"];
 const TESTS: &[&str] = &["suite", "filter", "baseline", "skips", "flakes", "recheck_skips"];
 
@@ -187,8 +199,11 @@ fn submit_arguments(
             let (flag, text) = (key.replace('_', "-"), flag_value(value));
             let path = || folder.join(&text).display().to_string();
             match (key, value.as_bool()) {
-                ("name", _) | ("fresh" | "recheck_skips", Some(false)) => {}
-                ("fresh" | "recheck_skips", Some(true)) => words.push(format!("--{flag}")),
+                ("name", _)
+                | ("fresh" | "recheck_skips" | "sanitize" | "cold_caches", Some(false)) => {}
+                ("fresh" | "recheck_skips" | "sanitize" | "cold_caches", Some(true)) => {
+                    words.push(format!("--{flag}"))
+                }
                 ("suite", _) if !text.contains(['/', '.']) => last.push(text),
                 ("spec" | "suite", _) => last.push(path()),
                 ("baseline" | "skips" | "flakes", _) => words.push(format!("--{flag}={}", path())),

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use farm_workload::model::{
-    ClassReport, Job, JobRequest, Priors, Status, TrialResult, TuningStep, TuningTrial,
+    ClassReport, Job, JobRequest, Priors, TrialResult, TuningStep, TuningTrial,
 };
 use farm_workload::plan::{Plan, TunePlan};
-use farm_workload::value::describe;
+use farm_workload::value::{Bindings, describe};
 
 use crate::store::{Store, StoreError};
 
@@ -15,6 +15,7 @@ const RUNS_CONSIDERED: usize = 200;
 const RUNS_COMPARED: usize = 40;
 const RUNS_REUSED: usize = 8;
 const MAX_HINTS: usize = 8;
+const MAX_EARLIER_WINNERS: usize = 4;
 
 /// The plan's hints, and the results that the job starts with.
 pub fn read(
@@ -41,18 +42,21 @@ pub fn read(
     runs.sort_by_key(|(_, report)| {
         (report.info.name != class.info.name, report.info.vendor != class.info.vendor)
     });
-    let winners = runs
-        .iter()
-        .flat_map(|(_, report)| report.shapes())
-        .filter_map(|shape| shape.winner.as_ref());
+    let hints = winners(runs.iter().map(|(_, report)| report)).take(MAX_HINTS).collect();
+    let own = runs.iter().map(|(_, report)| report).filter(|report| report.class == class.class);
+    let winners = winners(own).take(MAX_EARLIER_WINNERS).collect();
+    Ok((Priors { hints, winners, ..Priors::default() }, reused))
+}
+
+/// Each once.
+fn winners<'a>(reports: impl Iterator<Item = &'a ClassReport>) -> impl Iterator<Item = Bindings> {
+    let winners = reports.flat_map(ClassReport::shapes).filter_map(|shape| shape.winner.as_ref());
     let mut seen = HashSet::new();
-    let distinct = winners.filter(|winner| seen.insert(describe(&winner.parameters)));
-    let hints = distinct.take(MAX_HINTS).map(|winner| winner.parameters.clone()).collect();
-    Ok((Priors { hints, ..Priors::default() }, reused))
+    winners.map(|winner| winner.parameters.clone()).filter(move |it| seen.insert(describe(it)))
 }
 
 /// Passes from earlier runs of the very same problem, newest first. Failures are run again, since
-/// their cause may have been the machine.
+/// their cause may have been the machine, and so are disturbed times.
 fn measurements<'a>(
     store: &Store,
     new: &TunePlan,
@@ -81,7 +85,7 @@ fn measurements<'a>(
                 && result.class == report.class
                 && let Some(trial) = new.equivalent(shape, parameters)
                 && seen.insert(trial.key.clone())
-                && result.outcome.status == Status::Pass
+                && result.outcome.timing().is_some_and(|timing| !timing.is_disturbed())
             {
                 let reused_from = result.reused_from.clone().or(Some(job.id.clone()));
                 reused.push(TrialResult { trial, reused_from, ..result });

@@ -74,6 +74,12 @@ pub fn admit(
 ) -> Result<NewJob, Refusal> {
     let selector = Selector::parse(&request.selectors)?;
     job.priority = request.priority;
+    let mut devices = hosts.iter().flat_map(|host| &host.devices);
+    if request.search.sanitize && !devices.any(|device| device.sanitizer) {
+        let advice =
+            "--sanitize needs an agent that has Oclgrind; install the `oclgrind` package on one";
+        return Err(Refusal::NoDevice(advice.into()));
+    }
     let (mut plans, mut specs, mut reused) = (Vec::new(), BTreeMap::new(), Vec::new());
     let mut priors = JobPriors::default();
     for mut report in targets::classes(hosts, &selector, &request)? {
@@ -139,7 +145,13 @@ fn plan_tuning(
 ) -> Result<Planned, Refusal> {
     let bundle = request.task.bundle(&class.info)?;
     let plan = TunePlan::new(request, &bundle, &class.info, &class.library)?;
-    let (priors, reused) = history::read(store, &plan, class, request, retry_of)?;
+    let (mut priors, reused) = history::read(store, &plan, class, request, retry_of)?;
+    if let Task::Tune(_) = request.task {
+        priors.remarks = plan.inspect(&bundle)?;
+    }
+    if request.search.sanitize {
+        plan.check_sanitizing()?;
+    }
     Ok(Planned { name: plan.spec().name.clone(), plan: Box::new(plan), bundle, priors, reused })
 }
 

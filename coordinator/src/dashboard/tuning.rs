@@ -1,7 +1,7 @@
 //! A tuning job: its winners, its best so far over time, each parameter's effect, and its failures.
 
 use farm_report::search::{BestWithValue, Search};
-use farm_report::winner::{BestOverall, Role, Standing};
+use farm_report::winner::{self, BestOverall, Role, Standing};
 use farm_workload::model::{Job, JobState, Status, TrialResult};
 use farm_workload::text::milliseconds;
 use farm_workload::value::describe;
@@ -25,9 +25,12 @@ pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
             section {
                 h2 { (device(&class.info)) }
                 p { (badge(&class.state)) " " @if class.state == JobState::Running { (progress(class)) " " } (counts(class)) (class.note) }
+                (remarks(winner::remarks(class).cloned()))
                 @for (index, shape) in class.shapes().iter().enumerate() {
                     h3 { (describe(&shape.problem)) }
                     @if let Some(found) = Standing::of(class, shape) { (standing(&found)) }
+                    @if let Some(coverage) = winner::coverage(shape) { p { (coverage) ", with " (winner::cache_state(class)) } }
+                    (remarks(winner::dropped(shape)))
                     @if let Some(search) = Search::of(index, shape, &own) { div.columns { (best_so_far(&search)) (effects(&search)) } }
                 }
                 @if let Some(overall) = BestOverall::of(class) { p { "Best over all shapes: " code { (describe(overall.parameters)) } } }
@@ -53,11 +56,16 @@ fn standing(standing: &Standing) -> Markup {
             @if let Some(gflops) = standing.best.gflops { (tile(format!("{gflops:.1}"), "GFLOPS", "")) }
             @if let Some(gain) = standing.gain { (tile(format!("{gain:.2}×"), "the start's speed", "")) }
         }
+        (remarks(standing.caveats().into_iter().chain(standing.checks())))
         @if !standing.finalists.is_empty() { (table(&["Finalist", "Median", "Spread", "Configuration"], rows)) }
         @if !steps.is_empty() {
             (table(&["Step", "Name", "Launches", "Time", "Share"], html! { @for step in &steps { tr { @for cell in step { td { (cell) } } } } }))
         }
     }
+}
+
+fn remarks(lines: impl IntoIterator<Item = String>) -> Markup {
+    html! { @for line in lines { p { (line) } } }
 }
 
 fn best_so_far(search: &Search) -> Markup {
@@ -97,7 +105,7 @@ fn failures(job: &Job, results: &[&TrialResult]) -> Markup {
         results.iter().filter(|result| result.outcome.status != Status::Pass).collect();
     let rows = html! { @for result in failed.iter().take(FAILURES_SHOWN) { tr {
         td { a href=(trial_path(&job.id, result.number)) { (badge(&result.outcome.status)) } }
-        td { code { (result.subject()) } }
+        td { code { (result.subject_with_problem()) } }
         td { (result.outcome.detail) }
     } } };
     html! { @if !failed.is_empty() {

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use farm_workload::model::{
-    Attempt, ClassReport, DeviceId, JobState, Outcome, Status, Trial, TrialKey, TrialResult,
+    Attempt, ClassReport, DeviceId, JobState, Outcome, RemarkKind, Status, Trial, TrialKey,
+    TrialResult,
 };
 use farm_workload::plan::{Next, Plan};
 
@@ -77,7 +78,9 @@ impl ClassPlanner {
         self.has_news = true;
         self.report.elapsed_ms = self.report.elapsed_ms.max(result.elapsed_ms);
         let devices = &mut self.report.devices;
-        let ran_here = result.reused_from.is_none() && result.outcome.status != Status::NotRun;
+        let ran_here = result.reused_from.is_none()
+            && result.outcome.status != Status::NotRun
+            && !result.trial.is_for_sanitizer();
         if ran_here
             && devices.len() < DEVICES_NAMED
             && !result.device.is_empty()
@@ -217,7 +220,8 @@ impl ClassPlanner {
             model: self.report.info.name.clone(),
             driver: self.report.info.driver.clone(),
             kernel_hash: self.report.kernel_hash.clone(),
-            unverified: self.report.is_unverified(),
+            unverified: self.report.is_unverified()
+                || outcome.remarks.iter().any(|it| it.kind == RemarkKind::Unverified),
             elapsed_ms: self.report.elapsed_ms,
             ..TrialResult::new(trial, outcome)
         }

@@ -43,11 +43,14 @@ impl Scheduler {
     fn whose_turn(&self, device: &DeviceId, class: &ClassId) -> Option<LaneId> {
         let slot = self.fleet.slots.get(device).filter(|slot| slot.device.class == *class)?;
         self.fleet.has_room(slot).then_some(())?;
-        let waiting = self.jobs.values().filter_map(|active| {
-            let lane = active.lanes.get(class).filter(|lane| lane.wants_slots())?;
-            active.may_use(&slot.device).then_some((&active.job, lane))
+        let waiting = self.jobs.values().flat_map(|active| {
+            let lanes = active
+                .lanes
+                .iter()
+                .filter(|(own, lane)| lane.wants_slots() && active.may_use(own, &slot.device));
+            lanes.map(|(own, lane)| (&active.job, own, lane))
         });
-        let (job, _) = waiting.min_by_key(|(job, lane)| {
+        let (job, class, _) = waiting.min_by_key(|(job, _, lane)| {
             let leased = slot.leases.iter().map(|lease| self.leases[lease].lane.0);
             let held = leased.chain(slot.reserved.iter().copied()).filter(|by| *by == job.number);
             (Reverse(job.priority), held.count(), lane.last_turn)
@@ -82,9 +85,8 @@ impl Scheduler {
         while let Some(device) = self.lane_mut(id).and_then(|lane| lane.reserved.pop_front()) {
             self.fleet.unreserve(&device, id.0);
             let slot = self.fleet.slots.get(&device).filter(|slot| self.fleet.has_room(slot));
-            if slot.is_some_and(|slot| {
-                self.jobs[&id.0].may_use(&slot.device) && slot.device.class == id.1
-            }) && !self.disk_is_full
+            if slot.is_some_and(|slot| self.jobs[&id.0].may_use(&id.1, &slot.device))
+                && !self.disk_is_full
             {
                 return self.grant(id, &device, prepared);
             }

@@ -18,7 +18,12 @@ impl Scheduler {
             let slot = &self.fleet.slots[&lease.device];
             assert!(slot.leases.contains(id), "a lease is missing from its device");
             assert_eq!(slot.session, Some(lease.session), "a lease outlived its agent's stream");
-            assert_eq!(slot.device.class, lease.lane.1, "a lease is on a device of another class");
+            let may_take_it = if trial.is_for_sanitizer() {
+                slot.device.sanitizer
+            } else {
+                slot.device.class == lease.lane.1
+            };
+            assert!(may_take_it, "a lease is on a device of another class");
             assert!(trials.insert((lease.lane.0, &lease.lane.1, &trial.key)), "two leases");
         }
         let mut in_lanes = 0;
@@ -44,8 +49,8 @@ impl Scheduler {
                 assert!(!matches!(self.leases[lease].state, LeaseState::Reported), "a slot leaked");
             }
             for job in &slot.reserved {
-                let lane = &self.jobs[job].lanes[&slot.device.class];
-                assert!(lane.reserved.contains(id), "a reservation leaked");
+                let mut lanes = self.jobs[job].lanes.values();
+                assert!(lanes.any(|lane| lane.reserved.contains(id)), "a reservation leaked");
             }
         }
     }

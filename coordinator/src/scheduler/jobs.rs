@@ -37,10 +37,16 @@ pub(super) struct ActiveJob {
 }
 
 impl ActiveJob {
-    /// Whether the job may run on a device of one of its running classes.
-    pub fn may_use(&self, device: &Device) -> bool {
-        let needs = self.lanes.get(&device.class).and_then(|lane| lane.needs.as_ref());
-        needs.is_some_and(|needs| needs.are_met_by(device)) && self.selector.matches(device)
+    /// Whether a device may take the next trial of one of its running classes.
+    pub fn may_use(&self, class: &ClassId, device: &Device) -> bool {
+        self.lanes.get(class).and_then(|lane| lane.needs.as_ref()).is_some_and(|needs| match needs
+            .sanitizer
+        {
+            true => device.sanitizer,
+            false => {
+                device.class == *class && needs.are_met_by(device) && self.selector.matches(device)
+            }
+        })
     }
 
     /// Until it has, a resumed job's counts are those of its last save, and must not be shown.

@@ -68,6 +68,11 @@ impl Lane {
             && (!self.ready.is_empty() || !self.is_out_of_trials && !self.is_slow)
     }
 
+    /// Its trials are then for any host that has Oclgrind, and not for its own class.
+    pub fn needs_sanitizer(&self) -> bool {
+        self.needs.as_ref().is_some_and(|needs| needs.sanitizer)
+    }
+
     /// A budget is spent only while the lane has the devices' attention, or could have it, and
     /// not while it waits behind another job or for an agent.
     pub fn is_spending_budget(&self) -> bool {

@@ -76,7 +76,8 @@ impl Scheduler {
         let slot = self.fleet.slots.get(&ticket.device);
         let is_genuine = self.seal(&ticket).1 == ticket.seal[..]
             && slot.is_some_and(|slot| {
-                slot.session == Some(session) && slot.device.class == ticket.class
+                slot.session == Some(session)
+                    && (slot.device.class == ticket.class || ticket.trial.is_for_sanitizer())
             });
         let lane = self.job_number(&ticket.job).map(|job| (job, ticket.class.clone()));
         let Some(lane) = lane.filter(|lane| is_genuine && self.lane_mut(lane).is_some()) else {

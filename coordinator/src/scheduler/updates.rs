@@ -50,7 +50,7 @@ impl Scheduler {
     fn update_lane(&mut self, id: &LaneId, update: ClassUpdate) {
         let (now, answers) = (self.awake_ms, update.answers);
         let Some(lane) = self.lane_mut(id) else { return };
-        let wanted_slots = lane.wants_slots();
+        let (wanted_slots, needed_sanitizer) = (lane.wants_slots(), lane.needs_sanitizer());
         lane.budget.raise_to(update.report.elapsed_ms, now);
         (lane.report, lane.needs) = (update.report, Some(update.needs));
         lane.is_out_of_trials = update.is_out_of_trials;
@@ -69,7 +69,11 @@ impl Scheduler {
         if let Some(stage) = update.abandoned_stage.filter(|stage| before != Some(*stage)) {
             self.abandon(id, stage);
         }
-        if !wanted_slots && self.lane_mut(id).is_some_and(|lane| lane.wants_slots()) {
+        let Some(lane) = self.lane_mut(id).filter(|lane| lane.wants_slots()) else { return };
+        if lane.needs_sanitizer() {
+            let classes: Vec<_> = self.fleet.classes.keys().cloned().collect();
+            classes.iter().for_each(|class| self.fleet.mark_class_free(class));
+        } else if !wanted_slots || needed_sanitizer {
             self.fleet.mark_class_free(&id.1);
         }
     }

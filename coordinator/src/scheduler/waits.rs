@@ -15,8 +15,13 @@ impl Scheduler {
     /// Brings the changed lanes' budgets and timers up to date, and asks for their trials.
     pub(super) fn review_lanes(&mut self) {
         for class in std::mem::take(&mut self.fleet.changed_classes) {
-            let jobs = self.jobs.iter().filter(|(_, active)| active.lanes.contains_key(&class));
-            self.changed_lanes.extend(jobs.map(|(job, _)| (*job, class.clone())));
+            for (job, active) in &self.jobs {
+                let lanes = active
+                    .lanes
+                    .iter()
+                    .filter(|(own, lane)| **own == class || lane.needs_sanitizer());
+                self.changed_lanes.extend(lanes.map(|(own, _)| (*job, own.clone())));
+            }
         }
         for id in std::mem::take(&mut self.changed_lanes) {
             self.review_lane(&id);
@@ -84,7 +89,9 @@ impl Scheduler {
             return None;
         }
         let (mut away, mut sick) = (None, None);
-        for slot in self.fleet.members(class).filter(|slot| active.may_use(&slot.device)) {
+        let classes = self.fleet.classes.keys().filter(|it| *it == class || lane.needs_sanitizer());
+        let slots = classes.flat_map(|class| self.fleet.members(class));
+        for slot in slots.filter(|slot| active.may_use(class, &slot.device)) {
             match self.fleet.state(slot) {
                 DeviceState::Ready | DeviceState::Busy => return None,
                 state @ (DeviceState::Offline | DeviceState::Drained) => away = Some((slot, state)),
@@ -100,6 +107,9 @@ impl Scheduler {
             (None, Some((slot, state))) => {
                 let reason = slot.device.reason.lines().next().unwrap_or_default();
                 (format!("{} is {state}: {reason}", slot.device.id), QUARANTINE_GRACE_MS)
+            }
+            (None, None) if lane.needs_sanitizer() => {
+                ("no agent has Oclgrind".into(), QUARANTINE_GRACE_MS)
             }
             (None, None) => {
                 ("its devices are gone, or their driver changed".into(), QUARANTINE_GRACE_MS)

@@ -11,6 +11,7 @@ use super::steps;
 use crate::error::Error;
 use crate::file::File;
 use crate::stored::StoredJob;
+use crate::winner::caveats;
 
 pub fn files(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Error> {
     let mut files = Vec::new();
@@ -47,13 +48,13 @@ fn one(
     }
     let (lines, mut description) = match &launch.commands {
         Commands::Call(call) => one_launch(call, script),
-        Commands::Sequence(_) => {
+        Commands::Sequence(sequence) => {
             let expansion =
                 launch.commands.expand(&launch.data).map_err(|it| unusable(it.cause))?;
             let names: Vec<_> = files.iter().map(|file| &*file.name).collect();
             (
                 steps::outline(script, &expansion),
-                steps::describe(script, &expansion, &launch.data, &names),
+                steps::describe(sequence, &expansion, &launch.data, &names),
             )
         }
     };
@@ -63,7 +64,7 @@ fn one(
             stored.job.name, info.name, info.platform, info.driver
         ),
         if class.is_unverified() {
-            "UNVERIFIED: its answer was compared with no reference"
+            "UNVERIFIED: nothing told a right answer from a wrong one"
         } else {
             "verified"
         }
@@ -71,12 +72,18 @@ fn one(
         format!("problem:     {}", describe(&shape.problem)),
     ];
     let options = &programs[0].options;
-    let header = header.into_iter().chain(lines).chain([format!("options:     {options}")]);
+    let caveats = timed.map(caveats).unwrap_or_default();
+    let notes = caveats.iter().map(|caveat| format!("note:        {caveat}"));
+    let header =
+        header.into_iter().chain(lines).chain([format!("options:     {options}")]).chain(notes);
     let header: String = header.map(|line| format!("// {}\n", comment(&line).trim_end())).collect();
     for (file, _) in files.iter_mut().zip(programs).filter(|(_, it)| it.constants.is_none()) {
         file.contents.splice(..0, format!("{header}\n").bytes());
     }
     description["options"] = options.as_str().into();
+    if !caveats.is_empty() {
+        description["remarks"] = caveats.into();
+    }
     let common = json!({
         "problem": shape.problem,
         "parameters": parameters,

@@ -1,7 +1,9 @@
 //! A winner's steps, as the commands that an application enqueues.
 
+use farm_workload::data::{Image, Sampler};
 use farm_workload::launch::{
-    Action, Argument, Command, Data, Expansion, Operation, Passed, Script, Step, Term,
+    Action, Argument, Command, Data, Expansion, Memory, Operation, Passed, Script, Sequence, Step,
+    Term,
 };
 use serde_json::{Value, json};
 
@@ -20,7 +22,7 @@ pub fn outline(script: &Script, expansion: &Expansion) -> Vec<String> {
             line += &format!(": global {:?}, local {:?}", launch.global, launch.local);
         }
         let again = Some(own.count()).filter(|more| *more > 0);
-        line.extend(again.map(|more| format!(", and {more} more times")));
+        line.extend(again.map(|more| format!(", the first of {} times", more + 1)));
         Some(line + if step.timed { "" } else { " (not timed)" })
     };
     let lines = script.all_steps().into_iter().filter_map(line);
@@ -28,8 +30,13 @@ pub fn outline(script: &Script, expansion: &Expansion) -> Vec<String> {
 }
 
 /// Memory has the names that it starts with. `sources` are the programs' files.
-pub fn describe(script: &Script, expansion: &Expansion, data: &Data, sources: &[&str]) -> Value {
-    let steps = script.all_steps();
+pub fn describe(
+    Sequence { script, values, .. }: &Sequence,
+    expansion: &Expansion,
+    data: &Data,
+    sources: &[&str],
+) -> Value {
+    let (steps, variables) = (script.all_steps(), &script.names[values.len()..]);
     let command = |operation: &Operation| {
         let (step, name) = (steps[operation.step.index], |index| data.memory(index).name);
         let mut entry = match (&operation.command, &step.action) {
@@ -41,7 +48,14 @@ pub fn describe(script: &Script, expansion: &Expansion, data: &Data, sources: &[
                     .iter()
                     .zip(taken)
                     .map(|(arg, at)| argument(arg, &script.args[*at], data));
-                let [global_formulas, local_formulas, _] = formulas(script, step);
+                // One that reads a counter or a variable means nothing outside its loop.
+                let [global_formulas, local_formulas, _] = formulas(script, step).map(|all| {
+                    let mut words = all
+                        .iter()
+                        .flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_'));
+                    (!words.any(|word| variables.iter().any(|name| name == word)))
+                        .then(|| all.clone())
+                });
                 json!({
                     "kernel": launch.kernel,
                     "source": sources[launch.program],
@@ -55,7 +69,7 @@ pub fn describe(script: &Script, expansion: &Expansion, data: &Data, sources: &[
             }
             (Command::Fill { to, bytes, pattern }, _) => json!({
                 "fill": name(to.memory),
-                "value": number(data.memory(to.memory).element.show(pattern)),
+                "value": number(data.memory(to.memory).scalar().map_or("0".into(), |it| it.show(pattern))),
                 "offset_bytes": to.offset,
                 "bytes": bytes,
             }),
@@ -71,12 +85,28 @@ pub fn describe(script: &Script, expansion: &Expansion, data: &Data, sources: &[
         entry["iteration"] = json!(operation.iteration);
         entry
     };
-    let buffers = data.buffers.iter().zip(&expansion.holders).map(|(buffer, holder)| {
-        let ends_in = buffer.output.then(|| &data.buffers[*holder].name);
-        json!({ "name": buffer.name, "bytes": buffer.bytes(), "output_ends_in": ends_in })
-    });
+    let buffer = |(index, memory): (usize, Memory)| {
+        let is_output = data.buffers.get(index).is_some_and(|buffer| buffer.output);
+        let mut entry = json!({
+            "name": memory.name,
+            "bytes": memory.bytes,
+            "type": memory.scalar().map_or("struct".into(), |scalar| scalar.to_string()),
+            "output_ends_in": is_output.then(|| &data.buffers[expansion.holders[index]].name),
+        });
+        if let Some(Image { size, layers, order, normalized }) = memory.image {
+            entry["image"] = json!({ "size": size, "layers": layers, "order": order.to_string(), "normalized": normalized });
+        }
+        if let Some(record) = memory.record {
+            entry["layout"] = json!(record);
+        }
+        if memory.buffer != index {
+            (entry["of"], entry["offset_bytes"]) =
+                (json!(data.buffers[memory.buffer].name), json!(memory.offset));
+        }
+        entry
+    };
     json!({
-        "buffers": buffers.collect::<Vec<_>>(),
+        "buffers": data.memories().enumerate().map(buffer).collect::<Vec<_>>(),
         "commands": expansion.operations.iter().map(command).collect::<Vec<_>>(),
     })
 }
@@ -86,15 +116,22 @@ fn argument(argument: &Argument, (name, passed): &(String, Passed<Term>), data: 
         Argument::Buffer(index) => json!({ "memory": data.memory(*index).name }),
         Argument::Null => json!({ "memory": null }),
         Argument::Local(bytes) => json!({ "name": name, "local_bytes": bytes }),
-        Argument::Sampler(sampler) => json!({ "name": name, "sampler": sampler }),
+        Argument::Sampler(Sampler { normalized, addressing, filter }) => {
+            let sampler = json!({ "normalized": normalized, "addressing": addressing.to_string(), "filter": filter.to_string() });
+            json!({ "name": name, "sampler": sampler })
+        }
         Argument::Scalar(bytes) => {
             let parts = if let Passed::Value { parts, .. } = passed { &parts[..] } else { &[] };
             let values = parts
                 .iter()
                 .map(|it| number(it.element.show(&bytes[it.offset..][..it.element.size()])));
             match &values.collect::<Vec<_>>()[..] {
-                [only] => json!({ "name": name, "value": only }),
-                all => json!({ "name": name, "value": all }),
+                [only] => json!({ "name": name, "type": parts[0].element, "value": only }),
+                all => {
+                    let (types, offsets): (Vec<_>, Vec<_>) =
+                        parts.iter().map(|it| (it.element, it.offset)).unzip();
+                    json!({ "name": name, "type": types, "offset_bytes": offsets, "bytes": bytes.len(), "value": all })
+                }
             }
         }
     }

@@ -15,8 +15,11 @@ pub struct Tried<'a> {
 
 /// In the order in which they were recorded.
 pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Vec<Tried<'a>> {
-    let rejections: Vec<_> =
-        stored.results_of(class).filter_map(|late| Some((late.rejects()?, late))).collect();
+    let counts_here = |late: &&TrialResult| {
+        late.rejects_for_all_shapes() || late.trial.tuning().is_some_and(|it| it.shape == shape)
+    };
+    let late = stored.results_of(class).filter(counts_here);
+    let rejections: Vec<_> = late.filter_map(|late| Some((late.rejects()?, late))).collect();
     let tried = |search: &'a TrialResult| {
         let trial = search.trial.tuning().filter(|trial| trial.shape == shape)?;
         let TuningTrial { problem, step: TuningStep::Search(parameters), .. } = trial else {

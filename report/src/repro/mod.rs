@@ -4,7 +4,7 @@ mod standalone;
 
 use std::collections::HashMap;
 
-use farm_workload::launch::{Level, Source};
+use farm_workload::launch::{Data, Launch, Level, Source};
 use farm_workload::model::{DeviceInfo, Digest, Stage, Status, TrialResult};
 use farm_workload::text::plain;
 use farm_workload::work::{Order, Subject, Work};
@@ -90,16 +90,25 @@ impl<'a> Repro<'a> {
             device.opencl_version,
             log(result)
         );
-        let launch = match &work.order {
-            Order::Test { subject: Subject::Case(case), .. } => case.launch(),
-            order => order.launches().get(outcome.culprit().unwrap_or(0) as usize),
+        let (launch, test) = match &work.order {
+            Order::Test { subject: Subject::Case(case), .. } => (case.launch(), Some(&**case)),
+            order => (order.launches().get(outcome.culprit().unwrap_or(0) as usize), None),
         };
-        if let Some(Ok(program)) = launch.map(|launch| standalone::files(launch, device, &blobs)) {
+        let is_second_draw = outcome.detail.ends_with(Data::ON_SECOND_DRAW);
+        let launch =
+            launch.cloned().map(|it| Launch { data: Data { is_second_draw, ..it.data }, ..it });
+        if let Some(Ok(program)) =
+            launch.map(|launch| standalone::files(&launch, test, device, &blobs))
+        {
             files.extend(program);
-            readme += "Without farm: cc -g -o repro repro.c -lOpenCL -lm && ./repro [PART OF A DEVICE'S NAME]\n";
+            let run = match result.trial.is_for_sanitizer() {
+                true => "oclgrind --data-races --uninitialized ./repro Oclgrind",
+                false => "./repro [PART OF A DEVICE'S NAME]",
+            };
+            readme += &format!("Without farm: cc -g -o repro repro.c -lOpenCL -lm && {run}\n");
         }
         let manifest = Manifest {
-            format: work.order.level() as u32 + 1,
+            format: work.level() as u32 + 1,
             device: device.clone(),
             status: outcome.status,
             detail: outcome.detail.clone(),

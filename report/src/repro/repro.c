@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 // Scalars of one type in a struct. A plain buffer has one field of one scalar.
 struct field {
@@ -32,7 +33,7 @@ struct memory {
         size_t size[3], layers, region[3];
     } image;
     int holds_an_image; // then the device has no guard before it
-    int is_output, poison_is_a_colour, field_count;
+    int is_output, poison_is_a_number, field_count;
     const struct field *fields;
     int is_view, whole; // a buffer is its own whole
     size_t offset, bytes;
@@ -79,7 +80,7 @@ enum {
     PROGRAM_COUNT = sizeof PROGRAMS / sizeof *PROGRAMS,
     RUN_COUNT = sizeof RUNS / sizeof *RUNS,
     GUARD_BYTES = 4096,
-    GUARD = 0x42,
+    USUAL_GUARD = 0x42,
 };
 
 // The memory of one run. Contents have a guard on either side, and `bytes` counts neither.
@@ -90,6 +91,8 @@ struct state {
 };
 
 static const size_t ORIGIN[3];
+static char guard; // the byte around each buffer
+static int has_compared;
 static cl_device_id device;
 static cl_context context;
 static cl_command_queue queue;
@@ -114,8 +117,8 @@ static char *read_file(const char *name, size_t *bytes) {
         exit(2);
     }
     fclose(file);
-    memset(data, GUARD, GUARD_BYTES);
-    memset(data + GUARD_BYTES + *bytes, GUARD, GUARD_BYTES);
+    memset(data, guard, GUARD_BYTES);
+    memset(data + GUARD_BYTES + *bytes, guard, GUARD_BYTES);
     return data;
 }
 
@@ -205,14 +208,14 @@ static cl_mem create_image(const struct memory *own, cl_mem buffer, char *pixels
     return image;
 }
 
-// With `other_poison`, an image whose poison could pass for its answer starts as another.
+// With `other_poison`, an output whose poison could pass for its answer starts as another.
 static void create_buffer(struct state *state, int m, const char *role, int other_poison) {
     const struct memory *own = &MEMORIES[m];
     char *contents = read_buffer(m, role, &state->bytes[m]);
     if (!contents) contents = read_buffer(m, "input", &state->bytes[m]);
     check(contents ? CL_SUCCESS : CL_INVALID_VALUE, "reading an input");
     state->contents[m] = contents;
-    if (other_poison && own->poison_is_a_colour) memset(contents + GUARD_BYTES, 0x25, state->bytes[m]);
+    if (other_poison && own->poison_is_a_number) memset(contents + GUARD_BYTES, 0x25, state->bytes[m]);
     if (own->image.type) {
         state->objects[m] = create_image(own, NULL, contents + GUARD_BYTES);
         return;
@@ -309,11 +312,14 @@ static void perform(const struct run *run, struct state *state, int other_poison
     }
 }
 
+static const char *place(const struct field *field, size_t item_bytes, const char *guarded, size_t index) {
+    return guarded + GUARD_BYTES + index / field->count * item_bytes + field->offset + index % field->count * field->element_bytes;
+}
+
 static long double element(const struct field *field, size_t item_bytes, const char *guarded, size_t index) {
     union { uint64_t bits; float single; double wide; } value = {0};
     const unsigned unused = (unsigned)(64 - 8 * field->element_bytes);
-    const char *item = guarded + GUARD_BYTES + index / field->count * item_bytes;
-    memcpy(&value, item + field->offset + index % field->count * field->element_bytes, field->element_bytes);
+    memcpy(&value, place(field, item_bytes, guarded, index), field->element_bytes);
     if (field->kind == 'u') return value.bits;
     if (field->kind == 'i') return (int64_t)(value.bits << unused) >> unused;
     if (field->element_bytes == 8) return value.wide;
@@ -327,16 +333,23 @@ static long double element(const struct field *field, size_t item_bytes, const c
 
 static int guards_are_whole(const struct memory *own, const char *guarded, size_t bytes) {
     for (size_t i = 0; i < GUARD_BYTES; i++) {
-        if (guarded[GUARD_BYTES + bytes + i] != GUARD) {
+        if (guarded[GUARD_BYTES + bytes + i] != guard) {
             printf("a write past the end, at %s[%zu]\n", own->name, (bytes + i) / own->item_bytes);
             return 0;
         }
-        if (guarded[GUARD_BYTES - 1 - i] != GUARD) {
+        if (guarded[GUARD_BYTES - 1 - i] != guard) {
             printf("a write before the start, at %s[-%zu]\n", own->name, i / own->item_bytes + 1);
             return 0;
         }
     }
     return 1;
+}
+
+// An unwritten real is a NaN too, but one that no arithmetic gives.
+static int is_poison(const struct field *field, size_t item_bytes, const char *guarded, size_t index) {
+    const char *poison = field->element_bytes == 2 ? "\xa5\x7e" : field->element_bytes == 4 ? "\xa5\xa5\xc5\x7f"
+                                                                                           : "\xa5\xa5\xa5\xa5\xa5\xa5\xfd\x7f";
+    return field->kind == 'f' && !memcmp(place(field, item_bytes, guarded, index), poison, field->element_bytes);
 }
 
 static int is_right(const struct memory *own, const struct field *field, const char *got, const char *expected,
@@ -349,19 +362,27 @@ static int is_right(const struct memory *own, const struct field *field, const c
     }
     for (size_t i = 0; i < count; i++) {
         const long double x = element(field, item, got, i), y = element(field, item, expected, i);
-        if (x != y && !(isnan(x) && isnan(y)) && !(fabsl(x - y) - field->relative * fabsl(y) <= absolute)) {
-            printf("%s[%zu]%s%s is %.9Lg, expected %.9Lg\n", own->name, i / field->count, *field->name ? "." : "",
-                   field->name, x, y);
-            return 0;
-        }
+        const int is_unwritten = is_poison(field, item, got, i) && !is_poison(field, item, expected, i);
+        const int is_near = x == y || (isnan(x) && isnan(y)) || fabsl(x - y) - field->relative * fabsl(y) <= absolute;
+        if (is_near && !is_unwritten) continue;
+        const int digits = field->kind != 'f' ? 20 : field->element_bytes == 8 ? 17 : 9;
+        printf("%s[%zu]%s%s", own->name, i / field->count, *field->name ? "." : "", field->name);
+        if (field->count > 1) printf("[%zu]", i % field->count);
+        if (is_unwritten) printf(" was not written");
+        else printf(" is %.*Lg", digits, x);
+        printf(", expected %.*Lg\n", digits, y);
+        return 0;
     }
+    has_compared = 1;
     return 1;
 }
 
-static int run_and_check(int other_poison) {
+static int run_and_check(int other_poison, char own_guard) {
     const struct run *first = &RUNS[0], *last = &RUNS[RUN_COUNT - 1];
     struct state reference = {0}, got = {0};
+    guard = USUAL_GUARD;
     if (RUN_COUNT > 1) perform(first, &reference, other_poison);
+    guard = own_guard;
     perform(last, &got, other_poison);
     int right = 1;
     for (int m = 0; m < MEMORY_COUNT && !MEMORIES[m].is_view; m++) {
@@ -374,7 +395,59 @@ static int run_and_check(int other_poison) {
             right &= is_right(own, &own->fields[f], got.contents[last->holders[m]], expected, got.bytes[m]);
         free(stored);
     }
+    for (int m = 0; m < MEMORY_COUNT; m++) {
+        const cl_mem made[] = {got.objects[m], got.guarded[m], reference.objects[m], reference.guarded[m]};
+        for (size_t i = 0; i < sizeof made / sizeof *made; i++)
+            if (made[i]) clReleaseMemObject(made[i]);
+        free(got.contents[m]);
+        free(reference.contents[m]);
+    }
     return right;
+}
+
+// A kernel that reads outside a buffer may be right by the luck of what lies there.
+static int is_right_with_other_guards(void) {
+    for (const char *byte = "\xfe\x7f\xff\x80"; *byte; byte++) {
+        printf("again, with bytes of %#x around each buffer\n", (unsigned char)*byte);
+        if (!run_and_check(0, *byte)) return 0;
+    }
+    return 1;
+}
+
+static FILE *captured;
+static int real_stdout;
+static char printed[1 << 20];
+
+static void end_capture(void) {
+    if (!captured) return;
+    dup2(real_stdout, 1);
+    rewind(captured);
+    fwrite(printed, 1, fread(printed, 1, sizeof printed - 1, captured), stdout);
+    captured = NULL;
+}
+
+static void begin_capture(void) {
+    captured = tmpfile();
+    check(captured ? CL_SUCCESS : CL_INVALID_VALUE, "tmpfile");
+    real_stdout = dup(1);
+    dup2(fileno(captured), 1);
+    atexit(end_capture);
+}
+
+static int has_printed_right(void) {
+    end_capture();
+    // Work-items print in any order. A text that is listed twice must be there twice.
+    for (const char *const *text = PRINTS; *text; text++) {
+        const char *rest = printed;
+        for (const char *const *same = PRINTS; same <= text && rest; same++)
+            if (!strcmp(*same, *text) && (rest = strstr(rest, *text))) rest += strlen(*text);
+        if (!rest) {
+            printf("it did not print \"%s\"\n", *text);
+            return 0;
+        }
+        has_compared = 1;
+    }
+    return 1;
 }
 
 int main(int argc, char **argv) {
@@ -387,8 +460,11 @@ int main(int argc, char **argv) {
     check(error, "clCreateCommandQueue");
 
     int needs_other_poison = 0;
-    for (int m = 0; m < MEMORY_COUNT; m++) needs_other_poison |= MEMORIES[m].poison_is_a_colour;
-    const int right = run_and_check(0) && (!needs_other_poison || run_and_check(1));
-    puts(right ? "right" : "wrong");
+    for (int m = 0; m < MEMORY_COUNT; m++) needs_other_poison |= MEMORIES[m].poison_is_a_number;
+    if (PRINTS[0]) begin_capture();
+    const int right = run_and_check(0, USUAL_GUARD) && has_printed_right() &&
+                      (!needs_other_poison || run_and_check(1, USUAL_GUARD)) &&
+                      (!TRIES_OTHER_GUARDS || is_right_with_other_guards());
+    puts(!right ? "wrong" : has_compared ? "right" : "it ran, but there is no answer here to compare with");
     return !right;
 }

@@ -8,6 +8,7 @@ use farm_workload::launch::{
     Argument, Command, Commands, Data, Launch, Memory, Operation, Reference,
 };
 use farm_workload::model::{DeviceInfo, Digest};
+use farm_workload::suite::TestCase;
 
 use crate::file::File;
 
@@ -15,7 +16,12 @@ type Blobs = HashMap<Digest, Vec<u8>>;
 
 /// `blobs` holds everything that the launch names. It fails where the trial's steps or data cannot
 /// be worked out, and the trial then never reached a driver.
-pub fn files(launch: &Launch, device: &DeviceInfo, blobs: &Blobs) -> Result<Vec<File>, String> {
+pub fn files(
+    launch: &Launch,
+    test: Option<&TestCase>,
+    device: &DeviceInfo,
+    blobs: &Blobs,
+) -> Result<Vec<File>, String> {
     let data = &launch.data;
     let mut files = vec![File::new("repro.c", include_bytes!("repro.c"))];
     files.extend(arrays(data, blobs)?);
@@ -49,11 +55,18 @@ pub fn files(launch: &Launch, device: &DeviceInfo, blobs: &Blobs) -> Result<Vec<
     let header = format!(
         "// The trial that repro.c runs. The last run is the one under test.
 #define USES_SPIRV {}
+#define TRIES_OTHER_GUARDS {}
+static const char *const PRINTS[] = {{{}NULL}};
 static const char DEVICE[] = {};
 static const struct memory MEMORIES[] = {{\n{}    {{0}},\n}};
 static const struct program PROGRAMS[] = {{\n{}}};
 static const struct run RUNS[] = {{\n{runs}}};\n",
         u8::from(programs.iter().any(|(program, _)| program.constants.is_some())),
+        u8::from(test.is_none()),
+        test.iter()
+            .flat_map(|test| &test.stdout)
+            .map(|text| literal(text) + ", ")
+            .collect::<String>(),
         literal(&device.name),
         data.memories()
             .enumerate()
@@ -67,7 +80,7 @@ static const struct run RUNS[] = {{\n{runs}}};\n",
 
 fn arrays(data: &Data, blobs: &Blobs) -> Result<Vec<File>, String> {
     let contents = |index, buffer: &Buffer, fill: &Fill| {
-        buffer.contents(fill, index, fill.blob().map_or(&[], |digest| &blobs[digest]))
+        buffer.contents(fill, data.seed_of(index), fill.blob().map_or(&[], |digest| &blobs[digest]))
     };
     let inputs = data.buffers.iter().enumerate().map(|(index, it)| contents(index, it, &it.fill));
     let inputs: Vec<_> = inputs.collect::<Result<_, _>>()?;
@@ -129,12 +142,11 @@ fn memory(memory: Memory, own: Option<&Buffer>, data: &Data) -> String {
             vec![field("", buffer.element, [1, 0], buffer.tolerance.or(of_image))]
         }
     };
-    let is_colour =
-        buffer.image.is_some() && buffer.fill == Fill::Poison && !buffer.element.is_real();
+    let is_number = buffer.fill == Fill::Poison && !buffer.element.is_real();
     text + &format!(
-        ", .is_output = {}, .poison_is_a_colour = {},\n     .field_count = {}, .fields = (const struct field[]){{{}}}}},\n",
+        ", .is_output = {}, .poison_is_a_number = {},\n     .field_count = {}, .fields = (const struct field[]){{{}}}}},\n",
         u8::from(buffer.output),
-        u8::from(is_colour),
+        u8::from(is_number),
         fields.len(),
         fields.join(", ")
     )

@@ -1,5 +1,5 @@
 //! The calls that faults strike in. Their points are `list`, `build`, `launch`, `wait`,
-//! `callback`, `read`, `release` and `profile`; `device`, `version`, `name` and `limit` change
+//! `callback`, `read`, `release` and `profile`; `device`, `version`, `name`, `memory` and `limit` change
 //! what the driver says of itself.
 
 use std::collections::BTreeMap;
@@ -11,6 +11,7 @@ use crate::table::{self, Handle, real};
 use crate::{bugs, rules, shortcuts};
 
 const DEVICE_TYPE: u32 = 0x1000;
+const GLOBAL_MEMORY_SIZE: u32 = 0x101F;
 const DEVICE_NAME: u32 = 0x102B;
 const DRIVER_VERSION: u32 = 0x102D;
 const KERNEL_WORK_GROUP_SIZE: u32 = 0x11B0;
@@ -105,6 +106,8 @@ unsafe extern "C" fn get_device_info(
         DEVICE_NAME => text("name"),
         // `device gpu` sends trials down the farm's path for GPUs.
         DEVICE_TYPE => rules::find("device", "").map(|_| 4_u64.to_ne_bytes().into()),
+        GLOBAL_MEMORY_SIZE => rules::find("memory", "")
+            .map(|rule| rule.fault.parse::<u64>().expect("bytes").to_ne_bytes().into()),
         _ => None,
     };
     // SAFETY: as above.
@@ -349,7 +352,8 @@ unsafe extern "C" fn read_buffer(
 }
 
 /// `profile scale FACTOR` multiplies how long each command seems to have taken, and
-/// `profile fix NANOSECONDS` sets it.
+/// `profile fix NANOSECONDS` sets it. With `profile crowd FACTOR` commands of under 2 ms seem that
+/// much faster than longer ones, as on a card that takes turns with another program.
 unsafe extern "C" fn get_profiling_info(
     event: Handle,
     name: u32,
@@ -378,7 +382,12 @@ unsafe extern "C" fn get_profiling_info(
             u64::from_ne_bytes(time)
         });
         let took = if rule.fault == "fix" { 1 } else { end.saturating_sub(start) };
-        let scaled = took as f64 * rule.value.parse::<f64>().expect("a factor");
+        let factor = rule.value.parse::<f64>().expect("a factor");
+        let scaled = match &*rule.fault {
+            "crowd" if took > 2_000_000 => took as f64,
+            "crowd" => took as f64 / factor,
+            _ => took as f64 * factor,
+        };
         answer(&(start + scaled as u64).to_ne_bytes(), room, value, size)
     }
 }

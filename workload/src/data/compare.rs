@@ -37,7 +37,7 @@ impl Tolerance {
         (got - expected).abs() - self.relative * expected.abs() <= self.absolute
     }
 
-    fn accepts(&self, element: Element, got: &[u8], expected: &[u8]) -> bool {
+    pub(super) fn accepts(&self, element: Element, got: &[u8], expected: &[u8]) -> bool {
         if got == expected {
             return true;
         }
@@ -83,16 +83,17 @@ pub fn is_blank(buffer: &Buffer, bytes: &[u8]) -> bool {
     }
 }
 
-/// Every value of an integer channel is a colour, and so is its poison. This gives an image other
-/// poison, half its range away, wherever the usual one would pass for the answer. `None` if there
-/// is no such place.
+/// An integer's poison is a number like any other. This gives an output other poison, half its
+/// range away, wherever the usual one would pass for the answer. `None` if there is no such place.
 pub fn second_poison(buffer: &Buffer, expected: &[u8]) -> Option<Vec<u8>> {
     let element = buffer.element;
-    if buffer.image.is_none() || buffer.fill != Fill::Poison || element.is_real() {
+    if buffer.fill != Fill::Poison || element.is_real() {
         return None;
     }
-    let (tolerance, usual) =
-        (buffer.tolerance_for(expected), element.poison().repeat(buffer.length));
+    let tolerance = buffer.tolerance_for(expected);
+    let may_pass = |right: &[u8]| tolerance != Tolerance::default() || right == element.poison();
+    expected.chunks_exact(element.size()).any(may_pass).then_some(())?;
+    let usual = element.poison().repeat(buffer.length);
     let mut poison = usual.clone();
     let right = expected.chunks_exact(element.size());
     for (one, right) in poison.chunks_exact_mut(element.size()).zip(right) {

@@ -75,6 +75,16 @@ impl Fill {
         if let Self::Blob(digest) = self { Some(digest) } else { None }
     }
 
+    /// False for zeros and poison, which scratch space and outputs start as.
+    pub fn has_contents(&self) -> bool {
+        match self {
+            Self::Poison => false,
+            Self::Constant(bytes) => bytes.iter().any(|byte| *byte != 0),
+            Self::Fields(fields) => fields.iter().any(Self::has_contents),
+            Self::Random { .. } | Self::Blob(_) | Self::Listed(_) | Self::Formula(_) => true,
+        }
+    }
+
     fn elements(&self, element: Element, length: usize, seed: u64) -> Result<Vec<u8>, String> {
         Ok(match self {
             Self::Poison => element.poison().repeat(length),

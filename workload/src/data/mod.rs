@@ -2,8 +2,10 @@
 
 mod buffer;
 mod compare;
+mod evidence;
 mod fill;
 pub mod gemm;
+mod guard;
 pub mod image;
 pub(crate) mod layout;
 pub mod npy;
@@ -14,7 +16,9 @@ use serde::{Deserialize, Serialize};
 
 pub use self::buffer::{Buffer, View};
 pub use self::compare::{Tolerance, compare, is_blank, second_poison};
+pub use self::evidence::{Answer, remark_on_answers};
 pub use self::fill::{Fill, INDEX, IndexFormula, random};
+pub use self::guard::Guard;
 pub use self::image::{Image, Sampler};
 pub use self::record::{Field, Record};
 use crate::value::Value;

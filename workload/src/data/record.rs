@@ -51,6 +51,15 @@ impl Record {
         self.fields.iter().map(Field::bytes).sum()
     }
 
+    pub fn without_padding(mut self) -> Self {
+        self.size = 0;
+        for field in &mut self.fields {
+            field.offset = self.size;
+            self.size += field.bytes();
+        }
+        self
+    }
+
     /// The type of each of its scalars, in order.
     pub fn scalars(&self) -> impl Iterator<Item = Element> + Clone {
         self.fields.iter().flat_map(|field| std::iter::repeat_n(field.element, field.count))

@@ -1,8 +1,8 @@
 //! A kernel's parameters, written as a spec's arguments.
 
-use super::declarations::{Type, Variable};
 use super::proposal::{Proposal, axis_of_size};
-use super::usage::Body;
+use crate::source::declarations::{Type, Variable};
+use crate::source::usage::Body;
 
 /// Typedefs can nest structs to any size in a few lines.
 const MAX_FIELDS: usize = 256;
@@ -10,10 +10,6 @@ const MAX_FIELDS: usize = 256;
 pub struct Argument {
     pub keys: String,
     pub is_output: bool,
-}
-
-fn has(variable: &Variable, qualifier: &str) -> bool {
-    variable.qualifiers.iter().any(|own| own == qualifier)
 }
 
 fn is_integer(name: &str) -> bool {
@@ -28,15 +24,15 @@ pub struct Writer<'a> {
 impl Writer<'_> {
     pub fn argument(&self, parameter: &Variable) -> Result<Argument, String> {
         let (name, sizes) = (&parameter.name, &self.proposal.sizes);
-        let is_pointer = parameter.is_pointer || parameter.length.is_some();
-        let is_read_only = has(parameter, "const") || has(parameter, "constant");
+        let is_pointer = parameter.points();
+        let is_read_only = parameter.is("const") || parameter.is("constant");
         let mut is_output = false;
         let keys = match &parameter.of_type {
             Type::Sampler => {
                 r#"type = "sampler", addressing = "clamp_to_edge", filter = "nearest""#.into()
             }
             Type::Image(kind) => {
-                is_output = has(parameter, "write_only") || has(parameter, "read_write");
+                is_output = parameter.is("write_only") || parameter.is("read_write");
                 if kind.contains("buffer") || kind.contains("depth") || kind.contains("msaa") {
                     return Err(format!("an {kind}"));
                 }
@@ -54,12 +50,12 @@ impl Writer<'_> {
                 } else {
                     String::new()
                 };
-                let channel = self.body.channel_type(name);
+                let channel = self.body.channel_types(name).next().unwrap_or("float");
                 format!(
                     r#"type = "{channel}", image = {{ size = [{size}]{layers}, order = "RGBA" }}, fill = "random""#
                 )
             }
-            of_type if is_pointer && has(parameter, "local") => {
+            of_type if is_pointer && parameter.is("local") => {
                 let local = self.proposal.local.join(" * ");
                 format!(
                     "{}, size = {local:?}, local = true",
@@ -69,7 +65,7 @@ impl Writer<'_> {
             of_type if is_pointer => {
                 is_output = !is_read_only && self.body.may_write(name);
                 // Constant memory may be as small as 64 KiB.
-                let size = if has(parameter, "constant") {
+                let size = if parameter.is("constant") {
                     "1024".into()
                 } else {
                     format!("{:?}", sizes.join(" * "))

@@ -1,20 +1,18 @@
 //! A first spec for a kernel, written from its source alone.
 
 mod arguments;
-mod declarations;
-mod preprocess;
 mod proposal;
 #[cfg(test)]
 mod tests;
-mod usage;
 
 use indexmap::IndexMap;
 
 use self::arguments::Writer;
-use self::declarations::{Declarations, Kernel};
-use self::preprocess::preprocess;
 use self::proposal::Proposal;
-use self::usage::{Body, is_builtin, undefined_names};
+use crate::source::declarations::{Declarations, Kernel};
+use crate::source::macros::Macros;
+use crate::source::preprocess::preprocess;
+use crate::source::usage::{Body, is_builtin, undefined_names};
 
 /// Assuming a value for one macro may open a branch that reads another.
 const MAX_ROUNDS: usize = 6;
@@ -39,7 +37,8 @@ pub struct Paths<'a> {
 pub fn draft(source: &str, name: Option<&str>, paths: &Paths) -> Result<Draft, String> {
     let proposal = propose(source, name)?;
     // The signature is the one that the compiler sees for the starting configuration.
-    let built = preprocess(source, &proposal.starting_values(), true)?;
+    let built =
+        preprocess(source, &Macros { defined: proposal.starting_values(), ..Macros::default() })?;
     let declared = Declarations::read(&built.tokens);
     let kernel = choose(&declared.kernels, name)?;
     let writer =
@@ -71,12 +70,13 @@ pub fn draft(source: &str, name: Option<&str>, paths: &Paths) -> Result<Draft, S
 }
 
 fn propose(source: &str, name: Option<&str>) -> Result<Proposal, String> {
-    let defaults = preprocess(source, &IndexMap::new(), false)?.defaults;
+    let defaults = preprocess(source, &Macros::default())?.defaults;
     let mut assumed: IndexMap<_, _> =
         defaults.iter().map(|(name, n)| (name.clone(), n.to_string())).collect();
     let mut rounds = 0;
     loop {
-        let mut read = preprocess(source, &assumed, false)?;
+        let mut read =
+            preprocess(source, &Macros { assumed: assumed.clone(), ..Macros::default() })?;
         read.defaults = defaults.clone();
         let declared = Declarations::read(&read.tokens);
         let kernel = choose(&declared.kernels, name)?;
@@ -138,7 +138,8 @@ fn write(proposal: &Proposal, kernel: &str, args: &str, paths: &Paths) -> String
 source = {source}
 kernel = "{kernel}"
 {include}{options}
-# In work-items. Any size or value may be an expression in quotes.
+# In work-items. Any size or value may be an expression in quotes. Each global size must be a multiple
+# of the local one: for other sizes add `round_up = true`, if the kernel checks its bounds.
 global = {global:?}
 local = {local:?}
 

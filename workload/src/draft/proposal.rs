@@ -3,9 +3,9 @@
 use indexmap::IndexMap;
 use regex::Regex;
 
-use super::declarations::Kernel;
-use super::preprocess::Preprocessed;
-use super::usage::{Body, Undefined};
+use crate::source::declarations::Kernel;
+use crate::source::preprocess::Preprocessed;
+use crate::source::usage::{Body, Undefined};
 
 /// For one, two and three dimensions: the names of the problem's sizes, and the value of each.
 const PROBLEMS: [(&[&str], i64); 3] =

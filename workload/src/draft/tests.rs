@@ -105,3 +105,16 @@ fn what_cannot_be_described_is_named() {
         assert!(try_draft(source, kernel).err().unwrap().contains(cause), "{cause}");
     }
 }
+
+#[test]
+fn every_way_of_writing_makes_an_output_and_no_declared_name_a_parameter() {
+    let spec = spec(
+        "int unused(global const uchar (*const table)[6]) { return table[0][0]; }
+        kernel void k(global float *x, global float *a, global half *b, global float *c) {
+            const int i = get_global_id(0);
+            vstore4(vload4(i, x), i, a); vstore_half(vload2(min(i, 1), x + 1).x, i, b); if (x[i]) (c[i]) = 3;
+        }",
+    );
+    assert_eq!(column(&spec, "output"), "- true true true");
+    assert!(spec["parameters"].as_table().unwrap().keys().eq(["GROUP"]));
+}

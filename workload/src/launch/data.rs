@@ -18,6 +18,9 @@ pub struct Data {
     /// What the device must have, where only its driver can tell.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requires: Vec<Requirement>,
+    /// Its random values are a second draw. An agent sets this for itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_second_draw: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +45,9 @@ pub struct Memory<'a> {
 }
 
 impl Data {
+    /// How the detail of a failure on the second draw ends.
+    pub const ON_SECOND_DRAW: &str = ", with other random inputs";
+
     pub fn bytes(&self) -> usize {
         self.buffers.iter().map(Buffer::bytes).sum()
     }
@@ -87,6 +93,23 @@ impl Data {
         data
     }
 
+    /// What the random values of the buffer at `index` are drawn from.
+    pub fn seed_of(&self, index: usize) -> usize {
+        index | usize::from(self.is_second_draw) << 24
+    }
+
+    /// The same with other random inputs, if it has any and a kernel works out all the answers.
+    pub fn second_draw(&self) -> Option<Self> {
+        let is_random = |fill: &Fill| matches!(fill, Fill::Random { .. });
+        let has_random = self.buffers.iter().any(|buffer| match &buffer.fill {
+            Fill::Fields(fields) => fields.iter().any(is_random),
+            whole => is_random(whole),
+        });
+        let is_open = self.reference_commands().is_some()
+            && self.buffers.iter().all(|it| it.expected.is_none());
+        (has_random && is_open).then(|| Self { is_second_draw: true, ..self.clone() })
+    }
+
     /// For when the reference does not build. It may share its source with a starting configuration
     /// that does not compile; with the trial's macros it compiles if the trial does.
     pub fn with_macros_of(&self, trial: &Commands) -> Option<Self> {
@@ -129,6 +152,15 @@ impl Memory<'_> {
         self.record.map_or(self.element.size(), |record| record.size)
     }
 
+    /// The one type of all its scalars. `None` for structs.
+    pub fn scalar(&self) -> Option<Element> {
+        match self.record.map(|record| &record.fields[..]) {
+            None => Some(self.element),
+            Some([vector]) if vector.name.is_empty() => Some(vector.element),
+            Some(_) => None,
+        }
+    }
+
     pub fn holds_the_type_of(&self, other: &Self) -> bool {
         match (self.record, other.record) {
             (Some(own), Some(other)) => own.is_like(other),
@@ -156,7 +188,10 @@ impl std::fmt::Display for Memory<'_> {
                     image.order
                 )
             }
-            (_, Some(record)) => write!(f, "`{name}` ({count} structs of {} bytes)", record.size),
+            (_, Some(record)) => match self.scalar() {
+                Some(scalar) => write!(f, "`{name}` ({count} of {scalar}3)"),
+                None => write!(f, "`{name}` ({count} structs of {} bytes)", record.size),
+            },
             _ => write!(f, "`{name}` ({count} of {element})"),
         }
     }

@@ -150,8 +150,8 @@ impl Walk<'_> {
             &Action::Fill { to, value, offset, size } => {
                 let (offset, size) = (self.whole(offset, 0)?, self.whole(size, 1)?);
                 let memory = self.data.memory(to);
-                let pattern = self.encoded(value, memory.element)?;
-                if memory.record.is_some() && pattern != [0] {
+                let pattern = self.encoded(value, memory.scalar().unwrap_or(memory.element))?;
+                if memory.scalar().is_none() && pattern != [0] {
                     return Err(wrong(format!("{memory} can be filled only with 0")));
                 }
                 let (offset, bytes) = range(&memory, offset, size).map_err(wrong)?;

@@ -31,11 +31,13 @@ pub enum Level {
     OneLaunch,
     /// Steps, offsets, images, samplers, structs, null buffers, sub-buffers, formulas and SPIR-V.
     Steps,
+    /// Cold caches, and runs under Oclgrind.
+    Instruments,
 }
 
 impl Level {
     /// What agents of this version understand.
-    pub const NEWEST: Self = Self::Steps;
+    pub const NEWEST: Self = Self::Instruments;
 
     fn steps_if(is_needed: bool) -> Self {
         if is_needed { Self::Steps } else { Self::OneLaunch }

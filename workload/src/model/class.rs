@@ -5,9 +5,11 @@ use std::collections::BTreeMap;
 use farm_proto::v1 as api;
 use serde::{Serialize, Serializer};
 
-use super::{ClassId, DeviceId, DeviceInfo, Digest, JobKind, JobState, TestReport, Timing};
-use crate::value::Bindings;
-use crate::wire::{Wire, WireError, wire_struct};
+use super::{
+    ClassId, DeviceId, DeviceInfo, Digest, JobKind, JobState, Overall, ShapeReport, TestReport,
+    TuningReport,
+};
+use crate::wire::{Wire, WireError};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClassReport {
@@ -37,50 +39,6 @@ pub enum ClassDetails {
     Tuning(TuningReport),
     Conformance(TestReport),
 }
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct TuningReport {
-    pub budget_ms: Option<u64>,
-    /// The spec has no reference, so a pass says only that the kernel ran.
-    pub unverified: bool,
-    /// At least one.
-    pub shapes: Vec<ShapeReport>,
-    pub overall: Option<Overall>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Ranked {
-    pub parameters: Bindings,
-    #[serde(flatten)]
-    pub timing: Timing,
-    pub gflops: Option<f64>,
-    pub tie: bool,
-}
-wire_struct!(Ranked: parameters, timing, gflops, tie);
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct ShapeReport {
-    pub problem: Bindings,
-    pub leader: Option<Ranked>,
-    pub winner: Option<Ranked>,
-    pub start: Option<Ranked>,
-    pub finalists: Vec<Ranked>,
-}
-wire_struct!(ShapeReport: problem, leader, winner, start, finalists);
-
-impl ShapeReport {
-    /// How many times as fast as the starting configuration the winner is.
-    pub fn gain(&self) -> Option<f64> {
-        Some(self.start.as_ref()?.timing.median_ms / self.winner.as_ref()?.timing.median_ms)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Overall {
-    pub parameters: Bindings,
-    pub slowdown: f64,
-}
-wire_struct!(Overall: parameters, slowdown);
 
 impl ClassDetails {
     pub fn kind(&self) -> Option<JobKind> {
@@ -171,6 +129,9 @@ impl Wire<api::ClassReport> for ClassReport {
             unverified: tuning.unverified,
             shapes: tuning.shapes.to_wire(),
             overall: tuning.overall.to_wire(),
+            remarks: tuning.remarks,
+            failures: tuning.failures.to_wire(),
+            cold_caches: tuning.cold_caches,
             tests: tests.to_wire(),
             kernel_hash: self.kernel_hash.to_wire(),
             devices: self.devices.to_wire(),
@@ -186,6 +147,9 @@ impl Wire<api::ClassReport> for ClassReport {
                 unverified: wire.unverified,
                 shapes: Wire::from_wire(wire.shapes)?,
                 overall: Wire::from_wire(wire.overall)?,
+                remarks: wire.remarks,
+                failures: Wire::from_wire(wire.failures)?,
+                cold_caches: wire.cold_caches,
             }),
         };
         Ok(Self {
@@ -228,7 +192,12 @@ impl Serialize for ClassReport {
         map.serialize_entry("shapes", self.shapes())?;
         map.serialize_entry("overall", &self.overall())?;
         match &self.details {
-            ClassDetails::Unplanned | ClassDetails::Tuning(_) => {}
+            ClassDetails::Unplanned => {}
+            ClassDetails::Tuning(tuning) => {
+                map.serialize_entry("remarks", &tuning.remarks)?;
+                map.serialize_entry("failures", &tuning.failures)?;
+                map.serialize_entry("cold_caches", &tuning.cold_caches)?;
+            }
             ClassDetails::Conformance(tests) => map.serialize_entry("tests", tests)?,
         }
         map.serialize_entry("kernel_hash", &self.kernel_hash)?;

@@ -76,8 +76,10 @@ pub struct Device {
     pub suites: Vec<String>,
     /// The newest `launch::Level` that its agent understands, which may be newer than any here.
     pub work_level: u32,
+    pub sanitizer: bool,
 }
-wire_struct!(Device: id, host, class, state, reason, labels, info, slots, jobs, suites, work_level; libraries as clblast);
+wire_struct!(Device: id, host, class, state, reason, labels, info, slots, jobs, suites, work_level,
+    sanitizer; libraries as clblast);
 
 /// The tunable libraries that a host has: for each one's id, the digest of its build.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -68,5 +68,7 @@ pub struct Best {
     #[serde(flatten)]
     pub winner: Ranked,
     pub job: JobId,
+    pub earlier_spec: bool,
+    pub cold_caches: bool,
 }
-wire_struct!(Best: kernel, class, info, problem, winner, job);
+wire_struct!(Best: kernel, class, info, problem, winner, job, earlier_spec, cold_caches);

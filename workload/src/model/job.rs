@@ -3,7 +3,9 @@ use std::collections::BTreeMap;
 use farm_proto::v1 as api;
 use serde::Serialize;
 
-use super::{ClassId, ClassReport, Conformance, Digest, TokenName, TrialKey, api_enum, id_type};
+use super::{
+    ClassId, ClassReport, Conformance, Digest, Remark, TokenName, TrialKey, api_enum, id_type,
+};
 use crate::value::Bindings;
 use crate::wire::{Wire, WireError, wire_struct};
 
@@ -46,6 +48,13 @@ pub struct Bundle {
     pub arrays: BTreeMap<String, ArrayFile>,
 }
 wire_struct!(Bundle: name, text, sources, arrays);
+
+impl Bundle {
+    /// The same for two jobs that ran the same files, wherever those lay.
+    pub fn digest(&self) -> Digest {
+        Digest::of_json(&(&self.text, &self.sources, &self.arrays))
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Xgemm {
@@ -98,8 +107,11 @@ pub struct SearchOptions {
     pub shapes: Vec<Bindings>,
     pub constraints: Vec<String>,
     pub fixed: Option<Bindings>,
+    pub sanitize: bool,
+    pub cold_caches: bool,
 }
-wire_struct!(SearchOptions: strategy, budget_ms, budget_trials, seed, fresh, shapes, constraints, fixed);
+wire_struct!(SearchOptions: strategy, budget_ms, budget_trials, seed, fresh, shapes, constraints, fixed,
+    sanitize, cold_caches);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobRequest {
@@ -137,8 +149,10 @@ wire_struct!(JobDefinition: request, specs);
 pub struct Priors {
     pub hints: Vec<Bindings>,
     pub test_durations_ms: BTreeMap<TrialKey, u64>,
+    pub winners: Vec<Bindings>,
+    pub remarks: Vec<Remark>,
 }
-wire_struct!(Priors: hints, test_durations_ms);
+wire_struct!(Priors: hints, test_durations_ms, winners, remarks);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobPriors {

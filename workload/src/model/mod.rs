@@ -10,9 +10,11 @@ mod insight;
 mod job;
 mod lease;
 mod outcome;
+mod remark;
 mod result;
 mod sweep;
 mod trial;
+mod tuning;
 
 pub use access::*;
 pub use class::*;
@@ -23,9 +25,11 @@ pub use insight::*;
 pub use job::*;
 pub use lease::*;
 pub use outcome::*;
+pub use remark::*;
 pub use result::*;
 pub use sweep::*;
 pub use trial::*;
+pub use tuning::*;
 
 /// Defines a string type that cannot be mixed up with other ids.
 macro_rules! id_type {

@@ -3,7 +3,7 @@
 use farm_proto::v1 as api;
 use serde::{Deserialize, Serialize};
 
-use super::{DeviceId, Subtest, TestStep, TrialKind, TuningStep, Verdict, api_enum};
+use super::{DeviceId, Remark, Subtest, TestStep, TrialKind, TuningStep, Verdict, api_enum};
 use crate::value::Bindings;
 use crate::wire::{Wire, WireError, wire_struct};
 
@@ -17,6 +17,12 @@ impl Status {
             Self::Fail | Self::BuildError | Self::LaunchError | Self::Crash | Self::Timeout
         )
     }
+
+    /// Whether it shows a fault in a configuration's code, and not just a problem that is too large
+    /// for it, or that it cannot be launched on.
+    pub fn shows_wrong_code(self) -> bool {
+        matches!(self, Self::Fail | Self::Flake | Self::Crash)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,8 +34,16 @@ pub struct Timing {
     pub host_clock: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<StepTime>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub disturbed: String,
 }
-wire_struct!(Timing: median_ms, spread_ms, runs, host_clock, steps);
+wire_struct!(Timing: median_ms, spread_ms, runs, host_clock, steps, disturbed);
+
+impl Timing {
+    pub fn is_disturbed(&self) -> bool {
+        !self.disturbed.is_empty()
+    }
+}
 
 /// What one step, in all of its iterations, takes of a run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +72,7 @@ pub struct Outcome {
     pub detail: String,
     pub attempts: Vec<Attempt>,
     pub reply: Reply,
+    pub remarks: Vec<Remark>,
 }
 
 /// What came back besides a status. The trial's kind decides which of these it can be.
@@ -153,9 +168,10 @@ impl Outcome {
 pub struct EncodedOutcome(pub api::Outcome);
 
 impl From<Outcome> for EncodedOutcome {
-    fn from(Outcome { status, detail, attempts, reply }: Outcome) -> Self {
-        let (status, attempts) = (status.to_wire(), attempts.to_wire());
-        let mut wire = api::Outcome { status, detail, attempts, ..api::Outcome::default() };
+    fn from(Outcome { status, detail, attempts, reply, remarks }: Outcome) -> Self {
+        let (status, attempts, remarks) = (status.to_wire(), attempts.to_wire(), remarks.to_wire());
+        let mut wire =
+            api::Outcome { status, detail, attempts, remarks, ..api::Outcome::default() };
         match reply {
             Reply::Nothing => {}
             Reply::Timings(timings) => wire.timings = timings.to_wire(),
@@ -201,7 +217,13 @@ impl EncodedOutcome {
             }
         };
         let (status, attempts) = (Wire::from_wire(wire.status)?, Wire::from_wire(wire.attempts)?);
-        Ok(Outcome { status, detail: wire.detail, attempts, reply })
+        Ok(Outcome {
+            status,
+            detail: wire.detail,
+            attempts,
+            reply,
+            remarks: Wire::from_wire(wire.remarks)?,
+        })
     }
 }
 

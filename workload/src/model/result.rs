@@ -3,8 +3,8 @@
 use farm_proto::v1 as api;
 
 use super::{
-    ClassId, DeviceId, Digest, EncodedOutcome, JobId, Outcome, Status, TestStep, Trial, TrialKind,
-    TuningStep,
+    CheckKind, ClassId, DeviceId, Digest, EncodedOutcome, JobId, Outcome, Status, TestStep, Trial,
+    TrialKind, TuningStep,
 };
 use crate::value::{Bindings, describe};
 use crate::wire::{Wire, WireError};
@@ -48,8 +48,35 @@ impl TrialResult {
     pub fn rejects(&self) -> Option<&Bindings> {
         match &self.trial.tuning().filter(|_| self.outcome.status != Status::Pass)?.step {
             TuningStep::Final(finalists) => finalists.get(self.outcome.culprit()? as usize),
-            TuningStep::Check(parameters) => Some(parameters),
+            // Oclgrind cannot run every kernel, and that says nothing against one.
+            TuningStep::Check(CheckKind::Sanitizer, _) if self.outcome.status != Status::Fail => {
+                None
+            }
+            TuningStep::Check(_, parameters) => Some(parameters),
             TuningStep::ReadLibrary | TuningStep::Search(_) => None,
+        }
+    }
+
+    /// Whether what it rejects is out of every shape's running, and not only its own shape's.
+    pub fn rejects_for_all_shapes(&self) -> bool {
+        let step = self.trial.tuning().map(|trial| &trial.step);
+        self.outcome.status.shows_wrong_code()
+            || matches!(step, Some(TuningStep::Check(CheckKind::OtherProblems, _)))
+    }
+
+    /// The subject, with its problem if it did not pass.
+    pub fn subject_with_problem(&self) -> String {
+        let is_own = |trial: &&super::TuningTrial| {
+            !matches!(
+                trial.step,
+                TuningStep::Check(CheckKind::OtherProblems | CheckKind::Sanitizer, _)
+            )
+        };
+        match self.trial.tuning().filter(is_own).map(|trial| describe(&trial.problem)) {
+            Some(problem) if !problem.is_empty() && self.outcome.status != Status::Pass => {
+                format!("{}, for {problem}", self.subject())
+            }
+            _ => self.subject(),
         }
     }
 
@@ -63,7 +90,12 @@ impl TrialResult {
             TrialKind::Tuning(trial) => match (&trial.step, self.rejects()) {
                 (TuningStep::ReadLibrary, _) => "set-up".into(),
                 (TuningStep::Search(parameters), _) => describe(parameters),
-                (TuningStep::Check(parameters), _) => format!("check of {}", describe(parameters)),
+                (TuningStep::Check(CheckKind::Sanitizer, parameters), _) => {
+                    format!("Oclgrind on {}", describe(parameters))
+                }
+                (TuningStep::Check(_, parameters), _) => {
+                    format!("check of {}", describe(parameters))
+                }
                 (TuningStep::Final(_), Some(culprit)) => format!("final, at {}", describe(culprit)),
                 (TuningStep::Final(finalists), None) => format!("final of {}", finalists.len()),
             },

@@ -43,8 +43,33 @@ pub enum TuningStep {
     Search(Bindings),
     /// Times the finalists, interleaved, on one device.
     Final(Vec<Bindings>),
-    /// Checks a would-be winner on other problems, or through its library.
-    Check(Bindings),
+    /// Checks a would-be winner further.
+    Check(CheckKind, Bindings),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum CheckKind {
+    /// On the spec's other problems, or through its library.
+    OtherProblems,
+    /// On the trial's shape, since it would win another.
+    Shape,
+    Sanitizer,
+}
+
+impl CheckKind {
+    /// The API has one stage for all of them. A trial's key starts with this.
+    pub fn key_prefix(self) -> &'static str {
+        match self {
+            Self::OtherProblems => "check/",
+            Self::Shape => "shape/",
+            Self::Sanitizer => "sanitize/",
+        }
+    }
+
+    fn of_key(key: &str) -> Self {
+        let is_it = |kind: &Self| key.starts_with(kind.key_prefix());
+        [Self::Shape, Self::Sanitizer].into_iter().find(is_it).unwrap_or(Self::OtherProblems)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,6 +102,12 @@ impl Trial {
         self.tuning()?.step.parameters()
     }
 
+    /// Such a trial runs on any host that has Oclgrind, whatever its class.
+    pub fn is_for_sanitizer(&self) -> bool {
+        self.tuning()
+            .is_some_and(|it| matches!(it.step, TuningStep::Check(CheckKind::Sanitizer, _)))
+    }
+
     pub fn test_step(&self) -> Option<TestStep> {
         match self.kind {
             TrialKind::Conformance(step) => Some(step),
@@ -90,7 +121,7 @@ impl Trial {
                 TuningStep::ReadLibrary => Stage::Setup,
                 TuningStep::Search(_) => Stage::Search,
                 TuningStep::Final(_) => Stage::Final,
-                TuningStep::Check(_) => Stage::Check,
+                TuningStep::Check(..) => Stage::Check,
             },
             TrialKind::Conformance(TestStep::List) => Stage::Setup,
             TrialKind::Conformance(TestStep::Sample) => Stage::Sample,
@@ -111,7 +142,7 @@ impl TuningStep {
     /// The configuration, where the step runs just one.
     pub fn parameters(&self) -> Option<&Bindings> {
         match self {
-            Self::Search(parameters) | Self::Check(parameters) => Some(parameters),
+            Self::Search(parameters) | Self::Check(_, parameters) => Some(parameters),
             Self::ReadLibrary | Self::Final(_) => None,
         }
     }
@@ -119,7 +150,7 @@ impl TuningStep {
     pub fn finalists(&self) -> &[Bindings] {
         match self {
             Self::Final(finalists) => finalists,
-            Self::ReadLibrary | Self::Search(_) | Self::Check(_) => &[],
+            Self::ReadLibrary | Self::Search(_) | Self::Check(..) => &[],
         }
     }
 }
@@ -132,7 +163,7 @@ impl Wire<api::Trial> for Trial {
             TrialKind::Tuning(TuningTrial { shape, problem, step }) => {
                 let configurations = match step {
                     TuningStep::ReadLibrary => (none(), Vec::new()),
-                    TuningStep::Search(one) | TuningStep::Check(one) => (one, Vec::new()),
+                    TuningStep::Search(one) | TuningStep::Check(_, one) => (one, Vec::new()),
                     TuningStep::Final(finalists) => (none(), finalists),
                 };
                 (shape as u32, problem, configurations)
@@ -157,7 +188,9 @@ impl Wire<api::Trial> for Trial {
             Stage::Setup => TuningStep::ReadLibrary,
             Stage::Search => TuningStep::Search(Wire::from_wire(wire.parameters)?),
             Stage::Final => TuningStep::Final(Wire::from_wire(wire.finalists)?),
-            Stage::Check => TuningStep::Check(Wire::from_wire(wire.parameters)?),
+            Stage::Check => {
+                TuningStep::Check(CheckKind::of_key(&key), Wire::from_wire(wire.parameters)?)
+            }
         };
         let (shape, problem) = (wire.shape as usize, Wire::from_wire(wire.problem)?);
         Ok(Self { key, kind: TrialKind::Tuning(TuningTrial { shape, problem, step }) })

@@ -4,6 +4,7 @@
 //! results. So replaying them resumes it.
 
 mod conformance;
+mod failures;
 mod finals;
 mod needs;
 mod shape;
@@ -44,7 +45,7 @@ impl<T> From<Option<T>> for Next<T> {
 
 /// Any of these may take as long as a user's input makes it, so the scheduler calls none.
 pub trait Plan: Send {
-    /// Takes in what earlier jobs suggest about the order of its trials.
+    /// Takes in what was known when the job was submitted.
     fn use_priors(&mut self, priors: &Priors);
 
     /// Each trial is handed out once.

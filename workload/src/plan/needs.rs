@@ -12,6 +12,8 @@ pub struct DeviceNeeds {
     pub suite: Option<String>,
     /// What its agent must understand.
     pub level: Level,
+    /// For now the plan's trials are for any host that has Oclgrind, whatever its devices are.
+    pub sanitizer: bool,
 }
 
 impl DeviceNeeds {

@@ -1,5 +1,6 @@
 //! The search for one of a job's shapes.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::Next;
@@ -43,6 +44,13 @@ pub struct ShapeSearch {
     pub is_exhaustive: bool,
     /// The size of an exhaustive search, where it was cheap to count.
     pub size: Option<u64>,
+    /// The size of the space, and whether that is an estimate. It is worked out when it is first shown.
+    space_size: OnceCell<Option<(f64, bool)>>,
+    /// Winners of earlier jobs on this class.
+    pub earlier_winners: Vec<Bindings>,
+    pub tried: u64,
+    /// How many passes have a disturbed time.
+    pub disturbed: usize,
     /// The fastest passes, fastest first.
     pub leaders: Vec<(Bindings, Timing)>,
     space: Space,
@@ -70,6 +78,13 @@ impl ShapeSearch {
         let count = |limit| space.enumerate(limit).map(|points| points.len() as u64);
         let (kind, size) = match options.strategy {
             Strategy::Auto => match count(SMALL_SPACE) {
+                // A budget may end it early, so the most promising come first.
+                Some(size)
+                    if options.budget_ms.is_some()
+                        || options.budget_trials.is_some_and(|it| it < size) =>
+                {
+                    (StrategyKind::Model, Some(size))
+                }
                 Some(size) => (StrategyKind::Exhaustive, Some(size)),
                 None => (StrategyKind::Model, None),
             },
@@ -78,7 +93,11 @@ impl ShapeSearch {
             Strategy::Model => (StrategyKind::Model, None),
         };
         Self {
-            is_exhaustive: kind == StrategyKind::Exhaustive,
+            is_exhaustive: kind == StrategyKind::Exhaustive || size.is_some(),
+            space_size: OnceCell::new(),
+            earlier_winners: Vec::new(),
+            disturbed: 0,
+            tried: 0,
             strategy: kind.start(&space, seed),
             allowance: if options.fixed.is_some() {
                 1
@@ -178,6 +197,7 @@ impl ShapeSearch {
             self.allowance = self.allowance.saturating_sub(1);
         }
         self.passed.insert(key, timing.is_some());
+        self.tried += u64::from(outcome.status != Status::NotRun);
         if let Some(point) = self.space.locate(parameters) {
             // A trial that no device took says nothing about its configuration.
             if outcome.status != Status::NotRun {
@@ -186,6 +206,7 @@ impl ShapeSearch {
             self.taken.insert(point);
         }
         if let Some(timing) = timing {
+            self.disturbed += usize::from(timing.is_disturbed());
             let rank =
                 self.leaders.partition_point(|(_, other)| other.median_ms <= timing.median_ms);
             if rank < LEADERS_KEPT {
@@ -200,6 +221,15 @@ impl ShapeSearch {
     /// Whether a configuration passed, if it has a result.
     pub fn verdict(&self, parameters: &Bindings) -> Option<bool> {
         self.passed.get(&ConfigKey::of(parameters)).copied()
+    }
+
+    pub fn search_time(&self, parameters: &Bindings) -> Option<&Timing> {
+        self.leaders.iter().find(|(other, _)| other == parameters).map(|(_, timing)| timing)
+    }
+
+    pub fn space_size(&self) -> Option<(f64, bool)> {
+        let counted = self.size.map(|size| (size as f64, false));
+        counted.or_else(|| *self.space_size.get_or_init(|| self.space.size()))
     }
 
     pub fn contains(&self, parameters: &Bindings) -> bool {

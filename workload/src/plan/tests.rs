@@ -97,7 +97,7 @@ fn rejected_leaders_give_way_to_one_that_missed_the_first_final() {
 
 #[test]
 fn flake_in_one_shapes_final_cannot_win_another() {
-    let shapes = [64, 128].map(|n| Bindings::from([("N".to_owned(), Value::Int(n))])).into();
+    let shapes = two_shapes();
     let (_, report) =
         run(&mut plan("", SearchOptions { shapes, ..SearchOptions::default() }), |trial| {
             let flake = failed_final(trial, 8, Status::Flake);
@@ -105,6 +105,132 @@ fn flake_in_one_shapes_final_cannot_win_another() {
             flake.unwrap_or(timed(trial, |step| 8.0 / step as f64))
         });
     assert_eq!((winner(&report, 0), winner(&report, 1)), (4, 4));
+}
+
+fn two_shapes() -> Vec<Bindings> {
+    [64, 128].map(|n| Bindings::from([("N".to_owned(), Value::Int(n))])).into()
+}
+
+#[test]
+fn one_that_is_wrong_for_a_shape_wins_none_whatever_each_search_tried() {
+    for seed in 0..16 {
+        let (strategy, budget_trials) = (crate::model::Strategy::Random, Some(3));
+        let search = SearchOptions {
+            shapes: two_shapes(),
+            strategy,
+            budget_trials,
+            seed,
+            ..SearchOptions::default()
+        };
+        let (_, report) = run(&mut plan("", search), |trial| {
+            let wrong = steps(trial)
+                .position(|step| step > 1)
+                .filter(|_| trial.tuning().unwrap().shape == 1);
+            let wrong = wrong.map(|index| {
+                Outcome::new(Status::Fail, "wrong").with(Reply::Culprit(index as u32))
+            });
+            wrong.unwrap_or(timed(trial, |step| 1.0 + 0.01 * (8 - step) as f64))
+        });
+        assert_eq!((winner(&report, 0), winner(&report, 1)), (1, 1), "seed {seed}");
+        let dropped = &report.shapes()[0].dropped;
+        assert!(
+            dropped.len() == 2 && dropped[0].detail.starts_with("wrong, for N=128"),
+            "{dropped:?}"
+        );
+    }
+}
+
+#[test]
+fn one_that_cannot_be_launched_on_a_shape_still_wins_another() {
+    let search =
+        SearchOptions { shapes: two_shapes(), budget_trials: Some(1), ..SearchOptions::default() };
+    let mut plan = plan("", search);
+    plan.use_priors(&earlier_winner(8));
+    let (_, report) = run(&mut plan, |trial| {
+        let refused = failed_final(trial, 8, Status::LaunchError)
+            .filter(|_| trial.tuning().unwrap().shape == 1);
+        refused.unwrap_or(timed(trial, |step| 8.0 / step as f64))
+    });
+    assert_eq!((winner(&report, 0), winner(&report, 1)), (8, 1));
+}
+
+fn earlier_winner(step: i64) -> Priors {
+    Priors { winners: vec![[("STEP".to_owned(), Value::Int(step))].into()], ..Priors::default() }
+}
+
+#[test]
+fn a_slow_time_in_the_search_does_not_keep_an_earlier_winner_or_a_disturbed_one_from_the_finals() {
+    for (priors, disturbed, expected) in
+        [(earlier_winner(8), "", 8), (Priors::default(), "busy", 8), (Priors::default(), "", 4)]
+    {
+        let mut plan = plan("", SearchOptions::default());
+        plan.use_priors(&priors);
+        let (_, report) =
+            run(&mut plan, |trial| match trial.stage() == Stage::Search && steps(trial).eq([8]) {
+                true => {
+                    let timing =
+                        Timing { median_ms: 5.0, disturbed: disturbed.into(), ..Timing::default() };
+                    Outcome::new(Status::Pass, "").with(Reply::Timings(vec![timing]))
+                }
+                false => timed(trial, |step| 8.0 / step as f64),
+            });
+        assert_eq!(winner(&report, 0), expected);
+    }
+}
+
+#[test]
+fn a_leader_that_was_lucky_makes_room_for_those_that_it_kept_out() {
+    let (_, report) = run(&mut plan("", SearchOptions::default()), |trial| match trial.stage() {
+        Stage::Search => {
+            timed(trial, |step| [9.0, 0.3, 0.0, 1.0, 0.0, 0.0, 0.0, 1.05][step as usize - 1])
+        }
+        _ => timed(trial, |step| [9.0, 3.0, 0.0, 1.1, 0.0, 0.0, 0.0, 1.0][step as usize - 1]),
+    });
+    assert_eq!(winner(&report, 0), 8);
+}
+
+#[test]
+fn noise_never_makes_a_slower_finalist_the_winner() {
+    let (_, report) = run(&mut plan("", SearchOptions::default()), |trial| {
+        let noisy = |step| Timing {
+            median_ms: if step == 4 { 1.0 } else { 1.1 },
+            spread_ms: 2.0,
+            runs: 9,
+            ..Timing::default()
+        };
+        Outcome::new(Status::Pass, "").with(Reply::Timings(steps(trial).map(noisy).collect()))
+    });
+    assert_eq!(winner(&report, 0), 4);
+}
+
+#[test]
+fn a_winner_that_oclgrind_faults_gives_way_and_one_that_it_cannot_run_fails_the_job() {
+    for (last, ending) in [
+        (Status::Pass, Ok(())),
+        (Status::Skip, Err("the winner was not sanitized: why, for N=64".to_owned())),
+    ] {
+        let search = SearchOptions {
+            sanitize: true,
+            shapes: two_shapes()[..1].into(),
+            ..SearchOptions::default()
+        };
+        let mut plan = plan("checks = [{ N = 1048576 }]", search);
+        while let Some(mut trial) = plan.next().ready() {
+            assert_eq!(plan.needs().sanitizer, trial.is_for_sanitizer());
+            let mut outcome = match trial.is_for_sanitizer() {
+                true => {
+                    Outcome::new(if steps(&trial).eq([8]) { Status::Fail } else { last }, "why")
+                }
+                false => timed(&trial, |step| 8.0 / step as f64),
+            };
+            plan.judge(&mut trial, &mut outcome);
+            plan.record(&TrialResult::new(trial, outcome));
+        }
+        assert_eq!(
+            (winner(&run(&mut plan, |_| unreachable!()).1, 0), plan.ending()),
+            (4, Some(ending))
+        );
+    }
 }
 
 #[test]
@@ -131,7 +257,7 @@ fn reference_keeps_the_specs_start_however_the_job_is_narrowed() {
 
 #[test]
 fn each_shape_has_a_winner_and_one_is_best_overall() {
-    let shapes = [64, 128].map(|n| Bindings::from([("N".to_owned(), Value::Int(n))])).into();
+    let shapes = two_shapes();
     let (_, report) =
         run(&mut plan("", SearchOptions { shapes, ..SearchOptions::default() }), |trial| {
             timed(trial, |step| match (trial.tuning().unwrap().shape, step) {

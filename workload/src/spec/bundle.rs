@@ -9,13 +9,14 @@ use super::arguments::{ArgFile, npy_name};
 use super::error::{Document, SpecError};
 use super::file::SpecFile;
 pub use super::include::write_out_includes;
-use super::include::{reading_allowance, write_out_within};
-use super::program::split_options;
+use super::include::{Builds, Search, reading_allowance, write_out_within};
+use super::options::split_options;
 use super::steps::step_sources;
 use super::written::Many;
 use crate::allowance::Allowance;
 use crate::data::npy;
 use crate::model::{ArrayFile, Bundle, Digest};
+use crate::space::Parameter;
 use crate::spirv;
 use crate::value::Value;
 
@@ -48,7 +49,15 @@ pub struct Gathered {
 pub fn gather(path: &Path, text: String, files: &dyn Files) -> Result<Gathered, SpecError> {
     let mut gatherer = Gatherer::new(path, text, files);
     let spec: SpecFile = gatherer.document().parse()?;
-    let folders = [spec.include.clone(), split_options(spec.options.items()).1].concat();
+    let (options, flagged) = split_options(spec.options.items());
+    let folders = [spec.include.clone(), flagged].concat();
+    // A mistake in the parameters is reported when the spec is compiled.
+    let mut macros = super::compile::parameters(&spec, gatherer.document()).unwrap_or_default();
+    macros.extend(spec.problem.iter().map(|(name, value)| Parameter {
+        name: name.to_string(),
+        values: vec![value.get_ref().clone()],
+    }));
+    gatherer.builds = Builds { options, macros };
     let reference = spec.reference.as_ref().map(Spanned::get_ref);
     let own = spec.source.iter().chain(step_sources(&spec.steps));
     let of_reference = reference.iter().flat_map(|r| r.source.iter().chain(step_sources(&r.steps)));
@@ -73,6 +82,7 @@ pub fn gather(path: &Path, text: String, files: &dyn Files) -> Result<Gathered, 
 /// Adds to a bundle the files that its text names, each of them once.
 pub(crate) struct Gatherer<'a> {
     pub gathered: Gathered,
+    pub builds: Builds,
     folder: &'a Path,
     files: &'a dyn Files,
     reading: Allowance,
@@ -84,6 +94,7 @@ impl<'a> Gatherer<'a> {
         let gathered = Gathered { bundle, arrays: Vec::new() };
         Self {
             gathered,
+            builds: Builds::default(),
             folder: path.parent().unwrap_or(Path::new("")),
             files,
             reading: reading_allowance(),
@@ -115,11 +126,13 @@ impl<'a> Gatherer<'a> {
                 let text = self.reading.spend(file.len()).and_then(|()| spirv::as_text(&file));
                 text.map_err(|cause| self.unreadable(name, cause))?
             } else {
-                let folders: Vec<_> =
-                    folders.iter().map(|folder| self.folder.join(folder)).collect();
+                // Drivers also look in the working folder, for which the spec's own stands.
+                let listed = folders.iter().map(|folder| self.folder.join(folder));
+                let folders: Vec<_> = listed.chain([self.folder.to_owned()]).collect();
                 let text =
                     self.files.read_text(&path).map_err(|error| self.unreadable(name, error))?;
-                write_out_within(&self.reading, &path, &text, &folders, self.files)?
+                let search = Search { folders: &folders, files: self.files, builds: &self.builds };
+                write_out_within(&self.reading, &path, &text, search)?
             };
             self.gathered.bundle.sources.insert(key, whole);
         }

@@ -9,8 +9,9 @@ use super::error::{Document, SpecError};
 use super::file::SpecFile;
 use super::formula::Scope;
 use super::limits::{MAX_ARGUMENTS, MAX_ENTRIES, at_most, check_bundle, operations};
+use super::options::split_options;
 use super::place::Place;
-use super::program::{ProgramSpec, ReadSource, split_options};
+use super::program::{ProgramSpec, ReadSource};
 use super::reference::{Answers, ReferenceSpec};
 use super::steps::{StepsSpec, Surroundings, launch_keys, with_variables};
 use super::written::{Many, Table, TextOr};
@@ -205,7 +206,7 @@ fn requires(
     all.filter(|(text, _)| !device.has_extension(text)).map(|(_, parsed)| parsed).collect()
 }
 
-fn parameters(file: &SpecFile, document: Document) -> Result<Vec<Parameter>, SpecError> {
+pub(super) fn parameters(file: &SpecFile, document: Document) -> Result<Vec<Parameter>, SpecError> {
     let (allowance, written_out) = values::allowances();
     let parameter = |(name, written): (&Spanned<String>, &Spanned<TextOr<_>>)| {
         let listed: Vec<_> = match written.get_ref() {

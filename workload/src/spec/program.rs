@@ -4,6 +4,8 @@ use toml::Spanned;
 
 use super::error::SpecError;
 use super::formula::Scope;
+use super::include::{value_macro, value_macros_in};
+use super::options::split_options;
 use super::place::Place;
 use super::written::Table;
 use crate::launch::{Program, Source};
@@ -17,6 +19,8 @@ pub struct ReadSource {
     source: Source,
     pub digest: Digest,
     contents: Contents,
+    /// The macros whose values choose a header.
+    choosers: Vec<String>,
 }
 
 enum Contents {
@@ -31,11 +35,16 @@ impl ReadSource {
         let as_text = || Contents::Text(Signatures::read(text));
         let (digest, module) = (Digest::of(text), Module::from_text(text));
         let contents = module.map_or_else(as_text, Contents::Spirv);
-        Self { source: Source::Blob(digest.clone()), digest, contents }
+        Self {
+            source: Source::Blob(digest.clone()),
+            digest,
+            contents,
+            choosers: value_macros_in(text),
+        }
     }
 
     pub fn in_library(source: Source, build: &Digest) -> Self {
-        Self { source, digest: build.clone(), contents: Contents::Unseen }
+        Self { source, digest: build.clone(), contents: Contents::Unseen, choosers: Vec::new() }
     }
 
     pub fn signature(&self, kernel: &str) -> Signature {
@@ -53,6 +62,7 @@ pub struct ProgramSpec {
     place: Place,
     /// For SPIR-V: its specialisation constants, each under the name of the value that sets it.
     constants: Option<Vec<Constant>>,
+    choosers: Vec<String>,
 }
 
 impl ProgramSpec {
@@ -78,7 +88,14 @@ impl ProgramSpec {
             }
             Contents::Text(_) | Contents::Unseen => None,
         };
-        Ok(Self { source: read.source.clone(), digest: read.digest.clone(), place, constants })
+        let ReadSource { source, digest, choosers, .. } = read;
+        Ok(Self {
+            source: source.clone(),
+            digest: digest.clone(),
+            place,
+            constants,
+            choosers: choosers.clone(),
+        })
     }
 
     /// Refuses an entry of `ids` that sets nothing in any of the programs.
@@ -102,15 +119,23 @@ impl ProgramSpec {
         Ok(())
     }
 
+    /// The values that set one of its constants, or choose one of its headers.
+    pub fn names_set(&self) -> impl Iterator<Item = &String> {
+        self.constants.iter().flatten().map(|constant| &constant.name).chain(&self.choosers)
+    }
+
     pub fn resolve(&self, build: &Build) -> Result<Program, SpecError> {
         let setting = |constant: &Constant| {
             let setting = constant.set_to(build.defines.get(&constant.name)?);
             Some(setting.map_err(|cause| SpecError::new(&self.place, cause)))
         };
         let constants = self.constants.as_ref().map(|all| all.iter().filter_map(setting).collect());
+        let chosen = |name: &String| Some(value_macro(name, build.defines.get(name)?));
+        let mut defines = build.defines.clone();
+        defines.extend(self.choosers.iter().filter_map(chosen));
         Ok(Program {
             source: self.source.clone(),
-            defines: build.defines.clone(),
+            defines,
             options: build.options.clone(),
             constants: Option::transpose(constants)?,
         })
@@ -147,17 +172,3 @@ impl Build {
 }
 
 const MAX_SUBSTITUTED_BYTES: usize = 64 << 10;
-
-/// Separates build options from their `-I` folders, which exist only on the submitter's machine.
-pub(crate) fn split_options(options: &[String]) -> (String, Vec<String>) {
-    let (mut kept, mut folders) = (Vec::new(), Vec::new());
-    let mut words = options.iter().flat_map(|option| option.split_whitespace());
-    while let Some(word) = words.next() {
-        match word.strip_prefix("-I") {
-            Some("") => folders.extend(words.next().map(str::to_owned)),
-            Some(folder) => folders.push(folder.to_owned()),
-            None => kept.push(word),
-        }
-    }
-    (kept.join(" "), folders)
-}

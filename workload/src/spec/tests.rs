@@ -143,3 +143,56 @@ fn includes_are_written_out_once_with_their_lines() {
     let error = gather(Path::new("s.toml"), SCALE.into(), &files).err().unwrap();
     assert_eq!(error.to_string(), "scale.cl:1: cannot find `a.h`");
 }
+
+/// What the compiler sees of `scale.cl` with each value of `STEP`, before the kernel.
+fn included(source: &str, options: &str) -> Vec<String> {
+    let source = format!("{source}\nkernel void scale(ARGUMENTS) {{}} void plain(ARGUMENTS);");
+    let headers = [
+        ("a.h", "beside"),
+        ("lib/a.h", "listed"),
+        ("lib/b.h", "#include_next <b.h>\nb"),
+        ("more/b.h", "next"),
+        ("s1.h", "one"),
+        ("s2.h", "two"),
+    ];
+    let files = [&[("scale.cl", &*source)][..], &headers].concat();
+    let text = format!("options = '-Ilib -Imore {options}'\n{SCALE}");
+    let bundle = gather(Path::new("s.toml"), text, &files).unwrap().bundle;
+    let spec = Spec::compile(&bundle, &device(), &[], None).unwrap();
+    let seen = |step| {
+        let parameters = [("STEP".to_owned(), Value::Int(step))].into();
+        let launch = spec.launch(&spec.problem, &parameters, &parameters).unwrap();
+        let macros = crate::source::macros::Macros::of(&launch.commands.programs()[0]);
+        let read =
+            crate::source::preprocess::preprocess(&bundle.sources["scale.cl"], &macros).unwrap();
+        read.tokens.into_iter().take_while(|token| token != "kernel").collect::<Vec<_>>().join(" ")
+    };
+    [1, 2].map(seen).into()
+}
+
+#[test]
+fn every_way_of_including_a_header_finds_the_compilers_choice() {
+    for (source, options, expected) in [
+        (" #  include\"a.h\" // why", "", ["beside"; 2]),
+        ("#include <a.h>", "", ["listed"; 2]),
+        ("#include \\\n  \"lib\\a.h\"", "", ["listed"; 2]),
+        ("/* one\n two */ #include \"a.h\" /* three\n four */ x", "", ["beside x"; 2]),
+        ("#include <b.h>", "", ["next b"; 2]),
+        ("#if __has_include(<a.h>)\nyes\n#endif", "", ["yes"; 2]),
+        ("#include <stdint.h>", "", [""; 2]),
+        ("#define H <a.h>\n#include H", "", ["listed"; 2]),
+        ("#include H", r#"-DH=\"a.h\""#, ["beside"; 2]),
+        (
+            "#define S(x) #x\n#define N(n) S(s##n.h)\n#define H(n) N(n)\n#include H(STEP)",
+            "",
+            ["one", "two"],
+        ),
+        (
+            "#if STEP == 1\n#define H \"s2.h\"\n#else\n#define H \"s1.h\"\n#endif\n#include H",
+            "",
+            ["two", "one"],
+        ),
+    ] {
+        assert_eq!(included(source, options), expected, "{source}");
+    }
+}

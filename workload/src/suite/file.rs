@@ -5,7 +5,7 @@ use toml::Spanned;
 
 use super::Routine;
 use crate::spec::arguments::{ArgFile, ToleranceFile};
-use crate::spec::program::split_options;
+use crate::spec::options::split_options;
 use crate::spec::steps::Steps;
 use crate::spec::written::{Formula, Many, Table};
 use crate::spec::{Document, SpecError};

@@ -63,7 +63,7 @@ pub struct Kernel {
     pub compiler_options: Vec<String>,
     /// `OpenCL` counts work-items; the others count work-groups.
     pub global_size_type: Option<String>,
-    pub global_size: Sizes,
+    pub global_size: Option<Sizes>,
     pub local_size: Sizes,
     /// With the grid divisors, Kernel Tuner's way to give the global size.
     #[serde(default, deserialize_with = "one_or_more")]

@@ -94,6 +94,9 @@ fn convert(problem: &Problem, files: &mut WithArrays) -> Result<Table, String> {
     let mut rewriter = Rewriter(
         sizes.map(|(index, size)| (format!("ProblemSize[{index}]"), size.to_string())).collect(),
     );
+    if kernel.global_size.is_none() && kernel.problem_size.is_empty() {
+        return Err("the kernel needs a GlobalSize, or a ProblemSize".into());
+    }
     if let [size] = kernel.problem_size[..] {
         rewriter.0.push(("ProblemSize".into(), size.to_string()));
     }
@@ -144,11 +147,15 @@ fn geometry(kernel: &Kernel) -> impl Iterator<Item = (String, String)> {
     let counts_groups =
         kernel.global_size_type.as_ref().is_some_and(|kind| !kind.eq_ignore_ascii_case("OpenCL"));
     let divisors = [&kernel.grid_div_x, &kernel.grid_div_y, &kernel.grid_div_z];
-    let sizes = each(&kernel.global_size).into_iter().zip(each(&kernel.local_size)).enumerate();
+    let given = kernel.global_size.as_ref().map_or(["1"; 3].map(String::from), each);
+    let sizes = given.into_iter().zip(each(&kernel.local_size)).enumerate();
     sizes.map(move |(axis, (global, local))| {
         match (divisors[axis], kernel.problem_size.get(axis)) {
             (Some(divisors), Some(size)) if !divisors.is_empty() => {
                 (format!("ceil_div({size}, ({})) * ({local})", divisors.join(") * (")), local)
+            }
+            (_, size) if kernel.global_size.is_none() => {
+                (format!("round_up({}, {local})", size.unwrap_or(&1)), local)
             }
             _ if counts_groups => (format!("({global}) * ({local})"), local),
             _ => (global, local),

@@ -9,7 +9,7 @@ use farm_workload::suite::TestCase;
 use memmap2::Mmap;
 
 use crate::protocol::{Failure, Phase};
-use crate::worker::buffers::Buffers;
+use crate::worker::buffers::{Buffers, Placement};
 use crate::worker::channel::announce;
 use crate::worker::contents::{Contents, generate, map, read_only};
 use crate::worker::images;
@@ -57,7 +57,7 @@ pub fn run(
     let programs = session.build_all(commands, arrays.blobs)?;
     announce(Phase::Transfer);
     let contents = |index, buffer: &Buffer| arrays.contents(index, buffer);
-    let mut buffers = Buffers::holding(session, data.clone(), false, contents)?;
+    let mut buffers = Buffers::holding(session, data.clone(), Placement::Guarded, contents)?;
     let run = Run::new(session, commands, &programs, &buffers)?;
     run.first(session, &mut buffers)?;
     // Some drivers hold printf's output back until the queue is finished.
@@ -66,7 +66,7 @@ pub fn run(
     // Waiting for each step would hide a driver's mistakes in ordering them. But a second run
     // would print twice, and pass for a test that expects a text twice.
     if !run.is_one_command() && arrays.case.stdout.is_empty() {
-        run.back_to_back(session, &mut buffers)?;
+        run.back_to_back(session, &mut buffers, || Ok(()))?;
         announce(Phase::Transfer);
         run.check(session, &mut buffers).map_err(|failure| Failure {
             detail: format!("{}, but only with the steps queued back to back", failure.detail),

@@ -62,6 +62,13 @@ pub struct Search {
     #[arg(long, value_name = "NAME=VALUE,...", value_parser = values, num_args = 0..=1, default_missing_value = "",
         conflicts_with_all = ["budget", "trials", "strategy"])]
     fixed: Option<Bindings>,
+    /// Run the winner under Oclgrind's checks for races, uninitialised memory and stray accesses,
+    /// and take the next finalist if it fails them
+    #[arg(long)]
+    sanitize: bool,
+    /// Empty the device's caches before each timed run
+    #[arg(long)]
+    cold_caches: bool,
 }
 
 #[derive(clap::Args)]
@@ -134,6 +141,8 @@ impl From<Search> for SearchOptions {
             shapes: search.shape,
             constraints: search.constraints,
             fixed: search.fixed,
+            sanitize: search.sanitize,
+            cold_caches: search.cold_caches,
         }
     }
 }

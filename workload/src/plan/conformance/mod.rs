@@ -189,7 +189,7 @@ impl Plan for ConformancePlan {
         let (name, defaults) = (&trial.key, Deadlines::default());
         let (subject, run_ms) = match (&self.installed, self.cases.get(name)) {
             (Some(suite), _) if trial.test_step() == Some(TestStep::List) => {
-                return Ok(Work { order: Order::ListTests(suite.clone()), deadlines: defaults });
+                return Ok(Work::new(Order::ListTests(suite.clone()), defaults));
             }
             (Some(suite), _) => (
                 Subject::Installed { suite: suite.clone(), test: name.to_string() },
@@ -210,7 +210,7 @@ impl Plan for ConformancePlan {
             run_ms: self.timeout_ms.unwrap_or(run_ms),
             compile_ms: self.compile_timeout_ms.unwrap_or(defaults.compile_ms),
         };
-        Ok(Work { order: Order::Test { subject, expected }, deadlines })
+        Ok(Work::new(Order::Test { subject, expected }, deadlines))
     }
 
     fn outcome_without_running(&self, trial: &Trial) -> Option<Outcome> {

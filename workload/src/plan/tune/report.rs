@@ -2,61 +2,171 @@
 
 use super::{Phase, TunePlan};
 use crate::model::{
-    ClassDetails, ClassReport, Ranked, ShapeReport, Stage, Timing, Trial, TuningReport,
+    ClassDetails, ClassReport, Dropped, Ranked, RemarkKind, ShapeReport, Stage, Timing,
+    TuningReport,
 };
-use crate::plan::finals::{Final, overall};
 use crate::plan::shape::ShapeSearch;
+use crate::text::count;
 use crate::value::{Bindings, describe};
+
+/// A winner whose times spread by more than this share of their median is called erratic.
+const ERRATIC_SPREAD: f64 = 0.5;
+/// Below this, a launch's own overhead makes any kernel so.
+const SHORTEST_ERRATIC_MS: f64 = 0.25;
 
 impl TunePlan {
     pub(super) fn fill_in(&self, report: &mut ClassReport) {
-        let shapes = self.shapes.iter().zip(&self.finals);
+        let shapes: Vec<_> = (0..self.shapes.len()).map(|index| self.shape_report(index)).collect();
+        let mut dropped: Vec<_> =
+            shapes.iter().flat_map(|it| &it.dropped).map(|it| describe(&it.parameters)).collect();
+        dropped.sort();
+        dropped.dedup();
         report.details = ClassDetails::Tuning(TuningReport {
-            shapes: shapes.map(|(shape, last)| self.shape_report(shape, last)).collect(),
-            overall: overall(&self.finals, &|parameters| self.is_rejected(parameters))
-                .filter(|best| self.is_confirmed(&best.parameters)),
-            unverified: !self.spec.is_verified(),
+            shapes,
+            overall: self
+                .best_overall()
+                .filter(|best| self.open_checks(0, &best.parameters).is_empty()),
+            unverified: !self.is_verified(),
             budget_ms: self.budget_ms,
+            remarks: self.remarks.iter().map(|remark| remark.text.clone()).collect(),
+            failures: self.failures.commonest(),
+            cold_caches: self.cold_caches,
         });
         let limit = self.budget_trials.map(|count| count.saturating_add(report.reused));
         report.total =
             self.shapes.iter().map(|s| [s.size, limit].into_iter().flatten().min()).sum();
-        let dropped = self.checked.values().filter(|passed| !**passed).count();
-        report.note = match (self.phase, self.due().first().map(Trial::stage)) {
-            (Phase::ReadingLibrary, _) => format!("reading {}'s kernel", self.library_name()),
-            (Phase::Search, _) => "searching".into(),
-            (_, Some(Stage::Final)) => "timing the finalists".into(),
-            (_, Some(_)) => "checking the winner".into(),
-            _ if dropped > 0 => {
+        report.note = match (self.phase, self.due().first(), dropped.len()) {
+            (Phase::ReadingLibrary, ..) => format!("reading {}'s kernel", self.library_name()),
+            (Phase::Search, ..) => "searching".into(),
+            (_, Some(trial), _) if trial.stage() == Stage::Final => "timing the finalists".into(),
+            (_, Some(trial), _) if trial.is_for_sanitizer() => {
+                "running the winner under Oclgrind".into()
+            }
+            (_, Some(_), _) => "checking the winner".into(),
+            (_, _, 0) => String::new(),
+            (_, _, 1) => "1 fast configuration failed a final check and was dropped".into(),
+            (_, _, dropped) => {
                 format!("{dropped} fast configurations failed a final check and were dropped")
             }
-            _ => String::new(),
         };
     }
 
-    pub(super) fn shape_report(&self, shape: &ShapeSearch, last: &Final) -> ShapeReport {
-        let ranked = |parameters: &Bindings, timing: &Timing, tie| Ranked {
+    fn shape_report(&self, index: usize) -> ShapeReport {
+        let (shape, last, rejected) =
+            (&self.shapes[index], &self.finals[index], self.rejected_for(index));
+        let texts = |about, kind| {
+            last.remarks(about).filter(move |it| it.kind == kind).map(|it| it.text.clone())
+        };
+        let ranked = |parameters, timing: &Timing, tie| Ranked {
             gflops: self.spec.flops(&shape.problem, parameters).map(|n| n / timing.median_ms / 1e6),
-            parameters: parameters.clone(),
+            parameters: Bindings::clone(parameters),
             timing: timing.clone(),
+            remarks: texts(Some(parameters), RemarkKind::Note).collect(),
             tie,
         };
-        let ranking = last.ranking(&shape.start, &|parameters| self.is_rejected(parameters));
+        let ranking = last.ranking(&shape.start, &rejected);
         let finalists: Vec<_> =
             ranking.iter().map(|((p, timing), tie)| ranked(p, timing, *tie)).collect();
+        let winner =
+            finalists.first().filter(|first| self.open_checks(index, &first.parameters).is_empty());
+        let mut checks: Vec<_> = texts(None, RemarkKind::Checked).collect();
+        let remarks = texts(None, RemarkKind::Note)
+            .filter(|text| self.remarks.iter().all(|it| it.text != *text));
+        let mut remarks: Vec<_> = remarks.collect();
+        if let Some(winner) = winner {
+            remarks.extend(checks.is_empty().then(|| {
+                "the finals ran on an older agent, which tries no other inputs, and does not notice a busy host".into()
+            }));
+            remarks.extend(self.doubts_about_speed(index, winner));
+            checks.extend(self.checks_passed(index, &winner.parameters));
+        }
+        let leader = shape.leaders.iter().find(|(parameters, _)| !rejected(parameters));
+        let space = shape.space_size().filter(|_| self.fixed.is_none());
         ShapeReport {
             problem: shape.problem.clone(),
-            leader: shape
-                .leaders
-                .first()
-                .map(|(parameters, timing)| ranked(parameters, timing, false)),
-            winner: finalists.first().filter(|first| self.is_confirmed(&first.parameters)).cloned(),
-            start: last.timing(&shape.start).map(|timing| ranked(&shape.start, timing, false)),
+            leader: leader.map(|(parameters, timing)| ranked(parameters, timing, false)),
+            winner: winner.cloned(),
+            start: last
+                .timing(&shape.start)
+                .filter(|_| !rejected(&shape.start))
+                .map(|timing| ranked(&shape.start, timing, false)),
+            dropped: self.dropped(index),
+            tried: shape.tried,
+            space: space.map(|(size, _)| size),
+            space_is_estimated: space.is_some_and(|(_, is_estimated)| is_estimated),
             finalists,
+            checks,
+            remarks,
         }
     }
 
-    pub(super) fn why_no_winner(&self, shape: &ShapeSearch) -> String {
+    fn checks_passed(&self, index: usize, winner: &Bindings) -> Vec<String> {
+        let others = super::orders::other_problems(&self.spec, &self.shapes[index], winner).len();
+        let others = match &self.library {
+            Some(_) => Some(format!("real calls of {}", self.library_name())),
+            None => (others > 0).then(|| count(others as u64, "other problem")),
+        };
+        let sanitized = self.verdicts.sanitized(winner).and_then(|it| it.as_ref().ok());
+        others
+            .into_iter()
+            .chain(sanitized.map(|problem| format!("Oclgrind {problem}").trim().to_owned()))
+            .collect()
+    }
+
+    fn doubts_about_speed(&self, index: usize, winner: &Ranked) -> Vec<String> {
+        let (shape, last, timing) = (&self.shapes[index], &self.finals[index], &winner.timing);
+        let timed_again =
+            shape.leaders.iter().filter(|(p, it)| it.is_disturbed() && last.timing(p).is_some());
+        let left_out = shape.disturbed - timed_again.count();
+        let left_out = (left_out > 0).then(|| {
+            format!("the search had only a disturbed time for {} outside the finals. The same job will measure those again", count(left_out as u64, "configuration"))
+        });
+        let is_erratic = timing.spread_ms > ERRATIC_SPREAD * timing.median_ms
+            && timing.median_ms > SHORTEST_ERRATIC_MS;
+        let erratic = is_erratic.then(|| {
+            "the winner's times are erratic: its median is the best, but its mean may not be".into()
+        });
+        left_out.into_iter().chain(erratic).collect()
+    }
+
+    fn dropped(&self, index: usize) -> Vec<Dropped> {
+        let dropped = |(parameters, _): &(Bindings, Timing)| {
+            let rejection = self.verdicts.rejection(index, parameters)?;
+            let other =
+                rejection.shape.filter(|shape| *shape != index).map(|shape| &self.shapes[shape]);
+            let detail = match other {
+                Some(other) => format!(
+                    "{}, for {}. One that is wrong for any shape wins none",
+                    rejection.detail,
+                    describe(&other.problem)
+                ),
+                None => rejection.detail.clone(),
+            };
+            Some(Dropped {
+                parameters: parameters.clone(),
+                status: rejection.status,
+                detail,
+                on_other_shape: other.is_some(),
+            })
+        };
+        self.shapes[index].leaders.iter().filter_map(dropped).collect()
+    }
+
+    /// For a plan that has nothing left to run.
+    pub(super) fn why_unsuccessful(&self) -> Option<String> {
+        let mut unsanitized = None;
+        for (index, shape) in self.shapes.iter().enumerate() {
+            let Some(winner) = self.shape_report(index).winner else {
+                return Some(self.why_no_winner(shape));
+            };
+            unsanitized = unsanitized
+                .or(self.verdicts.sanitized(&winner.parameters).and_then(|it| it.clone().err()));
+        }
+        let unverified = self.why_unverified().map(|why| format!("unverified: {why}"));
+        unverified.or(unsanitized.map(|why| format!("the winner was not sanitized: {why}")))
+    }
+
+    fn why_no_winner(&self, shape: &ShapeSearch) -> String {
         let cause = match shape.shared_wrong_answer() {
             Some((count, detail)) => format!(
                 "{count} configurations agree with each other but not with the reference ({detail}): \

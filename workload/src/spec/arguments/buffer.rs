@@ -121,8 +121,9 @@ impl BufferSpec {
 
     /// Whether it is a buffer that starts with nothing of the problem in it, and is not compared.
     pub fn is_scratch(&self) -> bool {
-        let is_plain =
-            |contents: &Contents| matches!(contents, Contents::Zero | Contents::Constant(_));
+        let is_plain = |contents: &Contents| {
+            matches!(contents, Contents::Zero | Contents::Poison | Contents::Constant(_))
+        };
         let starts_plain = match &self.fill {
             Contents::Fields(fields) => fields.iter().all(is_plain),
             whole => is_plain(whole),
@@ -130,12 +131,20 @@ impl BufferSpec {
         starts_plain && !self.output && !self.is_image()
     }
 
+    fn sizes(&self) -> Vec<&Formula> {
+        match &self.extent {
+            Extent::Items(size) => vec![size],
+            Extent::Image(image) => image.formulas().collect(),
+        }
+    }
+
+    pub fn formulas(&self) -> Vec<&Formula> {
+        [self.sizes(), self.fill.formulas()].concat()
+    }
+
     /// Whether its size reads one of the first `count` names.
     pub fn size_reads(&self, count: usize) -> bool {
-        match &self.extent {
-            Extent::Items(size) => size.reads_any_of(count),
-            Extent::Image(image) => image.formulas().any(|size| size.reads_any_of(count)),
-        }
+        self.sizes().iter().any(|size| size.reads_any_of(count))
     }
 
     pub fn resolve(&self, values: &[Value]) -> Result<Buffer, SpecError> {
@@ -208,10 +217,10 @@ fn structs<'a>(
     reader: &Reader,
 ) -> Result<(Record, Vec<&'a FieldFile>), SpecError> {
     let named = file.fill.as_ref().and_then(npy_name).or(file.expect.as_ref().and_then(npy_name));
-    if let (None, false, Some(name)) = (&file.fields, file.packed, file.file.clone().or(named))
+    if let (None, Some(name)) = (&file.fields, file.file.clone().or(named))
         && let (_, Items::Structs(record)) = reader.array(&name)?
     {
-        return Ok((record, Vec::new()));
+        return Ok((if file.packed { record.without_padding() } else { record }, Vec::new()));
     }
     let (record, members) = types::record(file, "fill range tolerance", reader.scope)?;
     Ok((record, members.into_iter().map(|(written, _)| written.get_ref()).collect()))
@@ -269,6 +278,7 @@ impl Draft<'_> {
                 Err(self.wrong("has a `range` without fill = \"random\""))
             }
             (None, _) if self.file.output || self.file.expect.is_some() => Ok(Contents::Poison),
+            (_, Some("poison")) => Ok(Contents::Poison),
             (None, _) | (_, Some("zero" | "zeros")) => Ok(Contents::Zero),
             (Some(formula), _) => self.reader.formula(formula),
         }

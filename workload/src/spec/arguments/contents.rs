@@ -122,6 +122,16 @@ fn describe(items: &Items) -> String {
 }
 
 impl Contents {
+    pub fn formulas(&self) -> Vec<&Formula> {
+        match self {
+            Self::Constant(formula) | Self::Indexed { formula, .. } => vec![formula],
+            Self::Fields(fields) => fields.iter().flat_map(Self::formulas).collect(),
+            Self::Poison | Self::Zero | Self::Random(_) | Self::File(..) | Self::Listed { .. } => {
+                Vec::new()
+            }
+        }
+    }
+
     /// How many scalars a file or a list gives.
     pub fn scalars(&self) -> Option<usize> {
         match self {

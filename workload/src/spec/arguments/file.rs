@@ -40,6 +40,9 @@ pub struct ArgFile {
     pub filter: Option<Spanned<String>>,
     #[serde(default, alias = "normalised")]
     pub normalized: bool,
+    /// The kernel is meant to read its bytes as another type.
+    #[serde(default)]
+    pub reinterpret: bool,
 }
 
 #[derive(Deserialize)]

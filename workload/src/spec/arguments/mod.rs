@@ -32,11 +32,17 @@ pub struct Arguments {
     pub views: Vec<ViewSpec>,
 }
 
+#[derive(Clone)]
 pub struct Arg {
     pub name: String,
     pub place: Place,
     pub kind: Kind,
     pub passed: Passed<Formula>,
+    /// As it was written.
+    pub type_name: String,
+    pub is_reinterpreted: bool,
+    /// It is an input that starts as zeros only because nothing was said.
+    pub lacks_fill: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
@@ -138,7 +144,21 @@ impl Arg {
             }
             _ => Passed::Fixed(Argument::Buffer(memory(kind, (&name, &place))?)),
         };
-        Ok(Self { name, place, kind, passed })
+        let has_filled_field =
+            written.fields.iter().flatten().any(|it| it.get_ref().fill.is_some());
+        let lacks_fill = matches!(kind, Kind::Buffer | Kind::Image)
+            && [&written.fill, &written.expect].iter().all(|given| given.is_none())
+            && !(written.file.is_some() || written.output || has_filled_field);
+        let type_name = written.element.get_ref().trim().to_lowercase();
+        Ok(Self {
+            name,
+            place,
+            kind,
+            passed,
+            type_name,
+            is_reinterpreted: written.reinterpret,
+            lacks_fill,
+        })
     }
 
     /// One that is written inside a step, where it is the `number`th.
@@ -194,6 +214,12 @@ impl Arguments {
             all.push(Arg::compile(file, name, scope.file.at(span), with_variables, memory)?);
         }
         Ok(Self { all, buffers, views })
+    }
+
+    /// Those that give the sizes, places and contents of memory.
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        let of_views = self.views.iter().flat_map(ViewSpec::formulas);
+        self.buffers.iter().flat_map(BufferSpec::formulas).chain(of_views)
     }
 
     pub fn has_views_of(&self, buffer: usize) -> bool {

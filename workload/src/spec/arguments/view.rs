@@ -42,10 +42,13 @@ impl ViewSpec {
         })
     }
 
+    pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
+        self.offset.iter().chain(&self.size).chain(self.image.iter().flat_map(ImageSpec::formulas))
+    }
+
     /// Whether its place or size reads one of the first `count` names.
     pub fn reads_any_of(&self, count: usize) -> bool {
-        let of_image = self.image.iter().flat_map(ImageSpec::formulas);
-        self.offset.iter().chain(&self.size).chain(of_image).any(|it| it.reads_any_of(count))
+        self.formulas().any(|formula| formula.reads_any_of(count))
     }
 
     pub fn resolve(&self, values: &[Value], buffers: &[Buffer]) -> Result<View, SpecError> {

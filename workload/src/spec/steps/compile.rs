@@ -8,6 +8,7 @@ use toml::Spanned;
 use super::file::{LaunchKeys, StepFile, Steps};
 use super::{StepsSpec, Surroundings};
 use crate::launch::{Action, Expander, Label, LoopStep, Script, Step, Term, Written};
+use crate::spec::arguments::Arg;
 use crate::spec::error::SpecError;
 use crate::spec::formula::Formula;
 use crate::spec::limits::at_most;
@@ -27,6 +28,7 @@ pub(super) struct Compiler<'a> {
     /// For each of the file's arguments that is taken, its place among the script's.
     pub taken: HashMap<usize, usize>,
     pub memories: BTreeSet<usize>,
+    pub args: Vec<Arg>,
     pub is_plain: bool,
     term_places: Vec<Place>,
     step_places: Vec<Place>,
@@ -59,6 +61,7 @@ impl StepsSpec {
             programs: Vec::new(),
             taken: HashMap::new(),
             memories: BTreeSet::new(),
+            args: Vec::new(),
             is_plain: keys.steps.is_none(),
             term_places: Vec::new(),
             step_places: Vec::new(),
@@ -78,14 +81,15 @@ impl StepsSpec {
             }
             (None, None) => return Err(missing("a `kernel`, or `steps`")),
         };
-        let Compiler { script, programs, memories, is_plain, term_places, step_places, .. } =
-            compiler;
+        let Compiler {
+            script, programs, memories, args, is_plain, term_places, step_places, ..
+        } = compiler;
         if programs.is_empty() {
             return Err(missing("a step that launches a `kernel`"));
         }
         let expander = Expander::new(script.into());
         let expander = expander.map_err(|error| SpecError::new(scope.file, error))?;
-        Ok(Self { expander, programs, term_places, step_places, memories, is_plain })
+        Ok(Self { expander, programs, term_places, step_places, memories, args, is_plain })
     }
 }
 

@@ -128,6 +128,7 @@ impl Compiler<'_> {
                 Passed::Value { bytes: *bytes, parts: parts.iter().map(part).collect() }
             }
         };
+        self.args.push(arg.clone());
         self.script.args.push((arg.name.clone(), passed));
         self.script.args.len() - 1
     }

@@ -12,7 +12,7 @@ use toml::Spanned;
 
 pub(crate) use self::file::launch_keys;
 pub use self::file::{LaunchKeys, StepFile, Steps, Taken, step_sources};
-use super::arguments::Arguments;
+use super::arguments::{Arg, Arguments};
 use super::error::SpecError;
 use super::formula::Scope;
 use super::limits::{MAX_ENTRIES, at_most};
@@ -46,6 +46,8 @@ pub struct StepsSpec {
     step_places: Vec<Place>,
     /// The memory that it names.
     pub memories: BTreeSet<usize>,
+    /// The script's arguments, as they were written.
+    pub args: Vec<Arg>,
     /// It is one launch, written without steps.
     pub is_plain: bool,
 }

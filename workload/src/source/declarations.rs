@@ -54,6 +54,27 @@ pub struct Variable {
     pub qualifiers: Vec<String>,
 }
 
+impl Variable {
+    pub fn unnamed(of_type: Type) -> Self {
+        Self {
+            name: String::new(),
+            of_type,
+            is_pointer: false,
+            length: None,
+            qualifiers: Vec::new(),
+        }
+    }
+
+    pub fn is(&self, qualifier: &str) -> bool {
+        self.qualifiers.iter().any(|own| own == qualifier)
+    }
+
+    /// For a parameter, where an array is a pointer too.
+    pub fn points(&self) -> bool {
+        self.is_pointer || self.length.is_some()
+    }
+}
+
 pub struct Kernel {
     pub name: String,
     pub parameters: Vec<Variable>,
@@ -122,28 +143,51 @@ fn split_outside_brackets<'a>(tokens: &'a [String], separator: &str) -> Vec<&'a 
     tokens.split(is_separator).filter(|part| !part.is_empty()).collect()
 }
 
+/// A declaration or a function outside all braces.
+pub struct Item {
+    pub whole: Range<usize>,
+    /// For a function.
+    pub body: Option<Range<usize>>,
+}
+
+pub fn top_level_items(tokens: &[String]) -> Vec<Item> {
+    let (mut items, mut start, mut at) = (Vec::new(), 0, 0);
+    while let Some(token) = tokens.get(at) {
+        let end = if matches!(&**token, "(" | "{") { bracketed(tokens, at).1 } else { at + 1 };
+        let ends_in_a_list =
+            || split_attributes(&tokens[start..at]).0.last().is_some_and(|it| it == ")");
+        if token == ";" {
+            items.push(Item { whole: start..at, body: None });
+            start = end;
+        } else if token == "{" && at > start && tokens[at - 1] != "=" && ends_in_a_list() {
+            items.push(Item { whole: start..end, body: Some(at..end) });
+            start = end;
+        }
+        at = end;
+    }
+    items
+}
+
+/// `head` is all of the function that comes before its body.
+pub fn function_name(head: &[String]) -> Option<String> {
+    split_attributes(head).0.into_iter().take_while(|token| token != "(").last()
+}
+
 impl Declarations {
     pub fn read(tokens: &[String]) -> Self {
-        let (mut found, mut start, mut at) = (Self::default(), 0, 0);
-        while let Some(token) = tokens.get(at) {
-            let end = if matches!(&**token, "(" | "{") { bracketed(tokens, at).1 } else { at + 1 };
-            let ends_in_a_list =
-                || split_attributes(&tokens[start..at]).0.last().is_some_and(|it| it == ")");
-            if token == ";" {
-                found.read_statement(&tokens[start..at]);
-                start = end;
-            } else if token == "{" && at > start && tokens[at - 1] != "=" && ends_in_a_list() {
-                found.read_function(&tokens[start..at], start..end, at..end);
-                start = end;
+        let mut found = Self::default();
+        for Item { whole, body } in top_level_items(tokens) {
+            match body {
+                Some(body) => found.read_function(&tokens[whole.start..body.start], whole, body),
+                None => found.read_statement(&tokens[whole]),
             }
-            at = end;
         }
         found
     }
 
     fn read_statement(&mut self, tokens: &[String]) {
         for variable in self.variables(tokens, 0) {
-            if variable.qualifiers.iter().any(|it| it == "typedef") {
+            if variable.is("typedef") {
                 self.types.insert(variable.name.clone(), variable);
             }
         }
@@ -194,13 +238,7 @@ impl Declarations {
         attributes: &[String],
         depth: usize,
     ) -> (Variable, usize) {
-        let mut base = Variable {
-            name: String::new(),
-            of_type: Type::Void,
-            is_pointer: false,
-            length: None,
-            qualifiers: Vec::new(),
-        };
+        let mut base = Variable::unnamed(Type::Void);
         let (mut words, mut at) = (Vec::new(), 0);
         while let Some(token) = tokens.get(at).filter(|token| is_name(token)) {
             let is_integer =
@@ -270,14 +308,8 @@ impl Declarations {
             "struct" => Type::Other("a struct with its own alignment".into()),
             _ => Type::Other("a union".into()),
         };
-        let known = Variable {
-            name: key.clone(),
-            of_type: of_type.clone(),
-            is_pointer: false,
-            length: None,
-            qualifiers: Vec::new(),
-        };
-        self.types.insert(key, known);
+        self.types
+            .insert(key.clone(), Variable { name: key, ..Variable::unnamed(of_type.clone()) });
         (of_type, end)
     }
 }

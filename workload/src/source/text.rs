@@ -1,4 +1,4 @@
-//! What can be learnt from OpenCL C by reading it, without a compiler.
+//! What a source shows before any macro is known: its comments, and its plainest signatures.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};

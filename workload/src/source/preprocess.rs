@@ -6,17 +6,13 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use regex::Regex;
 
+use super::macros::Macros;
+use super::without_comments;
 use crate::allowance::Allowance;
 use crate::expr::{Dialect, Expr};
-use crate::source::without_comments;
 
 const MAX_TOKENS: usize = 4_000_000;
 const MAX_DEPTH: usize = 64;
-/// What a typical device defines.
-const PREDEFINED: &str = "#define __OPENCL_VERSION__ 120\n#define __OPENCL_C_VERSION__ 120
-    #define CL_VERSION_1_0 100\n#define CL_VERSION_1_1 110\n#define CL_VERSION_1_2 120
-    #define CL_VERSION_2_0 200\n#define CL_VERSION_3_0 300\n#define __IMAGE_SUPPORT__ 1
-    #define __ENDIAN_LITTLE__ 1\n#define cl_khr_fp64 1\n";
 
 #[derive(Default)]
 pub struct Preprocessed {
@@ -27,6 +23,8 @@ pub struct Preprocessed {
     pub compared_with: HashMap<String, Vec<i64>>,
     /// Integers that the source gives a name under `#ifndef`, so that a build may give another.
     pub defaults: IndexMap<String, i64>,
+    /// Where the source first defines or undefines a name that the build has given a value.
+    pub redefined: IndexMap<String, String>,
 }
 
 struct Macro {
@@ -35,8 +33,9 @@ struct Macro {
 }
 
 struct Preprocessor<'a> {
-    /// What `#if` takes undefined names to be.
-    assumed: &'a IndexMap<String, String>,
+    given: &'a Macros,
+    /// The file and line being read. `None` in the preamble.
+    place: Option<(String, usize)>,
     macros: HashMap<String, Macro>,
     /// For each open `#if`: whether this branch is taken, and whether one has been.
     branches: Vec<(bool, bool)>,
@@ -73,7 +72,7 @@ pub fn bracketed(tokens: &[String], open: usize) -> (Vec<&[String]>, usize) {
     (parts, tokens.len())
 }
 
-fn tokenize(text: &str) -> Vec<String> {
+pub fn tokenize(text: &str) -> Vec<String> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         let literal =
             r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\.?[0-9](?:[eEpP][-+]|[0-9A-Za-z_.])*"#;
@@ -84,46 +83,72 @@ fn tokenize(text: &str) -> Vec<String> {
     TOKEN.find_iter(text).map(|token| token.as_str().to_owned()).collect()
 }
 
-/// Names in `assumed` count in conditions. They are replaced in the code only if `define` is set.
-pub fn preprocess(
-    source: &str,
-    assumed: &IndexMap<String, String>,
-    define: bool,
-) -> Result<Preprocessed, String> {
-    let defines =
-        assumed.iter().filter(|_| define).map(|(name, to)| format!("#define {name} {to}\n"));
-    let text = format!("{PREDEFINED}{}{}", defines.collect::<String>(), without_comments(source));
+pub fn preprocess(source: &str, given: &Macros) -> Result<Preprocessed, String> {
     let refusal = format!("its macros expand past the limit of {MAX_TOKENS} tokens");
     let mut state = Preprocessor {
-        assumed,
+        given,
+        place: None,
         macros: HashMap::new(),
         branches: Vec::new(),
         just_tested: None,
         allowance: Allowance::new(MAX_TOKENS, refusal),
         out: Preprocessed::default(),
     };
-    let mut code = Vec::new();
-    for line in text.replace("\r\n", "\n").replace("\\\n", "").lines().chain(["#"]) {
-        match line.trim_start().strip_prefix('#') {
-            Some(directive) => {
-                let expanded = state.expand(std::mem::take(&mut code), &mut Vec::new())?;
-                state.out.tokens.extend(expanded);
-                state.directive(directive)?;
-            }
-            None if state.is_active() => code.extend(tokenize(line)),
-            None => {}
-        }
-    }
+    state.read(&given.preamble())?;
+    state.place = Some(("the source".into(), 1));
+    state.read(&without_comments(source))?;
     Ok(state.out)
 }
 
+/// Lines with their continuations, each with the number of lines that it was.
+pub fn whole_lines(text: &str) -> impl Iterator<Item = (String, usize)> {
+    let mut lines = text.lines();
+    std::iter::from_fn(move || {
+        let (mut whole, mut count) = (lines.next()?.to_owned(), 1);
+        while whole.trim_end().ends_with('\\') {
+            whole.truncate(whole.trim_end().len() - 1);
+            let Some(next) = lines.next() else { break };
+            whole += next;
+            count += 1;
+        }
+        Some((whole, count))
+    })
+}
+
 impl Preprocessor<'_> {
+    fn read(&mut self, text: &str) -> Result<(), String> {
+        let mut code = Vec::new();
+        for (line, count) in whole_lines(text).chain([("#".into(), 1)]) {
+            match line.trim_start().strip_prefix('#') {
+                Some(directive) => {
+                    let expanded = self.expand(std::mem::take(&mut code), &mut Vec::new())?;
+                    self.out.tokens.extend(expanded);
+                    self.directive(directive)?;
+                }
+                None if self.is_active() => code.extend(tokenize(&line)),
+                None => {}
+            }
+            self.place.iter_mut().for_each(|(_, number)| *number = number.wrapping_add(count));
+        }
+        Ok(())
+    }
+
+    fn note_redefinition(&mut self, name: &str) {
+        let is_given =
+            self.given.defined.contains_key(name) || self.given.assumed.contains_key(name);
+        if let Some((file, line)) = self.place.as_ref().filter(|_| is_given) {
+            self.out.redefined.entry(name.into()).or_insert_with(|| format!("{file}:{line}"));
+        }
+    }
+
     fn is_active(&self) -> bool {
         self.branches.last().is_none_or(|(is_taken, _)| *is_taken)
     }
 
     fn is_defined(&self, name: &str) -> bool {
-        self.macros.contains_key(name) || self.assumed.contains_key(name)
+        self.macros.contains_key(name)
+            || self.given.assumed.contains_key(name)
+            || self.given.driver_defines(name)
     }
 
     fn directive(&mut self, text: &str) -> Result<(), String> {
@@ -159,9 +184,19 @@ impl Preprocessor<'_> {
                     self.out.defaults.insert(name.clone(), number);
                 }
                 let definition = Macro::parse(text.contains(&format!("{name}(")), rest);
+                self.note_redefinition(&name);
                 self.macros.insert(name, definition);
             }
-            "undef" => drop(self.macros.remove(&name)),
+            "undef" => {
+                self.note_redefinition(&name);
+                self.macros.remove(&name);
+            }
+            "line" => {
+                if let (Some((file, line)), Ok(next)) = (&mut self.place, name.parse::<usize>()) {
+                    *line = next.wrapping_sub(1);
+                    rest[1..].iter().for_each(|named| *file = named.trim_matches('"').into());
+                }
+            }
             "pragma" if name == "unroll" => drop(self.note_names(rest[1..].to_vec())?),
             _ => {}
         }
@@ -193,8 +228,8 @@ impl Preprocessor<'_> {
         }
         let mut tokens = self.note_names(resolved)?;
         for name in tokens.iter_mut().filter(|token| is_name(token)) {
-            let value = self.assumed.get(name).filter(|value| !is_name(value));
-            *name = value.cloned().unwrap_or("0".into());
+            let value = self.given.assumed.get(name).filter(|value| !is_name(value)).cloned();
+            *name = value.unwrap_or_else(|| u8::from(self.given.driver_defines(name)).to_string());
         }
         Ok(evaluate(&tokens).is_some_and(|value| value != 0))
     }
@@ -233,20 +268,29 @@ impl Preprocessor<'_> {
         open: &mut Vec<String>,
     ) -> Result<Vec<String>, String> {
         let mut out: Vec<String> = Vec::new();
-        for (at, token) in body.iter().enumerate().filter(|(_, token)| *token != "##") {
+        let names = parameters.as_deref().unwrap_or_default();
+        for (at, token) in body.iter().enumerate().filter(|(_, it)| *it != "##" && *it != "#") {
             let is_pasted = at > 0 && body[at - 1] == "##";
             let is_raw = is_pasted || body.get(at + 1).is_some_and(|next| next == "##");
-            let position = parameters.iter().flatten().position(|parameter| parameter == token);
-            let mut tokens =
-                VecDeque::from(match position.map(|n| arguments.get(n).copied().unwrap_or(&[])) {
-                    None => vec![token.clone()],
-                    Some(argument) if is_raw => argument.to_vec(),
-                    Some(argument) => {
-                        // It counts as a level, but hides no macro.
-                        open.push(String::new());
-                        (self.expand(argument.to_vec(), open)?, open.pop()).0
-                    }
-                });
+            let position = |name: &str| names.iter().position(|own| own == name);
+            let argument = match position("...").filter(|_| token == "__VA_ARGS__") {
+                Some(first) => {
+                    Some(arguments.get(first..).unwrap_or_default().join(&",".to_owned()))
+                }
+                None => position(token).map(|n| arguments.get(n).copied().unwrap_or(&[]).to_vec()),
+            };
+            let mut tokens = VecDeque::from(match argument {
+                None => vec![token.clone()],
+                Some(argument) if at > 0 && body[at - 1] == "#" => {
+                    vec![format!("{:?}", argument.concat())]
+                }
+                Some(argument) if is_raw => argument,
+                Some(argument) => {
+                    // It counts as a level, but hides no macro.
+                    open.push(String::new());
+                    (self.expand(argument, open)?, open.pop()).0
+                }
+            });
             self.allowance.spend(tokens.iter().map(|token| token.len().div_ceil(16)).sum())?;
             if let Some(last) = out.last_mut().filter(|_| is_pasted) {
                 last.extend(tokens.pop_front());

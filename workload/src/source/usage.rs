@@ -53,9 +53,11 @@ pub fn undefined_names(tokens: &[String], declared: &Declarations) -> IndexMap<S
         match word(at) {
             "(" | "[" | "{" => {
                 depth += 1;
-                expects_name =
+                let is_enum =
                     word(at) == "{" && [previous, word(at.wrapping_sub(2))].contains(&"enum");
-                lists.extend(expects_name.then_some(depth));
+                // As in `float (*rows)[4]`.
+                expects_name = is_enum || expects_name && word(at) == "(" && word(at + 1) == "*";
+                lists.extend(is_enum.then_some(depth));
             }
             ")" | "]" | "}" | ";" => {
                 lists.retain(|list| *list < depth);
@@ -175,6 +177,19 @@ impl<'a> Body<'a> {
             .any(|token| token == name)
     }
 
+    /// The name before the nearest bracket that is open at `at`.
+    fn function_around(&self, at: usize) -> &'a str {
+        let mut depth = 0;
+        let is_open = |before: &usize| {
+            depth += i32::from(self.word(*before) == ")") - i32::from(self.word(*before) == "(");
+            depth < 0
+        };
+        (at.saturating_sub(200)..at)
+            .rev()
+            .find(is_open)
+            .map_or("", |open| self.word(open.wrapping_sub(1)))
+    }
+
     /// False only if every use of the pointer plainly reads.
     pub fn may_write(&self, pointer: &str) -> bool {
         self.places_of(pointer).any(|at| {
@@ -182,24 +197,50 @@ impl<'a> Body<'a> {
             while matches!(self.word(end), "[" | "." | "->") {
                 end = if self.word(end) == "[" { bracketed(self.tokens, end).1 } else { end + 2 };
             }
-            let is_loaded = (2..12)
-                .any(|back| self.word(at.wrapping_sub(back)).starts_with("vload"))
-                && self.word(at.wrapping_sub(1)) == ",";
-            end == at + 1 && !is_loaded
-                || ASSIGNMENTS.contains(&self.word(end))
-                || matches!(self.word(at.wrapping_sub(1)), "&" | "++" | "--")
+            let is_whole = end == at + 1;
+            let is_loaded = is_whole && self.function_around(at).starts_with("vload");
+            // As in `(y[i]) = 3`, where the bracket is no call's or condition's.
+            let opened = (1..).take_while(|back| self.word(at.wrapping_sub(*back)) == "(").count();
+            let own = opened
+                - usize::from(
+                    opened > 0
+                        && is_name(self.word(at.wrapping_sub(opened + 1)))
+                        && self.word(at - opened - 1) != "else",
+                );
+            let closed = (0..own).take_while(|more| self.word(end + more) == ")").count();
+            is_whole && !is_loaded
+                || ASSIGNMENTS.contains(&self.word(end + closed))
+                || matches!(self.word(at.wrapping_sub(1 + closed)), "&" | "++" | "--")
         })
     }
 
-    /// The type that the kernel reads or writes an image's channels as.
-    pub fn channel_type(&self, image: &str) -> &'static str {
-        let mut calls = self
-            .places_of(image)
-            .filter_map(|at| self.word(at.wrapping_sub(2)).split_once("_image"));
-        match calls.find(|(_, suffix)| suffix.len() <= 2) {
-            Some((_, "i")) => "int",
-            Some((_, "ui")) => "uint",
-            _ => "float",
-        }
+    /// As for a SPIR-V kernel.
+    pub fn is_unknown(&self) -> bool {
+        self.tokens.is_empty()
+    }
+
+    pub fn mentions(&self, name: &str) -> bool {
+        self.places_of(name).next().is_some()
+    }
+
+    /// Whether the pointer is cast, as in `(global float *)(data + offset)`.
+    pub fn casts(&self, pointer: &str) -> bool {
+        self.places_of(pointer).any(|at| {
+            let before = self.tokens[..at].iter().rev().map(|token| &**token);
+            before.skip_while(|token| ["(", "&"].contains(token)).take(2).eq([")", "*"])
+        })
+    }
+
+    /// The types that the kernel reads or writes an image's channels as.
+    pub fn channel_types(&self, image: &str) -> impl Iterator<Item = &'static str> {
+        let calls = self.places_of(image).map(|at| self.word(at.wrapping_sub(2)));
+        calls.filter_map(|call| {
+            match call.strip_prefix("read_image").or(call.strip_prefix("write_image"))? {
+                "i" => Some("int"),
+                "ui" => Some("uint"),
+                "f" | "h" => Some("float"),
+                _ => None,
+            }
+        })
     }
 }

@@ -3,6 +3,8 @@
 //! A constant is set by changing its default in the module. That works on drivers without
 //! `clSetProgramSpecializationConstant`, and an exported module needs no further call.
 
+mod signature;
+
 use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};

@@ -1,0 +1,59 @@
+//! Runs a launch under Oclgrind, and reads its verdict from what that prints.
+
+use farm_workload::launch::Launch;
+use farm_workload::model::{Disposition, Outcome, Status};
+
+use super::lease::Completion;
+use super::materials::Gatherer;
+use super::task::Task;
+
+/// How Oclgrind's reports of a kernel's faults begin.
+const FAULTS: [&str; 9] = [
+    "Read-write data race",
+    "Write-write data race",
+    "Uninitialized",
+    "Controlflow depends on uninitialized",
+    "Instruction depends on an uninitialized",
+    "Invalid ",
+    "Work-group divergence",
+    "Work-item finished without waiting",
+    "Index (",
+];
+/// It goes on after this, with the kernel half run.
+const GAVE_UP: &str = "OCLGRIND FATAL ERROR";
+
+/// The gatherer's device is Oclgrind's.
+pub async fn run(gatherer: &Gatherer<'_>, launch: &Launch) -> Completion {
+    let Completion { disposition, outcome } = match gatherer.launch(launch).await {
+        Ok(prepared) => gatherer.runner.run(&Task::RunUnguarded(prepared)).await,
+        Err(early) => early,
+    };
+    if disposition == Disposition::Returned {
+        return Completion::handed_back(outcome);
+    }
+    let log = outcome.attempts.last().map_or("", |attempt| &attempt.log);
+    let unable = |why: &str| (Status::Skip, format!("Oclgrind cannot run it: {why}"));
+    let (status, detail) = match (first_fault(log), log.split_once(GAVE_UP)) {
+        (Some(fault), _) => (Status::Fail, format!("Oclgrind: {fault}")),
+        (None, Some((_, rest))) => unable(rest.lines().nth(1).unwrap_or_default()),
+        (None, None) if outcome.status != Status::Pass => unable(&outcome.detail),
+        (None, None) => (Status::Pass, String::new()),
+    };
+    Completion::done(Outcome { status, detail, attempts: outcome.attempts, ..Outcome::default() })
+}
+
+fn first_fault(log: &str) -> Option<String> {
+    let mut lines = log.lines().skip_while(|line| {
+        !FAULTS.iter().any(|start| line.starts_with(start)) && !line.contains("Unaligned address")
+    });
+    let what = lines.next()?;
+    let report: Vec<_> = lines.take_while(|line| !line.is_empty()).map(str::trim).collect();
+    // A kernel's own printing may begin like a report.
+    let kernel = report.iter().find_map(|line| line.strip_prefix("Kernel:"))?.trim();
+    let line = report.iter().find_map(|line| line.strip_prefix("At line ")?.split(' ').next());
+    let what = what.split(" address 0x").next().unwrap_or(what);
+    Some(format!(
+        "{what}, in kernel `{kernel}`{}",
+        line.map_or(String::new(), |line| format!(" at line {line}"))
+    ))
+}

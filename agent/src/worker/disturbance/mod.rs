@@ -1,0 +1,74 @@
+//! Notices when something else has used the device, or slowed it, during a measurement.
+
+mod control;
+mod host;
+mod nvml;
+
+use std::time::{Duration, Instant};
+
+use farm_workload::model::DeviceKind;
+use farm_workload::timing::Sample;
+
+use self::control::Control;
+use self::host::HostWatch;
+pub use self::host::LEAST_WATCH;
+use self::nvml::Nvml;
+use super::kernels::Loaded;
+use super::session::Session;
+
+/// A card is looked at this often at most, which takes about a twentieth of its time.
+const VERDICT_LASTS: Duration = Duration::from_millis(100);
+/// After a second try on a card has not helped, there is none for this long.
+const GIVE_UP_FOR: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Watcher {
+    control: Control,
+    /// Loaded when it is first needed.
+    nvml: Option<Option<Nvml>>,
+    last_verdict: Option<(Instant, Option<String>)>,
+    last_second_try: Option<Instant>,
+}
+
+impl Watcher {
+    pub fn begin(session: &Session, loaded: &[Loaded]) -> Option<HostWatch> {
+        let cores = session.info.limits.compute_units as usize;
+        let most_threads = loaded.iter().map(|kernel| kernel.run.most_threads(cores));
+        (session.info.kind == DeviceKind::Cpu).then(|| HostWatch::begin(most_threads.collect()))
+    }
+
+    /// What disturbed these series. On a CPU it also takes the waits out of them.
+    pub fn judge(
+        &mut self,
+        session: &Session,
+        watch: Option<HostWatch>,
+        series: &mut [Vec<Sample>],
+    ) -> Option<String> {
+        if let Some(watch) = watch {
+            return watch.judge(series);
+        }
+        if self.last_verdict.as_ref().is_none_or(|(at, _)| at.elapsed() >= VERDICT_LASTS) {
+            let nvml = self.nvml.get_or_insert_with(|| Nvml::open(session));
+            let verdict = nvml
+                .as_mut()
+                .and_then(Nvml::disturbance)
+                .or_else(|| self.control.disturbance(session));
+            self.last_second_try = self.last_second_try.filter(|_| verdict.is_some());
+            self.last_verdict = Some((Instant::now(), verdict));
+        }
+        self.last_verdict.clone()?.1
+    }
+
+    /// False if a second try is not worth making.
+    pub fn wait_for_second_try(&mut self, session: &Session) -> bool {
+        if session.info.kind == DeviceKind::Cpu {
+            return true;
+        }
+        if self.last_second_try.is_some_and(|at| at.elapsed() < GIVE_UP_FOR) {
+            return false;
+        }
+        std::thread::sleep(VERDICT_LASTS);
+        self.last_second_try = Some(Instant::now());
+        true
+    }
+}

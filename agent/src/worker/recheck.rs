@@ -1,0 +1,100 @@
+//! Further checks of kernels that have passed once: with other guards, and with other inputs.
+
+use std::path::PathBuf;
+
+use farm_workload::data::Guard;
+use farm_workload::launch::Data;
+use farm_workload::model::{Remark, Status};
+
+use super::buffers::wrong;
+use super::channel::send;
+use super::contents::changed_file;
+use super::kernels::Loaded;
+use super::session::Session;
+use crate::protocol::{Cause, Failure, Message};
+
+/// `second_draws` has, for each kernel, a fixture with other random inputs, if there can be one.
+pub fn finalists(
+    session: &Session,
+    loaded: &[Loaded],
+    second_draws: &[Option<PathBuf>],
+) -> Result<Vec<Remark>, Failure> {
+    let mut remarks = vec![Remark::checked("other values around its buffers")];
+    for (index, kernel) in (0..).zip(loaded) {
+        send(&Message::Candidate(index));
+        for guard in [Guard::Lowest, Guard::Highest, Guard::Odd] {
+            with_guard(session, kernel, guard, || kernel.run(session).map(drop))?;
+        }
+        let changed = changed_inputs(session, kernel)?.into_iter();
+        remarks.extend(changed.map(|text| Remark { finalist: Some(index), ..Remark::note(text) }));
+    }
+    for ((index, kernel), fixture) in (0..).zip(loaded).zip(second_draws) {
+        let Some(fixture) = fixture else { continue };
+        send(&Message::Candidate(index));
+        kernel.buffers.borrow_mut().use_fixture(session, fixture)?;
+        run_and_check(session, kernel).map_err(|failure| Failure {
+            detail: format!("{}{}", failure.detail, Data::ON_SECOND_DRAW),
+            ..failure
+        })?;
+    }
+    for kernel in loaded {
+        kernel.buffers.borrow_mut().use_fixture(session, &kernel.fixture)?;
+    }
+    remarks.extend(
+        second_draws.iter().all(Option::is_some).then(|| Remark::checked("other random inputs")),
+    );
+    Ok(remarks)
+}
+
+/// Has `run` leave an answer with these guards in place, and checks it.
+pub fn with_guard<T>(
+    session: &Session,
+    kernel: &Loaded,
+    guard: Guard,
+    run: impl FnOnce() -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    kernel.buffers.borrow_mut().use_guards(session, |_| guard)?;
+    // An index that is read from a guard may take the worker down.
+    send(&Message::Step(Some("a run with extreme values around the buffers".into())));
+    let done = run()?;
+    send(&Message::Step(None));
+    kernel.check(session).map_err(|failure| stray_read(session, kernel, guard, failure))?;
+    kernel.buffers.borrow_mut().use_guards(session, |_| Guard::Ordinary).map(|()| done)
+}
+
+fn run_and_check(session: &Session, kernel: &Loaded) -> Result<(), Failure> {
+    kernel.run(session).and_then(|_| kernel.check(session))
+}
+
+/// Names the buffer whose guard alone decides the answer. Without one the failure stays as it is.
+fn stray_read(session: &Session, kernel: &Loaded, guard: Guard, failure: Failure) -> Failure {
+    let passes_with = |changed: Option<usize>| {
+        let own = |index| if Some(index) == changed { guard } else { Guard::Ordinary };
+        let placed = kernel.buffers.borrow_mut().use_guards(session, own);
+        placed.and_then(|()| run_and_check(session, kernel)).is_ok()
+    };
+    let names: Vec<_> =
+        kernel.buffers.borrow().data.buffers.iter().map(|it| it.name.clone()).collect();
+    // A race is wrong only now and then, so each way is tried twice.
+    let decides = |index: &usize| (0..2).all(|_| !passes_with(Some(*index)) && passes_with(None));
+    let is_wrong_answer = (failure.status, failure.cause) == (Status::Fail, Cause::Ran);
+    match (0..names.len()).filter(|_| is_wrong_answer).find(decides) {
+        Some(index) => wrong(format!(
+            "it reads outside `{}`: with other values around that, {}",
+            names[index], failure.detail
+        )),
+        None => failure,
+    }
+}
+
+/// What the last run did to inputs that the reference leaves alone.
+fn changed_inputs(session: &Session, kernel: &Loaded) -> Result<Vec<String>, Failure> {
+    let buffers = kernel.buffers.borrow();
+    let changed = buffers.changed_inputs(session)?.into_iter();
+    let unexpected = changed.filter(|index| !changed_file(&kernel.fixture, *index).exists());
+    let but =
+        if buffers.data.reference.is_some() { ", which the reference leaves alone" } else { "" };
+    Ok(unexpected
+        .map(|index| format!("it changes the input `{}`{but}", buffers.data.buffers[index].name))
+        .collect())
+}

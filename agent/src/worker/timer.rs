@@ -1,0 +1,122 @@
+//! Times loaded kernels, interleaved, and takes a disturbed measurement again.
+
+use std::time::{Duration, Instant};
+
+use farm_workload::data::Guard;
+use farm_workload::timing::{Sample, doubt_about_fastest, events_are_believable};
+
+use super::cache_flush::CacheFlush;
+use super::channel::send;
+use super::disturbance::{LEAST_WATCH, Watcher};
+use super::kernels::Loaded;
+use super::recheck::with_guard;
+use super::session::Session;
+use crate::protocol::{Failure, Measured, Message, Schedule};
+
+/// A shorter kernel is run once, untimed, after another kernel has had the caches.
+const WARM_UP_BELOW_MS: f64 = 5.0;
+/// The minimum number of rounds yields to this many budgets, for very slow kernels.
+const BUDGET_OVERRUN: f64 = 8.0;
+/// Finalists that cannot be told apart get this many times their rounds and their budget.
+const DOUBT_OVERRUN: usize = 4;
+
+#[derive(Default)]
+pub struct Timer {
+    watcher: Watcher,
+    flush: CacheFlush,
+}
+
+impl Timer {
+    pub fn time(
+        &mut self,
+        session: &Session,
+        loaded: &[Loaded],
+        schedule: Schedule,
+    ) -> Result<Measured, Failure> {
+        let first = &loaded[0].first;
+        let mut series = vec![vec![first.clone()]];
+        let is_ruled_out =
+            first.event_ms > schedule.first_run_cutoff_ms && events_are_believable(&series[0]);
+        let watch = Watcher::begin(session, loaded);
+        if !is_ruled_out {
+            series = self.checked_rounds(session, loaded, schedule, Duration::ZERO)?;
+        }
+        let mut disturbance = self.watcher.judge(session, watch, &mut series);
+        if disturbance.is_some() && self.watcher.wait_for_second_try(session) {
+            let watch = Watcher::begin(session, loaded);
+            series = self.checked_rounds(session, loaded, schedule, LEAST_WATCH)?;
+            disturbance = self.watcher.judge(session, watch, &mut series);
+        }
+        Ok(Measured { series, disturbance })
+    }
+
+    fn checked_rounds(
+        &mut self,
+        session: &Session,
+        loaded: &[Loaded],
+        schedule: Schedule,
+        least: Duration,
+    ) -> Result<Vec<Vec<Sample>>, Failure> {
+        let mut rounds = || self.rounds(session, loaded, schedule, least);
+        // A search checks only its last run, which may as well show a stray read.
+        if schedule.check_each {
+            rounds()
+        } else {
+            with_guard(session, &loaded[0], Guard::Lowest, rounds)
+        }
+    }
+
+    /// They last for at least `least`.
+    fn rounds(
+        &mut self,
+        session: &Session,
+        loaded: &[Loaded],
+        schedule: Schedule,
+        least: Duration,
+    ) -> Result<Vec<Vec<Sample>>, Failure> {
+        let (count, started) = (loaded.len(), Instant::now());
+        let mut series = vec![Vec::new(); count];
+        for round in 1.. {
+            // Each round starts with another kernel, so that none always follows the same one.
+            for index in (0..count).map(|turn| (turn + round) % count) {
+                let kernel = &loaded[index];
+                send(&Message::Candidate(index as u32));
+                if count > 1 && kernel.first.event_ms < WARM_UP_BELOW_MS {
+                    kernel.run(session)?;
+                }
+                let flush = || if schedule.cold_caches { self.flush.run(session) } else { Ok(()) };
+                series[index].push(kernel.run.back_to_back(
+                    session,
+                    &mut kernel.buffers.borrow_mut(),
+                    flush,
+                )?);
+                if schedule.check_each && round <= schedule.max_rounds {
+                    kernel.check(session)?;
+                }
+            }
+            if started.elapsed() >= least && has_enough(&series, schedule, started.elapsed()) {
+                break;
+            }
+        }
+        Ok(series)
+    }
+}
+
+fn has_enough(series: &[Vec<Sample>], schedule: Schedule, spent: Duration) -> bool {
+    let (rounds, budgets) = (series[0].len(), spent.as_secs_f64() * 1e3 / schedule.budget_ms);
+    // A doubtful clock gets every round, since a busy host can look like one for a while.
+    let is_settled = series.iter().all(|samples| events_are_believable(samples));
+    let has_usual = rounds >= schedule.max_rounds
+        || is_settled && rounds >= schedule.min_rounds && budgets >= 1.0;
+    let has_most = rounds >= DOUBT_OVERRUN * schedule.max_rounds || budgets >= DOUBT_OVERRUN as f64;
+    is_settled && is_clearly_slow(&series[0], schedule.cutoff_ms)
+        || budgets >= BUDGET_OVERRUN
+        || has_usual && (has_most || doubt_about_fastest(series).is_none())
+}
+
+/// One sample of a very short kernel is too easily disturbed to rule it out.
+fn is_clearly_slow(samples: &[Sample], cutoff_ms: f64) -> bool {
+    let total_ms: f64 = samples.iter().map(|sample| sample.event_ms).sum();
+    samples.iter().all(|sample| sample.event_ms > cutoff_ms)
+        && (samples.len() >= 3 || total_ms >= 20.0)
+}

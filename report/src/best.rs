@@ -1,0 +1,89 @@
+//! The best winners of one kernel, over all of its jobs.
+//!
+//! Times compare only within one spec, since a size may be written anywhere in it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use farm_workload::model::{Best, ClassId, ClassReport, Digest, Job, Ranked};
+use farm_workload::value::{Bindings, describe};
+
+#[derive(Default)]
+pub struct BestWinners {
+    /// Each class's latest source and spec.
+    latest: HashMap<ClassId, (Digest, Digest)>,
+    /// By the class's label and id, the problem, and whether caches were cold.
+    contests: BTreeMap<(String, ClassId, String, bool), Contest>,
+}
+
+/// The jobs of the latest spec that has been tuned for one problem.
+struct Contest {
+    spec: Digest,
+    best: Option<Best>,
+    /// What a newer job found wrong, or timed beside its own winner.
+    superseded: Vec<Bindings>,
+    /// A newer job found that this spec's answers prove nothing.
+    is_void: bool,
+}
+
+impl BestWinners {
+    /// Jobs come newest first.
+    pub fn add_older(&mut self, job: &Job, class: &ClassReport, spec: Digest) {
+        let Some(tuning) = class.tuning() else { return };
+        // A spec without a reference replaces no other.
+        if tuning.unverified && tuning.remarks.is_empty() {
+            return;
+        }
+        let own = || (class.kernel_hash.clone(), spec.clone());
+        let (source, latest_spec) = self.latest.entry(class.class.clone()).or_insert_with(own);
+        for shape in tuning.shapes.iter().filter(|_| *source == class.kernel_hash) {
+            let key = (
+                class.info.label(),
+                class.class.clone(),
+                describe(&shape.problem),
+                tuning.cold_caches,
+            );
+            let open = || Contest {
+                spec: spec.clone(),
+                best: None,
+                superseded: Vec::new(),
+                is_void: false,
+            };
+            let contest = self.contests.entry(key).or_insert_with(open);
+            if contest.spec != spec {
+                continue;
+            }
+            contest.is_void |= tuning.unverified;
+            if let Some(winner) = shape.winner.as_ref().filter(|winner| contest.is_won_by(winner)) {
+                contest.best = Some(Best {
+                    kernel: job.name.clone(),
+                    class: class.class.clone(),
+                    info: class.info.clone(),
+                    problem: shape.problem.clone(),
+                    winner: winner.clone(),
+                    job: job.id.clone(),
+                    earlier_spec: spec != *latest_spec,
+                    cold_caches: tuning.cold_caches,
+                });
+            }
+            let timed = shape
+                .finalists
+                .iter()
+                .filter(|it| shape.winner.is_some() && !it.timing.is_disturbed());
+            let dropped = shape.dropped.iter().map(|dropped| &dropped.parameters);
+            contest.superseded.extend(timed.map(|it| &it.parameters).chain(dropped).cloned());
+        }
+    }
+
+    pub fn into_list(self) -> Vec<Best> {
+        self.contests.into_values().filter_map(|contest| contest.best).collect()
+    }
+}
+
+impl Contest {
+    fn is_won_by(&self, older: &Ranked) -> bool {
+        let rank = |ranked: &Ranked| (ranked.timing.is_disturbed(), ranked.timing.median_ms);
+        !self.is_void
+            && !self.superseded.contains(&older.parameters)
+            && self.best.as_ref().is_none_or(|best| rank(older) < rank(&best.winner))
+    }
+}

@@ -1,0 +1,194 @@
+//! Wrong kernels that are faster than the right one, and slips in a spec that would let one win.
+
+use farm_workload::data::{Element, random};
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, Sandbox, assert_contains, by_parameter, fixture};
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new().with_one_worker();
+    let first_input = Element::Float.read(&random(Element::Float, 1, [-1.0, 1.0], 0));
+    sandbox.write("planted.cl", fixture("planted.cl"));
+    sandbox.write("planted.toml", fixture("planted.toml"));
+    sandbox.edit("planted.toml", "FIRST_INPUT = 0", &format!("FIRST_INPUT = {first_input}"));
+    sandbox
+}
+
+fn tune(sandbox: &Sandbox, plants: &str, flags: &str) -> Value {
+    let job =
+        sandbox.json(&format!("submit tune planted.toml --where 'PLANT == 0 || {plants}' {flags}"));
+    job["classes"][0]["shapes"][0].clone()
+}
+
+#[track_caller]
+fn assert_caught(sandbox: &Sandbox, table: &[(i64, &str)]) {
+    let results = by_parameter(&sandbox.results("last"), "PLANT");
+    for (plant, detail) in table {
+        let line = &results[plant];
+        assert_eq!(
+            (&line["status"], &line["verified"], line.get("time_ms")),
+            (&json!("fail"), &json!(false), None),
+            "{line}"
+        );
+        assert_contains(&line["detail"], detail);
+    }
+}
+
+#[test]
+fn wrong_answers_and_stray_accesses_never_win() {
+    let sandbox = sandbox();
+    let shape = tune(&sandbox, "PLANT <= 16", "");
+    assert_eq!(shape["winner"]["parameters"]["PLANT"], 0);
+    assert_eq!(
+        shape["checks"],
+        json!(["other values around its buffers", "other random inputs", "1 other problem"])
+    );
+    assert_caught(
+        &sandbox,
+        &[
+            (1, "y[0] was not written"),
+            (2, "y[255] was not written"),
+            (3, "y[7] is NaN"),
+            (4, "256 of 256 elements are wrong"),
+            (5, "elements are wrong"),
+            (6, "y[0]"),
+            (7, "past the end of the buffer, at y[256]"),
+            (8, "before the start of the buffer, at y[-1]"),
+            (9, "past the end of the buffer, at x[259]"),
+            (10, "256 of 256 elements are wrong"),
+            (11, "it reads outside `x`"),
+            (12, "it reads outside `x`"),
+            (13, "it reads outside `x`"),
+            (14, "it reads outside `k`"),
+            (15, "with other random inputs"),
+            (16, "(16 of 80 elements are wrong), for N=80"),
+        ],
+    );
+    let report = sandbox.run("status last").exits(0).stdout;
+    for part in [
+        "fail, first at PLANT=",
+        "`farm logs ",
+        "dropped PLANT=15: fail: y[0] is 0.0",
+        "tried all 17 configurations",
+    ] {
+        assert_contains(&report, part);
+    }
+}
+
+#[test]
+fn a_winner_that_changes_an_input_is_named_beside_its_time() {
+    let sandbox = sandbox();
+    let remark = "it changes the input `x`, which the reference leaves alone";
+    assert_eq!(tune(&sandbox, "PLANT == 17", "")["winner"]["remarks"], json!([remark]));
+    for command in ["status last", "best twice"] {
+        assert_contains(sandbox.run(command).exits(0).stdout, remark);
+    }
+}
+
+#[test]
+fn races_and_uninitialised_memory_are_caught_by_another_hosts_oclgrind() {
+    let farm = Cluster::new(sandbox());
+    farm.write("without.toml", "agent.oclgrind = 'none'\nagent.compile_workers = 1");
+    let _tuner = farm.agent("a --config without.toml");
+    assert_contains(
+        farm.run("submit tune planted.toml --sanitize").exits(2).stderr,
+        "needs an agent that has Oclgrind",
+    );
+    farm.write("faults/other", "name another-model");
+    farm.write(
+        "with.toml",
+        format!("agent.drivers.pocl.env.POCL_FAULTS = {:?}", farm.path("faults/other")),
+    );
+    let _sanitizer = farm.agent("b --config with.toml");
+
+    let shape = tune(&farm, "18 <= PLANT <= 21", "--sanitize --on host=a");
+    assert_eq!(shape["winner"]["parameters"]["PLANT"], 0);
+    assert_contains(&shape["checks"], "Oclgrind for N=256");
+    assert_caught(
+        &farm,
+        &[
+            (18, "Write-write data race at global memory, in kernel `twice` at line 24"),
+            (19, "data race at local memory"),
+            (20, "Uninitialized value"),
+            (21, "Invalid read of size 4"),
+        ],
+    );
+    assert_eq!(farm.json("status last")["classes"][0]["devices"], json!(["a/pocl/0"]));
+}
+
+/// The manual states this limit.
+#[test]
+fn a_mistake_shows_only_if_the_inputs_reach_it() {
+    let sandbox = sandbox();
+    assert_eq!(tune(&sandbox, "PLANT == 22", "")["winner"]["parameters"]["PLANT"], 22);
+    sandbox.edit("planted.toml", "fill = \"random\"", "fill = \"random\", range = [0, 100]");
+    assert_eq!(tune(&sandbox, "PLANT == 22", "")["winner"]["parameters"]["PLANT"], 0);
+}
+
+#[test]
+fn a_check_that_proves_nothing_leaves_the_job_unverified_and_says_why() {
+    for (from, to, why) in [
+        (", fill = \"random\"", "", "all zeros"),
+        ("fill = \"random\"", "fill = 0", "the right answer for `y` is all zeros"),
+        ("fill = \"random\"", "fill = 3e38", "no finite value"),
+        ("checks =", "tolerance.absolute = 5\nchecks =", "so wide that zeros pass for `y`"),
+    ] {
+        let sandbox = sandbox();
+        sandbox.edit("planted.toml", from, to);
+        let report = sandbox.run("submit tune planted.toml --fixed").exits(1).stdout;
+        assert_contains(&report, why);
+        assert_contains(&report, "winner (unverified)");
+        assert_eq!(sandbox.results("last")[0]["verified"], false);
+        sandbox.run("best twice").exits(1);
+    }
+}
+
+#[test]
+fn an_argument_of_another_type_is_refused_by_the_source_or_by_the_driver() {
+    let sandbox = Sandbox::new();
+    sandbox.edit("shift.toml", "type = \"float\"\nvalue = 0.5", "type = \"int\"\nvalue = 3");
+    let refusal = sandbox.run("submit tune shift.toml").exits(2).stderr;
+    assert_contains(
+        refusal,
+        "shift.toml:13:1: `by` is a scalar of type int, but kernel `shift` takes `float by`",
+    );
+
+    // Only the driver knows whether it defines this.
+    let either = "#ifdef __clang__\nread_only image2d_t from\n#else\nglobal float *from\n#endif";
+    sandbox.write("shift.toml", fixture("shift.toml").replace("shift_plainly", "shift"));
+    sandbox.write(
+        "shift.cl",
+        format!("kernel void shift(float by,\n{either}\n, global float *to) {{}}"),
+    );
+    let report = sandbox.run("submit tune shift.toml").exits(1).stdout;
+    assert_contains(report, "argument 2 is a buffer, but the kernel takes an image there");
+}
+
+#[test]
+fn another_configuration_never_stands_in_for_a_start_that_is_the_reference() {
+    let sandbox = Sandbox::new().with_one_worker();
+    sandbox.edit("shift.cl", "+ by;", "+ by + (MARK == 1);\n#if MARK == 0\nslip;\n#endif");
+    assert_contains(
+        sandbox.run("submit tune shift.toml --where 'MARK < 3'").exits(0).stdout,
+        "Its own code is the same with both",
+    );
+    sandbox.edit("shift.toml", "shift_plainly", "shift");
+    let report = sandbox.run("submit tune shift.toml").exits(1).stdout;
+    assert_contains(&report, "Name values that build in [start]");
+    assert!(!report.contains("winner ("), "{report}");
+}
+
+#[test]
+fn a_job_without_a_pass_names_its_causes() {
+    let sandbox = Sandbox::new().with_one_worker();
+    sandbox.edit("shift.toml", "local = [32]", "local = ['30 + MARK % 2']");
+    let report = sandbox.run("submit tune shift.toml").exits(1).stdout;
+    assert_contains(&report, "4 launch-error, first at MARK=0");
+    assert_contains(&report, "2048 is not a multiple of 30");
+
+    sandbox.write("shift.toml", fixture("shift.toml").replace("[problem]", "[problem]\nby = 1"));
+    let report = sandbox.run("submit tune shift.toml --trials 1").exits(1).stdout;
+    assert_contains(&report, "the macro `by` clashes with the name of an argument");
+    assert_contains(&report, "1 build-error, at MARK=0: error: shift.cl:2");
+    assert!(!report.contains("/tmp"), "{report}");
+}

@@ -1,0 +1,82 @@
+//! What a tuning job has found on one device class.
+
+use serde::Serialize;
+
+use super::{Status, Timing};
+use crate::value::Bindings;
+use crate::wire::wire_struct;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TuningReport {
+    pub budget_ms: Option<u64>,
+    /// Nothing tells right from wrong, so a pass says only that the kernel ran.
+    pub unverified: bool,
+    /// At least one.
+    pub shapes: Vec<ShapeReport>,
+    pub overall: Option<Overall>,
+    pub remarks: Vec<String>,
+    pub failures: Vec<FailureGroup>,
+    pub cold_caches: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Ranked {
+    pub parameters: Bindings,
+    #[serde(flatten)]
+    pub timing: Timing,
+    pub gflops: Option<f64>,
+    pub tie: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+}
+wire_struct!(Ranked: parameters, timing, gflops, tie, remarks);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ShapeReport {
+    pub problem: Bindings,
+    pub leader: Option<Ranked>,
+    pub winner: Option<Ranked>,
+    pub start: Option<Ranked>,
+    pub finalists: Vec<Ranked>,
+    pub dropped: Vec<Dropped>,
+    pub checks: Vec<String>,
+    pub remarks: Vec<String>,
+    pub tried: u64,
+    pub space: Option<f64>,
+    pub space_is_estimated: bool,
+}
+wire_struct!(ShapeReport: problem, leader, winner, start, finalists, dropped, checks, remarks, tried,
+    space, space_is_estimated);
+
+impl ShapeReport {
+    /// How many times as fast as the starting configuration the winner is.
+    pub fn gain(&self) -> Option<f64> {
+        Some(self.start.as_ref()?.timing.median_ms / self.winner.as_ref()?.timing.median_ms)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Overall {
+    pub parameters: Bindings,
+    pub slowdown: f64,
+}
+wire_struct!(Overall: parameters, slowdown);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Dropped {
+    pub parameters: Bindings,
+    pub status: Status,
+    pub detail: String,
+    pub on_other_shape: bool,
+}
+wire_struct!(Dropped: parameters, status, detail, on_other_shape);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct FailureGroup {
+    pub status: Status,
+    pub count: u64,
+    pub detail: String,
+    pub problem: Bindings,
+    pub parameters: Bindings,
+}
+wire_struct!(FailureGroup: status, count, detail, problem, parameters);

@@ -1,0 +1,153 @@
+//! What a device is asked to do for each of a tuning plan's trials.
+
+use super::TunePlan;
+use crate::launch::{Command, Deadlines, Launch};
+use crate::model::{CheckKind, Outcome, Status, Trial, TuningStep, TuningTrial};
+use crate::plan::shape::ShapeSearch;
+use crate::spec::{Spec, SpecError};
+use crate::value::{Bindings, describe};
+use crate::work::{Order, Work};
+
+/// Oclgrind is a simulator. It gets the largest problem within the first size, in work-items and in
+/// bytes, or else the smallest within the second.
+const QUICK_TO_SANITIZE: (usize, usize) = (1 << 16, 256 << 10);
+const MOST_TO_SANITIZE: (usize, usize) = (1 << 22, 64 << 20);
+const SANITIZER_DEADLINE_MS: u64 = 300_000;
+
+/// The spec's `checks`, as far as its constraints allow them for a configuration.
+pub fn other_problems(spec: &Spec, shape: &ShapeSearch, parameters: &Bindings) -> Vec<Bindings> {
+    let whole = |check: &Bindings| shape.problem.clone().into_iter().chain(check.clone()).collect();
+    spec.checks.iter().map(whole).filter(|problem| spec.allows(problem, parameters)).collect()
+}
+
+impl TunePlan {
+    pub(super) fn work_for(&self, trial: &Trial) -> Result<Work, SpecError> {
+        let foreign = || SpecError::new(&trial.key, "the job has no such trial");
+        let TuningTrial { shape: index, step, .. } = trial.tuning().ok_or_else(foreign)?;
+        let (shape, mut deadlines) =
+            (self.shapes.get(*index).ok_or_else(foreign)?, self.spec.deadlines);
+        let launch =
+            |problem: &Bindings, p: &Bindings| self.spec.launch(problem, p, &shape.first_allowed);
+        let order = match (step, self.library.as_ref().map(|(kernel, _)| *kernel)) {
+            (TuningStep::ReadLibrary, kernel) => Order::ReadLibrary(kernel.ok_or_else(foreign)?),
+            (TuningStep::Search(parameters), _) => Order::Measure {
+                launch: launch(&shape.problem, parameters)?.into(),
+                best_ms: shape.leaders.first().map(|(_, timing)| timing.median_ms),
+            },
+            (TuningStep::Final(finalists), _) => Order::Compare(
+                finalists.iter().map(|p| launch(&shape.problem, p)).collect::<Result<_, _>>()?,
+            ),
+            (TuningStep::Check(CheckKind::OtherProblems, parameters), Some(kernel)) => {
+                let (mut for_calls, values) = (parameters.clone(), kernel.family.values_for_calls);
+                for_calls.extend(values.iter().map(|&(name, value)| (name.into(), value.into())));
+                let data = |check| Ok(launch(&self.spec.problem_with(check)?, &for_calls)?.data);
+                let problems =
+                    self.spec.checks.iter().map(data).collect::<Result<_, SpecError>>()?;
+                Order::CheckInLibrary { kernel, parameters: parameters.clone(), problems }
+            }
+            (TuningStep::Check(CheckKind::OtherProblems, parameters), None) => {
+                let problems = other_problems(&self.spec, shape, parameters);
+                Order::Verify(
+                    problems.iter().map(|it| launch(it, parameters)).collect::<Result<_, _>>()?,
+                )
+            }
+            (TuningStep::Check(CheckKind::Shape, parameters), _) => {
+                Order::Verify(vec![launch(&shape.problem, parameters)?])
+            }
+            (TuningStep::Check(CheckKind::Sanitizer, parameters), _) => {
+                deadlines =
+                    Deadlines { run_ms: deadlines.run_ms.max(SANITIZER_DEADLINE_MS), ..deadlines };
+                Order::Sanitize(self.sanitized_launch(*index, parameters)?.1.into())
+            }
+        };
+        for launch in order.launches() {
+            self.spec
+                .check_memory(&launch.data)
+                .map_err(|cause| SpecError::new("this configuration", cause))?;
+        }
+        Ok(Work { order, deadlines, cold_caches: self.cold_caches })
+    }
+
+    /// The problem that Oclgrind gets, and its launch. That has no answers: the device checked those.
+    pub(super) fn sanitized_launch(
+        &self,
+        shape: usize,
+        parameters: &Bindings,
+    ) -> Result<(Bindings, Launch), SpecError> {
+        let own = &self.shapes[shape];
+        let shapes = self
+            .shapes
+            .iter()
+            .map(|it| it.problem.clone())
+            .filter(|it| self.spec.allows(it, parameters));
+        let mut sized = Vec::new();
+        for problem in shapes.chain(other_problems(&self.spec, own, parameters)) {
+            let launch = self.spec.launch(&problem, parameters, &own.first_allowed)?;
+            sized.push(((launch.data.bytes(), work_items(&launch)), problem, launch));
+        }
+        sized.sort_by_key(|(size, ..)| *size);
+        let is_within = |(items, bytes)| {
+            move |(size, ..): &((usize, usize), _, _)| size.0 <= bytes && size.1 <= items
+        };
+        let chosen = sized.iter().rposition(is_within(QUICK_TO_SANITIZE));
+        let Some(chosen) = chosen.or(sized.iter().position(is_within(MOST_TO_SANITIZE))) else {
+            let (items, mebibytes) = (MOST_TO_SANITIZE.0, MOST_TO_SANITIZE.1 >> 20);
+            return Err(SpecError::new(
+                "--sanitize",
+                format!(
+                    "Oclgrind needs a problem of at most {items} work-items and {mebibytes} MiB; add a small one to the spec, as in checks = [{{ N = 4096 }}]"
+                ),
+            ));
+        };
+        let (_, problem, mut launch) = sized.swap_remove(chosen);
+        (launch.data.reference, launch.data.requires) = (None, Vec::new());
+        for buffer in &mut launch.data.buffers {
+            (buffer.expected, buffer.reference_length) = (None, None);
+        }
+        for program in launch.commands.programs_mut() {
+            // An optimiser would remove some of the reads that are looked for.
+            let portable = program
+                .options
+                .split(' ')
+                .filter(|it| !["-cl-nv-", "-cl-intel-"].iter().any(|own| it.starts_with(own)));
+            program.options = portable.chain(["-cl-opt-disable"]).collect::<Vec<_>>().join(" ");
+        }
+        Ok((problem, launch))
+    }
+
+    /// A check's result does not show which problem it ran, so its detail must.
+    pub(super) fn name_checked_problem(&self, trial: &Trial, outcome: &mut Outcome) {
+        let Some(TuningTrial { shape, step: TuningStep::Check(kind, parameters), .. }) =
+            trial.tuning()
+        else {
+            return;
+        };
+        let problem = match kind {
+            CheckKind::Sanitizer => {
+                self.sanitized_launch(*shape, parameters).ok().map(|(problem, _)| problem)
+            }
+            CheckKind::OtherProblems if self.library.is_none() => {
+                let problems = other_problems(&self.spec, &self.shapes[*shape], parameters);
+                outcome.culprit().and_then(|index| problems.get(index as usize).cloned())
+            }
+            CheckKind::OtherProblems | CheckKind::Shape => None,
+        };
+        let Some(problem) = problem.filter(|it| !it.is_empty()).as_ref().map(describe) else {
+            return;
+        };
+        outcome.detail = match outcome.status {
+            Status::Pass => format!("for {problem}"),
+            _ => format!("{}, for {problem}", outcome.detail),
+        };
+    }
+}
+
+fn work_items(launch: &Launch) -> usize {
+    let operations =
+        launch.commands.expand(&launch.data).map(|it| it.operations).unwrap_or_default();
+    let items = operations.iter().map(|operation| match &operation.command {
+        Command::Launch(launch) => launch.global.iter().copied().fold(1, usize::saturating_mul),
+        Command::Fill { .. } | Command::Copy { .. } => 0,
+    });
+    items.fold(0, usize::saturating_add)
+}

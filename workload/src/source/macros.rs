@@ -1,0 +1,84 @@
+//! The macros that a source starts with: a build's own, and those that a driver may add.
+
+use indexmap::IndexMap;
+
+use crate::launch::Program;
+
+/// Drivers define macros of their own, which nobody can list. Reading a source both ways shows
+/// whether they matter.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum DriverMacros {
+    #[default]
+    Fewest,
+    Most,
+}
+
+pub const EITHER_DRIVER: [DriverMacros; 2] = [DriverMacros::Fewest, DriverMacros::Most];
+
+#[derive(Clone, Default)]
+pub struct Macros {
+    pub defined: IndexMap<String, String>,
+    /// These count in conditions, and stay as names in the code.
+    pub assumed: IndexMap<String, String>,
+    pub driver: DriverMacros,
+    /// The device's, where one is known.
+    pub extensions: Option<Vec<String>>,
+}
+
+impl Macros {
+    /// Those that `-D` gives.
+    pub fn in_options(options: &str) -> Self {
+        let mut words = shlex::split(options).unwrap_or_default().into_iter();
+        let mut defined = IndexMap::new();
+        while let Some(word) = words.next() {
+            let definition = match word.strip_prefix("-D") {
+                Some("") => words.next().unwrap_or_default(),
+                Some(definition) => definition.to_owned(),
+                None => continue,
+            };
+            let (name, value) = definition.split_once('=').unwrap_or((&definition, "1"));
+            defined.insert(name.to_owned(), value.to_owned());
+        }
+        Self { defined, ..Self::default() }
+    }
+
+    pub fn of(program: &Program) -> Self {
+        let mut macros = Self::in_options(&program.options);
+        let own = program.defines.iter().map(|(name, value)| (name.clone(), value.to_string()));
+        macros.defined.extend(own);
+        macros
+    }
+
+    /// The directives that come before the source.
+    pub(super) fn preamble(&self) -> String {
+        let version = if self.driver == DriverMacros::Most { "300" } else { "120" };
+        let standard = [
+            ("__OPENCL_VERSION__", version),
+            ("__OPENCL_C_VERSION__", version),
+            ("CL_VERSION_1_0", "100"),
+            ("CL_VERSION_1_1", "110"),
+            ("CL_VERSION_1_2", "120"),
+            ("CL_VERSION_2_0", "200"),
+            ("CL_VERSION_3_0", "300"),
+            ("__IMAGE_SUPPORT__", "1"),
+            ("__ENDIAN_LITTLE__", "1"),
+        ];
+        let own = self.defined.iter().map(|(name, value)| (&**name, &**value));
+        standard.into_iter().chain(own).map(|(name, to)| format!("#define {name} {to}\n")).collect()
+    }
+
+    /// Whether the driver is taken to define a name that nothing else does.
+    pub(super) fn driver_defines(&self, name: &str) -> bool {
+        match &self.extensions {
+            Some(extensions) if name.starts_with("cl_") => extensions.iter().any(|it| it == name),
+            None if name == "cl_khr_fp64" => true,
+            _ => {
+                let is_reserved =
+                    ["__", "cl_", "FP_FAST_", "POCL_"].iter().any(|it| name.starts_with(it));
+                // Include guards are often named like this, and no driver defines them.
+                let is_guard = name.trim_end_matches('_').to_uppercase().ends_with("_H");
+                self.driver == DriverMacros::Most && is_reserved && !is_guard
+            }
+        }
+    }
+}
