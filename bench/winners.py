@@ -3,16 +3,12 @@
 Each configuration does a known amount of work, so the true best is known without measuring it.
 """
 
-import argparse
-import json
 import os
 import random
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
-from common import FARM
+from common import Farm, arguments, cold_farm
 
 SOURCE = """
 kernel void work(global uint *out) {
@@ -35,35 +31,37 @@ while True:
 """
 
 
-def tune(folder: Path, number: int) -> tuple[float, bool]:
-    """Runs one job. Gives its winner's work over the best's, and whether it said it was disturbed."""
+def tune(farm: Farm, number: int) -> tuple[float, bool]:
+    """One job's winner's work over the best's, and whether the job said it was disturbed."""
     groups, least = PROBLEMS[number % len(PROBLEMS)]
     steps = [round(least * share) for share in WORK]
     random.Random(number).shuffle(steps)
-    (folder / "work.toml").write_text(
+    spec = farm.folder / "work.toml"
+    spec.write_text(
         f'source = "work.cl"\nkernel = "work"\nglobal = [{groups}]\nlocal = [1]\n'
         f"parameters.STEPS = {[-count for count in steps]}\n"
         f'args = [{{ name = "out", type = "uint", size = {groups}, expect = "i" }}]\n'
     )
-    command = [str(FARM), "submit", "tune", str(folder / "work.toml"), "--fresh", "--json"]
-    settings = {**os.environ, "FARM_DATA_DIR": str(folder / "data")}
-    job = subprocess.run(command, env=settings, check=True, capture_output=True, text=True)
-    shape = json.loads(job.stdout)["classes"][0]["shapes"][0]
+    (job,) = farm.lines("submit", "tune", str(spec), "--fresh")
+    shape = job["classes"][0]["shapes"][0]
     said = [shape["winner"].get("disturbed", ""), *shape.get("remarks", [])]
     return -shape["winner"]["parameters"]["STEPS"] / least, any(said)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = arguments(__doc__)
     parser.add_argument("--jobs", type=int, default=50)
-    jobs = parser.parse_args().jobs
+    options = parser.parse_args()
+    jobs = options.jobs
+    # Only the timing is on trial here.
+    os.environ["POCL_KERNEL_CACHE"] = "1"
     loads = [STEADY_LOAD, BURSTY_LOAD] * max(1, len(os.sched_getaffinity(0)) // 2)
     others = [subprocess.Popen([sys.executable, "-c", load]) for load in loads]
     try:
-        with tempfile.TemporaryDirectory() as name:
+        with cold_farm(options.farm) as farm:
             # The values are negative so that the rule for ties favours the slowest, not the best.
-            (Path(name) / "work.cl").write_text(SOURCE.replace("STEPS", "-(STEPS)"))
-            results = [tune(Path(name), number) for number in range(jobs)]
+            (farm.folder / "work.cl").write_text(SOURCE.replace("STEPS", "-(STEPS)"))
+            results = [tune(farm, number) for number in range(jobs)]
     finally:
         for process in others:
             process.kill()
