@@ -1,8 +1,11 @@
 //! The part of a node that Slurm has given to the job that this agent runs in.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 
 use farm_workload::model::{DeviceInfo, DeviceKind};
+
+use crate::protocol::Listed;
 
 /// The variables by which CPU drivers take a number of threads.
 const THREAD_COUNTS: [&str; 3] =
@@ -54,8 +57,14 @@ impl Allotment {
     }
 
     /// Slurm hides other jobs' GPUs by cgroups or by variables, and a driver may heed neither.
-    pub fn check(&self, one_drivers_devices: &[DeviceInfo]) -> Result<(), String> {
-        let shown = one_drivers_devices.iter().filter(|device| self.covers(device)).count();
+    pub fn check(&self, one_drivers_devices: &[Listed]) -> Result<(), String> {
+        // Intel shows each of a card's tiles as a device. Other vendors' partitions are allotted singly.
+        let card = |device: &Listed| {
+            let has_tiles = device.info.vendor.starts_with("Intel");
+            device.hardware.clone().filter(|_| has_tiles).unwrap_or(device.tag.clone())
+        };
+        let covered = one_drivers_devices.iter().filter(|device| self.covers(&device.info));
+        let shown = covered.map(card).collect::<BTreeSet<_>>().len();
         match self.gpus.len() {
             allotted @ 1.. if shown > allotted => Err(format!(
                 "the driver shows {shown} GPUs, and Slurm allotted {allotted}; \

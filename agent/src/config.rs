@@ -90,6 +90,8 @@ pub enum AdapterKind {
 pub struct DriverConfig {
     /// Adds a driver that has no `.icd` file, or replaces the library that its file names.
     pub library: Option<String>,
+    /// A name for its build, such as a commit, which is shown beside the digest of its files.
+    pub build: String,
     /// Set for this driver's workers only.
     pub env: BTreeMap<String, String>,
     pub disabled: bool,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fs, io};
 
-use crate::config::Config;
+use crate::config::{Config, DriverConfig};
 
 const SYSTEM_VENDORS: &str = "/etc/OpenCL/vendors";
 
@@ -13,6 +13,8 @@ const SYSTEM_VENDORS: &str = "/etc/OpenCL/vendors";
 pub struct Driver {
     pub name: String,
     pub library: String,
+    /// What the config calls its build.
+    pub build: String,
     env: BTreeMap<String, String>,
     /// A vendors folder that names this driver alone.
     vendors: PathBuf,
@@ -70,13 +72,15 @@ pub fn find(config: &Config, scratch: &Path) -> Vec<Driver> {
         // A library named without a path is found through the linker's cache, which upgrades renew.
         let binary = if library.contains('/') { &library } else { "/etc/ld.so.cache" };
         let files = file.into_iter().chain([binary.into()]);
-        let env = config.drivers.get(&name).map(|own| own.env.clone()).unwrap_or_default();
+        let DriverConfig { env, build, .. } =
+            config.drivers.get(&name).cloned().unwrap_or_default();
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c), "-");
         Driver {
             stamps: files
                 .filter_map(|file| file.metadata().and_then(|m| m.modified()).ok())
                 .collect(),
             vendors: scratch.join("vendors").join(&name),
+            build: format!("{:.64}", build.trim()).replace(char::is_control, " "),
             env,
             name,
             library,
@@ -99,6 +103,7 @@ impl Driver {
         ];
         Self {
             name: "sanitizer".into(),
+            build: String::new(),
             library: library.display().to_string(),
             env: settings
                 .map(|(name, value)| (format!("OCLGRIND_{name}"), value.to_string()))

@@ -182,14 +182,17 @@ impl Inventory {
         let answer = self.ask_for_devices(&driver, timeout).await;
         let allotment = self.machine.config.allotment.as_ref();
         let listing = match answer {
-            Ok(DeviceList::Devices(listed)) => {
-                let infos: Vec<_> = listed.iter().map(|listed| listed.info.clone()).collect();
+            Ok(DeviceList::Devices(mut all)) => {
+                for Listed { info, .. } in all.iter_mut().filter(|_| !driver.build.is_empty()) {
+                    info.build = format!("{}+{}", driver.build, info.build);
+                }
                 let device = async |(index, listed): (usize, Listed)| {
-                    let place = Place::of(index, &infos);
+                    let place = Place::of(index, &all);
                     let is_same = |old: &&Arc<Device>| {
                         (&old.listed.tag, &old.class, &old.driver.library)
                             == (&listed.tag, &listed.info.class(), &driver.library)
                             && old.place == place
+                            && old.listed.files == listed.files
                     };
                     if let Some(same) = old.iter().find(is_same) {
                         return same.clone();
@@ -205,10 +208,10 @@ impl Inventory {
                     device.probe().await;
                     device
                 };
-                let own = listed.into_iter().enumerate().filter(|(_, listed)| {
+                let own = all.iter().cloned().enumerate().filter(|(_, listed)| {
                     allotment.is_none_or(|allotment| allotment.covers(&listed.info))
                 });
-                match allotment.map_or(Ok(()), |allotment| allotment.check(&infos)) {
+                match allotment.map_or(Ok(()), |allotment| allotment.check(&all)) {
                     Ok(()) => Listing::Devices(join_all(own.map(device)).await),
                     Err(reason) => Listing::Broken(reason),
                 }
@@ -255,7 +258,7 @@ impl Inventory {
             Err(failure) => return Err(failure.detail),
         };
         let listed = listed.ok_or("it offers no device")?;
-        let place = Place::of(0, std::slice::from_ref(&listed.info));
+        let place = Place::of(0, std::slice::from_ref(&listed));
         Ok(Arc::new(Device::new(
             &self.machine,
             &CompilerPools::default(),

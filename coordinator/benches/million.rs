@@ -140,7 +140,7 @@ fn fill(store: &Store) -> Fallible<()> {
                 entry: entry.name.clone(),
                 job: id(own),
                 state: JobState::Succeeded,
-                refusal: String::new(),
+                ..RunJob::default()
             });
         }
         store.put_sweep(sweep.clone(), vec![run])?;

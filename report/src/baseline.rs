@@ -12,18 +12,26 @@ use crate::stored::StoredJob;
 pub struct Observed(BTreeMap<String, Status>);
 
 impl Observed {
-    pub fn of(stored: &StoredJob, class: &ClassReport) -> Result<Self, Error> {
-        let (lists, mut statuses) = (stored.baseline(class)?, BTreeMap::new());
-        let is_listed = |name: &str| lists.skipped_by(name).is_some() || lists.is_flaky(name);
-        for result in stored.tests(class) {
-            let (name, outcome) = (&result.trial.key, &result.outcome);
-            if outcome.status != Status::NotRun && !is_listed(name) {
-                statuses.insert(name.to_string(), outcome.status);
+    /// `classes` share a baseline, which must expect a failure that any of them has.
+    pub fn of(stored: &StoredJob, classes: &[&ClassReport]) -> Result<Self, Error> {
+        let mut statuses = BTreeMap::<String, Status>::new();
+        for class in classes {
+            let lists = stored.baseline(class)?;
+            let is_listed = |name: &str| lists.skipped_by(name).is_some() || lists.is_flaky(name);
+            for result in stored.tests(class) {
+                let (name, outcome) = (&result.trial.key, &result.outcome);
+                if outcome.status == Status::NotRun || is_listed(name) {
+                    continue;
+                }
                 let subtests = outcome.subtests().iter();
-                statuses.extend(subtests.map(|sub| (format!("{name}@{}", sub.name), sub.status)));
+                let subtests = subtests.map(|sub| (format!("{name}@{}", sub.name), sub.status));
+                for (name, status) in subtests.chain([(name.to_string(), outcome.status)]) {
+                    if !is_listed(&name) && statuses.get(&name).is_none_or(|it| !it.is_failure()) {
+                        statuses.insert(name, status);
+                    }
+                }
             }
         }
-        statuses.retain(|name, _| !is_listed(name));
         Ok(Self(statuses))
     }
 

@@ -75,7 +75,16 @@ impl BestWinners {
     }
 
     pub fn into_list(self) -> Vec<Best> {
-        self.contests.into_values().filter_map(|contest| contest.best).collect()
+        let all: Vec<_> = self.contests.into_values().filter_map(|contest| contest.best).collect();
+        // A winner from before builds were told apart stands until that version is tuned again.
+        let is_replaced = |old: &Best| {
+            let is_same_contest =
+                |new: &&Best| (&new.problem, new.cold_caches) == (&old.problem, old.cold_caches);
+            let mut builds =
+                all.iter().filter(|new| !new.info.build.is_empty()).filter(is_same_contest);
+            old.info.build.is_empty() && builds.any(|new| new.class.may_serve(&old.class))
+        };
+        all.iter().filter(|best| !is_replaced(best)).cloned().collect()
     }
 }
 

@@ -9,13 +9,13 @@ pub mod export;
 mod file;
 pub mod history;
 pub mod job;
+mod lineage;
 pub mod matrix;
 pub mod night;
-mod noise;
-mod pairing;
 pub mod repro;
 pub mod result;
 pub mod search;
+pub mod speed;
 mod stored;
 #[cfg(test)]
 mod tests;

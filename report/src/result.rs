@@ -20,6 +20,7 @@ pub struct ResultLine<'a> {
     class: &'a str,
     model: &'a str,
     driver: &'a str,
+    build: &'a str,
     kernel_hash: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<&'a str>,
@@ -44,6 +45,8 @@ pub struct ResultLine<'a> {
     finalists: Vec<Finalist<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reused_from: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    passed_on_twin: Option<&'a str>,
     elapsed_ms: u64,
     recorded_at: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -87,6 +90,8 @@ impl<'a> ResultLine<'a> {
             class: &result.class,
             model: &result.model,
             driver: &result.driver,
+            build: &result.build,
+            passed_on_twin: result.passed_on_twin.as_deref(),
             kernel_hash: &result.kernel_hash,
             name,
             problem,

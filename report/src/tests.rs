@@ -1,6 +1,6 @@
 use farm_workload::model::*;
 
-use crate::diff::{JobStatuses, compare, summarize};
+use crate::diff::{JobStatuses, Past, Relation, compare, summarize};
 use crate::history::{HistoryReport, PastJob, timelines};
 use crate::matrix::MatrixBuilder;
 
@@ -13,6 +13,7 @@ fn class(model: &str, driver: &str, time: Option<(f64, f64)>) -> ClassReport {
     ClassReport {
         class: info.class(),
         counts: [("pass".into(), 1)].into(),
+        devices: vec![model.into()],
         details: ClassDetails::Tuning(TuningReport {
             shapes: vec![ShapeReport {
                 start: ranked.clone(),
@@ -30,23 +31,48 @@ fn job(classes: Vec<ClassReport>) -> Job {
     Job { classes, ..Job::default() }
 }
 
-fn tested(class: ClassReport, tests: &[(&str, Status)]) -> JobStatuses {
-    let id = class.class.clone();
-    let mut statuses = JobStatuses::new(job(vec![ClassReport {
-        details: ClassDetails::Conformance(TestReport::default()),
-        ..class
-    }]));
-    for (name, status) in tests {
-        let trial = Trial::conformance((*name).into(), TestStep::Test);
-        let result = TrialResult::new(trial, Outcome::new(*status, ""));
-        statuses.add(TrialResult { class: id.clone(), ..result });
-    }
-    statuses
+type Tested = (Job, Vec<(&'static str, Status)>);
+
+fn tested(class: ClassReport, tests: &[(&'static str, Status)]) -> Tested {
+    (
+        job(vec![ClassReport {
+            details: ClassDetails::Conformance(TestReport::default()),
+            ..class
+        }]),
+        tests.into(),
+    )
 }
 
-fn kinds(before: &JobStatuses, after: &JobStatuses, earlier: &[Job]) -> Vec<(ChangeKind, String)> {
-    let diff = summarize(String::new(), String::new(), compare("", before, after, earlier));
-    diff.changes.into_iter().map(|change| (change.kind, change.subject)).collect()
+/// Of the last job, from those before it.
+fn changes(jobs: &[Tested]) -> Vec<Change> {
+    let numbered = |(number, (job, _)): (u64, &Tested)| Job { number, ..job.clone() };
+    let mut earlier: Vec<_> = (0..).zip(jobs).map(numbered).collect();
+    let read = |job: &Job| {
+        let mut statuses = JobStatuses::default();
+        for (name, status) in &jobs[job.number as usize].1 {
+            let trial = Trial::conformance((*name).into(), TestStep::Test);
+            let result = TrialResult::new(trial, Outcome::new(*status, ""));
+            statuses.add(TrialResult { class: job.classes[0].class.clone(), ..result });
+        }
+        Ok::<_, ()>(statuses)
+    };
+    let last = earlier.pop().unwrap();
+    let found = compare(
+        "",
+        &Past::new(&earlier, &read),
+        (&last, &read(&last).unwrap()),
+        Relation::EarlierNight,
+    );
+    summarize(String::new(), String::new(), found.unwrap()).changes
+}
+
+fn kinds(jobs: &[Tested]) -> Vec<(ChangeKind, String)> {
+    changes(jobs).into_iter().map(|change| (change.kind, change.subject)).collect()
+}
+
+fn kinds_of_timed(classes: &[Option<ClassReport>]) -> Vec<ChangeKind> {
+    let jobs = classes.iter().map(|class| (job(class.iter().cloned().collect()), Vec::new()));
+    changes(&jobs.collect::<Vec<_>>()).into_iter().map(|change| change.kind).collect()
 }
 
 #[test]
@@ -67,48 +93,49 @@ fn status_changes_are_named_beside_the_new_driver() {
         (Kind::Fixed, "b"),
         (Kind::NewDriver, ""),
     ];
-    assert_eq!(kinds(&before, &after, &[]), expected.map(|(kind, test)| (kind, test.to_owned())));
-    assert!(
-        compare("", &before, &after, &[]).iter().all(|change| change.context == ["driver 1 → 2"])
-    );
+    let jobs = [before, after];
+    assert_eq!(kinds(&jobs), expected.map(|(kind, test)| (kind, test.to_owned())));
+    assert!(changes(&jobs).iter().all(|change| change.context == ["driver 1 → 2"]));
 }
 
 #[test]
 fn missing_device_is_absent_and_its_failures_are_not_fixed() {
     let before = tested(class("gpu", "1", None), &[("a", Status::Fail)]);
-    assert_eq!(
-        kinds(&before, &JobStatuses::new(job(vec![])), &[]),
-        [(ChangeKind::Absent, String::new())]
-    );
+    assert_eq!(kinds(&[before, (job(vec![]), vec![])]), [(ChangeKind::Absent, String::new())]);
 }
 
 #[test]
 fn device_that_returns_is_compared_with_its_last_night() {
-    let earlier = [job(vec![class("gpu", "1", Some((10.0, 0.0)))]), job(vec![])];
-    let (mut before, after) = (
-        JobStatuses::new(job(vec![])),
-        JobStatuses::new(job(vec![class("gpu", "2", Some((13.0, 0.0)))])),
+    let timed = |driver, time| Some(class("gpu", driver, Some((time, 0.0))));
+    assert_eq!(
+        kinds_of_timed(&[timed("1", 10.0), None, timed("2", 13.0)]),
+        [ChangeKind::Slower, ChangeKind::NewDriver]
     );
-    before
-        .add_returning_classes(&after.job, &earlier, |job| Ok::<_, ()>(JobStatuses::new(job)))
-        .unwrap();
-    let found: Vec<_> =
-        kinds(&before, &after, &earlier).into_iter().map(|(kind, _)| kind).collect();
-    assert_eq!(found, [ChangeKind::Slower, ChangeKind::NewDriver]);
 }
 
 #[test]
-fn slowdown_must_exceed_the_floor_the_spread_and_the_usual_scatter() {
-    let timed = |time| job(vec![class("gpu", "1", Some(time))]);
-    let is_slower = |from, to, history: &[f64]| {
-        let earlier: Vec<_> = history.iter().map(|time| timed((*time, 0.0))).collect();
-        kinds(&JobStatuses::new(timed(from)), &JobStatuses::new(timed(to)), &earlier)
-            == [(ChangeKind::Slower, String::new())]
+fn a_class_from_before_builds_were_known_goes_on_without_a_change() {
+    let built = |build: &str, time| {
+        let mut class = class("gpu", "1", Some((time, 0.0)));
+        class.info.build = build.into();
+        Some(ClassReport { class: class.info.class(), ..class })
     };
-    assert!(is_slower((10.0, 0.2), (12.0, 0.2), &[10.1, 9.9, 10.0, 10.1, 10.0]));
-    assert!(!is_slower((10.0, 0.0), (10.5, 0.0), &[]));
-    assert!(!is_slower((10.0, 1.5), (12.0, 1.5), &[]));
-    assert!(!is_slower((10.0, 0.2), (12.0, 0.2), &[10.0, 12.0, 9.5, 11.5, 10.0]));
+    assert_eq!(kinds_of_timed(&[built("", 10.0), built("a", 10.0)]), []);
+    assert_eq!(kinds_of_timed(&[built("", 10.0), built("a", 13.0)]), [ChangeKind::Slower]);
+    assert_eq!(kinds_of_timed(&[built("a", 10.0), built("b", 10.0)]), [ChangeKind::NewDriver]);
+}
+
+#[test]
+fn slowdown_must_exceed_the_floor_and_the_spread_and_be_undisturbed() {
+    let timed = |time| class("gpu", "1", Some(time));
+    let is_slower =
+        |from, to| kinds_of_timed(&[Some(timed(from)), Some(to)]) == [ChangeKind::Slower];
+    assert!(is_slower((10.0, 0.2), timed((12.0, 0.2))));
+    assert!(!is_slower((10.0, 0.0), timed((10.5, 0.0))));
+    assert!(!is_slower((10.0, 1.5), timed((12.0, 1.5))));
+    let mut disturbed = timed((40.0, 0.2));
+    disturbed.shapes_mut()[0].start.as_mut().unwrap().timing.disturbed = "a busy host".into();
+    assert!(!is_slower((10.0, 0.2), disturbed));
 }
 
 #[test]
@@ -123,9 +150,12 @@ fn history_names_the_first_slow_night_and_ignores_a_blip_and_an_absence() {
     ];
     let nights = [&[("1", Some(10.0)); 4], &nights[..]].concat();
     let past = |(number, (driver, time)): (usize, (&str, Option<f64>))| PastJob {
-        job: job(time.map(|time| class("gpu", driver, Some((time, 0.0)))).into_iter().collect()),
+        job: Job {
+            id: (&number.to_string()).into(),
+            ..job(time.map(|time| class("gpu", driver, Some((time, 0.0)))).into_iter().collect())
+        },
         night: format!("n/{number}"),
-        results: None,
+        ..PastJob::default()
     };
     let [timeline] =
         &timelines("k", &nights.into_iter().enumerate().map(past).collect::<Vec<_>>())[..]
@@ -134,7 +164,7 @@ fn history_names_the_first_slow_night_and_ignores_a_blip_and_an_absence() {
     };
     assert_eq!(
         timeline.summary,
-        "21% slower since n/8 (1970-01-01), with driver 2, which replaced 1"
+        "20% slower since n/8 (1970-01-01), with driver 2, which replaced 1"
     );
     assert_eq!((timeline.first_bad, timeline.moments[7].status), (Some(8), Status::NotRun));
 }

@@ -83,15 +83,17 @@ fn only_the_cts_results_file_is_believed() {
     let name = Sandbox::new().json("devices")[0]["name"].clone();
     configure(&sandbox, "cts", &format!("env = {{ DEVICE = {name} }}"));
     sandbox.write_program("cts/basic/test_basic", &fixture("cts-harness.sh"));
+    sandbox.write("cts/basic/data", "");
     sandbox.run("submit conformance cts").exits(1);
     assert_eq!(
         column(&by_name(&sandbox, ""), "status"),
         "basic@bad=fail basic@elsewhere=not-run basic@good=pass basic@no_start=fail \
-         basic@quits=crash basic@skipped=skip"
+         basic@quits=crash basic@skipped=skip basic@writes=pass"
     );
 
-    let listed = Sandbox::new();
-    configure(&listed, "cts", &format!("env = {{ DEVICE = {name} }}\nlist = 'quick.csv'"));
+    // The farm takes it for a CPU, but the CTS must be given the type that the driver claims.
+    let listed = Sandbox::with_faults("name llvmpipe\ndevice gpu");
+    configure(&listed, "cts", "env = { DEVICE = 'llvmpipe', TYPE = 'gpu' }\nlist = 'quick.csv'");
     listed.write_program("cts/basic/test_basic", &fixture("cts-harness.sh"));
     listed.write(
         "cts/quick.csv",
@@ -99,6 +101,32 @@ fn only_the_cts_results_file_is_believed() {
     );
     listed.run("submit conformance cts").exits(0);
     assert_eq!(column(&by_name(&listed, ""), "status"), "cards@bad=skip some@good=pass");
+}
+
+#[test]
+fn the_cts_spir_program_is_read_from_what_it_prints() {
+    let sandbox = Sandbox::new();
+    let name = Sandbox::new().json("devices")[0]["name"].clone();
+    configure(&sandbox, "cts", &format!("env = {{ DEVICE = {name} }}"));
+    sandbox.write_program("cts/spir/test_spir", &fixture("cts-spir.sh"));
+    // An earlier run by hand has unpacked it here.
+    sandbox.write("cts/spir/good/kernel.cl", "");
+    sandbox.run("submit conformance cts").exits(1);
+    assert_eq!(
+        column(&by_name(&sandbox, ""), "status"),
+        "spir@bad=fail spir@good=pass spir@lacking=skip spir@no_spir=skip spir@no_zip=not-run spir@old=skip"
+    );
+}
+
+#[test]
+fn a_write_that_the_confinement_denies_is_not_laid_on_the_driver() {
+    let sandbox = Sandbox::new();
+    configure(&sandbox, "own", "");
+    sandbox.write_program("own/writes", "echo > log.txt");
+    sandbox.run("submit conformance own").exits(1);
+    let result = &by_name(&sandbox, "")["writes"];
+    assert_eq!(result["status"], "not-run");
+    assert_contains(&result["detail"], "log.txt: Permission denied");
 }
 
 #[test]

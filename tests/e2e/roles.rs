@@ -23,7 +23,7 @@ const CALLS: [(&str, &str); 5] = [
     (
         "submitter admin",
         "Farm/PutBlob Farm/Submit Farm/RetryJob Farm/CancelJob Farm/PauseJob Farm/ResumeJob \
-         Sweeps/StartRun",
+         Sweeps/StartRun Sweeps/AcceptProblems",
     ),
     (
         "admin",

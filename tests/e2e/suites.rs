@@ -87,14 +87,12 @@ fn only<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 }
 
 #[test]
-fn builtin_suite_finds_nothing_on_pocl_but_its_known_bug() {
-    let results = run(&Sandbox::with_stock_pocl(), "", 1);
+fn builtin_suite_finds_nothing_on_pocl() {
+    let results = run(&Sandbox::with_stock_pocl(), "", 0);
     let with = |status| results.iter().filter(move |(_, told)| told.starts_with(status));
     assert!(with("pass").count() >= 150, "{results:#?}");
     with("skip").for_each(|(_, told)| assert_contains(told, "the device lacks cl_khr_fp16"));
-    // PoCL 3.1's tanh(infinity) is one step below 1.
-    assert_contains(&results["math/special-values"], "fail: out[7] is 0.99999994, expected 1.0");
-    assert_eq!(with("pass").count() + with("skip").count() + 1, results.len(), "{results:#?}");
+    assert_eq!(with("pass").count() + with("skip").count(), results.len(), "{results:#?}");
 }
 
 #[test]

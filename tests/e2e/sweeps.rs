@@ -1,7 +1,4 @@
-//! Sweeps: schedules, diffs, history, reports, webhooks and retention.
-
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+//! Sweeps: schedules, diffs, history, reports and retention.
 
 use serde_json::{Value, json};
 
@@ -23,7 +20,7 @@ pub fn sandbox() -> Sandbox {
     sandbox
 }
 
-fn runs(farm: &Sandbox) -> Vec<Value> {
+pub fn runs(farm: &Sandbox) -> Vec<Value> {
     farm.json("sweep show night")["runs"].as_array().unwrap().iter().rev().cloned().collect()
 }
 
@@ -34,7 +31,7 @@ fn wait_for_states(farm: &Sandbox, states: &[&str]) -> Vec<Value> {
     })
 }
 
-fn add_with(farm: &Sandbox, head: &str) {
+pub fn add_with(farm: &Sandbox, head: &str) {
     farm.write("night.toml", fixture("night.toml").replace("deadline = \"10m\"", head));
     farm.run("sweep add night.toml").exits(0);
 }
@@ -50,7 +47,7 @@ fn diff_and_history_name_what_came_with_the_new_driver() {
         farm.run("sweep run night --report r.html").exits(1).stdout,
         "1 new failure, 1 slower",
     );
-    farm.run("sweep run night").exits(1);
+    assert_contains(farm.run("sweep run night").exits(1).stdout, "1 still failing, 1 still slower");
 
     let diff = farm.run("diff night/2 night/3 --json").exits(1).json();
     assert_eq!(diff["counts"], json!({ "new-driver": 1, "new-failure": 1, "slower": 1 }));
@@ -187,63 +184,6 @@ fn night_that_the_coordinator_slept_through_is_missed_or_made_up() {
             (farm.json("sweep list")[0]["next_due"] == "2030-05-06T00:30:00Z").then_some(())
         });
     }
-}
-
-#[test]
-fn deadline_cancels_and_the_webhook_is_retried_across_a_restart() {
-    let hook = TcpListener::bind("127.0.0.1:0").unwrap();
-    hook.set_nonblocking(true).unwrap();
-    let answer = |status: &str| {
-        let mut stream = BufReader::new(wait_for("the webhook", || hook.accept().ok()).0);
-        let head: Vec<_> = stream
-            .by_ref()
-            .lines()
-            .map(Result::unwrap)
-            .take_while(|line| !line.is_empty())
-            .collect();
-        let length = head
-            .iter()
-            .find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-        let mut body = vec![0; length.unwrap()];
-        stream.read_exact(&mut body).unwrap();
-        write!(stream.get_mut(), "HTTP/1.1 {status}\r\ncontent-length: 0\r\n\r\n").unwrap();
-        serde_json::from_slice::<Value>(&body).unwrap()
-    };
-    let mut farm = Cluster::new(sandbox());
-    let _agent = farm.agent("a");
-    farm.run("device drain a").exits(0);
-    add_with(
-        &farm,
-        &format!("deadline = '2s'\nwebhook = 'http://{}/secret'", hook.local_addr().unwrap()),
-    );
-    let report = farm.run("sweep run night").exits(1).stdout;
-    assert_contains(&report, "cut short by its deadline");
-    assert_contains(&report, "| a/faulty/0 |");
-    assert!(!report.contains("succeeded"), "{report}");
-
-    let first = answer("503 Service Unavailable");
-    assert_eq!((&first["clean"], &first["run"]["state"]), (&json!(false), &json!("timed-out")));
-    wait_for("the failure", || (runs(&farm)[0]["webhook"]["tries"] != 0).then_some(()));
-    farm.coordinator.kill();
-    while hook.accept().is_ok() {}
-    farm.restart_coordinator();
-    assert_eq!(answer("200 OK"), first);
-    wait_for("the delivery", || {
-        (runs(&farm)[0]["webhook"]["outcome"] == "delivered").then_some(())
-    });
-    assert!(!farm.run("sweep list --json").stdout.contains("secret"));
-}
-
-#[test]
-fn webhook_is_not_sent_to_a_server_that_no_authority_vouches_for() {
-    let farm = Cluster::secured(sandbox());
-    let _agent = farm.agent("a");
-    add_with(&farm, &format!("webhook = '{}'", farm.dashboard));
-    farm.run("sweep run night").exits(0);
-    let delivery = wait_for("the first try", || {
-        Some(runs(&farm)[0]["webhook"].clone()).filter(|delivery| delivery["tries"] != 0)
-    });
-    assert_contains(&delivery["outcome"], "invalid peer certificate");
 }
 
 #[test]

@@ -30,6 +30,7 @@ enum Key {
     Name,
     Platform,
     Driver,
+    Build,
     Class,
     Id,
 }
@@ -104,6 +105,7 @@ impl Key {
             Self::Name => within(&info.name) || within(&info.board),
             Self::Platform => within(&info.platform),
             Self::Driver => within(&info.driver),
+            Self::Build => within(&info.build),
             Self::Class => device.class.starts_with(value),
             Self::Id => device.id.to_lowercase().starts_with(value),
         }

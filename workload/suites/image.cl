@@ -13,9 +13,11 @@ kernel void read_flat(read_only image2d_t image, global uint *out) {
     out[Y * get_image_width(image) + X] = word_of(read_imageui(image, edge, (int2)(X, Y)));
 }
 
+#ifndef NO_VOLUMES
 kernel void read_volume(read_only image3d_t image, global uint *out) {
     out[AT] = word_of(read_imageui(image, edge, (int4)(X, Y, Z, 0)));
 }
+#endif
 
 kernel void read_array(read_only image2d_array_t image, global uint *out) {
     out[AT] = word_of(read_imageui(image, edge, (int4)(X, Y, Z, 0)));

@@ -33,18 +33,23 @@ kernel void saturate(global const int *in, global int *out) {
     vstore4((int4)(add_sat(a, b), sub_sat(a, b), hadd(a, b), mad_sat(a, b, 1)), GID, out);
 }
 
-kernel void wide_products(global const long *in, global long *out) {
-    const long a = in[2 * GID], b = in[2 * GID + 1];
-    vstore3((long3)(mul_hi(a, b), a / b, a % b), GID, out);
-}
-
+#if __OPENCL_C_VERSION__ >= 120
 kernel void count_bits(global const ushort *in, global ushort *out) {
     vstore2((ushort2)(clz(in[GID]), popcount(in[GID])), GID, out);
 }
+#endif
 
 constant short primes[6] = {2, 3, 5, 7, 11, 13};
 kernel void look_up(constant int *order, global int *out) { out[GID] = primes[order[GID]]; }
 
 #ifdef FROM_OPTIONS
 kernel void macro_option(global int *out) { out[0] = FROM_OPTIONS; }
+#endif
+
+// A device of the embedded profile may not be able to build these.
+#ifdef WIDE
+kernel void wide_products(global const long *in, global long *out) {
+    const long a = in[2 * GID], b = in[2 * GID + 1];
+    vstore3((long3)(mul_hi(a, b), a / b, a % b), GID, out);
+}
 #endif

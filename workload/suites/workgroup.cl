@@ -14,8 +14,10 @@ uint number_of(size_t x, size_t y, size_t z) {
 
 kernel void mirror(global uint *scratch, global uint *out) { EXCHANGE }
 
+#ifndef SMALL_GROUPS
 kernel __attribute__((reqd_work_group_size(4, 2, 1)))
 void mirror_4_by_2(global uint *scratch, global uint *out) { EXCHANGE }
+#endif
 
 // Keeps 64 values alive across the barrier, which lowers a GPU's limit for this kernel. They are
 // volatile reads of one word, so they cancel, but the compiler cannot know that.

@@ -1,7 +1,8 @@
 //! The Khronos OpenCL-CTS. Each subtest of each program is a test, run in a process of its own.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use farm_workload::model::{Outcome, Status, Subtest};
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
-use super::{Adapter, Finished, Suite, Target, Test, command_within, programs};
+use super::{Adapter, Finished, Suite, Target, Test, command_within, cts_spir, programs};
 use crate::process::Process;
 
 const RESULTS: &str = "results.json";
@@ -24,6 +25,25 @@ struct Results {
 }
 
 impl Adapter for Cts {
+    /// Its `printf` tests make their files there.
+    fn writable(&self) -> &'static [&'static str] {
+        &["/tmp"]
+    }
+
+    /// Its programs read data from their working folder, and some write there. So each gets a new
+    /// one, with links to all that its own holds.
+    fn choose_folder(&self, command: &mut Command, target: &Target) -> io::Result<()> {
+        let (program, folder) = (PathBuf::from(command.get_program()), target.scratch.join("run"));
+        std::fs::create_dir(&folder)?;
+        if !cts_spir::is_it(&program) {
+            for entry in program.parent().unwrap_or(&program).read_dir()?.flatten() {
+                std::os::unix::fs::symlink(entry.path(), folder.join(entry.file_name()))?;
+            }
+        }
+        command.current_dir(folder);
+        Ok(())
+    }
+
     fn list<'a>(&'a self, suite: &'a Suite) -> BoxFuture<'a, Result<Vec<Test>, String>> {
         Box::pin(async {
             let rows = match &suite.config.list {
@@ -43,15 +63,10 @@ impl Adapter for Cts {
     }
 
     fn aim(&self, command: &mut Command, target: &Target) {
-        // The farm files Mesa's software device under CPUs, whichever type it claims.
-        let (kind, index) = match target.info.name.starts_with("llvmpipe") {
-            true => ("all".to_owned(), target.place.device),
-            false => (target.info.kind.to_string(), target.place.device_of_type),
-        };
         command
             .env("CL_PLATFORM_INDEX", target.place.platform.to_string())
-            .env("CL_DEVICE_TYPE", kind)
-            .env("CL_DEVICE_INDEX", index.to_string())
+            .env("CL_DEVICE_TYPE", target.place.kind.to_string())
+            .env("CL_DEVICE_INDEX", target.place.device_of_type.to_string())
             .env("CL_CONFORMANCE_RESULTS_FILENAME", target.scratch.join(RESULTS));
     }
 
@@ -65,6 +80,9 @@ impl Adapter for Cts {
                 return Err(run.ending(Status::NotRun, " before it named a device").detail);
             }
             _ => {}
+        }
+        if cts_spir::is_it(&test.program) {
+            return Ok(cts_spir::interpret(run));
         }
         let written = std::fs::read(target.scratch.join(RESULTS)).unwrap_or_default();
         let Ok(Results { mut results }) = serde_json::from_slice(&written) else {

@@ -6,6 +6,7 @@
 mod clblast;
 mod command;
 mod cts;
+mod cts_spir;
 mod piglit;
 mod place;
 
@@ -42,10 +43,20 @@ trait Adapter: Send + Sync {
         true
     }
 
+    /// Where its programs write, whatever `TMPDIR` says.
+    fn writable(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     fn list<'a>(&'a self, suite: &'a Suite) -> BoxFuture<'a, Result<Vec<Test>, String>>;
 
     /// Makes the command use the target.
     fn aim(&self, command: &mut Command, target: &Target);
+
+    /// Moves the command out of its own folder, which it cannot write to, if it needs to write.
+    fn choose_folder(&self, _command: &mut Command, _target: &Target) -> io::Result<()> {
+        Ok(())
+    }
 
     /// An error says how the program shows that it did not run on the target.
     fn interpret(&self, test: &Test, target: &Target, run: &Finished) -> Result<Outcome, String>;
@@ -77,14 +88,14 @@ pub struct Finished<'a> {
 pub struct Suite {
     adapter: &'static dyn Adapter,
     config: SuiteConfig,
-    confinement: Arc<Confinement>,
+    pub confinement: Confinement,
     tests: tokio::sync::Mutex<BTreeMap<String, Test>>,
 }
 
 pub struct Suites(BTreeMap<String, Arc<Suite>>);
 
 impl Suites {
-    pub fn new(config: &Config, confinement: &Arc<Confinement>) -> Self {
+    pub fn new(config: &Config, confinement: &Confinement) -> Self {
         let mut all = config.suites.clone();
         for name in ["piglit", "clblast"] {
             all.entry(name.into()).or_default();
@@ -106,7 +117,7 @@ impl Suites {
                 Arc::new(Suite {
                     adapter,
                     config,
-                    confinement: confinement.clone(),
+                    confinement: confinement.opening(adapter.writable()),
                     tests: Default::default(),
                 }),
             ))
@@ -166,7 +177,7 @@ impl Suite {
     pub fn command(&self, test: &Test, target: &Target) -> io::Result<Command> {
         let mut command = command_within(&self.config, &test.program)?;
         self.adapter.aim(command.args(&test.arguments), target);
-        Ok(command)
+        self.adapter.choose_folder(&mut command, target).map(|()| command)
     }
 
     pub fn interpret(&self, test: &Test, target: &Target, run: &Finished) -> Outcome {
@@ -185,6 +196,17 @@ impl Suite {
             let (count, all) = (failed.len(), outcome.subtests().len());
             outcome.detail = format!("{count} of {all} subtests failed: {}", names.join("; "));
             outcome.status = Status::Fail;
+        }
+        if let Some(line) =
+            self.confinement.denial_in(run.output).filter(|_| outcome.status.is_failure())
+        {
+            return Outcome::new(
+                Status::NotRun,
+                format!(
+                    "its failure may be the agent's confinement, and not the driver: {line:.300}. \
+                     Have it write to TMPDIR, or add that place to `writable` in the agent's config"
+                ),
+            );
         }
         // Of subtests that share a name, and of too many, those that failed are the ones to keep.
         outcome.test_mut().subtests.sort_by_key(|subtest| !has_failed(subtest));
@@ -245,12 +267,16 @@ impl Finished<'_> {
         Outcome::new(status, format!("{}{remark}{last}", describe_exit(self.status)))
     }
 
-    /// The first line that speaks of a failure.
+    /// The first line that speaks of a failure, or else the last of all.
     fn first_complaint(&self) -> String {
         let complains = |line: &&str| {
             let line = line.to_lowercase();
             ["error", "fail", "unexpected", "could not"].iter().any(|word| line.contains(word))
         };
-        format!("{:.200}", self.output.lines().find(complains).unwrap_or_default().trim())
+        let last = || self.output.lines().rfind(|line| !line.trim().is_empty());
+        format!(
+            "{:.200}",
+            self.output.lines().find(complains).or_else(last).unwrap_or_default().trim()
+        )
     }
 }

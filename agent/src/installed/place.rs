@@ -1,6 +1,8 @@
 //! Where a device comes among its driver's, which is how other programs are told to use it.
 
-use farm_workload::model::DeviceInfo;
+use farm_workload::model::DeviceKind;
+
+use crate::protocol::Listed;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Place {
@@ -9,6 +11,8 @@ pub struct Place {
     pub device: usize,
     /// Among the platform's devices of the same type.
     pub device_of_type: usize,
+    /// That type, as the driver has it.
+    pub kind: DeviceKind,
     /// A search for the start of its name finds it, and not a twin that comes earlier.
     pub is_first_of_its_name: bool,
     pub is_drivers_only_device: bool,
@@ -16,16 +20,17 @@ pub struct Place {
 
 impl Place {
     /// `all` are the driver's devices, in its own order.
-    pub fn of(index: usize, all: &[DeviceInfo]) -> Self {
-        let (own, before) = (&all[index], &all[..index]);
-        let siblings = before.iter().rev().take_while(|other| other.platform == own.platform);
-        let hides_it = |other: &DeviceInfo| {
+    pub fn of(index: usize, all: &[Listed]) -> Self {
+        let (own, before, kind) = (&all[index].info, &all[..index], all[index].claimed_kind);
+        let siblings = before.iter().rev().take_while(|other| other.info.platform == own.platform);
+        let hides_it = |Listed { info: other, .. }: &Listed| {
             other.platform.starts_with(&own.platform) && other.name.starts_with(&own.name)
         };
         Self {
-            platform: all[..=index].chunk_by(|a, b| a.platform == b.platform).count() - 1,
+            platform: all[..=index].chunk_by(|a, b| a.info.platform == b.info.platform).count() - 1,
             device: siblings.clone().count(),
-            device_of_type: siblings.filter(|other| other.kind == own.kind).count(),
+            device_of_type: siblings.filter(|other| other.claimed_kind == kind).count(),
+            kind,
             is_first_of_its_name: !before.iter().any(hides_it),
             is_drivers_only_device: all.len() == 1,
         }

@@ -18,6 +18,7 @@ use super::environment;
 use super::sockets::SocketFilter;
 use crate::config::Config;
 
+#[derive(Clone)]
 pub struct Confinement {
     env: BTreeMap<OsString, OsString>,
     scratch: PathBuf,
@@ -78,6 +79,22 @@ impl Confinement {
             uses_landlock: config.landlock && has_landlock(),
             sockets: socket_filter(config),
         })
+    }
+
+    /// The same, with more places to write to.
+    pub fn opening(&self, places: &[&str]) -> Self {
+        let writable = self.writable.iter().cloned().chain(places.iter().map(PathBuf::from));
+        Self { writable: writable.collect(), ..self.clone() }
+    }
+
+    /// The first line of a child's output that may tell of something which this has refused it.
+    /// Devices are open to it, and drivers complain of those that they cannot use.
+    pub fn denial_in<'a>(&self, output: &'a str) -> Option<&'a str> {
+        let is_denial = |line: &&str| {
+            ["Permission denied", "Read-only file system"].iter().any(|words| line.contains(words))
+                && !line.contains("/dev/")
+        };
+        output.lines().filter(|_| self.uses_landlock).find(is_denial).map(str::trim)
     }
 
     pub fn new_folder(&self) -> io::Result<TempDir> {

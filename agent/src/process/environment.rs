@@ -5,7 +5,8 @@ use std::ffi::OsString;
 /// A trailing `*` stands for any ending.
 const INHERITED: &str = "PATH LANG LC_* TZ LD_LIBRARY_PATH OMP_NUM_THREADS \
     POCL_* CUDA_* __NV_* RUSTICL_* LP_* MESA_* GALLIUM_* AMD_* GPU_* ROCR_* ROCM_* HSA_* HIP_* \
-    ZE_* NEO* IGC_* CL_CONFIG_* OCLGRIND_* CLVK_* CLBLAST_* PIGLIT_*";
+    ZE_* ZEX_* NEO* IGC_* OverrideDefaultFP64Settings MakeAllBuffersResident INTEL_DEBUG \
+    CL_CONFIG_* MALI_* OCLGRIND_* CLVK_* CLBLAST_* PIGLIT_*";
 
 /// `more` are the patterns that the config adds.
 pub fn inherited(more: &[String]) -> impl Iterator<Item = (OsString, OsString)> {

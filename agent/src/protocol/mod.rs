@@ -5,7 +5,7 @@ pub mod request;
 use std::path::{Path, PathBuf};
 
 use farm_workload::launch::Program;
-use farm_workload::model::{DeviceInfo, Status};
+use farm_workload::model::{DeviceInfo, DeviceKind, Status};
 use farm_workload::timing::Sample;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -61,6 +61,28 @@ pub struct Listed {
     /// The PCI address or UUID, by which two drivers' views of one card are matched.
     pub hardware: Option<String>,
     pub info: DeviceInfo,
+    /// The type by which the driver lists it, which is not always the one in `info`.
+    pub claimed_kind: DeviceKind,
+    /// What the driver's build was told by.
+    pub files: Vec<DriverFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DriverFile {
+    pub path: std::path::PathBuf,
+    pub bytes: u64,
+    modified: std::time::SystemTime,
+}
+
+impl DriverFile {
+    pub fn at(path: &std::path::Path) -> Option<Self> {
+        let file = path.metadata().ok()?;
+        Some(Self { path: path.into(), bytes: file.len(), modified: file.modified().ok()? })
+    }
+
+    pub fn is_unchanged(&self) -> bool {
+        Self::at(&self.path).as_ref() == Some(self)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

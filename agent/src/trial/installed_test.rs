@@ -43,7 +43,7 @@ impl InstalledTest<'_> {
         if let Some(kind) = test.only_on.filter(|kind| *kind != device.listed.info.kind) {
             return unrun(Status::Skip, format!("it is for devices of type {kind}"));
         }
-        let confinement = &device.machine.confinement;
+        let confinement = &suite.confinement;
         let folder = confinement
             .new_folder()
             .map_err(|error| Interruption::DeviceFault(Failure::unwritable(error)))?;
@@ -109,11 +109,8 @@ impl InstalledTest<'_> {
     pub async fn prepare_debugger(&self, debugger: &mut Command) -> Result<(), String> {
         let device = self.device;
         let (suite, test) = device.machine.suites.find(self.suite, self.name).await?;
-        let target = Target {
-            info: &device.listed.info,
-            place: &device.place,
-            scratch: &device.machine.scratch,
-        };
+        let scratch = &suite.confinement.new_folder().map_err(|error| error.to_string())?.keep();
+        let target = Target { info: &device.listed.info, place: &device.place, scratch };
         let command = suite.command(&test, &target).map_err(|error| error.to_string())?;
         debugger.arg(command.get_program()).args(command.get_args());
         debugger.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -68,17 +68,8 @@ fn load(path: &Path) -> Result<&'static Library, Failure> {
 }
 
 fn digest(path: &Path) -> Result<Digest, Failure> {
-    // SAFETY: the symbol is used only as an address, and `dladdr` fills in a valid C string.
-    let file = unsafe {
-        let symbol =
-            load(path)?.get::<*const c_void>(b"CLBlastOverrideParameters").map_err(unusable)?;
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        if libc::dladdr(*symbol, &mut found) == 0 {
-            return Err(unusable("the library has no file"));
-        }
-        CStr::from_ptr(found.dli_fname).to_string_lossy()
-    };
-    Ok(Digest::of(map(Path::new(&*file))?))
+    let file = super::build::file_of(load(path)?, c"CLBlastOverrideParameters");
+    Ok(Digest::of(map(&file.ok_or_else(|| unusable("it has no CLBlastOverrideParameters"))?)?))
 }
 
 /// The source that the library would build for this device.

@@ -18,6 +18,7 @@ use super::images;
 use super::refusal::check_arguments;
 use super::session::{Called, Session, refused};
 use super::support::needs_images;
+use super::support::needs_opencl_1_2;
 use crate::protocol::Failure;
 
 #[derive(Default)]
@@ -48,7 +49,10 @@ impl Objects {
         command: &Command,
     ) -> Result<(), Failure> {
         match command {
-            Command::Fill { to, .. } => self.prepare_memory(session, buffers, to.memory),
+            Command::Fill { to, .. } => {
+                needs_opencl_1_2(session)?;
+                self.prepare_memory(session, buffers, to.memory)
+            }
             Command::Copy { from, to, .. } => [from, to]
                 .iter()
                 .try_for_each(|end| self.prepare_memory(session, buffers, end.memory)),
@@ -101,6 +105,7 @@ impl Objects {
     /// The kernel of the launch at `index` among the operations, with its arguments set.
     pub fn bind(
         &self,
+        session: &Session,
         buffers: &Buffers,
         (operations, index): (&[Operation], usize),
         launch: &Dispatch,
@@ -111,7 +116,7 @@ impl Objects {
                 &before.args[..]
             }
             _ => {
-                check_arguments(kernel, &launch.args, &buffers.data)?;
+                check_arguments(session, kernel, &launch.args, &buffers.data)?;
                 &[]
             }
         };
@@ -163,7 +168,7 @@ impl Objects {
         };
         match &operations[index].command {
             Command::Launch(launch) => {
-                let kernel = self.bind(buffers, (operations, index), launch)?;
+                let kernel = self.bind(session, buffers, (operations, index), launch)?;
                 session.enqueue(kernel, launch.into(), &[])
             }
             Command::Fill { to, bytes, pattern } => {

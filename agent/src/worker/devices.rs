@@ -9,6 +9,7 @@ use opencl3::error_codes::{
 };
 use opencl3::platform::{Platform, get_platforms};
 
+use super::build;
 use super::session::Called;
 use crate::protocol::request::DeviceList;
 use crate::protocol::{Cause, Failure, Listed};
@@ -41,9 +42,17 @@ pub fn list_or_explain(library: &str) -> Result<DeviceList, Failure> {
         }
         Err(_) => {}
     }
-    Ok(DeviceList::Devices(list()?.into_iter().map(|(_, listed)| listed).collect()))
+    let (found, files) = (list()?, build::files(library));
+    let build = build::digest(&files);
+    let with_build = |(_, listed): (_, Listed)| Listed {
+        info: DeviceInfo { build: build.clone(), ..listed.info },
+        files: files.clone(),
+        ..listed
+    };
+    Ok(DeviceList::Devices(found.into_iter().map(with_build).collect()))
 }
 
+/// Without their driver's build.
 pub fn list() -> Result<Vec<(Device, Listed)>, Failure> {
     let (mut found, mut tags) = (Vec::new(), HashMap::new());
     for platform in get_platforms().called("clGetPlatformIDs")? {
@@ -52,7 +61,12 @@ pub fn list() -> Result<Vec<(Device, Listed)>, Failure> {
             ids => ids.called("clGetDeviceIDs")?,
         };
         for device in ids.into_iter().map(Device::new) {
-            let info = describe(&platform, &device).called("clGetDeviceInfo")?;
+            let mut info = describe(&platform, &device).called("clGetDeviceInfo")?;
+            let claimed_kind = info.kind;
+            // Mesa's software rasteriser calls itself a GPU in some versions, but competes for the cores.
+            if info.name.starts_with("llvmpipe") {
+                info.kind = DeviceKind::Cpu;
+            }
             let (uuid, address) = (uuid(&device, &info), pci_address(&device, &info));
             // A UUID also tells the partitions of one card apart.
             let stable = uuid.clone().or(address.clone()).filter(|_| info.kind != DeviceKind::Cpu);
@@ -62,10 +76,48 @@ pub fn list() -> Result<Vec<(Device, Listed)>, Failure> {
                 Some(stable) if *alike == 0 => stable,
                 Some(stable) => format!("{stable}-{alike}"),
             };
-            found.push((device, Listed { tag, hardware: address.or(uuid), info }));
+            let hardware = address.or(uuid);
+            found.push((device, Listed { tag, hardware, info, claimed_kind, files: Vec::new() }));
         }
     }
+    tell_amd_cards_apart(&mut found);
     Ok(found)
+}
+
+/// AMD's query gives an address without its PCI domain, and several cards may differ only in that.
+/// The partitions of one card differ in their function, and still share its address.
+fn tell_amd_cards_apart(found: &mut [(Device, Listed)]) {
+    let mut alike = HashMap::<_, Vec<_>>::new();
+    for (device, listed) in found {
+        let has_no_domain = listed.info.has_extension("cl_amd_device_attribute_query")
+            && !listed.info.has_extension("cl_khr_pci_bus_info");
+        if let Some(it) = has_no_domain.then(|| device.topology_amd().ok()).flatten() {
+            alike.entry((it.bus, it.device, it.function)).or_default().push(listed);
+        }
+    }
+    for ((bus, slot, _), cards) in alike {
+        let place = format!("{bus:02x}:{slot:02x}");
+        let domains = amd_domains(&place);
+        let are_known = domains.len() == cards.len();
+        for (index, card) in cards.into_iter().enumerate() {
+            // With its real domain, a card also shares its lock with other drivers' views of it.
+            let domain = if are_known { domains[index].clone() } else { format!("#{index}") };
+            card.hardware = Some(format!("{domain}:{place}"));
+        }
+    }
+}
+
+/// The PCI domains that have an AMD device at this bus and slot, in order.
+fn amd_domains(place: &str) -> Vec<String> {
+    let domain = |entry: std::fs::DirEntry| {
+        let vendor = std::fs::read_to_string(entry.path().join("vendor")).ok()?;
+        let name = entry.file_name().into_string().ok().filter(|_| vendor.trim() == "0x1002")?;
+        Some(name.strip_suffix(&format!(":{place}.0"))?.to_owned())
+    };
+    let entries = std::fs::read_dir("/sys/bus/pci/devices").into_iter().flatten().flatten();
+    let mut domains: Vec<_> = entries.filter_map(domain).collect();
+    domains.sort();
+    domains
 }
 
 fn describe(platform: &Platform, device: &Device) -> Result<DeviceInfo, ClError> {
@@ -107,10 +159,6 @@ fn describe(platform: &Platform, device: &Device) -> Result<DeviceInfo, ClError>
     } else if info.has_extension("cl_amd_device_attribute_query") {
         info.architecture = info.name.clone();
         info.board = device.board_name_amd().map(tidy).unwrap_or_default();
-    }
-    // Mesa's software rasteriser calls itself a GPU in some versions, but competes for the cores.
-    if info.name.starts_with("llvmpipe") {
-        info.kind = DeviceKind::Cpu;
     }
     Ok(info)
 }

@@ -7,7 +7,6 @@ use std::path::Path;
 use farm_workload::data::{Answer, Buffer, Fill, is_blank, remark_on_answers, second_poison};
 use farm_workload::launch::{Command, Commands, Data, Reference};
 use farm_workload::model::{Remark, Status};
-use farm_workload::source::compiles_alike;
 use farm_workload::value::describe;
 use opencl3::program::Program;
 
@@ -74,7 +73,8 @@ fn check_stand_in(
         let source = fs::read_to_string(source_file(builds[0], blobs))
             .map_err(|error| Failure::of_host("the source", error))?;
         let is_alike = builds[0].constants == builds[1].constants
-            && (builds[0].constants.is_some() || compiles_alike(&source, kernel, builds));
+            && (builds[0].constants.is_some()
+                || builds[0].compiles_alike(builds[1], &source, kernel));
         if !is_alike {
             return Err(Failure::new(
                 Status::LaunchError,

@@ -4,6 +4,7 @@
 #![allow(unsafe_code, reason = "this module is the boundary to OpenCL")]
 
 mod buffers;
+mod build;
 mod cache_flush;
 mod channel;
 mod clblast;

@@ -5,6 +5,7 @@ use farm_workload::model::{Limits, Status};
 use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_LOCAL, CL_KERNEL_ARG_ADDRESS_PRIVATE, Kernel};
 
 use super::session::{Called, Session};
+use super::support::needs_opencl_1_2;
 use crate::protocol::{Cause, Failure};
 
 /// What the driver says of one kernel. Zero where it does not say.
@@ -66,13 +67,18 @@ fn cause(limits: &Limits, own: &KernelLimits, global: &[usize], local: &[usize])
 
 /// Drivers crash on an argument of the wrong kind. The coordinator finds most by reading the source,
 /// and this finds the rest, where the driver describes its kernels.
-pub fn check_arguments(kernel: &Kernel, args: &[Argument], data: &Data) -> Result<(), Failure> {
+pub fn check_arguments(
+    session: &Session,
+    kernel: &Kernel,
+    args: &[Argument],
+    data: &Data,
+) -> Result<(), Failure> {
     let refusal = |detail| Err(Failure::new(Status::LaunchError, Cause::Refused, detail));
     let (wanted, given) = (kernel.num_args().called("clGetKernelInfo")? as usize, args.len());
     if wanted != given {
         return refusal(format!("the kernel takes {wanted} arguments, but the spec gives {given}"));
     }
-    for (index, arg) in (0..).zip(args) {
+    for (index, arg) in (0..).zip(args).filter(|_| needs_opencl_1_2(session).is_ok()) {
         let (Ok(of_type), Ok(space)) =
             (kernel.get_arg_type_name(index), kernel.get_arg_address_qualifier(index))
         else {

@@ -76,7 +76,7 @@ impl Run {
             let one = match &operation.command {
                 Command::Launch(launch) if launched.insert(machine_code(launch)) => self
                     .objects
-                    .bind(buffers, (&self.operations, index), launch)
+                    .bind(session, buffers, (&self.operations, index), launch)
                     .and_then(|kernel| session.first_launch(kernel, launch.into())),
                 _ => self.one(session, buffers, index),
             };

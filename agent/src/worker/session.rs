@@ -19,7 +19,7 @@ use opencl3::types::{cl_event, cl_int};
 use super::channel::announce;
 use super::thread_clock::ThreadClock;
 use super::{devices, panic_reply, refusal};
-use crate::protocol::{Cause, Failure, Listed, Phase};
+use crate::protocol::{Cause, DriverFile, Failure, Listed, Phase};
 
 /// When the launch in progress began to run, once that has been announced.
 static RUNNING_SINCE: Mutex<Option<Start>> = Mutex::new(None);
@@ -73,8 +73,11 @@ impl<'a> From<&'a Dispatch> for Grid<'a> {
 
 impl Session {
     pub fn open(listed: &Listed) -> Result<Self, Failure> {
-        let is_it =
-            |found: &Listed| found.tag == listed.tag && found.info.class() == listed.info.class();
+        let is_it = |found: &Listed| {
+            found.tag == listed.tag
+                && listed.info.class().may_serve(&found.info.class())
+                && listed.files.iter().all(DriverFile::is_unchanged)
+        };
         let changed = || {
             Failure::new(
                 Status::NotRun,

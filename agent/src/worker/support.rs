@@ -11,6 +11,12 @@ pub fn lacks(what: impl std::fmt::Display) -> Failure {
     Failure::new(Status::Skip, Cause::Refused, format!("the device lacks {what}"))
 }
 
+/// An older driver has no such functions, and calling one would crash.
+pub fn needs_opencl_1_2(session: &Session) -> Result<(), Failure> {
+    let version = Requirement::Opencl(Version(1, 2));
+    if version.is_met_by(&session.info) == Some(false) { Err(lacks(version)) } else { Ok(()) }
+}
+
 pub fn needs_images(session: &Session) -> Result<(), Failure> {
     check_requirements(session, &[Requirement::Images])
 }
@@ -21,7 +27,10 @@ pub fn check_requirements(session: &Session, requires: &[Requirement]) -> Result
     for requirement in requires {
         let is_met = match requirement {
             Requirement::Extension(_) | Requirement::Opencl(_) => true,
-            Requirement::Images => device.image_support().called("clGetDeviceInfo")?,
+            Requirement::Images => {
+                needs_opencl_1_2(session)?;
+                device.image_support().called("clGetDeviceInfo")?
+            }
             Requirement::Spirv => device.il_version().is_ok_and(|known| known.contains("SPIR-V")),
             Requirement::OpenclC(version) => has_language(device, *version)?,
             // A device from before OpenCL 3.0 refuses the question, and defines no such macros.

@@ -33,13 +33,24 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let is_list = |ending: &std::ffi::OsStr| ending == "txt" || ending == "csv";
     let is_file =
         args.out.is_file() || !args.out.is_dir() && args.out.extension().is_some_and(is_list);
+    // Files are named by model and version, so builds and single devices of one version share theirs.
+    let mut versions = Vec::<Vec<&ClassReport>>::new();
+    for class in classes {
+        let is_own = |it: &&mut Vec<&ClassReport>| {
+            Scope::of(&it[0].info, true) == Scope::of(&class.info, true)
+        };
+        match versions.iter_mut().find(is_own) {
+            Some(version) => version.push(class),
+            None => versions.push(vec![class]),
+        }
+    }
     let mut written = Vec::new();
-    match classes[..] {
+    match &versions[..] {
         [] => {
             return Err(Error::Usage(format!("job {} has no test results", stored.job.id.short())));
         }
-        [class] if is_file && !args.by_driver => {
-            let observed = Observed::of(&stored, class)?;
+        [version] if is_file && !args.by_driver => {
+            let observed = Observed::of(&stored, version)?;
             written.extend(update_failures(&args.out, &observed, &Baseline::default(), true)?);
         }
         _ if is_file => {
@@ -50,13 +61,13 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
         _ => {
             std::fs::create_dir_all(&args.out).map_err(at(&args.out))?;
             // A model's file also covers models whose names extend its own, which must come later.
-            let mut classes = classes;
-            classes.sort_by_key(|class| Scope::of(&class.info, false).narrowness());
-            for class in &classes {
-                let model = Scope::of(&class.info, false);
-                let alike = classes.iter().filter(|other| Scope::of(&other.info, false) == model);
+            versions.sort_by_key(|version| Scope::of(&version[0].info, false).narrowness());
+            for version in &versions {
+                let model = Scope::of(&version[0].info, false);
+                let alike =
+                    versions.iter().filter(|other| Scope::of(&other[0].info, false) == model);
                 let by_driver = args.by_driver || alike.count() > 1;
-                written.extend(update_folder(&args.out, &stored, class, by_driver)?);
+                written.extend(update_folder(&args.out, &stored, version, by_driver)?);
             }
         }
     }
@@ -70,11 +81,12 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
 fn update_folder(
     folder: &Path,
     stored: &StoredJob,
-    class: &ClassReport,
+    version: &[&ClassReport],
     by_driver: bool,
 ) -> Result<Vec<PathBuf>, Error> {
+    let class = version[0];
     let (files, mut observed) =
-        (baseline_folder(folder, &terminal::notice)?, Observed::of(stored, class)?);
+        (baseline_folder(folder, &terminal::notice)?, Observed::of(stored, version)?);
     // The new entries must go where no other file overrules them.
     let own = Scope::of(&class.info, false);
     let overrules = |file: &BaselineFile| {

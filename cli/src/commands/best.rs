@@ -36,7 +36,7 @@ fn entry(best: &Best) -> String {
     format!(
         "{}, driver {}\n  problem:    {}\n  parameters: {}\n  {}, from job {}{}",
         best.info.label(),
-        best.info.driver,
+        best.info.driver_label(),
         describe(&best.problem),
         describe(&best.winner.parameters),
         speed(&best.winner),

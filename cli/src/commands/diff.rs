@@ -27,7 +27,9 @@ fn text(report: &DiffReport) -> String {
         0 => String::new(),
         unlisted => format!("\n\nand {unlisted} more"),
     };
-    format!("{} → {}: {}{changes}{more}", report.before, report.after, report.summary())
+    let unfinished: String =
+        report.unfinished.iter().map(|it| format!("\n\nUNFINISHED: {it} was cancelled")).collect();
+    format!("{} → {}: {}{changes}{more}{unfinished}", report.before, report.after, report.summary())
 }
 
 fn entry(change: &Change) -> String {

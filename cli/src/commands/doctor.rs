@@ -70,8 +70,13 @@ fn explain(driver: &DriverReport) -> String {
     }
     for device in &driver.devices {
         let info = &device.info;
-        text +=
-            &format!("\n  {}: {} ({}), driver {}", device.id, info.name, info.kind, info.driver);
+        text += &format!(
+            "\n  {}: {} ({}), driver {}",
+            device.id,
+            info.name,
+            info.kind,
+            info.driver_label()
+        );
         text += &format!("\n    {}; {}", info.opencl_version, devices::limits(device));
         text += &match device.state {
             DeviceState::Ready => "\n    ok: it built and ran the probe kernel".to_owned(),

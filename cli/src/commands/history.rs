@@ -39,7 +39,7 @@ fn row(point: &Point) -> Vec<String> {
     vec![
         point.label.clone(),
         date(point.moment.at),
-        point.moment.driver.clone(),
+        point.moment.driver_label(),
         point.status.clone(),
         point.moment.timing.as_ref().map_or(String::new(), |timing| milliseconds(timing.median_ms)),
         if point.is_first_bad { "← first bad" } else { "" }.into(),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use farm_client::{RenderedNight, gather};
 use farm_report::night::NightSummary;
-use farm_workload::model::{Sweep, SweepAction, SweepRun};
+use farm_workload::model::{Problem, Sweep, SweepAction, SweepRun};
 use farm_workload::text::date;
 
 use super::submit;
@@ -37,6 +37,19 @@ pub enum Command {
         #[arg(long, value_name = "FILE", help = REPORT)]
         report: Option<PathBuf>,
     },
+    /// Accept what is wrong in the latest night, so that later nights are clean in spite of it
+    Accept {
+        name: String,
+        /// A problem's id, or a test, a job's name, a device or a host [default: all problems]
+        #[arg(value_name = "WHICH")]
+        problems: Vec<String>,
+        /// Why, such as a link to the bug report
+        #[arg(long, default_value = "", hide_default_value = true, conflicts_with = "undo")]
+        note: String,
+        /// Take the acceptance back
+        #[arg(long)]
+        undo: bool,
+    },
     /// Start no more scheduled runs
     Pause { name: String },
     /// Follow the schedule again, from now on
@@ -52,6 +65,9 @@ pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
         Command::Show { name, report } => show(settings, &name, report.as_deref()).await,
         Command::Run { name, detach, report } => {
             return start(settings, name, detach, report.as_deref()).await;
+        }
+        Command::Accept { name, problems, note, undo } => {
+            accept(settings, name, problems, (!undo).then_some(note)).await
         }
         Command::Pause { name } => control(settings, name, SweepAction::Pause).await,
         Command::Resume { name } => control(settings, name, SweepAction::Resume).await,
@@ -70,6 +86,25 @@ async fn add(settings: &Settings, file: &Path) -> Result<(), Error> {
         );
     }
     settings.output.print(&sweep, || summary(&sweep))
+}
+
+async fn accept(
+    settings: &Settings,
+    sweep: String,
+    names: Vec<String>,
+    note: Option<String>,
+) -> Result<(), Error> {
+    let done = if note.is_some() { "accepted" } else { "no longer accepted" };
+    let problems = settings.connect().await?.accept(sweep, names, note).await?;
+    let row = |problem: &Problem| {
+        let Problem { id, kind, name, subject, device, detail, .. } = problem.clone();
+        vec![id, kind.to_string(), name, subject, device.to_string(), format!("{detail:.100}")]
+    };
+    let header = ["ID", "PROBLEM", "JOB", "WHAT", "DEVICE", "DETAIL"];
+    settings.output.print(&problems, || match problems.len() {
+        0 => "there was nothing to change".into(),
+        _ => format!("{done}:\n{}", terminal::table(&header, problems.iter().map(row))),
+    })
 }
 
 async fn control(settings: &Settings, name: String, action: SweepAction) -> Result<(), Error> {

@@ -30,7 +30,8 @@ fn matrix_report(job: &Job, matrix: &Matrix) -> String {
     let Excerpt { rows, more, untroubled, explained } = matrix.excerpt();
     let mut text = "\n".to_owned();
     if !rows.is_empty() {
-        let column = |(n, class): (usize, &ClassReport)| format!("[{n}] {:.20}", class.info.name);
+        let column =
+            |(n, class): (usize, &ClassReport)| format!("[{n}] {:.20}", class.short_label());
         let columns: Vec<_> = (1..).zip(&job.classes).map(column).collect();
         let header: Vec<_> =
             ["TEST"].into_iter().chain(columns.iter().map(String::as_str)).collect();

@@ -28,7 +28,7 @@ pub fn list(devices: &[Device]) -> String {
             kind,
             info.name.clone(),
             info.vendor.clone(),
-            info.driver.clone(),
+            info.driver_label(),
             limits,
             labels.join(" "),
         ]

@@ -8,6 +8,7 @@ pub fn of_job(job: &Job) -> String {
     format!("job {} ({}): {}{took}", job.id.short(), job.name, job.state)
 }
 
-pub fn of_class(ClassReport { info, class, .. }: &ClassReport) -> String {
-    format!("{} ({} {}), class {class}", info.name, info.platform, info.driver)
+pub fn of_class(report @ ClassReport { info, class, .. }: &ClassReport) -> String {
+    let (name, driver) = (report.short_label(), info.driver_label());
+    format!("{name} ({} {driver}), class {}", info.platform, class.of_devices())
 }

@@ -37,7 +37,7 @@ impl Progress {
         let bar = |class: &ClassReport| {
             let bar =
                 bars.add(ProgressBar::new(STEPS)).with_style(style.clone().progress_chars("=> "));
-            bar.with_prefix(plain(&class.info.name))
+            bar.with_prefix(plain(&class.short_label()))
                 .with_finish(indicatif::ProgressFinish::AndClear)
         };
         Self::Bars(job.classes.iter().map(bar).collect())
@@ -60,7 +60,7 @@ impl Progress {
                         note(&format!(
                             "[{:>4}s] {}: {}",
                             class.elapsed_ms / 1000,
-                            class.info.name,
+                            class.short_label(),
                             progress_line(class)
                         ));
                     }

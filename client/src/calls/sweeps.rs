@@ -1,7 +1,7 @@
 //! Sweeps, their nights, and questions that span jobs. A night's name is `SWEEP/NUMBER`.
 
 use farm_proto::v1 as api;
-use farm_workload::model::{Best, Diff, Sweep, SweepAction, SweepRun, Timeline};
+use farm_workload::model::{Best, Diff, Problem, Sweep, SweepAction, SweepRun, Timeline};
 use farm_workload::wire::Wire;
 
 use super::decode;
@@ -50,6 +50,22 @@ impl Client {
         let api::ReportResponse { run, markdown, html } =
             self.sweeps_api().get_report(request).await?.into_inner();
         Ok(RenderedNight { run: SweepRun::from_wire(run)?, markdown, html })
+    }
+
+    /// With no `names` it is all of the latest night's problems. With no `note` it takes that back.
+    pub async fn accept(
+        &self,
+        sweep: String,
+        names: Vec<String>,
+        note: Option<String>,
+    ) -> Result<Vec<Problem>, Error> {
+        let request = api::AcceptRequest {
+            sweep,
+            names,
+            undo: note.is_none(),
+            note: note.unwrap_or_default(),
+        };
+        decode(self.sweeps_api().accept_problems(request).await?.map(|it| it.problems))
     }
 
     /// Of two jobs or two nights. With no `before`, `after` is compared with the one before it.

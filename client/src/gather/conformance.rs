@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use farm_workload::baseline::Scope;
 use farm_workload::model::{
-    BaselineFile, BaselineKind, Conformance, DeviceInfo, JobRequest, SearchOptions, Task,
+    BaselineFile, BaselineKind, ClassReport, Conformance, JobRequest, SearchOptions, Task,
 };
 use farm_workload::plan::ConformancePlan;
 use farm_workload::spec::bundle::Gathered;
@@ -48,7 +48,7 @@ pub fn conformance(
         _ => {}
     }
     let request = JobRequest::new(Task::Conformance(Conformance::default()));
-    ConformancePlan::new(&request, &task, &task.bundle(), &DeviceInfo::default())?;
+    ConformancePlan::new(&request, &task, &task.bundle(), &ClassReport::default())?;
     PreparedJob::new(Task::Conformance(task), uploads, SearchOptions::default(), job)
 }
 

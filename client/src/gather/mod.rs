@@ -24,6 +24,7 @@ pub struct PreparedJob {
 #[derive(Clone, Debug, Default)]
 pub struct JobOptions {
     pub selectors: Vec<String>,
+    pub each_device: bool,
     pub priority: i32,
     pub timeout_ms: Option<u64>,
     pub compile_timeout_ms: Option<u64>,
@@ -34,11 +35,18 @@ impl PreparedJob {
         task: Task,
         arrays: Vec<Vec<u8>>,
         search: SearchOptions,
-        JobOptions { selectors, priority, timeout_ms, compile_timeout_ms }: JobOptions,
+        JobOptions { selectors, each_device, priority, timeout_ms, compile_timeout_ms }: JobOptions,
     ) -> Result<Self, Error> {
         Selector::parse(&selectors)?;
-        let request =
-            JobRequest { task, selectors, priority, timeout_ms, compile_timeout_ms, search };
+        let request = JobRequest {
+            task,
+            selectors,
+            priority,
+            timeout_ms,
+            compile_timeout_ms,
+            search,
+            each_device,
+        };
         Ok(Self { request, arrays })
     }
 }

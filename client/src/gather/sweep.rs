@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use farm_workload::model::{Sweep, SweepEntry};
+use farm_workload::model::{Sweep, SweepEntry, WebhookFormat};
 use farm_workload::schedule::{Schedule, ScheduleError};
 use farm_workload::spec::{Document, SpecError, parse_milliseconds};
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use crate::disk::read_text;
 use crate::error::Error;
 
 const DEFAULT_DEADLINE_MS: u64 = 6 * 3_600_000;
-const COMMON: &[&str] = &["name", "on", "timeout", "compile_timeout", "priority"];
+const COMMON: &[&str] = &["name", "on", "each_device", "timeout", "compile_timeout", "priority"];
 const KERNEL: &[&str] = &[
     "spec",
     "kernel",
@@ -28,6 +28,8 @@ const KERNEL: &[&str] = &[
     "cold_caches",
 ];
 const SEARCH: &[&str] = &["budget", "trials", "strategy", "seed", "where", "fresh"];
+/// Flags that take no value.
+const SWITCHES: &[&str] = &["fresh", "recheck_skips", "sanitize", "cold_caches", "each_device"];
 const TESTS: &[&str] = &["suite", "filter", "baseline", "skips", "flakes", "recheck_skips"];
 
 type JobTable = Spanned<std::collections::BTreeMap<Spanned<String>, Value>>;
@@ -43,6 +45,7 @@ struct SweepFile {
     deadline: Option<Spanned<String>>,
     #[serde(default)]
     webhook: String,
+    webhook_format: Option<Spanned<String>>,
     /// For jobs that have no selector of their own.
     on: Option<Value>,
     #[serde(default)]
@@ -92,6 +95,7 @@ pub fn sweep(
             .map_err(|cause| wrong(&file.deadline, cause))?
             .unwrap_or(DEFAULT_DEADLINE_MS),
         webhook: file.webhook.trim().into(),
+        webhook_format: or(&file.webhook_format, ""),
         ..Sweep::default()
     };
     if !Sweep::is_name(&sweep.name) {
@@ -101,6 +105,8 @@ pub fn sweep(
         )
         .into());
     }
+    WebhookFormat::named(&sweep.webhook_format)
+        .map_err(|cause| wrong(&file.webhook_format, cause))?;
     Schedule::parse(&sweep.schedule, &sweep.time_zone).map_err(|error| match error {
         ScheduleError::Cron(..) => wrong(&file.schedule, error.to_string()),
         ScheduleError::Zone(_) => wrong(&file.time_zone, error.to_string()),
@@ -199,10 +205,9 @@ fn submit_arguments(
             let (flag, text) = (key.replace('_', "-"), flag_value(value));
             let path = || folder.join(&text).display().to_string();
             match (key, value.as_bool()) {
-                ("name", _)
-                | ("fresh" | "recheck_skips" | "sanitize" | "cold_caches", Some(false)) => {}
-                ("fresh" | "recheck_skips" | "sanitize" | "cold_caches", Some(true)) => {
-                    words.push(format!("--{flag}"))
+                ("name", _) => {}
+                (_, Some(is_set)) if SWITCHES.contains(&key) => {
+                    words.extend(is_set.then(|| format!("--{flag}")))
                 }
                 ("suite", _) if !text.contains(['/', '.']) => last.push(text),
                 ("spec" | "suite", _) => last.push(path()),

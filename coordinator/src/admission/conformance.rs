@@ -1,9 +1,9 @@
 //! A conformance job's start on one class, with what earlier jobs know of its tests.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashSet};
 
 use farm_workload::model::{
-    ClassReport, Conformance, Device, JobRequest, Priors, Reply, TrialKey, TrialResult, Verdict,
+    ClassReport, Conformance, Device, JobRequest, Priors, Reply, Status, TrialResult, Verdict,
 };
 use farm_workload::plan::{ConformancePlan, Plan};
 
@@ -11,6 +11,8 @@ use super::{Planned, Refusal};
 use crate::store::{Store, StoreError};
 
 const RUNS_CONSIDERED: usize = 200;
+/// How many runs on other classes are looked at for this one's devices.
+const RUNS_RELATED: usize = 16;
 /// More than one, since the latest may have had a filter.
 const RUNS_READ: usize = 4;
 
@@ -24,12 +26,14 @@ pub(super) fn plan<'a>(
     retry_of: Option<u64>,
 ) -> Result<Planned, Refusal> {
     let bundle = task.bundle();
-    let plan = ConformancePlan::new(request, task, &bundle, &class.info)?;
+    let plan = ConformancePlan::new(request, task, &bundle, class)?;
     let needs = plan.needs();
     if needs.suite.is_some() && !members.clone().any(|device| needs.are_met_by(device)) {
         return Err(Refusal::NoDevice(not_installed(&task.installed, members)));
     }
-    let priors = Priors { test_durations_ms: durations(store, &plan, class)?, ..Priors::default() };
+    let usable: BTreeSet<_> = members.filter(|it| needs.are_met_by(it)).map(|it| &it.id).collect();
+    let mut priors = Priors { has_twins: usable.len() > 1, ..earlier_runs(store, &plan, class)? };
+    priors.failed_on.retain(|_, device| usable.len() > 1 && usable.contains(device));
     let reused = retry_of.map_or(Ok(Vec::new()), |job| passes(store, &plan, class, job))?;
     Ok(Planned { name: plan.name().to_owned(), plan: Box::new(plan), bundle, priors, reused })
 }
@@ -43,25 +47,45 @@ fn not_installed<'a>(suite: &str, members: impl Iterator<Item = &'a Device>) -> 
     )
 }
 
-/// The latest duration of each test, on this class where it ran there, else on another.
-fn durations(
+/// The latest duration of each test, on this class where it ran there, else on another. Also the
+/// device on which a test has failed, and not passed since.
+fn earlier_runs(
     store: &Store,
     plan: &ConformancePlan,
     class: &ClassReport,
-) -> Result<BTreeMap<TrialKey, u64>, StoreError> {
+) -> Result<Priors, StoreError> {
     let mut runs = store.runs_of(&plan.kernel_hash(), RUNS_CONSIDERED)?;
-    runs.sort_by_key(|(_, ran_on)| *ran_on != class.class);
-    let mut durations = BTreeMap::new();
+    // The same devices may have been of another class, before their driver changed.
+    let mut others = BTreeSet::new();
+    for (job, ran_on) in runs.iter().filter(|(_, ran_on)| *ran_on != class.class).take(RUNS_RELATED)
+    {
+        let is_related = |it: &ClassReport| {
+            it.class == *ran_on && it.devices.iter().any(|it| class.has_device(it))
+        };
+        if store.job(*job)?.classes.iter().any(is_related) {
+            others.insert(ran_on.clone());
+        }
+    }
+    runs.sort_by_key(|(_, ran_on)| *ran_on != class.class && !others.contains(ran_on));
+    let (mut priors, mut passed) = (Priors::default(), HashSet::new());
     for (job, ran_on) in runs.into_iter().take(RUNS_READ) {
         for result in store.results(job, 0) {
-            let TrialResult { class, trial, outcome, .. } = result?;
-            if class == ran_on && !outcome.attempts.is_empty() {
-                let total = outcome.attempts.iter().map(|attempt| attempt.duration_ms).sum();
-                durations.entry(trial.key).or_insert(total);
+            let TrialResult { class, device, trial, outcome, .. } = result?;
+            if class != ran_on || outcome.attempts.is_empty() {
+                continue;
+            }
+            let own = outcome.attempts.iter().filter(|attempt| attempt.device == device);
+            let total = own.map(|attempt| attempt.duration_ms).sum();
+            priors.test_durations_ms.entry(trial.key.clone()).or_insert(total);
+            let place = (trial.key, device);
+            if outcome.status == Status::Pass {
+                passed.insert(place);
+            } else if outcome.status.is_failure() && !passed.contains(&place) {
+                priors.failed_on.entry(place.0).or_insert(place.1);
             }
         }
     }
-    Ok(durations)
+    Ok(priors)
 }
 
 /// What a retry keeps: the list of tests, and those that passed on their own.

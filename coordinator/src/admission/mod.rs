@@ -84,7 +84,12 @@ pub fn admit(
     let mut priors = JobPriors::default();
     for mut report in targets::classes(hosts, &selector, &request)? {
         let devices = hosts.iter().flat_map(|host| &host.devices);
-        let members = devices.filter(|d| d.class == report.class && selector.matches(d));
+        let (class, only) = (report.class.clone(), report.only_device().cloned());
+        let members = devices.filter(|device| {
+            *device.class == *class.of_devices()
+                && only.iter().all(|only| *only == device.id)
+                && selector.matches(device)
+        });
         let planned = match &request.task {
             Task::Conformance(task) => {
                 conformance::plan(store, &request, task, &report, members.clone(), retry_of)
@@ -111,7 +116,7 @@ pub fn admit(
     }
     if plans.is_empty() {
         let reasons =
-            job.classes.iter().map(|class| format!("{} (on {})", class.note, class.info.name));
+            job.classes.iter().map(|class| format!("{} (on {})", class.note, class.short_label()));
         return Err(Refusal::NoDevice(reasons.collect::<Vec<_>>().join("\n")));
     }
     let mut planner = Box::new(Planner::new(plans, reused));

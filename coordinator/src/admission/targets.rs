@@ -9,6 +9,8 @@ use farm_workload::selector::Selector;
 use super::Refusal;
 
 const DEVICES_LISTED: usize = 30;
+/// Each has a plan and a report of its own.
+const MAX_FOR_EACH_DEVICE: usize = 256;
 
 /// Classes that are wholly offline or drained are left out, unless there is nothing else: one
 /// retired host should not make every job wait.
@@ -25,13 +27,24 @@ pub fn classes(
         .partition(|device| matches!(device.state, DeviceState::Offline | DeviceState::Drained));
     let mut classes: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for device in if present.is_empty() { away } else { present } {
-        classes.entry((&device.info.name, &device.class)).or_default().push(device);
+        let own = request.each_device.then_some(&device.id);
+        classes.entry((&device.info.name, &device.class, own)).or_default().push(device);
+    }
+    if request.each_device && classes.len() > MAX_FOR_EACH_DEVICE {
+        return Err(Refusal::NoDevice(format!(
+            "--each-device takes up to {MAX_FOR_EACH_DEVICE} devices, and {} match; choose some with --on",
+            classes.len()
+        )));
     }
     if classes.is_empty() {
         return Err(Refusal::NoDevice(what_there_is(hosts, &request.selectors)));
     }
     let report = |members: Vec<&Device>| ClassReport {
-        class: members[0].class.clone(),
+        class: match request.each_device {
+            true => members[0].class.for_one(&members[0].id),
+            false => members[0].class.clone(),
+        },
+        members: members.iter().take(ClassReport::MEMBERS_NAMED).map(|it| it.id.clone()).collect(),
         info: members[0].info.clone(),
         library: (request.task.library_kernel())
             .and_then(|kernel| commonest_build(kernel.family.library, &members))

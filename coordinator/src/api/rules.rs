@@ -29,7 +29,7 @@ pub fn roles_for(path: &str) -> Option<&'static [Role]> {
             "farm.v1.Farm",
             "PutBlob" | "Submit" | "RetryJob" | "CancelJob" | "PauseJob" | "ResumeJob",
         )
-        | ("farm.v1.Sweeps", "StartRun") => &[Submitter, Admin],
+        | ("farm.v1.Sweeps", "StartRun" | "AcceptProblems") => &[Submitter, Admin],
         _ => &[Admin],
     })
 }

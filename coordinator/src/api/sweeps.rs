@@ -7,7 +7,7 @@ use farm_workload::selector::Selector;
 use farm_workload::wire::Wire;
 use tonic::{Request, Response, Status};
 
-use super::{Reply, parse, reply};
+use super::{Reply, caller, parse, reply};
 use crate::dashboard::{self, Dashboard};
 use crate::error::RequestError;
 use crate::insight;
@@ -53,6 +53,7 @@ impl Sweeps for SweepsService {
             self.sweeps.storage.with(move |store| store.runs(&name, u64::MAX, RUNS_LISTED)).await?;
         // The counts are enough for a list. GetReport has the changes.
         runs.iter_mut().filter_map(|run| run.diff.as_mut()).for_each(|diff| diff.changes.clear());
+        runs.iter_mut().flat_map(|run| &mut run.problems).for_each(|it| it.detail.clear());
         Ok(Response::new(ListRunsResponse { runs: runs.to_wire() }))
     }
 
@@ -75,6 +76,13 @@ impl Sweeps for SweepsService {
         }))
     }
 
+    async fn accept_problems(&self, request: Request<AcceptRequest>) -> Reply<AcceptResponse> {
+        let by = caller(&request)?.token.name;
+        let AcceptRequest { sweep, names, note, undo } = request.into_inner();
+        let problems = self.sweeps.accept(&sweep, &names, (!undo).then_some((by, note))).await?;
+        Ok(Response::new(AcceptResponse { problems: problems.to_wire() }))
+    }
+
     async fn get_diff(&self, request: Request<DiffRequest>) -> Reply<Diff> {
         let DiffRequest { before, after } = request.into_inner();
         let sweep = after.split('/').next().unwrap_or_default().to_owned();
@@ -89,18 +97,7 @@ impl Sweeps for SweepsService {
         let after = self.sweeps.jobs.find(&after).await?;
         let before =
             if before.is_empty() { None } else { Some(self.sweeps.jobs.find(&before).await?) };
-        let diff = self.sweeps.storage.with(move |store| {
-            let before =
-                before.map_or_else(|| insight::predecessor(store, &after), |job| Ok(Some(job)))?;
-            let alone = || {
-                RequestError::WrongState(format!(
-                    "no job named `{:.80}` came before it",
-                    after.name
-                ))
-            };
-            insight::job_diff(store, before.ok_or_else(alone)?, after)
-        });
-        reply(diff.await?)
+        reply(self.sweeps.storage.with(move |store| insight::job_diff(store, before, after)).await?)
     }
 
     async fn get_history(&self, request: Request<HistoryRequest>) -> Reply<HistoryResponse> {

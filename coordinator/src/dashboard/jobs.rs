@@ -25,7 +25,7 @@ pub fn rows(jobs: &[Job]) -> Markup {
         td { (badge(&job.state)) @if is_unverified(job) { " " (badge(&"unverified")) } }
         td { (when(job.submitted_at)) }
         td { @for class in &job.classes { div.lane {
-            span { (format!("{:.44}", class.info.name)) }
+            span { (format!("{:.44}", class.short_label())) }
             @if job.state == JobState::Running { (progress(class)) }
             span { (counts(class)) @if class.state == JobState::Running { (class.note) } }
         } } }

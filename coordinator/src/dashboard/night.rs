@@ -2,6 +2,7 @@
 
 use axum::extract::{Path, State};
 use farm_report::diff::{DiffReport, kind_in_words};
+use farm_report::night::problems::{age, detail};
 use farm_report::night::{NightReport, NightSummary, Total};
 use farm_workload::model::{JobState, RunState, SweepRun};
 use maud::{Markup, html};
@@ -49,6 +50,32 @@ fn changes(diff: &DiffReport, linked: bool) -> Markup {
     }
 }
 
+/// Absent devices have a list of their own.
+fn problems(run: &SweepRun, are_accepted: bool, limit: usize, linked: bool) -> Markup {
+    let own = run
+        .problems
+        .iter()
+        .filter(|it| it.is_accepted() == are_accepted && (are_accepted || !it.name.is_empty()));
+    let more = own.clone().count().saturating_sub(limit) as u64
+        + if are_accepted { 0 } else { run.unlisted_problems };
+    let rows = html! { @for problem in own.clone().take(limit) { tr {
+        td { (badge(&problem.kind)) small { code { (problem.id) } } }
+        td {
+            @let path = problem.trial.map_or_else(|| history_path(&problem.name), |trial| trial_path(&problem.job, trial));
+            @if problem.subject.is_empty() { "the whole device" } @else { (link(linked.then_some(path), html! { (problem.subject) })) }
+            small { (problem.name) }
+        }
+        td { (problem.model) small { (problem.device) } }
+        td { (age(run, problem)) }
+        td { (detail(problem)) }
+    } } };
+    html! { @if own.count() > 0 {
+        h2 { @if are_accepted { "Accepted" } @else { "What is wrong" } }
+        (table(&["Problem", "What", "Device", "When", "Detail"], rows))
+        @if more > 0 { p { "And " (more) " more." } }
+    } }
+}
+
 fn absences(run: &SweepRun) -> Markup {
     html! { @for absence in run.absent.iter().take(100) {
         p { (badge(&"absent")) " " code { (absence.device) } " " (absence.model) ": " (absence.reason) }
@@ -69,6 +96,9 @@ pub fn body(report: &NightReport, linked: bool) -> Markup {
         p.lead { (night.headline()) ". Started " (when(run.started_at)) " UTC. " @if run.has_results() { (run.note) } }
         (tiles(&night))
         @if let Some(diff) = &night.diff { section { h2 { "Changes since " (diff.before) } (changes(diff, linked)) } }
+        @for list in [false, true].map(|are_accepted| problems(run, are_accepted, usize::MAX, linked)) {
+            @if !list.0.is_empty() { section { (list) } }
+        }
         @if !run.absent.is_empty() { section { h2 { "Absent" } (absences(run)) } }
         @if !report.rows.is_empty() { section { h2 { "Jobs" } (table(&["Job", "Device", "State", "Result"], rows)) } }
         @if let Some(delivery) = night.delivery() {
@@ -118,6 +148,7 @@ pub async fn overview(State(farm): State<Dashboard>) -> Answer {
             p.lead { (night.headline()) ". Started " (when(run.started_at)) " UTC." }
             (tiles(&night))
             @if let Some(diff) = &night.diff { (changes(&diff.limited(CHANGES_ON_OVERVIEW), true)) }
+            (problems(run, false, CHANGES_ON_OVERVIEW, true))
             (absences(run))
         } }
         @if !running.is_empty() {

@@ -15,7 +15,9 @@ pub fn tone(word: &str) -> (&'static str, &'static str) {
         "new-driver" | "new-device" | "tie" | "start" => ("info", "◆"),
         "flake" | "known-flake" => ("warn", "~"),
         "absent" | "offline" | "not-run" | "missing" | "missed" | "skipped" => ("warn", "∅"),
-        "timed-out" | "unverified" | "needless-skip" | "attention" => ("warn", "!"),
+        "timed-out" | "unverified" | "needless-skip" | "attention" | "outdated" | "disturbed" => {
+            ("warn", "!")
+        }
         "skip" | "drained" | "paused" | "cancelled" | "expected-fail" => ("quiet", "–"),
         _ => ("bad", "✕"),
     }
@@ -41,7 +43,11 @@ pub fn when(time: u64) -> Markup {
 }
 
 pub fn device(info: &DeviceInfo) -> Markup {
-    html! { (info.name) small { (info.platform) " " (info.driver) } }
+    html! { (info.name) small { (info.platform) " " (info.driver_label()) } }
+}
+
+pub fn class_heading(class: &ClassReport) -> Markup {
+    html! { @if let Some(only) = class.only_device() { code { (only) } " " } (device(&class.info)) }
 }
 
 pub fn job_path(job: &JobId) -> String {

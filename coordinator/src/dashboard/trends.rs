@@ -94,9 +94,11 @@ fn trend(
     y_label: &dyn Fn(f64) -> String,
 ) -> Markup {
     let (points, title, note) = (&history.points, history.timeline.device.clone(), note.to_owned());
-    let upgrades = points.iter().enumerate().filter(|(_, point)| point.replaced_driver.is_some());
+    let upgrades = points.iter().enumerate().filter(|(_, point)| point.has_new_driver);
     let mark = |(index, point): (usize, &Point)| {
-        (index as f64 - 0.5, format!("driver {}", point.moment.driver))
+        let before = points[..index].iter().rev().find(|it| !it.moment.driver.is_empty());
+        let driver = point.moment.driver_beside(before.unwrap_or(point).moment);
+        (index as f64 - 0.5, format!("driver {driver}"))
     };
     let dot = |(index, (point, y)): (usize, (&Point, &Option<f64>))| {
         let title = format!("{}: {}", point.label, y.map_or(point.status.clone(), y_label));
@@ -143,7 +145,7 @@ pub async fn history(
             (chart(&history))
             div.strip { @for Point { moment, label, status, starts_driver, .. } in &history.points {
                 @let (class, sign) = tone(status);
-                @if *starts_driver { span.label { "driver " (moment.driver) } }
+                @if *starts_driver { span.label { "driver " (moment.driver_label()) } }
                 a class={ "badge " (class) } href=(moment.trial.map_or(job_path(&moment.job), |trial| trial_path(&moment.job, trial)))
                     title={ (label) ": " (status) } { (sign) }
             } }

@@ -26,7 +26,7 @@ pub async fn page(
     let body = html! {
         h1 { (result.subject()) " " (badge(&outcome.status)) @if result.unverified { " " (badge(&"unverified")) } }
         p.lead {
-            "Trial " (number) " of " a href=(job_path(&job.id)) { (job.name) " " (short) } " on " (result.model) ", driver " (result.driver) ". "
+            "Trial " (number) " of " a href=(job_path(&job.id)) { (job.name) " " (short) } " on " (result.model) ", driver " (result.driver_label()) ". "
             @if result.trial.stage() == Stage::Test { a href=(history_path(&result.trial.key)) { "Its history →" } }
         }
         @if !outcome.detail.is_empty() { section { pre { (outcome.detail) } } }

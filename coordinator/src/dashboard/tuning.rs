@@ -8,7 +8,7 @@ use farm_workload::value::describe;
 use maud::{Markup, html};
 
 use super::chart::{Chart, Dot};
-use super::parts::{badge, counts, device, history_path, progress, table, tile, trial_path};
+use super::parts::{badge, class_heading, counts, history_path, progress, table, tile, trial_path};
 use crate::store::{Store, StoreError};
 
 /// Keeps the page quick however large the job is.
@@ -23,7 +23,7 @@ pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
         @for class in &job.classes {
             @let own: Vec<_> = results.iter().filter(|result| result.class == class.class).collect();
             section {
-                h2 { (device(&class.info)) }
+                h2 { (class_heading(class)) }
                 p { (badge(&class.state)) " " @if class.state == JobState::Running { (progress(class)) " " } (counts(class)) (class.note) }
                 (remarks(winner::remarks(class).cloned()))
                 @for (index, shape) in class.shapes().iter().enumerate() {

@@ -6,9 +6,10 @@ use farm_workload::model::{
     Attempt, ClassReport, DeviceId, JobState, Outcome, RemarkKind, Status, Trial, TrialKey,
     TrialResult,
 };
-use farm_workload::plan::{Next, Plan};
+use farm_workload::plan::{Next, Placement, Plan};
 
 use super::messages::{Answers, ClassUpdate, Prepared};
+use super::twins::FirstFailures;
 
 const DEVICES_NAMED: usize = 16;
 /// A trial that has come back this often ends as not run. It may be what takes its hosts down.
@@ -23,6 +24,7 @@ pub(super) struct ClassPlanner {
     returned: VecDeque<Trial>,
     /// The attempts so far of trials that came back.
     attempts: BTreeMap<TrialKey, Vec<Attempt>>,
+    first_failures: FirstFailures,
     /// How many trials the scheduler is waiting for.
     pub wanted: usize,
     supply: Supply,
@@ -63,6 +65,7 @@ impl ClassPlanner {
             plan,
             returned: VecDeque::new(),
             attempts: BTreeMap::new(),
+            first_failures: FirstFailures::default(),
             wanted: 0,
             supply: Supply::Flowing,
             failure: None,
@@ -95,10 +98,48 @@ impl ClassPlanner {
     }
 
     /// Queues a trial that had attempts but no result when the job was stopped.
-    pub fn restore_unfinished(&mut self, unfinished: TrialResult) {
-        if self.plan.claim(&unfinished.trial) {
-            self.attempts.insert(unfinished.trial.key.clone(), unfinished.outcome.attempts);
-            self.returned.push_back(unfinished.trial);
+    pub fn restore_unfinished(
+        &mut self,
+        TrialResult { trial, mut outcome, device, .. }: TrialResult,
+    ) {
+        if self.plan.claim(&trial) {
+            self.attempts.insert(trial.key.clone(), std::mem::take(&mut outcome.attempts));
+            if outcome.status.is_failure() {
+                self.first_failures.hold(trial.key.clone(), device, outcome);
+            }
+            self.returned.push_back(trial);
+        }
+    }
+
+    /// Queues a failed trial for a twin, if the plan wants that. Gives what is to be stored meanwhile.
+    pub fn hold_for_twin(
+        &mut self,
+        trial: &Trial,
+        device: &DeviceId,
+        outcome: &Outcome,
+    ) -> Option<TrialResult> {
+        match self.first_failures.get(&trial.key) {
+            // The first device has handed in its failure again, after a restart.
+            Some(first) if first.device == *device => {}
+            None if self.plan.wants_twin_for(trial, outcome) => {
+                let mut outcome = outcome.clone();
+                self.attempts.entry(trial.key.clone()).or_default().append(&mut outcome.attempts);
+                self.first_failures.hold(trial.key.clone(), device.clone(), outcome);
+            }
+            _ => return None,
+        }
+        self.returned.push_back(trial.clone());
+        Some(self.unfinished(trial.clone()))
+    }
+
+    fn unfinished(&self, trial: Trial) -> TrialResult {
+        let attempts = self.attempts.get(&trial.key).cloned().unwrap_or_default();
+        match self.first_failures.get(&trial.key) {
+            Some(first) => TrialResult {
+                device: first.device.clone(),
+                ..self.result(trial, Outcome { attempts, ..first.outcome.clone() })
+            },
+            None => self.result(trial, Outcome { attempts, ..Outcome::default() }),
         }
     }
 
@@ -131,9 +172,8 @@ impl ClassPlanner {
             let detail = format!("given up after {} attempts; the last: {last}", attempts.len());
             return TakenBack::GivenUp(trial, Outcome::new(Status::NotRun, detail));
         }
-        let outcome = Outcome { attempts: attempts.clone(), ..Outcome::default() };
         self.returned.push_back(trial.clone());
-        TakenBack::Attempted(self.result(trial, outcome))
+        TakenBack::Attempted(self.unfinished(trial))
     }
 
     /// Ends the class, with nothing more listed.
@@ -192,7 +232,11 @@ impl ClassPlanner {
         match self.plan.work(&trial) {
             Ok(work) => {
                 let work = serde_json::to_vec(&work).expect("work has string keys");
-                self.answers.trials.push(Prepared { trial, work });
+                let placement = match self.first_failures.get(&trial.key) {
+                    Some(first) => Placement::TwinOf(first.device.clone()),
+                    None => self.plan.placement(&trial),
+                };
+                self.answers.trials.push(Prepared { trial, work, placement });
                 self.wanted -= 1;
                 None
             }
@@ -206,10 +250,16 @@ impl ClassPlanner {
     }
 
     /// A trial's one result, still without its number and time.
-    pub fn conclude(&mut self, mut trial: Trial, mut outcome: Outcome) -> TrialResult {
+    pub fn conclude(&mut self, trial: Trial, mut outcome: Outcome) -> TrialResult {
         outcome.attempts.splice(0..0, self.attempts.remove(&trial.key).unwrap_or_default());
-        self.plan.judge(&mut trial, &mut outcome);
-        self.result(trial, outcome)
+        let has_failed = self.plan.wants_twin_for(&trial, &outcome);
+        let mut result = self.result(trial, outcome);
+        self.first_failures.settle(&mut result, has_failed);
+        self.plan.judge(&mut result.trial, &mut result.outcome);
+        // A verdict on other classes' outputs may bring attempts of its own.
+        let last = result.outcome.attempts.last().filter(|_| result.device.is_empty());
+        result.device = last.map_or(result.device, |attempt| attempt.device.clone());
+        result
     }
 
     fn result(&self, trial: Trial, outcome: Outcome) -> TrialResult {
@@ -219,6 +269,7 @@ impl ClassPlanner {
             device: device.unwrap_or_default(),
             model: self.report.info.name.clone(),
             driver: self.report.info.driver.clone(),
+            build: self.report.info.build.clone(),
             kernel_hash: self.report.kernel_hash.clone(),
             unverified: self.report.is_unverified()
                 || outcome.remarks.iter().any(|it| it.kind == RemarkKind::Unverified),

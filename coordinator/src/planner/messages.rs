@@ -3,7 +3,7 @@
 use farm_workload::model::{
     Attempt, ClassId, ClassReport, DeviceId, LeaseId, Report, Stage, Trial, TrialResult,
 };
-use farm_workload::plan::DeviceNeeds;
+use farm_workload::plan::{DeviceNeeds, Placement};
 
 /// From the scheduler, about one of the job's classes.
 #[derive(Debug)]
@@ -33,6 +33,8 @@ pub enum RequestKind {
     },
     /// The trial has no lease any more. It comes with an attempt if its kernel had started.
     TakeBack(Trial, Option<Attempt>),
+    /// The trial was for a twin, and none is ready.
+    NoTwin(Trial),
     BudgetIsSpent,
     /// No device will take the class's trials, for this reason.
     GiveUp(String),
@@ -76,4 +78,5 @@ pub struct Prepared {
     pub trial: Trial,
     /// Its [`farm_workload::work::Work`], as JSON.
     pub work: Vec<u8>,
+    pub placement: Placement,
 }

@@ -4,6 +4,7 @@
 
 mod class;
 mod messages;
+mod twins;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -143,7 +144,10 @@ impl Planner {
             RequestKind::TakeBack(trial, attempt) => {
                 self.take_back(&id, trial, attempt.into_iter().collect());
             }
-            RequestKind::BudgetIsSpent => {}
+            RequestKind::NoTwin(trial) if class.wants(&trial) => {
+                self.record(&id, trial, Outcome::default());
+            }
+            RequestKind::NoTwin(_) | RequestKind::BudgetIsSpent => {}
             RequestKind::GiveUp(reason) => class.give_up(reason),
         }
     }
@@ -153,7 +157,13 @@ impl Planner {
         let mut outcome = report.outcome.decode(&trial.kind).unwrap_or_else(unreadable);
         outcome.attempts.iter_mut().for_each(|attempt| attempt.device = device.clone());
         match report.disposition {
-            Disposition::Done => self.record(id, trial, outcome),
+            Disposition::Done => {
+                let class = self.classes.get_mut(id);
+                match class.and_then(|class| class.hold_for_twin(&trial, device, &outcome)) {
+                    Some(unfinished) => self.update.unfinished.push(unfinished),
+                    None => self.record(id, trial, outcome),
+                }
+            }
             Disposition::Returned => self.take_back(id, trial, outcome.attempts),
             Disposition::Aborted => {
                 let (reason, is_skip) = (outcome.detail.clone(), outcome.status == Status::Skip);

@@ -47,7 +47,8 @@ impl Scheduler {
             let lanes = active
                 .lanes
                 .iter()
-                .filter(|(own, lane)| lane.wants_slots() && active.may_use(own, &slot.device));
+                .filter(|(_, lane)| lane.wants_slots() || lane.aimed.contains_key(device))
+                .filter(|(own, _)| active.may_use(own, &slot.device));
             lanes.map(|(own, lane)| (&active.job, own, lane))
         });
         let (job, class, _) = waiting.min_by_key(|(job, _, lane)| {
@@ -62,10 +63,12 @@ impl Scheduler {
     fn take_turn(&mut self, id: &LaneId, device: &DeviceId) -> bool {
         let (now, turn) = (self.awake_ms, self.last_turn + 1);
         let lane = self.jobs.get(&id.0).and_then(|active| active.lanes.get(&id.1));
-        let has_allowance = lane.is_some_and(|lane| lane.owed < MAX_OWED || !lane.ready.is_empty());
+        let has_allowance = lane.is_some_and(|lane| {
+            lane.owed < MAX_OWED || !lane.ready.is_empty() || lane.aimed.contains_key(device)
+        });
         let Some(lane) = has_allowance.then(|| self.lane_mut(id)).flatten() else { return false };
         lane.last_turn = turn;
-        if let Some(prepared) = lane.ready.pop_front() {
+        if let Some(prepared) = lane.take_aimed(device).or_else(|| lane.ready.pop_front()) {
             self.grant(id, device, prepared);
         } else {
             if lane.reserved.is_empty() {
@@ -82,6 +85,7 @@ impl Scheduler {
 
     /// Leases a trial that has come from the planner to a device that waits for it.
     pub(super) fn place(&mut self, id: &LaneId, prepared: Prepared) {
+        let Some(prepared) = self.aim(id, prepared) else { return };
         while let Some(device) = self.lane_mut(id).and_then(|lane| lane.reserved.pop_front()) {
             self.fleet.unreserve(&device, id.0);
             let slot = self.fleet.slots.get(&device).filter(|slot| self.fleet.has_room(slot));

@@ -75,6 +75,20 @@ impl Fleet {
         self.classes.get(class).into_iter().flatten().map(|id| &self.slots[id])
     }
 
+    fn classes_serving<'a>(&'a self, part: &'a ClassId) -> impl Iterator<Item = &'a ClassId> {
+        self.classes.keys().filter(move |class| class.may_serve(part))
+    }
+
+    /// The devices that a job's part may be for.
+    pub fn serving<'a>(&'a self, part: &'a ClassId) -> impl Iterator<Item = &'a Slot> {
+        self.classes_serving(part).flat_map(|class| self.members(class))
+    }
+
+    pub fn mark_serving_free(&mut self, part: &ClassId) {
+        let classes: Vec<_> = self.classes_serving(part).cloned().collect();
+        classes.iter().for_each(|class| self.mark_class_free(class));
+    }
+
     pub fn has_room(&self, slot: &Slot) -> bool {
         slot.load() < slot.device.slots as usize && self.state(slot) == DeviceState::Ready
     }

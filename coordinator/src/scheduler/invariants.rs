@@ -21,7 +21,7 @@ impl Scheduler {
             let may_take_it = if trial.is_for_sanitizer() {
                 slot.device.sanitizer
             } else {
-                slot.device.class == lease.lane.1
+                slot.device.class.may_serve(&lease.lane.1)
             };
             assert!(may_take_it, "a lease is on a device of another class");
             assert!(trials.insert((lease.lane.0, &lease.lane.1, &trial.key)), "two leases");
@@ -33,7 +33,7 @@ impl Scheduler {
             for (class, lane) in &active.lanes {
                 in_lanes += lane.leases.len();
                 assert!(lane.reserved.len() <= lane.owed, "a slot waits for no trial");
-                for prepared in &lane.ready {
+                for prepared in lane.aimed.values().flatten().chain(&lane.ready) {
                     assert!(
                         trials.insert((*job, class, &prepared.trial.key)),
                         "a trial is out twice"

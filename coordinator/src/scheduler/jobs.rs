@@ -39,14 +39,20 @@ pub(super) struct ActiveJob {
 impl ActiveJob {
     /// Whether a device may take the next trial of one of its running classes.
     pub fn may_use(&self, class: &ClassId, device: &Device) -> bool {
-        self.lanes.get(class).and_then(|lane| lane.needs.as_ref()).is_some_and(|needs| match needs
-            .sanitizer
-        {
-            true => device.sanitizer,
-            false => {
-                device.class == *class && needs.are_met_by(device) && self.selector.matches(device)
-            }
-        })
+        let Some(Lane { needs: Some(needs), report, .. }) = self.lanes.get(class) else {
+            return false;
+        };
+        if needs.sanitizer {
+            return device.sanitizer;
+        }
+        // A job from before the device's agent told builds apart goes on there.
+        let has_no_part_of_its_own =
+            || self.job.classes.iter().all(|part| part.class.of_devices() != &*device.class);
+        device.class.may_serve(class)
+            && (class.of_devices() == &*device.class || has_no_part_of_its_own())
+            && report.only_device().is_none_or(|only| *only == device.id)
+            && needs.are_met_by(device)
+            && self.selector.matches(device)
     }
 
     /// Until it has, a resumed job's counts are those of its last save, and must not be shown.

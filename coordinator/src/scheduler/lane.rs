@@ -1,8 +1,8 @@
 //! The scheduler's books for one job on one device class.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use farm_workload::model::{ClassReport, DeviceId, LeaseId, Stage};
+use farm_workload::model::{ClassReport, DeviceId, LeaseId, Stage, Trial};
 use farm_workload::plan::DeviceNeeds;
 
 use crate::planner::Prepared;
@@ -23,6 +23,8 @@ pub(super) struct Lane {
     pub unasked: usize,
     /// Trials that came when their slot was gone.
     pub ready: VecDeque<Prepared>,
+    /// Trials that wait for one device. No queue here is empty.
+    pub aimed: BTreeMap<DeviceId, VecDeque<Prepared>>,
     pub is_out_of_trials: bool,
     /// No slot is kept for it until its planner has caught up.
     pub is_slow: bool,
@@ -66,6 +68,22 @@ impl Lane {
         self.needs.is_some()
             && !self.is_giving_up
             && (!self.ready.is_empty() || !self.is_out_of_trials && !self.is_slow)
+    }
+
+    pub fn take_aimed(&mut self, device: &DeviceId) -> Option<Prepared> {
+        let prepared = self.aimed.get_mut(device)?.pop_front();
+        self.aimed.retain(|_, queue| !queue.is_empty());
+        prepared
+    }
+
+    /// Takes a trial out of those that wait for a slot. False if it is not among them.
+    pub fn withdraw(&mut self, trial: &Trial) -> bool {
+        let was_there = self.aimed.values_mut().chain([&mut self.ready]).any(|queue| {
+            let position = queue.iter().position(|prepared| prepared.trial == *trial);
+            position.and_then(|position| queue.remove(position)).is_some()
+        });
+        self.aimed.retain(|_, queue| !queue.is_empty());
+        was_there
     }
 
     /// Its trials are then for any host that has Oclgrind, and not for its own class.

@@ -77,7 +77,8 @@ impl Scheduler {
         let is_genuine = self.seal(&ticket).1 == ticket.seal[..]
             && slot.is_some_and(|slot| {
                 slot.session == Some(session)
-                    && (slot.device.class == ticket.class || ticket.trial.is_for_sanitizer())
+                    && (slot.device.class.may_serve(&ticket.class)
+                        || ticket.trial.is_for_sanitizer())
             });
         let lane = self.job_number(&ticket.job).map(|job| (job, ticket.class.clone()));
         let Some(lane) = lane.filter(|lane| is_genuine && self.lane_mut(lane).is_some()) else {
@@ -101,10 +102,7 @@ impl Scheduler {
         let is_held = self.fleet.slots.get(&lease.device).is_some_and(|it| it.leases.contains(&id));
         // The planner may have handed the trial out already, and no other device have it yet.
         let lane = self.jobs.get_mut(&lease.lane.0).and_then(|it| it.lanes.get_mut(&lease.lane.1));
-        let was_ready = lane.is_some_and(|lane| {
-            let position = lane.ready.iter().position(|prepared| prepared.trial == trial);
-            position.and_then(|position| lane.ready.remove(position)).is_some()
-        });
+        let was_ready = lane.is_some_and(|lane| lane.withdraw(&trial));
         if !is_granted && !was_ready {
             return self.release(id);
         }

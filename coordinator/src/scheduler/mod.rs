@@ -9,6 +9,7 @@ mod invariants;
 mod jobs;
 mod lane;
 mod leases;
+mod placement;
 mod timers;
 mod updates;
 mod waits;

@@ -74,7 +74,7 @@ impl Scheduler {
             let classes: Vec<_> = self.fleet.classes.keys().cloned().collect();
             classes.iter().for_each(|class| self.fleet.mark_class_free(class));
         } else if !wanted_slots || needed_sanitizer {
-            self.fleet.mark_class_free(&id.1);
+            self.fleet.mark_serving_free(&id.1);
         }
     }
 

@@ -19,11 +19,12 @@ impl Scheduler {
                 let lanes = active
                     .lanes
                     .iter()
-                    .filter(|(own, lane)| **own == class || lane.needs_sanitizer());
+                    .filter(|(own, lane)| class.may_serve(own) || lane.needs_sanitizer());
                 self.changed_lanes.extend(lanes.map(|(own, _)| (*job, own.clone())));
             }
         }
         for id in std::mem::take(&mut self.changed_lanes) {
+            self.aim_again(&id);
             self.review_lane(&id);
         }
     }
@@ -89,7 +90,8 @@ impl Scheduler {
             return None;
         }
         let (mut away, mut sick) = (None, None);
-        let classes = self.fleet.classes.keys().filter(|it| *it == class || lane.needs_sanitizer());
+        let classes =
+            self.fleet.classes.keys().filter(|it| it.may_serve(class) || lane.needs_sanitizer());
         let slots = classes.flat_map(|class| self.fleet.members(class));
         for slot in slots.filter(|slot| active.may_use(class, &slot.device)) {
             match self.fleet.state(slot) {

@@ -59,8 +59,9 @@ impl Store {
     pub fn put_sweep(&self, sweep: Sweep, runs: Vec<SweepRun>) -> Result<(), StoreError> {
         let mut batch = Batch::default();
         for run in runs {
-            for job in &run.jobs {
-                batch.insert(keys::named(keys::NIGHT, &job.job), run.night().as_bytes());
+            let rechecks = run.jobs.iter().flat_map(|own| &own.rechecks).map(|it| &it.job);
+            for job in run.jobs.iter().map(|own| &own.job).chain(rechecks) {
+                batch.insert(keys::named(keys::NIGHT, job), run.night().as_bytes());
             }
             batch.insert(
                 keys::hashed_and_numbered(keys::RUN, &sweep.name, run.number),

@@ -3,6 +3,9 @@
 //! Nothing is kept in memory. Each step reads the store and writes its outcome back, and a run
 //! names its jobs' ids before it submits them, so a restart at any moment repeats nothing.
 
+mod absences;
+mod accept;
+mod recheck;
 mod run;
 mod schedule;
 mod webhook;
@@ -10,7 +13,7 @@ mod webhook;
 use std::sync::Arc;
 use std::time::Duration;
 
-use farm_workload::model::{JobState, RunState, Sweep, SweepAction, SweepRun};
+use farm_workload::model::{JobState, RunState, Sweep, SweepAction, SweepRun, WebhookFormat};
 use farm_workload::schedule::Schedule;
 use farm_workload::selector::Selector;
 use tokio::sync::OnceCell;
@@ -37,6 +40,7 @@ fn check(sweep: &Sweep) -> Result<(), String> {
     if !sweep.webhook.is_empty() && !webhook::is_address(&sweep.webhook) {
         return Err("a webhook is an http:// or https:// address".into());
     }
+    WebhookFormat::named(&sweep.webhook_format)?;
     for (index, entry) in sweep.entries.iter().enumerate() {
         let request =
             entry.request.as_ref().ok_or_else(|| format!("`{:.80}` has no request", entry.name))?;
@@ -105,6 +109,9 @@ impl Sweeps {
                     .steer(&job.job, JobState::Cancelled)
                     .await
                     .map_or(JobState::Cancelled, |job| job.state);
+            }
+            for recheck in run.jobs.iter().flat_map(|own| &own.rechecks) {
+                drop(self.jobs.steer(&recheck.job, JobState::Cancelled).await);
             }
             (run.state, run.note, run.finished_at) =
                 (RunState::Skipped, "its sweep was removed".into(), Some(wall_clock()));

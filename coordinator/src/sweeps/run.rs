@@ -2,9 +2,8 @@
 
 use farm_report::night::NightSummary;
 use farm_workload::model::{
-    Absence, Delivery, DeviceState, JobState, RunJob, RunState, Sweep, SweepRun,
+    Delivery, JobId, JobRequest, JobState, RunJob, RunState, Sweep, SweepRun,
 };
-use farm_workload::selector::Selector;
 
 use super::{Sweeps, webhook};
 use crate::clock::wall_clock;
@@ -32,58 +31,22 @@ impl Sweeps {
             ..SweepRun::default()
         };
         if state == RunState::Running {
-            let id = || (&uuid::Uuid::new_v4().to_string()).into();
             run.jobs = sweep
                 .entries
                 .iter()
-                .map(|entry| RunJob { entry: entry.name.clone(), job: id(), ..RunJob::default() })
+                .map(|entry| RunJob {
+                    entry: entry.name.clone(),
+                    job: new_job_id(),
+                    ..RunJob::default()
+                })
                 .collect();
-            run.absent = self.absences(sweep).await?;
+            run.absent = self.absences(sweep, &run).await?;
         } else {
             end(&mut run, sweep);
         }
         sweep.unsettled.push(number);
         tracing::info!(night = run.night(), "{}", NightSummary::of(&run).headline());
         self.save(sweep, vec![run.clone()]).await.map(|()| run)
-    }
-
-    /// Selected devices that cannot work now, and those of the last run that no host lists any more.
-    async fn absences(&self, sweep: &Sweep) -> Result<Vec<Absence>, RequestError> {
-        let requests = sweep.entries.iter().filter_map(|entry| entry.request.as_ref());
-        let selectors: Vec<_> =
-            requests.filter_map(|request| Selector::parse(&request.selectors).ok()).collect();
-        let devices: Vec<_> =
-            self.devices.hosts().await?.into_iter().flat_map(|host| host.devices).collect();
-        let unusable = devices
-            .iter()
-            .filter(|device| !matches!(device.state, DeviceState::Ready | DeviceState::Busy));
-        let selected =
-            unusable.filter(|device| selectors.iter().any(|selector| selector.matches(device)));
-        let mut absent: Vec<_> = selected
-            .map(|device| Absence {
-                device: device.id.clone(),
-                model: device.info.name.clone(),
-                reason: format!(
-                    "{}: {}",
-                    device.state,
-                    device.reason.lines().next().unwrap_or_default()
-                )
-                .trim_end_matches(": ")
-                .into(),
-            })
-            .collect();
-
-        let (name, updated_at) = (sweep.name.clone(), sweep.updated_at);
-        for known in
-            self.storage.with(move |store| expected_devices(store, &name, updated_at)).await?
-        {
-            if devices.iter().all(|device| device.id != known.device)
-                && absent.iter().all(|other| other.device != known.device)
-            {
-                absent.push(known);
-            }
-        }
-        Ok(absent)
     }
 
     /// Does whatever is due for a run that is going, or whose webhook is.
@@ -94,13 +57,18 @@ impl Sweeps {
     ) -> Result<(), RequestError> {
         let mut run = before.clone();
         if run.state == RunState::Running {
-            self.drive_jobs(sweep, &mut run).await?;
-            if run.jobs.iter().all(|job| job.state.is_finished()) {
+            let is_overdue = wall_clock().saturating_sub(run.started_at) > sweep.deadline_ms;
+            self.drive_jobs(sweep, &mut run, is_overdue).await?;
+            if run.jobs.iter().all(|job| job.state.is_finished())
+                && self.drive_rechecks(sweep, &mut run, is_overdue).await?
+            {
                 if run.state == RunState::Running {
                     run.state = RunState::Finished;
                 }
+                self.add_late_absences(sweep, &mut run).await?;
                 end(&mut run, sweep);
-                run = self.storage.with(|store| conclude(store, run)).await?;
+                let defined_at = sweep.updated_at;
+                run = self.storage.with(move |store| conclude(store, run, defined_at)).await?;
                 tracing::info!(night = run.night(), "{}", NightSummary::of(&run).headline());
             }
         } else if run
@@ -109,8 +77,7 @@ impl Sweeps {
             .and_then(|delivery| delivery.next_try)
             .is_some_and(|time| time <= wall_clock())
         {
-            run.webhook =
-                Some(webhook::deliver(&sweep.webhook, &run, self.dashboard_url.get()).await);
+            run.webhook = Some(webhook::deliver(sweep, &run, self.dashboard_url.get()).await);
         }
         let is_settled = run.state != RunState::Running
             && run.webhook.as_ref().is_none_or(|delivery| delivery.next_try.is_none());
@@ -118,38 +85,53 @@ impl Sweeps {
         if is_settled || run != before { self.save(sweep, vec![run]).await } else { Ok(()) }
     }
 
-    async fn drive_jobs(&self, sweep: &Sweep, run: &mut SweepRun) -> Result<(), RequestError> {
-        let is_overdue = wall_clock().saturating_sub(run.started_at) > sweep.deadline_ms;
+    async fn drive_jobs(
+        &self,
+        sweep: &Sweep,
+        run: &mut SweepRun,
+        is_overdue: bool,
+    ) -> Result<(), RequestError> {
         for own in run.jobs.iter_mut().filter(|job| !job.state.is_finished()) {
-            let request = sweep
-                .entries
-                .iter()
-                .find(|entry| entry.name == own.entry)
-                .and_then(|entry| entry.request.clone());
-            let job = match (self.jobs.find(&own.job).await, request) {
-                (Ok(job), _) if is_overdue && !job.state.is_finished() => {
-                    run.state = RunState::TimedOut;
-                    self.jobs.steer(&job.id, JobState::Cancelled).await
-                }
-                (Err(RequestError::NotFound(_)), Some(request)) if !is_overdue => {
-                    let owner = (&format!("sweep:{}", sweep.name)).into();
-                    self.jobs.submit(&own.job, owner, request, None).await
-                }
-                (found, _) => found,
-            };
-            match job {
-                Ok(job) => own.state = job.state,
-                Err(RequestError::NotFound(_)) => {
-                    (own.state, own.refusal) = (JobState::Failed, "it was never started".into())
-                }
-                Err(RequestError::Invalid(cause)) => {
-                    (own.state, own.refusal) = (JobState::Failed, format!("{cause:.3000}"))
-                }
-                Err(passing) => return Err(passing),
+            match self.drive_job(sweep, &own.job, sweep.request_of(&own.entry), is_overdue).await? {
+                Ok(state) => own.state = state,
+                Err(refusal) => (own.state, own.refusal) = (JobState::Failed, refusal),
+            }
+            if is_overdue && own.state == JobState::Cancelled {
+                run.state = RunState::TimedOut;
             }
         }
         Ok(())
     }
+
+    /// Starts the job or cancels it, if that is due. Gives its state, or why it cannot start.
+    pub(super) async fn drive_job(
+        &self,
+        sweep: &Sweep,
+        id: &JobId,
+        request: Option<JobRequest>,
+        is_overdue: bool,
+    ) -> Result<Result<JobState, String>, RequestError> {
+        let job = match (self.jobs.find(id).await, request) {
+            (Ok(job), _) if is_overdue && !job.state.is_finished() => {
+                self.jobs.steer(&job.id, JobState::Cancelled).await
+            }
+            (Err(RequestError::NotFound(_)), Some(request)) if !is_overdue => {
+                let owner = (&format!("sweep:{}", sweep.name)).into();
+                self.jobs.submit(id, owner, request, None).await
+            }
+            (found, _) => found,
+        };
+        match job {
+            Ok(job) => Ok(Ok(job.state)),
+            Err(RequestError::NotFound(_)) => Ok(Err("it was never started".into())),
+            Err(RequestError::Invalid(cause)) => Ok(Err(format!("{cause:.3000}"))),
+            Err(passing) => Err(passing),
+        }
+    }
+}
+
+pub(super) fn new_job_id() -> JobId {
+    (&uuid::Uuid::new_v4().to_string()).into()
 }
 
 fn end(run: &mut SweepRun, sweep: &Sweep) {
@@ -158,40 +140,13 @@ fn end(run: &mut SweepRun, sweep: &Sweep) {
         (!sweep.webhook.is_empty()).then(|| Delivery { next_try: Some(0), ..Delivery::default() });
 }
 
-/// The devices that the last run used or missed. Adding the sweep again forgets them, which is how
-/// a retired device stops being absent.
-fn expected_devices(
-    store: &Store,
-    sweep: &str,
-    updated_at: u64,
-) -> Result<Vec<Absence>, StoreError> {
-    let runs = insight::earlier_runs(store, sweep, u64::MAX)?;
-    let Some(last) = runs.first().filter(|run| run.started_at >= updated_at) else {
-        return Ok(Vec::new());
-    };
-    let gone =
-        |device, model| Absence { device, model, reason: "its host no longer lists it".into() };
-    // A broken driver is listed under an id of its own, which is not missed when it is mended.
-    let devices = last.absent.iter().filter(|absence| absence.device.matches('/').count() > 1);
-    let mut expected: Vec<_> =
-        devices.map(|absence| gone(absence.device.clone(), absence.model.clone())).collect();
-    for own in &last.jobs {
-        for class in store.job_with_id(&own.job)?.unwrap_or_default().classes {
-            expected.extend(
-                class.devices.into_iter().map(|device| gone(device, class.info.name.clone())),
-            );
-        }
-    }
-    Ok(expected)
-}
-
-/// Compares the run with the one before, and writes its reports beside the store.
-fn conclude(store: &Store, mut run: SweepRun) -> Result<SweepRun, StoreError> {
-    if let Some(before) = insight::earlier_runs(store, &run.sweep, run.number)?.first() {
-        match insight::night_diff(store, before, &run) {
-            Ok(diff) => run.diff = Some(diff),
-            Err(error) => run.note = format!("not compared with {}: {error}", before.night()),
-        }
+/// Holds the run against those before, and writes its reports beside the store.
+fn conclude(store: &Store, mut run: SweepRun, defined_at: u64) -> Result<SweepRun, StoreError> {
+    if let Err(error) = insight::judge_night(store, &mut run, defined_at) {
+        run.note = format!("not compared with earlier nights: {error}");
+        // What was wrong must not be forgotten for that.
+        let before = insight::earlier_runs(store, &run.sweep, run.number)?.into_iter().next();
+        run.problems = before.unwrap_or_default().problems;
     }
     let (report, folder) = (
         insight::night_report(store, run.clone())?,

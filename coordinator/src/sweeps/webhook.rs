@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use farm_proto::crypto_provider;
 use farm_report::night::NightSummary;
-use farm_workload::model::{Delivery, SweepRun};
+use farm_workload::model::{Delivery, Sweep, SweepRun, WebhookFormat};
+use serde_json::{Value, json};
 use ureq::tls::TlsConfig;
 
 use crate::clock::wall_clock;
@@ -20,19 +21,61 @@ pub fn is_address(text: &str) -> bool {
     text.parse().is_ok_and(is_web)
 }
 
-/// Makes one try. The pauses between tries double.
-pub async fn deliver(address: &str, run: &SweepRun, dashboard: Option<&String>) -> Delivery {
+/// For a sweep that names none.
+fn format_for(address: &str) -> WebhookFormat {
+    let uri: ureq::http::Uri = address.parse().unwrap_or_default();
+    let host = format!(".{}", uri.host().unwrap_or_default().to_lowercase());
+    let is_within = |domains: &[&str]| domains.iter().any(|domain| host.ends_with(domain));
+    if is_within(&[".discord.com", ".discordapp.com"]) {
+        if uri.path().ends_with("/slack") { WebhookFormat::Slack } else { WebhookFormat::Discord }
+    } else if is_within(&[".chat.googleapis.com"]) {
+        WebhookFormat::GoogleChat
+    } else if is_within(&[".logic.azure.com", ".powerplatform.com", ".webhook.office.com"]) {
+        WebhookFormat::Teams
+    } else if is_within(&[".hooks.slack.com"]) {
+        WebhookFormat::Slack
+    } else {
+        WebhookFormat::Json
+    }
+}
+
+fn body(format: WebhookFormat, run: &SweepRun, dashboard: Option<&String>) -> Value {
     let summary = NightSummary::of(run);
-    // Chat services show `text`, and read these three characters as markup.
-    let text = summary.title().replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    let body = serde_json::json!({
-        "text": text,
-        "night": run.night(),
-        "clean": summary.is_clean(),
-        "url": dashboard.map(|url| format!("{url}sweeps/{}", run.night())),
-        "run": SweepRun { webhook: None, ..run.clone() },
-    });
-    let address = address.to_owned();
+    let url = dashboard.map(|url| format!("{url}sweeps/{}", run.night()));
+    // Discord takes the least, 2,000 characters.
+    let line = format!("{}: {} ({:.1500})", run.night(), summary.verdict(), summary.headline());
+    let message = url.iter().fold(line, |line, url| format!("{line}\n{url:.300}"));
+    // Slack reads these three characters as markup.
+    let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    match format {
+        WebhookFormat::Json => json!({
+            "text": escaped(&summary.title()),
+            "night": run.night(),
+            "clean": summary.is_clean(),
+            "url": url,
+            "run": SweepRun { webhook: None, ..run.clone() },
+        }),
+        WebhookFormat::Slack | WebhookFormat::Mattermost => json!({ "text": escaped(&message) }),
+        WebhookFormat::GoogleChat => json!({ "text": message }),
+        WebhookFormat::Discord => {
+            json!({ "content": message, "allowed_mentions": { "parse": [] } })
+        }
+        WebhookFormat::Teams => {
+            let blocks: Vec<_> = message
+                .lines()
+                .map(|text| json!({ "type": "TextBlock", "text": text, "wrap": true }))
+                .collect();
+            let card = json!({ "type": "AdaptiveCard", "version": "1.2", "body": blocks });
+            let attachment = json!({ "contentType": "application/vnd.microsoft.card.adaptive", "content": card });
+            json!({ "type": "message", "attachments": [attachment] })
+        }
+    }
+}
+
+/// Makes one try. The pauses between tries double.
+pub async fn deliver(sweep: &Sweep, run: &SweepRun, dashboard: Option<&String>) -> Delivery {
+    let (address, named) = (sweep.webhook.clone(), WebhookFormat::named(&sweep.webhook_format));
+    let body = body(named.ok().flatten().unwrap_or_else(|| format_for(&address)), run, dashboard);
     let sent = tokio::task::spawn_blocking(move || {
         let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(crypto_provider().into());
         let config = ureq::Agent::config_builder()
@@ -63,5 +106,23 @@ pub async fn deliver(address: &str, run: &SweepRun, dashboard: Option<&String>) 
             next_try: Some(wall_clock() + (FIRST_RETRY_MS << (tries - 1))),
             outcome: cause,
         },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_services_address_shows_its_format() {
+        for (address, format) in [
+            ("https://discord.com/api/webhooks/1/x", WebhookFormat::Discord),
+            ("https://discord.com/api/webhooks/1/x/slack", WebhookFormat::Slack),
+            ("https://chat.googleapis.com/v1/spaces/a/messages?key=k", WebhookFormat::GoogleChat),
+            ("https://prod-1.westus.logic.azure.com:443/workflows/a", WebhookFormat::Teams),
+            ("https://notdiscord.com/hook", WebhookFormat::Json),
+        ] {
+            assert_eq!(format_for(address), format, "{address}");
+        }
     }
 }

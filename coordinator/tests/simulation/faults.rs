@@ -15,7 +15,15 @@ impl World {
         let kinds = [(Kind::Tuning, 10), (Kind::Suite, 9), (Kind::InstalledSuite, 1)];
         let request = kinds.choose_weighted(&mut self.rng, |kind| kind.1).unwrap().0.request();
         let priority = self.rng.random_range(0..2);
-        self.submit(JobRequest { priority, ..request }, &Priors::default());
+        // Every test is then aimed at one device, and every failure goes on to a twin.
+        let has_twins = self.rng.random_bool(0.5);
+        let aim = |name| (name, self.agents[0].host().devices.remove(0).id);
+        let failed_on =
+            crate::jobs::test_names().filter(|_| has_twins).map(|name| aim(name.into())).collect();
+        self.submit(
+            JobRequest { priority, ..request },
+            &Priors { has_twins, failed_on, ..Priors::default() },
+        );
     }
 
     pub fn step_or_fail(&mut self) {

@@ -40,12 +40,11 @@ fn report(world: &World, job: u64) -> &ClassReport {
 #[test]
 fn hints_and_test_durations_outlive_a_restart() {
     let priors = Priors {
-        winners: Vec::new(),
-        remarks: Vec::new(),
         hints: vec![[("P".to_owned(), Value::Int(5))].into()],
         test_durations_ms: crate::jobs::test_names()
             .map(|name| (name.into(), name.len() as u64))
             .collect(),
+        ..Priors::default()
     };
     let world = started(Kind::Tuning.request(), &priors);
     let first = held(&world).into_iter().map(|it| number(it.trial.parameters().unwrap()));

@@ -1,190 +1,120 @@
-//! The changes from one job to another.
+//! The changes from earlier jobs to a later one.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use farm_workload::model::{
-    Change, ChangeKind, ClassId, ClassReport, Job, Ranked, ShapeReport, Status, TestStep,
-    TrialKind, TrialResult, TuningStep, Verdict,
-};
-use farm_workload::text::{count, milliseconds};
-use farm_workload::value::{Bindings, describe};
+use farm_workload::model::{Change, ChangeKind, ClassReport, Job, JobState, Status, Verdict};
+use farm_workload::text::count;
 
-use crate::noise;
-use crate::pairing::pair_classes;
+use super::statuses::{JobStatuses, Past, TrialStatus};
+use crate::lineage;
+use crate::speed::{Timed, describe_step};
 
-/// A job, and what became of each of its tests or configurations.
-pub struct JobStatuses {
-    pub job: Job,
-    by_class: HashMap<ClassId, HashMap<String, TrialStatus>>,
+/// What the latest earlier job is to the later one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Relation {
+    /// The same job of a sweep. Times are judged from the whole series.
+    EarlierNight,
+    /// It should have had the same tests and devices.
+    EarlierJob,
+    /// It asked for other tests or devices, so what the later job lacks is no news.
+    OtherRequest,
 }
 
-#[derive(Clone)]
-struct TrialStatus {
-    status: Status,
-    /// The baseline does not expect it.
-    is_regression: bool,
-    trial: u64,
-    detail: String,
-    /// The test that this is a subtest of.
-    parent: Option<String>,
+#[derive(Default)]
+pub struct Comparison {
+    pub changes: Vec<Change>,
+    /// What was cancelled before it could be compared.
+    pub unfinished: Vec<String>,
 }
 
-impl JobStatuses {
-    pub fn new(job: Job) -> Self {
-        Self { job, by_class: HashMap::new() }
-    }
-
-    /// Takes over, from the latest of the `earlier` jobs that has them, classes that ran in `after`
-    /// and not here. A device that was away for a night is then compared with its last night.
-    pub fn add_returning_classes<E>(
-        &mut self,
-        after: &Job,
-        earlier: &[Job],
-        load: impl Fn(Job) -> Result<Self, E>,
-    ) -> Result<(), E> {
-        self.job.classes.retain(has_run);
-        for job in earlier.iter().rev() {
-            let present: Vec<_> = after.classes.iter().filter(|class| has_run(class)).collect();
-            let pairs = pair_classes(&self.job.classes.iter().collect::<Vec<_>>(), &present);
-            let returned: Vec<_> = present
-                .into_iter()
-                .zip(pairs)
-                .filter(|(_, pair)| pair.is_none())
-                .map(|(class, _)| class)
-                .collect();
-            let is_unclaimed = |old: &&ClassReport| {
-                has_run(old) && self.job.classes.iter().all(|own| own.class != old.class)
-            };
-            let candidates: Vec<_> = job.classes.iter().filter(is_unclaimed).collect();
-            for class in pair_classes(&candidates, &returned)
-                .into_iter()
-                .flatten()
-                .map(|index| candidates[index])
-            {
-                self.by_class.extend(load(job.clone())?.by_class.remove_entry(&class.class));
-                self.job.classes.push(class.clone());
-            }
-        }
-        Ok(())
-    }
-
-    pub fn add(&mut self, result: TrialResult) {
-        let name = match &result.trial.kind {
-            TrialKind::Conformance(TestStep::Test) => result.trial.key.to_string(),
-            TrialKind::Conformance(TestStep::List | TestStep::Sample) => return,
-            TrialKind::Tuning(trial) => match (&trial.step, result.rejects()) {
-                // A rejection replaces that configuration's pass in the search.
-                (TuningStep::Search(parameters), _) | (_, Some(parameters)) => {
-                    subject(&trial.problem, parameters)
-                }
-                (_, None) => return,
-            },
-        };
-        let TrialResult { outcome, number, class, .. } = result;
-        let is_regression = outcome.verdict() == Some(Verdict::Regression);
-        let whole = TrialStatus {
-            status: outcome.status,
-            is_regression,
-            trial: number,
-            detail: outcome.detail.clone(),
-            parent: None,
-        };
-        let statuses = self.by_class.entry(class).or_default();
-        for subtest in outcome.subtests() {
-            let (status, is_regression) = (subtest.status, subtest.verdict == Verdict::Regression);
-            let own = TrialStatus {
-                status,
-                is_regression,
-                trial: number,
-                detail: String::new(),
-                parent: Some(name.clone()),
-            };
-            statuses.insert(format!("{name}@{}", subtest.name), own);
-        }
-        statuses.insert(name, whole);
-    }
-}
-
-/// `earlier` holds the same job's runs up to and including `before`, oldest first. It shows how
-/// much its times usually move.
-pub fn compare(
+/// Each test is held against its own last result on that hardware, however long ago that was.
+pub fn compare<E>(
     name: &str,
-    before: &JobStatuses,
-    after: &JobStatuses,
-    earlier: &[Job],
-) -> Vec<Change> {
-    let (old, new): (Vec<_>, Vec<_>) =
-        (before.job.classes.iter().collect(), after.job.classes.iter().collect());
-    let pairs = pair_classes(&old, &new);
-    let about = |class: &ClassReport, kind, detail: String| Change {
-        kind,
+    past: &Past<E>,
+    (job, statuses): (&Job, &JobStatuses),
+    relation: Relation,
+) -> Result<Comparison, E> {
+    let about = |class: &ClassReport| Change {
         name: name.into(),
-        device: class.info.label(),
+        device: class.label(),
         class: class.class.clone(),
-        job: after.job.id.clone(),
-        detail,
+        job: job.id.clone(),
         ..Change::default()
     };
-    let gone = old
+    let before = past.jobs.last().map_or(&[][..], |job| &job.classes);
+    let expects_the_same = relation != Relation::OtherRequest;
+    let mut found = Comparison::default();
+    for gone in before
         .iter()
-        .enumerate()
-        .filter(|(index, class)| has_run(class) && !pairs.contains(&Some(*index)));
-    let mut changes: Vec<_> = gone
-        .map(|(_, class)| about(class, ChangeKind::Absent, "it ran before, and not now".into()))
-        .collect();
+        .filter(|old| expects_the_same && old.has_run() && !lineage::lives_on(old, job))
+    {
+        let detail = "it ran before, and not now".into();
+        found.changes.push(Change { kind: ChangeKind::Absent, detail, ..about(gone) });
+    }
+    for class in &job.classes {
+        let earlier = lineage::follow(job, class, None, &past.jobs);
+        let former = earlier.iter().rev().flatten().find(|old| old.has_run());
+        let context = former.map_or(Vec::new(), |former| context(former, class));
+        let blank = Change { context, ..about(class) };
+        let mut note = |kind, detail| found.changes.push(Change { kind, detail, ..blank.clone() });
 
-    let none = HashMap::new();
-    for (class, pair) in new.iter().zip(&pairs) {
-        let former = pair.map(|index| old[index]).filter(|former| has_run(former));
-        let blank = Change {
-            context: former.map_or(Vec::new(), |former| context(former, class)),
-            ..about(class, ChangeKind::Absent, String::new())
+        let is_cancelled = class.state == JobState::Cancelled;
+        found.unfinished.extend(is_cancelled.then(|| format!("{name} on {}", class.label())));
+        let expected = earlier.last().copied().flatten();
+        let expected = expected.filter(|old| expects_the_same && !is_cancelled && old.has_run());
+        if !class.has_run() {
+            // A broken reference is a failure, though it leaves every trial not run.
+            let is_failure = class.note.starts_with("the reference");
+            let kind = if is_failure { ChangeKind::NewFailure } else { ChangeKind::Absent };
+            expected.inspect(|_| note(kind, format!("nothing ran: {}", class.note)));
+            continue;
+        }
+        let is_other = |old: &ClassReport| {
+            old.info.has_other_driver_than(&class.info) || old.info.label() != class.info.label()
         };
-        let whole = |kind, detail| Change { kind, detail, ..blank.clone() };
+        let has_joined = |old: &ClassReport| is_other(old) && lineage::share_a_device(old, class);
+        let driver = format!("driver {}", class.info.driver_label());
         match former {
-            _ if !has_run(class) => {
-                // A broken reference is a failure, though it leaves every trial not run.
-                let kind = if class.note.starts_with("the reference") {
-                    ChangeKind::NewFailure
-                } else {
-                    ChangeKind::Absent
-                };
-                changes.extend(former.map(|_| whole(kind, format!("nothing ran: {}", class.note))));
-                continue;
-            }
-            None => {
-                changes.push(whole(ChangeKind::NewDevice, format!("driver {}", class.info.driver)))
-            }
-            Some(former) if former.class != class.class => {
-                changes.push(whole(ChangeKind::NewDriver, format!("driver {}", class.info.driver)));
+            None => note(ChangeKind::NewDevice, driver),
+            Some(old) if is_other(old) || before.iter().any(has_joined) => {
+                note(ChangeKind::NewDriver, driver)
             }
             Some(_) => {}
         }
-        let was = former.and_then(|former| before.by_class.get(&former.class)).unwrap_or(&none);
-        let is = after.by_class.get(&class.class).unwrap_or(&none);
-        changes.extend(status_changes(was, is, &blank));
-        let lost = was.iter().filter(|(test, old)| {
-            let is_unrun = |status: Status| matches!(status, Status::NotRun);
-            old.parent.is_none()
-                && !is_unrun(old.status)
-                && is.get(*test).is_none_or(|new| is_unrun(new.status))
-        });
         // A search is free to try other configurations, but a test that is gone is news.
-        if let (Some(_), lost @ 1..) = (class.tests(), lost.count()) {
-            changes.push(whole(
-                ChangeKind::Absent,
-                format!("{} with no result now", count(lost as u64, "test")),
-            ));
+        if let Some(old) = expected.filter(|_| class.tests().is_some()) {
+            let was = past.statuses(past.jobs.len() - 1)?.of(old);
+            let had_result =
+                was.filter(|(_, old)| old.parent.is_none() && old.status != Status::NotRun);
+            let is_lost = |test: &str| {
+                statuses.get(class, test).is_none_or(|new| new.status == Status::NotRun)
+            };
+            if let lost @ 1.. = had_result.filter(|(test, _)| is_lost(test)).count() {
+                note(
+                    ChangeKind::Absent,
+                    format!("{} with no result now", count(lost as u64, "test")),
+                );
+            }
         }
-        changes.extend(
-            former.into_iter().flat_map(|former| speed_changes(former, class, earlier, &blank)),
-        );
+        for (test, new) in statuses.of(class) {
+            let change_in = |name: &str, new| status_change(past, &earlier, name, new);
+            let Some((kind, old)) = change_in(test, new)? else { continue };
+            // A subtest is news only where its test has not said the same already.
+            let parent =
+                new.parent.as_ref().and_then(|name| Some((name, statuses.get(class, name)?)));
+            let of_parent = parent.map(|(name, parent)| change_in(name, parent)).transpose()?;
+            if of_parent.flatten().is_none_or(|(said, _)| said != kind) {
+                let old = old.map_or("no result".into(), |old| old.to_string());
+                let detail =
+                    format!("{old} → {}: {}", new.status, new.detail).trim_end_matches(": ").into();
+                let (subject, trial) = (test.clone(), Some(new.trial));
+                found.changes.push(Change { kind, subject, detail, trial, ..blank.clone() });
+            }
+        }
+        let timed = Timed::all(job, class).filter(Timed::is_watched);
+        found.changes.extend(timed.filter_map(|it| speed_change(it, &past.jobs, relation, &blank)));
     }
-    changes
-}
-
-fn has_run(class: &ClassReport) -> bool {
-    class.counts.keys().any(|status| *status != Status::NotRun.to_string())
+    Ok(found)
 }
 
 fn context(before: &ClassReport, after: &ClassReport) -> Vec<String> {
@@ -196,6 +126,7 @@ fn context(before: &ClassReport, after: &ClassReport) -> Vec<String> {
     let source = |class: &ClassReport| format!("{:.8}", class.kernel_hash);
     let facts = [
         ("driver", before.info.driver.clone(), after.info.driver.clone()),
+        ("driver build", before.info.build.clone(), after.info.build.clone()),
         ("device", before.info.label(), after.info.label()),
         ("kernel source", source(before), source(after)),
         ("host", hosts(before), hosts(after)),
@@ -205,91 +136,75 @@ fn context(before: &ClassReport, after: &ClassReport) -> Vec<String> {
     changed.map(|(what, old, new)| format!("{what} {old} → {new}")).collect()
 }
 
-fn status_changes(
-    was: &HashMap<String, TrialStatus>,
-    is: &HashMap<String, TrialStatus>,
-    blank: &Change,
-) -> Vec<Change> {
-    let kind_of = |name: &String| {
-        let (old, new) = (
-            was.get(name).map(|old| old.status).filter(|old| *old != Status::NotRun),
-            is.get(name)?,
-        );
-        match (old, new.status) {
-            (old, Status::Flake) if old != Some(Status::Flake) => Some(ChangeKind::Flake),
-            (Some(old), now) if now.is_failure() && !old.is_failure() => {
-                Some(ChangeKind::NewFailure)
-            }
-            (None, now) if now.is_failure() && new.is_regression => Some(ChangeKind::NewFailure),
-            (Some(old), Status::Pass) if old.is_failure() => Some(ChangeKind::Fixed),
-            (Some(Status::Pass), Status::Skip) => Some(ChangeKind::Absent),
-            _ => None,
+/// With the status that it has changed from.
+fn status_change<E>(
+    past: &Past<E>,
+    classes: &[Option<&ClassReport>],
+    name: &str,
+    new: &TrialStatus,
+) -> Result<Option<(ChangeKind, Option<Status>)>, E> {
+    // Searches and subtests come and go, so only a fault in one is worth reading further back.
+    let is_whole_test = new.verdict.is_some() && new.parent.is_none();
+    let latest = classes.iter().rposition(|class| class.is_some_and(ClassReport::has_run));
+    let mut only_latest = Vec::new();
+    let classes = match latest.filter(|_| !is_whole_test && !new.status.is_failure()) {
+        Some(at) => {
+            only_latest.resize(at, None);
+            only_latest.push(classes[at]);
+            &only_latest
         }
+        None => classes,
     };
-    let change = |(name, new): (&String, &TrialStatus)| {
-        // A subtest is news only where its test has not said the same already.
-        let kind = kind_of(name)
-            .filter(|kind| new.parent.as_ref().is_none_or(|test| kind_of(test) != Some(*kind)))?;
-        let old = was.get(name).map_or("no result".into(), |old| old.status.to_string());
-        let detail =
-            format!("{old} → {}: {:.300}", new.status, new.detail).trim_end_matches(": ").into();
-        Some(Change {
-            kind,
-            subject: name.clone(),
-            detail,
-            trial: Some(new.trial),
-            ..blank.clone()
-        })
+    let mut results = past.results(classes, name);
+    let old = results.next().transpose()?.map(|(_, old)| old);
+    let ran_elsewhere = |old: &TrialStatus| old.device != new.device && !old.device.is_empty();
+    let kind = match (old, new.status) {
+        (old, Status::Flake) if old.is_none_or(|old| old.status != Status::Flake) => {
+            ChangeKind::Flake
+        }
+        (Some(old), now) if now.is_failure() && !old.status.is_failure() => {
+            let is_own = |found: &Result<(_, &TrialStatus), E>| {
+                !found.as_ref().is_ok_and(|(_, it)| ran_elsewhere(it))
+            };
+            let own = ran_elsewhere(old).then(|| results.find(is_own)).flatten().transpose()?;
+            if own.is_some_and(|(_, own)| own.status.is_failure()) {
+                return Ok(None);
+            }
+            ChangeKind::NewFailure
+        }
+        (None, now) if now.is_failure() && new.verdict == Some(Verdict::Regression) => {
+            ChangeKind::NewFailure
+        }
+        (Some(old), Status::Pass) if old.status.is_failure() && !ran_elsewhere(old) => {
+            ChangeKind::Fixed
+        }
+        (Some(old), Status::Skip) if old.status == Status::Pass => ChangeKind::Absent,
+        _ => return Ok(None),
     };
-    is.iter().filter_map(change).collect()
+    Ok(Some((kind, old.map(|old| old.status))))
 }
 
-fn speed_changes(
-    before: &ClassReport,
-    after: &ClassReport,
-    earlier: &[Job],
+fn speed_change(
+    timed: Timed,
+    earlier: &[&Job],
+    relation: Relation,
     blank: &Change,
-) -> Vec<Change> {
-    let timing = |class: &ClassReport, name: &str| {
-        let mut followed = class.shapes().iter().flat_map(followed_configurations);
-        followed.find(|(other, _)| other == name).map(|(_, ranked)| ranked.timing.clone())
-    };
-    let change = |(name, now): (String, &Ranked)| {
-        let classes =
-            earlier.iter().flat_map(|job| &job.classes).filter(|class| class.class == before.class);
-        let history: Vec<_> =
-            classes.filter_map(|class| Some(timing(class, &name)?.median_ms)).collect();
-        let then = timing(before, &name)?;
-        let ratio = noise::real_change(&then, &now.timing, &history)?;
-        let (from, to) = (milliseconds(then.median_ms), milliseconds(now.timing.median_ms));
-        Some(Change {
-            kind: if ratio > 1.0 { ChangeKind::Slower } else { ChangeKind::Faster },
-            detail: format!(
-                "{from} → {to} ({:+.0}%){}",
-                (ratio - 1.0) * 100.0,
-                if after.is_unverified() { ", unverified" } else { "" }
-            ),
-            subject: name,
-            ..blank.clone()
-        })
-    };
-    after.shapes().iter().flat_map(followed_configurations).filter_map(change).collect()
-}
-
-/// The configurations whose speed is followed from job to job, each with a name that holds its
-/// problem and values. Two searches find different winners, so only like is compared with like.
-fn followed_configurations(shape: &ShapeReport) -> impl Iterator<Item = (String, &Ranked)> {
-    let start = shape.start.as_ref();
-    let winner = shape
-        .winner
-        .iter()
-        .filter(move |winner| start.is_none_or(|start| start.parameters != winner.parameters));
-    start
-        .into_iter()
-        .chain(winner)
-        .map(|ranked| (subject(&shape.problem, &ranked.parameters), ranked))
-}
-
-fn subject(problem: &Bindings, parameters: &Bindings) -> String {
-    format!("{}: {}", describe(problem), describe(parameters)).trim_start_matches(": ").into()
+) -> Option<Change> {
+    let trend = (!timed.ranked.timing.is_disturbed()).then(|| timed.trend(earlier))?;
+    let step = if relation == Relation::EarlierNight { trend.new_step } else { trend.last_move() }?;
+    let mut detail = describe_step(&step);
+    if step.job < earlier.len() {
+        detail += &format!(", over the last {} nights", earlier.len() - step.job + 1);
+    }
+    detail += if timed.class.is_unverified() { ", unverified" } else { "" };
+    // What came with the step is what stood between the jobs on either side of it.
+    let classes = lineage::follow(timed.job, timed.class, timed.device(), earlier);
+    let before = classes[..step.job].iter().rev().flatten().find(|old| old.has_run());
+    Some(Change {
+        kind: if step.is_slower() { ChangeKind::Slower } else { ChangeKind::Faster },
+        subject: timed.subject(),
+        context: before.map_or(Vec::new(), |before| context(before, timed.class)),
+        detail,
+        ..blank.clone()
+    })
 }

@@ -117,7 +117,7 @@ static inline CLBlastStatusCode {function}(cl_device_id device) {{
     return CLBlastOverrideParameters(device, \"{kernel}\", (CLBlastPrecision){code}, {count}, names, values);
 }}
 ",
-            device = comment(&format!("{} (driver {})", class.info.name, class.info.driver)),
+            device = comment(&format!("{} (driver {})", class.info.name, class.info.driver_label())),
             names = names.join(", "),
             values = values.join(", "),
             count = parameters.len(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use farm_workload::model::{JobState, Status, TrialResult, Verdict};
+use farm_workload::model::{ClassReport, JobState, Status, TrialResult, Verdict};
 use farm_workload::text::plain;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
@@ -15,9 +15,20 @@ pub fn junit(stored: &StoredJob) -> Result<Vec<u8>, Error> {
     let (job, mut report) = (&stored.job, Report::new(xml(&stored.job.name)));
     for class in &job.classes {
         let info = &class.info;
-        let device = xml(&format!("{} ({} {})", info.name, info.platform, info.driver));
+        // CI follows a test by this name, so it holds the build only where two would be alike.
+        let is_twin = |other: &&ClassReport| {
+            (&other.info.name, &other.info.driver) == (&info.name, &info.driver)
+                && other.info.build != info.build
+        };
+        let driver =
+            job.classes.iter().find(is_twin).map_or(info.driver.clone(), |_| info.driver_label());
+        let device = xml(&format!("{} ({} {driver})", class.short_label(), info.platform));
         let mut suite = TestSuite::new(&device);
-        suite.add_properties([("class", &*class.class), ("job", &*job.id)]);
+        suite.add_properties([
+            ("class", &*class.class),
+            ("job", &*job.id),
+            ("build", &*xml(&info.build)),
+        ]);
         let tests = stored.tests(class);
         // CI must not take a class that stopped early for one that had nothing to report.
         if class.total != Some(tests.len() as u64) {

@@ -61,7 +61,10 @@ fn one(
     let header = [
         format!(
             "{}, tuned by farm for {} ({} {})",
-            stored.job.name, info.name, info.platform, info.driver
+            stored.job.name,
+            info.name,
+            info.platform,
+            info.driver_label()
         ),
         if class.is_unverified() {
             "UNVERIFIED: nothing told a right answer from a wrong one"
@@ -91,6 +94,7 @@ fn one(
         "time_ms": timed.map(|timed| timed.timing.median_ms),
         "device": info.name,
         "driver": info.driver,
+        "build": info.build,
         "job": stored.job.id,
     });
     for (key, value) in common.as_object().into_iter().flatten() {

@@ -53,7 +53,7 @@ pub fn files(
             for class in &job.classes {
                 let own = of_tuned_class(stored, class, format)?;
                 if own.is_empty() {
-                    on_note(format!("nothing to export for {}", class.info.name));
+                    on_note(format!("nothing to export for {}", class.short_label()));
                 }
                 files.extend(own);
             }

@@ -17,7 +17,10 @@ pub fn job_stem(stored: &StoredJob) -> String {
 
 /// The start of the names of a class's files.
 pub fn class_stem(stored: &StoredJob, class: &ClassReport) -> String {
-    format!("{}-{:.40}-{:.6}", job_stem(stored), slug(&class.info.name), slug(&class.class))
+    let short = |class: &ClassReport| format!("{:.6}", slug(&class.class));
+    let is_alone = stored.job.classes.iter().filter(|it| short(it) == short(class)).count() == 1;
+    let id = if is_alone { short(class) } else { slug(&class.class) };
+    format!("{}-{:.40}-{id}", job_stem(stored), slug(&class.info.name))
 }
 
 /// Tells a shape's files apart, where a class has several.

@@ -18,6 +18,7 @@ pub fn files(stored: &StoredJob, class: &ClassReport) -> Vec<File> {
             "timeunit": "milliseconds",
             "device": class.info.name,
             "driver": class.info.driver,
+            "build": class.info.build,
             "problem": shape.problem,
         });
         let t4 = json!({ "schema_version": "1.0.0", "metadata": metadata, "results": results });

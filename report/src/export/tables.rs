@@ -14,7 +14,7 @@ use crate::stored::StoredJob;
 const CONFIGURATION_COLUMNS: &str =
     "trial,device,model,driver,status,verified,time_ms,spread_ms,attempts,detail";
 const TEST_COLUMNS: &str =
-    "name,class,model,driver,device,status,verdict,attempts,duration_ms,detail";
+    "name,class,model,driver,device,status,verdict,attempts,duration_ms,detail,build";
 
 /// No file if the class tried nothing.
 pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Error> {
@@ -62,6 +62,7 @@ pub fn tests_csv(stored: &StoredJob) -> Result<Vec<u8>, Error> {
             outcome.attempts.len().to_string(),
             outcome.duration_ms().to_string(),
             text(&outcome.detail),
+            text(&result.build),
         ]
     };
     let tests = stored.job.classes.iter().flat_map(|class| stored.tests(class));

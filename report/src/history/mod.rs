@@ -4,7 +4,7 @@ mod timelines;
 
 use farm_workload::model::{Moment, Status, Timeline};
 
-pub use self::timelines::{PastJob, timelines};
+pub use self::timelines::{PastJob, PastResult, timelines};
 
 const RECENT_POINTS: usize = 14;
 
@@ -22,8 +22,8 @@ pub struct Point<'a> {
     /// Its status, or that the device was absent.
     pub status: String,
     pub is_first_bad: bool,
-    /// The latest earlier job that ran had this other driver.
-    pub replaced_driver: Option<&'a str>,
+    /// The latest earlier job that ran had another driver.
+    pub has_new_driver: bool,
     /// It is the first point, or the first with its driver since another or none.
     pub starts_driver: bool,
 }
@@ -36,10 +36,11 @@ pub enum Series {
 
 impl<'a> HistoryReport<'a> {
     pub fn of(timeline: &'a Timeline) -> Self {
-        let mut driver = "";
+        let mut latest = None::<&Moment>;
         let point = |(index, moment): (u32, &'a Moment)| {
-            let has_other_driver = !moment.driver.is_empty() && moment.driver != driver;
-            let replaced = has_other_driver.then(|| std::mem::replace(&mut driver, &moment.driver));
+            let before = (!moment.driver.is_empty()).then(|| latest.replace(moment));
+            let has_new_driver =
+                before.flatten().is_some_and(|it| it.has_other_driver_than(moment));
             Point {
                 moment,
                 label: label(moment),
@@ -48,8 +49,8 @@ impl<'a> HistoryReport<'a> {
                     status => status.to_string(),
                 },
                 is_first_bad: timeline.first_bad == Some(index),
-                replaced_driver: replaced.filter(|driver| !driver.is_empty()),
-                starts_driver: index == 0 || has_other_driver,
+                has_new_driver,
+                starts_driver: index == 0 || has_new_driver || matches!(before, Some(None)),
             }
         };
         Self { timeline, points: (0..).zip(&timeline.moments).map(point).collect() }

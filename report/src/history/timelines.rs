@@ -1,69 +1,118 @@
 //! Lines up the jobs of one test or kernel by device, and finds the first bad one.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use farm_workload::model::{
-    ClassDetails, ClassId, ClassReport, Job, JobState, Moment, ShapeReport, Status, Timeline,
+    ClassDetails, ClassId, ClassReport, DeviceId, Job, JobState, Moment, ShapeReport, Status,
+    Timeline,
 };
 use farm_workload::text::date;
 use farm_workload::value::describe;
 
 use super::label;
-use crate::noise;
-use crate::pairing::pair_classes;
+use crate::lineage;
+use crate::speed::{Step, Timed};
 use crate::winner::unverified_suffix;
 
 /// A job in which the test or kernel ran.
+#[derive(Default)]
 pub struct PastJob {
     pub job: Job,
     pub night: String,
-    /// For a test, its status and trial number on each class. `None` for a kernel.
-    pub results: Option<HashMap<ClassId, (Status, u64)>>,
+    /// The devices that its night missed.
+    pub absent: Vec<DeviceId>,
+    /// For a test, its result on each class. `None` for a kernel.
+    pub results: Option<HashMap<ClassId, PastResult>>,
 }
 
-/// One timeline for each device model and, for a kernel, each problem. Jobs are oldest first.
+pub struct PastResult {
+    pub status: Status,
+    pub trial: u64,
+    pub device: DeviceId,
+}
+
+/// One timeline for each device class as it is now and, for a kernel, each problem. It reaches back
+/// through the drivers that those devices had. Jobs are oldest first.
 pub fn timelines(name: &str, past_jobs: &[PastJob]) -> Vec<Timeline> {
-    // For each model, its latest class and its timelines.
-    let mut models: Vec<(&ClassReport, Vec<Timeline>)> = Vec::new();
-    for past in past_jobs {
-        let classes: Vec<_> = past.job.classes.iter().collect();
-        let pairs =
-            pair_classes(&models.iter().map(|(class, _)| *class).collect::<Vec<_>>(), &classes);
-        let blank = Moment {
-            job: past.job.id.clone(),
-            night: past.night.clone(),
-            at: past.job.submitted_at,
-            ..Moment::default()
-        };
-        // A job outside a sweep may simply have selected other devices.
-        for (_, (_, own)) in models
-            .iter_mut()
-            .enumerate()
-            .filter(|(model, _)| !past.night.is_empty() && !pairs.contains(&Some(*model)))
-        {
-            own.iter_mut().for_each(|timeline| timeline.moments.push(blank.clone()));
+    let jobs: Vec<_> = past_jobs.iter().map(|past| &past.job).collect();
+    let (mut lines, mut followed) = (Vec::<(usize, Vec<_>)>::new(), HashSet::new());
+    for (at, job) in jobs.iter().enumerate().rev() {
+        for class in &job.classes {
+            // The twin that was upgraded last has joined the other's line.
+            let has_joined = |(end, line): &(usize, Vec<Option<&ClassReport>>)| {
+                *end > at
+                    && line[at + 1..]
+                        .iter()
+                        .flatten()
+                        .any(|later| lineage::share_a_device(class, later))
+            };
+            if followed.contains(&(at, &class.class)) || lines.iter().any(has_joined) {
+                continue;
+            }
+            let mut line = lineage::follow(job, class, None, &jobs[..at]);
+            line.push(Some(class));
+            followed
+                .extend(line.iter().enumerate().filter_map(|(at, it)| Some((at, &(*it)?.class))));
+            lines.push((at, line));
         }
-        for (class, pair) in classes.into_iter().zip(pairs) {
-            let model = pair.unwrap_or_else(|| {
-                models.push((class, Vec::new()));
-                models.len() - 1
-            });
-            let (latest, own) = &mut models[model];
-            *latest = class;
-            for (subject, moment) in moments(name, past, class, &blank) {
-                let position = own
-                    .iter()
-                    .position(|timeline| timeline.subject == subject)
-                    .unwrap_or_else(|| {
-                        own.push(Timeline { subject, ..Timeline::default() });
-                        own.len() - 1
-                    });
-                own[position].device = class.info.label();
-                own[position].moments.push(moment);
+    }
+    lines.sort_by_key(|(_, line)| line.iter().position(Option::is_some));
+    lines.iter().flat_map(|(_, line)| timelines_of(name, past_jobs, line)).collect()
+}
+
+/// `line` has the same hardware's class in each job, up to the last that had it.
+fn timelines_of(name: &str, past_jobs: &[PastJob], line: &[Option<&ClassReport>]) -> Vec<Timeline> {
+    let (mut own, mut latest) = (Vec::<Timeline>::new(), None);
+    for (at, past) in past_jobs.iter().enumerate() {
+        let (job, night, at_time) =
+            (past.job.id.clone(), past.night.clone(), past.job.submitted_at);
+        let blank = Moment { job, night, at: at_time, ..Moment::default() };
+        let Some(class) = line.get(at).copied().flatten() else {
+            // Otherwise the job has simply selected other devices.
+            let is_missed = |class: &ClassReport| past.absent.iter().any(|it| class.has_device(it));
+            if past.job.classes.is_empty() || latest.is_some_and(is_missed) {
+                own.iter_mut().for_each(|timeline| timeline.moments.push(blank.clone()));
+            }
+            continue;
+        };
+        latest = Some(class);
+        for (subject, moment) in moments(name, past, class, &blank) {
+            if moment.status == Status::NotRun
+                && (class.state == JobState::Cancelled || class.skipped)
+            {
+                continue;
+            }
+            if own.iter().all(|timeline| timeline.subject != subject) {
+                own.push(Timeline { subject: subject.clone(), ..Timeline::default() });
+            }
+            for timeline in own.iter_mut().filter(|timeline| timeline.subject == subject) {
+                timeline.device = class.label();
+                timeline.moments.push(moment.clone());
             }
         }
     }
-    models.into_iter().flat_map(|(_, own)| own).map(summarize).collect()
+    let jobs: Vec<_> = past_jobs.iter().map(|past| &past.job).collect();
+    let finish = |timeline: Timeline| {
+        let slowdown = slowdown(&timeline.subject, &jobs, line).map(|step| (jobs[step.job], step));
+        summarize(timeline, slowdown, latest)
+    };
+    own.into_iter().map(finish).collect()
+}
+
+fn shape_subject(class: &ClassReport, shape: &ShapeReport) -> String {
+    describe(&shape.problem) + unverified_suffix(class.is_unverified())
+}
+
+/// Of the latest winner, or else the latest start. Other configurations' times say nothing of theirs.
+fn slowdown(subject: &str, jobs: &[&Job], line: &[Option<&ClassReport>]) -> Option<Step> {
+    let watched = |(at, class): (usize, &Option<&ClassReport>)| {
+        let timed = Timed::all(jobs[at], (*class)?)
+            .filter(|it| it.is_watched() && !it.ranked.timing.is_disturbed());
+        let own: Vec<_> = timed.filter(|it| shape_subject(it.class, it.shape) == subject).collect();
+        let steps = own.iter().rev().find_map(|it| it.trend(&jobs[..at]).lasting_slowdown());
+        (!own.is_empty()).then_some(steps)
+    };
+    line.iter().enumerate().rev().find_map(watched)?
 }
 
 fn moments(
@@ -74,16 +123,18 @@ fn moments(
 ) -> Vec<(String, Moment)> {
     let blank = Moment {
         driver: class.info.driver.clone(),
+        build: class.info.build.clone(),
         kernel_hash: class.kernel_hash.clone(),
         ..blank.clone()
     };
     if let Some(results) = &past.results {
-        let found = results.get(&class.class);
-        let status = found.map_or(Status::NotRun, |(status, _)| *status);
-        return vec![(
-            name.into(),
-            Moment { status, trial: found.map(|(_, trial)| *trial), ..blank },
-        )];
+        let moment = match results.get(&class.class) {
+            Some(PastResult { status, trial, device }) => {
+                Moment { status: *status, trial: Some(*trial), device: device.clone(), ..blank }
+            }
+            None => blank,
+        };
+        return vec![(name.into(), moment)];
     }
     let failed =
         class.counts.iter().filter(|(status, _)| status.parse().is_ok_and(Status::is_failure));
@@ -94,6 +145,7 @@ fn moments(
         ClassDetails::Conformance(_) => {
             let status = match class.state {
                 _ if class.devices.is_empty() => Status::NotRun,
+                JobState::Cancelled => Status::NotRun,
                 JobState::Succeeded => Status::Pass,
                 _ => Status::Fail,
             };
@@ -117,9 +169,10 @@ fn moments(
         };
 
         (
-            describe(&shape.problem) + unverified_suffix(tuning.unverified),
+            shape_subject(class, shape),
             Moment {
                 status,
+                device: shape.device.clone(),
                 timing: shape.winner.as_ref().map(|w| w.timing.clone()),
                 ..blank.clone()
             },
@@ -128,28 +181,62 @@ fn moments(
     tuning.shapes.iter().map(moment).collect()
 }
 
-fn summarize(mut timeline: Timeline) -> Timeline {
+/// Where the failures began that still last, as an index into `ran`. A pass on a twin ends none.
+fn first_failure(ran: &[(usize, &Moment)], class: Option<&ClassReport>) -> Option<usize> {
+    let (mut passed_on, mut first) = (HashSet::new(), None::<usize>);
+    for (at, (_, moment)) in ran.iter().enumerate().rev() {
+        let is_still_there = class.is_some_and(|class| class.members.contains(&moment.device));
+        match (moment.status.is_failure(), first) {
+            (true, _)
+                if passed_on.is_empty()
+                    || is_still_there && !passed_on.contains(&moment.device) =>
+            {
+                first = Some(at)
+            }
+            (true, _) => {}
+            (false, Some(first))
+                if ran[first].1.device == moment.device || ran[first].1.device.is_empty() =>
+            {
+                break;
+            }
+            (false, _) => drop(passed_on.insert(&moment.device)),
+        }
+    }
+    first
+}
+
+fn summarize(
+    mut timeline: Timeline,
+    slowdown: Option<(&Job, Step)>,
+    class: Option<&ClassReport>,
+) -> Timeline {
     let ran = timeline
         .moments
         .iter()
         .enumerate()
         .filter(|(_, moment)| !matches!(moment.status, Status::NotRun | Status::Skip));
     let ran: Vec<_> = ran.collect();
-    let failing = ran.iter().rev().take_while(|(_, moment)| moment.status.is_failure()).count();
-    let first_bad = match failing {
-        0 => {
-            slowdown(&ran).map(|(at, ratio)| (at, format!("{:.0}% slower", (ratio - 1.0) * 100.0)))
-        }
-        _ => Some((ran.len() - failing, "failing".to_owned())),
-    };
+    let failing = first_failure(&ran, class).map(|at| {
+        let has_passed_elsewhere = ran[at..].iter().any(|(_, it)| !it.status.is_failure());
+        let place =
+            if has_passed_elsewhere { format!(" on {}", ran[at].1.device) } else { String::new() };
+        (at, format!("failing{place}"))
+    });
+    let first_bad = failing.or_else(|| {
+        let (job, step) = slowdown?;
+        Some((
+            ran.iter().position(|(_, it)| it.job == job.id)?,
+            format!("{:.0}% slower", step.percent()),
+        ))
+    });
     let is_absent = timeline.moments.last().is_some_and(|moment| moment.status == Status::NotRun);
     timeline.summary = match (&first_bad, ran.last()) {
         (Some((at, what)), _) => {
             let (bad, good) = (ran[*at].1, at.checked_sub(1).map(|before| ran[before].1));
             let cause = match good {
                 None => ", the first on record".into(),
-                Some(good) if good.driver != bad.driver => {
-                    format!(", which replaced {}", good.driver)
+                Some(good) if good.has_other_driver_than(bad) => {
+                    format!(", which replaced {}", good.driver_beside(bad))
                 }
                 Some(good) if good.kernel_hash != bad.kernel_hash => {
                     " as before, and a changed kernel source".into()
@@ -160,7 +247,7 @@ fn summarize(mut timeline: Timeline) -> Timeline {
                 "{what} since {} ({:.10}), with driver {}{cause}",
                 label(bad),
                 date(bad.at),
-                bad.driver
+                good.map_or(bad.driver_label(), |good| bad.driver_beside(good))
             )
         }
         (None, Some((_, last))) if !is_absent => format!("{} in {}", last.status, label(last)),
@@ -172,22 +259,4 @@ fn summarize(mut timeline: Timeline) -> Timeline {
     }
     timeline.first_bad = first_bad.map(|(at, _)| ran[at].0 as u32);
     timeline
-}
-
-/// The earliest step up in time from which it has never come back, and the latest time's ratio.
-fn slowdown(ran: &[(usize, &Moment)]) -> Option<(usize, f64)> {
-    let timed: Vec<_> = ran
-        .iter()
-        .enumerate()
-        .filter_map(|(at, (_, moment))| Some((at, moment.timing.as_ref()?)))
-        .collect();
-    let history: Vec<_> = timed.iter().map(|(_, timing)| timing.median_ms).collect();
-    (1..timed.len()).find_map(|step| {
-        let ratio = |later: &(usize, _)| {
-            noise::real_change(timed[step - 1].1, later.1, &history[..step])
-                .filter(|ratio| *ratio > 1.0)
-        };
-        let ratios: Vec<_> = timed[step..].iter().map(ratio).collect::<Option<_>>()?;
-        Some((timed[step].0, *ratios.last()?))
-    })
 }

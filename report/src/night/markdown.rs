@@ -1,8 +1,9 @@
 //! A night's report as Markdown.
 
-use farm_workload::model::{Absence, Change};
+use farm_workload::model::{Absence, Change, Problem};
 use farm_workload::text::{date, plain};
 
+use super::problems::{age, detail};
 use super::{JobRow, NightReport};
 use crate::diff::kind_in_words;
 
@@ -19,6 +20,32 @@ impl NightReport {
                 text += &format!("\nAnd {} more.\n", diff.unlisted);
             }
         }
+        let row = |problem: &Problem| {
+            let Problem { id, kind, name, subject, device, .. } = problem.clone();
+            [
+                id,
+                kind.to_string(),
+                name,
+                subject,
+                device.to_string(),
+                age(run, problem),
+                detail(problem),
+            ]
+        };
+        let header = ["Id", "Problem", "Job", "What", "Device", "When", "Detail"];
+        let (accepted, open): (Vec<_>, Vec<_>) =
+            run.problems.iter().partition(|it| it.is_accepted());
+        text += &table("What is wrong", header, open.iter().copied().map(row));
+        if run.unlisted_problems > 0 {
+            text += &format!("\nAnd {} more.\n", run.unlisted_problems);
+        }
+        if !open.is_empty() {
+            text += &format!(
+                "\nEach is listed until it is fixed, or accepted with `farm sweep accept {} ID`.\n",
+                run.sweep
+            );
+        }
+        text += &table("Accepted", header, accepted.into_iter().map(row));
         text += &table("Absent", ["Device", "Model", "Why"], run.absent.iter().map(absence_row));
         let header = ["Job", "Id", "Device", "Driver", "State", "Result"];
         text += &table("Jobs", header, self.rows.iter().map(job_row));

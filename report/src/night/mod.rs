@@ -1,12 +1,18 @@
 //! One run of a sweep: whether it needs attention, what changed, and what each job found.
 
+mod findings;
 mod markdown;
+pub mod problems;
+
+use std::collections::BTreeMap;
 
 use farm_workload::model::{
-    ChangeKind, ClassReport, Delivery, Job, JobState, RunJob, RunState, SweepRun,
+    ChangeKind, ClassReport, Delivery, DeviceId, Job, JobState, Problem, ProblemKind, RunJob,
+    RunState, SweepRun,
 };
 use farm_workload::text::count;
 
+pub use self::findings::Findings;
 use crate::diff::DiffReport;
 use crate::job::result_line;
 
@@ -54,7 +60,7 @@ impl NightReport {
             if classes.is_empty() {
                 rows.push(JobRow::refused(own));
             }
-            rows.extend(classes.iter().map(|class| JobRow::of(own, class)));
+            rows.extend(classes.iter().map(|class| JobRow::of(&run, own, class)));
         }
         Ok(Self { run, rows })
     }
@@ -65,14 +71,30 @@ impl NightReport {
 }
 
 impl JobRow {
-    fn of(job: &RunJob, class: &ClassReport) -> Self {
-        let has_run = !class.devices.is_empty() || class.state == JobState::Running;
+    fn of(run: &SweepRun, job: &RunJob, class: &ClassReport) -> Self {
+        let is_away =
+            |device: &DeviceId| run.absent.iter().any(|absence| absence.device == *device);
+        let is_absent = class.devices.is_empty()
+            && class.state != JobState::Running
+            && class.members.iter().all(is_away)
+            && !run.absent.is_empty();
+        let mut result = result_line(class);
+        if class.state == JobState::Cancelled && run.state == RunState::TimedOut {
+            let when = if class.devices.is_empty() { "before its turn" } else { "before its end" };
+            result = format!("{result}; the night's deadline came {when}")
+                .trim_start_matches("; ")
+                .into();
+        }
         Self {
             job: job.clone(),
-            device: class.info.label(),
-            driver: class.info.driver.clone(),
-            state: if has_run { class.state.to_string() } else { "absent".into() },
-            result: result_line(class),
+            device: class.label(),
+            driver: class.info.driver_label(),
+            state: match () {
+                () if class.skipped => "skipped".into(),
+                () if is_absent => "absent".into(),
+                () => class.state.to_string(),
+            },
+            result,
         }
     }
 
@@ -98,7 +120,9 @@ impl<'a> NightSummary<'a> {
     pub fn is_clean(&self) -> bool {
         self.run.state == RunState::Finished
             && self.run.note.is_empty()
-            && self.run.absent.is_empty()
+            && self.absent_devices() == 0
+            && self.run.unlisted_problems == 0
+            && !self.run.problems.iter().any(Problem::needs_attention)
             && self.unsuccessful_jobs() == 0
             && !self.diff.as_ref().is_some_and(DiffReport::has_alarms)
     }
@@ -113,18 +137,18 @@ impl<'a> NightSummary<'a> {
 
     /// The morning's answer in one line.
     pub fn headline(&self) -> String {
-        let SweepRun { state, note, jobs, absent, .. } = self.run;
+        let SweepRun { state, note, jobs, .. } = self.run;
         if !self.run.has_results() {
             return format!("{state}: {note}").trim_end_matches(": ").into();
         }
-        let unsuccessful = self.unsuccessful_jobs();
+        let (unsuccessful, absent) = (self.unsuccessful_jobs(), self.absent_devices());
         let uncompared = if note.is_empty() { "first run" } else { "not compared" };
         let parts = [
             Some(self.diff.as_ref().map_or(uncompared.into(), DiffReport::summary)),
+            self.lasting_problems(),
             (unsuccessful > 0)
                 .then(|| format!("{unsuccessful} of {} jobs did not succeed", jobs.len())),
-            (!absent.is_empty())
-                .then(|| format!("{} absent", count(absent.len() as u64, "device"))),
+            (absent > 0).then(|| format!("{} absent", count(absent, "device"))),
             (*state == RunState::TimedOut).then(|| "cut short by its deadline".into()),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
@@ -143,7 +167,7 @@ impl<'a> NightSummary<'a> {
         let count = |kind| self.diff.as_ref().and_then(|diff| diff.counts.get(&kind).copied());
         let changes =
             COUNTED.map(|(kind, label)| Total { kind, label, count: count(kind).unwrap_or(0) });
-        let absent = self.run.absent.len() as u64;
+        let absent = self.absent_devices();
         let absent = Total { kind: ChangeKind::Absent, label: "devices absent", count: absent };
         changes.into_iter().chain([absent]).collect()
     }
@@ -153,7 +177,52 @@ impl<'a> NightSummary<'a> {
         self.run.webhook.as_ref().filter(|delivery| delivery.tries > 0)
     }
 
+    /// Those that began on an earlier night, or that no change or failed job tells of.
+    fn lasting_problems(&self) -> Option<String> {
+        let of_jobs = self.run.problems.iter().filter(|it| !it.name.is_empty());
+        let mut counts = BTreeMap::<_, u64>::new();
+        for problem in of_jobs {
+            let words = match problem.kind {
+                _ if problem.is_accepted() => (5, "accepted"),
+                ProblemKind::Disturbed => (4, "not timed undisturbed"),
+                _ if problem.since == self.run.number => continue,
+                ProblemKind::Slower if problem.nights_seen == 1 && self.has_new_slowdown() => {
+                    continue;
+                }
+                ProblemKind::Failing => (0, "still failing"),
+                ProblemKind::Slower => (1, "still slower"),
+                ProblemKind::Absent => (2, "still not run"),
+                ProblemKind::Outdated => (3, "still better than the baseline"),
+            };
+            *counts.entry(words).or_default() += 1;
+        }
+        let parts: Vec<_> =
+            counts.iter().map(|((_, words), count)| format!("{count} {words}")).collect();
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+
+    fn has_new_slowdown(&self) -> bool {
+        self.diff.as_ref().is_some_and(|diff| diff.counts.contains_key(&ChangeKind::Slower))
+    }
+
+    /// Without those whose absence is accepted.
+    fn absent_devices(&self) -> u64 {
+        let accepted = self.run.problems.iter().filter(|it| it.name.is_empty() && it.is_accepted());
+        self.run.absent.len().saturating_sub(accepted.count()) as u64
+    }
+
+    /// Without those that have failed only for accepted reasons.
     fn unsuccessful_jobs(&self) -> usize {
-        self.run.jobs.iter().filter(|job| job.state != JobState::Succeeded).count()
+        let is_accepted = |job: &RunJob| {
+            let mut own = self.run.problems.iter().filter(|it| it.name == job.entry).peekable();
+            job.state == JobState::Failed
+                && own.peek().is_some()
+                && !own.any(Problem::needs_attention)
+        };
+        self.run
+            .jobs
+            .iter()
+            .filter(|job| job.state != JobState::Succeeded && !is_accepted(job))
+            .count()
     }
 }

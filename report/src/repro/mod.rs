@@ -86,7 +86,7 @@ impl<'a> Repro<'a> {
             device.name,
             device.vendor,
             device.platform,
-            device.driver,
+            device.driver_label(),
             device.opencl_version,
             log(result)
         );

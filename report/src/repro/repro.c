@@ -4,6 +4,7 @@
 //
 // It waits for each step, unless BACK_TO_BACK is set in the environment.
 // Exit status: 0 right, 1 wrong, 2 an OpenCL call or a file failed.
+#define _POSIX_C_SOURCE 200809L
 #define CL_TARGET_OPENCL_VERSION 210
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use crate::faults::{Effect, hang, strike};
 use crate::table::{self, Handle, real};
-use crate::{bugs, rules, shortcuts};
+use crate::{bugs, imitation, rules, shortcuts};
 
 const DEVICE_TYPE: u32 = 0x1000;
 const GLOBAL_MEMORY_SIZE: u32 = 0x101F;
@@ -108,7 +108,7 @@ unsafe extern "C" fn get_device_info(
         DEVICE_TYPE => rules::find("device", "").map(|_| 4_u64.to_ne_bytes().into()),
         GLOBAL_MEMORY_SIZE => rules::find("memory", "")
             .map(|rule| rule.fault.parse::<u64>().expect("bytes").to_ne_bytes().into()),
-        _ => None,
+        _ => imitation::device_info(name),
     };
     // SAFETY: as above.
     unsafe {
@@ -141,7 +141,7 @@ unsafe extern "C" fn create_program(
             Some(&length) => std::slice::from_raw_parts((*texts).cast(), length),
         };
         let source = String::from_utf8_lossy(first).into_owned();
-        let built = bugs::miscompiled(&source).unwrap_or(source.clone());
+        let built = imitation::source(bugs::miscompiled(&source).unwrap_or(source.clone()));
         let built = CString::new(shortcuts::source(&built)).ok();
         let replacement = built.as_ref().map(|text| text.as_ptr());
         let (texts, lengths) = match &replacement {
@@ -209,7 +209,8 @@ unsafe extern "C" fn release_kernel(kernel: Handle) -> i32 {
 }
 
 fn own_limit(kernel: Handle) -> Option<usize> {
-    rules::find("limit", &source(kernel)).map(|rule| rule.fault.parse().expect("a size"))
+    let own = rules::find("limit", &source(kernel));
+    own.map(|rule| rule.fault.parse().expect("a size")).or_else(imitation::group_limit)
 }
 
 unsafe extern "C" fn get_work_group_info(

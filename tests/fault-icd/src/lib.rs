@@ -8,6 +8,7 @@
 mod bugs;
 mod calls;
 mod faults;
+mod imitation;
 mod rules;
 mod shortcuts;
 mod table;
@@ -38,7 +39,10 @@ fn platform() -> Handle {
                 &mut platform,
                 std::ptr::null_mut(),
             );
-            table::patch(platform, &[calls::hooks(), bugs::hooks()].concat());
+            table::patch(
+                platform,
+                &[calls::hooks(), bugs::hooks(), imitation::missing_functions()].concat(),
+            );
             platform as usize
         }
     };

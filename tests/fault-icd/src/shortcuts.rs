@@ -43,7 +43,10 @@ pub unsafe fn options(program: Handle, given: &CStr) -> CString {
     let mut text = vec![0; query(0, std::ptr::null_mut())];
     query(text.len(), text.as_mut_ptr());
     let more = if text.starts_with(DECLARATION.as_bytes()) { SKIP_HEADER } else { "" };
-    CString::new([given.to_bytes(), more.as_bytes()].concat()).unwrap()
+    CString::new(
+        [given.to_bytes(), more.as_bytes(), crate::imitation::options().as_bytes()].concat(),
+    )
+    .unwrap()
 }
 
 /// These can use a name without spelling it out.

@@ -19,6 +19,9 @@ pub use self::script::{
 use crate::data::Sampler;
 use crate::library::LibraryKernel;
 use crate::model::Digest;
+use crate::source::compiles_alike;
+use crate::source::macros::Macros;
+use crate::source::preprocess::preprocess;
 use crate::spirv::{Module, Setting};
 use crate::value::Bindings;
 
@@ -129,6 +132,24 @@ impl Program {
     pub fn text(&self, source: &str) -> String {
         let defines = self.defines.iter().map(|(name, value)| format!("#define {name} {value}\n"));
         format!("{}#line 1\n{source}", defines.collect::<String>())
+    }
+
+    pub(crate) fn macros(&self) -> Macros {
+        let mut macros = Macros::in_options(&self.options);
+        let own = self.defines.iter().map(|(name, value)| (name.clone(), value.to_string()));
+        macros.defined.extend(own);
+        macros
+    }
+
+    /// Whether both builds of `source` give `kernel` the same code, with all that it calls and uses.
+    pub fn compiles_alike(&self, other: &Self, source: &str, kernel: &str) -> bool {
+        compiles_alike(source, kernel, &[self.macros(), other.macros()])
+    }
+
+    /// The words of its code that a device with the fewest features compiles. None if its macros
+    /// cannot be worked out.
+    pub fn words_in_code(&self, source: &str) -> Vec<String> {
+        preprocess(source, &self.macros()).map(|read| read.tokens).unwrap_or_default()
     }
 
     pub fn buildable(&self, source: &str) -> Result<Buildable, String> {

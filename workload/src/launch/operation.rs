@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Argument, Call, Data, Label};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Expansion {
     pub operations: Vec<Operation>,
     /// For each buffer, the one that has its name after all swaps.

@@ -6,8 +6,8 @@ use farm_proto::v1 as api;
 use serde::{Serialize, Serializer};
 
 use super::{
-    ClassId, DeviceId, DeviceInfo, Digest, JobKind, JobState, Overall, ShapeReport, TestReport,
-    TuningReport,
+    ClassId, DeviceId, DeviceInfo, Digest, JobKind, JobState, Overall, ShapeReport, Status,
+    TestReport, TuningReport,
 };
 use crate::wire::{Wire, WireError};
 
@@ -27,6 +27,7 @@ pub struct ClassReport {
     pub elapsed_ms: u64,
     pub kernel_hash: Digest,
     pub devices: Vec<DeviceId>,
+    pub members: Vec<DeviceId>,
     pub details: ClassDetails,
 }
 
@@ -51,6 +52,41 @@ impl ClassDetails {
 }
 
 impl ClassReport {
+    pub const MEMBERS_NAMED: usize = 64;
+
+    /// Its device, in a job that runs on each.
+    pub fn only_device(&self) -> Option<&DeviceId> {
+        self.members.first().filter(|_| self.class.is_for_one())
+    }
+
+    /// Its model, and in a job that runs on each device, which one it is.
+    pub fn label(&self) -> String {
+        self.with_device(self.info.label())
+    }
+
+    /// The same without the platform.
+    pub fn short_label(&self) -> String {
+        self.with_device(self.info.name.clone())
+    }
+
+    fn with_device(&self, model: String) -> String {
+        self.only_device().map(|device| format!("{device}, {model}")).unwrap_or(model)
+    }
+
+    pub fn has_device(&self, device: &DeviceId) -> bool {
+        self.members.contains(device) || self.devices.contains(device)
+    }
+
+    /// False for a large class, and in a job from before members were recorded.
+    pub fn names_all_members(&self) -> bool {
+        (1..Self::MEMBERS_NAMED).contains(&self.members.len())
+    }
+
+    /// Whether any trial has a result that says something of the device.
+    pub fn has_run(&self) -> bool {
+        !self.skipped && self.counts.keys().any(|status| *status != Status::NotRun.to_string())
+    }
+
     /// Ends it without a fault. No state says so, since older commands would not know a new one.
     pub fn skip(&mut self, reason: &str) {
         (self.state, self.skipped) = (JobState::Succeeded, true);
@@ -75,6 +111,13 @@ impl ClassReport {
 
     pub fn shapes(&self) -> &[ShapeReport] {
         self.tuning().map_or(&[], |tuning| &tuning.shapes)
+    }
+
+    pub fn shapes_mut(&mut self) -> &mut [ShapeReport] {
+        match &mut self.details {
+            ClassDetails::Tuning(tuning) => &mut tuning.shapes,
+            ClassDetails::Unplanned | ClassDetails::Conformance(_) => &mut [],
+        }
     }
 
     pub fn overall(&self) -> Option<&Overall> {
@@ -135,6 +178,7 @@ impl Wire<api::ClassReport> for ClassReport {
             tests: tests.to_wire(),
             kernel_hash: self.kernel_hash.to_wire(),
             devices: self.devices.to_wire(),
+            members: self.members.to_wire(),
         }
     }
 
@@ -165,6 +209,7 @@ impl Wire<api::ClassReport> for ClassReport {
             elapsed_ms: wire.elapsed_ms,
             kernel_hash: Wire::from_wire(wire.kernel_hash)?,
             devices: Wire::from_wire(wire.devices)?,
+            members: Wire::from_wire(wire.members)?,
             details,
         })
     }
@@ -202,6 +247,7 @@ impl Serialize for ClassReport {
         }
         map.serialize_entry("kernel_hash", &self.kernel_hash)?;
         map.serialize_entry("devices", &self.devices)?;
+        map.serialize_entry("members", &self.members)?;
         map.end()
     }
 }

@@ -21,6 +21,8 @@ pub struct DeviceInfo {
     pub kind: DeviceKind,
     pub platform: String,
     pub driver: String,
+    #[serde(default)]
+    pub build: String,
     pub opencl_version: String,
     pub architecture: String,
     pub board: String,
@@ -28,7 +30,7 @@ pub struct DeviceInfo {
     pub limits: Limits,
 }
 wire_struct!(DeviceInfo: name, vendor, kind, platform, driver, opencl_version, architecture, board,
-    extensions, limits);
+    extensions, limits, build);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
@@ -42,11 +44,56 @@ pub struct Limits {
 wire_struct!(Limits: compute_units, max_work_group_size, max_work_item_sizes, local_memory_bytes,
     global_memory_bytes, max_allocation_bytes);
 
+/// How many characters of a class's id say its model and driver version.
+const VERSION_PART: usize = 12;
+
+impl ClassId {
+    /// What a job that runs on each device calls this one's part.
+    pub fn for_one(&self, device: &DeviceId) -> Self {
+        (&format!("{self}@{:.6}", Digest::of(&**device))).into()
+    }
+
+    /// The class of the devices that a job's part is for.
+    pub fn of_devices(&self) -> &str {
+        self.split('@').next().unwrap_or(self)
+    }
+
+    pub fn is_for_one(&self) -> bool {
+        self.contains('@')
+    }
+
+    /// Whether devices of this class can be those that a job's part is for. A job from before
+    /// builds were told apart is for any build.
+    pub fn may_serve(&self, part: &Self) -> bool {
+        self.starts_with(part.of_devices())
+    }
+}
+
+/// A driver's version, with its build where that is known.
+pub fn describe_driver(version: &str, build: &str) -> String {
+    if build.is_empty() { version.into() } else { format!("{version} (build {build})") }
+}
+
+/// Of two versions with their builds. A build that is not known may be any.
+pub(super) fn are_other_drivers(one: (&str, &str), other: (&str, &str)) -> bool {
+    one.0 != other.0 || one.1 != other.1 && !one.1.is_empty() && !other.1.is_empty()
+}
+
 impl DeviceInfo {
     /// The core count is part of the model: CPU drivers give one name to very different machines.
     pub fn class(&self) -> ClassId {
         let model = (&self.name, &self.vendor, &self.board, self.limits.compute_units);
-        Digest::of_json(&(model, &self.platform, &self.driver))[..12].into()
+        let version = Digest::of_json(&(model, &self.platform, &self.driver));
+        let build = if self.build.is_empty() { Digest::default() } else { Digest::of(&self.build) };
+        (&format!("{version:.VERSION_PART$}{build:.6}")).into()
+    }
+
+    pub fn driver_label(&self) -> String {
+        describe_driver(&self.driver, &self.build)
+    }
+
+    pub fn has_other_driver_than(&self, other: &Self) -> bool {
+        are_other_drivers((&self.driver, &self.build), (&other.driver, &other.build))
     }
 
     /// The model's name, with its platform where the name alone would not tell CPU drivers apart.

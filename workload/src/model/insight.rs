@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{ClassId, DeviceInfo, Digest, JobId, Ranked, Status, Timing, api_enum};
+use super::{ClassId, DeviceId, DeviceInfo, Digest, JobId, Ranked, Status, Timing, api_enum};
 use crate::text::serialize_date;
 use crate::value::Bindings;
 use crate::wire::wire_struct;
@@ -29,8 +29,9 @@ pub struct Diff {
     pub after: String,
     pub counts: BTreeMap<String, u64>,
     pub changes: Vec<Change>,
+    pub unfinished: Vec<String>,
 }
-wire_struct!(Diff: before, after, counts, changes);
+wire_struct!(Diff: before, after, counts, changes, unfinished);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Moment {
@@ -45,8 +46,25 @@ pub struct Moment {
     pub timing: Option<Timing>,
     pub trial: Option<u64>,
     pub failures: Option<u64>,
+    pub build: String,
+    pub device: DeviceId,
 }
-wire_struct!(Moment: job, night, at, driver, kernel_hash, status, timing, trial, failures);
+wire_struct!(Moment: job, night, at, driver, kernel_hash, status, timing, trial, failures, build, device);
+
+impl Moment {
+    pub fn driver_label(&self) -> String {
+        super::describe_driver(&self.driver, &self.build)
+    }
+
+    /// Its driver in a sentence that also names another's. Where the versions differ, they say enough.
+    pub fn driver_beside(&self, other: &Self) -> String {
+        if self.driver == other.driver { self.driver_label() } else { self.driver.clone() }
+    }
+
+    pub fn has_other_driver_than(&self, other: &Self) -> bool {
+        super::device::are_other_drivers((&self.driver, &self.build), (&other.driver, &other.build))
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Timeline {

@@ -4,7 +4,8 @@ use farm_proto::v1 as api;
 use serde::Serialize;
 
 use super::{
-    ClassId, ClassReport, Conformance, Digest, Remark, TokenName, TrialKey, api_enum, id_type,
+    ClassId, ClassReport, Conformance, DeviceId, Digest, Remark, TokenName, TrialKey, api_enum,
+    id_type,
 };
 use crate::value::Bindings;
 use crate::wire::{Wire, WireError, wire_struct};
@@ -121,8 +122,10 @@ pub struct JobRequest {
     pub timeout_ms: Option<u64>,
     pub compile_timeout_ms: Option<u64>,
     pub search: SearchOptions,
+    pub each_device: bool,
 }
-wire_struct!(JobRequest: task, selectors, priority, timeout_ms, compile_timeout_ms, search);
+wire_struct!(JobRequest: task, selectors, priority, timeout_ms, compile_timeout_ms, search,
+    each_device);
 
 impl JobRequest {
     /// A request for `task` on every device, with all defaults.
@@ -134,6 +137,7 @@ impl JobRequest {
             timeout_ms: None,
             compile_timeout_ms: None,
             search: SearchOptions::default(),
+            each_device: false,
         }
     }
 }
@@ -151,8 +155,10 @@ pub struct Priors {
     pub test_durations_ms: BTreeMap<TrialKey, u64>,
     pub winners: Vec<Bindings>,
     pub remarks: Vec<Remark>,
+    pub has_twins: bool,
+    pub failed_on: BTreeMap<TrialKey, DeviceId>,
 }
-wire_struct!(Priors: hints, test_durations_ms, winners, remarks);
+wire_struct!(Priors: hints, test_durations_ms, winners, remarks, has_twins, failed_on);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobPriors {

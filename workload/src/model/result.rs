@@ -16,11 +16,13 @@ pub struct TrialResult {
     pub device: DeviceId,
     pub model: String,
     pub driver: String,
+    pub build: String,
     pub kernel_hash: Digest,
     pub trial: Trial,
     pub outcome: Outcome,
     pub unverified: bool,
     pub reused_from: Option<JobId>,
+    pub passed_on_twin: Option<DeviceId>,
     pub elapsed_ms: u64,
     pub recorded_at: u64,
 }
@@ -34,6 +36,8 @@ impl TrialResult {
             device: DeviceId::default(),
             model: String::new(),
             driver: String::new(),
+            build: String::new(),
+            passed_on_twin: None,
             kernel_hash: Digest::default(),
             unverified: false,
             reused_from: None,
@@ -42,6 +46,10 @@ impl TrialResult {
             trial,
             outcome,
         }
+    }
+
+    pub fn driver_label(&self) -> String {
+        super::describe_driver(&self.driver, &self.build)
     }
 
     /// The configuration that passed the search, and failed here in a final or a check.
@@ -111,6 +119,8 @@ impl Wire<api::TrialResult> for TrialResult {
             device: self.device.to_wire(),
             model: self.model,
             driver: self.driver,
+            build: self.build,
+            passed_on_twin: self.passed_on_twin.to_wire(),
             kernel_hash: self.kernel_hash.to_wire(),
             trial: self.trial.to_wire(),
             outcome: EncodedOutcome::from(self.outcome).to_wire(),
@@ -129,6 +139,8 @@ impl Wire<api::TrialResult> for TrialResult {
             device: Wire::from_wire(wire.device)?,
             model: wire.model,
             driver: wire.driver,
+            build: wire.build,
+            passed_on_twin: Wire::from_wire(wire.passed_on_twin)?,
             kernel_hash: Wire::from_wire(wire.kernel_hash)?,
             outcome: EncodedOutcome::from_wire(wire.outcome)?.decode(&trial.kind)?,
             unverified: wire.unverified,

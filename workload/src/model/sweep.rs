@@ -1,11 +1,35 @@
 use serde::Serialize;
 
-use super::{DeviceId, Diff, JobId, JobRequest, JobState, api_enum};
+use super::{ClassId, DeviceId, Diff, JobId, JobRequest, JobState, Problem, api_enum};
 use crate::text::{serialize_date, serialize_optional_date};
+use crate::value::Bindings;
 use crate::wire::wire_struct;
 
 api_enum!(RunState { Running, Finished, TimedOut, Missed, Skipped });
 api_enum!(SweepAction { Pause, Resume, Remove });
+
+/// The body that a webhook is sent.
+#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum WebhookFormat {
+    Json,
+    Slack,
+    Mattermost,
+    Discord,
+    GoogleChat,
+    Teams,
+}
+
+impl WebhookFormat {
+    /// `None` for an empty name.
+    pub fn named(name: &str) -> Result<Option<Self>, String> {
+        let known = <Self as strum::VariantNames>::VARIANTS.join(", ");
+        let format = (!name.is_empty()).then(|| name.replace([' ', '_'], "-").parse());
+        format
+            .transpose()
+            .map_err(|_| format!("`{name:.80}` is no webhook format; there are {known}"))
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct SweepEntry {
@@ -24,6 +48,7 @@ pub struct Sweep {
     /// Such addresses usually hold a secret.
     #[serde(skip)]
     pub webhook: String,
+    pub webhook_format: String,
     pub entries: Vec<SweepEntry>,
     pub paused: bool,
     #[serde(serialize_with = "serialize_optional_date")]
@@ -34,9 +59,13 @@ pub struct Sweep {
     pub unsettled: Vec<u64>,
 }
 wire_struct!(Sweep: name, schedule, time_zone, deadline_ms, webhook, entries, paused, next_due,
-    updated_at, unsettled);
+    updated_at, unsettled, webhook_format);
 
 impl Sweep {
+    pub fn request_of(&self, entry: &str) -> Option<JobRequest> {
+        self.entries.iter().find(|own| own.name == entry)?.request.clone()
+    }
+
     /// A sweep's name becomes part of links and of file names.
     pub fn is_name(name: &str) -> bool {
         let allowed = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
@@ -50,8 +79,20 @@ pub struct RunJob {
     pub job: JobId,
     pub refusal: String,
     pub state: JobState,
+    pub rechecks: Vec<Recheck>,
 }
-wire_struct!(RunJob: entry, job, refusal, state);
+wire_struct!(RunJob: entry, job, refusal, state, rechecks);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Recheck {
+    pub job: JobId,
+    pub state: JobState,
+    pub class: ClassId,
+    pub device: DeviceId,
+    pub shape: u32,
+    pub parameters: Bindings,
+}
+wire_struct!(Recheck: job, state, class, device, shape, parameters);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Absence {
@@ -84,8 +125,11 @@ pub struct SweepRun {
     pub absent: Vec<Absence>,
     pub diff: Option<Diff>,
     pub webhook: Option<Delivery>,
+    pub problems: Vec<Problem>,
+    pub unlisted_problems: u64,
 }
-wire_struct!(SweepRun: sweep, number, state, note, started_at, finished_at, jobs, absent, diff, webhook);
+wire_struct!(SweepRun: sweep, number, state, note, started_at, finished_at, jobs, absent, diff, webhook,
+    problems, unlisted_problems);
 
 impl SweepRun {
     /// Its name in commands.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Status, Timing};
+use super::{DeviceId, Digest, Status, Timing};
 use crate::value::Bindings;
 use crate::wire::wire_struct;
 
@@ -44,9 +44,12 @@ pub struct ShapeReport {
     pub tried: u64,
     pub space: Option<f64>,
     pub space_is_estimated: bool,
+    pub device: DeviceId,
+    #[serde(skip)]
+    pub work: Digest,
 }
 wire_struct!(ShapeReport: problem, leader, winner, start, finalists, dropped, checks, remarks, tried,
-    space, space_is_estimated);
+    space, space_is_estimated, device, work);
 
 impl ShapeReport {
     /// How many times as fast as the starting configuration the winner is.

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::collections::HashSet;
 
 use super::shape::{ConfigKey, ShapeSearch};
-use crate::model::{Outcome, Overall, Remark, Status, Timing};
+use crate::model::{DeviceId, Digest, Outcome, Overall, Remark, Status, Timing};
 use crate::value::Bindings;
 
 const OWN_FINALISTS: usize = 8;
@@ -28,6 +28,9 @@ pub type Standing = (Bindings, Timing);
 #[derive(Default)]
 pub struct Final {
     pub round: u32,
+    /// As in the shape's report.
+    pub device: DeviceId,
+    pub work: Digest,
     timed: Vec<Standing>,
     /// From the round that `timed` is from.
     remarks: Vec<Remark>,

@@ -16,8 +16,8 @@ pub use self::conformance::ConformancePlan;
 pub use self::needs::DeviceNeeds;
 pub use self::tune::TunePlan;
 use crate::model::{
-    Bundle, ClassId, ClassReport, DeviceInfo, Digest, JobDefinition, Outcome, Priors, Stage, Task,
-    Trial, TrialResult,
+    Bundle, ClassId, ClassReport, DeviceId, DeviceInfo, Digest, JobDefinition, Outcome, Priors,
+    Stage, Task, Trial, TrialResult,
 };
 use crate::spec::{CannotRun, SpecError};
 use crate::work::Work;
@@ -43,6 +43,20 @@ impl<T> From<Option<T>> for Next<T> {
     }
 }
 
+/// Which of its class's devices a trial is for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Placement {
+    #[default]
+    Any,
+    /// This one if it is ready, and otherwise any.
+    Preferably(DeviceId),
+    /// Trials with the same digest go to the same device for as long as that is ready, so that
+    /// their times compare from job to job.
+    Steady(Digest),
+    /// Any other. With none ready the trial is not run.
+    TwinOf(DeviceId),
+}
+
 /// Any of these may take as long as a user's input makes it, so the scheduler calls none.
 pub trait Plan: Send {
     /// Takes in what was known when the job was submitted.
@@ -66,6 +80,13 @@ pub trait Plan: Send {
     fn needs(&self) -> DeviceNeeds;
 
     fn work(&self, trial: &Trial) -> Result<Work, SpecError>;
+
+    fn placement(&self, trial: &Trial) -> Placement;
+
+    /// Whether a twin should run the trial too, to tell a fault of the driver from one of the device.
+    fn wants_twin_for(&self, _trial: &Trial, _outcome: &Outcome) -> bool {
+        false
+    }
 
     /// The outcome of a trial that needs no device.
     fn outcome_without_running(&self, _trial: &Trial) -> Option<Outcome> {
@@ -105,7 +126,7 @@ impl JobDefinition {
     pub fn plan(&self, class: &ClassReport) -> Result<Box<dyn Plan>, CannotRun> {
         Ok(match &self.request.task {
             Task::Conformance(task) => {
-                Box::new(ConformancePlan::new(&self.request, task, self.spec(class)?, &class.info)?)
+                Box::new(ConformancePlan::new(&self.request, task, self.spec(class)?, class)?)
             }
             Task::Xgemm(_) | Task::Tune(_) => Box::new(self.tuning_plan(class)?),
         })

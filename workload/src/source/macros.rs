@@ -2,8 +2,6 @@
 
 use indexmap::IndexMap;
 
-use crate::launch::Program;
-
 /// Drivers define macros of their own, which nobody can list. Reading a source both ways shows
 /// whether they matter.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -40,13 +38,6 @@ impl Macros {
             defined.insert(name.to_owned(), value.to_owned());
         }
         Self { defined, ..Self::default() }
-    }
-
-    pub fn of(program: &Program) -> Self {
-        let mut macros = Self::in_options(&program.options);
-        let own = program.defines.iter().map(|(name, value)| (name.clone(), value.to_string()));
-        macros.defined.extend(own);
-        macros
     }
 
     /// The directives that come before the source.

@@ -7,6 +7,6 @@ mod reach;
 mod text;
 pub(crate) mod usage;
 
-pub use self::reach::compiles_alike;
+pub(crate) use self::reach::compiles_alike;
 pub(crate) use self::text::Signatures;
 pub use self::text::{Signature, signature, without_comments};

@@ -6,16 +6,15 @@ use super::declarations::{function_name, top_level_items};
 use super::macros::{EITHER_DRIVER, Macros};
 use super::preprocess::{is_name, preprocess};
 use super::usage::is_builtin;
-use crate::launch::Program;
 
 /// Bounds the search in a source whose functions form one long chain.
 const MAX_CALL_DEPTH: usize = 64;
 
 /// Whether both builds of `source` give `kernel` the same code, with all that it calls and uses.
-pub fn compiles_alike(source: &str, kernel: &str, builds: [&Program; 2]) -> bool {
+pub fn compiles_alike(source: &str, kernel: &str, builds: &[Macros; 2]) -> bool {
     EITHER_DRIVER.into_iter().all(|driver| {
-        let [one, other] = builds.map(|program| {
-            let read = preprocess(source, &Macros { driver, ..Macros::of(program) }).ok()?;
+        let [one, other] = builds.each_ref().map(|macros| {
+            let read = preprocess(source, &Macros { driver, ..macros.clone() }).ok()?;
             reached_from(&read.tokens, kernel)
         });
         one.is_some() && one == other
@@ -47,8 +46,6 @@ fn reached_from(tokens: &[String], kernel: &str) -> Option<Vec<Vec<String>>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::launch::Source;
-    use crate::value::Value;
 
     #[test]
     fn a_macro_matters_only_to_the_kernels_that_reach_it() {
@@ -58,14 +55,9 @@ mod tests {
             kernel void typed(global int *o) { *o = sizeof(V); }
             kernel void branches(global int *o) {\n#if A == 1\n*o = 1;\n#endif\n}
             kernel void plain(global int *o) { *o = 7; }";
-        let [one, two] = [1, 2].map(|value| Program {
-            source: Source::Blob("".into()),
-            defines: [("A".to_owned(), Value::Int(value))].into(),
-            options: String::new(),
-            constants: None,
-        });
-        let alike = ["calls", "typed", "branches", "plain"]
-            .map(|it| compiles_alike(source, it, [&one, &two]));
+        let builds = ["-DA=1", "-DA=2"].map(Macros::in_options);
+        let alike =
+            ["calls", "typed", "branches", "plain"].map(|it| compiles_alike(source, it, &builds));
         assert_eq!(alike, [false, false, false, true]);
     }
 }

@@ -192,7 +192,8 @@ impl<'a> Body<'a> {
 
     /// False only if every use of the pointer plainly reads.
     pub fn may_write(&self, pointer: &str) -> bool {
-        self.places_of(pointer).any(|at| {
+        let is_field = |at: &usize| matches!(self.word(at.wrapping_sub(1)), "." | "->");
+        self.places_of(pointer).filter(|at| !is_field(at)).any(|at| {
             let mut end = at + 1;
             while matches!(self.word(end), "[" | "." | "->") {
                 end = if self.word(end) == "[" { bracketed(self.tokens, end).1 } else { end + 2 };

@@ -162,7 +162,7 @@ fn included(source: &str, options: &str) -> Vec<String> {
     let seen = |step| {
         let parameters = [("STEP".to_owned(), Value::Int(step))].into();
         let launch = spec.launch(&spec.problem, &parameters, &parameters).unwrap();
-        let macros = crate::source::macros::Macros::of(&launch.commands.programs()[0]);
+        let macros = launch.commands.programs()[0].macros();
         let read =
             crate::source::preprocess::preprocess(&bundle.sources["scale.cl"], &macros).unwrap();
         read.tokens.into_iter().take_while(|token| token != "kernel").collect::<Vec<_>>().join(" ")

@@ -87,6 +87,23 @@ pub enum Limit {
 }
 
 impl Routine {
+    /// Whether it makes a call that OpenCL 1.1 lacks. The images' routines are not listed, since
+    /// every use of an image is held to that version.
+    pub fn needs_opencl_1_2(&self) -> bool {
+        use Routine::*;
+        matches!(
+            self,
+            OutOfOrderBarrier
+                | OutOfOrderMarker
+                | FillPatterns
+                | LinkUnits
+                | LinkLibrary
+                | LinkHeader
+                | LinkUnresolved
+                | BinaryOfObject
+        )
+    }
+
     pub(super) fn check(&self) -> Result<(), String> {
         match self {
             Self::Accuracy(accuracy) => accuracy.check(),

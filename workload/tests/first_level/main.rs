@@ -60,7 +60,13 @@ fn suite_is_sent_as_before_and_the_built_in_one_needs_no_newer_agent() {
     let plan = |suite| {
         let task = Conformance { suite, ..Conformance::default() };
         let request = JobRequest::new(Task::Conformance(task.clone()));
-        ConformancePlan::new(&request, &task, &task.bundle(), &device()).unwrap()
+        ConformancePlan::new(
+            &request,
+            &task,
+            &task.bundle(),
+            &farm_workload::model::ClassReport { info: device(), ..Default::default() },
+        )
+        .unwrap()
     };
     let gathered =
         suite::gather(Path::new("suite.toml"), include_str!("suite.toml").into(), &Folder);

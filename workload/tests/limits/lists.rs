@@ -51,7 +51,7 @@ fn mistake_after_large_patterns_has_its_line() {
 fn filters_share_one_limit() {
     let task = Conformance { filters: vec!["(?i)[a]".into(); 800], ..Conformance::default() };
     let request = JobRequest::new(Task::Conformance(task.clone()));
-    let plan = ConformancePlan::new(&request, &task, &task.bundle(), &DeviceInfo::default());
+    let plan = ConformancePlan::new(&request, &task, &task.bundle(), &Default::default());
     assert_refused(plan, "--filter: the patterns are past the limit");
 }
 

@@ -8,7 +8,8 @@ use farm_workload::model::Digest;
 use farm_workload::suite::TestCase;
 use memmap2::Mmap;
 
-use crate::protocol::{Failure, Phase};
+use super::profile;
+use crate::protocol::{Failure, Phase, source_file};
 use crate::worker::buffers::{Buffers, Placement};
 use crate::worker::channel::announce;
 use crate::worker::contents::{Contents, generate, map, read_only};
@@ -54,9 +55,22 @@ pub fn run(
 ) -> Result<Vec<Vec<u8>>, Failure> {
     // A device without images would not build the kernel, and that must be a skip.
     (0..data.memories().count()).try_for_each(|it| images::support(session, data, it).map(drop))?;
+    for program in commands.programs().iter().filter(|it| it.constants.is_none()) {
+        let source = std::fs::read_to_string(source_file(program, arrays.blobs));
+        profile::check_code(session, program, &source.unwrap_or_default())?;
+    }
+    // Its mistakes are reported below.
+    let expansion = commands.expand(data).unwrap_or_default();
+    profile::check_groups(session, &expansion, |_, _| None)?;
     let programs = session.build_all(commands, arrays.blobs)?;
+    profile::check_groups(session, &expansion, |program, name| {
+        session.kernel(&programs[program], name).ok()?.get_work_group_size(session.device.id()).ok()
+    })?;
     announce(Phase::Transfer);
-    let contents = |index, buffer: &Buffer| arrays.contents(index, buffer);
+    let contents = |index, buffer: &Buffer| {
+        let contents = arrays.contents(index, buffer)?;
+        profile::check_values(session, buffer.element, &contents).map(|()| contents)
+    };
     let mut buffers = Buffers::holding(session, data.clone(), Placement::Guarded, contents)?;
     let run = Run::new(session, commands, &programs, &buffers)?;
     run.first(session, &mut buffers)?;

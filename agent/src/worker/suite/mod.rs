@@ -2,6 +2,7 @@
 
 mod host;
 mod launch;
+mod profile;
 mod routines;
 
 use std::path::Path;
@@ -30,6 +31,7 @@ pub fn run(session: &Session, case: &TestCase, blobs: &Path) -> Result<Vec<Vec<u
         Action::Routine { program, routine } => {
             let source = std::fs::read_to_string(source_file(program, blobs));
             let source = source.map_err(|error| Failure::of_host("the source", error))?;
+            profile::check_code(session, program, &source)?;
             routines::run(&host::Host { session, program, source: &source }, routine)?;
             Ok(Vec::new())
         }

@@ -40,22 +40,25 @@ pub async fn folder(
         .filter(|device| device.state == DeviceState::Ready && selector.matches(device));
     let most_alike = usable.min_by_key(|d| {
         (
-            d.class != original.class(),
+            !d.class.may_serve(&original.class()),
             d.info.platform != original.platform,
             d.info.name != original.name,
         )
     });
     let device = most_alike
         .ok_or_else(|| Error::Usage("no working device here matches; see `farm doctor`".into()))?;
-    if device.class != original.class() {
+    if !device.class.may_serve(&original.class()) {
         terminal::note(&format!(
             "the trial first ran on {}, driver {}",
-            original.name, original.driver
+            original.name,
+            original.driver_label()
         ));
     }
     terminal::note(&format!(
         "running on {}: {}, driver {}",
-        device.id, device.info.name, device.info.driver
+        device.id,
+        device.info.name,
+        device.info.driver_label()
     ));
 
     if let Some(debugger) = debugger {

@@ -75,9 +75,12 @@ pub struct Search {
 #[command(next_help_heading = "Job")]
 pub struct Job {
     /// Which devices, such as `gpu`, `vendor=nvidia,host=node*` or `label=rack=a`. Keys: vendor,
-    /// type, host, label, extension, name, platform, driver, class, id [default: all]
+    /// type, host, label, extension, name, platform, driver, build, class, id [default: all]
     #[arg(long, value_name = "SELECTOR")]
     on: Vec<String>,
+    /// Run everything on each device, in place of sharing it among devices that are alike
+    #[arg(long)]
+    each_device: bool,
     /// Deadline for one kernel launch [default: the spec's, or 30s], or for one test of an
     /// installed suite [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = parse_milliseconds)]
@@ -151,6 +154,7 @@ impl Job {
     pub fn options(&self) -> JobOptions {
         JobOptions {
             selectors: self.on.clone(),
+            each_device: self.each_device,
             priority: self.priority,
             timeout_ms: self.timeout,
             compile_timeout_ms: self.compile_timeout,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::model::{ClassId, DeviceInfo, Outcome, Status, TestStep, TrialKey, TrialResult};
+use crate::model::{ClassId, DeviceId, Outcome, Status, TestStep, TrialKey, TrialResult};
 use crate::suite::TestCase;
 
 /// What the job's other classes have given.
@@ -23,7 +23,11 @@ impl Peers {
     pub fn record(&mut self, result: &TrialResult) {
         let reply = result.outcome.test();
         let sample = (result.trial.test_step() == Some(TestStep::Sample)).then(|| Sample {
-            device: label(&result.model, &result.driver),
+            device: label(
+                Some(&result.device).filter(|_| result.class.is_for_one()),
+                &result.model,
+                &result.driver_label(),
+            ),
             output: reply.map(|reply| reply.sample.clone()).unwrap_or_default(),
         });
         let samples = self.samples.entry(result.trial.key.clone()).or_default();
@@ -35,15 +39,14 @@ impl Peers {
         self.running.iter().all(|class| samples.is_some_and(|known| known.contains_key(class)))
     }
 
-    /// The outcome for `device`, which gave `output`.
+    /// The outcome for a class, which gave `output`.
     pub fn compare(
         &self,
         test: &TrialKey,
         case: &TestCase,
-        device: &DeviceInfo,
+        (class, label): (&ClassId, &str),
         output: &[Vec<u8>],
     ) -> Outcome {
-        let (class, label) = (device.class(), label(&device.name, &device.driver));
         let others = self.samples.get(test).into_iter().flatten();
         // Every class compares the outputs in the same order, so all find the same odd one.
         let mut all: BTreeMap<_, _> = others
@@ -51,8 +54,8 @@ impl Peers {
                 sample.as_ref().map(|s| (class, (&*s.device, &*s.output)))
             })
             .collect();
-        all.insert(&class, (&label, output));
-        let own = all.keys().take_while(|other| ***other < class).count();
+        all.insert(class, (label, output));
+        let own = all.keys().take_while(|other| **other < class).count();
         let (devices, outputs): (Vec<_>, Vec<_>) = all.into_values().unzip();
         if devices.len() == 1 {
             return Outcome::new(
@@ -78,6 +81,7 @@ impl Peers {
     }
 }
 
-fn label(model: &str, driver: &str) -> String {
-    format!("{model} ({driver})")
+/// `device` is named in a job that runs on each.
+pub fn label(device: Option<&DeviceId>, model: &str, driver: &str) -> String {
+    device.map_or_else(|| format!("{model} ({driver})"), ToString::to_string)
 }

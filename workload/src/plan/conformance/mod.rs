@@ -13,13 +13,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use regex::RegexSet;
 
 use self::differential::Peers;
-use super::{DeviceNeeds, Next, Plan};
+use super::{DeviceNeeds, Next, Placement, Plan};
 use crate::baseline::{Baseline, Expected, Patterns};
 use crate::launch::{Deadlines, Level};
 use crate::model::{
-    Bundle, ClassDetails, ClassId, ClassReport, Conformance, DeviceInfo, Digest, JobRequest,
-    Outcome, Priors, Reply, Status, TestReport, TestStep, Trial, TrialKey, TrialKind, TrialResult,
-    Verdict,
+    Bundle, ClassDetails, ClassId, ClassReport, Conformance, DeviceId, Digest, JobRequest, Outcome,
+    Priors, Reply, Status, TestReport, TestStep, Trial, TrialKey, TrialKind, TrialResult, Verdict,
 };
 use crate::spec::SpecError;
 use crate::suite::{Suite, Test};
@@ -35,7 +34,9 @@ pub struct ConformancePlan {
     installed: Option<String>,
     /// The highest that any of the chosen tests needs.
     level: Level,
-    device: DeviceInfo,
+    class: ClassId,
+    /// What other classes' results call it.
+    label: String,
     timeout_ms: Option<u64>,
     compile_timeout_ms: Option<u64>,
     filters: Option<RegexSet>,
@@ -43,6 +44,8 @@ pub struct ConformancePlan {
     recheck_skips: bool,
     cases: HashMap<TrialKey, Test>,
     durations: BTreeMap<TrialKey, u64>,
+    has_twins: bool,
+    failed_on: BTreeMap<TrialKey, DeviceId>,
     /// `None` until an installed suite is listed.
     total: Option<u64>,
     /// The step of the trial that each unfinished test, or the listing, is due.
@@ -63,7 +66,7 @@ impl ConformancePlan {
         request: &JobRequest,
         task: &Conformance,
         bundle: &Bundle,
-        device: &DeviceInfo,
+        class: &ClassReport,
     ) -> Result<Self, SpecError> {
         let filters: Vec<_> = task.filters.iter().map(String::as_str).collect();
         let compile = || Patterns::new().compile(&filters, "--filter", |_| "--filter".into());
@@ -72,14 +75,21 @@ impl ConformancePlan {
             hash: Digest::of_json(&(&task.installed, &bundle.text, &bundle.sources)),
             installed: Some(task.installed.clone()).filter(|name| !name.is_empty()),
             level: Level::default(),
-            device: device.clone(),
+            class: class.class.clone(),
+            label: differential::label(
+                class.only_device(),
+                &class.info.name,
+                &class.info.driver_label(),
+            ),
             timeout_ms: request.timeout_ms,
             compile_timeout_ms: request.compile_timeout_ms,
             filters: (!filters.is_empty()).then(compile).transpose()?,
-            baseline: Baseline::new(&task.baselines, device)?,
+            baseline: Baseline::new(&task.baselines, &class.info)?,
             recheck_skips: task.recheck_skips,
             cases: HashMap::new(),
             durations: BTreeMap::new(),
+            has_twins: false,
+            failed_on: BTreeMap::new(),
             total: None,
             due: HashMap::new(),
             unclaimed: BTreeSet::new(),
@@ -138,7 +148,12 @@ impl ConformancePlan {
     }
 
     fn compare(&self, name: &TrialKey, output: &[Vec<u8>]) -> Option<Outcome> {
-        Some(self.peers.compare(name, &self.cases.get(name)?.case, &self.device, output))
+        Some(self.peers.compare(
+            name,
+            &self.cases.get(name)?.case,
+            (&self.class, &self.label),
+            output,
+        ))
     }
 
     /// The outcome of a differential test, by its sample alone.
@@ -170,6 +185,7 @@ impl ConformancePlan {
 impl Plan for ConformancePlan {
     fn use_priors(&mut self, priors: &Priors) {
         self.durations = priors.test_durations_ms.clone();
+        (self.has_twins, self.failed_on) = (priors.has_twins, priors.failed_on.clone());
         self.sort_queue();
     }
 
@@ -211,6 +227,23 @@ impl Plan for ConformancePlan {
             compile_ms: self.compile_timeout_ms.unwrap_or(defaults.compile_ms),
         };
         Ok(Work::new(Order::Test { subject, expected }, deadlines))
+    }
+
+    fn placement(&self, trial: &Trial) -> Placement {
+        self.failed_on.get(&trial.key).cloned().map_or(Placement::Any, Placement::Preferably)
+    }
+
+    fn wants_twin_for(&self, trial: &Trial, outcome: &Outcome) -> bool {
+        let is_regression = || {
+            let mut judged = outcome.clone();
+            self.baseline.judge(&trial.key, &mut judged);
+            judged.verdict() == Some(Verdict::Regression)
+        };
+        self.has_twins
+            && outcome.status.is_failure()
+            && trial.test_step() == Some(TestStep::Test)
+            && !self.is_differential(&trial.key)
+            && is_regression()
     }
 
     fn outcome_without_running(&self, trial: &Trial) -> Option<Outcome> {
@@ -277,8 +310,8 @@ impl Plan for ConformancePlan {
     }
 
     fn set_running_classes(&mut self, classes: &[ClassId]) {
-        let own = self.device.class();
-        self.peers.running = classes.iter().filter(|class| **class != own).cloned().collect();
+        self.peers.running =
+            classes.iter().filter(|class| **class != self.class).cloned().collect();
     }
 
     fn needs(&self) -> DeviceNeeds {

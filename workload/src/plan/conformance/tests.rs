@@ -5,8 +5,8 @@ use crate::model::Task;
 fn a_replayed_plan_hands_out_the_rest_longest_first() {
     let task = Conformance { installed: "piglit".into(), ..Conformance::default() };
     let request = JobRequest::new(Task::Conformance(task.clone()));
-    let device = DeviceInfo::default();
-    let mut plan = ConformancePlan::new(&request, &task, &task.bundle(), &device).unwrap();
+    let class = ClassReport::default();
+    let mut plan = ConformancePlan::new(&request, &task, &task.bundle(), &class).unwrap();
     let durations = [("a", 5), ("b", 90), ("d", 20)].map(|(name, ms)| (name.into(), ms));
     plan.use_priors(&Priors { test_durations_ms: durations.into(), ..Priors::default() });
     let names = Reply::TestNames(["a", "b", "c", "d", "e"].map(Into::into).into());

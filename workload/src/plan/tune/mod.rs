@@ -11,12 +11,12 @@ use self::verdicts::Verdicts;
 use super::failures::Failures;
 use super::finals::Final;
 use super::shape::{ConfigKey, ShapeSearch};
-use super::{DeviceNeeds, Next, Plan};
+use super::{DeviceNeeds, Next, Placement, Plan};
 use crate::launch::Level;
 use crate::library::LibraryKernel;
 use crate::model::{
-    ClassReport, Digest, Outcome, Priors, Remark, RemarkKind, Reply, Stage, Trial, TrialKey,
-    TrialKind, TrialResult, TuningStep, TuningTrial,
+    ClassReport, Digest, Outcome, Priors, Remark, RemarkKind, Reply, Stage, Status, Trial,
+    TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
 };
 use crate::spec::{Spec, SpecError};
 use crate::value::Bindings;
@@ -205,6 +205,15 @@ impl Plan for TunePlan {
         self.work_for(trial)
     }
 
+    fn placement(&self, trial: &Trial) -> Placement {
+        match trial.tuning() {
+            Some(TuningTrial { problem, step: TuningStep::Final(_), .. }) => {
+                Placement::Steady(Digest::of_json(&(&self.spec.name, problem)))
+            }
+            _ => Placement::Any,
+        }
+    }
+
     fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {
         self.name_checked_problem(trial, outcome);
     }
@@ -224,6 +233,10 @@ impl Plan for TunePlan {
             TuningStep::Final(finalists) => {
                 self.phase = Phase::Finals;
                 self.finals[*shape].record(&self.shapes[*shape], finalists, outcome);
+                if outcome.status == Status::Pass {
+                    self.finals[*shape].device = result.device.clone();
+                    self.finals[*shape].work = self.digest_of_work(*shape).unwrap_or_default();
+                }
                 // Reused results may be from before answers were looked at.
                 let doubts = outcome.remarks.iter().filter(|it| it.kind == RemarkKind::Unverified);
                 self.add_remarks(&doubts.cloned().collect::<Vec<_>>());

@@ -1,8 +1,8 @@
 //! What a device is asked to do for each of a tuning plan's trials.
 
 use super::TunePlan;
-use crate::launch::{Command, Deadlines, Launch};
-use crate::model::{CheckKind, Outcome, Status, Trial, TuningStep, TuningTrial};
+use crate::launch::{Argument, Command, Deadlines, Launch};
+use crate::model::{CheckKind, Digest, Outcome, Status, Trial, TuningStep, TuningTrial};
 use crate::plan::shape::ShapeSearch;
 use crate::spec::{Spec, SpecError};
 use crate::value::{Bindings, describe};
@@ -66,6 +66,29 @@ impl TunePlan {
                 .map_err(|cause| SpecError::new("this configuration", cause))?;
         }
         Ok(Work { order, deadlines, cold_caches: self.cold_caches })
+    }
+
+    /// Sizes may be written anywhere in a spec, so its problem alone does not say what was timed.
+    /// Stored digests are compared with new ones, so what goes into it must not change.
+    pub(super) fn digest_of_work(&self, shape: usize) -> Option<Digest> {
+        let ShapeSearch { problem, start, first_allowed, .. } = &self.shapes[shape];
+        let Launch { commands, data } = self.spec.launch(problem, start, first_allowed).ok()?;
+        let operations = commands.expand(&data).ok()?.operations;
+        let launches = operations.iter().filter(|it| it.timed).filter_map(|it| match &it.command {
+            Command::Launch(launch) => Some(launch),
+            Command::Fill { .. } | Command::Copy { .. } => None,
+        });
+        let sizes = launches.map(|launch| {
+            let scalars = launch.args.iter().filter_map(|arg| match arg {
+                Argument::Scalar(bytes) => Some(bytes),
+                _ => None,
+            });
+            (&launch.global, &launch.local, scalars.collect::<Vec<_>>())
+        });
+        let options: Vec<_> = commands.programs().iter().map(|it| &it.options).collect();
+        let bytes: Vec<_> = data.memories().map(|memory| memory.bytes).collect();
+        let whole = Digest::of_json(&(sizes.collect::<Vec<_>>(), options, bytes, self.cold_caches));
+        Some(whole[..12].into())
     }
 
     /// The problem that Oclgrind gets, and its launch. That has no answers: the device checked those.

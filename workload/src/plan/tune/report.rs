@@ -92,6 +92,8 @@ impl TunePlan {
                 .map(|timing| ranked(&shape.start, timing, false)),
             dropped: self.dropped(index),
             tried: shape.tried,
+            device: last.device.clone(),
+            work: last.work.clone(),
             space: space.map(|(size, _)| size),
             space_is_estimated: space.is_some_and(|(_, is_estimated)| is_estimated),
             finalists,

@@ -91,7 +91,7 @@ impl Inspector<'_> {
     }
 
     fn macros(&self, program: &Program) -> Macros {
-        Macros { extensions: Some(self.spec.device.extensions.clone()), ..Macros::of(program) }
+        Macros { extensions: Some(self.spec.device.extensions.clone()), ..program.macros() }
     }
 
     fn readings(&self, program: &Program) -> Vec<Reading> {

@@ -4,8 +4,7 @@ use std::ffi::c_void;
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use opencl3::error_codes::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
-use opencl3::event::{CL_COMPLETE, Event, set_user_event_status};
+use opencl3::event::{CL_COMPLETE, CL_QUEUED, Event, set_user_event_status};
 use opencl3::memory::{ClMem, set_mem_object_destructor_callback};
 use opencl3::types::{cl_event, cl_int, cl_mem};
 
@@ -90,9 +89,9 @@ pub fn user_event_fails(host: &Host) -> Outcome {
     let (data, gate) = (host.buffer(&[0; WORDS])?, host.gate()?);
     let held = queue.advance(&kernel, &data, 1, &[&gate.0])?;
     set_user_event_status(gate.0.get(), -1).called("clSetUserEventStatus")?;
-    let codes = [CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST];
-    refuses("waiting for a terminated launch", held.wait(), &codes)?;
-    ensure(status(&held)? < 0, "the terminated launch has no error status")
+    // As in the CTS, any error will do, and any status that the launch has moved on to.
+    ensure(held.wait().is_err(), "waiting for a terminated launch gave CL_SUCCESS")?;
+    ensure(status(&held)? != CL_QUEUED, "the terminated launch is still queued")
 }
 
 /// A driver that holds a lock while it blocks never lets the other thread set the event.

@@ -9,6 +9,7 @@ use opencl3::kernel::Kernel;
 use crate::protocol::Failure;
 use crate::worker::session::Called;
 use crate::worker::suite::host::*;
+use crate::worker::support::lacks;
 
 /// Two groups along each axis of a larger limit than this would not fit in memory.
 const BELIEVABLE_GROUP: usize = 1 << 20;
@@ -117,7 +118,15 @@ pub fn global_offset(host: &Host) -> Outcome {
     queue.expect(&out, &ids.collect::<Vec<_>>(), &[])
 }
 
+pub fn has_small_groups(host: &Host) -> bool {
+    host.session.info.limits.max_work_group_size < 8
+        || axis_limit(host, 0).min(axis_limit(host, 1)) < 4
+}
+
 pub fn required_group_size(host: &Host) -> Outcome {
+    if has_small_groups(host) {
+        return Err(lacks("work-groups of [4, 2] and [2, 4]"));
+    }
     let (kernel, queue) = (host.kernel("mirror_4_by_2")?, host.queue()?);
     let told = kernel.get_compile_work_group_size(host.session.device.id());
     let told = told.called("clGetKernelWorkGroupInfo")?;

@@ -10,6 +10,7 @@ use opencl3::types::{CL_BLOCKING, cl_image_desc, cl_image_format};
 
 use crate::worker::session::Called;
 use crate::worker::suite::host::*;
+use crate::worker::support::lacks;
 
 /// Odd, so that a driver that pads its rows has to get its pitches right.
 const WIDTH: usize = 13;
@@ -86,7 +87,15 @@ pub fn image_read(host: &Host) -> Outcome {
     read_back(host, "read_flat", CL_MEM_OBJECT_IMAGE2D, 1)
 }
 
+/// The embedded profile may have none.
+pub fn has_volumes(host: &Host) -> bool {
+    !host.session.device.image3d_max_depth().is_ok_and(|depth| depth == 0)
+}
+
 pub fn image_volume(host: &Host) -> Outcome {
+    if !has_volumes(host) {
+        return Err(lacks("3-D images"));
+    }
     read_back(host, "read_volume", CL_MEM_OBJECT_IMAGE3D, LAYERS)
 }
 

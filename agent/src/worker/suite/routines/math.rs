@@ -3,12 +3,12 @@
 use farm_workload::suite::accuracy::{Accuracy, SAMPLES};
 
 use crate::worker::buffers::wrong;
-use crate::worker::session::Called;
 use crate::worker::suite::host::{Host, Outcome, bind};
+use crate::worker::suite::profile::is_embedded;
 use crate::worker::support::lacks;
 
 pub fn accuracy(host: &Host, accuracy: &Accuracy) -> Outcome {
-    if host.session.device.profile().called("clGetDeviceInfo")? != "FULL_PROFILE" {
+    if is_embedded(host.session)? {
         return Err(lacks("the full profile, whose error bounds these are"));
     }
     let (Accuracy { function, element, .. }, mut program) = (accuracy, host.program.clone());

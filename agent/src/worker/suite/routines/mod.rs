@@ -15,9 +15,22 @@ use farm_workload::suite::Routine;
 use super::host::{Host, Outcome};
 use crate::protocol::Phase;
 use crate::worker::channel::announce;
+use crate::worker::support::needs_opencl_1_2;
 
 pub fn run(host: &Host, routine: &Routine) -> Outcome {
     announce(Phase::Run);
+    if routine.needs_opencl_1_2() {
+        needs_opencl_1_2(host.session)?;
+    }
+    // These hide the kernels that the device need not be able to build.
+    let mut program = host.program.clone();
+    let lacking = [
+        ("NO_VOLUMES", !images::has_volumes(host)),
+        ("SMALL_GROUPS", groups::has_small_groups(host)),
+    ];
+    let lacking = lacking.into_iter().filter(|(_, holds)| *holds);
+    program.defines.extend(lacking.map(|(name, _)| (name.into(), 1.into())));
+    let host = &Host { program: &program, ..*host };
     match routine {
         Routine::Accuracy(accuracy) => math::accuracy(host, accuracy),
         Routine::LargestGroup { dimensions, limit } => {

@@ -1,0 +1,52 @@
+//! The best winners on record.
+
+use farm_report::best::BestWinners;
+use farm_workload::model::{Best, Bundle, ClassReport, Device, DeviceId};
+use farm_workload::selector::Selector;
+
+use super::JOBS_SEARCHED;
+use crate::store::{Store, StoreError};
+
+/// For each class and problem, the fastest verified winner of the kernel's latest spec.
+pub fn best(
+    store: &Store,
+    kernel: &str,
+    selector: &Selector,
+    devices: &[Device],
+) -> Result<Vec<Best>, StoreError> {
+    let mut winners = BestWinners::default();
+    for job in store.jobs_named(kernel, u64::MAX, JOBS_SEARCHED)? {
+        let is_selected = |class: &&ClassReport| {
+            // A class may be on record long after its devices have gone.
+            let stand_in = |id: &DeviceId| Device {
+                id: id.clone(),
+                host: id.split('/').next().unwrap_or_default().into(),
+                class: class.class.clone(),
+                info: class.info.clone(),
+                ..Device::default()
+            };
+            devices.iter().any(|device| {
+                device.class.may_serve(&class.class)
+                    && class.only_device().is_none_or(|it| *it == device.id)
+                    && selector.matches(device)
+            }) || class.devices.iter().any(|id| selector.matches(&stand_in(id)))
+        };
+        let classes: Vec<_> = job
+            .classes
+            .iter()
+            .filter(|it| !it.devices.is_empty() && it.tuning().is_some())
+            .filter(is_selected)
+            .collect();
+        if !classes.is_empty() {
+            let specs = store.definition(job.number)?.specs;
+            for class in classes {
+                winners.add_older(
+                    &job,
+                    class,
+                    specs.get(&class.class).map(Bundle::digest).unwrap_or_default(),
+                );
+            }
+        }
+    }
+    Ok(winners.into_list())
+}

@@ -1,0 +1,18 @@
+//! Questions that span jobs: what changed, what is still wrong, when it broke, and what is best.
+
+mod best;
+mod diffs;
+mod history;
+mod nights;
+
+pub use self::best::best;
+pub use self::diffs::{changes_since, job_diff, jobs_before};
+pub use self::history::{entry_history, history};
+pub use self::nights::{
+    earlier_runs, find_night, judge_night, named_night_diff, night_report, suspects,
+};
+
+/// How many jobs or nights back a history goes.
+const HISTORY_JOBS: usize = 90;
+/// How many jobs are searched for those that are wanted.
+const JOBS_SEARCHED: usize = 2000;

@@ -1,0 +1,58 @@
+//! Accepting a problem, so that it no longer asks for attention.
+
+use farm_workload::model::{Acceptance, Problem, TokenName};
+
+use super::Sweeps;
+use crate::clock::wall_clock;
+use crate::error::RequestError;
+use crate::insight;
+
+const MAX_NOTE_BYTES: usize = 500;
+
+impl Sweeps {
+    /// Marks the latest night's problems, whose list the next night starts from. `acceptance` holds
+    /// who accepts them and why, and `None` takes that back.
+    pub async fn accept(
+        &self,
+        name: &str,
+        names: &[String],
+        acceptance: Option<(TokenName, String)>,
+    ) -> Result<Vec<Problem>, RequestError> {
+        if acceptance.as_ref().is_some_and(|(_, note)| note.len() > MAX_NOTE_BYTES) {
+            return Err(RequestError::Invalid(format!(
+                "a note holds up to {MAX_NOTE_BYTES} bytes"
+            )));
+        }
+        let _alone = self.locks.lock(name).await;
+        let sweep = self.storage.sweep(name).await?;
+        let own = sweep.name.clone();
+        let runs =
+            self.storage.with(move |store| insight::earlier_runs(store, &own, u64::MAX)).await?;
+        let none = || RequestError::WrongState(format!("`{name}` has no finished run yet"));
+        let mut run = runs.into_iter().next().ok_or_else(none)?;
+        let is_unknown = |name: &&String| run.problems.iter().all(|it| !it.answers_to(name.trim()));
+        if let Some(unknown) = names.iter().find(is_unknown) {
+            let night = run.night();
+            return Err(RequestError::NotFound(format!(
+                "{night} has no problem `{unknown:.200}`; see `farm sweep show {night}`"
+            )));
+        }
+        let is_meant =
+            |it: &Problem| names.is_empty() || names.iter().any(|name| it.answers_to(name.trim()));
+        let mut changed = Vec::new();
+        for problem in run.problems.iter_mut().filter(|it| is_meant(it)) {
+            if problem.is_accepted() != acceptance.is_some() {
+                let (at, status, time_ms) = (wall_clock(), problem.status, problem.time_ms);
+                problem.accepted = acceptance.clone().map(|(by, note)| Acceptance {
+                    by,
+                    note,
+                    at,
+                    status,
+                    time_ms,
+                });
+                changed.push(problem.clone());
+            }
+        }
+        self.save(&sweep, vec![run]).await.map(|()| changed)
+    }
+}

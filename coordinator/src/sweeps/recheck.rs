@@ -1,0 +1,59 @@
+//! Measures a time again before it is called slower. The night's other jobs have ended by then.
+
+use farm_workload::model::{JobRequest, JobState, Recheck, SearchOptions, Sweep, SweepRun};
+
+use super::Sweeps;
+use crate::error::RequestError;
+use crate::insight;
+
+/// For each job. A new driver may slow everything at once, and then no single time is in doubt.
+const MAX_RECHECKS: usize = 32;
+
+fn request_for(first: JobRequest, recheck: &Recheck) -> JobRequest {
+    let search = SearchOptions {
+        fresh: true,
+        shapes: first.search.shapes.get(recheck.shape as usize).cloned().into_iter().collect(),
+        fixed: Some(recheck.parameters.clone()),
+        cold_caches: first.search.cold_caches,
+        ..SearchOptions::default()
+    };
+    // An id also selects those that it is the start of.
+    JobRequest {
+        selectors: vec![format!("id={}", recheck.device)],
+        each_device: true,
+        search,
+        ..first
+    }
+}
+
+impl Sweeps {
+    /// For a run whose jobs have all ended. True once its rechecks have too.
+    pub(super) async fn drive_rechecks(
+        &self,
+        sweep: &Sweep,
+        run: &mut SweepRun,
+        is_overdue: bool,
+    ) -> Result<bool, RequestError> {
+        if run.jobs.iter().all(|own| own.rechecks.is_empty()) && !is_overdue {
+            let so_far = run.clone();
+            let suspects =
+                self.storage.with(move |store| insight::suspects(store, &so_far)).await?;
+            for (own, suspects) in run.jobs.iter_mut().zip(suspects) {
+                let named = |recheck| Recheck { job: super::run::new_job_id(), ..recheck };
+                own.rechecks = suspects.into_iter().take(MAX_RECHECKS).map(named).collect();
+            }
+            // They are submitted only once their ids are stored.
+            return Ok(run.jobs.iter().all(|own| own.rechecks.is_empty()));
+        }
+        for own in &mut run.jobs {
+            for recheck in own.rechecks.iter_mut().filter(|it| !it.state.is_finished()) {
+                let request = sweep.request_of(&own.entry).map(|first| request_for(first, recheck));
+                recheck.state = self
+                    .drive_job(sweep, &recheck.job, request, is_overdue)
+                    .await?
+                    .unwrap_or(JobState::Failed);
+            }
+        }
+        Ok(run.jobs.iter().flat_map(|own| &own.rechecks).all(|it| it.state.is_finished()))
+    }
+}

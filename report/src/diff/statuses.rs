@@ -1,0 +1,133 @@
+//! What became of each test or configuration, in one job and in the jobs before it.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
+use farm_workload::model::{
+    ClassId, ClassReport, DeviceId, Job, Status, TestStep, TrialKind, TrialResult, TuningStep,
+    Verdict,
+};
+
+use crate::speed::subject;
+
+/// How many of a class's earlier jobs are searched for a test's last result.
+const JOBS_SEARCHED: usize = 20;
+
+#[derive(Default)]
+pub struct JobStatuses(HashMap<ClassId, HashMap<String, TrialStatus>>);
+
+#[derive(Clone)]
+pub(crate) struct TrialStatus {
+    pub status: Status,
+    /// `None` for a configuration.
+    pub verdict: Option<Verdict>,
+    pub device: DeviceId,
+    pub trial: u64,
+    pub detail: String,
+    /// The test that this is a subtest of.
+    pub parent: Option<String>,
+    /// Its verdict is that of one of its subtests.
+    pub is_told_by_subtest: bool,
+}
+
+impl JobStatuses {
+    pub fn add(&mut self, result: TrialResult) {
+        let name = match &result.trial.kind {
+            TrialKind::Conformance(TestStep::Test) => result.trial.key.to_string(),
+            TrialKind::Conformance(TestStep::List | TestStep::Sample) => return,
+            TrialKind::Tuning(trial) => match (&trial.step, result.rejects()) {
+                // A rejection replaces that configuration's pass in the search.
+                (TuningStep::Search(parameters), _) | (_, Some(parameters)) => {
+                    subject(&trial.problem, parameters)
+                }
+                (_, None) => return,
+            },
+        };
+        let TrialResult { outcome, number, class, device, .. } = result;
+        let whole = TrialStatus {
+            status: outcome.status,
+            verdict: outcome.verdict(),
+            device,
+            trial: number,
+            detail: format!("{:.300}", outcome.detail),
+            parent: None,
+            is_told_by_subtest: outcome
+                .subtests()
+                .iter()
+                .any(|it| Some(it.verdict) == outcome.verdict()),
+        };
+        let statuses = self.0.entry(class).or_default();
+        for subtest in outcome.subtests() {
+            let own = TrialStatus {
+                status: subtest.status,
+                verdict: Some(subtest.verdict),
+                device: whole.device.clone(),
+                trial: number,
+                detail: String::new(),
+                parent: Some(name.clone()),
+                is_told_by_subtest: false,
+            };
+            statuses.insert(format!("{name}@{}", subtest.name), own);
+        }
+        statuses.insert(name, whole);
+    }
+
+    pub(crate) fn of(&self, class: &ClassReport) -> impl Iterator<Item = (&String, &TrialStatus)> {
+        self.0.get(&class.class).into_iter().flatten()
+    }
+
+    pub(crate) fn get(&self, class: &ClassReport, name: &str) -> Option<&TrialStatus> {
+        self.0.get(&class.class)?.get(name)
+    }
+}
+
+/// The jobs before one, whose results are read only if they are asked for.
+pub struct Past<'a, E> {
+    /// Oldest first.
+    pub(crate) jobs: Vec<&'a Job>,
+    statuses: Vec<OnceCell<JobStatuses>>,
+    read: &'a dyn Fn(&Job) -> Result<JobStatuses, E>,
+}
+
+impl<'a, E> Past<'a, E> {
+    pub fn new(jobs: &'a [Job], read: &'a dyn Fn(&Job) -> Result<JobStatuses, E>) -> Self {
+        Self {
+            jobs: jobs.iter().collect(),
+            statuses: jobs.iter().map(|_| OnceCell::new()).collect(),
+            read,
+        }
+    }
+
+    /// For a caller that has read the latest job's already.
+    pub fn with_latest(mut self, statuses: JobStatuses) -> Self {
+        if let Some(cell) = self.statuses.last_mut() {
+            *cell = statuses.into();
+        }
+        self
+    }
+
+    pub(crate) fn statuses(&self, at: usize) -> Result<&JobStatuses, E> {
+        if let Some(known) = self.statuses[at].get() {
+            return Ok(known);
+        }
+        (self.read)(self.jobs[at]).map(|read| self.statuses[at].get_or_init(|| read))
+    }
+
+    /// A test's results on these classes, one for each job, newest first and each with its job.
+    pub(crate) fn results<'b>(
+        &'b self,
+        classes: &'b [Option<&ClassReport>],
+        name: &'b str,
+    ) -> impl Iterator<Item = Result<(usize, &'b TrialStatus), E>> {
+        let classes =
+            classes.iter().enumerate().rev().filter_map(|(at, class)| Some((at, (*class)?)));
+        let readable =
+            classes.filter(|(at, class)| !self.jobs[*at].pruned && !class.devices.is_empty());
+        readable.take(JOBS_SEARCHED).filter_map(move |(at, class)| {
+            let found = self
+                .statuses(at)
+                .map(|all| all.get(class, name).filter(|it| it.status != Status::NotRun));
+            found.map(|found| Some((at, found?))).transpose()
+        })
+    }
+}

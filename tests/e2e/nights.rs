@@ -1,0 +1,178 @@
+//! A night is clean only if nothing is wrong, and raises only what is so.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, Sandbox, assert_contains, wait_for};
+use crate::sweeps::{STEADY, sandbox};
+
+/// Faults that give every kernel this time.
+pub fn taking(ms: u64) -> String {
+    format!("profile fix {ms}000000\nwait sleep {ms}")
+}
+
+#[track_caller]
+pub fn night(farm: &Sandbox, code: i32) -> Value {
+    farm.run("sweep run night --json").exits(code).json()
+}
+
+/// Those that are not accepted.
+pub fn problems(run: &Value) -> Vec<String> {
+    let open = run["problems"].as_array().unwrap().iter().filter(|it| it["accepted"].is_null());
+    let words = |it: &Value| {
+        let [kind, subject, device] =
+            ["kind", "subject", "device"].map(|key| it[key].as_str().unwrap().to_owned());
+        format!("{kind} {subject} {device} since {}", it["since"])
+    };
+    open.map(words).collect()
+}
+
+fn farm_with(sweep: &str) -> (Cluster, crate::harness::Service) {
+    let farm = Cluster::new(sandbox());
+    let agent = farm.agent("a");
+    farm.write("night.toml", sweep);
+    farm.run("sweep add night.toml").exits(0);
+    (farm, agent)
+}
+
+const BENCHMARK: &str = "[[benchmark]]\nname = 'spinning'\nspec = 'spin.toml'\n";
+const SUITE: &str = "[[conformance]]\nname = 'checks'\nsuite = 'checks.toml'\n";
+
+#[test]
+fn a_slowdown_is_listed_every_night_until_it_is_accepted_and_again_if_it_grows() {
+    let (farm, _agent) = farm_with(BENCHMARK);
+    let run = |ms, code| {
+        farm.set_faults(&format!("version 1.0\n{}", taking(ms)));
+        night(&farm, code)
+    };
+    assert_eq!(
+        [&run(10, 0)["diff"], &run(8, 0)["diff"]["counts"]],
+        [&Value::Null, &json!({ "faster": 1 })]
+    );
+    let slow = run(24, 1);
+    assert_eq!(slow["diff"]["changes"][0]["detail"], "10.0 ms → 24.0 ms (+140%)");
+    assert_eq!(slow["jobs"][0]["rechecks"][0]["state"], "succeeded");
+    let still = run(24, 1);
+    assert_eq!(
+        (&still["diff"]["counts"], problems(&still)),
+        (&json!({}), vec!["slower GROUP=8 a/faulty/0 since 3".into()])
+    );
+    farm.run("diff night").exits(0);
+    assert_contains(farm.run("sweep show night/4").exits(0).stdout, "no changes; 1 still slower");
+
+    assert_contains(
+        farm.run("sweep accept night nothing").exits(2).stderr,
+        "has no problem `nothing`",
+    );
+    farm.run(&format!("sweep accept night {} --note 'bug 7'", slow["problems"][0]["id"])).exits(0);
+    assert_eq!(run(24, 0)["problems"][0]["accepted"]["note"], "bug 7");
+    run(30, 1);
+    assert_contains(
+        farm.run("sweep run night").exits(1).stdout,
+        "it has changed since it was accepted",
+    );
+    run(24, 0);
+    farm.run("sweep accept night --undo").exits(0);
+    run(24, 1);
+    assert_eq!(run(10, 0)["problems"], json!([]));
+}
+
+#[test]
+fn a_slow_time_that_a_second_measurement_does_not_bear_out_raises_nothing() {
+    let (farm, _agent) = farm_with(&format!("{BENCHMARK}{SUITE}"));
+    night(&farm, 0);
+    farm.set_faults(&format!("version 1.0\n{}\nlaunch hold if=kernel=count", taking(40)));
+    farm.run("sweep run night --detach").exits(0);
+    let run = || farm.json("sweep show night/2");
+    wait_for("the benchmark", || (run()["jobs"][1]["state"] == "succeeded").then_some(()));
+    farm.set_faults(STEADY);
+    let run = wait_for("the night", || Some(run()).filter(|it| it["state"] == "finished"));
+    assert_eq!((&run["diff"]["counts"], &run["problems"]), (&json!({}), &json!([])));
+    assert_eq!(run["jobs"][1]["rechecks"][0]["device"], "a/faulty/0");
+    assert_eq!(farm.json("history spin")[0]["first_bad"], Value::Null);
+}
+
+#[test]
+fn failures_of_tests_and_configurations_last_until_they_are_fixed_or_accepted() {
+    let (farm, _agent) =
+        farm_with(&format!("{SUITE}[[tune]]\nname = 'search'\nspec = 'spin.toml'"));
+    night(&farm, 0);
+    farm.set_faults(&format!("{STEADY}\nread garble if=bytes=20$\nlaunch noop if=GROUP_32$"));
+    assert_eq!(night(&farm, 1)["diff"]["counts"], json!({ "new-failure": 2 }));
+    let lasting = ["failing five a/faulty/0 since 2", "failing GROUP=32 a/faulty/0 since 2"];
+    assert_eq!(problems(&night(&farm, 1)), lasting);
+    farm.run("sweep accept night five").exits(0);
+    assert_eq!(problems(&night(&farm, 1)), lasting[1..]);
+    farm.run("sweep accept night search").exits(0);
+    assert_eq!(night(&farm, 0)["jobs"][0]["state"], "failed");
+
+    farm.set_faults(STEADY);
+    let fixed = night(&farm, 0);
+    assert_eq!(
+        (&fixed["diff"]["counts"], &fixed["problems"]),
+        (&json!({ "fixed": 2 }), &json!([]))
+    );
+    farm.set_faults(&format!("{STEADY}\nread garble if=bytes=20$"));
+    assert_eq!(problems(&night(&farm, 1)), ["failing five a/faulty/0 since 7"]);
+}
+
+#[test]
+fn a_test_is_compared_with_its_own_last_result_on_that_device() {
+    let farm = Cluster::new(sandbox());
+    farm.set_faults("read garble if=bytes=20$");
+    farm.write(
+        "other.toml",
+        format!(
+            "agent.drivers.faulty.env.POCL_FAULTS = {:?}",
+            farm.write("faults/other", "name other")
+        ),
+    );
+    let _agents = [farm.agent("a"), farm.agent("b --config other.toml")];
+    let whole = "submit conformance checks.toml --on host=a";
+    farm.run(whole).exits(1);
+    for between in ["--on host=a --filter three", "--on host=b"] {
+        farm.run(&format!("submit conformance checks.toml {between}")).exits(0);
+        farm.run("diff last").exits(0);
+        farm.run(whole).exits(1);
+        assert_eq!(farm.json("diff last")["counts"], json!({}));
+    }
+    farm.run("device drain a").exits(0);
+    farm.run(&format!("cancel {}", farm.detach("conformance checks.toml --on host=a"))).exits(0);
+    assert_contains(farm.run("diff last").exits(1).stdout, "1 unfinished");
+    farm.run("device resume a").exits(0);
+    farm.run(whole).exits(1);
+    assert_eq!(farm.json("diff last")["counts"], json!({}));
+
+    // A sweep that never selects a device does not miss it.
+    farm.write("night.toml", format!("on = 'host=b'\n{SUITE}"));
+    farm.run("sweep add night.toml").exits(0);
+    night(&farm, 0);
+    assert!(!farm.run("history five").exits(0).stdout.contains("absent"));
+}
+
+#[test]
+fn another_configuration_or_size_is_no_slowdown() {
+    let (farm, _agent) = farm_with(BENCHMARK);
+    night(&farm, 0);
+    for (ms, file, from, to) in [
+        (20, "night.toml", "spec =", "parameters.GROUP = 32\nspec ="),
+        (40, "spin.toml", "256", "512"),
+    ] {
+        farm.write(file, farm.read(file).replace(from, to));
+        farm.run("sweep add night.toml").exits(0);
+        farm.set_faults(&format!("version 1.0\n{}", taking(ms)));
+        night(&farm, 0);
+        assert_eq!(farm.json("history spinning")[0]["first_bad"], Value::Null);
+    }
+}
+
+#[test]
+fn a_night_that_its_deadline_ends_calls_no_online_device_absent() {
+    let (farm, _agent) = farm_with(SUITE);
+    night(&farm, 0);
+    farm.write("night.toml", format!("deadline = '1s'\n{SUITE}"));
+    farm.run("sweep add night.toml").exits(0);
+    farm.set_faults(&format!("{STEADY}\nlaunch hold if=kernel=count"));
+    let report = farm.run("sweep run night").exits(1).stdout;
+    assert_contains(&report, "the night's deadline came before its turn");
+    assert!(!report.to_lowercase().contains("absent"), "{report}");
+}

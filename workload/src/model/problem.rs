@@ -1,0 +1,72 @@
+//! Something that a sweep has found wrong, for as long as it lasts.
+
+use serde::Serialize;
+
+use super::{ClassId, DeviceId, JobId, Status, TokenName, api_enum};
+use crate::text::serialize_date;
+use crate::wire::wire_struct;
+
+api_enum!(ProblemKind { Failing, Slower, Absent, Outdated, Disturbed });
+
+/// A host may be busy for a night or two. After that, the benchmark is no longer doing its job.
+const DISTURBED_NIGHTS: u32 = 3;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Problem {
+    pub id: String,
+    pub kind: ProblemKind,
+    pub name: String,
+    pub subject: String,
+    pub model: String,
+    pub class: ClassId,
+    pub device: DeviceId,
+    pub detail: String,
+    pub since: u64,
+    pub last_seen: u64,
+    pub nights_seen: u32,
+    pub job: JobId,
+    pub trial: Option<u64>,
+    pub status: Status,
+    pub before_ms: Option<f64>,
+    pub time_ms: Option<f64>,
+    pub accepted: Option<Acceptance>,
+}
+wire_struct!(Problem: id, kind, name, subject, model, class, device, detail, since, last_seen,
+    nights_seen, job, trial, status, before_ms, time_ms, accepted);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Acceptance {
+    pub by: TokenName,
+    pub note: String,
+    #[serde(serialize_with = "serialize_date")]
+    pub at: u64,
+    #[serde(skip)]
+    pub status: Status,
+    pub time_ms: Option<f64>,
+}
+wire_struct!(Acceptance: by, note, at, status, time_ms);
+
+impl Problem {
+    /// A smaller step than this above an accepted time is taken for noise.
+    const ACCEPTED_MARGIN: f64 = 1.03;
+
+    pub fn is_accepted(&self) -> bool {
+        self.accepted.as_ref().is_some_and(|accepted| {
+            let times = accepted.time_ms.zip(self.time_ms);
+            accepted.status == self.status
+                && times.is_none_or(|(then, now)| now <= then * Self::ACCEPTED_MARGIN)
+        })
+    }
+
+    pub fn needs_attention(&self) -> bool {
+        !self.is_accepted()
+            && (self.kind != ProblemKind::Disturbed || self.nights_seen >= DISTURBED_NIGHTS)
+    }
+
+    /// Whether a user who gives this name means it.
+    pub fn answers_to(&self, name: &str) -> bool {
+        let host = self.device.split('/').next().unwrap_or_default();
+        let names = [&*self.id, &self.name, &self.subject, &self.device, host];
+        !name.is_empty() && names.iter().any(|own| own.eq_ignore_ascii_case(name))
+    }
+}
