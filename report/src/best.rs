@@ -9,8 +9,9 @@ use farm_workload::value::{Bindings, describe};
 
 #[derive(Default)]
 pub struct BestWinners {
-    /// Each class's latest source and spec.
-    latest: HashMap<ClassId, (Digest, Digest)>,
+    /// Each class's latest source that had right answers to be checked against.
+    latest_source: HashMap<ClassId, Digest>,
+    latest_spec: HashMap<ClassId, Digest>,
     /// By the class's label and id, the problem, and whether caches were cold.
     contests: BTreeMap<(String, ClassId, String, bool), Contest>,
 }
@@ -29,12 +30,16 @@ impl BestWinners {
     /// Jobs come newest first.
     pub fn add_older(&mut self, job: &Job, class: &ClassReport, spec: Digest) {
         let Some(tuning) = class.tuning() else { return };
+        let latest_spec =
+            self.latest_spec.entry(class.class.clone()).or_insert_with(|| spec.clone());
         // A spec without a reference replaces no other.
         if tuning.unverified && tuning.remarks.is_empty() {
             return;
         }
-        let own = || (class.kernel_hash.clone(), spec.clone());
-        let (source, latest_spec) = self.latest.entry(class.class.clone()).or_insert_with(own);
+        let source = self
+            .latest_source
+            .entry(class.class.clone())
+            .or_insert_with(|| class.kernel_hash.clone());
         for shape in tuning.shapes.iter().filter(|_| *source == class.kernel_hash) {
             let key = (
                 class.info.label(),

@@ -33,9 +33,13 @@ pub fn follow<'a>(
     }
 }
 
-/// Whether any class of `job` is this earlier one, or has taken its place.
-pub fn lives_on(old: &ClassReport, job: &Job) -> bool {
-    job.classes.iter().any(|new| distance(new, old).is_some() || may_have_become(old, (job, new)))
+/// Whether any class of `job` is this earlier one, or has taken its place. One that was already
+/// there `beside` it has not.
+pub fn lives_on(old: &ClassReport, beside: &[ClassReport], job: &Job) -> bool {
+    job.classes.iter().any(|new| {
+        let is_newcomer = beside.iter().all(|other| distance(new, other).is_none());
+        distance(new, old).is_some() || is_newcomer && may_have_become(old, (job, new))
+    })
 }
 
 pub fn share_a_device(one: &ClassReport, other: &ClassReport) -> bool {

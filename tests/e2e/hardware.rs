@@ -13,11 +13,11 @@ fn two_devices(faults: &str) -> Sandbox {
 
 #[test]
 fn amd_cards_in_other_pci_domains_are_timed_at_once() {
-    let farm = Cluster::new(two_devices("card amd\nwait hold if=MARK_0$"));
+    let farm = Cluster::new(two_devices("card amd\nwait hold if=MARK_2$"));
     let _agent = farm.agent("a");
     let ids = [0, 1].map(|index| farm.json("devices")[index]["id"].as_str().unwrap().to_owned());
     assert_eq!(ids, ["a/faulty/0000:02:00", "a/faulty/0000:02:00-1"]);
-    farm.detach(&format!("tune shift.toml --fixed MARK=0 --timeout 10m --on id!={}", ids[1]));
+    farm.detach(&format!("tune shift.toml --fixed MARK=2 --timeout 10m --on id!={}", ids[1]));
     farm.wait_for_hold();
     farm.run(&format!("submit tune shift.toml --fixed MARK=1 --on id={}", ids[1])).exits(0);
 }
@@ -56,7 +56,7 @@ fn what_a_lawful_device_lacks_is_skipped_and_never_failed() {
         ),
         (
             "opencl 1.1\ngroups 4",
-            "^(barrier|atomic|image|link|printf|workgroup/[dropu].*[^23].$|buffer/fill|queue/out-of-order-[bmc]|binary/[or]|language/(bit|sw))",
+            "^(barrier|atomic|image|link|printf|workgroup/[drou].*[^23].$|buffer/fill|queue/out-of-order-[bmc]|binary/[or]|language/(bit|sw))",
             &[
                 ("barrier/prefix-sum", "work-groups of [16]"),
                 ("workgroup/required-size", "work-groups of [4, 2]"),

@@ -114,6 +114,10 @@ fn races_and_uninitialised_memory_are_caught_by_another_hosts_oclgrind() {
         ],
     );
     assert_eq!(farm.json("status last")["classes"][0]["devices"], json!(["a/pocl/0"]));
+
+    let again = tune(&farm, "PLANT == 18", "--fresh --on host=a");
+    assert_eq!(again["winner"]["parameters"]["PLANT"], 0);
+    assert_contains(&again["dropped"][0]["detail"], "in job ");
 }
 
 /// The manual states this limit.
@@ -191,4 +195,35 @@ fn a_job_without_a_pass_names_its_causes() {
     assert_contains(&report, "the macro `by` clashes with the name of an argument");
     assert_contains(&report, "1 build-error, at MARK=0: error: shift.cl:2");
     assert!(!report.contains("/tmp"), "{report}");
+}
+
+#[test]
+fn slips_in_what_is_compared_or_passed_are_named() {
+    let sandbox = Sandbox::new().with_one_worker();
+    sandbox.write(
+        "k.cl",
+        "kernel void k(T w, global float *y, global float *z) {
+            int i = get_global_id(0); y[i] = i + 1 + 0 * w; }
+        kernel void plain(float w, global float *y, global float *z) {
+            int i = get_global_id(0); z[i] = y[i] = i + 1; }",
+    );
+    let spec = "source = 'k.cl'\nkernel = 'k'\nglobal = [64]\nparameters.T = ['int', 'float']
+        reference = { kernel = 'plain', global = [64] }
+        args = [{ name = 'w', type = 'float', value = 1 },
+            { name = 'y', type = 'float', size = 64, output = true }, { name = 'z', type = 'float', size = 64 }]";
+    sandbox.write("k.toml", spec);
+    let report = sandbox.run("submit tune k.toml").exits(0).stdout;
+    assert_contains(&report, "the reference writes `z`, which is not compared");
+    assert_contains(
+        &report,
+        "at T=int: `w` is a scalar of type float, but kernel `k` takes `int w`",
+    );
+
+    sandbox.edit("k.toml", "'plain', global = [64]", "'plain', global = [32]");
+    assert_contains(
+        sandbox.run("submit tune k.toml").exits(1).stdout,
+        "but the reference leaves it unwritten",
+    );
+    sandbox.write("k.toml", format!("options = '-I {{T}}'\n{spec}"));
+    assert_contains(sandbox.run("submit tune k.toml").exits(2).stderr, "cannot hold a parameter");
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use farm_workload::launch::{Commands, Data};
 use farm_workload::library::LibraryKernel;
-use farm_workload::model::{Outcome, Reply, Status};
+use farm_workload::model::{Outcome, Remark, RemarkKind, Reply, Status};
 use farm_workload::value::Bindings;
 
 use super::measure::{self, TimingMode};
@@ -94,14 +94,24 @@ impl Task<'_> {
                     launches.iter().map(|it| (it.load(&mut codes), second_draw(it))).collect();
                 let mut outcome =
                     measure::check_and_time(runner, device, loads, timing, supervision).await?;
-                let of_answers = launches.first().filter(|_| timing != TimingMode::Untimed);
-                outcome.remarks.extend(
-                    of_answers
-                        .and_then(|it| it.problem.fixture.remarks.get())
-                        .into_iter()
-                        .flatten()
-                        .cloned(),
-                );
+                let remarks_on = |launch: &&PreparedLaunch| {
+                    launch.problem.fixture.remarks.get().cloned().unwrap_or_default()
+                };
+                let of_answers = match timing {
+                    // One weak check takes nothing from the others.
+                    TimingMode::Untimed => {
+                        let weak = launches
+                            .iter()
+                            .flat_map(|it| remarks_on(&it))
+                            .filter(|it| it.kind == RemarkKind::Unverified);
+                        weak.map(|it| {
+                            Remark::note(format!("in a check of the winner, {}", it.text))
+                        })
+                        .collect()
+                    }
+                    _ => launches.first().as_ref().map(remarks_on).unwrap_or_default(),
+                };
+                outcome.remarks.extend(of_answers);
                 Ok(outcome)
             }
             Self::RunUnguarded(ref launch) => runner

@@ -323,11 +323,15 @@ impl Buffers {
         }
     }
 
-    /// The buffers that start with contents, are no outputs, and have been written to.
-    pub fn changed_inputs(&self, session: &Session) -> Result<Vec<usize>, Failure> {
+    /// The chosen buffers that are no outputs, and have been written to.
+    pub fn changed(
+        &self,
+        session: &Session,
+        is_chosen: fn(&farm_workload::data::Buffer) -> bool,
+    ) -> Result<Vec<usize>, Failure> {
         let (mut scratch, mut changed) = (self.scratch.borrow_mut(), Vec::new());
         let buffers = self.data.buffers.iter().enumerate();
-        for (index, buffer) in buffers.filter(|(_, it)| !it.output && it.fill.has_contents()) {
+        for (index, buffer) in buffers.filter(|(_, it)| !it.output && is_chosen(it)) {
             self.read_back(session, index, buffer, &mut scratch)?;
             changed.extend((**scratch != *self.input(index)).then_some(index));
         }

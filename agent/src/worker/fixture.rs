@@ -34,7 +34,7 @@ pub fn make(session: &Session, request: &MakeFixture) -> Result<Vec<Remark>, Fai
     let mut remarks = Vec::from_iter(
         stand_in.map(|(own, other)| check_stand_in(own, other, data, blobs)).transpose()?,
     );
-    write_files(session, data, fixture, blobs)?;
+    remarks.extend(write_files(session, data, fixture, blobs)?);
     announce(Phase::Reference);
     let outputs = data
         .buffers
@@ -95,7 +95,7 @@ fn write_files(
     data: &Data,
     fixture: &Path,
     blobs: &Path,
-) -> Result<(), Failure> {
+) -> Result<Vec<Remark>, Failure> {
     support::check_requirements(session, &data.requires)?;
     (0..data.memories().count()).try_for_each(|it| images::support(session, data, it).map(drop))?;
     announce(Phase::Reference);
@@ -126,9 +126,10 @@ fn write_files(
                 &expected_file(fixture, 2),
                 &problem.solve(data.buffers[2].element, &a?, &b?, &c?),
             )
+            .map(|()| Vec::new())
         }
         Some(Reference::Kernel(commands)) => run_reference(session, commands, data, fixture, blobs),
-        Some(Reference::Gemm(_)) | None => Ok(()),
+        Some(Reference::Gemm(_)) | None => Ok(Vec::new()),
     }
 }
 
@@ -145,7 +146,7 @@ fn run_reference(
     data: &Data,
     fixture: &Path,
     blobs: &Path,
-) -> Result<(), Failure> {
+) -> Result<Vec<Remark>, Failure> {
     let programs = session.build_all(commands, blobs)?;
     announce(Phase::Transfer);
     let mut buffers = Buffers::new(session, data.clone(), fixture)?;
@@ -174,15 +175,23 @@ fn run_reference(
             "it changed no output. Check each input's `fill`, and the scalars' values".into(),
         ));
     }
-    for index in buffers.changed_inputs(session)? {
+    let mut remarks = Vec::new();
+    for index in buffers.changed(session, |_| true)? {
         write(&changed_file(fixture, index), &[])?;
+        remarks.extend(run.takes_once(index).then(|| {
+            Remark::note(format!(
+                "the reference writes `{}`, which is not compared. If it is a result, give it output = true",
+                data.buffers[index].name
+            ))
+        }));
     }
-    if !ambiguous.is_empty() {
+    if ambiguous.is_empty() {
+        session.release_later((run, programs, buffers));
+    } else {
         drop((run, buffers));
-        return change_poison(session, (commands, programs), data, fixture, ambiguous);
+        change_poison(session, (commands, programs), data, fixture, ambiguous)?;
     }
-    session.release_later((run, programs, buffers));
-    Ok(())
+    Ok(remarks)
 }
 
 /// Runs the reference again on the second poison. Where its answer stays the same it wrote the

@@ -90,7 +90,7 @@ fn stray_read(session: &Session, kernel: &Loaded, guard: Guard, failure: Failure
 /// What the last run did to inputs that the reference leaves alone.
 fn changed_inputs(session: &Session, kernel: &Loaded) -> Result<Vec<String>, Failure> {
     let buffers = kernel.buffers.borrow();
-    let changed = buffers.changed_inputs(session)?.into_iter();
+    let changed = buffers.changed(session, |it| it.fill.has_contents())?.into_iter();
     let unexpected = changed.filter(|index| !changed_file(&kernel.fixture, *index).exists());
     let but =
         if buffers.data.reference.is_some() { ", which the reference leaves alone" } else { "" };

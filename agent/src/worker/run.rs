@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use farm_workload::launch::{Command, Commands, Dispatch, Expansion, Operation};
+use farm_workload::launch::{Argument, Command, Commands, Dispatch, Expansion, Operation};
 use farm_workload::model::{Status, StepTime};
 use farm_workload::timing::Sample;
 use opencl3::event::Event;
@@ -59,6 +59,16 @@ impl Run {
             operation.timed.then(|| groups as f64 / groups.div_ceil(cores.max(1)) as f64)
         };
         self.operations.iter().filter_map(of_launch).fold(1.0, f64::max)
+    }
+
+    /// Whether only one launch has the buffer, which then carries nothing from step to step.
+    pub fn takes_once(&self, buffer: usize) -> bool {
+        let uses = self.operations.iter().map(|operation| match &operation.command {
+            Command::Launch(launch) => usize::from(launch.args.contains(&Argument::Buffer(buffer))),
+            Command::Copy { from, .. } => usize::from(from.memory == buffer),
+            Command::Fill { .. } => 0,
+        });
+        uses.sum::<usize>() == 1
     }
 
     pub fn is_one_command(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use farm_workload::model::{
-    ClassReport, Job, JobRequest, Priors, TrialResult, TuningStep, TuningTrial,
+    Bundle, ClassReport, Dropped, Job, JobRequest, Priors, TrialResult, TuningStep, TuningTrial,
 };
 use farm_workload::plan::{Plan, TunePlan};
 use farm_workload::value::{Bindings, describe};
@@ -46,6 +46,34 @@ pub fn read(
     let own = runs.iter().map(|(_, report)| report).filter(|report| report.class == class.class);
     let winners = winners(own).take(MAX_EARLIER_WINNERS).collect();
     Ok((Priors { hints, winners, ..Priors::default() }, reused))
+}
+
+/// A race is in the code, whichever device ran it, and a job without `--sanitize` would not see it.
+pub fn dropped_by_sanitizer(
+    store: &Store,
+    plan: &TunePlan,
+    bundle: &Bundle,
+) -> Result<Vec<Dropped>, StoreError> {
+    let mut found = Vec::<Dropped>::new();
+    for (number, class) in store.runs_of(&plan.kernel_hash(), RUNS_CONSIDERED)? {
+        let job = store.job(number)?;
+        let shapes =
+            job.classes.iter().filter(|it| it.class == class).flat_map(ClassReport::shapes);
+        for dropped in shapes.flat_map(|shape| &shape.dropped) {
+            if dropped.detail.starts_with("Oclgrind: ")
+                && found.iter().all(|it| it.parameters != dropped.parameters)
+                && store
+                    .definition(number)?
+                    .specs
+                    .get(&class)
+                    .is_some_and(|it| it.digest() == bundle.digest())
+            {
+                let detail = format!("in job {:.8}, {}", job.id, dropped.detail);
+                found.push(Dropped { detail, ..dropped.clone() });
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// Each once.

@@ -151,8 +151,9 @@ fn plan_tuning(
     let bundle = request.task.bundle(&class.info)?;
     let plan = TunePlan::new(request, &bundle, &class.info, &class.library)?;
     let (mut priors, reused) = history::read(store, &plan, class, request, retry_of)?;
-    if let Task::Tune(_) = request.task {
-        priors.remarks = plan.inspect(&bundle)?;
+    priors.remarks = plan.inspect()?;
+    if !request.search.sanitize {
+        priors.dropped = history::dropped_by_sanitizer(store, &plan, &bundle)?;
     }
     if request.search.sanitize {
         plan.check_sanitizing()?;

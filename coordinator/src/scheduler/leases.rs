@@ -44,7 +44,11 @@ impl Scheduler {
         let ticket = Ticket {
             lease: LeaseId(self.last_lease),
             job: self.jobs[&lane.0].job.id.clone(),
-            class: lane.1.clone(),
+            // An agent takes a lease only for its device's own class, which a lane's id need not be.
+            class: match prepared.trial.is_for_sanitizer() {
+                true => lane.1.clone(),
+                false => self.fleet.slots[device].device.class.clone(),
+            },
             device: device.clone(),
             trial: prepared.trial,
             seal: Vec::new(),
@@ -71,6 +75,16 @@ impl Scheduler {
         self.leases.insert(id, lease);
     }
 
+    fn lane_of(&self, ticket: &Ticket) -> Option<LaneId> {
+        let job = self.job_number(&ticket.job)?;
+        let own = self.jobs[&job].lanes.iter().filter(|(class, lane)| {
+            **class == ticket.class
+                || ticket.class.may_serve(class)
+                    && lane.report.only_device().is_none_or(|only| *only == ticket.device)
+        });
+        own.map(|(class, _)| (job, class.clone())).max_by_key(|(_, class)| class.len())
+    }
+
     /// Honours a ticket from before a restart or a broken stream, unless its trial has moved on.
     pub(super) fn adopt(&mut self, session: SessionId, ticket: Ticket) {
         let slot = self.fleet.slots.get(&ticket.device);
@@ -80,8 +94,7 @@ impl Scheduler {
                     && (slot.device.class.may_serve(&ticket.class)
                         || ticket.trial.is_for_sanitizer())
             });
-        let lane = self.job_number(&ticket.job).map(|job| (job, ticket.class.clone()));
-        let Some(lane) = lane.filter(|lane| is_genuine && self.lane_mut(lane).is_some()) else {
+        let Some(lane) = self.lane_of(&ticket).filter(|_| is_genuine) else {
             return self.actions.push(Action::Release(session, ticket.lease));
         };
         let Ticket { lease: id, device, trial, .. } = ticket;

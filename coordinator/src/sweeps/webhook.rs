@@ -24,19 +24,7 @@ pub fn is_address(text: &str) -> bool {
 /// For a sweep that names none.
 fn format_for(address: &str) -> WebhookFormat {
     let uri: ureq::http::Uri = address.parse().unwrap_or_default();
-    let host = format!(".{}", uri.host().unwrap_or_default().to_lowercase());
-    let is_within = |domains: &[&str]| domains.iter().any(|domain| host.ends_with(domain));
-    if is_within(&[".discord.com", ".discordapp.com"]) {
-        if uri.path().ends_with("/slack") { WebhookFormat::Slack } else { WebhookFormat::Discord }
-    } else if is_within(&[".chat.googleapis.com"]) {
-        WebhookFormat::GoogleChat
-    } else if is_within(&[".logic.azure.com", ".powerplatform.com", ".webhook.office.com"]) {
-        WebhookFormat::Teams
-    } else if is_within(&[".hooks.slack.com"]) {
-        WebhookFormat::Slack
-    } else {
-        WebhookFormat::Json
-    }
+    WebhookFormat::of_service(uri.host().unwrap_or_default(), uri.path())
 }
 
 fn body(format: WebhookFormat, run: &SweepRun, dashboard: Option<&String>) -> Value {
@@ -106,23 +94,5 @@ pub async fn deliver(sweep: &Sweep, run: &SweepRun, dashboard: Option<&String>) 
             next_try: Some(wall_clock() + (FIRST_RETRY_MS << (tries - 1))),
             outcome: cause,
         },
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_services_address_shows_its_format() {
-        for (address, format) in [
-            ("https://discord.com/api/webhooks/1/x", WebhookFormat::Discord),
-            ("https://discord.com/api/webhooks/1/x/slack", WebhookFormat::Slack),
-            ("https://chat.googleapis.com/v1/spaces/a/messages?key=k", WebhookFormat::GoogleChat),
-            ("https://prod-1.westus.logic.azure.com:443/workflows/a", WebhookFormat::Teams),
-            ("https://notdiscord.com/hook", WebhookFormat::Json),
-        ] {
-            assert_eq!(format_for(address), format, "{address}");
-        }
     }
 }

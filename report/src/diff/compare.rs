@@ -46,7 +46,7 @@ pub fn compare<E>(
     let mut found = Comparison::default();
     for gone in before
         .iter()
-        .filter(|old| expects_the_same && old.has_run() && !lineage::lives_on(old, job))
+        .filter(|old| expects_the_same && old.has_run() && !lineage::lives_on(old, before, job))
     {
         let detail = "it ran before, and not now".into();
         found.changes.push(Change { kind: ChangeKind::Absent, detail, ..about(gone) });

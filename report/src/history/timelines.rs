@@ -92,9 +92,11 @@ fn timelines_of(name: &str, past_jobs: &[PastJob], line: &[Option<&ClassReport>]
         }
     }
     let jobs: Vec<_> = past_jobs.iter().map(|past| &past.job).collect();
+    let away = past_jobs.last().into_iter().flat_map(|past| &past.absent);
+    let expected: Vec<_> = latest.iter().flat_map(|class| &class.members).chain(away).collect();
     let finish = |timeline: Timeline| {
         let slowdown = slowdown(&timeline.subject, &jobs, line).map(|step| (jobs[step.job], step));
-        summarize(timeline, slowdown, latest)
+        summarize(timeline, slowdown, &expected)
     };
     own.into_iter().map(finish).collect()
 }
@@ -181,11 +183,12 @@ fn moments(
     tuning.shapes.iter().map(moment).collect()
 }
 
-/// Where the failures began that still last, as an index into `ran`. A pass on a twin ends none.
-fn first_failure(ran: &[(usize, &Moment)], class: Option<&ClassReport>) -> Option<usize> {
+/// Where the failures began that still last, as an index into `ran`. A pass on a twin ends none
+/// on a device that is still `expected`.
+fn first_failure(ran: &[(usize, &Moment)], expected: &[&DeviceId]) -> Option<usize> {
     let (mut passed_on, mut first) = (HashSet::new(), None::<usize>);
     for (at, (_, moment)) in ran.iter().enumerate().rev() {
-        let is_still_there = class.is_some_and(|class| class.members.contains(&moment.device));
+        let is_still_there = expected.contains(&&moment.device);
         match (moment.status.is_failure(), first) {
             (true, _)
                 if passed_on.is_empty()
@@ -208,7 +211,7 @@ fn first_failure(ran: &[(usize, &Moment)], class: Option<&ClassReport>) -> Optio
 fn summarize(
     mut timeline: Timeline,
     slowdown: Option<(&Job, Step)>,
-    class: Option<&ClassReport>,
+    expected: &[&DeviceId],
 ) -> Timeline {
     let ran = timeline
         .moments
@@ -216,7 +219,7 @@ fn summarize(
         .enumerate()
         .filter(|(_, moment)| !matches!(moment.status, Status::NotRun | Status::Skip));
     let ran: Vec<_> = ran.collect();
-    let failing = first_failure(&ran, class).map(|at| {
+    let failing = first_failure(&ran, expected).map(|at| {
         let has_passed_elsewhere = ran[at..].iter().any(|(_, it)| !it.status.is_failure());
         let place =
             if has_passed_elsewhere { format!(" on {}", ran[at].1.device) } else { String::new() };

@@ -151,10 +151,13 @@ fn compare_elements(
         true => "was not written".to_owned(),
         false => format!("is {}", element.show(x)),
     };
+    let right = match element.is_real() && y == element.poison() {
+        true => "but the reference leaves it unwritten".to_owned(),
+        false => format!("expected {}", element.show(y)),
+    };
     Err(format!(
-        "{} {found}, expected {} ({} of {} elements are wrong)",
+        "{} {found}, {right} ({} of {} elements are wrong)",
         locate(index),
-        element.show(y),
         wrong.count() + 1,
         got.len() / element.size()
     ))

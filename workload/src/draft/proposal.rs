@@ -148,7 +148,9 @@ impl Proposal {
             });
             this.global.push(format!("{name}{}", divisors[axis]));
             this.sizes.push(name);
-            if this.local[axis].is_empty() {
+            if this.local[axis].is_empty() && body.needs_flat_groups(axis) {
+                this.local[axis] = "1".into();
+            } else if this.local[axis].is_empty() {
                 let suffix = if dimensions == 1 { "" } else { ["_X", "_Y", "_Z"][axis] };
                 let name = unused(&format!("GROUP{suffix}"), &|name| source.tokens.contains(name));
                 this.parameters

@@ -118,3 +118,12 @@ fn every_way_of_writing_makes_an_output_and_no_declared_name_a_parameter() {
     assert_eq!(column(&spec, "output"), "- true true true");
     assert!(spec["parameters"].as_table().unwrap().keys().eq(["GROUP"]));
 }
+
+#[test]
+fn a_group_is_flat_along_an_axis_that_its_shared_memory_ignores() {
+    let spec = spec(
+        "kernel void k(global float *x) { local float row[256]; int y = get_global_id(1);
+         row[get_local_id(0)] = x[y]; barrier(CLK_LOCAL_MEM_FENCE); x[y] = row[0]; }",
+    );
+    assert_eq!(names(&spec, "parameters"), "GROUP_X");
+}

@@ -157,8 +157,9 @@ pub struct Priors {
     pub remarks: Vec<Remark>,
     pub has_twins: bool,
     pub failed_on: BTreeMap<TrialKey, DeviceId>,
+    pub dropped: Vec<super::Dropped>,
 }
-wire_struct!(Priors: hints, test_durations_ms, winners, remarks, has_twins, failed_on);
+wire_struct!(Priors: hints, test_durations_ms, winners, remarks, has_twins, failed_on, dropped);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobPriors {

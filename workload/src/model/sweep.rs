@@ -21,6 +21,23 @@ pub enum WebhookFormat {
 }
 
 impl WebhookFormat {
+    /// The format that a service's address shows.
+    pub fn of_service(host: &str, path: &str) -> Self {
+        let host = format!(".{}", host.to_lowercase());
+        let is_within = |domains: &[&str]| domains.iter().any(|domain| host.ends_with(domain));
+        if is_within(&[".discord.com", ".discordapp.com"]) {
+            if path.ends_with("/slack") { Self::Slack } else { Self::Discord }
+        } else if is_within(&[".chat.googleapis.com"]) {
+            Self::GoogleChat
+        } else if is_within(&[".logic.azure.com", ".powerplatform.com", ".webhook.office.com"]) {
+            Self::Teams
+        } else if is_within(&[".hooks.slack.com"]) {
+            Self::Slack
+        } else {
+            Self::Json
+        }
+    }
+
     /// `None` for an empty name.
     pub fn named(name: &str) -> Result<Option<Self>, String> {
         let known = <Self as strum::VariantNames>::VARIANTS.join(", ");
@@ -140,5 +157,23 @@ impl SweepRun {
     /// Whether it ran, and so can be compared with.
     pub fn has_results(&self) -> bool {
         matches!(self.state, RunState::Finished | RunState::TimedOut)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::WebhookFormat;
+
+    #[test]
+    fn a_services_address_shows_its_format() {
+        for (host, path, format) in [
+            ("discord.com", "/api/webhooks/1/x", WebhookFormat::Discord),
+            ("discord.com", "/api/webhooks/1/x/slack", WebhookFormat::Slack),
+            ("chat.googleapis.com", "/v1/spaces/a/messages", WebhookFormat::GoogleChat),
+            ("prod-1.westus.logic.azure.com", "/workflows/a", WebhookFormat::Teams),
+            ("notdiscord.com", "/hook", WebhookFormat::Json),
+        ] {
+            assert_eq!(WebhookFormat::of_service(host, path), format, "{host}");
+        }
     }
 }

@@ -11,6 +11,8 @@ pub enum DriverMacros {
     Most,
 }
 
+const FAST_MATH: &str = "__FAST_RELAXED_MATH__";
+
 pub const EITHER_DRIVER: [DriverMacros; 2] = [DriverMacros::Fewest, DriverMacros::Most];
 
 #[derive(Clone, Default)]
@@ -24,7 +26,7 @@ pub struct Macros {
 }
 
 impl Macros {
-    /// Those that `-D` gives.
+    /// Those that `-D` and other options give.
     pub fn in_options(options: &str) -> Self {
         let mut words = shlex::split(options).unwrap_or_default().into_iter();
         let mut defined = IndexMap::new();
@@ -32,6 +34,7 @@ impl Macros {
             let definition = match word.strip_prefix("-D") {
                 Some("") => words.next().unwrap_or_default(),
                 Some(definition) => definition.to_owned(),
+                None if word == "-cl-fast-relaxed-math" => FAST_MATH.to_owned(),
                 None => continue,
             };
             let (name, value) = definition.split_once('=').unwrap_or((&definition, "1"));
@@ -63,6 +66,7 @@ impl Macros {
         match &self.extensions {
             Some(extensions) if name.starts_with("cl_") => extensions.iter().any(|it| it == name),
             None if name == "cl_khr_fp64" => true,
+            _ if name == FAST_MATH => false,
             _ => {
                 let is_reserved =
                     ["__", "cl_", "FP_FAST_", "POCL_"].iter().any(|it| name.starts_with(it));

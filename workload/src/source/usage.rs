@@ -224,12 +224,23 @@ impl<'a> Body<'a> {
         self.places_of(name).next().is_some()
     }
 
-    /// Whether the pointer is cast, as in `(global float *)(data + offset)`.
-    pub fn casts(&self, pointer: &str) -> bool {
-        self.places_of(pointer).any(|at| {
+    /// The last word of each type that the pointer is cast to, as in `(global float *)(data + at)`.
+    pub fn casts(&self, pointer: &str) -> impl Iterator<Item = &'a str> {
+        self.places_of(pointer).filter_map(|at| {
             let before = self.tokens[..at].iter().rev().map(|token| &**token);
-            before.skip_while(|token| ["(", "&"].contains(token)).take(2).eq([")", "*"])
+            let mut before = before.skip_while(|token| ["(", "&"].contains(token));
+            before.by_ref().take(2).eq([")", "*"]).then_some(())?;
+            before.find(|word| qualifier(word).is_none())
         })
+    }
+
+    /// Whether work-items of one group that differ only along `axis` would share their local memory
+    /// without knowing of each other.
+    pub fn needs_flat_groups(&self, axis: usize) -> bool {
+        let asks = |at: usize| self.axis_of_call(at) == Some(axis);
+        self.mentions("barrier")
+            && self.mentions("get_local_id")
+            && !self.places_of("get_local_id").any(asks)
     }
 
     /// The types that the kernel reads or writes an image's channels as.

@@ -57,6 +57,15 @@ pub fn gather(path: &Path, text: String, files: &dyn Files) -> Result<Gathered, 
         name: name.to_string(),
         values: vec![value.get_ref().clone()],
     }));
+    let varies =
+        |folder: &&String| macros.iter().any(|it| folder.contains(&format!("{{{}}}", it.name)));
+    if let Some(folder) = folders.iter().find(varies) {
+        let cause = format!(
+            "the folder `{folder}` cannot hold a parameter, since includes are read once, when you submit. \
+             Choose the header with #if, or with #include MACRO"
+        );
+        return Err(SpecError::new(path.display(), cause));
+    }
     gatherer.builds = Builds { options, macros };
     let reference = spec.reference.as_ref().map(Spanned::get_ref);
     let own = spec.source.iter().chain(step_sources(&spec.steps));

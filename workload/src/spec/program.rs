@@ -63,6 +63,8 @@ pub struct ProgramSpec {
     /// For SPIR-V: its specialisation constants, each under the name of the value that sets it.
     constants: Option<Vec<Constant>>,
     choosers: Vec<String>,
+    /// A step's own macros, which replace those of the same name.
+    pub own_defines: Bindings,
 }
 
 impl ProgramSpec {
@@ -95,6 +97,7 @@ impl ProgramSpec {
             place,
             constants,
             choosers: choosers.clone(),
+            own_defines: Bindings::new(),
         })
     }
 
@@ -125,14 +128,15 @@ impl ProgramSpec {
     }
 
     pub fn resolve(&self, build: &Build) -> Result<Program, SpecError> {
+        let mut defines = build.defines.clone();
+        defines.extend(self.own_defines.clone());
         let setting = |constant: &Constant| {
-            let setting = constant.set_to(build.defines.get(&constant.name)?);
+            let setting = constant.set_to(defines.get(&constant.name)?);
             Some(setting.map_err(|cause| SpecError::new(&self.place, cause)))
         };
         let constants = self.constants.as_ref().map(|all| all.iter().filter_map(setting).collect());
-        let chosen = |name: &String| Some(value_macro(name, build.defines.get(name)?));
-        let mut defines = build.defines.clone();
-        defines.extend(self.choosers.iter().filter_map(chosen));
+        let chosen = |name: &String| Some(value_macro(name, defines.get(name)?));
+        defines.extend(self.choosers.iter().filter_map(chosen).collect::<Vec<_>>());
         Ok(Program {
             source: self.source.clone(),
             defines,

@@ -15,7 +15,7 @@ use super::{DeviceNeeds, Next, Placement, Plan};
 use crate::launch::Level;
 use crate::library::LibraryKernel;
 use crate::model::{
-    ClassReport, Digest, Outcome, Priors, Remark, RemarkKind, Reply, Stage, Status, Trial,
+    Bundle, ClassReport, Digest, Outcome, Priors, Remark, RemarkKind, Reply, Stage, Status, Trial,
     TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
 };
 use crate::spec::{Spec, SpecError};
@@ -34,6 +34,8 @@ enum Phase {
 
 pub struct TunePlan {
     spec: Spec,
+    /// The sources of a user's spec, which would-be winners' signatures are read from.
+    inspected: Option<Bundle>,
     /// Set when the kernel is an installed library's, with the build that hosts must have.
     library: Option<(LibraryKernel, Digest)>,
     /// Identifies what a measurement depends on, apart from the problem and the device.
@@ -150,6 +152,7 @@ impl Plan for TunePlan {
             }
         }
         self.add_remarks(&priors.remarks);
+        priors.dropped.iter().for_each(|dropped| self.verdicts.uphold(dropped));
     }
 
     fn next(&mut self) -> Next {
@@ -216,6 +219,7 @@ impl Plan for TunePlan {
 
     fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {
         self.name_checked_problem(trial, outcome);
+        self.refuse_misfit(trial, outcome);
     }
 
     fn record(&mut self, result: &TrialResult) {
@@ -241,7 +245,7 @@ impl Plan for TunePlan {
                 let doubts = outcome.remarks.iter().filter(|it| it.kind == RemarkKind::Unverified);
                 self.add_remarks(&doubts.cloned().collect::<Vec<_>>());
             }
-            TuningStep::Check(..) => {}
+            TuningStep::Check(..) => self.add_remarks(&outcome.remarks),
         }
     }
 

@@ -1,5 +1,6 @@
 //! What a tuning plan's results add up to.
 
+use super::orders::other_problems;
 use super::{Phase, TunePlan};
 use crate::model::{
     ClassDetails, ClassReport, Dropped, Ranked, RemarkKind, ShapeReport, Stage, Timing,
@@ -78,6 +79,7 @@ impl TunePlan {
                 "the finals ran on an older agent, which tries no other inputs, and does not notice a busy host".into()
             }));
             remarks.extend(self.doubts_about_speed(index, winner));
+            remarks.extend(self.checks_ruled_out(index, &winner.parameters));
             checks.extend(self.checks_passed(index, &winner.parameters));
         }
         let leader = shape.leaders.iter().find(|(parameters, _)| !rejected(parameters));
@@ -103,7 +105,11 @@ impl TunePlan {
     }
 
     fn checks_passed(&self, index: usize, winner: &Bindings) -> Vec<String> {
-        let others = super::orders::other_problems(&self.spec, &self.shapes[index], winner).len();
+        let shape = &self.shapes[index];
+        let others = other_problems(&self.spec, shape, winner)
+            .iter()
+            .filter(|it| **it != shape.problem)
+            .count();
         let others = match &self.library {
             Some(_) => Some(format!("real calls of {}", self.library_name())),
             None => (others > 0).then(|| count(others as u64, "other problem")),
@@ -113,6 +119,14 @@ impl TunePlan {
             .into_iter()
             .chain(sanitized.map(|problem| format!("Oclgrind {problem}").trim().to_owned()))
             .collect()
+    }
+
+    fn checks_ruled_out(&self, index: usize, winner: &Bindings) -> Option<String> {
+        let run = other_problems(&self.spec, &self.shapes[index], winner).len();
+        (self.library.is_none() && run < self.spec.checks.len()).then(|| {
+            let left_out = self.spec.checks.len() - run;
+            format!("the winner was not run on {left_out} of the spec's `checks`, which the constraints rule out for it")
+        })
     }
 
     fn doubts_about_speed(&self, index: usize, winner: &Ranked) -> Vec<String> {

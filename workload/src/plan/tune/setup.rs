@@ -6,7 +6,7 @@ use super::orders::other_problems;
 use super::verdicts::Verdicts;
 use super::{Phase, TunePlan};
 use crate::launch::{Level, Source};
-use crate::model::{Bundle, DeviceInfo, Digest, JobRequest, Remark};
+use crate::model::{Bundle, DeviceInfo, Digest, JobRequest, Remark, Task};
 use crate::plan::failures::Failures;
 use crate::plan::finals::Final;
 use crate::plan::shape::ShapeSearch;
@@ -97,13 +97,15 @@ impl TunePlan {
             failures: Failures::default(),
             running: HashMap::new(),
             spec,
+            inspected: matches!(request.task, Task::Tune(_)).then(|| bundle.clone()),
             library: library.map(|kernel| (kernel, build.clone())),
             shapes,
         })
     }
 
-    /// Holds a user's spec against its sources, which `bundle` has.
-    pub fn inspect(&self, bundle: &Bundle) -> Result<Vec<Remark>, SpecError> {
+    /// Holds a user's spec against its sources.
+    pub fn inspect(&self) -> Result<Vec<Remark>, SpecError> {
+        let Some(bundle) = &self.inspected else { return Ok(Vec::new()) };
         // Only a problem's text, such as a type's name, is likely to change a signature.
         let texts = |shape: &ShapeSearch| {
             shape

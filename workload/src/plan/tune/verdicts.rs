@@ -6,7 +6,10 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Phase, TunePlan};
-use crate::model::{CheckKind, Overall, Status, Trial, TrialResult, TuningStep};
+use crate::model::{
+    CheckKind, Dropped, Outcome, Overall, Reply, Status, Trial, TrialResult, TuningStep,
+    TuningTrial,
+};
 use crate::plan::finals::overall;
 use crate::plan::shape::ConfigKey;
 use crate::value::Bindings;
@@ -36,6 +39,12 @@ impl Verdicts {
 
     pub fn sanitized(&self, parameters: &Bindings) -> Option<&Result<String, String>> {
         self.sanitized.get(&ConfigKey::of(parameters))
+    }
+
+    /// Takes an earlier job's verdict as this one's.
+    pub fn uphold(&mut self, Dropped { parameters, status, detail, .. }: &Dropped) {
+        let rejection = Rejection { status: *status, detail: detail.clone(), shape: None };
+        self.rejections.entry((ConfigKey::of(parameters), None)).or_insert(rejection);
     }
 
     pub fn record(&mut self, result: &TrialResult, has_other_shapes: bool) {
@@ -74,6 +83,34 @@ impl Verdicts {
 }
 
 impl TunePlan {
+    /// A parameter may change a kernel's signature. Reading the source for every configuration is
+    /// dear, so the search does it only where a value is a word, which may be a type's name.
+    pub(super) fn refuse_misfit(&self, trial: &Trial, outcome: &mut Outcome) {
+        let Some(bundle) = self.inspected.as_ref().filter(|_| outcome.status == Status::Pass)
+        else {
+            return;
+        };
+        let Some(TuningTrial { shape, problem, step }) = trial.tuning() else { return };
+        let misfit = |parameters: &Bindings| {
+            let launch = self.spec.launch(problem, parameters, &self.shapes[*shape].first_allowed);
+            self.spec.misfit(bundle, &launch.ok()?)
+        };
+        let found = match step {
+            TuningStep::Search(parameters)
+                if parameters.values().any(|it| it.as_f64().is_none()) =>
+            {
+                misfit(parameters).map(|cause| (cause, Reply::Nothing))
+            }
+            TuningStep::Final(finalists) => (0..)
+                .zip(finalists)
+                .find_map(|(index, it)| Some((misfit(it)?, Reply::Culprit(index)))),
+            TuningStep::Search(_) | TuningStep::Check(..) | TuningStep::ReadLibrary => None,
+        };
+        if let Some((cause, reply)) = found {
+            (outcome.status, outcome.detail, outcome.reply) = (Status::LaunchError, cause, reply);
+        }
+    }
+
     pub(super) fn rejected_for(&self, shape: usize) -> impl Fn(&Bindings) -> bool {
         move |parameters| self.verdicts.rejection(shape, parameters).is_some()
     }

@@ -1,9 +1,9 @@
-//! Inputs that are all zeros because their `fill` was forgotten.
+//! Inputs that are zero by mistake: a forgotten `fill`, or a fraction of integers.
 
 use std::collections::HashSet;
 
 use super::Side;
-use crate::launch::Action;
+use crate::launch::{Action, Argument, Command, Data, Passed};
 use crate::model::Remark;
 use crate::source::declarations::Type;
 use crate::spec::Spec;
@@ -26,7 +26,9 @@ pub fn unfilled(spec: &Spec, sides: &[Side]) -> Vec<Remark> {
             let args = launch.args.iter().map(|index| side.steps.args[*index].memory());
             for (position, memory) in args.enumerate().filter_map(|(at, it)| Some((at, it?))) {
                 written.extend(kernels.is_empty().then_some(memory));
-                for (parameter, body) in kernels.iter().map(|(all, body)| (&all[position], body)) {
+                for (parameter, body) in
+                    kernels.iter().map(|it| (&it.parameters[position], &it.body))
+                {
                     let may_write = match parameter.of_type {
                         Type::Image(_) => parameter.is("write_only") || parameter.is("read_write"),
                         _ if parameter.is("const") || parameter.is("constant") => false,
@@ -49,4 +51,31 @@ pub fn unfilled(spec: &Spec, sides: &[Side]) -> Vec<Remark> {
         ))
     };
     unfilled.map(|arg| remark(&arg.name)).collect()
+}
+
+/// Reals that are zero in every launch, since `/` between integers truncates.
+pub fn truncated(side: &Side, data: &Data) -> Vec<Remark> {
+    let operations = side.commands.expand(data).map(|it| it.operations).unwrap_or_default();
+    let mut remarks = Vec::new();
+    for (step, launch) in side.launches() {
+        for (position, arg) in launch.args.iter().map(|it| &side.steps.args[*it]).enumerate() {
+            let Passed::Value { parts, .. } = &arg.passed else { continue };
+            let [part] = &parts[..] else { continue };
+            let own = operations.iter().filter(|operation| operation.step.index == step);
+            let mut zeros = own.map(|operation| match &operation.command {
+                Command::Launch(launch) => {
+                    launch.args[position] == Argument::Scalar(vec![0; part.element.size()])
+                }
+                Command::Fill { .. } | Command::Copy { .. } => false,
+            });
+            let divides = part.element.is_real() && part.value.text.contains('/');
+            if divides && zeros.next() == Some(true) && zeros.all(|is_zero| is_zero) {
+                remarks.push(Remark::note(format!(
+                    "`{}` is 0, since / between integers truncates. For a fraction, write 1.0 and not 1",
+                    arg.name
+                )));
+            }
+        }
+    }
+    remarks
 }

@@ -33,7 +33,7 @@ impl Inspector<'_> {
             let source = self.source(program).unwrap_or_default();
             if program.constants.is_none() {
                 mentions.add(source);
-                texts.extend(self.misused(program, source));
+                texts.extend(self.misused(program, source, &mut mentions));
             }
         }
         mentions
@@ -46,12 +46,15 @@ impl Inspector<'_> {
         texts.into_iter().map(Remark::note).collect()
     }
 
-    fn misused(&self, program: &Program, source: &str) -> Vec<String> {
+    /// Also notes the names that only pasting makes.
+    fn misused(&self, program: &Program, source: &str, mentions: &mut Mentions) -> Vec<String> {
         let mut macros = self.macros(program);
         for (name, _) in program.defines.iter().filter(|(_, value)| value.as_f64().is_some()) {
             macros.assumed.extend(macros.defined.shift_remove_entry(name));
         }
         let Ok(read) = preprocess(source, &macros) else { return Vec::new() };
+        let names = read.tokens.iter().chain(read.read_by_directives.iter().map(|(_, name)| name));
+        mentions.read.extend(names.filter(|name| macros.assumed.contains_key(*name)).cloned());
         let again = read.redefined.iter().filter(|(name, _)| program.defines.contains_key(*name));
         let again = again.map(|(name, place)| {
             format!(
@@ -134,7 +137,10 @@ impl Mentions {
     fn why_unread(&self, Parameter { name, .. }: &Parameter) -> Option<String> {
         let is_part =
             |part: &String| part.len() > 1 && (name.starts_with(part) || name.ends_with(part));
-        if self.read.contains(name) || self.pasted.iter().any(is_part) {
+        let is_prefix = |part: &String| part.ends_with('_') && is_part(part);
+        let may_be_pasted = self.pasted.iter().any(is_part)
+            || !self.pasted.is_empty() && self.read.iter().any(is_prefix);
+        if self.read.contains(name) || may_be_pasted {
             return None;
         }
         if self.tested.contains(name) && !self.defined.contains(name) {

@@ -1,6 +1,6 @@
 //! Holds a spec against its sources, for the slips that would let a check prove nothing.
 //!
-//! It is done once, when a job is submitted. A stored job is not held to it.
+//! It is done when a job is submitted. Only the types are checked again, for would-be winners.
 
 mod inputs;
 mod macros;
@@ -34,6 +34,14 @@ struct Inspector<'a> {
 struct Reading {
     /// Each kernel's parameters, and the tokens of its body. A SPIR-V kernel has none of those.
     kernels: HashMap<String, (Vec<Variable>, Vec<String>)>,
+    typedefs: HashMap<String, Variable>,
+}
+
+/// One kernel in one reading.
+struct Kernel<'a> {
+    parameters: &'a [Variable],
+    body: Body<'a>,
+    typedefs: &'a HashMap<String, Variable>,
 }
 
 /// The trial's steps or the reference's, with each program's readings.
@@ -51,8 +59,7 @@ impl Spec {
         problem: &Bindings,
         start: &Bindings,
     ) -> Result<Vec<Remark>, SpecError> {
-        let sources = bundle.sources.values().map(|text| (Digest::of(text), &**text)).collect();
-        let inspector = Inspector { spec: self, sources };
+        let inspector = Inspector::new(self, bundle);
         let launch = self.launch(problem, start, start)?;
         let sides = inspector.sides(&launch);
         let mut remarks = inspector.macro_remarks(&sides);
@@ -62,8 +69,16 @@ impl Spec {
             Err(_) => {}
         }
         remarks.extend(inputs::unfilled(self, &sides));
+        remarks.extend(inputs::truncated(&sides[0], &launch.data));
         remarks.extend(self.remark_on_own_reference(problem, start));
         Ok(remarks)
+    }
+
+    /// Why one configuration's kernels cannot mean their arguments, if they cannot.
+    pub fn misfit(&self, bundle: &Bundle, launch: &Launch) -> Option<String> {
+        let inspector = Inspector::new(self, bundle);
+        let side = inspector.side(&self.steps, &launch.commands);
+        check_types(&[side], &launch.data).err().map(|error| error.cause)
     }
 
     fn reference_steps(&self) -> Option<&StepsSpec> {
@@ -85,7 +100,12 @@ impl Spec {
     }
 }
 
-impl Inspector<'_> {
+impl<'s> Inspector<'s> {
+    fn new(spec: &'s Spec, bundle: &'s Bundle) -> Self {
+        let sources = bundle.sources.values().map(|text| (Digest::of(text), &**text));
+        Self { spec, sources: sources.collect() }
+    }
+
     fn source(&self, program: &Program) -> Option<&str> {
         self.sources.get(program.blob()?).copied()
     }
@@ -100,25 +120,29 @@ impl Inspector<'_> {
             let kernel = |name: &String| (name.clone(), (module.parameters_of(name), Vec::new()));
             return vec![Reading {
                 kernels: module.kernels.iter().take(256).map(kernel).collect(),
+                typedefs: HashMap::new(),
             }];
         }
         let read = |driver| {
             let tokens =
                 preprocess(source, &Macros { driver, ..self.macros(program) }).ok()?.tokens;
-            let kernels = Declarations::read(&tokens).kernels.into_iter();
-            let kernels = kernels.map(|it| (it.name, (it.parameters, tokens[it.body].to_vec())));
-            Some(Reading { kernels: kernels.collect() })
+            let Declarations { kernels, types } = Declarations::read(&tokens);
+            let kernels =
+                kernels.into_iter().map(|it| (it.name, (it.parameters, tokens[it.body].to_vec())));
+            Some(Reading { kernels: kernels.collect(), typedefs: types })
         };
         EITHER_DRIVER.into_iter().filter_map(read).collect()
     }
 
     fn sides<'a>(&'a self, launch: &'a Launch) -> Vec<Side<'a>> {
         let reference = self.spec.reference_steps().zip(launch.data.reference_commands());
-        let side = |(steps, commands): (_, &'a Commands)| {
-            let readings = commands.programs().iter().map(|it| self.readings(it)).collect();
-            Side { steps, commands, readings }
-        };
-        [(&self.spec.steps, &launch.commands)].into_iter().chain(reference).map(side).collect()
+        let both = [(&self.spec.steps, &launch.commands)].into_iter().chain(reference);
+        both.map(|(steps, commands)| self.side(steps, commands)).collect()
+    }
+
+    fn side<'a>(&self, steps: &'a StepsSpec, commands: &'a Commands) -> Side<'a> {
+        let readings = commands.programs().iter().map(|it| self.readings(it)).collect();
+        Side { steps, commands, readings }
     }
 
     /// Whether the arguments fit with one parameter changed. The start may then simply be wrong.
@@ -150,15 +174,16 @@ impl Side<'_> {
     }
 
     /// The launch's kernel in each reading that has it, with as many parameters as it is given.
-    fn kernels(&self, launch: &LaunchStep) -> Vec<(&[Variable], Body<'_>)> {
-        let found =
-            self.readings[launch.program].iter().filter_map(|it| it.kernels.get(&launch.kernel));
-        let found = found.filter(|(parameters, _)| parameters.len() == launch.args.len());
-        found.map(|(parameters, body)| (&parameters[..], Body::new(body))).collect()
+    fn kernels(&self, launch: &LaunchStep) -> Vec<Kernel<'_>> {
+        let found = self.readings[launch.program].iter().filter_map(|reading| {
+            let (parameters, body) = reading.kernels.get(&launch.kernel)?;
+            Some(Kernel { parameters, body: Body::new(body), typedefs: &reading.typedefs })
+        });
+        found.filter(|kernel| kernel.parameters.len() == launch.args.len()).collect()
     }
 }
 
-/// Gives a remark for each kernel whose signature could not be read.
+/// Gives a remark for each signature that could not be read, or that depends on the driver.
 fn check_types(sides: &[Side], data: &Data) -> Result<Vec<Remark>, SpecError> {
     let mut unchecked = Vec::new();
     for side in sides {
@@ -167,12 +192,18 @@ fn check_types(sides: &[Side], data: &Data) -> Result<Vec<Remark>, SpecError> {
         for (_, launch) in side.launches().filter(|(index, _)| run.contains(index)) {
             let (kernels, name) = (side.kernels(launch), &launch.kernel);
             for (position, arg) in launch.args.iter().map(|it| &side.steps.args[*it]).enumerate() {
-                let check = |(parameters, body): &(&[Variable], Body)| {
-                    types::mismatch(arg, data, (name, &parameters[position]), body)
+                let check = |kernel: &Kernel| {
+                    types::mismatch(arg, data, (name, &kernel.parameters[position]), kernel)
                 };
-                let mismatches: Option<Vec<_>> = kernels.iter().map(check).collect();
-                if let Some(cause) = mismatches.and_then(|all| all.into_iter().next()) {
-                    return Err(SpecError::new(&arg.place, cause));
+                let causes: Vec<_> = kernels.iter().filter_map(check).collect();
+                match causes.first() {
+                    Some(cause) if causes.len() == kernels.len() => {
+                        return Err(SpecError::new(&arg.place, cause));
+                    }
+                    Some(cause) => unchecked.push(Remark::note(format!(
+                        "depending on the macros that a driver defines, {cause}"
+                    ))),
+                    None => {}
                 }
             }
             let remark = Remark::note(format!(

@@ -44,6 +44,7 @@ fn an_argument_of_another_type_is_refused_with_both_types() {
         ("real by", "type = 'float', value = 3".into(), "takes `double by`"),
         ("long n", "type = 'int', value = 3".into(), "takes `long n`"),
         ("float4 v", "type = 'float2', value = 3".into(), "has 16 bytes and not 8"),
+        ("float4 v", "type = 'float3', value = 3".into(), "takes `float4 v`"),
         ("ulong n", format!("type = 'ulong', {RANDOM}"), "is a buffer of ulong"),
         ("global float *x", format!("type = 'int', {RANDOM}"), "takes `global float *x`"),
         ("global float *x", format!("type = 'uchar', {RANDOM}"), "a buffer of uchar"),
@@ -65,6 +66,9 @@ fn an_argument_of_another_type_is_refused_with_both_types() {
     ] {
         let refusal = one_argument(parameter, "", &keys).unwrap_err();
         assert!(refusal.contains(expected), "{parameter}: {refusal}");
+    }
+    for cast in ["((global const float4 *)x)[0];", "((real global *)x)[0];"] {
+        assert!(one_argument("global float *x", cast, &format!("type = 'int', {RANDOM}")).is_err());
     }
     let refusal =
         one_argument("image2d_t x", "read_imagef(x, 0);", &format!("type = 'uchar', {IMAGE}"));
@@ -102,7 +106,12 @@ fn a_type_that_a_driver_or_a_parameter_may_choose_is_not_refused() {
     let by_driver = format!(
         "#ifdef __NV_CL_C_VERSION\n#define T float\n#else\n#define T int\n#endif\n{kernel}"
     );
-    assert_eq!(inspect(&by_driver, arg, ""), Ok(String::new()));
+    assert!(
+        inspect(&by_driver, arg, "").unwrap().starts_with("depending on the macros that a driver")
+    );
+    let by_option = by_driver.replace("__NV_CL_C_VERSION", "__FAST_RELAXED_MATH__");
+    assert_eq!(inspect(&by_option, arg, "options = '-cl-fast-relaxed-math'"), Ok(String::new()));
+    assert!(inspect(&by_option, arg, "").is_err());
     assert_eq!(inspect(kernel, arg, "parameters.T = ['int', 'float']"), Ok(String::new()));
     assert!(inspect(kernel, arg, "parameters.T = ['int', 'long']").is_err());
     assert!(inspect(kernel, arg, "options = '-D T=int'").is_err());
@@ -130,6 +139,7 @@ fn parameters_that_cannot_work_are_named() {
         ("n = v.x;", "problem.x = 1", "`x` clashes with a field's name"),
         ("\n#ifndef TILE\n#define TILE 4\n#endif\nreturn TILE * n;", two, ""),
         ("\n#define S(x) _Pragma(#x)\nS(unroll TILE) for (;;);", two, ""),
+        ("\n#define CAT(a, b) a##b\nn = CAT(TI, LE);", two, ""),
         ("n = step * 2;", "parameters.step = [1, 2]", ""),
         ("", "local = ['TILE']\nparameters.TILE = [1, 2]", ""),
         ("", "problem.n = 4\nrun_time = ['n']", ""),
@@ -152,4 +162,12 @@ fn an_input_without_a_fill_is_told_from_scratch_space() {
     assert!(is_named("int y = x[0];", ""));
     assert!(!is_named("int y = x[0];", ", fill = 0"));
     assert!(!is_named("x[1] = x[0];", "") && !is_named("atomic_inc(x);", "") && !is_named("", ""));
+}
+
+#[test]
+fn a_real_that_integer_division_makes_zero_is_named() {
+    let remarks =
+        |value| one_argument("float w", "", &format!("type = 'float', value = '{value}'"));
+    assert!(remarks("1 / 4").unwrap().starts_with("`a` is 0, since"));
+    assert_eq!(remarks("1.0 / 4"), Ok(String::new()));
 }

@@ -1,10 +1,10 @@
 //! Whether a kernel's parameter takes an argument as it is described.
 
+use super::Kernel;
 use crate::data::layout::Layout;
 use crate::data::{Element, Fill, Image};
 use crate::launch::{Data, Memory, Passed};
-use crate::source::declarations::{Type, Variable};
-use crate::source::usage::Body;
+use crate::source::declarations::{Type, Variable, builtin_type};
 use crate::spec::arguments::{Arg, Kind};
 
 /// A value, or one item of a buffer: its size, and each scalar's type and offset.
@@ -19,7 +19,7 @@ pub fn mismatch(
     arg: &Arg,
     data: &Data,
     (kernel, parameter): (&str, &Variable),
-    body: &Body,
+    Kernel { body, typedefs, .. }: &Kernel,
 ) -> Option<String> {
     let memory = arg.memory().map(|index| data.memory(index));
     let image = memory.and_then(|memory| memory.image);
@@ -69,15 +69,26 @@ pub fn mismatch(
         (Passed::Value { bytes, parts }, _) => {
             let scalars = parts.iter().map(|part| (part.element, part.offset)).collect();
             let own = Item { bytes: *bytes, scalars, is_struct: arg.kind == Kind::Struct };
-            own.differs_from(&wanted, wanted.is_struct).or_else(|| own.differs_in_size(&wanted))
+            let lacks_a_lane =
+                !own.is_struct && !wanted.is_struct && own.scalars.len() < wanted.scalars.len();
+            let difference = own.differs_from(&wanted, wanted.is_struct);
+            difference.or_else(|| own.differs_in_size(&wanted)).or(lacks_a_lane.then(String::new))
         }
-        (_, Some(memory)) if !body.casts(&parameter.name) => {
+        (_, Some(memory)) => {
             // Bytes that were drawn or computed one by one make no sensible reals.
             let is_made_up =
                 matches!(data.buffers[memory.buffer].fill, Fill::Random { .. } | Fill::Formula(_));
-            let has_reals = wanted.scalars.iter().all(|(element, _)| element.is_real());
-            Item::of_memory(&memory)
-                .differs_from(&wanted, wanted.is_struct || !(is_made_up && has_reals))
+            let differs_from = |wanted: &Item| {
+                let has_reals = wanted.scalars.iter().all(|(element, _)| element.is_real());
+                Item::of_memory(&memory)
+                    .differs_from(wanted, wanted.is_struct || !(is_made_up && has_reals))
+            };
+            let may_fit = |cast: &str| {
+                let named = || Some(typedefs.get(cast)?.of_type.clone());
+                let item = builtin_type(cast).or_else(named).and_then(|it| Item::of_type(&it));
+                item.is_none_or(|item| differs_from(&item).is_none())
+            };
+            differs_from(&wanted).filter(|_| !body.casts(&parameter.name).any(may_fit))
         }
         _ => None,
     };

@@ -144,7 +144,7 @@ impl Compiler<'_> {
         let missing = |what: &str| scope.error(written.span(), format!("the step needs {what}"));
         let keys = file.keys();
         let kinds = [
-            ("kernel", "kernel source global local offset round_up args"),
+            ("kernel", "kernel source defines global local offset round_up args"),
             ("repeat", "repeat while index steps"),
             ("while", "while index steps"),
             ("steps", "steps"),
@@ -169,12 +169,7 @@ impl Compiler<'_> {
         let label = self.label(written.span(), name.as_deref().unwrap_or(kind), &nesting)?.into();
         let (when, timed) = (self.optional(&file.when)?, !nesting.is_untimed);
         let action = if let Some(kernel) = &file.kernel {
-            Action::Launch(self.launch(
-                kernel,
-                file.launch_keys(),
-                file.source.as_ref(),
-                &missing,
-            )?)
+            Action::Launch(self.launch(kernel, file.launch_keys(), Some(file), &missing)?)
         } else if let Some(assignments) = &file.set {
             let assign = |(name, value)| {
                 Ok((self.variable(name, &nesting)?, self.term(&scope.formula(value)?)))

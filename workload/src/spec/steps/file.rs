@@ -5,6 +5,7 @@ use toml::Spanned;
 
 use crate::spec::arguments::ArgFile;
 use crate::spec::written::{Formula, Table, TextOr};
+use crate::value::Value;
 
 /// An argument's name, or one that only this launch takes.
 pub type Taken = Spanned<TextOr<ArgFile>>;
@@ -18,6 +19,7 @@ pub struct StepFile {
     pub timed: Option<bool>,
     pub kernel: Option<Spanned<String>>,
     pub source: Option<Spanned<String>>,
+    pub defines: Option<Table<Spanned<Value>>>,
     pub global: Option<Spanned<Vec<Formula>>>,
     pub local: Option<Spanned<Vec<Formula>>>,
     pub offset: Option<Spanned<Vec<Formula>>>,
@@ -91,6 +93,7 @@ impl StepFile {
     pub(super) fn keys(&self) -> Vec<(&'static str, bool)> {
         let others = [
             ("source", self.source.is_some()),
+            ("defines", self.defines.is_some()),
             ("steps", self.steps.is_some()),
             ("repeat", self.repeat.is_some()),
             ("while", self.condition.is_some()),

@@ -3,16 +3,18 @@
 use toml::Spanned;
 
 use super::compile::Compiler;
-use super::file::LaunchKeys;
+use super::file::{LaunchKeys, StepFile};
 use crate::launch::{LaunchStep, Part, Passed};
 use crate::source::Signature;
 use crate::spec::arguments::{Arg, Kind};
+use crate::spec::compile::check_macro_value;
 use crate::spec::error::SpecError;
 use crate::spec::formula::Formula;
 use crate::spec::limits::{MAX_ARGUMENTS, at_most};
 use crate::spec::place::Place;
 use crate::spec::program::ProgramSpec;
 use crate::spec::written::{self, TextOr};
+use crate::value::{Bindings, is_identifier};
 
 /// An argument of one launch: its place among the script's, its kind, and where it is given.
 type Given = (usize, Kind, Place);
@@ -22,7 +24,7 @@ impl Compiler<'_> {
         &mut self,
         kernel: &Spanned<String>,
         keys: LaunchKeys,
-        source: Option<&Spanned<String>>,
+        step: Option<&StepFile>,
         missing: &dyn Fn(&str) -> SpecError,
     ) -> Result<LaunchStep, SpecError> {
         let (around, name) = (self.around, kernel.get_ref().trim());
@@ -33,13 +35,18 @@ impl Compiler<'_> {
         let [global, local, offset] = self
             .sizes(keys, missing)?
             .map(|sizes| sizes.iter().map(|size| self.term(size)).collect());
+        let source = step.and_then(|step| step.source.as_ref());
         let source = source.or(around.source).ok_or_else(|| missing("a `source`"))?;
         let unsent =
             || scope.error(source.span(), format!("`{source}` was not sent with the spec"));
         let read = (around.read)(source.get_ref()).ok_or_else(unsent)?;
-        let known = self.programs.iter().position(|program| program.digest == read.digest);
+        let defines = self.own_defines(step)?;
+        let is_same = |it: &ProgramSpec| it.digest == read.digest && it.own_defines == defines;
+        let known = self.programs.iter().position(is_same);
         if known.is_none() {
-            self.programs.push(ProgramSpec::compile(source, read, around.constants, scope)?);
+            let mut program = ProgramSpec::compile(source, read, around.constants, scope)?;
+            program.own_defines = defines;
+            self.programs.push(program);
         }
         let given = self.arguments(keys)?;
         self.check_signature(name, read.signature(name), &given, scope.file.at(kernel.span()))?;
@@ -51,6 +58,20 @@ impl Compiler<'_> {
             offset,
             args: given.into_iter().map(|(index, ..)| index).collect(),
         })
+    }
+
+    fn own_defines(&self, step: Option<&StepFile>) -> Result<Bindings, SpecError> {
+        let scope = self.around.scope;
+        let written = step.and_then(|step| step.defines.as_ref()).into_iter().flatten();
+        let mut defines = Bindings::new();
+        for (name, value) in written {
+            if !is_identifier(name.get_ref()) {
+                return Err(scope.error(name.span(), format!("`{name}` cannot be a macro's name")));
+            }
+            check_macro_value(value, scope.document)?;
+            defines.insert(name.to_string(), value.get_ref().clone());
+        }
+        Ok(defines)
     }
 
     /// The global size, the local size and the offset.
