@@ -11,8 +11,6 @@ use farm_proto::v1::Blob;
 use farm_proto::v1::farm_client::FarmClient;
 use farm_workload::model::Digest;
 
-use crate::protocol::Failure;
-
 /// While the coordinator is away there is nothing to do but wait for it.
 const PAUSES: ConstantBuilder =
     ConstantBuilder::new().with_delay(Duration::from_millis(500)).without_max_times();
@@ -23,46 +21,59 @@ pub enum BlobSource {
     Given(HashMap<Digest, Vec<u8>>),
 }
 
-enum DownloadError {
+#[derive(Debug, thiserror::Error)]
+pub enum BlobError {
+    /// This host's trouble.
+    #[error("{0}")]
     Disk(io::Error),
-    NotFound,
+    /// The job's: it is missing or damaged where it comes from.
+    #[error("{0}")]
+    Lost(String),
+    #[error("the coordinator is away")]
     Network,
 }
 
 impl BlobSource {
-    pub async fn write_to(&self, path: &Path, digest: &Digest) -> Result<(), Failure> {
+    pub async fn write_to(&self, path: &Path, digest: &Digest) -> Result<(), BlobError> {
         match self {
             Self::Given(blobs) => {
-                let missing = || Failure::of_host("a file is missing", digest);
-                let bytes = blobs.get(digest).ok_or_else(missing)?;
-                std::fs::write(path, bytes).map_err(Failure::unwritable)
+                let bytes = blobs
+                    .get(digest)
+                    .ok_or_else(|| BlobError::Lost(format!("{digest} is missing")))?;
+                std::fs::write(path, bytes).map_err(BlobError::Disk)
             }
             Self::Coordinator(channel) => {
                 let download = (|| download(channel, digest, path)).retry(PAUSES);
-                match download.when(|error| matches!(error, DownloadError::Network)).await {
-                    Ok(()) => Ok(()),
-                    Err(DownloadError::Disk(error)) => Err(Failure::unwritable(error)),
-                    Err(DownloadError::NotFound | DownloadError::Network) => {
-                        Err(Failure::of_host("the coordinator has lost a file", digest))
-                    }
-                }
+                download.when(|error| matches!(error, BlobError::Network)).await
             }
         }
     }
 }
 
-impl From<tonic::Status> for DownloadError {
+impl From<tonic::Status> for BlobError {
     fn from(status: tonic::Status) -> Self {
-        if status.code() == tonic::Code::NotFound { Self::NotFound } else { Self::Network }
+        match status.code() {
+            tonic::Code::NotFound => {
+                Self::Lost(format!("on the coordinator, {}", status.message()))
+            }
+            _ => Self::Network,
+        }
     }
 }
 
-async fn download(channel: &Connection, digest: &Digest, path: &Path) -> Result<(), DownloadError> {
-    let mut file = std::fs::File::create(path).map_err(DownloadError::Disk)?;
+async fn download(channel: &Connection, digest: &Digest, path: &Path) -> Result<(), BlobError> {
+    let (mut file, mut hasher) =
+        (std::fs::File::create(path).map_err(BlobError::Disk)?, blake3::Hasher::new());
     let blob = Blob { digest: digest.to_string() };
     let mut chunks = FarmClient::new(channel.clone()).get_blob(blob).await?.into_inner();
     while let Some(chunk) = chunks.message().await? {
-        file.write_all(&chunk.data).map_err(DownloadError::Disk)?;
+        hasher.update(&chunk.data);
+        file.write_all(&chunk.data).map_err(BlobError::Disk)?;
     }
-    Ok(())
+    match Digest::from(hasher.finalize()) == *digest {
+        true => Ok(()),
+        false => Err(BlobError::Lost(format!(
+            "{digest} arrived damaged. Submitting the same files again repairs it"
+        ))),
+    }
 }

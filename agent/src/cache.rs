@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use farm_workload::model::{Digest, Remark};
 use tokio::sync::OnceCell;
 
-use crate::blob_source::BlobSource;
+use crate::blob_source::{BlobError, BlobSource};
 use crate::mutex::locked;
-use crate::protocol::Failure;
 
 /// An entry that no trial has used for this long is deleted.
 const KEPT_FOR: Duration = Duration::from_secs(60);
@@ -33,11 +33,24 @@ pub struct Entry {
     pub ready: OnceCell<Vec<Arc<Entry>>>,
     /// About a fixture's right answers.
     pub remarks: OnceLock<Vec<Remark>>,
+    is_replaced: AtomicBool,
+}
+
+impl Entry {
+    fn is_gone(&self) -> bool {
+        let is_emptied =
+            || std::fs::read_dir(&self.path).is_ok_and(|mut files| files.next().is_none());
+        self.ready.get().is_some_and(|parts| {
+            !self.path.exists() || is_emptied() || parts.iter().any(|part| part.is_gone())
+        })
+    }
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        drop(std::fs::remove_file(&self.path).or_else(|_| std::fs::remove_dir_all(&self.path)));
+        if !*self.is_replaced.get_mut() {
+            drop(std::fs::remove_file(&self.path).or_else(|_| std::fs::remove_dir_all(&self.path)));
+        }
     }
 }
 
@@ -50,15 +63,15 @@ impl Cache {
 
     fn entry(&self, path: PathBuf) -> Arc<Entry> {
         let mut entries = locked(&self.entries);
+        // Something else has removed it. What trials still hold must not take the new files with it.
+        if entries.get(&path).is_some_and(|(entry, _)| entry.is_gone()) {
+            entries
+                .remove(&path)
+                .inspect(|(old, _)| old.is_replaced.store(true, Ordering::Relaxed));
+        }
         let new = || {
-            (
-                Arc::new(Entry {
-                    path: path.clone(),
-                    ready: OnceCell::new(),
-                    remarks: OnceLock::new(),
-                }),
-                Instant::now(),
-            )
+            let (ready, remarks, is_replaced) = Default::default();
+            (Arc::new(Entry { path: path.clone(), ready, remarks, is_replaced }), Instant::now())
         };
         let (entry, used) = entries.entry(path.clone()).or_insert_with(new);
         *used = Instant::now();
@@ -75,9 +88,9 @@ impl Cache {
         self.entry(self.blobs.join(format!("{}.cl", Digest::of_json(key))))
     }
 
-    pub async fn blob(&self, digest: &Digest) -> Result<Arc<Entry>, Failure> {
+    pub async fn blob(&self, digest: &Digest) -> Result<Arc<Entry>, BlobError> {
         if !digest.is_well_formed() {
-            return Err(Failure::of_host("a blob", "its digest is malformed"));
+            return Err(BlobError::Lost("its digest is malformed".into()));
         }
         let entry = self.entry(self.blobs.join(&**digest));
         let fetch = async || self.source.write_to(&entry.path, digest).await.map(|()| Vec::new());

@@ -26,6 +26,8 @@ pub struct Config {
     pub compile_workers: Option<u32>,
     /// What a worker may use beyond its job's data. Default: 4096.
     pub worker_memory_mib: u64,
+    /// About how much the drivers' caches may take. Default: 1024.
+    pub cache_mib: u64,
     /// How often idle devices are probed and drivers listed again. Default: 5m.
     #[serde(deserialize_with = "deserialize_time")]
     pub probe_interval: Duration,
@@ -107,6 +109,7 @@ impl Default for Config {
             oclgrind: "/usr/lib/oclgrind/liboclgrind-rt-icd.so".into(),
             compile_workers: None,
             worker_memory_mib: 4096,
+            cache_mib: 1024,
             probe_interval: Duration::from_secs(300),
             driver_timeout: Duration::from_secs(60),
             drain_timeout: Duration::from_secs(20),

@@ -114,9 +114,13 @@ impl Driver {
     }
 
     pub fn write_vendors_folder(&self) -> io::Result<()> {
+        let text = format!("{}\n", self.library);
+        if fs::read_to_string(self.vendors.join("driver.icd")).is_ok_and(|there| there == text) {
+            return Ok(());
+        }
         fs::create_dir_all(&self.vendors)?;
         // Renamed into place, since running workers may be reading it.
-        fs::write(self.vendors.join("new"), format!("{}\n", self.library))?;
+        fs::write(self.vendors.join("new"), text)?;
         fs::rename(self.vendors.join("new"), self.vendors.join("driver.icd"))
     }
 

@@ -22,6 +22,9 @@ use crate::protocol::{Failure, Listed};
 use crate::worker_handle::{CpuUse, Supervision, WorkerHandle};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+const MEASURE_HOME_EVERY: Duration = Duration::from_secs(20);
+/// No driver or device has this name.
+const HOME_TASK: &str = "/home";
 /// The first listing is short, so that one hung driver does not keep the host's others waiting.
 /// One that was only slow gets its full time right afterwards.
 const FIRST_LISTING: Duration = Duration::from_secs(10);
@@ -82,7 +85,18 @@ impl Inventory {
     pub async fn maintain(self: Arc<Self>) {
         // Each driver and device is seen to on its own, so that a hung one delays no other.
         let (mut tasks, mut busy) = (JoinSet::new(), std::collections::HashSet::new());
+        let mut homes_measured = None::<Instant>;
         loop {
+            if homes_measured.is_none_or(|time| time.elapsed() > MEASURE_HOME_EVERY)
+                && busy.insert(HOME_TASK.into())
+            {
+                homes_measured = Some(Instant::now());
+                let homes = self.machine.confinement.homes.clone();
+                tasks.spawn_blocking(move || {
+                    homes.replace_if_full();
+                    HOME_TASK.to_owned()
+                });
+            }
             tokio::time::sleep(LOOK_EVERY).await;
             while let Some(Ok(name)) = tasks.try_join_next() {
                 busy.remove(&name);
@@ -147,7 +161,6 @@ impl Inventory {
         driver: &Driver,
         timeout: Duration,
     ) -> Result<DeviceList, Failure> {
-        driver.write_vendors_folder().map_err(Failure::unwritable)?;
         self.ask_new_worker(
             Some(driver),
             ListDevices { driver_library: driver.library.clone() },

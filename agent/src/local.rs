@@ -97,7 +97,7 @@ impl Local {
         let mut script: Vec<(AnyRequest, Option<AnyRequest>)> =
             vec![(Open(device.listed.clone()).into(), None)];
         for digest in work.order.blobs() {
-            cache.blob(digest).await.map_err(|failure| io::Error::other(failure.detail))?;
+            cache.blob(digest).await.map_err(io::Error::other)?;
         }
         match &work.order {
             Order::Test { subject: Subject::Installed { suite, test }, .. } => {

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -16,8 +15,8 @@ use crate::config::Config;
 use crate::error::AgentError;
 use crate::installed::Suites;
 use crate::mutex::locked;
-use crate::process::Confinement;
 use crate::process::gate::Gate;
+use crate::process::{Confinement, remove_folder};
 
 const MAX_COMPILE_WORKERS: u32 = 32;
 /// About what one compiler needs.
@@ -61,12 +60,7 @@ impl Machine {
             return Err(AgentError::InUse(data_dir.to_owned()));
         }
         let scratch = std::path::absolute(data_dir.join("agent-scratch")).map_err(unusable)?;
-        if scratch.exists() {
-            // A worker may have left a folder read-only.
-            let unlock = || Command::new("chmod").args(["-R", "u+rwX"]).arg(&scratch).status();
-            let remove = || fs::remove_dir_all(&scratch);
-            remove().or_else(|_| unlock().and_then(|_| remove())).map_err(unusable)?;
-        }
+        remove_folder(&scratch).map_err(unusable)?;
         let cache = Cache::new(&scratch, blobs).map_err(unusable)?;
         let confinement = Confinement::new(&config, &scratch, &cache.fixtures);
         let confinement = Arc::new(confinement.map_err(unusable)?);
@@ -96,6 +90,17 @@ impl Machine {
             compile_workers,
             memory_bytes,
         }))
+    }
+
+    /// A cleaner of temporary files may have removed them. If they cannot be made, the next write says so.
+    pub fn restore_folders(&self) {
+        let Cache { blobs, fixtures, .. } = &self.cache;
+        if !(blobs.exists() && fixtures.exists())
+            && fs::create_dir_all(blobs).and(fs::create_dir_all(fixtures)).is_ok()
+        {
+            tracing::warn!("{} was removed, and has been made again", self.scratch.display());
+            self.confinement.homes.replace();
+        }
     }
 
     pub fn card(&self, hardware: String) -> Arc<RwLock<()>> {

@@ -67,6 +67,8 @@ pub struct WorkerHandle {
 impl WorkerHandle {
     pub fn spawn(machine: &Arc<Machine>, driver: Option<&Driver>) -> Result<Self, Failure> {
         let start = || {
+            machine.restore_folders();
+            driver.into_iter().try_for_each(Driver::write_vendors_folder)?;
             let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
             ours.set_nonblocking(true)?;
             // This path names the running program even after an upgrade has replaced its file.

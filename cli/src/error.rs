@@ -80,6 +80,7 @@ fn client_exit(error: &farm_client::Error) -> Exit {
         | NotFound(_)
         | BadRequest(_) => Exit::BadInput,
         Unreachable { .. }
+        | Frozen(_)
         | Disconnected(_)
         | AccessRefused(_)
         | CoordinatorFailed(_)

@@ -1,5 +1,6 @@
 //! The Debian package's services, which `init`, `join` and `restore` set up when root runs them.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -73,11 +74,22 @@ impl DataDir {
         if !self.is_packaged {
             return Ok(false);
         }
-        // The folder may be a link, and may hold other things than the store.
-        let entries = DATA_DIR_ENTRIES.iter().map(|name| self.path.join(name));
         run(Command::new("chown").args(["farm:farm", "--"]).arg(&self.path))?;
-        let entries = entries.filter(|entry| entry.exists());
-        run(Command::new("chown").args(["-R", "farm:farm", "--"]).args(entries))?;
+        give_to_owner_of_folder(&self.path)?;
         start(COORDINATOR)
     }
+}
+
+/// For a store that root has written in, and a service's user is to open.
+pub fn give_to_owner_of_folder(data_dir: &Path) -> Result<(), Error> {
+    let folder = data_dir.metadata()?;
+    if !rustix::process::geteuid().is_root() {
+        return Ok(());
+    }
+    // The folder may be a link, and may hold other things than the store.
+    let entries = DATA_DIR_ENTRIES.iter().map(|name| data_dir.join(name));
+    let owner = format!("{}:{}", folder.uid(), folder.gid());
+    run(Command::new("chown")
+        .args(["-R", &owner, "--"])
+        .args(entries.filter(|entry| entry.exists())))
 }

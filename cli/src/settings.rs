@@ -1,13 +1,15 @@
 //! The config file, with the environment and flags laid over it.
 
 use std::env;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use farm_client::location::{ConfigFile, Named, data_dir, usual_data_dir};
 use farm_client::{Client, Location, tokens};
-use farm_coordinator::{Retention, scheduler};
+use farm_coordinator::{BackupFolder, BackupPlan, Limits, Retention, scheduler};
+use farm_workload::schedule::Schedule;
 use farm_workload::spec::deserialize_time;
 use serde::Deserialize;
 
@@ -58,14 +60,57 @@ pub struct Server {
     /// How long finished jobs keep their trials and logs. Default: for ever.
     #[serde(deserialize_with = "deserialize_time")]
     keep_for: Option<Duration>,
-    /// How much all jobs' trials and logs may take together. Default: no limit.
+    /// How much all jobs' trials, logs and arrays may take together. Default: no limit.
     keep_mib: Option<u64>,
     /// How many jobs may be running or queued. Default: 1000.
     max_jobs: Option<usize>,
+    /// How long anything of a finished job or a night is kept. Default: for ever.
+    #[serde(deserialize_with = "deserialize_time")]
+    delete_after: Option<Duration>,
+    /// The most that anyone without an admin's token may ask for. Default: no limit.
+    max_priority: Option<i32>,
+    #[serde(deserialize_with = "deserialize_time")]
+    max_timeout: Option<Duration>,
+    max_upload_mib: Option<u64>,
+    backup: Option<Backup>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Backup {
+    folder: PathBuf,
+    /// Default: 06:00 every day.
+    schedule: Option<String>,
+    /// Default: UTC.
+    #[serde(default)]
+    time_zone: String,
+    /// Default: 7.
+    keep: Option<NonZeroUsize>,
+}
+
+impl Backup {
+    fn plan(&self) -> Result<BackupPlan, Error> {
+        let wrong = |cause: String| Error::Usage(format!("[server.backup] in the config: {cause}"));
+        if !self.folder.is_absolute() {
+            return Err(wrong("`folder` must start with /".into()));
+        }
+        let schedule =
+            Schedule::parse(self.schedule.as_deref().unwrap_or("0 6 * * *"), &self.time_zone);
+        let schedule = schedule
+            .map_err(|error| wrong(error.to_string()))?
+            .ok_or_else(|| wrong("`schedule` is empty".into()))?;
+        Ok(BackupPlan {
+            folder: BackupFolder {
+                path: self.folder.clone(),
+                keep: self.keep.map_or(7, Into::into),
+            },
+            schedule,
+        })
+    }
 }
 
 impl Server {
-    pub fn settings(&self, is_embedded: bool) -> farm_coordinator::Settings {
+    pub fn settings(&self, is_embedded: bool) -> Result<farm_coordinator::Settings, Error> {
         let defaults = scheduler::Settings::default();
         let ms = |time: Option<Duration>| time.map(|time| time.as_millis() as u64);
         let scheduling = scheduler::Settings {
@@ -73,13 +118,27 @@ impl Server {
             agent_timeout_ms: ms(self.agent_timeout).unwrap_or(defaults.agent_timeout_ms).max(1000),
             device_wait_ms: ms(self.device_wait).unwrap_or(defaults.device_wait_ms),
         };
-        let bytes = self.keep_mib.map(|mib| mib.saturating_mul(1 << 20));
-        farm_coordinator::Settings {
+        let bytes = |mib: Option<u64>| mib.map(|mib| mib.saturating_mul(1 << 20));
+        Ok(farm_coordinator::Settings {
             scheduling,
-            retention: Retention { age_ms: ms(self.keep_for), bytes },
+            retention: Retention {
+                age_ms: ms(self.keep_for),
+                bytes: bytes(self.keep_mib),
+                delete_after_ms: ms(self.delete_after),
+            },
+            limits: Limits {
+                priority: self.max_priority,
+                timeout_ms: ms(self.max_timeout),
+                upload_bytes: bytes(self.max_upload_mib),
+            },
+            backups: self.backup.as_ref().filter(|_| !is_embedded).map(Backup::plan).transpose()?,
             max_jobs: self.max_jobs.unwrap_or(farm_coordinator::Settings::default().max_jobs),
             is_embedded,
-        }
+        })
+    }
+
+    pub fn backup_folder(&self) -> Option<PathBuf> {
+        Some(self.backup.as_ref()?.folder.clone())
     }
 }
 
@@ -109,6 +168,7 @@ impl Settings {
         let others = [PACKAGED_DATA_DIR, "/run/munge"].map(PathBuf::from);
         (stores.chain(self.server.data_dir.clone()).chain(tokens::possible_files(&self.location)))
             .chain(keys.into_iter().flatten().chain(named.map(PathBuf::from)).chain(others))
+            .chain(self.server.backup_folder())
             .collect()
     }
 

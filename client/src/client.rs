@@ -34,9 +34,13 @@ struct Link {
 }
 
 impl Link {
-    async fn open(location: &Location, program: &Path) -> Result<Self, Error> {
+    async fn open(
+        location: &Location,
+        program: &Path,
+        on_notice: &OnNotice,
+    ) -> Result<Self, Error> {
         let Some(target) = Target::of(location, Holder::User)? else {
-            let (connection, keep_alive) = embedded::join(location, program).await?;
+            let (connection, keep_alive) = embedded::join(location, program, on_notice).await?;
             return Ok(Self { connection, embedded: Some(keep_alive) });
         };
         Ok(Self { connection: target.authenticate().await?.0, embedded: None })
@@ -50,7 +54,7 @@ impl Client {
         program: PathBuf,
         on_notice: Arc<OnNotice>,
     ) -> Result<Self, Error> {
-        let link = Mutex::new(Link::open(&location, &program).await?);
+        let link = Mutex::new(Link::open(&location, &program, &*on_notice).await?);
         Ok(Self { location, program, on_notice, link })
     }
 
@@ -83,7 +87,7 @@ impl Client {
         // A coordinator that is stopping would still take the connection.
         tokio::time::sleep(RECONNECT_EVERY).await;
         let attempt = || async {
-            let link = Link::open(&self.location, &self.program).await?;
+            let link = Link::open(&self.location, &self.program, &*self.on_notice).await?;
             *self.link() = link;
             call().await
         };

@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 
-use farm_workload::spec::bundle::Files;
+use farm_workload::spec::bundle::{Files, Opener, opener_in_memory};
 use tempfile::NamedTempFile;
 
 use crate::error::Error;
@@ -20,6 +21,19 @@ impl Files for Disk {
             return Ok(bytes);
         }
         Err(io::Error::other(format!("it is past the limit of {} MiB", limit >> 20)))
+    }
+
+    fn opener(&self, path: &Path, limit: usize) -> io::Result<Opener> {
+        // A pipe can be read only once.
+        if !path.metadata().is_ok_and(|it| it.is_file() && it.len() <= limit as u64) {
+            return self.read(path, limit).map(opener_in_memory);
+        }
+        let path = path.to_owned();
+        Ok(Arc::new(move || {
+            let file = File::open(&path)?;
+            let bytes = file.metadata()?.len();
+            Ok((Box::new(file), bytes))
+        }))
     }
 }
 

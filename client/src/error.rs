@@ -25,6 +25,11 @@ pub enum Error {
 
     #[error("cannot reach {farm}: {cause}")]
     Unreachable { farm: String, cause: String },
+    #[error(
+        "the embedded farm does not answer. If it was stopped, `kill -CONT {0}` wakes it. \
+         Otherwise end it with `kill -9 {0}`: no result is lost, and its jobs go on with the next command"
+    )]
+    Frozen(String),
     /// The connection broke during a call.
     #[error("{0}")]
     Disconnected(String),

@@ -40,7 +40,7 @@ pub struct ConfigFile {
     pub path: PathBuf,
     /// It was named, not found.
     pub is_named: bool,
-    text: String,
+    pub(crate) text: String,
 }
 
 /// The rest of the file is for coordinators and agents.

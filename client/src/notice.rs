@@ -8,6 +8,8 @@ use farm_workload::text::TRIALS_REMOVED;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
     Reconnecting,
+    WaitingForEmbedded(Option<u32>),
+    StartedOtherwise { pid: u32, differences: Vec<&'static str> },
     TrialsRemoved,
     IgnoredBaselineFile(PathBuf),
     EarlierTokenMoved(PathBuf),
@@ -20,6 +22,20 @@ impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Reconnecting => write!(f, "lost the coordinator; trying again"),
+            Self::WaitingForEmbedded(pid) => {
+                let process = pid.map_or(String::new(), |pid| format!(" (process {pid})"));
+                write!(
+                    f,
+                    "waiting for the embedded farm{process}; it may be checking a large store, or have been stopped"
+                )
+            }
+            Self::StartedOtherwise { pid, differences } => write!(
+                f,
+                "the embedded farm is already running with another {}, so this command's is ignored. \
+                 Wait until its jobs and commands have ended, or run `kill {pid}`: its jobs go on with the next command. \
+                 For a second farm, set FARM_DATA_DIR",
+                differences.join(" and ")
+            ),
             Self::TrialsRemoved => f.write_str(TRIALS_REMOVED),
             Self::IgnoredBaselineFile(path) => write!(
                 f,

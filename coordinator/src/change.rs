@@ -1,6 +1,6 @@
 //! What running jobs change in the store.
 
-use farm_workload::model::{DeviceId, Host, Job, JobDefinition, JobPriors, TrialResult};
+use farm_workload::model::{DeviceId, Host, HostName, Job, JobDefinition, JobPriors, TrialResult};
 
 /// The changes from one event are committed together or not at all.
 #[derive(Clone, Debug)]
@@ -21,5 +21,6 @@ pub enum Change {
         unfinished: Box<TrialResult>,
     },
     Host(Host),
+    HostForgotten(HostName),
     Drained(DeviceId, bool),
 }

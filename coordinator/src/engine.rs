@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use farm_proto::v1 as api;
 use farm_workload::model::{
-    DeviceAction, DeviceId, DeviceState, Host, Job, JobId, JobState, LeaseId, Report, Ticket,
+    DeviceAction, DeviceId, DeviceState, Host, HostName, Job, JobId, JobState, LeaseId, Report,
+    Ticket,
 };
 use farm_workload::selector::Selector;
 use tokio::sync::oneshot::Sender;
@@ -59,6 +60,7 @@ pub enum Command {
     Pause(JobId),
     Cancel(JobId),
     ControlDevice(DeviceId, DeviceAction),
+    ForgetHost(HostName),
 }
 
 pub enum Effect {
@@ -188,6 +190,7 @@ impl Engine {
             Command::Resume(job, selector) => self.scheduler.resume(*job, selector),
             Command::Pause(job) => self.scheduler.pause(&job),
             Command::Cancel(job) => self.scheduler.cancel(&job),
+            Command::ForgetHost(name) => self.scheduler.forget(&name, None),
             Command::ControlDevice(device, action) => {
                 self.scheduler.control_device(&device, action)
             }

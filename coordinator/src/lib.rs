@@ -25,7 +25,9 @@ pub use crate::clock::wall_clock;
 pub use crate::error::RequestError;
 pub use crate::listener::{Io, ListenError, Listener};
 pub use crate::server::{Coordinator, CoordinatorError, Settings};
-pub use crate::store::{Retention, Store, StoreError, write_durably};
+pub use crate::services::{BackupPlan, Limits};
+pub use crate::store::{BackupFolder, Retention, Salvaged, Store, StoreError, write_durably};
 
 /// All that a coordinator keeps in its data directory.
-pub const DATA_DIR_ENTRIES: [&str; 6] = ["blobs", "format", "lock", "reports", "sled", "tls"];
+pub const DATA_DIR_ENTRIES: [&str; 8] =
+    ["acknowledged", "blobs", "format", "lock", "reports", "sled", "tls", "tokens"];

@@ -26,6 +26,8 @@ pub struct Readings {
     pub jobs: usize,
     pub disk_is_full: bool,
     pub refusals: Counter,
+    /// `None` without scheduled backups.
+    pub backed_up_at: Option<u64>,
 }
 
 impl Metrics {
@@ -64,6 +66,13 @@ impl Metrics {
             "Time to write and sync a batch",
             self.commit_seconds.clone(),
         );
+        if let Some(time) = readings.backed_up_at {
+            all.register(
+                "last_backup_timestamp_seconds",
+                "When the latest whole backup was written",
+                now(time as usize / 1000),
+            );
+        }
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &all).map(|()| text)
     }

@@ -17,7 +17,7 @@ use crate::listener::{Io, ListenError, Listener};
 use crate::metrics::Metrics;
 use crate::runtime::{Board, EngineHandle};
 use crate::scheduler::{self, Scheduler};
-use crate::services::{Devices, Jobs, NamedLocks, Storage};
+use crate::services::{BackupPlan, Devices, Jobs, Limits, NamedLocks, Storage};
 use crate::store::{Retention, Store, StoreError};
 use crate::sweeps::Sweeps;
 use crate::{admission, api};
@@ -36,10 +36,12 @@ pub enum CoordinatorError {
     Halted(String),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Settings {
     pub scheduling: scheduler::Settings,
     pub retention: Retention,
+    pub limits: Limits,
+    pub backups: Option<BackupPlan>,
     /// How many jobs may be running or queued.
     pub max_jobs: usize,
     /// It runs only while commands use it, so it keeps no schedules, and it serves its dashboard
@@ -49,8 +51,8 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let (scheduling, retention) = Default::default();
-        Self { scheduling, retention, max_jobs: 1000, is_embedded: false }
+        let (scheduling, retention, limits, backups) = Default::default();
+        Self { scheduling, retention, limits, backups, max_jobs: 1000, is_embedded: false }
     }
 }
 
@@ -63,7 +65,7 @@ pub struct Coordinator {
     devices: Devices,
     sweeps: Sweeps,
     dashboard: Dashboard,
-    retention: Retention,
+    settings: Settings,
 }
 
 impl Coordinator {
@@ -92,6 +94,7 @@ impl Coordinator {
             jobs: jobs.clone(),
             devices: devices.clone(),
             metrics,
+            backups: settings.backups.as_ref().map(|plan| plan.folder.clone()),
             is_private: settings.is_embedded,
             url: Arc::default(),
         };
@@ -104,8 +107,7 @@ impl Coordinator {
             settling_time: Duration::from_millis(settings.scheduling.agent_timeout_ms),
             locks: NamedLocks::default(),
         };
-        let retention = settings.retention;
-        Ok(Self { access, engine, storage, jobs, devices, sweeps, dashboard, retention })
+        Ok(Self { access, engine, storage, jobs, devices, sweeps, dashboard, settings })
     }
 
     /// A listener for [`Self::serve`].
@@ -128,8 +130,16 @@ impl Coordinator {
         self,
         incoming: impl Stream<Item = std::io::Result<Io>>,
     ) -> Result<(), CoordinatorError> {
-        let Self { access, engine, sweeps, dashboard, storage, retention, .. } = self;
-        let routes = api::routes(access.clone(), engine.clone(), sweeps.clone(), dashboard).await?;
+        let Self { access, engine, sweeps, dashboard, storage, settings, .. } = self;
+        let routes =
+            api::routes(access.clone(), engine.clone(), sweeps.clone(), dashboard, settings.limits)
+                .await?;
+        let backups = async {
+            match &settings.backups {
+                Some(plan) => plan.keep(&storage).await,
+                None => std::future::pending().await,
+            }
+        };
         let server = Server::builder()
             .http2_keepalive_interval(Some(Duration::from_secs(30)))
             .add_routes(routes)
@@ -137,7 +147,8 @@ impl Coordinator {
         tokio::select! {
             served = server => Ok(served?),
             never = sweeps.keep_running() => match never {},
-            never = storage.keep_applying(retention) => match never {},
+            never = storage.keep_tidy(settings.retention) => match never {},
+            never = backups => match never {},
             never = access.expire() => match never {},
             reason = engine.halted() => Err(CoordinatorError::Halted(reason)),
         }
@@ -177,9 +188,8 @@ fn recover(
     board: &Board,
     settings: scheduler::Settings,
 ) -> Result<Scheduler, StoreError> {
-    let last_job = store.jobs_before(u64::MAX, 1)?.first().map_or(0, |job| job.number);
     let mut scheduler =
-        Scheduler::new(settings, store.secret()?, last_job, rand::random::<u64>() >> 1);
+        Scheduler::new(settings, store.secret()?, store.last_job(), rand::random::<u64>() >> 1);
     store.hosts()?.into_iter().for_each(|host| scheduler.remember_host(host));
     store.drained()?.into_iter().for_each(|device| scheduler.remember_drained(device));
     for job in store.running_jobs()? {

@@ -94,7 +94,7 @@ fn vendors_are_compared_and_the_odd_one_out_is_named() {
 
     let output = sandbox.run("submit conformance suite.toml").exits(1);
     assert_contains(&output.stdout, "fail; Oclgrind Simulator (Oclgrind 21.10");
-assert_contains(&output.stdout, ") is the odd one out");
+    assert_contains(&output.stdout, ") is the odd one out");
     for driver in ["/pocl/", "/faulty/"] {
         assert_eq!(column(&by_name(&sandbox, driver), "status"), "agreed=pass disputed=pass");
     }

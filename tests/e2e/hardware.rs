@@ -13,11 +13,14 @@ fn two_devices(faults: &str) -> Sandbox {
 
 #[test]
 fn amd_cards_in_other_pci_domains_are_timed_at_once() {
-    let farm = Cluster::new(two_devices("card amd\nwait hold if=MARK_2$"));
+    let farm = Cluster::new(two_devices("card amd\nlaunch hold if=COUNT_64$"));
     let _agent = farm.agent("a");
     let ids = [0, 1].map(|index| farm.json("devices")[index]["id"].as_str().unwrap().to_owned());
     assert_eq!(ids, ["a/faulty/0000:02:00", "a/faulty/0000:02:00-1"]);
-    farm.detach(&format!("tune shift.toml --fixed MARK=2 --timeout 10m --on id!={}", ids[1]));
+    farm.detach(&format!(
+        "tune shift.toml --fixed --shape COUNT=64 --timeout 10m --on id!={}",
+        ids[1]
+    ));
     farm.wait_for_hold();
     farm.run(&format!("submit tune shift.toml --fixed MARK=1 --on id={}", ids[1])).exits(0);
 }
@@ -72,7 +75,7 @@ fn what_a_lawful_device_lacks_is_skipped_and_never_failed() {
         for (test, what) in skips {
             assert_contains(&results[*test]["detail"], &format!("the device lacks {what}"));
         }
-        assert!(results.values().filter(|it| it["status"] == "pass").count() >= 6, "{results:#?}");
+        assert_contains(column(&results, "status"), "=pass");
     }
 }
 

@@ -80,7 +80,7 @@ fn a_slowdown_is_listed_every_night_until_it_is_accepted_and_again_if_it_grows()
 fn a_slow_time_that_a_second_measurement_does_not_bear_out_raises_nothing() {
     let (farm, _agent) = farm_with(&format!("{BENCHMARK}{SUITE}"));
     night(&farm, 0);
-    farm.set_faults(&format!("version 1.0\n{}\nlaunch hold if=kernel=count", taking(40)));
+    farm.set_faults(&format!("version 1.0\n{}\nread hold if=bytes=20$", taking(40)));
     farm.run("sweep run night --detach").exits(0);
     let run = || farm.json("sweep show night/2");
     wait_for("the benchmark", || (run()["jobs"][1]["state"] == "succeeded").then_some(()));

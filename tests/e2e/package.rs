@@ -15,6 +15,7 @@ fn package_holds_sound_units_its_manual_and_a_farm_that_tunes() {
         sandbox.run_program(&format!("dpkg-deb -f '{package}' Depends")).exits(0).stdout,
         "libc6 (>=",
     );
+    sandbox.run_program(&format!("lintian --fail-on error '{package}'")).exits(0);
     sandbox.run_program(&format!("dpkg-deb -x '{package}' root")).exits(0);
     for file in ["man/man1/farm-submit-tune-xgemm.1.gz", "bash-completion/completions/farm"] {
         assert_eq!(sandbox.mode(&format!("root/usr/share/{file}")), 0o644);

@@ -73,6 +73,7 @@ async fn submit_sent_twice_makes_one_job() {
     let submit = SubmitRequest {
         id: id.clone(),
         request: Some(JobRequest { task, ..JobRequest::default() }),
+        ..SubmitRequest::default()
     };
     let send = async |url: String| {
         FarmClient::connect(url)
@@ -117,7 +118,7 @@ async fn what_is_past_a_limit_is_refused_or_cut() {
     let mut agent = Stream::attach(&farm, "a", vec![]).await;
     let mut client = FarmClient::new(farm.connection(None));
 
-    let long = SubmitRequest { id: "x".repeat(33 << 20), request: None };
+    let long = SubmitRequest { id: "x".repeat(33 << 20), ..SubmitRequest::default() };
     assert_contains(
         client.submit(long).await.unwrap_err().message(),
         "the limit is: 33554432 bytes",

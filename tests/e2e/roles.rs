@@ -22,12 +22,12 @@ const CALLS: [(&str, &str); 5] = [
     ),
     (
         "submitter admin",
-        "Farm/PutBlob Farm/Submit Farm/RetryJob Farm/CancelJob Farm/PauseJob Farm/ResumeJob \
+        "Farm/PutBlob Farm/FindMissingBlobs Farm/DeleteJob Farm/Submit Farm/RetryJob Farm/CancelJob Farm/PauseJob Farm/ResumeJob \
          Sweeps/StartRun Sweeps/AcceptProblems",
     ),
     (
         "admin",
-        "Farm/ControlDevice Farm/Backup Sweeps/PutSweep Sweeps/ControlSweep Access/CreateToken \
+        "Farm/ControlDevice Farm/Backup Farm/CheckStore Sweeps/PutSweep Sweeps/ControlSweep Access/CreateToken \
          Access/ListTokens Access/RevokeToken",
     ),
 ];

@@ -14,6 +14,7 @@ pub enum ScheduleError {
     Zone(String),
 }
 
+#[derive(Clone, Debug)]
 pub struct Schedule {
     cron: Cron,
     zone: Tz,

@@ -40,6 +40,13 @@ pub fn milliseconds(time: f64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
+pub fn shared_device_warning(one: &str, other: &str) -> String {
+    format!(
+        "{one} and {other} are one physical device, offered by two agents that disturb each other's timings; \
+         stop one, or disable that driver in its config"
+    )
+}
+
 pub fn date(since_1970_ms: u64) -> String {
     // The formatter refuses years past 9999, which a wrong clock can give.
     let time =

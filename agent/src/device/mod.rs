@@ -5,10 +5,10 @@ mod health;
 mod pool;
 mod supply;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use farm_workload::launch::Level;
-use farm_workload::model::{self, ClassId, DeviceId, DeviceKind, DeviceState};
+use farm_workload::model::{self, ClassId, DeviceId, DeviceKind, DeviceState, Digest};
 use tokio::sync::Notify;
 
 use self::access::Access;
@@ -82,8 +82,26 @@ impl Device {
             suites: self.machine.suites.usable_at(&self.place),
             work_level: Level::NEWEST as u32,
             sanitizer: self.machine.config.oclgrind.is_file(),
+            hardware: self.hardware(),
             ..model::Device::default()
         }
+    }
+
+    /// Containers on one machine have the same boot id. Agents that are bound to other cores, or
+    /// shown other cards, share nothing.
+    fn hardware(&self) -> Digest {
+        static BOOT: LazyLock<Option<String>> =
+            LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok());
+        let part = match self.is_cpu() {
+            true => rustix::thread::sched_getaffinity(None).ok().map(|cores| format!("{cores:?}")),
+            false => self.listed.hardware.clone(),
+        };
+        let is_allotted = self.is_cpu() && self.machine.config.allotment.is_some();
+        BOOT.as_ref()
+            .zip(part)
+            .filter(|_| !is_allotted)
+            .map(|both| Digest::of_json(&both)[..16].into())
+            .unwrap_or_default()
     }
 
     /// Retires idle workers, and probes if that is due.

@@ -39,8 +39,9 @@ pub struct Pool {
 impl Pool {
     pub fn take(&self) -> Option<WorkerHandle> {
         let mut idle = locked(&self.idle);
-        std::iter::from_fn(|| idle.pop())
-            .find_map(|(mut worker, _)| (!worker.process.has_ended()).then_some(worker))
+        std::iter::from_fn(|| idle.pop()).find_map(|(mut worker, _)| {
+            (!worker.process.has_ended() && worker.process.has_its_folders()).then_some(worker)
+        })
     }
 
     pub fn put(&self, mut worker: WorkerHandle) {
@@ -51,7 +52,9 @@ impl Pool {
     }
 
     pub fn retire_idle(&self) {
-        locked(&self.idle).retain(|(_, since)| since.elapsed() < MAX_IDLE);
+        locked(&self.idle).retain(|(worker, since)| {
+            since.elapsed() < MAX_IDLE && worker.process.has_its_folders()
+        });
     }
 
     pub fn clear(&self) {

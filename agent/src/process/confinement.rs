@@ -6,6 +6,7 @@ use std::ffi::OsString;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::{fs, io};
 
 use landlock::{
@@ -15,12 +16,14 @@ use landlock::{
 use tempfile::TempDir;
 
 use super::environment;
+use super::home::Homes;
 use super::sockets::SocketFilter;
 use crate::config::Config;
 
 #[derive(Clone)]
 pub struct Confinement {
     env: BTreeMap<OsString, OsString>,
+    pub homes: Arc<Homes>,
     scratch: PathBuf,
     hidden: Vec<PathBuf>,
     readable: Vec<PathBuf>,
@@ -62,16 +65,18 @@ impl Confinement {
     /// leave a link for the agent to follow.
     pub fn new(config: &Config, scratch: &Path, shared: &Path) -> io::Result<Self> {
         // It outlives the agent, so that drivers keep their caches.
-        let home = &scratch.with_file_name("agent-home");
-        fs::create_dir_all(home)?;
+        let homes = Homes::open(
+            scratch.with_file_name("agent-home"),
+            config.cache_mib.saturating_mul(1 << 20),
+        )?;
         let mut env: BTreeMap<_, _> = environment::inherited(&config.pass_env).collect();
-        env.insert("HOME".into(), home.into());
         env.extend(config.allotment.iter().flat_map(|allotment| allotment.driver_env()));
-        let own = [shared, home, Path::new("/dev/shm")].map(PathBuf::from);
+        let own = [shared, Path::new("/dev/shm")].map(PathBuf::from);
         // The embedded farm's scratch folder lies within its hidden store.
         let needed = [Path::new("/proc/self/exe"), scratch].map(PathBuf::from);
         Ok(Self {
             env,
+            homes: homes.into(),
             scratch: scratch.into(),
             hidden: config.hidden.iter().cloned().chain(terminals()).collect(),
             readable: [&needed[..], &config.readable].concat(),
@@ -102,8 +107,14 @@ impl Confinement {
     }
 
     /// Gives the command a clean environment, and `folder` as its own. What was set on it stays.
-    pub fn enclose(&self, command: &mut Command, folder: &Path) -> io::Result<Option<Rules>> {
+    pub fn enclose(
+        &self,
+        command: &mut Command,
+        folder: &Path,
+        home: &Path,
+    ) -> io::Result<Option<Rules>> {
         let mut env = self.env.clone();
+        env.insert("HOME".into(), home.into());
         env.insert("TMPDIR".into(), folder.into());
         for (name, value) in command.get_envs() {
             match value {
@@ -124,7 +135,7 @@ impl Confinement {
         let caches = env.iter().filter(|(name, _)| is_cache(name)).map(|(_, path)| Path::new(path));
         let caches: Vec<_> = caches.filter(|path| path.is_absolute()).collect();
         let fixed = self.writable.iter().map(PathBuf::as_path);
-        let places = outermost(fixed.chain([folder]).chain(caches.clone()).collect());
+        let places = outermost(fixed.chain([folder, home]).chain(caches.clone()).collect());
         // A rule needs its folder to be there.
         let is_there = |path: &&Path| !caches.contains(path) || fs::create_dir_all(path).is_ok();
         self.rules(places.into_iter().filter(is_there)).map_err(io::Error::other)

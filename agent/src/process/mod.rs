@@ -4,11 +4,13 @@ mod capture;
 mod confinement;
 mod environment;
 pub mod gate;
+mod home;
 mod sockets;
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -17,6 +19,8 @@ use tokio::process::{Child, Command};
 
 pub use self::capture::{Capture, printable};
 pub use self::confinement::{Confinement, confinement_gaps, has_landlock};
+use self::home::Home;
+pub use self::home::remove_folder;
 
 /// A process that outlives SIGKILL by this long is stuck inside a kernel driver.
 const KILL_GRACE: Duration = Duration::from_secs(2);
@@ -28,7 +32,8 @@ pub struct Process {
     child: Child,
     /// Set once the child is reaped, after which its id may be another process's.
     status: Option<ExitStatus>,
-    _folder: TempDir,
+    folder: TempDir,
+    home: Arc<Home>,
 }
 
 impl Process {
@@ -49,7 +54,8 @@ impl Process {
         output_limit: usize,
         confinement: &Confinement,
     ) -> io::Result<Self> {
-        let rules = confinement.enclose(command.as_std_mut(), folder.path())?;
+        let home = confinement.homes.current()?;
+        let rules = confinement.enclose(command.as_std_mut(), folder.path(), &home.path)?;
         let parent = rustix::process::getpid();
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         // SAFETY: the closure only makes system calls, and neither allocates nor locks.
@@ -74,7 +80,7 @@ impl Process {
             Capture::new(child.stdout.take().ok_or_else(gone)?.into_owned_fd()?, output_limit)?;
         let stderr =
             Capture::new(child.stderr.take().ok_or_else(gone)?.into_owned_fd()?, output_limit)?;
-        Ok(Self { pid, stdout, stderr, child, status: None, _folder: folder })
+        Ok(Self { pid, stdout, stderr, child, status: None, folder, home })
     }
 
     /// Waits for the child to end, reading its output meanwhile. It may be cancelled and repeated.
@@ -105,6 +111,11 @@ impl Process {
             self.status = Some(status);
         }
         self.status.is_some()
+    }
+
+    /// Its rules name the folders that it started with, so it can use no others.
+    pub fn has_its_folders(&self) -> bool {
+        !self.home.is_retired() && self.home.path.exists() && self.folder.path().exists()
     }
 
     fn signal_group(&self) {

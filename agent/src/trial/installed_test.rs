@@ -44,6 +44,10 @@ impl InstalledTest<'_> {
             return unrun(Status::Skip, format!("it is for devices of type {kind}"));
         }
         let confinement = &suite.confinement;
+        device
+            .driver
+            .write_vendors_folder()
+            .map_err(|error| Interruption::DeviceFault(Failure::unwritable(error)))?;
         let folder = confinement
             .new_folder()
             .map_err(|error| Interruption::DeviceFault(Failure::unwritable(error)))?;

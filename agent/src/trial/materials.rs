@@ -12,6 +12,7 @@ use super::lease::Completion;
 use super::measure::TimingMode;
 use super::task::{PreparedLaunch, Problem, Task};
 use super::tuning::TuningRunner;
+use crate::blob_source::BlobError;
 use crate::cache::Entry;
 use crate::device::Device;
 use crate::protocol::Failure;
@@ -148,7 +149,14 @@ pub async fn blobs(device: &Device, digests: Vec<&Digest>) -> Result<Vec<Arc<Ent
 }
 
 async fn blob(device: &Device, digest: &Digest) -> Result<Arc<Entry>, Completion> {
-    device.machine.cache.blob(digest).await.map_err(|failure| quarantine(device, failure))
+    device.machine.cache.blob(digest).await.map_err(|error| match error {
+        BlobError::Disk(error) => quarantine(device, Failure::unwritable(error)),
+        BlobError::Network => Completion::handed_back(Outcome::default()),
+        BlobError::Lost(cause) => Completion::aborted(Outcome::new(
+            Status::NotRun,
+            format!("a file of the job is lost: {cause}"),
+        )),
+    })
 }
 
 /// For a failure of the host, before any attempt.

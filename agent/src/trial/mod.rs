@@ -33,6 +33,8 @@ pub async fn run(
     work: &Work,
     lease: &LeaseContext,
 ) -> Completion {
+    device.machine.restore_folders();
+    device.machine.confinement.homes.note_use();
     let sanitizer = match work.order {
         Order::Sanitize(_) => match inventory.sanitizer().await {
             Ok(sanitizer) => Some(sanitizer),

@@ -68,7 +68,8 @@ pub async fn unprunable() -> Fallible<()> {
             laps.push(Instant::now());
             client.list_jobs(ListJobsRequest { limit: 20, before: None }).await?;
             laps.push(Instant::now());
-            let job = client.submit(SubmitRequest { id: String::new(), request: request.clone() });
+            let job = client
+                .submit(SubmitRequest { request: request.clone(), ..SubmitRequest::default() });
             let job = JobName { job: job.await?.into_inner().id };
             laps.push(Instant::now());
             client.get_job(job.clone()).await?;

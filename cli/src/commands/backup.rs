@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use farm_coordinator::Store;
+
 use crate::error::{Error, Exit, at};
 use crate::settings::Settings;
 
@@ -15,8 +17,13 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let client = settings.connect().await?;
     let path = std::path::absolute(&args.file).map_err(at(&args.file))?;
     let bytes = client.save_backup(&path).await?;
-    settings.output.print(&serde_json::json!({ "file": path, "bytes": bytes }), || {
-        format!("wrote {} ({:.1} MB)", path.display(), bytes as f64 / 1e6)
-    })?;
-    Ok(Exit::Done)
+    let damage = Store::check_backup(&path)?.damage;
+    settings.output.print(
+        &serde_json::json!({ "file": path, "bytes": bytes, "damage": damage }),
+        || {
+            let listed: String = damage.iter().map(|it| format!("\nDAMAGED: {it}")).collect();
+            format!("wrote {} ({:.1} MB){listed}", path.display(), bytes as f64 / 1e6)
+        },
+    )?;
+    Ok(if damage.is_empty() { Exit::Done } else { Exit::Unsuccessful })
 }

@@ -64,7 +64,7 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit, Error> {
     let server = &settings.server;
     let listen = args.listen.as_deref().or(server.listen.as_deref()).map(resolve).transpose()?;
     let coordinator =
-        Coordinator::open(&settings.coordinator_dir(args.data_dir)?, server.settings(false))?;
+        Coordinator::open(&settings.coordinator_dir(args.data_dir)?, server.settings(false)?)?;
     let (address, usual_http) = listen.map_or(usual_addresses(&coordinator), |own| (own, None));
     let http = match args.http.as_deref().or(server.http.as_deref()) {
         Some(text) if text.trim().eq_ignore_ascii_case("off") => None,

@@ -11,13 +11,19 @@ use crate::terminal;
 pub struct Args {
     #[arg(value_parser = one_of::<DeviceAction>(), ignore_case = true)]
     action: DeviceAction,
-    /// A device's id or a unique prefix of it, or a host's name
+    /// A device's id or a unique prefix of it, or a host's name. To forget, also a name that ends in *, for all offline hosts that start so
     device: String,
 }
 
 pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let devices = settings.connect().await?.control_device(args.device, args.action).await?;
-    settings.output.print(&devices, || terminal::devices::list(&devices))?;
+    settings.output.print(&devices, || match args.action {
+        DeviceAction::Forget => {
+            let ids: String = devices.iter().map(|device| format!("\n  {}", device.id)).collect();
+            format!("forgot {}{ids}", farm_workload::text::count(devices.len() as u64, "device"))
+        }
+        _ => terminal::devices::list(&devices),
+    })?;
     let works = |device: &Device| {
         matches!(device.state, DeviceState::Ready | DeviceState::Busy | DeviceState::Drained)
     };

@@ -11,6 +11,11 @@ pub async fn run(settings: &Settings) -> Result<Exit, Error> {
     for host in hosts.iter().filter(|host| !host.advice.is_empty()) {
         terminal::note(&format!("{}: {}", host.name, host.advice));
     }
+    for device in &devices {
+        if let Some(other) = device.shared_with.iter().find(|other| **other > device.id) {
+            terminal::note(&farm_workload::text::shared_device_warning(&device.id, other));
+        }
+    }
     if hosts.is_empty() {
         terminal::note("no agent has connected yet: run `farm join` or `farm agent` on each host");
     }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use farm_client::embedded::EmbeddedFolder;
+use farm_client::embedded::{EmbeddedFolder, StartRecord};
 use farm_coordinator::{Coordinator, Io};
 use tokio::net::UnixListener;
 use tokio_stream::StreamExt;
@@ -19,7 +19,9 @@ pub async fn run(settings: Settings) -> Result<Exit, Error> {
     rustix::process::setsid().map_err(std::io::Error::from)?;
     logging::start(settings.log_format);
     let folder = EmbeddedFolder::open()?;
-    let coordinator = Coordinator::open(&folder.path, settings.server.settings(true))?;
+    // A full disk must not keep it from starting.
+    drop(StartRecord::of_this_process(&settings.location).write(&folder));
+    let coordinator = Coordinator::open(&folder.path, settings.server.settings(true)?)?;
     // The store's lock is held, so a socket that is still there is a dead farm's.
     drop(std::fs::remove_file(folder.socket()));
     let listener = UnixListener::bind(folder.socket()).map_err(at(&folder.path))?;

@@ -8,6 +8,7 @@ mod cancel;
 mod completions;
 mod coordinator;
 mod dashboard;
+mod delete;
 mod device;
 mod devices;
 mod diff;
@@ -26,6 +27,7 @@ mod restore;
 mod results;
 mod retry;
 mod status;
+mod store;
 mod submit;
 mod sweep;
 mod token;
@@ -64,7 +66,7 @@ enum Command {
     Submit(Box<submit::Command>),
     /// List every device
     Devices,
-    /// Probe a device now, take it out of service, or put it back
+    /// Probe a device now, take it out of service, put it back, or forget one that is gone
     Device(device::Args),
     /// List jobs, newest first
     Jobs(jobs::Args),
@@ -74,6 +76,8 @@ enum Command {
     Wait(wait::Args),
     /// Stop a job for good. Its results stay
     Cancel(cancel::Args),
+    /// Remove a finished job for good, with its results and files
+    Delete(delete::Args),
     /// Run a job again, keeping what passed
     Retry(retry::Args),
     /// List a job's trials
@@ -110,6 +114,9 @@ enum Command {
     Backup(backup::Args),
     /// Make a data directory from a backup
     Restore(restore::Args),
+    /// Check a store or a backup for damage, or salvage a damaged store
+    #[command(subcommand)]
+    Store(store::Command),
     /// Run the coordinator, which schedules jobs and keeps results
     Coordinator(coordinator::Args),
     /// Offer this host's devices to a coordinator
@@ -151,6 +158,8 @@ impl Command {
             Self::Status(args) => status::run(&settings, args).await,
             Self::Wait(args) => wait::run(&settings, args).await,
             Self::Cancel(args) => cancel::run(&settings, args).await,
+            Self::Delete(args) => delete::run(&settings, args).await,
+            Self::Store(command) => store::run(&settings, command).await,
             Self::Retry(args) => retry::run(&settings, args).await,
             Self::Results(args) => results::run(&settings, args).await,
             Self::Logs(args) => logs::run(&settings, args).await,

@@ -1,27 +1,50 @@
 //! Uploads, downloads and backups.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
 use farm_proto::CHUNK_BYTES;
-use farm_proto::v1::{BackupRequest, Blob, Chunk};
-use farm_workload::model::Digest;
+use farm_proto::v1::{BackupRequest, Blob, Blobs, CheckStoreRequest, Chunk};
+use farm_workload::model::{Digest, StoreCheck};
+use farm_workload::spec::bundle::ArraySource;
 
 use crate::client::Client;
 use crate::disk::persist;
 use crate::error::Error;
 
 impl Client {
-    /// The farm keeps each under its digest.
-    pub async fn upload(&self, blobs: Vec<Vec<u8>>) -> Result<(), Error> {
-        for bytes in blobs {
-            let starts = (0..bytes.len()).step_by(CHUNK_BYTES);
-            let chunk = move |start: usize| Chunk {
-                data: bytes[start..bytes.len().min(start + CHUNK_BYTES)].to_vec(),
+    /// Sends those that the farm lacks. It keeps each under its digest.
+    pub async fn upload(&self, arrays: &[ArraySource]) -> Result<(), Error> {
+        let mut missing: Vec<_> = arrays.iter().map(|array| array.digest.to_string()).collect();
+        if !missing.is_empty() {
+            match self.farm_api().find_missing_blobs(Blobs { digests: missing.clone() }).await {
+                Err(older) if older.code() == tonic::Code::Unimplemented => {}
+                answer => missing = answer?.into_inner().digests,
+            }
+        }
+        for array in arrays {
+            if missing.extract_if(.., |digest| **digest == *array.digest).count() == 0 {
+                continue;
+            }
+            let changed = || {
+                Error::at(&array.path)(io::Error::other("it changed while it was being submitted"))
             };
-            self.farm_api().put_blob(tokio_stream::iter(starts.map(chunk))).await?;
+            // A piece that cannot be read ends the upload, whose digest then shows it.
+            let pieces = array.open().map_err(|_| changed())?.map_while(Result::ok);
+            let chunks = pieces.flat_map(|piece| {
+                Vec::from_iter(piece.chunks(CHUNK_BYTES).map(|data| Chunk { data: data.into() }))
+            });
+            if self.farm_api().put_blob(tokio_stream::iter(chunks)).await?.into_inner().digest
+                != *array.digest
+            {
+                return Err(changed());
+            }
         }
         Ok(())
+    }
+
+    pub async fn check_store(&self) -> Result<StoreCheck, Error> {
+        super::decode(self.farm_api().check_store(CheckStoreRequest {}).await?)
     }
 
     pub async fn download(&self, digest: &Digest) -> Result<Vec<u8>, Error> {

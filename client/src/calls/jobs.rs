@@ -17,12 +17,15 @@ impl Client {
     /// Uploads the job's arrays, and returns once the job is on the coordinator's disk.
     pub async fn submit(&self, job: PreparedJob) -> Result<Job, Error> {
         self.wait_for_embedded_devices().await?;
-        self.upload(job.arrays).await?;
         // The id is chosen here, so that sending it again after a lost answer makes no second job.
         let id = uuid::Uuid::new_v4().to_string();
-        let request = SubmitRequest { id, request: job.request.to_wire() };
-        self.with_reconnect(|| async { decode(self.farm_api().submit(request.clone()).await?) })
-            .await
+        let request =
+            SubmitRequest { id, request: job.request.to_wire(), drop_uploads_if_refused: true };
+        self.with_reconnect(|| async {
+            self.upload(&job.arrays).await?;
+            decode(self.farm_api().submit(request.clone()).await?)
+        })
+        .await
     }
 
     /// Newest first.
@@ -65,6 +68,10 @@ impl Client {
 
     pub async fn cancel_job(&self, name: &str) -> Result<Job, Error> {
         decode(self.farm_api().cancel_job(job_name(name)).await?)
+    }
+
+    pub async fn delete_job(&self, name: &str) -> Result<Job, Error> {
+        decode(self.farm_api().delete_job(job_name(name)).await?)
     }
 
     pub async fn pause_job(&self, name: &str) -> Result<Job, Error> {

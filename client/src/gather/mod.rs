@@ -7,6 +7,7 @@ mod tuning;
 
 use farm_workload::model::{JobRequest, SearchOptions, Task};
 use farm_workload::selector::Selector;
+use farm_workload::spec::bundle::ArraySource;
 
 pub use self::conformance::{ConformanceOptions, baseline_file, baseline_folder, conformance};
 pub use self::sweep::{PreparedSweep, sweep};
@@ -17,7 +18,7 @@ use crate::error::Error;
 pub struct PreparedJob {
     pub request: JobRequest,
     /// To be uploaded before it is submitted.
-    pub arrays: Vec<Vec<u8>>,
+    pub arrays: Vec<ArraySource>,
 }
 
 /// What every kind of job takes.
@@ -33,7 +34,7 @@ pub struct JobOptions {
 impl PreparedJob {
     fn new(
         task: Task,
-        arrays: Vec<Vec<u8>>,
+        arrays: Vec<ArraySource>,
         search: SearchOptions,
         JobOptions { selectors, each_device, priority, timeout_ms, compile_timeout_ms }: JobOptions,
     ) -> Result<Self, Error> {

@@ -67,7 +67,7 @@ enum Kind {
 pub struct PreparedSweep {
     pub sweep: Sweep,
     /// To be uploaded before it is added.
-    pub arrays: Vec<Vec<u8>>,
+    pub arrays: Vec<farm_workload::spec::bundle::ArraySource>,
 }
 
 /// `prepare_job` takes a job as the arguments of `farm submit`, so that flags have one parser.

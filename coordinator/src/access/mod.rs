@@ -50,6 +50,11 @@ impl Caller {
         }
     }
 
+    /// On a farm without tokens nobody has, though everyone may do what an admin does.
+    pub fn has_admins_token(&self) -> bool {
+        self.token.role == Role::Admin && !self.is_trusted
+    }
+
     pub fn may_steer(&self, job: &Job) -> Result<(), RequestError> {
         if self.token.role == Role::Admin || self.token.name == job.owner {
             return Ok(());

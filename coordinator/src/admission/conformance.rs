@@ -35,7 +35,9 @@ pub(super) fn plan<'a>(
     let mut priors = Priors { has_twins: usable.len() > 1, ..earlier_runs(store, &plan, class)? };
     priors.failed_on.retain(|_, device| usable.len() > 1 && usable.contains(device));
     let reused = retry_of.map_or(Ok(Vec::new()), |job| passes(store, &plan, class, job))?;
-    Ok(Planned { name: plan.name().to_owned(), plan: Box::new(plan), bundle, priors, reused })
+    let (name, timeout_ms) =
+        (plan.name().to_owned(), task.suite.as_ref().map_or(0, |_| plan.longest_test_timeout_ms()));
+    Ok(Planned { name, plan: Box::new(plan), bundle, priors, reused, timeout_ms })
 }
 
 fn not_installed<'a>(suite: &str, members: impl Iterator<Item = &'a Device>) -> String {

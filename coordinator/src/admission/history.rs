@@ -62,11 +62,9 @@ pub fn dropped_by_sanitizer(
         for dropped in shapes.flat_map(|shape| &shape.dropped) {
             if dropped.detail.starts_with("Oclgrind: ")
                 && found.iter().all(|it| it.parameters != dropped.parameters)
-                && store
-                    .definition(number)?
-                    .specs
-                    .get(&class)
-                    .is_some_and(|it| it.digest() == bundle.digest())
+                && store.definition_if_whole(number)?.is_some_and(|old| {
+                    old.specs.get(&class).map(Bundle::digest) == Some(bundle.digest())
+                })
             {
                 let detail = format!("in job {:.8}, {}", job.id, dropped.detail);
                 found.push(Dropped { detail, ..dropped.clone() });
@@ -94,7 +92,8 @@ fn measurements<'a>(
     let (mut reused, mut seen) = (Vec::<TrialResult>::new(), HashSet::new());
     let (mut rejected, mut jobs_read) = (Vec::new(), 0);
     for (job, report) in runs {
-        let Ok(old) = store.definition(job.number)?.tuning_plan(report) else { continue };
+        let old = store.definition_if_whole(job.number)?.map(|it| it.tuning_plan(report));
+        let Some(Ok(old)) = old else { continue };
         let position = |(fingerprint, _)| wanted.iter().position(|wanted| *wanted == fingerprint);
         let shapes: Vec<_> = old.fingerprints().map(position).collect();
         if shapes.iter().all(Option::is_none) {

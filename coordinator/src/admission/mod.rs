@@ -62,16 +62,19 @@ struct Planned {
     bundle: Bundle,
     priors: Priors,
     reused: Vec<TrialResult>,
+    /// The longest that its flags or its files ask for.
+    timeout_ms: u64,
 }
 
 /// Plans a new job on every class that it targets. A retry keeps what job `retry_of` passed.
+/// Also gives the longest timeout that the job asks for.
 pub fn admit(
     store: &Store,
     hosts: &[Host],
     mut job: Job,
     request: JobRequest,
     retry_of: Option<u64>,
-) -> Result<NewJob, Refusal> {
+) -> Result<(NewJob, u64), Refusal> {
     let selector = Selector::parse(&request.selectors)?;
     job.priority = request.priority;
     let mut devices = hosts.iter().flat_map(|host| &host.devices);
@@ -82,6 +85,7 @@ pub fn admit(
     }
     let (mut plans, mut specs, mut reused) = (Vec::new(), BTreeMap::new(), Vec::new());
     let mut priors = JobPriors::default();
+    let mut timeout_ms = request.timeout_ms.max(request.compile_timeout_ms).unwrap_or(0);
     for mut report in targets::classes(hosts, &selector, &request)? {
         let devices = hosts.iter().flat_map(|host| &host.devices);
         let (class, only) = (report.class.clone(), report.only_device().cloned());
@@ -99,7 +103,10 @@ pub fn admit(
         match planned.and_then(|planned| if_understood(planned, members)) {
             Ok(mut planned) => {
                 job.name = planned.name;
-                store_files(store, &planned.bundle)?;
+                timeout_ms = timeout_ms.max(planned.timeout_ms);
+                if specs.values().all(|other| *other != planned.bundle) {
+                    store_files(store, &planned.bundle)?;
+                }
                 reused.extend(planned.reused);
                 planned.plan.use_priors(&planned.priors);
                 priors.classes.insert(report.class.clone(), planned.priors);
@@ -122,7 +129,7 @@ pub fn admit(
     let mut planner = Box::new(Planner::new(plans, reused));
     let first_update = planner.step([], || true).unwrap_or_default();
     let definition = JobDefinition { request, specs };
-    Ok(NewJob { job, selector, definition, priors, planner, first_update })
+    Ok((NewJob { job, selector, definition, priors, planner, first_update }, timeout_ms))
 }
 
 /// Refuses a class whose agents are all too old for the plan's work.
@@ -158,20 +165,21 @@ fn plan_tuning(
     if request.search.sanitize {
         plan.check_sanitizing()?;
     }
-    Ok(Planned { name: plan.spec().name.clone(), plan: Box::new(plan), bundle, priors, reused })
+    let (name, timeout_ms) = (plan.spec().name.clone(), plan.spec().deadlines.longest_changed());
+    Ok(Planned { name, plan: Box::new(plan), bundle, priors, reused, timeout_ms })
 }
 
 /// Puts the sources where agents can fetch them, and makes sure that the arrays are there.
 fn store_files(store: &Store, bundle: &Bundle) -> Result<(), Refusal> {
     for (name, array) in &bundle.arrays {
-        let stored = store.blobs.file(&array.digest).and_then(|file| file.metadata()).ok();
+        let stored = store.blobs.file(&array.digest).map(|(_, bytes)| bytes).ok();
         let size = Items::from_text(&array.element).map(|items| items.packed_bytes() as u64);
-        if stored
-            .is_none_or(|file| Some(file.len()) != size.and_then(|n| n.checked_mul(array.length)))
-        {
-            return Err(
-                SpecError::new(&bundle.name, format!("`{name}` was not uploaded whole")).into()
+        if stored.is_none() || stored != size.and_then(|n| n.checked_mul(array.length)) {
+            let cause = format!(
+                "`{name}` was not uploaded whole, or the farm's copy is damaged or has been removed; \
+                 submit it again from its files"
             );
+            return Err(SpecError::new(&bundle.name, cause).into());
         }
     }
     for source in bundle.sources.values() {
@@ -180,8 +188,9 @@ fn store_files(store: &Store, bundle: &Bundle) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// The selector of a job that was admitted before.
+/// The selector of a job that was admitted before. If its definition is damaged, its planner says so.
 pub fn selector_of(store: &Store, job: u64) -> Result<Selector, StoreError> {
-    let selector = Selector::parse(&store.definition(job)?.request.selectors);
-    selector.map_err(|error| StoreError::Damaged(error.to_string()))
+    let selectors = store.definition_if_whole(job)?.map(|it| it.request.selectors);
+    Selector::parse(&selectors.unwrap_or_default())
+        .map_err(|error| StoreError::Damaged(error.to_string()))
 }

@@ -2,13 +2,13 @@
 
 use farm_proto::v1::farm_server::Farm;
 use farm_proto::v1::*;
-use farm_workload::model::JobState;
+use farm_workload::model::{self, JobState};
 use farm_workload::wire::Wire;
 use tokio_stream::StreamExt;
-use tonic::{Request, Response, Streaming};
+use tonic::{Request, Response, Status, Streaming};
 
 use super::{Replies, Reply, blobs, caller, export, parse, reply, results};
-use crate::services::{Devices, Exports, Jobs, Storage};
+use crate::services::{Devices, Exports, Jobs, Limits, Storage, Submitter, Uploads};
 
 const MAX_JOBS_LISTED: u32 = 1000;
 
@@ -17,9 +17,17 @@ pub struct FarmService {
     pub jobs: Jobs,
     pub devices: Devices,
     pub exports: Exports,
+    pub uploads: Uploads,
+    pub limits: Limits,
 }
 
 impl FarmService {
+    fn submitter<T>(&self, request: &Request<T>) -> Result<Submitter, Status> {
+        let caller = caller(request)?;
+        let limits = if caller.has_admins_token() { Limits::default() } else { self.limits };
+        Ok(Submitter { owner: caller.token.name, limits })
+    }
+
     async fn steer(&self, request: Request<JobName>, wanted: JobState) -> Reply<Job> {
         let job = self.jobs.find(&request.get_ref().job).await?;
         caller(&request)?.may_steer(&job)?;
@@ -49,19 +57,48 @@ impl Farm for FarmService {
     }
 
     async fn put_blob(&self, request: Request<Streaming<Chunk>>) -> Reply<Blob> {
-        Ok(Response::new(Blob {
-            digest: blobs::receive_blob(&self.storage, request.into_inner()).await?.to_wire(),
-        }))
+        let Submitter { owner, limits } = self.submitter(&request)?;
+        let chunks = request.into_inner().map(|chunk| chunk.map(|it| it.data));
+        let digest = self.uploads.receive::<Status>(owner, limits.upload_bytes, chunks).await?;
+        Ok(Response::new(Blob { digest: digest.to_wire() }))
+    }
+
+    async fn find_missing_blobs(&self, request: Request<Blobs>) -> Reply<Blobs> {
+        let owner = caller(&request)?.token.name;
+        let missing = self.uploads.missing(owner, parse(request.into_inner().digests)?).await?;
+        Ok(Response::new(Blobs { digests: missing.to_wire() }))
     }
 
     async fn get_blob(&self, request: Request<Blob>) -> Reply<Self::GetBlobStream> {
-        blobs::send_blob(&self.storage, &parse(request.into_inner().digest)?).map(Response::new)
+        blobs::send_blob(&self.storage, parse(request.into_inner().digest)?)
+            .await
+            .map(Response::new)
     }
 
     async fn submit(&self, request: Request<SubmitRequest>) -> Reply<Job> {
-        let owner = caller(&request)?.token.name;
-        let SubmitRequest { id, request } = request.into_inner();
-        reply(self.jobs.submit(&id, owner, parse(request)?, None).await?)
+        let submitter = self.submitter(&request)?;
+        let SubmitRequest { id, request, drop_uploads_if_refused } = request.into_inner();
+        let request: model::JobRequest = parse(request)?;
+        let (owner, arrays) = (submitter.owner.clone(), request.arrays());
+        let submitted = self.jobs.submit(&id, submitter, request, None).await;
+        if submitted.is_ok() || drop_uploads_if_refused {
+            self.storage.0.end_waiting(&owner, &arrays);
+        }
+        if submitted.is_err() && !arrays.is_empty() {
+            self.storage.free_space().await;
+        }
+        reply(submitted?)
+    }
+
+    async fn delete_job(&self, request: Request<JobName>) -> Reply<Job> {
+        let job = self.jobs.find(&request.get_ref().job).await?;
+        caller(&request)?.may_steer(&job)?;
+        self.jobs.delete(&job).await?;
+        reply(job)
+    }
+
+    async fn check_store(&self, _: Request<CheckStoreRequest>) -> Reply<StoreCheck> {
+        reply(self.storage.with(|store| store.check()).await?)
     }
 
     async fn list_jobs(&self, request: Request<ListJobsRequest>) -> Reply<ListJobsResponse> {
@@ -99,7 +136,7 @@ impl Farm for FarmService {
 
     async fn retry_job(&self, request: Request<RetryRequest>) -> Reply<Job> {
         let RetryRequest { job, id } = request.get_ref();
-        reply(self.jobs.retry(job, id, caller(&request)?.token.name).await?)
+        reply(self.jobs.retry(job, id, self.submitter(&request)?).await?)
     }
 
     async fn export(&self, request: Request<ExportRequest>) -> Reply<Self::ExportStream> {

@@ -31,7 +31,7 @@ use crate::access::{Access, Caller};
 use crate::dashboard::Dashboard;
 use crate::error::RequestError;
 use crate::runtime::EngineHandle;
-use crate::services::Exports;
+use crate::services::{Exports, Limits, Uploads};
 use crate::store::StoreError;
 use crate::sweeps::Sweeps;
 
@@ -44,6 +44,7 @@ pub async fn routes(
     engine: EngineHandle,
     sweeps: Sweeps,
     dashboard: Dashboard,
+    limits: Limits,
 ) -> Result<Routes, tonic_reflection::server::Error> {
     let (reporter, health) = tonic_health::server::health_reporter();
     reporter.set_serving::<FarmServer<FarmService>>().await;
@@ -57,7 +58,8 @@ pub async fn routes(
     };
     let Sweeps { storage, jobs, devices, .. } = sweeps.clone();
     let tokens = AccessService { access: access.clone(), storage: storage.clone() };
-    let farm = FarmService { exports: Exports::new(storage.clone()), storage, jobs, devices };
+    let (exports, uploads) = (Exports::new(storage.clone()), Uploads::new(storage.clone()));
+    let farm = FarmService { exports, uploads, limits, storage, jobs, devices };
     let (sweeps, limit) = (SweepsService { sweeps, dashboard }, MAX_MESSAGE_BYTES);
     let routes = Routes::new(health)
         .add_service(reflection().build_v1()?)

@@ -27,7 +27,8 @@ pub fn roles_for(path: &str) -> Option<&'static [Role]> {
         ) => READERS,
         (
             "farm.v1.Farm",
-            "PutBlob" | "Submit" | "RetryJob" | "CancelJob" | "PauseJob" | "ResumeJob",
+            "PutBlob" | "FindMissingBlobs" | "DeleteJob" | "Submit" | "RetryJob" | "CancelJob"
+            | "PauseJob" | "ResumeJob",
         )
         | ("farm.v1.Sweeps", "StartRun" | "AcceptProblems") => &[Submitter, Admin],
         _ => &[Admin],

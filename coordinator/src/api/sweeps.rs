@@ -28,7 +28,11 @@ pub struct SweepsService {
 #[tonic::async_trait]
 impl Sweeps for SweepsService {
     async fn put_sweep(&self, request: Request<Sweep>) -> Reply<Sweep> {
-        reply(summary(self.sweeps.put(parse(request.into_inner())?).await?))
+        let owner = super::caller(&request)?.token.name;
+        let sweep = self.sweeps.put(parse(request.into_inner())?).await?;
+        self.sweeps.storage.0.end_waiting(&owner, &sweep.arrays());
+        self.sweeps.storage.tidy_soon();
+        reply(summary(sweep))
     }
 
     async fn list_sweeps(&self, _: Request<ListSweepsRequest>) -> Reply<ListSweepsResponse> {

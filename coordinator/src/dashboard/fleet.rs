@@ -2,6 +2,7 @@
 
 use axum::extract::State;
 use farm_workload::model::{Device, DeviceState, Host};
+use farm_workload::text::shared_device_warning;
 use maud::{Markup, html};
 
 use super::parts::{badge, job_path, table, tile};
@@ -37,6 +38,7 @@ pub fn devices(hosts: &[Host], limit: usize) -> Markup {
         td {
             @for job in &device.jobs { a href=(job_path(job)) { "job " (job.short()) } " " }
             @if !device.reason.is_empty() { pre { (device.reason) } }
+            @if let Some(other) = device.shared_with.first() { p { (shared_device_warning(&device.id, other)) } }
         }
     } } };
     html! {

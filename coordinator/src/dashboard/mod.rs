@@ -54,6 +54,7 @@ pub struct Dashboard {
     pub jobs: Jobs,
     pub devices: Devices,
     pub metrics: Arc<Metrics>,
+    pub backups: Option<crate::store::BackupFolder>,
     /// Only this host's own user may connect.
     pub is_private: bool,
     /// Set once it is being served.
@@ -161,7 +162,15 @@ async fn scrape(State(farm): State<Dashboard>) -> Result<Response, StatusCode> {
     let (agents, devices) = farm.devices.count().await.or(Err(StatusCode::SERVICE_UNAVAILABLE))?;
     let (jobs, disk_is_full) = (farm.jobs.running(), farm.storage.0.is_full());
     let refusals = farm.access.refusals.clone();
-    let text = farm.metrics.encode(Readings { agents, devices, jobs, disk_is_full, refusals });
+    let backed_up_at = farm.backups.as_ref().map(|folder| folder.latest().unwrap_or(0));
+    let text = farm.metrics.encode(Readings {
+        agents,
+        devices,
+        jobs,
+        disk_is_full,
+        refusals,
+        backed_up_at,
+    });
     let text = text.or(Err(StatusCode::INTERNAL_SERVER_ERROR))?;
     Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response())
 }

@@ -38,7 +38,8 @@ pub fn best(
             .filter(is_selected)
             .collect();
         if !classes.is_empty() {
-            let specs = store.definition(job.number)?.specs;
+            let Some(definition) = store.definition_if_whole(job.number)? else { continue };
+            let specs = definition.specs;
             for class in classes {
                 winners.add_older(
                     &job,

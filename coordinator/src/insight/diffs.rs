@@ -36,13 +36,10 @@ pub fn jobs_before(store: &Store, job: &Job) -> Result<(Vec<Job>, Relation), Sto
         return Ok((jobs, Relation::EarlierNight));
     }
     let jobs = namesakes(store, &job.name, job.number)?;
-    let is_same = match jobs.last() {
-        Some(last) => asks_alike(
-            &store.definition(last.number)?.request,
-            &store.definition(job.number)?.request,
-        ),
-        None => true,
-    };
+    let last =
+        jobs.last().map(|last| store.definition_if_whole(last.number)).transpose()?.flatten();
+    let both = last.zip(store.definition_if_whole(job.number)?);
+    let is_same = both.is_none_or(|(last, own)| asks_alike(&last.request, &own.request));
     Ok((jobs, if is_same { Relation::EarlierJob } else { Relation::OtherRequest }))
 }
 

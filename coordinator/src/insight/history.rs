@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use farm_report::history::{PastJob, PastResult, timelines};
 use farm_workload::model::{Job, Stage, SweepRun, Timeline};
 
-use super::nights::{earlier_runs, entry_jobs, run_of, with_second_times};
+use super::nights::{earlier_runs, entry_jobs, with_second_times};
 use super::{HISTORY_JOBS, JOBS_SEARCHED};
 use crate::store::{Store, StoreError};
 
@@ -54,7 +54,7 @@ fn if_in_sweep(store: &Store, job: Job, sweep: &str) -> Result<Option<PastJob>, 
     let is_wanted = |run: &SweepRun| {
         (sweep.is_empty() || run.sweep == sweep) && run.jobs.iter().any(|own| own.job == job.id)
     };
-    Ok(match run_of(store, &job)? {
+    Ok(match store.run_of(&job.id)? {
         Some(run) => is_wanted(&run).then(|| of_night(job, &run)),
         None => sweep.is_empty().then(|| PastJob { job, ..PastJob::default() }),
     })

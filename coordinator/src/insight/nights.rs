@@ -31,17 +31,8 @@ fn job_of(store: &Store, run: &SweepRun, own: &RunJob) -> Result<Job, StoreError
     Ok(job)
 }
 
-/// The night that a job belongs to, if any.
-pub(super) fn run_of(store: &Store, job: &Job) -> Result<Option<SweepRun>, StoreError> {
-    let night = store.night_of(&job.id)?;
-    match night.split_once('/').map(|(sweep, number)| (sweep, number.parse())) {
-        Some((sweep, Ok(number))) => store.run(sweep, number),
-        _ => Ok(None),
-    }
-}
-
 pub(super) fn with_second_times(store: &Store, job: Job) -> Result<Job, StoreError> {
-    let Some(run) = run_of(store, &job)? else { return Ok(job) };
+    let Some(run) = store.run_of(&job.id)? else { return Ok(job) };
     run.jobs.iter().find(|own| own.job == job.id).map_or(Ok(job), |own| job_of(store, &run, own))
 }
 
@@ -60,7 +51,7 @@ pub(super) fn entry_jobs<'a>(
 
 /// `None` for a job that is no night's, or the first of its entry.
 pub(super) fn same_entry_before(store: &Store, job: &Job) -> Result<Option<Vec<Job>>, StoreError> {
-    let Some(run) = run_of(store, job)? else { return Ok(None) };
+    let Some(run) = store.run_of(&job.id)? else { return Ok(None) };
     let Some(own) = run.jobs.iter().find(|own| own.job == job.id) else { return Ok(None) };
     let (_, mut jobs) =
         entry_jobs(store, &earlier_runs(store, &run.sweep, run.number)?, &own.entry)?;

@@ -1,8 +1,11 @@
 //! Agents and their devices: arriving, changing and leaving.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use farm_workload::model::{Device, DeviceAction, DeviceId, DeviceState, Host, HostName, Ticket};
+use farm_workload::model::{
+    Device, DeviceAction, DeviceId, DeviceState, Digest, Host, HostName, Ticket,
+};
+use farm_workload::text::shared_device_warning;
 
 use super::fleet::{HostState, Session, Slot};
 use super::timers::Timer;
@@ -11,6 +14,7 @@ use crate::change::Change;
 
 /// Bounds what one device can ask to hold.
 const MAX_SLOTS: u32 = 1024;
+const MAX_SHARERS_NAMED: usize = 8;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("another running agent is named `{0}`; give this one its own --name")]
@@ -48,11 +52,22 @@ impl Scheduler {
         };
         self.fleet.sessions.insert(session, record);
         self.check_silence(session);
+        self.warn_of_shared_devices(&host);
         self.host_changed(session, host);
         for ticket in held {
             self.adopt(session, ticket);
         }
         Ok(())
+    }
+
+    fn warn_of_shared_devices(&self, host: &Host) {
+        for device in host.devices.iter().filter(|device| !device.hardware.is_empty()) {
+            let is_same =
+                |slot: &&Slot| slot.session.is_some() && slot.device.hardware == device.hardware;
+            if let Some(other) = self.fleet.slots.values().find(is_same) {
+                tracing::warn!("{}", shared_device_warning(&device.id, &other.device.id));
+            }
+        }
     }
 
     pub fn agent_spoke(&mut self, session: SessionId) {
@@ -154,11 +169,51 @@ impl Scheduler {
                     .extend(slot.session.map(|session| Action::Probe(session, device.clone())));
                 return;
             }
+            DeviceAction::Forget => return self.forget(&slot.device.host.clone(), Some(device)),
             DeviceAction::Drain => self.fleet.drained.insert(device.clone()),
             DeviceAction::Resume => self.fleet.drained.remove(device),
         };
         self.fleet.mark_changed(device);
         self.store(Change::Drained(device.clone(), action == DeviceAction::Drain));
+    }
+
+    /// Takes one device of an offline host off the list, or with `None` all. A host goes with its last.
+    pub fn forget(&mut self, name: &HostName, only: Option<&DeviceId>) {
+        let Some(known) = self.fleet.hosts.get(name).filter(|it| it.session.is_none()) else {
+            return;
+        };
+        let (gone, left): (Vec<_>, Vec<_>) =
+            known.devices.iter().cloned().partition(|id| only.is_none_or(|only| only == id));
+        let devices = left.iter().map(|id| self.fleet.slots[id].device.clone()).collect();
+        let host =
+            Host { name: name.clone(), devices, advice: known.advice.clone(), connected: false };
+        self.replace_devices(host.clone(), None);
+        for device in gone {
+            if self.fleet.drained.remove(&device) {
+                self.store(Change::Drained(device, false));
+            }
+        }
+        if left.is_empty() {
+            self.fleet.hosts.remove(name);
+            self.fleet.classes.retain(|_, devices| !devices.is_empty());
+            self.store(Change::HostForgotten(name.clone()));
+        } else {
+            self.store(Change::Host(host));
+        }
+    }
+
+    /// The devices of connected agents, by the physical device that they are.
+    fn by_hardware(&self) -> HashMap<&Digest, Vec<&Device>> {
+        let mut views = HashMap::<_, Vec<_>>::new();
+        for slot in self
+            .fleet
+            .slots
+            .values()
+            .filter(|it| it.session.is_some() && !it.device.hardware.is_empty())
+        {
+            views.entry(&slot.device.hardware).or_default().push(&slot.device);
+        }
+        views
     }
 
     /// How many agents are connected, and how many devices are in each state.
@@ -172,14 +227,24 @@ impl Scheduler {
 
     /// Every known host, as users see it.
     pub fn hosts(&self) -> Vec<Host> {
+        let views = self.by_hardware();
         let device = |id: &DeviceId| {
             let slot = &self.fleet.slots[id];
+            let alike = views
+                .get(&slot.device.hardware)
+                .filter(|_| slot.session.is_some())
+                .into_iter()
+                .flatten();
+            let others =
+                alike.filter(|other| other.host != slot.device.host).take(MAX_SHARERS_NAMED);
+            let shared_with =
+                others.map(|other| other.id.clone()).collect::<BTreeSet<_>>().into_iter().collect();
             let jobs = slot
                 .leases
                 .iter()
                 .map(|lease| self.jobs[&self.leases[lease].lane.0].job.id.clone());
             let jobs: Vec<_> = jobs.collect::<BTreeSet<_>>().into_iter().collect();
-            Device { state: self.fleet.shown_state(slot), jobs, ..slot.device.clone() }
+            Device { state: self.fleet.shown_state(slot), jobs, shared_with, ..slot.device.clone() }
         };
         let host = |(name, state): (&HostName, &HostState)| Host {
             name: name.clone(),

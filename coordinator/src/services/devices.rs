@@ -72,12 +72,46 @@ impl Devices {
         }
     }
 
+    /// Answers with the devices that are gone.
+    async fn forget(&self, name: &str) -> Result<Vec<Device>, RequestError> {
+        let mut hosts = self.engine.ask(Event::ListHosts).await?;
+        hosts.retain(|host| match name.strip_suffix('*') {
+            Some(start) => host.name.starts_with(start) && !host.connected,
+            None => *host.name == *name,
+        });
+        if hosts.is_empty() && name.ends_with('*') {
+            return Ok(Vec::new());
+        }
+        let devices = match hosts.is_empty() {
+            true => self.named(name).await?,
+            false => hosts.iter().flat_map(|host| host.devices.clone()).collect(),
+        };
+        if hosts.iter().any(|host| host.connected)
+            || devices.iter().any(|it| it.state != DeviceState::Offline)
+        {
+            return Err(RequestError::WrongState(format!(
+                "`{name}` is connected; stop its agent first, or drain it"
+            )));
+        }
+        let commands = match hosts.is_empty() {
+            true => devices
+                .iter()
+                .map(|it| Command::ControlDevice(it.id.clone(), DeviceAction::Forget))
+                .collect(),
+            false => hosts.into_iter().map(|host| Command::ForgetHost(host.name)).collect(),
+        };
+        self.engine.commit(commands).await.map(|()| devices)
+    }
+
     pub async fn control(
         &self,
         name: &str,
         action: DeviceAction,
     ) -> Result<Vec<Device>, RequestError> {
         self.storage.refuse_if_full()?;
+        if action == DeviceAction::Forget {
+            return self.forget(name).await;
+        }
         let devices = self.named(name).await?.into_iter();
         if action == DeviceAction::Probe {
             let online = devices.filter(|device| device.state != DeviceState::Offline);

@@ -2,18 +2,24 @@
 
 use std::sync::Arc;
 
-use farm_workload::model::{Job, JobId, JobRequest, JobState, TokenName};
+use farm_workload::model::{Job, JobId, JobRequest, JobState, RunState, TokenName};
 use futures_util::stream::{self, BoxStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;
 use uuid::Uuid;
 
-use super::{Devices, NamedLocks, Storage};
+use super::{Devices, Limits, NamedLocks, Storage};
 use crate::admission;
 use crate::engine::Command;
 use crate::error::RequestError;
 use crate::runtime::{Board, EngineHandle, spawn_planning_thread};
+use crate::store::Store;
+
+pub struct Submitter {
+    pub owner: TokenName,
+    pub limits: Limits,
+}
 
 #[derive(Clone)]
 pub struct Jobs {
@@ -94,7 +100,7 @@ impl Jobs {
     pub async fn submit(
         &self,
         id: &str,
-        owner: TokenName,
+        Submitter { owner, limits }: Submitter,
         request: JobRequest,
         retry_of: Option<u64>,
     ) -> Result<Job, RequestError> {
@@ -102,12 +108,13 @@ impl Jobs {
         let id = id.or(Err(RequestError::Invalid("a job's id is a UUID".into())))?;
         let job = Job { id: JobId::from(&id.to_string()), owner, ..Job::default() };
         // A task of its own, so that a caller who hangs up cannot leave it half done and unlocked.
-        tokio::spawn(self.clone().admit(job, request, retry_of)).await?
+        tokio::spawn(self.clone().admit(job, limits, request, retry_of)).await?
     }
 
     async fn admit(
         self,
         job: Job,
+        limits: Limits,
         request: JobRequest,
         retry_of: Option<u64>,
     ) -> Result<Job, RequestError> {
@@ -125,27 +132,53 @@ impl Jobs {
             )));
         }
         let (hosts, store) = (self.devices.hosts().await?, self.storage.0.clone());
-        let (reply, admitted) = oneshot::channel();
+        let (_kept, (reply, admitted)) = (self.storage.keep_blobs().await, oneshot::channel());
         let admit =
             move || drop(reply.send(admission::admit(&store, &hosts, job, request, retry_of)));
         let failed =
             |cause: String| RequestError::Internal(format!("cannot plan the job: {cause}"));
         spawn_planning_thread(admit).map_err(|error| failed(error.to_string()))?;
-        let new = admitted.await.map_err(|_| failed("see the coordinator's log".into()))??;
+        let (new, timeout_ms) =
+            admitted.await.map_err(|_| failed("see the coordinator's log".into()))??;
+        limits.check_job(new.job.priority, timeout_ms)?;
         self.engine.commit(vec![Command::Submit(new.into())]).await?;
         drop(permit);
         tracing::info!(job = %id, %owner, "submitted");
         self.find(&id).await
     }
 
-    pub async fn retry(&self, name: &str, id: &str, owner: TokenName) -> Result<Job, RequestError> {
+    pub async fn retry(&self, name: &str, id: &str, by: Submitter) -> Result<Job, RequestError> {
         let job = self.find(name).await?;
         if !job.state.is_finished() {
             let (id, state) = (job.id.short(), job.state);
             return Err(RequestError::WrongState(format!("job {id} is still {state}")));
         }
         let definition = self.storage.with(move |store| store.definition(job.number)).await?;
-        self.submit(id, owner, definition.request, Some(job.number)).await
+        self.submit(id, by, definition.request, Some(job.number)).await
+    }
+
+    pub async fn delete(&self, job: &Job) -> Result<(), RequestError> {
+        let (id, number, state) = (job.id.clone(), job.number, job.state);
+        if !state.is_finished() {
+            return Err(RequestError::WrongState(format!(
+                "job {} is still {state}; cancel it first",
+                id.short()
+            )));
+        }
+        let delete = move |store: &Store| {
+            // Its night would submit it again.
+            match store.run_of(&id)?.filter(|run| run.state == RunState::Running) {
+                Some(run) => Err(RequestError::WrongState(format!(
+                    "its night {} is still running",
+                    run.night()
+                ))),
+                None => Ok(store.delete_job(number)?),
+            }
+        };
+        self.storage.with(delete).await?;
+        tracing::info!(job = %job.id, "deleted");
+        self.storage.free_space().await;
+        Ok(())
     }
 
     /// Moves a job to `wanted`: running, paused or cancelled. A finished job stays as it is.

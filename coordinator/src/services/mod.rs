@@ -1,13 +1,19 @@
 //! What users can ask of jobs, devices and the store, whether over gRPC, from a page or by a sweep.
 
+mod backups;
 mod devices;
 mod exports;
 mod jobs;
+mod limits;
 mod locks;
 mod storage;
+mod uploads;
 
+pub use self::backups::BackupPlan;
 pub use self::devices::Devices;
 pub use self::exports::{Export, Exports};
-pub use self::jobs::Jobs;
+pub use self::jobs::{Jobs, Submitter};
+pub use self::limits::Limits;
 pub use self::locks::NamedLocks;
 pub use self::storage::Storage;
+pub use self::uploads::Uploads;

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use farm_workload::model::Sweep;
+use tokio::sync::OwnedRwLockReadGuard;
 
 use crate::clock::wall_clock;
 use crate::error::RequestError;
 use crate::store::{Retention, Store, StoreError};
 
-const RETENTION_EVERY: Duration = Duration::from_secs(600);
+const TIDY_EVERY: Duration = Duration::from_secs(600);
+const COLLECT_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct Storage(pub Arc<Store>);
@@ -32,15 +34,37 @@ impl Storage {
         self.with(move |store| store.sweep(&own)).await?.ok_or_else(missing)
     }
 
-    pub async fn keep_applying(&self, limits: Retention) -> Infallible {
+    /// Applies retention, and removes the blobs that nothing needs.
+    pub async fn keep_tidy(&self, limits: Retention) -> Infallible {
         loop {
-            if (limits.age_ms.is_some() || limits.bytes.is_some())
-                && let Err(error) = self.with(move |store| store.retain(limits, wall_clock())).await
-            {
+            if let Err(error) = self.with(move |store| store.retain(limits, wall_clock())).await {
                 tracing::warn!("retention failed: {error}");
             }
-            tokio::time::sleep(RETENTION_EVERY).await;
+            let pause = if self.collect_blobs().await { TIDY_EVERY } else { COLLECT_AGAIN_AFTER };
+            drop(tokio::time::timeout(pause, self.0.is_untidy.notified()).await);
         }
+    }
+
+    /// False if that must wait for a submit or a backup.
+    async fn collect_blobs(&self) -> bool {
+        let collected = self.with(|store| store.collect_blobs()).await;
+        collected.inspect_err(|error| tracing::warn!("unused files stay: {error}")).unwrap_or(true)
+    }
+
+    /// Removes unneeded blobs before it returns, or else soon.
+    pub async fn free_space(&self) {
+        if !self.collect_blobs().await {
+            self.tidy_soon();
+        }
+    }
+
+    pub fn tidy_soon(&self) {
+        self.0.is_untidy.notify_one();
+    }
+
+    /// No blob is removed while this is held.
+    pub async fn keep_blobs(&self) -> OwnedRwLockReadGuard<()> {
+        self.0.blobs.in_use.clone().read_owned().await
     }
 
     pub fn refuse_if_full(&self) -> Result<(), RequestError> {

@@ -7,7 +7,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::{Component, Path};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use farm_proto::v1::backup_entry::Kind;
 use farm_proto::v1::{BackupEntry, BackupPiece, BackupRecord};
@@ -19,12 +19,14 @@ use prost::Message;
 use sled::IVec;
 
 use super::batch::Batch;
-use super::{FORMAT, Store, StoreError, at, sync};
+use super::{Store, StoreError, at, keys, ledger, locked, sync, tokens};
+
+/// A backup holds records and files, which mean the same in every store format so far.
+const FORMAT: u32 = 1;
 
 const FOLDERS: [&str; 3] = ["blobs", "reports", super::TLS_FOLDER];
 /// With more touched keys than this, commits are not held back yet.
 const KEYS_READ_AT_REST: usize = 20_000;
-const RECORDS_PER_BATCH: usize = 20_000;
 
 /// The keys that commits have touched since one backup last looked.
 pub(super) type Touched = Mutex<Vec<IVec>>;
@@ -67,27 +69,30 @@ impl<W: Write> Writer<W> {
 }
 
 impl Store {
-    pub(super) fn note_for_backups(&self, keys: &[IVec]) {
-        let mut backups = self.backups.lock().unwrap_or_else(PoisonError::into_inner);
+    pub(super) fn note_for_backups(&self, batch: &Batch) {
+        let mut backups = locked(&self.backups);
         backups.retain(|backup| backup.strong_count() > 0);
         for touched in backups.iter().filter_map(|backup| backup.upgrade()) {
-            touched.lock().unwrap_or_else(PoisonError::into_inner).extend_from_slice(keys);
+            locked(&touched).extend(batch.0.keys().cloned());
         }
     }
 
     pub fn back_up(&self, out: impl Write) -> Result<(), StoreError> {
+        let _kept = self.blobs.in_use.blocking_read();
         let mut out = Writer(BufWriter::new(GzEncoder::new(out, Compression::fast())));
         out.put(Kind::Format(FORMAT))?;
         let touched = Arc::new(Touched::default());
-        self.backups.lock().unwrap_or_else(PoisonError::into_inner).push(Arc::downgrade(&touched));
+        locked(&self.backups).push(Arc::downgrade(&touched));
         for entry in self.db.iter() {
             let (key, value) = entry?;
-            out.put_record((key, Some(value)))?;
+            if key != keys::SUMMARY {
+                out.put_record((key, Some(value)))?;
+            }
         }
         let mut is_last = false;
         while !is_last {
             let at_rest = self.durable();
-            let keys = std::mem::take(&mut *touched.lock().unwrap_or_else(PoisonError::into_inner));
+            let keys = std::mem::take(&mut *locked(&touched));
             is_last = keys.len() <= KEYS_READ_AT_REST;
             let at_rest = is_last.then_some(at_rest);
             let read = |key: IVec| self.db.get(&key).map(|value| (key, value));
@@ -114,10 +119,9 @@ impl Store {
         // Should this be cut short, no coordinator takes the remains for a store.
         let format = data_dir.join("format");
         super::write_durably(&format, super::RESTORING)?;
-        let filled = Self::open(draft.path())
-            .and_then(|store| store.fill(&mut BufReader::new(GzDecoder::new(backup))));
+        let filled = Self::open(draft.path()).and_then(|store| store.fill(backup));
         filled.inspect_err(|_| drop(fs::remove_file(&format)))?;
-        for name in FOLDERS.into_iter().chain(["sled", "format"]) {
+        for name in FOLDERS.into_iter().chain(["sled", ledger::FILE, tokens::FILE, "format"]) {
             if draft.path().join(name).exists() {
                 fs::rename(draft.path().join(name), data_dir.join(name)).map_err(at(data_dir))?;
             }
@@ -125,28 +129,20 @@ impl Store {
         sync(data_dir)
     }
 
-    fn fill(&self, backup: &mut impl Read) -> Result<(), StoreError> {
-        let damaged = |cause: &str| StoreError::Backup(io::Error::other(cause));
-        match next_entry(backup).map_err(|_| damaged("it is not a file from `farm backup`"))? {
-            Kind::Format(FORMAT) => {}
-            _ => return Err(damaged("a later farm made it; upgrade this one")),
-        }
+    fn fill(&self, backup: impl Read) -> Result<(), StoreError> {
         let mut batch = Batch::default();
-        let cut_short = |_| damaged("it is damaged or cut short");
-        loop {
-            match next_entry(backup).map_err(cut_short)? {
+        read_entries(backup, |entry| {
+            match entry {
+                Kind::Record(BackupRecord { key, .. }) if key == keys::SUMMARY => {}
                 Kind::Record(BackupRecord { key, value: Some(value) }) => batch.insert(key, value),
                 Kind::Record(BackupRecord { key, value: None }) => batch.remove(key),
                 Kind::Piece(piece) => self.append(piece)?,
-                Kind::Format(_) | Kind::End(_) => break,
+                Kind::Format(_) | Kind::End(_) => {}
             }
-            if batch.keys.len() >= RECORDS_PER_BATCH {
-                self.apply_if_room(std::mem::take(&mut batch))?;
-            }
-        }
-        // gzip checks its sum at the very end.
-        io::copy(backup, &mut io::sink()).map_err(cut_short)?;
+            self.apply_if_long(&mut batch)
+        })?;
         self.apply_if_room(batch)?;
+        self.copy_tokens(self.tokens()?)?;
         let folder = File::open(self.data_dir()).map_err(at(self.data_dir()))?;
         rustix::fs::syncfs(folder).map_err(|error| at(self.data_dir())(error.into()))
     }
@@ -171,6 +167,27 @@ impl Store {
         };
         append().map_err(at(&path))
     }
+}
+
+/// Gives `take` each entry after the first, down to the end.
+pub(super) fn read_entries(
+    backup: impl Read,
+    mut take: impl FnMut(Kind) -> Result<(), StoreError>,
+) -> Result<(), StoreError> {
+    let backup = &mut BufReader::new(GzDecoder::new(backup));
+    let damaged = |cause: &str| StoreError::Backup(io::Error::other(cause));
+    match next_entry(backup).map_err(|_| damaged("it is not a file from `farm backup`"))? {
+        Kind::Format(FORMAT) => {}
+        _ => return Err(damaged("a later farm made it; upgrade this one")),
+    }
+    let (cut_short, mut has_ended) = (|_| damaged("it is damaged or cut short"), false);
+    while !has_ended {
+        let entry = next_entry(backup).map_err(cut_short)?;
+        has_ended = matches!(entry, Kind::Format(_) | Kind::End(_));
+        take(entry)?;
+    }
+    // gzip checks its sum at the very end.
+    io::copy(backup, &mut io::sink()).map(drop).map_err(cut_short)
 }
 
 fn next_entry(backup: &mut impl Read) -> io::Result<Kind> {

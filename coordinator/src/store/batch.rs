@@ -1,23 +1,19 @@
-//! Changes that apply together. Unlike sled's own batch, it can tell a backup what it touches.
+//! Changes that apply together. Unlike sled's own batch, it can be read before it is applied.
+
+use std::collections::BTreeMap;
 
 use sled::IVec;
 
+/// `None` removes a key.
 #[derive(Default)]
-pub struct Batch {
-    pub keys: Vec<IVec>,
-    pub changes: sled::Batch,
-}
+pub struct Batch(pub BTreeMap<IVec, Option<IVec>>);
 
 impl Batch {
     pub fn insert(&mut self, key: impl Into<IVec>, value: impl Into<IVec>) {
-        let key = key.into();
-        self.changes.insert(key.clone(), value);
-        self.keys.push(key);
+        self.0.insert(key.into(), Some(value.into()));
     }
 
     pub fn remove(&mut self, key: impl Into<IVec>) {
-        let key = key.into();
-        self.changes.remove(key.clone());
-        self.keys.push(key);
+        self.0.insert(key.into(), None);
     }
 }

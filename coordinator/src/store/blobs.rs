@@ -1,32 +1,52 @@
-//! Files named by their digest.
+//! Files named by their digest. Each is held against its name whenever it is read.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use farm_workload::model::Digest;
 use tempfile::NamedTempFile;
+use tokio::sync::RwLock;
 
-use super::{StoreError, at, persist};
+use super::error::{Damage, StoreError, at};
+use super::files::persist;
+use super::uploads::Pending;
 
 pub struct Blobs {
     folder: PathBuf,
+    /// Shared by whoever is about to refer to blobs, or is copying them. None is removed meanwhile.
+    pub in_use: Arc<RwLock<()>>,
+    pub(super) pending: Mutex<Pending>,
 }
 
 /// A blob being written. Dropping it leaves nothing behind.
-pub struct Upload {
+pub struct NewBlob {
     file: NamedTempFile,
     hasher: blake3::Hasher,
 }
 
-impl Upload {
-    pub fn append(&mut self, bytes: &[u8]) -> Result<u64, StoreError> {
-        self.file.write_all(bytes).map_err(at(self.file.path()))?;
-        Ok(self.hasher.update(bytes).count())
+impl NewBlob {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<(), StoreError> {
+        self.hasher.update(bytes);
+        self.file.write_all(bytes).map_err(at(self.file.path()))
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.hasher.finalize().into()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.hasher.count()
     }
 }
 
 impl Blobs {
+    pub(super) fn at(folder: PathBuf) -> Self {
+        Self { folder, in_use: Arc::default(), pending: Mutex::default() }
+    }
+
     pub(super) fn open(folder: PathBuf) -> Result<Self, StoreError> {
         // Uploads that a crash cut short.
         let incoming = folder.join("incoming");
@@ -34,17 +54,22 @@ impl Blobs {
         for entry in fs::read_dir(&incoming).map_err(at(&incoming))?.flatten() {
             fs::remove_file(entry.path()).map_err(at(&incoming))?;
         }
-        Ok(Self { folder })
+        Ok(Self::at(folder))
     }
 
-    pub fn begin(&self) -> Result<Upload, StoreError> {
+    pub(super) fn path(&self, digest: &Digest) -> PathBuf {
+        self.folder.join(&**digest)
+    }
+
+    pub fn begin(&self) -> Result<NewBlob, StoreError> {
         let file = NamedTempFile::new_in(self.folder.join("incoming")).map_err(at(&self.folder))?;
-        Ok(Upload { file, hasher: blake3::Hasher::new() })
+        Ok(NewBlob { file, hasher: blake3::Hasher::new() })
     }
 
-    pub fn finish(&self, upload: Upload) -> Result<Digest, StoreError> {
-        let digest = Digest::from(upload.hasher.finalize());
-        persist(upload.file, &self.folder.join(&*digest)).map(|()| digest)
+    /// It replaces any blob of its name, which repairs a damaged one.
+    pub(super) fn finish(&self, new: NewBlob) -> Result<Digest, StoreError> {
+        let digest = new.digest();
+        persist(new.file, &self.path(&digest)).map(|()| digest)
     }
 
     pub fn put(&self, bytes: &[u8]) -> Result<Digest, StoreError> {
@@ -52,21 +77,41 @@ impl Blobs {
         if self.file(&digest).is_ok() {
             return Ok(digest);
         }
-        let mut upload = self.begin()?;
-        upload.append(bytes)?;
-        self.finish(upload)
+        let mut new = self.begin()?;
+        new.append(bytes)?;
+        self.finish(new)
     }
 
-    pub fn file(&self, digest: &Digest) -> io::Result<File> {
-        if !digest.is_well_formed() {
-            return Err(io::ErrorKind::NotFound.into());
+    /// The file from its start, and its length.
+    pub fn file(&self, digest: &Digest) -> Result<(File, u64), StoreError> {
+        let (path, mut hasher) = (self.path(digest), blake3::Hasher::new());
+        let damaged = |cause: String| Err(StoreError::Blob(Damage::new(&path, cause)));
+        let mut file = match digest.is_well_formed().then(|| File::open(&path)) {
+            Some(Ok(file)) => file,
+            Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => {
+                return Err(at(&path)(error));
+            }
+            _ => return damaged("is missing".into()),
+        };
+        match hasher.update_reader(&file).map(drop).and_then(|()| file.rewind()) {
+            Ok(()) if Digest::from(hasher.finalize()) == *digest => Ok((file, hasher.count())),
+            Ok(()) => damaged("is damaged: its contents do not match its digest".into()),
+            Err(error) => damaged(format!("cannot be read: {error}")),
         }
-        File::open(self.folder.join(&**digest))
     }
 
     pub fn get(&self, digest: &Digest) -> Result<Vec<u8>, StoreError> {
         let mut bytes = Vec::new();
-        let read = self.file(digest).and_then(|mut file| io::copy(&mut file, &mut bytes));
-        read.map(|_| bytes).map_err(at(&self.folder.join(&**digest)))
+        io::copy(&mut self.file(digest)?.0, &mut bytes).map_err(at(&self.path(digest)))?;
+        Ok(bytes)
+    }
+
+    /// Every blob, with its length.
+    pub(super) fn sizes(&self) -> Result<HashMap<Digest, u64>, StoreError> {
+        let entries = fs::read_dir(&self.folder).map_err(at(&self.folder))?.flatten();
+        let sized = entries.filter_map(|entry| {
+            Some((Digest::from(&entry.file_name().to_string_lossy()), entry.metadata().ok()?.len()))
+        });
+        Ok(sized.filter(|(digest, _)| digest.is_well_formed()).collect())
     }
 }

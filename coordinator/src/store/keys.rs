@@ -3,6 +3,8 @@
 use farm_workload::model::{ClassId, Digest, TrialResult};
 
 pub const SECRET: &[u8] = b"!secret";
+/// The summary of all other records. A backup leaves it out.
+pub const SUMMARY: &[u8] = b"!summary";
 /// Then job number: the job.
 pub const JOB: u8 = b'j';
 /// Then job id: its number.
@@ -40,10 +42,40 @@ pub const RUN: u8 = b'w';
 pub const NIGHT: u8 = b'g';
 /// Then the digest of a token's secret: the token.
 pub const TOKEN: u8 = b'c';
+/// Then job number: present once retention has let the job's arrays go.
+pub const WITHOUT_ARRAYS: u8 = b'y';
+/// Then an owner's name, hashed, and a blob's digest: the size of what they uploaded.
+pub const UPLOADED: u8 = b'o';
+
+/// The kinds whose keys go on with a job's number.
+pub const OF_A_JOB: [u8; 9] =
+    [JOB, RUNNING, DEFINITION, PRIORS, RESULT, LOGS, UNFINISHED, SIZE, WITHOUT_ARRAYS];
+const HASHED_BYTES: usize = 13;
+const DIGEST_CHARS: usize = 64;
+
+/// The job that a record belongs to, if it is one's.
+pub fn job_of(key: &[u8], value: &[u8]) -> Option<u64> {
+    let number = match *key.first()? {
+        JOB_ID => value,
+        NAMED | TEST => key.get(HASHED_BYTES..)?,
+        KERNEL => key.get(1 + DIGEST_CHARS..)?,
+        kind => OF_A_JOB.contains(&kind).then(|| &key[1..])?,
+    };
+    number.first_chunk().copied().map(u64::from_be_bytes)
+}
+
+pub fn uploaded(owner: &str, digest: &Digest) -> Vec<u8> {
+    [&hashed(UPLOADED, owner), digest.as_bytes()].concat()
+}
+
+/// The digest that an upload's key, or a definition's value, ends with.
+pub fn digest_in(bytes: &[u8]) -> Digest {
+    Digest::from(&String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(DIGEST_CHARS)..]))
+}
 
 /// A name at a fixed length, so that no name's keys start with another's.
 pub fn hashed(kind: u8, name: &str) -> Vec<u8> {
-    [&[kind], &blake3::hash(name.as_bytes()).as_bytes()[..12]].concat()
+    [&[kind], &blake3::hash(name.as_bytes()).as_bytes()[..HASHED_BYTES - 1]].concat()
 }
 
 pub fn hashed_and_numbered(kind: u8, name: &str, number: u64) -> Vec<u8> {

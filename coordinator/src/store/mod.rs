@@ -3,32 +3,53 @@
 //! Records are the API's protobuf messages, so they evolve by its rules. They share one tree,
 //! which lets a commit be one atomic batch; `keys` lays them out.
 
+mod audit;
 mod backup;
 mod batch;
 mod blobs;
+mod check;
+mod collect;
+mod delete;
+mod error;
+mod files;
 mod keys;
+mod ledger;
 mod read;
 mod retention;
+mod rotation;
+mod salvage;
 mod sweeps;
 mod tokens;
+mod trial_copy;
+mod uploads;
 mod write;
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, RwLock, Weak};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, Weak};
 use std::time::Duration;
 
 use backon::{BlockingRetryable, ConstantBuilder};
-use farm_workload::wire::WireError;
 
+use self::batch::Batch;
 pub use self::blobs::Blobs;
+use self::error::Damage;
+pub use self::error::StoreError;
+pub(crate) use self::error::at;
+use self::files::sync;
+pub use self::files::write_durably;
+use self::ledger::{Ledger, Summary};
 pub use self::retention::Retention;
+pub use self::rotation::BackupFolder;
+pub use self::salvage::Salvaged;
+use self::trial_copy::TrialCopy;
 
-/// Raised, with a migration in `check_format`, whenever stored data changes its meaning.
-const FORMAT: u32 = 1;
+/// Raised, with a migration in `Store::open`, whenever stored data changes its meaning.
+/// Format 2 adds the summary, the ledger and the copy of the tokens.
+const FORMAT: u32 = 2;
 /// Holds the certificate and its key, which a backup includes.
 pub const TLS_FOLDER: &str = "tls";
 /// In place of the format, while a backup is being restored.
@@ -38,85 +59,74 @@ const CACHE_BYTES: u64 = 32 << 20;
 /// With less than this free, nothing is written. It covers the largest commit with room to spare.
 const RESERVE_BYTES: u64 = 24 << 20;
 
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error("cannot use {path}: {source}")]
-    Io { path: PathBuf, source: io::Error },
-    #[error("another coordinator is using {0}")]
-    InUse(PathBuf),
-    #[error(
-        "{path} holds store format `{found}`, and this farm reads format {FORMAT}; upgrade farm"
-    )]
-    Format { path: PathBuf, found: String },
-    #[error("a restore into {0} was cut short; empty the folder, and restore again")]
-    HalfRestored(PathBuf),
-    #[error("{0} is not empty; move it aside, or name another --data-dir")]
-    Occupied(PathBuf),
-    #[error("cannot use the backup: {0}")]
-    Backup(io::Error),
-    #[error("the store failed: {0}")]
-    Sled(#[from] sled::Error),
-    #[error("the coordinator's disk is full; free some space")]
-    Full,
-    #[error("a stored record is damaged: {0}")]
-    Damaged(String),
-}
-
-impl From<WireError> for StoreError {
-    fn from(error: WireError) -> Self {
-        Self::Damaged(error.to_string())
-    }
-}
-
-impl From<prost::DecodeError> for StoreError {
-    fn from(error: prost::DecodeError) -> Self {
-        Self::Damaged(error.to_string())
-    }
-}
-
-/// Names the path in an I/O error.
-pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> StoreError {
-    move |source| StoreError::Io { path: path.to_owned(), source }
-}
-
 pub struct Store {
     pub blobs: Blobs,
+    /// Signalled when retention, or the removal of blobs, may have something to do.
+    pub is_untidy: tokio::sync::Notify,
     db: sled::Db,
     folder: PathBuf,
+    /// Held throughout a commit.
+    ledger: Mutex<Ledger>,
     /// Held for writing from a commit's start until its sync, so nobody reads what is not durable.
     syncing: RwLock<()>,
     synced_pages: Mutex<HashSet<PathBuf>>,
     backups: Mutex<Vec<Weak<backup::Touched>>>,
+    definitions: Mutex<collect::Definitions>,
+    /// Held while jobs are pruned or deleted, which reads before it writes.
+    removing: Mutex<()>,
     _lock: File,
 }
 
 impl Store {
+    /// Refuses a store that has lost anything, and leaves it as it is.
     pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
         fs::create_dir_all(data_dir).map_err(at(data_dir))?;
         let lock = lock(data_dir)?;
-        check_format(data_dir)?;
-        make_private(data_dir)?;
+        TrialCopy::remove_stale(data_dir);
+        let acknowledged = acknowledged(data_dir)?;
         let folder = data_dir.join("sled");
-        let config =
-            sled::Config::new().path(&folder).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        let db = config.open()?;
-        let blobs = Blobs::open(data_dir.join("blobs"))?;
-        for path in [&folder.join("conf"), &folder, data_dir] {
-            sync(path)?;
-        }
-        Ok(Self {
+        let is_new = acknowledged.is_none() && !folder.join("db").exists();
+        let summary = match is_new {
+            true => Summary::default(),
+            false => TrialCopy::of(data_dir)?
+                .verify(acknowledged, |_, _| ())
+                .map_err(|it| it.refusing(data_dir))?,
+        };
+        make_private(data_dir)?;
+        let (db, blobs) = (open_sled(&folder)?, Blobs::open(data_dir.join("blobs"))?);
+        // After a kill, the last commit may be whole and yet not on disk.
+        let large_pages =
+            fs::read_dir(folder.join("blobs")).into_iter().flatten().flatten().map(|it| it.path());
+        let synced_pages: HashSet<_> = large_pages.collect();
+        let others = ["db", "conf", "blobs", ".", ".."].map(|name| folder.join(name));
+        synced_pages.iter().chain(&others).try_for_each(|path| sync(path))?;
+        let store = Self {
+            ledger: Mutex::new(Ledger::open(data_dir, summary)?),
             blobs,
+            is_untidy: Default::default(),
             db,
             folder,
             syncing: RwLock::default(),
-            synced_pages: Mutex::default(),
+            synced_pages: Mutex::new(synced_pages),
             backups: Mutex::default(),
+            definitions: Mutex::default(),
+            removing: Mutex::default(),
             _lock: lock,
-        })
+        };
+        store.copy_tokens(store.tokens()?)?;
+        if acknowledged.is_none() {
+            store.apply(Batch::default())?;
+            write_durably(&data_dir.join("format"), &FORMAT.to_string())?;
+        }
+        Ok(store)
     }
 
     pub fn data_dir(&self) -> &Path {
         self.folder.parent().unwrap_or(&self.folder)
+    }
+
+    pub fn reports_folder(&self, sweep: &str) -> PathBuf {
+        self.data_dir().join("reports").join(sweep)
     }
 
     pub fn is_full(&self) -> bool {
@@ -124,6 +134,18 @@ impl Store {
             rustix::fs::statvfs(&self.folder).map(|fs| fs.f_bavail.saturating_mul(fs.f_frsize));
         free.is_ok_and(|free| free < RESERVE_BYTES)
     }
+
+    pub fn last_job(&self) -> u64 {
+        locked(&self.ledger).latest.last_job
+    }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn open_sled(folder: &Path) -> sled::Result<sled::Db> {
+    sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()
 }
 
 /// Waits a moment, since a killed coordinator's lock can outlive the signal.
@@ -135,19 +157,32 @@ fn lock(data_dir: &Path) -> Result<File, StoreError> {
     Ok(file)
 }
 
+/// What the store must hold. `None` for one that is new, or of format 1.
+///
 /// The version is a plain file, so that it is read before anything that it governs.
-fn check_format(data_dir: &Path) -> Result<(), StoreError> {
-    let path = data_dir.join("format");
-    match fs::read_to_string(&path) {
-        Ok(found) if found.trim() == FORMAT.to_string() => Ok(()),
-        Ok(found) if found.trim() == RESTORING => Err(StoreError::HalfRestored(data_dir.into())),
-        Ok(found) => {
-            Err(StoreError::Format { path: data_dir.to_owned(), found: found.trim().into() })
+fn acknowledged(data_dir: &Path) -> Result<Option<Summary>, StoreError> {
+    let (path, summary) = (data_dir.join("format"), Ledger::read(data_dir));
+    let refusal = |path: &Path, cause: &str| Err(Damage::new(path, cause).refusing(data_dir));
+    let text = match fs::read(&path) {
+        Ok(bytes) => String::from_utf8_lossy(&bytes).trim().to_owned(),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(at(&path)(error)),
+        // The first commit comes before the format, and no other does.
+        Err(_) if summary.is_some_and(|it| it.commit > 1) => return refusal(&path, "is missing"),
+        Err(_) => return Ok(None),
+    };
+    match text.parse() {
+        Ok(1) => Ok(None),
+        Ok(FORMAT) if summary.is_some() => Ok(summary),
+        Ok(FORMAT) => refusal(
+            &data_dir.join(ledger::FILE),
+            "is missing or damaged, so nothing shows that the store is whole",
+        ),
+        Ok(found @ 3..) => Err(StoreError::Format { path, found }),
+        _ if text == RESTORING => Err(StoreError::HalfRestored(data_dir.into())),
+        _ if text.is_empty() => {
+            refusal(&path, "is empty, and should hold the number of the store's format")
         }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            write_durably(&path, &FORMAT.to_string())
-        }
-        Err(error) => Err(at(&path)(error)),
+        _ => refusal(&path, "is damaged, and should hold the number of the store's format"),
     }
 }
 
@@ -159,23 +194,4 @@ fn make_private(data_dir: &Path) -> Result<(), StoreError> {
         closed.map_err(at(&folder))?;
     }
     Ok(())
-}
-
-/// Replaces a text file, which only its owner may read.
-pub fn write_durably(path: &Path, text: &str) -> Result<(), StoreError> {
-    let folder = path.parent().unwrap_or(path);
-    let mut file = tempfile::NamedTempFile::new_in(folder).map_err(at(folder))?;
-    writeln!(file, "{}", text.trim_end()).map_err(at(path))?;
-    persist(file, path)
-}
-
-/// Gives a written file its name, durably and all at once.
-fn persist(file: tempfile::NamedTempFile, path: &Path) -> Result<(), StoreError> {
-    file.as_file().sync_all().map_err(at(path))?;
-    file.persist(path).map_err(|error| at(path)(error.error))?;
-    path.parent().map_or(Ok(()), sync)
-}
-
-fn sync(path: &Path) -> Result<(), StoreError> {
-    File::open(path).and_then(|file| file.sync_data()).map_err(at(path))
 }

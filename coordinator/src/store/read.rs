@@ -88,9 +88,15 @@ impl Store {
 
     pub fn definition(&self, job: u64) -> Result<JobDefinition, StoreError> {
         let digest = self.db.get(keys::numbered(keys::DEFINITION, job))?.unwrap_or_default();
-        decode::<api::JobDefinition, _>(
-            &self.blobs.get(&Digest::from(&String::from_utf8_lossy(&digest)))?,
-        )
+        decode::<api::JobDefinition, _>(&self.blobs.get(&keys::digest_in(&digest))?)
+    }
+
+    /// For looking back at other jobs, where one damaged file must not stop the rest.
+    pub fn definition_if_whole(&self, job: u64) -> Result<Option<JobDefinition>, StoreError> {
+        match self.definition(job) {
+            Err(StoreError::Blob(_)) => Ok(None),
+            read => read.map(Some),
+        }
     }
 
     /// Empty for a job that has ended, or that was stored without any.

@@ -1,88 +1,120 @@
-//! Removes old jobs' trials and logs. What they found stays: reports, winners and definitions.
+//! Decides which old jobs lose their arrays, their trials and logs, or everything.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use farm_proto::v1 as api;
-use farm_workload::model::{Job, RunState, Stage};
+use farm_workload::model::{Job, JobId, RunState, SweepRun};
 
 use super::batch::Batch;
-use super::read::number;
-use super::write::encode;
-use super::{Store, StoreError, keys};
+use super::collect::JobBlobs;
+use super::read::{decode, number};
+use super::{Store, StoreError, keys, locked};
 
-/// Removed in one commit, which holds up the results of running jobs.
-const RESULTS_PER_BATCH: usize = 2000;
 /// A sweep's latest diff can be made again, and its next one has something to compare with.
 const NIGHTS_KEPT: usize = 2;
 
-/// With neither limit, everything is kept.
-#[derive(Clone, Copy, Debug, Default)]
+/// With no limit, everything is kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Retention {
     pub age_ms: Option<u64>,
-    /// For the results and logs of all jobs together.
+    /// For the results, logs and arrays of all jobs together.
     pub bytes: Option<u64>,
+    /// After this, nothing of a job or a night is kept.
+    pub delete_after_ms: Option<u64>,
+}
+
+fn is_past(limit_ms: Option<u64>, since: u64, now: u64) -> bool {
+    limit_ms.is_some_and(|limit| now.saturating_sub(since) > limit)
 }
 
 impl Store {
-    /// Prunes the oldest jobs until both limits hold, or only protected jobs are left.
+    /// Works from the oldest job until the limits hold, or only protected jobs are left.
     pub fn retain(&self, limits: Retention, now: u64) -> Result<(), StoreError> {
-        let size = |entry: sled::Result<(sled::IVec, sled::IVec)>| {
-            let (key, bytes) = entry?;
-            Ok((number(&key[1..])?, number(&bytes)?))
-        };
-        let sizes: Vec<_> =
-            self.db.scan_prefix([keys::SIZE]).map(size).collect::<Result<_, StoreError>>()?;
-        let mut total: u64 = sizes.iter().map(|(_, bytes)| bytes).sum();
-        let mut baselines = HashSet::new();
-        for sweep in self.sweeps()? {
-            let runs = self.runs(&sweep.name, u64::MAX, 100)?;
-            let kept = runs
-                .iter()
-                .filter(|run| run.has_results())
-                .take(NIGHTS_KEPT)
-                .chain(runs.iter().filter(|run| run.state == RunState::Running));
-            baselines.extend(kept.flat_map(|run| &run.jobs).map(|job| job.job.clone()));
+        if limits == Retention::default() {
+            return Ok(());
         }
-        for (number, bytes) in sizes {
-            let job = self.job(number)?;
+        let _alone = locked(&self.removing);
+        let (jobs, of_sweeps) = (self.blobs_of_jobs()?, self.arrays_of_sweeps()?);
+        let (mut sizes, mut users) = (self.blobs.sizes()?, HashMap::<_, usize>::new());
+        // No job's going would free these.
+        sizes.retain(|digest, _| !of_sweeps.contains(digest));
+        jobs.iter()
+            .flat_map(JobBlobs::arrays)
+            .for_each(|array| *users.entry(array).or_default() += 1);
+        let of_trials = self.db.scan_prefix([keys::SIZE]).values().map(|size| number(&size?));
+        let mut total = of_trials.sum::<Result<u64, _>>()?
+            + users.keys().filter_map(|it| sizes.get(*it)).sum::<u64>();
+        let (baselines, mut kept_nights) = self.jobs_of_kept_nights()?;
+        for blobs in &jobs {
+            let size = self
+                .db
+                .get(keys::numbered(keys::SIZE, blobs.job))?
+                .map(|it| number(&it))
+                .transpose()?;
+            if size.is_none() && blobs.arrays().next().is_none() && limits.delete_after_ms.is_none()
+            {
+                continue;
+            }
+            let job = self.job(blobs.job)?;
             let Some(finished_at) = job.finished_at else { continue };
-            let is_due = limits.bytes.is_some_and(|limit| total > limit)
-                || limits.age_ms.is_some_and(|age| now.saturating_sub(finished_at) > age);
-            let is_latest = || {
-                Ok::<_, StoreError>(self.jobs_named(&job.name, u64::MAX, 1)?.first() == Some(&job))
+            let is_expired = is_past(limits.delete_after_ms, finished_at, now);
+            let is_due = |total| {
+                is_expired
+                    || limits.bytes.is_some_and(|limit| total > limit)
+                    || is_past(limits.age_ms, finished_at, now)
             };
+            let was_due = is_due(total);
+            if was_due && blobs.arrays().next().is_some() {
+                let mut batch = Batch::default();
+                batch.insert(keys::numbered(keys::WITHOUT_ARRAYS, job.number), &[]);
+                self.apply_if_room(batch)?;
+                for array in blobs.arrays() {
+                    let left = users.entry(array).and_modify(|count| *count -= 1).or_default();
+                    total -= sizes.get(array).filter(|_| *left == 0).unwrap_or(&0);
+                }
+            }
+            let may_go = was_due && !baselines.contains(&job.id) && !self.is_latest(&job)?;
+            if may_go && is_expired {
+                self.delete(job)?;
             // One that is marked already was cut short.
-            if job.pruned || is_due && !baselines.contains(&job.id) && !is_latest()? {
+            } else if size.is_some() && (job.pruned || may_go && is_due(total)) {
                 self.prune(job)?;
-                total -= bytes;
+            } else {
+                continue;
+            }
+            total = total.saturating_sub(size.unwrap_or(0));
+        }
+        for record in
+            self.db.scan_prefix([keys::RUN]).values().filter(|_| limits.delete_after_ms.is_some())
+        {
+            let run: SweepRun = decode::<api::SweepRun, _>(&record?)?;
+            let is_expired =
+                run.finished_at.is_some_and(|time| is_past(limits.delete_after_ms, time, now));
+            if is_expired && !kept_nights.remove(&run.night()) {
+                self.delete_run(&run)?;
             }
         }
         Ok(())
     }
 
-    fn prune(&self, job: Job) -> Result<(), StoreError> {
-        let (number, mut batch) = (job.number, Batch::default());
-        batch.insert(
-            keys::numbered(keys::JOB, number),
-            encode::<api::Job>(Job { pruned: true, ..job }),
-        );
-        for (count, result) in (1..).zip(self.results(number, 0)) {
-            let result = result?;
-            // Set-up holds the kernel that `export` needs, and finals and checks are the evidence.
-            if matches!(result.trial.stage(), Stage::Search | Stage::Test | Stage::Sample) {
-                batch.remove(keys::test(number, &result));
-                [keys::RESULT, keys::LOGS]
-                    .into_iter()
-                    .for_each(|kind| batch.remove(keys::of_result(kind, number, result.number)));
-            }
-            if count % RESULTS_PER_BATCH == 0 {
-                self.apply_if_room(std::mem::take(&mut batch))?;
+    fn is_latest(&self, job: &Job) -> Result<bool, StoreError> {
+        Ok(self.jobs_named(&job.name, u64::MAX, 1)?.first() == Some(job))
+    }
+
+    /// With those nights' names. The very last is among them, since the next takes its number from it.
+    fn jobs_of_kept_nights(&self) -> Result<(HashSet<JobId>, HashSet<String>), StoreError> {
+        let (mut jobs, mut nights) = (HashSet::new(), HashSet::new());
+        for sweep in self.sweeps()? {
+            let runs = self.runs(&sweep.name, u64::MAX, 100)?;
+            let is_open = |run: &&SweepRun| {
+                run.state == RunState::Running || sweep.unsettled.contains(&run.number)
+            };
+            let compared = runs.iter().filter(|run| run.has_results()).take(NIGHTS_KEPT);
+            for run in compared.chain(runs.iter().filter(is_open)).chain(runs.first()) {
+                jobs.extend(run.job_ids().cloned());
+                nights.insert(run.night());
             }
         }
-        for key in self.db.scan_prefix(keys::numbered(keys::UNFINISHED, number)).keys() {
-            batch.remove(key?);
-        }
-        batch.remove(keys::numbered(keys::SIZE, number));
-        self.apply_if_room(batch)
+        Ok((jobs, nights))
     }
 }

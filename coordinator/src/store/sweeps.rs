@@ -55,12 +55,19 @@ impl Store {
         Ok(String::from_utf8_lossy(&night).into())
     }
 
+    /// The night that a job belongs to, if any.
+    pub fn run_of(&self, job: &JobId) -> Result<Option<SweepRun>, StoreError> {
+        match self.night_of(job)?.split_once('/').map(|(sweep, number)| (sweep, number.parse())) {
+            Some((sweep, Ok(number))) => self.run(sweep, number),
+            _ => Ok(None),
+        }
+    }
+
     /// Stores a sweep and some of its runs together.
     pub fn put_sweep(&self, sweep: Sweep, runs: Vec<SweepRun>) -> Result<(), StoreError> {
         let mut batch = Batch::default();
         for run in runs {
-            let rechecks = run.jobs.iter().flat_map(|own| &own.rechecks).map(|it| &it.job);
-            for job in run.jobs.iter().map(|own| &own.job).chain(rechecks) {
+            for job in run.job_ids() {
                 batch.insert(keys::named(keys::NIGHT, job), run.night().as_bytes());
             }
             batch.insert(
@@ -76,9 +83,5 @@ impl Store {
         let mut batch = Batch::default();
         batch.remove(keys::named(keys::SWEEP, name));
         self.apply_if_room(batch)
-    }
-
-    pub(super) fn apply_if_room(&self, batch: Batch) -> Result<(), StoreError> {
-        if self.is_full() { Err(StoreError::Full) } else { self.apply(batch) }
     }
 }

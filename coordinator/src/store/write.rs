@@ -12,7 +12,7 @@ use prost::Message;
 
 use super::batch::Batch;
 use super::read::number;
-use super::{Store, StoreError, at, keys, sync};
+use super::{Store, StoreError, at, keys, locked, sync};
 use crate::change::Change;
 
 pub(super) fn encode<M: Message>(record: impl Wire<M>) -> Vec<u8> {
@@ -44,13 +44,33 @@ impl Store {
     }
 
     pub(super) fn apply(&self, batch: Batch) -> Result<(), StoreError> {
+        let (mut ledger, mut changes) = (locked(&self.ledger), sled::Batch::default());
+        let mut summary = ledger.latest;
+        summary.commit += 1;
+        for (key, value) in &batch.0 {
+            self.db.get(key)?.inspect(|old| summary.remove(key, old));
+            match value {
+                Some(value) => {
+                    summary.add(key, value);
+                    changes.insert(key, value);
+                }
+                None => changes.remove(key),
+            }
+        }
+        changes.insert(keys::SUMMARY, summary.to_bytes());
         let _syncing = self.syncing.write().unwrap_or_else(PoisonError::into_inner);
-        self.db.apply_batch(batch.changes)?;
-        self.note_for_backups(&batch.keys);
+        self.db.apply_batch(changes)?;
+        ledger.latest = summary;
+        self.note_for_backups(&batch);
         self.db.flush()?;
         // sled's flush only starts the write, and never touches the files of its large pages.
         self.sync_large_pages()?;
-        sync(&self.folder.join("db"))
+        sync(&self.folder.join("db"))?;
+        ledger.acknowledge(summary)
+    }
+
+    pub(super) fn apply_if_room(&self, batch: Batch) -> Result<(), StoreError> {
+        if self.is_full() { Err(StoreError::Full) } else { self.apply(batch) }
     }
 
     /// sled writes each such file once, so only those that are new since the last commit need it.
@@ -58,7 +78,7 @@ impl Store {
         let folder = self.folder.join("blobs");
         let entries = fs::read_dir(&folder).map_err(at(&folder))?;
         let present: HashSet<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
-        let mut synced = self.synced_pages.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut synced = locked(&self.synced_pages);
         for path in present.difference(&synced) {
             // sled may have dropped the page again in the meantime.
             sync(path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
@@ -104,6 +124,7 @@ impl Store {
                     encode::<api::TrialResult>(*unfinished),
                 );
             }
+            Change::HostForgotten(name) => batch.remove(keys::named(keys::HOST, &name)),
             Change::Host(host) => {
                 batch.insert(keys::named(keys::HOST, &host.name), encode::<api::Host>(host))
             }

@@ -18,8 +18,8 @@ impl Sweeps {
         let requests = sweep.entries.iter().filter_map(|entry| entry.request.as_ref());
         let selectors: Vec<_> =
             requests.filter_map(|request| Selector::parse(&request.selectors).ok()).collect();
-        let devices: Vec<_> =
-            self.devices.hosts().await?.into_iter().flat_map(|host| host.devices).collect();
+        let hosts = self.devices.hosts().await?;
+        let devices: Vec<_> = hosts.iter().flat_map(|host| &host.devices).collect();
         let unusable = devices
             .iter()
             .filter(|device| !matches!(device.state, DeviceState::Ready | DeviceState::Busy));
@@ -43,7 +43,10 @@ impl Sweeps {
         for known in
             self.storage.with(move |store| expected_devices(store, &run, updated_at)).await?
         {
-            if devices.iter().all(|device| device.id != known.device)
+            // An offline host's devices stay listed, unless an admin has had them forgotten.
+            let is_its_host = |name: &str| known.device.split('/').next() == Some(name);
+            if hosts.iter().any(|host| host.connected && is_its_host(&host.name))
+                && devices.iter().all(|device| device.id != known.device)
                 && absent.iter().all(|other| other.device != known.device)
             {
                 absent.push(known);

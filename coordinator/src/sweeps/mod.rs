@@ -81,6 +81,7 @@ impl Sweeps {
         let _alone = self.locks.lock(&sweep.name).await;
         // No sweep has the empty name. Its lock keeps the count of sweeps steady.
         let _counting = self.locks.lock("").await;
+        let _kept = self.storage.keep_blobs().await;
         let known = self.storage.with(|store| store.sweeps()).await?;
         let old = known.iter().find(|old| old.name == sweep.name);
         if old.is_none() && known.len() >= MAX_SWEEPS {

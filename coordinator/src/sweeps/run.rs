@@ -8,6 +8,7 @@ use farm_workload::model::{
 use super::{Sweeps, webhook};
 use crate::clock::wall_clock;
 use crate::error::RequestError;
+use crate::services::{Limits, Submitter};
 use crate::store::{Store, StoreError};
 use crate::{dashboard, insight};
 
@@ -70,6 +71,7 @@ impl Sweeps {
                 let defined_at = sweep.updated_at;
                 run = self.storage.with(move |store| conclude(store, run, defined_at)).await?;
                 tracing::info!(night = run.night(), "{}", NightSummary::of(&run).headline());
+                self.storage.tidy_soon();
             }
         } else if run
             .webhook
@@ -117,7 +119,9 @@ impl Sweeps {
             }
             (Err(RequestError::NotFound(_)), Some(request)) if !is_overdue => {
                 let owner = (&format!("sweep:{}", sweep.name)).into();
-                self.jobs.submit(id, owner, request, None).await
+                self.jobs
+                    .submit(id, Submitter { owner, limits: Limits::default() }, request, None)
+                    .await
             }
             (found, _) => found,
         };
@@ -148,10 +152,8 @@ fn conclude(store: &Store, mut run: SweepRun, defined_at: u64) -> Result<SweepRu
         let before = insight::earlier_runs(store, &run.sweep, run.number)?.into_iter().next();
         run.problems = before.unwrap_or_default().problems;
     }
-    let (report, folder) = (
-        insight::night_report(store, run.clone())?,
-        store.data_dir().join("reports").join(&run.sweep),
-    );
+    let (report, folder) =
+        (insight::night_report(store, run.clone())?, store.reports_folder(&run.sweep));
     let write =
         |ending, text| std::fs::write(folder.join(format!("{}.{ending}", run.number)), text);
     // They can be made again at any time, so a failure here must not hold up the run.

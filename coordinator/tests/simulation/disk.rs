@@ -37,7 +37,7 @@ impl Disk {
                 let key = (job, unfinished.class.clone(), unfinished.trial.key.clone());
                 self.unfinished.insert(key, *unfinished);
             }
-            Change::Host(_) | Change::Drained(..) => {}
+            Change::Host(_) | Change::HostForgotten(_) | Change::Drained(..) => {}
         }
     }
 

@@ -7,7 +7,7 @@ const UNDER_TEST: &str = env!("CARGO_BIN_EXE_farm");
 pub fn binary_for(arguments: &str) -> String {
     let other = match subcommand(arguments) {
         // These open a coordinator's store.
-        "coordinator" | "init" | "restore" => None,
+        "coordinator" | "init" | "restore" | "store" => None,
         "agent" => std::env::var("FARM_TEST_AGENT").ok(),
         _ => other_command(),
     };

@@ -1,6 +1,6 @@
 //! NumPy's `.npy` files, as raw elements.
 
-use std::io;
+use std::io::{self, Read};
 
 use npyz::{Endianness, TypeChar, TypeStr};
 
@@ -10,6 +10,7 @@ use super::{Element, Record};
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// Of structs within structs.
 const MAX_DEPTH: usize = 8;
+const PIECE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, PartialEq)]
 pub struct Array {
@@ -61,6 +62,8 @@ pub enum NpyError {
     Order,
     #[error("its data is not as long as its header says")]
     Length,
+    #[error("{0}")]
+    Data(io::Error),
 }
 
 /// What a file's header, a Python dictionary, says of the data after it.
@@ -71,20 +74,25 @@ struct Header {
 }
 
 impl Header {
-    /// The library's reader is not used: it takes exponential time over nested brackets, and its
+    /// Also gives its length. The library's reader is not used: it takes exponential time over nested brackets, and its
     /// count of elements overflows.
-    fn split_off(file: &mut &[u8]) -> Result<Self, NpyError> {
+    fn read(mut file: impl Read) -> Result<(Self, u64), NpyError> {
         let wrong = |cause: &str| NpyError::Header(io::Error::other(cause));
-        let (length, rest) = match file.strip_prefix(MAGIC) {
-            Some([1, 0, a, b, rest @ ..]) => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
-            Some([2 | 3, 0, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
+        let mut next = |bytes: usize| {
+            let mut read = Vec::new();
+            file.by_ref().take(bytes as u64).read_to_end(&mut read).map(|_| read)
+        };
+        let start = next(MAGIC.len() + 2)?;
+        let length_bytes = match start.strip_prefix(MAGIC) {
+            Some([1, 0]) => 2,
+            Some([2 | 3, 0]) => 4,
             _ => return Err(wrong("it does not start as one of version 1, 2 or 3")),
         };
-        let (text, data) = rest
-            .split_at_checked(length as usize)
+        let length = next(length_bytes)?.iter().rfold(0, |sum, byte| sum << 8 | usize::from(*byte));
+        let text = Some(next(length)?)
+            .filter(|text| text.len() == length)
             .ok_or_else(|| wrong("its header is cut short"))?;
-        *file = data;
-        let text = String::from_utf8_lossy(text).replace('"', "'");
+        let text = String::from_utf8_lossy(&text).replace('"', "'");
         let mut descr = value_of("descr", &text).ok_or_else(|| wrong("its header has no type"))?;
         let before = &text[..text.len() - descr.len()];
         let item = Item::split_off(&mut descr, 0)?;
@@ -97,7 +105,7 @@ impl Header {
         };
         let shape =
             after("shape").and_then(shape).ok_or_else(|| wrong("its header has no shape"))?;
-        Ok(Self { item, is_fortran_order, shape })
+        Ok((Self { item, is_fortran_order, shape }, (start.len() + length_bytes + length) as u64))
     }
 }
 
@@ -194,29 +202,52 @@ fn element(kind: TypeChar, bytes: usize) -> Option<Element> {
     })
 }
 
-pub fn is_one(file: &[u8]) -> bool {
-    file.starts_with(MAGIC)
+/// Reads an array's bytes a piece at a time.
+pub struct Reader<R> {
+    pub items: Items,
+    pub shape: Vec<u64>,
+    file: R,
+    bytes_left: u64,
+    stored: Record,
+    /// For each field.
+    big_endian: Vec<bool>,
 }
 
-pub fn parse(mut file: &[u8]) -> Result<Array, NpyError> {
-    let Header { item, is_fortran_order, shape } = Header::split_off(&mut file)?;
-    let (stored, big_endian) = item.in_file.finish();
-    let Some(first) = stored.fields.first() else {
-        return Err(NpyError::Type("without fields".into()));
-    };
-    if is_fortran_order && shape.iter().filter(|&&n| n > 1).count() > 1 {
-        return Err(NpyError::Order);
+pub fn is_one(mut file: impl Read) -> bool {
+    let mut start = [0; MAGIC.len()];
+    file.read_exact(&mut start).is_ok() && start == MAGIC
+}
+
+impl<R: Read> Reader<R> {
+    pub fn new(mut file: R, file_bytes: u64) -> Result<Self, NpyError> {
+        let (Header { item, is_fortran_order, shape }, header_bytes) = Header::read(&mut file)?;
+        let (stored, big_endian) = item.in_file.finish();
+        let Some(first) = stored.fields.first() else {
+            return Err(NpyError::Type("without fields".into()));
+        };
+        if is_fortran_order && shape.iter().filter(|&&n| n > 1).count() > 1 {
+            return Err(NpyError::Order);
+        }
+        let bytes = shape.iter().copied().try_fold(stored.size as u64, u64::checked_mul);
+        let bytes_left = bytes
+            .filter(|it| file_bytes.checked_sub(header_bytes) == Some(*it))
+            .ok_or(NpyError::Length)?;
+        let items = match item.is_struct {
+            false => Items::Scalars(first.element),
+            true if stored.packed_bytes() < stored.size => Items::Structs(stored.clone()),
+            true => Items::Structs(item.aligned.finish().0),
+        };
+        Ok(Self { items, shape, file, bytes_left, stored, big_endian })
     }
-    if shape.iter().copied().try_fold(stored.size as u64, u64::checked_mul)
-        != Some(file.len() as u64)
-    {
-        return Err(NpyError::Length);
-    }
-    let has_padding = stored.packed_bytes() < stored.size;
-    let mut bytes = Vec::with_capacity(file.len());
-    if has_padding || big_endian.contains(&true) {
-        for one in file.chunks_exact(stored.size) {
-            for (field, is_big_endian) in stored.fields.iter().zip(&big_endian) {
+
+    fn packed(&self, piece: Vec<u8>) -> Vec<u8> {
+        let Self { stored, big_endian, .. } = self;
+        if stored.packed_bytes() == stored.size && !big_endian.contains(&true) {
+            return piece;
+        }
+        let mut bytes = Vec::with_capacity(piece.len());
+        for one in piece.chunks_exact(stored.size) {
+            for (field, is_big_endian) in stored.fields.iter().zip(big_endian) {
                 let start = bytes.len();
                 bytes.extend_from_slice(&one[field.offset..][..field.bytes()]);
                 if *is_big_endian {
@@ -224,15 +255,27 @@ pub fn parse(mut file: &[u8]) -> Result<Array, NpyError> {
                 }
             }
         }
-    } else {
-        bytes.extend_from_slice(file);
+        bytes
     }
-    let items = match item.is_struct {
-        false => Items::Scalars(first.element),
-        true if has_padding => Items::Structs(stored),
-        true => Items::Structs(item.aligned.finish().0),
-    };
-    Ok(Array { items, shape, bytes })
+}
+
+/// The pieces are little-endian, in C order, and without padding.
+impl<R: Read> Iterator for Reader<R> {
+    type Item = Result<Vec<u8>, NpyError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let whole_items = (PIECE_BYTES / self.stored.size).max(1) * self.stored.size;
+        let mut piece = vec![0; self.bytes_left.min(whole_items as u64) as usize];
+        self.bytes_left -= piece.len() as u64;
+        let read = (!piece.is_empty()).then(|| self.file.read_exact(&mut piece))?;
+        Some(read.map(|()| self.packed(piece)).map_err(NpyError::Data))
+    }
+}
+
+pub fn parse(file: &[u8]) -> Result<Array, NpyError> {
+    let mut reader = Reader::new(file, file.len() as u64)?;
+    let bytes = reader.by_ref().collect::<Result<Vec<_>, _>>()?.concat();
+    Ok(Array { items: reader.items, shape: reader.shape, bytes })
 }
 
 #[cfg(test)]

@@ -231,3 +231,12 @@ impl Launch {
         })
     }
 }
+
+impl Deadlines {
+    /// The longer of those that are not the default. Zero if both are.
+    pub fn longest_changed(&self) -> u64 {
+        let both =
+            [(self.run_ms, Self::default().run_ms), (self.compile_ms, Self::default().compile_ms)];
+        both.into_iter().filter(|(own, usual)| own != usual).map(|(own, _)| own).max().unwrap_or(0)
+    }
+}

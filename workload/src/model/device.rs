@@ -11,7 +11,7 @@ id_type!(HostName);
 
 api_enum!(DeviceKind { Cpu, Gpu, Accelerator });
 api_enum!(DeviceState { Ready, Busy, Drained, Quarantined, Offline, Broken });
-api_enum!(DeviceAction { Probe, Drain, Resume });
+api_enum!(DeviceAction { Probe, Drain, Resume, Forget });
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeviceInfo {
@@ -124,9 +124,12 @@ pub struct Device {
     /// The newest `launch::Level` that its agent understands, which may be newer than any here.
     pub work_level: u32,
     pub sanitizer: bool,
+    #[serde(skip)]
+    pub hardware: Digest,
+    pub shared_with: Vec<DeviceId>,
 }
 wire_struct!(Device: id, host, class, state, reason, labels, info, slots, jobs, suites, work_level,
-    sanitizer; libraries as clblast);
+    sanitizer, hardware, shared_with; libraries as clblast);
 
 /// The tunable libraries that a host has: for each one's id, the digest of its build.
 #[derive(Clone, Debug, Default, PartialEq)]

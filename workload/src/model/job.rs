@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use farm_proto::v1 as api;
 use serde::Serialize;
@@ -128,6 +128,16 @@ wire_struct!(JobRequest: task, selectors, priority, timeout_ms, compile_timeout_
     each_device);
 
 impl JobRequest {
+    /// The uploads that it needs.
+    pub fn arrays(&self) -> BTreeSet<Digest> {
+        let bundle = match &self.task {
+            Task::Tune(bundle) => Some(bundle),
+            Task::Conformance(task) => task.suite.as_ref(),
+            Task::Xgemm(_) => None,
+        };
+        bundle.iter().flat_map(|it| it.arrays.values()).map(|array| array.digest.clone()).collect()
+    }
+
     /// A request for `task` on every device, with all defaults.
     pub fn new(task: Task) -> Self {
         Self {

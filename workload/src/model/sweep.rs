@@ -79,6 +79,11 @@ wire_struct!(Sweep: name, schedule, time_zone, deadline_ms, webhook, entries, pa
     updated_at, unsettled, webhook_format);
 
 impl Sweep {
+    /// The uploads that its jobs need.
+    pub fn arrays(&self) -> std::collections::BTreeSet<super::Digest> {
+        self.entries.iter().flat_map(|entry| &entry.request).flat_map(JobRequest::arrays).collect()
+    }
+
     pub fn request_of(&self, entry: &str) -> Option<JobRequest> {
         self.entries.iter().find(|own| own.name == entry)?.request.clone()
     }
@@ -149,6 +154,12 @@ wire_struct!(SweepRun: sweep, number, state, note, started_at, finished_at, jobs
     problems, unlisted_problems);
 
 impl SweepRun {
+    /// Its rechecks' too.
+    pub fn job_ids(&self) -> impl Iterator<Item = &JobId> {
+        let rechecks = self.jobs.iter().flat_map(|own| &own.rechecks).map(|it| &it.job);
+        self.jobs.iter().map(|own| &own.job).chain(rechecks)
+    }
+
     /// Its name in commands.
     pub fn night(&self) -> String {
         format!("{}/{}", self.sweep, self.number)

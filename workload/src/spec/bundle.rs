@@ -1,7 +1,8 @@
 //! Gathers the files that a spec names, so that it can run on any host.
 
-use std::io;
-use std::path::Path;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use toml::Spanned;
 
@@ -25,9 +26,37 @@ pub const MAX_TEXT_BYTES: usize = 4 << 20;
 /// The most that one `.npy` file may hold.
 pub const MAX_ARRAY_BYTES: usize = 2 << 30;
 
+/// Gives a file from its start, and its length, as often as it is called.
+pub type Opener = Arc<dyn Fn() -> io::Result<(Box<dyn Read + Send>, u64)> + Send + Sync>;
+
+pub fn opener_in_memory(bytes: Vec<u8>) -> Opener {
+    let bytes = Arc::<[u8]>::from(bytes);
+    Arc::new(move || Ok((Box::new(io::Cursor::new(bytes.clone())), bytes.len() as u64)))
+}
+
+/// A `.npy` file that a bundle names. It is read again if the farm lacks it.
+#[derive(Clone)]
+pub struct ArraySource {
+    pub path: PathBuf,
+    pub digest: Digest,
+    opener: Opener,
+}
+
+impl ArraySource {
+    pub fn open(&self) -> Result<npy::Reader<Box<dyn Read + Send>>, npy::NpyError> {
+        let (file, bytes) = (self.opener)().map_err(npy::NpyError::Data)?;
+        npy::Reader::new(file, bytes)
+    }
+}
+
 /// Reads files on the caller's behalf. A file longer than `limit` is an error.
 pub trait Files {
     fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>>;
+
+    /// For a file that need not fit in memory.
+    fn opener(&self, path: &Path, limit: usize) -> io::Result<Opener> {
+        self.read(path, limit).map(opener_in_memory)
+    }
 
     /// Bytes that are not UTF-8, as in an old comment, become replacement characters.
     fn read_text(&self, path: &Path) -> io::Result<String> {
@@ -39,10 +68,10 @@ pub trait Files {
     }
 }
 
-/// A bundle, and the contents of the arrays that it names by digest.
+/// A bundle, and the arrays that it names by digest.
 pub struct Gathered {
     pub bundle: Bundle,
-    pub arrays: Vec<Vec<u8>>,
+    pub arrays: Vec<ArraySource>,
 }
 
 /// Bundles the spec `text`, whose paths are relative to the folder of `path`.
@@ -79,8 +108,10 @@ pub fn gather(path: &Path, text: String, files: &dyn Files) -> Result<Gathered, 
         if let Some(expect) = &arg.expect
             && let Many::One(Value::Text(name)) = expect.get_ref()
             && npy_name(expect).is_none()
-            && let Ok(file) = files.read(&gatherer.folder.join(&**name), MAX_ARRAY_BYTES)
-            && npy::is_one(&file)
+            && let Ok((file, _)) = files
+                .opener(&gatherer.folder.join(&**name), MAX_ARRAY_BYTES)
+                .and_then(|open| open())
+            && npy::is_one(file)
         {
             gatherer.array(&Spanned::new(expect.span(), name.to_string()))?;
         }
@@ -155,15 +186,24 @@ impl<'a> Gatherer<'a> {
 
     fn array(&mut self, name: &Spanned<String>) -> Result<(), SpecError> {
         if !self.gathered.bundle.arrays.contains_key(name.get_ref()) {
-            let file = self.files.read(&self.folder.join(name.get_ref()), MAX_ARRAY_BYTES);
-            let file = file.map_err(|error| self.unreadable(name, error))?;
-            let npy::Array { items, shape, bytes } =
-                npy::parse(&file).map_err(|error| self.unreadable(name, error))?;
-            let length = (bytes.len() / items.packed_bytes()) as u64;
+            let path = self.folder.join(name.get_ref());
+            let opener = self
+                .files
+                .opener(&path, MAX_ARRAY_BYTES)
+                .map_err(|error| self.unreadable(name, error))?;
+            let (source, mut hasher) =
+                (ArraySource { path, digest: Digest::default(), opener }, blake3::Hasher::new());
+            let mut reader = source.open().map_err(|error| self.unreadable(name, error))?;
+            for piece in &mut reader {
+                hasher.update(&piece.map_err(|error| self.unreadable(name, error))?);
+            }
+            let (digest, npy::Reader { items, shape, .. }) =
+                (Digest::from(hasher.finalize()), reader);
+            let length = hasher.count() / items.packed_bytes() as u64;
             let array =
-                ArrayFile { digest: Digest::of(&bytes), element: items.to_text(), length, shape };
+                ArrayFile { digest: digest.clone(), element: items.to_text(), length, shape };
             self.gathered.bundle.arrays.insert(name.to_string(), array);
-            self.gathered.arrays.push(bytes);
+            self.gathered.arrays.push(ArraySource { digest, ..source });
         }
         Ok(())
     }

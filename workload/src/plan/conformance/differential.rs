@@ -34,6 +34,11 @@ impl Peers {
         samples.entry(result.class.clone()).or_insert(sample);
     }
 
+    /// For a test that has its result.
+    pub fn forget(&mut self, test: &TrialKey) {
+        self.samples.remove(test);
+    }
+
     pub fn have_answered(&self, test: &TrialKey) -> bool {
         let samples = self.samples.get(test);
         self.running.iter().all(|class| samples.is_some_and(|known| known.contains_key(class)))

@@ -114,6 +114,12 @@ impl ConformancePlan {
         &self.name
     }
 
+    /// The longest that a test asks for, unless the job gives all of them another.
+    pub fn longest_test_timeout_ms(&self) -> u64 {
+        let chosen = self.due.keys().filter_map(|name| self.cases.get(name)?.timeout_ms);
+        chosen.max().filter(|_| self.timeout_ms.is_none()).unwrap_or(0)
+    }
+
     /// Whether a test's result depends on other classes' results.
     pub fn is_differential(&self, name: &TrialKey) -> bool {
         self.cases.get(name).is_some_and(|test| test.differential)
@@ -297,6 +303,7 @@ impl Plan for ConformancePlan {
             }
             (TestStep::Test, _) => {
                 self.samples.remove(key);
+                self.peers.forget(key);
                 *self.verdicts.entry(outcome.verdict().unwrap_or(Verdict::Missing)).or_default() +=
                     1;
             }
@@ -304,7 +311,7 @@ impl Plan for ConformancePlan {
     }
 
     fn record_from_other_class(&mut self, result: &TrialResult) {
-        if self.is_differential(&result.trial.key) {
+        if self.is_differential(&result.trial.key) && self.due.contains_key(&result.trial.key) {
             self.peers.record(result);
         }
     }

@@ -1,0 +1,33 @@
+//! What the admin lets everyone else ask for.
+
+use std::time::Duration;
+
+use crate::error::RequestError;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    pub priority: Option<i32>,
+    pub timeout_ms: Option<u64>,
+    /// For all of one owner's uploads that the farm still has.
+    pub upload_bytes: Option<u64>,
+}
+
+impl Limits {
+    /// `timeout_ms` is the longest that the job asks for, in its flags or its files.
+    pub fn check_job(&self, priority: i32, timeout_ms: u64) -> Result<(), RequestError> {
+        let time = |ms| humantime::format_duration(Duration::from_millis(ms));
+        Err(RequestError::Invalid(match (self.priority, self.timeout_ms) {
+            (Some(limit), _) if priority > limit => {
+                format!("the priority {priority} is past this farm's `max_priority` of {limit}")
+            }
+            (_, Some(limit)) if timeout_ms > limit => {
+                format!(
+                    "the job has a timeout of {}, which is past this farm's `max_timeout` of {}",
+                    time(timeout_ms),
+                    time(limit)
+                )
+            }
+            _ => return Ok(()),
+        }))
+    }
+}

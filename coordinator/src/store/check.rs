@@ -1,0 +1,109 @@
+//! Reads all of a store or a backup, and names what is damaged. It changes nothing.
+
+use std::fs::File;
+use std::path::Path;
+
+use farm_proto::v1::backup_entry::Kind;
+use farm_workload::model::{Digest, StoreCheck};
+
+use super::audit::Audit;
+use super::backup::read_entries;
+use super::ledger::Summary;
+use super::trial_copy::TrialCopy;
+use super::{Blobs, Store, StoreError, acknowledged, at, lock, locked};
+
+impl Store {
+    pub fn exists_in(data_dir: &Path) -> bool {
+        ["format", "sled", super::ledger::FILE].iter().any(|name| data_dir.join(name).exists())
+    }
+
+    /// What is on its disk, while it runs. Commits wait only until sled's files are copied.
+    pub fn check(&self) -> Result<StoreCheck, StoreError> {
+        let (_kept, data_dir) = (self.blobs.in_use.blocking_read(), self.data_dir());
+        let at_rest = locked(&self.ledger);
+        let (copy, acknowledged) = (TrialCopy::of(data_dir)?, acknowledged(data_dir));
+        drop(at_rest);
+        check_copy(data_dir, &copy, acknowledged)
+    }
+
+    /// For a store that no coordinator has open.
+    pub fn check_folder(data_dir: &Path) -> Result<StoreCheck, StoreError> {
+        if !Self::exists_in(data_dir) {
+            return Err(StoreError::Absent(data_dir.into()));
+        }
+        let _lock = lock(data_dir)?;
+        check_copy(data_dir, &TrialCopy::of(data_dir)?, acknowledged(data_dir))
+    }
+
+    pub fn check_backup(path: &Path) -> Result<StoreCheck, StoreError> {
+        let (mut audit, mut blob) = (Audit::default(), None::<BlobInPieces>);
+        let read = read_entries(File::open(path).map_err(at(path))?, |entry| {
+            let piece = match entry {
+                Kind::Record(record) => {
+                    audit.add_record(&record.key, record.value.as_deref());
+                    None
+                }
+                Kind::Piece(piece) => Some(piece),
+                Kind::Format(_) | Kind::End(_) => None,
+            };
+            let digest = piece
+                .as_ref()
+                .and_then(|it| it.path.strip_prefix("blobs/"))
+                .map(|it| Digest::from(&it));
+            if let Some(ended) = blob.take_if(|open| Some(&open.digest) != digest.as_ref()) {
+                let is_whole = ended.digest == ended.hasher.finalize().into();
+                audit.add_blob(ended.digest, is_whole, &ended.contents);
+            }
+            if let Some((digest, piece)) = digest.zip(piece) {
+                let open =
+                    blob.get_or_insert_with(|| BlobInPieces { digest, ..BlobInPieces::default() });
+                open.hasher.update(&piece.data);
+                open.contents
+                    .extend(audit.reads(&open.digest).then_some(piece.data).into_iter().flatten());
+            }
+            Ok(())
+        });
+        Ok(match read {
+            Err(StoreError::Backup(cause)) => {
+                only(path, format!("{} cannot be restored: {cause}", path.display()))
+            }
+            read => read.map(|()| audit.finish(path, Path::new("blobs")))?,
+        })
+    }
+}
+
+#[derive(Default)]
+struct BlobInPieces {
+    digest: Digest,
+    hasher: blake3::Hasher,
+    contents: Vec<u8>,
+}
+
+fn only(place: &Path, damage: String) -> StoreCheck {
+    StoreCheck { place: place.display().to_string(), damage: vec![damage], ..StoreCheck::default() }
+}
+
+fn check_copy(
+    data_dir: &Path,
+    copy: &TrialCopy,
+    acknowledged: Result<Option<Summary>, StoreError>,
+) -> Result<StoreCheck, StoreError> {
+    let (mut audit, folder) = (Audit::default(), data_dir.join("blobs"));
+    let verified = acknowledged.and_then(|acknowledged| {
+        let verified = copy.verify(acknowledged, |key, value| audit.add_record(key, Some(value)));
+        verified.map_err(|damage| damage.refusing(data_dir))
+    });
+    match verified {
+        Err(refusal @ StoreError::Refused { .. }) => audit.add_damage(refusal),
+        verified => drop(verified?),
+    }
+    let blobs = Blobs::at(folder.clone());
+    for digest in blobs.sizes().unwrap_or_default().into_keys() {
+        let read = match audit.reads(&digest) {
+            true => blobs.get(&digest),
+            false => blobs.file(&digest).map(|_| Vec::new()),
+        };
+        audit.add_blob(digest, read.is_ok(), &read.unwrap_or_default());
+    }
+    Ok(audit.finish(data_dir, &folder))
+}

@@ -1,0 +1,113 @@
+//! Finds which blobs are needed, and removes the others.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs;
+use std::sync::Arc;
+
+use farm_proto::v1 as api;
+use farm_workload::model::{Digest, JobDefinition, Sweep};
+
+use super::batch::Batch;
+use super::read::{decode, number};
+use super::{Store, StoreError, at, keys, locked};
+
+/// The blobs that a job's definition names.
+pub struct Named {
+    pub sources: BTreeSet<Digest>,
+    pub arrays: BTreeSet<Digest>,
+}
+
+/// By each definition's digest, so that it is read only once.
+pub type Definitions = HashMap<Digest, Arc<Named>>;
+
+impl Named {
+    pub fn in_definition(bytes: &[u8]) -> Result<Self, StoreError> {
+        let definition: JobDefinition = decode::<api::JobDefinition, _>(bytes)?;
+        let sources = definition.specs.values().flat_map(|bundle| bundle.sources.values());
+        Ok(Self { sources: sources.map(Digest::of).collect(), arrays: definition.request.arrays() })
+    }
+}
+
+pub struct JobBlobs {
+    pub job: u64,
+    pub definition: Digest,
+    /// `None` if the definition is damaged.
+    pub named: Option<Arc<Named>>,
+    pub keeps_arrays: bool,
+}
+
+impl JobBlobs {
+    pub fn arrays(&self) -> impl Iterator<Item = &Digest> {
+        self.named.iter().filter(|_| self.keeps_arrays).flat_map(|named| &named.arrays)
+    }
+}
+
+impl Store {
+    /// Oldest first.
+    pub(super) fn blobs_of_jobs(&self) -> Result<Vec<JobBlobs>, StoreError> {
+        let (mut known, mut jobs) = (locked(&self.definitions), Vec::new());
+        let mut earlier = std::mem::take(&mut *known);
+        for record in self.db.scan_prefix([keys::DEFINITION]) {
+            let (key, value) = record?;
+            let (job, definition) = (number(&key[1..])?, keys::digest_in(&value));
+            let read =
+                || Named::in_definition(&self.blobs.get(&definition).ok()?).ok().map(Arc::new);
+            let named = known
+                .get(&definition)
+                .cloned()
+                .or_else(|| earlier.remove(&definition))
+                .or_else(read);
+            known.extend(named.clone().map(|named| (definition.clone(), named)));
+            let keeps_arrays = !self.db.contains_key(keys::numbered(keys::WITHOUT_ARRAYS, job))?;
+            jobs.push(JobBlobs { job, definition, named, keeps_arrays });
+        }
+        Ok(jobs)
+    }
+
+    pub(super) fn arrays_of_sweeps(&self) -> Result<HashSet<Digest>, StoreError> {
+        Ok(self.sweeps()?.iter().flat_map(Sweep::arrays).collect())
+    }
+
+    fn unneeded_blobs(&self) -> Result<Vec<Digest>, StoreError> {
+        let (present, mut needed) = (self.blobs.sizes()?, self.arrays_of_sweeps()?);
+        for job in self.blobs_of_jobs()? {
+            let Some(named) = &job.named else {
+                let path = self.blobs.path(&job.definition);
+                return Err(StoreError::Damaged(format!(
+                    "{} is the definition of job number {}, and no file is removed until that is whole or deleted",
+                    path.display(),
+                    job.job
+                )));
+            };
+            needed
+                .extend(named.sources.iter().chain(job.arrays()).chain([&job.definition]).cloned());
+        }
+        Ok(present.into_keys().filter(|digest| !needed.contains(digest)).collect())
+    }
+
+    /// Removes the blobs that nothing refers to. False if that must wait for a submit or a backup.
+    pub fn collect_blobs(&self) -> Result<bool, StoreError> {
+        // This first look reads the definitions, which submits then need not wait for.
+        locked(&self.blobs.pending).forget_old();
+        if self.unneeded_blobs()?.iter().all(|digest| locked(&self.blobs.pending).contains(digest))
+        {
+            return Ok(true);
+        }
+        let Ok(_alone) = self.blobs.in_use.try_write() else { return Ok(false) };
+        let (mut unneeded, mut batch) =
+            (HashSet::<_>::from_iter(self.unneeded_blobs()?), Batch::default());
+        let pending = locked(&self.blobs.pending);
+        unneeded.retain(|digest| !pending.contains(digest));
+        for path in unneeded.iter().map(|digest| self.blobs.path(digest)) {
+            fs::remove_file(&path).map_err(at(&path))?;
+        }
+        for key in self.db.scan_prefix([keys::UPLOADED]).keys() {
+            let key = key?;
+            let digest = keys::digest_in(&key);
+            if !pending.contains(&digest) && !self.blobs.path(&digest).exists() {
+                batch.remove(key);
+            }
+        }
+        self.apply_if_room(batch).map(|()| true)
+    }
+}

@@ -1,0 +1,80 @@
+//! Removes a job's trials, a whole job, or a night.
+
+use std::fs;
+
+use farm_proto::v1 as api;
+use farm_workload::model::{Job, Stage, SweepRun};
+
+use super::batch::Batch;
+use super::write::encode;
+use super::{Store, StoreError, keys};
+
+/// Removed in one commit, which holds up the results of running jobs.
+const RESULTS_PER_BATCH: usize = 2000;
+
+impl Store {
+    /// Removes a finished job's trials and logs. What it found stays.
+    pub(super) fn prune(&self, job: Job) -> Result<(), StoreError> {
+        let (number, mut batch) = (job.number, Batch::default());
+        batch.insert(
+            keys::numbered(keys::JOB, number),
+            encode::<api::Job>(Job { pruned: true, ..job }),
+        );
+        for (count, result) in (1..).zip(self.results(number, 0)) {
+            let result = result?;
+            // Set-up holds the kernel that `export` needs, and finals and checks are the evidence.
+            if matches!(result.trial.stage(), Stage::Search | Stage::Test | Stage::Sample) {
+                batch.remove(keys::test(number, &result));
+                [keys::RESULT, keys::LOGS]
+                    .into_iter()
+                    .for_each(|kind| batch.remove(keys::of_result(kind, number, result.number)));
+            }
+            if count % RESULTS_PER_BATCH == 0 {
+                self.apply_if_room(std::mem::take(&mut batch))?;
+            }
+        }
+        for key in self.db.scan_prefix(keys::numbered(keys::UNFINISHED, number)).keys() {
+            batch.remove(key?);
+        }
+        batch.remove(keys::numbered(keys::SIZE, number));
+        self.apply_if_room(batch)
+    }
+
+    /// For a finished job. If this is cut short, the job is left as retention would leave it.
+    pub fn delete_job(&self, number: u64) -> Result<(), StoreError> {
+        let _alone = super::locked(&self.removing);
+        self.delete(self.job(number)?)
+    }
+
+    pub(super) fn delete(&self, job: Job) -> Result<(), StoreError> {
+        let (number, mut batch) = (job.number, Batch::default());
+        batch.remove(keys::named(keys::JOB_ID, &job.id));
+        batch.remove(keys::named(keys::NIGHT, &job.id));
+        batch.remove(keys::hashed_and_numbered(keys::NAMED, &job.name, number));
+        for class in &job.classes {
+            batch.remove(keys::kernel(&class.kernel_hash, number, &class.class));
+        }
+        if self.db.contains_key(keys::numbered(keys::SIZE, number))? {
+            self.prune(job)?;
+        }
+        for kind in keys::OF_A_JOB {
+            for key in self.db.scan_prefix(keys::numbered(kind, number)).keys() {
+                batch.remove(key?);
+            }
+        }
+        self.apply_if_room(batch)
+    }
+
+    /// Its jobs are deleted apart.
+    pub(super) fn delete_run(&self, run: &SweepRun) -> Result<(), StoreError> {
+        let mut batch = Batch::default();
+        run.job_ids().for_each(|job| batch.remove(keys::named(keys::NIGHT, job)));
+        batch.remove(keys::hashed_and_numbered(keys::RUN, &run.sweep, run.number));
+        for ending in ["md", "html"] {
+            drop(fs::remove_file(
+                self.reports_folder(&run.sweep).join(format!("{}.{ending}", run.number)),
+            ));
+        }
+        self.apply_if_room(batch)
+    }
+}

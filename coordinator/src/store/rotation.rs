@@ -1,0 +1,78 @@
+//! A folder of scheduled backups, of which the oldest go.
+
+use std::path::PathBuf;
+use std::time::UNIX_EPOCH;
+use std::{fs, io};
+
+use farm_workload::model::StoreCheck;
+use farm_workload::text::date;
+
+use super::files::persist;
+use super::{Store, StoreError, at};
+
+const START: &str = "farm-";
+const WHOLE: &str = ".bak";
+const DAMAGED: &str = ".damaged";
+const PARTIAL: &str = ".partial";
+
+#[derive(Clone, Debug)]
+pub struct BackupFolder {
+    pub path: PathBuf,
+    pub keep: usize,
+}
+
+/// As in 20260131T023000Z.
+pub fn time_in_name(time: u64) -> String {
+    date(time).replace(['-', ':'], "")
+}
+
+impl BackupFolder {
+    /// Oldest first. Files that it did not name are not its own.
+    fn files(&self, ending: &str) -> Vec<PathBuf> {
+        let is_own = |name: &str| {
+            let time = name.strip_prefix(START).and_then(|rest| rest.strip_suffix(ending));
+            time.is_some_and(|time| {
+                time.replace(|c: char| c.is_ascii_digit(), "0") == "00000000T000000Z"
+            })
+        };
+        let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
+        let mut files: Vec<_> = entries
+            .filter(|it| is_own(&it.file_name().to_string_lossy()))
+            .map(|it| it.path())
+            .collect();
+        files.sort();
+        files
+    }
+
+    /// When the latest whole one was written.
+    pub fn latest(&self) -> Option<u64> {
+        let written = self.files(WHOLE).pop()?.metadata().and_then(|it| it.modified()).ok()?;
+        Some(written.duration_since(UNIX_EPOCH).ok()?.as_millis() as u64)
+    }
+
+    /// Writes one, and reads it back. One with damage in it takes no whole one's place.
+    pub fn add(&self, store: &Store, now: u64) -> Result<(PathBuf, StoreCheck), StoreError> {
+        let name = format!("{START}{}", time_in_name(now));
+        self.files(PARTIAL).iter().try_for_each(|path| fs::remove_file(path).map_err(at(path)))?;
+        let create = || {
+            fs::create_dir_all(&self.path)?;
+            tempfile::Builder::new()
+                .prefix(&name)
+                .suffix(PARTIAL)
+                .rand_bytes(0)
+                .tempfile_in(&self.path)
+        };
+        let file = create().map_err(|error: io::Error| at(&self.path)(error))?;
+        store.back_up(file.as_file())?;
+        let check = Store::check_backup(file.path())?;
+        let ending = if check.damage.is_empty() { WHOLE } else { DAMAGED };
+        let path = self.path.join(name + ending);
+        persist(file, &path)?;
+        // A clock that was set back must not make the newest the first to go.
+        let others = self.files(ending).into_iter().filter(|other| *other != path);
+        for old in others.rev().skip(self.keep.saturating_sub(1)) {
+            fs::remove_file(&old).map_err(at(&old))?;
+        }
+        Ok((path, check))
+    }
+}

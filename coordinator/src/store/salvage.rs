@@ -1,0 +1,194 @@
+//! Makes a sound store from what can be read of a damaged one, and keeps the damaged files.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use farm_proto::v1 as api;
+use farm_workload::model::{Job, JobState, RunState, Sweep, SweepRun, Token};
+use serde::Serialize;
+use sled::IVec;
+
+use super::batch::Batch;
+use super::ledger::{self, Ledger};
+use super::read::decode;
+use super::rotation::time_in_name;
+use super::trial_copy::{TrialCopy, guarded};
+use super::write::encode;
+use super::{Store, StoreError, acknowledged, at, keys, lock, locked, sync, tokens};
+
+/// The format goes last, since it says that the rest is there.
+const REPLACED: [&str; 4] = ["sled", ledger::FILE, tokens::FILE, "format"];
+const RECORDS_PER_BATCH: usize = 20_000;
+const NOTE: &str = "it was cancelled when the damaged store was salvaged";
+
+#[derive(Default, Serialize)]
+pub struct Salvaged {
+    pub damage: String,
+    /// Where the damaged files are now.
+    pub kept_in: PathBuf,
+    pub jobs: u64,
+    /// How many jobs had ever been submitted, deleted ones too.
+    pub jobs_submitted: u64,
+    pub jobs_cancelled: u64,
+    /// The copy of the tokens was lost too, so nothing showed which were still valid.
+    pub all_tokens_revoked: bool,
+}
+
+/// Every record of one kind that can be read. Past a damaged page, they are read from the other end.
+fn readable(db: &sled::Db, kind: u8) -> impl Iterator<Item = (IVec, IVec)> {
+    let (mut forwards, mut backwards) = (Some(db.scan_prefix([kind])), None);
+    std::iter::from_fn(move || {
+        if let Some(records) = &mut forwards {
+            match guarded(|| records.next().transpose()) {
+                Ok(record) => return record,
+                Err(_) => (forwards, backwards) = (None, Some(db.scan_prefix([kind]).rev())),
+            }
+        }
+        guarded(|| backwards.as_mut().and_then(Iterator::next).transpose()).ok()?
+    })
+}
+
+impl Store {
+    /// `None` if the store is sound, and was left alone.
+    pub fn salvage(data_dir: &Path, now: u64) -> Result<Option<Salvaged>, StoreError> {
+        if !Self::exists_in(data_dir) {
+            return Err(StoreError::Absent(data_dir.into()));
+        }
+        let _lock = lock(data_dir)?;
+        let damage = match acknowledged(data_dir) {
+            Err(StoreError::Refused { damage, .. }) => damage,
+            acknowledged => match TrialCopy::of(data_dir)?.verify(acknowledged?, |_, _| ()) {
+                Ok(_) => return Ok(None),
+                Err(damage) => damage,
+            },
+        };
+        let kept_in = data_dir.join(format!("damaged-{}", time_in_name(now)));
+        let mut report = Salvaged { damage: damage.to_string(), kept_in, ..Salvaged::default() };
+        let draft = tempfile::Builder::new()
+            .prefix("salvaging")
+            .tempdir_in(data_dir)
+            .map_err(at(data_dir))?;
+        Self::open(draft.path())?.fill_from(data_dir, now, &mut report)?;
+
+        let kept_in = &report.kept_in;
+        let mut private = fs::DirBuilder::new();
+        std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700)
+            .create(kept_in)
+            .map_err(at(kept_in))?;
+        // What is left of lost jobs would otherwise be collected.
+        let blobs = super::Blobs::at(data_dir.join("blobs"));
+        fs::create_dir(kept_in.join("blobs")).map_err(at(kept_in))?;
+        for digest in blobs.sizes().unwrap_or_default().into_keys() {
+            drop(fs::hard_link(blobs.path(&digest), kept_in.join("blobs").join(&*digest)));
+        }
+        for name in REPLACED {
+            let (path, old) = (data_dir.join(name), kept_in.join(name));
+            // A small file is replaced at one stroke, so that a salvage that is cut short is refused.
+            let kept = match path.is_dir() {
+                true => fs::rename(&path, old),
+                false => path.exists().then(|| fs::copy(&path, old)).transpose().map(drop),
+            };
+            kept.and_then(|()| fs::rename(draft.path().join(name), &path)).map_err(at(&path))?;
+        }
+        sync(kept_in).and_then(|()| sync(data_dir)).map(|()| Some(report))
+    }
+
+    fn fill_from(
+        &self,
+        data_dir: &Path,
+        now: u64,
+        report: &mut Salvaged,
+    ) -> Result<(), StoreError> {
+        let mut copy = TrialCopy::of(data_dir)?;
+        let mut old = copy.open().ok();
+        if old.is_none() {
+            copy = TrialCopy::of(data_dir)?;
+            copy.keep_only_the_log();
+            old = copy.open().ok();
+        }
+        let records = |kind| old.iter().flat_map(move |db| readable(db, kind));
+        let defined: HashSet<_> =
+            records(keys::DEFINITION).filter_map(|(key, _)| keys::job_of(&key, &[])).collect();
+        let (mut batch, mut jobs) = (Batch::default(), HashSet::new());
+        for (key, value) in records(keys::JOB) {
+            let Some(mut job) =
+                decode::<api::Job, Job>(&value).ok().filter(|it| defined.contains(&it.number))
+            else {
+                continue;
+            };
+            if !job.state.is_finished() {
+                report.jobs_cancelled += 1;
+                (job.state, job.finished_at) = (JobState::Cancelled, Some(now));
+                for class in job.classes.iter_mut().filter(|class| !class.state.is_finished()) {
+                    (class.state, class.note) = (JobState::Cancelled, NOTE.into());
+                }
+            }
+            jobs.insert(job.number);
+            batch.insert(keys::named(keys::JOB_ID, &job.id), &job.number.to_be_bytes());
+            batch.insert(keys::hashed_and_numbered(keys::NAMED, &job.name, job.number), &[]);
+            batch.insert(key, encode::<api::Job>(job));
+            self.apply_if_long(&mut batch)?;
+        }
+        // Without the key that signs tickets, no agent's old work is taken for a new job's.
+        let left_out = [keys::JOB, keys::RUNNING, keys::PRIORS, keys::TOKEN, keys::SECRET[0]];
+        for (key, value) in (0..=u8::MAX).filter(|kind| !left_out.contains(kind)).flat_map(records)
+        {
+            if keys::job_of(&key, &value).is_none_or(|job| jobs.contains(&job)) {
+                let value = settled(key[0], &value, now).map_or(value, IVec::from);
+                batch.insert(key, value);
+                self.apply_if_long(&mut batch)?;
+            }
+        }
+        match tokens::read_copy(data_dir) {
+            Some(copied) => {
+                copied.into_iter().for_each(|it| batch.insert(it.key, it.value.unwrap_or_default()))
+            }
+            None => {
+                report.all_tokens_revoked = data_dir.join(super::TLS_FOLDER).exists();
+                for (key, value) in records(keys::TOKEN) {
+                    let mut token: Token = decode::<api::Token, _>(&value)?;
+                    token.revoked_at.get_or_insert(now);
+                    batch.insert(key, encode::<api::Token>(token));
+                }
+            }
+        }
+        let last_job = Ledger::read(data_dir)
+            .map_or(0, |it| it.last_job)
+            .max(jobs.iter().copied().max().unwrap_or(0));
+        (report.jobs, report.jobs_submitted) = (jobs.len() as u64, last_job);
+        locked(&self.ledger).latest.last_job = last_job;
+        self.apply_if_room(batch)?;
+        self.copy_tokens(self.tokens()?)
+    }
+
+    pub(super) fn apply_if_long(&self, batch: &mut Batch) -> Result<(), StoreError> {
+        if batch.0.len() < RECORDS_PER_BATCH {
+            Ok(())
+        } else {
+            self.apply_if_room(std::mem::take(batch))
+        }
+    }
+}
+
+/// A night that was running at the point of loss is long over, and must not be run or reported again.
+fn settled(kind: u8, value: &[u8], now: u64) -> Option<Vec<u8>> {
+    match kind {
+        keys::SWEEP => {
+            let sweep: Sweep = decode::<api::Sweep, _>(value).ok()?;
+            Some(encode::<api::Sweep>(Sweep { unsettled: Vec::new(), ..sweep }))
+        }
+        keys::RUN => {
+            let run = decode::<api::SweepRun, SweepRun>(value)
+                .ok()
+                .filter(|it| it.state == RunState::Running)?;
+            Some(encode::<api::SweepRun>(SweepRun {
+                state: RunState::Skipped,
+                note: NOTE.into(),
+                finished_at: Some(now),
+                ..run
+            }))
+        }
+        _ => None,
+    }
+}

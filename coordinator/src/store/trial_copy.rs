@@ -1,0 +1,156 @@
+//! A copy of sled's files, to see what they hold. Opening the files themselves would cut them off at
+//! the first damage, for good.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use farm_workload::text::count;
+use tempfile::TempDir;
+
+use super::error::{Damage, StoreError, at};
+use super::ledger::Summary;
+use super::{keys, open_sled};
+
+const PREFIX: &str = "sled-copy-";
+
+pub struct TrialCopy {
+    folder: TempDir,
+    original: PathBuf,
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(from)? {
+        let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+        let copied = match path.is_dir() {
+            true => {
+                fs::create_dir(to.join(&name)).and_then(|()| copy_folder(&path, &to.join(&name)))
+            }
+            false => fs::copy(&path, to.join(&name)).map(drop),
+        };
+        // A running sled removes the pages that it has replaced.
+        copied.or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
+    }
+    Ok(())
+}
+
+/// Damage can make sled panic.
+pub fn guarded<T>(work: impl FnOnce() -> sled::Result<T>) -> Result<T, String> {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Err(sled::Error::Corruption { .. })) => Err("a checksum in it is wrong".into()),
+        Ok(done) => done.map_err(|error| error.to_string()),
+        Err(_) => Err("sled cannot make sense of it".into()),
+    }
+}
+
+impl TrialCopy {
+    /// It goes beside the store, or to the temporary folder if that disk has no room.
+    pub fn of(data_dir: &Path) -> Result<Self, StoreError> {
+        let original = data_dir.join("sled");
+        let copy_to = |place: &Path| {
+            let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+            let folder =
+                tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(place)?;
+            original.exists().then(|| copy_folder(&original, folder.path())).transpose()?;
+            Ok(folder)
+        };
+        let folder = copy_to(data_dir).or_else(|_: io::Error| copy_to(&env::temp_dir()));
+        let no_copy = |error: io::Error| {
+            io::Error::other(format!("it cannot be copied, to be checked: {error}"))
+        };
+        Ok(Self { folder: folder.map_err(no_copy).map_err(at(&original))?, original })
+    }
+
+    /// Removes those that a killed process has left. The store's lock must be held.
+    pub fn remove_stale(data_dir: &Path) {
+        let entries = fs::read_dir(data_dir).into_iter().flatten().flatten();
+        for entry in entries.filter(|it| it.file_name().to_string_lossy().starts_with(PREFIX)) {
+            drop(fs::remove_dir_all(entry.path()));
+        }
+    }
+
+    pub fn open(&self) -> Result<sled::Db, String> {
+        guarded(|| open_sled(self.folder.path()))
+    }
+
+    /// sled can do without its settings and snapshots, which may be what is damaged.
+    pub fn keep_only_the_log(&self) {
+        let entries = fs::read_dir(self.folder.path()).into_iter().flatten().flatten();
+        entries.filter(|it| it.file_name() != "db").for_each(|it| drop(fs::remove_file(it.path())));
+    }
+
+    /// Reads every record, and makes sure that they are all that was `acknowledged`. A store of
+    /// format 1 has no such summary.
+    pub fn verify(
+        &self,
+        acknowledged: Option<Summary>,
+        mut visit: impl FnMut(&[u8], &[u8]),
+    ) -> Result<Summary, Damage> {
+        let log = self.original.join("db");
+        let state = match log.metadata().map(|it| it.len()) {
+            Err(_) => Some("is missing"),
+            Ok(0) => Some("is empty"),
+            Ok(_) => None,
+        };
+        let damaged = |cause: String| {
+            let held = acknowledged.map(|it| {
+                format!(
+                    ". It should hold {}, of jobs up to number {}",
+                    count(it.records, "record"),
+                    it.last_job
+                )
+            });
+            match state {
+                Some(state) => Damage::new(&log, state.to_owned() + &held.unwrap_or_default()),
+                None => Damage::new(
+                    &self.original,
+                    format!("is damaged or cut short: {cause}{}", held.unwrap_or_default()),
+                ),
+            }
+        };
+        let (db, mut found, mut stored) = (self.open().map_err(damaged)?, Summary::default(), None);
+        let read = guarded(|| {
+            db.iter().try_for_each(|record| {
+                let (key, value) = record?;
+                if key == keys::SUMMARY {
+                    stored = Summary::from_bytes(&value);
+                } else {
+                    found.add(&key, &value);
+                    visit(&key, &value);
+                }
+                Ok(())
+            })
+        });
+        read.map_err(|cause| {
+            damaged(format!("{cause}, after {}", count(found.records, "record")))
+        })?;
+        let Some(acknowledged) = acknowledged else { return Ok(found) };
+        let stored = stored.unwrap_or_default();
+        if stored.commit >= acknowledged.commit && stored.has_same_records(&found) {
+            return Ok(stored);
+        }
+        let state = state.unwrap_or("is damaged or cut short");
+        Err(Damage::new(log, format!("{state}: {}", loss(&acknowledged, &stored, &found))))
+    }
+}
+
+fn loss(acknowledged: &Summary, stored: &Summary, found: &Summary) -> String {
+    let jobs = match (found.last_job.max(stored.last_job) + 1, acknowledged.last_job) {
+        (first, last) if first < last => {
+            format!(". Jobs number {first} to {last} are among what is lost")
+        }
+        (first, last) if first == last => format!(". Job number {last} is among what is lost"),
+        _ => String::new(),
+    };
+    match acknowledged.commit.saturating_sub(stored.commit) {
+        0 => format!(
+            "{} can be read, and they are not the {} that were stored{jobs}",
+            count(found.records, "record"),
+            stored.records
+        ),
+        lost => format!(
+            "it lacks the last {lost} of the {} that were acknowledged{jobs}",
+            count(acknowledged.commit, "commit")
+        ),
+    }
+}
