@@ -45,7 +45,8 @@ def main() -> None:
     flags = ["--shape", "x".join([str(args.size)] * 3), "--budget", args.budget]
 
     with cold_farm(args.farm) as farm:
-        own, seconds = farm.tune_xgemm(*flags)
+        # Only a kernel of one launch can be timed as CLBlast's is.
+        own, seconds = farm.tune_xgemm("--where", "SPLIT == 0", *flags)
         builtin = farm.winner()
         print(f"{own['device']['name']}, driver {own['device']['driver']}, size {args.size}")
         print(f"built-in: {own['counts']} in {seconds:.1f} s, {builtin.launch['parameters']}")

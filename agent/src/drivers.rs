@@ -15,7 +15,7 @@ pub struct Driver {
     pub library: String,
     /// What the config calls its build.
     pub build: String,
-    env: BTreeMap<String, String>,
+    pub env: BTreeMap<String, String>,
     /// A vendors folder that names this driver alone.
     vendors: PathBuf,
     /// When its files last changed. An upgrade makes the driver unequal to what it was.
@@ -128,11 +128,6 @@ impl Driver {
     pub fn configure(&self, command: &mut std::process::Command) {
         // Some loaders join the file's name to the folder's without a slash.
         command.env("OCL_ICD_VENDORS", self.vendors.join("")).env_remove("OCL_ICD_FILENAMES");
-        // NVIDIA's binaries are PTX, and the machine code travels only through its cache. Without
-        // one the runner would compile everything again, alone. This one starts empty.
-        command
-            .env("CUDA_CACHE_DISABLE", "0")
-            .env("CUDA_CACHE_PATH", self.vendors.with_extension("cache"));
         command.envs(&self.env);
     }
 }

@@ -17,6 +17,7 @@ mod machine;
 mod mutex;
 mod process;
 mod protocol;
+mod transit;
 mod trial;
 pub mod worker;
 mod worker_handle;

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -22,6 +23,7 @@ use tonic::{Code, Status};
 use crate::error::AgentError;
 use crate::inventory::Inventory;
 use crate::machine::Machine;
+use crate::transit::Transit;
 use crate::trial::{self, Completion, LeaseContext};
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
@@ -46,6 +48,7 @@ pub struct Link {
     instance: String,
     held: HashMap<LeaseId, Held>,
     held_count: watch::Sender<usize>,
+    transit: Transit,
     tasks: JoinSet<Option<Outgoing>>,
     /// The current stream.
     outbox: watch::Sender<Option<mpsc::Sender<AgentMessage>>>,
@@ -55,6 +58,7 @@ struct Held {
     ticket: Ticket,
     /// Kept until the coordinator releases the lease, which it does once this is on its disk.
     report: Option<api::Report>,
+    reported_at: Option<Instant>,
     _release_on_drop: DropGuard,
 }
 
@@ -70,6 +74,7 @@ impl Link {
             channel,
             leaving,
             held_count: watch::Sender::new(0),
+            transit: Transit::new(Instant::now()),
             machine,
             inventory,
             instance,
@@ -214,13 +219,24 @@ impl Link {
         let Outgoing::Report(report) = to_send else { return true };
         self.held
             .get_mut(&LeaseId(report.lease))
-            .map(|held| held.report = Some(report.clone()))
+            .map(|held| {
+                (held.report, held.reported_at) = (Some(report.clone()), Some(Instant::now()))
+            })
             .is_some()
     }
 
     fn handle_command(&mut self, command: Incoming) -> Result<(), Status> {
         match command {
-            Incoming::Release(lease) => drop(self.held.remove(&LeaseId(lease))),
+            Incoming::Release(lease) => {
+                if let Some(sent) =
+                    self.held.remove(&LeaseId(lease)).and_then(|held| held.reported_at)
+                {
+                    let leases = self.transit.add_trip(sent.elapsed(), Instant::now());
+                    if self.machine.leases_in_transit.swap(leases, Ordering::Relaxed) != leases {
+                        self.machine.changed.notify_one();
+                    }
+                }
+            }
             Incoming::Probe(id) => {
                 let device = self.inventory.device(&DeviceId::from(&id));
                 self.tasks.spawn(async move {
@@ -254,12 +270,20 @@ impl Link {
             }
         });
         let context = LeaseContext {
+            job: ticket.job.clone(),
             released: released.clone(),
             on_start,
             libraries: self.inventory.libraries(),
         };
-        self.held
-            .insert(lease, Held { ticket, report: None, _release_on_drop: released.drop_guard() });
+        self.held.insert(
+            lease,
+            Held {
+                ticket,
+                report: None,
+                reported_at: None,
+                _release_on_drop: released.drop_guard(),
+            },
+        );
         self.tasks.spawn(async move {
             let overdue = async {
                 context.released.cancelled().await;

@@ -77,7 +77,12 @@ impl Local {
     /// Runs work exactly as a farm would. `None` if the device could not take it.
     pub async fn run(&self, device: &DeviceId, work: &Work) -> Option<Outcome> {
         let (released, libraries) = (CancellationToken::new(), self.inventory.libraries());
-        let lease = LeaseContext { released, on_start: Box::new(|| ()), libraries };
+        let lease = LeaseContext {
+            job: Default::default(),
+            released,
+            on_start: Box::new(|| ()),
+            libraries,
+        };
         let device = self.inventory.device(device)?;
         let Completion { disposition, outcome } =
             trial::run(&self.inventory, &device, work, &lease).await;
@@ -130,7 +135,8 @@ impl Local {
             };
             let shared = data.for_reference();
             script.push((make(shared.clone()), shared.with_macros_of(&commands).map(make)));
-            script.push((Load { commands, codes, data, fixture }.into(), None));
+            script
+                .push((Load { commands, codes, data, fixture, is_for_search: false }.into(), None));
         }
         script.push((Probe.into(), None));
         let file = self.machine.scratch.join("script");

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -42,6 +43,8 @@ pub struct Machine {
     pub worker_memory_bytes: u64,
     /// Signalled when anything that the coordinator knows about this host has changed.
     pub changed: Notify,
+    /// How many more leases each device asks for, because the coordinator is far away.
+    pub leases_in_transit: AtomicU32,
     /// One lock for each physical card, whichever driver it is seen through.
     cards: Mutex<HashMap<String, Arc<RwLock<()>>>>,
     _lock: File,
@@ -81,6 +84,7 @@ impl Machine {
             gate: Gate::default(),
             suites: Suites::new(&config, &confinement),
             changed: Notify::new(),
+            leases_in_transit: AtomicU32::new(0),
             cards: Mutex::default(),
             _lock: lock,
             config,

@@ -106,7 +106,7 @@ fn forgotten_hosts_stay_forgotten_and_are_not_absent() {
 fn a_full_driver_cache_is_replaced() {
     let farm = Cluster::new(Sandbox::new());
     farm.write("config.toml", "agent = { data_dir = 'own', cache_mib = 1 }");
-    let [of_first_release, full] = [".cache/pocl/old", "1/.cache/big"]
+    let [of_first_release, full] = [".cache/pocl/old", "1/home/.cache/big"]
         .map(|name| farm.write(&format!("own/agent-home/{name}"), vec![1; 2 * MIB]));
     let _agent = farm.agent("a");
     wait_for("the cache to go", || (!of_first_release.exists() && !full.exists()).then_some(()));

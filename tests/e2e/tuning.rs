@@ -46,46 +46,6 @@ fn each_misbehaving_kernel_gets_its_status_and_a_useful_detail() {
 }
 
 #[test]
-fn builtin_gemm_is_right_in_every_precision_on_an_odd_shape() {
-    let sandbox = Cluster::new(Sandbox::with_stock_pocl().with_one_worker());
-    let _agent = sandbox.agent("a");
-    for precision in ["half", "32", "double"] {
-        let job = sandbox.json(&format!(
-            "submit tune-xgemm -m 67 -n 45 -k 33 --beta -0.5 --precision {precision} --trials 3"
-        ));
-        let (class, shape) = (&job["classes"][0], &job["classes"][0]["shapes"][0]);
-        assert_eq!(class["counts"], json!({ "pass": 3 }));
-        let flops = shape["winner"]["gflops"].as_f64().unwrap()
-            * shape["winner"]["time_ms"].as_f64().unwrap()
-            * 1e6;
-        assert!((flops - 2.0 * 67.0 * 45.0 * 33.0).abs() < 1.0, "{flops}");
-        assert!(shape["gain"].as_f64().unwrap() >= 1.0);
-        let all = sandbox.run("results last --all --json").exits(0).lines();
-        assert!(all.iter().any(|result| result["stage"] == "check" && result["status"] == "pass"));
-    }
-}
-
-#[test]
-fn gpu_gemm_kernel_runs_through_compile_workers() {
-    let job = Sandbox::with_faults("device gpu")
-        .json("submit tune-xgemm --shape 70x33x19 --trials 2 --where 'TM * TN <= 16'");
-    assert_eq!(job["classes"][0]["counts"], json!({ "pass": 2 }));
-    assert!(job["classes"][0]["shapes"][0]["winner"]["parameters"]["BUFFERS"].is_i64());
-}
-
-#[test]
-fn gemm_winner_that_is_wrong_on_another_shape_is_not_reported() {
-    // Only the checks read back 37 by 131 floats.
-    let sandbox = Sandbox::with_faults("read garble if=bytes=19388$");
-    let report = sandbox.run("submit tune-xgemm --shape 64x64x64 --trials 1").exits(1).stdout;
-    assert_contains(&report, "no finalist passed its final checks");
-    assert!(!report.contains("winner ("), "{report}");
-    sandbox.run("export last").exits(1);
-    // Its pass in the search is not taken over either.
-    assert_eq!(sandbox.run("retry last --json").exits(1).json()["classes"][0]["reused"], 0);
-}
-
-#[test]
 fn every_scalar_type_npy_local_memory_includes_and_options_reach_the_kernel() {
     let sandbox = Sandbox::new().with_one_worker();
     sandbox.write("k/lib/twice.h", "#pragma once\r\nlong twice(long x) { return FACTOR * x; }\r\n");

@@ -1,92 +1,97 @@
-// C = alpha * A * B + beta * C for GPUs: row-major, any m, n, k >= 1.
-//
-// A work-group owns a BM x BN block of C and walks along k in slabs of BK, staged in local
-// memory. Each work-item keeps TM x TN sums in registers. The loop is pipelined twice: the
-// next slab is in flight from global memory while this one is multiplied, and the next step's
-// operands are in flight from local memory while this step's are.
+#if !TENSOR
+// The work-group walks along k in slabs of BK, staged in local memory. The loop is pipelined
+// twice: the next slab is in flight from global memory while this one is multiplied, and the next
+// step's operands are in flight from local memory while this step's are.
 //
 // Edges cost the main loop almost nothing. Rows and columns beyond the matrix are clamped to
 // real ones, and their sums are never stored. The one slab that k may cut short is taken
 // first, before the loop. gemm_gpu.toml describes the tunables.
 
-#define JOIN_(a, b) a##b
-#define JOIN(a, b) JOIN_(a, b)
+// An operand is read ALONG_K where k is the index that runs fastest in its memory.
+#define A_ALONG_K (!TRANS_A)
+#define B_ALONG_K TRANS_B
 
-// `real` is what the buffers hold and `scalar` what we compute in. RAW carries a `real`
-// unconverted: converting a half on arrival would wait for the load we are trying to hide.
-#if PRECISION == 16
-typedef half real;
-#define SCALAR float
-#define RAW ushort
-#elif PRECISION == 32
-typedef float real;
-#define SCALAR float
-#define RAW float
-#else
-#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-typedef double real;
-#define SCALAR double
-#define RAW double
-#endif
-
-#if VEC == 1
-#define WIDE(name) name
-#else
-#define WIDE(name) JOIN(name, VEC)
-#endif
-
-typedef SCALAR scalar;
-typedef WIDE(SCALAR) vec;
-typedef WIDE(RAW) raw_vec;
-typedef union { vec all; scalar at[VEC]; } lanes;
-typedef union { raw_vec all; RAW at[VEC]; } raw_lanes;
-
-#define ITEMS (ITEMS_M * ITEMS_N)
-#define BM (ITEMS_M * TM)
-#define BN (ITEMS_N * TN)
-
-// A slab's rows in local memory, in vectors. A's is transposed so that both operands are read
-// as vectors; its spare vector spreads the transposing writes over the banks.
-#define A_PITCH (BM / VEC + 1)
-#define B_PITCH (BN / VEC)
+// In local memory each step of k has a row of vectors. An operand that is read along k is
+// transposed on its way there, and a spare vector spreads those writes over the banks.
+#define PITCH(width, along_k) ((width) / VEC + (along_k))
+#define A_PITCH PITCH(BM, A_ALONG_K)
+#define B_PITCH PITCH(BN, B_ALONG_K)
 #define SLAB (BK * (A_PITCH + B_PITCH))
+#define DECLARE_SLABS __local vec slabs[BUFFERS * SLAB];
+typedef __local vec *slabs_pointer;
 
-// Each work-item copies *_LOADS vectors of a slab, in one column and *_STEP rows apart.
-#define A_STEP (ITEMS / (BK / VEC))
-#define B_STEP (ITEMS / (BN / VEC))
-#define A_LOADS (BM / A_STEP)
-#define B_LOADS (BK / B_STEP)
+// Each work-item copies LOADS vectors of a slab, in one column and STEP rows apart. Where a slab
+// has fewer vectors than the group has work-items, several copy the same one.
+#define LOADS(width) (((width) * BK / VEC + ITEMS - 1) / ITEMS)
+#define ROW_VECTORS(width, along_k) (((along_k) ? BK : (width)) / VEC)
+#define STEP(width, along_k) (ITEMS / ROW_VECTORS(width, along_k))
+#define MOST_LOADS (LOADS(BM) > LOADS(BN) ? LOADS(BM) : LOADS(BN))
 
-// Arrays stay in registers only if every index is a constant.
-#define UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
-#define INLINE static inline __attribute__((always_inline))
+// A work-item's share in copying one operand. Its functions are given constants for `width` and
+// `along_k`, so that only one way of reading is compiled for each operand.
+typedef struct {
+    const __global RAW *from[MOST_LOADS];
+    raw_vec next[MOST_LOADS];
+    // Its first vector's place in the slab, as the operand lies in memory.
+    int row, column;
+    // Across k: how many elements the matrix has from there on.
+    int count;
+} copier;
 
-INLINE vec widen(raw_vec x) {
-#if PRECISION == 16
-    return WIDE(vload_half)(0, (const half *)&x);
-#else
-    return x;
-#endif
-}
+#define EACH_LOAD(i, width) UNROLLED(i, MOST_LOADS) if (i < LOADS(width))
 
-// The first `count` elements at p, then zeros. p needs no alignment.
-INLINE raw_vec load_some(const __global RAW *p, int count) {
-    raw_lanes x;
-    UNROLLED(e, VEC) x.at[e] = e < count ? p[e] : (RAW)0;
-    return x.all;
-}
-
-// Writes a work-item's share of a slab to local memory.
-INLINE void stage(__local vec *slab, uint id, const raw_vec *a_next, const raw_vec *b_next) {
-    __local scalar *a_to =
-        (__local scalar *)(slab + id % (BK / VEC) * VEC * A_PITCH) + id / (BK / VEC);
-    UNROLLED(i, A_LOADS) {
-        lanes x;
-        x.all = widen(a_next[i]);
-        UNROLLED(e, VEC) a_to[e * A_PITCH * VEC + i * A_STEP] = x.at[e];
+// It starts with the slab at `last`, of which `depth` is there, padded with zeros.
+INLINE void start_copy(copier *to, const __global real *matrix, int pitch, int extent, int last,
+                       int depth, int width, bool along_k) {
+    const uint id = get_local_id(0) % (width * BK / VEC);
+    to->row = id / ROW_VECTORS(width, along_k);
+    to->column = id % ROW_VECTORS(width, along_k) * VEC;
+    const int step = STEP(width, along_k);
+    if (along_k) {
+        EACH_LOAD(i, width) {
+            const int row = min(to->row + i * step, extent - 1);
+            to->from[i] = (const __global RAW *)matrix + (size_t)row * pitch + to->column;
+            to->next[i] = load_some(to->from[i] + last, depth - to->column);
+        }
+    } else {
+        const int column = min(to->column, (extent - 1) / VEC * VEC);
+        to->from[0] = (const __global RAW *)matrix + (size_t)to->row * pitch + column;
+        to->count = extent - column;
+        EACH_LOAD(i, width) {
+            const int count = to->row + i * step < depth ? to->count : 0;
+            to->next[i] = load_some(to->from[0] + (size_t)(last + i * step) * pitch, count);
+        }
     }
-    __local vec *b_to = slab + id + BK * A_PITCH;
-    UNROLLED(i, B_LOADS) b_to[i * ITEMS] = widen(b_next[i]);
+}
+
+// For a full slab that is not the last, so a vector may reach past its row's end.
+INLINE void fetch(copier *to, int pitch, bool aligned, int width, bool along_k) {
+    EACH_LOAD(i, width) {
+        const __global RAW *p =
+            along_k ? to->from[i] : to->from[0] + (size_t)pitch * (i * STEP(width, along_k));
+        to->next[i] = aligned ? *(const __global raw_vec *)p : load_some(p, along_k ? VEC : to->count);
+    }
+}
+
+INLINE void advance(copier *to, int pitch, int width, bool along_k) {
+    if (along_k) {
+        EACH_LOAD(i, width) to->from[i] += BK;
+    } else {
+        to->from[0] += (size_t)pitch * BK;
+    }
+}
+
+INLINE void stage(__local vec *slab, const copier *from, int width, bool along_k) {
+    __local scalar *to = (__local scalar *)(slab + from->column * PITCH(width, along_k)) + from->row;
+    EACH_LOAD(i, width) {
+        lanes x;
+        x.all = widen(from->next[i]);
+        if (along_k) {
+            UNROLLED(e, VEC) to[e * PITCH(width, along_k) * VEC + i * STEP(width, along_k)] = x.at[e];
+        } else {
+            (slab + get_local_id(0) % (width * BK / VEC))[i * ITEMS] = x.all;
+        }
+    }
 }
 
 // One step's operands. A work-item's vectors are interleaved with its neighbours', so that
@@ -108,63 +113,20 @@ INLINE void multiply(vec sum[TM][TN / VEC], const operands *from) {
     }
 }
 
-// Scales the first `count` sums into C. `whole` promises a full, aligned vector.
-INLINE void finish(__global real *c, vec sum, scalar alpha, scalar beta, int count, bool whole) {
-    lanes x;
-    x.all = alpha * sum;
-    if (beta != 0) {
-        const __global RAW *old = (const __global RAW *)c;
-        x.all += beta * widen(whole ? *(const __global raw_vec *)old : load_some(old, count));
-    }
-#if PRECISION == 16
-    if (whole) WIDE(vstore_half)(x.all, 0, c);
-    else UNROLLED(e, VEC) if (e < count) vstore_half(x.at[e], e, c);
-#else
-    if (whole) *(__global vec *)c = x.all;
-    else UNROLLED(e, VEC) if (e < count) c[e] = x.at[e];
-#endif
-}
-
-__kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
-void gemm(const int m, const int n, const int k, const scalar alpha, const scalar beta,
-          const __global real *a, const __global real *b, __global real *c) {
-    __local vec slabs[BUFFERS * SLAB];
-    const uint id = get_local_id(0);
-
-    // Groups go down a band of BAND block rows before moving right, so that those running
-    // together share rows of A and columns of B in the cache.
-    const uint group = get_group_id(0);
-    const uint per_band = BAND * ((uint)(n - 1) / BN + 1);
-    const uint band = group / per_band * BAND;
-    const uint height = BAND == 1 ? 1 : min((uint)BAND, (uint)(m - 1) / BM + 1 - band);
-    const int row0 = (band + group % per_band % height) * BM;
-    const int col0 = group % per_band / height * BN;
-
+INLINE void multiply_block(const block p, slabs_pointer slabs) {
     // Consecutive work-items fill a strip WARP_N wide, so a warp covers a compact patch of the
     // block and reads few distinct operands. Only speed depends on the warp's real size.
+    const uint id = get_local_id(0);
     const int x = id / (WARP_N * ITEMS_M) * WARP_N + id % WARP_N;
     const int y = id / WARP_N % ITEMS_M;
+    const bool aligned = is_aligned(p.a, p.lda, VEC) && is_aligned(p.b, p.ldb, VEC);
 
-    const bool aligned = (k | n) % VEC == 0;
-    const int a_k = id % (BK / VEC) * VEC;
-    const int b_k = id / (BN / VEC);
-    const int b_col = min(col0 + (int)(id % (BN / VEC)) * VEC, (n - 1) / VEC * VEC);
-    const __global RAW *a_from[A_LOADS];
-    UNROLLED(i, A_LOADS) {
-        const int row = min(row0 + (int)(id / (BK / VEC)) + i * A_STEP, m - 1);
-        a_from[i] = (const __global RAW *)a + (size_t)row * k + a_k;
-    }
-    const __global RAW *b_from = (const __global RAW *)b + (size_t)b_k * n + b_col;
-
-    // The last slab goes first, padded with zeros, which leaves only full ones for the loop.
-    const int last = (k - 1) / BK * BK;
-    raw_vec a_next[A_LOADS], b_next[B_LOADS];
-    UNROLLED(i, A_LOADS) a_next[i] = load_some(a_from[i] + last, k - last - a_k);
-    UNROLLED(i, B_LOADS) {
-        const int count = b_k + i * B_STEP < k - last ? n - b_col : 0;
-        b_next[i] = load_some(b_from + (size_t)(last + i * B_STEP) * n, count);
-    }
-    stage(slabs, id, a_next, b_next);
+    const int last = (p.k - 1) / BK * BK;
+    copier a, b;
+    start_copy(&a, p.a, p.lda, p.m, last, p.k - last, BM, A_ALONG_K);
+    start_copy(&b, p.b, p.ldb, p.n, last, p.k - last, BN, B_ALONG_K);
+    stage(slabs, &a, BM, A_ALONG_K);
+    stage(slabs + BK * A_PITCH, &b, BN, B_ALONG_K);
 
     vec sum[TM][TN / VEC];
     UNROLLED(i, TM) UNROLLED(j, TN / VEC) sum[i][j] = 0;
@@ -183,19 +145,15 @@ void gemm(const int m, const int n, const int k, const scalar alpha, const scala
 
         if (left > 0) {
             if (aligned) {
-                UNROLLED(i, A_LOADS) a_next[i] = *(const __global raw_vec *)a_from[i];
-                UNROLLED(i, B_LOADS) {
-                    b_next[i] = *(const __global raw_vec *)(b_from + (size_t)n * (i * B_STEP));
-                }
+                fetch(&a, p.lda, true, BM, A_ALONG_K);
+                fetch(&b, p.ldb, true, BN, B_ALONG_K);
             } else {
-                UNROLLED(i, A_LOADS) a_next[i] = load_some(a_from[i], VEC);
-                UNROLLED(i, B_LOADS) {
-                    b_next[i] = load_some(b_from + (size_t)n * (i * B_STEP), n - b_col);
-                }
+                fetch(&a, p.lda, false, BM, A_ALONG_K);
+                fetch(&b, p.ldb, false, BN, B_ALONG_K);
             }
         }
-        UNROLLED(i, A_LOADS) a_from[i] += BK;
-        b_from += (size_t)n * BK;
+        advance(&a, p.lda, BM, A_ALONG_K);
+        advance(&b, p.ldb, BN, B_ALONG_K);
 
         multiply(sum, &odd);
 #if UNROLL
@@ -218,23 +176,10 @@ void gemm(const int m, const int n, const int k, const scalar alpha, const scala
 #else
         current = SLAB - current;
 #endif
-        stage(slabs + current, id, a_next, b_next);
+        stage(slabs + current, &a, BM, A_ALONG_K);
+        stage(slabs + current + BK * A_PITCH, &b, BN, B_ALONG_K);
     }
     multiply(sum, &odd);
-
-    // Unrolling these guarded stores would add half to the build time. Instead each pass stores
-    // the tile's first row and moves the others up, which keeps every index a constant.
-    const int rows = m - row0 - y * VEC;
-    const int cols = n - col0 - x * VEC;
-    c += (size_t)(row0 + y * VEC) * n + col0 + x * VEC;
-    #pragma unroll 1
-    for (int i = 0; i < TM; i++) {
-        UNROLLED(j, TN / VEC) {
-            const int row = i / VEC * ITEMS_M * VEC + i % VEC, col = j * ITEMS_N * VEC;
-            if (row < rows && col < cols) {
-                finish(c + (size_t)row * n + col, sum[0][j], alpha, beta, cols - col, aligned);
-            }
-            UNROLLED(r, TM - 1) sum[r][j] = sum[r + 1][j];
-        }
-    }
+    store_sums(p, sum, y * VEC, x * VEC);
 }
+#endif

@@ -2,9 +2,11 @@
 
 mod access;
 mod health;
+mod measured;
 mod pool;
 mod supply;
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 
 use farm_workload::launch::Level;
@@ -13,6 +15,7 @@ use tokio::sync::Notify;
 
 use self::access::Access;
 use self::health::Health;
+use self::measured::Measured;
 pub use self::pool::CompilerPools;
 use self::pool::Pools;
 pub use self::supply::Role;
@@ -35,6 +38,7 @@ pub struct Device {
     pub health: Arc<Health>,
     pub workers: WorkerSupply,
     pub access: Access,
+    pub measured: Measured,
 }
 
 impl Device {
@@ -59,6 +63,7 @@ impl Device {
             driver: driver.clone(),
             machine: machine.clone(),
             health,
+            measured: Measured::default(),
             id,
             class,
             listed,
@@ -78,7 +83,9 @@ impl Device {
             state: if reason.is_some() { DeviceState::Quarantined } else { DeviceState::Ready },
             reason: reason.unwrap_or_default(),
             info: self.listed.info.clone(),
-            slots: self.machine.compile_workers + if self.is_cpu() { 1 } else { GPU_QUEUE },
+            slots: self.machine.compile_workers
+                + if self.is_cpu() { 1 } else { GPU_QUEUE }
+                + self.machine.leases_in_transit.load(Ordering::Relaxed),
             suites: self.machine.suites.usable_at(&self.place),
             work_level: Level::NEWEST as u32,
             sanitizer: self.machine.config.oclgrind.is_file(),

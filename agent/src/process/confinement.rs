@@ -115,6 +115,10 @@ impl Confinement {
     ) -> io::Result<Option<Rules>> {
         let mut env = self.env.clone();
         env.insert("HOME".into(), home.into());
+        // NVIDIA's binaries are PTX, and the machine code travels only through its cache. Without
+        // one the runner would compile everything again, alone.
+        env.insert("CUDA_CACHE_DISABLE".into(), "0".into());
+        env.insert("CUDA_CACHE_PATH".into(), home.join("nvidia").into());
         env.insert("TMPDIR".into(), folder.into());
         for (name, value) in command.get_envs() {
             match value {

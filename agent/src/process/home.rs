@@ -21,6 +21,9 @@ pub struct Homes {
 
 pub struct Home {
     pub path: PathBuf,
+    /// For the agent's own cache. No child may write to it.
+    pub binaries: PathBuf,
+    whole: PathBuf,
     number: u64,
     is_retired: AtomicBool,
     was_used: AtomicBool,
@@ -28,8 +31,11 @@ pub struct Home {
 
 impl Home {
     fn new(root: &Path, number: u64) -> Arc<Self> {
+        let whole = root.join(number.to_string());
         Arc::new(Self {
-            path: root.join(number.to_string()),
+            path: whole.join("home"),
+            binaries: whole.join("binaries"),
+            whole,
             number,
             is_retired: false.into(),
             was_used: true.into(),
@@ -43,7 +49,7 @@ impl Home {
 
 impl Drop for Home {
     fn drop(&mut self) {
-        if let Some(path) = self.is_retired().then(|| self.path.clone()) {
+        if let Some(path) = self.is_retired().then(|| self.whole.clone()) {
             std::thread::spawn(move || remove_folder(&path));
         }
     }
@@ -78,7 +84,7 @@ impl Homes {
             path.file_name()?.to_str()?.parse::<u32>().ok().filter(|_| !path.is_symlink())
         };
         let current = Home::new(&root, paths.iter().filter_map(number).max().unwrap_or(1).into());
-        for path in paths.iter().filter(|path| **path != current.path || path.is_symlink()) {
+        for path in paths.iter().filter(|path| **path != current.whole || path.is_symlink()) {
             drop(fs::remove_file(path).or_else(|_| remove_folder(path)));
         }
         Ok(Self { root, limit_bytes, current: current.into() })
@@ -105,7 +111,8 @@ impl Homes {
     /// It reads the whole folder, unless no child has worked since the last call.
     pub fn replace_if_full(&self) {
         let home = locked(&self.current).clone();
-        if home.was_used.swap(false, Ordering::Relaxed) && bytes_in(&home.path) > self.limit_bytes {
+        if home.was_used.swap(false, Ordering::Relaxed) && bytes_in(&home.whole) > self.limit_bytes
+        {
             self.replace();
         }
     }

@@ -120,6 +120,8 @@ pub struct Load {
     pub codes: Vec<Code>,
     pub data: Data,
     pub fixture: PathBuf,
+    /// The device may then check the result itself.
+    pub is_for_search: bool,
 }
 
 /// Checks the loaded kernels with other guards, and each on the fixture that is given for it.

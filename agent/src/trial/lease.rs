@@ -1,11 +1,12 @@
 //! What a trial is told by whoever started it, and what it tells them in the end.
 
-use farm_workload::model::{Disposition, Libraries, Outcome};
+use farm_workload::model::{Disposition, JobId, Libraries, Outcome};
 use tokio_util::sync::CancellationToken;
 
 use crate::blame::Interruption;
 
 pub struct LeaseContext {
+    pub job: JobId,
     pub released: CancellationToken,
     /// Called when the trial gets its turn on the device.
     pub on_start: Box<dyn Fn() + Send + Sync>,

@@ -10,12 +10,12 @@ use farm_workload::model::{Digest, Disposition, Outcome, Reply, Status};
 
 use super::lease::Completion;
 use super::measure::TimingMode;
-use super::task::{PreparedLaunch, Problem, Task};
+use super::task::{PreparedLaunch, Problem, Task, codes_of};
 use super::tuning::TuningRunner;
 use crate::blob_source::BlobError;
 use crate::cache::Entry;
 use crate::device::Device;
-use crate::protocol::Failure;
+use crate::protocol::{Code, Failure};
 
 /// A reference is usually the plainest and slowest kernel of all.
 const REFERENCE_SLOWNESS: u64 = 4;
@@ -55,6 +55,12 @@ impl Gatherer<'_> {
         &self,
         Launch { commands, data }: &'a Launch,
     ) -> Result<PreparedLaunch<'a>, Completion> {
+        let sources = self.sources(commands).await?;
+        let problem = self.problem(data, Some(commands)).await?;
+        Ok(PreparedLaunch { commands, sources, problem, second_draw: None })
+    }
+
+    async fn sources(&self, commands: &Commands) -> Result<Vec<Arc<Entry>>, Completion> {
         let mut sources = Vec::new();
         for program in commands.programs() {
             sources.push(match &program.source {
@@ -62,8 +68,18 @@ impl Gatherer<'_> {
                 Source::Library(kernel) => self.library_source(*kernel).await?,
             });
         }
-        let problem = self.problem(data, Some(commands)).await?;
-        Ok(PreparedLaunch { commands, sources, problem, second_draw: None })
+        Ok(sources)
+    }
+
+    /// Each with the index of its launch. Their files stay for as long as the launches' task is held.
+    pub async fn codes(&self, launches: &[Launch]) -> Result<Vec<(u32, Code)>, Completion> {
+        let mut codes = Vec::new();
+        for (index, Launch { commands, .. }) in (0..).zip(launches) {
+            codes.extend(
+                codes_of(commands, &self.sources(commands).await?).map(|code| (index, code)),
+            );
+        }
+        Ok(codes)
     }
 
     pub async fn problems<'a>(&self, wanted: &'a [Data]) -> Result<Vec<Problem<'a>>, Completion> {

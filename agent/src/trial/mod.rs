@@ -1,6 +1,7 @@
 //! Carries out one trial on one device, from its order to what the coordinator is told.
 
 mod attempts;
+mod binaries;
 mod case;
 mod installed_test;
 mod lease;
@@ -59,13 +60,20 @@ async fn gather_and_run(
 ) -> Result<Completion, Completion> {
     let runner = TuningRunner { device, lease, deadlines };
     let gatherer = Gatherer { runner };
-    let launch = |timing| gatherer.launch_task(order.launches(), timing);
+    let launch = async |timing| {
+        // Inputs and right answers may take seconds, which the compilers need not wait for.
+        let compiled =
+            async { Ok(runner.compile_all(gatherer.codes(order.launches()).await?, false).await) };
+        let (task, compiled) =
+            tokio::try_join!(gatherer.launch_task(order.launches(), timing), compiled)?;
+        Ok(runner.run_compiled(&task, Some(compiled)).await)
+    };
     let task = match order {
         Order::Measure { best_ms, .. } => {
-            launch(TimingMode::Search { best_ms: *best_ms, cold_caches }).await?
+            return launch(TimingMode::Search { best_ms: *best_ms, cold_caches }).await;
         }
-        Order::Compare(_) => launch(TimingMode::Final { cold_caches }).await?,
-        Order::Verify(_) => launch(TimingMode::Untimed).await?,
+        Order::Compare(_) => return launch(TimingMode::Final { cold_caches }).await,
+        Order::Verify(_) => return launch(TimingMode::Untimed).await,
         Order::Sanitize(launch) => return Ok(sanitize::run(&gatherer, launch).await),
         Order::ReadLibrary(kernel) => Task::ReadLibrary(*kernel),
         Order::CheckInLibrary { kernel, parameters, problems } => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use farm_workload::launch::{Commands, Data};
 use farm_workload::library::LibraryKernel;
-use farm_workload::model::{Outcome, Remark, RemarkKind, Reply, Status};
+use farm_workload::model::{Digest, Outcome, Remark, RemarkKind, Reply, Status};
 use farm_workload::value::Bindings;
 
 use super::measure::{self, TimingMode};
@@ -69,6 +69,20 @@ impl Task<'_> {
         }
     }
 
+    /// The same for two trials of a search that would run the very same binaries alike.
+    pub fn identity(&self, codes: &[Code]) -> Option<Digest> {
+        let Self::Launch { launches, timing: TimingMode::Search { .. } } = self else {
+            return None;
+        };
+        let PreparedLaunch { commands, problem, .. } = launches.first()?;
+        let binary = |code: &Code| {
+            if let Code::Binary(bytes) = code { Some(Digest::of(bytes)) } else { None }
+        };
+        let binaries: Vec<_> = codes.iter().map(binary).collect::<Option<_>>()?;
+        let operations = format!("{:?}", commands.expand(problem.data).ok()?.operations);
+        Some(Digest::of_json(&(binaries, operations, problem.data)))
+    }
+
     /// `codes` are its `sources`, or their binaries.
     pub async fn send_to(
         &self,
@@ -90,8 +104,18 @@ impl Task<'_> {
                 let mut codes = codes.into_iter();
                 let second_draw =
                     |launch: &PreparedLaunch| Some(launch.second_draw.as_ref()?.path.clone());
-                let loads =
-                    launches.iter().map(|it| (it.load(&mut codes), second_draw(it))).collect();
+                let loads = launches
+                    .iter()
+                    .map(|it| {
+                        (
+                            Load {
+                                is_for_search: matches!(timing, TimingMode::Search { .. }),
+                                ..it.load(&mut codes)
+                            },
+                            second_draw(it),
+                        )
+                    })
+                    .collect();
                 let mut outcome =
                     measure::check_and_time(runner, device, loads, timing, supervision).await?;
                 let remarks_on = |launch: &&PreparedLaunch| {
@@ -145,19 +169,24 @@ impl Task<'_> {
 
 impl PreparedLaunch<'_> {
     fn codes(&self) -> impl Iterator<Item = Code> {
-        let programs = self.commands.programs().iter().zip(&self.sources);
-        programs.map(|(program, source)| Code::Source {
-            file: source.path.clone(),
-            program: program.clone(),
-        })
+        codes_of(self.commands, &self.sources)
     }
 
     /// Takes its own from `codes`.
     fn load(&self, codes: &mut impl Iterator<Item = Code>) -> Load {
         let codes = codes.take(self.sources.len()).collect();
         let (data, fixture) = (self.problem.data.clone(), self.problem.fixture.path.clone());
-        Load { commands: self.commands.clone(), codes, data, fixture }
+        Load { commands: self.commands.clone(), codes, data, fixture, is_for_search: false }
     }
+}
+
+/// `sources` has one for each program.
+pub fn codes_of(commands: &Commands, sources: &[Arc<Entry>]) -> impl Iterator<Item = Code> {
+    let programs = commands.programs().iter().zip(sources);
+    programs.map(|(program, source)| Code::Source {
+        file: source.path.clone(),
+        program: program.clone(),
+    })
 }
 
 fn library_path(device: &Device, kernel: LibraryKernel) -> Result<PathBuf, Failure> {

@@ -4,17 +4,23 @@
 //! own kernel, because PoCL does half of that work at the first launch, and so would do it again
 //! for a binary; there the machine's gate keeps the measuring alone.
 
+use std::sync::Mutex;
+
 use farm_workload::launch::Deadlines;
 use futures_util::future::join_all;
 
 use super::attempts::{run_attempts, timed};
+use super::binaries::CachedBinary;
 use super::lease::{Completion, LeaseContext};
 use super::task::Task;
 use crate::blame::{AttemptEnd, Completed, Interruption, Policy};
 use crate::device::{Device, Role};
+use crate::mutex::locked;
 use crate::protocol::Code;
 use crate::protocol::request::Compile;
 use crate::worker_handle::{CpuUse, Supervision, WorkerHandle};
+
+pub type Compiled = Result<Vec<Code>, Interruption>;
 
 #[derive(Clone, Copy)]
 pub struct TuningRunner<'a> {
@@ -25,23 +31,51 @@ pub struct TuningRunner<'a> {
 
 impl TuningRunner<'_> {
     pub async fn run(&self, task: &Task<'_>) -> Completion {
-        run_attempts(self.device, Policy::Tuning, |fresh| timed(self.attempt(task, fresh))).await
+        self.run_compiled(task, None).await
+    }
+
+    /// The first attempt takes what `compile_all` has given for the task's sources.
+    pub async fn run_compiled(&self, task: &Task<'_>, compiled: Option<Compiled>) -> Completion {
+        let compiled = Mutex::new(compiled);
+        let attempt = |fresh| timed(self.attempt(task, locked(&compiled).take(), fresh));
+        run_attempts(self.device, Policy::Tuning, attempt).await
+    }
+
+    fn supervision(&self, data_bytes: u64) -> Supervision {
+        let cpu = if self.device.is_cpu() { CpuUse::Pausable } else { CpuUse::NeverPaused };
+        Supervision { deadlines: self.deadlines, data_bytes, cpu }
+    }
+
+    /// Each source comes with the index of its launch.
+    pub async fn compile_all(&self, sources: Vec<(u32, Code)>, fresh: bool) -> Compiled {
+        if self.device.is_cpu() {
+            return Ok(sources.into_iter().map(|(_, source)| source).collect());
+        }
+        let compile = |(index, source)| self.compile(index, source, self.supervision(0), fresh);
+        join_all(sources.into_iter().map(compile)).await.into_iter().collect()
     }
 
     /// With `fresh`, every worker involved is new and has just passed the probe.
-    async fn attempt(&self, task: &Task<'_>, fresh: bool) -> AttemptEnd {
+    async fn attempt(
+        &self,
+        task: &Task<'_>,
+        compiled: Option<Compiled>,
+        fresh: bool,
+    ) -> AttemptEnd {
         let (device, data_bytes) = (self.device, task.data_bytes());
-        let cpu = if device.is_cpu() { CpuUse::Pausable } else { CpuUse::NeverPaused };
-        let supervision = Supervision { deadlines: self.deadlines, data_bytes, cpu };
-        let sources = task.sources().into_iter();
-        let codes = if device.is_cpu() {
-            sources.map(|(_, source)| source).collect()
-        } else {
-            let compile = |(index, source)| self.compile(index, source, supervision, fresh);
-            join_all(sources.map(compile)).await.into_iter().collect::<Result<_, _>>()?
+        let supervision = self.supervision(data_bytes);
+        let codes = match compiled {
+            Some(compiled) => compiled?,
+            None => self.compile_all(task.sources(), fresh).await?,
         };
+        let identity = task.identity(&codes).filter(|_| !fresh);
 
         let _turn = self.lease.unless_released(device.access.to_measure(data_bytes)).await?;
+        if let Some(same) =
+            identity.as_ref().and_then(|it| device.measured.get(&self.lease.job, it))
+        {
+            return Ok(Completed::new(same, String::new()));
+        }
         let mut runner = device.workers.take(Role::Runner, fresh).await?;
         (self.lease.on_start)();
         let run = async {
@@ -52,6 +86,9 @@ impl TuningRunner<'_> {
             Ok(outcome) => {
                 let log = self.release(runner, task, supervision).await;
                 device.health.record_good_trial();
+                identity
+                    .into_iter()
+                    .for_each(|it| device.measured.add(&self.lease.job, it, &outcome));
                 Ok(Completed::new(outcome, log))
             }
             Err(failure) => {
@@ -97,6 +134,10 @@ impl TuningRunner<'_> {
         fresh: bool,
     ) -> Result<Code, Interruption> {
         let (workers, role) = (&self.device.workers, Role::Compiler);
+        let cached = self.lease.unless_released(CachedBinary::claim(self.device, &source)).await?;
+        if let Some(binary) = cached.read().filter(|_| !fresh) {
+            return Ok(binary);
+        }
         let _turn = self.lease.unless_released(self.device.access.to_compile()).await?;
         let mut compiler = workers.take(role, fresh).await?;
         let pausable = Supervision { cpu: CpuUse::Pausable, ..supervision };
@@ -104,7 +145,12 @@ impl TuningRunner<'_> {
             Ok(binary) => {
                 workers.unload_and_put_back(compiler, role, supervision).await;
                 // A driver need not give binaries. Then the runner builds from source.
-                Ok(if binary.is_empty() { source } else { Code::Binary(binary) })
+                if binary.is_empty() {
+                    return Ok(source);
+                }
+                // Without room for it, it is only compiled again.
+                drop(cached.write(&binary));
+                Ok(Code::Binary(binary))
             }
             Err(failure) => {
                 let data_bytes = supervision.data_bytes;

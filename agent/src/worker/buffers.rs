@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 
 use farm_workload::data::{self, Fill, Guard, compare};
 use farm_workload::launch::{Data, Memory};
-use farm_workload::model::Status;
+use farm_workload::model::{DeviceKind, Status};
 use memmap2::Mmap;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
-use opencl3::types::CL_BLOCKING;
 
 use super::contents::{self, Contents};
+use super::device_check::DeviceCheck;
 use super::images;
 use super::session::{Called, Session};
 use super::support::lacks;
+use super::transfer::{allocate, read, write};
 use crate::protocol::{Cause, Failure};
 
 /// A multiple of every device's base address alignment.
@@ -52,30 +53,14 @@ struct Slot {
     /// Mapped read-only, so that a wild write cannot change the inputs or the right answer.
     input: Mmap,
     expected: Option<Mmap>,
+    /// Made when it is first wanted. The inner `None` is for a device that cannot do it.
+    device_check: Option<Option<DeviceCheck>>,
 }
 
 /// A sub-buffer, or an image on top of one.
 pub struct View {
     image: Option<Buffer<u8>>,
     part: Buffer<u8>,
-}
-
-pub fn allocate(session: &Session, bytes: usize) -> Result<Buffer<u8>, Failure> {
-    // SAFETY: no host pointer is passed.
-    let buffer =
-        unsafe { Buffer::create(&session.context, CL_MEM_READ_WRITE, bytes, std::ptr::null_mut()) };
-    buffer.called(&format!("clCreateBuffer of {bytes} bytes"))
-}
-
-pub fn read(
-    session: &Session,
-    buffer: &Buffer<u8>,
-    offset: usize,
-    into: &mut [u8],
-) -> Result<(), Failure> {
-    // SAFETY: the read blocks, so `into` outlives it.
-    let done = unsafe { session.queue.enqueue_read_buffer(buffer, CL_BLOCKING, offset, into, &[]) };
-    done.map(drop).called("clEnqueueReadBuffer")
 }
 
 fn upload(
@@ -86,21 +71,6 @@ fn upload(
 ) -> Result<(), Failure> {
     let parts = [(0, &guard[..front]), (front, input), (front + input.len(), guard)];
     parts.into_iter().try_for_each(|(offset, bytes)| write(session, buffer, offset, bytes))
-}
-
-fn write(
-    session: &Session,
-    buffer: &mut Buffer<u8>,
-    offset: usize,
-    bytes: &[u8],
-) -> Result<(), Failure> {
-    if bytes.is_empty() {
-        return Ok(());
-    }
-    // SAFETY: the write blocks, so `bytes` outlives it.
-    let done =
-        unsafe { session.queue.enqueue_write_buffer(buffer, CL_BLOCKING, offset, bytes, &[]) };
-    done.map(drop).called("clEnqueueWriteBuffer")
 }
 
 fn part_of(whole: &Buffer<u8>, offset: usize, bytes: usize) -> Result<Buffer<u8>, Failure> {
@@ -162,6 +132,7 @@ impl Buffers {
                 front,
                 input,
                 expected,
+                device_check: None,
             })
         };
         let slots = data.buffers.iter().enumerate().map(slot).collect::<Result<_, Failure>>()?;
@@ -177,6 +148,7 @@ impl Buffers {
         for (index, (slot, buffer)) in self.slots.iter_mut().zip(&self.data.buffers).enumerate() {
             Contents { input: slot.input, expected: slot.expected } =
                 contents::in_fixture(fixture, index, buffer)?;
+            slot.device_check = None;
             if let Some(copy) = &mut slot.pristine {
                 write(session, copy, slot.front, &slot.input)?;
             }
@@ -245,7 +217,8 @@ impl Buffers {
     /// Puts every buffer back as it was before any run. Kernels also write to what is not output,
     /// such as a work counter, and a second run on that would do less and seem faster.
     pub fn restore(&mut self, session: &Session) -> Result<(), Failure> {
-        for (slot, buffer) in self.slots.iter_mut().zip(&self.data.buffers) {
+        // Backwards, since scratch space tends to come last, and would push the inputs out of the caches.
+        for (slot, buffer) in self.slots.iter_mut().zip(&self.data.buffers).rev() {
             let size = slot.front + slot.input.len() + slot.guard.len();
             match (&mut slot.whole, &slot.pristine, &buffer.image) {
                 (Some(whole), None, _) => {
@@ -336,6 +309,40 @@ impl Buffers {
             changed.extend((**scratch != *self.input(index)).then_some(index));
         }
         Ok(changed)
+    }
+
+    /// True if all outputs are right, with the large ones checked on the device. False says nothing.
+    pub fn pass_on_device(&mut self, session: &Session, holders: &[usize]) -> bool {
+        let buffers = self.data.buffers.iter().cloned().enumerate();
+        let outputs: Vec<_> = buffers.filter(|(_, it)| it.output).collect();
+        let has_room = |index: usize| {
+            self.slots[index].pristine.is_some() && self.slots[index].expected.is_some()
+        };
+        if session.info.kind == DeviceKind::Cpu
+            || !outputs.iter().any(|(_, it)| DeviceCheck::suits(it))
+            || !outputs.iter().all(|(index, _)| has_room(*index))
+            || !self.find_stray_write(session).is_ok_and(|stray| stray.is_none())
+        {
+            return false;
+        }
+        outputs.iter().all(|&(index, ref buffer)| {
+            let (expected, mut check) =
+                (self.slots[index].expected.take(), self.slots[index].device_check.take());
+            let right = expected.as_deref().unwrap_or_default();
+            let passes = if DeviceCheck::suits(buffer) {
+                let check =
+                    check.get_or_insert_with(|| DeviceCheck::new(session, buffer, right).ok());
+                check.as_mut().is_some_and(|it| {
+                    it.passes(session, &mut self.slots[holders[index]].view, right).unwrap_or(false)
+                })
+            } else {
+                let mut got = self.scratch.borrow_mut();
+                self.read_back(session, holders[index], buffer, &mut got).is_ok()
+                    && compare(buffer, &got, right).is_ok()
+            };
+            (self.slots[index].expected, self.slots[index].device_check) = (expected, check);
+            passes
+        })
     }
 
     pub fn check(&self, session: &Session, holders: &[usize]) -> Result<(), Failure> {

@@ -3,9 +3,9 @@
 use opencl3::kernel::Kernel;
 use opencl3::memory::Buffer;
 
-use super::buffers::allocate;
 use super::channel::announce;
 use super::session::{Called, Grid, Session};
+use super::transfer::allocate;
 use crate::protocol::{Failure, Phase};
 
 const SOURCE: &str =

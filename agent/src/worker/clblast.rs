@@ -17,11 +17,12 @@ use opencl3::error_codes::CL_INVALID_OPERATION;
 use opencl3::memory::ClMem;
 use opencl3::types::{cl_command_queue, cl_device_id, cl_event, cl_mem};
 
-use super::buffers::{Buffers, allocate};
+use super::buffers::Buffers;
 use super::channel::announce;
 use super::contents::map;
 use super::libraries::LibraryCalls;
 use super::session::{Called, Session};
+use super::transfer::allocate;
 use crate::protocol::request::{CallLibrary, ReadLibrary};
 use crate::protocol::{Cause, Failure, Phase};
 
@@ -88,6 +89,7 @@ fn read_program(session: &Session, request: ReadLibrary) -> Result<Vec<u8>, Fail
         beta: [1.0; 2],
         complex: false,
         column_major: false,
+        layout: None,
     };
     let table_of_context = session.context.get().cast::<*const [usize; TABLE_ENTRIES]>();
     // SAFETY: cl_khr_icd requires that a context starts with a pointer to its dispatch table. No

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use farm_workload::data::Guard;
 use farm_workload::launch::Data;
+use farm_workload::model::DeviceKind;
 use farm_workload::timing::Sample;
 use opencl3::program::Program;
 
@@ -42,7 +43,7 @@ impl Bench {
     pub fn load(
         &mut self,
         session: &Session,
-        Load { commands, codes, data, fixture }: Load,
+        Load { commands, codes, data, fixture, is_for_search }: Load,
     ) -> Result<(), Failure> {
         send(&Message::Candidate(self.loaded.len() as u32));
         if self.built.0 != codes {
@@ -57,8 +58,9 @@ impl Bench {
         buffers.borrow_mut().use_guards(session, |_| Guard::Ordinary)?;
         let run = Run::new(session, &commands, &self.built.1, &buffers.borrow())?;
         let first = run.first(session, &mut buffers.borrow_mut())?;
-        run.check(session, &mut buffers.borrow_mut())?;
-        self.loaded.push(Loaded { run, buffers, fixture, first });
+        let loaded = Loaded { run, buffers, fixture, first };
+        if is_for_search { loaded.check(session) } else { loaded.check_on_host(session) }?;
+        self.loaded.push(loaded);
         Ok(())
     }
 
@@ -75,7 +77,9 @@ impl Bench {
         let buffers = match self.problems.iter().position(is_it) {
             Some(position) => self.problems.remove(position).1,
             None => {
-                let room = (session.info.limits.global_memory_bytes / 8).min(1 << 30) as usize;
+                // Each is there up to three times, and a CPU's memory is shared by all of its workers.
+                let most = if session.info.kind == DeviceKind::Cpu { 1 << 30 } else { u64::MAX };
+                let room = (session.info.limits.global_memory_bytes / 8).min(most) as usize;
                 while !self.problems.is_empty() {
                     let held: usize =
                         self.problems.iter().map(|(_, kept)| kept.borrow().data.bytes()).sum();
@@ -104,13 +108,19 @@ impl Loaded {
 
     pub fn check(&self, session: &Session) -> Result<(), Failure> {
         announce(Phase::Transfer);
+        let has_passed = self.buffers.borrow_mut().pass_on_device(session, &self.run.holders);
+        if has_passed { Ok(()) } else { self.check_on_host(session) }
+    }
+
+    pub fn check_on_host(&self, session: &Session) -> Result<(), Failure> {
+        announce(Phase::Transfer);
         self.run.check(session, &mut self.buffers.borrow_mut())
     }
 }
 
 pub fn run_unguarded(
     session: &Session,
-    Load { commands, codes, data, fixture }: Load,
+    Load { commands, codes, data, fixture, .. }: Load,
 ) -> Result<(), Failure> {
     let programs = codes.iter().map(|code| session.build(code)).collect::<Result<Vec<_>, _>>()?;
     announce(Phase::Transfer);

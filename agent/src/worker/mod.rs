@@ -10,6 +10,7 @@ mod channel;
 mod clblast;
 mod commands;
 mod contents;
+mod device_check;
 mod devices;
 mod disturbance;
 mod fixture;
@@ -27,6 +28,7 @@ mod suite;
 mod support;
 mod thread_clock;
 mod timer;
+mod transfer;
 
 use std::io;
 use std::path::Path;

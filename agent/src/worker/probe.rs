@@ -5,9 +5,9 @@ use opencl3::kernel::Kernel;
 use opencl3::memory::Buffer;
 use opencl3::program::Program;
 
-use super::buffers::{allocate, read};
 use super::channel::announce;
 use super::session::{Called, Grid, Session};
+use super::transfer::{allocate, read};
 use crate::protocol::{Cause, Failure, Phase};
 
 const SOURCE: &str = "__kernel void farm_probe(__global uint *out, uint salt) {

@@ -63,7 +63,7 @@ pub fn with_guard<T>(
 }
 
 fn run_and_check(session: &Session, kernel: &Loaded) -> Result<(), Failure> {
-    kernel.run(session).and_then(|_| kernel.check(session))
+    kernel.run(session).and_then(|_| kernel.check_on_host(session))
 }
 
 /// Names the buffer whose guard alone decides the answer. Without one the failure stays as it is.

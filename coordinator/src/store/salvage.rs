@@ -63,7 +63,9 @@ impl Store {
                 Err(damage) => damage,
             },
         };
-        let kept_in = data_dir.join(format!("damaged-{}", time_in_name(now)));
+        let names = (0..)
+            .map(|later| data_dir.join(format!("damaged-{}", time_in_name(now + 1000 * later))));
+        let kept_in = names.into_iter().find(|path| !path.exists()).unwrap_or_default();
         let mut report = Salvaged { damage: damage.to_string(), kept_in, ..Salvaged::default() };
         let draft = tempfile::Builder::new()
             .prefix("salvaging")

@@ -1,13 +1,13 @@
 //! Winners as `.cl` or `.spv` files that build as they are, each with its launch sizes or steps.
 
-use farm_workload::launch::{Buildable, Call, Commands, Program, Script};
+use farm_workload::launch::{Buildable, Command, Commands, Dispatch, Launch, Program, Script};
 use farm_workload::model::ClassReport;
 use farm_workload::spec::SpecError;
 use farm_workload::value::{Bindings, describe};
 use serde_json::json;
 
 use super::names::{class_stem, comment, shape_suffix};
-use super::steps;
+use super::{gemm, steps};
 use crate::error::Error;
 use crate::file::File;
 use crate::stored::StoredJob;
@@ -39,25 +39,41 @@ fn one(
         (plan.spec().script(), plan.spec().launch(&shape.problem, parameters, parameters)?);
     let timed = shape.finalists.iter().find(|finalist| finalist.parameters == *parameters);
     let unusable = |cause: String| SpecError::new(name, cause);
-    let (mut files, programs) = (Vec::new(), launch.commands.programs());
+    // Applications launch the built-in GEMM's plain kernel by its sizes, whatever else has won.
+    let plain = gemm::builtin_task(stored)
+        .map(|_| gemm::plain_launch(plan.spec(), &shape.problem, parameters))
+        .transpose()?;
+    let (mut files, programs) = (Vec::new(), plain.as_ref().unwrap_or(&launch).commands.programs());
     for (index, program) in programs.iter().enumerate() {
         files.push(
             program_file(name, index, program, &stored.source(class, program)?)
                 .map_err(unusable)?,
         );
     }
-    let (lines, mut description) = match &launch.commands {
-        Commands::Call(call) => one_launch(call, script),
-        Commands::Sequence(sequence) => {
-            let expansion =
-                launch.commands.expand(&launch.data).map_err(|it| unusable(it.cause))?;
-            let names: Vec<_> = files.iter().map(|file| &*file.name).collect();
-            (
-                steps::outline(script, &expansion),
-                steps::describe(sequence, &expansion, &launch.data, &names),
-            )
+    let expand =
+        |launch: &Launch| launch.commands.expand(&launch.data).map_err(|it| unusable(it.cause));
+    let (expansion, names) =
+        (expand(&launch)?, Vec::from_iter(files.iter().map(|file| &*file.name)));
+    let (mut lines, mut description) = (Vec::new(), json!({}));
+    let single = plain.as_ref().or(matches!(launch.commands, Commands::Call(_)).then_some(&launch));
+    if let Some(Command::Launch(first)) =
+        single.map(expand).transpose()?.as_ref().map(|it| &it.operations[0].command)
+    {
+        (lines, description) = one_launch(first, script);
+    }
+    if let Commands::Sequence(sequence) = &launch.commands
+        && (plain.is_none() || expansion.operations.len() > 1)
+    {
+        lines.extend(plain.as_ref().map(|_| "That launch is right, but the winner's time is that of these two. `--format c` has a function for them.".into()));
+        lines.extend(steps::outline(script, &expansion));
+        for (key, value) in steps::describe(sequence, &expansion, &launch.data, &names)
+            .as_object()
+            .into_iter()
+            .flatten()
+        {
+            description[key] = value.clone();
         }
-    };
+    }
     let header = [
         format!(
             "{}, tuned by farm for {} ({} {})",
@@ -105,7 +121,7 @@ fn one(
 }
 
 /// Its lines in a source's heading, and its keys in the JSON.
-fn one_launch(call: &Call, script: &Script) -> (Vec<String>, serde_json::Value) {
+fn one_launch(call: &Dispatch, script: &Script) -> (Vec<String>, serde_json::Value) {
     let [global_formulas, local_formulas, offset_formulas] =
         steps::formulas(script, &script.steps[0]);
     let sizes =

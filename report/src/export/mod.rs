@@ -2,6 +2,7 @@
 
 mod clblast;
 mod deqp;
+mod gemm;
 mod junit;
 mod kernel;
 mod names;
@@ -23,6 +24,9 @@ pub fn description(format: ExportFormat) -> &'static str {
     match format {
         ExportFormat::Cl => {
             "Each winner as a .cl file that compiles as it is, with its launch sizes"
+        }
+        ExportFormat::C => {
+            "The built-in GEMM's winner as a C header, with a function that launches it"
         }
         ExportFormat::Clblast => clblast::DATABASE,
         ExportFormat::ClblastOverride => clblast::OVERRIDES,
@@ -72,6 +76,7 @@ fn of_tuned_class(
 ) -> Result<Vec<File>, Error> {
     match format {
         ExportFormat::Cl => kernel::files(stored, class),
+        ExportFormat::C => gemm::headers(stored, class),
         ExportFormat::Clblast => clblast::database(stored, class),
         ExportFormat::ClblastOverride => clblast::overrides(stored, class),
         ExportFormat::T4 => Ok(t4::files(stored, class)),
@@ -92,7 +97,7 @@ fn of_tests(stored: &StoredJob, format: ExportFormat) -> Result<Vec<File>, Error
             let files = stored.job.classes.iter().map(|class| deqp::files(stored, class));
             Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
         }
-        Cl | Clblast | ClblastOverride | T4 => Err(Error::WrongFormat(
+        Cl | C | Clblast | ClblastOverride | T4 => Err(Error::WrongFormat(
             "a conformance job is exported with --format junit, csv or deqp".into(),
         )),
     }

@@ -37,7 +37,7 @@ impl Tolerance {
         (got - expected).abs() - self.relative * expected.abs() <= self.absolute
     }
 
-    pub(super) fn accepts(&self, element: Element, got: &[u8], expected: &[u8]) -> bool {
+    pub fn accepts(&self, element: Element, got: &[u8], expected: &[u8]) -> bool {
         if got == expected {
             return true;
         }
@@ -141,7 +141,13 @@ fn compare_elements(
     expected: &[u8],
     locate: impl Fn(usize) -> String,
 ) -> Result<(), String> {
-    if got == expected || element == Element::Float && floats_are_near(got, expected, tolerance) {
+    let is_right = |got: &[u8], expected: &[u8]| {
+        let mut pairs = got.chunks_exact(element.size()).zip(expected.chunks_exact(element.size()));
+        got == expected
+            || element == Element::Float && floats_are_near(got, expected, tolerance)
+            || pairs.all(|(x, y)| tolerance.accepts(element, x, y))
+    };
+    if super::parallel::all(got, expected, element.size(), is_right) {
         return Ok(());
     }
     let pairs = got.chunks_exact(element.size()).zip(expected.chunks_exact(element.size()));

@@ -99,11 +99,15 @@ impl Fill {
 }
 
 pub fn random(element: Element, length: usize, [low, high]: [f64; 2], seed: u64) -> Vec<u8> {
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let mut bytes = vec![0; length * element.size()];
-    for one in bytes.chunks_exact_mut(element.size()) {
-        element.write(low + (high - low) * rng.random::<f64>(), one);
-    }
+    super::parallel::fill(&mut bytes, element.size(), |offset, piece| {
+        // Each value takes two words, so the values do not depend on how the work is shared.
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        rng.set_word_pos(2 * (offset / element.size()) as u128);
+        for one in piece.chunks_exact_mut(element.size()) {
+            element.write(low + (high - low) * rng.random::<f64>(), one);
+        }
+    });
     bytes
 }
 

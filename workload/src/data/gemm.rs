@@ -1,10 +1,10 @@
-//! GEMM on the host, in higher precision than the kernel that it judges.
+//! GEMM on the host, in double precision or better.
 
 use std::thread;
 
 use serde::{Deserialize, Serialize};
 
-use super::Element;
+use super::{Element, parallel};
 use crate::model::Precision;
 
 impl Precision {
@@ -56,56 +56,132 @@ pub struct GemmProblem {
     pub complex: bool,
     /// A and C are stored by columns. B is always stored by rows.
     pub column_major: bool,
+    /// `None` for one product of dense matrices.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Layout>,
 }
 
+/// How A, B and C lie in memory, in elements.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    /// Whether each is stored by columns.
+    pub transposed: [bool; 3],
+    /// From one stored row to the next.
+    pub pitches: [usize; 3],
+    /// From one matrix of the batch to the next.
+    pub strides: [usize; 3],
+    pub batch: usize,
+}
+
+/// Above this many multiplications, a product of doubles is not worth thrice the time. Its error
+/// is then like a kernel's, which is far below any useful tolerance.
+const MOST_FOR_SPLITTING: usize = 1 << 30;
+
 impl GemmProblem {
+    /// The rows and columns of A, B and C.
+    fn extents(&self) -> [(usize, usize); 3] {
+        [(self.m, self.k), (self.k, self.n), (self.m, self.n)]
+    }
+
+    /// The same as they are stored.
+    pub fn stored_extents(&self, transposed: [bool; 3]) -> [(usize, usize); 3] {
+        std::array::from_fn(|at| {
+            let (rows, columns) = self.extents()[at];
+            if transposed[at] { (columns, rows) } else { (rows, columns) }
+        })
+    }
+
+    fn layout(&self) -> Layout {
+        let transposed = [self.column_major, false, self.column_major];
+        let pitches = self.stored_extents(transposed).map(|(_, columns)| columns);
+        self.layout.clone().unwrap_or(Layout { transposed, pitches, strides: [0; 3], batch: 1 })
+    }
+
     /// How many scalars A, B and C hold.
     pub fn lengths(&self) -> [usize; 3] {
-        let (m, n, k) = (self.m, self.n, self.k);
-        [(m, k), (k, n), (m, n)].map(|(x, y)| x.saturating_mul(y).saturating_mul(self.parts()))
+        let Layout { transposed, pitches, strides, batch } = self.layout();
+        std::array::from_fn(|at| {
+            let own = self.stored_extents(transposed)[at].0.saturating_mul(pitches[at]);
+            strides[at]
+                .saturating_mul(batch.saturating_sub(1))
+                .saturating_add(own)
+                .saturating_mul(self.parts())
+        })
     }
 
     fn parts(&self) -> usize {
         1 + usize::from(self.complex)
     }
 
-    /// The right C for these buffers, which have [`Self::lengths`].
+    /// The right C for these buffers, which have [`Self::lengths`]. Its padding stays as it was.
     pub fn solve(&self, element: Element, a: &[u8], b: &[u8], c: &[u8]) -> Vec<u8> {
-        let (m, n, k, parts, size) = (self.m, self.n, self.k, self.parts(), element.size());
-        let offset = |index: usize, part: usize| (index * parts + part) * size;
-        let read = |bytes: &[u8], index, part| element.read(&bytes[offset(index, part)..][..size]);
-        let stored = |index: usize, columns: usize| match self.column_major {
-            true => index % columns * m + index / columns,
-            false => index,
+        let (layout, mut answer) = (self.layout(), c.to_vec());
+        for index in 0..layout.batch {
+            let start = |at: usize| index * layout.strides[at] * self.parts() * element.size();
+            self.solve_one(
+                element,
+                &layout,
+                [&a[start(0)..], &b[start(1)..]],
+                &mut answer[start(2)..],
+            );
+        }
+        answer
+    }
+
+    fn solve_one(&self, element: Element, layout: &Layout, operands: [&[u8]; 2], c: &mut [u8]) {
+        let (size, item) = (element.size(), element.size() * self.parts());
+        let plane = |at: usize, part: usize| {
+            let ((rows, columns), pitch) = (self.extents()[at], layout.pitches[at]);
+            let (down, across) = if layout.transposed[at] { (1, pitch) } else { (pitch, 1) };
+            let mut values = vec![0.0; rows * columns];
+            parallel::fill(&mut values, columns, |offset, piece| {
+                for (row, values) in (offset / columns..).zip(piece.chunks_exact_mut(columns)) {
+                    for (column, value) in values.iter_mut().enumerate() {
+                        *value = element.read(
+                            &operands[at][(row * down + column * across) * item + part * size..]
+                                [..size],
+                        );
+                    }
+                }
+            });
+            values
         };
-        let plane_a = |part| (0..m * k).map(|i| read(a, stored(i, k), part)).collect::<Vec<_>>();
-        let plane_b = |part| (0..k * n).map(|i| read(b, i, part)).collect::<Vec<_>>();
-        let product = |of_a, of_b| match element {
-            Element::Double => self.split_product(&plane_a(of_a), &plane_b(of_b)),
-            _ => self.product(&plane_a(of_a), &plane_b(of_b)),
+        let is_split = element == Element::Double && self.m * self.n * self.k <= MOST_FOR_SPLITTING;
+        let product = |of_a, of_b| match is_split {
+            true => self.split_product(&plane(0, of_a), &plane(1, of_b)),
+            false => self.product(&plane(0, of_a), &plane(1, of_b)),
         };
 
         let real = product(0, 0);
         let cross = self.complex.then(|| [product(1, 1), product(0, 1), product(1, 0)]);
         let times =
             |x: [f64; 2], y: [f64; 2]| [x[0] * y[0] - x[1] * y[1], x[0] * y[1] + x[1] * y[0]];
-        let mut answer = vec![0; c.len()];
-        for (i, &real) in real.iter().enumerate() {
-            let at = stored(i, n);
-            let (sum, old) = match &cross {
-                Some([ii, ri, ir]) => {
-                    ([real - ii[i], ri[i] + ir[i]], [read(c, at, 0), read(c, at, 1)])
+        let ((lines, length), line_bytes) =
+            (self.stored_extents(layout.transposed)[2], layout.pitches[2] * item);
+        parallel::fill(&mut c[..lines * line_bytes], line_bytes, |offset, piece| {
+            for (line, bytes) in (offset / line_bytes..).zip(piece.chunks_exact_mut(line_bytes)) {
+                for (along, one) in bytes.chunks_exact_mut(item).take(length).enumerate() {
+                    let i = if layout.transposed[2] {
+                        along * self.n + line
+                    } else {
+                        line * self.n + along
+                    };
+                    let (sum, old) = match &cross {
+                        Some([ii, ri, ir]) => (
+                            [real[i] - ii[i], ri[i] + ir[i]],
+                            [element.read(&one[..size]), element.read(&one[size..])],
+                        ),
+                        None => ([real[i], 0.0], [element.read(one), 0.0]),
+                    };
+                    // As in BLAS, a zero beta means that C is not read: it may hold NaN.
+                    let kept = if self.beta == [0.0; 2] { [0.0; 2] } else { times(self.beta, old) };
+                    let scaled = times(self.alpha, sum);
+                    for (part, bytes) in one.chunks_exact_mut(size).enumerate() {
+                        element.write(scaled[part] + kept[part], bytes);
+                    }
                 }
-                None => ([real, 0.0], [read(c, at, 0), 0.0]),
-            };
-            // As in BLAS, a zero beta means that C is not read: it may hold NaN.
-            let kept = if self.beta == [0.0; 2] { [0.0; 2] } else { times(self.beta, old) };
-            let scaled = times(self.alpha, sum);
-            for part in 0..parts {
-                element.write(scaled[part] + kept[part], &mut answer[offset(at, part)..][..size]);
             }
-        }
-        answer
+        });
     }
 
     /// A product that is more exact than double arithmetic. Cut to 16 binary places, values of
@@ -125,7 +201,8 @@ impl GemmProblem {
     /// `a * b`, all stored by rows, on every core.
     fn product(&self, a: &[f64], b: &[f64]) -> Vec<f64> {
         let (n, k) = (self.n, self.k);
-        let rows = self.m.div_ceil(thread::available_parallelism().map_or(1, usize::from));
+        let threads = || thread::available_parallelism().map_or(1, usize::from);
+        let rows = if self.m * n * k < 1 << 22 { self.m } else { self.m.div_ceil(threads()) };
         let mut c = vec![0.0; self.m * n];
         let b = ndarray::ArrayView2::from_shape((k, n), b).expect("B is k by n");
         thread::scope(|scope| {
@@ -156,6 +233,7 @@ mod tests {
             beta: [0.0; 2],
             complex: false,
             column_major: false,
+            layout: None,
         }
     }
 
@@ -175,6 +253,20 @@ mod tests {
         let b = [1., 0., 2., 0., 1., 3.];
         assert_eq!(solve(by_rows, &[1., 2., 3., 4.], &b, &[1.; 6]), [1., 3., 15., 5., 7., 35.]);
         assert_eq!(solve(by_columns, &[1., 3., 2., 4.], &b, &[1.; 6]), [1., 5., 3., 7., 15., 35.]);
+    }
+
+    #[test]
+    fn a_batch_with_a_shared_transposed_operand_leaves_the_padding() {
+        let layout = Layout {
+            transposed: [true, false, false],
+            pitches: [3, 1, 2],
+            strides: [0, 2, 5],
+            batch: 2,
+        };
+        let batched = GemmProblem { layout: Some(layout), ..problem(2, 1, 2) };
+        assert_eq!(batched.lengths(), [6, 4, 9]);
+        let answer = solve(batched, &[1., 3., 0., 2., 4., 0.], &[1., 0., 1., 1.], &[9.; 9]);
+        assert_eq!(answer, [1., 9., 3., 9., 9., 3., 9., 7., 9.]);
     }
 
     #[test]

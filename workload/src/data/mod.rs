@@ -9,7 +9,8 @@ mod guard;
 pub mod image;
 pub(crate) mod layout;
 pub mod npy;
-pub mod record;
+pub mod parallel;
+mod record;
 
 use half::f16;
 use serde::{Deserialize, Serialize};

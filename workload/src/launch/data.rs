@@ -140,7 +140,9 @@ impl Data {
                 || buffer.record.is_some()
                 || buffer.reference_length.is_some()
         };
-        let has_new = self.buffers.iter().any(is_new);
+        let has_layout =
+            matches!(&self.reference, Some(Reference::Gemm(gemm)) if gemm.layout.is_some());
+        let has_new = has_layout || self.buffers.iter().any(is_new);
         Level::steps_if(has_new || !self.views.is_empty() || !self.requires.is_empty())
             .max(self.reference_commands().map(Commands::level).unwrap_or_default())
     }

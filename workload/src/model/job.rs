@@ -63,8 +63,23 @@ pub struct Xgemm {
     pub precision: Precision,
     pub alpha: Option<f64>,
     pub beta: Option<f64>,
+    pub layout: GemmLayout,
 }
-wire_struct!(Xgemm: kernel, precision, alpha, beta);
+wire_struct!(Xgemm: kernel, precision, alpha, beta, layout);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct GemmLayout {
+    pub transpose_a: bool,
+    pub transpose_b: bool,
+    pub lda: Option<u64>,
+    pub ldb: Option<u64>,
+    pub ldc: Option<u64>,
+    pub batch: Option<u64>,
+    pub stride_a: Option<u64>,
+    pub stride_b: Option<u64>,
+    pub stride_c: Option<u64>,
+}
+wire_struct!(GemmLayout: transpose_a, transpose_b, lda, ldb, ldc, batch, stride_a, stride_b, stride_c);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobKind {

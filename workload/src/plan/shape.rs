@@ -13,6 +13,7 @@ use crate::value::{Bindings, describe};
 const SMALL_SPACE: usize = 256;
 /// How many of the fastest configurations are remembered, to draw finalists from.
 const LEADERS_KEPT: usize = 48;
+const DEAR_RUN_MS: f64 = 50.0;
 /// A sampling search gives up when this many configurations gave one wrong answer, and none the
 /// right one.
 const SAME_WRONG_ANSWERS: usize = 12;
@@ -42,6 +43,7 @@ pub struct ShapeSearch {
     /// The start before any library or benchmark changed it.
     pub first_allowed: Bindings,
     pub is_exhaustive: bool,
+    pub is_guided: bool,
     /// The size of an exhaustive search, where it was cheap to count.
     pub size: Option<u64>,
     /// The size of the space, and whether that is an estimate. It is worked out when it is first shown.
@@ -57,6 +59,8 @@ pub struct ShapeSearch {
     strategy: Box<dyn search::Strategy>,
     /// Tried before anything that the strategy proposes.
     hints: VecDeque<Bindings>,
+    /// Those that another shape is running. They are tried here once they have been compiled there.
+    promised: HashSet<ConfigKey>,
     taken: HashSet<Point>,
     running: HashSet<ConfigKey>,
     passed: HashMap<ConfigKey, bool>,
@@ -112,6 +116,8 @@ impl ShapeSearch {
             space,
             leaders: Vec::new(),
             hints: VecDeque::new(),
+            promised: HashSet::new(),
+            is_guided: kind == StrategyKind::Model,
             taken: HashSet::new(),
             running: HashSet::new(),
             passed: HashMap::new(),
@@ -139,15 +145,57 @@ impl ShapeSearch {
         self.hints.extend(self.space.locate(parameters).map(|point| self.space.bindings(&point)));
     }
 
+    /// Sets a configuration aside that another shape is about to run.
+    pub fn promise(&mut self, parameters: &Bindings) {
+        // Another shape's choice is not worth a run that takes longer than its compile.
+        let is_dear = !self.is_exhaustive
+            && self.leaders.first().is_some_and(|(_, best)| best.median_ms > DEAR_RUN_MS);
+        if self.has_room()
+            && !is_dear
+            && let Some(point) = self.space.locate(parameters)
+            && *parameters != self.start
+            && self.taken.insert(point)
+        {
+            self.promised.insert(ConfigKey::of(parameters));
+        }
+    }
+
+    /// For a configuration that another shape has run.
+    pub fn follow(&mut self, parameters: &Bindings, is_new_leader: bool) {
+        if self.promised.contains(&ConfigKey::of(parameters)) {
+            self.hints.push_front(parameters.clone());
+        } else if is_new_leader && self.is_guided {
+            self.hint(parameters);
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.allowance > self.promised.len() as u64 + u64::from(self.lacks_start())
+    }
+
+    /// One that has been compiled for another shape.
+    pub fn next_promised(&mut self) -> Option<Bindings> {
+        while let Some(next) = self.hints.pop_front() {
+            if !self.promised.contains(&ConfigKey::of(&next)) {
+                self.hints.push_front(next);
+                break;
+            }
+            if self.claim(&next) {
+                return Some(next);
+            }
+        }
+        None
+    }
+
     pub fn next(&mut self) -> Next<Bindings> {
         if self.lacks_start() {
             return Some(self.start.clone()).filter(|start| self.claim(start)).into();
         }
-        if self.is_spent() {
+        if self.is_spent() || !self.has_room() {
             return Next::Nothing;
         }
         while let Some(hint) = self.hints.pop_front() {
-            if self.claim(&hint) {
+            if !self.promised.contains(&ConfigKey::of(&hint)) && self.claim(&hint) {
                 return Next::Ready(hint);
             }
         }
@@ -181,6 +229,7 @@ impl ShapeSearch {
 
     fn mark_running(&mut self, parameters: &Bindings) -> bool {
         let key = ConfigKey::of(parameters);
+        self.promised.remove(&key);
         let is_new = !self.passed.contains_key(&key) && self.running.insert(key);
         self.allowance = self.allowance.saturating_sub(is_new.into());
         is_new
@@ -196,6 +245,7 @@ impl ShapeSearch {
         if !self.running.remove(&key) && !reused {
             self.allowance = self.allowance.saturating_sub(1);
         }
+        self.promised.remove(&key);
         self.passed.insert(key, timing.is_some());
         self.tried += u64::from(outcome.status != Status::NotRun);
         if let Some(point) = self.space.locate(parameters) {
@@ -254,6 +304,7 @@ impl ShapeSearch {
     pub fn is_over(&self, time_is_up: bool) -> bool {
         let idle = self.running.is_empty();
         self.passed.contains_key(&self.start_key)
-            && (self.is_spent() && idle || time_is_up && (idle || !self.leaders.is_empty()))
+            && (self.is_spent() && idle && self.promised.is_empty()
+                || time_is_up && (idle || !self.leaders.is_empty()))
     }
 }

@@ -107,6 +107,18 @@ impl Spec {
             _ => Digest::of_json(&(&kernels, &options)),
         };
         let (parameters, defaults) = (parameters(&file, document)?, Deadlines::default());
+        let hint = |table: &Table<Value>| -> Result<Bindings, SpecError> {
+            let known = |(name, value): (&Spanned<String>, &Value)| match parameters
+                .iter()
+                .any(|it| it.name == *name.get_ref())
+            {
+                true => Ok((name.to_string(), value.clone())),
+                false => {
+                    Err(document.error(name.span(), format!("`{name}` is not in [parameters]")))
+                }
+            };
+            table.iter().map(known).collect()
+        };
         Ok(Self {
             name: file.name.clone().unwrap_or_else(|| kernels[0].1.to_owned()),
             kernel_hash,
@@ -119,6 +131,8 @@ impl Spec {
             options,
             requires: requires(&file, document, device)?,
             run_time: file.run_time.iter().map(in_problem).collect::<Result<_, _>>()?,
+            for_checks: file.for_checks.iter().map(in_problem).collect::<Result<_, _>>()?,
+            hints: file.hints.iter().map(hint).collect::<Result<_, _>>()?,
             start: start(&file, &parameters, document)?,
             parameters,
             constraints: own.chain(added).collect::<Result<_, _>>()?,
@@ -138,6 +152,8 @@ fn check_lengths(file: &SpecFile) -> Result<(), String> {
     at_most(MAX_ENTRIES, "problem values", file.problem.len())?;
     at_most(MAX_ENTRIES, "run_time names", file.run_time.len())?;
     at_most(MAX_ENTRIES, "constants", file.constants.len())?;
+    at_most(MAX_ENTRIES, "hints", file.hints.len())?;
+    at_most(MAX_ENTRIES, "for_checks names", file.for_checks.len())?;
     at_most(MAX_ENTRIES, "checks", file.checks.len())
 }
 

@@ -50,6 +50,12 @@ pub struct SpecFile {
     /// Other problems that the winner must also get right.
     #[serde(default)]
     pub checks: Vec<Table<Value>>,
+    /// Problem values that only checks set. Reports leave them out.
+    #[serde(default)]
+    pub for_checks: Vec<Spanned<String>>,
+    /// Configurations to try first, as changes to the start.
+    #[serde(default)]
+    pub hints: Vec<Table<Value>>,
 }
 
 #[derive(Deserialize)]
@@ -78,4 +84,15 @@ pub struct GemmFile {
     pub alpha: Spanned<Many<Value>>,
     pub beta: Spanned<Many<Value>>,
     pub column_major: Option<Formula>,
+    #[serde(default)]
+    pub transpose_a: bool,
+    #[serde(default)]
+    pub transpose_b: bool,
+    pub lda: Option<Formula>,
+    pub ldb: Option<Formula>,
+    pub ldc: Option<Formula>,
+    pub batch: Option<Formula>,
+    pub stride_a: Option<Formula>,
+    pub stride_b: Option<Formula>,
+    pub stride_c: Option<Formula>,
 }

@@ -47,6 +47,8 @@ pub struct Spec {
     options: String,
     requires: Vec<Requirement>,
     run_time: Vec<String>,
+    for_checks: Vec<String>,
+    hints: Vec<Bindings>,
     parameters: Vec<Parameter>,
     start: Bindings,
     constraints: Vec<Formula>,
@@ -87,7 +89,19 @@ impl Spec {
             *problem.get_mut(name).ok_or_else(|| SpecError::new(&self.file, known()))? =
                 value.clone();
         }
+        problem.retain(|name, _| !self.for_checks.contains(name) || shape.contains_key(name));
         Ok(problem)
+    }
+
+    /// Whole configurations, which need not be in the space.
+    pub fn hints(&self) -> impl Iterator<Item = Bindings> {
+        self.hints.iter().map(|hint| self.start.clone().into_iter().chain(hint.clone()).collect())
+    }
+
+    /// Whether a configuration is the same program for both problems.
+    pub fn builds_alike(&self, one: &Bindings, other: &Bindings) -> bool {
+        one.iter()
+            .all(|(name, value)| self.run_time.contains(name) || other.get(name) == Some(value))
     }
 
     pub fn space(&self, problem: &Bindings) -> Space {

@@ -8,7 +8,7 @@ use super::formula::{Formula, Scope};
 use super::steps::{StepsSpec, Surroundings, launch_keys};
 use super::written::Many;
 use crate::data::Buffer;
-use crate::data::gemm::GemmProblem;
+use crate::data::gemm::{GemmProblem, Layout};
 use crate::value::Value;
 
 pub struct ReferenceSpec {
@@ -31,6 +31,10 @@ pub struct GemmSpec {
     alpha: Vec<Formula>,
     beta: Vec<Formula>,
     column_major: Option<Formula>,
+    transposed: [bool; 2],
+    pitches: [Option<Formula>; 3],
+    strides: [Option<Formula>; 3],
+    batch: Option<Formula>,
 }
 
 impl ReferenceSpec {
@@ -92,7 +96,52 @@ impl GemmSpec {
             return Err(SpecError::new(place, "alpha and beta are both numbers, or both pairs"));
         }
         let sizes = [scope.formula(&file.m)?, scope.formula(&file.n)?, scope.formula(&file.k)?];
-        Ok(Self { place, sizes, alpha, beta, column_major: scope.optional(&file.column_major)? })
+        let three = |all: [_; 3]| {
+            Ok::<_, SpecError>([
+                scope.optional(all[0])?,
+                scope.optional(all[1])?,
+                scope.optional(all[2])?,
+            ])
+        };
+        Ok(Self {
+            place,
+            sizes,
+            alpha,
+            beta,
+            column_major: scope.optional(&file.column_major)?,
+            transposed: [file.transpose_a, file.transpose_b],
+            pitches: three([&file.lda, &file.ldb, &file.ldc])?,
+            strides: three([&file.stride_a, &file.stride_b, &file.stride_c])?,
+            batch: scope.optional(&file.batch)?,
+        })
+    }
+
+    fn layout(&self, problem: &GemmProblem, values: &[Value]) -> Result<Option<Layout>, SpecError> {
+        let mut formulas = self.pitches.iter().chain(&self.strides).chain([&self.batch]);
+        if self.transposed == [false; 2] && formulas.all(Option::is_none) {
+            return Ok(None);
+        }
+        let count = |formula: &Option<Formula>, default| {
+            formula
+                .as_ref()
+                .map_or(Ok(default), |it| it.number(values).map(|number| number as usize))
+        };
+        let transposed =
+            [self.transposed[0] != problem.column_major, self.transposed[1], problem.column_major];
+        let batch = self.batch.as_ref().map_or(Ok(1), |it| it.size(values))?;
+        let mut layout = Layout { transposed, pitches: [0; 3], strides: [0; 3], batch };
+        for (at, (rows, columns)) in problem.stored_extents(transposed).into_iter().enumerate() {
+            layout.pitches[at] = count(&self.pitches[at], columns)?;
+            let whole = rows.saturating_mul(layout.pitches[at]);
+            layout.strides[at] = count(&self.strides[at], whole)?;
+            if layout.pitches[at] < columns || at == 2 && layout.strides[at] < whole {
+                return Err(SpecError::new(
+                    &self.place,
+                    "a leading dimension is less than its row, or the Cs of a batch overlap",
+                ));
+            }
+        }
+        Ok(Some(layout))
     }
 
     pub fn resolve(&self, values: &[Value], buffers: &[Buffer]) -> Result<GemmProblem, SpecError> {
@@ -103,7 +152,8 @@ impl GemmSpec {
             ])
         };
         let by_columns = self.column_major.as_ref().map(|formula| formula.value(values));
-        let problem = GemmProblem {
+        let mut problem = GemmProblem {
+            layout: None,
             m: self.sizes[0].size(values)?,
             n: self.sizes[1].size(values)?,
             k: self.sizes[2].size(values)?,
@@ -112,6 +162,7 @@ impl GemmSpec {
             complex: self.alpha.len() == 2,
             column_major: by_columns.transpose()?.is_some_and(|value| value.is_true()),
         };
+        problem.layout = self.layout(&problem, values)?;
         let fits = |[a, b, c]: &[Buffer; 3]| {
             [a.length, b.length, c.length] == problem.lengths()
                 && (a.element, b.element, a.output, b.output)

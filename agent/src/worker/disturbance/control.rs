@@ -7,9 +7,9 @@ use opencl3::kernel::Kernel;
 use opencl3::memory::Buffer;
 
 use crate::protocol::{Failure, Phase};
-use crate::worker::buffers::allocate;
 use crate::worker::channel::announce;
 use crate::worker::session::{Called, Grid, Session};
+use crate::worker::transfer::allocate;
 
 const SOURCE: &str = "__kernel void farm_control(__global float *out, uint steps) {
     float x = (float)steps;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use farm_client::gather::{ConformanceOptions, JobOptions};
-use farm_workload::model::{GemmKernel, Precision, SearchOptions, Strategy, Xgemm};
+use farm_workload::model::{GemmKernel, GemmLayout, Precision, SearchOptions, Strategy, Xgemm};
 use farm_workload::spec::parse_milliseconds;
 use farm_workload::value::Bindings;
 
@@ -33,6 +33,40 @@ pub struct Gemm {
     /// [default: 2]
     #[arg(long, allow_negative_numbers = true, value_parser = finite)]
     beta: Option<f64>,
+    #[command(flatten)]
+    layout: Layout,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Layout (matrices are stored by rows, and distances count elements)")]
+struct Layout {
+    /// A is stored as K by M
+    #[arg(long)]
+    transpose_a: bool,
+    /// B is stored as N by K
+    #[arg(long)]
+    transpose_b: bool,
+    /// From one row of A to the next [default: a row's length]
+    #[arg(long, value_name = "N", value_parser = matrix_size())]
+    lda: Option<i64>,
+    /// Likewise for B
+    #[arg(long, value_name = "N", value_parser = matrix_size())]
+    ldb: Option<i64>,
+    /// Likewise for C
+    #[arg(long, value_name = "N", value_parser = matrix_size())]
+    ldc: Option<i64>,
+    /// How many products one launch makes [default: 1]
+    #[arg(long, value_name = "COUNT", value_parser = matrix_size())]
+    batch: Option<i64>,
+    /// From one A of a batch to the next, or 0 for the same A in all [default: all of its rows]
+    #[arg(long, value_name = "N", requires = "batch")]
+    stride_a: Option<u32>,
+    /// Likewise for B
+    #[arg(long, value_name = "N", requires = "batch")]
+    stride_b: Option<u32>,
+    /// From one C to the next [default: all of its rows]
+    #[arg(long, value_name = "N", requires = "batch")]
+    stride_c: Option<u32>,
 }
 
 #[derive(clap::Args)]
@@ -121,7 +155,23 @@ pub struct Tests {
 impl Gemm {
     pub fn task(&self) -> Xgemm {
         let Self { kernel, precision, alpha, beta, .. } = *self;
-        Xgemm { kernel, precision, alpha, beta }
+        let Layout { transpose_a, transpose_b, lda, ldb, ldc, batch, stride_a, stride_b, stride_c } =
+            self.layout;
+        let [lda, ldb, ldc, batch] = [lda, ldb, ldc, batch].map(|size| size.map(i64::unsigned_abs));
+        let [stride_a, stride_b, stride_c] =
+            [stride_a, stride_b, stride_c].map(|size| size.map(u64::from));
+        let layout = GemmLayout {
+            transpose_a,
+            transpose_b,
+            lda,
+            ldb,
+            ldc,
+            batch,
+            stride_a,
+            stride_b,
+            stride_c,
+        };
+        Xgemm { kernel, precision, alpha, beta, layout }
     }
 
     /// The problem that -m, -n and -k give, if any of them is there.

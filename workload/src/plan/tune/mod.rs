@@ -23,6 +23,8 @@ use crate::value::Bindings;
 use crate::work::Work;
 
 const MAX_REMARKS: usize = 24;
+/// With more, too few of a shape's trials would be its own choice.
+const SHAPES_TOGETHER: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -112,6 +114,12 @@ impl TunePlan {
         self.remarks.iter().find(|it| it.kind == RemarkKind::Unverified).map(|it| &*it.text)
     }
 
+    /// The other shapes that learn from this one, and try what has been compiled for it.
+    fn companions(&self, shape: usize) -> impl Iterator<Item = usize> + use<> {
+        let first = shape / SHAPES_TOGETHER * SHAPES_TOGETHER;
+        (first..self.shapes.len().min(first + SHAPES_TOGETHER)).filter(move |other| *other != shape)
+    }
+
     /// False if it is running already.
     fn mark_running(&mut self, trial: &Trial) -> bool {
         let is_new = !self.running.contains_key(&trial.key);
@@ -147,6 +155,9 @@ impl Plan for TunePlan {
     fn use_priors(&mut self, priors: &Priors) {
         for shape in &mut self.shapes {
             priors.hints.iter().for_each(|parameters| shape.hint(parameters));
+            if shape.is_guided {
+                self.spec.hints().for_each(|parameters| shape.hint(&parameters));
+            }
             if self.fixed.is_none() {
                 shape.earlier_winners.clone_from(&priors.winners);
             }
@@ -157,6 +168,12 @@ impl Plan for TunePlan {
 
     fn next(&mut self) -> Next {
         if self.phase == Phase::Search && self.failure.is_none() {
+            let mut open = self.shapes.iter_mut().enumerate().filter(|_| !self.time_is_up);
+            if let Some((shape, found)) =
+                open.find_map(|(index, shape)| Some((index, shape.next_promised()?)))
+            {
+                return Next::Ready(self.search_trial(shape, found));
+            }
             for _ in 0..self.shapes.len() {
                 self.turn = (self.turn + 1) % self.shapes.len();
                 let shape = &mut self.shapes[self.turn];
@@ -164,7 +181,17 @@ impl Plan for TunePlan {
                     continue;
                 }
                 match shape.next() {
-                    Next::Ready(found) => return Next::Ready(self.search_trial(self.turn, found)),
+                    Next::Ready(found) => {
+                        for other in self.companions(self.turn) {
+                            if self.spec.builds_alike(
+                                &self.shapes[self.turn].problem,
+                                &self.shapes[other].problem,
+                            ) {
+                                self.shapes[other].promise(&found);
+                            }
+                        }
+                        return Next::Ready(self.search_trial(self.turn, found));
+                    }
                     Next::Searching => return Next::Searching,
                     Next::Nothing => {}
                 }
@@ -231,6 +258,11 @@ impl Plan for TunePlan {
             TuningStep::ReadLibrary => self.record_library(outcome),
             TuningStep::Search(parameters) => {
                 self.shapes[*shape].record(parameters, outcome, result.reused_from.is_some());
+                let leaders = &self.shapes[*shape].leaders;
+                let is_new_leader = leaders.len() > 1 && leaders[0].0 == *parameters;
+                for other in self.companions(*shape) {
+                    self.shapes[other].follow(parameters, is_new_leader);
+                }
                 self.failures.record((*shape, problem), parameters, outcome);
                 self.add_remarks(&outcome.remarks);
             }

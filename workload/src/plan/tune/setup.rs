@@ -48,6 +48,9 @@ impl TunePlan {
             if let Some(kernel) = library {
                 kernel.family.pad(&mut problem);
             }
+            if let Task::Xgemm(task) = &request.task {
+                task.layout.check(&problem)?;
+            }
             if shapes.iter().all(|other| other.problem != problem) {
                 let space = spec.space(&problem);
                 let start = spec.validate(&problem, &space)?;

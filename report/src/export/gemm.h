@@ -1,0 +1,82 @@
+#ifndef CL_TARGET_OPENCL_VERSION
+#define CL_TARGET_OPENCL_VERSION 120
+#endif
+#include <CL/cl.h>
+
+/* One host thread and one in-order queue at a time may use it. */
+typedef struct {
+    cl_kernel whole, parts, sum;
+    cl_mem scratch;
+} farm_gemm;
+
+static inline void farm_gemm_release(farm_gemm *gemm) {
+    if (gemm->whole) clReleaseKernel(gemm->whole);
+    if (gemm->parts) clReleaseKernel(gemm->parts);
+    if (gemm->sum) clReleaseKernel(gemm->sum);
+    if (gemm->scratch) clReleaseMemObject(gemm->scratch);
+    gemm->whole = gemm->parts = gemm->sum = NULL;
+    gemm->scratch = NULL;
+}
+
+/* Builds the kernels. Like the launch, it returns an OpenCL status. */
+static inline cl_int farm_gemm_create(farm_gemm *gemm, cl_context context, cl_device_id device) {
+    const cl_uint lines = sizeof farm_gemm_source / sizeof *farm_gemm_source;
+    const size_t scratch = (size_t)2 * farm_gemm_groups * farm_gemm_block_m * farm_gemm_block_n * sizeof(farm_gemm_scalar);
+    cl_int status;
+    cl_program program = clCreateProgramWithSource(context, lines, farm_gemm_source, NULL, &status);
+    gemm->whole = gemm->parts = gemm->sum = NULL;
+    gemm->scratch = NULL;
+    if (status) return status;
+    status = clBuildProgram(program, 1, &device, "", NULL, NULL);
+    if (!status) gemm->whole = clCreateKernel(program, "gemm", &status);
+    if (!status && farm_gemm_split != 0) {
+        gemm->parts = clCreateKernel(program, "gemm_parts", &status);
+        if (!status) gemm->sum = clCreateKernel(program, "gemm_sum", &status);
+        if (!status) gemm->scratch = clCreateBuffer(context, CL_MEM_READ_WRITE, scratch, NULL, &status);
+    }
+    clReleaseProgram(program);
+    if (status) farm_gemm_release(gemm);
+    return status;
+}
+
+/* Enqueues C = alpha * A * B + beta * C, for any m, n and k above 0. `done` may be NULL. */
+static inline cl_int farm_gemm_launch(const farm_gemm *gemm, cl_command_queue queue, cl_int m, cl_int n, cl_int k,
+        farm_gemm_scalar alpha, farm_gemm_scalar beta, cl_mem a, cl_mem b, cl_mem c,
+#if farm_gemm_STRIDED
+        cl_int lda, cl_int ldb, cl_int ldc, cl_long stride_a, cl_long stride_b, cl_long stride_c, cl_int batch,
+#endif
+        cl_event *done) {
+#if !farm_gemm_STRIDED
+    const cl_int batch = 1;
+#endif
+    if (m < 1 || n < 1 || k < 1 || batch < 1) return CL_INVALID_VALUE;
+    const size_t across = (n - 1) / farm_gemm_block_n + 1, down = (size_t)((m - 1) / farm_gemm_block_m + 1) * batch;
+    const size_t blocks = across * down, slabs = (k - 1) / farm_gemm_block_k + 1;
+    const cl_int groups = farm_gemm_groups, depth = groups / blocks >= 48 ? 16 : groups / blocks >= 12 ? 4 : 1;
+#define farm_gemm_ARGUMENT(x) {sizeof(x), &(x)}
+    const struct { size_t bytes; const void *value; } arguments[] = {
+        farm_gemm_ARGUMENT(m), farm_gemm_ARGUMENT(n), farm_gemm_ARGUMENT(k), farm_gemm_ARGUMENT(alpha),
+        farm_gemm_ARGUMENT(beta), farm_gemm_ARGUMENT(a), farm_gemm_ARGUMENT(b), farm_gemm_ARGUMENT(c),
+#if farm_gemm_STRIDED
+        farm_gemm_ARGUMENT(lda), farm_gemm_ARGUMENT(ldb), farm_gemm_ARGUMENT(ldc), farm_gemm_ARGUMENT(stride_a),
+        farm_gemm_ARGUMENT(stride_b), farm_gemm_ARGUMENT(stride_c), farm_gemm_ARGUMENT(batch),
+#endif
+        farm_gemm_ARGUMENT(gemm->scratch), farm_gemm_ARGUMENT(groups), farm_gemm_ARGUMENT(depth),
+    };
+    const cl_uint all = sizeof arguments / sizeof *arguments;
+    const size_t items[2] = {farm_gemm_items, 1};
+    cl_int status = CL_SUCCESS;
+
+    if (farm_gemm_split == 0 || blocks * slabs >= 1u << 30) {
+        const size_t line[2] = {blocks * items[0], 1}, plane[2] = {across, down};
+        for (cl_uint i = 0; i < all - 3 && !status; i++) status = clSetKernelArg(gemm->whole, i, arguments[i].bytes, arguments[i].value);
+        if (status) return status;
+        return clEnqueueNDRangeKernel(queue, gemm->whole, farm_gemm_dimensions, NULL, farm_gemm_dimensions == 2 ? plane : line, items, 0, NULL, done);
+    }
+    const size_t parts = (farm_gemm_split == 1 && blocks > (size_t)groups ? blocks : (size_t)groups) * items[0];
+    const size_t sum_items = 64, sums = blocks * ((farm_gemm_block_m * farm_gemm_block_n / 4 * depth + 63) / 64 * 64);
+    for (cl_uint i = 0; i < all - 1 && !status; i++) status = clSetKernelArg(gemm->parts, i, arguments[i].bytes, arguments[i].value);
+    for (cl_uint i = 0; i < all && !status; i++) status = clSetKernelArg(gemm->sum, i, arguments[i].bytes, arguments[i].value);
+    if (!status) status = clEnqueueNDRangeKernel(queue, gemm->parts, 1, NULL, &parts, items, 0, NULL, NULL);
+    return status ? status : clEnqueueNDRangeKernel(queue, gemm->sum, 1, NULL, &sums, &sum_items, 0, NULL, done);
+}

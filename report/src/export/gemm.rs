@@ -1,0 +1,87 @@
+//! The built-in GEMM's winners as C headers, each with its source and the functions that launch it.
+
+use farm_workload::gemm::{Builtin, Geometry};
+use farm_workload::launch::Launch;
+use farm_workload::model::{ClassReport, Precision, Task, Xgemm};
+use farm_workload::spec::Spec;
+use farm_workload::value::{Bindings, describe};
+
+use super::names::{class_stem, comment, job_stem, shape_suffix};
+use crate::error::Error;
+use crate::file::File;
+use crate::stored::StoredJob;
+
+pub fn builtin_task(stored: &StoredJob) -> Option<&Xgemm> {
+    match &stored.definition.request.task {
+        Task::Xgemm(task) => Some(task).filter(|task| task.library_kernel().is_none()),
+        Task::Tune(_) | Task::Conformance(_) => None,
+    }
+}
+
+/// The launch of the kernel `gemm` alone. Its program has the other kernels too.
+pub fn plain_launch(
+    spec: &Spec,
+    problem: &Bindings,
+    parameters: &Bindings,
+) -> Result<Launch, Error> {
+    let mut problem = problem.clone();
+    problem.extend(spec.problem.get_key_value("PLAIN").map(|(name, _)| (name.clone(), 1.into())));
+    Ok(spec.launch(&problem, parameters, parameters)?)
+}
+
+pub fn headers(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Error> {
+    let task = builtin_task(stored).ok_or_else(|| {
+        Error::WrongFormat("that format is for jobs that tuned the built-in GEMM".into())
+    })?;
+    let mut files = Vec::new();
+    for (index, shape) in class.shapes().iter().enumerate() {
+        let Some(winner) = &shape.winner else { continue };
+        let launch = plain_launch(
+            stored.definition.tuning_plan(class)?.spec(),
+            &shape.problem,
+            &winner.parameters,
+        )?;
+        let program = &launch.commands.programs()[0];
+        let source = program.text(&stored.source(class, program)?);
+        // The source is ASCII, which both languages quote alike.
+        let lines: String =
+            source.lines().map(|line| format!("    {:?},\n", format!("{line}\n"))).collect();
+        let Geometry { block: [m, n, k], items, is_two_dimensional, split, groups } =
+            Builtin::new(task, &class.info).geometry(&winner.parameters);
+        let heading = [
+            format!(
+                "{}, tuned by farm for {} at {}",
+                stored.job.name,
+                class.info.label(),
+                describe(&shape.problem)
+            ),
+            describe(&winner.parameters),
+        ];
+        let text = format!(
+            "{heading}#pragma once
+
+#define farm_gemm_STRIDED {strided}
+typedef {scalar} farm_gemm_scalar;
+enum {{
+    farm_gemm_block_m = {m}, farm_gemm_block_n = {n}, farm_gemm_block_k = {k}, farm_gemm_items = {items},
+    farm_gemm_dimensions = {dimensions}, farm_gemm_split = {split}, farm_gemm_groups = {groups}
+}};
+static const char *farm_gemm_source[] = {{
+{lines}}};
+
+{functions}",
+            heading = heading.map(|line| format!("// {}\n", comment(&line))).concat(),
+            strided = u8::from(task.layout.is_strided()),
+            scalar = if task.precision == Precision::Double { "double" } else { "float" },
+            dimensions = 1 + u8::from(is_two_dimensional),
+            functions = include_str!("gemm.h"),
+        );
+        let suffix = shape_suffix(class, index);
+        let prefix = format!("farm_{}{suffix}", job_stem(stored)).replace('-', "_");
+        files.push(File::new(
+            format!("{}{suffix}.h", class_stem(stored, class)),
+            text.replace("farm_gemm", &prefix),
+        ));
+    }
+    Ok(files)
+}
