@@ -5,16 +5,11 @@ Set OCL_ICD_VENDORS so that the one device is PoCL's.
 
 from __future__ import annotations
 
-import os
-import signal
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
-from common import Farm, arguments, cold_farm, row
+from common import Farm, arguments, cold_farm, resident_megabytes, row, service
 
 KERNELS = """
 kernel void tuned(global int *out) { out[get_global_id(0)] = 1; }
@@ -27,26 +22,6 @@ global = [64]
 args = [{ name = "out", type = "int", size = 64, output = true }]
 reference = { kernel = "plain", global = [64] }
 """
-
-
-@contextmanager
-def service(farm: Farm, *words: str) -> Iterator[subprocess.Popen[str]]:
-    with subprocess.Popen(
-        farm.command(*words),
-        env=farm.environment(),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-    ) as process:
-        try:
-            yield process
-        finally:
-            os.kill(process.pid, signal.SIGTERM)
-
-
-def resident_megabytes(pid: int) -> float:
-    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def write_spec(farm: Farm, kernel: str, rest: str) -> str:

@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 import re
+import socket
 import statistics
 import subprocess
 import tempfile
@@ -68,6 +69,31 @@ class Farm:
 def cold_farm(binary: str) -> Iterator[Farm]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         yield Farm(binary, Path(folder))
+
+
+@contextmanager
+def service(farm: Farm, *words: str) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen(
+        farm.command(*words),
+        env=farm.environment(),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def resident_megabytes(pid: int) -> float:
+    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
 
 
 @dataclass

@@ -6,12 +6,11 @@ Give --farm several times to compare builds in one run.
 
 import argparse
 import asyncio
-import socket
 import subprocess
 import time
 from contextlib import ExitStack
 
-from common import Farm, cold_farm, row
+from common import Farm, cold_farm, free_port, row
 
 SOURCE = "kernel void count(global int *out) { out[get_global_id(0)] = get_global_id(0); }"
 TEST = """
@@ -23,11 +22,6 @@ global = [{size}]
 local = [1]
 args = [{{ name = "out", type = "int", size = {size}, expect = "i" }}]
 """
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
 
 
 async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, delay: float) -> None:

@@ -114,7 +114,9 @@ def main() -> None:
             loop = exported_loop(farm)
         is_gpu = report["device"]["type"] == "gpu"
         own = own_calls(loop, matrices, sizes)
-        peer = cublas_calls(loop, matrices, sizes, precision) if is_gpu else openblas_calls(matrices)
+        peer = (
+            cublas_calls(loop, matrices, sizes, precision) if is_gpu else openblas_calls(matrices)
+        )
         ours, theirs = (2e-9 * m * n * k / seconds_a_call(it, args.rounds) for it in (own, peer))
         shares += [ours / theirs] * (precision == "single")
         winner = report["shapes"][0]["winner"]["parameters"]

@@ -21,6 +21,10 @@ kernel void saxpy(int n, float a, global const float *x, global float *y) {
         if (i < n) y[i] += a * x[i];
     }
 }
+
+kernel void plainly(int n, float a, global const float *x, global float *y) {
+    y[get_global_id(0)] += a * x[get_global_id(0)];
+}
 """
 SPACE = {"LX": list(range(32, 992, 32)), "WPT": list(range(1, 9))}
 SAXPY_SPEC = """source = "saxpy.cl"
@@ -28,6 +32,7 @@ kernel = "saxpy"
 global = ["ceil_div(N, LX * WPT) * LX"]
 local = ["LX"]
 problem.N = {size}
+reference = {{ kernel = "plainly", global = ["N"] }}
 parameters = {{ LX = {LX}, WPT = {WPT} }}
 args = [
     {{ name = "n", type = "int", value = "N" }},

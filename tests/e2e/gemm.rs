@@ -48,8 +48,11 @@ fn gemm_winner_that_is_wrong_on_another_shape_is_not_reported() {
 fn exported_function_is_right_for_transposed_padded_batches_with_cut_blocks() {
     for (faults, winner) in [("", "SPLIT=1,WAVES=2"), ("device gpu", "SPLIT=2,WAVES=3,VEC=2")] {
         let sandbox = Sandbox::with_faults(faults).with_one_worker();
-        let layout = "--transpose-a --transpose-b --lda 50 --ldb 300 --ldc 41 --batch 2 --stride-b 0";
-        sandbox.run(&format!("submit tune-xgemm --shape 45x40x300 {layout} --fixed {winner}")).exits(0);
+        let layout =
+            "--transpose-a --transpose-b --lda 50 --ldb 300 --ldc 41 --batch 2 --stride-b 0";
+        sandbox
+            .run(&format!("submit tune-xgemm --shape 45x40x300 {layout} --fixed {winner}"))
+            .exits(0);
         let header = &sandbox.json("export last --format c")[0];
         sandbox.write("user.c", fixture("gemm_user.c"));
         let build = format!("cc -O1 -Wall -Wextra -Werror -include {header} user.c -lOpenCL");

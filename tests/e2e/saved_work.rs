@@ -38,7 +38,8 @@ fn the_search_reads_no_large_output_back_but_no_winner_rests_on_the_devices_chec
     let sandbox = large("read garble if=bytes=400000$");
     let job = sandbox.run("submit tune large.toml --where 'SLIP < 1' --json").exits(1).json();
     let all = sandbox.run("results last --all --json").lines();
-    let passes = |stage| all.iter().filter(|it| it["stage"] == stage && it["status"] == "pass").count();
+    let passes =
+        |stage| all.iter().filter(|it| it["stage"] == stage && it["status"] == "pass").count();
     assert_eq!((passes("search"), passes("final")), (2, 0), "{all:?}");
     assert!(job["classes"][0]["shapes"][0]["winner"].is_null());
 }

@@ -61,6 +61,8 @@ pub struct ShapeSearch {
     hints: VecDeque<Bindings>,
     /// Those that another shape is running. They are tried here once they have been compiled there.
     promised: HashSet<ConfigKey>,
+    /// Promised ones that have been compiled. One may be here twice, or have been run meanwhile.
+    compiled: VecDeque<Bindings>,
     taken: HashSet<Point>,
     running: HashSet<ConfigKey>,
     passed: HashMap<ConfigKey, bool>,
@@ -117,6 +119,7 @@ impl ShapeSearch {
             leaders: Vec::new(),
             hints: VecDeque::new(),
             promised: HashSet::new(),
+            compiled: VecDeque::new(),
             is_guided: kind == StrategyKind::Model,
             taken: HashSet::new(),
             running: HashSet::new(),
@@ -163,7 +166,7 @@ impl ShapeSearch {
     /// For a configuration that another shape has run.
     pub fn follow(&mut self, parameters: &Bindings, is_new_leader: bool) {
         if self.promised.contains(&ConfigKey::of(parameters)) {
-            self.hints.push_front(parameters.clone());
+            self.compiled.push_back(parameters.clone());
         } else if is_new_leader && self.is_guided {
             self.hint(parameters);
         }
@@ -175,11 +178,7 @@ impl ShapeSearch {
 
     /// One that has been compiled for another shape.
     pub fn next_promised(&mut self) -> Option<Bindings> {
-        while let Some(next) = self.hints.pop_front() {
-            if !self.promised.contains(&ConfigKey::of(&next)) {
-                self.hints.push_front(next);
-                break;
-            }
+        while let Some(next) = self.compiled.pop_front() {
             if self.claim(&next) {
                 return Some(next);
             }

@@ -297,3 +297,27 @@ fn one_wrong_answer_from_all_points_at_the_reference() {
     let reason = plan.ending().unwrap().unwrap_err();
     assert!(reason.starts_with("4 configurations agree with each other but not"), "{reason}");
 }
+
+#[test]
+fn shapes_that_share_configurations_end_in_whatever_order_their_results_come() {
+    use rand::{Rng, SeedableRng};
+    let spec = SCALE.replace("[1, 2, 3, 4, 8]", "'[2**i for i in range(11)]'");
+    let bundle = bundle(&format!("run_time = ['N']\n{spec}")).unwrap();
+    let shapes = [1024, 2048, 4096, 8192].map(|size| Bindings::from([("N".into(), size.into())]));
+    let (strategy, shapes) = (crate::model::Strategy::Random, shapes.into());
+    let search = SearchOptions { strategy, shapes, budget_trials: Some(8), ..Default::default() };
+    let request = JobRequest { search, ..JobRequest::new(Task::Tune(bundle.clone())) };
+    for seed in 0..50 {
+        let mut plan = TunePlan::new(&request, &bundle, &device(), &Digest::default()).unwrap();
+        let (mut random, mut running) = (rand_chacha::ChaCha8Rng::seed_from_u64(seed), Vec::new());
+        while plan.ending().is_none() {
+            running
+                .extend(std::iter::from_fn(|| plan.next().ready()).take(random.random_range(1..9)));
+            assert!(!running.is_empty() || plan.ending().is_some(), "seed {seed} is stuck");
+            for _ in 0..random.random_range(1..9).min(running.len()) {
+                let trial = running.swap_remove(random.random_range(0..running.len()));
+                plan.record(&TrialResult::new(trial.clone(), timed(&trial, |step| step as f64)));
+            }
+        }
+    }
+}
