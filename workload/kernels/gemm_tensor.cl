@@ -62,19 +62,18 @@ INLINE void fetch(slabs_pointer slab, const __global real *from, int pitch, int 
     }
 }
 
+// Past the end of k it reads nothing, and gives zeros.
 INLINE void fetch_both(const block p, slabs_pointer slab, int k0, bool aligned) {
-    if (k0 < p.k) {
-        const __global real *a = p.a + (A_ALONG_K ? (size_t)k0 : (size_t)k0 * p.lda);
-        const __global real *b = p.b + (B_ALONG_K ? (size_t)k0 : (size_t)k0 * p.ldb);
-        fetch(slab, a, p.lda, p.m, p.k - k0, aligned, BM, A_ALONG_K);
-        fetch(slab + CHUNKS(BM), b, p.ldb, p.n, p.k - k0, aligned, BN, B_ALONG_K);
-    }
-    __asm__ volatile("cp.async.commit_group;");
+    const __global real *a = p.a + (A_ALONG_K ? (size_t)k0 : (size_t)k0 * p.lda);
+    const __global real *b = p.b + (B_ALONG_K ? (size_t)k0 : (size_t)k0 * p.ldb);
+    fetch(slab, a, p.lda, p.m, p.k - k0, aligned, BM, A_ALONG_K);
+    fetch(slab + CHUNKS(BM), b, p.ldb, p.n, p.k - k0, aligned, BN, B_ALONG_K);
+    if (aligned) __asm__ volatile("cp.async.commit_group;");
 }
 
 // Reads 16 rows of A or columns of B, from `first` + 16 * `tile` on, for one instruction's depth.
 // at[0] and at[1] are the two halves of those for the first half of the depth, and then likewise.
-INLINE void read_tile(operand at[4], slabs_pointer slab, uint first, uint tile, uint step, int width,
+INLINE void read_tile(operand *at, slabs_pointer slab, uint first, uint tile, uint step, int width,
                       bool along_k) {
     const uint lane = get_local_id(0) % 32, row_chunks = ROW_CHUNKS(width, along_k);
 #if PRECISION == 16
@@ -141,35 +140,59 @@ INLINE void multiply(vec sum[TM][TN / 2], const operands *from) {
     __asm__ volatile("cp.async.wait_group %0;" :: "n"(slabs) : "memory"); \
     barrier(CLK_LOCAL_MEM_FENCE)
 
-INLINE void multiply_block(const block p, slabs_pointer slabs) {
-    const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
-    const int row = warp % (ITEMS_M / 8) * 8 * TM, column = warp / (ITEMS_M / 8) * 4 * TN;
-    const bool aligned = is_aligned(p.a, p.lda, CHUNK) && is_aligned(p.b, p.ldb, CHUNK);
+#define STEPS (BK / DEPTH)
 
-    ROLLED(buffer, BUFFERS) fetch_both(p, slabs + buffer * SLAB, buffer * BK, aligned);
-    vec sum[TM][TN / 2];
-    UNROLLED(i, TM) UNROLLED(j, TN / 2) sum[i][j] = 0;
+// The loop has no branch but at its barrier, so that copies and reads can go between the multiplies.
+INLINE void multiply_aligned(const block p, slabs_pointer slabs, vec sum[TM][TN / 2], int row, int column) {
+    ROLLED(buffer, BUFFERS) fetch_both(p, slabs + buffer * SLAB, buffer * BK, true);
     WAIT_FOR_ALL_BUT(BUFFERS - 1);
 
     // Each step's operands are read during the step before.
-    operands now, next;
-    read_step(&next, slabs, 0, row, column);
+    operands even, odd;
+    read_step(&even, slabs, 0, row, column);
     int current = 0;
     #pragma unroll 1
-    for (int k0 = 0; k0 < p.k; k0 += BK) {
-        UNROLLED(step, BK / DEPTH - 1) {
-            now = next;
-            read_step(&next, slabs + current, step + 1, row, column);
+    for (int k0 = 0; k0 < p.k;) {
+        UNROLLED(turn, STEPS < 2 ? 2 : STEPS) {
+            const int next = (turn + 1) % STEPS, free = current;
+            if (next == 0) {
+                // Everyone has read all of this slab, so its buffer is free.
+                WAIT_FOR_ALL_BUT(BUFFERS - 2);
+                current = current == (BUFFERS - 1) * SLAB ? 0 : current + SLAB;
+            }
+            read_step(turn % 2 ? &even : &odd, slabs + current, next, row, column);
+            if (next == 0) {
+                fetch_both(p, slabs + free, k0 + BUFFERS * BK, true);
+                k0 += BK;
+            }
+            multiply(sum, turn % 2 ? &odd : &even);
+        }
+    }
+    WAIT_FOR_ALL_BUT(0);
+}
+
+INLINE void multiply_unaligned(const block p, slabs_pointer slabs, vec sum[TM][TN / 2], int row, int column) {
+    ROLLED(slab, (p.k - 1) / BK + 1) {
+        const slabs_pointer own = slabs + slab % 2 * SLAB;
+        fetch_both(p, own, slab * BK, false);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        ROLLED(step, STEPS) {
+            operands now;
+            read_step(&now, own, step, row, column);
             multiply(sum, &now);
         }
-        // Everyone has read all of this slab, so its buffer is free.
-        now = next;
-        WAIT_FOR_ALL_BUT(BUFFERS - 2);
-        const int free = current;
-        current = current == (BUFFERS - 1) * SLAB ? 0 : current + SLAB;
-        read_step(&next, slabs + current, 0, row, column);
-        multiply(sum, &now);
-        fetch_both(p, slabs + free, k0 + BUFFERS * BK, aligned);
+    }
+}
+
+INLINE void multiply_block(const block p, slabs_pointer slabs) {
+    const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
+    const int row = warp % (ITEMS_M / 8) * 8 * TM, column = warp / (ITEMS_M / 8) * 4 * TN;
+    vec sum[TM][TN / 2];
+    UNROLLED(i, TM) UNROLLED(j, TN / 2) sum[i][j] = 0;
+    if (is_aligned(p.a, p.lda, CHUNK) && is_aligned(p.b, p.ldb, CHUNK)) {
+        multiply_aligned(p, slabs, sum, row, column);
+    } else {
+        multiply_unaligned(p, slabs, sum, row, column);
     }
     store_sums(p, sum, row + lane / 4, column + lane % 4 * 2);
 }
