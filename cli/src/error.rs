@@ -48,14 +48,16 @@ pub enum Error {
 impl Error {
     pub fn exit(&self) -> Exit {
         use farm_coordinator::CoordinatorError::Halted;
-        use farm_report::Error::{Csv, NoSource, NoWinner, Xml};
+        use farm_report::Error::{Csv, NoSource, NoWinner, Pruned, Xml};
         match self {
             _ if self.is_closed_pipe() => Exit::Done,
             Self::Client(error) => client_exit(error),
             Self::NoResult(_)
             | Self::Io(_)
             | Self::Coordinator(Halted(_))
-            | Self::Report(NoWinner { .. } | NoSource | Csv(_) | Xml(_)) => Exit::Unsuccessful,
+            | Self::Report(NoWinner { .. } | Pruned(_) | NoSource | Csv(_) | Xml(_)) => {
+                Exit::Unsuccessful
+            }
             Self::Agent(farm_agent::AgentError::Refused(_)) => Exit::Unreachable,
             _ => Exit::BadInput,
         }

@@ -65,7 +65,7 @@ pub struct Server {
     /// How many jobs may be running or queued. Default: 1000.
     max_jobs: Option<usize>,
     /// How long anything of a finished job or a night is kept. Default: for ever.
-    #[serde(deserialize_with = "deserialize_time")]
+    #[serde(deserialize_with = "deserialize_long_time")]
     delete_after: Option<Duration>,
     /// The most that anyone without an admin's token may ask for. Default: no limit.
     max_priority: Option<i32>,
@@ -73,6 +73,18 @@ pub struct Server {
     max_timeout: Option<Duration>,
     max_upload_mib: Option<u64>,
     backup: Option<Backup>,
+}
+
+/// Whoever writes `6m` for six months would lose all but the last six minutes.
+fn deserialize_long_time<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Duration>, D::Error> {
+    use serde::de::Error;
+    let value = serde_json::Value::deserialize(from)?;
+    if value.as_str().is_some_and(|text| text.trim_end().ends_with('m')) {
+        return Err(D::Error::custom("`m` could be misread; write `months` or `minutes`"));
+    }
+    deserialize_time(value).map_err(D::Error::custom)
 }
 
 #[derive(Deserialize)]

@@ -19,14 +19,15 @@ mod services;
 mod store;
 mod sweeps;
 
-pub use crate::access::identity::{Identity, IdentityError};
 pub use crate::access::setup::Setup;
 pub use crate::clock::wall_clock;
 pub use crate::error::RequestError;
 pub use crate::listener::{Io, ListenError, Listener};
 pub use crate::server::{Coordinator, CoordinatorError, Settings};
 pub use crate::services::{BackupPlan, Limits};
-pub use crate::store::{BackupFolder, Retention, Salvaged, Store, StoreError, write_durably};
+pub use crate::store::{
+    BackupFolder, Identity, IdentityError, Retention, Salvaged, Store, StoreError, write_durably,
+};
 
 /// All that a coordinator keeps in its data directory.
 pub const DATA_DIR_ENTRIES: [&str; 8] =

@@ -10,7 +10,6 @@ use tokio_stream::Stream;
 use tonic::transport::Server;
 
 use crate::access::Access;
-use crate::access::identity::{Identity, IdentityError};
 use crate::dashboard::Dashboard;
 use crate::engine::Engine;
 use crate::listener::{Io, ListenError, Listener};
@@ -18,7 +17,7 @@ use crate::metrics::Metrics;
 use crate::runtime::{Board, EngineHandle};
 use crate::scheduler::{self, Scheduler};
 use crate::services::{BackupPlan, Devices, Jobs, Limits, NamedLocks, Storage};
-use crate::store::{Retention, Store, StoreError};
+use crate::store::{Identity, IdentityError, Retention, Store, StoreError};
 use crate::sweeps::Sweeps;
 use crate::{admission, api};
 
@@ -32,7 +31,7 @@ pub enum CoordinatorError {
     Reflection(#[from] tonic_reflection::server::Error),
     #[error("the gRPC server failed: {0}")]
     Transport(#[from] tonic::transport::Error),
-    #[error("the coordinator stopped, with every acknowledged result on disk: {0}")]
+    #[error("the coordinator stopped: {0}")]
     Halted(String),
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use farm_coordinator::change::Change;
-use farm_coordinator::{Store, StoreError};
+use farm_coordinator::{Identity, Store, StoreError};
 use farm_workload::model::{
     Attempt, Bundle, Digest, Job, JobDefinition, JobRequest, JobState, Outcome, Task, Token, Trial,
     TrialResult,
@@ -87,6 +87,7 @@ fn records(store: &Store) -> String {
 fn two_hundred_flipped_bits_are_harmless_or_named() {
     let (first, digest) = (tempfile::tempdir().unwrap(), Digest::of("secret"));
     let store = Store::open(first.path()).unwrap();
+    Identity::generate("localhost:1".into()).unwrap().save(first.path()).unwrap();
     store.put_token(None, &digest, Token::default()).unwrap();
     (1..=JOBS / 2).for_each(|number| add_job(&store, number));
     // A second start gives sled a snapshot.

@@ -12,6 +12,8 @@ pub enum Error {
     NoSuchTrial { job: JobId, number: u64 },
     #[error("job {} ({state}) has no winner to export", job.short())]
     NoWinner { job: JobId, state: JobState },
+    #[error("retention has removed the trials of job {}", .0.short())]
+    Pruned(JobId),
     #[error("the job does not hold its kernel's source")]
     NoSource,
     #[error(transparent)]

@@ -95,11 +95,11 @@ fn store_in_use_or_from_a_later_release_is_left_alone() {
         "another coordinator is using",
     );
     farm.coordinator.kill();
-    assert_eq!(farm.read("data/coordinator/format"), "1\n");
+    assert_eq!(farm.read("data/coordinator/format"), "2\n");
     farm.write("data/coordinator/format", "99\n");
     assert_contains(
         farm.run("coordinator --listen 127.0.0.1:0").exits(2).stderr,
-        "holds store format `99`",
+        "store format `99`",
     );
     assert_eq!(farm.read("data/coordinator/format"), "99\n");
 }

@@ -19,7 +19,7 @@ const TRESPASSES: [(&str, &str); 15] = [
     ("config", "echo >> $BOX/config.toml"),
     ("own-program", "touch $BOX/tests/.new"),
     ("link-for-a-download", "ln -s $BOX/config.toml $TMPDIR/../blobs/planted"),
-    ("link-for-a-rule", "mkdir -p $CUDA_CACHE_PATH && mv $CUDA_CACHE_PATH $TMPDIR/cache"),
+    ("link-for-a-rule", "ln -s $BOX $HOME/../planted"),
     ("terminal", "true < $TERMINAL || true > $TERMINAL"),
     ("agent-root", "cat /proc/$PPID/root/$BOX/agent.token"),
     (

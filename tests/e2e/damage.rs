@@ -68,6 +68,55 @@ fn a_store_that_has_lost_records_is_refused_and_a_salvage_revives_no_token() {
 }
 
 #[test]
+fn no_mix_of_old_and_new_files_revives_a_token() {
+    let mut farm = Cluster::secured(Sandbox::new());
+    farm.token("ann", "--role submitter");
+    let copy = |farm: &Cluster, from: &str, to: &str, names: &[&str]| {
+        for name in names {
+            farm.run_program(&format!("rm -rf {to}/{name}")).exits(0);
+            farm.run_program(&format!("cp -a {from}/{name} {to}/{name}")).exits(0);
+        }
+    };
+    let all = ["sled", "acknowledged", "tokens", "format"];
+    ["old/.keep", "new/.keep"].into_iter().for_each(|it| drop(farm.write(it, "")));
+    copy(&farm, STORE, "old", &all);
+    farm.run("token revoke ann").exits(0);
+    farm.coordinator.kill();
+    copy(&farm, STORE, "new", &all);
+    let refusal = |farm: &Cluster| farm.run("coordinator --listen 127.0.0.1:0").exits(2).stderr;
+
+    for (old, is_refused) in
+        [(&["sled", "acknowledged"][..], false), (&["tokens"], false), (&["sled", "tokens"], true)]
+    {
+        copy(&farm, "new", STORE, &all);
+        copy(&farm, "old", STORE, old);
+        if is_refused {
+            assert_contains(refusal(&farm), "it lacks the last");
+            assert_contains(farm.run("store salvage").exits(0).stdout, "all are revoked");
+        }
+        farm.restart_coordinator();
+        assert_contains(farm.run("jobs --token-file ann").exits(3).stderr, "revoked");
+        farm.coordinator.kill();
+    }
+    // After that salvage, not even the whole old log passes for the new store's.
+    copy(&farm, "new", STORE, &["sled"]);
+    assert_contains(refusal(&farm), "it lacks the last");
+    farm.write(&format!("{STORE}/format"), "1");
+    assert_contains(refusal(&farm), "it lacks the last");
+    farm.run_program(&format!("rm {STORE}/format {STORE}/acknowledged")).exits(0);
+    assert_contains(refusal(&farm), "acknowledged is missing");
+}
+
+#[test]
+fn a_damaged_key_is_named_in_the_store_in_its_backup_and_at_a_restore() {
+    let farm = Cluster::secured(Sandbox::new());
+    farm.write(&format!("{STORE}/tls/key.pem"), "junk");
+    for command in ["store check", "backup farm.bak", "restore farm.bak --data-dir again"] {
+        assert_contains(farm.run(command).exits(1).stdout, "tls is damaged: the private key");
+    }
+}
+
+#[test]
 fn a_damaged_source_fails_its_job_and_no_device_and_a_submit_repairs_it() {
     let farm = Cluster::new(Sandbox::new());
     let _agent = farm.agent("a");
@@ -94,10 +143,10 @@ fn a_damaged_source_fails_its_job_and_no_device_and_a_submit_repairs_it() {
 }
 
 #[test]
-fn scheduled_backups_are_rotated_and_leave_other_files_alone() {
+fn scheduled_backups_are_rotated_and_leave_other_farms_files_alone() {
     let sandbox = Sandbox::without_drivers();
-    let others = ["farm-20200101T000000Z.bak.keep", "farm-mine.bak"];
-    for name in others.into_iter().chain(["farm-20200101T000000Z.bak"]) {
+    let others = ["farm-20200101T000000Z-0f0f0f0f.bak", "farm-mine.bak"];
+    for name in others {
         sandbox.write(&format!("backups/{name}"), "");
     }
     let folder = sandbox.path("backups");

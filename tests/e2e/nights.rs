@@ -1,5 +1,7 @@
 //! A night is clean only if nothing is wrong, and raises only what is so.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Sandbox, assert_contains, wait_for};
@@ -175,4 +177,36 @@ fn a_night_that_its_deadline_ends_calls_no_online_device_absent() {
     let report = farm.run("sweep run night").exits(1).stdout;
     assert_contains(&report, "the night's deadline came before its turn");
     assert!(!report.to_lowercase().contains("absent"), "{report}");
+}
+
+#[test]
+fn a_failure_outlasts_a_skip_and_a_test_that_leaves_the_list_stays_absent() {
+    let sandbox = sandbox();
+    for (name, script) in [("own/good", "true"), ("own/bad", "false"), ("own/other", "true")] {
+        sandbox.write_program(name, script);
+    }
+    let folder = sandbox.path("own");
+    sandbox.write(
+        "own.toml",
+        format!("agent.suites.own = {{ adapter = 'command', folder = {folder:?} }}"),
+    );
+    let farm = Cluster::new(sandbox);
+    let _agent = farm.agent("a --config own.toml");
+    farm.write("night.toml", "[[conformance]]\nname = 'own'\nsuite = 'own'");
+    farm.run("sweep add night.toml").exits(0);
+    night(&farm, 1);
+    farm.write_program("own/bad", "exit 77");
+    fs::remove_file(farm.path("own/good")).unwrap();
+    let lasting = ["failing bad a/faulty/0 since 1", "absent good a/faulty/0 since 2"];
+    for _ in 0..2 {
+        assert_eq!(problems(&night(&farm, 1)), lasting);
+    }
+    fs::remove_file(farm.path("own/bad")).unwrap();
+    assert_eq!(problems(&night(&farm, 1)), lasting);
+    farm.run("sweep add night.toml").exits(0);
+    night(&farm, 0);
+
+    let job = farm.json("sweep show night/5")["jobs"][0]["job"].clone();
+    farm.run(&format!("delete {job}")).exits(0);
+    assert_contains(&night(&farm, 1)["note"], "the job `own` of night/5 has been deleted");
 }

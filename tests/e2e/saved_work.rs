@@ -1,6 +1,8 @@
 //! What a search on a GPU saves itself: reading large outputs back, and compiling or timing the
 //! same code again. None of it may change a verdict.
 
+use std::collections::HashSet;
+
 use crate::harness::{Cluster, Sandbox, assert_contains, by_parameter, statuses};
 
 /// Its output has 400,000 bytes. SLIP spoils one element by a little more than is tolerated.
@@ -38,9 +40,11 @@ fn the_search_reads_no_large_output_back_but_no_winner_rests_on_the_devices_chec
     let sandbox = large("read garble if=bytes=400000$");
     let job = sandbox.run("submit tune large.toml --where 'SLIP < 1' --json").exits(1).json();
     let all = sandbox.run("results last --all --json").lines();
-    let passes =
-        |stage| all.iter().filter(|it| it["stage"] == stage && it["status"] == "pass").count();
-    assert_eq!((passes("search"), passes("final")), (2, 0), "{all:?}");
+    let searched: Vec<_> = all.iter().filter(|it| it["stage"] == "search").collect();
+    assert_eq!(searched.len(), 2);
+    searched
+        .iter()
+        .for_each(|it| assert_contains(&it["detail"], "passed at first, and was then dropped"));
     assert!(job["classes"][0]["shapes"][0]["winner"].is_null());
 }
 
@@ -84,5 +88,6 @@ fn shapes_try_the_same_configurations_within_their_own_counts() {
     let shapes = "--shape N=1 --shape N=2 --shape N=3";
     sandbox.run(&format!("submit tune sized.toml --strategy random --trials 4 {shapes}")).exits(0);
     let results = sandbox.results("last");
-    assert_eq!((results.len(), by_parameter(&results, "STEP").len()), (12, 4));
+    let steps: HashSet<_> = results.iter().map(|it| it["parameters"]["STEP"].as_i64()).collect();
+    assert_eq!((results.len(), steps.len()), (12, 4));
 }

@@ -118,3 +118,40 @@ fn a_device_that_is_lost_during_the_night_is_absent_until_that_is_accepted() {
     farm.run("sweep accept night b").exits(0);
     assert_eq!(night(&farm, 0)["absent"][0]["device"], "b/faulty/0");
 }
+
+#[test]
+fn a_failure_on_both_twins_is_fixed_only_when_both_have_passed() {
+    let (farm, _agents) = twins([GARBLE; 2]);
+    let first = night(&farm, 1)["problems"][0].clone();
+    let host = |key: &str| first[key].as_str().unwrap()[..1].to_owned();
+    farm.write(&format!("faults/{}", host("device")), STEADY);
+    let run = night(&farm, 1);
+    let left = format!("failing five {}/faulty/0 since 1", host("twin"));
+    assert_eq!((&run["diff"]["counts"], problems(&run)), (&json!({}), vec![left]));
+    farm.write(&format!("faults/{}", host("twin")), STEADY);
+    assert_eq!(night(&farm, 0)["diff"]["counts"], json!({ "fixed": 1 }));
+}
+
+#[test]
+fn accepting_one_devices_failure_does_not_excuse_its_twin() {
+    let (farm, _agents) = twins([GARBLE, ""]);
+    farm.run("device drain b").exits(0);
+    night(&farm, 1);
+    farm.run("device resume b").exits(0);
+    farm.run("sweep accept night").exits(0);
+    night(&farm, 0);
+    farm.write("faults/b", format!("{GARBLE}\n{STEADY}"));
+    assert_eq!(night(&farm, 1)["problems"][0]["twin"], "b/faulty/0");
+}
+
+#[test]
+fn a_devices_old_failure_is_not_new_when_it_joins_its_upgraded_twin() {
+    let (farm, mut agents) = twins(["version 2.0", GARBLE]);
+    night(&farm, 1);
+    restart(&farm, &mut agents[1], "b", &format!("version 2.0\n{GARBLE}"));
+    let run = night(&farm, 1);
+    assert_eq!(
+        (run["diff"]["counts"].get("new-failure"), problems(&run)),
+        (None, vec!["failing five b/faulty/0 since 1".into()])
+    );
+}

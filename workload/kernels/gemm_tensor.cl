@@ -3,7 +3,8 @@
 // mma instruction, and owns (8 * TM) x (4 * TN) sums. Halves are summed in single precision.
 //
 // cp.async copies slabs to local memory in chunks of 16 bytes, as they lie in global memory, and
-// pads the edges with zeros. BUFFERS slabs are there or on their way.
+// pads the edges with zeros. BUFFERS slabs are there or on their way. The copies go through the
+// first-level cache (.ca): past it, an H100 multiplies a quarter slower.
 
 #define CHUNK (128 / PRECISION)
 // The depth of one instruction.
@@ -48,7 +49,7 @@ INLINE void fetch(slabs_pointer slab, const __global real *from, int pitch, int 
             const uint own = row + i * step % 8;
             const uint to = (uint)(size_t)(slab + (row * row_chunks + (chunk ^ twist(own, row_chunks, along_k))));
             const uint bytes = (int)(i * step) < rows ? count * sizeof(RAW) : 0;
-            __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+            __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;"
                          :: "r"(to + i * ITEMS * 16), "l"(p + (size_t)(i * step) * pitch), "r"(bytes));
         }
     } else {

@@ -27,8 +27,9 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let named = if args.embedded { Some(embedded::folder_path()?) } else { args.data_dir };
     let folder = DataDir::of(settings, named)?;
     Store::restore(backup, &folder.path)?;
-    let address = Identity::load(&folder.path)?.map(|identity| identity.address);
-    let json = serde_json::json!({ "data_dir": folder.path, "address": address });
+    let damage = Store::check_folder(&folder.path)?.damage;
+    let address = Identity::load(&folder.path).ok().flatten().map(|identity| identity.address);
+    let json = serde_json::json!({ "data_dir": folder.path, "address": address, "damage": damage });
     settings.output.print(&json, || {
         let next = match &address {
             _ if args.embedded => String::new(),
@@ -39,7 +40,9 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
                 if folder.is_packaged { String::new() } else { folder.flag() }
             ),
         };
-        format!("Restored into {}.{next}", folder.path.display())
+        let damage: String =
+            damage.iter().flat_map(|it| ["\nDAMAGED in the backup: ", it]).collect();
+        format!("Restored into {}.{damage}{next}", folder.path.display())
     })?;
-    Ok(Exit::Done)
+    Ok(if damage.is_empty() { Exit::Done } else { Exit::Unsuccessful })
 }

@@ -100,7 +100,7 @@ fn salvage(settings: &Settings, named: Option<PathBuf>) -> Result<Exit, Error> {
         let tokens = all_tokens_revoked.then(|| "Nothing showed which tokens were still valid, so all are revoked. `farm init` makes new ones.".to_owned());
         let lines = [
             Some(format!("{damage}.")),
-            Some(format!("Salvaged {jobs} of {} ever submitted. The damaged files are in {}.", count(*jobs_submitted, "job"), kept_in.display())),
+            Some(format!("Salvaged {}. The farm had had {jobs_submitted}, counting any that were deleted. The damaged files are in {}.", count(*jobs, "job"), kept_in.display())),
             cancelled,
             tokens,
             Some("Sweeps and drained devices are as they were at that point. The farm can be started again.".into()),

@@ -1,7 +1,6 @@
 //! Who is calling, and what they may do.
 
 mod headers;
-pub mod identity;
 pub mod setup;
 
 use std::collections::HashMap;
@@ -13,10 +12,9 @@ use farm_workload::model::{Credential, Digest, Job, Role, Token, TokenName};
 use prometheus_client::metrics::counter::Counter;
 use tokio_util::sync::CancellationToken;
 
-use self::identity::{Identity, IdentityError};
 use crate::clock::wall_clock;
 use crate::error::RequestError;
-use crate::store::{Store, StoreError};
+use crate::store::{Identity, IdentityError, Store, StoreError};
 
 /// The roles that may look at devices, jobs, results and sweeps.
 pub const READERS: &[Role] = &[Role::Viewer, Role::Submitter, Role::Admin];

@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use farm_workload::model::{Credential, Role, TokenName};
 
 use super::Access;
-use super::identity::{Identity, IdentityError};
 use crate::clock::wall_clock;
 use crate::error::RequestError;
-use crate::store::Store;
+use crate::store::{Identity, IdentityError, Store};
 
 pub struct Setup {
     /// The file that other programs need in order to trust this coordinator.

@@ -33,7 +33,9 @@ pub(super) fn plan<'a>(
     }
     let usable: BTreeSet<_> = members.filter(|it| needs.are_met_by(it)).map(|it| &it.id).collect();
     let mut priors = Priors { has_twins: usable.len() > 1, ..earlier_runs(store, &plan, class)? };
-    priors.failed_on.retain(|_, device| usable.len() > 1 && usable.contains(device));
+    for failed_on in [&mut priors.failed_on, &mut priors.also_failed_on] {
+        failed_on.retain(|_, device| usable.len() > 1 && usable.contains(device));
+    }
     let reused = retry_of.map_or(Ok(Vec::new()), |job| passes(store, &plan, class, job))?;
     let (name, timeout_ms) =
         (plan.name().to_owned(), task.suite.as_ref().map_or(0, |_| plan.longest_test_timeout_ms()));
@@ -50,7 +52,7 @@ fn not_installed<'a>(suite: &str, members: impl Iterator<Item = &'a Device>) -> 
 }
 
 /// The latest duration of each test, on this class where it ran there, else on another. Also the
-/// device on which a test has failed, and not passed since.
+/// devices on which a test has failed, and not passed since.
 fn earlier_runs(
     store: &Store,
     plan: &ConformancePlan,
@@ -72,18 +74,25 @@ fn earlier_runs(
     let (mut priors, mut passed) = (Priors::default(), HashSet::new());
     for (job, ran_on) in runs.into_iter().take(RUNS_READ) {
         for result in store.results(job, 0) {
-            let TrialResult { class, device, trial, outcome, .. } = result?;
+            let result = result?;
+            let twin = result.alike_on_twin().cloned();
+            let TrialResult { class, device, trial, outcome, .. } = result;
             if class != ran_on || outcome.attempts.is_empty() {
                 continue;
             }
             let own = outcome.attempts.iter().filter(|attempt| attempt.device == device);
             let total = own.map(|attempt| attempt.duration_ms).sum();
             priors.test_durations_ms.entry(trial.key.clone()).or_insert(total);
-            let place = (trial.key, device);
-            if outcome.status == Status::Pass {
-                passed.insert(place);
-            } else if outcome.status.is_failure() && !passed.contains(&place) {
-                priors.failed_on.entry(place.0).or_insert(place.1);
+            for place in [device].into_iter().chain(twin).map(|it| (trial.key.clone(), it)) {
+                if outcome.status == Status::Pass {
+                    passed.insert(place);
+                } else if outcome.status.is_failure()
+                    && !passed.contains(&place)
+                    && *priors.failed_on.entry(place.0.clone()).or_insert(place.1.clone())
+                        != place.1
+                {
+                    priors.also_failed_on.entry(place.0).or_insert(place.1);
+                }
             }
         }
     }

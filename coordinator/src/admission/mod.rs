@@ -176,7 +176,7 @@ fn store_files(store: &Store, bundle: &Bundle) -> Result<(), Refusal> {
         let size = Items::from_text(&array.element).map(|items| items.packed_bytes() as u64);
         if stored.is_none() || stored != size.and_then(|n| n.checked_mul(array.length)) {
             let cause = format!(
-                "`{name}` was not uploaded whole, or the farm's copy is damaged or has been removed; \
+                "`{name}` was not uploaded whole, or the farm's copy is damaged, or retention has removed it; \
                  submit it again from its files"
             );
             return Err(SpecError::new(&bundle.name, cause).into());

@@ -162,7 +162,8 @@ async fn scrape(State(farm): State<Dashboard>) -> Result<Response, StatusCode> {
     let (agents, devices) = farm.devices.count().await.or(Err(StatusCode::SERVICE_UNAVAILABLE))?;
     let (jobs, disk_is_full) = (farm.jobs.running(), farm.storage.0.is_full());
     let refusals = farm.access.refusals.clone();
-    let backed_up_at = farm.backups.as_ref().map(|folder| folder.latest().unwrap_or(0));
+    let backed_up_at =
+        farm.backups.as_ref().map(|folder| folder.latest(&farm.storage.0).unwrap_or(0));
     let text = farm.metrics.encode(Readings {
         agents,
         devices,

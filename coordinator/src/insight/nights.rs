@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use farm_report::diff::{Comparison, Past, Relation, compare, summarize};
 use farm_report::night::{Findings, NightReport, problems};
 use farm_report::speed::{self, take_second_time};
-use farm_workload::model::{ChangeKind, Diff, Job, Problem, Recheck, RunJob, SweepRun};
+use farm_workload::model::{ChangeKind, Diff, Job, JobState, Problem, Recheck, RunJob, SweepRun};
 
 use super::HISTORY_JOBS;
 use super::diffs::{both, statuses};
@@ -124,15 +124,19 @@ pub fn judge_night(store: &Store, run: &mut SweepRun, defined_at: u64) -> Result
     Ok(())
 }
 
+/// Why one of its jobs can no longer be compared.
 fn pruned_entry(store: &Store, run: &SweepRun) -> Result<Option<String>, StoreError> {
-    for own in &run.jobs {
-        if store.job_with_id(&own.job)?.is_some_and(|job| job.pruned) {
-            return Ok(Some(format!(
-                "retention has removed trials of `{}` in {}",
-                own.entry,
-                run.night()
-            )));
-        }
+    for own in run.jobs.iter().filter(|own| own.refusal.is_empty()) {
+        let (entry, night) = (&own.entry, run.night());
+        return Ok(Some(match store.job_with_id(&own.job)? {
+            Some(job) if job.pruned => {
+                format!("retention has removed trials of `{entry}` in {night}")
+            }
+            None if own.state != JobState::Cancelled => {
+                format!("the job `{entry}` of {night} has been deleted")
+            }
+            _ => continue,
+        }));
     }
     Ok(None)
 }

@@ -111,7 +111,7 @@ impl ClassPlanner {
         }
     }
 
-    /// Queues a failed trial for a twin, if the plan wants that. Gives what is to be stored meanwhile.
+    /// Queues a trial for a twin, if the plan wants that. Gives what is to be stored meanwhile.
     pub fn hold_for_twin(
         &mut self,
         trial: &Trial,
@@ -126,10 +126,31 @@ impl ClassPlanner {
                 self.attempts.entry(trial.key.clone()).or_default().append(&mut outcome.attempts);
                 self.first_failures.hold(trial.key.clone(), device.clone(), outcome);
             }
+            None if outcome.status == Status::Pass
+                && !self.has_passed(trial)
+                && self.plan.also_failed_on(trial).is_some_and(|twin| twin != device) =>
+            {
+                self.attempts
+                    .entry(trial.key.clone())
+                    .or_default()
+                    .extend(outcome.attempts.clone());
+            }
             _ => return None,
         }
         self.returned.push_back(trial.clone());
         Some(self.unfinished(trial.clone()))
+    }
+
+    fn has_passed(&self, trial: &Trial) -> bool {
+        self.attempts.get(&trial.key).into_iter().flatten().any(|it| it.status == Status::Pass)
+    }
+
+    fn placement(&self, trial: &Trial) -> Placement {
+        match (self.first_failures.get(&trial.key), self.plan.also_failed_on(trial)) {
+            (Some(first), _) => Placement::TwinOf(first.device.clone()),
+            (None, Some(twin)) if self.has_passed(trial) => Placement::Preferably(twin.clone()),
+            (None, _) => self.plan.placement(trial),
+        }
     }
 
     fn unfinished(&self, trial: Trial) -> TrialResult {
@@ -232,10 +253,7 @@ impl ClassPlanner {
         match self.plan.work(&trial) {
             Ok(work) => {
                 let work = serde_json::to_vec(&work).expect("work has string keys");
-                let placement = match self.first_failures.get(&trial.key) {
-                    Some(first) => Placement::TwinOf(first.device.clone()),
-                    None => self.plan.placement(&trial),
-                };
+                let placement = self.placement(&trial);
                 self.answers.trials.push(Prepared { trial, work, placement });
                 self.wanted -= 1;
                 None

@@ -23,7 +23,7 @@ impl BackupPlan {
     pub async fn keep(&self, storage: &Storage) -> Infallible {
         let after =
             |time: u64| self.schedule.next_after(time.min(wall_clock())).unwrap_or(u64::MAX);
-        let mut due = self.folder.latest().map_or(0, after);
+        let mut due = self.folder.latest(&storage.0).map_or(0, after);
         loop {
             // The wall clock may jump, so it is read again and again.
             while wall_clock() < due {

@@ -59,7 +59,9 @@ fn refusal(error: farm_report::Error) -> RequestError {
     match error {
         WrongFormat(_) => RequestError::Invalid(message),
         NoSuchTrial { .. } => RequestError::NotFound(message),
-        NoWinner { .. } | NoSource | Spec(_) | CannotRun(_) => RequestError::WrongState(message),
+        NoWinner { .. } | farm_report::Error::Pruned(_) | NoSource | Spec(_) | CannotRun(_) => {
+            RequestError::WrongState(message)
+        }
         Csv(_) | Xml(_) => RequestError::Internal(message),
     }
 }

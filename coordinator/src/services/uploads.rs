@@ -72,7 +72,7 @@ impl Uploads {
                 Some(limit) if store.bytes_uploaded_by(&owner)? + arriving > limit => {
                     Err(RequestError::Invalid(format!(
                         "`{owner}`'s arrays would be past this farm's `max_upload_mib` of {}; \
-                         make room with `farm delete JOB`",
+                         make room with `farm delete JOB`, or wait an hour for those of refused submits to go",
                         limit >> 20
                     )))
                 }

@@ -27,6 +27,7 @@ pub struct Audit {
     named: HashMap<Digest, Named>,
     /// Whether each is whole.
     blobs: HashMap<Digest, bool>,
+    has_tokens: bool,
     damage: Vec<String>,
 }
 
@@ -47,6 +48,7 @@ impl Audit {
                 self.definitions.insert(job, keys::digest_in(value));
             }
             (Some(keys::WITHOUT_ARRAYS), Some(_)) => drop(self.without_arrays.insert(job)),
+            (Some(keys::TOKEN), Some(_)) => self.has_tokens = true,
             (Some(keys::SWEEP), None) => drop(self.sweeps.remove(key)),
             (Some(keys::SWEEP), Some(value)) => match decode::<api::Sweep, _>(value) {
                 Ok(sweep) => drop(self.sweeps.insert(key.into(), sweep)),
@@ -68,6 +70,23 @@ impl Audit {
             self.named.extend(named.map(|named| (digest.clone(), named)));
         }
         self.blobs.insert(digest, is_whole);
+    }
+
+    /// After the records. No token works without the key that it was made for.
+    pub fn add_identity(
+        &mut self,
+        folder: &Path,
+        exists: bool,
+        read: impl Fn(&Path) -> std::io::Result<String>,
+    ) {
+        if (exists || self.has_tokens)
+            && let Err(error) = super::Identity::from_files(folder, read)
+        {
+            self.damage.push(format!(
+                "{} is damaged: {error}. Take that folder from a backup",
+                folder.display()
+            ));
+        }
     }
 
     pub fn add_damage(&mut self, damage: impl ToString) {

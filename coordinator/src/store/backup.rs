@@ -142,7 +142,7 @@ impl Store {
             self.apply_if_long(&mut batch)
         })?;
         self.apply_if_room(batch)?;
-        self.copy_tokens(self.tokens()?)?;
+        self.settle_tokens()?;
         let folder = File::open(self.data_dir()).map_err(at(self.data_dir()))?;
         rustix::fs::syncfs(folder).map_err(|error| at(self.data_dir())(error.into()))
     }

@@ -1,16 +1,20 @@
 //! Reads all of a store or a backup, and names what is damaged. It changes nothing.
 
-use std::fs::File;
-use std::path::Path;
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
 
 use farm_proto::v1::backup_entry::Kind;
 use farm_workload::model::{Digest, StoreCheck};
 
 use super::audit::Audit;
 use super::backup::read_entries;
+use super::error::Damage;
 use super::ledger::Summary;
+use super::tokens::{self, TokenCopy};
 use super::trial_copy::TrialCopy;
-use super::{Blobs, Store, StoreError, acknowledged, at, lock, locked};
+use super::{Blobs, Store, StoreError, TLS_FOLDER, acknowledged, at, lock, locked};
 
 impl Store {
     pub fn exists_in(data_dir: &Path) -> bool {
@@ -23,7 +27,12 @@ impl Store {
         let at_rest = locked(&self.ledger);
         let (copy, acknowledged) = (TrialCopy::of(data_dir)?, acknowledged(data_dir));
         drop(at_rest);
-        check_copy(data_dir, &copy, acknowledged)
+        let advice = |damage: Damage| {
+            format!(
+                "{damage}. The coordinator may still hold what is lost, so run `farm backup` now, before it stops"
+            )
+        };
+        check_copy(data_dir, &copy, acknowledged, advice)
     }
 
     /// For a store that no coordinator has open.
@@ -32,15 +41,21 @@ impl Store {
             return Err(StoreError::Absent(data_dir.into()));
         }
         let _lock = lock(data_dir)?;
-        check_copy(data_dir, &TrialCopy::of(data_dir)?, acknowledged(data_dir))
+        let advice = |damage: Damage| damage.refusing(data_dir).to_string();
+        check_copy(data_dir, &TrialCopy::of(data_dir)?, acknowledged(data_dir), advice)
     }
 
     pub fn check_backup(path: &Path) -> Result<StoreCheck, StoreError> {
         let (mut audit, mut blob) = (Audit::default(), None::<BlobInPieces>);
+        let mut tls = HashMap::<PathBuf, Vec<u8>>::new();
         let read = read_entries(File::open(path).map_err(at(path))?, |entry| {
             let piece = match entry {
                 Kind::Record(record) => {
                     audit.add_record(&record.key, record.value.as_deref());
+                    None
+                }
+                Kind::Piece(piece) if Path::new(&piece.path).starts_with(TLS_FOLDER) => {
+                    tls.entry(piece.path.into()).or_default().extend(piece.data);
                     None
                 }
                 Kind::Piece(piece) => Some(piece),
@@ -62,6 +77,9 @@ impl Store {
                     .extend(audit.reads(&open.digest).then_some(piece.data).into_iter().flatten());
             }
             Ok(())
+        });
+        audit.add_identity(TLS_FOLDER.as_ref(), !tls.is_empty(), |path| {
+            io::read_to_string(&tls.get(path).ok_or(io::ErrorKind::NotFound)?[..])
         });
         Ok(match read {
             Err(StoreError::Backup(cause)) => {
@@ -87,16 +105,23 @@ fn check_copy(
     data_dir: &Path,
     copy: &TrialCopy,
     acknowledged: Result<Option<Summary>, StoreError>,
+    with_advice: impl Fn(Damage) -> String,
 ) -> Result<StoreCheck, StoreError> {
     let (mut audit, folder) = (Audit::default(), data_dir.join("blobs"));
+    if matches!(acknowledged, Ok(Some(_))) && TokenCopy::read(data_dir).is_none() {
+        let cause = "is missing or damaged. It is a second copy, which the next start makes anew";
+        audit.add_damage(Damage::new(data_dir.join(tokens::FILE), cause));
+    }
     let verified = acknowledged.and_then(|acknowledged| {
         let verified = copy.verify(acknowledged, |key, value| audit.add_record(key, Some(value)));
         verified.map_err(|damage| damage.refusing(data_dir))
     });
     match verified {
-        Err(refusal @ StoreError::Refused { .. }) => audit.add_damage(refusal),
+        Err(StoreError::Refused { damage, .. }) => audit.add_damage(with_advice(damage)),
         verified => drop(verified?),
     }
+    let tls = data_dir.join(TLS_FOLDER);
+    audit.add_identity(&tls, tls.exists(), |path| fs::read_to_string(path));
     let blobs = Blobs::at(folder.clone());
     for digest in blobs.sizes().unwrap_or_default().into_keys() {
         let read = match audit.reads(&digest) {

@@ -15,6 +15,7 @@ const RESULTS_PER_BATCH: usize = 2000;
 impl Store {
     /// Removes a finished job's trials and logs. What it found stays.
     pub(super) fn prune(&self, job: Job) -> Result<(), StoreError> {
+        tracing::info!(job = %job.id, "removing its trials and logs");
         let (number, mut batch) = (job.number, Batch::default());
         batch.insert(
             keys::numbered(keys::JOB, number),
@@ -47,6 +48,7 @@ impl Store {
     }
 
     pub(super) fn delete(&self, job: Job) -> Result<(), StoreError> {
+        tracing::info!(job = %job.id, "deleting");
         let (number, mut batch) = (job.number, Batch::default());
         batch.remove(keys::named(keys::JOB_ID, &job.id));
         batch.remove(keys::named(keys::NIGHT, &job.id));

@@ -19,8 +19,8 @@ pub enum StoreError {
     )]
     Format { path: PathBuf, found: u32 },
     #[error(
-        "{damage}. Nothing was changed. Move {data_dir} aside and run `farm restore` with a backup, or run \
-         `farm store salvage {data_dir}` to go on with what can still be read"
+        "{damage}. Nothing was changed. Move {data_dir} aside and run `farm restore` with a backup (with \
+         --embedded for the embedded farm), or run `farm store salvage {data_dir}` to go on with what can still be read"
     )]
     Refused { data_dir: PathBuf, damage: Damage },
     #[error("a restore into {0} was cut short; empty the folder, and restore again")]

@@ -11,9 +11,10 @@ use super::files::{replace, sealed, unsealed};
 use super::keys;
 
 pub const FILE: &str = "acknowledged";
+pub const IS_LOST: &str = "is missing or damaged, so nothing shows that the store is whole";
 /// Commits take turns at two slots in different blocks, so that a torn write spoils only one.
 const SLOT_DISTANCE: usize = 4096;
-const SUMMARY_BYTES: usize = 40;
+const SUMMARY_BYTES: usize = 48;
 const SLOT_BYTES: usize = 32 + SUMMARY_BYTES;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -22,6 +23,8 @@ pub struct Summary {
     /// The highest number that a job has had. A deleted job's is not used again.
     pub last_job: u64,
     pub records: u64,
+    /// How many commits have changed a token. The copy of the tokens has the same count.
+    pub token_changes: u64,
     /// Of every record's digest, so that it does not depend on their order.
     sum: u128,
 }
@@ -50,15 +53,22 @@ impl Summary {
     }
 
     pub fn to_bytes(self) -> Vec<u8> {
-        let counts = [self.commit, self.last_job, self.records].map(u64::to_be_bytes);
+        let counts =
+            [self.commit, self.last_job, self.records, self.token_changes].map(u64::to_be_bytes);
         [counts.as_flattened(), &self.sum.to_be_bytes()].concat()
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (counts, sum) = bytes.split_at_checked(24)?;
-        let [commit, last_job, records] =
-            <[_; 3]>::try_from(counts.as_chunks().0).ok()?.map(u64::from_be_bytes);
-        Some(Self { commit, last_job, records, sum: u128::from_be_bytes(sum.try_into().ok()?) })
+        let (counts, sum) = bytes.split_at_checked(32)?;
+        let [commit, last_job, records, token_changes] =
+            <[_; 4]>::try_from(counts.as_chunks().0).ok()?.map(u64::from_be_bytes);
+        Some(Self {
+            commit,
+            last_job,
+            records,
+            token_changes,
+            sum: u128::from_be_bytes(sum.try_into().ok()?),
+        })
     }
 }
 

@@ -12,6 +12,7 @@ mod collect;
 mod delete;
 mod error;
 mod files;
+mod identity;
 mod keys;
 mod ledger;
 mod read;
@@ -41,6 +42,7 @@ pub use self::error::StoreError;
 pub(crate) use self::error::at;
 use self::files::sync;
 pub use self::files::write_durably;
+pub use self::identity::{Identity, IdentityError};
 use self::ledger::{Ledger, Summary};
 pub use self::retention::Retention;
 pub use self::rotation::BackupFolder;
@@ -85,7 +87,9 @@ impl Store {
         TrialCopy::remove_stale(data_dir);
         let acknowledged = acknowledged(data_dir)?;
         let folder = data_dir.join("sled");
-        let is_new = acknowledged.is_none() && !folder.join("db").exists();
+        let is_new = acknowledged.is_none()
+            && !folder.join("db").exists()
+            && !data_dir.join(tokens::FILE).exists();
         let summary = match is_new {
             true => Summary::default(),
             false => TrialCopy::of(data_dir)?
@@ -113,11 +117,14 @@ impl Store {
             removing: Mutex::default(),
             _lock: lock,
         };
-        store.copy_tokens(store.tokens()?)?;
         if acknowledged.is_none() {
             store.apply(Batch::default())?;
-            write_durably(&data_dir.join("format"), &FORMAT.to_string())?;
         }
+        let (path, format) = (data_dir.join("format"), FORMAT.to_string());
+        if !fs::read_to_string(&path).is_ok_and(|text| text.trim() == format) {
+            write_durably(&path, &format)?;
+        }
+        store.settle_tokens()?;
         Ok(store)
     }
 
@@ -133,6 +140,11 @@ impl Store {
         let free =
             rustix::fs::statvfs(&self.folder).map(|fs| fs.f_bavail.saturating_mul(fs.f_frsize));
         free.is_ok_and(|free| free < RESERVE_BYTES)
+    }
+
+    /// Tells this farm's backups from another's. A restore keeps it, and a salvage does not.
+    fn id(&self) -> Result<String, StoreError> {
+        Ok(blake3::hash(&self.secret()?).to_hex()[..8].into())
     }
 
     pub fn last_job(&self) -> u64 {
@@ -171,12 +183,10 @@ fn acknowledged(data_dir: &Path) -> Result<Option<Summary>, StoreError> {
         Err(_) => return Ok(None),
     };
     match text.parse() {
-        Ok(1) => Ok(None),
+        // An upgrade that was cut short has made one commit at most.
+        Ok(1) => Ok(summary.filter(|it| it.commit > 1)),
         Ok(FORMAT) if summary.is_some() => Ok(summary),
-        Ok(FORMAT) => refusal(
-            &data_dir.join(ledger::FILE),
-            "is missing or damaged, so nothing shows that the store is whole",
-        ),
+        Ok(FORMAT) => refusal(&data_dir.join(ledger::FILE), ledger::IS_LOST),
         Ok(found @ 3..) => Err(StoreError::Format { path, found }),
         _ if text == RESTORING => Err(StoreError::HalfRestored(data_dir.into())),
         _ if text.is_empty() => {

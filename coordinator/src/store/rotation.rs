@@ -27,8 +27,9 @@ pub fn time_in_name(time: u64) -> String {
 }
 
 impl BackupFolder {
-    /// Oldest first. Files that it did not name are not its own.
-    fn files(&self, ending: &str) -> Vec<PathBuf> {
+    /// Oldest first. Files that the store with this id did not name are not its own.
+    fn files(&self, id: &str, ending: &str) -> Vec<PathBuf> {
+        let ending = &format!("-{id}{ending}");
         let is_own = |name: &str| {
             let time = name.strip_prefix(START).and_then(|rest| rest.strip_suffix(ending));
             time.is_some_and(|time| {
@@ -45,15 +46,23 @@ impl BackupFolder {
     }
 
     /// When the latest whole one was written.
-    pub fn latest(&self) -> Option<u64> {
-        let written = self.files(WHOLE).pop()?.metadata().and_then(|it| it.modified()).ok()?;
+    pub fn latest(&self, store: &Store) -> Option<u64> {
+        let written = self
+            .files(&store.id().ok()?, WHOLE)
+            .pop()?
+            .metadata()
+            .and_then(|it| it.modified())
+            .ok()?;
         Some(written.duration_since(UNIX_EPOCH).ok()?.as_millis() as u64)
     }
 
     /// Writes one, and reads it back. One with damage in it takes no whole one's place.
     pub fn add(&self, store: &Store, now: u64) -> Result<(PathBuf, StoreCheck), StoreError> {
-        let name = format!("{START}{}", time_in_name(now));
-        self.files(PARTIAL).iter().try_for_each(|path| fs::remove_file(path).map_err(at(path)))?;
+        let id = store.id()?;
+        let name = format!("{START}{}-{id}", time_in_name(now));
+        self.files(&id, PARTIAL)
+            .iter()
+            .try_for_each(|path| fs::remove_file(path).map_err(at(path)))?;
         let create = || {
             fs::create_dir_all(&self.path)?;
             tempfile::Builder::new()
@@ -69,7 +78,7 @@ impl BackupFolder {
         let path = self.path.join(name + ending);
         persist(file, &path)?;
         // A clock that was set back must not make the newest the first to go.
-        let others = self.files(ending).into_iter().filter(|other| *other != path);
+        let others = self.files(&id, ending).into_iter().filter(|other| *other != path);
         for old in others.rev().skip(self.keep.saturating_sub(1)) {
             fs::remove_file(&old).map_err(at(&old))?;
         }

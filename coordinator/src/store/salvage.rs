@@ -10,9 +10,10 @@ use serde::Serialize;
 use sled::IVec;
 
 use super::batch::Batch;
-use super::ledger::{self, Ledger};
+use super::ledger::{self, Ledger, Summary};
 use super::read::decode;
 use super::rotation::time_in_name;
+use super::tokens::TokenCopy;
 use super::trial_copy::{TrialCopy, guarded};
 use super::write::encode;
 use super::{Store, StoreError, acknowledged, at, keys, lock, locked, sync, tokens};
@@ -28,10 +29,10 @@ pub struct Salvaged {
     /// Where the damaged files are now.
     pub kept_in: PathBuf,
     pub jobs: u64,
-    /// How many jobs had ever been submitted, deleted ones too.
+    /// How many jobs had been submitted, deleted ones too.
     pub jobs_submitted: u64,
     pub jobs_cancelled: u64,
-    /// The copy of the tokens was lost too, so nothing showed which were still valid.
+    /// The copy of the tokens was lost too, or out of date, so nothing showed which were still valid.
     pub all_tokens_revoked: bool,
 }
 
@@ -142,10 +143,15 @@ impl Store {
                 self.apply_if_long(&mut batch)?;
             }
         }
-        match tokens::read_copy(data_dir) {
-            Some(copied) => {
-                copied.into_iter().for_each(|it| batch.insert(it.key, it.value.unwrap_or_default()))
-            }
+        let stored = records(keys::SUMMARY[0]).find(|(key, _)| *key == keys::SUMMARY);
+        let summaries =
+            [Ledger::read(data_dir), stored.and_then(|(_, it)| Summary::from_bytes(&it))];
+        let highest =
+            |count: fn(&Summary) -> u64| summaries.iter().flatten().map(count).max().unwrap_or(0);
+        match TokenCopy::read(data_dir)
+            .filter(|copy| copy.changes >= highest(|it| it.token_changes))
+        {
+            Some(copy) => copy.add_to(&mut batch),
             None => {
                 report.all_tokens_revoked = data_dir.join(super::TLS_FOLDER).exists();
                 for (key, value) in records(keys::TOKEN) {
@@ -155,13 +161,16 @@ impl Store {
                 }
             }
         }
-        let last_job = Ledger::read(data_dir)
-            .map_or(0, |it| it.last_job)
-            .max(jobs.iter().copied().max().unwrap_or(0));
+        let last_job = highest(|it| it.last_job).max(jobs.iter().copied().max().unwrap_or(0));
         (report.jobs, report.jobs_submitted) = (jobs.len() as u64, last_job);
-        locked(&self.ledger).latest.last_job = last_job;
+        // The counts go on past the damaged store's, so that none of its files can pass for this one's.
+        let mut ledger = locked(&self.ledger);
+        ledger.latest.last_job = last_job;
+        ledger.latest.commit += highest(|it| it.commit) + 1;
+        ledger.latest.token_changes += highest(|it| it.token_changes) + 1;
+        drop(ledger);
         self.apply_if_room(batch)?;
-        self.copy_tokens(self.tokens()?)
+        self.settle_tokens()
     }
 
     pub(super) fn apply_if_long(&self, batch: &mut Batch) -> Result<(), StoreError> {

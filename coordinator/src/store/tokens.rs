@@ -1,6 +1,7 @@
 //! Tokens, under the digests of their secrets.
 //!
-//! A file outside sled has a copy of them all, so that a salvage knows which were revoked.
+//! A file outside sled has a copy of them all, so that no loss brings back one that was revoked. A change
+//! goes to the copy first.
 
 use std::fs;
 use std::path::Path;
@@ -10,23 +11,51 @@ use farm_workload::model::{Digest, Token};
 use prost::Message;
 
 use super::batch::Batch;
+use super::error::Damage;
 use super::files::{replace, sealed, unsealed};
+use super::ledger::Summary;
 use super::read::decode;
 use super::write::encode;
-use super::{Store, StoreError, keys};
+use super::{Store, StoreError, keys, locked};
 
 pub const FILE: &str = "tokens";
 
 type Tokens = Vec<(Digest, Token)>;
 
-/// The records in the copy. `None` if it is gone or damaged.
-pub fn read_copy(data_dir: &Path) -> Option<Vec<api::BackupRecord>> {
-    let file = fs::read(data_dir.join(FILE)).ok()?;
-    let (mut rest, mut records) = (unsealed(&file)?, Vec::new());
-    while !rest.is_empty() {
-        records.push(api::BackupRecord::decode_length_delimited(&mut rest).ok()?);
+pub struct TokenCopy {
+    /// As in the summary.
+    pub changes: u64,
+    pub records: Vec<api::BackupRecord>,
+}
+
+impl TokenCopy {
+    /// `None` if it is gone or damaged.
+    pub fn read(data_dir: &Path) -> Option<Self> {
+        let file = fs::read(data_dir.join(FILE)).ok()?;
+        let ((changes, mut rest), mut records) =
+            (unsealed(&file)?.split_first_chunk()?, Vec::new());
+        while !rest.is_empty() {
+            records.push(api::BackupRecord::decode_length_delimited(&mut rest).ok()?);
+        }
+        Some(Self { changes: u64::from_be_bytes(*changes), records })
     }
-    Some(records)
+
+    /// A crash leaves the copy one change ahead at most.
+    pub fn check_against(&self, stored: &Summary, data_dir: &Path) -> Result<(), Damage> {
+        match self.changes.saturating_sub(stored.token_changes) {
+            0 | 1 => Ok(()),
+            lost => Err(Damage::new(
+                data_dir.join("sled"),
+                format!(
+                    "is older than the file `{FILE}` beside it, and lacks the last {lost} changes of tokens"
+                ),
+            )),
+        }
+    }
+
+    pub fn add_to(self, batch: &mut Batch) {
+        self.records.into_iter().for_each(|it| batch.insert(it.key, it.value.unwrap_or_default()));
+    }
 }
 
 impl Store {
@@ -48,20 +77,40 @@ impl Store {
         let (mut all, mut batch) = (self.tokens()?, Batch::default());
         all.retain(|(own, _)| own != digest && Some(own) != old);
         all.push((digest.clone(), token.clone()));
-        self.is_full().then_some(StoreError::Full).map_or_else(|| self.copy_tokens(all), Err)?;
+        if self.is_full() {
+            return Err(StoreError::Full);
+        }
+        let changes = locked(&self.ledger).latest.token_changes;
+        self.write_copy(all, changes + 1)?;
         old.into_iter().for_each(|old| batch.remove(keys::named(keys::TOKEN, old)));
         batch.insert(keys::named(keys::TOKEN, digest), encode::<api::Token>(token));
         self.apply(batch)
     }
 
-    pub(super) fn copy_tokens(&self, mut tokens: Tokens) -> Result<(), StoreError> {
+    /// Completes a change that only the copy has, or else makes the copy anew.
+    pub(super) fn settle_tokens(&self) -> Result<(), StoreError> {
+        let changes = || locked(&self.ledger).latest.token_changes;
+        if let Some(ahead) =
+            TokenCopy::read(self.data_dir()).filter(|copy| copy.changes > changes())
+        {
+            let mut batch = Batch::default();
+            self.tokens()?.iter().for_each(|(old, _)| batch.remove(keys::named(keys::TOKEN, old)));
+            ahead.add_to(&mut batch);
+            self.apply(batch)?;
+        }
+        self.write_copy(self.tokens()?, changes())
+    }
+
+    fn write_copy(&self, mut tokens: Tokens, changes: u64) -> Result<(), StoreError> {
         tokens.sort_by(|one, other| one.0.cmp(&other.0));
         let record = |(digest, token): (Digest, Token)| {
             let (key, value) =
                 (keys::named(keys::TOKEN, &digest), Some(encode::<api::Token>(token)));
             api::BackupRecord { key, value }.encode_length_delimited_to_vec()
         };
-        let bytes = sealed(&tokens.into_iter().flat_map(record).collect::<Vec<_>>());
+        let bytes = sealed(&Vec::from_iter(
+            changes.to_be_bytes().into_iter().chain(tokens.into_iter().flat_map(record)),
+        ));
         let path = self.data_dir().join(FILE);
         if fs::read(&path).is_ok_and(|old| old == bytes) { Ok(()) } else { replace(&path, &bytes) }
     }

@@ -9,7 +9,8 @@ use farm_workload::text::count;
 use tempfile::TempDir;
 
 use super::error::{Damage, StoreError, at};
-use super::ledger::Summary;
+use super::ledger::{self, Summary};
+use super::tokens::{self, TokenCopy};
 use super::{keys, open_sled};
 
 const PREFIX: &str = "sled-copy-";
@@ -124,10 +125,24 @@ impl TrialCopy {
         read.map_err(|cause| {
             damaged(format!("{cause}, after {}", count(found.records, "record")))
         })?;
-        let Some(acknowledged) = acknowledged else { return Ok(found) };
-        let stored = stored.unwrap_or_default();
-        if stored.commit >= acknowledged.commit && stored.has_same_records(&found) {
-            return Ok(stored);
+        let (stored, data_dir) =
+            (stored.unwrap_or_default(), self.original.parent().unwrap_or(&self.original));
+        let beside_tokens = |summary: Summary| {
+            TokenCopy::read(data_dir)
+                .map_or(Ok(()), |it| it.check_against(&summary, data_dir))
+                .map(|()| summary)
+        };
+        let Some(acknowledged) = acknowledged else {
+            // The copy of the tokens is written after the format, so it too shows a later store.
+            return match stored.commit > 1 || data_dir.join(tokens::FILE).exists() {
+                true => Err(Damage::new(data_dir.join(ledger::FILE), ledger::IS_LOST)),
+                false => Ok(found),
+            };
+        };
+        if (stored.commit > acknowledged.commit || stored == acknowledged)
+            && stored.has_same_records(&found)
+        {
+            return beside_tokens(stored);
         }
         let state = state.unwrap_or("is damaged or cut short");
         Err(Damage::new(log, format!("{state}: {}", loss(&acknowledged, &stored, &found))))

@@ -47,6 +47,8 @@ impl Store {
         let (mut ledger, mut changes) = (locked(&self.ledger), sled::Batch::default());
         let mut summary = ledger.latest;
         summary.commit += 1;
+        summary.token_changes +=
+            u64::from(batch.0.keys().any(|key| key.starts_with(&[keys::TOKEN])));
         for (key, value) in &batch.0 {
             self.db.get(key)?.inspect(|old| summary.remove(key, old));
             match value {

@@ -43,12 +43,14 @@ impl Sweeps {
         for problem in run.problems.iter_mut().filter(|it| is_meant(it)) {
             if problem.is_accepted() != acceptance.is_some() {
                 let (at, status, time_ms) = (wall_clock(), problem.status, problem.time_ms);
+                let extent = problem.extent();
                 problem.accepted = acceptance.clone().map(|(by, note)| Acceptance {
                     by,
                     note,
                     at,
                     status,
                     time_ms,
+                    extent,
                 });
                 changed.push(problem.clone());
             }

@@ -71,7 +71,6 @@ impl Sweeps {
                 let defined_at = sweep.updated_at;
                 run = self.storage.with(move |store| conclude(store, run, defined_at)).await?;
                 tracing::info!(night = run.night(), "{}", NightSummary::of(&run).headline());
-                self.storage.tidy_soon();
             }
         } else if run
             .webhook
@@ -84,7 +83,13 @@ impl Sweeps {
         let is_settled = run.state != RunState::Running
             && run.webhook.as_ref().is_none_or(|delivery| delivery.next_try.is_none());
         sweep.unsettled.retain(|number| !is_settled || *number != run.number);
-        if is_settled || run != before { self.save(sweep, vec![run]).await } else { Ok(()) }
+        if is_settled || run != before {
+            self.save(sweep, vec![run]).await?;
+        }
+        if is_settled {
+            self.storage.tidy_soon();
+        }
+        Ok(())
     }
 
     async fn drive_jobs(

@@ -75,6 +75,8 @@ pub fn compare<E>(
         let has_joined = |old: &ClassReport| is_other(old) && lineage::share_a_device(old, class);
         let driver = format!("driver {}", class.info.driver_label());
         match former {
+            // It is the job that is new.
+            None if past.jobs.is_empty() => {}
             None => note(ChangeKind::NewDevice, driver),
             Some(old) if is_other(old) || before.iter().any(has_joined) => {
                 note(ChangeKind::NewDriver, driver)
@@ -89,15 +91,19 @@ pub fn compare<E>(
             let is_lost = |test: &str| {
                 statuses.get(class, test).is_none_or(|new| new.status == Status::NotRun)
             };
-            if let lost @ 1.. = had_result.filter(|(test, _)| is_lost(test)).count() {
-                note(
-                    ChangeKind::Absent,
-                    format!("{} with no result now", count(lost as u64, "test")),
+            let lost: BTreeSet<_> =
+                had_result.map(|(test, _)| &**test).filter(|test| is_lost(test)).collect();
+            if let Some(first) = lost.first() {
+                let (tests, such_as) = (
+                    count(lost.len() as u64, "test"),
+                    if lost.len() > 1 { "such as " } else { "" },
                 );
+                note(ChangeKind::Absent, format!("{tests} with no result now: {such_as}{first}"));
             }
         }
         for (test, new) in statuses.of(class) {
-            let change_in = |name: &str, new| status_change(past, &earlier, name, new);
+            let change_in =
+                |name: &str, new| status_change(past, (job, class), &earlier, name, new);
             let Some((kind, old)) = change_in(test, new)? else { continue };
             // A subtest is news only where its test has not said the same already.
             let parent =
@@ -139,6 +145,7 @@ fn context(before: &ClassReport, after: &ClassReport) -> Vec<String> {
 /// With the status that it has changed from.
 fn status_change<E>(
     past: &Past<E>,
+    (job, class): (&Job, &ClassReport),
     classes: &[Option<&ClassReport>],
     name: &str,
     new: &TrialStatus,
@@ -155,19 +162,28 @@ fn status_change<E>(
         }
         None => classes,
     };
-    let mut results = past.results(classes, name);
-    let old = results.next().transpose()?.map(|(_, old)| old);
-    let ran_elsewhere = |old: &TrialStatus| old.device != new.device && !old.device.is_empty();
+    let old = past.results(classes, name).next().transpose()?.map(|(_, old)| old);
+    // Neither a twin's pass nor a flake has ended a failure.
+    let has_been_failing = || {
+        let own_classes = lineage::follow(job, class, Some(&new.device), &past.jobs);
+        for found in past.results(&own_classes, name) {
+            let (_, old) = found?;
+            if old.is_from(&new.device) && old.status != Status::Flake {
+                return Ok(old.status.is_failure());
+            }
+        }
+        Ok(false)
+    };
+    let has_passed_where_it_failed = |old: &TrialStatus| {
+        new.devices().any(|it| old.is_from(it))
+            && old.devices().all(|it| new.is_from(it) || !class.has_device(it))
+    };
     let kind = match (old, new.status) {
         (old, Status::Flake) if old.is_none_or(|old| old.status != Status::Flake) => {
             ChangeKind::Flake
         }
         (Some(old), now) if now.is_failure() && !old.status.is_failure() => {
-            let is_own = |found: &Result<(_, &TrialStatus), E>| {
-                !found.as_ref().is_ok_and(|(_, it)| ran_elsewhere(it))
-            };
-            let own = ran_elsewhere(old).then(|| results.find(is_own)).flatten().transpose()?;
-            if own.is_some_and(|(_, own)| own.status.is_failure()) {
+            if has_been_failing()? {
                 return Ok(None);
             }
             ChangeKind::NewFailure
@@ -175,7 +191,7 @@ fn status_change<E>(
         (None, now) if now.is_failure() && new.verdict == Some(Verdict::Regression) => {
             ChangeKind::NewFailure
         }
-        (Some(old), Status::Pass) if old.status.is_failure() && !ran_elsewhere(old) => {
+        (Some(old), Status::Pass) if old.status.is_failure() && has_passed_where_it_failed(old) => {
             ChangeKind::Fixed
         }
         (Some(old), Status::Skip) if old.status == Status::Pass => ChangeKind::Absent,

@@ -22,12 +22,32 @@ pub(crate) struct TrialStatus {
     /// `None` for a configuration.
     pub verdict: Option<Verdict>,
     pub device: DeviceId,
+    /// A twin that has passed too, or failed too.
+    pub twin: Option<DeviceId>,
+    pub passed_on_twin: Option<DeviceId>,
     pub trial: u64,
     pub detail: String,
     /// The test that this is a subtest of.
     pub parent: Option<String>,
     /// Its verdict is that of one of its subtests.
     pub is_told_by_subtest: bool,
+}
+
+impl TrialStatus {
+    /// Those that it had this result on.
+    pub fn devices(&self) -> impl Iterator<Item = &DeviceId> {
+        [&self.device].into_iter().chain(&self.twin)
+    }
+
+    /// A result that names no device may be anyone's.
+    pub fn is_from(&self, device: &DeviceId) -> bool {
+        self.device.is_empty() || self.devices().any(|own| own == device)
+    }
+
+    /// By the device or the suite, and not by the user's list of skips.
+    pub fn is_skipped_unasked(&self) -> bool {
+        self.status == Status::Skip && !self.detail.starts_with("listed in ")
+    }
 }
 
 impl JobStatuses {
@@ -43,11 +63,14 @@ impl JobStatuses {
                 (_, None) => return,
             },
         };
-        let TrialResult { outcome, number, class, device, .. } = result;
+        let twin = result.alike_on_twin().cloned();
+        let TrialResult { outcome, number, class, device, passed_on_twin, .. } = result;
         let whole = TrialStatus {
             status: outcome.status,
             verdict: outcome.verdict(),
             device,
+            twin,
+            passed_on_twin,
             trial: number,
             detail: format!("{:.300}", outcome.detail),
             parent: None,
@@ -62,6 +85,8 @@ impl JobStatuses {
                 status: subtest.status,
                 verdict: Some(subtest.verdict),
                 device: whole.device.clone(),
+                twin: whole.twin.clone(),
+                passed_on_twin: whole.passed_on_twin.clone(),
                 trial: number,
                 detail: String::new(),
                 parent: Some(name.clone()),

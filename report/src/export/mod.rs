@@ -64,6 +64,7 @@ pub fn files(
         }
     }
     match files.is_empty() {
+        true if job.pruned => Err(Error::Pruned(job.id.clone())),
         true => Err(Error::NoWinner { job: job.id.clone(), state: job.state }),
         false => Ok(files),
     }

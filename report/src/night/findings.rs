@@ -1,4 +1,6 @@
-//! What one job of a night shows to be wrong, and which earlier problems it shows to be over.
+//! What one job of a night shows to be wrong.
+
+use std::collections::HashSet;
 
 use farm_workload::model::{
     Change, ChangeKind, ClassReport, DeviceId, Job, JobState, Problem, ProblemKind, RunJob, Status,
@@ -27,13 +29,13 @@ pub struct Findings<'a, E> {
 }
 
 /// A class, and what it was in each earlier job.
-struct Line<'a> {
-    class: &'a ClassReport,
+pub(super) struct Line<'a> {
+    pub class: &'a ClassReport,
     earlier: Vec<Option<&'a ClassReport>>,
 }
 
 impl Line<'_> {
-    fn had(&self, problem: &Problem) -> bool {
+    pub fn had(&self, problem: &Problem) -> bool {
         let mut classes = self.earlier.iter().flatten().chain([&self.class]);
         self.class.has_device(&problem.device) || classes.any(|it| it.class == problem.class)
     }
@@ -57,6 +59,7 @@ impl<'a, E> Findings<'a, E> {
         for line in &lines {
             let mut own = self.of_trials(line)?;
             own.extend(self.of_class(line, own.is_empty()));
+            own.extend(self.of_dropped_tests(line)?);
             own.extend(
                 Timed::all(self.job, line.class).filter_map(|timed| self.of_speed(line, timed)),
             );
@@ -68,9 +71,8 @@ impl<'a, E> Findings<'a, E> {
                     && (new.device == known.device || new.kind != ProblemKind::Slower)
             })
         };
-        let unseen =
-            self.known.iter().filter(|known| !is_seen_again(known) && !self.is_over(known, &lines));
-        let unseen: Vec<_> = unseen.map(|known| (*known).clone()).collect();
+        let unseen = self.known.iter().filter(|known| !is_seen_again(known));
+        let unseen: Vec<_> = unseen.filter_map(|known| self.what_is_left(known, &lines)).collect();
         Ok([unseen, found].concat())
     }
 
@@ -93,13 +95,30 @@ impl<'a, E> Findings<'a, E> {
         super::problems::continuing(known, new, self.run.number)
     }
 
-    /// The device's own, before a twin's.
+    /// The device's own, before a twin's. A test's failure on one device alone is not its twin's.
     fn known_as(&self, line: &Line, new: &Problem) -> Option<&'a Problem> {
-        let alike = self
-            .known
-            .iter()
-            .filter(|it| (it.kind, &it.subject) == (new.kind, &new.subject) && line.had(it));
+        let is_of_one_device = |it: &Problem| {
+            it.kind == ProblemKind::Failing
+                && line.class.tests().is_some()
+                && !it.subject.is_empty()
+                && it.twin.is_none()
+                && self.expects(&it.device)
+        };
+        let alike = self.known.iter().filter(|it| {
+            (it.kind, &it.subject) == (new.kind, &new.subject)
+                && line.had(it)
+                && (!is_of_one_device(it) || new.devices().any(|own| *own == it.device))
+        });
         alike.min_by_key(|it| it.device != new.device).copied()
+    }
+
+    pub(super) fn is_away(&self, device: &DeviceId) -> bool {
+        self.run.absent.iter().any(|absence| absence.device == *device)
+    }
+
+    /// False for a device that has left the sweep.
+    pub(super) fn expects(&self, device: &DeviceId) -> bool {
+        self.is_away(device) || self.job.classes.iter().any(|class| class.has_device(device))
     }
 
     fn has_change(&self, class: &ClassReport, kind: ChangeKind, subject: &str) -> bool {
@@ -111,6 +130,10 @@ impl<'a, E> Findings<'a, E> {
     fn of_trials(&self, line: &Line) -> Result<Vec<Problem>, E> {
         let mut found = Vec::new();
         for (name, now) in self.statuses.of(line.class) {
+            if let Some(hidden) = self.hidden_failure(line, name, now) {
+                found.push(hidden);
+                continue;
+            }
             let (kind, is_news) = match (now.verdict, now.status) {
                 _ if now.is_told_by_subtest && now.status != Status::Skip => continue,
                 (Some(Verdict::Regression), _) => (ProblemKind::Failing, None),
@@ -121,9 +144,7 @@ impl<'a, E> Findings<'a, E> {
                 (None, status) if status.is_failure() => {
                     (ProblemKind::Failing, Some(ChangeKind::NewFailure))
                 }
-                (_, Status::Skip) if !now.detail.starts_with("listed in ") => {
-                    (ProblemKind::Absent, Some(ChangeKind::Absent))
-                }
+                _ if now.is_skipped_unasked() => (ProblemKind::Absent, Some(ChangeKind::Absent)),
                 _ => continue,
             };
             let detail = match kind {
@@ -138,6 +159,7 @@ impl<'a, E> Findings<'a, E> {
                 detail,
                 trial,
                 status,
+                twin: now.twin.clone().filter(|_| kind == ProblemKind::Failing),
                 ..self.about(line.class, kind, Some(&now.device))
             };
             let known = self.known_as(line, &new);
@@ -145,6 +167,15 @@ impl<'a, E> Findings<'a, E> {
                 && is_news.is_some_and(|change| !self.has_change(line.class, change, name))
             {
                 continue;
+            }
+            if let Some(known) = known.filter(|it| it.twin.is_some() && it.class == new.class) {
+                let is_untried = |it: &&DeviceId| {
+                    **it != new.device
+                        && now.passed_on_twin.as_ref() != Some(*it)
+                        && self.expects(it)
+                };
+                let untried = known.devices().find(is_untried).cloned();
+                new.twin = new.twin.or(untried);
             }
             if known.is_none() && now.verdict == Some(Verdict::Regression) {
                 new.since = self.failing_since(line, name, now)?;
@@ -154,13 +185,53 @@ impl<'a, E> Findings<'a, E> {
         Ok(found)
     }
 
+    /// A flake is no pass, and neither is a skip.
+    fn hidden_failure(&self, line: &Line, name: &str, now: &TrialStatus) -> Option<Problem> {
+        if now.status != Status::Flake && !now.is_skipped_unasked() {
+            return None;
+        }
+        let about = self.about(line.class, ProblemKind::Failing, Some(&now.device));
+        let new = Problem { subject: name.into(), trial: Some(now.trial), ..about };
+        let known = self.known_as(line, &new)?;
+        let (status, what) = match now.status {
+            Status::Flake => (known.status, "passes only at times"),
+            _ => (Status::Skip, "is skipped"),
+        };
+        let detail = format!("it used to fail, and now {what}: {}", now.detail);
+        let (device, twin) = (known.device.clone(), known.twin.clone());
+        let detail = detail.trim_end_matches(": ").into();
+        Some(self.continuing(Some(known), Problem { detail, status, device, twin, ..new }))
+    }
+
+    /// Those that had a result the night before, and that the suite no longer lists.
+    fn of_dropped_tests(&self, line: &Line) -> Result<Vec<Problem>, E> {
+        let is_listed = line.class.tests().is_some() && line.class.total.is_some();
+        let Some(Some(old)) = line.earlier.last().filter(|_| {
+            is_listed && !self.is_redefined && self.has_change(line.class, ChangeKind::Absent, "")
+        }) else {
+            return Ok(Vec::new());
+        };
+        let dropped = self.past.statuses(line.earlier.len() - 1)?.of(old).filter(|(name, old)| {
+            old.parent.is_none()
+                && line.class.total == Some(line.class.trials())
+                && self.statuses.get(line.class, name).is_none()
+                && !self.known.iter().any(|it| it.subject == **name && line.had(it))
+        });
+        let problem = |(name, _): (&String, _)| {
+            let about = self.about(line.class, ProblemKind::Absent, None);
+            let detail = "the suite no longer lists it".into();
+            self.continuing(None, Problem { subject: name.clone(), detail, ..about })
+        };
+        Ok(dropped.map(problem).collect())
+    }
+
     /// It may have failed before a baseline stopped expecting that, or before problems were kept.
     fn failing_since(&self, line: &Line, name: &str, now: &TrialStatus) -> Result<u64, E> {
         let mut since = self.run.number;
         for found in self.past.results(&line.earlier, name) {
             match found? {
                 (at, old) if old.status.is_failure() => since = self.nights[at],
-                (_, old) if old.device == now.device || old.device.is_empty() => break,
+                (_, old) if old.is_from(&now.device) => break,
                 _ => {}
             }
         }
@@ -172,18 +243,17 @@ impl<'a, E> Findings<'a, E> {
         let class = line.class;
         let unrun =
             class.tests().and_then(|tests| tests.verdicts.get(&Verdict::Missing.to_string()));
+        let not_run = || self.statuses.of(class).filter(|(_, it)| it.status == Status::NotRun);
+        let is_away = class.devices.is_empty() && class.members.iter().any(|it| self.is_away(it));
         let (kind, detail) = match unrun {
             _ if class.skipped => (ProblemKind::Absent, class.note.clone()),
             _ if class.state != JobState::Failed => return None,
             Some(unrun) => {
-                let first = self
-                    .statuses
-                    .of(class)
-                    .filter(|(_, it)| it.status == Status::NotRun)
-                    .min_by_key(|(_, it)| it.trial);
+                let first = not_run().min_by_key(|(_, it)| it.trial);
                 let why = first.map_or(&class.note, |(_, it)| &it.detail);
                 (ProblemKind::Absent, format!("{} did not run: {why}", count(*unrun, "test")))
             }
+            None if is_away => (ProblemKind::Absent, class.note.clone()),
             None if class.tests().is_some()
                 && class.total == Some(class.trials())
                 && !has_no_other =>
@@ -192,7 +262,21 @@ impl<'a, E> Findings<'a, E> {
             }
             None => (ProblemKind::Failing, class.note.clone()),
         };
-        let new = Problem { detail: format!("{detail:.300}"), ..self.about(class, kind, None) };
+        // Of twins, one is named only if all the trouble was there.
+        let mut places: HashSet<_> = not_run().map(|(_, it)| &it.device).collect();
+        if places.iter().all(|it| it.is_empty()) {
+            places = class.members.iter().collect();
+        }
+        let new = Problem {
+            detail: format!("{detail:.300}"),
+            device: places
+                .iter()
+                .find(|_| places.len() == 1)
+                .map(|it| (*it).clone())
+                .unwrap_or_default(),
+            tests_not_run: unrun.copied().unwrap_or(0),
+            ..self.about(class, kind, None)
+        };
         let known = self.known_as(line, &new);
         let has_always_been_skipped =
             class.skipped && known.is_none() && !self.has_change(class, ChangeKind::Absent, "");
@@ -231,61 +315,5 @@ impl<'a, E> Findings<'a, E> {
             ..about(ProblemKind::Slower)
         };
         Some(self.continuing(known, new))
-    }
-
-    /// For a problem that tonight's results do not show. It is over only if they could have.
-    fn is_over(&self, known: &Problem, lines: &[Line]) -> bool {
-        let is_away = self.run.absent.iter().any(|absence| absence.device == known.device);
-        let home = lines.iter().find(|line| line.class.has_device(&known.device));
-        let Some(Line { class, .. }) = home.or_else(|| lines.iter().find(|line| line.had(known)))
-        else {
-            return !is_away && !lines.is_empty();
-        };
-        if !class.has_run() && !class.skipped {
-            return false;
-        }
-        let is_whole = class.state != JobState::Cancelled;
-        let ran_elsewhere = |device: Option<&DeviceId>| {
-            device.is_some_and(|it| *it != known.device)
-                && (is_away || home.is_some() && class.class == known.class)
-        };
-        match known.kind {
-            _ if known.subject.is_empty() => is_whole,
-            ProblemKind::Slower | ProblemKind::Disturbed => {
-                match Timed::all(self.job, class).find(|timed| timed.subject() == known.subject) {
-                    Some(_) if known.kind == ProblemKind::Disturbed => true,
-                    Some(timed) => {
-                        !timed.ranked.timing.is_disturbed() && !ran_elsewhere(timed.device())
-                    }
-                    None => self.is_redefined && is_whole || known.kind == ProblemKind::Disturbed,
-                }
-            }
-            ProblemKind::Failing | ProblemKind::Absent | ProblemKind::Outdated => match self
-                .statuses
-                .get(class, &known.subject)
-            {
-                None => {
-                    // A test that crashes has no subtests to tell of.
-                    let parent = known
-                        .subject
-                        .rsplit_once('@')
-                        .and_then(|(test, _)| self.statuses.get(class, test));
-                    let is_hidden = parent.is_some_and(|it| {
-                        !matches!(it.status, Status::Pass | Status::Fail | Status::Skip)
-                    });
-                    is_whole && !is_hidden && (class.tests().is_some() || self.is_redefined)
-                }
-                Some(now)
-                    if now.status == Status::NotRun || now.verdict == Some(Verdict::Flake) =>
-                {
-                    false
-                }
-                Some(now) if now.verdict.is_none() && now.status == Status::Flake => false,
-                Some(now) if now.status == Status::Pass && known.kind == ProblemKind::Failing => {
-                    now.device == known.device || !is_away && home.is_none()
-                }
-                Some(_) => true,
-            },
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! One run of a sweep: whether it needs attention, what changed, and what each job found.
 
+mod endings;
 mod findings;
 mod markdown;
 pub mod problems;

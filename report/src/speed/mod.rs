@@ -85,9 +85,14 @@ impl<'a> Timed<'a> {
                 (then, now) => then == now,
             };
             has_met_other_work |= !is_same_work;
-            if is_same_work && !old.ranked.timing.is_disturbed() {
-                series.push((at, old));
-            }
+            series.extend(is_same_work.then_some((at, old)));
+        }
+        // A disturbance only adds time. So where there are no others, the least still shows a slowdown.
+        let time = |timed: &Timed| timed.ranked.timing.median_ms;
+        let least = series.iter().copied().min_by(|a, b| time(&a.1).total_cmp(&time(&b.1)));
+        series.retain(|(_, old)| !old.ranked.timing.is_disturbed());
+        if series.is_empty() {
+            series.extend(least.filter(|(_, old)| time(old) < time(self)));
         }
         series.reverse();
         // Twins differ, so theirs stand in only until the device has a time of its own.

@@ -183,8 +183,10 @@ pub struct Priors {
     pub has_twins: bool,
     pub failed_on: BTreeMap<TrialKey, DeviceId>,
     pub dropped: Vec<super::Dropped>,
+    pub also_failed_on: BTreeMap<TrialKey, DeviceId>,
 }
-wire_struct!(Priors: hints, test_durations_ms, winners, remarks, has_twins, failed_on, dropped);
+wire_struct!(Priors: hints, test_durations_ms, winners, remarks, has_twins, failed_on, dropped,
+    also_failed_on);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobPriors {

@@ -30,9 +30,11 @@ pub struct Problem {
     pub before_ms: Option<f64>,
     pub time_ms: Option<f64>,
     pub accepted: Option<Acceptance>,
+    pub twin: Option<DeviceId>,
+    pub tests_not_run: u64,
 }
 wire_struct!(Problem: id, kind, name, subject, model, class, device, detail, since, last_seen,
-    nights_seen, job, trial, status, before_ms, time_ms, accepted);
+    nights_seen, job, trial, status, before_ms, time_ms, accepted, twin, tests_not_run);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Acceptance {
@@ -43,17 +45,29 @@ pub struct Acceptance {
     #[serde(skip)]
     pub status: Status,
     pub time_ms: Option<f64>,
+    #[serde(skip)]
+    pub extent: u64,
 }
-wire_struct!(Acceptance: by, note, at, status, time_ms);
+wire_struct!(Acceptance: by, note, at, status, time_ms, extent);
 
 impl Problem {
     /// A smaller step than this above an accepted time is taken for noise.
     const ACCEPTED_MARGIN: f64 = 1.03;
 
+    /// How many devices or tests it is about.
+    pub fn extent(&self) -> u64 {
+        (self.devices().count() as u64).max(self.tests_not_run)
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = &DeviceId> {
+        [&self.device].into_iter().chain(&self.twin)
+    }
+
     pub fn is_accepted(&self) -> bool {
         self.accepted.as_ref().is_some_and(|accepted| {
             let times = accepted.time_ms.zip(self.time_ms);
             accepted.status == self.status
+                && self.extent() <= accepted.extent
                 && times.is_none_or(|(then, now)| now <= then * Self::ACCEPTED_MARGIN)
         })
     }

@@ -3,8 +3,8 @@
 use farm_proto::v1 as api;
 
 use super::{
-    CheckKind, ClassId, DeviceId, Digest, EncodedOutcome, JobId, Outcome, Status, TestStep, Trial,
-    TrialKind, TuningStep,
+    Attempt, CheckKind, ClassId, DeviceId, Digest, EncodedOutcome, JobId, Outcome, Status,
+    TestStep, Trial, TrialKind, TuningStep,
 };
 use crate::value::{Bindings, describe};
 use crate::wire::{Wire, WireError};
@@ -50,6 +50,20 @@ impl TrialResult {
 
     pub fn driver_label(&self) -> String {
         super::describe_driver(&self.driver, &self.build)
+    }
+
+    /// For a test that two twins have run: the one beside `device`, if it too passed, or it too failed.
+    pub fn alike_on_twin(&self) -> Option<&DeviceId> {
+        let (attempts, is_other) =
+            (&self.outcome.attempts, |it: &&Attempt| it.device != self.device);
+        let found = match self.outcome.status {
+            Status::Pass => attempts.iter().filter(is_other).find(|it| it.status == Status::Pass),
+            status if status.is_failure() && self.passed_on_twin.is_none() => {
+                attempts.iter().rev().take_while(is_other).find(|it| it.status.is_failure())
+            }
+            _ => None,
+        };
+        found.filter(|_| self.trial.test_step().is_some()).map(|it| &it.device)
     }
 
     /// The configuration that passed the search, and failed here in a final or a check.

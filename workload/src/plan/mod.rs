@@ -83,6 +83,11 @@ pub trait Plan: Send {
 
     fn placement(&self, trial: &Trial) -> Placement;
 
+    /// A second device on which the trial has failed before. A pass counts once it has run there too.
+    fn also_failed_on(&self, _trial: &Trial) -> Option<&DeviceId> {
+        None
+    }
+
     /// Whether a twin should run the trial too, to tell a fault of the driver from one of the device.
     fn wants_twin_for(&self, _trial: &Trial, _outcome: &Outcome) -> bool {
         false

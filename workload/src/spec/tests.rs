@@ -41,6 +41,7 @@ impl Files for Vec<(&str, &str)> {
 
 pub(crate) fn device() -> DeviceInfo {
     let limits = Limits {
+        compute_units: 8,
         max_work_group_size: 1024,
         local_memory_bytes: 48 << 10,
         global_memory_bytes: 4 << 30,

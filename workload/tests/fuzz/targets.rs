@@ -145,6 +145,7 @@ fn source(input: &[u8]) -> bool {
         assert!(xgemm.source.contains("Xgemm"));
     }
     write_out_includes(Path::new("k.cl"), &text, &["lib".into()], &header).is_ok()
+        && matches!(signature(&text, "k"), Signature::Pointers(_))
 }
 
 fn spec(input: &[u8]) -> bool {

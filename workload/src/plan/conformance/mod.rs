@@ -46,6 +46,7 @@ pub struct ConformancePlan {
     durations: BTreeMap<TrialKey, u64>,
     has_twins: bool,
     failed_on: BTreeMap<TrialKey, DeviceId>,
+    also_failed_on: BTreeMap<TrialKey, DeviceId>,
     /// `None` until an installed suite is listed.
     total: Option<u64>,
     /// The step of the trial that each unfinished test, or the listing, is due.
@@ -90,6 +91,7 @@ impl ConformancePlan {
             durations: BTreeMap::new(),
             has_twins: false,
             failed_on: BTreeMap::new(),
+            also_failed_on: BTreeMap::new(),
             total: None,
             due: HashMap::new(),
             unclaimed: BTreeSet::new(),
@@ -192,6 +194,7 @@ impl Plan for ConformancePlan {
     fn use_priors(&mut self, priors: &Priors) {
         self.durations = priors.test_durations_ms.clone();
         (self.has_twins, self.failed_on) = (priors.has_twins, priors.failed_on.clone());
+        self.also_failed_on = priors.also_failed_on.clone();
         self.sort_queue();
     }
 
@@ -237,6 +240,10 @@ impl Plan for ConformancePlan {
 
     fn placement(&self, trial: &Trial) -> Placement {
         self.failed_on.get(&trial.key).cloned().map_or(Placement::Any, Placement::Preferably)
+    }
+
+    fn also_failed_on(&self, trial: &Trial) -> Option<&DeviceId> {
+        self.also_failed_on.get(&trial.key).filter(|_| !self.is_differential(&trial.key))
     }
 
     fn wants_twin_for(&self, trial: &Trial, outcome: &Outcome) -> bool {

@@ -1,8 +1,8 @@
 //! The coordinator's certificate and key, and the address that its tokens name.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
 use farm_proto::{crypto_provider, pin_of};
 use farm_workload::model::{Credential, Digest};
@@ -10,7 +10,7 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::store::{StoreError, TLS_FOLDER, at, write_durably};
+use super::{StoreError, TLS_FOLDER, at, write_durably};
 
 const CHAIN: &str = "cert.pem";
 const KEY: &str = "key.pem";
@@ -88,8 +88,15 @@ impl Identity {
         if !folder.try_exists().map_err(at(&folder))? {
             return Ok(None);
         }
-        let read = |name| fs::read_to_string(folder.join(name)).map_err(at(&folder.join(name)));
-        Self::new(read(ADDRESS)?.trim().into(), read(CHAIN)?, read(KEY)?).map(Some)
+        Self::from_files(&folder, |path| fs::read_to_string(path)).map(Some)
+    }
+
+    pub(super) fn from_files(
+        folder: &Path,
+        read: impl Fn(&Path) -> io::Result<String>,
+    ) -> Result<Self, IdentityError> {
+        let read = |name| read(&folder.join(name)).map_err(at(&folder.join(name)));
+        Self::new(read(ADDRESS)?.trim().into(), read(CHAIN)?, read(KEY)?)
     }
 
     /// Returns the certificate's file.
@@ -108,7 +115,7 @@ impl Identity {
         host_of(&self.address)
     }
 
-    pub(super) fn new_credential(&self) -> Credential {
+    pub(crate) fn new_credential(&self) -> Credential {
         Credential::new(rand::random(), self.pin.clone(), self.address.clone())
     }
 

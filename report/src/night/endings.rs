@@ -1,0 +1,86 @@
+//! Which of the earlier problems a night shows to be over. One is over only if the night could have shown it.
+
+use farm_workload::model::{
+    ClassReport, DeviceId, JobState, Problem, ProblemKind, Status, Verdict,
+};
+
+use super::findings::{Findings, Line};
+use crate::speed::Timed;
+
+impl<E> Findings<'_, E> {
+    /// Of a problem that the night's results do not show.
+    pub(super) fn what_is_left(&self, known: &Problem, lines: &[Line]) -> Option<Problem> {
+        let home = lines.iter().find(|line| line.class.has_device(&known.device));
+        let Some(Line { class, .. }) = home.or_else(|| lines.iter().find(|line| line.had(known)))
+        else {
+            let is_missed = known.device.is_empty() && !self.run.absent.is_empty()
+                || known.devices().any(|it| self.is_away(it));
+            return (is_missed || lines.is_empty()).then(|| known.clone());
+        };
+        let is_whole = class.state != JobState::Cancelled;
+        let is_over = match known.kind {
+            _ if !class.has_run() && !class.skipped => false,
+            _ if known.subject.is_empty() => is_whole,
+            ProblemKind::Disturbed => true,
+            ProblemKind::Slower => {
+                match Timed::all(self.job, class).find(|timed| timed.subject() == known.subject) {
+                    Some(timed) => {
+                        let ran_elsewhere = timed.device().is_some_and(|it| *it != known.device)
+                            && (self.is_away(&known.device)
+                                || home.is_some() && class.class == known.class);
+                        !timed.ranked.timing.is_disturbed() && !ran_elsewhere
+                    }
+                    None => self.is_redefined && is_whole,
+                }
+            }
+            ProblemKind::Failing | ProblemKind::Absent | ProblemKind::Outdated => {
+                match self.statuses.get(class, &known.subject).map(|now| now.status) {
+                    None => is_whole && self.has_gone_for_good(class, &known.subject),
+                    Some(Status::NotRun | Status::Flake) => false,
+                    Some(status)
+                        if known.kind == ProblemKind::Failing
+                            && self.is_unmended(class, known, status) =>
+                    {
+                        return self.on_devices_yet_to_pass(known);
+                    }
+                    Some(_) => true,
+                }
+            }
+        };
+        (!is_over).then(|| known.clone())
+    }
+
+    /// Whether only a pass on its own devices can end it. Otherwise the user's files now excuse it.
+    fn is_unmended(&self, class: &ClassReport, known: &Problem, status: Status) -> bool {
+        status == Status::Pass
+            || self.statuses.get(class, &known.subject).is_some_and(|now| {
+                now.is_skipped_unasked()
+                    || now.verdict == Some(Verdict::Regression) && !now.is_told_by_subtest
+            })
+    }
+
+    fn on_devices_yet_to_pass(&self, known: &Problem) -> Option<Problem> {
+        let has_passed = |device: &DeviceId| {
+            let mut results = self
+                .job
+                .classes
+                .iter()
+                .filter_map(|class| self.statuses.get(class, &known.subject));
+            results.any(|now| now.status == Status::Pass && now.is_from(device))
+        };
+        let mut left = known.devices().filter(|it| self.expects(it) && !has_passed(it)).cloned();
+        Some(Problem { device: left.next()?, twin: left.next(), ..known.clone() })
+    }
+
+    /// For a test, subtest or configuration that has no result.
+    fn has_gone_for_good(&self, class: &ClassReport, subject: &str) -> bool {
+        match subject.rsplit_once('@').and_then(|(test, _)| self.statuses.get(class, test)) {
+            // A test that crashes has no subtests to tell of.
+            Some(parent) => {
+                matches!(parent.status, Status::Pass | Status::Fail | Status::Skip)
+                    && !parent.is_skipped_unasked()
+            }
+            None => self.is_redefined,
+        }
+    }
+}
