@@ -142,7 +142,7 @@ def time_kernels(kernels: Sequence[Gemm], rounds: int) -> list[float]:
         program = cl.Program(context, gemm.source).build(gemm.launch["options"])
         kernel = cl.Kernel(program, gemm.launch["kernel"])
         # A beta below one keeps C finite over many runs.
-        values = [np.int32(size)] * 3 + [np.float32(2), np.float32(0.5), *buffers]
+        values: list[Any] = [np.int32(size)] * 3 + [np.float32(2), np.float32(0.5), *buffers]
         kernel.set_args(*values, *[np.int32(0)] * (kernel.num_args - len(values)))
         built.append((kernel, gemm.launch["global"], gemm.launch["local"]))
     times: list[list[float]] = [[] for _ in kernels]

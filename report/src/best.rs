@@ -4,14 +4,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use farm_workload::model::{Best, ClassId, ClassReport, Digest, Job, Ranked};
+use farm_workload::model::{Best, ClassId, ClassReport, Digest, Job, Ranked, Task};
 use farm_workload::value::{Bindings, describe};
+
+/// Jobs of which a newer one replaces an older: a class's, with the same flags for a GEMM, since
+/// those change its source and spec.
+type Lineage = (ClassId, String);
 
 #[derive(Default)]
 pub struct BestWinners {
     /// Each class's latest source that had right answers to be checked against.
-    latest_source: HashMap<ClassId, Digest>,
-    latest_spec: HashMap<ClassId, Digest>,
+    latest_source: HashMap<Lineage, Digest>,
+    latest_spec: HashMap<Lineage, Digest>,
     /// By the class's label and id, the problem, and whether caches were cold.
     contests: BTreeMap<(String, ClassId, String, bool), Contest>,
 }
@@ -28,18 +32,19 @@ struct Contest {
 
 impl BestWinners {
     /// Jobs come newest first.
-    pub fn add_older(&mut self, job: &Job, class: &ClassReport, spec: Digest) {
+    pub fn add_older(&mut self, job: &Job, class: &ClassReport, task: &Task, spec: Digest) {
         let Some(tuning) = class.tuning() else { return };
-        let latest_spec =
-            self.latest_spec.entry(class.class.clone()).or_insert_with(|| spec.clone());
+        let flags = match task {
+            Task::Xgemm(gemm) => format!("{gemm:?}"),
+            Task::Tune(_) | Task::Conformance(_) => String::new(),
+        };
+        let lineage = (class.class.clone(), flags);
+        let latest_spec = self.latest_spec.entry(lineage.clone()).or_insert_with(|| spec.clone());
         // A spec without a reference replaces no other.
         if tuning.unverified && tuning.remarks.is_empty() {
             return;
         }
-        let source = self
-            .latest_source
-            .entry(class.class.clone())
-            .or_insert_with(|| class.kernel_hash.clone());
+        let source = self.latest_source.entry(lineage).or_insert_with(|| class.kernel_hash.clone());
         for shape in tuning.shapes.iter().filter(|_| *source == class.kernel_hash) {
             let key = (
                 class.info.label(),

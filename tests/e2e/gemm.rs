@@ -75,15 +75,30 @@ fn winner_with_cut_blocks_is_still_exported_with_the_plain_kernel_and_its_sizes(
 }
 
 #[test]
-fn layouts_that_overlap_are_refused() {
+fn layouts_that_overlap_and_impossible_problems_are_refused() {
     let sandbox = Sandbox::new();
     for (flags, cause) in [
         ("--lda 29", "29 is less than a row of A, which has K=30 elements"),
         ("--transpose-b --ldb 20", "K=30"),
         ("--batch 2 --stride-c 0", "0 is less than one C, which takes 200 elements"),
         ("--batch 2 --stride-a 299", "takes 300 elements"),
+        ("--shape 0x4x4", "M must be 1 or more"),
+        ("--shape M=8,PRECISION=64", "with --precision"),
+        ("--alpha 1e39", "ALPHA is too large"),
+        ("--fixed SPLIT=1", "breaks a constraint: (SPLIT == 0) == (WAVES == 0)"),
     ] {
         let refused = sandbox.run(&format!("submit tune-xgemm --shape 10x20x30 {flags}")).exits(2);
         assert_contains(refused.stderr, cause);
     }
+}
+
+#[test]
+fn best_keeps_the_winners_of_every_layout_and_each_can_be_sanitized() {
+    let sandbox = Sandbox::new().with_one_worker();
+    for flags in ["--batch 3", "--sanitize", "--alpha 1"] {
+        sandbox.run(&format!("submit tune-xgemm --shape 32x32x32 {flags} --fixed")).exits(0);
+    }
+    let best = sandbox.run("best").exits(0).stdout;
+    assert_eq!(best.matches("M=32").count(), 3, "{best}");
+    assert!(!best.contains("has changed"), "{best}");
 }

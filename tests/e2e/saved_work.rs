@@ -91,3 +91,30 @@ fn shapes_try_the_same_configurations_within_their_own_counts() {
     let steps: HashSet<_> = results.iter().map(|it| it["parameters"]["STEP"].as_i64()).collect();
     assert_eq!((results.len(), steps.len()), (12, 4));
 }
+
+#[test]
+fn a_run_time_value_in_the_options_is_refused() {
+    let sandbox = Sandbox::new();
+    sized(&sandbox);
+    sandbox.edit("sized.toml", "run_time", "options = '-DSIZE={N}'\nrun_time");
+    assert_contains(sandbox.run("submit tune sized.toml").exits(2).stderr, "`N` is in the options");
+}
+
+#[test]
+fn exports_say_that_a_configuration_was_dropped_for_another_shape() {
+    let sandbox = Sandbox::new().with_one_worker();
+    sandbox.write("k.cl", "kernel void k(global int *out, int n) { *out = n == 2 ? SLIP : 0; }");
+    sandbox.write(
+        "k.toml",
+        "source = 'k.cl'\nkernel = 'k'\nglobal = [1]\nproblem.N = 1\nrun_time = ['N']
+        parameters.SLIP = [0, 1]
+        args = [{ name = 'out', type = 'int', size = 1, fill = 7, expect = 0 },
+                { name = 'n', type = 'int', value = 'N' }]",
+    );
+    sandbox.run("submit tune k.toml --shape N=1 --shape N=2").exits(0);
+    for format in ["csv", "t4"] {
+        let files = sandbox.json(&format!("export last --format {format}"));
+        let text = sandbox.read(files[0].as_str().unwrap());
+        assert_contains(text, "dropped: out[0] is 1, expected 0");
+    }
+}

@@ -18,7 +18,7 @@ pub fn plain(text: &str) -> String {
 /// Only the spec's macros are in those, since a source is sent under its own name.
 pub fn without_temporary_paths(message: &str) -> String {
     static PATHS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [r" ?<Spelling=[^>]*>", r"(?:/[^\s/:]+){2,}\.cl(?::[0-9]+)*"]
+        [r" ?<Spelling=(?:<[^>]*>)?[^>]*>", r"(?:/[^\s/:]+){2,}\.cl(?::[0-9]+)*"]
             .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
     });
     PATHS[1].replace_all(&PATHS[0].replace_all(message, ""), "<macros>").into_owned()
@@ -63,4 +63,13 @@ pub(crate) fn serialize_optional_date<S: Serializer>(
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
     time.map(date).serialize(serializer)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_place_in_a_macro_goes_whole() {
+        let message = "k.cl:3:108 <Spelling=<command line>:5:12>: expected expression";
+        assert_eq!(super::without_temporary_paths(message), "k.cl:3:108: expected expression");
+    }
 }

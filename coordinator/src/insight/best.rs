@@ -44,6 +44,7 @@ pub fn best(
                 winners.add_older(
                     &job,
                     class,
+                    &definition.request.task,
                     specs.get(&class.class).map(Bundle::digest).unwrap_or_default(),
                 );
             }

@@ -3,7 +3,7 @@
 #endif
 #include <CL/cl.h>
 
-/* One host thread and one in-order queue at a time may use it. */
+/* One host thread and one queue at a time may use it. */
 typedef struct {
     cl_kernel whole, parts, sum;
     cl_mem scratch;
@@ -53,6 +53,9 @@ static inline cl_int farm_gemm_launch(const farm_gemm *gemm, cl_command_queue qu
     const size_t across = (n - 1) / farm_gemm_block_n + 1, down = (size_t)((m - 1) / farm_gemm_block_m + 1) * batch;
     const size_t blocks = across * down, slabs = (k - 1) / farm_gemm_block_k + 1;
     const cl_int groups = farm_gemm_groups, depth = groups / blocks >= 48 ? 16 : groups / blocks >= 12 ? 4 : 1;
+#if farm_gemm_STRIDED
+    if (lda < (farm_gemm_transposes_a ? m : k) || ldb < (farm_gemm_transposes_b ? k : n) || ldc < n) return CL_INVALID_VALUE;
+#endif
 #define farm_gemm_ARGUMENT(x) {sizeof(x), &(x)}
     const struct { size_t bytes; const void *value; } arguments[] = {
         farm_gemm_ARGUMENT(m), farm_gemm_ARGUMENT(n), farm_gemm_ARGUMENT(k), farm_gemm_ARGUMENT(alpha),
@@ -77,6 +80,12 @@ static inline cl_int farm_gemm_launch(const farm_gemm *gemm, cl_command_queue qu
     const size_t sum_items = 64, sums = blocks * ((farm_gemm_block_m * farm_gemm_block_n / 4 * depth + 63) / 64 * 64);
     for (cl_uint i = 0; i < all - 1 && !status; i++) status = clSetKernelArg(gemm->parts, i, arguments[i].bytes, arguments[i].value);
     for (cl_uint i = 0; i < all && !status; i++) status = clSetKernelArg(gemm->sum, i, arguments[i].bytes, arguments[i].value);
+    /* The two kernels take turns with the scratch buffer, which an out-of-order queue must be told. */
+    cl_command_queue_properties properties = 0;
+    if (!status) status = clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    const int needs_barriers = (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0;
+    if (!status && needs_barriers) status = clEnqueueBarrierWithWaitList(queue, 0, NULL, NULL);
     if (!status) status = clEnqueueNDRangeKernel(queue, gemm->parts, 1, NULL, &parts, items, 0, NULL, NULL);
+    if (!status && needs_barriers) status = clEnqueueBarrierWithWaitList(queue, 0, NULL, NULL);
     return status ? status : clEnqueueNDRangeKernel(queue, gemm->sum, 1, NULL, &sums, &sum_items, 0, NULL, done);
 }

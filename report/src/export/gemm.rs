@@ -6,7 +6,7 @@ use farm_workload::model::{ClassReport, Precision, Task, Xgemm};
 use farm_workload::spec::Spec;
 use farm_workload::value::{Bindings, describe};
 
-use super::names::{class_stem, comment, job_stem, shape_suffix};
+use super::names::{class_stem, class_tag, comment, job_stem, shape_suffix};
 use crate::error::Error;
 use crate::file::File;
 use crate::stored::StoredJob;
@@ -56,6 +56,7 @@ pub fn headers(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Err
                 describe(&shape.problem)
             ),
             describe(&winner.parameters),
+            "Call farm_gemm_create, farm_gemm_launch and farm_gemm_release, which follow the source.".into(),
         ];
         let text = format!(
             "{heading}#pragma once
@@ -64,7 +65,8 @@ pub fn headers(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Err
 typedef {scalar} farm_gemm_scalar;
 enum {{
     farm_gemm_block_m = {m}, farm_gemm_block_n = {n}, farm_gemm_block_k = {k}, farm_gemm_items = {items},
-    farm_gemm_dimensions = {dimensions}, farm_gemm_split = {split}, farm_gemm_groups = {groups}
+    farm_gemm_dimensions = {dimensions}, farm_gemm_split = {split}, farm_gemm_groups = {groups},
+    farm_gemm_transposes_a = {transposes_a}, farm_gemm_transposes_b = {transposes_b}
 }};
 static const char *farm_gemm_source[] = {{
 {lines}}};
@@ -72,12 +74,19 @@ static const char *farm_gemm_source[] = {{
 {functions}",
             heading = heading.map(|line| format!("// {}\n", comment(&line))).concat(),
             strided = u8::from(task.layout.is_strided()),
+            transposes_a = u8::from(task.layout.transpose_a),
+            transposes_b = u8::from(task.layout.transpose_b),
             scalar = if task.precision == Precision::Double { "double" } else { "float" },
             dimensions = 1 + u8::from(is_two_dimensional),
             functions = include_str!("gemm.h"),
         );
-        let suffix = shape_suffix(class, index);
-        let prefix = format!("farm_{}{suffix}", job_stem(stored)).replace('-', "_");
+        // Headers that a program may need together get different names.
+        let strided = if task.layout.is_strided() { "-strided" } else { "" };
+        let suffix = format!("{strided}{}", shape_suffix(class, index));
+        let of_class =
+            (stored.job.classes.len() > 1).then(|| format!("-{}", class_tag(stored, class)));
+        let prefix = format!("farm_{}{}{suffix}", job_stem(stored), of_class.unwrap_or_default())
+            .replace('-', "_");
         files.push(File::new(
             format!("{}{suffix}.h", class_stem(stored, class)),
             text.replace("farm_gemm", &prefix),

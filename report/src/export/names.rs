@@ -15,12 +15,16 @@ pub fn job_stem(stored: &StoredJob) -> String {
     format!("{:.40}", slug(&stored.job.name))
 }
 
-/// The start of the names of a class's files.
-pub fn class_stem(stored: &StoredJob, class: &ClassReport) -> String {
+/// Tells a job's classes apart.
+pub fn class_tag(stored: &StoredJob, class: &ClassReport) -> String {
     let short = |class: &ClassReport| format!("{:.6}", slug(&class.class));
     let is_alone = stored.job.classes.iter().filter(|it| short(it) == short(class)).count() == 1;
-    let id = if is_alone { short(class) } else { slug(&class.class) };
-    format!("{}-{:.40}-{id}", job_stem(stored), slug(&class.info.name))
+    if is_alone { short(class) } else { slug(&class.class) }
+}
+
+/// The start of the names of a class's files.
+pub fn class_stem(stored: &StoredJob, class: &ClassReport) -> String {
+    format!("{}-{:.40}-{}", job_stem(stored), slug(&class.info.name), class_tag(stored, class))
 }
 
 /// Tells a shape's files apart, where a class has several.

@@ -7,7 +7,6 @@ use serde_json::{Value, json};
 use super::names::{class_stem, shape_suffix};
 use super::trials::{Tried, tried};
 use crate::file::File;
-use crate::result::detail;
 use crate::stored::StoredJob;
 
 /// One file for each shape, since T4 describes one problem on one device.
@@ -30,7 +29,7 @@ pub fn files(stored: &StoredJob, class: &ClassReport) -> Vec<File> {
     class.shapes().iter().enumerate().map(file).collect()
 }
 
-fn entry(Tried { parameters, search, deciding, .. }: Tried) -> Option<Value> {
+fn entry(Tried { parameters, search, deciding, detail, .. }: Tried) -> Option<Value> {
     let invalidity = match deciding.outcome.status {
         Status::Pass => "correct",
         Status::Fail | Status::Flake => "correctness",
@@ -39,7 +38,7 @@ fn entry(Tried { parameters, search, deciding, .. }: Tried) -> Option<Value> {
         Status::Timeout => "timeout",
         Status::Skip | Status::NotRun => return None,
     };
-    let (time, detail) = (deciding.outcome.timing().map(|it| it.median_ms), detail(deciding));
+    let time = deciding.outcome.timing().map(|it| it.median_ms);
     let mut measurements: Vec<_> =
         time.iter().map(|ms| json!({ "name": "time", "value": ms, "unit": "ms" })).collect();
     if !detail.is_empty() {

@@ -7,7 +7,7 @@ use super::names::class_stem;
 use super::trials::{Tried, tried};
 use crate::error::Error;
 use crate::file::File;
-use crate::result::{detail, verdict};
+use crate::result::verdict;
 use crate::stored::StoredJob;
 
 /// The problem's values and the configuration's follow these.
@@ -22,7 +22,7 @@ pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec
         (0..class.shapes().len()).flat_map(|shape| tried(stored, class, shape)).collect();
     let Some(first) = trials.first() else { return Ok(Vec::new()) };
     let names = first.problem.keys().chain(first.parameters.keys()).map(String::as_str);
-    let row = |Tried { problem, parameters, search, deciding }: &Tried| {
+    let row = |Tried { problem, parameters, search, deciding, detail }: &Tried| {
         let timing = deciding.outcome.timing();
         let timing = timing.as_ref();
         let mut cells = vec![
@@ -35,7 +35,7 @@ pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec
             timing.map_or(String::new(), |timing| timing.median_ms.to_string()),
             timing.map_or(String::new(), |timing| timing.spread_ms.to_string()),
             search.outcome.attempts.len().to_string(),
-            text(&detail(deciding)),
+            text(detail),
         ];
         cells.extend(problem.values().chain(parameters.values()).map(|value| match value {
             Value::Text(words) => text(words),

@@ -3,6 +3,7 @@
 use farm_workload::model::{ClassReport, TrialResult, TuningStep, TuningTrial};
 use farm_workload::value::Bindings;
 
+use crate::result::detail;
 use crate::stored::StoredJob;
 
 pub struct Tried<'a> {
@@ -11,6 +12,8 @@ pub struct Tried<'a> {
     pub search: &'a TrialResult,
     /// The search's result, or that of the final or check which the configuration then failed.
     pub deciding: &'a TrialResult,
+    /// The deciding result's, or why one that was right here cannot win.
+    pub detail: String,
 }
 
 /// In the order in which they were recorded.
@@ -26,12 +29,13 @@ pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Ve
             return None;
         };
         let rejection = rejections.iter().find(|(rejected, _)| *rejected == parameters);
-        Some(Tried {
-            problem,
-            parameters,
-            search,
-            deciding: rejection.map_or(search, |(_, late)| late),
-        })
+        let deciding = rejection.map_or(search, |(_, late)| late);
+        let dropped = class.shapes()[shape].dropped.iter().find(|it| it.parameters == *parameters);
+        let detail = match dropped.filter(|it| it.on_other_shape) {
+            Some(dropped) => format!("dropped: {}", dropped.detail),
+            None => detail(deciding),
+        };
+        Some(Tried { problem, parameters, search, deciding, detail })
     };
     stored.results_of(class).filter_map(tried).collect()
 }

@@ -46,6 +46,12 @@ fn plain_kernel_gets_its_bound_its_output_and_a_group_size() {
 }
 
 #[test]
+fn no_break_spaces_from_a_web_page_are_spaces_as_for_the_compiler() {
+    let plain = "kernel void k(global const int *x, global int *y) { y[0] = x[0]; }";
+    assert_eq!(spec(&plain.replace(' ', "\u{a0}")), spec(plain));
+}
+
+#[test]
 fn signature_is_the_one_after_macros_conditions_and_typedefs() {
     let spec = spec(
         "#define JOIN(a, b) a ## b\n#define VECTOR(a, b) JOIN(a, b)\n#define OUT(t, n) global t *n

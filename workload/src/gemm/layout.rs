@@ -68,7 +68,7 @@ impl GemmLayout {
     }
 
     /// Refuses rows or matrices that would overlap.
-    pub fn check(&self, problem: &Bindings) -> Result<(), SpecError> {
+    pub(super) fn check(&self, problem: &Bindings) -> Result<(), SpecError> {
         let value = |name: &str| problem.get(name).and_then(Value::as_i64);
         for Matrix { letter, rows, columns, .. } in self.matrices() {
             let (small, row) = (letter.to_ascii_lowercase(), value(columns).unwrap_or(0));

@@ -6,7 +6,8 @@ mod layout;
 pub use self::builtin::{Builtin, Geometry};
 use crate::data::Element;
 use crate::model::{Bundle, DeviceInfo, GemmLayout, Xgemm};
-use crate::spec::CannotRun;
+use crate::spec::{CannotRun, SpecError};
+use crate::value::{Bindings, Value};
 
 impl Xgemm {
     pub fn name(&self) -> String {
@@ -20,6 +21,26 @@ impl Xgemm {
             None => routine,
             Some(kernel) => format!("{}-{routine}", kernel.family.library.id),
         }
+    }
+
+    /// Refuses a shape in the terms of the command, since its user has never seen the spec.
+    pub fn check(&self, problem: &Bindings) -> Result<(), SpecError> {
+        let value = |name: &str| problem.get(name).and_then(Value::as_f64);
+        let is_double = self.precision.element() == Element::Double;
+        let largest = if is_double { f64::MAX } else { f32::MAX.into() };
+        let is_too_large = |name: &&str| value(name).is_some_and(|it| it.abs() > largest);
+        let cause = if let Some(name) = ["M", "N", "K"].iter().find(|it| value(it) < Some(1.0)) {
+            format!("{name} must be 1 or more")
+        } else if let Some(name) = ["ALPHA", "BETA"].into_iter().find(is_too_large) {
+            format!("{name} is too large for this precision")
+        } else if value("PRECISION") != Some(self.precision.code() as f64) {
+            "give the precision with --precision".into()
+        } else if problem.contains_key("PLAIN") {
+            "the problem has no `PLAIN`".into()
+        } else {
+            return self.layout.check(problem);
+        };
+        Err(SpecError::new("tune-xgemm", cause))
     }
 
     pub fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {

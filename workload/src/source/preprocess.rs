@@ -77,8 +77,7 @@ pub fn tokenize(text: &str) -> Vec<String> {
         let literal =
             r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\.?[0-9](?:[eEpP][-+]|[0-9A-Za-z_.])*"#;
         let operator = r"\#\#|->|\+\+|--|&&|\|\||<<=?|>>=?|[-+*/%&|^<>=!]=|\.\.\.";
-        Regex::new(&format!(r"{literal}|[A-Za-z_][0-9A-Za-z_]*|{operator}|[^ \t\r\n]"))
-            .expect("valid")
+        Regex::new(&format!(r"{literal}|[A-Za-z_][0-9A-Za-z_]*|{operator}|\S")).expect("valid")
     });
     TOKEN.find_iter(text).map(|token| token.as_str().to_owned()).collect()
 }

@@ -131,6 +131,12 @@ impl Spec {
         self.meets(&self.constraints, problem, parameters)
     }
 
+    /// The first constraint that does not hold, as it was written.
+    pub fn broken_constraint(&self, problem: &Bindings, parameters: &Bindings) -> Option<&str> {
+        let is_broken = |it: &&Formula| !self.meets(std::slice::from_ref(it), problem, parameters);
+        self.constraints.iter().find(is_broken).map(|it| it.text.as_str())
+    }
+
     fn meets(&self, constraints: &[Formula], problem: &Bindings, parameters: &Bindings) -> bool {
         let Ok(values) = self.values(problem, parameters) else { return false };
         constraints.iter().all(|c| c.value(&values).is_ok_and(|value| value.is_true()))
@@ -229,6 +235,11 @@ impl Spec {
     }
 
     fn build(&self, problem: &Bindings, parameters: &Bindings) -> Result<Build, SpecError> {
+        let is_in_options = |name: &&String| self.options.contains(&format!("{{{name}}}"));
+        if let Some(name) = self.run_time.iter().find(is_in_options) {
+            let cause = format!("`{name}` is in the options, so it cannot be in `run_time` too");
+            return Err(SpecError::new(&self.file, cause));
+        }
         let macros =
             problem.iter().filter(|(name, _)| !self.run_time.contains(name)).chain(parameters);
         let defines = macros.map(|(name, value)| (name.clone(), value.clone())).collect();

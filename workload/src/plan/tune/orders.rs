@@ -9,7 +9,7 @@ use crate::value::{Bindings, describe};
 use crate::work::{Order, Work};
 
 /// Oclgrind is a simulator. It gets the largest problem within the first size, in work-items and in
-/// bytes, or else the smallest within the second.
+/// bytes beyond the smallest problem's, or else the smallest within the second.
 const QUICK_TO_SANITIZE: (usize, usize) = (1 << 16, 256 << 10);
 const MOST_TO_SANITIZE: (usize, usize) = (1 << 22, 64 << 20);
 const SANITIZER_DEADLINE_MS: u64 = 300_000;
@@ -112,7 +112,10 @@ impl TunePlan {
         let is_within = |(items, bytes)| {
             move |(size, ..): &((usize, usize), _, _)| size.0 <= bytes && size.1 <= items
         };
-        let chosen = sized.iter().rposition(is_within(QUICK_TO_SANITIZE));
+        // What even the smallest takes is scratch space, as a rule, and costs no time.
+        let least = sized.first().map_or(0, |((bytes, _), ..)| *bytes);
+        let bytes = (least + QUICK_TO_SANITIZE.1).min(MOST_TO_SANITIZE.1);
+        let chosen = sized.iter().rposition(is_within((QUICK_TO_SANITIZE.0, bytes)));
         let Some(chosen) = chosen.or(sized.iter().position(is_within(MOST_TO_SANITIZE))) else {
             let (items, mebibytes) = (MOST_TO_SANITIZE.0, MOST_TO_SANITIZE.1 >> 20);
             return Err(SpecError::new(
@@ -133,7 +136,9 @@ impl TunePlan {
                 .options
                 .split(' ')
                 .filter(|it| !["-cl-nv-", "-cl-intel-"].iter().any(|own| it.starts_with(own)));
-            program.options = portable.chain(["-cl-opt-disable"]).collect::<Vec<_>>().join(" ");
+            // Forced inlining leaves hints in the code that Oclgrind cannot read.
+            let plain = ["-cl-opt-disable", "-Dalways_inline=", "-D__always_inline__="];
+            program.options = portable.chain(plain).collect::<Vec<_>>().join(" ");
         }
         Ok((problem, launch))
     }

@@ -49,7 +49,7 @@ impl TunePlan {
                 kernel.family.pad(&mut problem);
             }
             if let Task::Xgemm(task) = &request.task {
-                task.layout.check(&problem)?;
+                task.check(&problem)?;
             }
             if shapes.iter().all(|other| other.problem != problem) {
                 let space = spec.space(&problem);
@@ -60,9 +60,11 @@ impl TunePlan {
                     spec.check_names(values)?;
                     shape.fix(values);
                     // A library's other values are its shipped ones, which are not known yet.
-                    if library.is_none() && !spec.allows(&shape.problem, &shape.start) {
+                    if library.is_none()
+                        && let Some(broken) = spec.broken_constraint(&shape.problem, &shape.start)
+                    {
                         return Err(CannotRun::Device(format!(
-                            "{} breaks a constraint",
+                            "{} breaks a constraint: {broken}",
                             describe(&shape.start)
                         )));
                     }
