@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import ctypes
 import json
 import os
 import re
@@ -42,7 +43,9 @@ class Farm:
         return [os.path.abspath(self.binary), *words]
 
     def environment(self) -> dict[str, str]:
-        return {**os.environ, "FARM_DATA_DIR": str(self.folder), "FARM_COORDINATOR": "embedded"}
+        # Its workers keep PoCL's cache in that folder, so it starts empty.
+        own = {"FARM_DATA_DIR": str(self.folder), "POCL_KERNEL_CACHE": "1"}
+        return {**os.environ, **own, "FARM_COORDINATOR": "embedded"}
 
     def lines(self, *words: str) -> list[Any]:
         done = subprocess.run(
@@ -69,6 +72,21 @@ class Farm:
 def cold_farm(binary: str) -> Iterator[Farm]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         yield Farm(binary, Path(folder))
+
+
+def require_one_device(binary: str) -> None:
+    """CUDA's own loader ignores OCL_ICD_VENDORS, and would give a peer another device than farm."""
+    loader, name = ctypes.CDLL("libOpenCL.so.1"), ctypes.create_string_buffer(256)
+    platform, device = ctypes.c_void_p(), ctypes.c_void_p()
+    any_type, name_query = ctypes.c_uint64(0xFFFFFFFF), 0x102B
+    loader.clGetPlatformIDs(1, ctypes.byref(platform), None)
+    loader.clGetDeviceIDs(platform, any_type, 1, ctypes.byref(device), None)
+    loader.clGetDeviceInfo(device, name_query, ctypes.c_size_t(len(name)), name, None)
+    with cold_farm(binary) as farm:
+        (devices,) = farm.lines("devices")
+    own, first = [it["name"] for it in devices], name.value.decode().strip()
+    if own != [first]:
+        raise SystemExit(f"farm has {own}, and the system's OpenCL loader begins with {first!r}")
 
 
 @contextmanager

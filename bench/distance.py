@@ -9,6 +9,7 @@ import asyncio
 import subprocess
 import time
 from contextlib import ExitStack
+from subprocess import DEVNULL
 
 from common import Farm, cold_farm, free_port, row
 
@@ -37,12 +38,11 @@ def tests_a_second(farm: Farm, port: int, relay_port: int, tests: int) -> float:
     def command(port: int, *words: str) -> list[str]:
         return farm.command(*words, "--coordinator", f"http://127.0.0.1:{port}")
 
-    # Only the link is on trial here.
-    environment = {**farm.environment(), "POCL_KERNEL_CACHE": "1"}
+    environment = farm.environment()
     addresses = ["--listen", f"127.0.0.1:{port}", "--http", f"127.0.0.1:{free_port()}"]
     with ExitStack() as stack:
         for service in [farm.command("coordinator", *addresses), command(relay_port, "agent")]:
-            process = subprocess.Popen(service, env=environment, stderr=subprocess.DEVNULL)
+            process = subprocess.Popen(service, env=environment, stdout=DEVNULL, stderr=DEVNULL)
             stack.enter_context(process)
             stack.callback(process.terminate)
             time.sleep(3)

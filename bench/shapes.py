@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from common import Farm, arguments, cold_farm, row
+from common import Farm, arguments, cold_farm, require_one_device, row
 
 SHAPES = """4096x4096x4096 1024x1024x1024 2048x1024x512 1023x1025x1021 512x512x512 128x128x128
 4096x64x4096 768x768x3072 8x4096x4096 64x64x65536""".split()
@@ -101,6 +101,7 @@ def main() -> None:
     parser.add_argument("--budget", default="15s", help="for each shape")
     parser.add_argument("--rounds", type=int, default=7)
     args = parser.parse_args()
+    require_one_device(args.farm)
     row("shape", "verified", "farm, GFLOPS", "peer", "share", "winner")
     shares = []
     for case in args.cases:

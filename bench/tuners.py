@@ -20,7 +20,16 @@ from pathlib import Path
 
 import numpy as np
 
-from common import Gemm, Parameters, arguments, cold_farm, matrices, row, time_kernels
+from common import (
+    Gemm,
+    Parameters,
+    arguments,
+    cold_farm,
+    matrices,
+    require_one_device,
+    row,
+    time_kernels,
+)
 
 SIZE = 1024
 # In the order in which CLBlast's tuner prints them.
@@ -189,6 +198,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=201, help="for timing the winners")
     parser.add_argument("--keep", type=Path, help="a file to save its results in, or reuse")
     args = parser.parse_args()
+    require_one_device(args.farm)
 
     tries, theirs = run_clblast_tuner(args)
     row("tuner", "verified", "seconds", "a second")

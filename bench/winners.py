@@ -53,8 +53,6 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=50)
     options = parser.parse_args()
     jobs = options.jobs
-    # Only the timing is on trial here.
-    os.environ["POCL_KERNEL_CACHE"] = "1"
     loads = [STEADY_LOAD, BURSTY_LOAD] * max(1, len(os.sched_getaffinity(0)) // 2)
     others = [subprocess.Popen([sys.executable, "-c", load]) for load in loads]
     try:

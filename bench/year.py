@@ -83,7 +83,7 @@ def main() -> None:
     with cold_farm(args.farm) as farm:
         for name, text in FILES.items():
             (farm.folder / name).write_text(text)
-        os.environ.update(FARM_CONFIG=str(farm.folder / "config.toml"), POCL_KERNEL_CACHE="1")
+        os.environ["FARM_CONFIG"] = str(farm.folder / "config.toml")
         with (
             service(farm, "coordinator", "--listen", address) as coordinator,
             service(farm, "agent", remote) as agent,

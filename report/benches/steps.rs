@@ -36,12 +36,13 @@ fn alarms(seed: u64, noise: f64, nights: usize, level: impl Fn(usize) -> f64) ->
 fn main() {
     println!("Of {SERIES} series:");
     for noise in [0.01, 0.03, 0.1] {
-        let false_alarms =
-            (0..SERIES).filter(|seed| !alarms(*seed, noise, NIGHTS, |_| 10.0).is_empty());
+        let last_alarms: Vec<_> =
+            (0..SERIES).filter_map(|seed| alarms(seed, noise, NIGHTS, |_| 10.0).pop()).collect();
         println!(
-            "{:.0}% noise: {} have a false alarm in {NIGHTS} nights",
+            "{:.0}% noise: {} have a false alarm in {NIGHTS} nights, {} after the tenth",
             noise * 100.0,
-            false_alarms.count()
+            last_alarms.len(),
+            last_alarms.iter().filter(|night| **night >= 10).count()
         );
         for (step, before) in [(1.05, 5), (1.05, 30), (1.2, 5), (1.2, 30)] {
             let delay = |seed| {
