@@ -24,6 +24,11 @@ pub fn out_of_order_diamond(host: &Host) -> Outcome {
     let (queue, program) = (host.out_of_order_queue()?, host.build()?);
     let advance = host.session.kernel(&program, "advance")?;
     let subtract = host.session.kernel(&program, "subtract")?;
+    // A driver that compiles at the first launch would be too late to show that it does not wait.
+    let spare = [host.buffer(&[0_u32; WORDS])?, host.buffer(&[0_u32; WORDS])?];
+    bind(&subtract, &[&spare[0], &spare[1]])?;
+    queue.launch(&subtract, &[WORDS], &[])?;
+    queue.finish()?;
     let start = pattern(2, WORDS);
     let (left, mut right, gate) = (host.buffer(&start)?, host.buffer(&[0; WORDS])?, host.gate()?);
     // SAFETY: both buffers have this size.
