@@ -109,6 +109,25 @@ def resident_megabytes(pid: int) -> float:
     return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
+def write_short_tests(folder: Path, tests: int) -> Path:
+    """A suite whose tests share one small kernel."""
+    (folder / "count.cl").write_text(
+        "kernel void count(global int *out) { out[get_global_id(0)] = get_global_id(0); }"
+    )
+    test = """
+        [[test]]
+        name = "count-{size}"
+        source = "count.cl"
+        kernel = "count"
+        global = [{size}]
+        local = [1]
+        args = [{{ name = "out", type = "int", size = {size}, expect = "i" }}]
+    """
+    suite = folder / "suite.toml"
+    suite.write_text("".join(test.format(size=size + 1) for size in range(tests)))
+    return suite
+
+
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return int(server.getsockname()[1])

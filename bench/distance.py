@@ -9,20 +9,8 @@ import asyncio
 import subprocess
 import time
 from contextlib import ExitStack
-from subprocess import DEVNULL
 
-from common import Farm, cold_farm, free_port, row
-
-SOURCE = "kernel void count(global int *out) { out[get_global_id(0)] = get_global_id(0); }"
-TEST = """
-[[test]]
-name = "count-{size}"
-source = "count.cl"
-kernel = "count"
-global = [{size}]
-local = [1]
-args = [{{ name = "out", type = "int", size = {size}, expect = "i" }}]
-"""
+from common import Farm, cold_farm, free_port, row, service, write_short_tests
 
 
 async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, delay: float) -> None:
@@ -31,26 +19,18 @@ async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, de
 
 
 def tests_a_second(farm: Farm, port: int, relay_port: int, tests: int) -> float:
-    (farm.folder / "count.cl").write_text(SOURCE)
-    suite = farm.folder / "suite.toml"
-    suite.write_text("".join(TEST.format(size=size + 1) for size in range(tests)))
-
-    def command(port: int, *words: str) -> list[str]:
-        return farm.command(*words, "--coordinator", f"http://127.0.0.1:{port}")
-
-    environment = farm.environment()
+    suite = write_short_tests(farm.folder, tests)
+    near, far = (f"--coordinator=http://127.0.0.1:{it}" for it in [port, relay_port])
     addresses = ["--listen", f"127.0.0.1:{port}", "--http", f"127.0.0.1:{free_port()}"]
     with ExitStack() as stack:
-        for service in [farm.command("coordinator", *addresses), command(relay_port, "agent")]:
-            process = subprocess.Popen(service, env=environment, stdout=DEVNULL, stderr=DEVNULL)
-            stack.enter_context(process)
-            stack.callback(process.terminate)
+        for words in [["coordinator", *addresses], ["agent", far]]:
+            stack.enter_context(service(farm, *words))
             time.sleep(3)
         # The first run compiles.
         for _ in range(2):
             started = time.monotonic()
-            submit = command(port, "submit", "conformance", str(suite))
-            subprocess.run(submit, env=environment, check=True, capture_output=True)
+            submit = farm.command("submit", "conformance", str(suite), near)
+            subprocess.run(submit, env=farm.environment(), check=True, capture_output=True)
         return tests / (time.monotonic() - started)
 
 

@@ -11,7 +11,16 @@ from pathlib import Path
 
 import numpy as np
 
-from common import Farm, arguments, cold_farm, free_port, resident_megabytes, row, service
+from common import (
+    Farm,
+    arguments,
+    cold_farm,
+    free_port,
+    resident_megabytes,
+    row,
+    service,
+    write_short_tests,
+)
 
 ELEMENTS = 1 << 18
 FILES = {
@@ -35,19 +44,6 @@ FILES = {
             {{ name = "to", type = "float", size = {ELEMENTS}, output = true }},
         ]
     """,
-    "count.cl": "kernel void count(global int *out) { out[get_global_id(0)] = get_global_id(0); }",
-    "suite.toml": "".join(
-        f"""
-        [[test]]
-        name = "count-{size}"
-        source = "count.cl"
-        kernel = "count"
-        global = [{size}]
-        local = [1]
-        args = [{{ name = "out", type = "int", size = {size}, expect = "i" }}]
-        """
-        for size in range(1, 11)
-    ),
 }
 COPY = """
 kernel void copy(global const float *from, global float *to) {
@@ -83,6 +79,7 @@ def main() -> None:
     with cold_farm(args.farm) as farm:
         for name, text in FILES.items():
             (farm.folder / name).write_text(text)
+        write_short_tests(farm.folder, 10)
         os.environ["FARM_CONFIG"] = str(farm.folder / "config.toml")
         with (
             service(farm, "coordinator", "--listen", address) as coordinator,

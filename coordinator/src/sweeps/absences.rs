@@ -62,7 +62,7 @@ impl Sweeps {
         run: &mut SweepRun,
     ) -> Result<(), RequestError> {
         for absence in self.absences(sweep, run).await? {
-            if run.absent.iter().all(|known| known.device != absence.device) {
+            if !run.has_missed(&absence.device) {
                 let reason = format!("lost during the night: {}", absence.reason);
                 run.absent.push(Absence { reason, ..absence });
             }

@@ -113,7 +113,7 @@ impl<'a, E> Findings<'a, E> {
     }
 
     pub(super) fn is_away(&self, device: &DeviceId) -> bool {
-        self.run.absent.iter().any(|absence| absence.device == *device)
+        self.run.has_missed(device)
     }
 
     /// False for a device that has left the sweep.

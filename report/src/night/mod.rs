@@ -8,8 +8,8 @@ pub mod problems;
 use std::collections::BTreeMap;
 
 use farm_workload::model::{
-    ChangeKind, ClassReport, Delivery, DeviceId, Job, JobState, Problem, ProblemKind, RunJob,
-    RunState, SweepRun,
+    ChangeKind, ClassReport, Delivery, Job, JobState, Problem, ProblemKind, RunJob, RunState,
+    SweepRun,
 };
 use farm_workload::text::count;
 
@@ -73,11 +73,9 @@ impl NightReport {
 
 impl JobRow {
     fn of(run: &SweepRun, job: &RunJob, class: &ClassReport) -> Self {
-        let is_away =
-            |device: &DeviceId| run.absent.iter().any(|absence| absence.device == *device);
         let is_absent = class.devices.is_empty()
             && class.state != JobState::Running
-            && class.members.iter().all(is_away)
+            && class.members.iter().all(|device| run.has_missed(device))
             && !run.absent.is_empty();
         let mut result = result_line(class);
         if class.state == JobState::Cancelled && run.state == RunState::TimedOut {

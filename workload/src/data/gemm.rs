@@ -201,8 +201,8 @@ impl GemmProblem {
     /// `a * b`, all stored by rows, on every core.
     fn product(&self, a: &[f64], b: &[f64]) -> Vec<f64> {
         let (n, k) = (self.n, self.k);
-        let threads = || thread::available_parallelism().map_or(1, usize::from);
-        let rows = if self.m * n * k < 1 << 22 { self.m } else { self.m.div_ceil(threads()) };
+        let rows =
+            if self.m * n * k < 1 << 22 { self.m } else { self.m.div_ceil(parallel::threads()) };
         let mut c = vec![0.0; self.m * n];
         let b = ndarray::ArrayView2::from_shape((k, n), b).expect("B is k by n");
         thread::scope(|scope| {

@@ -5,9 +5,12 @@ use std::thread;
 /// Less than this is not worth a thread.
 const LEAST_BYTES: usize = 1 << 20;
 
+pub(super) fn threads() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// How long each thread's piece is, in whole items of this size.
 fn piece_length(length: usize, item: usize, least: usize) -> usize {
-    let threads = || thread::available_parallelism().map_or(1, usize::from);
     if length <= least { length } else { length.div_ceil(threads()).max(least) }
         .next_multiple_of(item)
         .max(item)

@@ -154,6 +154,10 @@ wire_struct!(SweepRun: sweep, number, state, note, started_at, finished_at, jobs
     problems, unlisted_problems);
 
 impl SweepRun {
+    pub fn has_missed(&self, device: &DeviceId) -> bool {
+        self.absent.iter().any(|absence| absence.device == *device)
+    }
+
     /// Its rechecks' too.
     pub fn job_ids(&self) -> impl Iterator<Item = &JobId> {
         let rechecks = self.jobs.iter().flat_map(|own| &own.rechecks).map(|it| &it.job);

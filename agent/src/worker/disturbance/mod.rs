@@ -32,11 +32,14 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn begin(session: &Session, loaded: &[Loaded]) -> Option<HostWatch> {
+        if session.info.kind != DeviceKind::Cpu {
+            return None;
+        }
         // A driver may start more threads than this process has cores for.
         let usable = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
         let cores = usable.min(session.info.limits.compute_units as usize);
         let most_threads = loaded.iter().map(|kernel| kernel.run.most_threads(cores));
-        (session.info.kind == DeviceKind::Cpu).then(|| HostWatch::begin(most_threads.collect()))
+        Some(HostWatch::begin(most_threads.collect()))
     }
 
     /// What disturbed these series. On a CPU it also takes the waits out of them.
