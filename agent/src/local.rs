@@ -116,7 +116,10 @@ impl Local {
             }
             Order::Measure { .. } | Order::Compare(_) | Order::Verify(_) | Order::Sanitize(_) => {}
             // They have no launches of their own.
-            Order::ReadLibrary(_) | Order::CheckInLibrary { .. } | Order::ListTests(_) => {}
+            Order::ReadLibrary(_)
+            | Order::CheckInLibrary { .. }
+            | Order::CallLibrary { .. }
+            | Order::ListTests(_) => {}
         }
         for (index, launch) in work.order.launches().iter().enumerate() {
             let fixture = self.machine.scratch.join(format!("fixture-{index}"));

@@ -36,6 +36,7 @@ impl BestWinners {
         let Some(tuning) = class.tuning() else { return };
         let flags = match task {
             Task::Xgemm(gemm) => format!("{gemm:?}"),
+            Task::Library(task) => format!("{task:?}"),
             Task::Tune(_) | Task::Conformance(_) => String::new(),
         };
         let lineage = (class.class.clone(), flags);

@@ -6,6 +6,7 @@ use farm_workload::model::{ClassDetails, ClassReport, Job, JobState};
 use farm_workload::text::{date, milliseconds};
 use serde_json::Value;
 
+use crate::library;
 use crate::winner::{Standing, speed, unverified_suffix};
 
 /// A job as `--json` gives it.
@@ -16,6 +17,15 @@ pub fn json(job: &Job) -> Value {
     for (index, class) in job.classes.iter().enumerate() {
         for (shape, report) in class.shapes().iter().enumerate() {
             json["classes"][index]["shapes"][shape]["gain"] = report.gain().into();
+        }
+        if let Some(library) = class.library_report() {
+            let own = &mut json["classes"][index]["library"];
+            own["gain"] = library::mean_gain(library).into();
+            library
+                .calls
+                .iter()
+                .enumerate()
+                .for_each(|(at, call)| own["calls"][at]["gain"] = call.gain().into());
         }
     }
     json
@@ -72,7 +82,8 @@ pub fn current_note<'a>(job: &Job, class: &'a ClassReport) -> Option<&'a str> {
 
 /// What a running class is doing, and how far it has come.
 pub fn progress_line(class: &ClassReport) -> String {
-    let leader = class.shapes().first().and_then(|shape| shape.leader.as_ref());
+    let shape = class.shapes().first().filter(|_| class.library_report().is_none());
+    let leader = shape.and_then(|shape| shape.leader.as_ref());
     let label = unverified_suffix(class.is_unverified());
     let best = leader.map_or(String::new(), |leader| format!("; best {}{label}", speed(leader)));
     let doing = if class.note.is_empty() { class.state.to_string() } else { class.note.clone() };
@@ -82,7 +93,10 @@ pub fn progress_line(class: &ClassReport) -> String {
 /// What a class came to.
 pub fn result_line(class: &ClassReport) -> String {
     let winners = Standing::all(class).filter(|standing| standing.has_winner);
-    let mut parts: Vec<_> = winners.map(|standing| standing.one_line()).collect();
+    let mut parts: Vec<_> = match class.library_report() {
+        Some(report) => vec![library::summary(report)],
+        None => winners.map(|standing| standing.one_line()).collect(),
+    };
     if parts.is_empty() {
         parts.push(in_words(tally(class)));
     }

@@ -9,6 +9,7 @@ pub mod export;
 mod file;
 pub mod history;
 pub mod job;
+pub mod library;
 mod lineage;
 pub mod matrix;
 pub mod night;

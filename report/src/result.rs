@@ -81,7 +81,8 @@ impl<'a> ResultLine<'a> {
         };
         let finalist = |(index, parameters): (usize, _)| Finalist {
             parameters,
-            timing: outcome.timings().get(index).cloned(),
+            // Real calls have several times for each, which the job's report gives.
+            timing: outcome.timings().get(index).filter(|_| trial.stage() == Stage::Final).cloned(),
         };
         Self {
             trial: result.number,

@@ -2,8 +2,9 @@
 
 use farm_workload::baseline::Baseline;
 use farm_workload::launch::{Program, Source};
+use farm_workload::library::LibraryKernel;
 use farm_workload::model::{
-    ClassReport, Digest, Job, JobDefinition, Reply, Task, TestStep, TrialResult,
+    ClassReport, Digest, Job, JobDefinition, LibrarySource, Reply, Task, TestStep, TrialResult,
 };
 
 use crate::error::Error;
@@ -35,8 +36,22 @@ impl StoredJob {
     pub(crate) fn baseline(&self, class: &ClassReport) -> Result<Baseline, Error> {
         match &self.definition.request.task {
             Task::Conformance(task) => Ok(Baseline::new(&task.baselines, &class.info)?),
-            Task::Xgemm(_) | Task::Tune(_) => Ok(Baseline::default()),
+            Task::Xgemm(_) | Task::Library(_) | Task::Tune(_) => Ok(Baseline::default()),
         }
+    }
+
+    /// What a host's library said of one of its kernels.
+    pub(crate) fn library_source(
+        &self,
+        class: &ClassReport,
+        kernel: LibraryKernel,
+    ) -> Option<&LibrarySource> {
+        self.results_of(class).find_map(|result| {
+            let Reply::Library(found) = &result.outcome.reply else { return None };
+            let own =
+                LibraryKernel::of_problem(kernel.family.library, &result.trial.tuning()?.problem);
+            own.is_none_or(|own| own == kernel).then_some(&**found)
+        })
     }
 
     /// A program's source, without its macros.
@@ -47,10 +62,9 @@ impl StoredJob {
                     self.definition.specs.values().flat_map(|bundle| bundle.sources.values());
                 sources.find(|text| Digest::of(text) == *digest)
             }
-            Source::Library(_) => self.results_of(class).find_map(|result| {
-                let Reply::Library(found) = &result.outcome.reply else { return None };
-                Some(&found.source)
-            }),
+            Source::Library(kernel) => {
+                self.library_source(class, *kernel).map(|found| &found.source)
+            }
         };
         found.cloned().ok_or(Error::NoSource)
     }

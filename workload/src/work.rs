@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::baseline::Expected;
+use crate::data::blas::BlasCall;
 use crate::launch::{Data, Deadlines, Launch, Level};
 use crate::library::LibraryKernel;
 use crate::model::Digest;
@@ -24,7 +25,7 @@ impl Work {
     }
 
     pub fn level(&self) -> Level {
-        if self.cold_caches { Level::Instruments } else { self.order.level() }
+        self.order.level().max(if self.cold_caches { Level::Instruments } else { Level::OneLaunch })
     }
 }
 
@@ -50,6 +51,9 @@ pub enum Order {
         parameters: Bindings,
         problems: Vec<Data>,
     },
+    /// Check real calls of the host's library under each variant, which is a change to its shipped
+    /// settings. The times are those of each variant for the first call, then for the second, and so on.
+    CallLibrary { kernel: LibraryKernel, variants: Vec<Bindings>, calls: Vec<Data>, is_timed: bool },
     /// Reply with the names of an installed suite's tests.
     ListTests(String),
     /// Run a test, and once more if it does not end as expected.
@@ -68,12 +72,23 @@ pub enum Subject {
 }
 
 impl Order {
+    pub fn calls(
+        kernel: LibraryKernel,
+        variants: Vec<Bindings>,
+        calls: Vec<BlasCall>,
+        is_timed: bool,
+    ) -> Self {
+        let calls = calls.into_iter().map(|call| Data::for_call(call, kernel.precision.element()));
+        Self::CallLibrary { kernel, variants, calls: calls.collect(), is_timed }
+    }
+
     pub fn launches(&self) -> &[Launch] {
         match self {
             Self::Measure { launch, .. } | Self::Sanitize(launch) => std::slice::from_ref(launch),
             Self::Compare(launches) | Self::Verify(launches) => launches,
             Self::ReadLibrary(_)
             | Self::CheckInLibrary { .. }
+            | Self::CallLibrary { .. }
             | Self::ListTests(_)
             | Self::Test { .. } => &[],
         }
@@ -85,6 +100,7 @@ impl Order {
             Self::Compare(launches) | Self::Verify(launches) => launches,
             Self::ReadLibrary(_)
             | Self::CheckInLibrary { .. }
+            | Self::CallLibrary { .. }
             | Self::ListTests(_)
             | Self::Test { .. } => &mut [],
         }
@@ -105,6 +121,8 @@ impl Order {
             Self::CheckInLibrary { problems, .. } => {
                 problems.iter().map(Data::level).max().unwrap_or_default()
             }
+            Self::CallLibrary { .. } => Level::Libraries,
+            Self::ReadLibrary(kernel) if !kernel.is_known_to_all_agents() => Level::Libraries,
             Self::Sanitize(_) => Level::Instruments,
             order => order.launches().iter().map(Launch::level).max().unwrap_or_default(),
         }

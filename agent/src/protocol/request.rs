@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use farm_workload::launch::{Commands, Data};
 use farm_workload::library::LibraryKernel;
-use farm_workload::model::{Digest, Remark};
+use farm_workload::model::{Digest, LibrarySource, Remark};
 use farm_workload::suite::TestCase;
 use farm_workload::value::Bindings;
 use serde::{Deserialize, Serialize};
@@ -68,8 +68,8 @@ requests! {
     Unload => (),
     RunTest => Vec<Vec<u8>>,
     FindLibrary => Digest,
-    ReadLibrary => ByteBuf,
-    CallLibrary => (),
+    ReadLibrary => Box<LibrarySource>,
+    CallLibrary => Option<Measured>,
 }
 
 /// Lists the devices of the one driver that this process was given.
@@ -154,19 +154,22 @@ pub struct FindLibrary {
     pub path: PathBuf,
 }
 
-/// The reply is the source of the program in which the library has this kernel.
+/// Takes a kernel, and its parameters for the device, from the library.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ReadLibrary {
     pub path: PathBuf,
     pub kernel: LibraryKernel,
 }
 
-/// Calls the library's routine with these parameters for its kernel, and checks the result.
+/// Makes one call of the library under each variant of its settings, and checks the results.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CallLibrary {
     pub path: PathBuf,
     pub kernel: LibraryKernel,
-    pub parameters: Bindings,
+    /// Each with its number in the trial.
+    pub variants: Vec<(u32, Bindings)>,
     pub data: Data,
     pub fixture: PathBuf,
+    /// The reply then has each variant's runs. The library must have built their programs by now.
+    pub is_timed: bool,
 }

@@ -10,7 +10,8 @@ use farm_workload::model::{Digest, Disposition, Outcome, Reply, Status};
 
 use super::lease::Completion;
 use super::measure::TimingMode;
-use super::task::{PreparedLaunch, Problem, Task, codes_of};
+use super::problem::Problem;
+use super::task::{PreparedLaunch, Task, codes_of};
 use super::tuning::TuningRunner;
 use crate::blob_source::BlobError;
 use crate::cache::Entry;

@@ -5,8 +5,10 @@ mod binaries;
 mod case;
 mod installed_test;
 mod lease;
+mod library_calls;
 mod materials;
 mod measure;
+mod problem;
 mod sanitize;
 mod task;
 mod tuning;
@@ -20,6 +22,7 @@ use self::attempts::run_test_attempts;
 use self::case::CaseTest;
 pub use self::installed_test::InstalledTest;
 pub use self::lease::{Completion, LeaseContext};
+use self::library_calls::LibraryCalls;
 use self::materials::Gatherer;
 use self::measure::TimingMode;
 use self::task::Task;
@@ -77,8 +80,15 @@ async fn gather_and_run(
         Order::Sanitize(launch) => return Ok(sanitize::run(&gatherer, launch).await),
         Order::ReadLibrary(kernel) => Task::ReadLibrary(*kernel),
         Order::CheckInLibrary { kernel, parameters, problems } => {
-            let problems = gatherer.problems(problems).await?;
-            Task::CheckInLibrary { kernel: *kernel, parameters, problems }
+            let (variants, problems) = (
+                vec![kernel.family.forced_settings(parameters)],
+                gatherer.problems(problems).await?,
+            );
+            Task::CallLibrary(LibraryCalls { kernel: *kernel, variants, problems, is_timed: false })
+        }
+        &Order::CallLibrary { kernel, ref variants, ref calls, is_timed } => {
+            let (variants, problems) = (variants.clone(), gatherer.problems(calls).await?);
+            Task::CallLibrary(LibraryCalls { kernel, variants, problems, is_timed })
         }
         Order::ListTests(suite) => return Ok(list_tests(device, suite).await),
         Order::Test { subject, expected } => {

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use farm_workload::launch::{Commands, Data};
 use farm_workload::library::LibraryKernel;
 use farm_workload::model::{Digest, Outcome, Remark, RemarkKind, Reply, Status};
-use farm_workload::value::Bindings;
 
+use super::library_calls::LibraryCalls;
 use super::measure::{self, TimingMode};
+use super::problem::Problem;
 use crate::cache::Entry;
 use crate::device::Device;
-use crate::protocol::request::{CallLibrary, Load, MakeFixture, ReadLibrary, RunUnguarded};
-use crate::protocol::{Cause, Code, Failure};
+use crate::protocol::request::{Load, MakeFixture, ReadLibrary, RunUnguarded};
+use crate::protocol::{Code, Failure};
 use crate::worker_handle::{Supervision, WorkerHandle};
 
 pub enum Task<'a> {
@@ -20,7 +21,7 @@ pub enum Task<'a> {
     Launch { launches: Vec<PreparedLaunch<'a>>, timing: TimingMode },
     RunUnguarded(PreparedLaunch<'a>),
     ReadLibrary(LibraryKernel),
-    CheckInLibrary { kernel: LibraryKernel, parameters: &'a Bindings, problems: Vec<Problem<'a>> },
+    CallLibrary(LibraryCalls<'a>),
 }
 
 pub struct PreparedLaunch<'a> {
@@ -30,12 +31,6 @@ pub struct PreparedLaunch<'a> {
     pub problem: Problem<'a>,
     /// For a finalist: the fixture of other random inputs.
     pub second_draw: Option<Arc<Entry>>,
-}
-
-/// Data, and the folder that has its inputs and right answers.
-pub struct Problem<'a> {
-    pub data: &'a Data,
-    pub fixture: Arc<Entry>,
 }
 
 impl Task<'_> {
@@ -48,8 +43,8 @@ impl Task<'_> {
             }
             Self::RunUnguarded(launch) => Some(launch.problem.data.bytes()),
             Self::ReadLibrary(_) => None,
-            Self::CheckInLibrary { problems, .. } => {
-                problems.iter().map(|problem| problem.data.bytes()).max()
+            Self::CallLibrary(calls) => {
+                calls.problems.iter().map(|problem| problem.data.bytes()).max()
             }
         };
         bytes.unwrap_or(0) as u64
@@ -63,9 +58,7 @@ impl Task<'_> {
                 .flat_map(|(index, launch)| launch.codes().map(move |code| (index, code)))
                 .collect(),
             Self::RunUnguarded(launch) => launch.codes().map(|code| (0, code)).collect(),
-            Self::MakeFixture { .. } | Self::ReadLibrary(_) | Self::CheckInLibrary { .. } => {
-                Vec::new()
-            }
+            Self::MakeFixture { .. } | Self::ReadLibrary(_) | Self::CallLibrary(_) => Vec::new(),
         }
     }
 
@@ -144,24 +137,10 @@ impl Task<'_> {
                 .map(|()| pass),
             Self::ReadLibrary(kernel) => {
                 let request = ReadLibrary { path: library_path(device, kernel)?, kernel };
-                let program = runner.call(request, supervision).await?;
-                let found = kernel.family.extract(&String::from_utf8_lossy(&program));
-                found.map(|source| pass.with(Reply::Library(source))).map_err(|unknown| {
-                    Failure::new(Status::BuildError, Cause::Refused, unknown.to_string())
-                })
+                Ok(pass.with(Reply::Library(runner.call(request, supervision).await?)))
             }
-            Self::CheckInLibrary { kernel, parameters, ref problems } => {
-                for problem in problems {
-                    let request = CallLibrary {
-                        path: library_path(device, kernel)?,
-                        kernel,
-                        parameters: parameters.clone(),
-                        data: problem.data.clone(),
-                        fixture: problem.fixture.path.clone(),
-                    };
-                    runner.call(request, supervision).await?;
-                }
-                Ok(pass)
+            Self::CallLibrary(ref calls) => {
+                calls.run(runner, device, &library_path(device, calls.kernel)?, supervision).await
             }
         }
     }

@@ -18,7 +18,7 @@ use crate::device::{Device, Role};
 use crate::mutex::locked;
 use crate::protocol::Code;
 use crate::protocol::request::Compile;
-use crate::worker_handle::{CpuUse, Supervision, WorkerHandle};
+use crate::worker_handle::{CpuUse, Supervision};
 
 pub type Compiled = Result<Vec<Code>, Interruption>;
 
@@ -84,7 +84,8 @@ impl TuningRunner<'_> {
         };
         match run.await {
             Ok(outcome) => {
-                let log = self.release(runner, task, supervision).await;
+                let log =
+                    device.workers.unload_and_put_back(runner, Role::Runner, supervision).await;
                 device.health.record_good_trial();
                 identity
                     .into_iter()
@@ -97,31 +98,6 @@ impl TuningRunner<'_> {
                     .workers
                     .examine(runner, Role::Runner, failure, culprit, data_bytes)
                     .await)
-            }
-        }
-    }
-
-    /// Lets go of the runner after a pass, and returns the attempt's log.
-    async fn release(
-        &self,
-        runner: WorkerHandle,
-        task: &Task<'_>,
-        supervision: Supervision,
-    ) -> String {
-        let workers = &self.device.workers;
-        match task {
-            Task::MakeFixture { .. } | Task::Launch { .. } | Task::RunUnguarded(_) => {
-                workers.unload_and_put_back(runner, Role::Runner, supervision).await
-            }
-            // Its log is only the library's complaint about the build that reading it refused.
-            Task::ReadLibrary(_) => {
-                workers.unload_and_put_back(runner, Role::Runner, supervision).await;
-                String::new()
-            }
-            // A library keeps overrides and programs for as long as its process lives.
-            Task::CheckInLibrary { .. } => {
-                workers.kill(runner.process).await;
-                String::new()
             }
         }
     }

@@ -1,50 +1,44 @@
-//! The host's CLBlast library: its identity, its GEMM program, and real calls of it.
+//! The host's CLBlast library, through its C interface.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::path::{Path, PathBuf};
+use std::ptr;
 use std::sync::Mutex;
-use std::{ptr, slice};
 
-use farm_workload::data::gemm::GemmProblem;
-use farm_workload::launch::Reference;
-use farm_workload::library::LibraryKernel;
-use farm_workload::library::clblast::CLBLAST;
+use farm_workload::data::blas::{BlasCall, FILTER, Routine};
+use farm_workload::library::clblast::{self, CLBLAST};
+use farm_workload::library::{Call, LibraryKernel, Storage};
 use farm_workload::model::{Digest, Precision, Status};
 use farm_workload::value::Bindings;
 use half::f16;
 use libloading::Library;
-use opencl3::error_codes::CL_INVALID_OPERATION;
-use opencl3::memory::ClMem;
+use opencl3::device::{
+    CL_DEVICE_BOARD_NAME_AMD, CL_DEVICE_NAME, CL_DEVICE_OPENCL_C_VERSION,
+    CL_DEVICE_TYPE_ACCELERATOR, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_DEVICE_VENDOR,
+    get_device_data,
+};
 use opencl3::types::{cl_command_queue, cl_device_id, cl_event, cl_mem};
 
-use super::buffers::Buffers;
-use super::channel::announce;
 use super::contents::map;
-use super::libraries::LibraryCalls;
-use super::session::{Called, Session};
-use super::transfer::allocate;
-use crate::protocol::request::{CallLibrary, ReadLibrary};
-use crate::protocol::{Cause, Failure, Phase};
+use super::libraries::{Enqueued, LibraryCalls};
+use super::session::Session;
+use super::stand_in::StandIn;
+use crate::mutex::locked;
+use crate::protocol::{Cause, Failure};
 
 pub static CALLS: LibraryCalls =
-    LibraryCalls { library: &CLBLAST, digest, read_program, call_and_check };
+    LibraryCalls { library: &CLBLAST, digest, programs, identity, set, enqueue };
 
 const ROW_MAJOR: c_int = 101;
+const COLUMN_MAJOR: c_int = 102;
 const NOT_TRANSPOSED: c_int = 111;
-/// Where `clCreateProgramWithSource` stands in the ICD dispatch table.
-const CREATE_PROGRAM_SLOT: usize = 26;
-/// Every driver's table has this many entries, and calls on a context during a capture use no others.
-const TABLE_ENTRIES: usize = 64;
+const TRANSPOSED: c_int = 112;
+const LOWER: c_int = 122;
+const UNIT_DIAGONAL: c_int = 132;
+const LEFT: c_int = 141;
+const CROSS_CORRELATION: c_int = 151;
 
-static CAPTURED: Mutex<Vec<u8>> = Mutex::new(Vec::new());
-
-#[rustfmt::skip]
-type Gemm<T> = unsafe extern "C" fn(
-    c_int, c_int, c_int, usize, usize, usize,
-    T, cl_mem, usize, usize, cl_mem, usize, usize,
-    T, cl_mem, usize, usize,
-    *mut cl_command_queue, *mut cl_event,
-) -> c_int;
 type Override = unsafe extern "C" fn(
     cl_device_id,
     *const c_char,
@@ -64,8 +58,13 @@ fn unusable(detail: impl std::fmt::Display) -> Failure {
 
 /// The library stays loaded, since it keeps OpenCL objects in caches of its own.
 fn load(path: &Path) -> Result<&'static Library, Failure> {
+    static LOADED: Mutex<BTreeMap<PathBuf, &Library>> = Mutex::new(BTreeMap::new());
+    if let Some(library) = locked(&LOADED).get(path) {
+        return Ok(library);
+    }
     // SAFETY: the library's initialisers run in this process, which exists to be crashed.
-    unsafe { Library::new(path) }.map(|library| &*Box::leak(Box::new(library))).map_err(unusable)
+    let library = unsafe { Library::new(path) }.map_err(unusable)?;
+    Ok(locked(&LOADED).entry(path.into()).or_insert(Box::leak(Box::new(library))))
 }
 
 fn digest(path: &Path) -> Result<Digest, Failure> {
@@ -73,179 +72,158 @@ fn digest(path: &Path) -> Result<Digest, Failure> {
     Ok(Digest::of(map(&file.ok_or_else(|| unusable("it has no CLBlastOverrideParameters"))?)?))
 }
 
-/// The source that the library would build for this device.
-///
-/// The loader finds a driver's functions through the table that every OpenCL object starts with.
-/// For one GEMM call the context gets a table whose `clCreateProgramWithSource` keeps the text and
-/// fails, so nothing is compiled.
-fn read_program(session: &Session, request: ReadLibrary) -> Result<Vec<u8>, Failure> {
-    let (library, buffer) = (load(&request.path)?, allocate(session, 16)?);
-    let precision = request.kernel.precision;
-    let one = GemmProblem {
-        m: 1,
-        n: 1,
-        k: 1,
-        alpha: [1.0; 2],
-        beta: [1.0; 2],
-        complex: false,
-        column_major: false,
-        layout: None,
-    };
-    let table_of_context = session.context.get().cast::<*const [usize; TABLE_ENTRIES]>();
-    // SAFETY: cl_khr_icd requires that a context starts with a pointer to its dispatch table. No
-    // other thread uses this context, and the original is put back before `table` goes away.
-    let outcome = unsafe {
-        let original = *table_of_context;
-        let mut table = *original;
-        // A newer loader takes a tag here to mean that it should use a table of its own.
-        table[0] = 0;
-        table[CREATE_PROGRAM_SLOT] = keep_source as *const () as usize;
-        *table_of_context = &table;
-        let outcome = gemm(session, library, precision, &one, [buffer.get(); 3]);
-        *table_of_context = original;
-        outcome
-    };
-    match CAPTURED.lock().map(|mut text| std::mem::take(&mut *text)) {
-        Ok(text) if !text.is_empty() => Ok(text),
-        _ => Err(outcome
-            .err()
-            .unwrap_or_else(|| unusable("the library built no program from source"))),
-    }
-}
-
-unsafe extern "C" fn keep_source(
-    _context: *mut c_void,
-    count: u32,
-    strings: *const *const c_char,
-    lengths: *const usize,
-    error: *mut c_int,
-) -> *mut c_void {
-    let Ok(mut text) = CAPTURED.lock() else { return ptr::null_mut() };
-    // SAFETY: the arguments are as OpenCL specifies them for clCreateProgramWithSource.
-    unsafe {
-        for index in 0..count as usize {
-            let string = *strings.add(index);
-            text.extend(match if lengths.is_null() { 0 } else { *lengths.add(index) } {
-                0 => CStr::from_ptr(string).to_bytes(),
-                length => slice::from_raw_parts(string.cast(), length),
-            });
+/// For Arm's GPUs the library unrolls loops and settles every `#if` itself, so that the text no
+/// longer follows its macros. Its last question before each build decides that. So the call is made
+/// again, with another vendor as the answer to just those questions.
+fn programs(path: &Path, session: &Session, kernel: LibraryKernel) -> Result<Vec<String>, Failure> {
+    let (routine, storage) =
+        (kernel.family.built_by, Storage { by_rows: false, transposed: [false; 2] });
+    let call =
+        &Call(routine, vec![FILTER; routine.sizes().len()], storage).in_precision(kernel.precision);
+    let capture = |disguised_at| {
+        let stand_in = StandIn::new(session.device.id(), disguised_at);
+        let (queue, precision) = (stand_in.handle(), kernel.precision);
+        match (
+            enqueue(path, Enqueued { queue, precision, call, operands: &[queue; 3] }),
+            stand_in.programs.take(),
+        ) {
+            (Err(failure), programs) if programs.is_empty() => Err(failure),
+            (_, programs) => Ok(programs),
         }
-        if let Some(error) = error.as_mut() {
-            *error = CL_INVALID_OPERATION;
-        }
-    }
-    ptr::null_mut()
-}
-
-/// Runs the library's whole GEMM routine with these parameters, and checks its answer.
-fn call_and_check(session: &Session, request: CallLibrary) -> Result<(), Failure> {
-    let CallLibrary { path, kernel, parameters, data, fixture } = request;
-    let LibraryKernel { family, precision } = kernel;
-    let Some(Reference::Gemm(problem)) = data.reference.clone() else {
-        return Err(unusable("no GEMM problem"));
     };
-    let library = load(&path)?;
-    set_parameters(session, library, precision, family.kernel, &parameters)?;
-    // The library takes all of a table's settings in one call.
-    for settings in family.forcing.chunk_by(|one, next| one.0 == next.0) {
-        let values = settings.iter().map(|&(_, name, value)| (name.to_owned(), value.into()));
-        set_parameters(session, library, precision, settings[0].0, &values.collect())?;
+    let mut programs = capture(Vec::new())?;
+    if session.info.vendor == "ARM" {
+        programs = capture(programs.iter().map(|(_, questions)| *questions).collect())?;
     }
-    announce(Phase::Transfer);
-    let mut buffers = Buffers::new(session, data, &fixture)?;
-    buffers.restore(session)?;
-    // The library compiles and runs within one call.
-    announce(Phase::Compile);
-    gemm(session, library, precision, &problem, [0, 1, 2].map(|index| buffers.view(index).get()))?;
-    session.queue.finish().called("clFinish")?;
-    announce(Phase::Transfer);
-    buffers.check(session, &[0, 1, 2])
+    Ok(programs.into_iter().map(|(source, _)| source).collect())
 }
 
-fn set_parameters(
+/// From the driver's own words, since the library keeps the spaces around them.
+fn identity(session: &Session) -> Option<[String; 4]> {
+    let text = |name| {
+        let bytes = get_device_data(session.device.id(), name).ok()?;
+        Some(CStr::from_bytes_until_nul(&bytes).ok()?.to_string_lossy().into_owned())
+    };
+    let kind = match session.device.dev_type().ok()? {
+        CL_DEVICE_TYPE_CPU => "CPU",
+        CL_DEVICE_TYPE_GPU => "GPU",
+        CL_DEVICE_TYPE_ACCELERATOR => "accelerator",
+        _ => "default",
+    };
+    let (info, vendor, name) = (&session.info, text(CL_DEVICE_VENDOR)?, text(CL_DEVICE_NAME)?);
+    let is_amd = info.has_extension("cl_amd_device_attribute_query");
+    let architecture = match (&*vendor, kind) {
+        _ if is_amd => name.clone(),
+        ("QUALCOMM", "GPU") => text(CL_DEVICE_OPENCL_C_VERSION)?,
+        _ => info.architecture.clone(),
+    };
+    let name = if is_amd { text(CL_DEVICE_BOARD_NAME_AMD)? } else { name };
+    Some(clblast::common_names([kind, &vendor, &architecture, &name]))
+}
+
+fn set(
+    path: &Path,
     session: &Session,
-    library: &Library,
-    precision: Precision,
-    table: &str,
+    kernel: LibraryKernel,
     parameters: &Bindings,
 ) -> Result<(), Failure> {
-    let table = CString::new(table).unwrap_or_default();
+    let table = CString::new(kernel.family.table).unwrap_or_default();
     let names: Vec<_> =
         parameters.keys().map(|name| CString::new(&**name).unwrap_or_default()).collect();
     let names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
     let values: Vec<_> =
         parameters.values().map(|value| value.as_i64().unwrap_or(0) as usize).collect();
+    let code = kernel.precision.code() as c_int;
     // SAFETY: the signature is clblast_c.h's, and both arrays have the stated length.
     let status = unsafe {
-        let call = library.get::<Override>(b"CLBlastOverrideParameters").map_err(unusable)?;
+        let call = load(path)?.get::<Override>(b"CLBlastOverrideParameters").map_err(unusable)?;
         call(
             session.device.id(),
             table.as_ptr(),
-            precision.code() as c_int,
+            code,
             names.len(),
             names.as_ptr(),
             values.as_ptr(),
         )
     };
-    if status == 0 {
-        Ok(())
-    } else {
-        Err(unusable(format!("CLBlastOverrideParameters gave status {status}")))
-    }
+    succeeded("CLBlastOverrideParameters", status)
 }
 
-fn gemm(
-    session: &Session,
-    library: &Library,
-    precision: Precision,
-    problem: &GemmProblem,
-    matrices: [cl_mem; 3],
-) -> Result<(), Failure> {
-    let call = Routine {
-        session,
-        library,
-        problem,
-        matrices,
-        name: format!("CLBlast{}gemm", precision.letter()),
-    };
-    match precision {
-        Precision::Half => call.with(|[real, _]| f16::from_f64(real).to_bits()),
-        Precision::Single => call.with(|[real, _]| real as f32),
-        Precision::Double => call.with(|[real, _]| real),
+fn succeeded(function: &str, status: c_int) -> Result<(), Failure> {
+    if status == 0 { Ok(()) } else { Err(unusable(format!("{function} gave status {status}"))) }
+}
+
+fn enqueue(path: &Path, what: Enqueued) -> Result<(), Failure> {
+    let library = load(path)?;
+    match what.precision {
+        Precision::Half => enqueue_with(library, what, |[real, _]| f16::from_f64(real).to_bits()),
+        Precision::Single => enqueue_with(library, what, |[real, _]| real as f32),
+        Precision::Double => enqueue_with(library, what, |[real, _]| real),
         Precision::ComplexSingle => {
-            call.with(|[real, imaginary]| Complex(real as f32, imaginary as f32))
+            enqueue_with(library, what, |[real, imaginary]| Complex(real as f32, imaginary as f32))
         }
-        Precision::ComplexDouble => call.with(|[real, imaginary]| Complex(real, imaginary)),
+        Precision::ComplexDouble => {
+            enqueue_with(library, what, |[real, imaginary]| Complex(real, imaginary))
+        }
     }
 }
 
-struct Routine<'a> {
-    session: &'a Session,
-    library: &'a Library,
-    problem: &'a GemmProblem,
-    matrices: [cl_mem; 3],
-    name: String,
-}
+/// `scalar` turns alpha and beta into the type that this precision's routines take.
+#[rustfmt::skip]
+fn enqueue_with<T>(library: &Library, what: Enqueued, scalar: impl Fn([f64; 2]) -> T) -> Result<(), Failure> {
+    let Enqueued { mut queue, precision, call, operands } = what;
+    let &BlasCall { routine, by_rows, transposed: [first, second], .. } = call;
+    let name = call.name(precision);
+    let name = format!("CLBlast{}{}", &name[..1], name[1..].to_lowercase());
+    let (alpha, beta, [m, n, k, filters, batch]) = (scalar(call.alpha), scalar(call.beta), call.padded_sizes());
+    let [a, b, c] = [0, 1, operands.len() - 1].map(|at| operands[at]);
+    let layout = if by_rows { ROW_MAJOR } else { COLUMN_MAJOR };
+    let [turn_a, turn_b] = [first, second].map(|it| if it { TRANSPOSED } else { NOT_TRANSPOSED });
+    let pitch = |rows: usize, columns: usize, is_transposed: bool| if by_rows != is_transposed { columns } else { rows };
+    let dense = pitch(m, n, false);
 
-impl Routine<'_> {
-    /// `scalar` turns alpha and beta into the type that this precision's routine takes.
-    fn with<T>(&self, scalar: impl Fn([f64; 2]) -> T) -> Result<(), Failure> {
-        let (&GemmProblem { m, n, k, alpha, beta, .. }, [a, b, c]) = (self.problem, self.matrices);
-        let mut queue = self.session.queue.get();
-        // SAFETY: the signature is clblast_c.h's for this precision, and the buffers are live.
-        #[rustfmt::skip]
-        let status = unsafe {
-            self.library.get::<Gemm<T>>(self.name.as_bytes()).map_err(unusable)?(
-                ROW_MAJOR, NOT_TRANSPOSED, NOT_TRANSPOSED, m, n, k,
-                scalar(alpha), a, 0, k, b, 0, n,
-                scalar(beta), c, 0, n,
-                &mut queue, ptr::null_mut(),
-            )
+    // Each group is of one type: enums, sizes, a scalar, or a buffer with its offset and stride.
+    macro_rules! call {
+        ($($kind:ty: [$($argument:expr),+]),+) => {
+            // SAFETY: the signature is clblast_c.h's for this routine and precision, and the buffers are live.
+            unsafe {
+                library
+                    .get::<unsafe extern "C" fn($($(call!(@as $kind, $argument),)+)+ *mut cl_command_queue, *mut cl_event) -> c_int>(name.as_bytes())
+                    .map_err(unusable)?($($($argument,)+)+ &mut queue, ptr::null_mut())
+            }
         };
-        if status == 0 {
-            Ok(())
-        } else {
-            Err(unusable(format!("{} gave status {status}", self.name)))
-        }
+        (@as $kind:ty, $argument:expr) => { $kind };
     }
+    let status = match routine {
+        Routine::Axpy => call!(usize: [m], T: [alpha], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1]),
+        Routine::Dot => call!(usize: [m], cl_mem: [c], usize: [0], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1]),
+        Routine::Gemv => call!(
+            c_int: [layout, turn_a], usize: [m, n], T: [alpha], cl_mem: [a], usize: [0, dense], cl_mem: [b], usize: [0, 1],
+            T: [beta], cl_mem: [c], usize: [0, 1]
+        ),
+        Routine::Ger => call!(
+            c_int: [layout], usize: [m, n], T: [alpha], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1],
+            cl_mem: [c], usize: [0, dense]
+        ),
+        Routine::Trsv => call!(
+            c_int: [layout, LOWER, NOT_TRANSPOSED, UNIT_DIAGONAL], usize: [m], cl_mem: [a], usize: [0, m], cl_mem: [b], usize: [0, 1]
+        ),
+        Routine::Omatcopy => call!(
+            c_int: [layout, turn_a], usize: [m, n], T: [alpha], cl_mem: [a], usize: [0, dense], cl_mem: [b], usize: [0, pitch(m, n, first)]
+        ),
+        Routine::Gemm => call!(
+            c_int: [layout, turn_a, turn_b], usize: [m, n, k], T: [alpha], cl_mem: [a], usize: [0, pitch(m, k, first)],
+            cl_mem: [b], usize: [0, pitch(k, n, second)], T: [beta], cl_mem: [c], usize: [0, dense]
+        ),
+        Routine::Trsm => call!(
+            c_int: [layout, LEFT, LOWER, NOT_TRANSPOSED, UNIT_DIAGONAL], usize: [m, n], T: [alpha], cl_mem: [a], usize: [0, m],
+            cl_mem: [b], usize: [0, dense]
+        ),
+        Routine::Convgemm => call!(
+            c_int: [CROSS_CORRELATION], usize: [m, n, k, FILTER, FILTER, 0, 0, 1, 1, 1, 1, filters, batch],
+            cl_mem: [a], usize: [0], cl_mem: [b], usize: [0], cl_mem: [c], usize: [0]
+        ),
+        Routine::InverseStep => return Err(unusable("the library has no such routine")),
+    };
+    succeeded(&name, status)
 }

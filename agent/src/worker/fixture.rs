@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use farm_workload::data::{Answer, Buffer, Fill, is_blank, remark_on_answers, second_poison};
-use farm_workload::launch::{Command, Commands, Data, Reference};
+use farm_workload::launch::{Command, Commands, Data};
 use farm_workload::model::{Remark, Status};
 use farm_workload::value::describe;
 use opencl3::program::Program;
@@ -119,18 +119,17 @@ fn write_files(
                 .map_or(Ok(()), |poison| write(&input, &poison))?;
         }
     }
-    match &data.reference {
-        Some(Reference::Gemm(problem)) if data.buffers[2].expected.is_none() => {
-            let [a, b, c] = [0, 1, 2].map(|index| map(&input_file(fixture, index)));
-            write(
-                &expected_file(fixture, 2),
-                &problem.solve(data.buffers[2].element, &a?, &b?, &c?),
-            )
-            .map(|()| Vec::new())
-        }
-        Some(Reference::Kernel(commands)) => run_reference(session, commands, data, fixture, blobs),
-        Some(Reference::Gemm(_)) | None => Ok(Vec::new()),
+    if let Some(commands) = data.reference_commands() {
+        return run_reference(session, commands, data, fixture, blobs);
     }
+    let operands = data.host_operands().unwrap_or_default();
+    if let Some(&output) = operands.last().filter(|it| data.buffers[**it].expected.is_none()) {
+        let inputs = operands.iter().map(|index| map(&input_file(fixture, *index)));
+        let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+        let answer = data.solve_on_host(&inputs.iter().map(|it| &it[..]).collect::<Vec<_>>());
+        answer.iter().try_for_each(|it| write(&expected_file(fixture, output), it))?;
+    }
+    Ok(Vec::new())
 }
 
 /// A file that is there already may be mapped, so it is replaced and not changed.

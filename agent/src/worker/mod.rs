@@ -17,6 +17,7 @@ mod fixture;
 mod images;
 mod kernels;
 mod libraries;
+mod library_calls;
 mod panic_reply;
 mod probe;
 mod programs;
@@ -24,11 +25,13 @@ mod recheck;
 mod refusal;
 mod run;
 mod session;
+mod stand_in;
 mod suite;
 mod support;
 mod thread_clock;
 mod timer;
 mod transfer;
+mod unused_binaries;
 
 use std::io;
 use std::path::Path;
@@ -136,13 +139,11 @@ impl Worker {
                 reply(*find, |find| (libraries::calls_of(&find.id)?.digest)(&find.path))
             }
             AnyRequest::ReadLibrary(read) => reply(*read, |read| {
-                let calls = libraries::calls_of(read.kernel.family.library.id)?;
-                Ok((calls.read_program)(session?, read)?.into())
+                libraries::read(session?, &read.path, read.kernel).map(Box::new)
             }),
-            AnyRequest::CallLibrary(call) => reply(*call, |call| {
-                let calls = libraries::calls_of(call.kernel.family.library.id)?;
-                (calls.call_and_check)(session?, call)
-            }),
+            AnyRequest::CallLibrary(call) => {
+                reply(*call, |call| library_calls::run(session?, &mut self.timer.watcher, call))
+            }
         }
     }
 }

@@ -220,9 +220,15 @@ impl Start {
 
     /// For a run that has just ended, from its first command to its last.
     pub fn sample(&self, first: &Event, last: &Event) -> Sample {
+        let sample = self.by_host_clock();
+        Sample { event_ms: span_ms(first, last), ..sample }
+    }
+
+    /// For a run whose work on the host counts too.
+    pub fn by_host_clock(&self) -> Sample {
         let host_ms = self.at.elapsed().as_secs_f64() * 1e3;
         let threads = self.threads.as_ref().map(|clock| clock.since(host_ms)).unwrap_or_default();
-        Sample { event_ms: span_ms(first, last), host_ms, threads, steps: Vec::new() }
+        Sample { event_ms: host_ms, host_ms, threads, steps: Vec::new() }
     }
 }
 

@@ -22,7 +22,7 @@ const DOUBT_OVERRUN: usize = 4;
 
 #[derive(Default)]
 pub struct Timer {
-    watcher: Watcher,
+    pub watcher: Watcher,
     flush: CacheFlush,
 }
 
@@ -34,16 +34,21 @@ impl Timer {
         schedule: Schedule,
     ) -> Result<Measured, Failure> {
         let first = &loaded[0].first;
+        let begin = || {
+            Watcher::begin(session, |cores| {
+                loaded.iter().map(|it| it.run.most_threads(cores)).collect()
+            })
+        };
         let mut series = vec![vec![first.clone()]];
         let is_ruled_out =
             first.event_ms > schedule.first_run_cutoff_ms && events_are_believable(&series[0]);
-        let watch = Watcher::begin(session, loaded);
+        let watch = begin();
         if !is_ruled_out {
             series = self.checked_rounds(session, loaded, schedule, Duration::ZERO)?;
         }
         let mut disturbance = self.watcher.judge(session, watch, &mut series);
         if disturbance.is_some() && self.watcher.wait_for_second_try(session) {
-            let watch = Watcher::begin(session, loaded);
+            let watch = begin();
             series = self.checked_rounds(session, loaded, schedule, LEAST_WATCH)?;
             disturbance = self.watcher.judge(session, watch, &mut series);
         }

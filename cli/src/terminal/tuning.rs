@@ -1,8 +1,9 @@
 //! A tuning job's report: each class's winner, and how it got there.
 
 use farm_report::job::{current_note, failure, statuses};
+use farm_report::library;
 use farm_report::winner::{self, BestOverall, Finalist, Standing, speed};
-use farm_workload::model::{ClassReport, Job, ShapeReport};
+use farm_workload::model::{ClassReport, Job, LibraryReport, ShapeReport};
 use farm_workload::text::milliseconds;
 use farm_workload::value::describe;
 
@@ -25,7 +26,10 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
     lines.extend(winner::remarks(class).map(|remark| format!("note: {remark}")));
     lines.extend(failure(class).map(|why| format!("FAILED: {why}")));
     lines.extend(current_note(job, class).map(str::to_owned));
-    lines.extend(class.shapes().iter().filter_map(|shape| shape_report(class, shape)));
+    match class.library_report() {
+        Some(report) => lines.extend(library_report(class, report)),
+        None => lines.extend(class.shapes().iter().filter_map(|shape| shape_report(class, shape))),
+    }
     if let Some(BestOverall { parameters, percent_behind, verification }) = BestOverall::of(class) {
         lines.push(format!(
             "\nbest overall ({verification}), {percent_behind:.1}% behind each shape's fastest on average: {}",
@@ -35,6 +39,27 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
     let indent = |line| format!("\n  {line}").trim_end_matches(' ').to_owned();
     let body: String = lines.join("\n").lines().map(indent).collect();
     format!("\n\n{}{body}", heading::of_class(class))
+}
+
+fn library_report(class: &ClassReport, report: &LibraryReport) -> Vec<String> {
+    let titled = |columns: [&str; 6], rows: Vec<Vec<String>>| {
+        let header = columns.map(str::to_uppercase);
+        (!rows.is_empty()).then(|| {
+            format!("\n{}", table(&header.each_ref().map(String::as_str), rows.into_iter()))
+        })
+    };
+    let families = report.families.iter().map(|family| library::family_row(class, family));
+    let dropped = class.shapes().iter().flat_map(|shape| {
+        winner::dropped(shape)
+            .into_iter()
+            .map(|line| format!("{}: {line}", describe(&shape.problem)))
+    });
+    dropped
+        .chain(titled(library::FAMILY_COLUMNS, families.collect()))
+        .chain(titled(library::CALL_COLUMNS, report.calls.iter().map(library::call_row).collect()))
+        .chain([format!("\n{}", library::summary(report))])
+        .chain(library::caveat(report).map(|caveat| format!("note: {caveat}")))
+        .collect()
 }
 
 fn shape_report(class: &ClassReport, shape: &ShapeReport) -> Option<String> {

@@ -27,9 +27,29 @@ const KERNEL: &[&str] = &[
     "sanitize",
     "cold_caches",
 ];
+const LAYOUT: &[&str] = &[
+    "transpose_a",
+    "transpose_b",
+    "lda",
+    "ldb",
+    "ldc",
+    "batch",
+    "stride_a",
+    "stride_b",
+    "stride_c",
+];
+const LIBRARY: &[&str] = &["library", "family", "precision", "shape", "cold_caches"];
 const SEARCH: &[&str] = &["budget", "trials", "strategy", "seed", "where", "fresh"];
 /// Flags that take no value.
-const SWITCHES: &[&str] = &["fresh", "recheck_skips", "sanitize", "cold_caches", "each_device"];
+const SWITCHES: &[&str] = &[
+    "fresh",
+    "recheck_skips",
+    "sanitize",
+    "cold_caches",
+    "each_device",
+    "transpose_a",
+    "transpose_b",
+];
 const TESTS: &[&str] = &["suite", "filter", "baseline", "skips", "flakes", "recheck_skips"];
 
 type JobTable = Spanned<std::collections::BTreeMap<Spanned<String>, Value>>;
@@ -175,10 +195,22 @@ fn submit_arguments(
         Kind::Conformance => ("conformance", [COMMON, TESTS].concat()),
         _ => {
             let own = if kind == Kind::Tune { SEARCH } else { &["parameters"] };
-            (
-                if keys.contains_key("spec") { "tune" } else { "tune-xgemm" },
-                [COMMON, KERNEL, own].concat(),
-            )
+            match keys.get_key_value("library") {
+                Some((_, name)) if flag_value(name).trim().eq_ignore_ascii_case("clblast") => {
+                    ("tune-clblast", [COMMON, LIBRARY, own].concat())
+                }
+                Some((key, _)) => {
+                    return Err(document.error(key.span(), "the only `library` is \"clblast\""));
+                }
+                None if keys.contains_key("family") => {
+                    return Err(document
+                        .error(job.span(), "a job with a `family` needs library = \"clblast\""));
+                }
+                None => (
+                    if keys.contains_key("spec") { "tune" } else { "tune-xgemm" },
+                    [COMMON, KERNEL, LAYOUT, own].concat(),
+                ),
+            }
         }
     };
     if let Some(key) = keys.keys().find(|key| !known.contains(&key.get_ref().as_str())) {
@@ -205,7 +237,7 @@ fn submit_arguments(
             let (flag, text) = (key.replace('_', "-"), flag_value(value));
             let path = || folder.join(&text).display().to_string();
             match (key, value.as_bool()) {
-                ("name", _) => {}
+                ("name" | "library", _) => {}
                 (_, Some(is_set)) if SWITCHES.contains(&key) => {
                     words.extend(is_set.then(|| format!("--{flag}")))
                 }

@@ -1,8 +1,8 @@
-//! Tuning jobs: a spec or a T1 file with what it names, or the built-in GEMM.
+//! Tuning jobs: a spec or a T1 file with what it names, the built-in GEMM, or an installed library.
 
 use std::path::Path;
 
-use farm_workload::model::{DeviceInfo, SearchOptions, Task, Xgemm};
+use farm_workload::model::{DeviceInfo, LibraryTuning, SearchOptions, Task, Xgemm};
 use farm_workload::spec::Spec;
 use farm_workload::spec::bundle::{self, Gathered};
 use farm_workload::t1;
@@ -30,4 +30,13 @@ pub fn tuning(
 
 pub fn xgemm(task: Xgemm, search: SearchOptions, job: JobOptions) -> Result<PreparedJob, Error> {
     PreparedJob::new(Task::Xgemm(task), Vec::new(), search, job)
+}
+
+pub fn library(
+    task: LibraryTuning,
+    search: SearchOptions,
+    job: JobOptions,
+) -> Result<PreparedJob, Error> {
+    task.check(&search)?;
+    PreparedJob::new(Task::Library(task), Vec::new(), search, job)
 }

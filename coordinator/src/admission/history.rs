@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use farm_workload::model::{
-    Bundle, ClassReport, Dropped, Job, JobRequest, Priors, TrialResult, TuningStep, TuningTrial,
+    Bundle, ClassReport, Dropped, Job, JobRequest, Priors, Task, TrialResult, TuningStep,
+    TuningTrial,
 };
 use farm_workload::plan::{Plan, TunePlan};
 use farm_workload::value::{Bindings, describe};
@@ -20,7 +21,7 @@ const MAX_EARLIER_WINNERS: usize = 4;
 /// The plan's hints, and the results that the job starts with.
 pub fn read(
     store: &Store,
-    plan: &TunePlan,
+    plan: &dyn Plan,
     class: &ClassReport,
     request: &JobRequest,
     retry_of: Option<u64>,
@@ -42,7 +43,10 @@ pub fn read(
     runs.sort_by_key(|(_, report)| {
         (report.info.name != class.info.name, report.info.vendor != class.info.vendor)
     });
-    let hints = winners(runs.iter().map(|(_, report)| report)).take(MAX_HINTS).collect();
+    // Each of a library's kernels takes its own from these.
+    let kernels =
+        if matches!(request.task, Task::Library(_)) { plan.fingerprints().len() } else { 1 };
+    let hints = winners(runs.iter().map(|(_, report)| report)).take(MAX_HINTS * kernels).collect();
     let own = runs.iter().map(|(_, report)| report).filter(|report| report.class == class.class);
     let winners = winners(own).take(MAX_EARLIER_WINNERS).collect();
     Ok((Priors { hints, winners, ..Priors::default() }, reused))
@@ -85,17 +89,17 @@ fn winners<'a>(reports: impl Iterator<Item = &'a ClassReport>) -> impl Iterator<
 /// their cause may have been the machine, and so are disturbed times.
 fn measurements<'a>(
     store: &Store,
-    new: &TunePlan,
+    new: &dyn Plan,
     runs: impl Iterator<Item = &'a (Job, ClassReport)>,
 ) -> Result<Vec<TrialResult>, StoreError> {
-    let wanted: Vec<_> = new.fingerprints().map(|(fingerprint, _)| fingerprint).collect();
+    let wanted = new.fingerprints();
     let (mut reused, mut seen) = (Vec::<TrialResult>::new(), HashSet::new());
     let (mut rejected, mut jobs_read) = (Vec::new(), 0);
     for (job, report) in runs {
-        let old = store.definition_if_whole(job.number)?.map(|it| it.tuning_plan(report));
+        let old = store.definition_if_whole(job.number)?.map(|it| it.plan(report));
         let Some(Ok(old)) = old else { continue };
-        let position = |(fingerprint, _)| wanted.iter().position(|wanted| *wanted == fingerprint);
-        let shapes: Vec<_> = old.fingerprints().map(position).collect();
+        let position = |fingerprint| wanted.iter().position(|wanted| *wanted == fingerprint);
+        let shapes: Vec<_> = old.fingerprints().into_iter().map(position).collect();
         if shapes.iter().all(Option::is_none) {
             continue;
         }

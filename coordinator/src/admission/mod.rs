@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use farm_workload::data::npy::Items;
 use farm_workload::model::{
-    Bundle, ClassReport, Device, Host, Job, JobDefinition, JobPriors, JobRequest, JobState, Priors,
-    Task, TrialResult,
+    Bundle, ClassReport, Device, Host, Job, JobDefinition, JobPriors, JobRequest, JobState,
+    LibraryTuning, Priors, Task, TrialResult,
 };
-use farm_workload::plan::{Plan, TunePlan};
+use farm_workload::plan::{LibraryPlan, Plan, TunePlan};
 use farm_workload::selector::{Selector, SelectorError};
 use farm_workload::spec::{CannotRun, SpecError};
 
@@ -98,6 +98,7 @@ pub fn admit(
             Task::Conformance(task) => {
                 conformance::plan(store, &request, task, &report, members.clone(), retry_of)
             }
+            Task::Library(task) => plan_library(store, &request, task, &report, retry_of),
             Task::Xgemm(_) | Task::Tune(_) => plan_tuning(store, &request, &report, retry_of),
         };
         match planned.and_then(|planned| if_understood(planned, members)) {
@@ -167,6 +168,26 @@ fn plan_tuning(
     }
     let (name, timeout_ms) = (plan.spec().name.clone(), plan.spec().deadlines.longest_changed());
     Ok(Planned { name, plan: Box::new(plan), bundle, priors, reused, timeout_ms })
+}
+
+fn plan_library(
+    store: &Store,
+    request: &JobRequest,
+    task: &LibraryTuning,
+    class: &ClassReport,
+    retry_of: Option<u64>,
+) -> Result<Planned, Refusal> {
+    let bundle = request.task.bundle(&class.info)?;
+    let plan = LibraryPlan::new(request, task, &bundle, class)?;
+    let (priors, reused) = history::read(store, &plan, class, request, retry_of)?;
+    Ok(Planned {
+        name: task.library().id.into(),
+        plan: Box::new(plan),
+        bundle,
+        priors,
+        reused,
+        timeout_ms: 0,
+    })
 }
 
 /// Puts the sources where agents can fetch them, and makes sure that the arrays are there.

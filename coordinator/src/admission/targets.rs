@@ -46,8 +46,10 @@ pub fn classes(
         },
         members: members.iter().take(ClassReport::MEMBERS_NAMED).map(|it| it.id.clone()).collect(),
         info: members[0].info.clone(),
-        library: (request.task.library_kernel())
-            .and_then(|kernel| commonest_build(kernel.family.library, &members))
+        library: request
+            .task
+            .library()
+            .and_then(|library| commonest_build(library, &members))
             .unwrap_or_default(),
         ..ClassReport::default()
     };

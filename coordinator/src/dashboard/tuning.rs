@@ -1,8 +1,9 @@
 //! A tuning job: its winners, its best so far over time, each parameter's effect, and its failures.
 
+use farm_report::library;
 use farm_report::search::{BestWithValue, Search};
 use farm_report::winner::{self, BestOverall, Role, Standing};
-use farm_workload::model::{Job, JobState, Status, TrialResult};
+use farm_workload::model::{ClassReport, Job, JobState, LibraryReport, Status, TrialResult};
 use farm_workload::text::milliseconds;
 use farm_workload::value::describe;
 use maud::{Markup, html};
@@ -26,6 +27,7 @@ pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
                 h2 { (class_heading(class)) }
                 p { (badge(&class.state)) " " @if class.state == JobState::Running { (progress(class)) " " } (counts(class)) (class.note) }
                 (remarks(winner::remarks(class).cloned()))
+                @if let Some(report) = class.library_report() { (whole_library(class, report)) }
                 @for (index, shape) in class.shapes().iter().enumerate() {
                     h3 { (describe(&shape.problem)) }
                     @if let Some(found) = Standing::of(class, shape) { (standing(&found)) }
@@ -39,6 +41,15 @@ pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
         }
         p { a href=(history_path(&job.name)) { "History of " (job.name) " →" } }
     })
+}
+
+fn whole_library(class: &ClassReport, report: &LibraryReport) -> Markup {
+    let rows = |rows: Vec<Vec<String>>| html! { @for row in rows { tr { @for cell in row { td { (cell) } } } } };
+    html! {
+        (remarks([library::summary(report)].into_iter().chain(library::caveat(report))))
+        (table(&library::FAMILY_COLUMNS, rows(report.families.iter().map(|it| library::family_row(class, it)).collect())))
+        @if !report.calls.is_empty() { (table(&library::CALL_COLUMNS, rows(report.calls.iter().map(library::call_row).collect()))) }
+    }
 }
 
 fn standing(standing: &Standing) -> Markup {

@@ -168,8 +168,12 @@ impl Planner {
             Disposition::Aborted => {
                 let (reason, is_skip) = (outcome.detail.clone(), outcome.status == Status::Skip);
                 let status = if is_skip { Status::Skip } else { Status::NotRun };
-                self.record(id, trial, Outcome { status, ..outcome });
-                self.classes.entry(id.clone()).and_modify(|class| class.abort(reason, is_skip));
+                self.record(id, trial.clone(), Outcome { status, ..outcome });
+                if let Some(class) = self.classes.get_mut(id)
+                    && !class.plan.fail_part(&trial, &reason)
+                {
+                    class.abort(reason, is_skip);
+                }
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Measures a time again before it is called slower. The night's other jobs have ended by then.
 
-use farm_workload::model::{JobRequest, JobState, Recheck, SearchOptions, Sweep, SweepRun};
+use farm_workload::library::LibraryKernel;
+use farm_workload::model::{JobRequest, JobState, Recheck, SearchOptions, Sweep, SweepRun, Task};
 
 use super::Sweeps;
 use crate::error::RequestError;
@@ -9,10 +10,18 @@ use crate::insight;
 /// For each job. A new driver may slow everything at once, and then no single time is in doubt.
 const MAX_RECHECKS: usize = 32;
 
-fn request_for(first: JobRequest, recheck: &Recheck) -> JobRequest {
+fn request_for(mut first: JobRequest, recheck: &Recheck) -> JobRequest {
+    let mut shape = first.search.shapes.get(recheck.shape as usize).cloned();
+    if let Task::Library(task) = &mut first.task
+        && let Some(kernel) = LibraryKernel::of_problem(task.library(), &recheck.problem)
+    {
+        (task.families, task.precisions) =
+            (vec![kernel.family.name.into()], vec![kernel.precision]);
+        shape = Some(kernel.family.sizes_with(&recheck.problem));
+    }
     let search = SearchOptions {
         fresh: true,
-        shapes: first.search.shapes.get(recheck.shape as usize).cloned().into_iter().collect(),
+        shapes: shape.into_iter().collect(),
         fixed: Some(recheck.parameters.clone()),
         cold_caches: first.search.cold_caches,
         ..SearchOptions::default()

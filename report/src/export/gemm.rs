@@ -14,7 +14,7 @@ use crate::stored::StoredJob;
 pub fn builtin_task(stored: &StoredJob) -> Option<&Xgemm> {
     match &stored.definition.request.task {
         Task::Xgemm(task) => Some(task).filter(|task| task.library_kernel().is_none()),
-        Task::Tune(_) | Task::Conformance(_) => None,
+        Task::Library(_) | Task::Tune(_) | Task::Conformance(_) => None,
     }
 }
 
@@ -37,7 +37,7 @@ pub fn headers(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Err
     for (index, shape) in class.shapes().iter().enumerate() {
         let Some(winner) = &shape.winner else { continue };
         let launch = plain_launch(
-            stored.definition.tuning_plan(class)?.spec(),
+            &stored.definition.tuning_spec(class, &shape.problem)?,
             &shape.problem,
             &winner.parameters,
         )?;

@@ -33,15 +33,14 @@ fn one(
     parameters: &Bindings,
     name: &str,
 ) -> Result<Vec<File>, Error> {
-    let (plan, shape, info) =
-        (stored.definition.tuning_plan(class)?, &class.shapes()[shape], &class.info);
-    let (script, launch) =
-        (plan.spec().script(), plan.spec().launch(&shape.problem, parameters, parameters)?);
+    let (shape, info) = (&class.shapes()[shape], &class.info);
+    let spec = stored.definition.tuning_spec(class, &shape.problem)?;
+    let (script, launch) = (spec.script(), spec.launch(&shape.problem, parameters, parameters)?);
     let timed = shape.finalists.iter().find(|finalist| finalist.parameters == *parameters);
     let unusable = |cause: String| SpecError::new(name, cause);
     // Applications launch the built-in GEMM's plain kernel by its sizes, whatever else has won.
     let plain = gemm::builtin_task(stored)
-        .map(|_| gemm::plain_launch(plan.spec(), &shape.problem, parameters))
+        .map(|_| gemm::plain_launch(&spec, &shape.problem, parameters))
         .transpose()?;
     let (mut files, programs) = (Vec::new(), plain.as_ref().unwrap_or(&launch).commands.programs());
     for (index, program) in programs.iter().enumerate() {

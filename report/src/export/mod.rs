@@ -55,7 +55,7 @@ pub fn files(
         Some(JobKind::Conformance) => files = of_tests(stored, format)?,
         Some(JobKind::Tuning) | None => {
             for class in &job.classes {
-                let own = of_tuned_class(stored, class, format)?;
+                let own = of_tuned_class(stored, class, format, &mut on_note)?;
                 if own.is_empty() {
                     on_note(format!("nothing to export for {}", class.short_label()));
                 }
@@ -74,12 +74,13 @@ fn of_tuned_class(
     stored: &StoredJob,
     class: &ClassReport,
     format: ExportFormat,
+    on_note: &mut dyn FnMut(String),
 ) -> Result<Vec<File>, Error> {
     match format {
         ExportFormat::Cl => kernel::files(stored, class),
         ExportFormat::C => gemm::headers(stored, class),
-        ExportFormat::Clblast => clblast::database(stored, class),
-        ExportFormat::ClblastOverride => clblast::overrides(stored, class),
+        ExportFormat::Clblast => clblast::database(stored, class, on_note),
+        ExportFormat::ClblastOverride => clblast::overrides(stored, class, on_note),
         ExportFormat::T4 => Ok(t4::files(stored, class)),
         ExportFormat::Csv => tables::configurations_csv(stored, class),
         ExportFormat::Junit | ExportFormat::Deqp => {

@@ -29,7 +29,12 @@ pub fn class_stem(stored: &StoredJob, class: &ClassReport) -> String {
 
 /// Tells a shape's files apart, where a class has several.
 pub fn shape_suffix(class: &ClassReport, shape: usize) -> String {
-    if class.shapes().len() > 1 { format!("-shape{}", shape + 1) } else { String::new() }
+    let mut families = class.library_report().into_iter().flat_map(|it| &it.families);
+    match families.find(|it| it.shape == Some(shape as u32)) {
+        Some(it) => format!("-{}-{}", slug(&it.family), it.precision),
+        None if class.shapes().len() > 1 => format!("-shape{}", shape + 1),
+        None => String::new(),
+    }
 }
 
 /// Text that is safe inside a `//` comment.

@@ -19,7 +19,9 @@ pub struct Tried<'a> {
 /// In the order in which they were recorded.
 pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Vec<Tried<'a>> {
     let counts_here = |late: &&TrialResult| {
-        late.rejects_for_all_shapes() || late.trial.tuning().is_some_and(|it| it.shape == shape)
+        // A library's shapes are different kernels.
+        late.rejects_for_all_shapes() && class.library_report().is_none()
+            || late.trial.tuning().is_some_and(|it| it.shape == shape)
     };
     let late = stored.results_of(class).filter(counts_here);
     let rejections: Vec<_> = late.filter_map(|late| Some((late.rejects()?, late))).collect();

@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use farm_workload::data::image::channel_type;
 use farm_workload::data::{Buffer, Element, Fill, Tolerance};
-use farm_workload::launch::{
-    Argument, Command, Commands, Data, Launch, Memory, Operation, Reference,
-};
+use farm_workload::launch::{Argument, Command, Commands, Data, Launch, Memory, Operation};
 use farm_workload::model::{DeviceInfo, Digest};
 use farm_workload::suite::TestCase;
 
@@ -88,10 +86,10 @@ fn arrays(data: &Data, blobs: &Blobs) -> Result<Vec<File>, String> {
     for (index, (buffer, shared)) in
         data.buffers.iter().zip(data.for_reference().buffers).enumerate()
     {
-        let expected = match (&buffer.expected, &data.reference) {
+        let expected = match (&buffer.expected, data.host_operands()) {
             (Some(fill), _) => Some(contents(index, buffer, fill)?),
-            (_, Some(Reference::Gemm(gemm))) if buffer.output => {
-                Some(gemm.solve(buffer.element, &inputs[0], &inputs[1], &inputs[index]))
+            (_, Some(operands)) if buffer.output => {
+                data.solve_on_host(&operands.iter().map(|at| &inputs[*at][..]).collect::<Vec<_>>())
             }
             _ => None,
         };

@@ -129,6 +129,7 @@ pub fn suspects(job: &Job, earlier: &[&Job]) -> Vec<Recheck> {
             device: timed.device()?.clone(),
             shape: shape as u32,
             parameters: timed.ranked.parameters.clone(),
+            problem: timed.shape.problem.clone(),
             ..Recheck::default()
         })
     };

@@ -7,6 +7,7 @@
 //! | `groups N` | Takes work-groups of up to N items |
 //! | `card amd` | Is at bus 2 in a PCI domain that it does not tell, as all its twins are |
 //! | `card intel` | Is a tile of the one card at bus 2, whose doubles need a variable |
+//! | `vendor NAME` | Is from that vendor |
 
 use std::ffi::c_void;
 
@@ -57,6 +58,7 @@ pub fn device_info(name: u32) -> Option<Vec<u8>> {
             text("cl_khr_pci_bus_info cl_khr_fp64")
         }
         EXTENSIONS => text("cl_khr_pci_bus_info"),
+        VENDOR if is_set("vendor") => text(&rules::find("vendor", "")?.fault),
         VENDOR if card()? == "intel" => text("Intel(R) Corporation"),
         TOPOLOGY_AMD => Some([&1_u32.to_ne_bytes()[..], &[0; 17], &[2, 0, 0]].concat()),
         PCI_BUS_INFO => Some([0_u32, 2, 0, 0].map(u32::to_ne_bytes).concat()),

@@ -8,6 +8,9 @@ use super::{Element, parallel};
 use crate::model::Precision;
 
 impl Precision {
+    pub const ALL: [Self; 5] =
+        [Self::Single, Self::Double, Self::Half, Self::ComplexSingle, Self::ComplexDouble];
+
     /// The number by which kernels, and CLBlast, know the precision.
     pub fn code(self) -> u32 {
         match self {

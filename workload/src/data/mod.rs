@@ -1,5 +1,6 @@
 //! Buffer contents: element types, generated inputs, and comparison with the right answer.
 
+pub mod blas;
 mod buffer;
 mod compare;
 mod evidence;

@@ -9,7 +9,18 @@ use crate::model::{Bundle, DeviceInfo, GemmLayout, Xgemm};
 use crate::spec::{CannotRun, SpecError};
 use crate::value::{Bindings, Value};
 
+/// A library pads and transposes around its kernel, so these go through real calls of it.
+const LIBRARY_CHECKS: &str = "checks = [
+    { M = 256, N = 256, K = 256 },
+    { M = 257, N = 129, K = 67, ALPHA = -0.75, BETA = 0.0 },
+    { M = 31, N = 520, K = 300, ALPHA = 1.0, BETA = 1.25 },
+]
+";
+
 impl Xgemm {
+    /// Values under which a library's spec gives the data of a call: matrices by rows, and tiles that fit any size.
+    pub const VALUES_FOR_CALLS: [(&str, i64); 3] = [("GEMMK", 1), ("MWG", 1), ("NWG", 1)];
+
     pub fn name(&self) -> String {
         let routine = format!("{}gemm", self.precision.letter()).to_lowercase();
         let letter = |is_transposed| if is_transposed { 't' } else { 'n' };
@@ -117,16 +128,13 @@ impl Xgemm {
             values.iter().map(|(name, value)| format!(", {name} = {value}")).collect();
         let (mut head, mut space, mut column_major) =
             ("options = ''".to_owned(), String::new(), "false");
-        if let Some(family) = family {
+        if let Some((family, kernel)) = family.and_then(|it| Some((it, it.kernel()?))) {
             args.extend(
-                family.offsets.iter().map(|n| format!("name = '{n}', type = 'int', value = 0")),
+                ["b_offset", "c_offset"].map(|n| format!("name = '{n}', type = 'int', value = 0")),
             );
-            head = format!(
-                "kernel = '{}'\noptions = '{}'",
-                family.kernel,
-                (family.library.build_options)(device)
-            );
-            (space, column_major) = (family.spec.to_owned(), family.column_major);
+            let options = (family.library.build_options)(device);
+            head = format!("kernel = '{}'\noptions = '{options}'", kernel.names[0]);
+            (space, column_major) = (LIBRARY_CHECKS.to_owned() + kernel.space, "GEMMK == 0");
         }
         if let Some(builtin) = &builtin {
             let names: Vec<_> =

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Commands, Level};
+use crate::data::blas::BlasCall;
 use crate::data::gemm::GemmProblem;
 use crate::data::{Buffer, Element, Fill, Image, Record, View};
 use crate::model::Digest;
@@ -29,6 +30,8 @@ pub enum Reference {
     Kernel(Commands),
     /// Computed on the host from the first three buffers: A, B and C.
     Gemm(GemmProblem),
+    /// Computed on the host from the buffers that have its operands' names.
+    Blas(BlasCall),
 }
 
 /// What buffers and views have in common.
@@ -47,6 +50,35 @@ pub struct Memory<'a> {
 impl Data {
     /// How the detail of a failure on the second draw ends.
     pub const ON_SECOND_DRAW: &str = ", with other random inputs";
+
+    pub fn for_call(call: BlasCall, element: Element) -> Self {
+        Self {
+            buffers: call.buffers(element),
+            reference: Some(Reference::Blas(call)),
+            ..Self::default()
+        }
+    }
+
+    /// For a reference on the host: the buffers that it reads, with its output last.
+    pub fn host_operands(&self) -> Option<Vec<usize>> {
+        match self.reference.as_ref()? {
+            Reference::Kernel(_) => None,
+            Reference::Gemm(_) => Some(vec![0, 1, 2]),
+            Reference::Blas(call) => call.find_operands(&self.buffers),
+        }
+    }
+
+    /// The right output, from the contents of [`Self::host_operands`].
+    pub fn solve_on_host(&self, operands: &[&[u8]]) -> Option<Vec<u8>> {
+        let element = self.buffers[self.host_operands()?[0]].element;
+        match self.reference.as_ref()? {
+            Reference::Kernel(_) => None,
+            Reference::Gemm(gemm) => {
+                Some(gemm.solve(element, operands[0], operands[1], operands[2]))
+            }
+            Reference::Blas(call) => Some(call.solve(element, operands)),
+        }
+    }
 
     pub fn bytes(&self) -> usize {
         self.buffers.iter().map(Buffer::bytes).sum()
@@ -140,6 +172,9 @@ impl Data {
                 || buffer.record.is_some()
                 || buffer.reference_length.is_some()
         };
+        if matches!(self.reference, Some(Reference::Blas(_))) {
+            return Level::Libraries;
+        }
         let has_layout =
             matches!(&self.reference, Some(Reference::Gemm(gemm)) if gemm.layout.is_some());
         let has_new = has_layout || self.buffers.iter().any(is_new);

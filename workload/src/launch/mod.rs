@@ -36,11 +36,13 @@ pub enum Level {
     Steps,
     /// Cold caches, and runs under Oclgrind.
     Instruments,
+    /// All of a library's kernels, BLAS references, and timed calls of a library.
+    Libraries,
 }
 
 impl Level {
     /// What agents of this version understand.
-    pub const NEWEST: Self = Self::Instruments;
+    pub const NEWEST: Self = Self::Libraries;
 
     fn steps_if(is_needed: bool) -> Self {
         if is_needed { Self::Steps } else { Self::OneLaunch }

@@ -1,5 +1,7 @@
 //! Turns the program that an installed library builds into one kernel that can be tuned.
 
+use std::ops::Range;
+
 use regex::Regex;
 
 use super::Family;
@@ -8,46 +10,61 @@ use crate::source::without_comments;
 use crate::value::Bindings;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error("this {library}'s {routine} program has no {missing}; version {oldest} or later is needed")]
+#[error(
+    "this {library}'s program for {family} has no {missing}; version {oldest} or later is needed"
+)]
 pub struct UnknownProgram {
     library: &'static str,
-    routine: &'static str,
+    family: &'static str,
     missing: String,
     oldest: &'static str,
 }
 
 impl Family {
-    pub fn extract(&self, program: &str) -> Result<LibrarySource, UnknownProgram> {
+    /// `programs` are those that one call of its routine builds. The last with its values is taken.
+    pub fn extract(&self, programs: &[String]) -> Result<LibrarySource, UnknownProgram> {
         let lacks = |missing| UnknownProgram {
             library: self.library.name,
-            routine: self.routine,
+            family: self.name,
             oldest: self.library.oldest_version,
             missing,
         };
-        let mut source = without_comments(program).into_owned();
+        let program = programs.iter().rfind(|it| definition(it, self.parameters[0]).is_some());
+        let mut source = without_comments(program.map_or("", String::as_str)).into_owned();
+        let thresholds = self.library.families.iter().filter(|it| it.kernel().is_none());
+        let thresholds = thresholds.flat_map(|it| it.parameters);
+        let thresholds = thresholds
+            .filter_map(|name| Some((name.to_string(), definition(&source, name)?.1.into())))
+            .collect();
         let mut shipped = Bindings::new();
         for &name in self.parameters {
-            // The library's own value comes first; later ones are fallbacks under #ifndef.
-            let define = pattern(&format!(r"(?m)^#define {name} ([0-9]+)[ \t]*$"));
-            let found = define
-                .captures(&source)
-                .and_then(|found| Some((found.get(0)?.range(), found[1].parse::<i64>().ok()?)));
-            let (line, value) = found.ok_or_else(|| lacks(format!("parameter {name}")))?;
+            let (line, value) =
+                definition(&source, name).ok_or_else(|| lacks(format!("parameter {name}")))?;
             shipped.insert(name.to_owned(), value.into());
             source.replace_range(line, "");
         }
-        let source = keep_one_kernel(&source, self.kernel)
-            .ok_or_else(|| lacks(format!("{} kernel", self.kernel)))?;
+        let source = match self.kernel() {
+            Some(kernel) => keep_kernels(&source, kernel.names)
+                .ok_or_else(|| lacks(format!("{} kernel", kernel.names.join(" or "))))?,
+            None => String::new(),
+        };
         let lines = source.lines().map(str::trim_end).filter(|line| !line.is_empty());
-        Ok(LibrarySource { source: lines.flat_map(|line| [line, "\n"]).collect(), shipped })
+        let source = lines.flat_map(|line| [line, "\n"]).collect();
+        Ok(LibrarySource { source, shipped, thresholds, device: None })
     }
 }
 
-/// Cuts every kernel but one, which makes each build many times faster. Directives stay, since
+/// The library's own value starts a line. Later ones are fallbacks, indented under `#ifndef`.
+fn definition(source: &str, name: &str) -> Option<(Range<usize>, i64)> {
+    let found = pattern(&format!(r"(?m)^#define {name} ([0-9]+)[ \t]*$")).captures(source)?;
+    Some((found.get(0)?.range(), found[1].parse().ok()?))
+}
+
+/// Cuts every other kernel, which makes each build many times faster. Directives stay, since
 /// a kernel's head may sit in a branch of a condition.
-fn keep_one_kernel(source: &str, name: &str) -> Option<String> {
+fn keep_kernels(source: &str, names: &[&str]) -> Option<String> {
     let head = pattern(r"__kernel[^{;]*?void\s+([A-Za-z0-9_]+)\s*\([^{;]*\{");
-    let (mut kept, mut rest, mut found) = (String::new(), source, false);
+    let (mut kept, mut rest, mut missing) = (String::new(), source, names.to_vec());
     while let Some(kernel) = head.captures(rest) {
         let whole = kernel.get(0)?;
         let mut depth = 1;
@@ -57,8 +74,11 @@ fn keep_one_kernel(source: &str, name: &str) -> Option<String> {
         })?;
         let (before, definition) = rest[..=whole.end() + body].split_at(whole.start());
         kept += before;
-        if &kernel[1] == name {
-            found = true;
+        // One that a later kernel calls is a plain function in some branch.
+        let is_called =
+            pattern(&format!(r"(?m)^\s+{}\(", &kernel[1])).is_match(&rest[whole.end()..]);
+        if names.contains(&&kernel[1]) || is_called {
+            missing.retain(|name| **name != kernel[1]);
             kept += definition;
         } else {
             let directives = definition.lines().map(str::trim_start);
@@ -68,7 +88,7 @@ fn keep_one_kernel(source: &str, name: &str) -> Option<String> {
         }
         rest = &rest[whole.end() + body + 1..];
     }
-    found.then(|| kept + rest)
+    missing.is_empty().then(|| kept + rest)
 }
 
 fn pattern(text: &str) -> Regex {
@@ -89,9 +109,9 @@ mod tests {
              void Copy(int n) {{ if (n) {{ n = 1; }} /* }} */ }}\n\
              __kernel void Xgemm(int n) {{ n = MWG; }}\n"
         );
-        let xgemm = XGEMM.extract(&program).unwrap();
+        let xgemm = XGEMM.extract(&[program]).unwrap();
         assert_eq!(xgemm.source, "#if A\n#else\n#endif\n__kernel void Xgemm(int n) { n = MWG; }\n");
         assert_eq!(xgemm.shipped["VWN"], Value::Int(4));
-        assert_eq!(XGEMM.extract(&defines).unwrap_err().missing, "Xgemm kernel");
+        assert_eq!(XGEMM.extract(&[defines]).unwrap_err().missing, "Xgemm kernel");
     }
 }

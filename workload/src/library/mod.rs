@@ -3,57 +3,23 @@
 
 pub mod clblast;
 mod extract;
+mod family;
+mod spec;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::extract::UnknownProgram;
-use crate::model::{DeviceInfo, GemmKernel, Precision, Task, Xgemm};
+pub use self::family::{Call, Family, Kernel, Library, Method, Storage};
+use crate::data::blas::BlasCall;
+use crate::model::{GemmKernel, LibraryTuning, Precision, Task, Xgemm};
 use crate::value::{Bindings, Value};
 
 /// Every library that agents look for.
 pub const LIBRARIES: [&Library; 1] = [&clblast::CLBLAST];
 
-#[derive(Debug)]
-pub struct Library {
-    /// Its key in an agent's config, and the start of its jobs' names.
-    pub id: &'static str,
-    /// As people write it.
-    pub name: &'static str,
-    /// The Debian package that has it.
-    pub package: &'static str,
-    pub oldest_version: &'static str,
-    /// The options that it builds its programs with.
-    pub build_options: fn(&DeviceInfo) -> &'static str,
-}
-
-/// One of a library's kernels, in any precision.
-#[derive(Debug)]
-pub struct Family {
-    pub library: &'static Library,
-    /// The routine whose program holds the kernel.
-    pub routine: &'static str,
-    pub kernel: &'static str,
-    /// What the library's own tuners call it in the files that they write.
-    pub tuner_name: &'static str,
-    /// The macros that the library defines for each device.
-    pub parameters: &'static [&'static str],
-    /// Its launch sizes, constraints, parameter values and checks, as a part of a spec.
-    pub spec: &'static str,
-    /// Its arguments after the routine's usual ones. All are integers, and zero.
-    pub offsets: &'static [&'static str],
-    /// When it reads its matrices by columns, as an expression.
-    pub column_major: &'static str,
-    /// What the library pads each size to a multiple of, at most, before it calls the kernel.
-    pub largest_tiles: &'static [(&'static str, i64)],
-    /// Values under which a spec gives the data of a library call, for a problem of any size.
-    pub values_for_calls: &'static [(&'static str, i64)],
-    /// Settings that make the library use the kernel at every size: a table, a name and a value.
-    pub forcing: &'static [(&'static str, &'static str, i64)],
-}
-
-/// A library's kernel in one precision.
+/// One of a library's families in one precision.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(from = "Precision", into = "Precision")]
+#[serde(try_from = "String", into = "String")]
 pub struct LibraryKernel {
     pub family: &'static Family,
     pub precision: Precision,
@@ -65,37 +31,63 @@ impl PartialEq for LibraryKernel {
     }
 }
 
-/// The agent protocol knows one family, so only the precision travels.
-impl From<Precision> for LibraryKernel {
-    fn from(precision: Precision) -> Self {
-        Self { family: &clblast::XGEMM, precision }
+impl std::fmt::Display for LibraryKernel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.family.name, self.precision)
     }
 }
 
-impl From<LibraryKernel> for Precision {
+/// Older agents know one family, and take its precision alone.
+impl From<LibraryKernel> for String {
     fn from(kernel: LibraryKernel) -> Self {
-        kernel.precision
-    }
-}
-
-impl Library {
-    pub fn advice_if_missing(&self) -> String {
-        let Self { name, package, id, .. } = self;
-        format!(
-            "{name} is not installed on its host: install {package}, or set `{id}` in the agent's config"
-        )
-    }
-}
-
-impl Family {
-    /// The kernel has no edge handling. Rounding up to the largest tile gives every configuration
-    /// the same work.
-    pub fn pad(&self, problem: &mut Bindings) {
-        for &(name, tile) in self.largest_tiles {
-            if let Some(Value::Int(size @ 1..=0x7fff_ffff)) = problem.get_mut(name) {
-                *size = (*size + tile - 1) / tile * tile;
-            }
+        if kernel.is_known_to_all_agents() {
+            kernel.precision.to_string()
+        } else {
+            kernel.to_string()
         }
+    }
+}
+
+impl TryFrom<String> for LibraryKernel {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (family, precision) = text.split_once('/').unwrap_or((clblast::XGEMM.name, &text));
+        let precision =
+            precision.parse().map_err(|_| format!("unknown precision `{precision}`"))?;
+        Ok(Self { family: clblast::CLBLAST.family(family)?, precision })
+    }
+}
+
+impl LibraryKernel {
+    pub fn is_known_to_all_agents(&self) -> bool {
+        std::ptr::eq(self.family, &clblast::XGEMM)
+    }
+
+    /// The one that a problem of a library's job is for.
+    pub fn of_problem(library: &Library, problem: &Bindings) -> Option<Self> {
+        let code = problem.get("PRECISION")?.as_i64()?;
+        let precision = Precision::ALL.into_iter().find(|it| i64::from(it.code()) == code)?;
+        Some(Self { family: library.family(&problem.get("FAMILY")?.to_string()).ok()?, precision })
+    }
+
+    /// What its trials' problems start with.
+    pub fn label(&self) -> Bindings {
+        let (name, code) = (Value::Text(self.family.name.into()), i64::from(self.precision.code()));
+        [("FAMILY".into(), name), ("PRECISION".into(), code.into())].into()
+    }
+
+    /// All that a winner must get right. One of them has a beta of zero, which takes another path.
+    pub fn calls_to_check(&self, shape: &Bindings) -> Vec<BlasCall> {
+        let odd = self
+            .family
+            .checked_calls
+            .iter()
+            .map(|&(routine, sizes, storage)| Call(routine, sizes.into(), storage));
+        let calls = odd.chain(self.family.calls_to_time(shape));
+        let mut calls: Vec<_> = calls.map(|call| call.in_precision(self.precision)).collect();
+        (calls[0].alpha[0], calls[0].beta) = (-0.75, [0.0; 2]);
+        calls
     }
 }
 
@@ -109,12 +101,54 @@ impl Xgemm {
     }
 }
 
+impl LibraryTuning {
+    pub fn library(&self) -> &'static Library {
+        &clblast::CLBLAST
+    }
+
+    /// All that it names, by precision and then in the library's order.
+    pub fn kernels(&self) -> Result<Vec<LibraryKernel>, String> {
+        let library = self.library();
+        let named: Vec<_> =
+            self.families.iter().map(|it| library.family(it)).collect::<Result<_, _>>()?;
+        let is_named =
+            |family: &Family| named.is_empty() || named.iter().any(|it| it.name == family.name);
+        let precisions = Precision::ALL
+            .into_iter()
+            .filter(|it| self.precisions.is_empty() || self.precisions.contains(it));
+        let of_precision = |precision| {
+            let families = library
+                .families
+                .iter()
+                .filter(move |it| is_named(it) && (library.has)(it.built_by, precision));
+            families.map(move |family| LibraryKernel { family, precision })
+        };
+        let kernels: Vec<_> = precisions.flat_map(of_precision).collect();
+        match named.iter().find(|family| kernels.iter().all(|it| it.family.name != family.name)) {
+            Some(family) => {
+                Err(format!("{} does not use {} in that precision", library.name, family.name))
+            }
+            None => Ok(kernels),
+        }
+    }
+}
+
 impl Task {
-    /// The kernel that the task tunes, if each host takes that from an installed library.
+    /// The kernel that the task tunes, if it is one that each host takes from an installed library.
     pub fn library_kernel(&self) -> Option<LibraryKernel> {
         match self {
             Self::Xgemm(xgemm) => xgemm.library_kernel(),
-            Self::Tune(_) | Self::Conformance(_) => None,
+            Self::Library(_) | Self::Tune(_) | Self::Conformance(_) => None,
+        }
+    }
+
+    /// The installed library that it tunes, in whole or in part.
+    pub fn library(&self) -> Option<&'static Library> {
+        match self {
+            Self::Library(task) => Some(task.library()),
+            Self::Xgemm(_) | Self::Tune(_) | Self::Conformance(_) => {
+                Some(self.library_kernel()?.family.library)
+            }
         }
     }
 }

@@ -6,8 +6,8 @@ use farm_proto::v1 as api;
 use serde::{Serialize, Serializer};
 
 use super::{
-    ClassId, DeviceId, DeviceInfo, Digest, JobKind, JobState, Overall, ShapeReport, Status,
-    TestReport, TuningReport,
+    ClassId, DeviceId, DeviceInfo, Digest, JobKind, JobState, LibraryReport, Overall, ShapeReport,
+    Status, TestReport, TuningReport,
 };
 use crate::wire::{Wire, WireError};
 
@@ -120,6 +120,10 @@ impl ClassReport {
         }
     }
 
+    pub fn library_report(&self) -> Option<&LibraryReport> {
+        self.tuning()?.library.as_ref()
+    }
+
     pub fn overall(&self) -> Option<&Overall> {
         self.tuning()?.overall.as_ref()
     }
@@ -175,6 +179,7 @@ impl Wire<api::ClassReport> for ClassReport {
             remarks: tuning.remarks,
             failures: tuning.failures.to_wire(),
             cold_caches: tuning.cold_caches,
+            library: tuning.library.to_wire(),
             tests: tests.to_wire(),
             kernel_hash: self.kernel_hash.to_wire(),
             devices: self.devices.to_wire(),
@@ -185,7 +190,7 @@ impl Wire<api::ClassReport> for ClassReport {
     fn from_wire(wire: api::ClassReport) -> Result<Self, WireError> {
         let details = match wire.tests {
             Some(tests) => ClassDetails::Conformance(Wire::from_wire(tests)?),
-            None if wire.shapes.is_empty() => ClassDetails::Unplanned,
+            None if wire.shapes.is_empty() && wire.library.is_none() => ClassDetails::Unplanned,
             None => ClassDetails::Tuning(TuningReport {
                 budget_ms: wire.budget_ms,
                 unverified: wire.unverified,
@@ -194,6 +199,7 @@ impl Wire<api::ClassReport> for ClassReport {
                 remarks: wire.remarks,
                 failures: Wire::from_wire(wire.failures)?,
                 cold_caches: wire.cold_caches,
+                library: Wire::from_wire(wire.library)?,
             }),
         };
         Ok(Self {
@@ -242,6 +248,7 @@ impl Serialize for ClassReport {
                 map.serialize_entry("remarks", &tuning.remarks)?;
                 map.serialize_entry("failures", &tuning.failures)?;
                 map.serialize_entry("cold_caches", &tuning.cold_caches)?;
+                tuning.library.iter().try_for_each(|it| map.serialize_entry("library", it))?;
             }
             ClassDetails::Conformance(tests) => map.serialize_entry("tests", tests)?,
         }

@@ -4,8 +4,8 @@ use farm_proto::v1 as api;
 use serde::Serialize;
 
 use super::{
-    ClassId, ClassReport, Conformance, DeviceId, Digest, Remark, TokenName, TrialKey, api_enum,
-    id_type,
+    ClassId, ClassReport, Conformance, DeviceId, Digest, LibraryTuning, Remark, TokenName,
+    TrialKey, api_enum, id_type,
 };
 use crate::value::Bindings;
 use crate::wire::{Wire, WireError, wire_struct};
@@ -90,6 +90,7 @@ pub enum JobKind {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Task {
     Xgemm(Xgemm),
+    Library(LibraryTuning),
     Tune(Bundle),
     Conformance(Conformance),
 }
@@ -98,6 +99,7 @@ impl Wire<Option<api::Task>> for Task {
     fn to_wire(self) -> Option<api::Task> {
         let kind = match self {
             Self::Xgemm(xgemm) => api::task::Kind::Xgemm(xgemm.to_wire()),
+            Self::Library(task) => api::task::Kind::Clblast(task.to_wire()),
             Self::Tune(bundle) => api::task::Kind::Tune(bundle.to_wire()),
             Self::Conformance(task) => api::task::Kind::Conformance(task.to_wire()),
         };
@@ -107,6 +109,7 @@ impl Wire<Option<api::Task>> for Task {
     fn from_wire(task: Option<api::Task>) -> Result<Self, WireError> {
         match task.and_then(|task| task.kind).ok_or(WireError::Missing("task"))? {
             api::task::Kind::Xgemm(xgemm) => Wire::from_wire(xgemm).map(Self::Xgemm),
+            api::task::Kind::Clblast(task) => Wire::from_wire(task).map(Self::Library),
             api::task::Kind::Tune(bundle) => Wire::from_wire(bundle).map(Self::Tune),
             api::task::Kind::Conformance(task) => Wire::from_wire(task).map(Self::Conformance),
         }
@@ -148,7 +151,7 @@ impl JobRequest {
         let bundle = match &self.task {
             Task::Tune(bundle) => Some(bundle),
             Task::Conformance(task) => task.suite.as_ref(),
-            Task::Xgemm(_) => None,
+            Task::Xgemm(_) | Task::Library(_) => None,
         };
         bundle.iter().flat_map(|it| it.arrays.values()).map(|array| array.digest.clone()).collect()
     }

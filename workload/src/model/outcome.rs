@@ -84,18 +84,24 @@ pub enum Reply {
     Timings(Vec<Timing>),
     /// Which of its configurations a trial was running when it failed.
     Culprit(u32),
-    Library(LibrarySource),
+    Library(Box<LibrarySource>),
     TestNames(Vec<String>),
     Test(TestReply),
 }
 
 /// A library's kernel, as one host's library builds it for one device.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LibrarySource {
     /// The kernel alone, with its parameters left undefined.
     pub source: String,
     /// The parameters that the library uses on the device.
     pub shipped: Bindings,
+    /// Those of the library's thresholds that the kernel's program has.
+    #[serde(default)]
+    pub thresholds: Bindings,
+    /// Type, vendor, architecture and name, as the library looks them up. An older agent gives none.
+    #[serde(default)]
+    pub device: Option<[String; 4]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -75,7 +75,7 @@ impl TrialResult {
                 None
             }
             TuningStep::Check(_, parameters) => Some(parameters),
-            TuningStep::ReadLibrary | TuningStep::Search(_) => None,
+            TuningStep::ReadLibrary | TuningStep::Search(_) | TuningStep::Calls(_) => None,
         }
     }
 
@@ -111,6 +111,7 @@ impl TrialResult {
             TrialKind::Conformance(TestStep::Test) => key.to_string(),
             TrialKind::Tuning(trial) => match (&trial.step, self.rejects()) {
                 (TuningStep::ReadLibrary, _) => "set-up".into(),
+                (TuningStep::Calls(_), _) => "real calls".into(),
                 (TuningStep::Search(parameters), _) => describe(parameters),
                 (TuningStep::Check(CheckKind::Sanitizer, parameters), _) => {
                     format!("Oclgrind on {}", describe(parameters))

@@ -113,8 +113,9 @@ pub struct Recheck {
     pub device: DeviceId,
     pub shape: u32,
     pub parameters: Bindings,
+    pub problem: Bindings,
 }
-wire_struct!(Recheck: job, state, class, device, shape, parameters);
+wire_struct!(Recheck: job, state, class, device, shape, parameters, problem);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Absence {

@@ -45,6 +45,8 @@ pub enum TuningStep {
     Final(Vec<Bindings>),
     /// Checks a would-be winner further.
     Check(CheckKind, Bindings),
+    /// Times real calls of a library under each of these changes to its settings.
+    Calls(Vec<Bindings>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -121,7 +123,7 @@ impl Trial {
                 TuningStep::ReadLibrary => Stage::Setup,
                 TuningStep::Search(_) => Stage::Search,
                 TuningStep::Final(_) => Stage::Final,
-                TuningStep::Check(..) => Stage::Check,
+                TuningStep::Check(..) | TuningStep::Calls(_) => Stage::Check,
             },
             TrialKind::Conformance(TestStep::List) => Stage::Setup,
             TrialKind::Conformance(TestStep::Sample) => Stage::Sample,
@@ -139,17 +141,20 @@ impl Trial {
 }
 
 impl TuningStep {
+    /// The API counts timed calls among the checks. Their keys start with this.
+    pub const CALLS: &str = "calls/";
+
     /// The configuration, where the step runs just one.
     pub fn parameters(&self) -> Option<&Bindings> {
         match self {
             Self::Search(parameters) | Self::Check(_, parameters) => Some(parameters),
-            Self::ReadLibrary | Self::Final(_) => None,
+            Self::ReadLibrary | Self::Final(_) | Self::Calls(_) => None,
         }
     }
 
     pub fn finalists(&self) -> &[Bindings] {
         match self {
-            Self::Final(finalists) => finalists,
+            Self::Final(finalists) | Self::Calls(finalists) => finalists,
             Self::ReadLibrary | Self::Search(_) | Self::Check(..) => &[],
         }
     }
@@ -164,7 +169,7 @@ impl Wire<api::Trial> for Trial {
                 let configurations = match step {
                     TuningStep::ReadLibrary => (none(), Vec::new()),
                     TuningStep::Search(one) | TuningStep::Check(_, one) => (one, Vec::new()),
-                    TuningStep::Final(finalists) => (none(), finalists),
+                    TuningStep::Final(all) | TuningStep::Calls(all) => (none(), all),
                 };
                 (shape as u32, problem, configurations)
             }
@@ -188,6 +193,9 @@ impl Wire<api::Trial> for Trial {
             Stage::Setup => TuningStep::ReadLibrary,
             Stage::Search => TuningStep::Search(Wire::from_wire(wire.parameters)?),
             Stage::Final => TuningStep::Final(Wire::from_wire(wire.finalists)?),
+            Stage::Check if key.starts_with(TuningStep::CALLS) => {
+                TuningStep::Calls(Wire::from_wire(wire.finalists)?)
+            }
             Stage::Check => {
                 TuningStep::Check(CheckKind::of_key(&key), Wire::from_wire(wire.parameters)?)
             }

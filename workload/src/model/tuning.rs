@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{DeviceId, Digest, Status, Timing};
+use super::{DeviceId, Digest, LibraryReport, Status, Timing};
 use crate::value::Bindings;
 use crate::wire::wire_struct;
 
@@ -11,12 +11,13 @@ pub struct TuningReport {
     pub budget_ms: Option<u64>,
     /// Nothing tells right from wrong, so a pass says only that the kernel ran.
     pub unverified: bool,
-    /// At least one.
+    /// At least one, unless the job tunes only a library's thresholds.
     pub shapes: Vec<ShapeReport>,
     pub overall: Option<Overall>,
     pub remarks: Vec<String>,
     pub failures: Vec<FailureGroup>,
     pub cold_caches: bool,
+    pub library: Option<LibraryReport>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -6,6 +6,7 @@
 mod conformance;
 mod failures;
 mod finals;
+mod library;
 mod needs;
 mod shape;
 #[cfg(test)]
@@ -13,13 +14,17 @@ mod tests;
 mod tune;
 
 pub use self::conformance::ConformancePlan;
+pub use self::library::LibraryPlan;
 pub use self::needs::DeviceNeeds;
 pub use self::tune::TunePlan;
+use crate::launch::Source;
+use crate::library::LibraryKernel;
 use crate::model::{
     Bundle, ClassId, ClassReport, DeviceId, DeviceInfo, Digest, JobDefinition, Outcome, Priors,
     Stage, Task, Trial, TrialResult,
 };
-use crate::spec::{CannotRun, SpecError};
+use crate::spec::{CannotRun, Spec, SpecError};
+use crate::value::Bindings;
 use crate::work::Work;
 
 #[derive(Debug, PartialEq)]
@@ -62,6 +67,16 @@ pub trait Plan: Send {
     /// Takes in what was known when the job was submitted.
     fn use_priors(&mut self, priors: &Priors);
 
+    /// For each shape, what its measurements are valid for on this class.
+    fn fingerprints(&self) -> Vec<Digest> {
+        Vec::new()
+    }
+
+    /// This plan's trial for a configuration that an earlier job measured, if it would run it.
+    fn equivalent(&self, _shape: usize, _parameters: &Bindings) -> Option<Trial> {
+        None
+    }
+
     /// Each trial is handed out once.
     fn next(&mut self) -> Next;
 
@@ -103,6 +118,11 @@ pub trait Plan: Send {
 
     fn record(&mut self, result: &TrialResult);
 
+    /// A trial could not get its materials. True if only a part of the plan ends with that.
+    fn fail_part(&mut self, _trial: &Trial, _reason: &str) -> bool {
+        false
+    }
+
     /// Takes note of a result of one of the job's other classes.
     fn record_from_other_class(&mut self, _result: &TrialResult) {}
 
@@ -122,18 +142,24 @@ pub trait Plan: Send {
 }
 
 impl JobDefinition {
-    /// A tuning job's plan for one of its classes, at its beginning.
-    pub fn tuning_plan(&self, class: &ClassReport) -> Result<TunePlan, CannotRun> {
-        TunePlan::new(&self.request, self.spec(class)?, &class.info, &class.library)
+    /// The spec that one of a tuning job's shapes has on a class.
+    pub fn tuning_spec(&self, class: &ClassReport, problem: &Bindings) -> Result<Spec, CannotRun> {
+        let (task, whole) = (&self.request.task, self.spec(class)?);
+        let part = task.library().and_then(|library| LibraryKernel::of_problem(library, problem));
+        let bundle = part.map_or(whole.clone(), |kernel| library::spec_of(whole, kernel));
+        let source = part.or(task.library_kernel()).map(|it| (Source::Library(it), &class.library));
+        Ok(Spec::compile(&bundle, &class.info, &[], source)?)
     }
 
-    /// The same, for a job of any kind.
+    /// The job's plan for one of its classes, at its beginning.
     pub fn plan(&self, class: &ClassReport) -> Result<Box<dyn Plan>, CannotRun> {
-        Ok(match &self.request.task {
-            Task::Conformance(task) => {
-                Box::new(ConformancePlan::new(&self.request, task, self.spec(class)?, class)?)
+        let (request, spec) = (&self.request, self.spec(class)?);
+        Ok(match &request.task {
+            Task::Conformance(task) => Box::new(ConformancePlan::new(request, task, spec, class)?),
+            Task::Library(task) => Box::new(LibraryPlan::new(request, task, spec, class)?),
+            Task::Xgemm(_) | Task::Tune(_) => {
+                Box::new(TunePlan::new(request, spec, &class.info, &class.library)?)
             }
-            Task::Xgemm(_) | Task::Tune(_) => Box::new(self.tuning_plan(class)?),
         })
     }
 
@@ -147,6 +173,7 @@ impl Task {
     pub fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
         match self {
             Self::Xgemm(xgemm) => xgemm.bundle(device),
+            Self::Library(task) => library::bundle(task, device),
             Self::Tune(bundle) => Ok(bundle.clone()),
             Self::Conformance(task) => Ok(task.bundle()),
         }

@@ -77,7 +77,7 @@ impl Spec {
         let reference = reference.transpose()?;
         let of_reference = match reference.as_ref().map(|reference| &reference.answers) {
             Some(Answers::Steps(steps)) => &steps.programs[..],
-            Some(Answers::Gemm(_)) | None => &[],
+            Some(Answers::Gemm(_) | Answers::Blas(_)) | None => &[],
         };
         ProgramSpec::check_ids(steps.programs.iter().chain(of_reference), &file.constants, &scope)?;
 

@@ -72,6 +72,7 @@ pub struct ReferenceFile {
     pub args: Option<Spanned<Vec<Taken>>>,
     pub steps: Option<Spanned<Vec<Spanned<StepFile>>>>,
     pub gemm: Option<GemmFile>,
+    pub blas: Option<BlasFile>,
 }
 
 #[derive(Deserialize)]
@@ -95,4 +96,17 @@ pub struct GemmFile {
     pub stride_a: Option<Formula>,
     pub stride_b: Option<Formula>,
     pub stride_c: Option<Formula>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BlasFile {
+    pub routine: Spanned<String>,
+    pub sizes: Vec<Formula>,
+    /// Two parts make the operands complex.
+    pub alpha: Option<Spanned<Many<Value>>>,
+    pub beta: Option<Spanned<Many<Value>>>,
+    pub by_rows: Option<Formula>,
+    pub transpose_a: Option<Formula>,
+    pub transpose_b: Option<Formula>,
 }

@@ -1,6 +1,7 @@
 //! Tuning specs: a kernel, its parameters and its right answers.
 
 pub(crate) mod arguments;
+mod blas;
 pub mod bundle;
 pub(crate) mod compile;
 mod error;
@@ -226,6 +227,7 @@ impl Spec {
         }
         Ok(match &reference.answers {
             Answers::Gemm(gemm) => Reference::Gemm(gemm.resolve(trial_values, &data.buffers)?),
+            Answers::Blas(blas) => Reference::Blas(blas.resolve(trial_values, &mut data.buffers)?),
             Answers::Steps(steps) => Reference::Kernel(steps.resolve(
                 &values,
                 &self.build(problem, parameters)?,

@@ -2,6 +2,7 @@
 
 use toml::Spanned;
 
+use super::blas::BlasSpec;
 use super::error::SpecError;
 use super::file::{GemmFile, ReferenceFile};
 use super::formula::{Formula, Scope};
@@ -23,6 +24,7 @@ pub struct ReferenceSpec {
 pub enum Answers {
     Steps(Box<StepsSpec>),
     Gemm(Box<GemmSpec>),
+    Blas(Box<BlasSpec>),
 }
 
 pub struct GemmSpec {
@@ -50,11 +52,15 @@ impl ReferenceSpec {
         if !args.buffers.iter().any(|buffer| buffer.output) {
             return refuse("there is nothing to compare: mark an argument with output = true");
         }
-        let answers = match (file.kernel.is_some() || file.steps.is_some(), &file.gemm) {
-            (false, Some(gemm)) => {
+        let answers = match (file.kernel.is_some() || file.steps.is_some(), &file.gemm, &file.blas)
+        {
+            (false, None, Some(blas)) => {
+                Answers::Blas(BlasSpec::compile(blas, scope, place.clone())?.into())
+            }
+            (false, Some(gemm), None) => {
                 Answers::Gemm(GemmSpec::compile(gemm, scope, place.clone())?.into())
             }
-            (true, None) => {
+            (true, None, None) => {
                 let around =
                     Surroundings { source: file.source.as_ref().or(around.source), ..around };
                 let missing =
@@ -62,7 +68,7 @@ impl ReferenceSpec {
                 let keys = launch_keys!(file, file.args.as_ref());
                 Answers::Steps(StepsSpec::compile(keys, around, &missing)?.into())
             }
-            _ => return refuse("a reference needs one of `kernel`, `steps` and `gemm`"),
+            _ => return refuse("a reference needs one of `kernel`, `steps`, `gemm` and `blas`"),
         };
         let has_steps = !trial.is_plain || file.steps.is_some();
         let (own_scratch, others): (Vec<_>, Vec<_>) = (0..args.buffers.len())

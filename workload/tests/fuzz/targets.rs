@@ -141,7 +141,7 @@ fn source(input: &[u8]) -> bool {
     if let Signature::Pointers(pointers) = signature(&text, "k") {
         assert!(!pointers.is_empty());
     }
-    if let Ok(xgemm) = XGEMM.extract(&text) {
+    if let Ok(xgemm) = XGEMM.extract(std::slice::from_ref(&text)) {
         assert!(xgemm.source.contains("Xgemm"));
     }
     write_out_includes(Path::new("k.cl"), &text, &["lib".into()], &header).is_ok()

@@ -13,7 +13,6 @@ use self::control::Control;
 use self::host::HostWatch;
 pub use self::host::LEAST_WATCH;
 use self::nvml::Nvml;
-use super::kernels::Loaded;
 use super::session::Session;
 
 /// A card is looked at this often at most, which takes about a twentieth of its time.
@@ -31,15 +30,18 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub fn begin(session: &Session, loaded: &[Loaded]) -> Option<HostWatch> {
+    /// `most_threads` says how many of so many cores each series can keep busy.
+    pub fn begin(
+        session: &Session,
+        most_threads: impl FnOnce(usize) -> Vec<f64>,
+    ) -> Option<HostWatch> {
         if session.info.kind != DeviceKind::Cpu {
             return None;
         }
         // A driver may start more threads than this process has cores for.
         let usable = std::thread::available_parallelism().map_or(usize::MAX, usize::from);
         let cores = usable.min(session.info.limits.compute_units as usize);
-        let most_threads = loaded.iter().map(|kernel| kernel.run.most_threads(cores));
-        Some(HostWatch::begin(most_threads.collect()))
+        Some(HostWatch::begin(most_threads(cores)))
     }
 
     /// What disturbed these series. On a CPU it also takes the waits out of them.

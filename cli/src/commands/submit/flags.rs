@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use farm_client::gather::{ConformanceOptions, JobOptions};
-use farm_workload::model::{GemmKernel, GemmLayout, Precision, SearchOptions, Strategy, Xgemm};
+use farm_workload::model::{
+    GemmKernel, GemmLayout, LibraryTuning, Precision, SearchOptions, Strategy, Xgemm,
+};
 use farm_workload::spec::parse_milliseconds;
 use farm_workload::value::Bindings;
 
@@ -70,12 +72,25 @@ struct Layout {
 }
 
 #[derive(clap::Args)]
+pub struct Library {
+    /// xaxpy, xdot, xgemv, xgemv_fast, xgemv_fast_rot, xger, copy, pad, transpose, padtranspose, xgemm,
+    /// xgemm_direct, invert, xconvgemm, gemm_routine or trsv_routine. Repeat it for several [default: all]
+    #[arg(long, value_delimiter = ',')]
+    family: Vec<String>,
+    /// half, single, double, complex-single or complex-double; or 16, 32, 64, 3232, 6464. Repeat it for
+    /// several [default: all that each device has]
+    #[arg(long, value_parser = precision, value_delimiter = ',')]
+    precision: Vec<Precision>,
+}
+
+#[derive(clap::Args)]
 #[command(next_help_heading = "Search")]
 pub struct Search {
     /// `auto` searches a small space whole, and a large one guided by a model
     #[arg(long, default_value = "auto", value_parser = one_of::<Strategy>(), ignore_case = true)]
     strategy: Strategy,
-    /// Search time for each device class [default: 60s, or none for a whole space]
+    /// Search time for each device class [default: 60s, or none for a whole space; for
+    /// tune-clblast, 90s for each precision]
     #[arg(long, value_name = "TIME", value_parser = parse_milliseconds)]
     budget: Option<u64>,
     /// How many configurations to run, for each class and shape
@@ -180,6 +195,12 @@ impl Gemm {
         let shape: Bindings =
             sizes.filter_map(|(name, size)| Some((name.to_owned(), size?.into()))).collect();
         (!shape.is_empty()).then_some(shape)
+    }
+}
+
+impl From<Library> for LibraryTuning {
+    fn from(Library { family, precision }: Library) -> Self {
+        Self { families: family, precisions: precision }
     }
 }
 

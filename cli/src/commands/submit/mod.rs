@@ -9,7 +9,7 @@ use clap::Parser;
 use farm_client::gather::{self, PreparedJob};
 use farm_workload::model::SearchOptions;
 
-use self::flags::{Gemm, Job, Search, Tests};
+use self::flags::{Gemm, Job, Library, Search, Tests};
 use self::reports::Reports;
 use crate::error::{Error, Exit};
 use crate::flags::Follow;
@@ -22,6 +22,15 @@ pub enum Command {
     TuneXgemm {
         #[command(flatten)]
         gemm: Gemm,
+        #[command(flatten)]
+        search: Search,
+        #[command(flatten)]
+        job: Job,
+    },
+    /// Tune every kernel and threshold of the CLBlast that is installed on each host
+    TuneClblast {
+        #[command(flatten)]
+        library: Library,
         #[command(flatten)]
         search: Search,
         #[command(flatten)]
@@ -56,6 +65,11 @@ impl Command {
                 search.shapes.extend(gemm.shape());
                 (gather::xgemm(gemm.task(), search, job.options())?, job.follow, Reports::default())
             }
+            Self::TuneClblast { library, search, job } => (
+                gather::library(library.into(), search.into(), job.options())?,
+                job.follow,
+                Reports::default(),
+            ),
             Self::Tune { spec, search, job } => (
                 gather::tuning(&spec, search.into(), job.options())?,
                 job.follow,

@@ -15,8 +15,8 @@ use super::{DeviceNeeds, Next, Placement, Plan};
 use crate::launch::Level;
 use crate::library::LibraryKernel;
 use crate::model::{
-    Bundle, ClassReport, Digest, Outcome, Priors, Remark, RemarkKind, Reply, Stage, Status, Trial,
-    TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
+    Bundle, ClassReport, Digest, LibrarySource, Outcome, Priors, Remark, RemarkKind, Reply, Stage,
+    Status, Trial, TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
 };
 use crate::spec::{Spec, SpecError};
 use crate::value::Bindings;
@@ -40,6 +40,10 @@ pub struct TunePlan {
     inspected: Option<Bundle>,
     /// Set when the kernel is an installed library's, with the build that hosts must have.
     library: Option<(LibraryKernel, Digest)>,
+    /// What the library's host has said, without the source.
+    library_facts: Option<LibrarySource>,
+    /// Each shape's problem before a library's padding.
+    asked: Vec<Bindings>,
     /// Identifies what a measurement depends on, apart from the problem and the device.
     basis: Digest,
     /// The same for all configurations, since it follows from which keys the spec has.
@@ -68,17 +72,54 @@ impl TunePlan {
         &self.spec
     }
 
-    /// For each shape, what its measurements are valid for on this class.
-    pub fn fingerprints(&self) -> impl Iterator<Item = (Digest, &Bindings)> {
-        self.shapes
-            .iter()
-            .map(|shape| (Digest::of_json(&(&self.basis, &shape.problem)), &shape.problem))
+    pub(super) fn is_searching(&self) -> bool {
+        self.phase != Phase::Finals && self.failure.is_none()
     }
 
-    /// This plan's trial for a configuration that an earlier job measured, if it would run it.
-    pub fn equivalent(&self, shape: usize, parameters: &Bindings) -> Option<Trial> {
-        (self.fixed.is_none() && self.shapes[shape].contains(parameters))
-            .then(|| self.search_trial(shape, parameters.clone()))
+    /// The next configuration to try. Finals and checks are `due` instead.
+    pub(super) fn next_in_search(&mut self) -> Next {
+        if self.phase != Phase::Search || self.failure.is_some() {
+            return Next::Nothing;
+        }
+        let mut open = self.shapes.iter_mut().enumerate().filter(|_| !self.time_is_up);
+        if let Some((shape, found)) =
+            open.find_map(|(index, shape)| Some((index, shape.next_promised()?)))
+        {
+            return Next::Ready(self.search_trial(shape, found));
+        }
+        for _ in 0..self.shapes.len() {
+            self.turn = (self.turn + 1) % self.shapes.len();
+            let shape = &mut self.shapes[self.turn];
+            if self.time_is_up && !shape.lacks_start() {
+                continue;
+            }
+            match shape.next() {
+                Next::Ready(found) => {
+                    for other in self.companions(self.turn) {
+                        if self.spec.builds_alike(
+                            &self.shapes[self.turn].problem,
+                            &self.shapes[other].problem,
+                        ) {
+                            self.shapes[other].promise(&found);
+                        }
+                    }
+                    return Next::Ready(self.search_trial(self.turn, found));
+                }
+                Next::Searching => return Next::Searching,
+                Next::Nothing => {}
+            }
+        }
+        self.close_search_if_over();
+        Next::Nothing
+    }
+
+    /// Those that its first shape could try.
+    pub(super) fn in_space<'a>(&self, all: &'a [Bindings]) -> impl Iterator<Item = &'a Bindings> {
+        all.iter().filter(|parameters| self.shapes[0].contains(parameters))
+    }
+
+    pub(super) fn fail(&mut self, reason: String) {
+        self.failure.get_or_insert(reason);
     }
 
     fn search_trial(&self, shape: usize, parameters: Bindings) -> Trial {
@@ -143,6 +184,7 @@ impl TunePlan {
                 shape.start_from(source.shipped.clone());
                 self.fixed.iter().for_each(|values| shape.fix(values));
             }
+            self.library_facts = Some(LibrarySource { source: String::new(), ..*source.clone() });
         } else {
             let library = self.library_name();
             self.failure = Some(format!("{library} cannot be used: {}", outcome.detail));
@@ -166,39 +208,20 @@ impl Plan for TunePlan {
         priors.dropped.iter().for_each(|dropped| self.verdicts.uphold(dropped));
     }
 
+    fn fingerprints(&self) -> Vec<Digest> {
+        self.shapes.iter().map(|shape| Digest::of_json(&(&self.basis, &shape.problem))).collect()
+    }
+
+    fn equivalent(&self, shape: usize, parameters: &Bindings) -> Option<Trial> {
+        (self.fixed.is_none() && self.shapes[shape].contains(parameters))
+            .then(|| self.search_trial(shape, parameters.clone()))
+    }
+
     fn next(&mut self) -> Next {
-        if self.phase == Phase::Search && self.failure.is_none() {
-            let mut open = self.shapes.iter_mut().enumerate().filter(|_| !self.time_is_up);
-            if let Some((shape, found)) =
-                open.find_map(|(index, shape)| Some((index, shape.next_promised()?)))
-            {
-                return Next::Ready(self.search_trial(shape, found));
-            }
-            for _ in 0..self.shapes.len() {
-                self.turn = (self.turn + 1) % self.shapes.len();
-                let shape = &mut self.shapes[self.turn];
-                if self.time_is_up && !shape.lacks_start() {
-                    continue;
-                }
-                match shape.next() {
-                    Next::Ready(found) => {
-                        for other in self.companions(self.turn) {
-                            if self.spec.builds_alike(
-                                &self.shapes[self.turn].problem,
-                                &self.shapes[other].problem,
-                            ) {
-                                self.shapes[other].promise(&found);
-                            }
-                        }
-                        return Next::Ready(self.search_trial(self.turn, found));
-                    }
-                    Next::Searching => return Next::Searching,
-                    Next::Nothing => {}
-                }
-            }
-            self.close_search_if_over();
+        match self.next_in_search() {
+            Next::Nothing => self.due().into_iter().find(|trial| self.mark_running(trial)).into(),
+            found => found,
         }
-        self.due().into_iter().find(|trial| self.mark_running(trial)).into()
     }
 
     fn claim(&mut self, trial: &Trial) -> bool {
@@ -278,6 +301,7 @@ impl Plan for TunePlan {
                 self.add_remarks(&doubts.cloned().collect::<Vec<_>>());
             }
             TuningStep::Check(..) => self.add_remarks(&outcome.remarks),
+            TuningStep::Calls(_) => {}
         }
     }
 

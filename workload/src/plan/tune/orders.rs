@@ -2,7 +2,7 @@
 
 use super::TunePlan;
 use crate::launch::{Argument, Command, Deadlines, Launch};
-use crate::model::{CheckKind, Digest, Outcome, Status, Trial, TuningStep, TuningTrial};
+use crate::model::{CheckKind, Digest, Outcome, Status, Trial, TuningStep, TuningTrial, Xgemm};
 use crate::plan::shape::ShapeSearch;
 use crate::spec::{Spec, SpecError};
 use crate::value::{Bindings, describe};
@@ -37,9 +37,21 @@ impl TunePlan {
             (TuningStep::Final(finalists), _) => Order::Compare(
                 finalists.iter().map(|p| launch(&shape.problem, p)).collect::<Result<_, _>>()?,
             ),
+            (TuningStep::Calls(_), _) => return Err(foreign()),
+            (TuningStep::Check(CheckKind::OtherProblems, parameters), Some(kernel))
+                if self.spec.checks.is_empty() =>
+            {
+                let (variant, calls) = (
+                    kernel.family.forced_settings(parameters),
+                    kernel.calls_to_check(&shape.problem),
+                );
+                Order::calls(kernel, vec![variant], calls, false)
+            }
             (TuningStep::Check(CheckKind::OtherProblems, parameters), Some(kernel)) => {
-                let (mut for_calls, values) = (parameters.clone(), kernel.family.values_for_calls);
-                for_calls.extend(values.iter().map(|&(name, value)| (name.into(), value.into())));
+                let mut for_calls = parameters.clone();
+                for_calls.extend(
+                    Xgemm::VALUES_FOR_CALLS.map(|(name, value)| (name.into(), value.into())),
+                );
                 let data = |check| Ok(launch(&self.spec.problem_with(check)?, &for_calls)?.data);
                 let problems =
                     self.spec.checks.iter().map(data).collect::<Result<_, SpecError>>()?;

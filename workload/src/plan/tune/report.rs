@@ -2,6 +2,7 @@
 
 use super::orders::other_problems;
 use super::{Phase, TunePlan};
+use crate::library::Method;
 use crate::model::{
     ClassDetails, ClassReport, Dropped, Ranked, RemarkKind, ShapeReport, Stage, Timing,
     TuningReport,
@@ -32,6 +33,7 @@ impl TunePlan {
             remarks: self.remarks.iter().map(|remark| remark.text.clone()).collect(),
             failures: self.failures.commonest(),
             cold_caches: self.cold_caches,
+            library: None,
         });
         let limit = self.budget_trials.map(|count| count.saturating_add(report.reused));
         report.total =
@@ -52,7 +54,7 @@ impl TunePlan {
         };
     }
 
-    fn shape_report(&self, index: usize) -> ShapeReport {
+    pub(in crate::plan) fn shape_report(&self, index: usize) -> ShapeReport {
         let (shape, last, rejected) =
             (&self.shapes[index], &self.finals[index], self.rejected_for(index));
         let texts = |about, kind| {
@@ -82,6 +84,7 @@ impl TunePlan {
             remarks.extend(self.checks_ruled_out(index, &winner.parameters));
             checks.extend(self.checks_passed(index, &winner.parameters));
         }
+        remarks.extend(self.unused_by_library(index));
         let leader = shape.leaders.iter().find(|(parameters, _)| !rejected(parameters));
         let space = shape.space_size().filter(|_| self.fixed.is_none());
         ShapeReport {
@@ -102,6 +105,26 @@ impl TunePlan {
             checks,
             remarks,
         }
+    }
+
+    /// For a GEMM below the size from which its library takes this kernel.
+    fn unused_by_library(&self, index: usize) -> Option<String> {
+        // A job for the whole library moves that size itself.
+        let (kernel, _) = self.library.as_ref().filter(|_| !self.spec.checks.is_empty())?;
+        let library = kernel.family.library;
+        let crossover =
+            library.families.iter().find(|it| matches!(it.method, Method::Crossover))?;
+        let least =
+            self.library_facts.as_ref()?.thresholds.get(crossover.parameters[0])?.as_f64()?;
+        let sizes =
+            kernel.family.sizes.iter().map(|(name, ..)| self.asked[index].get(*name)?.as_f64());
+        (sizes.product::<Option<f64>>()? < least.powi(3)).then(|| {
+            format!(
+                "{} does not use this kernel at this size, so its calls will not gain from it. Below {least}x{least}x{least} \
+                 it takes its direct kernel on this device. `farm submit tune-{}` tunes both, and the size between them",
+                library.name, library.id
+            )
+        })
     }
 
     fn checks_passed(&self, index: usize, winner: &Bindings) -> Vec<String> {

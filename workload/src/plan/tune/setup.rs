@@ -6,6 +6,7 @@ use super::orders::other_problems;
 use super::verdicts::Verdicts;
 use super::{Phase, TunePlan};
 use crate::launch::{Level, Source};
+use crate::library::LibraryKernel;
 use crate::model::{Bundle, DeviceInfo, Digest, JobRequest, Remark, Task};
 use crate::plan::failures::Failures;
 use crate::plan::finals::Final;
@@ -24,8 +25,18 @@ impl TunePlan {
         device: &DeviceInfo,
         build: &Digest,
     ) -> Result<Self, CannotRun> {
+        Self::of_kernel(request, bundle, device, request.task.library_kernel(), build)
+    }
+
+    /// The spec's source is that of `library`, if there is one.
+    pub(in crate::plan) fn of_kernel(
+        request: &JobRequest,
+        bundle: &Bundle,
+        device: &DeviceInfo,
+        library: Option<LibraryKernel>,
+        build: &Digest,
+    ) -> Result<Self, CannotRun> {
         let options = &request.search;
-        let library = request.task.library_kernel();
         if let Some(kernel) = library.filter(|_| build.is_empty()) {
             return Err(CannotRun::Device(kernel.family.library.advice_if_missing()));
         }
@@ -41,10 +52,11 @@ impl TunePlan {
         spec.deadlines.run_ms = request.timeout_ms.unwrap_or(spec.deadlines.run_ms);
         spec.deadlines.compile_ms = request.compile_timeout_ms.unwrap_or(spec.deadlines.compile_ms);
 
-        let mut shapes: Vec<ShapeSearch> = Vec::new();
+        let (mut shapes, mut asked) = (Vec::<ShapeSearch>::new(), Vec::new());
         let as_written = [Bindings::new()];
         for shape in if options.shapes.is_empty() { &as_written[..] } else { &options.shapes } {
             let mut problem = spec.problem_with(shape)?;
+            let unpadded = problem.clone();
             if let Some(kernel) = library {
                 kernel.family.pad(&mut problem);
             }
@@ -77,6 +89,7 @@ impl TunePlan {
                     }
                 }
                 shapes.push(shape);
+                asked.push(unpadded);
             }
         }
         let first = &shapes[0];
@@ -86,7 +99,13 @@ impl TunePlan {
             && !shapes.iter().all(|s| s.is_exhaustive);
         Ok(Self {
             basis: Digest::of_json(&(&spec.kernel_hash, bundle.digest(), options.cold_caches)),
-            level: if options.cold_caches { Level::Instruments } else { launch.level() },
+            level: launch.level().max(if options.cold_caches {
+                Level::Instruments
+            } else {
+                Level::OneLaunch
+            }),
+            library_facts: None,
+            asked,
             cold_caches: options.cold_caches,
             sanitizes: options.sanitize,
             budget_ms: options.budget_ms.or(open_ended.then_some(DEFAULT_BUDGET_MS)),

@@ -68,7 +68,10 @@ impl Verdicts {
                     );
                 }
             }
-            TuningStep::Search(_) | TuningStep::Final(_) | TuningStep::ReadLibrary => {}
+            TuningStep::Search(_)
+            | TuningStep::Final(_)
+            | TuningStep::ReadLibrary
+            | TuningStep::Calls(_) => {}
         }
         if let Some(parameters) = rejected {
             let scope = Some(trial.shape).filter(|_| !result.rejects_for_all_shapes());
@@ -104,7 +107,10 @@ impl TunePlan {
             TuningStep::Final(finalists) => (0..)
                 .zip(finalists)
                 .find_map(|(index, it)| Some((misfit(it)?, Reply::Culprit(index)))),
-            TuningStep::Search(_) | TuningStep::Check(..) | TuningStep::ReadLibrary => None,
+            TuningStep::Search(_)
+            | TuningStep::Check(..)
+            | TuningStep::ReadLibrary
+            | TuningStep::Calls(_) => None,
         };
         if let Some((cause, reply)) = found {
             (outcome.status, outcome.detail, outcome.reply) = (Status::LaunchError, cause, reply);
@@ -120,7 +126,7 @@ impl TunePlan {
     }
 
     /// What a configuration has yet to pass before it can be named the winner of `shape`.
-    pub(super) fn open_checks(&self, shape: usize, parameters: &Bindings) -> Vec<Trial> {
+    pub(in crate::plan) fn open_checks(&self, shape: usize, parameters: &Bindings) -> Vec<Trial> {
         let key = ConfigKey::of(parameters);
         let has_not_run = |other: &usize| {
             let (search, last) = (&self.shapes[*other], &self.finals[*other]);
@@ -133,7 +139,7 @@ impl TunePlan {
         let on_shapes =
             (0..self.shapes.len()).filter(has_not_run).map(|other| (CheckKind::Shape, other));
         let own = [
-            (CheckKind::OtherProblems, !self.spec.checks.is_empty()),
+            (CheckKind::OtherProblems, !self.spec.checks.is_empty() || self.library.is_some()),
             (CheckKind::Sanitizer, self.sanitizes),
         ];
         let own = own.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(kind, _)| (kind, 0));
@@ -156,7 +162,7 @@ impl TunePlan {
     }
 
     /// The trials outside the search that are needed now, running or not.
-    pub(super) fn due(&self) -> Vec<Trial> {
+    pub(in crate::plan) fn due(&self) -> Vec<Trial> {
         match self.phase {
             _ if self.failure.is_some() => return Vec::new(),
             Phase::ReadingLibrary => {

@@ -84,7 +84,7 @@ impl Spec {
     fn reference_steps(&self) -> Option<&StepsSpec> {
         match &self.reference.as_ref()?.answers {
             Answers::Steps(steps) => Some(steps),
-            Answers::Gemm(_) => None,
+            Answers::Gemm(_) | Answers::Blas(_) => None,
         }
     }
 

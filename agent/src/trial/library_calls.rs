@@ -1,0 +1,66 @@
+//! Checks real calls of a library in a runner, and then times them.
+
+use std::path::Path;
+
+use farm_workload::library::LibraryKernel;
+use farm_workload::model::{Outcome, Reply, Status, Timing};
+use farm_workload::timing::summarise;
+use farm_workload::value::Bindings;
+
+use super::problem::Problem;
+use crate::device::Device;
+use crate::protocol::request::CallLibrary;
+use crate::protocol::{Failure, Measured};
+use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, wrong_reply};
+
+pub struct LibraryCalls<'a> {
+    pub kernel: LibraryKernel,
+    pub variants: Vec<Bindings>,
+    pub problems: Vec<Problem<'a>>,
+    pub is_timed: bool,
+}
+
+impl LibraryCalls<'_> {
+    /// A variant that is blamed comes after all those that got every call right.
+    pub async fn run(
+        &self,
+        runner: &mut WorkerHandle,
+        device: &Device,
+        path: &Path,
+        supervision: Supervision,
+    ) -> Result<Outcome, Failure> {
+        let variants: Vec<_> = (0..).zip(self.variants.iter().cloned()).collect();
+        let request = |problem: &Problem, variants, is_timed| CallLibrary {
+            path: path.into(),
+            kernel: self.kernel,
+            variants,
+            data: problem.data.clone(),
+            fixture: problem.fixture.path.clone(),
+            is_timed,
+        };
+        for variant in &variants {
+            for problem in &self.problems {
+                runner.call(request(problem, vec![variant.clone()], false), supervision).await?;
+            }
+        }
+        let alone = if device.is_cpu() {
+            Supervision { cpu: CpuUse::Exclusive, ..supervision }
+        } else {
+            supervision
+        };
+        let mut timings = Vec::new();
+        for problem in self.problems.iter().filter(|_| self.is_timed) {
+            let measured = runner.call(request(problem, variants.clone(), true), alone).await?;
+            let Measured { series, disturbance } = measured
+                .filter(|it| it.series.iter().all(|runs| !runs.is_empty()))
+                .ok_or_else(wrong_reply)?;
+            let disturbed = disturbance.unwrap_or_default();
+            timings.extend(
+                summarise(&series)
+                    .into_iter()
+                    .map(|it| Timing { disturbed: disturbed.clone(), ..it }),
+            );
+        }
+        Ok(Outcome::new(Status::Pass, "").with(Reply::Timings(timings)))
+    }
+}

@@ -1,0 +1,12 @@
+//! Data, and the folder that has its inputs and right answers.
+
+use std::sync::Arc;
+
+use farm_workload::launch::Data;
+
+use crate::cache::Entry;
+
+pub struct Problem<'a> {
+    pub data: &'a Data,
+    pub fixture: Arc<Entry>,
+}

@@ -1,0 +1,172 @@
+//! Real calls of a library under several variants of its settings: checked, and timed by the host's
+//! clock, as an application would see them.
+
+use std::time::{Duration, Instant};
+
+use farm_workload::data::blas::BlasCall;
+use farm_workload::launch::Reference;
+use farm_workload::library::LibraryKernel;
+use farm_workload::model::Status;
+use farm_workload::timing::{Sample, doubt_about_fastest};
+use farm_workload::value::Bindings;
+use opencl3::memory::ClMem;
+
+use super::buffers::Buffers;
+use super::channel::{announce, send};
+use super::disturbance::Watcher;
+use super::libraries::{self, Enqueued, LibraryCalls};
+use super::session::{Called, Session};
+use super::unused_binaries::without_binaries;
+use crate::protocol::request::CallLibrary;
+use crate::protocol::{Cause, Failure, Measured, Message, Phase};
+
+const ROUNDS: std::ops::RangeInclusive<usize> = 3..=60;
+/// For each variant. Variants that cannot be told apart get thrice as much.
+const BUDGET: Duration = Duration::from_millis(150);
+/// After a change of settings, a call that is shorter than this is made once more before it is timed.
+const WARM_UP_BELOW_MS: f64 = 20.0;
+
+struct Caller<'a> {
+    session: &'a Session,
+    request: &'a CallLibrary,
+    calls: &'static LibraryCalls,
+    call: BlasCall,
+    buffers: Buffers,
+    /// Of each family that a variant changes.
+    shipped: Vec<(LibraryKernel, Bindings)>,
+}
+
+pub fn run(
+    session: &Session,
+    watcher: &mut Watcher,
+    request: CallLibrary,
+) -> Result<Option<Measured>, Failure> {
+    let (library, precision) = (request.kernel.family.library, request.kernel.precision);
+    let call = match &request.data.reference {
+        Some(Reference::Blas(call)) => call.clone(),
+        Some(Reference::Gemm(by_rows)) => by_rows.into(),
+        _ => {
+            return Err(Failure::new(
+                Status::LaunchError,
+                Cause::Refused,
+                "there is no call to make",
+            ));
+        }
+    };
+    let mut shipped = Vec::new();
+    for family in library.families {
+        if request.variants.iter().any(|(_, variant)| !family.parameters_in(variant).is_empty()) {
+            let kernel = LibraryKernel { family, precision };
+            shipped.push((kernel, libraries::read(session, &request.path, kernel)?.shipped));
+        }
+    }
+    announce(Phase::Transfer);
+    let buffers = Buffers::new(session, request.data.clone(), &request.fixture)?;
+    let place = format!("{} at {}", call.name(precision), call.describe());
+    let mut caller = Caller {
+        session,
+        request: &request,
+        calls: libraries::calls_of(library.id)?,
+        call,
+        buffers,
+        shipped,
+    };
+    send(&Message::Step(Some(place.clone())));
+    let outcome = if request.is_timed {
+        caller.time(watcher).map(Some)
+    } else {
+        caller.check_each().map(|()| None)
+    };
+    // The next trial must find the library as it was shipped.
+    caller.apply(&Bindings::new()).map_err(|failure| Failure { cause: Cause::Fatal, ..failure })?;
+    outcome.map_err(|failure| failure.in_step(Some(place)))
+}
+
+impl Caller<'_> {
+    fn apply(&self, variant: &Bindings) -> Result<(), Failure> {
+        self.shipped.iter().try_for_each(|(kernel, shipped)| {
+            let values =
+                shipped.clone().into_iter().chain(kernel.family.parameters_in(variant)).collect();
+            (self.calls.set)(&self.request.path, self.session, *kernel, &values)
+        })
+    }
+
+    fn switch_to(&self, (number, variant): &(u32, Bindings)) -> Result<(), Failure> {
+        send(&Message::Candidate(*number));
+        self.apply(variant)
+    }
+
+    fn call_once(&mut self, phase: Phase) -> Result<Sample, Failure> {
+        announce(phase);
+        self.buffers.restore(self.session)?;
+        let operands: Vec<_> =
+            (0..self.call.routine.operands().len()).map(|at| self.buffers.view(at).get()).collect();
+        let (queue, precision) = (&self.session.queue, self.request.kernel.precision);
+        let start = self.session.start();
+        (self.calls.enqueue)(
+            &self.request.path,
+            Enqueued { queue: queue.get(), precision, call: &self.call, operands: &operands },
+        )?;
+        queue.finish().called("clFinish")?;
+        Ok(start.by_host_clock())
+    }
+
+    fn check(&self) -> Result<(), Failure> {
+        announce(Phase::Transfer);
+        self.buffers.check(self.session, &[0, 1, 2])
+    }
+
+    fn check_each(&mut self) -> Result<(), Failure> {
+        self.request.variants.iter().try_for_each(|variant| {
+            self.switch_to(variant)?;
+            // The library compiles and runs within one call.
+            without_binaries(self.session, || self.call_once(Phase::Compile))
+                .and_then(|_| self.check())
+        })
+    }
+
+    fn time(&mut self, watcher: &mut Watcher) -> Result<Measured, Failure> {
+        let (session, count) = (self.session, self.request.variants.len());
+        let mut measure = |watcher: &mut Watcher| {
+            let watch = Watcher::begin(session, |cores| vec![cores as f64; count]);
+            let mut series = self.rounds()?;
+            Ok::<_, Failure>(Measured {
+                disturbance: watcher.judge(session, watch, &mut series),
+                series,
+            })
+        };
+        let first = measure(watcher)?;
+        if first.disturbance.is_some() && watcher.wait_for_second_try(session) {
+            measure(watcher)
+        } else {
+            Ok(first)
+        }
+    }
+
+    fn rounds(&mut self) -> Result<Vec<Vec<Sample>>, Failure> {
+        let (variants, started) = (&self.request.variants, Instant::now());
+        let mut series: Vec<Vec<Sample>> = vec![Vec::new(); variants.len()];
+        for round in 1..=*ROUNDS.end() {
+            // Each round starts with another variant, so that none always follows the same one.
+            for at in (0..variants.len()).map(|turn| (turn + round) % variants.len()) {
+                self.switch_to(&variants[at])?;
+                let mut sample = self.call_once(Phase::Run)?;
+                if series[at].first().unwrap_or(&sample).host_ms < WARM_UP_BELOW_MS {
+                    sample = self.call_once(Phase::Run)?;
+                }
+                series[at].push(sample);
+                if round == *ROUNDS.start() {
+                    self.check()?;
+                }
+            }
+            let budgets =
+                started.elapsed().as_secs_f64() / BUDGET.as_secs_f64() / variants.len() as f64;
+            if round >= *ROUNDS.start()
+                && (budgets >= 3.0 || budgets >= 1.0 && doubt_about_fastest(&series).is_none())
+            {
+                break;
+            }
+        }
+        Ok(series)
+    }
+}

@@ -1,0 +1,82 @@
+//! C code that gives an installed CLBlast its new parameters.
+
+use farm_workload::library::LibraryKernel;
+use farm_workload::model::{ClassReport, FamilyState};
+use farm_workload::value::{Bindings, describe};
+
+use super::{settled, tuned_kernel};
+use crate::error::Error;
+use crate::export::names::{class_stem, comment, shape_suffix};
+use crate::file::File;
+use crate::stored::StoredJob;
+
+/// For the whole library, one function. For one kernel, a function for each shape.
+pub fn overrides(
+    stored: &StoredJob,
+    class: &ClassReport,
+    on_note: &mut dyn FnMut(String),
+) -> Result<Vec<File>, Error> {
+    let file = |suffix: String, what: String, tables: &[(LibraryKernel, &Bindings)]| {
+        let name = class_stem(stored, class) + &suffix;
+        let text = format!(
+            "// CLBlast's parameters for {device}, tuned by farm{what}.
+// Include this file, and call its function once before CLBlast's first call on the device.
+#include <clblast_c.h>
+
+static inline CLBlastStatusCode farm_apply_{function}(cl_device_id device) {{
+    CLBlastStatusCode status = CLBlastSuccess;
+{tables}    return status;
+}}
+",
+            device =
+                comment(&format!("{} (driver {})", class.info.name, class.info.driver_label())),
+            what = comment(&what),
+            function = name.replace('-', "_"),
+            tables = tables.iter().map(table).collect::<String>(),
+        );
+        File::new(name + ".c", text)
+    };
+    if class.library_report().is_some() {
+        // Shipped values too, since the new ones were timed beside them, and another version may ship others.
+        let families = settled(class, on_note);
+        let tuned = families.iter().filter(|(_, it)| it.state == FamilyState::Tuned).count();
+        let what =
+            format!(". Of these {} tables, {tuned} differ from the shipped ones", families.len());
+        let tables: Vec<_> =
+            families.iter().map(|(kernel, it)| (*kernel, &it.parameters)).collect();
+        return Ok(Vec::from_iter(
+            (!tables.is_empty()).then(|| file(String::new(), what, &tables)),
+        ));
+    }
+    let kernel = tuned_kernel(stored)?;
+    let shapes = class.shapes().iter().enumerate().filter_map(|(index, shape)| {
+        let what = format!(" for {}", describe(&shape.problem));
+        Some(file(
+            shape_suffix(class, index),
+            what,
+            &[(kernel, &shape.winner.as_ref()?.parameters)],
+        ))
+    });
+    let overall = class.overall().map(|best| {
+        file("-overall".into(), " for all of its shapes".into(), &[(kernel, &best.parameters)])
+    });
+    Ok(shapes.chain(overall).collect())
+}
+
+fn table((kernel, parameters): &(LibraryKernel, &Bindings)) -> String {
+    let names: Vec<_> = parameters.keys().map(|name| format!("{name:?}")).collect();
+    let values: Vec<_> = parameters.values().map(ToString::to_string).collect();
+    format!(
+        "    if (status == CLBlastSuccess) {{
+        const char *names[] = {{{}}};
+        const size_t values[] = {{{}}};
+        status = CLBlastOverrideParameters(device, \"{}\", (CLBlastPrecision){}, {}, names, values);
+    }}
+",
+        names.join(", "),
+        values.join(", "),
+        kernel.family.table,
+        kernel.precision.code(),
+        parameters.len(),
+    )
+}
