@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
+
 from common import Parameters, arguments, cold_farm, require_one_device
 
 Tables = dict[str, Parameters]

@@ -182,7 +182,13 @@ async fn main() -> Fallible<()> {
 
     println!("| | median ms | longest ms |");
     type Path = fn(u64) -> String;
-    let pages: [(&str, Path); 9] = [
+    let pages: [(&str, Path); 15] = [
+        ("search", |night| format!("search?q=test-{night}")),
+        ("filtered jobs", |_| "jobs?q=gem&state=succeeded".into()),
+        ("sorted trials", |night| format!("jobs/{}/trials?sort=time&q=model", id(2 * night))),
+        ("device", |_| "devices/host0/driver/0".into()),
+        ("two jobs", |night| format!("compare?after={}", id(2 * night - 1))),
+        ("a kernel across devices", |_| "compare?kernel=gemm".into()),
         ("overview", |_| String::new()),
         ("jobs", |night| format!("jobs?before={}", 2 * night)),
         ("tuning job", |night| format!("jobs/{}", id(2 * night))),

@@ -21,6 +21,12 @@ pub enum Change {
         unfinished: Box<TrialResult>,
     },
     Host(Host),
+    /// Its agent was last heard `silent_ms` ago.
+    HostLeft {
+        name: HostName,
+        reason: &'static str,
+        silent_ms: u64,
+    },
     HostForgotten(HostName),
     Drained(DeviceId, bool),
 }

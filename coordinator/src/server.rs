@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use farm_workload::model::Sweep;
 use tokio_stream::Stream;
@@ -16,7 +16,7 @@ use crate::listener::{Io, ListenError, Listener};
 use crate::metrics::Metrics;
 use crate::runtime::{Board, EngineHandle};
 use crate::scheduler::{self, Scheduler};
-use crate::services::{BackupPlan, Devices, Jobs, Limits, NamedLocks, Storage};
+use crate::services::{BackupPlan, Devices, Exports, Jobs, Limits, NamedLocks, Storage};
 use crate::store::{Identity, IdentityError, Retention, Store, StoreError};
 use crate::sweeps::Sweeps;
 use crate::{admission, api};
@@ -87,24 +87,28 @@ impl Coordinator {
         }
         let jobs =
             Jobs::new(engine.clone(), storage.clone(), devices.clone(), board, settings.max_jobs);
+        let sweeps = Sweeps {
+            storage: storage.clone(),
+            jobs: jobs.clone(),
+            devices: devices.clone(),
+            dashboard_url: Arc::default(),
+            keeps_schedules: !settings.is_embedded,
+            settling_time: Duration::from_millis(settings.scheduling.agent_timeout_ms),
+            locks: NamedLocks::default(),
+        };
         let dashboard = Dashboard {
             access: access.clone(),
             storage: storage.clone(),
             jobs: jobs.clone(),
             devices: devices.clone(),
+            sweeps: sweeps.clone(),
+            exports: Exports::new(storage.clone()),
+            limits: settings.limits,
             metrics,
             backups: settings.backups.as_ref().map(|plan| plan.folder.clone()),
             is_private: settings.is_embedded,
-            url: Arc::default(),
-        };
-        let sweeps = Sweeps {
-            storage: storage.clone(),
-            jobs: jobs.clone(),
-            devices: devices.clone(),
-            dashboard_url: dashboard.url.clone(),
-            keeps_schedules: !settings.is_embedded,
-            settling_time: Duration::from_millis(settings.scheduling.agent_timeout_ms),
-            locks: NamedLocks::default(),
+            started: Instant::now(),
+            url: sweeps.dashboard_url.clone(),
         };
         Ok(Self { access, engine, storage, jobs, devices, sweeps, dashboard, settings })
     }

@@ -111,11 +111,14 @@ impl MatrixBuilder {
 }
 
 impl Matrix {
-    /// The rows of one page, and where the next page starts.
-    pub fn page(&self, from: usize) -> (&[Row], Option<usize>) {
-        let rest = self.rows.get(from..).unwrap_or_default();
-        let next = (rest.len() > ROWS_OF_A_PAGE).then(|| from + ROWS_OF_A_PAGE);
-        (&rest[..rest.len().min(ROWS_OF_A_PAGE)], next)
+    /// Keeps the tests whose names hold `part`, in any case, and that have the verdict on some class.
+    pub fn filter(&mut self, part: &str, verdict: Option<Verdict>) {
+        let part = part.to_lowercase();
+        let has =
+            |row: &Row, verdict| row.cells.iter().flatten().any(|cell| cell.verdict == verdict);
+        self.rows.retain(|row| {
+            row.test.to_lowercase().contains(&part) && verdict.is_none_or(|it| has(row, it))
+        });
     }
 
     pub fn excerpt(&self) -> Excerpt<'_> {

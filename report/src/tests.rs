@@ -203,9 +203,4 @@ fn a_large_matrix_puts_changes_and_then_trouble_first_and_counts_what_it_leaves_
     assert_eq!(first, ["t007", "t499", "t250"]);
     assert_eq!((excerpt.rows.len(), excerpt.more, excerpt.untroubled), (200, 51, 249));
     assert_eq!(Vec::from_iter(excerpt.explained.iter().map(|it| it.trial)), [499]);
-    let pages = [0, 300, usize::MAX].map(|from| matrix.page(from));
-    assert_eq!(
-        pages.map(|(rows, next)| (rows.len(), next)),
-        [(200, Some(200)), (200, None), (0, None)]
-    );
 }

@@ -5,6 +5,7 @@ mod harness;
 mod access;
 mod backup;
 mod bad_input;
+mod browsers;
 mod certificates;
 mod chaos;
 mod clblast;

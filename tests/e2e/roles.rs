@@ -91,12 +91,24 @@ fn every_page_is_for_viewers_and_up() {
     assert_eq!(farm.json("status last")["owner"], "sweep:night");
     let tokens = ROLES.map(|role| farm.token(&format!("a-{role}"), &format!("--role {role}")));
     let router = include_str!("../../coordinator/src/dashboard/mod.rs");
+    let router = router.split("let for_anyone").next().unwrap();
     let routes = router.split(".route(\"/").skip(1).map(|rest| rest.split('"').next().unwrap());
-    let routes: Vec<_> = routes.collect();
+    let routes: Vec<_> = routes.filter(|route| !route.starts_with("actions")).collect();
     assert!(routes.contains(&"metrics") && routes.contains(&""), "{routes:?}");
+    let values = [
+        ("job", "last"),
+        ("sweep", "night"),
+        ("trial", "1"),
+        ("run", "1"),
+        ("format", "csv"),
+        ("file", "0"),
+        ("*device", "a/faulty/0"),
+    ];
     for route in routes {
-        let path = route.replace("{job}", "last").replace("{sweep}", "night");
-        let path = path.replace("{trial}", "1").replace("{run}", "1") + "?name=spin";
+        let path = values.iter().fold(route.to_owned(), |path, (name, value)| {
+            path.replace(&format!("{{{name}}}"), value)
+        });
+        let path = path + "?name=spin";
         for stranger in ["", "-u ann:wrong"] {
             let (code, page) = farm.get(&path, &format!("-i {stranger}"));
             assert_eq!(code, 401, "{path}");
@@ -105,7 +117,7 @@ fn every_page_is_for_viewers_and_up() {
         for (role, token) in ROLES.iter().zip(&tokens) {
             for way in [format!("-u ann:{token}"), format!("--oauth2-bearer {token}")] {
                 assert_eq!(
-                    farm.get(&path, &way).0,
+                    farm.get(&path, &format!("{way} -o page")).0,
                     if *role == "agent" { 403 } else { 200 },
                     "{role}: {path}"
                 );
@@ -113,4 +125,69 @@ fn every_page_is_for_viewers_and_up() {
         }
     }
     assert_eq!(farm.get("nowhere", "").0, 401);
+}
+
+#[test]
+fn each_action_needs_its_role_and_one_of_the_dashboards_own_pages() {
+    let farm = Cluster::secured(Sandbox::new());
+    let _agent = farm.agent("a");
+    let tokens = ROLES.map(|role| farm.token(&format!("a-{role}"), &format!("--role {role}")));
+    for (role, token) in ROLES.iter().zip(&tokens) {
+        let code = farm.post("sign-in", &format!("token={token}"), &format!("-c {role}.jar")).0;
+        assert_eq!(code, if *role == "agent" { 403 } else { 303 });
+    }
+    let actions = ["cancel", "retry", "run-sweep", "accept", "unaccept", "drain", "resume"];
+    for (at, action) in actions.map(|it| format!("actions/{it}")).iter().enumerate() {
+        // Whoever may do it learns that there is no such thing.
+        let codes = [403, 403, if at < 5 { 404 } else { 403 }, 404];
+        let by_bearer = tokens
+            .each_ref()
+            .map(|it| farm.get(action, &format!("-d target=none --oauth2-bearer {it}")).0);
+        let in_session =
+            ROLES.map(|role| farm.post(action, "target=none", &format!("-b {role}.jar")).0);
+        assert_eq!(
+            (by_bearer, &in_session[1..], in_session[0]),
+            (codes, &codes[1..], 401),
+            "{action}"
+        );
+        for elsewhere in [
+            "",
+            "-H 'Sec-Fetch-Site: same-site'",
+            "-H 'Origin: https://127.0.0.1:1'",
+            "-H 'Origin: null'",
+        ] {
+            assert_eq!(
+                farm.get(action, &format!("-d target=none -b admin.jar {elsewhere}")).0,
+                403,
+                "{action} {elsewhere}"
+            );
+        }
+    }
+    assert_eq!(
+        farm.get("sign-in", &format!("-d token={} -H 'Sec-Fetch-Site: cross-site'", tokens[3])).0,
+        403
+    );
+
+    farm.run("device drain a").exits(0);
+    farm.detach("tune shift.toml");
+    assert_contains(
+        farm.post("actions/cancel", "target=last", "-b submitter.jar").1,
+        "ask them, or an admin",
+    );
+    let offers =
+        |role: &str| farm.get("jobs/last", &format!("-b {role}.jar")).1.contains("Cancel this job");
+    assert_eq!(["viewer", "submitter", "admin"].map(offers), [false, false, true]);
+
+    // The jar still has the key afterwards, as a thief would.
+    assert_eq!(farm.post("sign-out", "", "-b admin.jar").0, 303);
+    farm.run("token revoke a-viewer").exits(0);
+    let brief = farm.token("brief", "--role viewer --expires 3s");
+    farm.post("sign-in", &format!("token={brief}"), "-c brief.jar");
+    for (jar, cause) in [("admin", "session has ended"), ("viewer", "is revoked")] {
+        assert_contains(farm.get("", &format!("-b {jar}.jar -H 'Accept: text/html'")).1, cause);
+    }
+    crate::harness::wait_for("the expiry", || {
+        (farm.get("", "-b brief.jar").0 == 401).then_some(())
+    });
+    assert_eq!(farm.get("", "-b submitter.jar").0, 200);
 }

@@ -19,21 +19,11 @@ fn token_in(headers: &HeaderMap) -> Option<String> {
 
 impl Access {
     pub fn admit(&self, headers: &HeaderMap, roles: &[Role]) -> Result<Caller, RequestError> {
-        let permit = |caller: Caller| {
-            if caller.is_trusted || roles.contains(&caller.token.role) {
-                return Ok(caller);
-            }
-            let needed: Vec<_> = roles.iter().map(Role::to_string).collect();
-            Err(RequestError::Forbidden(format!(
-                "the token `{}` has the role {}, and this needs {}",
-                caller.token.name,
-                caller.token.role,
-                needed.join(" or ")
-            )))
-        };
-        self.authenticate(token_in(headers).as_deref()).and_then(permit).inspect_err(|refusal| {
-            self.refusals.inc();
-            tracing::debug!("refused a request: {refusal}");
-        })
+        self.authenticate(token_in(headers).as_deref())
+            .and_then(|caller| caller.require(roles))
+            .inspect_err(|refusal| {
+                self.refusals.inc();
+                tracing::debug!("refused a request: {refusal}");
+            })
     }
 }

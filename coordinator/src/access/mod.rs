@@ -1,6 +1,8 @@
 //! Who is calling, and what they may do.
 
 mod headers;
+mod rules;
+mod sessions;
 pub mod setup;
 
 use std::collections::HashMap;
@@ -12,6 +14,8 @@ use farm_workload::model::{Credential, Digest, Job, Role, Token, TokenName};
 use prometheus_client::metrics::counter::Counter;
 use tokio_util::sync::CancellationToken;
 
+pub use self::rules::roles_for;
+pub use self::sessions::SESSION_LASTS;
 use crate::clock::wall_clock;
 use crate::error::RequestError;
 use crate::store::{Identity, IdentityError, Store, StoreError};
@@ -25,7 +29,7 @@ const EXPIRE_EVERY: Duration = Duration::from_millis(500);
 pub struct Caller {
     pub token: Token,
     /// Nobody is checked on this farm.
-    is_trusted: bool,
+    pub is_trusted: bool,
     lapsed: CancellationToken,
 }
 
@@ -53,6 +57,19 @@ impl Caller {
         self.token.role == Role::Admin && !self.is_trusted
     }
 
+    pub fn require(self, roles: &[Role]) -> Result<Self, RequestError> {
+        if self.is_trusted || roles.contains(&self.token.role) {
+            return Ok(self);
+        }
+        let needed: Vec<_> = roles.iter().map(Role::to_string).collect();
+        Err(RequestError::Forbidden(format!(
+            "the token `{}` has the role {}, and this needs {}",
+            self.token.name,
+            self.token.role,
+            needed.join(" or ")
+        )))
+    }
+
     pub fn may_steer(&self, job: &Job) -> Result<(), RequestError> {
         if self.token.role == Role::Admin || self.token.name == job.owner {
             return Ok(());
@@ -60,6 +77,14 @@ impl Caller {
         let (id, owner) = (job.id.short(), &job.owner);
         Err(RequestError::Forbidden(format!("job {id} is `{owner}`'s; ask them, or an admin")))
     }
+}
+
+fn digest_of(token_or_secret: &str) -> Digest {
+    Digest::of(
+        token_or_secret
+            .parse()
+            .map_or(token_or_secret.to_owned(), |whole: Credential| whole.secret),
+    )
 }
 
 fn refusal(token: &Token, lapse: &str) -> RequestError {
@@ -77,6 +102,7 @@ pub struct Access {
     callers: RwLock<HashMap<Digest, Caller>>,
     /// Held through a change's sync, which callers need not wait for.
     changing: Mutex<()>,
+    sessions: sessions::Sessions,
     /// Counts the requests that it has refused.
     pub refusals: Counter,
 }
@@ -120,8 +146,11 @@ impl Access {
                 "this farm needs a token; an admin makes one with `farm token create`".into(),
             )
         })?;
-        let secret = shown.parse().map_or(shown.to_owned(), |whole: Credential| whole.secret);
-        let caller = self.callers().get(&Digest::of(secret)).cloned();
+        self.holder_of(&digest_of(shown))
+    }
+
+    fn holder_of(&self, secret: &Digest) -> Result<Caller, RequestError> {
+        let caller = self.callers().get(secret).cloned();
         let caller = caller.ok_or_else(|| {
             RequestError::Unauthenticated(
                 "this farm does not know the token; get a new one from an admin".into(),

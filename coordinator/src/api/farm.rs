@@ -23,9 +23,7 @@ pub struct FarmService {
 
 impl FarmService {
     fn submitter<T>(&self, request: &Request<T>) -> Result<Submitter, Status> {
-        let caller = caller(request)?;
-        let limits = if caller.has_admins_token() { Limits::default() } else { self.limits };
-        Ok(Submitter { owner: caller.token.name, limits })
+        Ok(Submitter::of(caller(request)?, self.limits))
     }
 
     async fn steer(&self, request: Request<JobName>, wanted: JobState) -> Reply<Job> {

@@ -13,8 +13,7 @@ use futures_util::FutureExt;
 use http_body::Frame;
 use tonic::Status;
 
-use super::rules;
-use crate::access::Access;
+use crate::access::{Access, roles_for};
 
 /// Hands the [`Caller`] to the call's handler.
 pub async fn calls(
@@ -22,7 +21,7 @@ pub async fn calls(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let Some(roles) = rules::roles_for(request.uri().path()) else {
+    let Some(roles) = roles_for(request.uri().path()) else {
         return next.run(request).await;
     };
     let caller = match access.admit(request.headers(), roles) {

@@ -7,7 +7,6 @@ mod export;
 mod farm;
 mod gate;
 mod results;
-mod rules;
 mod sweeps;
 
 use std::pin::Pin;
@@ -31,7 +30,7 @@ use crate::access::{Access, Caller};
 use crate::dashboard::Dashboard;
 use crate::error::RequestError;
 use crate::runtime::EngineHandle;
-use crate::services::{Exports, Limits, Uploads};
+use crate::services::{Limits, Uploads};
 use crate::store::StoreError;
 use crate::sweeps::Sweeps;
 
@@ -58,7 +57,7 @@ pub async fn routes(
     };
     let Sweeps { storage, jobs, devices, .. } = sweeps.clone();
     let tokens = AccessService { access: access.clone(), storage: storage.clone() };
-    let (exports, uploads) = (Exports::new(storage.clone()), Uploads::new(storage.clone()));
+    let (exports, uploads) = (dashboard.exports.clone(), Uploads::new(storage.clone()));
     let farm = FarmService { exports, uploads, limits, storage, jobs, devices };
     let (sweeps, limit) = (SweepsService { sweeps, dashboard }, MAX_MESSAGE_BYTES);
     let routes = Routes::new(health)

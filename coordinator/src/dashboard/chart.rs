@@ -1,13 +1,12 @@
 //! Small charts, as SVG. Each mark has a title, which is its tooltip and its text for readers.
+//!
+//! Places are percentages, and there is no view box. So a narrow screen squeezes the plot, and
+//! leaves the text at its size.
 
 use maud::{Markup, html};
 
-const WIDTH: f64 = 620.0;
-const HEIGHT: f64 = 230.0;
-const LEFT: f64 = 74.0;
-const RIGHT: f64 = WIDTH - 14.0;
-const TOP: f64 = 26.0;
-const BOTTOM: f64 = HEIGHT - 28.0;
+/// Numbers of verticals that are closer than this many percent go on another line.
+const ROOM_FOR_A_NUMBER: f64 = 7.0;
 
 pub struct Dot {
     pub x: f64,
@@ -17,58 +16,107 @@ pub struct Dot {
     pub title: String,
 }
 
-pub struct Chart<'a> {
+pub struct Chart {
     pub title: String,
     pub note: String,
+    pub unit: &'static str,
+    /// Its values are whole numbers.
+    pub is_count: bool,
     pub dots: Vec<Dot>,
     /// Drawn through these points. It breaks at each `None`.
     pub line: Vec<Option<(f64, f64)>>,
-    /// Dashed, labelled verticals.
+    /// Dashed verticals. They get numbers, and their texts stand below the chart.
     pub marks: Vec<(f64, String)>,
-    pub x_labels: [String; 2],
-    pub y_label: &'a dyn Fn(f64) -> String,
+    pub x_ticks: Vec<(f64, String)>,
 }
 
-impl Chart<'_> {
+/// From zero to the first at or above `highest`, in at most five steps of 1, 2 or 5 times a power of ten.
+pub fn round_ticks(highest: f64) -> Vec<(f64, String)> {
+    let highest = if highest.is_normal() { highest } else { 1.0 };
+    let power = 10_f64.powf((highest / 5.0).log10().floor());
+    let step = [1.0, 2.0, 5.0]
+        .map(|it| it * power)
+        .into_iter()
+        .find(|step| highest <= 5.0 * step)
+        .unwrap_or(10.0 * power);
+    let decimals = (-step.log10() - 1e-9).ceil().max(0.0) as usize;
+    let ticks = (0..=(highest / step - 1e-9).ceil() as u32).map(|at| f64::from(at) * step);
+    ticks
+        .map(|tick| (tick, if tick == 0.0 { "0".into() } else { format!("{tick:.decimals$}") }))
+        .collect()
+}
+
+impl Chart {
     /// The y axis starts at zero, so that a change looks as large as it is.
     pub fn render(&self) -> Markup {
         let x_end = self.dots.iter().map(|dot| dot.x).fold(f64::MIN_POSITIVE, f64::max);
-        let highest = self.dots.iter().filter_map(|dot| dot.y).fold(0.0, f64::max);
-        let highest = if highest > 0.0 { highest } else { 1.0 };
-        let y_end = 1.08 * highest;
-        let x = |value: f64| (LEFT + 8.0 + (RIGHT - LEFT - 16.0) * value / x_end).round();
-        let y = |value: f64| (BOTTOM - (BOTTOM - TOP) * value / y_end).round();
+        let least = if self.is_count { 3.0 } else { 0.0 };
+        let y_ticks = round_ticks(self.dots.iter().filter_map(|dot| dot.y).fold(least, f64::max));
+        let y_end = y_ticks[y_ticks.len() - 1].0;
+        let (x, y) =
+            (|value: f64| 2.0 + 96.0 * value / x_end, |value: f64| 100.0 - 100.0 * value / y_end);
+        let percent = |place: f64| format!("{place:.1}%");
         let mut path = String::new();
         for stretch in self.line.split(Option::is_none) {
             let points = stretch.iter().flatten().enumerate();
             path.extend(points.map(|(i, (a, b))| {
-                format!("{}{} {}", if i == 0 { 'M' } else { 'L' }, x(*a), y(*b))
+                format!("{}{:.1} {:.1}", if i == 0 { 'M' } else { 'L' }, x(*a), y(*b))
             }));
         }
         let radius = if self.dots.len() > 100 { 1.8 } else { 3.5 };
-        html! {
-            figure {
-                figcaption { (self.title) small { (self.note) } }
-                svg viewBox=(format!("0 0 {WIDTH} {HEIGHT}")) role="img" aria-label=(self.title) {
-                    @for level in [0.0, 0.5, 1.0].map(|share| share * highest) {
-                        line.grid x1=(LEFT) x2=(RIGHT) y1=(y(level)) y2=(y(level)) {}
-                        text x=(LEFT - 8.0) y=(y(level) + 4.0) text-anchor="end" { @if level > 0.0 { ((self.y_label)(level)) } @else { "0" } }
-                    }
-                    text x=(LEFT) y=(HEIGHT - 6.0) { (self.x_labels[0]) }
-                    text x=(RIGHT) y=(HEIGHT - 6.0) text-anchor="end" { (self.x_labels[1]) }
-                    @for (at, label) in &self.marks {
-                        line.mark x1=(x(*at)) x2=(x(*at)) y1=(TOP - 6.0) y2=(BOTTOM) {}
-                        text.mark x=(x(*at)) y=(TOP - 11.0) text-anchor=(if x(*at) > WIDTH / 2.0 { "end" } else { "start" }) { (format!("{label:.40}")) }
-                    }
-                    path.line d=(path) {}
-                    @for dot in &self.dots {
-                        @match dot.y {
-                            Some(value) => circle cx=(x(dot.x)) cy=(y(value)) r=(radius) { title { (dot.title) } },
-                            None => text.gap x=(x(dot.x)) y=(BOTTOM - 5.0) text-anchor="middle" { title { (dot.title) } (dot.sign) },
-                        }
+        let anchor = |place: f64| {
+            if place > 90.0 {
+                "end"
+            } else if place < 10.0 {
+                "start"
+            } else {
+                "middle"
+            }
+        };
+        // A number that fits on neither line is left out. The list below still has it.
+        let mut taken = [f64::MIN; 2];
+        let mut line_for = |place: f64| {
+            let line = taken.iter().position(|last| place - last >= ROOM_FOR_A_NUMBER)?;
+            taken[line] = place;
+            Some(-6 - 14 * line as i32)
+        };
+        html! { figure {
+            figcaption { (self.title) small { (self.note) } }
+            div.plot { svg role="img" aria-label={ (self.title) ", in " (self.unit) } {
+                text.unit x="-52" y="-34" { (self.unit) }
+                @for (level, label) in &y_ticks {
+                    line.grid x1="0" x2="100%" y1=(percent(y(*level))) y2=(percent(y(*level))) {}
+                    text x="-6" y=(percent(y(*level))) dy="4" text-anchor="end" { (label) }
+                }
+                @for (at, label) in &self.x_ticks { text x=(percent(x(*at))) y="100%" dy="18" text-anchor=(anchor(x(*at))) { (label) } }
+                @for (number, (at, _)) in (1..).zip(&self.marks) {
+                    line.mark x1=(percent(x(*at))) x2=(percent(x(*at))) y1="0" y2="100%" {}
+                    @if let Some(height) = line_for(x(*at)) { text.mark x=(percent(x(*at))) y=(height) text-anchor="middle" { (number) } }
+                }
+                svg viewBox="0 0 100 100" preserveAspectRatio="none" { path.line d=(path) {} }
+                @for dot in &self.dots {
+                    @match dot.y {
+                        Some(value) => circle cx=(percent(x(dot.x))) cy=(percent(y(value))) r=(radius) { title { (dot.title) } },
+                        None => text.gap x=(percent(x(dot.x))) y="100%" dy="-5" text-anchor="middle" { title { (dot.title) } (dot.sign) },
                     }
                 }
-            }
-        }
+            } }
+            @if !self.marks.is_empty() { ol.marks { @for (_, label) in &self.marks { li { (label) } } } }
+        } }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn ticks_are_round_and_reach_the_highest_value() {
+        let labels = |highest| {
+            super::round_ticks(highest).into_iter().map(|(_, it)| it).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(labels(12.0), "0 5 10 15");
+        assert_eq!(labels(0.3), "0 0.1 0.2 0.3");
+        assert_eq!(labels(3.0), "0 1 2 3");
+        assert_eq!(labels(48_730.0), "0 10000 20000 30000 40000 50000");
+        assert_eq!(labels(0.0), "0 0.2 0.4 0.6 0.8 1.0");
     }
 }

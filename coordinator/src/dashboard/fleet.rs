@@ -5,56 +5,132 @@ use farm_workload::model::{Device, DeviceState, Host};
 use farm_workload::text::shared_device_warning;
 use maud::{Markup, html};
 
-use super::parts::{badge, job_path, table, tile};
-use super::{Answer, Dashboard, Page};
+use super::page::Page;
+use super::params::{Params, matches};
+use super::parts::{badge, cells, device_link, job_path, table, tile};
+use super::{Answer, Dashboard};
+use crate::error::RequestError;
 
-/// Those that need attention come first, so a large fleet's cut hides only healthy ones.
-const DEVICES_SHOWN: usize = 500;
+const DEVICES_SHOWN: usize = 200;
+const ADVICE_SHOWN: usize = 12;
 
-fn needs_attention(device: &Device) -> bool {
-    matches!(device.state, DeviceState::Quarantined | DeviceState::Broken | DeviceState::Offline)
+pub struct Fleet {
+    hosts: Vec<Host>,
+    /// The coordinator has only just started, so an agent that is not connected may be on its way.
+    is_starting: bool,
 }
 
-pub fn tiles(hosts: &[Host]) -> Markup {
-    let devices = || hosts.iter().flat_map(|host| &host.devices);
-    let in_state = |state| devices().filter(|device| device.state == state).count();
-    let troubled = devices().filter(|device| needs_attention(device)).count();
-    html! { div.tiles {
-        (tile(hosts.iter().filter(|host| host.connected).count(), "hosts connected", ""))
-        (tile(in_state(DeviceState::Ready), "devices ready", ""))
-        (tile(in_state(DeviceState::Busy), "busy", ""))
-        (tile(troubled, "sick or offline", if troubled > 0 { "fail" } else { "" }))
-    } }
-}
-
-pub fn devices(hosts: &[Host], limit: usize) -> Markup {
-    let mut devices: Vec<_> = hosts.iter().flat_map(|host| &host.devices).collect();
-    devices.sort_by_key(|device| (!needs_attention(device), device.state != DeviceState::Busy));
-    let rows = html! { @for device in devices.iter().take(limit) { tr {
-        td { code { (device.id) } }
-        td { (badge(&device.state)) }
-        td { (super::parts::device(&device.info)) }
-        td { @for (key, value) in &device.labels { span.label { (key) "=" (value) } " " } }
-        td {
-            @for job in &device.jobs { a href=(job_path(job)) { "job " (job.short()) } " " }
-            @if !device.reason.is_empty() { pre { (device.reason) } }
-            @if let Some(other) = device.shared_with.first() { p { (shared_device_warning(&device.id, other)) } }
-        }
-    } } };
-    html! {
-        @if devices.is_empty() {
-            p.empty { "No devices yet. Start " code { "farm agent" } " on a host." }
-        } @else {
-            (table(&["Device", "State", "Model", "Labels", "Work or trouble"], rows))
-        }
-        @if devices.len() > limit { p { "And " (devices.len() - limit) " more." } }
-        @for host in hosts.iter().filter(|host| !host.advice.is_empty()).take(limit) { p { (badge(&"attention")) " " (host.name) ": " (host.advice) } }
+impl Dashboard {
+    pub(super) async fn fleet(&self) -> Result<Fleet, RequestError> {
+        let hosts = self.devices.hosts().await?;
+        let is_starting = match self.is_private {
+            // Its one agent starts when devices are first asked for.
+            true => !hosts.iter().any(|host| host.connected),
+            false => self.started.elapsed() < self.sweeps.settling_time,
+        };
+        Ok(Fleet { hosts, is_starting })
     }
 }
 
-pub async fn page(State(farm): State<Dashboard>) -> Answer {
-    let hosts = farm.devices.hosts().await?;
-    let body =
-        html! { h1 { "Fleet" } (tiles(&hosts)) section { (devices(&hosts, DEVICES_SHOWN)) } };
-    Ok(Page { title: "Fleet".into(), section: "/fleet", is_live: true, body })
+impl Fleet {
+    fn is_connecting(&self, device: &Device) -> bool {
+        self.is_starting && device.state == DeviceState::Offline
+    }
+
+    fn needs_attention(&self, device: &Device) -> bool {
+        matches!(
+            device.state,
+            DeviceState::Quarantined | DeviceState::Broken | DeviceState::Offline
+        ) && !self.is_connecting(device)
+    }
+
+    pub fn state(&self, device: &Device) -> Markup {
+        if self.is_connecting(device) { badge(&"connecting") } else { badge(&device.state) }
+    }
+
+    /// Those that need attention come first.
+    pub fn matching(&self, query: &str) -> Vec<&Device> {
+        let words = |device: &Device| {
+            let labels: String =
+                device.labels.iter().map(|(key, value)| format!(" {key}={value}")).collect();
+            let (Device { id, class, state, info, .. }, label) = (device, device.info.label());
+            format!(
+                "{id} {class} {state} {label} {} {} {}{labels}",
+                info.vendor, info.board, info.driver
+            )
+            .to_lowercase()
+        };
+        let all = self.hosts.iter().flat_map(|host| &host.devices);
+        let mut devices: Vec<_> =
+            all.filter(|device| query.is_empty() || matches(&words(device), query)).collect();
+        devices.sort_by_key(|device| {
+            (!self.needs_attention(device), device.state != DeviceState::Busy)
+        });
+        devices
+    }
+
+    pub fn tiles(&self) -> Markup {
+        let devices = self.matching("");
+        let in_state = |state| devices.iter().filter(|device| device.state == state).count();
+        let (hosts, ready) =
+            (self.hosts.iter().filter(|host| host.connected).count(), in_state(DeviceState::Ready));
+        let troubled = devices.iter().filter(|device| self.needs_attention(device)).count();
+        html! { div.tiles {
+            (tile(hosts, if hosts == 1 { "host connected" } else { "hosts connected" }, ""))
+            (tile(ready, if ready == 1 { "device ready" } else { "devices ready" }, ""))
+            (tile(in_state(DeviceState::Busy), "busy", ""))
+            (tile(troubled, "sick or offline", if troubled > 0 { "fail" } else { "" }))
+        } }
+    }
+
+    pub fn table(&self, devices: &[&Device]) -> Markup {
+        let row = |device: &&Device| {
+            let cells = cells! {
+                { (device_link(&device.id)) }
+                { (self.state(device)) }
+                { (super::parts::device(&device.info)) }
+                { @for (key, value) in &device.labels { span.label { (key) "=" (value) } " " } }
+                { (work_or_trouble(device)) }
+            };
+            (device.id.clone(), cells)
+        };
+        table(["Device", "State", "Model", "Labels", "Work or trouble"], devices.iter().map(row))
+    }
+
+    /// What hosts lack, or that there are no devices at all.
+    pub fn advice(&self) -> Markup {
+        html! {
+            @if self.hosts.iter().all(|host| host.devices.is_empty()) {
+                p.empty { @if self.is_starting { "Waiting for devices." } @else { "No devices yet. Start " code { "farm agent" } " on a host." } }
+            }
+            @for host in self.hosts.iter().filter(|host| !host.advice.is_empty()).take(ADVICE_SHOWN) {
+                p { (badge(&"attention")) " " (host.name) ": " (host.advice) }
+            }
+        }
+    }
+}
+
+pub fn work_or_trouble(device: &Device) -> Markup {
+    html! {
+        @for job in &device.jobs { a href=(job_path(job)) { "job " (job.short()) } " " }
+        @if !device.reason.is_empty() { pre { (device.reason) } }
+        @if let Some(other) = device.shared_with.first() { p { (shared_device_warning(&device.id, other)) } }
+    }
+}
+
+pub async fn page(State(farm): State<Dashboard>, params: Params) -> Answer {
+    let fleet = farm.fleet().await?;
+    let devices = fleet.matching(params.text("q"));
+    let (shown, pager) = params.page(&devices, DEVICES_SHOWN)?;
+    let body = html! {
+        h1 { "Fleet" }
+        (fleet.tiles())
+        form.filters #filters { (params.field("q", "Id, model, state or label")) button { "Filter" } }
+        section #devices {
+            @if !shown.is_empty() { (fleet.table(shown)) } @else if !params.text("q").is_empty() { p.empty { "No device matches." } }
+            (fleet.advice())
+        }
+        (pager)
+    };
+    Ok(Page::new("Fleet", "/fleet", body).live_if(true))
 }

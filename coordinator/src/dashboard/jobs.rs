@@ -1,73 +1,132 @@
-//! The list of jobs, and the frame of one job's page.
+//! The list of jobs.
 
-use axum::extract::{Path, Query, State};
-use farm_report::job::{duration, is_unverified};
-use farm_workload::model::{Job, JobKind, JobState};
+use axum::extract::State;
+use farm_report::job::is_unverified;
+use farm_report::library;
+use farm_report::winner::{Standing, speed};
+use farm_workload::model::{ClassReport, Job, JobKind, JobState};
+use farm_workload::text::count;
+use farm_workload::value::describe;
 use maud::{Markup, html};
-use serde::Deserialize;
+use strum::VariantNames;
 
-use super::parts::{badge, counts, job_path, progress, table, when};
-use super::{Answer, Dashboard, Page, matrix, tuning};
-use crate::store::StoreError;
+use super::page::Page;
+use super::params::{Params, matches};
+use super::parts::{badge, cells, class_progress, job_path, table, when};
+use super::{Answer, Dashboard};
+use crate::error::RequestError;
+use crate::store::JobEntry;
 
 const JOBS_SHOWN: usize = 50;
+const CLASSES_SHOWN: usize = 8;
+const KINDS: [(&str, JobKind); 2] =
+    [("tuning", JobKind::Tuning), ("conformance", JobKind::Conformance)];
 
-#[derive(Deserialize)]
-pub struct Paging {
-    before: Option<u64>,
-    #[serde(default)]
-    from: usize,
+fn best(class: &ClassReport) -> Markup {
+    html! {
+        @if let Some(report) = class.library_report() { small { (library::summary(report)) } }
+        @else if let Some(standing) = Standing::all(class).next() {
+            small { (standing.title()) ": " (speed(standing.best)) " with " code { (describe(&standing.best.parameters)) } }
+        }
+    }
+}
+
+fn shapes(job: &Job) -> Markup {
+    let class = job
+        .classes
+        .iter()
+        .find(|class| !class.shapes().is_empty() && class.library_report().is_none());
+    html! { @if let Some([first, rest @ ..]) = class.map(ClassReport::shapes) {
+        small { (describe(&first.problem)) @if !rest.is_empty() { ", and " (count(rest.len() as u64, "more shape")) } }
+    } }
 }
 
 pub fn rows(jobs: &[Job]) -> Markup {
-    let rows = html! { @for job in jobs { tr {
-        td { a href=(job_path(&job.id)) { (job.name) } small { (job.id.short()) } }
-        td { (badge(&job.state)) @if is_unverified(job) { " " (badge(&"unverified")) } }
-        td { (when(job.submitted_at)) }
-        td { @for class in &job.classes { div.lane {
-            span { (format!("{:.44}", class.short_label())) }
-            @if job.state == JobState::Running { (progress(class)) }
-            span { (counts(class)) @if class.state == JobState::Running { (class.note) } }
-        } } }
-    } } };
-    table(&["Job", "State", "Submitted (UTC)", "Device classes"], rows)
+    let row = |job: &Job| {
+        let cells = cells! {
+            { a href=(job_path(&job.id)) { (job.name) } " " code { (job.id.short()) } (shapes(job)) }
+            { (badge(&job.state)) @if is_unverified(job) { " " (badge(&"unverified")) } }
+            { (when(job.submitted_at)) @if !job.owner.is_empty() { small { "by " (job.owner) } } }
+            {
+                @for class in job.classes.iter().take(CLASSES_SHOWN) {
+                    div.lane { span.model { (class.short_label()) } " " (class_progress(job, class)) (best(class)) }
+                }
+                @if job.classes.len() > CLASSES_SHOWN { "And " (job.classes.len() - CLASSES_SHOWN) " more." }
+            }
+        };
+        (job.id.clone(), cells)
+    };
+    table(["Job", "State", "Submitted (UTC)", "Results"], jobs.iter().map(row))
 }
 
-pub async fn list(State(farm): State<Dashboard>, Query(paging): Query<Paging>) -> Answer {
-    let jobs = farm.jobs.list(paging.before, JOBS_SHOWN).await?;
+impl Dashboard {
+    /// The numbers of the jobs that are wanted, newest first.
+    pub(super) async fn job_numbers(
+        &self,
+        is_wanted: impl Fn(&JobEntry) -> bool + Send + 'static,
+    ) -> Result<Vec<u64>, RequestError> {
+        let wanted = move |(number, job): (&u64, &JobEntry)| is_wanted(job).then_some(*number);
+        self.storage
+            .with(|store| {
+                store.with_catalog(|all| all.jobs.iter().rev().filter_map(wanted).collect())
+            })
+            .await
+    }
+
+    /// The first so many of them, with their latest progress.
+    pub(super) async fn first_jobs(
+        &self,
+        numbers: &[u64],
+        limit: usize,
+    ) -> Result<Vec<Job>, RequestError> {
+        let numbers = numbers[..numbers.len().min(limit)].to_vec();
+        let stored = self.storage.with(move |store| store.jobs_numbered(&numbers)).await?;
+        Ok(stored.into_iter().map(|job| self.jobs.with_progress(job)).collect())
+    }
+}
+
+pub async fn page(State(farm): State<Dashboard>, params: Params) -> Answer {
+    let (before, state) = (params.number("before")?, params.word::<JobState>("state")?);
+    let kind =
+        KINDS.into_iter().find(|(name, _)| *name == params.text("kind")).map(|(_, kind)| kind);
+    let (query, device) = (params.text("q").to_owned(), params.text("device").to_owned());
+    let is_filtered = state.is_some() || kind.is_some() || !query.is_empty() || !device.is_empty();
+    let is_wanted = move |job: &JobEntry| {
+        state.is_none_or(|it| it == job.state)
+            && kind.is_none_or(|it| Some(it) == job.kind)
+            && (device.is_empty() || job.devices.contains(&(&device).into()))
+            && matches(&job.words, &query)
+    };
+    let numbers = farm.job_numbers(is_wanted).await?;
+    // Pages start below a job's number, so that new jobs do not shift them.
+    let from = numbers.partition_point(|number| before.is_some_and(|before| *number >= before));
+    let jobs = farm.first_jobs(&numbers[from..], JOBS_SHOWN).await?;
+    let starting_at = |at: usize| {
+        params.with(&[(
+            "before",
+            &at.checked_sub(1).map_or(String::new(), |it| numbers[it].to_string()),
+        )])
+    };
     let body = html! {
         h1 { "Jobs" }
-        section { @if jobs.is_empty() { p.empty { "No jobs yet. Try " code { "farm submit tune-xgemm" } "." } } @else { (rows(&jobs)) } }
-        @if let Some(last) = jobs.get(JOBS_SHOWN - 1) { p { a href={ "/jobs?before=" (last.number) } { "Older jobs →" } } }
+        form.filters #filters {
+            (params.field("q", "Name, id, owner, model or shape"))
+            (params.choice("state", "State", "any", JobState::VARIANTS))
+            (params.choice("kind", "Kind", "any", KINDS.map(|(name, _)| name)))
+            @if !params.text("device").is_empty() { (params.field("device", "Device")) }
+            button { "Filter" }
+        }
+        section #jobs {
+            @if !jobs.is_empty() { (rows(&jobs)) }
+            @else if !numbers.is_empty() { p.empty { "There are no older jobs." } }
+            @else if is_filtered { p.empty { "No job matches. " a href="/jobs" { "Show all" } } }
+            @else { p.empty { "No jobs yet. Try " code { "farm submit tune-xgemm" } "." } }
+        }
+        p.pager #pager {
+            @if from > 0 { a rel="prev" href=(starting_at(from.saturating_sub(JOBS_SHOWN))) { "← Newer jobs" } }
+            @if !jobs.is_empty() { span { (from + 1) " to " (from + jobs.len()) " of " (numbers.len()) } }
+            @if from + JOBS_SHOWN < numbers.len() { a rel="next" href=(starting_at(from + JOBS_SHOWN)) { "Older jobs →" } }
+        }
     };
-    Ok(Page { title: "Jobs".into(), section: "/jobs", is_live: paging.before.is_none(), body })
-}
-
-pub async fn page(
-    State(farm): State<Dashboard>,
-    Path(name): Path<String>,
-    Query(paging): Query<Paging>,
-) -> Answer {
-    let job = farm.jobs.find(&name).await?;
-    let (title, is_live) =
-        (format!("{} {}", job.name, job.id.short()), job.state == JobState::Running);
-    let body = farm.storage.with(move |store| {
-        let night = store.night_of(&job.id)?;
-        let details = match job.kind() {
-            Some(JobKind::Conformance) => matrix::body(store, &job, paging.from)?,
-            Some(JobKind::Tuning) | None => tuning::body(store, &job)?,
-        };
-        Ok::<_, StoreError>(html! {
-            h1 { (job.name) " " (badge(&job.state)) }
-            p.lead {
-                "Job " code { (job.id.short()) } ", submitted " (when(job.submitted_at)) " UTC"
-                @if let Some(took) = duration(&job) { ", took " (took) }
-                @if !night.is_empty() { ", in " a href={ "/sweeps/" (night) } { (night) } }
-                @if job.pruned { ". Retention has removed its trials" }
-                "."
-            }
-            (details)
-        })
-    });
-    Ok(Page { title, section: "/jobs", is_live, body: body.await? })
+    Ok(Page::new("Jobs", "/jobs", body).live_if(true))
 }

@@ -2,12 +2,17 @@
 
 use farm_report::diff::{JobStatuses, Relation, kind_in_words};
 use farm_report::matrix::{Cell, Matrix, MatrixBuilder, Remark, Row};
-use farm_workload::model::{Job, JobState};
+use farm_workload::model::{Job, JobState, Verdict};
 use maud::{Markup, html};
+use strum::VariantNames;
 
-use super::parts::{badge, class_heading, counts, history_path, job_path, progress, trial_path};
+use super::params::Params;
+use super::parts::{badge, class_heading, class_progress, history_path, job_path, trial_path};
+use crate::error::RequestError;
 use crate::insight;
 use crate::store::{Store, StoreError};
+
+const TESTS_SHOWN: usize = 200;
 
 /// With its changes since `earlier`.
 fn read(store: &Store, job: &Job, earlier: (&[Job], Relation)) -> Result<Matrix, StoreError> {
@@ -36,28 +41,30 @@ fn badges(cell: &Cell) -> Markup {
     }
 }
 
-pub fn body(store: &Store, job: &Job, from: usize) -> Result<Markup, StoreError> {
+pub fn body(store: &Store, job: &Job, params: &Params) -> Result<Markup, RequestError> {
     let (mut earlier, relation) = insight::jobs_before(store, job)?;
     if earlier.last().is_some_and(|job| job.pruned) {
         earlier.clear();
     }
-    let matrix = read(store, job, (&earlier, relation))?;
-    let (rows, next) = matrix.page(from);
-    Ok(html! { section {
+    let mut matrix = read(store, job, (&earlier, relation))?;
+    let has_results = !matrix.rows.is_empty();
+    matrix.filter(params.text("q"), params.word("verdict")?);
+    let (rows, pager) = params.page(&matrix.rows, TESTS_SHOWN)?;
+    Ok(html! { section #matrix {
+        form.filters #filters {
+            (params.field("q", "Test"))
+            (params.choice("verdict", "Verdict", "any", Verdict::VARIANTS))
+            button { "Filter" }
+        }
         @if let Some(earlier) = earlier.last() {
             p { "Changes since " a href=(job_path(&earlier.id)) { "job " (earlier.id.short()) } " come first, then what is not as it should be." }
         }
-        div.scroll { table.matrix {
+        div.scroll.pinned #tests tabindex="0" role="region" aria-label="Tests on each device class" { table.matrix {
             thead { tr {
                 th scope="col" { "Test" }
-                @for class in &job.classes { th scope="col" {
-                    (class_heading(class))
-                    @if class.state == JobState::Running { (progress(class)) }
-                    div { (counts(class)) }
-                    @if class.trials() == 0 { small { (class.note) } }
-                } }
+                @for class in &job.classes { th scope="col" { (class_heading(class)) div { (class_progress(job, class)) } } }
             } }
-            tbody { @for Row { test, cells } in rows { tr {
+            tbody { @for Row { test, cells } in rows { tr data-key=(test) {
                 th scope="row" { a href=(history_path(test)) { (test) } }
                 @for (cell, class) in cells.iter().zip(&job.classes) { td { @match cell {
                     None if class.state == JobState::Running => "…",
@@ -67,6 +74,7 @@ pub fn body(store: &Store, job: &Job, from: usize) -> Result<Markup, StoreError>
                 } } }
             } } }
         } }
-        @if let Some(next) = next { p { a href={ "?from=" (next) } { "The next tests, of " (matrix.rows.len()) " →" } } }
+        @if has_results && rows.is_empty() { p.empty { "No test matches." } }
+        (pager)
     } })
 }

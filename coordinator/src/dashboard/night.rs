@@ -1,162 +1,194 @@
-//! One run of a sweep, and the overview, which leads with the latest.
+//! One run of a sweep.
 
+use axum::Extension;
 use axum::extract::{Path, State};
 use farm_report::diff::{DiffReport, kind_in_words};
 use farm_report::night::problems::{age, detail};
-use farm_report::night::{NightReport, NightSummary, Total};
-use farm_workload::model::{JobState, RunState, SweepRun};
+use farm_report::night::{JobRow, NightReport, NightSummary, Total};
+use farm_workload::model::{Change, JobId, Problem, RunState, SweepRun};
 use maud::{Markup, html};
 
-use super::parts::{badge, history_path, job_path, table, tile, trial_path, when};
-use super::{Answer, Dashboard, Page, fleet, jobs};
+use super::actions::Action;
+use super::page::Page;
+use super::parts::{
+    badge, cells, device_path, encoded, history_path, job_path, table, tile, trial_path, when,
+};
+use super::{Answer, Dashboard};
+use crate::access::Caller;
 use crate::error::RequestError;
 use crate::insight;
-use crate::store::StoreError;
+use crate::store::{Store, StoreError};
 
-const CHANGES_ON_OVERVIEW: usize = 8;
-const DEVICES_ON_OVERVIEW: usize = 12;
-const JOBS_SEARCHED: usize = 100;
+const ABSENCES_SHOWN: usize = 100;
+/// So many nights in a row are hardly ever without results.
+const RECENT_RUNS: usize = 4;
+
+/// Where a night is shown.
+#[derive(Clone, Copy)]
+pub enum Setting<'a> {
+    /// In a report that is a file of its own, and so has no links.
+    File,
+    Earlier,
+    /// It is its sweep's latest with results, whose problems can be accepted. With the page's address.
+    Latest(&'a Caller, &'a str),
+}
+
+impl Setting<'_> {
+    fn has_links(self) -> bool {
+        !matches!(self, Self::File)
+    }
+
+    fn acceptance(self, run: &SweepRun, problem: &Problem) -> Markup {
+        let Self::Latest(caller, then) = self else { return html! {} };
+        let fields = html! {
+            input type="hidden" name="problem" value=(problem.id);
+            input type="hidden" name="then" value=(then);
+            @if !problem.is_accepted() { input name="note" maxlength="160" placeholder="Why" aria-label="Why it is accepted"; }
+        };
+        (if problem.is_accepted() { Action::Unaccept } else { Action::Accept })
+            .form(caller, &run.sweep, fields)
+    }
+}
 
 fn link(path: Option<String>, text: Markup) -> Markup {
     html! { @if let Some(path) = path { a href=(path) { (text) } } @else { (text) } }
 }
 
-fn tiles(night: &NightSummary) -> Markup {
+/// A test or a configuration, and the sweep's job that it is of.
+fn subject(subject: &str, name: &str, path: Option<String>) -> Markup {
+    html! { @if subject.is_empty() { "the whole device" } @else { (link(path, html! { (subject) })) } small { (name) } }
+}
+
+fn path_of(name: &str, job: &JobId, trial: Option<u64>) -> String {
+    trial.map_or_else(|| history_path(name), |trial| trial_path(job, trial))
+}
+
+pub fn tiles(night: &NightSummary) -> Markup {
     let totals = night.totals();
     html! { @if !totals.is_empty() { div.tiles { @for Total { kind, label, count } in totals {
         (tile(count, label, &if count > 0 { kind.to_string() } else { String::new() }))
     } } } }
 }
 
-fn changes(diff: &DiffReport, linked: bool) -> Markup {
-    let rows = html! { @for change in diff.changes { tr {
-        td { (badge(&kind_in_words(change.kind))) }
-        td {
-            @let path = change.trial.map_or_else(|| history_path(&change.name), |trial| trial_path(&change.job, trial));
-            @if change.subject.is_empty() { "the whole device" } @else { (link(linked.then_some(path), html! { (change.subject) })) }
-            small { (change.name) }
+pub fn changes(diff: &DiffReport, linked: bool) -> Markup {
+    let row = |change: &Change| {
+        cells! {
+            { (badge(&kind_in_words(change.kind))) }
+            { (subject(&change.subject, &change.name, linked.then(|| path_of(&change.name, &change.job, change.trial)))) }
+            { (change.device) }
+            { (change.detail) }
+            { @for fact in &change.context { div { (fact) } } }
         }
-        td { (change.device) }
-        td { (change.detail) }
-        td { @for fact in &change.context { div { (fact) } } }
-    } } };
+    };
     html! {
         @if diff.changes.is_empty() {
             p.empty { "Nothing changed since " (diff.before) "." }
         } @else {
-            (table(&["Change", "What", "Device", "Detail", "Also changed there"], rows))
+            (table(["Change", "What", "Device", "Detail", "Also changed there"], diff.changes.iter().map(row).enumerate()))
         }
         @if diff.unlisted > 0 { p { "And " (diff.unlisted) " more." } }
     }
 }
 
 /// Absent devices have a list of their own.
-fn problems(run: &SweepRun, are_accepted: bool, limit: usize, linked: bool) -> Markup {
+pub fn problems(run: &SweepRun, are_accepted: bool, limit: usize, setting: Setting) -> Markup {
     let own = run
         .problems
         .iter()
         .filter(|it| it.is_accepted() == are_accepted && (are_accepted || !it.name.is_empty()));
     let more = own.clone().count().saturating_sub(limit) as u64
         + if are_accepted { 0 } else { run.unlisted_problems };
-    let rows = html! { @for problem in own.clone().take(limit) { tr {
-        td { (badge(&problem.kind)) small { code { (problem.id) } } }
-        td {
-            @let path = problem.trial.map_or_else(|| history_path(&problem.name), |trial| trial_path(&problem.job, trial));
-            @if problem.subject.is_empty() { "the whole device" } @else { (link(linked.then_some(path), html! { (problem.subject) })) }
-            small { (problem.name) }
-        }
-        td { (problem.model) small { (problem.device) } }
-        td { (age(run, problem)) }
-        td { (detail(problem)) }
-    } } };
-    html! { @if own.count() > 0 {
+    let row = |problem: &Problem| {
+        let Problem { name, job, trial, device, .. } = problem;
+        let path = path_of(name, job, *trial)
+            + &trial.map_or(format!("&sweep={}", encoded(&run.sweep)), |_| String::new());
+        let cells = cells! {
+            { (badge(&problem.kind)) small { code { (problem.id) } } }
+            { (subject(&problem.subject, name, setting.has_links().then_some(path))) }
+            { (problem.model) small { (link((setting.has_links() && !device.is_empty()).then(|| device_path(device)), html! { (device) })) } }
+            { (age(run, problem)) }
+            { (detail(problem)) (setting.acceptance(run, problem)) }
+        };
+        (problem.id.clone(), cells)
+    };
+    html! { @if own.clone().count() > 0 { div data-key={ "accepted " (are_accepted) } {
         h2 { @if are_accepted { "Accepted" } @else { "What is wrong" } }
-        (table(&["Problem", "What", "Device", "When", "Detail"], rows))
+        (table(["Problem", "What", "Device", "When", "Detail"], own.take(limit).map(row)))
         @if more > 0 { p { "And " (more) " more." } }
+    } } }
+}
+
+pub fn absences(run: &SweepRun, setting: Setting) -> Markup {
+    html! { @for absence in run.absent.iter().take(ABSENCES_SHOWN) { div.absence data-key=(absence.device) {
+        (badge(&"absent")) " " (link(setting.has_links().then(|| device_path(&absence.device)), html! { code { (absence.device) } }))
+        " " (absence.model) ": " (absence.reason)
+        @for problem in run.problems.iter().filter(|it| it.name.is_empty() && it.device == absence.device && !it.is_accepted()) {
+            (setting.acceptance(run, problem))
+        }
+    } } }
+}
+
+pub fn lead(night: &NightSummary) -> Markup {
+    let explanation = night.explanation();
+    html! { p.lead {
+        @if !explanation.is_empty() { (explanation) ". " }
+        "Started " (when(night.run.started_at)) " UTC. " @if night.run.has_results() { (night.run.note) }
     } }
 }
 
-fn absences(run: &SweepRun) -> Markup {
-    html! { @for absence in run.absent.iter().take(100) {
-        p { (badge(&"absent")) " " code { (absence.device) } " " (absence.model) ": " (absence.reason) }
-    } }
-}
-
-/// `linked` is false in the report that is a file of its own.
-pub fn body(report: &NightReport, linked: bool) -> Markup {
-    let (run, night) = (&report.run, report.summary());
-    let rows = html! { @for row in &report.rows { tr {
-        td { (link((linked && row.job.refusal.is_empty()).then(|| job_path(&row.job.job)), html! { (row.job.entry) })) }
-        td { (row.device) small { (row.driver) } }
-        td { (badge(&row.state)) }
-        td { (row.result) }
-    } } };
+pub fn body(report: &NightReport, setting: Setting) -> Markup {
+    let (run, night, linked) = (&report.run, report.summary(), setting.has_links());
+    let row = |row: &JobRow| {
+        cells! {
+            { (link((linked && row.job.refusal.is_empty() && !row.device.is_empty()).then(|| job_path(&row.job.job)), html! { (row.job.entry) })) }
+            { (row.device) small { (row.driver) } }
+            { (badge(&row.state)) }
+            { (row.result) }
+        }
+    };
     html! {
         h1 { (link(linked.then(|| format!("/sweeps/{}", run.sweep)), html! { (run.sweep) })) "/" (run.number) " " (badge(&night.verdict())) }
-        p.lead { (night.headline()) ". Started " (when(run.started_at)) " UTC. " @if run.has_results() { (run.note) } }
+        (lead(&night))
         (tiles(&night))
-        @if let Some(diff) = &night.diff { section { h2 { "Changes since " (diff.before) } (changes(diff, linked)) } }
-        @for list in [false, true].map(|are_accepted| problems(run, are_accepted, usize::MAX, linked)) {
-            @if !list.0.is_empty() { section { (list) } }
+        @if let Some(diff) = &night.diff { section #changes { h2 { "Changes since " (diff.before) } (changes(diff, linked)) } }
+        @for are_accepted in [false, true] {
+            @let list = problems(run, are_accepted, usize::MAX, setting);
+            @if !list.0.is_empty() { section data-key=(are_accepted) { (list) } }
         }
-        @if !run.absent.is_empty() { section { h2 { "Absent" } (absences(run)) } }
-        @if !report.rows.is_empty() { section { h2 { "Jobs" } (table(&["Job", "Device", "State", "Result"], rows)) } }
-        @if let Some(delivery) = night.delivery() {
-            p { "Webhook, try " (delivery.tries) ": " (delivery.outcome) }
+        @if !run.absent.is_empty() { section #absent { h2 { "Absent" } (absences(run, setting)) } }
+        @if !report.rows.is_empty() {
+            section #jobs { h2 { "Jobs" } (table(["Job", "Device", "State", "Result"], report.rows.iter().map(row).enumerate())) }
         }
+        @if let Some(delivery) = night.delivery() { p { "Webhook, try " (delivery.tries) ": " (delivery.outcome) } }
+    }
+}
+
+pub fn latest_with_results(store: &Store, sweep: &str) -> Result<Option<SweepRun>, StoreError> {
+    match store.runs(sweep, u64::MAX, RECENT_RUNS)?.into_iter().find(SweepRun::has_results) {
+        None => Ok(insight::earlier_runs(store, sweep, u64::MAX)?.into_iter().next()),
+        found => Ok(found),
     }
 }
 
 pub async fn page(
     State(farm): State<Dashboard>,
-    Path((sweep, number)): Path<(String, u64)>,
+    Extension(caller): Extension<Caller>,
+    Path((sweep, run)): Path<(String, String)>,
 ) -> Answer {
-    let report = farm.storage.with(move |store| {
-        let run = store
-            .run(&sweep, number)?
-            .ok_or_else(|| RequestError::NotFound("there is no such run".into()))?;
-        Ok::<_, RequestError>(insight::night_report(store, run)?)
+    let name = if run == "latest" { sweep.clone() } else { format!("{sweep}/{run}") };
+    let read = farm.storage.with(move |store| {
+        let run = insight::find_night(store, &name)?;
+        let is_latest =
+            latest_with_results(store, &sweep)?.is_some_and(|latest| latest.number == run.number);
+        Ok::<_, RequestError>((
+            insight::night_report(store, run)?,
+            is_latest && store.sweep(&sweep)?.is_some(),
+        ))
     });
-    let report = report.await?;
-    let is_live = report.run.state == RunState::Running;
-    Ok(Page { title: report.run.night(), section: "/sweeps", is_live, body: body(&report, true) })
-}
-
-pub async fn overview(State(farm): State<Dashboard>) -> Answer {
-    let (nights, stored) = farm
-        .storage
-        .with(|store| {
-            let mut nights = Vec::new();
-            for sweep in store.sweeps()? {
-                // While a run is going, the one before still has the answer.
-                let runs = store.runs(&sweep.name, u64::MAX, 3)?;
-                nights.extend(
-                    runs.into_iter()
-                        .find(|run| !matches!(run.state, RunState::Running | RunState::Skipped)),
-                );
-            }
-            Ok::<_, StoreError>((nights, store.jobs_before(u64::MAX, JOBS_SEARCHED)?))
-        })
-        .await?;
-    let running = stored.iter().filter(|job| job.state == JobState::Running);
-    let running: Vec<_> = running.map(|job| farm.jobs.with_progress(job.clone())).collect();
-    let hosts = farm.devices.hosts().await?;
-    let body = html! {
-        @for run in &nights { section {
-            @let night = NightSummary::of(run);
-            h1 { a href={ "/sweeps/" (run.night()) } { (run.night()) } " " (badge(&night.verdict())) }
-            p.lead { (night.headline()) ". Started " (when(run.started_at)) " UTC." }
-            (tiles(&night))
-            @if let Some(diff) = &night.diff { (changes(&diff.limited(CHANGES_ON_OVERVIEW), true)) }
-            (problems(run, false, CHANGES_ON_OVERVIEW, true))
-            (absences(run))
-        } }
-        @if !running.is_empty() {
-            section { h2 { "Running now" } (jobs::rows(&running)) }
-        } @else if nights.is_empty() && !stored.is_empty() {
-            section { h2 { "Latest jobs" } (jobs::rows(&stored[..stored.len().min(5)])) }
-        }
-        section { h2 { "Fleet" } (fleet::tiles(&hosts)) (fleet::devices(&hosts, DEVICES_ON_OVERVIEW)) }
-    };
-    Ok(Page { title: "Overview".into(), section: "/", is_live: true, body })
+    let (report, is_latest) = read.await?;
+    let path = format!("/sweeps/{}", report.run.night());
+    let body =
+        body(&report, if is_latest { Setting::Latest(&caller, &path) } else { Setting::Earlier });
+    Ok(Page::new(report.run.night(), "/sweeps", body)
+        .live_if(is_latest || run == "latest" || report.run.state == RunState::Running))
 }

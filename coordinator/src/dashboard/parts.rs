@@ -1,24 +1,27 @@
 //! Pieces that several pages use.
 
-use farm_report::job::tally;
-use farm_workload::model::{ClassReport, DeviceInfo, JobId};
+use farm_report::job::{current_note, failure, tally};
+use farm_workload::model::{ClassReport, DeviceId, DeviceInfo, Job, JobId, JobState};
 use farm_workload::text::date;
 use maud::{Markup, html};
 
 /// The colour's class and a sign for a state, status, verdict or kind of change.
 pub fn tone(word: &str) -> (&'static str, &'static str) {
     match word.replace(' ', "-").as_str() {
-        "pass" | "succeeded" | "ready" | "fixed" | "finished" | "clean" | "winner" => ("good", "✓"),
+        "pass" | "succeeded" | "ready" | "fixed" | "finished" | "clean" | "winner" | "tuned" => {
+            ("good", "✓")
+        }
         "faster" | "improvement" => ("good", "▲"),
         "slower" => ("bad", "▼"),
-        "running" | "busy" => ("info", "●"),
+        "running" | "busy" | "connecting" | "open" => ("info", "●"),
         "new-driver" | "new-device" | "tie" | "start" => ("info", "◆"),
         "flake" | "known-flake" => ("warn", "~"),
         "absent" | "offline" | "not-run" | "missing" | "missed" | "skipped" => ("warn", "∅"),
         "timed-out" | "unverified" | "needless-skip" | "attention" | "outdated" | "disturbed" => {
             ("warn", "!")
         }
-        "skip" | "drained" | "paused" | "cancelled" | "expected-fail" => ("quiet", "–"),
+        "skip" | "reused" | "removed" | "shipped" | "drained" | "paused" | "cancelled"
+        | "expected-fail" => ("quiet", "–"),
         _ => ("bad", "✕"),
     }
 }
@@ -34,9 +37,33 @@ pub fn tile(value: impl ToString, label: &str, word: &str) -> Markup {
     html! { div class={ "tile " (if word.is_empty() { "" } else { tone(word).0 }) } { strong { (value.to_string()) } span { (label) } } }
 }
 
-pub fn table(header: &[&str], rows: Markup) -> Markup {
-    html! { div.scroll { table { thead { tr { @for name in header { th scope="col" { (name) } } } } tbody { (rows) } } } }
+/// Each row has a key, by which the script knows it again. On a phone a row becomes a card, with
+/// each cell under its column's name.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = (impl ToString, [Markup; N])>,
+) -> Markup {
+    html! { div.scroll { table.cards {
+        thead { tr { @for name in header { th scope="col" { (name) } } } }
+        tbody { @for (key, cells) in rows { tr data-key=(key.to_string()) {
+            @for (name, cell) in header.iter().zip(cells) { td data-label=(name) { @if !cell.0.is_empty() { div { (cell) } } } }
+        } } }
+    } } }
 }
+
+pub fn text_table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> Markup {
+    let cells = |row: Vec<String>| std::array::from_fn(|at| html! { (row[at]) });
+    table(header, rows.into_iter().map(cells).enumerate())
+}
+
+/// Turns each of a list of templates into a cell.
+macro_rules! cells {
+    ($({ $($cell:tt)* })*) => { [$(maud::html! { $($cell)* }),*] };
+}
+pub(super) use cells;
 
 pub fn when(time: u64) -> Markup {
     html! { time datetime=(date(time)) { (format!("{:.16}", date(time).replace('T', " "))) } }
@@ -58,18 +85,45 @@ pub fn trial_path(job: &JobId, trial: u64) -> String {
     format!("/jobs/{job}/trials/{trial}")
 }
 
+pub fn encoded(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
 pub fn history_path(name: &str) -> String {
-    format!(
-        "/history?name={}",
-        form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>()
-    )
+    format!("/history?name={}", encoded(name))
+}
+
+pub fn device_path(device: &DeviceId) -> String {
+    format!("/devices/{}", encoded(device).replace("%2F", "/"))
+}
+
+pub fn device_link(device: &DeviceId) -> Markup {
+    html! { @if !device.is_empty() { a href=(device_path(device)) { code { (device) } } } }
+}
+
+/// A class of a paused job has not been told.
+pub fn state_of(job: &Job, class: &ClassReport) -> String {
+    match class.state {
+        _ if class.skipped => "skipped".into(),
+        JobState::Running => job.state.to_string(),
+        own => own.to_string(),
+    }
+}
+
+/// How far a class has come, and what it is doing, waiting for, or has failed of.
+pub fn class_progress(job: &Job, class: &ClassReport) -> Markup {
+    html! {
+        @if job.state == JobState::Running && class.state == JobState::Running { (progress(class)) " " }
+        (counts(class))
+        @if let Some(note) = failure(class).or(current_note(job, class)) { span.note { (note) } }
+    }
 }
 
 pub fn counts(class: &ClassReport) -> Markup {
     html! { @for (word, count) in tally(class) { span.count { (badge(word)) " " (count) } " " } }
 }
 
-pub fn progress(class: &ClassReport) -> Markup {
+fn progress(class: &ClassReport) -> Markup {
     let percent = (class.progress() * 100.0).round();
     html! { progress max="100" value=(percent) { (percent) "%" } }
 }

@@ -1,28 +1,27 @@
 //! Sweeps over their nights, and one test or kernel over its jobs.
 
-use axum::extract::{Path, Query, State};
+use std::collections::BTreeSet;
+
+use axum::Extension;
+use axum::extract::{Path, State};
 use farm_report::history::{HistoryReport, Point, Series, timelines};
 use farm_report::night::NightSummary;
 use farm_workload::model::{Sweep, SweepRun};
 use farm_workload::text::milliseconds;
 use maud::{Markup, html};
-use serde::Deserialize;
 
+use super::actions::Action;
 use super::chart::{Chart, Dot};
-use super::parts::{badge, job_path, table, tone, trial_path, when};
-use super::{Answer, Dashboard, Page};
+use super::page::Page;
+use super::params::Params;
+use super::parts::{badge, cells, encoded, history_path, job_path, table, tone, trial_path, when};
+use super::{Answer, Dashboard};
+use crate::access::Caller;
+use crate::error::RequestError;
 use crate::insight;
-use crate::store::StoreError;
+use crate::store::{Store, StoreError};
 
 const NIGHTS_SHOWN: usize = 60;
-
-#[derive(Deserialize)]
-pub struct Subject {
-    #[serde(default)]
-    name: String,
-    #[serde(default)]
-    sweep: String,
-}
 
 fn timetable(sweep: &Sweep) -> Markup {
     html! {
@@ -32,112 +31,161 @@ fn timetable(sweep: &Sweep) -> Markup {
     }
 }
 
-fn night_cells(run: &SweepRun) -> Markup {
+fn night_cells(run: &SweepRun) -> [Markup; 2] {
     let night = NightSummary::of(run);
-    html! { td { a href={ "/sweeps/" (run.night()) } { (run.night()) } small { (when(run.started_at)) " UTC" } } td { (badge(&night.verdict())) " " (night.headline()) } }
+    cells! {
+        { a href={ "/sweeps/" (run.night()) } { (run.night()) } small { (when(run.started_at)) " UTC" } }
+        { (badge(&night.verdict())) " " (night.explanation()) }
+    }
 }
 
-pub async fn sweeps(State(farm): State<Dashboard>) -> Answer {
-    let with_latest = |store: &crate::store::Store, sweep: Sweep| {
-        Ok((store.runs(&sweep.name, u64::MAX, 1)?.pop(), sweep))
+pub async fn sweeps(State(farm): State<Dashboard>, Extension(caller): Extension<Caller>) -> Answer {
+    let read = |store: &Store| {
+        let with_latest = |sweep: Sweep| Ok((store.runs(&sweep.name, u64::MAX, 1)?.pop(), sweep));
+        store.sweeps()?.into_iter().map(with_latest).collect::<Result<Vec<_>, StoreError>>()
     };
-    let sweeps: Vec<_> = farm
-        .storage
-        .with(move |store| {
-            store
-                .sweeps()?
-                .into_iter()
-                .map(|s| with_latest(store, s))
-                .collect::<Result<_, StoreError>>()
-        })
-        .await?;
-    let rows = html! { @for (latest, sweep) in &sweeps { tr {
-        td { a href={ "/sweeps/" (sweep.name) } { (sweep.name) } }
-        td { (timetable(sweep)) }
-        @if let Some(run) = latest { (night_cells(run)) } @else { td colspan="2" { "None yet" } }
-    } } };
+    let sweeps = farm.storage.with(read).await?;
+    let rows = sweeps.iter().map(|(latest, sweep)| {
+        let [night, result] = latest.as_ref().map_or(cells! { { "None yet" } {} }, night_cells);
+        let cells = cells! {
+            { a href={ "/sweeps/" (sweep.name) } { (sweep.name) } }
+            { (timetable(sweep)) (Action::RunSweep.button(&caller, &sweep.name)) }
+            { (night) }
+            { (result) }
+        };
+        (&sweep.name, cells)
+    });
     let body = html! { h1 { "Sweeps" } section {
         @if sweeps.is_empty() { p.empty { "No sweeps yet. Add one with " code { "farm sweep add FILE" } "." } }
-        @else { (table(&["Sweep", "Schedule", "Latest run", "Result"], rows)) }
+        @else { (table(["Sweep", "Schedule", "Latest run", "Result"], rows)) }
     } };
-    Ok(Page { title: "Sweeps".into(), section: "/sweeps", is_live: true, body })
+    Ok(Page::new("Sweeps", "/sweeps", body).live_if(true))
 }
 
-pub async fn sweep(State(farm): State<Dashboard>, Path(name): Path<String>) -> Answer {
-    let sweep = farm.storage.sweep(&name).await?;
+/// The nights of a removed sweep stay.
+pub async fn sweep(
+    State(farm): State<Dashboard>,
+    Extension(caller): Extension<Caller>,
+    Path(name): Path<String>,
+    params: Params,
+) -> Answer {
+    let (title, before) = (name.clone(), params.number("before")?);
     let body = farm.storage.with(move |store| {
-        let runs = store.runs(&sweep.name, u64::MAX, NIGHTS_SHOWN)?;
+        let (sweep, mut runs) = (store.sweep(&name)?, store.runs(&name, before.unwrap_or(u64::MAX), NIGHTS_SHOWN + 1)?);
+        let older = runs.split_off(runs.len().min(NIGHTS_SHOWN)).pop();
         let finished: Vec<_> = runs.iter().filter(|run| run.has_results()).cloned().collect();
-        Ok::<_, StoreError>(html! {
-            h1 { (sweep.name) }
-            p.lead { (timetable(&sweep)) }
-            @for entry in sweep.entries.iter().filter(|_| !finished.is_empty()) {
-                @let past_jobs = insight::entry_history(store, &finished, &entry.name)?;
-                section { h2 { (entry.name) } div.columns {
-                    @for timeline in timelines(&entry.name, &past_jobs) {
+        let entries: Vec<_> = match (&sweep, finished.first()) {
+            (None, _) if runs.is_empty() => return Err(RequestError::NotFound(format!("there is no sweep `{name:.80}`"))),
+            (_, None) => Vec::new(),
+            (Some(sweep), _) => sweep.entries.iter().map(|entry| &entry.name).collect(),
+            (None, Some(last)) => last.jobs.iter().map(|own| &own.entry).collect(),
+        };
+        Ok(html! {
+            h1 { (name) @if sweep.is_none() { " " (badge(&"removed")) } }
+            @if let Some(sweep) = &sweep { div.lead { (timetable(sweep)) (Action::RunSweep.button(&caller, &name)) } }
+            @for entry in entries {
+                @let past_jobs = insight::entry_history(store, &finished, entry)?;
+                section data-key={ "entry " (entry) } {
+                    h2 { @if sweep.is_some() { a href={ (history_path(entry)) "&sweep=" (name) } { (entry) } } @else { (entry) } }
+                    div.columns { @for timeline in timelines(entry, &past_jobs) {
                         @let history = HistoryReport::of(&timeline);
                         div { (chart(&history)) (summary(&history)) }
-                    }
-                } }
+                    } }
+                }
             }
-            section { h2 { "Runs" } (table(&["Run", "Result"], html! { @for run in &runs { tr { (night_cells(run)) } } })) }
+            section #runs { h2 { "Runs" } (table(["Run", "Result"], runs.iter().map(|run| (run.number, night_cells(run))))) }
+            p.pager {
+                @if before.is_some() { a href={ "/sweeps/" (name) } { "← The latest runs" } }
+                @if let Some(older) = older { a href={ "?before=" (older.number + 1) } { "Older runs →" } }
+            }
         })
     });
-    Ok(Page { title: name, section: "/sweeps", is_live: true, body: body.await? })
-}
-
-/// One value for each point, with driver changes marked.
-fn trend(
-    history: &HistoryReport,
-    note: &str,
-    values: Vec<Option<f64>>,
-    y_label: &dyn Fn(f64) -> String,
-) -> Markup {
-    let (points, title, note) = (&history.points, history.timeline.device.clone(), note.to_owned());
-    let upgrades = points.iter().enumerate().filter(|(_, point)| point.has_new_driver);
-    let mark = |(index, point): (usize, &Point)| {
-        let before = points[..index].iter().rev().find(|it| !it.moment.driver.is_empty());
-        let driver = point.moment.driver_beside(before.unwrap_or(point).moment);
-        (index as f64 - 0.5, format!("driver {driver}"))
-    };
-    let dot = |(index, (point, y)): (usize, (&Point, &Option<f64>))| {
-        let title = format!("{}: {}", point.label, y.map_or(point.status.clone(), y_label));
-        Dot { x: index as f64, y: *y, sign: tone(&point.status).1, title }
-    };
-    let dots = points.iter().zip(&values).enumerate().map(dot).collect();
-    let line = values.iter().enumerate().map(|(index, y)| Some((index as f64, (*y)?))).collect();
-    let x_labels = [points.first(), points.last()]
-        .map(|point| point.map_or(String::new(), |it| it.label.clone()));
-    Chart { title, note, dots, line, marks: upgrades.map(mark).collect(), x_labels, y_label }
-        .render()
+    Ok(Page::new(title, "/sweeps", body.await?).live_if(true))
 }
 
 fn chart(history: &HistoryReport) -> Markup {
-    let whole = |count: f64| if count.fract() == 0.0 { count.to_string() } else { String::new() };
-    match history.series() {
-        Some(Series::Milliseconds(times)) => {
-            trend(history, &history.timeline.subject, times, &milliseconds)
-        }
-        Some(Series::FailingTests(counts)) => {
-            trend(history, "failing tests, expected or not", counts, &whole)
-        }
-        None => html! {},
+    let (points, Some(series)) = (&history.points, history.series()) else { return html! {} };
+    let (values, is_count, note) = match series {
+        Series::Milliseconds(times) => (times, false, history.timeline.subject.clone()),
+        Series::FailingTests(counts) => (counts, true, "expected or not".into()),
+    };
+    let (unit, scale) = match values.iter().flatten().copied().fold(0.0, f64::max) {
+        _ if is_count => ("failing tests", 1.0),
+        ..1.0 => ("µs", 1e3),
+        ..1000.0 => ("ms", 1.0),
+        _ => ("s", 1e-3),
+    };
+    let mark = |(index, point): (usize, &Point)| {
+        let before = points[..index].iter().rev().find(|it| !it.moment.driver.is_empty());
+        let driver = point.moment.driver_beside(before.unwrap_or(point).moment);
+        (index as f64 - 0.5, format!("driver {driver}, from {}", point.label))
+    };
+    let dot =
+        |(index, (point, y)): (usize, (&Point, &Option<f64>))| {
+            let value = y.map_or(point.status.clone(), |y| {
+                if is_count { y.to_string() } else { milliseconds(y) }
+            });
+            Dot {
+                x: index as f64,
+                y: y.map(|y| y * scale),
+                sign: tone(&point.status).1,
+                title: format!("{}: {value}", point.label),
+            }
+        };
+    let dots: Vec<_> = points.iter().zip(&values).enumerate().map(dot).collect();
+    let ends = BTreeSet::from([0, points.len() - 1]);
+    Chart {
+        title: history.timeline.device.clone(),
+        line: dots.iter().map(|dot| Some((dot.x, dot.y?))).collect(),
+        marks: points
+            .iter()
+            .enumerate()
+            .filter(|(_, point)| point.has_new_driver)
+            .map(mark)
+            .collect(),
+        x_ticks: ends.into_iter().map(|at| (at as f64, shortened(&points[at].label))).collect(),
+        note,
+        unit,
+        dots,
+        is_count,
     }
+    .render()
+}
+
+/// A night of a sweep with a long name is known by its number.
+fn shortened(label: &str) -> String {
+    label
+        .rsplit_once('/')
+        .filter(|_| label.len() > 16)
+        .map_or(label.into(), |(_, number)| format!("night {number}"))
 }
 
 fn summary(history: &HistoryReport) -> Markup {
     html! { p { @if history.needs_attention() { (badge(&"attention")) " " } (history.timeline.summary) } }
 }
 
-pub async fn history(
-    State(farm): State<Dashboard>,
-    Query(Subject { name, sweep }): Query<Subject>,
-) -> Answer {
-    let (name, own) = (name.trim().to_owned(), name.trim().to_owned());
-    let timelines = farm.storage.with(move |store| insight::history(store, &own, &sweep)).await?;
+pub async fn history(State(farm): State<Dashboard>, params: Params) -> Answer {
+    let (name, own) = (params.text("name"), params.clone());
+    let read = move |store: &Store| {
+        Ok::<_, StoreError>((
+            insight::history(store, own.text("name"), own.text("sweep"))?,
+            store.sweeps()?,
+        ))
+    };
+    let (timelines, sweeps) = farm.storage.with(read).await?;
+    let chosen = Some(params.text("sweep")).filter(|it| !it.is_empty());
+    let sweeps: BTreeSet<_> = sweeps.iter().map(|sweep| &*sweep.name).chain(chosen).collect();
     let body = html! {
         h1 { "History of " (name) }
-        @if timelines.is_empty() { section { p.empty { "No test, kernel or sweep entry has that name." } } }
+        form.filters {
+            (params.field("name", "Test, kernel or sweep entry"))
+            (params.choice("sweep", "Sweep", "all jobs", sweeps))
+            button { "Show" }
+        }
+        @if timelines.is_empty() { section { p.empty {
+            "No test, kernel or sweep entry has that name" @if let Some(sweep) = chosen { " in " (sweep) } ". "
+            a href={ "/search?q=" (encoded(name)) } { "Search for it" }
+        } } }
         @for timeline in &timelines { section {
             h2 { (timeline.device) @if timeline.subject != name { small { (timeline.subject) } } }
             @let history = HistoryReport::of(timeline);
@@ -147,9 +195,9 @@ pub async fn history(
                 @let (class, sign) = tone(status);
                 @if *starts_driver { span.label { "driver " (moment.driver_label()) } }
                 a class={ "badge " (class) } href=(moment.trial.map_or(job_path(&moment.job), |trial| trial_path(&moment.job, trial)))
-                    title={ (label) ": " (status) } { (sign) }
+                    aria-label={ (label) ": " (status) } { (sign) " " (label) @if status != "pass" { ": " (status) } }
             } }
         } }
     };
-    Ok(Page { title: format!("History of {name}"), section: "/sweeps", is_live: false, body })
+    Ok(Page::new(format!("History of {name}"), "/sweeps", body))
 }

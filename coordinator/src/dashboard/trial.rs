@@ -1,26 +1,33 @@
 //! One trial: each attempt's log, and how to run it again.
 
 use axum::extract::{Path, State};
+use farm_report::repro::folder_name;
+use farm_report::result::{detail, in_hindsight, search_timing};
 use farm_workload::model::{Stage, Status};
 use farm_workload::text::milliseconds;
+use farm_workload::value::describe;
 use maud::html;
 
-use super::parts::{badge, history_path, job_path, table};
-use super::{Answer, Dashboard, Page};
+use super::page::Page;
+use super::params::whole_number;
+use super::parts::{badge, cells, device_link, history_path, job_path, table, trial_path};
+use super::trials::reused;
+use super::{Answer, Dashboard};
 use crate::error::RequestError;
 
 pub async fn page(
     State(farm): State<Dashboard>,
-    Path((name, number)): Path<(String, u64)>,
+    Path((name, number)): Path<(String, String)>,
 ) -> Answer {
-    let job = farm.jobs.find(&name).await?;
+    let (number, job) = (whole_number(&number, "a trial's number")?, farm.jobs.find(&name).await?);
     let result = farm.storage.with(move |store| {
         let mut result = store
             .result(job.number, number)?
             .ok_or_else(|| RequestError::NotFound("the job has no such trial".into()))?;
         store.add_logs(job.number, &mut result).map(|()| result).map_err(RequestError::from)
     });
-    let (result, short) = (result.await?, job.id.short());
+    let (result, short, folder) =
+        (in_hindsight(&job, result.await?), job.id.short(), folder_name(&job.id, number));
     let outcome = &result.outcome;
     let subtests = outcome.subtests().iter().filter(|subtest| subtest.status != Status::Pass);
     let body = html! {
@@ -29,22 +36,23 @@ pub async fn page(
             "Trial " (number) " of " a href=(job_path(&job.id)) { (job.name) " " (short) } " on " (result.model) ", driver " (result.driver_label()) ". "
             @if result.trial.stage() == Stage::Test { a href=(history_path(&result.trial.key)) { "Its history →" } }
         }
-        @if !outcome.detail.is_empty() { section { pre { (outcome.detail) } } }
+        @if let Some(trial) = result.trial.tuning().filter(|it| !it.problem.is_empty()) { p { "Problem: " code { (describe(&trial.problem)) } } }
+        @if let Some(timing) = search_timing(&result) { p { "Median " (milliseconds(timing.median_ms)) (reused(result.reused_from.as_ref())) } }
+        @if !detail(&result).is_empty() { section { pre { (detail(&result)) } } }
         @if subtests.clone().next().is_some() { section {
             h2 { "Subtests that did not pass" }
-            (table(&["Subtest", "Status", "Verdict"], html! { @for subtest in subtests { tr {
-                td { (subtest.name) } td { (badge(&subtest.status)) } td { (subtest.verdict) }
-            } } }))
+            (table(["Subtest", "Status", "Verdict"], subtests.map(|it| (&it.name, cells! { { (it.name) } { (badge(&it.status)) } { (it.verdict) } }))))
         } }
         @for (index, attempt) in outcome.attempts.iter().enumerate() { section {
-            h2 { "Attempt " (index + 1) " " (badge(&attempt.status)) small { (attempt.device) ", " (milliseconds(attempt.duration_ms as f64)) } }
+            h2 { "Attempt " (index + 1) " " (badge(&attempt.status)) small { (device_link(&attempt.device)) ", " (milliseconds(attempt.duration_ms as f64)) } }
             p { (attempt.detail) }
             @if attempt.log.is_empty() { p.empty { "It printed nothing." } } @else { pre.log { (attempt.log) } }
         } }
         section {
             h2 { "Reproduce it" }
-            pre.log { "farm repro " (short) " " (number) " --out bug\nfarm repro --run bug" }
+            pre.log { "farm repro " (short) " " (number) " --out " (folder) "\nfarm repro --run " (folder) }
+            p { a href={ (trial_path(&job.id, number)) "/repro" } { "Download that folder" } }
         }
     };
-    Ok(Page { title: result.subject(), section: "/jobs", is_live: false, body })
+    Ok(Page::new(result.subject(), "/jobs", body))
 }

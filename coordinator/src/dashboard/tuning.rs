@@ -1,77 +1,89 @@
 //! A tuning job: its winners, its best so far over time, each parameter's effect, and its failures.
 
+use std::collections::BTreeMap;
+
 use farm_report::library;
+use farm_report::result::in_hindsight;
 use farm_report::search::{BestWithValue, Search};
-use farm_report::winner::{self, BestOverall, Role, Standing};
-use farm_workload::model::{ClassReport, Job, JobState, LibraryReport, Status, TrialResult};
-use farm_workload::text::milliseconds;
+use farm_report::winner::{self, BestOverall, Finalist, Standing};
+use farm_workload::model::{ClassReport, Job, LibraryReport, Status, TrialResult};
+use farm_workload::text::{count, milliseconds};
 use farm_workload::value::describe;
 use maud::{Markup, html};
 
-use super::chart::{Chart, Dot};
-use super::parts::{badge, class_heading, counts, history_path, progress, table, tile, trial_path};
+use super::chart::{Chart, Dot, round_ticks};
+use super::parts::{
+    badge, cells, class_heading, class_progress, encoded, job_path, state_of, table, text_table,
+    tile, trial_path,
+};
+use super::trials::cause_of;
 use crate::store::{Store, StoreError};
 
 /// Keeps the page quick however large the job is.
 const TRIALS_READ: usize = 12_000;
-const FAILURES_SHOWN: usize = 50;
+const CAUSES_SHOWN: usize = 20;
 
 pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
-    let results: Vec<_> =
-        store.results(job.number, 0).take(TRIALS_READ).collect::<Result<_, _>>()?;
+    let results =
+        store.results(job.number, 0).take(TRIALS_READ).map(|it| it.map(|it| in_hindsight(job, it)));
+    let results: Vec<_> = results.collect::<Result<_, _>>()?;
     Ok(html! {
-        @if results.len() == TRIALS_READ { p { "The charts and failures are those of its first " (TRIALS_READ) " trials." } }
+        @if results.len() == TRIALS_READ { p { "The charts and causes of failure are those of its first " (TRIALS_READ) " trials." } }
         @for class in &job.classes {
             @let own: Vec<_> = results.iter().filter(|result| result.class == class.class).collect();
-            section {
+            section data-key=(class.class) {
                 h2 { (class_heading(class)) }
-                p { (badge(&class.state)) " " @if class.state == JobState::Running { (progress(class)) " " } (counts(class)) (class.note) }
+                p { (badge(&state_of(job, class))) " " (class_progress(job, class)) }
+                @if class.reused > 0 { p data-key="reused" {
+                    a href={ (job_path(&job.id)) "/trials?q=reused&class=" (encoded(&class.class)) } { (count(class.reused, "measurement")) } " came from earlier jobs."
+                } }
                 (remarks(winner::remarks(class).cloned()))
                 @if let Some(report) = class.library_report() { (whole_library(class, report)) }
-                @for (index, shape) in class.shapes().iter().enumerate() {
-                    h3 { (describe(&shape.problem)) }
-                    @if let Some(found) = Standing::of(class, shape) { (standing(&found)) }
+                @for (index, shape) in class.shapes().iter().enumerate() { details data-key=(index) open[class.library_report().is_none()] {
+                    summary { @if shape.problem.is_empty() { "Its search" } @else { (describe(&shape.problem)) } }
+                    div { @if let Some(found) = Standing::of(class, shape) { (standing(&found)) } }
                     @if let Some(coverage) = winner::coverage(shape) { p { (coverage) ", with " (winner::cache_state(class)) } }
                     (remarks(winner::dropped(shape)))
                     @if let Some(search) = Search::of(index, shape, &own) { div.columns { (best_so_far(&search)) (effects(&search)) } }
-                }
+                } }
                 @if let Some(overall) = BestOverall::of(class) { p { "Best over all shapes: " code { (describe(overall.parameters)) } } }
                 (failures(job, &own))
             }
         }
-        p { a href=(history_path(&job.name)) { "History of " (job.name) " →" } }
     })
 }
 
 fn whole_library(class: &ClassReport, report: &LibraryReport) -> Markup {
-    let rows = |rows: Vec<Vec<String>>| html! { @for row in rows { tr { @for cell in row { td { (cell) } } } } };
-    html! {
+    html! { div data-key="library" {
         (remarks([library::summary(report)].into_iter().chain(library::caveat(report))))
-        (table(&library::FAMILY_COLUMNS, rows(report.families.iter().map(|it| library::family_row(class, it)).collect())))
-        @if !report.calls.is_empty() { (table(&library::CALL_COLUMNS, rows(report.calls.iter().map(library::call_row).collect()))) }
-    }
+        (text_table(library::FAMILY_COLUMNS, report.families.iter().map(|it| library::family_row(class, it))))
+        @if !report.calls.is_empty() { h3 { "Real calls" } (text_table(library::CALL_COLUMNS, report.calls.iter().map(library::call_row))) }
+    } }
 }
 
 fn standing(standing: &Standing) -> Markup {
-    let label = format!("{}, {}", standing.title(), standing.verification());
-    let steps = standing.steps();
-    let rows = html! { @for finalist in &standing.finalists { tr {
-        td { @for role in &finalist.roles { @if *role == Role::Start { " " } (badge(role)) } }
-        td.number { (milliseconds(finalist.ranked.timing.median_ms)) }
-        td.number { (finalist.spread()) }
-        td { code { (describe(&finalist.ranked.parameters)) } }
-    } } };
+    let (label, steps) =
+        (format!("{}, {}", standing.title(), standing.verification()), standing.steps());
+    let row = |finalist: &Finalist| {
+        cells! {
+            { @for role in &finalist.roles { (badge(role)) " " } }
+            { span.number { (milliseconds(finalist.ranked.timing.median_ms)) } }
+            { span.number { (finalist.spread()) } }
+            { code { (describe(&finalist.ranked.parameters)) } }
+        }
+    };
     html! {
         div.tiles {
             (tile(milliseconds(standing.best.timing.median_ms), &label, if standing.is_verified { "" } else { "unverified" }))
             @if let Some(gflops) = standing.best.gflops { (tile(format!("{gflops:.1}"), "GFLOPS", "")) }
             @if let Some(gain) = standing.gain { (tile(format!("{gain:.2}×"), "the start's speed", "")) }
         }
+        p.best data-key="best" { "With " code { (describe(&standing.best.parameters)) } }
         (remarks(standing.caveats().into_iter().chain(standing.checks())))
-        @if !standing.finalists.is_empty() { (table(&["Finalist", "Median", "Spread", "Configuration"], rows)) }
-        @if !steps.is_empty() {
-            (table(&["Step", "Name", "Launches", "Time", "Share"], html! { @for step in &steps { tr { @for cell in step { td { (cell) } } } } }))
+        @if !standing.finalists.is_empty() {
+            (table(["Finalist", "Median", "Spread", "Configuration"], standing.finalists.iter().map(row).enumerate()))
         }
+        @if !steps.is_empty() { (text_table(["Step", "Name", "Launches", "Time", "Share"], steps)) }
     }
 }
 
@@ -91,12 +103,20 @@ fn best_so_far(search: &Search) -> Markup {
     }
     let end = dots.last().map_or(0.0, |dot| dot.x);
     line.push(best.map(|speed| (end, speed)));
-    let (title, note) =
-        ("Best so far".into(), format!("{}, with a dot for each trial", search.unit));
-    let x_labels = ["0 s".into(), milliseconds(end)];
-    let y_label =
-        &|speed: f64| if speed < 100.0 { format!("{speed:.1}") } else { format!("{speed:.0}") };
-    Chart { title, note, dots, line, marks: Vec::new(), x_labels, y_label }.render()
+    let note = "with a dot for each trial, over the search's seconds".into();
+    let x_ticks = round_ticks(end / 1e3).into_iter().map(|(at, label)| (at * 1e3, label + " s"));
+    let x_ticks = x_ticks.filter(|(at, _)| *at <= end).collect();
+    Chart {
+        title: "Best so far".into(),
+        note,
+        unit: search.unit,
+        dots,
+        line,
+        marks: Vec::new(),
+        x_ticks,
+        is_count: false,
+    }
+    .render()
 }
 
 fn effects(search: &Search) -> Markup {
@@ -111,16 +131,33 @@ fn effects(search: &Search) -> Markup {
     } }
 }
 
+/// Each status's commonest cause comes before any second one, so that many like build errors cannot
+/// hide one crash.
 fn failures(job: &Job, results: &[&TrialResult]) -> Markup {
-    let failed: Vec<_> =
-        results.iter().filter(|result| result.outcome.status != Status::Pass).collect();
-    let rows = html! { @for result in failed.iter().take(FAILURES_SHOWN) { tr {
-        td { a href=(trial_path(&job.id, result.number)) { (badge(&result.outcome.status)) } }
-        td { code { (result.subject_with_problem()) } }
-        td { (result.outcome.detail) }
-    } } };
-    html! { @if !failed.is_empty() {
-        h3 { "Failures" @if failed.len() > FAILURES_SHOWN { " (" (FAILURES_SHOWN) " of " (failed.len()) ")" } }
-        (table(&["Status", "Configuration", "Detail"], rows))
-    } }
+    let mut causes = BTreeMap::new();
+    for result in results.iter().filter(|result| result.outcome.status != Status::Pass) {
+        causes.entry(cause_of(result)).or_insert((*result, 0)).1 += 1;
+    }
+    let (mut causes, mut statuses) = (Vec::from_iter(causes), BTreeMap::new());
+    causes.sort_by_key(|(_, (first, count))| (std::cmp::Reverse(*count), first.number));
+    let mut ranked: Vec<_> = causes
+        .iter()
+        .map(|it| (statuses.insert(it.1.0.outcome.status, ()).is_some(), it))
+        .collect();
+    ranked.sort_by_key(|(is_further, _)| *is_further);
+    let trials = format!("{}/trials", job_path(&job.id));
+    let rows = ranked.iter().take(CAUSES_SHOWN).map(|(_, (cause, (first, n)))| {
+        let cells = cells! {
+            { (badge(&first.outcome.status)) }
+            { a.number href={ (trials) "?cause=" (cause) } { (count(*n, "trial")) } }
+            { (format!("{:.400}", first.outcome.detail)) }
+            { a href=(trial_path(&job.id, first.number)) { code { (first.subject_with_problem()) } } }
+        };
+        (cause, cells)
+    });
+    html! { @if !causes.is_empty() { div data-key="failures" {
+        h3 { "Failures, by cause" }
+        (table(["Status", "How many", "Detail", "The first"], rows))
+        @if causes.len() > CAUSES_SHOWN { p { a href={ (trials) "?sort=status" } { "And " (count((causes.len() - CAUSES_SHOWN) as u64, "more cause")) } } }
+    } } }
 }

@@ -89,7 +89,7 @@ impl Scheduler {
     pub fn host_changed(&mut self, session: SessionId, mut host: Host) {
         let Some(known) = self.fleet.sessions.get(&session) else { return };
         // An agent speaks for its own devices only.
-        host.name = known.host.clone();
+        (host.name, host.connected) = (known.host.clone(), true);
         host.devices.retain(|device| device.id.starts_with(&format!("{}/", host.name)));
         for device in &mut host.devices {
             device.host = host.name.clone();
@@ -150,6 +150,12 @@ impl Scheduler {
         }
         let why = if left.is_leaving { "its agent handed it back" } else { "its agent was lost" };
         leases.into_iter().for_each(|lease| self.take_back(lease, why));
+        let reason = if left.is_leaving { "its agent was stopped" } else { "its agent was lost" };
+        self.store(Change::HostLeft {
+            name: left.host,
+            reason,
+            silent_ms: self.awake_ms.saturating_sub(left.heard_ms),
+        });
     }
 
     /// Takes the agent for lost if it has been silent too long, and otherwise looks again later.

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use farm_report::repro::Repro;
 use farm_report::{File, StoredJob, export};
-use farm_workload::model::{ExportFormat, Job, TrialResult};
+use farm_workload::model::{Digest, ExportFormat, Job, TrialResult};
 use farm_workload::text::TRIALS_REMOVED;
 use tokio::sync::Semaphore;
 
@@ -13,6 +14,8 @@ use crate::store::{Store, StoreError};
 
 /// Making one holds all of a job's results in memory, so further requests wait.
 const MADE_AT_ONCE: usize = 2;
+/// A repro folder's inputs and right answers are worked out in memory.
+const MAX_REPRO_BYTES: usize = 64 << 20;
 
 #[derive(Clone)]
 pub struct Exports {
@@ -40,6 +43,27 @@ impl Exports {
             let stored = read(store, job, export::needs_logs(format))?;
             let files = export::files(&stored, format, |note| notes.push(note)).map_err(refusal)?;
             Ok::<_, RequestError>(Export { notes, files })
+        };
+        self.storage.with(make).await
+    }
+
+    /// The folder that `farm repro` writes.
+    pub async fn repro(&self, job: Job, trial: u64) -> Result<Vec<File>, RequestError> {
+        let permit = self.permits.clone().acquire_owned().await.or(Err(RequestError::Stopping))?;
+        let make = move |store: &Store| {
+            let _permit = permit;
+            let stored = read(store, job, true)?;
+            let repro = Repro::of(&stored, trial).map_err(refusal)?;
+            if repro.data_bytes() > MAX_REPRO_BYTES {
+                let (limit, id) = (MAX_REPRO_BYTES >> 20, stored.job.id.short());
+                let advice = format!(
+                    "its buffers hold more than {limit} MiB; get it with `farm repro {id} {trial}`"
+                );
+                return Err(RequestError::LimitReached(advice));
+            }
+            let blob = |digest: Digest| store.blobs.get(&digest).map(|bytes| (digest, bytes));
+            let blobs = repro.missing_blobs().into_iter().map(blob).collect::<Result<_, _>>()?;
+            Ok(repro.files(blobs))
         };
         self.storage.with(make).await
     }

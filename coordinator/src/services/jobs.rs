@@ -10,6 +10,7 @@ use tokio_stream::wrappers::WatchStream;
 use uuid::Uuid;
 
 use super::{Devices, Limits, NamedLocks, Storage};
+use crate::access::Caller;
 use crate::admission;
 use crate::engine::Command;
 use crate::error::RequestError;
@@ -19,6 +20,16 @@ use crate::store::Store;
 pub struct Submitter {
     pub owner: TokenName,
     pub limits: Limits,
+}
+
+impl Submitter {
+    /// The farm's limits bind everyone but its admins.
+    pub fn of(caller: Caller, limits: Limits) -> Self {
+        Self {
+            limits: if caller.has_admins_token() { Limits::default() } else { limits },
+            owner: caller.token.name,
+        }
+    }
 }
 
 #[derive(Clone)]

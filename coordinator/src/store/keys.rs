@@ -25,6 +25,8 @@ pub const UNFINISHED: u8 = b'a';
 pub const HOST: u8 = b'h';
 /// Then device id: present while it is drained.
 pub const DRAINED: u8 = b'x';
+/// Then device id: its drivers and its health over time.
+pub const DEVICE: u8 = b'e';
 /// Then kernel hash, job number, class: the job has results of this kernel on this class.
 pub const KERNEL: u8 = b'k';
 
@@ -50,7 +52,7 @@ pub const UPLOADED: u8 = b'o';
 /// The kinds whose keys go on with a job's number.
 pub const OF_A_JOB: [u8; 9] =
     [JOB, RUNNING, DEFINITION, PRIORS, RESULT, LOGS, UNFINISHED, SIZE, WITHOUT_ARRAYS];
-const HASHED_BYTES: usize = 13;
+pub const HASHED_BYTES: usize = 13;
 const DIGEST_CHARS: usize = 64;
 
 /// The job that a record belongs to, if it is one's.

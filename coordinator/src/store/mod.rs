@@ -7,9 +7,11 @@ mod audit;
 mod backup;
 mod batch;
 mod blobs;
+mod catalog;
 mod check;
 mod collect;
 mod delete;
+mod devices;
 mod error;
 mod files;
 mod identity;
@@ -37,6 +39,7 @@ use backon::{BlockingRetryable, ConstantBuilder};
 
 use self::batch::Batch;
 pub use self::blobs::Blobs;
+pub use self::catalog::JobEntry;
 use self::error::Damage;
 pub use self::error::StoreError;
 pub(crate) use self::error::at;
@@ -71,6 +74,7 @@ pub struct Store {
     ledger: Mutex<Ledger>,
     /// Held for writing from a commit's start until its sync, so nobody reads what is not durable.
     syncing: RwLock<()>,
+    catalog: catalog::LazyCatalog,
     synced_pages: Mutex<HashSet<PathBuf>>,
     backups: Mutex<Vec<Weak<backup::Touched>>>,
     definitions: Mutex<collect::Definitions>,
@@ -111,6 +115,7 @@ impl Store {
             db,
             folder,
             syncing: RwLock::default(),
+            catalog: Default::default(),
             synced_pages: Mutex::new(synced_pages),
             backups: Mutex::default(),
             definitions: Mutex::default(),

@@ -23,10 +23,13 @@ impl Store {
     /// Applies all of the changes or none, and returns once they would survive a power cut.
     pub fn commit(&self, changes: Vec<Change>) -> Result<(), StoreError> {
         let mut batch = Batch::default();
-        let (mut indexed, mut grown) = (HashSet::new(), HashMap::new());
+        let (mut indexed, mut grown, mut tests) = (HashSet::new(), HashMap::new(), Vec::new());
         for change in changes {
             if let Change::Result { job, result } = &change {
                 indexed.insert(keys::kernel(&result.kernel_hash, *job, &result.class));
+                tests.extend(
+                    (result.trial.stage() == Stage::Test).then(|| result.trial.key.clone()),
+                );
             }
             self.add(&mut batch, &mut grown, change)?;
         }
@@ -40,7 +43,7 @@ impl Store {
                 batch.insert(key, &[]);
             }
         }
-        self.apply(batch)
+        self.apply(batch).map(|()| self.catalog_tests(tests))
     }
 
     pub(super) fn apply(&self, batch: Batch) -> Result<(), StoreError> {
@@ -64,6 +67,7 @@ impl Store {
         self.db.apply_batch(changes)?;
         ledger.latest = summary;
         self.note_for_backups(&batch);
+        self.catalog_jobs(&batch)?;
         self.db.flush()?;
         // sled's flush only starts the write, and never touches the files of its large pages.
         self.sync_large_pages()?;
@@ -102,7 +106,10 @@ impl Store {
         let mut flag =
             |key: Vec<u8>, set: bool| if set { batch.insert(key, &[]) } else { batch.remove(key) };
         match change {
-            Change::Drained(device, drained) => flag(keys::named(keys::DRAINED, &device), drained),
+            Change::Drained(device, drained) => {
+                flag(keys::named(keys::DRAINED, &device), drained);
+                self.note_drained(batch, &device, drained)?;
+            }
             Change::Job(job) => {
                 flag(keys::numbered(keys::RUNNING, job.number), job.state == JobState::Running);
                 if job.state.is_finished() {
@@ -126,8 +133,17 @@ impl Store {
                     encode::<api::TrialResult>(*unfinished),
                 );
             }
-            Change::HostForgotten(name) => batch.remove(keys::named(keys::HOST, &name)),
+            Change::HostForgotten(name) => {
+                batch.remove(keys::named(keys::HOST, &name));
+                self.forget_devices_of(batch, &name)?;
+            }
+            Change::HostLeft { name, reason, silent_ms } => {
+                self.note_host_left(batch, &name, reason, silent_ms)?
+            }
             Change::Host(host) => {
+                if host.connected {
+                    self.note_host(batch, &host)?;
+                }
                 batch.insert(keys::named(keys::HOST, &host.name), encode::<api::Host>(host))
             }
         }

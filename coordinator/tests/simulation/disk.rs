@@ -37,7 +37,10 @@ impl Disk {
                 let key = (job, unfinished.class.clone(), unfinished.trial.key.clone());
                 self.unfinished.insert(key, *unfinished);
             }
-            Change::Host(_) | Change::HostForgotten(_) | Change::Drained(..) => {}
+            Change::Host(_)
+            | Change::HostLeft { .. }
+            | Change::HostForgotten(_)
+            | Change::Drained(..) => {}
         }
     }
 

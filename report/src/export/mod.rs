@@ -11,7 +11,7 @@ mod t4;
 mod tables;
 mod trials;
 
-use farm_workload::model::{ClassReport, ExportFormat, JobKind};
+use farm_workload::model::{ClassReport, ExportFormat, Job, JobKind, Task};
 
 pub use self::junit::junit;
 pub(crate) use self::kernel::program_file;
@@ -37,6 +37,30 @@ pub fn description(format: ExportFormat) -> &'static str {
             "A conformance job's tests, as deqp-runner's results.csv and failures.csv"
         }
     }
+}
+
+/// The formats that have something for a job as it stands.
+pub fn formats(job: &Job, task: &Task) -> Vec<ExportFormat> {
+    use ExportFormat::*;
+    let has_winner =
+        job.classes.iter().flat_map(ClassReport::shapes).any(|shape| shape.winner.is_some());
+    let mut families =
+        job.classes.iter().filter_map(ClassReport::library_report).flat_map(|it| &it.families);
+    let has_parameters = has_winner || families.any(|family| !family.parameters.is_empty());
+    let (is_library, has_trials) =
+        (task.library().is_some(), !job.pruned && crate::job::trials(job) > 0);
+    let offers: &[_] = match task {
+        Task::Conformance(_) => &[(Junit, has_trials), (Csv, has_trials), (Deqp, has_trials)],
+        Task::Xgemm(_) | Task::Library(_) | Task::Tune(_) => &[
+            (Cl, has_winner && !(is_library && job.pruned)),
+            (C, has_winner && matches!(task, Task::Xgemm(_)) && !is_library),
+            (Clblast, has_parameters && is_library),
+            (ClblastOverride, has_parameters && is_library),
+            (T4, has_trials),
+            (Csv, has_trials),
+        ],
+    };
+    offers.iter().filter(|(_, is_offered)| *is_offered).map(|(format, _)| *format).collect()
 }
 
 /// Whether the results must come with their attempts' logs.

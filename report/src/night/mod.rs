@@ -17,13 +17,14 @@ pub use self::findings::Findings;
 use crate::diff::DiffReport;
 use crate::job::result_line;
 
-/// The kinds of change that are counted at the top of a night, and what they are called there.
-const COUNTED: [(ChangeKind, &str); 5] = [
-    (ChangeKind::NewFailure, "new failures"),
-    (ChangeKind::Slower, "slower"),
-    (ChangeKind::Flake, "flakes"),
-    (ChangeKind::Fixed, "fixed"),
-    (ChangeKind::Faster, "faster"),
+/// The kinds of change that are counted at the top of a night, and what one and several are called there.
+const COUNTED: [(ChangeKind, [&str; 2]); 6] = [
+    (ChangeKind::NewFailure, ["new failure", "new failures"]),
+    (ChangeKind::Slower, ["slower"; 2]),
+    (ChangeKind::Flake, ["flake", "flakes"]),
+    (ChangeKind::Fixed, ["fixed"; 2]),
+    (ChangeKind::Faster, ["faster"; 2]),
+    (ChangeKind::Absent, ["device absent", "devices absent"]),
 ];
 
 /// A run, with what each of its jobs found.
@@ -153,6 +154,11 @@ impl<'a> NightSummary<'a> {
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
     }
 
+    /// The headline, for beside the verdict, which it then does not repeat.
+    pub fn explanation(&self) -> String {
+        if self.run.has_results() { self.headline() } else { self.run.note.clone() }
+    }
+
     /// The night's name and its headline.
     pub fn title(&self) -> String {
         format!("{}: {}", self.run.night(), self.headline())
@@ -163,12 +169,16 @@ impl<'a> NightSummary<'a> {
         if !self.run.has_results() {
             return Vec::new();
         }
-        let count = |kind| self.diff.as_ref().and_then(|diff| diff.counts.get(&kind).copied());
-        let changes =
-            COUNTED.map(|(kind, label)| Total { kind, label, count: count(kind).unwrap_or(0) });
-        let absent = self.absent_devices();
-        let absent = Total { kind: ChangeKind::Absent, label: "devices absent", count: absent };
-        changes.into_iter().chain([absent]).collect()
+        let total = |(kind, labels): (ChangeKind, [&'static str; 2])| {
+            let count = match kind {
+                ChangeKind::Absent => self.absent_devices(),
+                _ => {
+                    self.diff.as_ref().and_then(|diff| diff.counts.get(&kind).copied()).unwrap_or(0)
+                }
+            };
+            Total { kind, label: labels[usize::from(count != 1)], count }
+        };
+        COUNTED.map(total).into()
     }
 
     /// The webhook's latest try, once there has been one.

@@ -5,7 +5,7 @@ mod standalone;
 use std::collections::HashMap;
 
 use farm_workload::launch::{Data, Launch, Level, Source};
-use farm_workload::model::{DeviceInfo, Digest, Stage, Status, TrialResult};
+use farm_workload::model::{DeviceInfo, Digest, JobId, Stage, Status, TrialResult};
 use farm_workload::text::plain;
 use farm_workload::work::{Order, Subject, Work};
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,10 @@ pub struct Manifest {
     pub status: Status,
     pub detail: String,
     pub work: Work,
+}
+
+pub fn folder_name(job: &JobId, trial: u64) -> String {
+    format!("repro-{}-{trial}", job.short())
 }
 
 /// A folder in the making. Its maker fetches `missing_blobs`, and hands them to `files`.
@@ -61,6 +65,23 @@ impl<'a> Repro<'a> {
             blobs.insert(Digest::of(&source), source.into_bytes());
         }
         Ok(Self { result, device: &class.info, work, blobs })
+    }
+
+    /// The size of its largest launch's buffers.
+    pub fn data_bytes(&self) -> usize {
+        let of_test = if let Order::Test { subject: Subject::Case(case), .. } = &self.work.order {
+            case.launch()
+        } else {
+            None
+        };
+        self.work
+            .order
+            .launches()
+            .iter()
+            .chain(of_test)
+            .map(|launch| launch.data.bytes())
+            .max()
+            .unwrap_or(0)
     }
 
     /// What the trial needs from the farm's uploads, each once.

@@ -121,7 +121,7 @@ pub fn children_of(parent: u32) -> Vec<u32> {
 
 /// Its port is below those that the kernel hands out, since any connection may take one of those
 /// while a coordinator restarts.
-fn free_address() -> SocketAddr {
+pub(super) fn free_address() -> SocketAddr {
     static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| rand::random::<u32>().into());
     let next_port = || 10_000 + (NEXT.fetch_add(1, Ordering::Relaxed) % 20_000) as u16;
     let mut addresses = std::iter::repeat_with(|| ([127, 0, 0, 1], next_port()).into());

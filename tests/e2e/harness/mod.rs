@@ -1,5 +1,6 @@
 //! A sandbox for each test, and the processes that it starts.
 
+pub mod browser;
 mod builds;
 mod cluster;
 mod output;

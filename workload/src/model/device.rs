@@ -169,6 +169,22 @@ pub struct Host {
 }
 wire_struct!(Host: name, devices, advice, connected);
 
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DeviceEvent {
+    pub at: u64,
+    pub state: DeviceState,
+    pub reason: String,
+    pub driver: String,
+}
+wire_struct!(DeviceEvent: at, state, reason, driver);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DeviceRecord {
+    pub health: Vec<DeviceEvent>,
+    pub drivers: Vec<DeviceEvent>,
+}
+wire_struct!(DeviceRecord: health, drivers);
+
 impl HostName {
     /// Names become parts of device ids and folder names, so they keep to a host name's letters.
     pub fn is_well_formed(&self) -> bool {

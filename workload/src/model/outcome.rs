@@ -128,6 +128,19 @@ impl Outcome {
         Self { reply: reply.into(), ..self }
     }
 
+    /// The same for failures that have one cause, though their sizes, indices and values differ.
+    pub fn cause(&self) -> String {
+        let is_of_number = |c: char| c.is_ascii_digit() || "-.e".contains(c);
+        self.detail
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .chars()
+            .filter(|c| !is_of_number(*c))
+            .take(200)
+            .collect()
+    }
+
     /// How long the last attempt took.
     pub fn duration_ms(&self) -> u64 {
         self.attempts.last().map_or(0, |attempt| attempt.duration_ms)

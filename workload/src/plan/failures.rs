@@ -19,9 +19,7 @@ impl Failures {
         outcome: &Outcome,
     ) {
         let (status, detail) = (outcome.status, outcome.detail.lines().next().unwrap_or_default());
-        // Sizes, indices and values differ among failures that have one cause.
-        let is_of_number = |c: char| c.is_ascii_digit() || "-.e".contains(c);
-        let key = (status, shape, detail.chars().filter(|c| !is_of_number(*c)).take(200).collect());
+        let key = (status, shape, outcome.cause());
         if status == Status::Pass || self.0.len() == GROUPS_KEPT && !self.0.contains_key(&key) {
             return;
         }

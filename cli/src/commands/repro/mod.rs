@@ -5,7 +5,7 @@ mod run;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use farm_report::repro::Repro;
+use farm_report::repro::{Repro, folder_name};
 
 use crate::error::{Error, Exit};
 use crate::flags::JOB;
@@ -52,7 +52,7 @@ async fn write(
     for digest in repro.missing_blobs() {
         blobs.insert(digest.clone(), client.download(&digest).await?);
     }
-    let folder = out.unwrap_or_else(|| format!("repro-{}-{trial}", stored.job.id.short()).into());
+    let folder = out.unwrap_or_else(|| folder_name(&stored.job.id, trial).into());
     if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Error::Usage(format!(
             "{} is not empty; choose another --out",

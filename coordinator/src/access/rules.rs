@@ -2,7 +2,7 @@
 
 use farm_workload::model::Role::{self, Admin, Agent, Submitter, Viewer};
 
-use crate::access::READERS;
+use super::READERS;
 
 const ANY: &[Role] = &[Agent, Viewer, Submitter, Admin];
 

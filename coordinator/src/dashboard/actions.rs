@@ -1,0 +1,108 @@
+//! What a user can do from a page. Each action needs the role that the same call of the API needs.
+
+use axum::Extension;
+use axum::body::Bytes;
+use axum::extract::{Path, State};
+use axum::response::Redirect;
+use farm_workload::model::{DeviceAction, DeviceId, JobState, Role};
+use maud::{Markup, html};
+
+use super::Dashboard;
+use super::params::Params;
+use super::parts::{device_path, job_path};
+use crate::access::{Caller, roles_for};
+use crate::error::RequestError;
+use crate::services::Submitter;
+
+#[derive(Clone, Copy, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Action {
+    Cancel,
+    Retry,
+    RunSweep,
+    Accept,
+    Unaccept,
+    Drain,
+    Resume,
+}
+
+impl Action {
+    fn roles(self) -> &'static [Role] {
+        let call = match self {
+            Self::Cancel => "farm.v1.Farm/CancelJob",
+            Self::Retry => "farm.v1.Farm/RetryJob",
+            Self::RunSweep => "farm.v1.Sweeps/StartRun",
+            Self::Accept | Self::Unaccept => "farm.v1.Sweeps/AcceptProblems",
+            Self::Drain | Self::Resume => "farm.v1.Farm/ControlDevice",
+        };
+        roles_for(call).unwrap_or_default()
+    }
+
+    /// Nothing for a caller who may not do it. `fields` stand before the button.
+    pub fn form(self, caller: &Caller, target: &str, fields: Markup) -> Markup {
+        let label = match self {
+            Self::Cancel => "Cancel this job",
+            Self::Retry => "Retry",
+            Self::RunSweep => "Run now",
+            Self::Accept => "Accept",
+            Self::Unaccept => "Take back",
+            Self::Drain => "Drain",
+            Self::Resume => "Resume",
+        };
+        // The key keeps the script from turning one button into another under the user's focus.
+        html! { @if caller.clone().require(self.roles()).is_ok() {
+            form.action method="post" action={ "/actions/" (self) } data-key={ (self) " " (target) } {
+                input type="hidden" name="target" value=(target);
+                (fields)
+                button { (label) }
+            }
+        } }
+    }
+
+    pub fn button(self, caller: &Caller, target: &str) -> Markup {
+        self.form(caller, target, html! {})
+    }
+}
+
+pub async fn act(
+    State(farm): State<Dashboard>,
+    Extension(caller): Extension<Caller>,
+    Path(name): Path<String>,
+    posted: Bytes,
+) -> Result<Redirect, RequestError> {
+    let action: Action =
+        name.parse().map_err(|_| RequestError::NotFound("there is no such action".into()))?;
+    let (caller, posted) = (caller.require(action.roles())?, Params::parse(&posted));
+    let (target, by) = (posted.text("target"), caller.token.name.clone());
+    if target.is_empty() {
+        return Err(RequestError::Invalid("the action names no `target`".into()));
+    }
+    let then = match action {
+        Action::Cancel => {
+            let job = farm.jobs.find(target).await?;
+            caller.may_steer(&job)?;
+            job_path(&farm.jobs.steer(&job.id, JobState::Cancelled).await?.id)
+        }
+        Action::Retry => {
+            job_path(&farm.jobs.retry(target, "", Submitter::of(caller, farm.limits)).await?.id)
+        }
+        Action::RunSweep => format!("/sweeps/{}", farm.sweeps.start_run_now(target).await?.night()),
+        Action::Accept | Action::Unaccept => {
+            let acceptance =
+                matches!(action, Action::Accept).then(|| (by.clone(), posted.text("note").into()));
+            farm.sweeps.accept(target, &[posted.text("problem").into()], acceptance).await?;
+            posted.own_path("then").into()
+        }
+        Action::Drain | Action::Resume => {
+            let wanted = if matches!(action, Action::Drain) {
+                DeviceAction::Drain
+            } else {
+                DeviceAction::Resume
+            };
+            let devices = farm.devices.control(target, wanted).await?;
+            device_path(devices.first().map_or(&DeviceId::default(), |device| &device.id))
+        }
+    };
+    tracing::info!(%by, %action, target, "from the dashboard");
+    Ok(Redirect::to(&then))
+}
