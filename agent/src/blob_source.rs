@@ -1,14 +1,15 @@
-//! Where the files that work names come from.
+//! Where the files that work names come from, and where outputs go.
 
 use std::collections::HashMap;
+use std::error::Error;
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
-use farm_proto::Connection;
-use farm_proto::v1::Blob;
 use farm_proto::v1::farm_client::FarmClient;
+use farm_proto::v1::{Blob, Chunk};
+use farm_proto::{CHUNK_BYTES, Connection};
 use farm_workload::model::Digest;
 
 /// While the coordinator is away there is nothing to do but wait for it.
@@ -34,6 +35,26 @@ pub enum BlobError {
 }
 
 impl BlobSource {
+    /// An error is the coordinator's refusal.
+    pub async fn upload(&self, bytes: &[u8]) -> Result<Digest, String> {
+        let Self::Coordinator(channel) = self else { return Ok(Digest::of(bytes)) };
+        let upload = async || {
+            let chunks: Vec<_> =
+                bytes.chunks(CHUNK_BYTES).map(|data| Chunk { data: data.into() }).collect();
+            FarmClient::new(channel.clone()).put_blob(tokio_stream::iter(chunks)).await
+        };
+        // Only a status that the transport made has a source.
+        let is_away = |status: &tonic::Status| {
+            status.code() == tonic::Code::Unavailable || status.source().is_some()
+        };
+        let blob = upload
+            .retry(PAUSES)
+            .when(is_away)
+            .await
+            .map_err(|status| status.message().to_owned())?;
+        Ok(Digest::from(&blob.into_inner().digest))
+    }
+
     pub async fn write_to(&self, path: &Path, digest: &Digest) -> Result<(), BlobError> {
         match self {
             Self::Given(blobs) => {

@@ -22,7 +22,7 @@ pub struct Cache {
     pub blobs: PathBuf,
     /// Workers write here, so the agent opens nothing in it.
     pub fixtures: PathBuf,
-    source: BlobSource,
+    pub source: BlobSource,
     entries: Mutex<HashMap<PathBuf, (Arc<Entry>, Instant)>>,
 }
 

@@ -22,6 +22,8 @@ pub struct Config {
     pub clblast: PathBuf,
     /// Oclgrind's driver, for `--sanitize`. Default: where Debian's package puts it.
     pub oclgrind: PathBuf,
+    /// Where energy meters are looked for, in a container that has them elsewhere. Default: `/sys`.
+    pub sysfs: PathBuf,
     /// How many workers compile at once. Default: one for each core, as memory allows, up to 32.
     pub compile_workers: Option<u32>,
     /// What a worker may use beyond its job's data. Default: 4096.
@@ -107,6 +109,7 @@ impl Default for Config {
             labels: BTreeMap::new(),
             clblast: "libclblast.so.1".into(),
             oclgrind: "/usr/lib/oclgrind/liboclgrind-rt-icd.so".into(),
+            sysfs: "/sys".into(),
             compile_workers: None,
             worker_memory_mib: 4096,
             cache_mib: 1024,

@@ -72,7 +72,7 @@ impl Error {
 fn client_exit(error: &farm_client::Error) -> Exit {
     use farm_client::Error::*;
     match error {
-        Io(_) => Exit::Unsuccessful,
+        Io(_) | SessionOver(_) => Exit::Unsuccessful,
         Setting(_)
         | Spec(_)
         | CannotRun(_)

@@ -41,6 +41,9 @@ pub enum Error {
     /// The coordinator found the request wrong, or wrong for now.
     #[error("{0}")]
     BadRequest(String),
+    /// It was ended, cancelled or paused, or has no device left.
+    #[error("{0}")]
+    SessionOver(String),
     /// The coordinator could not do what was rightly asked of it.
     #[error("{0}")]
     CoordinatorFailed(String),

@@ -15,6 +15,7 @@ pub mod gather;
 pub mod location;
 mod notice;
 pub mod pin;
+mod session;
 pub mod target;
 pub mod tokens;
 
@@ -24,3 +25,4 @@ pub use self::draft::write_first_spec;
 pub use self::error::Error;
 pub use self::location::Location;
 pub use self::notice::{Notice, OnNotice};
+pub use self::session::Session;

@@ -69,7 +69,7 @@ fn job(number: u64) -> Vec<Change> {
                 (TrialKind::Conformance(TestStep::Test), reply.into())
             } else {
                 let step = TuningStep::Search(parameters(index));
-                let trial = TuningTrial { shape: 0, problem: Bindings::new(), step };
+                let trial = TuningTrial { shape: 0, problem: Bindings::new(), step, asked: None };
                 (TrialKind::Tuning(trial), Reply::Timings(vec![timing(index)]))
             };
             let trial = Trial { key: (&format!("area/test-{index}")).into(), kind };

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use farm_proto::v1 as api;
 use farm_workload::model::{
-    DeviceAction, DeviceId, DeviceState, Host, HostName, Job, JobId, JobState, LeaseId, Report,
-    Ticket,
+    DeviceAction, DeviceId, DeviceState, Host, HostName, Job, JobId, JobState, LeaseId, Proposal,
+    Report, Ticket,
 };
 use farm_workload::selector::Selector;
 use tokio::sync::oneshot::Sender;
@@ -59,6 +59,9 @@ pub enum Command {
     Resume(Box<Job>, Selector),
     Pause(JobId),
     Cancel(JobId),
+    Propose(JobId, Vec<Proposal>),
+    /// With the state and the note that its running classes get.
+    EndSession(JobId, JobState, &'static str),
     ControlDevice(DeviceId, DeviceAction),
     ForgetHost(HostName),
 }
@@ -189,7 +192,9 @@ impl Engine {
             Command::Submit(new) => self.scheduler.submit(*new),
             Command::Resume(job, selector) => self.scheduler.resume(*job, selector),
             Command::Pause(job) => self.scheduler.pause(&job),
-            Command::Cancel(job) => self.scheduler.cancel(&job),
+            Command::Cancel(job) => self.scheduler.end(&job, JobState::Cancelled, ""),
+            Command::Propose(job, proposals) => self.scheduler.propose(&job, proposals.into()),
+            Command::EndSession(job, state, note) => self.scheduler.end(&job, state, note),
             Command::ForgetHost(name) => self.scheduler.forget(&name, None),
             Command::ControlDevice(device, action) => {
                 self.scheduler.control_device(&device, action)

@@ -16,10 +16,13 @@ use crate::listener::{Io, ListenError, Listener};
 use crate::metrics::Metrics;
 use crate::runtime::{Board, EngineHandle};
 use crate::scheduler::{self, Scheduler};
-use crate::services::{BackupPlan, Devices, Exports, Jobs, Limits, NamedLocks, Storage};
+use crate::services::{BackupPlan, Devices, Exports, Jobs, Limits, NamedLocks, Sessions, Storage};
 use crate::store::{Identity, IdentityError, Retention, Store, StoreError};
 use crate::sweeps::Sweeps;
 use crate::{admission, api};
+
+/// A session waits for its caller this many times as long as the farm does for a silent agent.
+const SESSION_PATIENCE: u32 = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CoordinatorError {
@@ -63,6 +66,7 @@ pub struct Coordinator {
     jobs: Jobs,
     devices: Devices,
     sweeps: Sweeps,
+    sessions: Sessions,
     dashboard: Dashboard,
     settings: Settings,
 }
@@ -85,6 +89,7 @@ impl Coordinator {
         if has_jobs {
             devices.mark_wanted();
         }
+        let sessions = Sessions::new(engine.clone(), storage.clone(), board.clone());
         let jobs =
             Jobs::new(engine.clone(), storage.clone(), devices.clone(), board, settings.max_jobs);
         let sweeps = Sweeps {
@@ -92,6 +97,7 @@ impl Coordinator {
             jobs: jobs.clone(),
             devices: devices.clone(),
             dashboard_url: Arc::default(),
+            render_page: crate::dashboard::standalone_report,
             keeps_schedules: !settings.is_embedded,
             settling_time: Duration::from_millis(settings.scheduling.agent_timeout_ms),
             locks: NamedLocks::default(),
@@ -110,7 +116,7 @@ impl Coordinator {
             started: Instant::now(),
             url: sweeps.dashboard_url.clone(),
         };
-        Ok(Self { access, engine, storage, jobs, devices, sweeps, dashboard, settings })
+        Ok(Self { access, engine, storage, jobs, devices, sweeps, sessions, dashboard, settings })
     }
 
     /// A listener for [`Self::serve`].
@@ -133,10 +139,16 @@ impl Coordinator {
         self,
         incoming: impl Stream<Item = std::io::Result<Io>>,
     ) -> Result<(), CoordinatorError> {
-        let Self { access, engine, sweeps, dashboard, storage, settings, .. } = self;
-        let routes =
-            api::routes(access.clone(), engine.clone(), sweeps.clone(), dashboard, settings.limits)
-                .await?;
+        let Self { access, engine, sweeps, sessions, dashboard, storage, settings, .. } = self;
+        let routes = api::routes(
+            access.clone(),
+            engine.clone(),
+            sweeps.clone(),
+            sessions.clone(),
+            dashboard,
+            settings.limits,
+        )
+        .await?;
         let backups = async {
             match &settings.backups {
                 Some(plan) => plan.keep(&storage).await,
@@ -148,13 +160,14 @@ impl Coordinator {
             .add_routes(routes)
             .serve_with_incoming(incoming);
         tokio::select! {
-            served = server => Ok(served?),
-            never = sweeps.keep_running() => match never {},
-            never = storage.keep_tidy(settings.retention) => match never {},
-            never = backups => match never {},
-            never = access.expire() => match never {},
-            reason = engine.halted() => Err(CoordinatorError::Halted(reason)),
-        }
+                    served = server => Ok(served?),
+                    never = sweeps.keep_running() => match never {},
+                    never = storage.keep_tidy(settings.retention) => match never {},
+        never = sessions.end_abandoned(SESSION_PATIENCE * sweeps.settling_time) => match never {},
+                    never = backups => match never {},
+                    never = access.expire() => match never {},
+                    reason = engine.halted() => Err(CoordinatorError::Halted(reason)),
+                }
     }
 
     /// Whether a job or a sweep's run is going.

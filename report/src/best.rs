@@ -33,7 +33,11 @@ struct Contest {
 impl BestWinners {
     /// Jobs come newest first.
     pub fn add_older(&mut self, job: &Job, class: &ClassReport, task: &Task, spec: Digest) {
-        let Some(tuning) = class.tuning() else { return };
+        // Only a job that looked for the fastest has a say in what that is.
+        let Some(tuning) = class.tuning().filter(|it| it.objective.is_empty() && !it.session)
+        else {
+            return;
+        };
         let flags = match task {
             Task::Xgemm(gemm) => format!("{gemm:?}"),
             Task::Library(task) => format!("{task:?}"),

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use farm_workload::model::{
-    Attempt, Job, Outcome, Stage, Status, Subtest, TestStep, Timing, TrialKind, TrialResult,
-    TuningStep, TuningTrial, Verdict,
+    Attempt, Digest, Job, Outcome, Stage, Status, Subtest, TestStep, Timing, TrialKind,
+    TrialResult, TuningStep, TuningTrial, Verdict,
 };
 use farm_workload::text::{date, milliseconds};
 use farm_workload::value::Bindings;
@@ -22,6 +22,9 @@ pub struct ResultLine<'a> {
     driver: &'a str,
     build: &'a str,
     kernel_hash: &'a str,
+    /// Of the source that a session's caller gave for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    own_source_hash: Option<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
     name: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,6 +97,7 @@ impl<'a> ResultLine<'a> {
             build: &result.build,
             passed_on_twin: result.passed_on_twin.as_deref(),
             kernel_hash: &result.kernel_hash,
+            own_source_hash: trial.own_source().map(Digest::of),
             name,
             problem,
             parameters,
@@ -145,10 +149,10 @@ pub fn search_timing(result: &TrialResult) -> Option<Timing> {
     result.outcome.timing().filter(|_| is_search)
 }
 
-/// Orders a tuning job's trials: each class and problem together, fastest first.
+/// Orders a tuning job's trials: each class and problem together, best first.
 pub fn sort_by_speed(results: &mut [TrialResult]) {
     results.sort_by_cached_key(|result| {
-        let time = search_timing(result).map_or(u64::MAX, |timing| timing.median_ms.to_bits());
+        let time = search_timing(result).map_or(u64::MAX, |timing| timing.cost().to_bits());
         (result.class.clone(), result.trial.tuning().map(|trial| trial.shape), time)
     });
 }

@@ -58,14 +58,15 @@ impl StoredJob {
     pub(crate) fn source(&self, class: &ClassReport, program: &Program) -> Result<String, Error> {
         let found = match &program.source {
             Source::Blob(digest) => {
-                let mut sources =
+                let of_specs =
                     self.definition.specs.values().flat_map(|bundle| bundle.sources.values());
-                sources.find(|text| Digest::of(text) == *digest)
+                let own = self.results.iter().filter_map(|result| result.trial.own_source());
+                of_specs.map(String::as_str).chain(own).find(|text| Digest::of(text) == *digest)
             }
             Source::Library(kernel) => {
-                self.library_source(class, *kernel).map(|found| &found.source)
+                self.library_source(class, *kernel).map(|found| &*found.source)
             }
         };
-        found.cloned().ok_or(Error::NoSource)
+        found.map(str::to_owned).ok_or(Error::NoSource)
     }
 }

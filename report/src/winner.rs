@@ -1,9 +1,10 @@
 //! What a tuning job has found for one problem on one device class.
 
 use farm_workload::model::{
-    ClassReport, Dropped, FailureGroup, Overall, Ranked, ShapeReport, StepTime,
+    ClassReport, Dropped, Energy, FailureGroup, Overall, Ranked, Score, ShapeReport, StepTime,
+    Timing,
 };
-use farm_workload::text::{count, milliseconds};
+use farm_workload::text::{count, figure, milliseconds};
 use farm_workload::value::{Bindings, describe};
 
 /// How many finalists a short list has, besides the starting configuration.
@@ -72,8 +73,25 @@ impl<'a> Standing<'a> {
     }
 
     /// What `best` is.
-    pub fn title(&self) -> &'static str {
-        if self.has_winner { "winner" } else { "fastest so far" }
+    pub fn title(&self) -> String {
+        match (self.best.timing.score.as_ref().map(objective), self.has_winner) {
+            (None, true) => "winner".into(),
+            (None, false) => "fastest so far".into(),
+            (Some(objective), true) => format!("winner by {objective}"),
+            (Some(objective), false) => format!("{objective} so far"),
+        }
+    }
+
+    /// The time, energy and values of each configuration that none beat in both, during the search.
+    pub fn trade_off(&self) -> Vec<Vec<String>> {
+        let row = |Ranked { timing, parameters, .. }: &Ranked| {
+            vec![
+                milliseconds(timing.median_ms),
+                energy(timing).unwrap_or_default(),
+                describe(parameters),
+            ]
+        };
+        self.shape.trade_off.iter().map(row).collect()
     }
 
     pub fn verification(&self) -> &'static str {
@@ -216,7 +234,31 @@ pub fn cache_state(class: &ClassReport) -> &'static str {
 /// A time, and the rate that it means where the spec counts operations.
 pub fn speed(ranked: &Ranked) -> String {
     let gflops = ranked.gflops.map_or(String::new(), |gflops| format!(", {gflops:.1} GFLOPS"));
-    milliseconds(ranked.timing.median_ms) + &gflops
+    milliseconds(ranked.timing.median_ms) + &gflops + &further_figures(&ranked.timing)
+}
+
+/// Its energy and its metrics, each after a comma.
+pub fn further_figures(timing: &Timing) -> String {
+    let metrics = timing
+        .metrics
+        .iter()
+        .filter_map(|(name, value)| Some(format!("{name} {}", figure(value.as_f64()?))));
+    energy(timing).into_iter().chain(metrics).map(|it| format!(", {it}")).collect()
+}
+
+pub fn energy(timing: &Timing) -> Option<String> {
+    let Energy { joules, uncertainty_joules, .. } = timing.energy.as_ref()?;
+    let (scale, unit) = if *joules < 1.0 { (1e3, "mJ") } else { (1.0, "J") };
+    Some(format!(
+        "{} {unit} ± {:.0}%",
+        figure(joules * scale),
+        (100.0 * uncertainty_joules / joules).ceil()
+    ))
+}
+
+/// Such as "lowest energy".
+pub fn objective(score: &Score) -> String {
+    format!("{} {}", if score.is_maximized { "highest" } else { "lowest" }, score.objective)
 }
 
 fn verification(is_verified: bool) -> &'static str {

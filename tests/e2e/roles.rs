@@ -11,7 +11,7 @@ use crate::harness::{Cluster, Sandbox, assert_contains};
 const ROLES: [&str; 4] = ["agent", "viewer", "submitter", "admin"];
 
 /// Who may make each call.
-const CALLS: [(&str, &str); 5] = [
+const CALLS: [(&str, &str); 6] = [
     ("agent viewer submitter admin", "Access/GetCaller Farm/GetBlob"),
     ("agent", "Agents/Attach"),
     (
@@ -20,9 +20,10 @@ const CALLS: [(&str, &str); 5] = [
          Farm/Export Sweeps/ListSweeps Sweeps/ListRuns Sweeps/GetReport Sweeps/GetDiff Sweeps/GetHistory \
          Sweeps/GetBest Sweeps/OpenDashboard",
     ),
+    ("agent submitter admin", "Farm/PutBlob"),
     (
         "submitter admin",
-        "Farm/PutBlob Farm/FindMissingBlobs Farm/DeleteJob Farm/Submit Farm/RetryJob Farm/CancelJob Farm/PauseJob Farm/ResumeJob \
+        "Farm/Measure Farm/EndSession Farm/FindMissingBlobs Farm/DeleteJob Farm/Submit Farm/RetryJob Farm/CancelJob Farm/PauseJob Farm/ResumeJob \
          Sweeps/StartRun Sweeps/AcceptProblems",
     ),
     (

@@ -23,6 +23,7 @@ pub mod t1;
 pub mod text;
 pub mod timing;
 pub mod value;
+pub mod winners;
 pub mod wire;
 pub mod work;
 

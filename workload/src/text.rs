@@ -40,6 +40,15 @@ pub fn milliseconds(time: f64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
+/// Four significant digits, or all before the point.
+pub fn figure(value: f64) -> String {
+    match value.abs().log10().floor() {
+        magnitude @ -4.0..9.0 => format!("{value:.*}", (3.0 - magnitude).max(0.0) as usize),
+        _ if value == 0.0 => "0".into(),
+        _ => format!("{value:.3e}"),
+    }
+}
+
 pub fn shared_device_warning(one: &str, other: &str) -> String {
     format!(
         "{one} and {other} are one physical device, offered by two agents that disturb each other's timings; \

@@ -17,14 +17,44 @@ pub struct Work {
     /// Empty the device's caches before each timed run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cold_caches: bool,
+    #[serde(default, skip_serializing_if = "Readings::is_none")]
+    pub readings: Readings,
+}
+
+/// What is wanted of a launch besides its verdict and its median time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Readings {
+    pub outputs: bool,
+    pub each_time: bool,
+    pub least_runs: u32,
+    pub energy: Metering,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Metering {
+    #[default]
+    Off,
+    IfMetered,
+    /// A device without a meter is skipped.
+    Required,
+}
+
+impl Readings {
+    pub fn is_none(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Work {
     pub fn new(order: Order, deadlines: Deadlines) -> Self {
-        Self { order, deadlines, cold_caches: false }
+        Self { order, deadlines, cold_caches: false, readings: Readings::default() }
     }
 
     pub fn level(&self) -> Level {
+        if !self.readings.is_none() {
+            return Level::Readings;
+        }
         self.order.level().max(if self.cold_caches { Level::Instruments } else { Level::OneLaunch })
     }
 }

@@ -33,6 +33,8 @@ pub fn source_file(program: &Program, blobs: &Path) -> PathBuf {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Schedule {
+    /// However long they take.
+    pub required_rounds: usize,
     pub min_rounds: usize,
     pub max_rounds: usize,
     /// Past the minimum, rounds go on until this much time is spent.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use farm_workload::launch::{Commands, Data};
 use farm_workload::library::LibraryKernel;
-use farm_workload::model::{Digest, LibrarySource, Remark};
+use farm_workload::model::{Digest, Energy, LibrarySource, Remark};
 use farm_workload::suite::TestCase;
 use farm_workload::value::Bindings;
 use serde::{Deserialize, Serialize};
@@ -64,6 +64,8 @@ requests! {
     Load => (),
     Recheck => Vec<Remark>,
     Time => Measured,
+    MeasureEnergy => Result<Vec<Energy>, String>,
+    ReadOutput => ByteBuf,
     RunUnguarded => (),
     Unload => (),
     RunTest => Vec<Vec<u8>>,
@@ -135,6 +137,17 @@ pub struct RunUnguarded(pub Load);
 /// Times the loaded kernels, interleaved.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Time(pub Schedule);
+
+/// Measures one run of each loaded kernel. An error in the reply says why the device has no meter.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MeasureEnergy {
+    pub sysfs: PathBuf,
+    pub is_final: bool,
+}
+
+/// Reads the buffer with this index, as the one loaded kernel has left it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReadOutput(pub usize);
 
 /// Releases the loaded kernels, and whatever else was kept until its result had been sent.
 #[derive(Debug, Serialize, Deserialize)]

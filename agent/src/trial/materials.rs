@@ -7,6 +7,7 @@ use std::sync::Arc;
 use farm_workload::launch::{Commands, Data, Launch, Source};
 use farm_workload::library::LibraryKernel;
 use farm_workload::model::{Digest, Disposition, Outcome, Reply, Status};
+use farm_workload::work::Readings;
 
 use super::lease::Completion;
 use super::measure::TimingMode;
@@ -31,6 +32,7 @@ impl Gatherer<'_> {
         &self,
         wanted: &'a [Launch],
         timing: TimingMode,
+        readings: Readings,
     ) -> Result<Task<'a>, Completion> {
         let mut launches = Vec::new();
         for launch in wanted {
@@ -49,7 +51,7 @@ impl Gatherer<'_> {
             }
             launches.push(prepared);
         }
-        Ok(Task::Launch { launches, timing })
+        Ok(Task::Launch { launches, timing, readings })
     }
 
     pub async fn launch<'a>(

@@ -4,13 +4,17 @@ use std::path::PathBuf;
 
 use farm_workload::model::{Outcome, Remark, Reply, Status, Timing};
 use farm_workload::timing::{doubt_about_fastest, summarise};
+use farm_workload::work::{Metering, Readings};
 
+use super::lease::Completion;
+use super::outputs;
 use crate::device::Device;
-use crate::protocol::request::{Load, Recheck, Time};
+use crate::protocol::request::{Load, MeasureEnergy, Recheck, Time};
 use crate::protocol::{Failure, Measured, Schedule};
 use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, wrong_reply};
 
 const SEARCH: Schedule = Schedule {
+    required_rounds: 0,
     min_rounds: 3,
     max_rounds: 9,
     budget_ms: 60.0,
@@ -26,6 +30,7 @@ const CLEARLY_SLOW: f64 = 1.5;
 /// The checked run is a kernel's first, so it rules one out only by a wider margin, and if it is long.
 const CLEARLY_SLOW_AT_FIRST: f64 = 2.5;
 const LONG_RUN_MS: f64 = 10.0;
+const NO_METER: &str = "the device has no energy meter";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum TimingMode {
@@ -45,16 +50,26 @@ pub async fn check_and_time(
     runner: &mut WorkerHandle,
     device: &Device,
     loads: Vec<(Load, Option<PathBuf>)>,
-    timing: TimingMode,
+    (timing, readings): (TimingMode, Readings),
     supervision: Supervision,
 ) -> Result<Outcome, Failure> {
     let on_cpu =
         |cpu| if device.is_cpu() { Supervision { cpu, ..supervision } } else { supervision };
     let (loads, second_draws): (Vec<_>, Vec<_>) = loads.into_iter().unzip();
+    let wanted = loads.first().filter(|_| readings.outputs).map(|load| load.data.buffers.clone());
     for load in loads {
         runner.call(load, on_cpu(CpuUse::ExclusiveWhileRunning)).await?;
     }
     let mut outcome = Outcome::new(Status::Pass, "");
+    match outputs::hand_in(runner, device, &wanted.unwrap_or_default(), supervision).await? {
+        Ok(outputs) => outcome.outputs = outputs,
+        Err(cause) => {
+            return Ok(Outcome::new(
+                Status::NotRun,
+                format!("its outputs cannot be returned: {cause}"),
+            ));
+        }
+    }
     let schedule = match timing {
         TimingMode::Untimed => return Ok(outcome),
         TimingMode::Final { cold_caches } => {
@@ -68,6 +83,7 @@ pub async fn check_and_time(
                 false => LONG_RUN_MS.max(CLEARLY_SLOW_AT_FIRST * best_ms),
             };
             Schedule {
+                required_rounds: readings.least_runs as usize,
                 cutoff_ms: CLEARLY_SLOW * best_ms,
                 first_run_cutoff_ms,
                 cold_caches,
@@ -81,10 +97,28 @@ pub async fn check_and_time(
         return Err(wrong_reply());
     }
     let disturbed = disturbance.unwrap_or_default();
-    let timings: Vec<_> = summarise(&series)
+    let mut timings: Vec<_> = summarise(&series)
         .into_iter()
         .map(|it| Timing { disturbed: disturbed.clone(), ..it })
         .collect();
+    for (timing, samples) in timings.iter_mut().zip(&series).filter(|_| readings.each_time) {
+        timing.times_ms = samples
+            .iter()
+            .map(|it| if timing.host_clock { it.host_ms } else { it.event_ms })
+            .collect();
+    }
+    if readings.energy != Metering::Off {
+        let request = MeasureEnergy {
+            sysfs: device.machine.config.sysfs.clone(),
+            is_final: schedule.check_each,
+        };
+        match runner.call(request, on_cpu(CpuUse::Exclusive)).await? {
+            Ok(all) => {
+                timings.iter_mut().zip(all).for_each(|(timing, it)| timing.energy = Some(it))
+            }
+            Err(why) => outcome.remarks.push(Remark::note(format!("{NO_METER}: {why}"))),
+        }
+    }
     if timings.iter().any(|timing| timing.host_clock) {
         outcome.detail =
             "timed by the host clock, since the driver's event times are not believable".into();
@@ -93,4 +127,16 @@ pub async fn check_and_time(
         Remark::note(format!("the finalists' times were erratic or disturbed, even in a longer run: another may be up to {:.0}% faster", 100.0 * share))
     }));
     Ok(outcome.with(Reply::Timings(timings)))
+}
+
+/// Ends the job on this class, if a measurement shows that the device has no meter.
+pub fn require_meter(completion: Completion) -> Completion {
+    let lack = completion.outcome.remarks.iter().find(|remark| remark.text.starts_with(NO_METER));
+    match lack.map(|remark| remark.text.clone()) {
+        Some(why) => Completion::aborted(Outcome {
+            attempts: completion.outcome.attempts,
+            ..Outcome::new(Status::Skip, why)
+        }),
+        None => completion,
+    }
 }

@@ -8,6 +8,7 @@ mod lease;
 mod library_calls;
 mod materials;
 mod measure;
+mod outputs;
 mod problem;
 mod sanitize;
 mod task;
@@ -16,7 +17,7 @@ mod tuning;
 use farm_workload::baseline::Expected;
 use farm_workload::launch::Deadlines;
 use farm_workload::model::{Outcome, Reply, Status};
-use farm_workload::work::{Order, Subject, Work};
+use farm_workload::work::{Metering, Order, Subject, Work};
 
 use self::attempts::run_test_attempts;
 use self::case::CaseTest;
@@ -58,7 +59,7 @@ pub async fn run(
 /// An error is the end of a trial whose materials could not be had.
 async fn gather_and_run(
     device: &Device,
-    &Work { ref order, deadlines, cold_caches }: &Work,
+    &Work { ref order, deadlines, cold_caches, readings }: &Work,
     lease: &LeaseContext,
 ) -> Result<Completion, Completion> {
     let runner = TuningRunner { device, lease, deadlines };
@@ -68,8 +69,13 @@ async fn gather_and_run(
         let compiled =
             async { Ok(runner.compile_all(gatherer.codes(order.launches()).await?, false).await) };
         let (task, compiled) =
-            tokio::try_join!(gatherer.launch_task(order.launches(), timing), compiled)?;
-        Ok(runner.run_compiled(&task, Some(compiled)).await)
+            tokio::try_join!(gatherer.launch_task(order.launches(), timing, readings), compiled)?;
+        let completion = runner.run_compiled(&task, Some(compiled)).await;
+        Ok(if readings.energy == Metering::Required {
+            measure::require_meter(completion)
+        } else {
+            completion
+        })
     };
     let task = match order {
         Order::Measure { best_ms, .. } => {

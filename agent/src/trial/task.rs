@@ -6,6 +6,7 @@ use std::sync::Arc;
 use farm_workload::launch::{Commands, Data};
 use farm_workload::library::LibraryKernel;
 use farm_workload::model::{Digest, Outcome, Remark, RemarkKind, Reply, Status};
+use farm_workload::work::Readings;
 
 use super::library_calls::LibraryCalls;
 use super::measure::{self, TimingMode};
@@ -18,7 +19,7 @@ use crate::worker_handle::{Supervision, WorkerHandle};
 
 pub enum Task<'a> {
     MakeFixture { data: &'a Data, folder: &'a Path, in_place_of: Option<&'a Commands> },
-    Launch { launches: Vec<PreparedLaunch<'a>>, timing: TimingMode },
+    Launch { launches: Vec<PreparedLaunch<'a>>, timing: TimingMode, readings: Readings },
     RunUnguarded(PreparedLaunch<'a>),
     ReadLibrary(LibraryKernel),
     CallLibrary(LibraryCalls<'a>),
@@ -64,9 +65,11 @@ impl Task<'_> {
 
     /// The same for two trials of a search that would run the very same binaries alike.
     pub fn identity(&self, codes: &[Code]) -> Option<Digest> {
-        let Self::Launch { launches, timing: TimingMode::Search { .. } } = self else {
+        let Self::Launch { launches, timing: TimingMode::Search { .. }, readings } = self else {
             return None;
         };
+        // A session's caller gets a new measurement each time that it asks.
+        (!readings.each_time).then_some(())?;
         let PreparedLaunch { commands, problem, .. } = launches.first()?;
         let binary = |code: &Code| {
             if let Code::Binary(bytes) = code { Some(Digest::of(bytes)) } else { None }
@@ -93,7 +96,7 @@ impl Task<'_> {
                     MakeFixture { data: data.clone(), fixture: folder.into(), blobs, in_place_of };
                 Ok(Outcome { remarks: runner.call(request, supervision).await?, ..pass })
             }
-            Self::Launch { ref launches, timing } => {
+            Self::Launch { ref launches, timing, readings } => {
                 let mut codes = codes.into_iter();
                 let second_draw =
                     |launch: &PreparedLaunch| Some(launch.second_draw.as_ref()?.path.clone());
@@ -110,13 +113,14 @@ impl Task<'_> {
                     })
                     .collect();
                 let mut outcome =
-                    measure::check_and_time(runner, device, loads, timing, supervision).await?;
+                    measure::check_and_time(runner, device, loads, (timing, readings), supervision)
+                        .await?;
                 let remarks_on = |launch: &&PreparedLaunch| {
                     launch.problem.fixture.remarks.get().cloned().unwrap_or_default()
                 };
                 let of_answers = match timing {
                     // One weak check takes nothing from the others.
-                    TimingMode::Untimed => {
+                    TimingMode::Untimed if readings.is_none() => {
                         let weak = launches
                             .iter()
                             .flat_map(|it| remarks_on(&it))

@@ -281,7 +281,7 @@ impl Buffers {
         Ok(())
     }
 
-    fn read_back(
+    pub fn read_back(
         &self,
         session: &Session,
         slot: usize,

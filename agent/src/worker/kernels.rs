@@ -112,6 +112,19 @@ impl Loaded {
         if has_passed { Ok(()) } else { self.check_on_host(session) }
     }
 
+    /// The contents of the buffer that has this one's name after a run.
+    pub fn output(&self, session: &Session, index: usize) -> Result<Vec<u8>, Failure> {
+        announce(Phase::Transfer);
+        let (buffers, mut bytes) = (self.buffers.borrow(), Vec::new());
+        buffers.read_back(
+            session,
+            self.run.holders[index],
+            &buffers.data.buffers[index],
+            &mut bytes,
+        )?;
+        Ok(bytes)
+    }
+
     pub fn check_on_host(&self, session: &Session) -> Result<(), Failure> {
         announce(Phase::Transfer);
         self.run.check(session, &mut self.buffers.borrow_mut())

@@ -13,11 +13,14 @@ mod contents;
 mod device_check;
 mod devices;
 mod disturbance;
+mod energy;
 mod fixture;
 mod images;
 mod kernels;
 mod libraries;
 mod library_calls;
+mod meter;
+mod nvml;
 mod panic_reply;
 mod probe;
 mod programs;
@@ -126,6 +129,12 @@ impl Worker {
             }
             AnyRequest::Time(time) => {
                 reply(*time, |time| self.timer.time(session?, &self.bench.loaded, time.0))
+            }
+            AnyRequest::MeasureEnergy(measure) => {
+                reply(*measure, |it| energy::measure(session?, &self.bench.loaded, &it))
+            }
+            AnyRequest::ReadOutput(read) => {
+                reply(*read, |read| Ok(self.bench.loaded[0].output(session?, read.0)?.into()))
             }
             AnyRequest::Unload(unload) => reply(*unload, |_| {
                 announce(Phase::Teardown);

@@ -99,7 +99,10 @@ impl Timer {
                     kernel.check(session)?;
                 }
             }
-            if started.elapsed() >= least && has_enough(&series, schedule, started.elapsed()) {
+            if round >= schedule.required_rounds
+                && started.elapsed() >= least
+                && has_enough(&series, schedule, started.elapsed())
+            {
                 break;
             }
         }

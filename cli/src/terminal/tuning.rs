@@ -32,8 +32,9 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
     }
     if let Some(BestOverall { parameters, percent_behind, verification }) = BestOverall::of(class) {
         lines.push(format!(
-            "\nbest overall ({verification}), {percent_behind:.1}% behind each shape's fastest on average: {}",
-            describe(parameters)
+            "\nbest overall ({verification}), {percent_behind:.1}% behind each shape's {} on average: {}",
+            if class.objective().is_some() { "best" } else { "fastest" },
+describe(parameters)
         ));
     }
     let indent = |line| format!("\n  {line}").trim_end_matches(' ').to_owned();
@@ -80,10 +81,20 @@ fn shape_report(class: &ClassReport, shape: &ShapeReport) -> Option<String> {
 fn standing_report(standing: &Standing) -> String {
     let (title, verification) = (standing.title(), standing.verification());
     let best = format!("{title} ({verification}): {}", speed(standing.best));
+    let trade_off = match standing.trade_off() {
+        rows if rows.is_empty() => String::new(),
+        rows => format!(
+            "\n\nnone beat these in both time and energy:\n{}",
+            table(&["TIME", "ENERGY", "CONFIGURATION"], rows.into_iter())
+        ),
+    };
     if !standing.has_winner {
-        return format!("{best}, with {}", describe(&standing.best.parameters));
+        return format!("{best}, with {}{trade_off}", describe(&standing.best.parameters));
     }
     let gain = match standing.gain {
+        Some(gain) if standing.best.timing.score.is_some() => {
+            format!(", {gain:.2}x as good as the start")
+        }
         Some(gain) => format!(", {gain:.2}x the start"),
         None => ", and the start did not pass".into(),
     };
@@ -101,7 +112,10 @@ fn standing_report(standing: &Standing) -> String {
             table(&["STEP", "NAME", "LAUNCHES", "TIME", "SHARE"], steps.into_iter())
         ),
     };
-    format!("{best}{gain}{ties}{caveat}\n{}{steps}", table(&header, standing.short_list().map(row)))
+    format!(
+        "{best}{gain}{ties}{caveat}\n{}{steps}{trade_off}",
+        table(&header, standing.short_list().map(row))
+    )
 }
 
 fn row(finalist: &Finalist) -> Vec<String> {
@@ -111,6 +125,6 @@ fn row(finalist: &Finalist) -> Vec<String> {
         milliseconds(ranked.timing.median_ms),
         finalist.spread(),
         ranked.gflops.map_or("-".into(), |gflops| format!("{gflops:.1}")),
-        describe(&ranked.parameters),
+        describe(&ranked.parameters) + &winner::further_figures(&ranked.timing),
     ]
 }

@@ -7,10 +7,19 @@ use farm_proto::CHUNK_BYTES;
 use farm_proto::v1::{BackupRequest, Blob, Blobs, CheckStoreRequest, Chunk};
 use farm_workload::model::{Digest, StoreCheck};
 use farm_workload::spec::bundle::ArraySource;
+use tokio_stream::Stream;
 
 use crate::client::Client;
 use crate::disk::persist;
 use crate::error::Error;
+
+/// A piece that cannot be read ends the upload, whose digest then shows it.
+fn chunks_of(array: &ArraySource) -> Option<impl Stream<Item = Chunk> + Send + use<>> {
+    let pieces = array.open().ok()?.map_while(Result::ok);
+    Some(tokio_stream::iter(pieces.flat_map(|piece| {
+        Vec::from_iter(piece.chunks(CHUNK_BYTES).map(|data| Chunk { data: data.into() }))
+    })))
+}
 
 impl Client {
     /// Sends those that the farm lacks. It keeps each under its digest.
@@ -29,14 +38,8 @@ impl Client {
             let changed = || {
                 Error::at(&array.path)(io::Error::other("it changed while it was being submitted"))
             };
-            // A piece that cannot be read ends the upload, whose digest then shows it.
-            let pieces = array.open().map_err(|_| changed())?.map_while(Result::ok);
-            let chunks = pieces.flat_map(|piece| {
-                Vec::from_iter(piece.chunks(CHUNK_BYTES).map(|data| Chunk { data: data.into() }))
-            });
-            if self.farm_api().put_blob(tokio_stream::iter(chunks)).await?.into_inner().digest
-                != *array.digest
-            {
+            let chunks = chunks_of(array).ok_or_else(changed)?;
+            if self.farm_api().put_blob(chunks).await?.into_inner().digest != *array.digest {
                 return Err(changed());
             }
         }

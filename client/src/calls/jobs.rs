@@ -1,7 +1,9 @@
 //! Jobs and their results. A job's name is a unique prefix of its id, or `last`.
 
-use farm_proto::v1::{ListJobsRequest, ListResultsRequest, RetryRequest, SubmitRequest};
-use farm_workload::model::{Job, JobDefinition, JobId, JobState, TrialResult};
+use farm_proto::v1::{
+    ListJobsRequest, ListResultsRequest, MeasureRequest, RetryRequest, SubmitRequest,
+};
+use farm_workload::model::{Job, JobDefinition, JobId, JobState, SearchOptions, TrialResult};
 use farm_workload::wire::Wire;
 use tokio_stream::{Stream, StreamExt};
 
@@ -17,6 +19,10 @@ impl Client {
     /// Uploads the job's arrays, and returns once the job is on the coordinator's disk.
     pub async fn submit(&self, job: PreparedJob) -> Result<Job, Error> {
         self.wait_for_embedded_devices().await?;
+        let SearchOptions { objective, energy, session, .. } = &job.request.search;
+        if !objective.is_empty() || *energy || session.is_some() {
+            self.require_sessions().await?;
+        }
         // The id is chosen here, so that sending it again after a lost answer makes no second job.
         let id = uuid::Uuid::new_v4().to_string();
         let request =
@@ -26,6 +32,14 @@ impl Client {
             decode(self.farm_api().submit(request.clone()).await?)
         })
         .await
+    }
+
+    /// A coordinator from before sessions would ignore the fields that came with them, and run another job.
+    async fn require_sessions(&self) -> Result<(), Error> {
+        match self.farm_api().measure(MeasureRequest::default()).await.map_err(Error::from) {
+            Err(Error::UnknownCall) => Err(Error::UnknownCall),
+            _ => Ok(()),
+        }
     }
 
     /// Newest first.

@@ -17,6 +17,6 @@ pub(crate) fn job_name(job: &str) -> JobName {
     JobName { job: job.into() }
 }
 
-fn decode<W, T: Wire<W>>(answer: tonic::Response<W>) -> Result<T, Error> {
+pub(crate) fn decode<W, T: Wire<W>>(answer: tonic::Response<W>) -> Result<T, Error> {
     Ok(T::from_wire(answer.into_inner())?)
 }

@@ -11,7 +11,7 @@ use farm_workload::spec::bundle::ArraySource;
 
 pub use self::conformance::{ConformanceOptions, baseline_file, baseline_folder, conformance};
 pub use self::sweep::{PreparedSweep, sweep};
-pub use self::tuning::{library, tuning, xgemm};
+pub use self::tuning::{library, tuning, tuning_of_text, xgemm};
 use crate::error::Error;
 
 /// A job with its files read and checked, as far as that can be done without a farm.

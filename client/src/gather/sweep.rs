@@ -26,6 +26,8 @@ const KERNEL: &[&str] = &[
     "shape",
     "sanitize",
     "cold_caches",
+    "objective",
+    "energy",
 ];
 const LAYOUT: &[&str] = &[
     "transpose_a",
@@ -46,6 +48,8 @@ const SWITCHES: &[&str] = &[
     "recheck_skips",
     "sanitize",
     "cold_caches",
+    "objective",
+    "energy",
     "each_device",
     "transpose_a",
     "transpose_b",

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use farm_workload::model::{DeviceInfo, LibraryTuning, SearchOptions, Task, Xgemm};
 use farm_workload::spec::Spec;
-use farm_workload::spec::bundle::{self, Gathered};
+use farm_workload::spec::bundle::{self, Files, Gathered};
 use farm_workload::t1;
 
 use super::{JobOptions, PreparedJob};
@@ -12,19 +12,27 @@ use crate::disk::{Disk, read_text};
 use crate::error::Error;
 
 /// `path` is a TOML spec, or a T1 problem file ending in `.json`.
-pub fn tuning(
+pub fn tuning(path: &Path, search: SearchOptions, job: JobOptions) -> Result<PreparedJob, Error> {
+    tuning_of_text(path, read_text(path)?, &Disk, search, job)
+}
+
+/// For a spec that need not be on the disk. The files that it names are relative to `path`.
+pub fn tuning_of_text(
     path: &Path,
+    text: String,
+    files: &dyn Files,
     mut search: SearchOptions,
     job: JobOptions,
 ) -> Result<PreparedJob, Error> {
-    let text = read_text(path)?;
     let Gathered { bundle, arrays } =
         match path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
-            true => t1::gather(path, &text, &Disk, &mut search)?,
-            false => bundle::gather(path, text, &Disk)?,
+            true => t1::gather(path, &text, files, &mut search)?,
+            false => bundle::gather(path, text, files)?,
         };
     let spec = Spec::compile(&bundle, &DeviceInfo::default(), &search.constraints, None)?;
     search.fixed.iter().try_for_each(|values| spec.check_names(values))?;
+    search.objective =
+        spec.objective(&search.objective)?.map(|it| it.to_string()).unwrap_or_default();
     PreparedJob::new(Task::Tune(bundle), arrays, search, job)
 }
 

@@ -15,6 +15,7 @@ pub fn roles_for(path: &str) -> Option<&'static [Role]> {
         | ("farm.v1.Access", "GetCaller")
         | ("farm.v1.Farm", "GetBlob") => ANY,
         ("farm.v1.Agents", "Attach") => &[Agent],
+        ("farm.v1.Farm", "PutBlob") => &[Agent, Submitter, Admin],
         (
             "farm.v1.Farm",
             "ListHosts" | "ListJobs" | "GetJob" | "GetDefinition" | "WatchJob" | "ListResults"
@@ -27,8 +28,8 @@ pub fn roles_for(path: &str) -> Option<&'static [Role]> {
         ) => READERS,
         (
             "farm.v1.Farm",
-            "PutBlob" | "FindMissingBlobs" | "DeleteJob" | "Submit" | "RetryJob" | "CancelJob"
-            | "PauseJob" | "ResumeJob",
+            "Measure" | "EndSession" | "FindMissingBlobs" | "DeleteJob" | "Submit" | "RetryJob"
+            | "CancelJob" | "PauseJob" | "ResumeJob",
         )
         | ("farm.v1.Sweeps", "StartRun" | "AcceptProblems") => &[Submitter, Admin],
         _ => &[Admin],

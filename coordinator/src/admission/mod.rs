@@ -11,7 +11,7 @@ use farm_workload::model::{
     Bundle, ClassReport, Device, Host, Job, JobDefinition, JobPriors, JobRequest, JobState,
     LibraryTuning, Priors, Task, TrialResult,
 };
-use farm_workload::plan::{LibraryPlan, Plan, TunePlan};
+use farm_workload::plan::{LibraryPlan, Plan, SessionPlan, TunePlan};
 use farm_workload::selector::{Selector, SelectorError};
 use farm_workload::spec::{CannotRun, SpecError};
 
@@ -95,6 +95,7 @@ pub fn admit(
                 && selector.matches(device)
         });
         let planned = match &request.task {
+            _ if request.search.session.is_some() => plan_session(&request, &report),
             Task::Conformance(task) => {
                 conformance::plan(store, &request, task, &report, members.clone(), retry_of)
             }
@@ -168,6 +169,14 @@ fn plan_tuning(
     }
     let (name, timeout_ms) = (plan.spec().name.clone(), plan.spec().deadlines.longest_changed());
     Ok(Planned { name, plan: Box::new(plan), bundle, priors, reused, timeout_ms })
+}
+
+fn plan_session(request: &JobRequest, class: &ClassReport) -> Result<Planned, Refusal> {
+    let bundle = request.task.bundle(&class.info)?;
+    let plan = SessionPlan::new(request, &bundle, class)?;
+    let priors = Priors { remarks: plan.inspect()?, ..Priors::default() };
+    let (name, timeout_ms) = (plan.spec().name.clone(), plan.spec().deadlines.longest_changed());
+    Ok(Planned { name, plan: Box::new(plan), bundle, priors, reused: Vec::new(), timeout_ms })
 }
 
 fn plan_library(

@@ -5,16 +5,18 @@ use farm_proto::v1::*;
 use farm_workload::model::{self, JobState};
 use farm_workload::wire::Wire;
 use tokio_stream::StreamExt;
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Replies, Reply, blobs, caller, export, parse, reply, results};
-use crate::services::{Devices, Exports, Jobs, Limits, Storage, Submitter, Uploads};
+use crate::services::{Devices, Exports, Jobs, Limits, Sessions, Storage, Submitter, Uploads};
 
 const MAX_JOBS_LISTED: u32 = 1000;
 
 pub struct FarmService {
     pub storage: Storage,
     pub jobs: Jobs,
+    pub sessions: Sessions,
     pub devices: Devices,
     pub exports: Exports,
     pub uploads: Uploads,
@@ -38,6 +40,7 @@ impl Farm for FarmService {
     type GetBlobStream = Replies<Chunk>;
     type BackupStream = Replies<Chunk>;
     type ExportStream = Replies<ExportResponse>;
+    type MeasureStream = Replies<TrialResult>;
     type WatchJobStream = Replies<Job>;
     type ListResultsStream = Replies<TrialResult>;
 
@@ -141,6 +144,24 @@ impl Farm for FarmService {
         let ExportRequest { job, format } = request.into_inner();
         let made = self.exports.make(self.jobs.find(&job).await?, parse(format)?).await?;
         Ok(Response::new(export::stream(made)))
+    }
+
+    async fn measure(&self, request: Request<MeasureRequest>) -> Reply<Self::MeasureStream> {
+        let (by, MeasureRequest { job, proposals, after }) =
+            (caller(&request)?, request.into_inner());
+        let job = self.jobs.find(&job).await?;
+        by.may_steer(&job)?;
+        let answers = self.sessions.measure(job, by.token.name, parse(proposals)?, after).await?;
+        Ok(Response::new(Box::pin(
+            ReceiverStream::new(answers).map(|answer| Ok(answer?.to_wire())),
+        )))
+    }
+
+    async fn end_session(&self, request: Request<JobName>) -> Reply<Job> {
+        let job = self.jobs.find(&request.get_ref().job).await?;
+        caller(&request)?.may_steer(&job)?;
+        self.sessions.end(&job).await?;
+        reply(self.jobs.find(&job.id).await?)
     }
 
     async fn backup(&self, request: Request<BackupRequest>) -> Reply<Self::BackupStream> {

@@ -30,7 +30,7 @@ use crate::access::{Access, Caller};
 use crate::dashboard::Dashboard;
 use crate::error::RequestError;
 use crate::runtime::EngineHandle;
-use crate::services::{Limits, Uploads};
+use crate::services::{Limits, Sessions, Uploads};
 use crate::store::StoreError;
 use crate::sweeps::Sweeps;
 
@@ -42,6 +42,7 @@ pub async fn routes(
     access: Arc<Access>,
     engine: EngineHandle,
     sweeps: Sweeps,
+    sessions: Sessions,
     dashboard: Dashboard,
     limits: Limits,
 ) -> Result<Routes, tonic_reflection::server::Error> {
@@ -58,7 +59,7 @@ pub async fn routes(
     let Sweeps { storage, jobs, devices, .. } = sweeps.clone();
     let tokens = AccessService { access: access.clone(), storage: storage.clone() };
     let (exports, uploads) = (dashboard.exports.clone(), Uploads::new(storage.clone()));
-    let farm = FarmService { exports, uploads, limits, storage, jobs, devices };
+    let farm = FarmService { exports, uploads, limits, storage, jobs, devices, sessions };
     let (sweeps, limit) = (SweepsService { sweeps, dashboard }, MAX_MESSAGE_BYTES);
     let routes = Routes::new(health)
         .add_service(reflection().build_v1()?)

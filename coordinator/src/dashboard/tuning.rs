@@ -7,7 +7,7 @@ use farm_report::result::in_hindsight;
 use farm_report::search::{BestWithValue, Search};
 use farm_report::winner::{self, BestOverall, Finalist, Standing};
 use farm_workload::model::{ClassReport, Job, LibraryReport, Status, TrialResult};
-use farm_workload::text::{count, milliseconds};
+use farm_workload::text::{count, figure, milliseconds};
 use farm_workload::value::describe;
 use maud::{Markup, html};
 
@@ -64,25 +64,29 @@ fn whole_library(class: &ClassReport, report: &LibraryReport) -> Markup {
 fn standing(standing: &Standing) -> Markup {
     let (label, steps) =
         (format!("{}, {}", standing.title(), standing.verification()), standing.steps());
+    let (score, trade_off) = (standing.best.timing.score.as_ref(), standing.trade_off());
     let row = |finalist: &Finalist| {
         cells! {
             { @for role in &finalist.roles { (badge(role)) " " } }
             { span.number { (milliseconds(finalist.ranked.timing.median_ms)) } }
             { span.number { (finalist.spread()) } }
-            { code { (describe(&finalist.ranked.parameters)) } }
+            { code { (describe(&finalist.ranked.parameters)) } (winner::further_figures(&finalist.ranked.timing)) }
         }
     };
     html! {
         div.tiles {
             (tile(milliseconds(standing.best.timing.median_ms), &label, if standing.is_verified { "" } else { "unverified" }))
+            @if let Some(score) = score { (tile(figure(score.value), &winner::objective(score), "")) }
+            @if let Some(energy) = winner::energy(&standing.best.timing) { (tile(energy, "energy of a run", "")) }
             @if let Some(gflops) = standing.best.gflops { (tile(format!("{gflops:.1}"), "GFLOPS", "")) }
-            @if let Some(gain) = standing.gain { (tile(format!("{gain:.2}×"), "the start's speed", "")) }
+            @if let Some(gain) = standing.gain { (tile(format!("{gain:.2}×"), if score.is_some() { "as good as the start" } else { "the start's speed" }, "")) }
         }
         p.best data-key="best" { "With " code { (describe(&standing.best.parameters)) } }
         (remarks(standing.caveats().into_iter().chain(standing.checks())))
         @if !standing.finalists.is_empty() {
             (table(["Finalist", "Median", "Spread", "Configuration"], standing.finalists.iter().map(row).enumerate()))
         }
+        @if !trade_off.is_empty() { h3 { "Time against energy" } (text_table(["Time", "Energy", "Configuration"], trade_off)) }
         @if !steps.is_empty() { (text_table(["Step", "Name", "Launches", "Time", "Share"], steps)) }
     }
 }

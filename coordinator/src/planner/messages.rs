@@ -1,7 +1,9 @@
 //! What the scheduler and a job's planner tell each other. Both directions keep their order.
 
+use std::sync::Arc;
+
 use farm_workload::model::{
-    Attempt, ClassId, ClassReport, DeviceId, LeaseId, Report, Stage, Trial, TrialResult,
+    Attempt, ClassId, ClassReport, DeviceId, LeaseId, Proposal, Report, Stage, Trial, TrialResult,
 };
 use farm_workload::plan::{DeviceNeeds, Placement};
 
@@ -35,6 +37,8 @@ pub enum RequestKind {
     TakeBack(Trial, Option<Attempt>),
     /// The trial was for a twin, and none is ready.
     NoTwin(Trial),
+    /// From a session's caller.
+    Propose(Arc<[Proposal]>),
     BudgetIsSpent,
     /// No device will take the class's trials, for this reason.
     GiveUp(String),

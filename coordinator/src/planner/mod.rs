@@ -148,6 +148,7 @@ impl Planner {
                 self.record(&id, trial, Outcome::default());
             }
             RequestKind::NoTwin(_) | RequestKind::BudgetIsSpent => {}
+            RequestKind::Propose(proposals) => class.plan.propose(&proposals),
             RequestKind::GiveUp(reason) => class.give_up(reason),
         }
     }

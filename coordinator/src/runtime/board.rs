@@ -53,6 +53,14 @@ impl Board {
         })
     }
 
+    /// What `look` finds in each running job. `None` stands for a job that is resuming.
+    pub fn look_at_all<T>(&self, look: impl Fn(&Job) -> T) -> Vec<(JobId, Option<T>)> {
+        self.jobs()
+            .iter()
+            .map(|(id, latest)| (id.clone(), latest.borrow().as_ref().map(&look)))
+            .collect()
+    }
+
     pub fn running_jobs(&self) -> usize {
         self.jobs().len()
     }

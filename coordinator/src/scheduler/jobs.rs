@@ -1,16 +1,17 @@
 //! Jobs: starting, pausing, showing their progress, and ending.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use farm_workload::model::{
-    ClassId, ClassReport, Device, Job, JobDefinition, JobId, JobPriors, JobState,
+    ClassId, ClassReport, Device, Job, JobDefinition, JobId, JobPriors, JobState, Proposal,
 };
 use farm_workload::selector::Selector;
 
 use super::timers::Timer;
 use super::{Action, Lane, LaneId, PlannerId, PlannerSource, Scheduler};
 use crate::change::Change;
-use crate::planner::{Planner, Update};
+use crate::planner::{Planner, RequestKind, Update};
 
 const PUBLISH_EVERY_MS: u64 = 200;
 
@@ -119,9 +120,15 @@ impl Scheduler {
         self.save(number);
     }
 
-    pub fn cancel(&mut self, id: &JobId) {
+    pub fn end(&mut self, id: &JobId, state: JobState, note: &str) {
         if let Some(number) = self.job_number(id) {
-            self.end_job(number, JobState::Cancelled, "");
+            self.end_job(number, state, note);
+        }
+    }
+
+    pub fn propose(&mut self, id: &JobId, proposals: Arc<[Proposal]>) {
+        for lane in self.job_number(id).map(|number| self.lanes_of(number)).unwrap_or_default() {
+            self.ask_planner(&lane, RequestKind::Propose(proposals.clone()));
         }
     }
 

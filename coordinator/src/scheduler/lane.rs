@@ -92,9 +92,11 @@ impl Lane {
     }
 
     /// A budget is spent only while the lane has the devices' attention, or could have it, and
-    /// not while it waits behind another job or for an agent.
+    /// not while it waits behind another job, for an agent, or for a session's caller.
     pub fn is_spending_budget(&self) -> bool {
-        !self.leases.is_empty() || self.owed > 0 || self.is_out_of_trials && self.ready.is_empty()
+        let is_searching =
+            self.is_out_of_trials && self.ready.is_empty() && !self.report.is_session();
+        !self.leases.is_empty() || self.owed > 0 || is_searching
     }
 
     /// Its report, with the time spent and what it waits for.
@@ -103,7 +105,10 @@ impl Lane {
         report.elapsed_ms = report.elapsed_ms.max(self.budget.read(now));
         if let Some((reason, _)) = &self.blocked {
             report.note = format!("waiting: {reason}");
-        } else if self.leases.is_empty() && self.last_turn == 0 && report.trials() == report.reused
+        } else if self.leases.is_empty()
+            && self.last_turn == 0
+            && report.trials() == report.reused
+            && !report.is_session()
         {
             report.note = "queued".into();
         }

@@ -164,6 +164,12 @@ impl Jobs {
             let (id, state) = (job.id.short(), job.state);
             return Err(RequestError::WrongState(format!("job {id} is still {state}")));
         }
+        if job.is_session() {
+            return Err(RequestError::WrongState(format!(
+                "job {} was a session; run its program again",
+                job.id.short()
+            )));
+        }
         let definition = self.storage.with(move |store| store.definition(job.number)).await?;
         self.submit(id, by, definition.request, Some(job.number)).await
     }

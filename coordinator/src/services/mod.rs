@@ -6,6 +6,7 @@ mod exports;
 mod jobs;
 mod limits;
 mod locks;
+mod sessions;
 mod storage;
 mod uploads;
 
@@ -15,5 +16,6 @@ pub use self::exports::{Export, Exports};
 pub use self::jobs::{Jobs, Submitter};
 pub use self::limits::Limits;
 pub use self::locks::NamedLocks;
+pub use self::sessions::Sessions;
 pub use self::storage::Storage;
 pub use self::uploads::Uploads;

@@ -68,6 +68,8 @@ pub struct Store {
     pub blobs: Blobs,
     /// Signalled when retention, or the removal of blobs, may have something to do.
     pub is_untidy: tokio::sync::Notify,
+    /// Changes once results have been committed.
+    pub has_new_results: tokio::sync::watch::Sender<()>,
     db: sled::Db,
     folder: PathBuf,
     /// Held throughout a commit.
@@ -112,6 +114,7 @@ impl Store {
             ledger: Mutex::new(Ledger::open(data_dir, summary)?),
             blobs,
             is_untidy: Default::default(),
+            has_new_results: Default::default(),
             db,
             folder,
             syncing: RwLock::default(),

@@ -33,6 +33,7 @@ impl Store {
             }
             self.add(&mut batch, &mut grown, change)?;
         }
+        let has_results = !grown.is_empty();
         for (job, bytes) in grown {
             let key = keys::numbered(keys::SIZE, job);
             let before = self.db.get(&key)?.map_or(Ok(0), |size| number(&size))?;
@@ -43,7 +44,10 @@ impl Store {
                 batch.insert(key, &[]);
             }
         }
-        self.apply(batch).map(|()| self.catalog_tests(tests))
+        self.apply(batch)?;
+        self.catalog_tests(tests);
+        self.has_new_results.send_if_modified(|()| has_results);
+        Ok(())
     }
 
     pub(super) fn apply(&self, batch: Batch) -> Result<(), StoreError> {

@@ -44,6 +44,9 @@ fn check(sweep: &Sweep) -> Result<(), String> {
     for (index, entry) in sweep.entries.iter().enumerate() {
         let request =
             entry.request.as_ref().ok_or_else(|| format!("`{:.80}` has no request", entry.name))?;
+        if request.search.session.is_some() {
+            return Err(format!("`{:.80}` is a session, which needs a caller", entry.name));
+        }
         Selector::parse(&request.selectors).map_err(|error| error.to_string())?;
         if sweep.entries[..index].iter().any(|other| other.name == entry.name) {
             return Err(format!("two jobs are named `{:.80}`", entry.name));
@@ -52,12 +55,16 @@ fn check(sweep: &Sweep) -> Result<(), String> {
     Ok(())
 }
 
+type RenderPage = fn(&farm_report::night::NightReport) -> String;
+
 #[derive(Clone)]
 pub struct Sweeps {
     pub storage: Storage,
     pub jobs: Jobs,
     pub devices: Devices,
     pub dashboard_url: Arc<OnceCell<String>>,
+    /// A night as a page that needs no server.
+    pub render_page: RenderPage,
     pub keeps_schedules: bool,
     /// Runs wait this long after a restart for agents to come back, or all would be absent.
     pub settling_time: Duration,

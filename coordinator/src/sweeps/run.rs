@@ -8,9 +8,9 @@ use farm_workload::model::{
 use super::{Sweeps, webhook};
 use crate::clock::wall_clock;
 use crate::error::RequestError;
+use crate::insight;
 use crate::services::{Limits, Submitter};
 use crate::store::{Store, StoreError};
-use crate::{dashboard, insight};
 
 impl Sweeps {
     /// Records a run, together with whatever the caller changed in the sweep.
@@ -69,7 +69,11 @@ impl Sweeps {
                 self.add_late_absences(sweep, &mut run).await?;
                 end(&mut run, sweep);
                 let defined_at = sweep.updated_at;
-                run = self.storage.with(move |store| conclude(store, run, defined_at)).await?;
+                let render = self.render_page;
+                run = self
+                    .storage
+                    .with(move |store| conclude(store, run, defined_at, render))
+                    .await?;
                 tracing::info!(night = run.night(), "{}", NightSummary::of(&run).headline());
             }
         } else if run
@@ -150,7 +154,12 @@ fn end(run: &mut SweepRun, sweep: &Sweep) {
 }
 
 /// Holds the run against those before, and writes its reports beside the store.
-fn conclude(store: &Store, mut run: SweepRun, defined_at: u64) -> Result<SweepRun, StoreError> {
+fn conclude(
+    store: &Store,
+    mut run: SweepRun,
+    defined_at: u64,
+    render_page: super::RenderPage,
+) -> Result<SweepRun, StoreError> {
     if let Err(error) = insight::judge_night(store, &mut run, defined_at) {
         run.note = format!("not compared with earlier nights: {error}");
         // What was wrong must not be forgotten for that.
@@ -164,7 +173,7 @@ fn conclude(store: &Store, mut run: SweepRun, defined_at: u64) -> Result<SweepRu
     // They can be made again at any time, so a failure here must not hold up the run.
     if let Err(error) = std::fs::create_dir_all(&folder)
         .and(write("md", report.markdown()))
-        .and(write("html", dashboard::standalone_report(&report)))
+        .and(write("html", render_page(&report)))
     {
         tracing::warn!("cannot write the report in {}: {error}", folder.display());
     }

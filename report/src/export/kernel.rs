@@ -7,6 +7,7 @@ use farm_workload::value::{Bindings, describe};
 use serde_json::json;
 
 use super::names::{class_stem, comment, shape_suffix};
+use super::trials::figures_of;
 use super::{gemm, steps};
 use crate::error::Error;
 use crate::file::File;
@@ -91,7 +92,9 @@ fn one(
     ];
     let options = &programs[0].options;
     let caveats = timed.map(caveats).unwrap_or_default();
-    let notes = caveats.iter().map(|caveat| format!("note:        {caveat}"));
+    let objective =
+        class.objective().map(|it| format!("chosen by the objective {it}, not by its time"));
+    let notes = objective.iter().chain(&caveats).map(|caveat| format!("note:        {caveat}"));
     let header =
         header.into_iter().chain(lines).chain([format!("options:     {options}")]).chain(notes);
     let header: String = header.map(|line| format!("// {}\n", comment(&line).trim_end())).collect();
@@ -99,6 +102,12 @@ fn one(
         file.contents.splice(..0, format!("{header}\n").bytes());
     }
     description["options"] = options.as_str().into();
+    if let Some(objective) = class.objective() {
+        description["objective"] = objective.into();
+    }
+    for (name, value) in timed.iter().flat_map(|it| figures_of(&it.timing)) {
+        description["figures"][name] = json!(value);
+    }
     if !caveats.is_empty() {
         description["remarks"] = caveats.into();
     }

@@ -3,6 +3,7 @@
 mod clblast;
 mod deqp;
 mod gemm;
+mod header;
 mod junit;
 mod kernel;
 mod names;
@@ -15,6 +16,7 @@ use farm_workload::model::{ClassReport, ExportFormat, Job, JobKind, Task};
 
 pub use self::junit::junit;
 pub(crate) use self::kernel::program_file;
+pub(crate) use self::names::literal;
 pub use self::tables::tests_csv;
 use crate::error::Error;
 use crate::file::File;
@@ -27,6 +29,9 @@ pub fn description(format: ExportFormat) -> &'static str {
         }
         ExportFormat::C => {
             "The built-in GEMM's winner as a C header, with a function that launches it"
+        }
+        ExportFormat::Header => {
+            "One C header that picks a valid winner for a device and a problem, and the same as JSON"
         }
         ExportFormat::Clblast => clblast::DATABASE,
         ExportFormat::ClblastOverride => clblast::OVERRIDES,
@@ -54,6 +59,7 @@ pub fn formats(job: &Job, task: &Task) -> Vec<ExportFormat> {
         Task::Xgemm(_) | Task::Library(_) | Task::Tune(_) => &[
             (Cl, has_winner && !(is_library && job.pruned)),
             (C, has_winner && matches!(task, Task::Xgemm(_)) && !is_library),
+            (Header, has_winner && matches!(task, Task::Tune(_))),
             (Clblast, has_parameters && is_library),
             (ClblastOverride, has_parameters && is_library),
             (T4, has_trials),
@@ -77,6 +83,7 @@ pub fn files(
     let (job, mut files) = (&stored.job, Vec::new());
     match job.kind() {
         Some(JobKind::Conformance) => files = of_tests(stored, format)?,
+        _ if format == ExportFormat::Header => files = header::files(stored, &mut on_note)?,
         Some(JobKind::Tuning) | None => {
             for class in &job.classes {
                 let own = of_tuned_class(stored, class, format, &mut on_note)?;
@@ -105,6 +112,8 @@ fn of_tuned_class(
         ExportFormat::C => gemm::headers(stored, class),
         ExportFormat::Clblast => clblast::database(stored, class, on_note),
         ExportFormat::ClblastOverride => clblast::overrides(stored, class, on_note),
+        // It is one for all classes.
+        ExportFormat::Header => Ok(Vec::new()),
         ExportFormat::T4 => Ok(t4::files(stored, class)),
         ExportFormat::Csv => tables::configurations_csv(stored, class),
         ExportFormat::Junit | ExportFormat::Deqp => {
@@ -123,7 +132,7 @@ fn of_tests(stored: &StoredJob, format: ExportFormat) -> Result<Vec<File>, Error
             let files = stored.job.classes.iter().map(|class| deqp::files(stored, class));
             Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
         }
-        Cl | C | Clblast | ClblastOverride | T4 => Err(Error::WrongFormat(
+        Cl | C | Header | Clblast | ClblastOverride | T4 => Err(Error::WrongFormat(
             "a conformance job is exported with --format junit, csv or deqp".into(),
         )),
     }

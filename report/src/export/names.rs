@@ -1,4 +1,4 @@
-//! Makes text from users and drivers safe in files' names and in comments.
+//! Makes text from users and drivers safe in files' names, in comments and in C.
 
 use farm_workload::model::ClassReport;
 
@@ -40,4 +40,13 @@ pub fn shape_suffix(class: &ClassReport, shape: usize) -> String {
 /// Text that is safe inside a `//` comment.
 pub fn comment(text: &str) -> String {
     text.replace(|c: char| c.is_control() || c == '\\', " ").replace("??/", "? ?/")
+}
+
+/// A C string literal that holds exactly these bytes.
+pub fn literal(bytes: impl AsRef<[u8]>) -> String {
+    let escape = |&byte: &u8| match byte.is_ascii_alphanumeric() || b" -_=.,()%+".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("\\{byte:03o}"),
+    };
+    format!("\"{}\"", bytes.as_ref().iter().map(escape).collect::<String>())
 }

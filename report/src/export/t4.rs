@@ -5,14 +5,19 @@ use farm_workload::text::date;
 use serde_json::{Value, json};
 
 use super::names::{class_stem, shape_suffix};
-use super::trials::{Tried, tried};
+use super::trials::{Tried, figures_of, tried};
 use crate::file::File;
 use crate::stored::StoredJob;
 
 /// One file for each shape, since T4 describes one problem on one device.
 pub fn files(stored: &StoredJob, class: &ClassReport) -> Vec<File> {
+    let objective = match class.objective().unwrap_or("time").trim_start_matches("max:") {
+        "energy" => "energy_j",
+        name => name,
+    };
     let file = |(index, shape): (usize, &ShapeReport)| {
-        let results: Vec<_> = tried(stored, class, index).into_iter().filter_map(entry).collect();
+        let results: Vec<_> =
+            tried(stored, class, index).into_iter().filter_map(|it| entry(it, objective)).collect();
         let metadata = json!({
             "timeunit": "milliseconds",
             "device": class.info.name,
@@ -29,7 +34,10 @@ pub fn files(stored: &StoredJob, class: &ClassReport) -> Vec<File> {
     class.shapes().iter().enumerate().map(file).collect()
 }
 
-fn entry(Tried { parameters, search, deciding, detail, .. }: Tried) -> Option<Value> {
+fn entry(
+    Tried { parameters, search, deciding, detail, .. }: Tried,
+    objective: &str,
+) -> Option<Value> {
     let invalidity = match deciding.outcome.status {
         Status::Pass => "correct",
         Status::Fail | Status::Flake => "correctness",
@@ -41,13 +49,19 @@ fn entry(Tried { parameters, search, deciding, detail, .. }: Tried) -> Option<Va
     let time = deciding.outcome.timing().map(|it| it.median_ms);
     let mut measurements: Vec<_> =
         time.iter().map(|ms| json!({ "name": "time", "value": ms, "unit": "ms" })).collect();
+    for (name, value) in deciding.outcome.timing().iter().flat_map(figures_of) {
+        let is_energy = ["energy_j", "energy_uncertainty_j"].contains(&&*name);
+        measurements.push(
+            json!({ "name": name, "value": value, "unit": if is_energy { "J" } else { "" } }),
+        );
+    }
     if !detail.is_empty() {
         measurements.push(json!({ "name": "detail", "value": detail, "unit": "" }));
     }
     Some(json!({
         "timestamp": date(search.recorded_at),
         "configuration": parameters,
-        "objectives": ["time"],
+        "objectives": [objective],
         "times": { "runtimes": time.as_slice() },
         "invalidity": invalidity,
         "correctness": u8::from(time.is_some() && !search.unverified),

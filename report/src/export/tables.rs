@@ -1,16 +1,16 @@
 //! A job's trials as CSV.
 
 use farm_workload::model::{ClassReport, TrialResult};
-use farm_workload::value::Value;
+use farm_workload::value::{Bindings, Value};
 
 use super::names::class_stem;
-use super::trials::{Tried, tried};
+use super::trials::{Tried, figures_of, tried};
 use crate::error::Error;
 use crate::file::File;
 use crate::result::verdict;
 use crate::stored::StoredJob;
 
-/// The problem's values and the configuration's follow these.
+/// The problem's values, the configuration's, its energy and its metrics follow these.
 const CONFIGURATION_COLUMNS: &str =
     "trial,device,model,driver,status,verified,time_ms,spread_ms,attempts,detail";
 const TEST_COLUMNS: &str =
@@ -21,8 +21,17 @@ pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec
     let trials: Vec<_> =
         (0..class.shapes().len()).flat_map(|shape| tried(stored, class, shape)).collect();
     let Some(first) = trials.first() else { return Ok(Vec::new()) };
-    let names = first.problem.keys().chain(first.parameters.keys()).map(String::as_str);
-    let row = |Tried { problem, parameters, search, deciding, detail }: &Tried| {
+    let figures = |tried: &Tried| {
+        tried.deciding.outcome.timing().map(|it| figures_of(&it)).unwrap_or_default()
+    };
+    let measured: Bindings = trials.iter().flat_map(figures).collect();
+    let names = first
+        .problem
+        .keys()
+        .chain(first.parameters.keys())
+        .chain(measured.keys())
+        .map(String::as_str);
+    let row = |tried @ Tried { problem, parameters, search, deciding, detail }: &Tried| {
         let timing = deciding.outcome.timing();
         let timing = timing.as_ref();
         let mut cells = vec![
@@ -37,9 +46,15 @@ pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec
             search.outcome.attempts.len().to_string(),
             text(detail),
         ];
-        cells.extend(problem.values().chain(parameters.values()).map(|value| match value {
-            Value::Text(words) => text(words),
-            number => number.to_string(),
+        let own = figures(tried);
+        let values = first
+            .parameters
+            .keys()
+            .map(|name| parameters.get(name))
+            .chain(measured.keys().map(|name| own.get(name)));
+        cells.extend(problem.values().map(Some).chain(values).map(|value| match value {
+            Some(Value::Text(words)) => text(words),
+            number => number.map(Value::to_string).unwrap_or_default(),
         }));
         cells
     };

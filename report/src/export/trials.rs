@@ -1,7 +1,7 @@
 //! The configurations that a search tried, and how each ended up.
 
-use farm_workload::model::{ClassReport, TrialResult, TuningStep, TuningTrial};
-use farm_workload::value::Bindings;
+use farm_workload::model::{ClassReport, Timing, TrialResult, TuningStep, TuningTrial};
+use farm_workload::value::{Bindings, Value};
 
 use crate::result::detail;
 use crate::stored::StoredJob;
@@ -40,4 +40,16 @@ pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Ve
         Some(Tried { problem, parameters, search, deciding, detail })
     };
     stored.results_of(class).filter_map(tried).collect()
+}
+
+/// What was measured or worked out besides the time.
+pub fn figures_of(timing: &Timing) -> Bindings {
+    let energy = timing
+        .energy
+        .iter()
+        .flat_map(|it| [("energy_j", it.joules), ("energy_uncertainty_j", it.uncertainty_joules)]);
+    energy
+        .map(|(name, value)| (name.to_owned(), Value::Float(value)))
+        .chain(timing.metrics.clone())
+        .collect()
 }

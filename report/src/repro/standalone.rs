@@ -8,6 +8,7 @@ use farm_workload::launch::{Argument, Command, Commands, Data, Launch, Memory, O
 use farm_workload::model::{DeviceInfo, Digest};
 use farm_workload::suite::TestCase;
 
+use crate::export::literal;
 use crate::file::File;
 
 type Blobs = HashMap<Digest, Vec<u8>>;
@@ -242,13 +243,4 @@ fn argument(argument: &Argument) -> String {
 fn list(numbers: &[usize]) -> String {
     let numbers: Vec<_> = numbers.iter().map(usize::to_string).collect();
     format!("{{{}}}", if numbers.is_empty() { "0".into() } else { numbers.join(", ") })
-}
-
-/// A C string literal that holds exactly these bytes.
-fn literal(bytes: impl AsRef<[u8]>) -> String {
-    let escape = |&byte: &u8| match byte.is_ascii_alphanumeric() || b" -_=.,()".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("\\{byte:03o}"),
-    };
-    format!("\"{}\"", bytes.as_ref().iter().map(escape).collect::<String>())
 }

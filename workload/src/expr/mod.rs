@@ -2,9 +2,11 @@
 
 mod bounds;
 mod eval;
+mod in_c;
 mod parse;
 
 pub use self::bounds::Bounds;
+pub use self::in_c::Operand;
 use crate::value::Value;
 
 /// Longest expression accepted, in bytes.

@@ -18,7 +18,7 @@ pub use self::script::{
 };
 use crate::data::Sampler;
 use crate::library::LibraryKernel;
-use crate::model::Digest;
+use crate::model::{Digest, JobRequest};
 use crate::source::compiles_alike;
 use crate::source::macros::Macros;
 use crate::source::preprocess::preprocess;
@@ -38,11 +38,13 @@ pub enum Level {
     Instruments,
     /// All of a library's kernels, BLAS references, and timed calls of a library.
     Libraries,
+    /// Outputs, each run's time, and energy.
+    Readings,
 }
 
 impl Level {
     /// What agents of this version understand.
-    pub const NEWEST: Self = Self::Libraries;
+    pub const NEWEST: Self = Self::Readings;
 
     fn steps_if(is_needed: bool) -> Self {
         if is_needed { Self::Steps } else { Self::OneLaunch }
@@ -235,6 +237,13 @@ impl Launch {
 }
 
 impl Deadlines {
+    pub fn overridden_by(self, request: &JobRequest) -> Self {
+        Self {
+            compile_ms: request.compile_timeout_ms.unwrap_or(self.compile_ms),
+            run_ms: request.timeout_ms.unwrap_or(self.run_ms),
+        }
+    }
+
     /// The longer of those that are not the default. Zero if both are.
     pub fn longest_changed(&self) -> u64 {
         let both =

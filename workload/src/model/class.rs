@@ -132,6 +132,15 @@ impl ClassReport {
         self.tuning()?.budget_ms
     }
 
+    pub fn is_session(&self) -> bool {
+        self.tuning().is_some_and(|tuning| tuning.session)
+    }
+
+    /// What its winners are chosen by, where that is not the time.
+    pub fn objective(&self) -> Option<&str> {
+        self.tuning().map(|tuning| &*tuning.objective).filter(|it| !it.is_empty())
+    }
+
     pub fn is_unverified(&self) -> bool {
         self.tuning().is_some_and(|tuning| tuning.unverified)
     }
@@ -180,6 +189,8 @@ impl Wire<api::ClassReport> for ClassReport {
             failures: tuning.failures.to_wire(),
             cold_caches: tuning.cold_caches,
             library: tuning.library.to_wire(),
+            session: tuning.session,
+            objective: tuning.objective,
             tests: tests.to_wire(),
             kernel_hash: self.kernel_hash.to_wire(),
             devices: self.devices.to_wire(),
@@ -200,6 +211,8 @@ impl Wire<api::ClassReport> for ClassReport {
                 failures: Wire::from_wire(wire.failures)?,
                 cold_caches: wire.cold_caches,
                 library: Wire::from_wire(wire.library)?,
+                session: wire.session,
+                objective: wire.objective,
             }),
         };
         Ok(Self {
@@ -248,6 +261,12 @@ impl Serialize for ClassReport {
                 map.serialize_entry("remarks", &tuning.remarks)?;
                 map.serialize_entry("failures", &tuning.failures)?;
                 map.serialize_entry("cold_caches", &tuning.cold_caches)?;
+                if tuning.session {
+                    map.serialize_entry("session", &true)?;
+                }
+                if !tuning.objective.is_empty() {
+                    map.serialize_entry("objective", &tuning.objective)?;
+                }
                 tuning.library.iter().try_for_each(|it| map.serialize_entry("library", it))?;
             }
             ClassDetails::Conformance(tests) => map.serialize_entry("tests", tests)?,

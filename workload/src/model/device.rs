@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, JobId, api_enum, id_type};
+use crate::value::Value;
 use crate::wire::{Wire, WireError, wire_struct};
 
 id_type!(DeviceId);
@@ -43,6 +44,18 @@ pub struct Limits {
 }
 wire_struct!(Limits: compute_units, max_work_group_size, max_work_item_sizes, local_memory_bytes,
     global_memory_bytes, max_allocation_bytes);
+
+impl Limits {
+    /// What expressions can read of a device.
+    pub fn constants(&self) -> [(&'static str, Value); 3] {
+        [
+            ("MAX_WORK_GROUP_SIZE", self.max_work_group_size),
+            ("LOCAL_MEM_SIZE", self.local_memory_bytes),
+            ("COMPUTE_UNITS", self.compute_units.into()),
+        ]
+        .map(|(name, limit)| (name, Value::Int(limit.try_into().unwrap_or(i64::MAX))))
+    }
+}
 
 /// How many characters of a class's id say its model and driver version.
 const VERSION_PART: usize = 12;

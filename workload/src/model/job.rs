@@ -128,9 +128,12 @@ pub struct SearchOptions {
     pub fixed: Option<Bindings>,
     pub sanitize: bool,
     pub cold_caches: bool,
+    pub objective: String,
+    pub energy: bool,
+    pub session: Option<super::SessionOptions>,
 }
 wire_struct!(SearchOptions: strategy, budget_ms, budget_trials, seed, fresh, shapes, constraints, fixed,
-    sanitize, cold_caches);
+    sanitize, cold_caches, objective, energy, session);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobRequest {
@@ -214,6 +217,10 @@ wire_struct!(Job: id, number, name, state, priority, submitted_at, finished_at, 
     owner);
 
 impl Job {
+    pub fn is_session(&self) -> bool {
+        self.classes.iter().any(ClassReport::is_session)
+    }
+
     /// `None` if no class of it could be planned.
     pub fn kind(&self) -> Option<JobKind> {
         self.classes.iter().find_map(|class| class.details.kind())

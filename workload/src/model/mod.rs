@@ -14,8 +14,10 @@ mod outcome;
 mod problem;
 mod remark;
 mod result;
+mod session;
 mod store;
 mod sweep;
+mod timing;
 mod trial;
 mod tuning;
 
@@ -32,8 +34,10 @@ pub use outcome::*;
 pub use problem::*;
 pub use remark::*;
 pub use result::*;
+pub use session::*;
 pub use store::*;
 pub use sweep::*;
+pub use timing::*;
 pub use trial::*;
 pub use tuning::*;
 

@@ -3,7 +3,9 @@
 use farm_proto::v1 as api;
 use serde::{Deserialize, Serialize};
 
-use super::{DeviceId, Remark, Subtest, TestStep, TrialKind, TuningStep, Verdict, api_enum};
+use super::{
+    DeviceId, Output, Remark, Subtest, TestStep, Timing, TrialKind, TuningStep, Verdict, api_enum,
+};
 use crate::value::Bindings;
 use crate::wire::{Wire, WireError, wire_struct};
 
@@ -25,37 +27,6 @@ impl Status {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Timing {
-    #[serde(rename = "time_ms")]
-    pub median_ms: f64,
-    pub spread_ms: f64,
-    pub runs: u32,
-    pub host_clock: bool,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub steps: Vec<StepTime>,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub disturbed: String,
-}
-wire_struct!(Timing: median_ms, spread_ms, runs, host_clock, steps, disturbed);
-
-impl Timing {
-    pub fn is_disturbed(&self) -> bool {
-        !self.disturbed.is_empty()
-    }
-}
-
-/// What one step, in all of its iterations, takes of a run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct StepTime {
-    pub step: String,
-    pub name: String,
-    pub launches: u32,
-    pub time_ms: f64,
-    pub share: f64,
-}
-wire_struct!(StepTime: step, name, launches, time_ms, share);
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Attempt {
     pub device: DeviceId,
@@ -73,6 +44,7 @@ pub struct Outcome {
     pub attempts: Vec<Attempt>,
     pub reply: Reply,
     pub remarks: Vec<Remark>,
+    pub outputs: Vec<Output>,
 }
 
 /// What came back besides a status. The trial's kind decides which of these it can be.
@@ -187,10 +159,16 @@ impl Outcome {
 pub struct EncodedOutcome(pub api::Outcome);
 
 impl From<Outcome> for EncodedOutcome {
-    fn from(Outcome { status, detail, attempts, reply, remarks }: Outcome) -> Self {
+    fn from(Outcome { status, detail, attempts, reply, remarks, outputs }: Outcome) -> Self {
         let (status, attempts, remarks) = (status.to_wire(), attempts.to_wire(), remarks.to_wire());
-        let mut wire =
-            api::Outcome { status, detail, attempts, remarks, ..api::Outcome::default() };
+        let mut wire = api::Outcome {
+            status,
+            detail,
+            attempts,
+            remarks,
+            outputs: outputs.to_wire(),
+            ..api::Outcome::default()
+        };
         match reply {
             Reply::Nothing => {}
             Reply::Timings(timings) => wire.timings = timings.to_wire(),
@@ -242,6 +220,7 @@ impl EncodedOutcome {
             attempts,
             reply,
             remarks: Wire::from_wire(wire.remarks)?,
+            outputs: Wire::from_wire(wire.outputs)?,
         })
     }
 }

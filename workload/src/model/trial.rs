@@ -2,7 +2,7 @@
 
 use farm_proto::v1 as api;
 
-use super::{api_enum, id_type};
+use super::{Asked, api_enum, id_type};
 use crate::value::Bindings;
 use crate::wire::{Wire, WireError, wire_required};
 
@@ -33,6 +33,8 @@ pub struct TuningTrial {
     pub shape: usize,
     pub problem: Bindings,
     pub step: TuningStep,
+    /// In a session.
+    pub asked: Option<Box<Asked>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -99,6 +101,15 @@ impl Trial {
         }
     }
 
+    pub fn asked(&self) -> Option<&Asked> {
+        self.tuning()?.asked.as_deref()
+    }
+
+    /// The source that a session's caller gave for it.
+    pub fn own_source(&self) -> Option<&str> {
+        self.asked().map(|asked| &*asked.source).filter(|source| !source.is_empty())
+    }
+
     /// The configuration, for a trial that runs just one.
     pub fn parameters(&self) -> Option<&Bindings> {
         self.tuning()?.step.parameters()
@@ -163,9 +174,10 @@ impl TuningStep {
 impl Wire<api::Trial> for Trial {
     fn to_wire(self) -> api::Trial {
         let (stage, none) = (self.stage(), Bindings::new);
+        let asked = self.asked().cloned().to_wire();
         let (shape, problem, (parameters, finalists)) = match self.kind {
             TrialKind::Conformance(_) => (0, none(), (none(), Vec::new())),
-            TrialKind::Tuning(TuningTrial { shape, problem, step }) => {
+            TrialKind::Tuning(TuningTrial { shape, problem, step, .. }) => {
                 let configurations = match step {
                     TuningStep::ReadLibrary => (none(), Vec::new()),
                     TuningStep::Search(one) | TuningStep::Check(_, one) => (one, Vec::new()),
@@ -181,6 +193,7 @@ impl Wire<api::Trial> for Trial {
             problem: problem.to_wire(),
             parameters: parameters.to_wire(),
             finalists: finalists.to_wire(),
+            asked,
         }
     }
 
@@ -201,7 +214,8 @@ impl Wire<api::Trial> for Trial {
             }
         };
         let (shape, problem) = (wire.shape as usize, Wire::from_wire(wire.problem)?);
-        Ok(Self { key, kind: TrialKind::Tuning(TuningTrial { shape, problem, step }) })
+        let asked = wire.asked.map(Asked::from_wire).transpose()?.map(Box::new);
+        Ok(Self { key, kind: TrialKind::Tuning(TuningTrial { shape, problem, step, asked }) })
     }
 }
 wire_required!(Trial, api::Trial);

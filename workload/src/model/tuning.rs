@@ -18,6 +18,9 @@ pub struct TuningReport {
     pub failures: Vec<FailureGroup>,
     pub cold_caches: bool,
     pub library: Option<LibraryReport>,
+    pub session: bool,
+    /// Empty for the time.
+    pub objective: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -48,14 +51,16 @@ pub struct ShapeReport {
     pub device: DeviceId,
     #[serde(skip)]
     pub work: Digest,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trade_off: Vec<Ranked>,
 }
 wire_struct!(ShapeReport: problem, leader, winner, start, finalists, dropped, checks, remarks, tried,
-    space, space_is_estimated, device, work);
+    space, space_is_estimated, device, work, trade_off);
 
 impl ShapeReport {
-    /// How many times as fast as the starting configuration the winner is.
+    /// How many times as fast as the starting configuration the winner is, or as good by another objective.
     pub fn gain(&self) -> Option<f64> {
-        Some(self.start.as_ref()?.timing.median_ms / self.winner.as_ref()?.timing.median_ms)
+        Some(self.start.as_ref()?.timing.cost() / self.winner.as_ref()?.timing.cost())
     }
 }
 

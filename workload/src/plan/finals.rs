@@ -1,4 +1,5 @@
-//! Who won: finalists timed side by side, with ties called ties.
+//! Who won: finalists timed side by side, with ties called ties. In a job with another objective,
+//! "fast" means that a configuration costs little by that.
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
@@ -53,8 +54,7 @@ impl Final {
         if self.round >= MAX_ROUNDS || shape.leaders.iter().all(|(p, _)| rejected(p)) {
             return Vec::new();
         }
-        let is_within =
-            |ratio: f64, timing: &Timing| timing.median_ms <= ratio * leaders[0].1.median_ms;
+        let is_within = |ratio: f64, timing: &Timing| timing.cost() <= ratio * leaders[0].1.cost();
         let own = leaders.iter().enumerate().take(OWN_FINALISTS);
         let own = own
             .filter(|(rank, (_, t))| *rank < 2 || is_within(CONTENDER_RATIO, t))
@@ -82,7 +82,7 @@ impl Final {
         self.timed
             .iter()
             .filter(|(p, _)| !rejected(p))
-            .min_by(|a, b| a.1.median_ms.total_cmp(&b.1.median_ms))
+            .min_by(|a, b| a.1.cost().total_cmp(&b.1.cost()))
     }
 
     pub fn record(&mut self, shape: &ShapeSearch, finalists: &[Bindings], outcome: &Outcome) {
@@ -98,8 +98,7 @@ impl Final {
 
     /// The search's fastest finalist, if it has lost much more of its speed than the winner has.
     fn lucky_leader(&self, shape: &ShapeSearch) -> Option<Bindings> {
-        let slowing =
-            |p: &Bindings| Some(self.timing(p)?.median_ms / shape.search_time(p)?.median_ms);
+        let slowing = |p: &Bindings| Some(self.timing(p)?.cost() / shape.search_time(p)?.cost());
         let mut leaders = shape.leaders.iter().map(|(p, _)| p);
         let leader = leaders.find(|p| self.timing(p).is_some() && !self.refuted.contains(p))?;
         let usual = slowing(&self.fastest(&|_| false)?.0).unwrap_or(1.0);
@@ -132,10 +131,10 @@ impl Final {
         rejected: &dyn Fn(&Bindings) -> bool,
     ) -> Vec<(&Standing, bool)> {
         let mut standings: Vec<_> = self.timed.iter().filter(|(p, _)| !rejected(p)).collect();
-        standings.sort_by(|a, b| a.1.median_ms.total_cmp(&b.1.median_ms));
+        standings.sort_by(|a, b| a.1.cost().total_cmp(&b.1.cost()));
         let Some((_, fastest)) = standings.first().copied() else { return Vec::new() };
         let ties = |timing: &Timing, widest: f64| {
-            timing.ties_with(fastest) && timing.median_ms <= widest * fastest.median_ms
+            timing.ties_with(fastest) && timing.cost() <= widest * fastest.cost()
         };
         let up_to_start = standings.iter().position(|(p, _)| p == start).unwrap_or(standings.len());
         let close = standings
@@ -147,8 +146,10 @@ impl Final {
         });
         let winner = chosen.map_or(0, |(rank, _)| rank);
         standings[..=winner].rotate_right(1);
-        let is_tied = standings.iter().filter(|(_, timing)| ties(timing, WIDEST_TIE)).count() > 1;
-        standings.into_iter().map(|it| (it, is_tied && ties(&it.1, WIDEST_TIE))).collect()
+        // A meter is far coarser than a clock, and more runs do not mend that.
+        let widest = if fastest.score.is_some() { f64::INFINITY } else { WIDEST_TIE };
+        let is_tied = standings.iter().filter(|(_, timing)| ties(timing, widest)).count() > 1;
+        standings.into_iter().map(|it| (it, is_tied && ties(&it.1, widest))).collect()
     }
 }
 
@@ -166,8 +167,8 @@ pub fn overall(finals: &[Final], rejected: &dyn Fn(&Bindings) -> bool) -> Option
     let slowdown = |parameters: &Bindings| {
         let logs = finals.iter().map(|shape| {
             let kept = shape.timed.iter().filter(|(p, _)| !rejected(p));
-            let fastest = kept.map(|(_, timing)| timing.median_ms).min_by(f64::total_cmp)?;
-            Some((shape.timing(parameters)?.median_ms / fastest).ln())
+            let fastest = kept.map(|(_, timing)| timing.cost()).min_by(f64::total_cmp)?;
+            Some((shape.timing(parameters)?.cost() / fastest).ln())
         });
         Some((logs.sum::<Option<f64>>()? / finals.len() as f64).exp())
     };

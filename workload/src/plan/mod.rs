@@ -8,20 +8,25 @@ mod failures;
 mod finals;
 mod library;
 mod needs;
+mod rating;
+mod remarks;
+mod session;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod trade_off;
 mod tune;
 
 pub use self::conformance::ConformancePlan;
 pub use self::library::LibraryPlan;
 pub use self::needs::DeviceNeeds;
+pub use self::session::SessionPlan;
 pub use self::tune::TunePlan;
 use crate::launch::Source;
 use crate::library::LibraryKernel;
 use crate::model::{
     Bundle, ClassId, ClassReport, DeviceId, DeviceInfo, Digest, JobDefinition, Outcome, Priors,
-    Stage, Task, Trial, TrialResult,
+    Proposal, Stage, Task, Trial, TrialResult,
 };
 use crate::spec::{CannotRun, Spec, SpecError};
 use crate::value::Bindings;
@@ -76,6 +81,9 @@ pub trait Plan: Send {
     fn equivalent(&self, _shape: usize, _parameters: &Bindings) -> Option<Trial> {
         None
     }
+
+    /// Takes in what a session's caller asks for. That is not stored: after a restart it asks again.
+    fn propose(&mut self, _proposals: &[Proposal]) {}
 
     /// Each trial is handed out once.
     fn next(&mut self) -> Next;
@@ -155,6 +163,9 @@ impl JobDefinition {
     pub fn plan(&self, class: &ClassReport) -> Result<Box<dyn Plan>, CannotRun> {
         let (request, spec) = (&self.request, self.spec(class)?);
         Ok(match &request.task {
+            _ if request.search.session.is_some() => {
+                Box::new(SessionPlan::new(request, spec, class)?)
+            }
             Task::Conformance(task) => Box::new(ConformancePlan::new(request, task, spec, class)?),
             Task::Library(task) => Box::new(LibraryPlan::new(request, task, spec, class)?),
             Task::Xgemm(_) | Task::Tune(_) => {

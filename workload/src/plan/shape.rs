@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::Next;
+use super::trade_off::TradeOff;
 use crate::model::{Outcome, SearchOptions, Status, Strategy, Timing};
 use crate::search::{self, Proposal, StrategyKind};
 use crate::space::{Point, Space};
@@ -53,8 +54,9 @@ pub struct ShapeSearch {
     pub tried: u64,
     /// How many passes have a disturbed time.
     pub disturbed: usize,
-    /// The fastest passes, fastest first.
+    /// The passes that cost least, in that order.
     pub leaders: Vec<(Bindings, Timing)>,
+    pub trade_off: TradeOff,
     space: Space,
     strategy: Box<dyn search::Strategy>,
     /// Tried before anything that the strategy proposes.
@@ -117,6 +119,7 @@ impl ShapeSearch {
             size,
             space,
             leaders: Vec::new(),
+            trade_off: TradeOff::default(),
             hints: VecDeque::new(),
             promised: HashSet::new(),
             compiled: VecDeque::new(),
@@ -250,14 +253,14 @@ impl ShapeSearch {
         if let Some(point) = self.space.locate(parameters) {
             // A trial that no device took says nothing about its configuration.
             if outcome.status != Status::NotRun {
-                self.strategy.observe(&self.space, &point, timing.as_ref().map(|it| it.median_ms));
+                self.strategy.observe(&self.space, &point, timing.as_ref().map(Timing::cost));
             }
             self.taken.insert(point);
         }
         if let Some(timing) = timing {
+            self.trade_off.add(parameters, &timing);
             self.disturbed += usize::from(timing.is_disturbed());
-            let rank =
-                self.leaders.partition_point(|(_, other)| other.median_ms <= timing.median_ms);
+            let rank = self.leaders.partition_point(|(_, other)| other.cost() <= timing.cost());
             if rank < LEADERS_KEPT {
                 self.leaders.insert(rank, (parameters.clone(), timing));
                 self.leaders.truncate(LEADERS_KEPT);

@@ -9,13 +9,14 @@ use super::error::{Document, SpecError};
 use super::file::SpecFile;
 use super::formula::Scope;
 use super::limits::{MAX_ARGUMENTS, MAX_ENTRIES, at_most, check_bundle, operations};
+use super::metrics::Metrics;
 use super::options::split_options;
 use super::place::Place;
 use super::program::{ProgramSpec, ReadSource};
 use super::reference::{Answers, ReferenceSpec};
 use super::steps::{StepsSpec, Surroundings, launch_keys, with_variables};
 use super::written::{Many, Table, TextOr};
-use super::{Spec, device_constants, values};
+use super::{Spec, values};
 use crate::launch::{Deadlines, Source};
 use crate::model::{Bundle, DeviceInfo, Digest};
 use crate::requirement::Requirement;
@@ -138,6 +139,7 @@ impl Spec {
             constraints: own.chain(added).collect::<Result<_, _>>()?,
             own_constraints: file.constraints.len(),
             flops: scope.optional(&file.flops)?,
+            metrics: Metrics::compile(&file.metrics, &scope)?,
             reference,
             device: device.clone(),
             problem,
@@ -152,6 +154,7 @@ fn check_lengths(file: &SpecFile) -> Result<(), String> {
     at_most(MAX_ENTRIES, "problem values", file.problem.len())?;
     at_most(MAX_ENTRIES, "run_time names", file.run_time.len())?;
     at_most(MAX_ENTRIES, "constants", file.constants.len())?;
+    at_most(MAX_ENTRIES, "metrics", file.metrics.len())?;
     at_most(MAX_ENTRIES, "hints", file.hints.len())?;
     at_most(MAX_ENTRIES, "for_checks names", file.for_checks.len())?;
     at_most(MAX_ENTRIES, "checks", file.checks.len())
@@ -179,7 +182,7 @@ fn names(
     for value in file.problem.values() {
         check_macro_value(value, document)?;
     }
-    names.extend(device_constants(device).map(|(name, _)| name.to_owned()));
+    names.extend(device.limits.constants().map(|(name, _)| name.to_owned()));
     Ok(names)
 }
 

@@ -35,6 +35,8 @@ pub struct SpecFile {
     pub compile_timeout: Option<Spanned<String>>,
     pub flops: Option<Formula>,
     #[serde(default)]
+    pub metrics: Table<Formula>,
+    #[serde(default)]
     pub dialect: Dialect,
     /// Problem values that are not made macros.
     #[serde(default)]

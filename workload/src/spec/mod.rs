@@ -10,6 +10,7 @@ pub(crate) mod formula;
 pub(crate) mod include;
 mod inspect;
 pub(crate) mod limits;
+mod metrics;
 pub(crate) mod options;
 pub(crate) mod place;
 pub(crate) mod program;
@@ -19,12 +20,15 @@ pub(crate) mod steps;
 pub(crate) mod tests;
 mod validate;
 pub(crate) mod values;
+mod winner;
 pub(crate) mod written;
 
 use self::arguments::{Arguments, BufferSpec};
 pub use self::compile::{deserialize_time, parse_milliseconds};
 pub use self::error::{Document, SpecError};
 use self::formula::Formula;
+use self::metrics::Metrics;
+pub use self::metrics::Objective;
 use self::program::Build;
 use self::reference::{Answers, ReferenceSpec};
 use self::steps::StepsSpec;
@@ -56,21 +60,11 @@ pub struct Spec {
     /// How many of them are the spec's own. The rest narrow one job's search.
     own_constraints: usize,
     flops: Option<Formula>,
+    metrics: Metrics,
     steps: StepsSpec,
     args: Arguments,
     reference: Option<ReferenceSpec>,
     device: DeviceInfo,
-}
-
-/// What expressions can read of the device.
-fn device_constants(device: &DeviceInfo) -> [(&'static str, Value); 3] {
-    let limits = &device.limits;
-    [
-        ("MAX_WORK_GROUP_SIZE", limits.max_work_group_size),
-        ("LOCAL_MEM_SIZE", limits.local_memory_bytes),
-        ("COMPUTE_UNITS", limits.compute_units.into()),
-    ]
-    .map(|(name, limit)| (name, Value::Int(limit.try_into().unwrap_or(i64::MAX))))
 }
 
 impl Spec {
@@ -113,7 +107,7 @@ impl Spec {
 
     fn constants(&self, problem: &Bindings) -> Vec<Value> {
         let sizes = self.problem.iter().map(|(name, own)| problem.get(name).unwrap_or(own).clone());
-        sizes.chain(device_constants(&self.device).map(|(_, value)| value)).collect()
+        sizes.chain(self.device.limits.constants().map(|(_, value)| value)).collect()
     }
 
     /// The values of every name, in the order that formulas were parsed against.

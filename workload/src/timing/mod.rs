@@ -59,7 +59,7 @@ pub fn summarise(series: &[Vec<Sample>]) -> Vec<Timing> {
             runs: samples.len() as u32,
             host_clock,
             steps: if host_clock { Vec::new() } else { step_times(samples) },
-            disturbed: String::new(),
+            ..Timing::default()
         }
     };
     series.iter().map(summary).collect()
@@ -116,12 +116,18 @@ impl Timing {
         1.58 * self.spread_ms / f64::from(self.runs.max(1)).sqrt()
     }
 
-    /// Whether the measurements cannot tell the two apart. Half a percent always ties, since
+    fn uncertainty_of_cost(&self) -> f64 {
+        self.score
+            .as_ref()
+            .map_or(self.uncertainty_ms(), |it| self.cost() * it.uncertainty / it.value)
+    }
+
+    /// Whether the measurements cannot tell the two costs apart. Half a percent always ties, since
     /// clocks and temperature move times that much from one job to the next.
     pub fn ties_with(&self, other: &Self) -> bool {
-        let floor = 0.005 * self.median_ms.min(other.median_ms);
-        let noise = self.uncertainty_ms().hypot(other.uncertainty_ms());
-        (self.median_ms - other.median_ms).abs() <= noise.max(floor)
+        let floor = 0.005 * self.cost().min(other.cost());
+        let noise = self.uncertainty_of_cost().hypot(other.uncertainty_of_cost());
+        (self.cost() - other.cost()).abs() <= noise.max(floor)
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod control;
 mod host;
-mod nvml;
 
 use std::time::{Duration, Instant};
 
@@ -12,7 +11,7 @@ use farm_workload::timing::Sample;
 use self::control::Control;
 use self::host::HostWatch;
 pub use self::host::LEAST_WATCH;
-use self::nvml::Nvml;
+use super::nvml::Nvml;
 use super::session::Session;
 
 /// A card is looked at this often at most, which takes about a twentieth of its time.

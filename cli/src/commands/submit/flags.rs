@@ -118,6 +118,13 @@ pub struct Search {
     /// Empty the device's caches before each timed run
     #[arg(long)]
     cold_caches: bool,
+    /// What the winner has least of: time, energy, or one of the spec's [metrics]. With max: before it,
+    /// what the winner has most of [default: time]
+    #[arg(long, value_name = "METRIC")]
+    objective: Option<String>,
+    /// Measure each configuration's energy too, on devices that have a meter
+    #[arg(long)]
+    energy: bool,
 }
 
 #[derive(clap::Args)]
@@ -217,6 +224,9 @@ impl From<Search> for SearchOptions {
             fixed: search.fixed,
             sanitize: search.sanitize,
             cold_caches: search.cold_caches,
+            objective: search.objective.unwrap_or_default(),
+            energy: search.energy,
+            session: None,
         }
     }
 }

@@ -75,7 +75,7 @@ impl Part {
     fn trial(&self, key: &str, problem: Bindings, step: TuningStep) -> Trial {
         self.outward(Trial {
             key: key.into(),
-            kind: TrialKind::Tuning(TuningTrial { shape: 0, problem, step }),
+            kind: TrialKind::Tuning(TuningTrial { shape: 0, problem, step, asked: None }),
         })
     }
 

@@ -101,6 +101,12 @@ fn options_for(family: &Family, all: &SearchOptions) -> SearchOptions {
 impl LibraryTuning {
     /// Refuses what is wrong on any device, and gives all that the job names.
     pub fn check(&self, options: &SearchOptions) -> Result<Vec<LibraryKernel>, SpecError> {
+        if options.energy || !options.objective.is_empty() {
+            return Err(SpecError::new(
+                "--objective and --energy",
+                "a whole library is tuned for time alone",
+            ));
+        }
         let kernels = self.kernels().map_err(|cause| SpecError::new("--family", cause))?;
         check_options(options, &kernels).map(|()| kernels)
     }

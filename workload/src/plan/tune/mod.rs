@@ -10,19 +10,20 @@ use std::collections::HashMap;
 use self::verdicts::Verdicts;
 use super::failures::Failures;
 use super::finals::Final;
+use super::rating::Rating;
+use super::remarks::Remarks;
 use super::shape::{ConfigKey, ShapeSearch};
 use super::{DeviceNeeds, Next, Placement, Plan};
 use crate::launch::Level;
 use crate::library::LibraryKernel;
 use crate::model::{
-    Bundle, ClassReport, Digest, LibrarySource, Outcome, Priors, Remark, RemarkKind, Reply, Stage,
+    Bundle, ClassId, ClassReport, Digest, LibrarySource, Outcome, Priors, RemarkKind, Reply, Stage,
     Status, Trial, TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
 };
 use crate::spec::{Spec, SpecError};
 use crate::value::Bindings;
 use crate::work::Work;
 
-const MAX_REMARKS: usize = 24;
 /// With more, too few of a shape's trials would be its own choice.
 const SHAPES_TOGETHER: usize = 4;
 
@@ -60,8 +61,10 @@ pub struct TunePlan {
     cold_caches: bool,
     sanitizes: bool,
     verdicts: Verdicts,
-    /// About the spec and its right answers.
-    remarks: Vec<Remark>,
+    remarks: Remarks,
+    rating: Rating,
+    /// The least cost so far on each of the job's other classes, by shape.
+    best_elsewhere: HashMap<(ClassId, usize), f64>,
     failures: Failures,
     /// Running trials outside the search.
     running: HashMap<TrialKey, Trial>,
@@ -129,30 +132,10 @@ impl TunePlan {
 
     fn trial(&self, key: String, shape: usize, step: TuningStep) -> Trial {
         let problem = self.shapes[shape].problem.clone();
-        Trial { key: (&key).into(), kind: TrialKind::Tuning(TuningTrial { shape, problem, step }) }
-    }
-
-    /// Those that make it unverified are kept whatever their number.
-    fn add_remarks(&mut self, remarks: &[Remark]) {
-        for remark in remarks {
-            let is_first_doubt = remark.kind == RemarkKind::Unverified && self.is_verified();
-            if !self.remarks.contains(remark)
-                && (self.remarks.len() < MAX_REMARKS || is_first_doubt)
-            {
-                self.remarks.push(remark.clone());
-            }
+        Trial {
+            key: (&key).into(),
+            kind: TrialKind::Tuning(TuningTrial { shape, problem, step, asked: None }),
         }
-    }
-
-    fn is_verified(&self) -> bool {
-        self.why_unverified().is_none()
-    }
-
-    fn why_unverified(&self) -> Option<&str> {
-        if !self.spec.is_verified() {
-            return Some("the spec has no reference, so the fastest may be wrong");
-        }
-        self.remarks.iter().find(|it| it.kind == RemarkKind::Unverified).map(|it| &*it.text)
     }
 
     /// The other shapes that learn from this one, and try what has been compiled for it.
@@ -204,7 +187,7 @@ impl Plan for TunePlan {
                 shape.earlier_winners.clone_from(&priors.winners);
             }
         }
-        self.add_remarks(&priors.remarks);
+        self.remarks.add(&priors.remarks);
         priors.dropped.iter().for_each(|dropped| self.verdicts.uphold(dropped));
     }
 
@@ -270,10 +253,11 @@ impl Plan for TunePlan {
     fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {
         self.name_checked_problem(trial, outcome);
         self.refuse_misfit(trial, outcome);
+        self.rating.rate(&self.spec, trial, outcome);
     }
 
     fn record(&mut self, result: &TrialResult) {
-        let Some(TuningTrial { shape, problem, step }) = result.trial.tuning() else { return };
+        let Some(TuningTrial { shape, problem, step, .. }) = result.trial.tuning() else { return };
         let outcome = &result.outcome;
         self.running.remove(&result.trial.key);
         self.verdicts.record(result, self.shapes.len() > 1);
@@ -287,7 +271,7 @@ impl Plan for TunePlan {
                     self.shapes[other].follow(parameters, is_new_leader);
                 }
                 self.failures.record((*shape, problem), parameters, outcome);
-                self.add_remarks(&outcome.remarks);
+                self.remarks.add(&outcome.remarks);
             }
             TuningStep::Final(finalists) => {
                 self.phase = Phase::Finals;
@@ -298,10 +282,27 @@ impl Plan for TunePlan {
                 }
                 // Reused results may be from before answers were looked at.
                 let doubts = outcome.remarks.iter().filter(|it| it.kind == RemarkKind::Unverified);
-                self.add_remarks(&doubts.cloned().collect::<Vec<_>>());
+                self.remarks.add(&doubts.cloned().collect::<Vec<_>>());
             }
-            TuningStep::Check(..) => self.add_remarks(&outcome.remarks),
+            TuningStep::Check(..) => self.remarks.add(&outcome.remarks),
             TuningStep::Calls(_) => {}
+        }
+    }
+
+    /// Other classes' leaders are tried here too, so that an export can name one that suits them all.
+    fn record_from_other_class(&mut self, result: &TrialResult) {
+        if let Some(TuningTrial { shape, problem, step: TuningStep::Search(parameters), .. }) =
+            result.trial.tuning()
+            && let Some(timing) = result.outcome.timing().filter(|_| self.inspected.is_some())
+            && let Some(own) =
+                self.shapes.get_mut(*shape).filter(|own| own.is_guided && own.problem == *problem)
+        {
+            let best =
+                self.best_elsewhere.entry((result.class.clone(), *shape)).or_insert(f64::MAX);
+            if timing.cost() < *best {
+                *best = timing.cost();
+                own.hint(parameters);
+            }
         }
     }
 

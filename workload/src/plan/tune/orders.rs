@@ -6,7 +6,7 @@ use crate::model::{CheckKind, Digest, Outcome, Status, Trial, TuningStep, Tuning
 use crate::plan::shape::ShapeSearch;
 use crate::spec::{Spec, SpecError};
 use crate::value::{Bindings, describe};
-use crate::work::{Order, Work};
+use crate::work::{Order, Readings, Work};
 
 /// Oclgrind is a simulator. It gets the largest problem within the first size, in work-items and in
 /// bytes beyond the smallest problem's, or else the smallest within the second.
@@ -32,7 +32,11 @@ impl TunePlan {
             (TuningStep::ReadLibrary, kernel) => Order::ReadLibrary(kernel.ok_or_else(foreign)?),
             (TuningStep::Search(parameters), _) => Order::Measure {
                 launch: launch(&shape.problem, parameters)?.into(),
-                best_ms: shape.leaders.first().map(|(_, timing)| timing.median_ms),
+                best_ms: shape
+                    .leaders
+                    .first()
+                    .filter(|_| self.rating.is_time_alone())
+                    .map(|(_, timing)| timing.median_ms),
             },
             (TuningStep::Final(finalists), _) => Order::Compare(
                 finalists.iter().map(|p| launch(&shape.problem, p)).collect::<Result<_, _>>()?,
@@ -77,7 +81,8 @@ impl TunePlan {
                 .check_memory(&launch.data)
                 .map_err(|cause| SpecError::new("this configuration", cause))?;
         }
-        Ok(Work { order, deadlines, cold_caches: self.cold_caches })
+        let readings = Readings { energy: self.rating.energy, ..Readings::default() };
+        Ok(Work { order, deadlines, cold_caches: self.cold_caches, readings })
     }
 
     /// Sizes may be written anywhere in a spec, so its problem alone does not say what was timed.
@@ -100,6 +105,12 @@ impl TunePlan {
         let options: Vec<_> = commands.programs().iter().map(|it| &it.options).collect();
         let bytes: Vec<_> = data.memories().map(|memory| memory.bytes).collect();
         let whole = Digest::of_json(&(sizes.collect::<Vec<_>>(), options, bytes, self.cold_caches));
+        // Another objective picks a winner whose time says nothing of the fastest one's.
+        let whole = self
+            .rating
+            .objective
+            .as_ref()
+            .map_or(whole.clone(), |it| Digest::of(format!("{whole}{it}")));
         Some(whole[..12].into())
     }
 

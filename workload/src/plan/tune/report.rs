@@ -28,12 +28,14 @@ impl TunePlan {
             overall: self
                 .best_overall()
                 .filter(|best| self.open_checks(0, &best.parameters).is_empty()),
-            unverified: !self.is_verified(),
+            unverified: self.remarks.why_unverified(&self.spec).is_some(),
             budget_ms: self.budget_ms,
-            remarks: self.remarks.iter().map(|remark| remark.text.clone()).collect(),
+            remarks: self.remarks.texts(),
             failures: self.failures.commonest(),
             cold_caches: self.cold_caches,
             library: None,
+            session: false,
+            objective: self.rating.objective_in_words(),
         });
         let limit = self.budget_trials.map(|count| count.saturating_add(report.reused));
         report.total =
@@ -57,10 +59,11 @@ impl TunePlan {
     pub(in crate::plan) fn shape_report(&self, index: usize) -> ShapeReport {
         let (shape, last, rejected) =
             (&self.shapes[index], &self.finals[index], self.rejected_for(index));
-        let texts = |about, kind| {
-            last.remarks(about).filter(move |it| it.kind == kind).map(|it| it.text.clone())
+        let texts = |about: Option<&Bindings>, kind| {
+            let own = last.remarks(about).filter(move |it| it.kind == kind);
+            own.map(|it| it.text.clone()).collect::<Vec<_>>().into_iter()
         };
-        let ranked = |parameters, timing: &Timing, tie| Ranked {
+        let ranked = |parameters: &Bindings, timing: &Timing, tie| Ranked {
             gflops: self.spec.flops(&shape.problem, parameters).map(|n| n / timing.median_ms / 1e6),
             parameters: Bindings::clone(parameters),
             timing: timing.clone(),
@@ -73,8 +76,7 @@ impl TunePlan {
         let winner =
             finalists.first().filter(|first| self.open_checks(index, &first.parameters).is_empty());
         let mut checks: Vec<_> = texts(None, RemarkKind::Checked).collect();
-        let remarks = texts(None, RemarkKind::Note)
-            .filter(|text| self.remarks.iter().all(|it| it.text != *text));
+        let remarks = texts(None, RemarkKind::Note).filter(|text| !self.remarks.has(text));
         let mut remarks: Vec<_> = remarks.collect();
         if let Some(winner) = winner {
             remarks.extend(checks.is_empty().then(|| {
@@ -97,6 +99,11 @@ impl TunePlan {
                 .map(|timing| ranked(&shape.start, timing, false)),
             dropped: self.dropped(index),
             tried: shape.tried,
+            trade_off: shape
+                .trade_off
+                .front(&rejected)
+                .map(|(p, timing)| ranked(p, timing, false))
+                .collect(),
             device: last.device.clone(),
             work: last.work.clone(),
             space: space.map(|(size, _)| size),
@@ -201,7 +208,8 @@ impl TunePlan {
             unsanitized = unsanitized
                 .or(self.verdicts.sanitized(&winner.parameters).and_then(|it| it.clone().err()));
         }
-        let unverified = self.why_unverified().map(|why| format!("unverified: {why}"));
+        let unverified =
+            self.remarks.why_unverified(&self.spec).map(|why| format!("unverified: {why}"));
         unverified.or(unsanitized.map(|why| format!("the winner was not sanitized: {why}")))
     }
 

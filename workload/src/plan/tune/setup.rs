@@ -10,9 +10,12 @@ use crate::library::LibraryKernel;
 use crate::model::{Bundle, DeviceInfo, Digest, JobRequest, Remark, Task};
 use crate::plan::failures::Failures;
 use crate::plan::finals::Final;
+use crate::plan::rating::Rating;
+use crate::plan::remarks::Remarks;
 use crate::plan::shape::ShapeSearch;
 use crate::spec::{CannotRun, Spec, SpecError};
 use crate::value::{Bindings, describe};
+use crate::work::Metering;
 
 const DEFAULT_BUDGET_MS: u64 = 60_000;
 const MAX_SHAPES: usize = 64;
@@ -49,8 +52,8 @@ impl TunePlan {
         }
         let source = library.map(|kernel| (Source::Library(kernel), build));
         let mut spec = Spec::compile(bundle, device, &options.constraints, source)?;
-        spec.deadlines.run_ms = request.timeout_ms.unwrap_or(spec.deadlines.run_ms);
-        spec.deadlines.compile_ms = request.compile_timeout_ms.unwrap_or(spec.deadlines.compile_ms);
+        spec.deadlines = spec.deadlines.overridden_by(request);
+        let rating = Rating::new(&spec, options)?;
 
         let (mut shapes, mut asked) = (Vec::<ShapeSearch>::new(), Vec::new());
         let as_written = [Bindings::new()];
@@ -98,8 +101,16 @@ impl TunePlan {
             && options.fixed.is_none()
             && !shapes.iter().all(|s| s.is_exhaustive);
         Ok(Self {
-            basis: Digest::of_json(&(&spec.kernel_hash, bundle.digest(), options.cold_caches)),
-            level: launch.level().max(if options.cold_caches {
+            basis: Digest::of_json(&(
+                &spec.kernel_hash,
+                bundle.digest(),
+                options.cold_caches,
+                rating.objective_in_words(),
+                rating.energy,
+            )),
+            level: launch.level().max(if rating.energy != Metering::Off {
+                Level::Readings
+            } else if options.cold_caches {
                 Level::Instruments
             } else {
                 Level::OneLaunch
@@ -117,7 +128,9 @@ impl TunePlan {
             finals: shapes.iter().map(|_| Final::default()).collect(),
             turn: 0,
             verdicts: Verdicts::default(),
-            remarks: Vec::new(),
+            remarks: Remarks::default(),
+            best_elsewhere: HashMap::new(),
+            rating,
             failures: Failures::default(),
             running: HashMap::new(),
             spec,

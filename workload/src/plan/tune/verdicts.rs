@@ -93,7 +93,7 @@ impl TunePlan {
         else {
             return;
         };
-        let Some(TuningTrial { shape, problem, step }) = trial.tuning() else { return };
+        let Some(TuningTrial { shape, problem, step, .. }) = trial.tuning() else { return };
         let misfit = |parameters: &Bindings| {
             let launch = self.spec.launch(problem, parameters, &self.shapes[*shape].first_allowed);
             self.spec.misfit(bundle, &launch.ok()?)

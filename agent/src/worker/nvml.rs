@@ -55,6 +55,19 @@ impl Nvml {
         self.throttling().or_else(|| self.other_process())
     }
 
+    /// Since its driver was loaded. Cards from before 2017 do not count it.
+    pub fn joules(&self) -> Option<f64> {
+        let mut millijoules = 0;
+        // SAFETY: as above.
+        let status = unsafe {
+            let ask = self.library.get::<unsafe extern "C" fn(Card, *mut u64) -> i32>(
+                b"nvmlDeviceGetTotalEnergyConsumption",
+            );
+            ask.ok()?(self.card, &mut millijoules)
+        };
+        (status == 0).then_some(millijoules as f64 / 1e3)
+    }
+
     fn throttling(&self) -> Option<String> {
         let mut reasons = 0;
         // SAFETY: as above.

@@ -1,0 +1,40 @@
+//! Takes a kernel's outputs from its runner to the coordinator, for a session's caller to fetch.
+
+use farm_workload::data::Buffer;
+use farm_workload::model::Output;
+
+use crate::device::Device;
+use crate::protocol::request::ReadOutput;
+use crate::protocol::{Failure, MAX_FRAME_BYTES};
+use crate::worker_handle::{Supervision, WorkerHandle};
+
+const MAX_BYTES: usize = MAX_FRAME_BYTES - (1 << 20);
+
+/// The inner error is no fault of the kernel or the device.
+pub async fn hand_in(
+    runner: &mut WorkerHandle,
+    device: &Device,
+    buffers: &[Buffer],
+    supervision: Supervision,
+) -> Result<Result<Vec<Output>, String>, Failure> {
+    let mut outputs = Vec::new();
+    for (index, buffer) in buffers.iter().enumerate().filter(|(_, it)| it.output) {
+        if buffer.bytes() > MAX_BYTES {
+            return Ok(Err(format!(
+                "`{}` is past the limit of {} MiB",
+                buffer.name,
+                MAX_BYTES >> 20
+            )));
+        }
+        let bytes = runner.call(ReadOutput(index), supervision).await?;
+        match device.machine.cache.source.upload(&bytes).await {
+            Ok(digest) => outputs.push(Output {
+                name: buffer.name.clone(),
+                digest,
+                element: buffer.element.to_string(),
+            }),
+            Err(cause) => return Ok(Err(cause)),
+        }
+    }
+    Ok(Ok(outputs))
+}

@@ -1,0 +1,189 @@
+//! A job that runs the caller's configurations, through restarts of the coordinator.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use farm_proto::v1::MeasureRequest;
+use farm_workload::model::{
+    Asked, ClassId, Job, JobState, Outcome, Proposal, SessionOptions, Status, Trial, TrialKey,
+    TrialKind, TrialResult, TuningStep, TuningTrial,
+};
+use farm_workload::value::Bindings;
+use farm_workload::wire::Wire;
+use tokio::task::JoinSet;
+
+use crate::calls::{decode, job_name};
+use crate::client::Client;
+use crate::error::Error;
+use crate::gather::PreparedJob;
+
+const KEEP_OPEN_EVERY: Duration = Duration::from_millis(500);
+/// Enough to keep a large farm busy, and little enough to be worked off if the caller stops listening.
+const PROPOSALS_AT_ONCE: usize = 1024;
+const SOURCE_BYTES_AT_ONCE: usize = 16 << 20;
+
+/// If it is dropped without [`Self::end`], the coordinator soon cancels its job.
+pub struct Session {
+    /// As it was when it began.
+    pub job: Job,
+    client: Arc<Client>,
+    next_key: AtomicU64,
+    latest_result: AtomicU64,
+    keeper: Mutex<JoinSet<()>>,
+}
+
+/// The proposals of one call, and the classes whose results each still lacks.
+type Open = BTreeMap<TrialKey, (usize, Proposal, BTreeSet<ClassId>)>;
+
+impl Session {
+    pub async fn open(client: Arc<Client>, mut prepared: PreparedJob) -> Result<Self, Error> {
+        prepared.request.search.session.get_or_insert_with(SessionOptions::default);
+        let (job, mut keeper) = (client.submit(prepared).await?, JoinSet::new());
+        let (own, request) = (
+            client.clone(),
+            MeasureRequest { job: job.id.to_string(), ..MeasureRequest::default() },
+        );
+        keeper.spawn(async move {
+            loop {
+                tokio::time::sleep(KEEP_OPEN_EVERY).await;
+                drop(
+                    own.with_reconnect(|| async {
+                        Ok(own.farm_api().measure(request.clone()).await?)
+                    })
+                    .await,
+                );
+            }
+        });
+        Ok(Self {
+            job,
+            client,
+            next_key: AtomicU64::new(0),
+            latest_result: AtomicU64::new(0),
+            keeper: keeper.into(),
+        })
+    }
+
+    /// Each configuration gets one result from every class. `on_result` is told its place in the list.
+    pub async fn measure(
+        &self,
+        configurations: Vec<(Bindings, Asked)>,
+        mut on_result: impl FnMut(usize, TrialResult),
+    ) -> Result<(), Error> {
+        let mut waiting = configurations.into_iter().enumerate().peekable();
+        while waiting.peek().is_some() {
+            let (mut open, mut bytes) = (Open::new(), 0);
+            while let Some((index, (parameters, asked))) =
+                waiting.next_if(|_| open.len() < PROPOSALS_AT_ONCE && bytes < SOURCE_BYTES_AT_ONCE)
+            {
+                let key = TrialKey::from(&format!(
+                    "{:012}",
+                    self.next_key.fetch_add(1, Ordering::Relaxed)
+                ));
+                bytes += asked.source.len();
+                let classes = self.job.classes.iter().map(|it| it.class.clone()).collect();
+                open.insert(key.clone(), (index, Proposal { key, parameters, asked }, classes));
+            }
+            let after = self.latest_result.load(Ordering::Relaxed);
+            while !open.is_empty() {
+                let ended = self.listen(&mut open, after, &mut on_result).await;
+                let job = || self.client.job(&self.job.id);
+                let job = match ended {
+                    Ok(()) if open.is_empty() => break,
+                    Ok(()) => self.client.with_reconnect(job).await?,
+                    Err(error) => {
+                        self.client.recover(error, job).await?;
+                        continue;
+                    }
+                };
+                answer_for_ended_classes(&job, &mut open, &mut on_result)?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn listen(
+        &self,
+        open: &mut Open,
+        after: u64,
+        on_result: &mut impl FnMut(usize, TrialResult),
+    ) -> Result<(), Error> {
+        let proposals = open.values().map(|(_, proposal, _)| proposal.clone().to_wire()).collect();
+        let request = MeasureRequest { job: self.job.id.to_string(), proposals, after };
+        let mut results = self.client.farm_api().measure(request).await?.into_inner();
+        while let Some(result) = results.message().await? {
+            let result = TrialResult::from_wire(result)?;
+            self.latest_result.fetch_max(result.number, Ordering::Relaxed);
+            let key = result.trial.key.clone();
+            let Some((index, _, classes)) = open.get_mut(&key) else { continue };
+            if classes.remove(&result.class) {
+                on_result(*index, result);
+            }
+            if classes.is_empty() {
+                open.remove(&key);
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn end(&self) -> Result<Job, Error> {
+        self.keeper.lock().unwrap_or_else(PoisonError::into_inner).abort_all();
+        self.client
+            .with_reconnect(|| async {
+                decode(self.client.farm_api().end_session(job_name(&self.job.id)).await?)
+            })
+            .await
+    }
+}
+
+/// A class that was skipped, or has failed, runs nothing more. The others go on without it.
+fn answer_for_ended_classes(
+    job: &Job,
+    open: &mut Open,
+    on_result: &mut impl FnMut(usize, TrialResult),
+) -> Result<(), Error> {
+    if job.state != JobState::Running {
+        let notes: BTreeSet<_> = job
+            .classes
+            .iter()
+            .filter(|it| it.state.is_finished() && !it.note.is_empty())
+            .map(|it| format!("; {}", it.note))
+            .collect();
+        return Err(Error::SessionOver(format!(
+            "session {} is no longer running ({}){}",
+            job.id.short(),
+            job.state,
+            String::from_iter(notes)
+        )));
+    }
+    for class in job.classes.iter().filter(|class| class.state.is_finished()) {
+        for (index, Proposal { key, parameters, .. }, classes) in open.values_mut() {
+            if classes.remove(&class.class) {
+                let step = TuningStep::Search(parameters.clone());
+                let kind = TrialKind::Tuning(TuningTrial {
+                    shape: 0,
+                    problem: Bindings::new(),
+                    step,
+                    asked: None,
+                });
+                let outcome = Outcome::new(
+                    if class.skipped { Status::Skip } else { Status::NotRun },
+                    &class.note,
+                );
+                let (model, driver) = (class.info.name.clone(), class.info.driver.clone());
+                on_result(
+                    *index,
+                    TrialResult {
+                        class: class.class.clone(),
+                        model,
+                        driver,
+                        ..TrialResult::new(Trial { key: key.clone(), kind }, outcome)
+                    },
+                );
+            }
+        }
+    }
+    open.retain(|_, (.., classes)| !classes.is_empty());
+    Ok(())
+}

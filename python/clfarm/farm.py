@@ -1,0 +1,150 @@
+"""A connection to a farm."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _native
+from .job import Job
+from .options import (
+    ConformanceOptions,
+    FileName,
+    JobOptions,
+    SessionOptions,
+    TuneOptions,
+    Value,
+    macros,
+    split,
+)
+from .session import Configuration, Session
+from .spec import Array, Spec, arguments, request
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def _program() -> Path:
+    """The command that came with this package, which need not be on the PATH."""
+    installed = [file for own in metadata.distributions(name="clfarm") for file in own.files or []]
+    found = [Path(str(file.locate())) for file in installed if file.name == "farm"]
+    return next((it for it in found if it.is_file()), Path(shutil.which("farm") or "farm"))
+
+
+def connect(
+    coordinator: str | None = None,
+    *,
+    config: FileName | None = None,
+    token_file: FileName | None = None,
+) -> Farm:
+    """Reaches the farm that the command would: the one named or joined, else the embedded one."""
+    files = [Path(it) if it else None for it in (config, token_file)]
+    return Farm(_native.Connection(_program(), coordinator, files[0], files[1]))
+
+
+class Farm:
+    """Made by `connect`. An embedded farm runs for as long as this lives."""
+
+    def __init__(self, connection: _native.Connection) -> None:
+        self._connection = connection
+
+    def devices(self) -> list[dict[str, Any]]:
+        """As `farm devices --json` gives them."""
+        return list(json.loads(self._connection.devices()))
+
+    def job(self, name: str = "last") -> Job:
+        """By a unique prefix of its id."""
+        return Job(self._connection, self._connection.job(name))
+
+    def tune(
+        self,
+        spec: Spec,
+        *,
+        arrays: Mapping[str, Array] | None = None,
+        expect: Mapping[str, Array] | None = None,
+        wait: bool = True,
+        progress: bool = True,
+        **options: Unpack[TuneOptions],
+    ) -> Job:
+        """Tunes a spec, which is a file or a dict with the same keys.
+
+        `arrays` and `expect` give arguments, by name, their contents and their right answers.
+        """
+        with request(spec, arrays, expect, options) as (prepared, _):
+            job = Job(self._connection, self._connection.submit(prepared))
+        return job.wait(progress=progress) if wait else job
+
+    def conformance(
+        self,
+        suite: FileName | None = None,
+        *,
+        wait: bool = True,
+        progress: bool = True,
+        **options: Unpack[ConformanceOptions],
+    ) -> Job:
+        """Runs a suite's file, a suite that agents have, or the built-in one."""
+        prepared = _native.Request.conformance(*split({"suite": suite, **options}))
+        job = Job(self._connection, self._connection.submit(prepared))
+        return job.wait(progress=progress) if wait else job
+
+    def session(
+        self,
+        spec: Spec,
+        *,
+        arrays: Mapping[str, Array] | None = None,
+        expect: Mapping[str, Array] | None = None,
+        **options: Unpack[SessionOptions],
+    ) -> Session:
+        """Opens a job that measures the configurations which you give it. Use it in a `with`."""
+        with request(spec, arrays, expect, options) as (prepared, forms):
+            return Session(self._connection, self._connection.open_session(prepared), forms)
+
+    def run(
+        self,
+        source: FileName,
+        kernel: str,
+        args: Sequence[Any],
+        global_size: int | Sequence[int],
+        local_size: int | Sequence[int] | None = None,
+        *,
+        defines: Mapping[str, Value] | None = None,
+        build_options: str = "",
+        outputs: Sequence[int] | None = None,
+        **options: Unpack[JobOptions],
+    ) -> dict[str, list[Any]]:
+        """Runs a kernel once on one device of each class. `source` is OpenCL C, or a file.
+
+        For each device's id it gives the arguments as the kernel has left them. With `outputs`,
+        only the arrays at those positions are read back, and the others are None.
+        """
+        described = arguments(args)
+        for index, entry in enumerate(described):
+            if "fill" in entry and (outputs is None or index in outputs):
+                entry["output"] = True
+        spec = {
+            "source": source,
+            "kernel": kernel,
+            "global": np.atleast_1d(global_size),
+            "local": None if local_size is None else np.atleast_1d(local_size),
+            "options": build_options,
+            # A spec has at least one parameter.
+            "parameters": {name: [it] for name, it in macros(defines or {"CLFARM": 1}).items()},
+            "args": described,
+        }
+        with self.session(spec, **options) as session:
+            results = session.measure([Configuration({}, outputs=True, timed=False)])
+        for result in results:
+            result.raise_unless_passed()
+        return {
+            result.device: [
+                result.outputs.get(entry["name"]) if "fill" in entry else given
+                for entry, given in zip(described, args, strict=True)
+            ]
+            for result in results
+        }

@@ -1,0 +1,1 @@
+"""What Kernel Tuner's scripts take from its package of this name."""

@@ -1,0 +1,88 @@
+"""Keyword arguments that stand for the command's flags."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+
+from .errors import InputError
+
+Value = int | float | str
+FileName = str | os.PathLike[str]
+# Seconds, or a text such as "2m".
+Time = float | str
+
+
+class JobOptions(TypedDict, total=False):
+    on: str | Sequence[str]
+    each_device: bool
+    priority: int
+    timeout: Time
+    compile_timeout: Time
+
+
+class SessionOptions(JobOptions, total=False):
+    budget: Time
+    shapes: Sequence[Mapping[str, Value]]
+    where: str | Sequence[str]
+    cold_caches: bool
+    objective: str
+    energy: bool
+
+
+class TuneOptions(SessionOptions, total=False):
+    strategy: Literal["auto", "exhaustive", "random", "model"]
+    trials: int
+    seed: int
+    fresh: bool
+    fixed: Mapping[str, Value]
+    sanitize: bool
+
+
+class ConformanceOptions(JobOptions, total=False):
+    filter: str | Sequence[str]
+    baseline: FileName | Sequence[FileName]
+    skips: FileName | Sequence[FileName]
+    flakes: FileName | Sequence[FileName]
+    recheck_skips: bool
+
+
+_LISTS = {"on", "where", "shapes", "filter", "baseline", "skips", "flakes"}
+_TIMES = {"timeout", "compile_timeout", "budget"}
+
+
+def plain(value: Any) -> Any:
+    """The value in Python's own types: dicts without None, lists, numbers and strings."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def macros(values: Mapping[str, Any]) -> dict[str, Value]:
+    """Values as the preprocessor takes them, which has no True or False."""
+    if not isinstance(values, Mapping):
+        raise InputError(f"a configuration is a dict of names and values, not {values!r:.80}")
+    converted = {name: plain(value) for name, value in values.items()}
+    for name, value in converted.items():
+        if not isinstance(value, Value) or isinstance(value, float) and not np.isfinite(value):
+            raise InputError(f"`{name}` must be a finite number or a string, not {value!r:.80}")
+    return {name: int(it) if isinstance(it, bool) else it for name, it in converted.items()}
+
+
+def split(options: Mapping[str, Any]) -> tuple[str, str]:
+    """As JSON: those of the job's own kind, and those that every job takes."""
+    own: dict[str, Any] = {}
+    common: dict[str, Any] = {}
+    for name, value in plain(options).items():
+        if name in _LISTS and not isinstance(value, list):
+            value = [value]
+        if name in _TIMES and not isinstance(value, str):
+            value = f"{round(value * 1000)}ms"
+        (common if name in JobOptions.__annotations__ else own)[name] = value
+    return json.dumps(own), json.dumps(common)

@@ -1,0 +1,63 @@
+"""Choosing among exported winners, in an application that uses PyOpenCL."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import _native
+from .errors import NoResultError
+from .options import FileName, Value, macros
+
+
+@dataclass(frozen=True)
+class Choice:
+    # For building the program. They define the parameters and the problem.
+    options: str
+    # None for a spec with steps, whose sizes follow from the parameters.
+    global_size: tuple[int, ...] | None
+    # None where the driver chooses.
+    local_size: tuple[int, ...] | None
+    offset: tuple[int, ...] | None
+    parameters: dict[str, Value]
+    # The problem that it won.
+    tuned_for: dict[str, Value]
+    # No winner of this device is valid here, and this one did best across all of the job's devices.
+    is_fallback: bool
+    verified: bool
+
+
+class Winners:
+    """The JSON file of `farm export --format header`. It needs no farm."""
+
+    def __init__(self, path: FileName) -> None:
+        self._text = Path(path).read_text(encoding="utf-8-sig")
+
+    def choose(self, device: Any, **problem: Value) -> Choice:
+        """The winner of the nearest problem that is valid for this one.
+
+        `device` is a `pyopencl.Device`, or one of `Farm.devices()`.
+        """
+        if isinstance(device, Mapping):
+            name, limits = device, device["limits"]
+        else:
+            name = {
+                "name": device.name,
+                "platform": device.platform.name,
+                "driver": device.driver_version,
+            }
+            limits = {
+                "compute_units": device.max_compute_units,
+                "max_work_group_size": device.max_work_group_size,
+                "max_work_item_sizes": list(device.max_work_item_sizes),
+                "local_memory_bytes": device.local_mem_size,
+                "global_memory_bytes": device.global_mem_size,
+                "max_allocation_bytes": device.max_mem_alloc_size,
+            }
+        name = {key: name[key].strip() for key in ("name", "platform", "driver")}
+        found = json.loads(_native.choose(self._text, json.dumps([name, limits, macros(problem)])))
+        if found is None:
+            raise NoResultError(f"no winner is valid for {problem} on {name['name']}")
+        sizes = {key: tuple(found[key]) or None for key in ("global_size", "local_size", "offset")}
+        return Choice(**(found | sizes))

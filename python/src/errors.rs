@@ -1,0 +1,56 @@
+//! The command's errors as the package's exceptions, with the same messages.
+
+use farm_workload::model::Credential;
+use pyo3::{PyErr, PyResult, import_exception};
+
+import_exception!(clfarm.errors, AccessError);
+import_exception!(clfarm.errors, FarmError);
+import_exception!(clfarm.errors, InputError);
+import_exception!(clfarm.errors, NoResultError);
+import_exception!(clfarm.errors, SessionError);
+import_exception!(clfarm.errors, UnreachableError);
+
+pub fn of_client(error: impl Into<farm_client::Error>) -> PyErr {
+    use farm_client::Error::*;
+    let error = error.into();
+    let message = Credential::redact(&error.to_string());
+    match error {
+        Setting(_)
+        | Spec(_)
+        | CannotRun(_)
+        | Selector(_)
+        | File { .. }
+        | TokenNotSaved { .. }
+        | NotFound(_)
+        | BadRequest(_) => InputError::new_err(message),
+        Unreachable { .. } | Frozen(_) | Disconnected(_) => UnreachableError::new_err(message),
+        AccessRefused(_) => AccessError::new_err(message),
+        SessionOver(_) => SessionError::new_err(message),
+        Io(_) | CoordinatorFailed(_) | UnknownCall | UnknownAnswer(_) => {
+            FarmError::new_err(message)
+        }
+    }
+}
+
+pub fn of_report(error: farm_report::Error) -> PyErr {
+    use farm_report::Error::*;
+    match error {
+        WrongFormat(_) | NoSuchTrial { .. } | Spec(_) | CannotRun(_) => {
+            InputError::new_err(error.to_string())
+        }
+        NoWinner { .. } | Pruned(_) | NoSource | Csv(_) | Xml(_) => {
+            NoResultError::new_err(error.to_string())
+        }
+    }
+}
+
+pub fn from_json<T: serde::de::DeserializeOwned>(text: &str) -> PyResult<T> {
+    // Through a value, so that a message names no line of a text that the user never saw.
+    serde_json::from_str(text)
+        .and_then(serde_json::from_value)
+        .map_err(|error| InputError::new_err(error.to_string()))
+}
+
+pub fn to_json(record: &impl serde::Serialize) -> String {
+    serde_json::to_string(record).expect("records have string keys")
+}

@@ -1,0 +1,34 @@
+//! `clfarm._native`: the client and the reports, for Python. Records cross as the JSON that the
+//! command prints. `_native.pyi` has the types.
+
+mod connection;
+mod errors;
+mod request;
+mod session;
+mod spec;
+mod waiting;
+
+use farm_workload::model::Limits;
+use farm_workload::value::Bindings;
+use farm_workload::winners::{DeviceName, Winners};
+use pyo3::prelude::*;
+
+use crate::errors::{InputError, from_json, to_json};
+
+/// `winners` is the JSON of a header export.
+#[pyfunction]
+fn choose(winners: &str, question: &str) -> PyResult<String> {
+    let winners: Winners = from_json(winners)?;
+    let (device, limits, problem): (DeviceName, Limits, Bindings) = from_json(question)?;
+    Ok(to_json(&winners.choose(&device, &limits, &problem).map_err(InputError::new_err)?))
+}
+
+#[pymodule]
+fn _native(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<connection::Connection>()?;
+    module.add_class::<request::Request>()?;
+    module.add_class::<session::Session>()?;
+    module.add_class::<session::Measurements>()?;
+    module.add_function(wrap_pyfunction!(choose, module)?)
+}

@@ -1,0 +1,70 @@
+//! A session, and its results as they come.
+
+use std::sync::Arc;
+
+use farm_report::result::ResultLine;
+use farm_workload::model::{Asked, TrialResult};
+use farm_workload::value::Bindings;
+use pyo3::prelude::*;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use crate::connection::job_json;
+use crate::errors::{from_json, to_json};
+use crate::waiting::{RUNTIME, wait};
+
+#[pyclass(frozen)]
+pub struct Session(pub Arc<farm_client::Session>);
+
+#[pyclass]
+pub struct Measurements {
+    results: mpsc::UnboundedReceiver<Result<(usize, TrialResult), farm_client::Error>>,
+    _aborted_on_drop: JoinSet<()>,
+}
+
+#[pymethods]
+impl Session {
+    fn job(&self) -> String {
+        job_json(&self.0.job)
+    }
+
+    /// Each configuration is its parameters, its source, `outputs`, `untimed` and `least_runs`.
+    fn measure(&self, configurations: &str) -> PyResult<Measurements> {
+        let all: Vec<(Bindings, String, bool, bool, u32)> = from_json(configurations)?;
+        let asked = |(parameters, source, outputs, untimed, least_runs)| {
+            (parameters, Asked { source, outputs, untimed, least_runs })
+        };
+        let (session, all) = (self.0.clone(), all.into_iter().map(asked).collect());
+        // It holds no more than one result for each configuration and class.
+        let ((sender, results), mut task) = (mpsc::unbounded_channel(), JoinSet::new());
+        let measuring = async move {
+            if let Err(error) =
+                session.measure(all, |index, result| drop(sender.send(Ok((index, result))))).await
+            {
+                drop(sender.send(Err(error)));
+            }
+        };
+        task.spawn_on(measuring, RUNTIME.handle());
+        Ok(Measurements { results, _aborted_on_drop: task })
+    }
+
+    fn end(&self, py: Python) -> PyResult<String> {
+        Ok(job_json(&wait(py, self.0.end())?))
+    }
+}
+
+#[pymethods]
+impl Measurements {
+    fn __iter__(this: PyRef<Self>) -> PyRef<Self> {
+        this
+    }
+
+    /// A configuration's place in the list, its result's line, its log, and its outputs.
+    fn __next__(&mut self, py: Python) -> PyResult<Option<String>> {
+        let next = wait(py, async { self.results.recv().await.transpose() })?;
+        Ok(next.map(|(index, result)| {
+            let log = result.outcome.attempts.last().map_or("", |attempt| &attempt.log);
+            to_json(&(index, ResultLine::of(&result), log, &result.outcome.outputs))
+        }))
+    }
+}

@@ -1,0 +1,84 @@
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import clfarm
+
+START = np.arange(2048, dtype=np.float32)
+INPUTS = {"from": START, "to": 2 * START}
+
+
+def test_frame_has_the_columns_of_the_commands_lines(farm: clfarm.Farm) -> None:
+    job = farm.tune("shift.toml", arrays=INPUTS, expect={"to": 3 * START + 0.5}, where="MARK < 2")
+    assert job.succeeded and job.winner.verified and job.winner.parameters["MARK"] in (0, 1)
+    printed = subprocess.check_output(["farm", "results", job.id, "--json"], text=True)
+    lines, frame = [json.loads(line) for line in printed.splitlines()], job.results()
+    assert set(lines[0]) <= set(frame.columns)
+    assert sorted(frame["time_ms"]) == sorted(line["time_ms"] for line in lines)
+    assert sorted(frame["MARK"]) == [0, 1]
+
+    [line] = job.plot("effects").axes[0].lines
+    assert list(line.get_ydata()) == list(frame.sort_values("MARK")["time_ms"])
+    assert job.plot().axes[0].lines[0].get_ydata()[-1] == frame["time_ms"].min()
+    with pytest.raises(clfarm.NoResultError, match="energy"):
+        job.plot("energy")
+
+    winners = clfarm.Winners(job.export("header", "out")[1])
+    choice = winners.choose(farm.devices()[0], COUNT=64)
+    assert (choice.global_size, choice.local_size, choice.is_fallback) == ((64,), (32,), False)
+    assert choice.options == f"-DCOUNT=64 -DMARK={job.winner.parameters['MARK']}"
+    assert winners.choose(farm.devices()[0] | {"name": "another"}, COUNT=64).is_fallback
+    with pytest.raises(clfarm.NoResultError):
+        winners.choose(farm.devices()[0], COUNT=65)
+    with pytest.raises(clfarm.InputError, match="just these values: COUNT"):
+        winners.choose(farm.devices()[0], N=64)
+
+
+def test_wrong_answer_from_numpy_leaves_no_winner(farm: clfarm.Farm) -> None:
+    job = farm.tune("shift.toml", arrays=INPUTS, expect={"to": START}, where="MARK == 0")
+    assert list(job.results()["status"]) == ["fail"]
+    with pytest.raises(clfarm.NoResultError, match="no configuration passed"):
+        _ = job.winner
+
+
+def test_conformance_job_has_a_row_for_each_test(farm: clfarm.Farm) -> None:
+    job = farm.conformance("examples/suite/suite.toml")
+    assert job.succeeded and list(job.results()["verdict"]) == ["pass"] * 3
+
+
+def test_errors_are_typed_and_have_the_commands_messages(farm: clfarm.Farm) -> None:
+    Path("wrong.toml").write_text(Path("shift.toml").read_text().replace("local", "locale"))
+    with pytest.raises(clfarm.InputError) as raised:
+        farm.tune("wrong.toml")
+    command = subprocess.run(
+        ["farm", "submit", "tune", "wrong.toml"], capture_output=True, text=True
+    )
+    assert command.stderr == f"farm: {raised.value}\n"
+    for options, words in [
+        ({"budjet": 1}, "budjet"),
+        ({"on": "gpu"}, "no device matches"),
+        ({"arrays": {"x": START}}, "no argument `x`"),
+    ]:
+        with pytest.raises(clfarm.InputError, match=words):
+            farm.tune("shift.toml", **options)
+
+
+def test_run_gives_arrays_in_their_own_shapes_and_types(farm: clfarm.Farm) -> None:
+    source = """kernel void turn(global float2 *z, global int *n, local int *spare, int by) {
+        size_t i = get_global_id(0);
+        z[i] = (float2)(-z[i].y, z[i].x);
+        n[i] += by * TIMES;
+    }"""
+    z = (np.arange(12) + 1j).astype(np.complex64).reshape(3, 4).T
+    args = [z, np.arange(12, dtype=">i4"), clfarm.Local(4, np.int32), np.int32(5)]
+    [(turned, counted, _, by)] = farm.run(source, "turn", args, 12, defines={"TIMES": 2}).values()
+    np.testing.assert_array_equal(turned, z * np.complex64(1j), strict=True)
+    np.testing.assert_array_equal(counted, np.arange(10, 22, dtype=np.int32), strict=True)
+    assert by == 5
+    with pytest.raises(clfarm.KernelError, match="(?s)build-error.*TIMES"):
+        farm.run(source, "turn", args, 12)
+    with pytest.raises(clfarm.InputError, match="numpy.int32"):
+        farm.run(source, "turn", [*args[:3], 5], 12)

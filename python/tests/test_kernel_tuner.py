@@ -1,0 +1,108 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import clfarm
+from clfarm.file_utils import store_output_file
+from clfarm.kernel_space import Kernel, configurations
+from clfarm.observers.nvml import NVMLObserver
+
+SOURCE = """kernel void triple(global float *y, global const float *x, int n) {
+#if flaw == 2
+#error
+#endif
+    int i = get_group_id(0) * block_size_x + get_local_id(0);
+    if (i < n) y[i] = 3 * x[i] + (flaw == 1 && i == 5);
+}"""
+X = np.arange(1000, dtype=np.float32)
+CALL = ("triple", SOURCE, X.size, [np.zeros_like(X), X, np.int32(X.size)])
+
+
+def test_results_have_kernel_tuners_shape() -> None:
+    space = {"block_size_x": [32, 64, 1 << 20], "flaw": [0, 2]}
+    metrics = {"rate": lambda p: 1 / p["time"], "twice": "2 * rate"}
+    results, env = clfarm.tune_kernel(
+        *CALL,
+        space,
+        restrictions=["flaw == 0 or block_size_x == 32"],
+        answer=[3 * X, None, None],
+        metrics=metrics,
+    )
+    assert [(it["block_size_x"], it["flaw"]) for it in results] == [(32, 0), (32, 2), (64, 0)]
+    assert isinstance(results[1]["__error__"], clfarm.util.CompilationFailedConfig)
+    assert env["best_config"] == min(results[::2], key=lambda it: it["time"])
+    assert results[0]["twice"] == 2 * (1 / results[0]["time"]) and results[0]["times"]
+    store_output_file("t4", json.loads(json.dumps(results)), space)
+    stored = json.loads(Path("t4.json").read_text())["results"]
+    assert [(it["invalidity"], it["correctness"]) for it in stored] == [
+        ("correct", 1),
+        ("compile", 0),
+        ("correct", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    "verify", [None, lambda right, got: (right[0] == got[0]).all() and got[1] is None]
+)
+def test_wrong_answer_stops_the_script(verify: object) -> None:
+    def tune(flaw: int) -> None:
+        clfarm.tune_kernel(
+            *CALL, {"block_size_x": [32], "flaw": [flaw]}, answer=[3 * X, None, None], verify=verify
+        )
+
+    tune(0)
+    with pytest.raises(RuntimeError, match="verification failed for: block_size_x=32, flaw=1"):
+        tune(1)
+
+
+def test_generator_and_defines_reach_the_kernel() -> None:
+    def generate(params: dict[str, int]) -> str:
+        return SOURCE.replace("3 *", f"{params['factor']} *")
+
+    y, x, n = clfarm.run_kernel(
+        "triple",
+        generate,
+        *CALL[2:],
+        {"block_size_x": 32, "factor": 4},
+        defines={"block_size_x": "block_size_x", "flaw": lambda p: p["factor"] - 3},
+    )
+    np.testing.assert_array_equal(y, 4 * X + (X == 5))
+    assert (x == X).all() and n == 1000
+
+
+def test_restrictions_and_sizes_take_every_form() -> None:
+    space = {"a": [1, 2, 3], "b": [1, 2]}
+    for restriction in (
+        "a > b",
+        ["a > b"],
+        lambda p: p["a"] > p["b"],
+        lambda b, a: a > b,
+        lambda x, y: x > y,
+    ):
+        assert [tuple(it.values()) for it in configurations(space, restriction)] == [
+            (2, 1),
+            (3, 1),
+            (3, 2),
+        ]
+    kernel = Kernel("k", SOURCE, ("a * 100", 7), [["wide", "b"], None, None], ["wide"], None, [])
+    values = kernel.configuration({"a": 3, "b": 2, "wide": 16, "block_size_y": 2}).parameters
+    assert [values[f"grid_size_{it}"] for it in "xyz"] == [10, 4, 1]
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"cache": "c.json"},
+        {"cmem_args": {"a": X}},
+        {"strategy": "pso"},
+        {"lang": "CUDA"},
+        {"strategy_options": {"popsize": 3}},
+    ],
+)
+def test_what_cannot_be_honoured_is_named(option: dict[str, object]) -> None:
+    with pytest.raises(clfarm.UnsupportedError, match=next(iter(option))):
+        clfarm.tune_kernel(*CALL, {"flaw": [0]}, **option)
+    with pytest.raises(clfarm.UnsupportedError, match="temperature"):
+        NVMLObserver(["nvml_energy", "temperature"])

@@ -1,0 +1,66 @@
+//! The configuration for a device that the job did not run on.
+
+use std::collections::HashMap;
+
+use farm_workload::model::{ClassReport, ShapeReport};
+use farm_workload::value::{Bindings, describe};
+
+use crate::export::trials::tried;
+use crate::stored::StoredJob;
+
+/// Of those that have passed all of a winner's checks on one class, and were measured on every class
+/// that ran: the least costly, as a geometric mean. It comes with such a class.
+pub fn best_across_classes<'a>(
+    stored: &'a StoredJob,
+    problem: &Bindings,
+) -> Option<(&'a ClassReport, &'a Bindings)> {
+    let own = |class: &'a ClassReport| {
+        Some((class, class.shapes().iter().enumerate().find(|(_, it)| it.problem == *problem)?))
+    };
+    let searches: Vec<_> =
+        stored.job.classes.iter().filter(|class| class.has_run()).filter_map(own).collect();
+    let costs: Vec<_> = searches
+        .iter()
+        .map(|(class, (index, shape))| costs(stored, class, *index, shape))
+        .collect();
+    let candidates = searches.iter().flat_map(|&(class, (_, shape))| {
+        // Finalists that did not win have had no check on other problems, or under Oclgrind.
+        let has_further_checks = class.shapes().len() > 1
+            || stored.definition.request.search.sanitize
+            || stored
+                .definition
+                .tuning_spec(class, problem)
+                .is_ok_and(|spec| !spec.checks.is_empty());
+        let checked = shape.finalists.iter().take(if has_further_checks { 1 } else { usize::MAX });
+        let overall = class.overall().map(|it| &it.parameters);
+        checked
+            .filter(|_| shape.winner.is_some())
+            .map(|it| &it.parameters)
+            .chain(overall)
+            .map(move |it| (class, it))
+    });
+    let log_cost = |parameters| {
+        costs.iter().map(|own| Some(own.get(&describe(parameters))?.ln())).sum::<Option<f64>>()
+    };
+    let rated = candidates.filter_map(|candidate| Some((log_cost(candidate.1)?, candidate)));
+    rated.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+}
+
+/// Of all that passed on a class, and were not dropped there. A final's figure replaces the search's.
+fn costs(
+    stored: &StoredJob,
+    class: &ClassReport,
+    index: usize,
+    shape: &ShapeReport,
+) -> HashMap<String, f64> {
+    let searched = tried(stored, class, index)
+        .into_iter()
+        .filter_map(|it| Some((describe(it.parameters), it.deciding.outcome.timing()?.cost())));
+    let mut costs: HashMap<_, _> = searched
+        .chain(shape.finalists.iter().map(|it| (describe(&it.parameters), it.timing.cost())))
+        .collect();
+    for dropped in &shape.dropped {
+        costs.remove(&describe(&dropped.parameters));
+    }
+    costs
+}

@@ -1,0 +1,60 @@
+//! The Python package. Its tests are in python/tests, and each file runs in a sandbox of its own.
+
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use crate::examples::{project, sandbox};
+
+fn pytest(file: &str) {
+    let mut sandbox = sandbox();
+    sandbox
+        .run_program(&format!(
+            "cp -r '{0}/clfarm' '{0}/tests' .",
+            project().join("python").display()
+        ))
+        .exits(0);
+    let module = std::env::current_exe().unwrap().with_file_name("libfarm_python.so");
+    symlink(module, sandbox.path("clfarm/_native.abi3.so")).unwrap();
+    let environment = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("python");
+    let command = Path::new(env!("CARGO_BIN_EXE_farm")).parent().unwrap();
+    let path = format!(
+        "{}/bin:{}:{}",
+        environment.display(),
+        command.display(),
+        std::env::var("PATH").unwrap()
+    );
+    sandbox.set_env("PATH", path);
+    sandbox.set_env("PYTHONPATH", sandbox.path(""));
+    let python = environment.join("bin/python");
+    sandbox
+        .run_program(&format!(
+            "'{}' -m pytest -q -x -p no:cacheprovider tests/{file}",
+            python.display()
+        ))
+        .exits(0);
+}
+
+#[test]
+fn jobs_take_arrays_and_give_frames_plots_and_typed_errors() {
+    pytest("test_jobs.py");
+}
+
+#[test]
+fn sessions_measure_what_their_caller_proposes() {
+    pytest("test_sessions.py");
+}
+
+#[test]
+fn jobs_and_sessions_outlive_their_coordinator_and_not_their_caller() {
+    pytest("test_faults.py");
+}
+
+#[test]
+fn kernel_tuners_calls_run_or_are_refused_by_name() {
+    pytest("test_kernel_tuner.py");
+}
+
+#[test]
+fn notebook_and_optuna_example_run() {
+    pytest("test_examples.py");
+}
