@@ -42,6 +42,8 @@ pub struct Config {
     /// The agent leaves after this long without work. Default: it stays.
     #[serde(deserialize_with = "deserialize_time")]
     pub idle_exit: Option<Duration>,
+    /// Whether jobs may bring their own drivers, which are native code. Default: false, but true in the embedded farm.
+    pub accept_drivers: Option<bool>,
     /// Whether workers and suites are confined with Landlock. Default: true.
     pub landlock: bool,
     /// Whether they may use Unix stream sockets while they are confined. Default: false.
@@ -117,6 +119,7 @@ impl Default for Config {
             driver_timeout: Duration::from_secs(60),
             drain_timeout: Duration::from_secs(20),
             idle_exit: None,
+            accept_drivers: None,
             landlock: true,
             unix_sockets: false,
             pass_env: Vec::new(),

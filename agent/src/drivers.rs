@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fs, io};
 
+use farm_workload::model::{Digest, DriverBuild};
+
 use crate::config::{Config, DriverConfig};
 
 const SYSTEM_VENDORS: &str = "/etc/OpenCL/vendors";
@@ -16,6 +18,8 @@ pub struct Driver {
     /// What the config calls its build.
     pub build: String,
     pub env: BTreeMap<String, String>,
+    /// Identifies a driver that a job has brought. Empty for an installed one.
+    pub upload: Digest,
     /// A vendors folder that names this driver alone.
     vendors: PathBuf,
     /// When its files last changed. An upgrade makes the driver unequal to what it was.
@@ -82,6 +86,7 @@ pub fn find(config: &Config, scratch: &Path) -> Vec<Driver> {
             vendors: scratch.join("vendors").join(&name),
             build: format!("{:.64}", build.trim()).replace(char::is_control, " "),
             env,
+            upload: Digest::default(),
             name,
             library,
         }
@@ -103,12 +108,45 @@ impl Driver {
         ];
         Self {
             name: "sanitizer".into(),
+            upload: Digest::default(),
             build: String::new(),
             library: library.display().to_string(),
             env: settings
                 .map(|(name, value)| (format!("OCLGRIND_{name}"), value.to_string()))
                 .into(),
             vendors: scratch.join("sanitizer"),
+            stamps: Vec::new(),
+        }
+    }
+
+    /// For a build whose files are in `files`. It keeps all else in `folder`.
+    pub fn uploaded(build: &DriverBuild, files: &Path, folder: &Path) -> Self {
+        let (library, upload) = (files.join(&build.library), build.id());
+        let shown = |path: &Path| path.display().to_string();
+        let mut env = BTreeMap::from([(
+            "LD_LIBRARY_PATH".to_owned(),
+            shown(library.parent().unwrap_or(files)),
+        )]);
+        env.extend(build.env.iter().map(|(name, value)| {
+            (name.clone(), value.replace(DriverBuild::FOLDER, &shown(files)))
+        }));
+        // Drivers tell their cached kernels by version, and two builds have the same.
+        let caches = [
+            "HOME",
+            "XDG_CACHE_HOME",
+            "POCL_CACHE_DIR",
+            "MESA_SHADER_CACHE_DIR",
+            "CUDA_CACHE_PATH",
+            "NEO_CACHE_DIR",
+        ];
+        env.extend(caches.map(|name| (name.to_owned(), shown(&folder.join("cache")))));
+        Self {
+            name: format!("build-{upload:.8}"),
+            library: shown(&library),
+            build: build.name.clone(),
+            env,
+            upload,
+            vendors: folder.join("vendors"),
             stamps: Vec::new(),
         }
     }

@@ -131,10 +131,32 @@ impl Inventory {
     fn forget_all_but(&self, found: &[Driver]) {
         let mut known = locked(&self.drivers);
         let before = known.len();
-        known.retain(|name, _| found.iter().any(|driver| driver.name == *name));
+        known.retain(|name, it| {
+            !it.driver.upload.is_empty() || found.iter().any(|driver| driver.name == *name)
+        });
         if known.len() != before {
             self.machine.changed.notify_one();
         }
+    }
+
+    pub fn forget(&self, driver: &Driver) {
+        locked(&self.drivers).retain(|_, known| *known.driver != *driver);
+        self.machine.changed.notify_one();
+    }
+
+    pub fn add_broken(&self, driver: Driver, reason: String) {
+        let (listing, next_listing) = (Listing::Broken(reason), Instant::now());
+        locked(&self.drivers).insert(
+            driver.name.clone(),
+            KnownDriver {
+                driver: driver.into(),
+                listing,
+                stale: Arc::default(),
+                next_listing,
+                failures: 1,
+            },
+        );
+        self.machine.changed.notify_one();
     }
 
     fn is_due(&self, driver: &Driver) -> bool {
@@ -186,7 +208,7 @@ impl Inventory {
         }
     }
 
-    async fn list(&self, driver: Driver, timeout: Duration) {
+    pub async fn list(&self, driver: Driver, timeout: Duration) {
         let driver = Arc::new(driver);
         let (stale, old, failures) = match locked(&self.drivers).get(&driver.name) {
             Some(known) => (known.stale.clone(), known.devices().to_vec(), known.failures),
@@ -196,8 +218,18 @@ impl Inventory {
         let allotment = self.machine.config.allotment.as_ref();
         let listing = match answer {
             Ok(DeviceList::Devices(mut all)) => {
-                for Listed { info, .. } in all.iter_mut().filter(|_| !driver.build.is_empty()) {
-                    info.build = format!("{}+{}", driver.build, info.build);
+                for listed in all.iter_mut().filter(|_| !driver.build.is_empty()) {
+                    let digest = driver.upload.get(..8).unwrap_or(&listed.info.build);
+                    listed.info.build = format!("{}+{digest}", driver.build);
+                }
+                // They go with their driver.
+                let own_compilers = CompilerPools::default();
+                let compilers =
+                    if driver.upload.is_empty() { &self.compilers } else { &own_compilers };
+                for listed in
+                    all.iter_mut().filter(|it| !driver.upload.is_empty() && it.hardware.is_none())
+                {
+                    listed.hardware = self.card_of_installed_like(listed);
                 }
                 let device = async |(index, listed): (usize, Listed)| {
                     let place = Place::of(index, &all);
@@ -212,7 +244,7 @@ impl Inventory {
                     }
                     let device = Arc::new(Device::new(
                         &self.machine,
-                        &self.compilers,
+                        compilers,
                         &driver,
                         listed,
                         place,
@@ -232,6 +264,14 @@ impl Inventory {
             Ok(DeviceList::NoLoader) => Listing::NoLoader,
             Err(failure) => Listing::Broken(failure.detail_and_end_of_log()),
         };
+        // The coordinator waits for a word on each upload.
+        let listing = match listing {
+            Listing::Devices(none) if none.is_empty() && !driver.upload.is_empty() => {
+                Listing::Broken("it offers no device here".into())
+            }
+            Listing::NoLoader if !driver.upload.is_empty() => Listing::Broken(NO_LOADER.into()),
+            other => other,
+        };
         let failures = if matches!(listing, Listing::Devices(_)) { 0 } else { failures + 1 };
         let next_listing = Instant::now() + self.pause_after(failures);
         let before = self.host();
@@ -240,6 +280,18 @@ impl Inventory {
         if self.host() != before {
             self.machine.changed.notify_one();
         }
+    }
+
+    /// For a build that does not say where its card is, so that it still takes turns with the installed driver.
+    fn card_of_installed_like(&self, listed: &Listed) -> Option<String> {
+        let mut installed = self.devices();
+        installed.retain(|it| {
+            it.driver.upload.is_empty() && !it.is_cpu() && it.listed.info.kind == listed.info.kind
+        });
+        let alike = installed.iter().min_by_key(|it| {
+            (it.listed.info.name != listed.info.name, it.listed.tag != listed.tag)
+        })?;
+        Some(alike.listed.hardware.clone().unwrap_or(alike.id.to_string()))
     }
 
     /// A driver that fails is listed again soon, and then ever less often.
@@ -307,6 +359,7 @@ impl Inventory {
                     id: (&format!("{name}/{}", driver.name)).into(),
                     state: DeviceState::Broken,
                     reason: reason.clone(),
+                    upload: driver.upload.clone(),
                     info: DeviceInfo { name: driver.library.clone(), ..DeviceInfo::default() },
                     ..model::Device::default()
                 }),
@@ -336,6 +389,12 @@ impl Inventory {
         } else {
             String::new()
         };
-        Host { name, devices, advice, connected: true }
+        Host {
+            name,
+            devices,
+            advice,
+            connected: true,
+            accepts_drivers: config.accept_drivers == Some(true),
+        }
     }
 }

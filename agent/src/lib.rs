@@ -19,6 +19,7 @@ mod process;
 mod protocol;
 mod transit;
 mod trial;
+mod uploads;
 pub mod worker;
 mod worker_handle;
 

@@ -25,6 +25,7 @@ use crate::inventory::Inventory;
 use crate::machine::Machine;
 use crate::transit::Transit;
 use crate::trial::{self, Completion, LeaseContext};
+use crate::uploads::Uploads;
 
 const HEARTBEAT: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_millis(3500);
@@ -49,6 +50,7 @@ pub struct Link {
     held: HashMap<LeaseId, Held>,
     held_count: watch::Sender<usize>,
     transit: Transit,
+    uploads: Uploads,
     tasks: JoinSet<Option<Outgoing>>,
     /// The current stream.
     outbox: watch::Sender<Option<mpsc::Sender<AgentMessage>>>,
@@ -75,6 +77,7 @@ impl Link {
             leaving,
             held_count: watch::Sender::new(0),
             transit: Transit::new(Instant::now()),
+            uploads: Uploads::default(),
             machine,
             inventory,
             instance,
@@ -245,6 +248,11 @@ impl Link {
                     }
                     Some(Outgoing::Probed(id))
                 });
+            }
+            Incoming::Drivers(wanted) => {
+                let builds = Wire::from_wire(wanted.builds)
+                    .map_err(|error| Status::failed_precondition(error.to_string()))?;
+                self.uploads.offer_only(builds, &self.machine, &self.inventory);
             }
             Incoming::Lease(lease) => {
                 let ticket = Ticket::from_wire(lease.ticket)

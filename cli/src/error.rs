@@ -1,7 +1,10 @@
 //! Errors, and the exit codes that they map to.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
+
+use farm_workload::model::Credential;
+use farm_workload::text::plain;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
@@ -10,6 +13,9 @@ pub enum Exit {
     Unsuccessful = 1,
     BadInput = 2,
     Unreachable = 3,
+    /// With `--bisect`: what `git bisect run` takes for "skip", and for "stop".
+    Untestable = 125,
+    StopBisecting = 255,
     /// What a shell reports for Ctrl-C.
     Interrupted = 130,
 }
@@ -80,6 +86,7 @@ fn client_exit(error: &farm_client::Error) -> Exit {
         | File { .. }
         | TokenNotSaved { .. }
         | NotFound(_)
+        | DriverUnusable(_)
         | BadRequest(_) => Exit::BadInput,
         Unreachable { .. }
         | Frozen(_)
@@ -94,4 +101,9 @@ fn client_exit(error: &farm_client::Error) -> Exit {
 /// Names the path in an I/O error.
 pub fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |source| farm_client::Error::at(path)(source).into()
+}
+
+pub fn complain(error: &impl ToString) {
+    let message = Credential::redact(&plain(&error.to_string()));
+    drop(writeln!(std::io::stderr(), "farm: {message}"));
 }

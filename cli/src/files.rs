@@ -17,6 +17,19 @@ pub fn check_writable(path: Option<&Path>) -> Result<(), Error> {
     Ok(())
 }
 
+/// Likewise for a folder, which must be empty if it is there.
+pub fn check_empty_folder(folder: &Path) -> Result<(), Error> {
+    let is_new = !folder.exists();
+    std::fs::create_dir_all(folder).map_err(at(folder))?;
+    if folder.read_dir().map_err(at(folder))?.next().is_some() {
+        return Err(Error::Usage(format!(
+            "{} is not empty; choose another --out",
+            folder.display()
+        )));
+    }
+    if is_new { std::fs::remove_dir(folder).map_err(at(folder)) } else { Ok(()) }
+}
+
 pub fn write_all(folder: &Path, files: Vec<File>) -> Result<Vec<PathBuf>, Error> {
     let write = |File { name, contents }| {
         let path = folder.join(name);

@@ -14,15 +14,13 @@ mod stored;
 mod systemd;
 mod terminal;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
 use farm_workload::model::Credential;
-use farm_workload::text::plain;
 
 use crate::commands::CommandLine;
-use crate::error::Exit;
+use crate::error::{Exit, complain};
 
 /// A result is made on one thread and freed on another, which costs glibc's allocator a quarter of a
 /// busy coordinator's time.
@@ -45,9 +43,4 @@ fn main() -> ExitCode {
         error.exit()
     });
     ExitCode::from(exit as u8)
-}
-
-fn complain(error: &impl ToString) {
-    let message = Credential::redact(&plain(&error.to_string()));
-    drop(writeln!(std::io::stderr(), "farm: {message}"));
 }

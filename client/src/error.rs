@@ -41,6 +41,9 @@ pub enum Error {
     /// The coordinator found the request wrong, or wrong for now.
     #[error("{0}")]
     BadRequest(String),
+    /// A driver that the job brings does not load, or fails its probe.
+    #[error("{0}")]
+    DriverUnusable(String),
     /// It was ended, cancelled or paused, or has no device left.
     #[error("{0}")]
     SessionOver(String),
@@ -63,6 +66,7 @@ impl From<tonic::Status> for Error {
         match status.code() {
             Code::Unimplemented => Self::UnknownCall,
             Code::Unauthenticated | Code::PermissionDenied => Self::AccessRefused(cause),
+            Code::Aborted => Self::DriverUnusable(cause),
             Code::NotFound => Self::NotFound(cause),
             Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange => {
                 Self::BadRequest(cause)

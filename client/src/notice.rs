@@ -11,6 +11,7 @@ pub enum Notice {
     WaitingForEmbedded(Option<u32>),
     StartedOtherwise { pid: u32, differences: Vec<&'static str> },
     TrialsRemoved,
+    SentDriverFiles { sent: usize, all: usize },
     IgnoredBaselineFile(PathBuf),
     EarlierTokenMoved(PathBuf),
 }
@@ -36,6 +37,9 @@ impl fmt::Display for Notice {
                  For a second farm, set FARM_DATA_DIR",
                 differences.join(" and ")
             ),
+            Self::SentDriverFiles { sent, all } => {
+                write!(f, "sent the {sent} of {all} driver files that the farm lacked")
+            }
             Self::TrialsRemoved => f.write_str(TRIALS_REMOVED),
             Self::IgnoredBaselineFile(path) => write!(
                 f,

@@ -9,6 +9,9 @@ pub enum RequestError {
     Invalid(String),
     #[error("{0}")]
     NotFound(String),
+    /// A driver that the job brings does not load, or fails its probe.
+    #[error("{0}")]
+    DriverUnusable(String),
     /// What it names is not in a state that allows it.
     #[error("{0}")]
     WrongState(String),

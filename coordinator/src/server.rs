@@ -139,7 +139,8 @@ impl Coordinator {
         self,
         incoming: impl Stream<Item = std::io::Result<Io>>,
     ) -> Result<(), CoordinatorError> {
-        let Self { access, engine, sweeps, sessions, dashboard, storage, settings, .. } = self;
+        let Self { access, engine, jobs, sweeps, sessions, dashboard, storage, settings, .. } =
+            self;
         let routes = api::routes(
             access.clone(),
             engine.clone(),
@@ -164,7 +165,8 @@ impl Coordinator {
                     never = sweeps.keep_running() => match never {},
                     never = storage.keep_tidy(settings.retention) => match never {},
         never = sessions.end_abandoned(SESSION_PATIENCE * sweeps.settling_time) => match never {},
-                    never = backups => match never {},
+        never = jobs.driver_builds.keep_current() => match never {},
+            never = backups => match never {},
                     never = access.expire() => match never {},
                     reason = engine.halted() => Err(CoordinatorError::Halted(reason)),
                 }

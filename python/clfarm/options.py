@@ -21,6 +21,9 @@ class JobOptions(TypedDict, total=False):
     priority: int
     timeout: Time
     compile_timeout: Time
+    drivers: FileName | Sequence[FileName]
+    against: FileName
+    wait_for_devices: Time
 
 
 class SessionOptions(JobOptions, total=False):
@@ -49,8 +52,8 @@ class ConformanceOptions(JobOptions, total=False):
     recheck_skips: bool
 
 
-_LISTS = {"on", "where", "shapes", "filter", "baseline", "skips", "flakes"}
-_TIMES = {"timeout", "compile_timeout", "budget"}
+_LISTS = {"on", "where", "shapes", "filter", "baseline", "skips", "flakes", "drivers"}
+_TIMES = {"timeout", "compile_timeout", "budget", "wait_for_devices"}
 
 
 def plain(value: Any) -> Any:

@@ -22,7 +22,8 @@ pub fn of_client(error: impl Into<farm_client::Error>) -> PyErr {
         | File { .. }
         | TokenNotSaved { .. }
         | NotFound(_)
-        | BadRequest(_) => InputError::new_err(message),
+        | BadRequest(_)
+        | DriverUnusable(_) => InputError::new_err(message),
         Unreachable { .. } | Frozen(_) | Disconnected(_) => UnreachableError::new_err(message),
         AccessRefused(_) => AccessError::new_err(message),
         SessionOver(_) => SessionError::new_err(message),

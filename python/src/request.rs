@@ -25,6 +25,9 @@ struct Job {
     priority: i32,
     timeout: Option<String>,
     compile_timeout: Option<String>,
+    drivers: Vec<PathBuf>,
+    against: Option<PathBuf>,
+    wait_for_devices: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -60,13 +63,25 @@ fn milliseconds(time: Option<String>) -> PyResult<Option<u64>> {
 }
 
 fn job_options(json: &str) -> PyResult<JobOptions> {
-    let Job { on, each_device, priority, timeout, compile_timeout } = from_json(json)?;
+    let Job {
+        on,
+        each_device,
+        priority,
+        timeout,
+        compile_timeout,
+        drivers,
+        against,
+        wait_for_devices,
+    } = from_json(json)?;
     Ok(JobOptions {
         selectors: on,
         each_device,
         priority,
         timeout_ms: milliseconds(timeout)?,
         compile_timeout_ms: milliseconds(compile_timeout)?,
+        drivers,
+        against,
+        wait_for_devices_ms: milliseconds(wait_for_devices)?,
     })
 }
 

@@ -11,6 +11,7 @@ pub mod history;
 pub mod job;
 pub mod library;
 mod lineage;
+mod markdown;
 pub mod matrix;
 pub mod night;
 pub mod repro;

@@ -14,6 +14,7 @@ pub mod requirement;
 pub mod schedule;
 pub mod search;
 pub mod selector;
+pub mod shrink;
 pub mod source;
 pub mod space;
 pub mod spec;

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use strum::VariantNames;
 
-use crate::model::{Device, DeviceKind};
+use crate::model::{Device, DeviceKind, Host};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum SelectorError {
@@ -53,6 +53,16 @@ impl Selector {
     pub fn parse(texts: &[String]) -> Result<Self, SelectorError> {
         let terms = texts.iter().flat_map(|text| text.split(',')).map(Term::parse);
         Ok(Self { terms: terms.collect::<Result<_, _>>()? })
+    }
+
+    /// Whether a device of this host can match, whatever its driver says.
+    pub fn may_match_on(&self, host: &Host) -> bool {
+        let device =
+            Device { host: host.name.clone(), ..host.devices.first().cloned().unwrap_or_default() };
+        let is_of_host = |term: &&Term| {
+            term.key == Key::Host || term.key == Key::Label && !host.devices.is_empty()
+        };
+        Self { terms: self.terms.iter().filter(is_of_host).cloned().collect() }.matches(&device)
     }
 
     pub fn matches(&self, device: &Device) -> bool {

@@ -90,6 +90,7 @@ impl Device {
             work_level: Level::NEWEST as u32,
             sanitizer: self.machine.config.oclgrind.is_file(),
             hardware: self.hardware(),
+            upload: self.driver.upload.clone(),
             ..model::Device::default()
         }
     }

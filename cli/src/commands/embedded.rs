@@ -37,7 +37,8 @@ pub async fn run(settings: Settings) -> Result<Exit, Error> {
         // `farm jobs` and its like need no driver loaded.
         coordinator.devices_are_wanted().await;
         let (own, never) = (folder.connection()?, CancellationToken::new());
-        let config = farm_agent::Config { idle_exit: None, ..settings.agent };
+        let accept_drivers = settings.agent.accept_drivers.or(Some(true));
+        let config = farm_agent::Config { idle_exit: None, accept_drivers, ..settings.agent };
         Ok::<_, Error>(farm_agent::run(config, &folder.path, own, never, || ()).await?)
     };
     let incoming = UnixListenerStream::new(listener).map(|stream| Ok(Box::new(stream?) as Io));

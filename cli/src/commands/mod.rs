@@ -22,6 +22,7 @@ mod join;
 mod logs;
 mod man_pages;
 mod new;
+mod reduce;
 mod repro;
 mod restore;
 mod results;
@@ -101,6 +102,8 @@ enum Command {
     Dashboard(dashboard::Args),
     /// Write a folder that reproduces one trial, or run such a folder
     Repro(repro::Args),
+    /// Shrink a failed trial's kernel and sizes, for a bug report
+    Reduce(reduce::Args),
     /// Explain this host's OpenCL set-up, and what is wrong with it
     Doctor,
     /// Secure this host's coordinator: make its certificate and the first tokens
@@ -126,6 +129,8 @@ enum Command {
     #[command(hide = true)]
     ManPages(man_pages::Args),
     #[command(hide = true)]
+    AskReducer(reduce::AskArgs),
+    #[command(hide = true)]
     Embedded,
     #[command(hide = true)]
     Worker(worker::Args),
@@ -136,6 +141,7 @@ impl CommandLine {
         let mut builder = match self.command {
             // A worker has no runtime: every thread in it is its driver's.
             Command::Worker(args) => return worker::run(args),
+            Command::AskReducer(args) => return reduce::ask(args),
             // Only a coordinator has work for more than one thread.
             Command::Coordinator(_) => Builder::new_multi_thread(),
             _ => Builder::new_current_thread(),
@@ -171,6 +177,8 @@ impl Command {
             Self::Best(args) => best::run(&settings, args).await,
             Self::Dashboard(args) => dashboard::run(&settings, args).await,
             Self::Repro(args) => repro::run(&settings, args).await,
+            Self::Reduce(args) => reduce::run(&settings, args).await,
+            Self::AskReducer(args) => reduce::ask(args),
             Self::Join(args) => join::run(&settings, args).await,
             Self::Token(command) => token::run(&settings, command).await,
             Self::Backup(args) => backup::run(&settings, args).await,

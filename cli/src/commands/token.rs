@@ -22,6 +22,9 @@ pub enum Command {
         /// How long it works, such as 90d [default: for ever]
         #[arg(long, value_name = "TIME", value_parser = lifetime)]
         expires: Option<u64>,
+        /// Let its jobs bring their own drivers, which are native code, to agents that accept them
+        #[arg(long)]
+        drivers: bool,
     },
     /// List tokens, without their secrets
     List,
@@ -44,6 +47,7 @@ fn json(token: &Token) -> Value {
     serde_json::json!({
         "name": token.name,
         "role": token.role,
+    "drivers": token.drivers || token.role == Role::Admin,
         "state": state(token),
         "created_at": date(token.created_at),
         "expires_at": token.expires_at.map(date),
@@ -54,8 +58,8 @@ fn json(token: &Token) -> Value {
 pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
     let client = settings.connect().await?;
     match command {
-        Command::Create { name, role, expires } => {
-            let created = client.create_token(name, role, expires).await?;
+        Command::Create { name, role, expires, drivers } => {
+            let created = client.create_token(name, role, expires, drivers).await?;
             let mut shown = json(&created.token);
             shown["token"] = created.credential.clone().into();
             settings.output.print(&shown, || created.credential)?;
@@ -65,7 +69,10 @@ pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
             let tokens = client.tokens().await?;
             let row = |token: &Token| {
                 let expires = token.expires_at.map_or("never".into(), date);
-                let (name, role) = (token.name.to_string(), token.role.to_string());
+                let (name, role) = (
+                    token.name.to_string(),
+                    format!("{}{}", token.role, if token.drivers { ", drivers" } else { "" }),
+                );
                 vec![name, role, state(token).into(), date(token.created_at), expires]
             };
             settings.output.print(&Vec::from_iter(tokens.iter().map(json)), || {

@@ -20,8 +20,9 @@ impl Client {
         name: String,
         role: Role,
         valid_for_ms: Option<u64>,
+        drivers: bool,
     ) -> Result<NewToken, Error> {
-        let request = CreateTokenRequest { name, role: role.to_wire(), valid_for_ms };
+        let request = CreateTokenRequest { name, role: role.to_wire(), valid_for_ms, drivers };
         let created = self.access_api().create_token(request).await?.into_inner();
         Ok(NewToken { token: Token::from_wire(created.token)?, credential: created.credential })
     }

@@ -1,6 +1,8 @@
 //! Uploads, downloads and backups.
 
-use std::io::{self, Write};
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use farm_proto::CHUNK_BYTES;
@@ -12,6 +14,8 @@ use tokio_stream::Stream;
 use crate::client::Client;
 use crate::disk::persist;
 use crate::error::Error;
+use crate::gather::PlainFile;
+use crate::notice::Notice;
 
 /// A piece that cannot be read ends the upload, whose digest then shows it.
 fn chunks_of(array: &ArraySource) -> Option<impl Stream<Item = Chunk> + Send + use<>> {
@@ -21,29 +25,62 @@ fn chunks_of(array: &ArraySource) -> Option<impl Stream<Item = Chunk> + Send + u
     })))
 }
 
+fn chunks_in(path: &Path) -> Option<impl Stream<Item = Chunk> + Send + use<>> {
+    let file = File::open(path).ok()?;
+    Some(tokio_stream::iter(std::iter::from_fn(move || {
+        let mut data = Vec::new();
+        (&file)
+            .take(CHUNK_BYTES as u64)
+            .read_to_end(&mut data)
+            .ok()
+            .filter(|bytes| *bytes > 0)
+            .map(|_| Chunk { data })
+    })))
+}
+
 impl Client {
     /// Sends those that the farm lacks. It keeps each under its digest.
-    pub async fn upload(&self, arrays: &[ArraySource]) -> Result<(), Error> {
-        let mut missing: Vec<_> = arrays.iter().map(|array| array.digest.to_string()).collect();
+    pub async fn upload(&self, arrays: &[ArraySource], files: &[PlainFile]) -> Result<(), Error> {
+        let digests = arrays.iter().map(|it| &it.digest).chain(files.iter().map(|it| &it.digest));
+        let mut missing: BTreeSet<_> = digests.map(Digest::to_string).collect();
         if !missing.is_empty() {
-            match self.farm_api().find_missing_blobs(Blobs { digests: missing.clone() }).await {
+            match self
+                .farm_api()
+                .find_missing_blobs(Blobs { digests: missing.iter().cloned().collect() })
+                .await
+            {
                 Err(older) if older.code() == tonic::Code::Unimplemented => {}
-                answer => missing = answer?.into_inner().digests,
+                answer => missing = answer?.into_inner().digests.into_iter().collect(),
             }
         }
         for array in arrays {
-            if missing.extract_if(.., |digest| **digest == *array.digest).count() == 0 {
-                continue;
-            }
-            let changed = || {
-                Error::at(&array.path)(io::Error::other("it changed while it was being submitted"))
-            };
-            let chunks = chunks_of(array).ok_or_else(changed)?;
-            if self.farm_api().put_blob(chunks).await?.into_inner().digest != *array.digest {
-                return Err(changed());
+            if missing.remove(&*array.digest) {
+                self.put(&array.path, &array.digest, chunks_of(array)).await?;
             }
         }
+        let (all, mut sent) = (files.len(), 0);
+        for PlainFile { path, digest, .. } in files {
+            if missing.remove(&**digest) {
+                self.put(path, digest, chunks_in(path)).await?;
+                sent += 1;
+            }
+        }
+        if all > 0 {
+            (self.on_notice)(Notice::SentDriverFiles { sent, all });
+        }
         Ok(())
+    }
+
+    async fn put(
+        &self,
+        path: &Path,
+        digest: &Digest,
+        chunks: Option<impl Stream<Item = Chunk> + Send + 'static>,
+    ) -> Result<(), Error> {
+        let changed =
+            || Error::at(path)(io::Error::other("it changed while it was being submitted"));
+        let stored = self.farm_api().put_blob(chunks.ok_or_else(changed)?).await?.into_inner();
+        (stored.digest == **digest).then_some(()).ok_or_else(changed)
     }
 
     pub async fn check_store(&self) -> Result<StoreCheck, Error> {

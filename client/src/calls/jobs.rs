@@ -20,7 +20,8 @@ impl Client {
     pub async fn submit(&self, job: PreparedJob) -> Result<Job, Error> {
         self.wait_for_embedded_devices().await?;
         let SearchOptions { objective, energy, session, .. } = &job.request.search;
-        if !objective.is_empty() || *energy || session.is_some() {
+        if !objective.is_empty() || *energy || session.is_some() || !job.request.drivers.is_empty()
+        {
             self.require_sessions().await?;
         }
         // The id is chosen here, so that sending it again after a lost answer makes no second job.
@@ -28,7 +29,7 @@ impl Client {
         let request =
             SubmitRequest { id, request: job.request.to_wire(), drop_uploads_if_refused: true };
         self.with_reconnect(|| async {
-            self.upload(&job.arrays).await?;
+            self.upload(&job.arrays, &job.files).await?;
             decode(self.farm_api().submit(request.clone()).await?)
         })
         .await

@@ -19,7 +19,7 @@ pub struct RenderedNight {
 impl Client {
     /// Uploads the sweep's arrays, and adds it or replaces the one of that name.
     pub async fn put_sweep(&self, prepared: PreparedSweep) -> Result<Sweep, Error> {
-        self.upload(&prepared.arrays).await?;
+        self.upload(&prepared.arrays, &[]).await?;
         let request: api::Sweep = prepared.sweep.to_wire();
         decode(self.sweeps_api().put_sweep(request).await?)
     }

@@ -185,6 +185,7 @@ impl Access {
         name: TokenName,
         role: Role,
         valid_for_ms: Option<u64>,
+        drivers: bool,
     ) -> Result<(Token, Credential), RequestError> {
         let identity = self.identity.as_ref().ok_or_else(|| {
             RequestError::WrongState(
@@ -194,6 +195,11 @@ impl Access {
         if !name.is_well_formed() {
             return Err(RequestError::Invalid(
                 "a token's name is up to 64 letters, digits, `-`, `_`, `.` and `@`".into(),
+            ));
+        }
+        if drivers && ![Role::Submitter, Role::Admin].contains(&role) {
+            return Err(RequestError::Invalid(
+                "only a token that submits jobs can bring drivers".into(),
             ));
         }
         let _alone = self.changing.lock();
@@ -210,7 +216,7 @@ impl Access {
         }
         let (credential, created_at) = (identity.new_credential(), wall_clock());
         let expires_at = valid_for_ms.map(|ms| created_at.saturating_add(ms));
-        let token = Token { name, role, created_at, expires_at, revoked_at: None };
+        let token = Token { name, role, created_at, expires_at, revoked_at: None, drivers };
         self.replace(store, old, Digest::of(&credential.secret), token.clone())?;
         Ok((token, credential))
     }

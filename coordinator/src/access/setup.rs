@@ -39,6 +39,6 @@ impl Setup {
             number += 1;
             name = TokenName::from(&format!("{role}-{number}"));
         }
-        Ok(self.access.create(&self.store, name, role, None)?.1)
+        Ok(self.access.create(&self.store, name, role, None, false)?.1)
     }
 }

@@ -1,6 +1,7 @@
 //! From a request to a job that the scheduler can run.
 
 mod conformance;
+mod drivers;
 mod history;
 mod targets;
 
@@ -11,7 +12,7 @@ use farm_workload::model::{
     Bundle, ClassReport, Device, Host, Job, JobDefinition, JobPriors, JobRequest, JobState,
     LibraryTuning, Priors, Task, TrialResult,
 };
-use farm_workload::plan::{LibraryPlan, Plan, SessionPlan, TunePlan};
+use farm_workload::plan::{LibraryPlan, Plan, SessionPlan, ShrinkingPlan, TunePlan};
 use farm_workload::selector::{Selector, SelectorError};
 use farm_workload::spec::{CannotRun, SpecError};
 
@@ -29,6 +30,9 @@ pub enum Refusal {
     /// No device matches, or none that matches can run the job.
     #[error("{0}")]
     NoDevice(String),
+    /// One that the job brings.
+    #[error("{0}")]
+    DriverUnusable(String),
     /// The class lacks something that the job `requires`.
     #[error("{0}")]
     Lacking(String),
@@ -50,6 +54,7 @@ impl From<Refusal> for RequestError {
     fn from(refusal: Refusal) -> Self {
         match refusal {
             Refusal::Store(error) => error.into(),
+            Refusal::DriverUnusable(reason) => Self::DriverUnusable(reason),
             other => Self::Invalid(other.to_string()),
         }
     }
@@ -77,8 +82,9 @@ pub fn admit(
 ) -> Result<(NewJob, u64), Refusal> {
     let selector = Selector::parse(&request.selectors)?;
     job.priority = request.priority;
-    let mut devices = hosts.iter().flat_map(|host| &host.devices);
-    if request.search.sanitize && !devices.any(|device| device.sanitizer) {
+    let has_sanitizer = hosts.iter().flat_map(|host| &host.devices).any(|device| device.sanitizer);
+    let hosts = &drivers::usable_hosts(hosts, &selector, &request)?;
+    if request.search.sanitize && !has_sanitizer {
         let advice =
             "--sanitize needs an agent that has Oclgrind; install the `oclgrind` package on one";
         return Err(Refusal::NoDevice(advice.into()));
@@ -86,7 +92,8 @@ pub fn admit(
     let (mut plans, mut specs, mut reused) = (Vec::new(), BTreeMap::new(), Vec::new());
     let mut priors = JobPriors::default();
     let mut timeout_ms = request.timeout_ms.max(request.compile_timeout_ms).unwrap_or(0);
-    for mut report in targets::classes(hosts, &selector, &request)? {
+    let classes = drivers::pair(targets::classes(hosts, &selector, &request)?, hosts, &request)?;
+    for mut report in classes {
         let devices = hosts.iter().flat_map(|host| &host.devices);
         let (class, only) = (report.class.clone(), report.only_device().cloned());
         let members = devices.filter(|device| {
@@ -114,6 +121,9 @@ pub fn admit(
                 priors.classes.insert(report.class.clone(), planned.priors);
                 plans.push((report.clone(), planned.plan));
                 specs.insert(report.class.clone(), planned.bundle);
+            }
+            Err(Refusal::NoDevice(reason)) if report.against == report.class => {
+                return Err(Refusal::NoDevice(format!("{reason} (on {})", report.short_label())));
             }
             Err(Refusal::NoDevice(reason)) => {
                 (report.state, report.note) = (JobState::Failed, reason)
@@ -173,6 +183,18 @@ fn plan_tuning(
 
 fn plan_session(request: &JobRequest, class: &ClassReport) -> Result<Planned, Refusal> {
     let bundle = request.task.bundle(&class.info)?;
+    if let Some(trial) = request.search.session.as_ref().and_then(|it| it.shrinks.as_ref()) {
+        let plan = ShrinkingPlan::new(request, trial, &bundle, class)?;
+        let (timeout_ms, priors) = (plan.deadlines().longest_changed(), Priors::default());
+        return Ok(Planned {
+            name: "reduce".into(),
+            plan: Box::new(plan),
+            bundle,
+            priors,
+            reused: Vec::new(),
+            timeout_ms,
+        });
+    }
     let plan = SessionPlan::new(request, &bundle, class)?;
     let priors = Priors { remarks: plan.inspect()?, ..Priors::default() };
     let (name, timeout_ms) = (plan.spec().name.clone(), plan.spec().deadlines.longest_changed());

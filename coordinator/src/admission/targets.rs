@@ -46,6 +46,7 @@ pub fn classes(
         },
         members: members.iter().take(ClassReport::MEMBERS_NAMED).map(|it| it.id.clone()).collect(),
         info: members[0].info.clone(),
+        upload: members[0].upload.clone(),
         library: request
             .task
             .library()

@@ -27,10 +27,10 @@ impl Access for AccessService {
         request: Request<CreateTokenRequest>,
     ) -> Reply<CreateTokenResponse> {
         let (by, access) = (caller(&request)?.token.name, self.access.clone());
-        let CreateTokenRequest { name, role, valid_for_ms } = request.into_inner();
+        let CreateTokenRequest { name, role, valid_for_ms, drivers } = request.into_inner();
         let (name, role) = (parse(name)?, parse(role)?);
         let created =
-            self.storage.with(move |store| access.create(store, name, role, valid_for_ms));
+            self.storage.with(move |store| access.create(store, name, role, valid_for_ms, drivers));
         let (token, credential) = created.await?;
         tracing::info!(token = %token.name, %role, %by, "created");
         let (token, credential) = (Some(token.to_wire()), credential.reveal());

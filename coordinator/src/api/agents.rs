@@ -18,6 +18,7 @@ use super::{Replies, caller, parse};
 use crate::engine::{Event, FromAgent, Hello, ToAgent};
 use crate::runtime::EngineHandle;
 use crate::scheduler::SessionId;
+use crate::services::DriverBuilds;
 
 /// An agent that lets this many messages pile up unread is dropped.
 const OUTBOX_MESSAGES: usize = 1 << 16;
@@ -28,6 +29,7 @@ const HELLO_WITHIN: Duration = Duration::from_secs(30);
 
 pub struct AgentsService {
     pub engine: EngineHandle,
+    pub driver_builds: DriverBuilds,
 }
 
 #[tonic::async_trait]
@@ -60,6 +62,11 @@ impl Agents for AgentsService {
             ));
         }
 
+        let drivers =
+            self.driver_builds.for_host(Host { connected: true, ..host.clone() }).map(|builds| {
+                let builds = farm_proto::v1::DriverBuilds { builds: builds.to_wire() };
+                Ok(CoordinatorMessage { kind: Some(Outgoing::Drivers(builds)) })
+            });
         let session = SessionId(rand::random());
         let (outbox, replies) = mpsc::channel(OUTBOX_MESSAGES);
         let hello = Box::new(Hello { instance: hello.instance, host, held });
@@ -80,7 +87,7 @@ impl Agents for AgentsService {
         });
         let lost = async { Err(Status::unavailable("the coordinator took this agent for lost")) };
         let replies = ReceiverStream::new(replies).map(|message| Ok(encode(message)));
-        Ok(Response::new(Box::pin(replies.chain(stream::once(lost)))))
+        Ok(Response::new(Box::pin(stream::select(replies.chain(stream::once(lost)), drivers))))
     }
 }
 

@@ -58,7 +58,7 @@ impl Farm for FarmService {
     }
 
     async fn put_blob(&self, request: Request<Streaming<Chunk>>) -> Reply<Blob> {
-        let Submitter { owner, limits } = self.submitter(&request)?;
+        let Submitter { owner, limits, .. } = self.submitter(&request)?;
         let chunks = request.into_inner().map(|chunk| chunk.map(|it| it.data));
         let digest = self.uploads.receive::<Status>(owner, limits.upload_bytes, chunks).await?;
         Ok(Response::new(Blob { digest: digest.to_wire() }))

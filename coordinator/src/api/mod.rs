@@ -59,6 +59,7 @@ pub async fn routes(
     let Sweeps { storage, jobs, devices, .. } = sweeps.clone();
     let tokens = AccessService { access: access.clone(), storage: storage.clone() };
     let (exports, uploads) = (dashboard.exports.clone(), Uploads::new(storage.clone()));
+    let agents = AgentsService { engine, driver_builds: jobs.driver_builds.clone() };
     let farm = FarmService { exports, uploads, limits, storage, jobs, devices, sessions };
     let (sweeps, limit) = (SweepsService { sweeps, dashboard }, MAX_MESSAGE_BYTES);
     let routes = Routes::new(health)
@@ -66,7 +67,7 @@ pub async fn routes(
         .add_service(reflection().build_v1alpha()?)
         .add_service(AccessServer::new(tokens))
         .add_service(FarmServer::new(farm).max_decoding_message_size(limit))
-        .add_service(AgentsServer::new(AgentsService { engine }).max_decoding_message_size(limit))
+        .add_service(AgentsServer::new(agents).max_decoding_message_size(limit))
         .add_service(SweepsServer::new(sweeps).max_decoding_message_size(limit));
     let gate = axum::middleware::from_fn_with_state(access, gate::calls);
     Ok(routes.into_axum_router().layer(gate).into())
@@ -77,6 +78,7 @@ impl From<RequestError> for Status {
         use tonic::Code;
         let code = match error {
             RequestError::Invalid(_) => Code::InvalidArgument,
+            RequestError::DriverUnusable(_) => Code::Aborted,
             RequestError::NotFound(_) => Code::NotFound,
             RequestError::WrongState(_) => Code::FailedPrecondition,
             RequestError::LimitReached(_) | RequestError::Store(StoreError::Full) => {

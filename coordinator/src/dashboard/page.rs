@@ -116,7 +116,9 @@ impl RequestError {
         match self {
             Self::Invalid(_) => StatusCode::BAD_REQUEST,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
-            Self::WrongState(_) | Self::LimitReached(_) => StatusCode::CONFLICT,
+            Self::WrongState(_) | Self::DriverUnusable(_) | Self::LimitReached(_) => {
+                StatusCode::CONFLICT
+            }
             Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
             Self::Forbidden(_) => StatusCode::FORBIDDEN,
             Self::TimedOut(_) | Self::Stopping | Self::Store(StoreError::Full) => {

@@ -95,7 +95,7 @@ impl Scheduler {
             device.host = host.name.clone();
             device.slots = device.slots.clamp(1, MAX_SLOTS);
         }
-        self.store(Change::Host(host.clone()));
+        self.store(Change::Host(host.clone().as_installed()));
         self.replace_devices(host, Some(session));
     }
 
@@ -119,7 +119,12 @@ impl Scheduler {
             }
         }
         let is_leaving = session.is_some_and(|session| self.fleet.sessions[&session].is_leaving);
-        let mut state = HostState { devices: Vec::new(), advice: host.advice, session };
+        let mut state = HostState {
+            devices: Vec::new(),
+            advice: host.advice,
+            accepts_drivers: host.accepts_drivers,
+            session,
+        };
         for device in host.devices {
             let id = device.id.clone();
             if !self.fleet.slots.contains_key(&id) {
@@ -133,6 +138,8 @@ impl Scheduler {
             }
         }
         self.fleet.hosts.insert(host.name, state);
+        // Each build that a job has brought was a class.
+        self.fleet.classes.retain(|_, devices| !devices.is_empty());
     }
 
     pub fn agent_left(&mut self, session: SessionId) {
@@ -179,7 +186,10 @@ impl Scheduler {
             DeviceAction::Drain => self.fleet.drained.insert(device.clone()),
             DeviceAction::Resume => self.fleet.drained.remove(device),
         };
-        self.fleet.mark_changed(device);
+        // A job's own driver may offer the same device.
+        for id in self.fleet.hosts[&self.fleet.slots[device].device.host].devices.clone() {
+            self.fleet.mark_changed(&id);
+        }
         self.store(Change::Drained(device.clone(), action == DeviceAction::Drain));
     }
 
@@ -191,8 +201,13 @@ impl Scheduler {
         let (gone, left): (Vec<_>, Vec<_>) =
             known.devices.iter().cloned().partition(|id| only.is_none_or(|only| only == id));
         let devices = left.iter().map(|id| self.fleet.slots[id].device.clone()).collect();
-        let host =
-            Host { name: name.clone(), devices, advice: known.advice.clone(), connected: false };
+        let host = Host {
+            name: name.clone(),
+            devices,
+            advice: known.advice.clone(),
+            connected: false,
+            accepts_drivers: known.accepts_drivers,
+        };
         self.replace_devices(host.clone(), None);
         for device in gone {
             if self.fleet.drained.remove(&device) {
@@ -201,22 +216,18 @@ impl Scheduler {
         }
         if left.is_empty() {
             self.fleet.hosts.remove(name);
-            self.fleet.classes.retain(|_, devices| !devices.is_empty());
             self.store(Change::HostForgotten(name.clone()));
         } else {
-            self.store(Change::Host(host));
+            self.store(Change::Host(host.as_installed()));
         }
     }
 
     /// The devices of connected agents, by the physical device that they are.
     fn by_hardware(&self) -> HashMap<&Digest, Vec<&Device>> {
         let mut views = HashMap::<_, Vec<_>>::new();
-        for slot in self
-            .fleet
-            .slots
-            .values()
-            .filter(|it| it.session.is_some() && !it.device.hardware.is_empty())
-        {
+        for slot in self.fleet.slots.values().filter(|it| {
+            it.session.is_some() && !it.device.hardware.is_empty() && it.device.upload.is_empty()
+        }) {
             views.entry(&slot.device.hardware).or_default().push(&slot.device);
         }
         views
@@ -225,7 +236,7 @@ impl Scheduler {
     /// How many agents are connected, and how many devices are in each state.
     pub fn count_devices(&self) -> (usize, BTreeMap<DeviceState, usize>) {
         let mut states = BTreeMap::new();
-        for slot in self.fleet.slots.values() {
+        for slot in self.fleet.slots.values().filter(|slot| slot.device.upload.is_empty()) {
             *states.entry(self.fleet.shown_state(slot)).or_default() += 1;
         }
         (self.fleet.sessions.len(), states)
@@ -257,6 +268,7 @@ impl Scheduler {
             devices: state.devices.iter().map(device).collect(),
             advice: state.advice.clone(),
             connected: state.session.is_some(),
+            accepts_drivers: state.accepts_drivers,
         };
         self.fleet.hosts.iter().map(host).collect()
     }

@@ -27,6 +27,7 @@ pub(super) struct Fleet {
 pub(super) struct HostState {
     pub devices: Vec<DeviceId>,
     pub advice: String,
+    pub accepts_drivers: bool,
     pub session: Option<SessionId>,
 }
 
@@ -58,10 +59,20 @@ impl Fleet {
     pub fn state(&self, slot: &Slot) -> DeviceState {
         match slot.device.state {
             _ if slot.session.is_none() => DeviceState::Offline,
-            DeviceState::Ready if self.drained.contains(&slot.device.id) => DeviceState::Drained,
+            DeviceState::Ready if self.is_drained(&slot.device) => DeviceState::Drained,
             DeviceState::Ready if slot.is_leaving => DeviceState::Drained,
             state => state,
         }
+    }
+
+    /// A job's own driver gives no way around a drain.
+    fn is_drained(&self, device: &Device) -> bool {
+        let is_the_same = |other: &Slot| {
+            (&other.device.host, &other.device.hardware) == (&device.host, &device.hardware)
+        };
+        self.drained.contains(&device.id)
+            || !device.upload.is_empty()
+                && self.drained.iter().filter_map(|id| self.slots.get(id)).any(is_the_same)
     }
 
     pub fn shown_state(&self, slot: &Slot) -> DeviceState {

@@ -113,6 +113,9 @@ impl Scheduler {
             (None, None) if lane.needs_sanitizer() => {
                 ("no agent has Oclgrind".into(), QUARANTINE_GRACE_MS)
             }
+            (None, None) if !lane.report.upload.is_empty() => {
+                ("no agent has loaded its driver".into(), self.settings.device_wait_ms)
+            }
             (None, None) => {
                 ("its devices are gone, or their driver changed".into(), QUARANTINE_GRACE_MS)
             }

@@ -37,6 +37,11 @@ impl Devices {
     }
 
     pub async fn hosts(&self) -> Result<Vec<Host>, RequestError> {
+        Ok(self.hosts_with_uploads().await?.into_iter().map(Host::as_installed).collect())
+    }
+
+    /// Also with the devices of drivers that jobs have brought.
+    pub async fn hosts_with_uploads(&self) -> Result<Vec<Host>, RequestError> {
         self.mark_wanted();
         self.engine.ask(Event::ListHosts).await
     }
@@ -44,7 +49,7 @@ impl Devices {
     /// Those on record, for a question about the past, which needs no agent.
     pub async fn known(&self) -> Result<Vec<Device>, RequestError> {
         let hosts = self.engine.ask(Event::ListHosts).await?;
-        Ok(hosts.into_iter().flat_map(|host| host.devices).collect())
+        Ok(hosts.into_iter().flat_map(|host| host.as_installed().devices).collect())
     }
 
     /// How many agents are connected, and how many devices are in each state.

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use farm_workload::model::{Job, JobId, JobRequest, JobState, RunState, TokenName};
+use farm_workload::model::{Job, JobId, JobRequest, JobState, Role, RunState, TokenName};
 use futures_util::stream::{self, BoxStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;
 use uuid::Uuid;
 
-use super::{Devices, Limits, NamedLocks, Storage};
+use super::{Devices, DriverBuilds, Limits, NamedLocks, Storage};
 use crate::access::Caller;
 use crate::admission;
 use crate::engine::Command;
@@ -20,6 +20,7 @@ use crate::store::Store;
 pub struct Submitter {
     pub owner: TokenName,
     pub limits: Limits,
+    pub may_bring_drivers: bool,
 }
 
 impl Submitter {
@@ -27,6 +28,7 @@ impl Submitter {
     pub fn of(caller: Caller, limits: Limits) -> Self {
         Self {
             limits: if caller.has_admins_token() { Limits::default() } else { limits },
+            may_bring_drivers: caller.token.drivers || caller.token.role == Role::Admin,
             owner: caller.token.name,
         }
     }
@@ -38,6 +40,7 @@ pub struct Jobs {
     storage: Storage,
     devices: Devices,
     board: Arc<Board>,
+    pub driver_builds: DriverBuilds,
     /// How many may be running or queued.
     limit: usize,
     /// A job's is held while it is submitted or steered, which reads before it writes.
@@ -55,7 +58,17 @@ impl Jobs {
         limit: usize,
     ) -> Self {
         let admissions = Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
-        Self { engine, storage, devices, board, limit, admissions, locks: NamedLocks::default() }
+        let driver_builds = DriverBuilds::new(storage.clone(), devices.clone(), board.clone());
+        Self {
+            engine,
+            storage,
+            devices,
+            board,
+            driver_builds,
+            limit,
+            admissions,
+            locks: NamedLocks::default(),
+        }
     }
 
     pub fn running(&self) -> usize {
@@ -111,15 +124,23 @@ impl Jobs {
     pub async fn submit(
         &self,
         id: &str,
-        Submitter { owner, limits }: Submitter,
+        Submitter { owner, limits, may_bring_drivers }: Submitter,
         request: JobRequest,
         retry_of: Option<u64>,
     ) -> Result<Job, RequestError> {
         let id = if id.is_empty() { Ok(Uuid::new_v4()) } else { Uuid::parse_str(id) };
         let id = id.or(Err(RequestError::Invalid("a job's id is a UUID".into())))?;
+        if !may_bring_drivers && !request.drivers.is_empty() {
+            let advice = "an admin makes one that may with `farm token create --drivers`";
+            return Err(RequestError::Forbidden(format!(
+                "the token `{owner}` may not bring drivers; {advice}"
+            )));
+        }
         let job = Job { id: JobId::from(&id.to_string()), owner, ..Job::default() };
+        let drivers = self.driver_builds.wait_for_devices(&job.id, &request).await?;
+        let admitted = self.clone().admit(job, limits, request, retry_of);
         // A task of its own, so that a caller who hangs up cannot leave it half done and unlocked.
-        tokio::spawn(self.clone().admit(job, limits, request, retry_of)).await?
+        tokio::spawn(async move { admitted.await.inspect(|_| drop(drivers)) }).await?
     }
 
     async fn admit(
@@ -142,7 +163,7 @@ impl Jobs {
                  wait, cancel one, or raise `max_jobs` on the coordinator"
             )));
         }
-        let (hosts, store) = (self.devices.hosts().await?, self.storage.0.clone());
+        let (hosts, store) = (self.devices.hosts_with_uploads().await?, self.storage.0.clone());
         let (_kept, (reply, admitted)) = (self.storage.keep_blobs().await, oneshot::channel());
         let admit =
             move || drop(reply.send(admission::admit(&store, &hosts, job, request, retry_of)));

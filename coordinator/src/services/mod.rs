@@ -2,6 +2,7 @@
 
 mod backups;
 mod devices;
+mod driver_builds;
 mod exports;
 mod jobs;
 mod limits;
@@ -12,6 +13,7 @@ mod uploads;
 
 pub use self::backups::BackupPlan;
 pub use self::devices::Devices;
+pub use self::driver_builds::DriverBuilds;
 pub use self::exports::{Export, Exports};
 pub use self::jobs::{Jobs, Submitter};
 pub use self::limits::Limits;

@@ -44,8 +44,14 @@ fn check(sweep: &Sweep) -> Result<(), String> {
     for (index, entry) in sweep.entries.iter().enumerate() {
         let request =
             entry.request.as_ref().ok_or_else(|| format!("`{:.80}` has no request", entry.name))?;
-        if request.search.session.is_some() {
-            return Err(format!("`{:.80}` is a session, which needs a caller", entry.name));
+        if request.search.session.is_some()
+            || !request.drivers.is_empty()
+            || request.wait_for_devices_ms > 0
+        {
+            return Err(format!(
+                "`{:.80}` is a session, or brings drivers, or waits for devices; a sweep's jobs cannot",
+                entry.name
+            ));
         }
         Selector::parse(&request.selectors).map_err(|error| error.to_string())?;
         if sweep.entries[..index].iter().any(|other| other.name == entry.name) {

@@ -129,7 +129,12 @@ impl Sweeps {
             (Err(RequestError::NotFound(_)), Some(request)) if !is_overdue => {
                 let owner = (&format!("sweep:{}", sweep.name)).into();
                 self.jobs
-                    .submit(id, Submitter { owner, limits: Limits::default() }, request, None)
+                    .submit(
+                        id,
+                        Submitter { owner, limits: Limits::default(), may_bring_drivers: false },
+                        request,
+                        None,
+                    )
                     .await
             }
             (found, _) => found,

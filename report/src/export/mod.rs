@@ -8,6 +8,7 @@ mod junit;
 mod kernel;
 mod names;
 mod steps;
+mod summary;
 mod t4;
 mod tables;
 mod trials;
@@ -17,6 +18,7 @@ use farm_workload::model::{ClassReport, ExportFormat, Job, JobKind, Task};
 pub use self::junit::junit;
 pub(crate) use self::kernel::program_file;
 pub(crate) use self::names::literal;
+pub use self::summary::markdown;
 pub use self::tables::tests_csv;
 use crate::error::Error;
 use crate::file::File;
@@ -36,6 +38,7 @@ pub fn description(format: ExportFormat) -> &'static str {
         ExportFormat::Clblast => clblast::DATABASE,
         ExportFormat::ClblastOverride => clblast::OVERRIDES,
         ExportFormat::T4 => "All trials, in the autotuning community's T4 format",
+        ExportFormat::Markdown => "A conformance job's summary, for a merge request",
         ExportFormat::Csv => "All trials, as a table",
         ExportFormat::Junit => "A conformance job's tests, as JUnit XML",
         ExportFormat::Deqp => {
@@ -55,7 +58,9 @@ pub fn formats(job: &Job, task: &Task) -> Vec<ExportFormat> {
     let (is_library, has_trials) =
         (task.library().is_some(), !job.pruned && crate::job::trials(job) > 0);
     let offers: &[_] = match task {
-        Task::Conformance(_) => &[(Junit, has_trials), (Csv, has_trials), (Deqp, has_trials)],
+        Task::Conformance(_) => {
+            &[(Junit, has_trials), (Csv, has_trials), (Deqp, has_trials), (Markdown, has_trials)]
+        }
         Task::Xgemm(_) | Task::Library(_) | Task::Tune(_) => &[
             (Cl, has_winner && !(is_library && job.pruned)),
             (C, has_winner && matches!(task, Task::Xgemm(_)) && !is_library),
@@ -116,7 +121,7 @@ fn of_tuned_class(
         ExportFormat::Header => Ok(Vec::new()),
         ExportFormat::T4 => Ok(t4::files(stored, class)),
         ExportFormat::Csv => tables::configurations_csv(stored, class),
-        ExportFormat::Junit | ExportFormat::Deqp => {
+        ExportFormat::Junit | ExportFormat::Deqp | ExportFormat::Markdown => {
             Err(Error::WrongFormat("that format is for conformance jobs".into()))
         }
     }
@@ -128,12 +133,13 @@ fn of_tests(stored: &StoredJob, format: ExportFormat) -> Result<Vec<File>, Error
     match format {
         Junit => Ok(vec![File::new(name + ".xml", junit(stored)?)]),
         Csv => Ok(vec![File::new(name + ".csv", tests_csv(stored)?)]),
+        Markdown => Ok(vec![File::new(name + ".md", markdown(stored))]),
         Deqp => {
             let files = stored.job.classes.iter().map(|class| deqp::files(stored, class));
             Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
         }
         Cl | C | Header | Clblast | ClblastOverride | T4 => Err(Error::WrongFormat(
-            "a conformance job is exported with --format junit, csv or deqp".into(),
+            "a conformance job is exported with --format junit, csv, deqp or markdown".into(),
         )),
     }
 }

@@ -1,11 +1,12 @@
 //! A night's report as Markdown.
 
 use farm_workload::model::{Absence, Change, Problem};
-use farm_workload::text::{date, plain};
+use farm_workload::text::date;
 
 use super::problems::{age, detail};
 use super::{JobRow, NightReport};
 use crate::diff::kind_in_words;
+use crate::markdown::{escape, table};
 
 impl NightReport {
     pub fn markdown(&self) -> String {
@@ -67,34 +68,4 @@ fn absence_row(Absence { device, model, reason }: &Absence) -> [String; 3] {
 
 fn job_row(JobRow { job, device, driver, state, result }: &JobRow) -> [String; 6] {
     [&*job.entry, job.job.short(), device, driver, state, result].map(str::to_owned)
-}
-
-/// Text that Markdown shows as it is, on one line.
-fn escape(text: &str) -> String {
-    let one = |c: char| match c {
-        '\\' | '`' | '*' | '[' | ']' | '|' | '~' | '_' | '<' | '>' | '&' => format!("\\{c}"),
-        '\n' | '\t' => " ".into(),
-        _ => c.into(),
-    };
-    plain(text).chars().map(one).collect()
-}
-
-/// Nothing, if there are no rows.
-fn table<const N: usize>(
-    title: &str,
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> String {
-    let body: String =
-        rows.map(|row| format!("| {} |\n", row.map(|cell| escape(&cell)).join(" | "))).collect();
-    if body.is_empty() {
-        body
-    } else {
-        format!(
-            "\n## {}\n\n| {} |\n|{}\n{body}",
-            escape(title),
-            header.join(" | "),
-            "---|".repeat(N)
-        )
-    }
 }

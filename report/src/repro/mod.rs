@@ -1,11 +1,12 @@
 //! One trial as a folder that runs anywhere, with or without farm.
 
+mod edits;
 mod standalone;
 
 use std::collections::HashMap;
 
 use farm_workload::launch::{Data, Launch, Level, Source};
-use farm_workload::model::{DeviceInfo, Digest, JobId, Stage, Status, TrialResult};
+use farm_workload::model::{ClassReport, DeviceInfo, Digest, JobId, Stage, Status, TrialResult};
 use farm_workload::text::plain;
 use farm_workload::work::{Order, Subject, Work};
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,34 @@ pub struct Manifest {
     pub status: Status,
     pub detail: String,
     pub work: Work,
+    /// Which of the work's launches the folder's other files are of.
+    #[serde(default)]
+    pub launch: usize,
+}
+
+impl Manifest {
+    /// `None` if the work has no such launch, or it never reached a driver.
+    fn standalone_files(
+        &self,
+        index: usize,
+        blobs: &HashMap<Digest, Vec<u8>>,
+    ) -> Option<Vec<File>> {
+        let (launch, test) = match &self.work.order {
+            Order::Test { subject: Subject::Case(case), .. } => (case.launch()?, Some(&**case)),
+            order => (order.launches().get(index)?, None),
+        };
+        let data = Data {
+            is_second_draw: self.detail.ends_with(Data::ON_SECOND_DRAW),
+            ..launch.data.clone()
+        };
+        standalone::files(
+            &Launch { data, commands: launch.commands.clone() },
+            test,
+            &self.device,
+            blobs,
+        )
+        .ok()
+    }
 }
 
 pub fn folder_name(job: &JobId, trial: u64) -> String {
@@ -37,8 +66,8 @@ pub fn folder_name(job: &JobId, trial: u64) -> String {
 
 /// A folder in the making. Its maker fetches `missing_blobs`, and hands them to `files`.
 pub struct Repro<'a> {
-    result: &'a TrialResult,
-    device: &'a DeviceInfo,
+    pub result: &'a TrialResult,
+    pub class: &'a ClassReport,
     work: Work,
     blobs: HashMap<Digest, Vec<u8>>,
 }
@@ -64,7 +93,30 @@ impl<'a> Repro<'a> {
             program.source = Source::Blob(Digest::of(&source));
             blobs.insert(Digest::of(&source), source.into_bytes());
         }
-        Ok(Self { result, device: &class.info, work, blobs })
+        Ok(Self { result, class, work, blobs })
+    }
+
+    /// For a launch that stands in for the trial's own. `blobs` are the files that it adds.
+    pub fn in_place_of(self, result: &'a TrialResult, launch: Launch, blobs: Vec<Vec<u8>>) -> Self {
+        let added = blobs.into_iter().map(|bytes| (Digest::of(&bytes), bytes));
+        let work = Work::new(Order::Verify(vec![launch]), self.work.deadlines);
+        let needed = work.order.blobs();
+        let blobs = self
+            .blobs
+            .into_iter()
+            .chain(added)
+            .filter(|(digest, _)| needed.contains(&digest))
+            .collect();
+        Self { result, class: self.class, work, blobs }
+    }
+
+    /// A library's kernel is a blob in it.
+    pub fn work(&self) -> &Work {
+        &self.work
+    }
+
+    pub fn blob(&self, digest: &Digest) -> Option<&[u8]> {
+        self.blobs.get(digest).map(Vec::as_slice)
     }
 
     /// The size of its largest launch's buffers.
@@ -95,7 +147,7 @@ impl<'a> Repro<'a> {
     }
 
     pub fn files(self, fetched: HashMap<Digest, Vec<u8>>) -> Vec<File> {
-        let Self { result, device, work, mut blobs } = self;
+        let Self { result, class: ClassReport { info: device, .. }, work, mut blobs } = self;
         blobs.extend(fetched);
         if let Order::Test { subject: Subject::Case(case), .. } = &work.order {
             blobs.extend(case.inline.clone());
@@ -111,16 +163,15 @@ impl<'a> Repro<'a> {
             device.opencl_version,
             log(result)
         );
-        let (launch, test) = match &work.order {
-            Order::Test { subject: Subject::Case(case), .. } => (case.launch(), Some(&**case)),
-            order => (order.launches().get(outcome.culprit().unwrap_or(0) as usize), None),
+        let manifest = Manifest {
+            format: work.level() as u32 + 1,
+            device: device.clone(),
+            status: outcome.status,
+            detail: outcome.detail.clone(),
+            launch: outcome.culprit().unwrap_or(0) as usize,
+            work,
         };
-        let is_second_draw = outcome.detail.ends_with(Data::ON_SECOND_DRAW);
-        let launch =
-            launch.cloned().map(|it| Launch { data: Data { is_second_draw, ..it.data }, ..it });
-        if let Some(Ok(program)) =
-            launch.map(|launch| standalone::files(&launch, test, device, &blobs))
-        {
+        if let Some(program) = manifest.standalone_files(manifest.launch, &blobs) {
             files.extend(program);
             let run = match result.trial.is_for_sanitizer() {
                 true => "oclgrind --data-races --uninitialized ./repro Oclgrind",
@@ -128,13 +179,6 @@ impl<'a> Repro<'a> {
             };
             readme += &format!("Without farm: cc -g -o repro repro.c -lOpenCL -lm && {run}\n");
         }
-        let manifest = Manifest {
-            format: work.level() as u32 + 1,
-            device: device.clone(),
-            status: outcome.status,
-            detail: outcome.detail.clone(),
-            work,
-        };
         files.extend([File::json(MANIFEST, &manifest), File::new("README.txt", plain(&readme))]);
         let blob = |bytes| File::new(format!("{BLOBS}/{}", Digest::of(&bytes)), bytes);
         files.extend(blobs.into_values().map(blob));

@@ -83,6 +83,21 @@ impl Sandbox {
         self.write("vendors/faulty.icd", fault_driver());
     }
 
+    /// Makes a folder for `--driver`: the fault driver, with these faults of its own.
+    pub fn write_build(&self, name: &str, faults: &str) {
+        self.write(&format!("{name}/lib/libfault.so.1"), fs::read(fault_driver()).unwrap());
+        drop(std::os::unix::fs::symlink(
+            "libfault.so.1",
+            self.path(&format!("{name}/lib/libfault.so")),
+        ));
+        self.write(&format!("{name}/etc/fault.icd"), "../lib/libfault.so\r\n");
+        self.write(
+            &format!("{name}/driver.env"),
+            "\u{feff}# Its own faults.\r\n\r\nexport POCL_FAULTS = \"$BUILD/rules\"\r\n",
+        );
+        self.write(&format!("{name}/rules"), faults);
+    }
+
     pub fn set_faults(&self, faults: &str) {
         // Renamed into place, since the driver reads it at every call.
         fs::rename(self.write("faults/new", faults), self.path("faults/rules")).unwrap();

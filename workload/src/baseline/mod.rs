@@ -60,6 +60,14 @@ impl Baseline {
         self.flakes.iter().any(|(_, set)| set.is_match(name))
     }
 
+    /// Expects of a test, and of its subtests, what another driver did.
+    pub fn expect_as(&mut self, name: &str, outcome: &Outcome) {
+        let subtests =
+            outcome.subtests().iter().map(|sub| (format!("{name}@{}", sub.name), sub.status));
+        let all = subtests.chain([(name.to_owned(), outcome.status)]);
+        self.known.extend(all.map(|(name, status)| (entry_name(&name), Known::of(status))));
+    }
+
     pub fn known(&self, name: &str) -> Known {
         self.known.get(&entry_name(name)).copied().unwrap_or_default()
     }

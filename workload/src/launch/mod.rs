@@ -225,6 +225,25 @@ impl Launch {
         self.commands.level().max(self.data.level())
     }
 
+    /// As Oclgrind is to run it: without answers, since a device checks those.
+    pub fn for_sanitizer(mut self) -> Self {
+        (self.data.reference, self.data.requires) = (None, Vec::new());
+        for buffer in &mut self.data.buffers {
+            (buffer.expected, buffer.reference_length) = (None, None);
+        }
+        for program in self.commands.programs_mut() {
+            // An optimiser would remove some of the reads that are looked for.
+            let portable = program
+                .options
+                .split(' ')
+                .filter(|it| !["-cl-nv-", "-cl-intel-"].iter().any(|own| it.starts_with(own)));
+            // Forced inlining leaves hints in the code that Oclgrind cannot read.
+            let plain = ["-cl-opt-disable", "-Dalways_inline=", "-D__always_inline__="];
+            program.options = portable.chain(plain).collect::<Vec<_>>().join(" ");
+        }
+        self
+    }
+
     /// Refuses one whose JSON is longer than `bytes`, without writing more than that.
     pub fn check_size(&self, bytes: usize) -> Result<(), String> {
         serde_json::to_writer(&mut vec![0; bytes][..], self).map_err(|_| {

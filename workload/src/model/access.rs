@@ -24,8 +24,9 @@ pub struct Token {
     pub created_at: u64,
     pub expires_at: Option<u64>,
     pub revoked_at: Option<u64>,
+    pub drivers: bool,
 }
-wire_struct!(Token: name, role, created_at, expires_at, revoked_at);
+wire_struct!(Token: name, role, created_at, expires_at, revoked_at, drivers);
 
 impl Token {
     /// Why it no longer works at this time.

@@ -28,6 +28,10 @@ pub struct ClassReport {
     pub kernel_hash: Digest,
     pub devices: Vec<DeviceId>,
     pub members: Vec<DeviceId>,
+    /// Identifies the job's own driver that its devices have. Empty for an installed one.
+    pub upload: Digest,
+    /// The class that its results are held against, which may be itself. Empty if there is none.
+    pub against: ClassId,
     pub details: ClassDetails,
 }
 
@@ -70,7 +74,16 @@ impl ClassReport {
     }
 
     fn with_device(&self, model: String) -> String {
-        self.only_device().map(|device| format!("{device}, {model}")).unwrap_or(model)
+        let model = self.only_device().map(|device| format!("{device}, {model}")).unwrap_or(model);
+        self.driver_name().map(|driver| format!("{driver}: {model}")).unwrap_or(model)
+    }
+
+    /// In a job that brings drivers: which one it has.
+    pub fn driver_name(&self) -> Option<&str> {
+        match self.upload.is_empty() {
+            true => (!self.against.is_empty()).then_some(super::DriverBuild::INSTALLED),
+            false => self.info.build.rsplit_once('+').map(|(name, _)| name),
+        }
     }
 
     pub fn has_device(&self, device: &DeviceId) -> bool {
@@ -195,6 +208,8 @@ impl Wire<api::ClassReport> for ClassReport {
             kernel_hash: self.kernel_hash.to_wire(),
             devices: self.devices.to_wire(),
             members: self.members.to_wire(),
+            upload: self.upload.to_wire(),
+            against: self.against.to_wire(),
         }
     }
 
@@ -229,6 +244,8 @@ impl Wire<api::ClassReport> for ClassReport {
             kernel_hash: Wire::from_wire(wire.kernel_hash)?,
             devices: Wire::from_wire(wire.devices)?,
             members: Wire::from_wire(wire.members)?,
+            upload: Wire::from_wire(wire.upload)?,
+            against: Wire::from_wire(wire.against)?,
             details,
         })
     }
@@ -274,6 +291,12 @@ impl Serialize for ClassReport {
         map.serialize_entry("kernel_hash", &self.kernel_hash)?;
         map.serialize_entry("devices", &self.devices)?;
         map.serialize_entry("members", &self.members)?;
+        if !self.upload.is_empty() {
+            map.serialize_entry("uploaded_driver", &self.driver_name())?;
+        }
+        if !self.against.is_empty() {
+            map.serialize_entry("against", &self.against)?;
+        }
         map.end()
     }
 }

@@ -140,9 +140,11 @@ pub struct Device {
     #[serde(skip)]
     pub hardware: Digest,
     pub shared_with: Vec<DeviceId>,
+    #[serde(skip)]
+    pub upload: Digest,
 }
 wire_struct!(Device: id, host, class, state, reason, labels, info, slots, jobs, suites, work_level,
-    sanitizer, hardware, shared_with; libraries as clblast);
+    sanitizer, hardware, shared_with, upload; libraries as clblast);
 
 /// The tunable libraries that a host has: for each one's id, the digest of its build.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -179,8 +181,17 @@ pub struct Host {
     pub devices: Vec<Device>,
     pub advice: String,
     pub connected: bool,
+    pub accepts_drivers: bool,
 }
-wire_struct!(Host: name, devices, advice, connected);
+wire_struct!(Host: name, devices, advice, connected, accepts_drivers);
+
+impl Host {
+    /// Without the devices of drivers that jobs have brought.
+    pub fn as_installed(mut self) -> Self {
+        self.devices.retain(|device| device.upload.is_empty());
+        self
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DeviceEvent {

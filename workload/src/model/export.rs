@@ -1,3 +1,3 @@
 use super::api_enum;
 
-api_enum!(ExportFormat { Cl, Clblast, ClblastOverride, T4, Csv, Junit, Deqp, C, Header });
+api_enum!(ExportFormat { Cl, Clblast, ClblastOverride, T4, Csv, Junit, Deqp, C, Header, Markdown });

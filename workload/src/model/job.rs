@@ -4,8 +4,8 @@ use farm_proto::v1 as api;
 use serde::Serialize;
 
 use super::{
-    ClassId, ClassReport, Conformance, DeviceId, Digest, LibraryTuning, Remark, TokenName,
-    TrialKey, api_enum, id_type,
+    ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild, LibraryTuning, Remark,
+    TokenName, TrialKey, api_enum, id_type,
 };
 use crate::value::Bindings;
 use crate::wire::{Wire, WireError, wire_struct};
@@ -144,9 +144,12 @@ pub struct JobRequest {
     pub compile_timeout_ms: Option<u64>,
     pub search: SearchOptions,
     pub each_device: bool,
+    pub drivers: Vec<DriverBuild>,
+    pub against: String,
+    pub wait_for_devices_ms: u64,
 }
 wire_struct!(JobRequest: task, selectors, priority, timeout_ms, compile_timeout_ms, search,
-    each_device);
+    each_device, drivers, against, wait_for_devices_ms);
 
 impl JobRequest {
     /// The uploads that it needs.
@@ -156,7 +159,43 @@ impl JobRequest {
             Task::Conformance(task) => task.suite.as_ref(),
             Task::Xgemm(_) | Task::Library(_) => None,
         };
-        bundle.iter().flat_map(|it| it.arrays.values()).map(|array| array.digest.clone()).collect()
+        let arrays = bundle.iter().flat_map(|it| it.arrays.values()).map(|array| &array.digest);
+        arrays
+            .chain(self.drivers.iter().flat_map(|build| &build.files).map(|file| &file.digest))
+            .cloned()
+            .collect()
+    }
+
+    /// The `upload` of each device that it may run on. That of an installed driver is empty.
+    pub fn uploads(&self) -> BTreeSet<Digest> {
+        let installed = self.drivers.is_empty() || self.against == DriverBuild::INSTALLED;
+        self.drivers.iter().map(DriverBuild::id).chain(installed.then(Digest::default)).collect()
+    }
+
+    /// Refuses what is wrong with its drivers, or with its wait for devices.
+    pub fn check_drivers(&self) -> Result<(), String> {
+        let names: BTreeSet<_> = self.drivers.iter().map(|build| &*build.name).collect();
+        let is_known = self.against == DriverBuild::INSTALLED || names.contains(&*self.against);
+        let rules = [
+            (self.wait_for_devices_ms <= 3_600_000, "--wait-for-devices is at most an hour"),
+            (self.drivers.len() <= DriverBuild::MOST_IN_A_JOB, "a job brings at most 8 drivers"),
+            (names.len() == self.drivers.len(), "two of the job's drivers have the same name"),
+            (
+                self.against.is_empty() || matches!(self.task, Task::Conformance(_)),
+                "--against is for conformance jobs",
+            ),
+            (
+                self.against.is_empty() || is_known && self.uploads().len() > 1,
+                "--against needs another build to hold against it, from --driver",
+            ),
+        ];
+        rules
+            .iter()
+            .find(|(holds, _)| !holds)
+            .map_or(Ok(()), |(_, rule)| Err((*rule).to_owned()))?;
+        self.drivers.iter().try_for_each(|build| {
+            build.check().map_err(|cause| format!("{:.80}: {cause}", build.name))
+        })
     }
 
     /// A request for `task` on every device, with all defaults.
@@ -169,6 +208,9 @@ impl JobRequest {
             compile_timeout_ms: None,
             search: SearchOptions::default(),
             each_device: false,
+            drivers: Vec::new(),
+            against: String::new(),
+            wait_for_devices_ms: 0,
         }
     }
 }

@@ -8,10 +8,12 @@ mod failures;
 mod finals;
 mod library;
 mod needs;
+mod proposals;
 mod rating;
 mod remarks;
 mod session;
 mod shape;
+mod shrinking;
 #[cfg(test)]
 mod tests;
 mod trade_off;
@@ -21,12 +23,13 @@ pub use self::conformance::ConformancePlan;
 pub use self::library::LibraryPlan;
 pub use self::needs::DeviceNeeds;
 pub use self::session::SessionPlan;
+pub use self::shrinking::ShrinkingPlan;
 pub use self::tune::TunePlan;
 use crate::launch::Source;
 use crate::library::LibraryKernel;
 use crate::model::{
-    Bundle, ClassId, ClassReport, DeviceId, DeviceInfo, Digest, JobDefinition, Outcome, Priors,
-    Proposal, Stage, Task, Trial, TrialResult,
+    Bundle, ClassId, ClassReport, DeviceId, DeviceInfo, Digest, JobDefinition, JobRequest, Outcome,
+    Priors, Proposal, SessionOptions, Stage, Task, Trial, TrialResult,
 };
 use crate::spec::{CannotRun, Spec, SpecError};
 use crate::value::Bindings;
@@ -161,21 +164,29 @@ impl JobDefinition {
 
     /// The job's plan for one of its classes, at its beginning.
     pub fn plan(&self, class: &ClassReport) -> Result<Box<dyn Plan>, CannotRun> {
-        let (request, spec) = (&self.request, self.spec(class)?);
-        Ok(match &request.task {
-            _ if request.search.session.is_some() => {
-                Box::new(SessionPlan::new(request, spec, class)?)
-            }
-            Task::Conformance(task) => Box::new(ConformancePlan::new(request, task, spec, class)?),
-            Task::Library(task) => Box::new(LibraryPlan::new(request, task, spec, class)?),
-            Task::Xgemm(_) | Task::Tune(_) => {
-                Box::new(TunePlan::new(request, spec, &class.info, &class.library)?)
-            }
-        })
+        self.request.plan(self.spec(class)?, class)
     }
 
     fn spec(&self, class: &ClassReport) -> Result<&Bundle, CannotRun> {
         self.specs.get(&class.class).ok_or_else(|| CannotRun::Device(class.note.clone()))
+    }
+}
+
+impl JobRequest {
+    fn plan(&self, spec: &Bundle, class: &ClassReport) -> Result<Box<dyn Plan>, CannotRun> {
+        Ok(match (&self.search.session, &self.task) {
+            (Some(SessionOptions { shrinks: Some(trial) }), _) => {
+                Box::new(ShrinkingPlan::new(self, trial, spec, class)?)
+            }
+            (Some(_), _) => Box::new(SessionPlan::new(self, spec, class)?),
+            (None, Task::Conformance(task)) => {
+                Box::new(ConformancePlan::new(self, task, spec, class)?)
+            }
+            (None, Task::Library(task)) => Box::new(LibraryPlan::new(self, task, spec, class)?),
+            (None, Task::Xgemm(_) | Task::Tune(_)) => {
+                Box::new(TunePlan::new(self, spec, &class.info, &class.library)?)
+            }
+        })
     }
 }
 

@@ -1,8 +1,7 @@
 //! A session on one class: it runs what its caller proposes, and names no winner.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-
 use super::failures::Failures;
+use super::proposals::Proposals;
 use super::rating::Rating;
 use super::remarks::Remarks;
 use super::trade_off::TradeOff;
@@ -10,8 +9,8 @@ use super::{DeviceNeeds, Next, Placement, Plan};
 use crate::launch::{Launch, Level, Source};
 use crate::model::{
     Asked, Bundle, ClassDetails, ClassReport, Digest, JobRequest, Outcome, Priors, Proposal,
-    Ranked, Remark, Reply, SearchOptions, ShapeReport, Status, Task, Timing, Trial, TrialKey,
-    TrialKind, TrialResult, TuningReport, TuningStep, TuningTrial,
+    Ranked, Remark, Reply, SearchOptions, ShapeReport, Status, Task, Timing, Trial, TrialResult,
+    TuningReport, TuningStep,
 };
 use crate::spec::{CannotRun, Spec, SpecError};
 use crate::value::Bindings;
@@ -24,10 +23,7 @@ pub struct SessionPlan {
     start: Bindings,
     options: SearchOptions,
     rating: Rating,
-    /// The keys of all trials that are waiting, running or done.
-    known: HashSet<TrialKey>,
-    waiting: VecDeque<Trial>,
-    running: HashMap<TrialKey, Trial>,
+    proposals: Proposals,
     elapsed_ms: u64,
     tried: u64,
     leader: Option<(Bindings, Timing)>,
@@ -59,9 +55,7 @@ impl SessionPlan {
             start: spec.validate(&problem, &spec.space(&problem))?,
             rating: Rating::new(&spec, &options)?,
             bundle: bundle.clone(),
-            known: HashSet::new(),
-            waiting: VecDeque::new(),
-            running: HashMap::new(),
+            proposals: Proposals::default(),
             elapsed_ms: 0,
             tried: 0,
             leader: None,
@@ -128,39 +122,22 @@ impl Plan for SessionPlan {
     }
 
     fn propose(&mut self, proposals: &[Proposal]) {
-        for Proposal { key, parameters, asked } in proposals {
-            if self.known.insert(key.clone()) {
-                let step = TuningStep::Search(
-                    self.start.clone().into_iter().chain(parameters.clone()).collect(),
-                );
-                let trial = TuningTrial {
-                    shape: 0,
-                    problem: self.problem.clone(),
-                    step,
-                    asked: Some(asked.clone().into()),
-                };
-                self.waiting.push_back(Trial { key: key.clone(), kind: TrialKind::Tuning(trial) });
-            }
+        for proposal in proposals {
+            let whole = self.start.clone().into_iter().chain(proposal.parameters.clone());
+            self.proposals.add(proposal, &self.problem, TuningStep::Search(whole.collect()));
         }
     }
 
     fn next(&mut self) -> Next {
-        self.waiting
-            .pop_front()
-            .inspect(|trial| drop(self.running.insert(trial.key.clone(), trial.clone())))
-            .into()
+        self.proposals.next()
     }
 
     fn claim(&mut self, trial: &Trial) -> bool {
-        let position = self.waiting.iter().position(|it| it == trial);
-        let is_free = position.and_then(|at| self.waiting.remove(at)).is_some()
-            || self.known.insert(trial.key.clone());
-        self.running.extend(is_free.then(|| (trial.key.clone(), trial.clone())));
-        is_free
+        self.proposals.claim(trial)
     }
 
     fn wants(&self, trial: &Trial) -> bool {
-        self.running.get(&trial.key) == Some(trial)
+        self.proposals.is_running(trial)
     }
 
     fn needs(&self) -> DeviceNeeds {
@@ -212,8 +189,7 @@ impl Plan for SessionPlan {
     }
 
     fn record(&mut self, TrialResult { trial, outcome, .. }: &TrialResult) {
-        self.known.insert(trial.key.clone());
-        self.running.remove(&trial.key);
+        self.proposals.finish(trial);
         self.tried += u64::from(outcome.status != Status::NotRun);
         self.remarks.add(&outcome.remarks);
         let Some(parameters) = trial.parameters() else { return };
@@ -254,8 +230,7 @@ impl Plan for SessionPlan {
             objective: self.rating.objective_in_words(),
             ..TuningReport::default()
         });
-        let is_idle = self.waiting.is_empty() && self.running.is_empty();
-        report.note = if is_idle { "waiting for its caller" } else { "measuring" }.into();
+        report.note = self.proposals.in_words().into();
     }
 
     fn kernel_hash(&self) -> Digest {

@@ -53,12 +53,7 @@ async fn write(
         blobs.insert(digest.clone(), client.download(&digest).await?);
     }
     let folder = out.unwrap_or_else(|| folder_name(&stored.job.id, trial).into());
-    if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::Usage(format!(
-            "{} is not empty; choose another --out",
-            folder.display()
-        )));
-    }
+    files::check_empty_folder(&folder)?;
     files::write_all(&folder, repro.files(blobs))?;
     let json = serde_json::json!({ "folder": folder });
     settings.output.print(&json, || folder.display().to_string())?;

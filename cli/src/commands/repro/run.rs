@@ -6,7 +6,7 @@ use std::path::Path;
 use farm_agent::Local;
 use farm_client::disk::read_text;
 use farm_report::repro::{BLOBS, FORMAT, MANIFEST, Manifest};
-use farm_workload::model::{DeviceState, Status};
+use farm_workload::model::{DeviceState, Outcome, Status};
 use farm_workload::selector::Selector;
 use farm_workload::spec::SpecError;
 
@@ -21,7 +21,7 @@ pub async fn folder(
     debugger: Option<String>,
 ) -> Result<Exit, Error> {
     let (path, selector) = (folder.join(MANIFEST), Selector::parse(on)?);
-    let manifest: Manifest = serde_json::from_str(&read_text(&path)?)
+    let mut manifest: Manifest = serde_json::from_str(&read_text(&path)?)
         .map_err(|error| SpecError::new(path.display(), error))?;
     if !(1..=FORMAT).contains(&manifest.format) {
         return Err(SpecError::new(path.display(), "it was written by a newer farm").into());
@@ -30,6 +30,15 @@ pub async fn folder(
     for digest in manifest.work.order.blobs().into_iter().filter(|d| d.is_well_formed()) {
         let path = folder.join(BLOBS).join(&**digest);
         blobs.insert(digest.clone(), std::fs::read(&path).map_err(at(&path))?);
+    }
+
+    let read = |name: &str| {
+        std::fs::read(folder.join(name))
+            .map_err(|error| SpecError::new(folder.join(name).display(), error))
+    };
+    let edited = manifest.take_edits(&mut blobs, read)?;
+    if !edited.is_empty() {
+        terminal::note(&format!("running with your changes to {}", edited.join(", ")));
     }
 
     let local = Local::survey(settings.agent.clone(), blobs).await?;
@@ -78,11 +87,13 @@ pub async fn folder(
     let outcome = local.run(&device.id, &manifest.work).await;
     let outcome = outcome
         .ok_or_else(|| Error::NoResult("the device failed its probe; see `farm doctor`".into()))?;
+    let recorded = Outcome::new(manifest.status, &manifest.detail);
     let json = serde_json::json!({
         "device": device.id,
         "status": outcome.status,
         "detail": outcome.detail,
-        "reproduced": outcome.status == manifest.status,
+        "reproduced": outcome.status == manifest.status && (edited.is_empty() || outcome.cause() == recorded.cause()),
+    "edited": edited,
         "history": outcome.attempts,
     });
     settings.output.print(&json, || {

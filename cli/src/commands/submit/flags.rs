@@ -147,6 +147,20 @@ pub struct Job {
     /// Higher goes first; equals take turns
     #[arg(long, default_value_t = 0, allow_negative_numbers = true, value_name = "N")]
     priority: i32,
+    /// Wait this long for a matching device, as for agents that are still starting
+    #[arg(long, value_name = "TIME", value_parser = parse_milliseconds)]
+    wait_for_devices: Option<u64>,
+    /// Run on this build of a driver, and not on the installed ones. It is a folder or a tar archive
+    /// with an .icd file. Repeat it for several
+    #[arg(long, value_name = "BUILD")]
+    driver: Vec<PathBuf>,
+    /// In a conformance job, fail only on tests that do worse than on this driver
+    #[arg(long, value_name = "installed|BUILD", requires = "driver")]
+    against: Option<PathBuf>,
+    /// Exit as `git bisect run` expects: 0 for good, 1 for bad, 125 if the build cannot be tested,
+    /// and 255 on any other error
+    #[arg(long, conflicts_with = "detach")]
+    pub bisect: bool,
     #[command(flatten)]
     pub follow: Follow,
 }
@@ -239,6 +253,9 @@ impl Job {
             priority: self.priority,
             timeout_ms: self.timeout,
             compile_timeout_ms: self.compile_timeout,
+            drivers: self.driver.clone(),
+            against: self.against.clone(),
+            wait_for_devices_ms: self.wait_for_devices,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `farm submit`.
 
+mod bisect;
 mod flags;
 mod reports;
 
@@ -84,14 +85,29 @@ impl Command {
 }
 
 pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
-    let (prepared, flags, reports) = command.prepare()?;
-    reports.check_writable()?;
-    files::check_writable(flags.results.as_deref())?;
+    let (Command::TuneXgemm { job, .. }
+    | Command::TuneClblast { job, .. }
+    | Command::Tune { job, .. }
+    | Command::Conformance { job, .. }) = &command;
+    let is_bisecting = job.bisect;
+    let ended = async {
+        let (prepared, flags, reports) = command.prepare()?;
+        reports.check_writable()?;
+        files::check_writable(flags.results.as_deref())?;
 
-    let client = settings.connect().await?;
-    let job = client.submit(prepared).await?;
-    let exit = follow::unless_detached(settings.output, &client, &job, &flags).await?;
-    reports.write(&client, &job.id).await.map(|()| exit)
+        let client = settings.connect().await?;
+        let job = client.submit(prepared).await?;
+        let exit = follow::unless_detached(settings.output, &client, &job, &flags).await?;
+        reports.write(&client, &job.id).await?;
+        Ok(if is_bisecting && exit == Exit::Unsuccessful {
+            bisect::exit_of(&client.job(&job.id).await?)
+        } else {
+            exit
+        })
+    };
+    ended
+        .await
+        .or_else(|error| if is_bisecting { Ok(bisect::exit_after(&error)) } else { Err(error) })
 }
 
 #[derive(Parser)]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use farm_client::Client;
-use farm_report::export::{junit, tests_csv};
+use farm_report::export::{junit, markdown, tests_csv};
 use farm_workload::model::JobId;
 
 use crate::error::{Error, at};
@@ -17,21 +17,28 @@ pub struct Reports {
     /// Write the results to this file as CSV
     #[arg(long, value_name = "FILE", conflicts_with = "detach")]
     csv: Option<PathBuf>,
+    /// Write a summary to this file as Markdown
+    #[arg(long, value_name = "FILE", conflicts_with = "detach")]
+    markdown: Option<PathBuf>,
 }
 
 impl Reports {
     pub fn check_writable(&self) -> Result<(), Error> {
         files::check_writable(self.junit.as_deref())?;
+        files::check_writable(self.markdown.as_deref())?;
         files::check_writable(self.csv.as_deref())
     }
 
     pub async fn write(&self, client: &Client, job: &JobId) -> Result<(), Error> {
-        if self.junit.is_none() && self.csv.is_none() {
+        if self.junit.is_none() && self.csv.is_none() && self.markdown.is_none() {
             return Ok(());
         }
         let stored = stored::job(client, job, true).await?;
         if let Some(path) = &self.junit {
             std::fs::write(path, junit(&stored)?).map_err(at(path))?;
+        }
+        if let Some(path) = &self.markdown {
+            std::fs::write(path, markdown(&stored)).map_err(at(path))?;
         }
         if let Some(path) = &self.csv {
             std::fs::write(path, tests_csv(&stored)?).map_err(at(path))?;

@@ -3,6 +3,7 @@
 //! Agents run unexpected results again within the trial, so a result is final when it is stored.
 //! A differential test has a sample before its result, which waits for the other classes' samples.
 
+mod against;
 mod differential;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use regex::RegexSet;
 
+use self::against::Against;
 use self::differential::Peers;
 use super::{DeviceNeeds, Next, Placement, Plan};
 use crate::baseline::{Baseline, Expected, Patterns};
@@ -58,6 +60,7 @@ pub struct ConformancePlan {
     /// This class's samples, of tests that have no result yet.
     samples: BTreeMap<TrialKey, Outcome>,
     peers: Peers,
+    against: Against,
     verdicts: BTreeMap<Verdict, u64>,
     failure: Option<String>,
 }
@@ -98,6 +101,7 @@ impl ConformancePlan {
             queue: Vec::new(),
             samples: BTreeMap::new(),
             peers: Peers::default(),
+            against: Against::of(class),
             verdicts: BTreeMap::new(),
             failure: None,
         };
@@ -181,8 +185,14 @@ impl ConformancePlan {
         let is_ready =
             |key: &&TrialKey| self.unclaimed.contains(*key) && self.peers.have_answered(key);
         let key = self.samples.keys().find(is_ready).cloned().or_else(|| {
-            std::iter::from_fn(|| self.queue.pop())
-                .find(|key| self.unclaimed.contains(key) && !self.samples.contains_key(key))
+            // One that is held back is queued again when it no longer is.
+            let is_held_back =
+                |key: &TrialKey| self.total.is_some() && self.against.holds_back(key);
+            std::iter::from_fn(|| self.queue.pop()).find(|key| {
+                self.unclaimed.contains(key)
+                    && !self.samples.contains_key(key)
+                    && !is_held_back(key)
+            })
         })?;
         self.unclaimed.remove(&key);
         let step = *self.due.get(&key)?;
@@ -253,6 +263,7 @@ impl Plan for ConformancePlan {
             judged.verdict() == Some(Verdict::Regression)
         };
         self.has_twins
+            && !matches!(self.against, Against::Itself)
             && outcome.status.is_failure()
             && trial.test_step() == Some(TestStep::Test)
             && !self.is_differential(&trial.key)
@@ -288,6 +299,7 @@ impl Plan for ConformancePlan {
             outcome.attempts = attempts;
         }
         self.baseline.judge(name, outcome);
+        self.against.amend(name, outcome);
     }
 
     fn record(&mut self, result: &TrialResult) {
@@ -318,14 +330,33 @@ impl Plan for ConformancePlan {
     }
 
     fn record_from_other_class(&mut self, result: &TrialResult) {
-        if self.is_differential(&result.trial.key) && self.due.contains_key(&result.trial.key) {
+        let key = &result.trial.key;
+        if !self.against.has_as_peer(&result.class) {
+            return;
+        }
+        if self.is_differential(key) && self.due.contains_key(key) {
             self.peers.record(result);
+        }
+        if let (Against::Class(reference), Some(TestStep::Test)) =
+            (&mut self.against, result.trial.test_step())
+        {
+            reference.statuses.insert(key.clone(), result.outcome.status);
+            self.baseline.expect_as(key, &result.outcome);
+            self.queue.push(key.clone());
         }
     }
 
     fn set_running_classes(&mut self, classes: &[ClassId]) {
-        self.peers.running =
-            classes.iter().filter(|class| **class != self.class).cloned().collect();
+        let others =
+            classes.iter().filter(|class| **class != self.class && self.against.has_as_peer(class));
+        self.peers.running = others.cloned().collect();
+        if let Against::Class(reference) = &mut self.against
+            && reference.is_running
+            && !classes.contains(&reference.class)
+        {
+            reference.is_running = false;
+            self.queue.extend(self.unclaimed.iter().cloned());
+        }
     }
 
     fn needs(&self) -> DeviceNeeds {

@@ -114,7 +114,7 @@ impl TunePlan {
         Some(whole[..12].into())
     }
 
-    /// The problem that Oclgrind gets, and its launch. That has no answers: the device checked those.
+    /// The problem that Oclgrind gets, and its launch.
     pub(super) fn sanitized_launch(
         &self,
         shape: usize,
@@ -148,22 +148,8 @@ impl TunePlan {
                 ),
             ));
         };
-        let (_, problem, mut launch) = sized.swap_remove(chosen);
-        (launch.data.reference, launch.data.requires) = (None, Vec::new());
-        for buffer in &mut launch.data.buffers {
-            (buffer.expected, buffer.reference_length) = (None, None);
-        }
-        for program in launch.commands.programs_mut() {
-            // An optimiser would remove some of the reads that are looked for.
-            let portable = program
-                .options
-                .split(' ')
-                .filter(|it| !["-cl-nv-", "-cl-intel-"].iter().any(|own| it.starts_with(own)));
-            // Forced inlining leaves hints in the code that Oclgrind cannot read.
-            let plain = ["-cl-opt-disable", "-Dalways_inline=", "-D__always_inline__="];
-            program.options = portable.chain(plain).collect::<Vec<_>>().join(" ");
-        }
-        Ok((problem, launch))
+        let (_, problem, launch) = sized.swap_remove(chosen);
+        Ok((problem, launch.for_sanitizer()))
     }
 
     /// A check's result does not show which problem it ran, so its detail must.

@@ -1,0 +1,99 @@
+//! The text that is pasted into a bug tracker.
+
+use farm_workload::launch::{Commands, Launch};
+use farm_workload::model::{DeviceInfo, Outcome, Status};
+use farm_workload::text::plain;
+
+use super::start::Checks;
+
+const LOG_LINES: usize = 20;
+
+impl Checks {
+    /// What has been shown of the kernel, and what has not.
+    pub fn in_words(&self) -> [String; 2] {
+        let other = match &self.other {
+            Ok(class) => format!(
+                "It passes on {}, driver {}.",
+                class.info.label(),
+                class.info.driver_label()
+            ),
+            Err(why) => format!("NOT SHOWN to pass elsewhere: {why}."),
+        };
+        let sanitizer = match &self.sanitizer {
+            Ok(()) => "Oclgrind finds no race, stray access or uninitialised value in it.".into(),
+            Err(why) => format!("NOT SHOWN to be a valid kernel: {why}."),
+        };
+        [other, sanitizer]
+    }
+}
+
+/// Indented, which no text of a kernel or a driver can end.
+fn block(text: &str) -> String {
+    plain(text).lines().map(|line| format!("    {line}\n")).collect()
+}
+
+pub fn markdown(
+    device: &DeviceInfo,
+    source: &str,
+    launch: &Launch,
+    outcome: &Outcome,
+    checks: &Checks,
+) -> String {
+    let (title, expected) = match outcome.status {
+        Status::Fail => (
+            "A wrong result",
+            "The outputs that are in the files `buffer*.expected`, or that `reference.cl` gives, and no write outside a buffer.",
+        ),
+        Status::BuildError => ("A kernel does not build", "The kernel builds."),
+        Status::Timeout => ("A hang", "The kernel builds, runs and ends."),
+        Status::Crash => ("A crash", "The kernel builds, runs and ends."),
+        _ => ("A launch fails", "The launch succeeds."),
+    };
+    let about = format!(
+        "Device:   {} ({})\nPlatform: {}, {}\nDriver:   {}",
+        device.name,
+        device.vendor,
+        device.platform,
+        device.opencl_version,
+        device.driver_label()
+    );
+    let mut sizes = match &launch.commands {
+        Commands::Call(call) if call.local.is_empty() => format!(
+            "{}: global size {:?}, local size left to the driver\n",
+            call.kernel, call.global
+        ),
+        Commands::Call(call) => {
+            format!("{}: global size {:?}, local size {:?}\n", call.kernel, call.global, call.local)
+        }
+        Commands::Sequence(_) => "several steps, which launch.h lists\n".into(),
+    };
+    sizes.extend(
+        launch
+            .commands
+            .programs()
+            .iter()
+            .filter(|it| !it.options.is_empty())
+            .map(|it| format!("build options: {}\n", it.options)),
+    );
+    for (index, buffer) in launch.data.buffers.iter().enumerate() {
+        let start = match &buffer.fill {
+            farm_workload::data::Fill::Constant(bytes) if buffer.record.is_none() => {
+                format!("all {}", buffer.element.show(bytes))
+            }
+            _ => format!("from buffer{index}.input"),
+        };
+        sizes += &format!("{}, {start}\n", launch.data.memory(index));
+    }
+    let log = outcome.attempts.last().map_or("", |attempt| &attempt.log).lines().take(LOG_LINES);
+    let got =
+        format!("{}: {}\n{}", outcome.status, outcome.detail, log.collect::<Vec<_>>().join("\n"));
+    format!(
+        "# {title}\n\n{}\n## Kernel\n\n{}\n## Launch\n\n{}\n## Expected\n\n{expected}\n\n## Got\n\n{}\n## Checks\n\n{}\n## To run it\n\n{}",
+        block(&about),
+        block(source),
+        block(&sizes),
+        block(&got),
+        block(&checks.in_words().join("\n")),
+        block("cc -o repro repro.c -lOpenCL -lm && ./repro"),
+    )
+}

@@ -1,0 +1,129 @@
+//! Says whether a candidate still shows the same fault of the same driver.
+
+use std::sync::Arc;
+
+use farm_client::{Client, Session};
+use farm_workload::data::compare;
+use farm_workload::launch::Launch;
+use farm_workload::model::{Asked, DeviceKind, Outcome, Status, TrialResult};
+use farm_workload::shrink::Sizes;
+
+use crate::error::Error;
+
+#[derive(Clone)]
+pub struct Candidate {
+    pub source: Arc<str>,
+    pub sizes: Sizes,
+}
+
+/// What "fails in the same way" means.
+#[derive(Clone, PartialEq)]
+pub enum Symptom {
+    /// The same status, for the same cause. No answer is looked at.
+    Failure(Status, String),
+    /// Its outputs are not those of the other class.
+    OtherOutputs,
+    /// Held against the trial's own answers, the very same element is wrong in the very same way.
+    WrongAnswer(String),
+}
+
+#[derive(Clone)]
+pub struct Evidence {
+    pub result: TrialResult,
+    /// With [`Symptom::OtherOutputs`]: the other class's.
+    pub right_outputs: Vec<Vec<u8>>,
+}
+
+pub struct Judge {
+    pub client: Arc<Client>,
+    pub launches: Vec<Launch>,
+    pub symptom: Symptom,
+    pub failing: Session,
+    /// A class on which every candidate must pass.
+    pub other: Option<Session>,
+    pub sanitizer: Option<Session>,
+}
+
+/// One result for each of the session's classes.
+pub async fn run_on(
+    session: &Session,
+    candidate: &Candidate,
+    outputs: bool,
+) -> Result<Vec<TrialResult>, Error> {
+    let (asked, mut results) =
+        (Asked { source: candidate.source.to_string(), outputs, ..Asked::default() }, Vec::new());
+    session
+        .measure(vec![(candidate.sizes.0.clone(), asked)], |_, result| results.push(result))
+        .await?;
+    Ok(results)
+}
+
+async fn passes(session: Option<&Session>, candidate: &Candidate) -> Result<bool, Error> {
+    let Some(session) = session else { return Ok(true) };
+    Ok(run_on(session, candidate, false).await?.iter().all(|it| it.outcome.status == Status::Pass))
+}
+
+impl Judge {
+    pub fn launch(&self, candidate: &Candidate) -> Result<Launch, Error> {
+        candidate
+            .sizes
+            .apply(&self.launches, &candidate.source)
+            .map_err(|cause| Error::Usage(cause.into()))
+    }
+
+    /// `None` if it does not.
+    pub async fn judge(&self, candidate: &Candidate) -> Result<Option<Evidence>, Error> {
+        // Most candidates do not even build, which the failing class finds soonest. But one may never
+        // end, or write anywhere, and a card takes that badly.
+        let is_cpu = self.failing.job.classes.iter().all(|it| it.info.kind == DeviceKind::Cpu);
+        let is_clean = || passes(self.sanitizer.as_ref(), candidate);
+        if candidate.source.trim().is_empty() || !is_cpu && !is_clean().await? {
+            return Ok(None);
+        }
+        let Some(evidence) = self.shows_symptom(candidate).await? else { return Ok(None) };
+        Ok((!is_cpu || is_clean().await?).then_some(evidence))
+    }
+
+    async fn shows_symptom(&self, candidate: &Candidate) -> Result<Option<Evidence>, Error> {
+        let outputs = self.symptom == Symptom::OtherOutputs;
+        let mut result = run_on(&self.failing, candidate, outputs).await?.remove(0);
+        let Outcome { status, detail, .. } = &result.outcome;
+        let is_same = match &self.symptom {
+            Symptom::Failure(wanted, cause) => status == wanted && result.outcome.cause() == *cause,
+            Symptom::WrongAnswer(wanted) => detail == wanted,
+            Symptom::OtherOutputs => *status == Status::Pass,
+        };
+        if !is_same {
+            return Ok(None);
+        }
+        let Some(other) = self.other.as_ref().filter(|_| outputs) else {
+            return Ok(passes(self.other.as_ref(), candidate)
+                .await?
+                .then_some(Evidence { result, right_outputs: Vec::new() }));
+        };
+        let right = run_on(other, candidate, true).await?.remove(0).outcome;
+        if right.status != Status::Pass || right.outputs == result.outcome.outputs {
+            return Ok(None);
+        }
+        let (launch, mut right_outputs, mut difference) =
+            (self.launch(candidate)?, Vec::new(), None);
+        let buffers = launch.data.buffers.iter().filter(|buffer| buffer.output);
+        for (buffer, (own, right)) in
+            buffers.zip(result.outcome.outputs.iter().zip(&right.outputs)).collect::<Vec<_>>()
+        {
+            let (own, right) = (
+                self.client.download(&own.digest).await?,
+                self.client.download(&right.digest).await?,
+            );
+            difference = difference.or(compare(buffer, &own, &right).err());
+            right_outputs.push(right);
+        }
+        Ok(difference.map(|detail| {
+            for attempt in &mut result.outcome.attempts {
+                (attempt.status, attempt.detail) = (Status::Fail, detail.clone());
+            }
+            (result.outcome.status, result.outcome.detail) = (Status::Fail, detail);
+            Evidence { result, right_outputs }
+        }))
+    }
+}

@@ -1,0 +1,139 @@
+//! The smallest form so far that still fails, and the tries at a smaller one.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::judge::{Candidate, Evidence, Judge};
+use crate::error::Error;
+use crate::terminal;
+
+const TELL_EVERY: Duration = Duration::from_secs(5);
+
+pub struct Reducer {
+    pub judge: Judge,
+    state: Mutex<State>,
+}
+
+struct State {
+    best: (Candidate, Evidence),
+    /// Every source that has been tried with the best's sizes.
+    verdicts: HashMap<Arc<str>, Option<Arc<Evidence>>>,
+    tried: u64,
+    told: Instant,
+}
+
+pub fn lines_in(source: &str) -> usize {
+    source.lines().filter(|line| !line.trim().is_empty()).count()
+}
+
+/// C-Vise lays code out anew as it goes.
+fn weight(source: &str) -> usize {
+    source.split_whitespace().map(str::len).sum()
+}
+
+impl Reducer {
+    pub fn new(judge: Judge, first: Candidate, evidence: Evidence) -> Self {
+        Self {
+            judge,
+            state: State {
+                best: (first, evidence),
+                verdicts: HashMap::new(),
+                tried: 0,
+                told: Instant::now(),
+            }
+            .into(),
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn best(&self) -> Candidate {
+        self.state().best.0.clone()
+    }
+
+    pub fn evidence(&self) -> Evidence {
+        self.state().best.1.clone()
+    }
+
+    pub fn tried(&self) -> u64 {
+        self.state().tried
+    }
+
+    /// Whether it still fails.
+    pub async fn try_source(&self, source: String) -> Result<bool, Error> {
+        let candidate = Candidate { source: source.into(), ..self.best() };
+        if let Some(known) = self.state().verdicts.get(&candidate.source) {
+            return Ok(known.is_some());
+        }
+        let evidence = self.judge.judge(&candidate).await?;
+        let mut state = self.state();
+        state.tried += 1;
+        state.verdicts.insert(candidate.source.clone(), evidence.clone().map(Arc::new));
+        let still_fails = evidence.is_some();
+        if let Some(evidence) =
+            evidence.filter(|_| weight(&candidate.source) < weight(&state.best.0.source))
+        {
+            state.best = (candidate, evidence);
+        }
+        if state.told.elapsed() >= TELL_EVERY {
+            state.told = Instant::now();
+            terminal::note(&format!(
+                "{} bytes are left, after {} tries",
+                state.best.0.source.len(),
+                state.tried
+            ));
+        }
+        Ok(still_fails)
+    }
+
+    /// Takes a source that is laid out better, if it is known to fail and is no larger.
+    pub fn prefer(&self, source: Option<String>) {
+        let mut state = self.state();
+        let known = source.and_then(|it| {
+            state
+                .verdicts
+                .get_key_value(&*it)
+                .and_then(|(source, evidence)| Some((source.clone(), evidence.clone()?)))
+        });
+        if let Some((source, evidence)) =
+            known.filter(|(source, _)| weight(source) <= weight(&state.best.0.source))
+        {
+            (state.best.0.source, state.best.1) = (source, Evidence::clone(&evidence));
+        }
+    }
+
+    /// A form that has once stopped the failure is not tried again.
+    pub async fn shrink_sizes(&self) -> Result<(), Error> {
+        let mut refused = Vec::new();
+        loop {
+            let best = self.best();
+            let change = |form: &farm_workload::shrink::Sizes| {
+                Vec::from_iter(
+                    form.0
+                        .clone()
+                        .into_iter()
+                        .filter(|(name, value)| best.sizes.0.get(name) != Some(value)),
+                )
+            };
+            let mut forms = best
+                .sizes
+                .smaller(&self.judge.launch(&best)?, self.judge.sanitizer.is_some())
+                .into_iter();
+            let Some(sizes) = forms.find(|form| !refused.contains(&change(form))) else {
+                return Ok(());
+            };
+            refused.push(change(&sizes));
+            let candidate = Candidate { sizes, source: best.source.clone() };
+            let evidence = self.judge.judge(&candidate).await?;
+            let mut state = self.state();
+            state.tried += 1;
+            if let Some(evidence) = evidence {
+                state.best = (candidate, evidence);
+                state.verdicts.clear();
+            }
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! Makes the trial fail again, and finds out what can show that the driver is at fault.
+
+use std::sync::Arc;
+
+use farm_client::gather::PreparedJob;
+use farm_client::{Client, Session};
+use farm_workload::launch::Launch;
+use farm_workload::model::{
+    ClassReport, DeviceKind, JobRequest, SessionOptions, Status, TrialResult,
+};
+use farm_workload::shrink::Sizes;
+
+use super::judge::{Candidate, Judge, Symptom, run_on};
+use super::reducer::Reducer;
+use crate::error::Error;
+
+/// Opens sessions on one trial, and removes their jobs at the end.
+pub struct Sessions {
+    pub client: Arc<Client>,
+    /// The trial's job, with the deadlines that candidates get.
+    pub request: JobRequest,
+    pub class: ClassReport,
+    pub failed: TrialResult,
+    pub opened: Vec<farm_workload::model::JobId>,
+}
+
+/// What each candidate is held against, or why it is not.
+pub struct Checks {
+    /// The class on which it passes.
+    pub other: Result<ClassReport, String>,
+    pub sanitizer: Result<(), String>,
+}
+
+impl Sessions {
+    async fn open(
+        &mut self,
+        selector: String,
+        has_driver: bool,
+        sanitize: bool,
+    ) -> Result<Session, farm_client::Error> {
+        let mut request = JobRequest {
+            selectors: vec![selector],
+            each_device: false,
+            against: String::new(),
+            ..self.request.clone()
+        };
+        request.drivers.retain(|build| has_driver && build.id() == self.class.upload);
+        request.search.session = Some(SessionOptions { shrinks: Some(self.failed.trial.clone()) });
+        request.search.sanitize = sanitize;
+        let session = Session::open(
+            self.client.clone(),
+            PreparedJob { request, arrays: Vec::new(), files: Vec::new() },
+        )
+        .await?;
+        self.opened.push(session.job.id.clone());
+        Ok(session)
+    }
+
+    /// Their results are of use to nobody.
+    pub async fn remove(self) {
+        for job in &self.opened {
+            drop(self.client.cancel_job(job).await);
+            drop(self.client.delete_job(job).await);
+        }
+    }
+
+    fn own_class(&self) -> String {
+        // A fault that its twin does not have is the device's own.
+        match self.failed.passed_on_twin.is_some() || self.class.class.is_for_one() {
+            true => format!("id={}", self.failed.device),
+            false => format!("class={}", self.class.class.of_devices()),
+        }
+    }
+
+    /// The inner error says why there is none. CPUs come first, since a candidate may never end.
+    async fn other_class(
+        &mut self,
+        whole: &Candidate,
+    ) -> Result<Result<ClassReport, String>, Error> {
+        let all = match self
+            .open(format!("class!={}", self.class.class.of_devices()), false, false)
+            .await
+        {
+            Err(farm_client::Error::BadRequest(_)) => {
+                return Ok(Err("the farm has no other device class that can run it".into()));
+            }
+            opened => opened?,
+        };
+        let results = run_on(&all, whole, false).await.unwrap_or_default();
+        let class_of =
+            |result: &TrialResult| all.job.classes.iter().find(|it| it.class == result.class);
+        let passed = results
+            .iter()
+            .filter(|it| it.outcome.status == Status::Pass)
+            .filter_map(|it| Some((class_of(it)?, it)));
+        let chosen = passed.min_by_key(|(class, it)| {
+            (
+                class.info.kind != DeviceKind::Cpu,
+                class.info.name.contains("Oclgrind"),
+                it.outcome.duration_ms(),
+            )
+        });
+        let ends: Vec<_> = results
+            .iter()
+            .take(3)
+            .map(|it| format!("{} on {}", it.outcome.status, it.model))
+            .collect();
+        let found = chosen.map(|(class, _)| class.clone()).ok_or_else(|| {
+            format!(
+                "it passes on no other class ({}), so the kernel itself may be wrong",
+                ends.join(", ")
+            )
+        });
+        all.end().await?;
+        Ok(found)
+    }
+
+    /// `index` is the launch that failed, and `source` the whole text of its first program.
+    pub async fn start(
+        &mut self,
+        launches: Vec<Launch>,
+        index: usize,
+        source: Arc<str>,
+    ) -> Result<(Reducer, Checks), Error> {
+        let whole = |keeps_answers| Candidate {
+            source: source.clone(),
+            sizes: Sizes::whole(index, keeps_answers),
+        };
+        let failing = self.open(self.own_class(), true, false).await?;
+        let (again, recorded) = (
+            run_on(&failing, &whole(true), false).await?.remove(0).outcome,
+            self.failed.outcome.status,
+        );
+        let other_class = self.other_class(&whole(true)).await?;
+        let other = match &other_class {
+            Ok(class) => Some(self.open(format!("class={}", class.class), false, false).await?),
+            Err(_) => None,
+        };
+
+        // Another class's outputs can be the answers only where a buffer has no padding.
+        let can_compare = other.is_some()
+            && launches[index].data.buffers.iter().all(|it| {
+                !it.output || it.record.as_ref().is_none_or(|it| it.size == it.packed_bytes())
+            });
+        let is_same = again.status == recorded;
+        let symptoms = [
+            (recorded == Status::Fail && can_compare).then_some(Symptom::OtherOutputs),
+            is_same.then(|| Symptom::Failure(again.status, again.cause())),
+            (is_same && recorded == Status::Fail)
+                .then(|| Symptom::WrongAnswer(again.detail.clone())),
+        ];
+        let mut judge = Judge {
+            client: self.client.clone(),
+            launches,
+            symptom: Symptom::OtherOutputs,
+            failing,
+            other,
+            sanitizer: None,
+        };
+        for symptom in symptoms.into_iter().flatten() {
+            let first = whole(matches!(symptom, Symptom::WrongAnswer(_)));
+            judge.symptom = symptom;
+            if let Some(evidence) = judge.judge(&first).await? {
+                let mut reducer = Reducer::new(judge, first, evidence);
+                // Oclgrind is a simulator, and needs few work-groups.
+                reducer.shrink_sizes().await?;
+                let sanitizer = self.sanitizer(&reducer.best()).await?;
+                let checks = Checks {
+                    other: other_class,
+                    sanitizer: sanitizer.as_ref().map(drop).map_err(String::clone),
+                };
+                reducer.judge.sanitizer = sanitizer.ok();
+                return Ok((reducer, checks));
+            }
+        }
+        let now = format!("{} {}", again.status, again.detail);
+        Err(Error::NoResult(format!(
+            "launched by itself, the trial's kernel does not end in `{recorded}` again, but in: {}. What fails only now and then, \
+             or only in printing or in a winner's further checks, cannot be reduced",
+            now.trim()
+        )))
+    }
+
+    /// The inner error says why Oclgrind cannot vouch for the kernel.
+    async fn sanitizer(&mut self, candidate: &Candidate) -> Result<Result<Session, String>, Error> {
+        let session = match self.open(self.own_class(), true, true).await {
+            Err(farm_client::Error::BadRequest(_)) => {
+                return Ok(Err("no agent has Oclgrind".into()));
+            }
+            opened => opened?,
+        };
+        let outcome = run_on(&session, candidate, false).await?.remove(0).outcome;
+        Ok(match outcome.status {
+            Status::Pass => Ok(session),
+            Status::Fail => Err(format!("the kernel has a fault of its own. {}", outcome.detail)),
+            _ => Err(outcome.detail),
+        })
+    }
+}

@@ -1,0 +1,47 @@
+//! Exit codes for `git bisect run`, which takes every code below 125 for a bad commit.
+
+use farm_workload::model::{ClassDetails, ClassReport, Job, JobState, Status, Verdict};
+
+use crate::error::{Error, Exit, complain};
+
+/// For a job that did not succeed. A commit is bad only if something ran on it, and went wrong.
+pub fn exit_of(job: &Job) -> Exit {
+    let has_gone_wrong = |class: &ClassReport| match &class.details {
+        ClassDetails::Conformance(tests) => {
+            tests.verdicts.contains_key(&Verdict::Regression.to_string())
+        }
+        ClassDetails::Tuning(_) => {
+            class.state == JobState::Failed
+                && class.has_run()
+                && !class.is_unverified()
+                && is_whole(class)
+        }
+        ClassDetails::Unplanned => false,
+    };
+    match job.state {
+        JobState::Failed if job.classes.iter().any(has_gone_wrong) => Exit::Unsuccessful,
+        // It only did better than its baseline says.
+        JobState::Failed
+            if job
+                .classes
+                .iter()
+                .all(|it| it.tests().is_some() && it.has_run() && is_whole(it)) =>
+        {
+            Exit::Done
+        }
+        JobState::Failed => Exit::Untestable,
+        _ => Exit::StopBisecting,
+    }
+}
+
+fn is_whole(class: &ClassReport) -> bool {
+    !class.counts.contains_key(&Status::NotRun.to_string())
+}
+
+pub fn exit_after(error: &Error) -> Exit {
+    complain(error);
+    match error {
+        Error::Client(farm_client::Error::DriverUnusable(_)) => Exit::Untestable,
+        _ => Exit::StopBisecting,
+    }
+}
