@@ -99,7 +99,24 @@ impl BestWinners {
                 all.iter().filter(|new| !new.info.build.is_empty()).filter(is_same_contest);
             old.info.build.is_empty() && builds.any(|new| new.class.may_serve(&old.class))
         };
-        all.iter().filter(|best| !is_replaced(best)).cloned().collect()
+        // A job for each device has parts of its own, whose winners compete with their class's.
+        let mut contests = BTreeMap::new();
+        for best in all.iter().filter(|best| !is_replaced(best)) {
+            let key = (
+                best.info.label(),
+                best.class.of_devices(),
+                describe(&best.problem),
+                best.cold_caches,
+            );
+            let rank = |it: &Best| {
+                (it.earlier_spec, it.winner.timing.is_disturbed(), it.winner.timing.median_ms)
+            };
+            let kept: &mut &Best = contests.entry(key).or_insert(best);
+            if rank(best) < rank(kept) {
+                *kept = best;
+            }
+        }
+        contests.into_values().cloned().collect()
     }
 }
 

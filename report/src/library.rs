@@ -45,6 +45,7 @@ pub fn call_row(call: &CallReport) -> Vec<String> {
     };
     let gflops =
         call.flops.map_or("-".into(), |flops| format!("{:.1}", flops / call.after.median_ms / 1e6));
+    let gain = gain + if call.after.is_disturbed() { ", disturbed" } else { "" };
     vec![call.routine.clone(), call.call.clone(), before, after, gain, gflops]
 }
 

@@ -17,7 +17,7 @@ pub struct Search<'a> {
     pub unit: &'static str,
 }
 
-/// A configuration that passed.
+/// A configuration that passed, and was not dropped later.
 #[derive(Clone, Copy)]
 pub struct Timed<'a> {
     pub parameters: &'a Bindings,
@@ -54,6 +54,7 @@ impl<'a> Search<'a> {
             let trial = result.trial.tuning().filter(|trial| trial.shape == index)?;
             let (parameters, time_ms) =
                 (trial.step.parameters()?, search_timing(result)?.median_ms);
+            shape.dropped.iter().all(|it| it.parameters != *parameters).then_some(())?;
             let speed = scale / time_ms;
             let is_record = speed > best;
             best = speed.max(best);

@@ -59,6 +59,9 @@ async fn two_jobs(farm: &Dashboard, before: &str, after: &str) -> Result<Markup,
     Ok(html! {
         section { h2 { "From " (link(&before)) " to " (link(&after)) } (table(["Device", "Before", "After"], rows)) }
         section { h2 { "Changes" } @match &diff {
+            Ok(diff) if diff.changes.is_empty() => p.empty {
+                "None was found. Only tests of one name, and the times and verdicts of one problem and configuration, are compared. The table above has the rest."
+            },
             Ok(diff) => (night::changes(&DiffReport::of(diff), true)),
             Err(error) => p.empty { "They cannot be worked out: " (error) "." },
         } }
@@ -92,7 +95,7 @@ async fn across_devices(farm: &Dashboard, kernel: &str) -> Result<Markup, Reques
         (best.class.clone(), cells)
     };
     Ok(html! {
-        @if all.is_empty() { section { p.empty { "No job named " (kernel) " has a verified winner." } } }
+        @if all.is_empty() { section { p.empty { "The latest source of " (kernel) " has no verified winner by time. Winners of its earlier sources are on their jobs' pages." } } }
         @for (problem, own) in &problems { section {
             h2 { (kernel) small { (problem) } }
             (table(["Device", "Best time", "Of the fastest", "Configuration", "Job"], own.iter().map(|best| row(best, own[0]))))
@@ -112,7 +115,8 @@ pub async fn page(State(farm): State<Dashboard>, params: Params) -> Answer {
     };
     let kernels: BTreeSet<String> = farm.storage.with(tuned).await?;
     let found = match (params.text("kernel"), params.text("after")) {
-        ("", "") => Ok(html! {}),
+        ("", "") if params.text("before").is_empty() => Ok(html! {}),
+        ("", "") => Err(RequestError::Invalid("name the other job too".into())),
         ("", after) => two_jobs(&farm, params.text("before"), after).await,
         (kernel, _) => across_devices(&farm, kernel).await,
     };

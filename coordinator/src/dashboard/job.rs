@@ -3,7 +3,7 @@
 use axum::Extension;
 use axum::extract::{Path, State};
 use farm_report::job::duration;
-use farm_workload::model::JobKind;
+use farm_workload::model::{JobKind, JobState};
 use maud::html;
 
 use super::actions::Action;
@@ -37,6 +37,7 @@ pub async fn page(
                 @if !night.is_empty() { ", in " a href={ "/sweeps/" (night) } { (night) } }
                 @if job.pruned { ". Retention has removed its trials" }
                 "."
+                @if job.state == JobState::Paused { " Resume it with " code { "farm wait " (job.id.short()) } "." }
             }
             div.links #links {
                 a href={ (job_path(&job.id)) "/trials" } { "All trials" }
@@ -44,7 +45,7 @@ pub async fn page(
                 a href=(history_path(&job.name)) { "History" }
                 a href={ "/compare?after=" (job.id.short()) } { "Compare with another job" }
                 @if job.kind() == Some(JobKind::Tuning) { a href={ "/compare?kernel=" (encoded(&job.name)) } { "Compare devices" } }
-                @if job.state.is_finished() { (Action::Retry.button(&caller, &job.id)) }
+                @if job.state.is_finished() { @if !job.is_session() { (Action::Retry.button(&caller, &job.id)) } }
                 @else if caller.may_steer(&job).is_ok() { (Action::Cancel.button(&caller, &job.id)) }
             }
             (details)

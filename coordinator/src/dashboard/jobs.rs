@@ -26,7 +26,11 @@ fn best(class: &ClassReport) -> Markup {
     html! {
         @if let Some(report) = class.library_report() { small { (library::summary(report)) } }
         @else if let Some(standing) = Standing::all(class).next() {
-            small { (standing.title()) ": " (speed(standing.best)) " with " code { (describe(&standing.best.parameters)) } }
+            small {
+                (standing.title()) @if class.shapes().len() > 1 { " for " (describe(standing.problem)) } ": " (speed(standing.best))
+                @if standing.best.timing.is_disturbed() { " (disturbed)" }
+                " with " code { (describe(&standing.best.parameters)) }
+            }
         }
     }
 }

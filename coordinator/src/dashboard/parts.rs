@@ -115,7 +115,7 @@ pub fn class_progress(job: &Job, class: &ClassReport) -> Markup {
     html! {
         @if job.state == JobState::Running && class.state == JobState::Running { (progress(class)) " " }
         (counts(class))
-        @if let Some(note) = failure(class).or(current_note(job, class)) { span.note { (note) } }
+        @if let Some(note) = failure(class).or(current_note(job, class)) { span.note { @if !tally(class).is_empty() { "· " } (note) } }
     }
 }
 

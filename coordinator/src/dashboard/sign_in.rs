@@ -42,7 +42,7 @@ fn set_key(headers: &HeaderMap, key: &str, then: &str) -> Response {
 fn form(then: &str, refusal: Option<&RequestError>) -> Page {
     let body = html! { section.narrow {
         h1 { "Sign in" }
-        @if let Some(refusal) = refusal { p role="alert" { (refusal) "." } }
+        @if let Some(refusal) = refusal { p role="alert" { (refusal.to_string().trim_end_matches(", and run `farm join`")) "." } }
         @if matches!(refusal, Some(RequestError::Forbidden(_))) { p { "The token that " code { "farm init" } " prints is for agents." } }
         form.filters method="post" action="/sign-in" {
             input type="hidden" name="then" value=(then);

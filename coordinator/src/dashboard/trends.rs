@@ -129,7 +129,11 @@ fn chart(history: &HistoryReport) -> Markup {
                 x: index as f64,
                 y: y.map(|y| y * scale),
                 sign: tone(&point.status).1,
-                title: format!("{}: {value}", point.label),
+                title: format!(
+                    "{}: {value}{}",
+                    point.label,
+                    if is_disturbed(point) { ", disturbed" } else { "" }
+                ),
             }
         };
     let dots: Vec<_> = points.iter().zip(&values).enumerate().map(dot).collect();
@@ -161,7 +165,17 @@ fn shortened(label: &str) -> String {
 }
 
 fn summary(history: &HistoryReport) -> Markup {
-    html! { p { @if history.needs_attention() { (badge(&"attention")) " " } (history.timeline.summary) } }
+    let disturbed = history.points.iter().filter(|point| is_disturbed(point)).count();
+    html! { p {
+        // It is about the results, and knows nothing of what a sweep has accepted.
+        @if history.needs_attention() { span.warn { "! " } }
+        (history.timeline.summary)
+        @if disturbed > 0 { ". Disturbed times: " (disturbed) " of " (history.points.len()) }
+    } }
+}
+
+fn is_disturbed(point: &Point) -> bool {
+    point.moment.timing.as_ref().is_some_and(|timing| timing.is_disturbed())
 }
 
 pub async fn history(State(farm): State<Dashboard>, params: Params) -> Answer {
@@ -183,7 +197,7 @@ pub async fn history(State(farm): State<Dashboard>, params: Params) -> Answer {
             button { "Show" }
         }
         @if timelines.is_empty() { section { p.empty {
-            "No test, kernel or sweep entry has that name" @if let Some(sweep) = chosen { " in " (sweep) } ". "
+            "No test, kernel or sweep entry has that name" @if let Some(sweep) = chosen { " in " (sweep) ". The trends of a removed sweep are on its own page" } ". "
             a href={ "/search?q=" (encoded(name)) } { "Search for it" }
         } } }
         @for timeline in &timelines { section {

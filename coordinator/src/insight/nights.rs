@@ -161,7 +161,9 @@ pub fn find_night(store: &Store, name: &str) -> Result<SweepRun, RequestError> {
         None => store.runs(name, u64::MAX, 1)?.pop(),
     };
     found.ok_or_else(|| {
-        RequestError::NotFound(format!("there is no run `{name:.80}`; see `farm sweep list`"))
+        RequestError::NotFound(format!(
+            "there is no run `{name:.80}`, or that sweep has had none; see `farm sweep list`"
+        ))
     })
 }
 

@@ -41,7 +41,7 @@ static inline CLBlastStatusCode farm_apply_{function}(cl_device_id device) {{
         let families = settled(class, on_note);
         let tuned = families.iter().filter(|(_, it)| it.state == FamilyState::Tuned).count();
         let what =
-            format!(". Of these {} tables, {tuned} differ from the shipped ones", families.len());
+            format!(". Tables that differ from the shipped ones: {tuned} of {}", families.len());
         let tables: Vec<_> =
             families.iter().map(|(kernel, it)| (*kernel, &it.parameters)).collect();
         return Ok(Vec::from_iter(

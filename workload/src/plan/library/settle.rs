@@ -179,6 +179,9 @@ impl<'a> Settler<'a> {
         let ahead = ahead.filter(|it| {
             of_shipped.is_none_or(|own| own.timing.median_ms >= LEAST_GAIN * it.timing.median_ms)
         });
+        // With fixed values the shipped kernel is not timed, so the other may well be slower.
+        let kernel =
+            if of_shipped.is_some() { "a faster kernel" } else { "the kernel with these values" };
         let mut why_not = None;
         for candidate in ahead.take(CANDIDATES).map(|it| &it.parameters) {
             if let Some(how) = self.harm_of(part, candidate) {
@@ -195,19 +198,19 @@ impl<'a> Settler<'a> {
                     return Some(Decision::Failed(format!("real calls: {detail}")));
                 }
                 Err(Failed { detail, .. }) => {
-                    format!("a faster kernel failed in real calls ({detail})")
+                    format!("{kernel} failed in real calls ({detail})")
                 }
                 Ok(times) => {
                     match (slowest(&times[1], &times[0]), clear_gain(&times[1], &times[0])) {
                         (None, Some(gain)) => {
                             return Some(Decision::Tuned(candidate.clone(), Some(gain)));
                         }
-                        (None, None) => "a faster kernel gave no faster calls".into(),
+                        (None, None) => format!("{kernel} gave no faster calls"),
                         (Some((call, percent)), _) => {
                             let call = family.calls_to_time(&self.plan.shape)[call]
                                 .in_precision(part.kernel.precision);
                             format!(
-                                "a faster kernel made the call at {} take {percent:.0}% longer",
+                                "{kernel} made the call at {} take {percent:.0}% longer",
                                 call.describe()
                             )
                         }
@@ -219,8 +222,13 @@ impl<'a> Settler<'a> {
         if of_shipped.is_some() {
             self.wait_for_checks(part, search, shipped)?;
         }
-        let nothing =
-            if shape.tried > 1 { "nothing faster was found" } else { "nothing else was tried" };
+        let nothing = match shape.tried {
+            ..=1 => "nothing else was tried",
+            tried if shape.space.is_some_and(|space| 10.0 * (tried as f64) < space) => {
+                "nothing faster was found, in under a tenth of the space"
+            }
+            _ => "nothing faster was found",
+        };
         Some(Decision::Shipped(why_not.unwrap_or(nothing.into())))
     }
 
