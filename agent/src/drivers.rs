@@ -122,6 +122,9 @@ impl Driver {
     /// For a build whose files are in `files`. It keeps all else in `folder`.
     pub fn uploaded(build: &DriverBuild, files: &Path, folder: &Path) -> Self {
         let (library, upload) = (files.join(&build.library), build.id());
+        // For `--on vendor=`, which also looks at a driver's name.
+        let file = build.library.rsplit('/').next().unwrap_or_default().trim_start_matches("lib");
+        let vendor: String = file.chars().take_while(char::is_ascii_alphanumeric).collect();
         let shown = |path: &Path| path.display().to_string();
         let mut env = BTreeMap::from([(
             "LD_LIBRARY_PATH".to_owned(),
@@ -141,7 +144,7 @@ impl Driver {
         ];
         env.extend(caches.map(|name| (name.to_owned(), shown(&folder.join("cache")))));
         Self {
-            name: format!("build-{upload:.8}"),
+            name: format!("build-{upload:.8}-{vendor:.32}"),
             library: shown(&library),
             build: build.name.clone(),
             env,

@@ -30,6 +30,11 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     let command_line = match CommandLine::try_parse() {
         Ok(parsed) => parsed,
+        // git would take the usual code for a bad commit.
+        Err(error) if error.use_stderr() && std::env::args_os().any(|it| it == "--bisect") => {
+            complain(&error);
+            return ExitCode::from(Exit::StopBisecting as u8);
+        }
         Err(error) if Credential::redact(&error.to_string()) == error.to_string() => error.exit(),
         Err(error) => {
             complain(&error);

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _native
+from .errors import InputError
 from .job import Job
 from .options import (
     ConformanceOptions,
@@ -20,6 +21,7 @@ from .options import (
     SessionOptions,
     TuneOptions,
     Value,
+    check_names,
     macros,
     split,
 )
@@ -76,6 +78,7 @@ class Farm:
 
         `arrays` and `expect` give arguments, by name, their contents and their right answers.
         """
+        check_names(options, TuneOptions)
         with request(spec, arrays, expect, options) as (prepared, _):
             job = Job(self._connection, self._connection.submit(prepared))
         return job.wait(progress=progress) if wait else job
@@ -89,6 +92,7 @@ class Farm:
         **options: Unpack[ConformanceOptions],
     ) -> Job:
         """Runs a suite's file, a suite that agents have, or the built-in one."""
+        check_names(options, ConformanceOptions)
         prepared = _native.Request.conformance(*split({"suite": suite, **options}))
         job = Job(self._connection, self._connection.submit(prepared))
         return job.wait(progress=progress) if wait else job
@@ -102,6 +106,7 @@ class Farm:
         **options: Unpack[SessionOptions],
     ) -> Session:
         """Opens a job that measures the configurations which you give it. Use it in a `with`."""
+        check_names(options, SessionOptions)
         with request(spec, arrays, expect, options) as (prepared, forms):
             return Session(self._connection, self._connection.open_session(prepared), forms)
 
@@ -123,7 +128,11 @@ class Farm:
         For each device's id it gives the arguments as the kernel has left them. With `outputs`,
         only the arrays at those positions are read back, and the others are None.
         """
+        check_names(options, JobOptions)
         described = arguments(args)
+        positions = [index for index, entry in enumerate(described) if "fill" in entry]
+        if outputs is not None and not set(outputs) <= set(positions):
+            raise InputError(f"`outputs` takes the positions of arrays, which are {positions}")
         for index, entry in enumerate(described):
             if "fill" in entry and (outputs is None or index in outputs):
                 entry["output"] = True

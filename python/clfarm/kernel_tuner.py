@@ -109,6 +109,8 @@ def _checked_arguments(
             arg["expect"] = expected.ravel()
             if expected.dtype.kind in "fc":
                 arg["tolerance"] = {"absolute": float(atol), "relative": _RELATIVE_TOLERANCE}
+            elif atol >= 1:
+                arg["tolerance"] = {"absolute": float(atol)}
     return args
 
 
@@ -221,6 +223,14 @@ def tune_kernel(
     if not quiet:
         print(f"Using: {chosen['name']}")
 
+    def accepts(outputs: list[Any]) -> bool:
+        takes_atol = verify and "atol" in inspect.signature(verify).parameters
+        return not verify or bool(
+            np.all(verify(answer, outputs, **({"atol": atol} if takes_atol else {})))
+        )
+
+    # A check that is content with a kernel which does nothing verifies none.
+    can_fail = not accepts([arg["fill"].copy() if "output" in arg else None for arg in args])
     found, keys = {}, [*tune_params, "time", *observed, *metrics]
     options: dict[str, Any] = {
         "budget": limits.get("time_limit"),
@@ -236,12 +246,9 @@ def tune_kernel(
             if result.status == "not-run":
                 result.raise_unless_passed()
             if result.status == "pass" and verify:
-                outputs = [result.outputs.get(arg["name"]) for arg in args]
-                takes_atol = "atol" in inspect.signature(verify).parameters
-                result["verified"] = bool(
-                    np.all(verify(answer, outputs, **({"atol": atol} if takes_atol else {})))
-                )
-                if not result.verified:
+                if accepts([result.outputs.get(arg["name"]) for arg in args]):
+                    result["verified"] = can_fail
+                else:
                     result.update(status="fail", detail="`verify` returned False")
             if result.status == "fail":
                 raise KernelError(

@@ -78,6 +78,14 @@ def macros(values: Mapping[str, Any]) -> dict[str, Value]:
     return {name: int(it) if isinstance(it, bool) else it for name, it in converted.items()}
 
 
+def check_names(options: Mapping[str, Any], kind: type) -> None:
+    """`kind` is one of the classes above."""
+    if unknown := [name for name in options if name not in kind.__annotations__]:
+        raise InputError(
+            f"there is no option `{unknown[0]}` (there are {', '.join(kind.__annotations__)})"
+        )
+
+
 def split(options: Mapping[str, Any]) -> tuple[str, str]:
     """As JSON: those of the job's own kind, and those that every job takes."""
     own: dict[str, Any] = {}

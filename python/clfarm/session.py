@@ -116,6 +116,8 @@ class Session:
         whole = [
             it if isinstance(it, Configuration) else Configuration(it) for it in configurations
         ]
+        if any(it.runs < 0 for it in whole):
+            raise InputError("`runs` cannot be negative")
         if any(it.source == "" for it in whole):
             raise InputError("a configuration's own source is empty")
         asked = [
@@ -134,6 +136,13 @@ class Session:
     def _array(self, name: str, digest: str, element: str) -> Array:
         data = bytearray(self._connection.download(digest))
         form = self._forms.get(name)
-        if form is None or form.nbytes != len(data):
-            return np.frombuffer(data, DTYPES[element])
-        return np.frombuffer(data, form.dtype.newbyteorder("=")).reshape(form.shape)
+        if form is not None:
+            own = form.dtype.newbyteorder("=")
+            # A structured array without padding has been given OpenCL's.
+            padded = (
+                np.dtype(own.descr, align=True) if own.names and not own.isalignedstruct else own
+            )
+            for layout in own, padded:
+                if layout.itemsize * form.size == len(data):
+                    return np.frombuffer(data, layout).reshape(form.shape).astype(own, copy=False)
+        return np.frombuffer(data, DTYPES[element])

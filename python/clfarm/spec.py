@@ -38,6 +38,9 @@ class Local:
 def scalars(value: Array | np.generic) -> Array:
     """The same values as OpenCL has them: complex numbers are pairs, and truth values are bytes."""
     array = np.ascontiguousarray(value, dtype=value.dtype.newbyteorder("="))
+    if array.dtype.fields and "s0" in array.dtype.fields:
+        # One of PyOpenCL's vector types.
+        return array.view(array.dtype[0])
     if array.dtype.kind == "c":
         return array.view(array.real.dtype)
     return array.view(np.uint8) if array.dtype.kind == "b" else array
@@ -61,12 +64,12 @@ def arguments(values: Sequence[Any]) -> list[dict[str, Any]]:
             entry = {"type": type_name(np.dtype(value.dtype)), "size": value.size, "local": True}
         elif isinstance(value, np.ndarray) and value.ndim > 0:
             entry = {"fill": value}
-        elif isinstance(value, np.ndarray | np.generic) and not value.dtype.names:
+        elif isinstance(value, np.ndarray | np.generic) and not scalars(value).dtype.names:
             entry = {"value": value}
         else:
             raise InputError(
                 f"argument {index} is of the type {type(value).__name__}. "
-                "Pass a NumPy array, or a scalar such as numpy.int32(5)"
+                "Pass a NumPy array, or a scalar such as numpy.int32(5). A struct by value needs a spec"
             )
         described.append({"name": f"arg{index}", **entry})
     return described

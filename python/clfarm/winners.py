@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from . import _native
-from .errors import NoResultError
+from .errors import InputError, NoResultError
 from .options import FileName, Value, macros
 
 
@@ -33,6 +33,8 @@ class Winners:
 
     def __init__(self, path: FileName) -> None:
         self._text = Path(path).read_text(encoding="utf-8-sig")
+        if not self._text.lstrip().startswith("{"):
+            raise InputError(f"{path} is not the .json file of `farm export --format header`")
 
     def choose(self, device: Any, **problem: Value) -> Choice:
         """The winner of the nearest problem that is valid for this one.

@@ -5,32 +5,17 @@ use std::sync::{Arc, Mutex};
 
 use farm_client::location::Named;
 use farm_client::{Client, Location};
-use farm_report::job::{progress_line, result_line};
 use farm_report::result::{ResultLine, in_hindsight};
 use farm_report::{StoredJob, export};
-use farm_workload::model::{ClassReport, ExportFormat, Job, JobState, TrialResult};
-use farm_workload::text::plain;
+use farm_workload::model::{ExportFormat, Job, TrialResult};
 use pyo3::prelude::*;
 use tokio_stream::StreamExt;
 
 use crate::errors::{InputError, of_client, of_report, to_json};
+use crate::job::job_json;
 use crate::request::Request;
 use crate::session::Session;
 use crate::waiting::{locked, note, on_notice, print_notices, wait, wait_and};
-
-/// As `--json` gives it, with each class's label, progress and state in words.
-pub fn job_json(job: &Job) -> String {
-    let in_words = |class: &ClassReport| {
-        plain(&if class.state == JobState::Running {
-            progress_line(class)
-        } else {
-            result_line(class)
-        })
-    };
-    let lines: Vec<_> =
-        job.classes.iter().map(|it| (plain(&it.label()), it.progress(), in_words(it))).collect();
-    to_json(&(farm_report::job::json(job), lines))
-}
 
 #[pyclass(frozen)]
 pub struct Connection(Arc<Client>);

@@ -3,6 +3,7 @@
 
 mod connection;
 mod errors;
+mod job;
 mod request;
 mod session;
 mod spec;

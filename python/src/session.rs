@@ -9,8 +9,8 @@ use pyo3::prelude::*;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::connection::job_json;
 use crate::errors::{from_json, to_json};
+use crate::job::job_json;
 use crate::waiting::{RUNTIME, wait};
 
 #[pyclass(frozen)]

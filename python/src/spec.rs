@@ -40,7 +40,11 @@ fn value_of(object: &Bound<PyAny>) -> PyResult<Value> {
     Ok(if object.is_instance_of::<PyBool>() {
         Value::Boolean(object.extract()?)
     } else if object.is_instance_of::<PyInt>() {
-        Value::Integer(object.extract()?)
+        Value::Integer(
+            object.extract().map_err(|_| {
+                InputError::new_err(format!("{object} is past the limit of 2^63 - 1"))
+            })?,
+        )
     } else if object.is_instance_of::<PyFloat>() {
         Value::Float(object.extract()?)
     } else if object.is_instance_of::<PyString>() {

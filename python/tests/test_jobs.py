@@ -82,3 +82,20 @@ def test_run_gives_arrays_in_their_own_shapes_and_types(farm: clfarm.Farm) -> No
         farm.run(source, "turn", args, 12)
     with pytest.raises(clfarm.InputError, match="numpy.int32"):
         farm.run(source, "turn", [*args[:3], 5], 12)
+
+
+def test_structs_without_padding_come_back_as_they_went(farm: clfarm.Farm) -> None:
+    source = "typedef struct { char a; float b; } S; kernel void k(global S *s) { s[get_global_id(0)].b += 1; }"
+    packed = np.array([(1, 2.0), (3, 4.0)], [("a", "i1"), ("b", "f4")])
+    [[changed]] = farm.run(source, "k", [packed], 2).values()
+    assert changed.dtype == packed.dtype and changed.tolist() == [(1, 3.0), (3, 5.0)]
+    with pytest.raises(clfarm.InputError, match="positions of arrays"):
+        farm.run(source, "k", [packed], 2, outputs=[1])
+
+
+def test_value_with_a_space_is_not_exported_as_an_option(farm: clfarm.Farm) -> None:
+    Path("spaced.toml").write_text(
+        Path("shift.toml").read_text().replace("[0, 1, 2, 3]", "['1 + 1']")
+    )
+    with pytest.raises(clfarm.InputError, match="cannot be a build option"):
+        farm.tune("spaced.toml").export("header")

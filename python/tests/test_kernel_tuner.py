@@ -106,3 +106,10 @@ def test_what_cannot_be_honoured_is_named(option: dict[str, object]) -> None:
         clfarm.tune_kernel(*CALL, {"flaw": [0]}, **option)
     with pytest.raises(clfarm.UnsupportedError, match="temperature"):
         NVMLObserver(["nvml_energy", "temperature"])
+
+
+def test_verify_that_cannot_fail_verifies_nothing() -> None:
+    [result], _ = clfarm.tune_kernel(
+        *CALL, {"block_size_x": [32], "flaw": [0]}, verify=lambda *_: True
+    )
+    assert result["verified"] is False

@@ -54,6 +54,12 @@ def test_idle_time_costs_no_budget(farm: clfarm.Farm) -> None:
         assert [it.status for it in session.measure([{}])] == ["not-run"]
 
 
+def test_constraint_that_cannot_be_worked_out_is_no_skip(farm: clfarm.Farm) -> None:
+    with farm.session("shift.toml", where="64 % (MARK + 1) == 0") as session:
+        [result] = session.measure([{"MARK": -1}])
+    assert result.status == "launch-error" and "division by zero" in result.detail
+
+
 def test_cancelled_session_raises(farm: clfarm.Farm) -> None:
     with (
         farm.session("shift.toml") as session,

@@ -71,6 +71,45 @@ fn only_what_is_worse_than_on_the_other_driver_fails() {
 }
 
 #[test]
+fn build_that_loses_a_device_or_no_longer_compiles_a_test_is_worse() {
+    let sandbox = with_suite(Sandbox::new().with_one_worker());
+    sandbox.write_build("one", "");
+    sandbox.write_build("two", "");
+    sandbox.write(
+        "two/driver.env",
+        sandbox.read("two/driver.env") + "POCL_DEVICES=basic pthread  # Both.",
+    );
+    let lost = sandbox
+        .run("submit conformance suite.toml --filter kept --driver one --against two")
+        .exits(1);
+    assert_contains(lost.stdout, "it does not offer this device, which `two` does");
+
+    sandbox.write("one/rules", "source miscompile 23=>nothing");
+    sandbox.run("submit conformance suite.toml --filter known --driver one --against installed --on vendor=fault|pocl").exits(1);
+    let history = sandbox.run("history known").exits(0).stdout;
+    assert!(!history.contains("one+"), "{history}");
+}
+
+#[test]
+fn build_that_is_sick_on_one_host_does_not_pass_for_the_others() {
+    let mut farm = Cluster::new(with_suite(Sandbox::new()));
+    farm.write("config.toml", "agent.accept_drivers = true");
+    farm.write_build("build", "");
+    farm.write("build/driver.env", "");
+    let _well = farm.agent("well");
+    farm.sandbox.set_env("POCL_DEVICES", "basic");
+    let rules = farm.write("sick-rules", "");
+    farm.sandbox.set_env("POCL_FAULTS", rules);
+    let _sick = farm.agent("sick");
+    let submit = "submit conformance suite.toml --filter kept --driver build";
+    farm.write("sick-rules", "launch segv");
+    assert_contains(farm.run(submit).exits(1).stdout, "is quarantined: the probe failed");
+    farm.write("sick-rules", "load segv");
+    farm.write("build/rules", "another build");
+    assert_contains(farm.run(submit).exits(0).stdout, "it cannot be used on sick");
+}
+
+#[test]
 fn git_bisect_names_the_commit_and_skips_a_build_that_does_not_load() {
     let sandbox = with_suite(Sandbox::new().with_one_worker());
     sandbox.write_build("build", "");
@@ -93,7 +132,9 @@ fn git_bisect_names_the_commit_and_skips_a_build_that_does_not_load() {
 
     sandbox.write("build/lib/libfault.so.1", "no library");
     assert_contains(sandbox.run(check).exits(125).stderr, "it does not load: ");
-    sandbox.run(&check.replace("--bisect", "")).exits(2);
+    sandbox.run(&check.replace("--bisect", "--markdown s.md")).exits(2);
+    assert_contains(sandbox.read("s.md"), "No test ran");
+    sandbox.run(&format!("{check} --misspelt")).exits(255);
     sandbox.run(&check.replace("kept", "misspelt")).exits(255);
     assert_eq!(sandbox.json("devices")[0]["state"], "ready");
 }
@@ -150,7 +191,7 @@ fn build_that_reaches_outside_of_its_folder_is_refused() {
     let refusal =
         |build: &str| sandbox.run(&format!("submit conformance --driver {build}")).exits(2).stderr;
     for (change, cause) in [
-        ("ln -s ../shift.cl build/link", "leads to nothing within the build"),
+        ("ln -s ../shift.cl build/link", "leads out of the build"),
         ("echo libpocl.so.2 > build/etc/fault.icd", "which is not in the build"),
         ("cp build/etc/fault.icd build/second.icd", "this has 2"),
         (

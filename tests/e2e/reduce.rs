@@ -76,6 +76,22 @@ fn crash_shrinks_with_no_other_device_and_the_report_says_so() {
 }
 
 #[test]
+fn answer_that_depends_on_an_open_local_size_is_not_laid_on_the_driver() {
+    let sandbox = Sandbox::new();
+    sandbox.write("times.cl", KERNEL.replace("out[get_global_id", "out[get_group_id"));
+    sandbox.write("times.toml", SPEC.replace("local = [16]", ""));
+    sandbox.run("submit tune times.toml").exits(1);
+    assert_contains(
+        sandbox.run("reduce last 1 --out bug --budget 1s").exits(0).stdout,
+        "each driver chooses its own local size",
+    );
+    assert_contains(
+        sandbox.read("bug/REPORT.md"),
+        "# A wrong result, NOT SHOWN to be the driver's fault",
+    );
+}
+
+#[test]
 fn repro_runs_what_its_folder_holds() {
     let sandbox = after_failure("source miscompile *7=>*8");
     sandbox.run("repro last 1 --out bug").exits(0);

@@ -8,6 +8,7 @@ pub mod expr;
 pub mod gemm;
 pub mod launch;
 pub mod library;
+pub mod metering;
 pub mod model;
 pub mod plan;
 pub mod requirement;

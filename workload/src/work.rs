@@ -6,6 +6,7 @@ use crate::baseline::Expected;
 use crate::data::blas::BlasCall;
 use crate::launch::{Data, Deadlines, Launch, Level};
 use crate::library::LibraryKernel;
+use crate::metering::Metering;
 use crate::model::Digest;
 use crate::suite::TestCase;
 use crate::value::Bindings;
@@ -28,16 +29,6 @@ pub struct Readings {
     pub each_time: bool,
     pub least_runs: u32,
     pub energy: Metering,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Metering {
-    #[default]
-    Off,
-    IfMetered,
-    /// A device without a meter is skipped.
-    Required,
 }
 
 impl Readings {

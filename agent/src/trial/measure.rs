@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use farm_workload::metering::Metering;
 use farm_workload::model::{Outcome, Remark, Reply, Status, Timing};
 use farm_workload::timing::{doubt_about_fastest, summarise};
-use farm_workload::work::{Metering, Readings};
+use farm_workload::work::Readings;
 
 use super::lease::Completion;
 use super::outputs;

@@ -16,8 +16,9 @@ mod tuning;
 
 use farm_workload::baseline::Expected;
 use farm_workload::launch::Deadlines;
+use farm_workload::metering::Metering;
 use farm_workload::model::{Outcome, Reply, Status};
-use farm_workload::work::{Metering, Order, Subject, Work};
+use farm_workload::work::{Order, Subject, Work};
 
 use self::attempts::run_test_attempts;
 use self::case::CaseTest;

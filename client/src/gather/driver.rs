@@ -37,6 +37,7 @@ pub fn name_of(path: &Path) -> String {
 
 pub fn driver(path: &Path) -> Result<(DriverBuild, Vec<PlainFile>), Error> {
     let refusal = |cause: String| Error::Setting(format!("{}: {cause}", path.display()));
+    let unusable = |cause: String| Error::DriverUnusable(format!("{}: {cause}", path.display()));
     let is_folder = path.metadata().map_err(Error::at(path))?.is_dir();
     let unpacked = (!is_folder).then(|| unpack(path).map(Arc::new)).transpose();
     let unpacked = unpacked
@@ -50,7 +51,7 @@ pub fn driver(path: &Path) -> Result<(DriverBuild, Vec<PlainFile>), Error> {
     let (mut build, mut digests, mut bytes) =
         (DriverBuild { name: name_of(path), ..DriverBuild::default() }, HashMap::new(), 0);
     (build.library, build.env) =
-        (library(&root, &found).map_err(refusal)?, environment(&found).map_err(refusal)?);
+        (library(&root, &found).map_err(unusable)?, environment(&found).map_err(refusal)?);
     for (name, real) in found {
         let about = real.metadata().map_err(Error::at(&real))?;
         if !digests.contains_key(&real) {
@@ -120,10 +121,11 @@ fn walk(
     for entry in fs::read_dir(&way[way.len() - 1])? {
         let entry = entry?;
         let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
-        let real = entry.path().canonicalize().ok().filter(|real| real.starts_with(root));
-        let real = real.ok_or_else(|| {
-            io::Error::other(format!("the link `{name}` leads to nothing within the build"))
-        })?;
+        // One that leads nowhere is as good as absent.
+        let Ok(real) = entry.path().canonicalize() else { continue };
+        let real = Some(real).filter(|real| real.starts_with(root));
+        let real = real
+            .ok_or_else(|| io::Error::other(format!("the link `{name}` leads out of the build")))?;
         if real.is_dir() && !way.contains(&real) {
             way.push(real);
             // Counted too, since links to folders can multiply them.
@@ -206,8 +208,8 @@ fn environment(found: &BTreeMap<String, PathBuf>) -> Result<BTreeMap<String, Str
         let value = value.trim();
         let value = ['"', '\'']
             .iter()
-            .find_map(|quote| value.strip_prefix(*quote)?.strip_suffix(*quote))
-            .unwrap_or(value);
+            .find_map(|quote| value.strip_prefix(*quote)?.split(*quote).next())
+            .unwrap_or(value.split(" #").next().unwrap_or(value).trim_end());
         let value = value
             .replace("${BUILD}", DriverBuild::FOLDER)
             .replace(DriverBuild::FOLDER, folder.trim_end_matches('/'));

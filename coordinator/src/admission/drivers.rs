@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use farm_workload::model::{
-    ClassReport, Device, DeviceState, Digest, DriverBuild, Host, JobRequest,
+    ClassReport, Device, DeviceInfo, DeviceState, Digest, DriverBuild, Host, HostName, JobRequest,
+    JobState,
 };
 use farm_workload::selector::Selector;
 
@@ -42,15 +43,15 @@ pub fn usable_hosts(
             .map(|it| format!("\n  on {}: {} ({})", it.host, it.info.name, it.info.kind))
             .collect();
         return Err(match (reasons.is_empty(), offered.is_empty()) {
-            (false, _) => Refusal::DriverUnusable(format!("the driver `{name}` cannot be used:{reasons}")),
+            (false, _) if *name == request.against => Refusal::NoDevice(format!("the driver `{name}`, which the others are held against, cannot be used:{reasons}")),
+(false, _) => Refusal::DriverUnusable(format!("the driver `{name}` cannot be used:{reasons}")),
             (true, false) => Refusal::NoDevice(format!("no device of `{name}` matches `{}`. It offers:{offered}", request.selectors.join(","))),
-            (true, true) => Refusal::NoDevice("no matching agent takes drivers from jobs; set `accept_drivers = true` under [agent] in its config".into()),
+            (true, true) => Refusal::NoDevice("no matching agent that takes drivers from jobs is connected; one needs `accept_drivers = true` under [agent] in its config".into()),
         });
     }
     let uploads = request.uploads();
     let is_for_job = |it: &Device| {
-        uploads.contains(&it.upload)
-            && (it.upload.is_empty() || !is_sick(it) && it.state != DeviceState::Offline)
+        uploads.contains(&it.upload) && (it.upload.is_empty() || it.state != DeviceState::Offline)
     };
     let narrowed = |host: &Host| Host {
         devices: host.devices.iter().filter(|it| is_for_job(it)).cloned().collect(),
@@ -62,7 +63,8 @@ pub fn usable_hosts(
 }
 
 /// Puts the classes in the order of the job's drivers. With `against`, each is given the class of
-/// that driver which is most like it, and that driver's other classes are left out.
+/// that driver which is most like it, and that driver's other classes are left out. Classes that have
+/// ended already stand for the devices and hosts which a build lacks.
 pub fn pair(
     mut classes: Vec<ClassReport>,
     hosts: &[Host],
@@ -70,8 +72,9 @@ pub fn pair(
 ) -> Result<Vec<ClassReport>, Refusal> {
     let ids: Vec<_> = request.drivers.iter().map(DriverBuild::id).collect();
     classes.sort_by_key(|class| ids.iter().position(|id| *id == class.upload));
+    let left_out = left_out(hosts, request);
     if request.against.is_empty() {
-        return Ok(classes);
+        return Ok([classes, left_out].concat());
     }
     let upload = request
         .drivers
@@ -102,7 +105,64 @@ pub fn pair(
                 ))
             })?;
     }
+    let mut lost = Vec::new();
+    for (build, id) in request.drivers.iter().zip(&ids).filter(|(_, id)| **id != upload) {
+        let own = || others.iter().filter(|class| class.upload == *id);
+        let was_offered_on = |name: &HostName| {
+            hosts
+                .iter()
+                .any(|host| host.name == *name && host.devices.iter().any(|it| it.upload == *id))
+        };
+        for reference in &references {
+            if own().any(|class| class.info.platform == reference.info.platform)
+                && own().all(|class| class.against != reference.class)
+                && places(reference).iter().any(|(host, _)| was_offered_on(host))
+            {
+                let note =
+                    format!("it does not offer this device, which `{}` does", request.against);
+                lost.push(ClassReport {
+                    state: JobState::Failed,
+                    note,
+                    ..ended(build, &reference.class, reference.info.clone())
+                });
+            }
+        }
+    }
     references.retain(|reference| others.iter().any(|class| class.against == reference.class));
     references.iter_mut().for_each(|reference| reference.against = reference.class.clone());
-    Ok([references, others].concat())
+    Ok([references, others, lost, left_out].concat())
+}
+
+/// A build's part of a job that never runs. `tag` tells it from the build's others.
+fn ended(build: &DriverBuild, tag: &str, info: DeviceInfo) -> ClassReport {
+    let upload = build.id();
+    let info = DeviceInfo { build: format!("{}+{upload:.8}", build.name), ..info };
+    ClassReport {
+        class: (&format!("{:.18}", Digest::of_json(&(&upload, tag)))).into(),
+        upload,
+        info,
+        ..ClassReport::default()
+    }
+}
+
+/// For each build, the hosts on which it does not load.
+fn left_out(hosts: &[Host], request: &JobRequest) -> Vec<ClassReport> {
+    let of_build = |build: &DriverBuild| {
+        let (id, devices) = (build.id(), hosts.iter().flat_map(|host| &host.devices));
+        let broken: Vec<_> =
+            devices.filter(|it| it.upload == id && it.state == DeviceState::Broken).collect();
+        let first = broken.first()?;
+        let names: Vec<_> =
+            broken.iter().take(ClassReport::MEMBERS_NAMED).map(|it| &*it.host).collect();
+        let mut report =
+            ended(build, "", DeviceInfo { name: "no device".into(), ..DeviceInfo::default() });
+        report.skip(&format!(
+            "it cannot be used on {}. On {}: {}",
+            names.join(", "),
+            first.host,
+            first.reason
+        ));
+        Some(report)
+    };
+    request.drivers.iter().filter_map(of_build).collect()
 }

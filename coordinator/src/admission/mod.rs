@@ -94,6 +94,10 @@ pub fn admit(
     let mut timeout_ms = request.timeout_ms.max(request.compile_timeout_ms).unwrap_or(0);
     let classes = drivers::pair(targets::classes(hosts, &selector, &request)?, hosts, &request)?;
     for mut report in classes {
+        if report.state.is_finished() {
+            job.classes.push(report);
+            continue;
+        }
         let devices = hosts.iter().flat_map(|host| &host.devices);
         let (class, only) = (report.class.clone(), report.only_device().cloned());
         let members = devices.filter(|device| {

@@ -49,8 +49,14 @@ pub fn entry_history(
     Ok(jobs.into_iter().zip(runs).map(|(job, run)| of_night(job, run)).collect())
 }
 
-/// A recheck is left out, since its time is in the job that it checks.
-fn if_in_sweep(store: &Store, job: Job, sweep: &str) -> Result<Option<PastJob>, StoreError> {
+/// A recheck is left out, since its time is in the job that it checks. So is a driver that the job
+/// brought, since it says nothing of the installed one.
+fn if_in_sweep(store: &Store, mut job: Job, sweep: &str) -> Result<Option<PastJob>, StoreError> {
+    let had_classes = !job.classes.is_empty();
+    job.classes.retain(|class| class.upload.is_empty());
+    if had_classes && job.classes.is_empty() {
+        return Ok(None);
+    }
     let is_wanted = |run: &SweepRun| {
         (sweep.is_empty() || run.sweep == sweep) && run.jobs.iter().any(|own| own.job == job.id)
     };

@@ -31,7 +31,7 @@ pub fn junit(stored: &StoredJob) -> Result<Vec<u8>, Error> {
         ]);
         let tests = stored.tests(class);
         // CI must not take a class that stopped early for one that had nothing to report.
-        if class.total != Some(tests.len() as u64) {
+        if class.total != Some(tests.len() as u64) && !class.skipped {
             let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
             let state = if class.state == JobState::Running { job.state } else { class.state };
             status.set_message(xml(&format!("not every test ran ({state}): {}", class.note)));
@@ -46,6 +46,15 @@ pub fn junit(stored: &StoredJob) -> Result<Vec<u8>, Error> {
         report.add_test_suite(suite);
     }
     Ok(report.to_string()?.into_bytes())
+}
+
+/// For a job that could not start, since its driver does not work.
+pub fn junit_of_refusal(cause: &str) -> Result<Vec<u8>, Error> {
+    let (mut report, mut suite) = (Report::new("farm"), TestSuite::new("farm"));
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+    status.set_message(xml(cause));
+    suite.add_test_case(TestCase::new("farm", status));
+    Ok(report.add_test_suite(suite).to_string()?.into_bytes())
 }
 
 /// What fails the job fails here. A failure that the baseline excuses counts as skipped.

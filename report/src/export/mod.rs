@@ -15,10 +15,10 @@ mod trials;
 
 use farm_workload::model::{ClassReport, ExportFormat, Job, JobKind, Task};
 
-pub use self::junit::junit;
+pub use self::junit::{junit, junit_of_refusal};
 pub(crate) use self::kernel::program_file;
 pub(crate) use self::names::literal;
-pub use self::summary::markdown;
+pub use self::summary::{markdown, markdown_of_refusal};
 pub use self::tables::tests_csv;
 use crate::error::Error;
 use crate::file::File;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use farm_workload::model::{ClassReport, JobState, Status, TrialResult};
 
-use crate::job::{failure, statuses};
+use crate::job::statuses;
 use crate::markdown::{escape, table};
 use crate::result::{explain_test, verdict};
 use crate::stored::StoredJob;
@@ -48,15 +48,9 @@ pub fn markdown(stored: &StoredJob) -> String {
     let mut text =
         format!("# {}: {}\n\nJob `{}`.\n", escape(&job.name), escape(&headline), job.id.short());
     let row = |class: &ClassReport| {
-        [
-            class.label(),
-            class.info.driver_label(),
-            statuses(class),
-            failure(class).unwrap_or_default().into(),
-        ]
+        [class.label(), class.info.driver_label(), statuses(class), class.note.clone()]
     };
-    text +=
-        &table("Devices", ["Device", "Driver", "Tests", "Failure"], job.classes.iter().map(row));
+    text += &table("Devices", ["Device", "Driver", "Tests", "Note"], job.classes.iter().map(row));
     for (title, rows) in [("Unexpected", unexpected), ("Fixed", better)] {
         let more = rows.len().saturating_sub(ROWS_SHOWN);
         text +=
@@ -64,4 +58,9 @@ pub fn markdown(stored: &StoredJob) -> String {
         text.extend((more > 0).then(|| format!("\nAnd {more} more.\n")));
     }
     text
+}
+
+/// For a job that could not start, since its driver does not work.
+pub fn markdown_of_refusal(cause: &str) -> String {
+    format!("# No test ran\n\n{}\n", escape(cause))
 }

@@ -1,8 +1,8 @@
 //! What a job measures besides the time, and what it ranks configurations by.
 
+use crate::metering::Metering;
 use crate::model::{Outcome, Reply, SearchOptions, Status, Trial, TuningStep};
 use crate::spec::{Objective, Spec, SpecError};
-use crate::work::Metering;
 
 pub struct Rating {
     pub objective: Option<Objective>,

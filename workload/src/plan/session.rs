@@ -174,7 +174,7 @@ impl Plan for SessionPlan {
         if self.options.budget_ms.is_some_and(|budget| self.elapsed_ms >= budget) {
             return Some(Outcome::new(Status::NotRun, "the session's budget is spent"));
         }
-        let broken = self.spec.broken_constraint(&self.problem, trial.parameters()?)?;
+        let broken = self.spec.false_constraint(&self.problem, trial.parameters()?)?;
         Some(Outcome::new(Status::Skip, format!("it breaks a constraint: {broken}")))
     }
 

@@ -3,9 +3,9 @@
 use super::formula::{Formula, Scope};
 use super::written::{self, Table};
 use super::{Spec, SpecError};
+use crate::metering::Metering;
 use crate::model::{Score, SearchOptions, Timing};
 use crate::value::{Bindings, Value, is_identifier};
-use crate::work::Metering;
 
 /// The two measured quantities, as objectives and in formulas. The metrics follow them.
 const OBJECTIVES: [&str; 2] = ["time", "energy"];

@@ -132,6 +132,15 @@ impl Spec {
         self.constraints.iter().find(is_broken).map(|it| it.text.as_str())
     }
 
+    /// Likewise, but not one that cannot be worked out, which [`Self::launch`] explains.
+    pub fn false_constraint(&self, problem: &Bindings, parameters: &Bindings) -> Option<&str> {
+        let values = self.values(problem, parameters).ok()?;
+        self.constraints
+            .iter()
+            .find(|it| it.value(&values).is_ok_and(|value| !value.is_true()))
+            .map(|it| &*it.text)
+    }
+
     fn meets(&self, constraints: &[Formula], problem: &Bindings, parameters: &Bindings) -> bool {
         let Ok(values) = self.values(problem, parameters) else { return false };
         constraints.iter().all(|c| c.value(&values).is_ok_and(|value| value.is_true()))

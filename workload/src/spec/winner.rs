@@ -24,15 +24,18 @@ impl Spec {
         }
         let is_own =
             |name: &&String| with_gaps.contains_key(*name) || parameters.contains_key(*name);
-        let define = |name: &String| match program.defines[name].to_string() {
-            value if value.contains(' ') => format!("-D{name}=\"{value}\""),
-            value => format!("-D{name}={value}"),
-        };
-        let options: Vec<_> = program
-            .defines
-            .keys()
-            .filter(is_own)
-            .map(define)
+        let own = program.defines.iter().filter(|(name, _)| is_own(name));
+        // Drivers disagree on quotes in their options, and one crashes on them.
+        if let Some((name, value)) =
+            own.clone().find(|(_, value)| value.to_string().contains([' ', '"', '\'', '\\']))
+        {
+            let cause = format!(
+                "{name} = `{value}` cannot be a build option, which takes no space or quote; export it with --format cl"
+            );
+            return Err(SpecError::new(&self.file, cause));
+        }
+        let options: Vec<_> = own
+            .map(|(name, value)| format!("-D{name}={value}"))
             .chain([program.options.clone()])
             .collect();
 

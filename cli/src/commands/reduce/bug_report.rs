@@ -42,12 +42,17 @@ pub fn markdown(
     let (title, expected) = match outcome.status {
         Status::Fail => (
             "A wrong result",
-            "The outputs that are in the files `buffer*.expected`, or that `reference.cl` gives, and no write outside a buffer.",
+            "The value that is called expected below, and no write outside a buffer.",
         ),
         Status::BuildError => ("A kernel does not build", "The kernel builds."),
         Status::Timeout => ("A hang", "The kernel builds, runs and ends."),
         Status::Crash => ("A crash", "The kernel builds, runs and ends."),
         _ => ("A launch fails", "The launch succeeds."),
+    };
+    let doubt = if checks.other.is_ok() && checks.sanitizer.is_ok() {
+        ""
+    } else {
+        ", NOT SHOWN to be the driver's fault (see Checks)"
     };
     let about = format!(
         "Device:   {} ({})\nPlatform: {}, {}\nDriver:   {}",
@@ -88,7 +93,7 @@ pub fn markdown(
     let got =
         format!("{}: {}\n{}", outcome.status, outcome.detail, log.collect::<Vec<_>>().join("\n"));
     format!(
-        "# {title}\n\n{}\n## Kernel\n\n{}\n## Launch\n\n{}\n## Expected\n\n{expected}\n\n## Got\n\n{}\n## Checks\n\n{}\n## To run it\n\n{}",
+        "# {title}{doubt}\n\n{}\n## Kernel\n\n{}\n## Launch\n\n{}\n## Expected\n\n{expected}\n\n## Got\n\n{}\n## Checks\n\n{}\n## To run it\n\n{}",
         block(&about),
         block(source),
         block(&sizes),

@@ -20,8 +20,9 @@ use crate::error::{Error, Exit};
 
 const KERNEL: &str = "kernel.cl";
 const SOCKET: &str = "socket";
-/// Those of its passes that work on OpenCL C, which its own parser does not read, the boldest first.
+/// Few enough of its passes for several rounds in minutes, the boldest first.
 pub const SHRINK: &str = include_str!("passes.json");
+pub const DROP_LINES: &str = include_str!("first-passes.json");
 pub const TIDY: &str = r#"{ "first": [{ "pass": "blank" }], "main": [], "last": [{ "pass": "indent", "arg": "final" }] }"#;
 
 #[derive(clap::Args)]
@@ -75,6 +76,7 @@ impl Run {
     pub async fn run(
         &mut self,
         reducer: &Arc<Reducer>,
+        source: &str,
         passes: &str,
         at_once: usize,
     ) -> Result<(), Error> {
@@ -87,9 +89,7 @@ impl Run {
             quoted(&std::env::current_exe()?),
             quoted(self.folder.path())
         );
-        for (name, text) in
-            [(KERNEL, &*reducer.best().source), ("passes.json", passes), ("test", &test)]
-        {
+        for (name, text) in [(KERNEL, source), ("passes.json", passes), ("test", &test)] {
             std::fs::write(path(name), text)?;
         }
         std::fs::set_permissions(path("test"), std::fs::Permissions::from_mode(0o700))?;

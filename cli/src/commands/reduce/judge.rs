@@ -5,7 +5,7 @@ use std::sync::Arc;
 use farm_client::{Client, Session};
 use farm_workload::data::compare;
 use farm_workload::launch::Launch;
-use farm_workload::model::{Asked, DeviceKind, Outcome, Status, TrialResult};
+use farm_workload::model::{Asked, Outcome, Status, TrialResult};
 use farm_workload::shrink::Sizes;
 
 use crate::error::Error;
@@ -73,18 +73,12 @@ impl Judge {
 
     /// `None` if it does not.
     pub async fn judge(&self, candidate: &Candidate) -> Result<Option<Evidence>, Error> {
-        // Most candidates do not even build, which the failing class finds soonest. But one may never
-        // end, or write anywhere, and a card takes that badly.
-        let is_cpu = self.failing.job.classes.iter().all(|it| it.info.kind == DeviceKind::Cpu);
-        let is_clean = || passes(self.sanitizer.as_ref(), candidate);
-        if candidate.source.trim().is_empty() || !is_cpu && !is_clean().await? {
+        // Oclgrind comes first. It is the quickest to refuse the many that do not build, and it keeps
+        // those that never end, or write anywhere, from the devices.
+        if candidate.source.trim().is_empty() || !passes(self.sanitizer.as_ref(), candidate).await?
+        {
             return Ok(None);
         }
-        let Some(evidence) = self.shows_symptom(candidate).await? else { return Ok(None) };
-        Ok((!is_cpu || is_clean().await?).then_some(evidence))
-    }
-
-    async fn shows_symptom(&self, candidate: &Candidate) -> Result<Option<Evidence>, Error> {
         let outputs = self.symptom == Symptom::OtherOutputs;
         let mut result = run_on(&self.failing, candidate, outputs).await?.remove(0);
         let Outcome { status, detail, .. } = &result.outcome;

@@ -30,7 +30,7 @@ use crate::{files, stored, terminal};
 
 const REPORT: &str = "REPORT.md";
 /// The last part of the budget is for the sizes, which can shrink further once the code has.
-const SHARE_FOR_SOURCE: f64 = 0.85;
+const SHARE_FOR_SOURCE: f64 = 0.9;
 const TIDY_WITHIN: Duration = Duration::from_secs(15);
 const COMPILE_WITHIN_MS: u64 = 30_000;
 
@@ -143,7 +143,7 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     files::write_all(&folder, [repro.files(blobs), vec![File::new(REPORT, report)]].concat())?;
     sessions.remove().await;
 
-    let (before, after) = (lines_in(&source), lines_in(&best.source));
+    let (before, after) = (lines_in(&String::from_utf8_lossy(&bytes)), lines_in(&best.source));
     let json = serde_json::json!({
         "folder": folder,
         "status": result.outcome.status,
@@ -174,19 +174,34 @@ async fn shrink(
     budget: Duration,
     at_once: usize,
 ) -> Result<(), Error> {
-    let mut cvise = cvise::Run::new()?;
+    let source = async {
+        cvise::Run::new()?.run(reducer, &reducer.best().source, cvise::DROP_LINES, at_once).await?;
+        // C-Vise cannot see into macros with arguments. By now, little is left for them to expand to.
+        let best = reducer.best();
+        let expanded = reducer.judge.launch(&best)?.commands.programs()[0]
+            .words_in_code(&best.source)
+            .join(" ");
+        let start =
+            if reducer.try_source(expanded.clone()).await? { &expanded } else { &*best.source };
+        cvise::Run::new()?.run(reducer, start, cvise::SHRINK, at_once).await
+    };
     tokio::select! {
-        ended = cvise.run(reducer, cvise::SHRINK, at_once) => ended?,
+        ended = source => ended?,
         () = sleep_until(began + budget.mul_f64(SHARE_FOR_SOURCE)) => {}
     }
-    drop(cvise);
     tokio::time::timeout_at(began + budget, reducer.shrink_sizes()).await.unwrap_or(Ok(()))
 }
 
 /// Has C-Vise lay the code out. It is no loss if that fails.
 async fn tidy(reducer: &Arc<Reducer>) {
     if let Ok(mut cvise) = cvise::Run::new() {
-        drop(tokio::time::timeout(TIDY_WITHIN, cvise.run(reducer, cvise::TIDY, 1)).await);
+        drop(
+            tokio::time::timeout(
+                TIDY_WITHIN,
+                cvise.run(reducer, &reducer.best().source, cvise::TIDY, 1),
+            )
+            .await,
+        );
         reducer.prefer(cvise.source());
     }
 }

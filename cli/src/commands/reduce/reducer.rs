@@ -29,7 +29,7 @@ pub fn lines_in(source: &str) -> usize {
 
 /// C-Vise lays code out anew as it goes.
 fn weight(source: &str) -> usize {
-    source.split_whitespace().map(str::len).sum()
+    source.chars().filter(|c| !c.is_whitespace() && *c != '\\').count()
 }
 
 impl Reducer {

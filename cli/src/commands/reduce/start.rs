@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use farm_client::gather::PreparedJob;
 use farm_client::{Client, Session};
-use farm_workload::launch::Launch;
+use farm_workload::launch::{Command, Launch};
 use farm_workload::model::{
     ClassReport, DeviceKind, JobRequest, SessionOptions, Status, TrialResult,
 };
@@ -29,6 +29,25 @@ pub struct Checks {
     /// The class on which it passes.
     pub other: Result<ClassReport, String>,
     pub sanitizer: Result<(), String>,
+}
+
+/// Two drivers may then rightly give different answers.
+fn reads_open_group_size(launch: &Launch, source: &str) -> bool {
+    let operations =
+        launch.commands.expand(&launch.data).map(|it| it.operations).unwrap_or_default();
+    operations
+        .iter()
+        .any(|it| matches!(&it.command, Command::Launch(launch) if launch.local.is_empty()))
+        && [
+            "get_local_",
+            "get_enqueued_local_size",
+            "get_group_id",
+            "get_num_groups",
+            "work_group_",
+            "sub_group_",
+        ]
+        .iter()
+        .any(|name| source.contains(name))
 }
 
 impl Sessions {
@@ -131,7 +150,10 @@ impl Sessions {
             run_on(&failing, &whole(true), false).await?.remove(0).outcome,
             self.failed.outcome.status,
         );
-        let other_class = self.other_class(&whole(true)).await?;
+        let other_class = match recorded == Status::Fail && reads_open_group_size(&launches[index], &source) {
+            true => Err("each driver chooses its own local size, and the kernel reads that; give it a `local`".into()),
+            false => self.other_class(&whole(true)).await?,
+        };
         let other = match &other_class {
             Ok(class) => Some(self.open(format!("class={}", class.class), false, false).await?),
             Err(_) => None,
@@ -172,6 +194,11 @@ impl Sessions {
                 reducer.judge.sanitizer = sanitizer.ok();
                 return Ok((reducer, checks));
             }
+        }
+        if is_same {
+            return Err(Error::NoResult(
+                "the trial does not fail in the same way twice, so it cannot be reduced. A race does that, which `--sanitize` finds".into(),
+            ));
         }
         let now = format!("{} {}", again.status, again.detail);
         Err(Error::NoResult(format!(

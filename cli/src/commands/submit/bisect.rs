@@ -4,7 +4,7 @@ use farm_workload::model::{ClassDetails, ClassReport, Job, JobState, Status, Ver
 
 use crate::error::{Error, Exit, complain};
 
-/// For a job that did not succeed. A commit is bad only if something ran on it, and went wrong.
+/// A commit is good or bad only if something ran on it.
 pub fn exit_of(job: &Job) -> Exit {
     let has_gone_wrong = |class: &ClassReport| match &class.details {
         ClassDetails::Conformance(tests) => {
@@ -18,13 +18,19 @@ pub fn exit_of(job: &Job) -> Exit {
         }
         ClassDetails::Unplanned => false,
     };
+    let own = || job.classes.iter().filter(|it| !it.skipped && it.against != it.class);
+    let has_only_skips =
+        own().all(|it| it.counts.keys().all(|status| *status == Status::Skip.to_string()));
     match job.state {
+        JobState::Succeeded if has_only_skips => Exit::Untestable,
+        JobState::Succeeded => Exit::Done,
         JobState::Failed if job.classes.iter().any(has_gone_wrong) => Exit::Unsuccessful,
         // It only did better than its baseline says.
         JobState::Failed
             if job
                 .classes
                 .iter()
+                .filter(|it| !it.skipped)
                 .all(|it| it.tests().is_some() && it.has_run() && is_whole(it)) =>
         {
             Exit::Done

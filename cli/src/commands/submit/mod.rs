@@ -96,10 +96,14 @@ pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
         files::check_writable(flags.results.as_deref())?;
 
         let client = settings.connect().await?;
-        let job = client.submit(prepared).await?;
+        let job = client.submit(prepared).await;
+        if let Err(farm_client::Error::DriverUnusable(cause)) = &job {
+            reports.write_refusal(cause)?;
+        }
+        let job = job?;
         let exit = follow::unless_detached(settings.output, &client, &job, &flags).await?;
         reports.write(&client, &job.id).await?;
-        Ok(if is_bisecting && exit == Exit::Unsuccessful {
+        Ok(if is_bisecting && exit != Exit::Interrupted {
             bisect::exit_of(&client.job(&job.id).await?)
         } else {
             exit

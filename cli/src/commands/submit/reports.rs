@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use farm_client::Client;
-use farm_report::export::{junit, markdown, tests_csv};
+use farm_report::export::{junit, junit_of_refusal, markdown, markdown_of_refusal, tests_csv};
 use farm_workload::model::JobId;
 
 use crate::error::{Error, at};
@@ -27,6 +27,16 @@ impl Reports {
         files::check_writable(self.junit.as_deref())?;
         files::check_writable(self.markdown.as_deref())?;
         files::check_writable(self.csv.as_deref())
+    }
+
+    /// CI must not show an earlier run's files for a build that does not even load.
+    pub fn write_refusal(&self, cause: &str) -> Result<(), Error> {
+        if let Some(path) = &self.junit {
+            std::fs::write(path, junit_of_refusal(cause)?).map_err(at(path))?;
+        }
+        self.markdown
+            .iter()
+            .try_for_each(|path| std::fs::write(path, markdown_of_refusal(cause)).map_err(at(path)))
     }
 
     pub async fn write(&self, client: &Client, job: &JobId) -> Result<(), Error> {

@@ -44,7 +44,7 @@ impl Against {
         matches!(self, Self::Class(reference) if reference.is_running && !reference.statuses.contains_key(test))
     }
 
-    /// Only what is worse than on the reference fails the job. A test that is no longer run is worse.
+    /// Only what is worse than on the reference fails the job. A test that no longer runs is worse.
     pub fn amend(&self, test: &TrialKey, outcome: &mut Outcome) {
         let (status, mut before) = (outcome.status, None);
         match self {
@@ -65,7 +65,10 @@ impl Against {
         let reply = outcome.test_mut();
         reply.subtests.iter_mut().for_each(|sub| sub.verdict = amended(sub.verdict, sub.status));
         reply.verdict = match (before, status) {
-            (Some(Status::Pass), Status::Skip) => Some(Verdict::Regression),
+            (Some(Status::Pass), Status::Skip)
+            | (Some(Status::Fail), Status::BuildError | Status::LaunchError) => {
+                Some(Verdict::Regression)
+            }
             (Some(Status::NotRun), _) => Some(Verdict::Missing),
             _ => reply.verdict.map(|verdict| amended(verdict, status)),
         };

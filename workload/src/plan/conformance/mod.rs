@@ -160,6 +160,12 @@ impl ConformancePlan {
     }
 
     fn compare(&self, name: &TrialKey, output: &[Vec<u8>]) -> Option<Outcome> {
+        if matches!(self.against, Against::Itself) {
+            return Some(Outcome::new(
+                Status::Skip,
+                "its output is what the other drivers' are held against",
+            ));
+        }
         Some(self.peers.compare(
             name,
             &self.cases.get(name)?.case,

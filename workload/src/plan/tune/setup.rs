@@ -7,6 +7,7 @@ use super::verdicts::Verdicts;
 use super::{Phase, TunePlan};
 use crate::launch::{Level, Source};
 use crate::library::LibraryKernel;
+use crate::metering::Metering;
 use crate::model::{Bundle, DeviceInfo, Digest, JobRequest, Remark, Task};
 use crate::plan::failures::Failures;
 use crate::plan::finals::Final;
@@ -15,7 +16,6 @@ use crate::plan::remarks::Remarks;
 use crate::plan::shape::ShapeSearch;
 use crate::spec::{CannotRun, Spec, SpecError};
 use crate::value::{Bindings, describe};
-use crate::work::Metering;
 
 const DEFAULT_BUDGET_MS: u64 = 60_000;
 const MAX_SHAPES: usize = 64;

@@ -1,0 +1,21 @@
+//! A job as the package reads it.
+
+use farm_report::job::{progress_line, result_line};
+use farm_workload::model::{ClassReport, Job, JobState};
+use farm_workload::text::plain;
+
+use crate::errors::to_json;
+
+/// As `--json` gives it, with each class's label, progress and state in words.
+pub fn job_json(job: &Job) -> String {
+    let in_words = |class: &ClassReport| {
+        plain(&if class.state == JobState::Running {
+            progress_line(class)
+        } else {
+            result_line(class)
+        })
+    };
+    let lines: Vec<_> =
+        job.classes.iter().map(|it| (plain(&it.label()), it.progress(), in_words(it))).collect();
+    to_json(&(farm_report::job::json(job), lines))
+}
