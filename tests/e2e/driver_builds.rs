@@ -77,7 +77,7 @@ fn build_that_loses_a_device_or_no_longer_compiles_a_test_is_worse() {
     sandbox.write_build("two", "");
     sandbox.write(
         "two/driver.env",
-        sandbox.read("two/driver.env") + "POCL_DEVICES=basic pthread  # Both.",
+        sandbox.read("two/driver.env") + "# Two.\rPOCL_DEVICES=basic pthread  # Both.\r\n",
     );
     let lost = sandbox
         .run("submit conformance suite.toml --filter kept --driver one --against two")

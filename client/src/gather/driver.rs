@@ -215,9 +215,9 @@ fn environment(found: &BTreeMap<String, PathBuf>) -> Result<BTreeMap<String, Str
             .replace(DriverBuild::FOLDER, folder.trim_end_matches('/'));
         Ok((variable.trim().to_owned(), value))
     };
-    let text = text_of(real)?;
+    let text = text_of(real)?.replace("\r\n", "\n");
     (1..)
-        .zip(text.lines().map(str::trim))
+        .zip(text.split(['\n', '\r']).map(str::trim))
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
         .map(setting)
         .collect()
