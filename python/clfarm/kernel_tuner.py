@@ -182,17 +182,11 @@ def tune_kernel(
         raise InputError(
             f"the objective `{objective}` is not the time, a metric or an observed value"
         )
-    if objective_higher_is_better is None and objective not in _RATES | _COSTS:
-        raise InputError(f"give objective_higher_is_better for the objective `{objective}`")
-    sign = (
-        -1
-        if (
-            objective in _RATES
-            if objective_higher_is_better is None
-            else objective_higher_is_better
-        )
-        else 1
-    )
+    if objective_higher_is_better is None:
+        if objective not in _RATES | _COSTS:
+            raise InputError(f"give objective_higher_is_better for the objective `{objective}`")
+        objective_higher_is_better = objective in _RATES
+    sign = -1 if objective_higher_is_better else 1
 
     divisors = [grid_div_x, grid_div_y, grid_div_z]
     kernel = Kernel(

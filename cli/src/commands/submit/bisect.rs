@@ -18,20 +18,17 @@ pub fn exit_of(job: &Job) -> Exit {
         }
         ClassDetails::Unplanned => false,
     };
-    let own = || job.classes.iter().filter(|it| !it.skipped && it.against != it.class);
-    let has_only_skips =
-        own().all(|it| it.counts.keys().all(|status| *status == Status::Skip.to_string()));
+    let tested = || job.classes.iter().filter(|it| !it.skipped);
+    let has_only_skips = tested()
+        .filter(|it| it.against != it.class)
+        .all(|it| it.counts.keys().all(|status| *status == Status::Skip.to_string()));
     match job.state {
         JobState::Succeeded if has_only_skips => Exit::Untestable,
         JobState::Succeeded => Exit::Done,
         JobState::Failed if job.classes.iter().any(has_gone_wrong) => Exit::Unsuccessful,
         // It only did better than its baseline says.
         JobState::Failed
-            if job
-                .classes
-                .iter()
-                .filter(|it| !it.skipped)
-                .all(|it| it.tests().is_some() && it.has_run() && is_whole(it)) =>
+            if tested().all(|it| it.tests().is_some() && it.has_run() && is_whole(it)) =>
         {
             Exit::Done
         }
