@@ -74,8 +74,8 @@ impl Local {
         self.inventory.listings().into_iter().map(report).collect()
     }
 
-    /// Runs work exactly as a farm would. `None` if the device could not take it.
-    pub async fn run(&self, device: &DeviceId, work: &Work) -> Option<Outcome> {
+    /// Runs work exactly as a farm would. The error says why it came to no outcome.
+    pub async fn run(&self, device: &DeviceId, work: &Work) -> Result<Outcome, &'static str> {
         let (released, libraries) = (CancellationToken::new(), self.inventory.libraries());
         let lease = LeaseContext {
             job: Default::default(),
@@ -83,10 +83,19 @@ impl Local {
             on_start: Box::new(|| ()),
             libraries,
         };
-        let device = self.inventory.device(device)?;
+        let device =
+            self.inventory.device(device).ok_or("the device is gone; see `farm doctor`")?;
         let Completion { disposition, outcome } =
             trial::run(&self.inventory, &device, work, &lease).await;
-        (disposition != Disposition::Returned).then_some(outcome)
+        match disposition {
+            Disposition::Done | Disposition::Aborted => Ok(outcome),
+            Disposition::Returned if device.health.is_quarantined() => {
+                Err("the device failed its probe; see `farm doctor`")
+            }
+            Disposition::Returned => {
+                Err("its workers keep being killed from outside; the host may be short of memory")
+            }
+        }
     }
 
     /// Makes `debugger` run the work's kernels in one unsupervised process with only this device's

@@ -62,7 +62,9 @@ fn two_hundred_kills_lose_and_double_nothing() {
         farm.run(&format!("wait {job}")).exits(0);
         let results = farm.results(job);
         assert_eq!(statuses(&by_parameter(&results, "MARK")), ["pass"; MARKS]);
-        retried += results.iter().filter(|result| result["attempts"] != 1).count();
+        // On a busy host, few kills hit the search. The finals are long, and take most of them.
+        let with_finals = farm.results(&format!("{job} --all"));
+        retried += with_finals.iter().filter(|result| result["attempts"] != 1).count();
     }
     assert_eq!(farm.results(&jobs[jobs.len() - 1])[..seen.len()], seen);
     assert!(retried > 0, "no kill hit a running trial");

@@ -27,6 +27,30 @@ fn crashes_and_exits_name_their_signal_and_phase() {
 }
 
 #[test]
+fn kills_from_outside_blame_no_configuration() {
+    let seven_times = "build kill if=MARK_1$ once\n".repeat(7);
+    let results = tune_with(&(seven_times + "build kill if=MARK_2$"));
+    assert_eq!(statuses(&results), ["pass", "pass", "not-run", "pass"]);
+    assert_eq!(results[&1]["attempts"], 8);
+    assert_contains(&results[&2]["detail"], "the last: killed by SIGKILL during compile");
+}
+
+#[test]
+fn kills_from_outside_drop_no_finalist() {
+    let sandbox = Sandbox::with_faults("");
+    sandbox.hold_marks(3..4);
+    let running = sandbox.start("submit tune shift.toml");
+    sandbox.wait_for_hold();
+    sandbox.wait_for_results("last", 3);
+    // The start has had its search, and is in every final.
+    sandbox.set_faults(&"launch kill if=MARK_0$ if=kernel=shift$ once\n".repeat(7));
+    running.finish().exits(0);
+    assert_eq!(statuses(&by_parameter(&sandbox.results("last"), "MARK")), ["pass"; 4]);
+    let last = &sandbox.results("last --all")[4];
+    assert_eq!((&last["status"], &last["attempts"]), (&"pass".into(), &8.into()), "{last}");
+}
+
+#[test]
 fn deadlocks_time_out_in_their_own_phase() {
     let sandbox =
         Sandbox::with_faults("wait hang if=MARK_1$\nbuild hang if=MARK_2$\nlaunch hang if=MARK_3$");

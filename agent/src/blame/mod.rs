@@ -1,7 +1,7 @@
 //! Whose fault it was: a state machine with no I/O, for tuning trials and tests alike.
 //!
 //! A fault is the trial's only if it repeats in a fresh worker in which a known-good probe has just
-//! passed. If that probe fails, it is the device's. A kill from outside is nobody's.
+//! passed. If that probe fails, it is the device's. A kill from outside is no evidence.
 
 #[cfg(test)]
 mod tests;
@@ -13,8 +13,9 @@ use farm_workload::model::{Attempt, DeviceId, Outcome, Reply, Status};
 
 use crate::protocol::{Cause, Failure};
 
-/// Only kills from outside can take a trial beyond two attempts on one device.
-const MAX_ATTEMPTS: usize = 5;
+/// After this many kills from outside, the device stops trying. Nothing else can take a trial
+/// beyond two attempts here.
+const MAX_KILLS: usize = 5;
 
 pub type AttemptEnd = Result<Completed, Interruption>;
 
@@ -39,7 +40,8 @@ pub struct Fault {
     pub failure: Failure,
     /// The launch that it happened in, where a trial has several.
     pub culprit: Option<u32>,
-    /// Whether its worker was shown to pass the probe afterwards.
+    /// Whether its worker was shown to pass the probe afterwards. For a wrong answer it is enough that
+    /// the probe was killed from outside, which excuses nothing.
     pub worker_is_sound: bool,
 }
 
@@ -68,6 +70,7 @@ pub struct Blame<'a> {
     device: &'a DeviceId,
     policy: Policy<'a>,
     attempts: Vec<Attempt>,
+    kills: usize,
     /// What the next attempt is to confirm.
     unconfirmed: Option<Evidence>,
 }
@@ -91,7 +94,7 @@ enum EvidenceKind {
 
 impl<'a> Blame<'a> {
     pub fn new(device: &'a DeviceId, policy: Policy<'a>) -> Self {
-        Self { device, policy, attempts: Vec::new(), unconfirmed: None }
+        Self { device, policy, attempts: Vec::new(), kills: 0, unconfirmed: None }
     }
 
     /// Whether the coming attempt is not the first.
@@ -112,16 +115,32 @@ impl<'a> Blame<'a> {
             }
         };
         self.record(evidence.outcome.status, &evidence.outcome.detail, log, took);
-        let may_repeat = self.attempts.len() < MAX_ATTEMPTS;
-        if may_repeat && evidence.kind == EvidenceKind::KilledFromOutside {
-            return Decision::TryAgain(self);
+        if evidence.kind == EvidenceKind::KilledFromOutside {
+            return self.after_kill(evidence);
         }
         let outcome = match self.unconfirmed.take() {
             Some(first) => self.policy.combine(first, evidence),
-            None if may_repeat && self.policy.needs_confirming(&evidence) => {
+            None if self.policy.needs_confirming(&evidence) => {
                 return Decision::TryAgain(Self { unconfirmed: Some(evidence), ..self });
             }
             None => evidence.outcome,
+        };
+        Decision::Finish(self.with_attempts(outcome))
+    }
+
+    fn after_kill(mut self, kill: Evidence) -> Decision<'a> {
+        self.kills += 1;
+        if self.kills < MAX_KILLS {
+            return Decision::TryAgain(self);
+        }
+        let outcome = match (self.policy, self.unconfirmed.take()) {
+            // A test that exhausts its host's memory ends so every time, and baselines list it as a crash.
+            (Policy::Test(_), None) => kill.outcome,
+            // Another lease would not know of the wrong answer, and might let it win.
+            (Policy::Tuning, Some(first)) if first.kind == EvidenceKind::WrongInSoundWorker => {
+                first.outcome
+            }
+            _ => return Decision::HandBack(self.with_attempts(Outcome::default())),
         };
         Decision::Finish(self.with_attempts(outcome))
     }

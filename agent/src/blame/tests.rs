@@ -132,18 +132,33 @@ fn wrong_once_and_right_once_is_a_flake_that_names_the_wrong_launch() {
 }
 
 #[test]
-fn kills_from_outside_count_only_towards_the_limit_of_attempts() {
+fn kills_from_outside_neither_make_nor_confirm_a_fault() {
     for policy in [Policy::Tuning, Policy::Test(&Expected::default())] {
         assert_statuses(
             policy,
             &[
                 (&[Killed, Killed, Killed, Killed, Pass], Status::Pass),
                 (&[Killed, Timeout, Killed, Timeout], Status::Timeout),
-                (&[Killed, Killed, Killed, Killed, Wrong], Status::Fail),
-                (&[Killed; MAX_ATTEMPTS], Status::Crash),
+                (&[Killed, Killed, Killed, Killed, Wrong, Wrong], Status::Fail),
             ],
         );
     }
+    let ends = [Killed, Killed, Killed, Killed, Timeout, Pass];
+    assert_eq!(finished(Policy::Tuning, &ends).status, Status::Pass);
+}
+
+#[test]
+fn too_many_kills_hand_a_trial_back_unless_it_was_wrong_or_is_a_test_that_never_survived() {
+    let (device, expected) = (DeviceId::from("device"), Expected::default());
+    let killed_after = |first: &[End]| [first, &[Killed; MAX_KILLS]].concat();
+    for (policy, first) in
+        [(Policy::Tuning, &[][..]), (Policy::Tuning, &[Crash]), (Policy::Test(&expected), &[Wrong])]
+    {
+        assert!(matches!(decide(&device, policy, &killed_after(first)), Decision::HandBack(_)));
+    }
+    let wrong = finished(Policy::Tuning, &killed_after(&[Wrong]));
+    assert_eq!((wrong.status, wrong.culprit()), (Status::Fail, Some(1)));
+    assert_eq!(finished(Policy::Test(&expected), &killed_after(&[])).status, Status::Crash);
 }
 
 #[test]
@@ -192,12 +207,12 @@ fn every_sequence_of_attempts_is_bounded_and_kept() {
     let tests = baselines.iter().map(|expected| (Policy::Test(expected), &of_tests[..]));
     let device = DeviceId::from("device");
     for (policy, possible) in tests.chain([(Policy::Tuning, &OF_TUNING[..])]) {
-        let (mut open, mut lengths) = (vec![Vec::new()], BTreeSet::new());
+        let (mut open, mut lengths) = (vec![Vec::<End>::new()], BTreeSet::new());
         while let Some(ends) = open.pop() {
+            let kills = ends.iter().filter(|end| end.is_kill()).count();
             let outcome = match (decide(&device, policy, &ends), ends.last()) {
                 (Decision::TryAgain(_), _) => {
-                    assert!(ends.len() < MAX_ATTEMPTS, "{ends:?}");
-                    assert!(ends.iter().filter(|end| !end.is_kill()).count() < 2, "{ends:?}");
+                    assert!(kills < MAX_KILLS && ends.len() - kills < 2, "{ends:?}");
                     assert!(!ends.contains(&ProbeFailed) && !ends.contains(&Withdrawn), "{ends:?}");
                     open.extend(possible.iter().map(|end| [&ends[..], &[*end]].concat()));
                     continue;
@@ -207,14 +222,16 @@ fn every_sequence_of_attempts_is_bounded_and_kept() {
                     assert_eq!(outcome.status, Status::NotRun);
                     outcome
                 }
-                (Decision::HandBack(outcome), Some(Withdrawn)) => {
+                (Decision::HandBack(outcome), Some(last))
+                    if *last == Withdrawn || kills == MAX_KILLS =>
+                {
                     assert_eq!(outcome.status, Status::NotRun);
                     outcome
                 }
                 (Decision::Finish(outcome), Some(last))
                     if !matches!(last, ProbeFailed | Withdrawn) =>
                 {
-                    assert!(!last.is_kill() || ends.len() == MAX_ATTEMPTS, "{ends:?}");
+                    assert!(!last.is_kill() || kills == MAX_KILLS, "{ends:?}");
                     let may_pass = *last == Pass && !ends.contains(&Wrong);
                     assert!(outcome.status != Status::Pass || may_pass, "{ends:?}");
                     lengths.insert(ends.len());
@@ -228,6 +245,6 @@ fn every_sequence_of_attempts_is_bounded_and_kept() {
             let all: Vec<_> = (1..=made).map(|n| (device.clone(), format!("log {n}"), n)).collect();
             assert_eq!(kept, all, "{ends:?}");
         }
-        assert_eq!(lengths, (1..=MAX_ATTEMPTS).collect());
+        assert_eq!(lengths, (1..=MAX_KILLS + 1).collect());
     }
 }

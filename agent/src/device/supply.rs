@@ -110,13 +110,17 @@ impl WorkerSupply {
         data_bytes: u64,
     ) -> Result<(), Failure> {
         let probed = runner.call(Probe, self.probe_supervision(Role::Runner, data_bytes)).await;
-        probed.map_err(|Failure { cause, detail, log, .. }| Failure {
-            status: Status::Crash,
-            cause: if cause == Cause::Killed { Cause::Killed } else { Cause::Fatal },
-            detail: format!(
-                "the kernel corrupted its worker, where the probe then failed: {detail}"
-            ),
-            log,
+        probed.map_err(|failure| match failure.cause {
+            Cause::Killed => failure,
+            _ => Failure {
+                status: Status::Crash,
+                cause: Cause::Fatal,
+                detail: format!(
+                    "the kernel corrupted its worker, where the probe then failed: {}",
+                    failure.detail
+                ),
+                ..failure
+            },
         })
     }
 
@@ -132,8 +136,10 @@ impl WorkerSupply {
         let supervision = self.probe_supervision(role, data_bytes);
         // A runner's own probe is already built, so it says nothing about the compiler.
         let doubts_compiler = role == Role::Runner && failure.status == Status::BuildError;
+        let excuses_nothing =
+            |probed: Failure| failure.cause == Cause::Ran && probed.cause == Cause::Killed;
         let worker_is_sound = matches!(failure.cause, Cause::Refused | Cause::Ran)
-            && probe(&mut worker, role, supervision).await.is_ok()
+            && probe(&mut worker, role, supervision).await.err().is_none_or(excuses_nothing)
             && (!doubts_compiler || worker.call(ProbeCompiler, supervision).await.is_ok());
         if worker_is_sound && failure.cause == Cause::Refused {
             self.unload_and_put_back(worker, role, supervision).await;

@@ -37,6 +37,8 @@ pub fn strike(point: &str, source: &str) -> Effect {
             std::process::abort();
         }
         "exit" => std::process::exit(0),
+        // SAFETY: it ends the process, as the kernel does when a host is short of memory.
+        "kill" => drop(unsafe { libc::raise(libc::SIGKILL) }),
         "hang" => hang(),
         "hold" => hold(point, source),
         "sleep" => std::thread::sleep(Duration::from_millis(rule.value.parse().expect("ms"))),

@@ -32,6 +32,8 @@ pub struct Final {
     /// As in the shape's report.
     pub device: DeviceId,
     pub work: Digest,
+    /// Why its last round could not be run, if so.
+    pub not_run: Option<String>,
     timed: Vec<Standing>,
     /// From the round that `timed` is from.
     remarks: Vec<Remark>,
@@ -87,6 +89,7 @@ impl Final {
 
     pub fn record(&mut self, shape: &ShapeSearch, finalists: &[Bindings], outcome: &Outcome) {
         self.round += 1;
+        self.not_run = (outcome.status == Status::NotRun).then(|| outcome.detail.clone());
         if outcome.status == Status::Pass && outcome.timings().len() == finalists.len() {
             self.timed = finalists.iter().cloned().zip(outcome.timings().iter().cloned()).collect();
             self.remarks = outcome.remarks.clone();

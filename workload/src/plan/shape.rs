@@ -18,6 +18,9 @@ const DEAR_RUN_MS: f64 = 50.0;
 /// A sampling search gives up when this many configurations gave one wrong answer, and none the
 /// right one.
 const SAME_WRONG_ANSWERS: usize = 12;
+/// Any search gives up when this many trials could not be run in all their attempts, and none has
+/// passed. Its problem may be too large for the host's memory.
+const MAX_GIVEN_UP: usize = 8;
 
 /// Identifies a configuration in little space, since a search may hold a million.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -73,6 +76,7 @@ pub struct ShapeSearch {
     exhausted: bool,
     /// Wrong answers by their description. Kept only while nothing has passed.
     wrong_answers: HashMap<String, usize>,
+    given_up: usize,
 }
 
 impl ShapeSearch {
@@ -129,6 +133,7 @@ impl ShapeSearch {
             passed: HashMap::new(),
             exhausted: false,
             wrong_answers: HashMap::new(),
+            given_up: 0,
         }
     }
 
@@ -250,6 +255,8 @@ impl ShapeSearch {
         self.promised.remove(&key);
         self.passed.insert(key, timing.is_some());
         self.tried += u64::from(outcome.status != Status::NotRun);
+        self.given_up +=
+            usize::from(outcome.status == Status::NotRun && !outcome.attempts.is_empty());
         if let Some(point) = self.space.locate(parameters) {
             // A trial that no device took says nothing about its configuration.
             if outcome.status != Status::NotRun {
@@ -298,7 +305,8 @@ impl ShapeSearch {
     fn is_spent(&self) -> bool {
         let hopeless =
             self.shared_wrong_answer().is_some_and(|(count, _)| count >= SAME_WRONG_ANSWERS);
-        self.exhausted || self.allowance == 0 || hopeless && !self.is_exhaustive
+        let cannot_run = self.given_up >= MAX_GIVEN_UP && self.leaders.is_empty();
+        self.exhausted || self.allowance == 0 || cannot_run || hopeless && !self.is_exhaustive
     }
 
     /// Whether the search can close. When time is up it still waits for the start, which gains

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::{JobRequest, Outcome, Reply, SearchOptions, Stage, Status, Timing};
+use crate::model::{Attempt, JobRequest, Outcome, Reply, SearchOptions, Stage, Status, Timing};
 use crate::spec::tests::{SCALE, bundle, device};
 use crate::value::{Bindings, Value, describe};
 
@@ -81,6 +81,38 @@ fn finalist_that_fails_later_gives_way_to_the_next() {
     });
     assert_eq!((winner(&report, 0), plan.ending()), (2, Some(Ok(()))));
     assert_eq!(report.note, "2 fast configurations failed a final check and were dropped");
+}
+
+#[test]
+fn a_final_or_a_check_that_could_not_be_run_is_named_as_the_cause() {
+    for (stage, cause) in [
+        (Stage::Final, "the finals could not be run: given up"),
+        (Stage::Check, "STEP=8 may be faster, and could not be checked: given up"),
+    ] {
+        let mut plan = plan("checks = [{ N = 128 }]", SearchOptions::default());
+        run(&mut plan, |trial| match trial.stage() == stage && steps(trial).any(|it| it == 8) {
+            true => Outcome::new(Status::NotRun, "given up"),
+            false => timed(trial, |step| 8.0 / step as f64),
+        });
+        assert_eq!(plan.ending(), Some(Err(cause.into())));
+    }
+}
+
+#[test]
+fn search_ends_when_its_trials_are_given_up_and_none_has_passed() {
+    let given_up = Outcome { attempts: vec![Attempt::default()], ..Outcome::default() };
+    let bundle = bundle(&SCALE.replace("[parameters]", "[parameters]\nMORE = [1, 2, 3]")).unwrap();
+    let request = JobRequest::new(Task::Tune(bundle.clone()));
+    let searched = |passes: fn(i64) -> bool| {
+        let mut plan = TunePlan::new(&request, &bundle, &device(), &Digest::default()).unwrap();
+        let (results, _) = run(&mut plan, |trial| match steps(trial).all(passes) {
+            true => timed(trial, |_| 1.0),
+            false => given_up.clone(),
+        });
+        (results.iter().filter(|it| it.trial.stage() == Stage::Search).count(), plan.ending())
+    };
+    assert_eq!(searched(|_| false), (8, Some(Err("no configuration passed".into()))));
+    assert_eq!(searched(|step| step == 1), (12, Some(Ok(()))));
 }
 
 #[test]

@@ -85,8 +85,7 @@ pub async fn folder(
     }
 
     let outcome = local.run(&device.id, &manifest.work).await;
-    let outcome = outcome
-        .ok_or_else(|| Error::NoResult("the device failed its probe; see `farm doctor`".into()))?;
+    let outcome = outcome.map_err(|why| Error::NoResult(why.into()))?;
     let recorded = Outcome::new(manifest.status, &manifest.detail);
     let json = serde_json::json!({
         "device": device.id,

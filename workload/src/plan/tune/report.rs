@@ -4,10 +4,9 @@ use super::orders::other_problems;
 use super::{Phase, TunePlan};
 use crate::library::Method;
 use crate::model::{
-    ClassDetails, ClassReport, Dropped, Ranked, RemarkKind, ShapeReport, Stage, Timing,
+    ClassDetails, ClassReport, Dropped, Ranked, RemarkKind, ShapeReport, Stage, Status, Timing,
     TuningReport,
 };
-use crate::plan::shape::ShapeSearch;
 use crate::text::count;
 use crate::value::{Bindings, describe};
 
@@ -200,27 +199,39 @@ impl TunePlan {
 
     /// For a plan that has nothing left to run.
     pub(super) fn why_unsuccessful(&self) -> Option<String> {
-        let mut unsanitized = None;
-        for (index, shape) in self.shapes.iter().enumerate() {
-            let Some(winner) = self.shape_report(index).winner else {
-                return Some(self.why_no_winner(shape));
+        let (mut unsanitized, mut unchecked) = (None, None);
+        for index in 0..self.shapes.len() {
+            let report = self.shape_report(index);
+            let Some(winner) = report.winner else {
+                return Some(self.why_no_winner(index));
             };
             unsanitized = unsanitized
                 .or(self.verdicts.sanitized(&winner.parameters).and_then(|it| it.clone().err()));
+            unchecked =
+                unchecked.or(report.dropped.into_iter().find(|it| it.status == Status::NotRun));
         }
+        let unchecked = unchecked.map(|Dropped { parameters, detail, .. }| {
+            format!("{} may be faster, and could not be checked: {detail}", describe(&parameters))
+        });
         let unverified =
             self.remarks.why_unverified(&self.spec).map(|why| format!("unverified: {why}"));
-        unverified.or(unsanitized.map(|why| format!("the winner was not sanitized: {why}")))
+        unverified
+            .or(unsanitized.map(|why| format!("the winner was not sanitized: {why}")))
+            .or(unchecked)
     }
 
-    fn why_no_winner(&self, shape: &ShapeSearch) -> String {
+    fn why_no_winner(&self, index: usize) -> String {
+        let shape = &self.shapes[index];
         let cause = match shape.shared_wrong_answer() {
             Some((count, detail)) => format!(
                 "{count} configurations agree with each other but not with the reference ({detail}): \
                  the reference, the tolerance or code that they share is wrong"
             ),
             None if shape.leaders.is_empty() => "no configuration passed".into(),
-            None => "no finalist passed its final checks".into(),
+            None => match &self.finals[index].not_run {
+                Some(why) => format!("the finals could not be run: {why}"),
+                None => "no finalist passed its final checks".into(),
+            },
         };
         if self.shapes.len() > 1 { format!("{}: {cause}", describe(&shape.problem)) } else { cause }
     }
