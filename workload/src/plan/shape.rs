@@ -313,8 +313,9 @@ impl ShapeSearch {
     /// are measured against, and for running trials as long as nothing has passed.
     pub fn is_over(&self, time_is_up: bool) -> bool {
         let idle = self.running.is_empty();
+        let is_all_taken = self.size.is_some_and(|size| self.taken.len() as u64 >= size);
         self.passed.contains_key(&self.start_key)
-            && (self.is_spent() && idle && self.promised.is_empty()
+            && ((self.is_spent() || is_all_taken) && idle && self.promised.is_empty()
                 || time_is_up && (idle || !self.leaders.is_empty()))
     }
 }

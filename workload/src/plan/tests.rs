@@ -315,6 +315,23 @@ fn replay_from_any_point_runs_only_what_is_left() {
 }
 
 #[test]
+fn after_a_replay_the_trial_that_was_running_can_be_claimed_and_no_later_stage() {
+    for budget_trials in [None, Some(2)] {
+        let search = SearchOptions { budget_trials, ..SearchOptions::default() };
+        let fresh = || plan("checks = [{ N = 128 }]", search.clone());
+        let (results, _) = run(&mut fresh(), |trial| timed(trial, |step| 8.0 / step as f64));
+        for (done, running) in results.iter().enumerate() {
+            let mut resumed = fresh();
+            results[..done].iter().for_each(|result| resumed.record(result));
+            let mut later =
+                results[done..].iter().filter(|it| it.trial.stage() != running.trial.stage());
+            assert!(later.all(|it| !resumed.claim(&it.trial)), "{done}");
+            assert!(resumed.claim(&running.trial), "{}", running.trial.key);
+        }
+    }
+}
+
+#[test]
 fn count_budget_limits_the_search() {
     let search = SearchOptions { budget_trials: Some(2), ..SearchOptions::default() };
     let (results, _) = run(&mut plan("", search), |trial| timed(trial, |_| 1.0));

@@ -213,7 +213,11 @@ impl Plan for TunePlan {
                 self.phase == Phase::Search
                     && self.shapes.get_mut(*shape).is_some_and(|shape| shape.claim(parameters))
             }
-            _ => self.due().contains(trial) && self.mark_running(trial),
+            _ => {
+                // After a restart, nothing else may have noticed yet that the search is over.
+                self.close_search_if_over();
+                self.due().contains(trial) && self.mark_running(trial)
+            }
         }
     }
 
