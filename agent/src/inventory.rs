@@ -19,7 +19,7 @@ use crate::machine::Machine;
 use crate::mutex::locked;
 use crate::protocol::request::{DeviceList, FindLibrary, ListDevices, Request};
 use crate::protocol::{Failure, Listed};
-use crate::worker_handle::{CpuUse, Supervision, WorkerHandle};
+use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, again_if_killed};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const MEASURE_HOME_EVERY: Duration = Duration::from_secs(20);
@@ -167,15 +167,19 @@ impl Inventory {
         })
     }
 
-    async fn ask_new_worker<R: Request>(
+    async fn ask_new_worker<R: Request + Clone>(
         &self,
         driver: Option<&Driver>,
         request: R,
         timeout: Duration,
     ) -> Result<R::Reply, Failure> {
         let deadlines = Deadlines { compile_ms: timeout.as_millis() as u64, run_ms: 0 };
-        let mut worker = WorkerHandle::spawn(&self.machine, driver)?;
-        worker.call(request, Supervision { deadlines, data_bytes: 0, cpu: CpuUse::Pausable }).await
+        let supervision = Supervision { deadlines, data_bytes: 0, cpu: CpuUse::Pausable };
+        let ask = || {
+            let request = request.clone();
+            async move { WorkerHandle::spawn(&self.machine, driver)?.call(request, supervision).await }
+        };
+        again_if_killed(ask).await
     }
 
     async fn ask_for_devices(

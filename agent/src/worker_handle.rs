@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backon::{ConstantBuilder, Retryable};
 use farm_workload::launch::Deadlines;
 use farm_workload::model::Status;
 use futures_util::{SinkExt, StreamExt};
@@ -211,6 +212,14 @@ impl Supervision {
             Phase::Teardown => TEARDOWN_DEADLINE,
         }
     }
+}
+
+/// A failure to start is the driver's, so a worker that was merely killed from outside gets more tries.
+pub async fn again_if_killed<T, F: Future<Output = Result<T, Failure>>>(
+    start: impl FnMut() -> F,
+) -> Result<T, Failure> {
+    let restarts = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(3);
+    start.retry(restarts).when(|failure| failure.cause == Cause::Killed).await
 }
 
 fn fatal(status: Status, detail: String) -> Failure {

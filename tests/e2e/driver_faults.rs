@@ -36,6 +36,15 @@ fn kills_from_outside_blame_no_configuration() {
 }
 
 #[test]
+fn kills_from_outside_blame_no_driver_and_name_the_reference() {
+    let reference = "launch kill if=kernel=shift_plainly$ once\n".repeat(5);
+    let sandbox = Sandbox::with_faults(&(reference + "list kill once"));
+    assert_eq!(statuses(&tune(&sandbox, "--trials 1")), ["pass"]);
+    let logs = sandbox.run("logs last").exits(0).stdout;
+    assert_contains(logs, "while the right answer was made: killed by SIGKILL");
+}
+
+#[test]
 fn kills_from_outside_drop_no_finalist() {
     let sandbox = Sandbox::with_faults("");
     sandbox.hold_marks(3..4);

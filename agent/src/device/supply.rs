@@ -1,9 +1,7 @@
 //! A device's workers: starting them, keeping them warm, and getting rid of them.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use backon::{ConstantBuilder, Retryable};
 use farm_workload::launch::Deadlines;
 use farm_workload::model::{DeviceKind, Status};
 
@@ -16,12 +14,9 @@ use crate::mutex::locked;
 use crate::process::Process;
 use crate::protocol::request::{Open, Probe, ProbeCompiler, Unload};
 use crate::protocol::{Cause, Failure, Listed};
-use crate::worker_handle::{CpuUse, Supervision, WorkerHandle};
+use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, again_if_killed};
 
 const PROBE_RUN_MS: u64 = 5000;
-/// A failure to start is the device's, so a worker that was merely killed from outside gets more tries.
-const RESTARTS: ConstantBuilder =
-    ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(3);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -193,8 +188,7 @@ impl WorkerSupply {
             Role::Compiler => self.machine.opening_compilers.acquire().await.ok(),
             Role::Runner => None,
         };
-        let start = || self.start_once(role, probed);
-        start.retry(RESTARTS).when(|failure| failure.cause == Cause::Killed).await
+        again_if_killed(|| self.start_once(role, probed)).await
     }
 
     async fn start_once(&self, role: Role, probed: bool) -> Result<WorkerHandle, Failure> {

@@ -75,7 +75,7 @@ requests! {
 }
 
 /// Lists the devices of the one driver that this process was given.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ListDevices {
     /// Loaded by hand if the loader skips it, to learn why.
     pub driver_library: String,
@@ -161,7 +161,7 @@ pub struct RunTest {
 }
 
 /// Loads a tunable library. The reply is the digest of its file.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FindLibrary {
     pub id: String,
     pub path: PathBuf,

@@ -150,6 +150,13 @@ impl Gatherer<'_> {
                     Ok(blobs)
                 }
                 (Disposition::Done, Status::Skip) => Err(Completion::aborted(made.outcome)),
+                (Disposition::Returned, _) => {
+                    // They join the attempts of a trial whose own kernel has not run.
+                    for attempt in &mut made.outcome.attempts {
+                        attempt.detail.insert_str(0, "while the right answer was made: ");
+                    }
+                    Err(made)
+                }
                 _ => Err(abort("the reference failed, so nothing can be checked", made)),
             }
         };

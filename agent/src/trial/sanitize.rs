@@ -28,12 +28,14 @@ pub async fn run(gatherer: &Gatherer<'_>, launch: &Launch) -> Completion {
         Ok(prepared) => gatherer.runner.run(&Task::RunUnguarded(prepared)).await,
         Err(early) => early,
     };
-    if disposition == Disposition::Returned {
+    // It may have been killed after it had reported one.
+    let fault = outcome.attempts.iter().find_map(|attempt| first_fault(&attempt.log));
+    if disposition == Disposition::Returned && fault.is_none() {
         return Completion::handed_back(outcome);
     }
     let log = outcome.attempts.last().map_or("", |attempt| &attempt.log);
     let unable = |why: &str| (Status::Skip, format!("Oclgrind cannot run it: {why}"));
-    let (status, detail) = match (first_fault(log), log.split_once(GAVE_UP)) {
+    let (status, detail) = match (fault, log.split_once(GAVE_UP)) {
         (Some(fault), _) => (Status::Fail, format!("Oclgrind: {fault}")),
         (None, Some((_, rest))) => unable(rest.lines().nth(1).unwrap_or_default()),
         (None, None) if outcome.status != Status::Pass => unable(&outcome.detail),

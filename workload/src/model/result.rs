@@ -82,7 +82,10 @@ impl TrialResult {
     /// Whether what it rejects is out of every shape's running, and not only its own shape's.
     pub fn rejects_for_all_shapes(&self) -> bool {
         let step = self.trial.tuning().map(|trial| &trial.step);
+        let is_unchecked = self.outcome.status == Status::NotRun
+            && matches!(step, Some(TuningStep::Check(CheckKind::Shape, _)));
         self.outcome.status.shows_wrong_code()
+            || is_unchecked
             || matches!(step, Some(TuningStep::Check(CheckKind::OtherProblems, _)))
     }
 

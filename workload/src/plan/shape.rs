@@ -76,7 +76,8 @@ pub struct ShapeSearch {
     exhausted: bool,
     /// Wrong answers by their description. Kept only while nothing has passed.
     wrong_answers: HashMap<String, usize>,
-    given_up: usize,
+    /// Those that came to no result in all their attempts.
+    given_up: HashSet<ConfigKey>,
 }
 
 impl ShapeSearch {
@@ -133,7 +134,7 @@ impl ShapeSearch {
             passed: HashMap::new(),
             exhausted: false,
             wrong_answers: HashMap::new(),
-            given_up: 0,
+            given_up: HashSet::new(),
         }
     }
 
@@ -255,8 +256,9 @@ impl ShapeSearch {
         self.promised.remove(&key);
         self.passed.insert(key, timing.is_some());
         self.tried += u64::from(outcome.status != Status::NotRun);
-        self.given_up +=
-            usize::from(outcome.status == Status::NotRun && !outcome.attempts.is_empty());
+        if outcome.status == Status::NotRun && !outcome.attempts.is_empty() {
+            self.given_up.insert(key);
+        }
         if let Some(point) = self.space.locate(parameters) {
             // A trial that no device took says nothing about its configuration.
             if outcome.status != Status::NotRun {
@@ -282,6 +284,13 @@ impl ShapeSearch {
         self.passed.get(&ConfigKey::of(parameters)).copied()
     }
 
+    /// Whether nothing is known of a configuration here, and another try might tell.
+    pub fn is_open_question(&self, parameters: &Bindings) -> bool {
+        let runs_nothing = self.leaders.is_empty() && !self.given_up.is_empty();
+        let key = ConfigKey::of(parameters);
+        !runs_nothing && (!self.passed.contains_key(&key) || self.given_up.contains(&key))
+    }
+
     pub fn search_time(&self, parameters: &Bindings) -> Option<&Timing> {
         self.leaders.iter().find(|(other, _)| other == parameters).map(|(_, timing)| timing)
     }
@@ -305,7 +314,7 @@ impl ShapeSearch {
     fn is_spent(&self) -> bool {
         let hopeless =
             self.shared_wrong_answer().is_some_and(|(count, _)| count >= SAME_WRONG_ANSWERS);
-        let cannot_run = self.given_up >= MAX_GIVEN_UP && self.leaders.is_empty();
+        let cannot_run = self.given_up.len() >= MAX_GIVEN_UP && self.leaders.is_empty();
         self.exhausted || self.allowance == 0 || cannot_run || hopeless && !self.is_exhaustive
     }
 

@@ -85,12 +85,13 @@ fn finalist_that_fails_later_gives_way_to_the_next() {
 
 #[test]
 fn a_final_or_a_check_that_could_not_be_run_is_named_as_the_cause() {
-    for (stage, cause) in [
-        (Stage::Final, "the finals could not be run: given up"),
-        (Stage::Check, "STEP=8 may be faster, and could not be checked: given up"),
+    for (stage, from, cause) in [
+        (Stage::Final, 8, "the finals could not be run: given up"),
+        (Stage::Check, 8, "STEP=8 may be faster, and could not be checked: given up"),
+        (Stage::Check, 1, "no finalist could be checked: given up"),
     ] {
         let mut plan = plan("checks = [{ N = 128 }]", SearchOptions::default());
-        run(&mut plan, |trial| match trial.stage() == stage && steps(trial).any(|it| it == 8) {
+        run(&mut plan, |trial| match trial.stage() == stage && steps(trial).any(|it| it >= from) {
             true => Outcome::new(Status::NotRun, "given up"),
             false => timed(trial, |step| 8.0 / step as f64),
         });
@@ -113,6 +114,24 @@ fn search_ends_when_its_trials_are_given_up_and_none_has_passed() {
     };
     assert_eq!(searched(|_| false), (8, Some(Err("no configuration passed".into()))));
     assert_eq!(searched(|step| step == 1), (12, Some(Ok(()))));
+}
+
+#[test]
+fn one_that_was_given_up_on_another_shape_must_still_pass_there_to_win() {
+    let given_up = Outcome { attempts: vec![Attempt::default()], ..Outcome::default() };
+    for (check, best, succeeds) in
+        [(Status::Pass, 8, true), (Status::Fail, 4, true), (Status::NotRun, 4, false)]
+    {
+        let mut plan = plan("", SearchOptions { shapes: two_shapes(), ..SearchOptions::default() });
+        let (_, report) = run(&mut plan, |trial| match trial.stage() {
+            Stage::Search if trial.tuning().unwrap().shape == 1 && steps(trial).eq([8]) => {
+                given_up.clone()
+            }
+            Stage::Check => Outcome::new(check, ""),
+            _ => timed(trial, |step| 8.0 / step as f64),
+        });
+        assert_eq!((winner(&report, 0), plan.ending().unwrap().is_ok()), (best, succeeds));
+    }
 }
 
 #[test]

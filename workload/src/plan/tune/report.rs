@@ -180,6 +180,9 @@ impl TunePlan {
             let other =
                 rejection.shape.filter(|shape| *shape != index).map(|shape| &self.shapes[shape]);
             let detail = match other {
+                Some(other) if rejection.status == Status::NotRun => {
+                    format!("{}, for {}", rejection.detail, describe(&other.problem))
+                }
                 Some(other) => format!(
                     "{}, for {}. One that is wrong for any shape wins none",
                     rejection.detail,
@@ -228,9 +231,12 @@ impl TunePlan {
                  the reference, the tolerance or code that they share is wrong"
             ),
             None if shape.leaders.is_empty() => "no configuration passed".into(),
-            None => match &self.finals[index].not_run {
-                Some(why) => format!("the finals could not be run: {why}"),
-                None => "no finalist passed its final checks".into(),
+            None => match (&self.finals[index].not_run, &self.dropped(index)[..]) {
+                (Some(why), _) => format!("the finals could not be run: {why}"),
+                (None, all @ [first, ..]) if all.iter().all(|it| it.status == Status::NotRun) => {
+                    format!("no finalist could be checked: {}", first.detail)
+                }
+                (None, _) => "no finalist passed its final checks".into(),
             },
         };
         if self.shapes.len() > 1 { format!("{}: {cause}", describe(&shape.problem)) } else { cause }

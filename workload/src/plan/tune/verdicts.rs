@@ -132,7 +132,7 @@ impl TunePlan {
             let (search, last) = (&self.shapes[*other], &self.finals[*other]);
             *other != shape
                 && last.timing(parameters).is_none()
-                && search.verdict(parameters).is_none()
+                && search.is_open_question(parameters)
                 && !self.rejected_for(*other)(parameters)
                 && search.contains(parameters)
         };
