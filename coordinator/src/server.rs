@@ -160,16 +160,17 @@ impl Coordinator {
             .http2_keepalive_interval(Some(Duration::from_secs(30)))
             .add_routes(routes)
             .serve_with_incoming(incoming);
+        let session_patience = SESSION_PATIENCE * sweeps.settling_time;
         tokio::select! {
-                    served = server => Ok(served?),
-                    never = sweeps.keep_running() => match never {},
-                    never = storage.keep_tidy(settings.retention) => match never {},
-        never = sessions.end_abandoned(SESSION_PATIENCE * sweeps.settling_time) => match never {},
-        never = jobs.driver_builds.keep_current() => match never {},
+            served = server => Ok(served?),
+            never = sweeps.keep_running() => match never {},
+            never = storage.keep_tidy(settings.retention) => match never {},
+            never = sessions.end_abandoned(session_patience) => match never {},
+            never = jobs.driver_builds.keep_current() => match never {},
             never = backups => match never {},
-                    never = access.expire() => match never {},
-                    reason = engine.halted() => Err(CoordinatorError::Halted(reason)),
-                }
+            never = access.expire() => match never {},
+            reason = engine.halted() => Err(CoordinatorError::Halted(reason)),
+        }
     }
 
     /// Whether a job or a sweep's run is going.
