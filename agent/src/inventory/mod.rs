@@ -1,5 +1,7 @@
 //! The host's drivers and devices, kept current as they are installed, upgraded and removed.
 
+mod host;
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -7,7 +9,7 @@ use std::time::{Duration, Instant};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use farm_workload::launch::Deadlines;
 use farm_workload::library::{LIBRARIES, Library};
-use farm_workload::model::{self, DeviceId, DeviceInfo, DeviceState, Host, HostName, Libraries};
+use farm_workload::model::{DeviceId, Libraries};
 use futures_util::future::join_all;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -30,8 +32,6 @@ const HOME_TASK: &str = "/home";
 const FIRST_LISTING: Duration = Duration::from_secs(10);
 
 const NO_LOADER: &str = "there is no OpenCL loader (libOpenCL.so.1): install ocl-icd-libopencl1";
-const DRIVERS_TO_INSTALL: &str =
-    "install your GPU vendor's OpenCL driver, or pocl-opencl-icd for the CPU";
 
 pub struct Inventory {
     machine: Arc<Machine>,
@@ -347,58 +347,5 @@ impl Inventory {
 
     pub fn libraries(&self) -> Libraries {
         locked(&self.libraries).clone()
-    }
-
-    /// The host as the coordinator should know it.
-    pub fn host(&self) -> Host {
-        let (config, listings) = (&self.machine.config, self.listings());
-        let name = HostName::from(&config.host_name());
-        let mut devices = Vec::new();
-        for (driver, listing) in &listings {
-            match listing {
-                Listing::Devices(listed) => {
-                    devices.extend(listed.iter().map(|device| device.describe()))
-                }
-                Listing::Broken(reason) => devices.push(model::Device {
-                    id: (&format!("{name}/{}", driver.name)).into(),
-                    state: DeviceState::Broken,
-                    reason: reason.clone(),
-                    upload: driver.upload.clone(),
-                    info: DeviceInfo { name: driver.library.clone(), ..DeviceInfo::default() },
-                    ..model::Device::default()
-                }),
-                Listing::NoLoader => {}
-            }
-        }
-        for device in &mut devices {
-            (device.host, device.labels, device.libraries) =
-                (name.clone(), config.labels.clone(), self.libraries());
-        }
-        let advice = if listings.iter().any(|(_, listing)| matches!(listing, Listing::NoLoader)) {
-            NO_LOADER.to_owned()
-        } else if listings.is_empty() {
-            format!(
-                "there is no OpenCL driver in {}: {DRIVERS_TO_INSTALL}",
-                drivers::vendors_path().display()
-            )
-        } else if devices.is_empty() && config.allotment.is_some() {
-            "no driver has a device in this Slurm job's allotment; for a GPU, ask with --gpus"
-                .into()
-        } else if devices.is_empty() {
-            let names: Vec<_> = listings.iter().map(|(driver, _)| driver.name.as_str()).collect();
-            format!(
-                "no OpenCL device was found by the drivers ({}): {DRIVERS_TO_INSTALL}",
-                names.join(", ")
-            )
-        } else {
-            String::new()
-        };
-        Host {
-            name,
-            devices,
-            advice,
-            connected: true,
-            accepts_drivers: config.accept_drivers == Some(true),
-        }
     }
 }
