@@ -1,7 +1,6 @@
 //! Where the files that work names come from, and where outputs go.
 
 use std::collections::HashMap;
-use std::error::Error;
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
@@ -9,7 +8,7 @@ use std::time::Duration;
 use backon::{ConstantBuilder, Retryable};
 use farm_proto::v1::farm_client::FarmClient;
 use farm_proto::v1::{Blob, Chunk};
-use farm_proto::{CHUNK_BYTES, Connection};
+use farm_proto::{CHUNK_BYTES, Connection, is_disconnection};
 use farm_workload::model::Digest;
 
 /// While the coordinator is away there is nothing to do but wait for it.
@@ -43,13 +42,9 @@ impl BlobSource {
                 bytes.chunks(CHUNK_BYTES).map(|data| Chunk { data: data.into() }).collect();
             FarmClient::new(channel.clone()).put_blob(tokio_stream::iter(chunks)).await
         };
-        // Only a status that the transport made has a source.
-        let is_away = |status: &tonic::Status| {
-            status.code() == tonic::Code::Unavailable || status.source().is_some()
-        };
         let blob = upload
             .retry(PAUSES)
-            .when(is_away)
+            .when(is_disconnection)
             .await
             .map_err(|status| status.message().to_owned())?;
         Ok(Digest::from(&blob.into_inner().digest))

@@ -76,25 +76,11 @@ impl Error {
 }
 
 fn client_exit(error: &farm_client::Error) -> Exit {
-    use farm_client::Error::*;
-    match error {
-        Io(_) | SessionOver(_) => Exit::Unsuccessful,
-        Setting(_)
-        | Spec(_)
-        | CannotRun(_)
-        | Selector(_)
-        | File { .. }
-        | TokenNotSaved { .. }
-        | NotFound(_)
-        | DriverUnusable(_)
-        | BadRequest(_) => Exit::BadInput,
-        Unreachable { .. }
-        | Frozen(_)
-        | Disconnected(_)
-        | AccessRefused(_)
-        | CoordinatorFailed(_)
-        | UnknownCall
-        | UnknownAnswer(_) => Exit::Unreachable,
+    use farm_client::ErrorKind::*;
+    match error.kind() {
+        Io | SessionOver => Exit::Unsuccessful,
+        BadInput => Exit::BadInput,
+        Unreachable | AccessRefused | Coordinator => Exit::Unreachable,
     }
 }
 

@@ -60,6 +60,17 @@ pub enum Error {
     UnknownAnswer(#[from] farm_workload::wire::WireError),
 }
 
+/// What the command's exit codes and Python's exceptions tell apart.
+pub enum ErrorKind {
+    BadInput,
+    Unreachable,
+    AccessRefused,
+    SessionOver,
+    Io,
+    /// It failed, or is of another version.
+    Coordinator,
+}
+
 impl From<tonic::Status> for Error {
     fn from(status: tonic::Status) -> Self {
         let cause = farm_proto::root_cause(&status);
@@ -71,15 +82,33 @@ impl From<tonic::Status> for Error {
             Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange => {
                 Self::BadRequest(cause)
             }
-            Code::Unavailable => Self::Disconnected(cause),
-            // Only a status that the transport made has a source.
-            _ if std::error::Error::source(&status).is_some() => Self::Disconnected(cause),
+            _ if farm_proto::is_disconnection(&status) => Self::Disconnected(cause),
             _ => Self::CoordinatorFailed(cause),
         }
     }
 }
 
 impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        use Error::*;
+        match self {
+            Setting(_)
+            | Spec(_)
+            | CannotRun(_)
+            | Selector(_)
+            | File { .. }
+            | TokenNotSaved { .. }
+            | NotFound(_)
+            | BadRequest(_)
+            | DriverUnusable(_) => ErrorKind::BadInput,
+            Unreachable { .. } | Frozen(_) | Disconnected(_) => ErrorKind::Unreachable,
+            AccessRefused(_) => ErrorKind::AccessRefused,
+            SessionOver(_) => ErrorKind::SessionOver,
+            Io(_) => ErrorKind::Io,
+            CoordinatorFailed(_) | UnknownCall | UnknownAnswer(_) => ErrorKind::Coordinator,
+        }
+    }
+
     /// Whether the same call may work on a new connection.
     pub fn is_disconnection(&self) -> bool {
         matches!(self, Self::Unreachable { .. } | Self::Disconnected(_))

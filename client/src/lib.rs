@@ -22,7 +22,7 @@ pub mod tokens;
 pub use self::calls::{NewToken, RenderedNight};
 pub use self::client::Client;
 pub use self::draft::write_first_spec;
-pub use self::error::Error;
+pub use self::error::{Error, ErrorKind};
 pub use self::location::Location;
 pub use self::notice::{Notice, OnNotice};
 pub use self::session::Session;

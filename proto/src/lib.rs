@@ -22,3 +22,9 @@ pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
 /// Blobs travel in pieces of this size.
 pub const CHUNK_BYTES: usize = 1 << 20;
+
+/// Whether a call failed because its coordinator is away, and not by its answer.
+pub fn is_disconnection(status: &tonic::Status) -> bool {
+    // Only a status that the transport made has a source.
+    status.code() == tonic::Code::Unavailable || std::error::Error::source(status).is_some()
+}

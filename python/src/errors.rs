@@ -11,25 +11,15 @@ import_exception!(clfarm.errors, SessionError);
 import_exception!(clfarm.errors, UnreachableError);
 
 pub fn of_client(error: impl Into<farm_client::Error>) -> PyErr {
-    use farm_client::Error::*;
+    use farm_client::ErrorKind::*;
     let error = error.into();
     let message = Credential::redact(&error.to_string());
-    match error {
-        Setting(_)
-        | Spec(_)
-        | CannotRun(_)
-        | Selector(_)
-        | File { .. }
-        | TokenNotSaved { .. }
-        | NotFound(_)
-        | BadRequest(_)
-        | DriverUnusable(_) => InputError::new_err(message),
-        Unreachable { .. } | Frozen(_) | Disconnected(_) => UnreachableError::new_err(message),
-        AccessRefused(_) => AccessError::new_err(message),
-        SessionOver(_) => SessionError::new_err(message),
-        Io(_) | CoordinatorFailed(_) | UnknownCall | UnknownAnswer(_) => {
-            FarmError::new_err(message)
-        }
+    match error.kind() {
+        BadInput => InputError::new_err(message),
+        Unreachable => UnreachableError::new_err(message),
+        AccessRefused => AccessError::new_err(message),
+        SessionOver => SessionError::new_err(message),
+        Io | Coordinator => FarmError::new_err(message),
     }
 }
 

@@ -86,9 +86,8 @@ impl Sizes {
             return Ok(launch);
         }
         let Launch { commands, data } = &mut launch;
-        data.reference = None;
+        data.remove_answers();
         for buffer in &mut data.buffers {
-            (buffer.expected, buffer.reference_length) = (None, None);
             // An output that is left alone is then no failure by itself.
             if buffer.fill == Fill::Poison && is_plain(buffer) {
                 buffer.fill = Fill::Constant(buffer.element.poison().into());

@@ -47,7 +47,7 @@ fn json(token: &Token) -> Value {
     serde_json::json!({
         "name": token.name,
         "role": token.role,
-    "drivers": token.drivers || token.role == Role::Admin,
+        "drivers": token.may_bring_drivers(),
         "state": state(token),
         "created_at": date(token.created_at),
         "expires_at": token.expires_at.map(date),

@@ -34,7 +34,7 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
         lines.push(format!(
             "\nbest overall ({verification}), {percent_behind:.1}% behind each shape's {} on average: {}",
             if class.objective().is_some() { "best" } else { "fastest" },
-describe(parameters)
+            describe(parameters)
         ));
     }
     let indent = |line| format!("\n  {line}").trim_end_matches(' ').to_owned();

@@ -44,7 +44,7 @@ pub fn usable_hosts(
             .collect();
         return Err(match (reasons.is_empty(), offered.is_empty()) {
             (false, _) if *name == request.against => Refusal::NoDevice(format!("the driver `{name}`, which the others are held against, cannot be used:{reasons}")),
-(false, _) => Refusal::DriverUnusable(format!("the driver `{name}` cannot be used:{reasons}")),
+            (false, _) => Refusal::DriverUnusable(format!("the driver `{name}` cannot be used:{reasons}")),
             (true, false) => Refusal::NoDevice(format!("no device of `{name}` matches `{}`. It offers:{offered}", request.selectors.join(","))),
             (true, true) => Refusal::NoDevice("no matching agent that takes drivers from jobs is connected; one needs `accept_drivers = true` under [agent] in its config".into()),
         });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use farm_workload::model::{Job, JobId, JobRequest, JobState, Role, RunState, TokenName};
+use farm_workload::model::{Job, JobId, JobRequest, JobState, RunState, TokenName};
 use futures_util::stream::{self, BoxStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio_stream::StreamExt;
@@ -28,7 +28,7 @@ impl Submitter {
     pub fn of(caller: Caller, limits: Limits) -> Self {
         Self {
             limits: if caller.has_admins_token() { Limits::default() } else { limits },
-            may_bring_drivers: caller.token.drivers || caller.token.role == Role::Admin,
+            may_bring_drivers: caller.token.may_bring_drivers(),
             owner: caller.token.name,
         }
     }

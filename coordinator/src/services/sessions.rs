@@ -14,10 +14,9 @@ use super::Storage;
 use crate::engine::Command;
 use crate::error::RequestError;
 use crate::runtime::{Board, EngineHandle};
-use crate::store::{Store, StoreError};
+use crate::store::{RESULTS_PER_READ, Store, StoreError};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
-const RESULTS_PER_READ: usize = 512;
 
 type Answer = Result<TrialResult, RequestError>;
 
@@ -123,14 +122,8 @@ impl Sessions {
             let latest =
                 self.board.current(&job.id).await.filter(|job| job.state == JobState::Running);
             commits.mark_unchanged();
-            let read = move |store: &Store| {
-                let mut page: Vec<TrialResult> = store
-                    .results(number, after)
-                    .take(RESULTS_PER_READ)
-                    .collect::<Result<_, _>>()?;
-                page.iter_mut().try_for_each(|result| store.add_logs(number, result)).map(|()| page)
-            };
-            let page = self.storage.with(read).await?;
+            let page =
+                self.storage.with(move |store| store.page_of_results(number, after, true)).await?;
             if page.is_empty() {
                 let running: Vec<_> = latest
                     .iter()

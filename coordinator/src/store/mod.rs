@@ -47,6 +47,7 @@ use self::files::sync;
 pub use self::files::write_durably;
 pub use self::identity::{Identity, IdentityError};
 use self::ledger::{Ledger, Summary};
+pub use self::read::RESULTS_PER_READ;
 pub use self::retention::Retention;
 pub use self::rotation::BackupFolder;
 pub use self::salvage::Salvaged;

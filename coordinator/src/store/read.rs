@@ -13,7 +13,7 @@ use super::batch::Batch;
 use super::{Store, StoreError, keys};
 
 /// Results are read this many at a time, so that a long scan never holds up a commit.
-const PAGE: usize = 512;
+pub const RESULTS_PER_READ: usize = 512;
 
 pub(super) fn decode<M: Message + Default, T: Wire<M>>(bytes: &[u8]) -> Result<T, StoreError> {
     Ok(T::from_wire(M::decode(bytes)?)?)
@@ -116,7 +116,8 @@ impl Store {
             let _durable = self.durable();
             let [first, end] =
                 [after.saturating_add(1), u64::MAX].map(|n| keys::of_result(keys::RESULT, job, n));
-            let values = self.db.range(first..end).values().take(if ended { 0 } else { PAGE });
+            let values =
+                self.db.range(first..end).values().take(if ended { 0 } else { RESULTS_PER_READ });
             let page: Vec<Result<TrialResult, _>> =
                 values.map(|v| decode::<api::TrialResult, _>(&v?)).collect();
             match page.last()? {
@@ -126,6 +127,21 @@ impl Store {
             Some(page)
         });
         pages.flatten()
+    }
+
+    /// The next of [`Self::results`], for a caller that must not hold the store between reads.
+    pub fn page_of_results(
+        &self,
+        job: u64,
+        after: u64,
+        with_logs: bool,
+    ) -> Result<Vec<TrialResult>, StoreError> {
+        let mut page: Vec<_> =
+            self.results(job, after).take(RESULTS_PER_READ).collect::<Result<_, _>>()?;
+        if with_logs {
+            page.iter_mut().try_for_each(|result| self.add_logs(job, result))?;
+        }
+        Ok(page)
     }
 
     pub fn result(&self, job: u64, number: u64) -> Result<Option<TrialResult>, StoreError> {

@@ -51,6 +51,14 @@ impl Data {
     /// How the detail of a failure on the second draw ends.
     pub const ON_SECOND_DRAW: &str = ", with other random inputs";
 
+    /// Its outputs are then compared with nothing.
+    pub fn remove_answers(&mut self) {
+        self.reference = None;
+        for buffer in &mut self.buffers {
+            (buffer.expected, buffer.reference_length) = (None, None);
+        }
+    }
+
     pub fn for_call(call: BlasCall, element: Element) -> Self {
         Self {
             buffers: call.buffers(element),

@@ -227,10 +227,8 @@ impl Launch {
 
     /// As Oclgrind is to run it: without answers, since a device checks those.
     pub fn for_sanitizer(mut self) -> Self {
-        (self.data.reference, self.data.requires) = (None, Vec::new());
-        for buffer in &mut self.data.buffers {
-            (buffer.expected, buffer.reference_length) = (None, None);
-        }
+        self.data.remove_answers();
+        self.data.requires.clear();
         for program in self.commands.programs_mut() {
             // An optimiser would remove some of the reads that are looked for.
             let portable = program

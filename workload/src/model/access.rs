@@ -29,6 +29,10 @@ pub struct Token {
 wire_struct!(Token: name, role, created_at, expires_at, revoked_at, drivers);
 
 impl Token {
+    pub fn may_bring_drivers(&self) -> bool {
+        self.drivers || self.role == Role::Admin
+    }
+
     /// Why it no longer works at this time.
     pub fn lapse(&self, now: u64) -> Option<&'static str> {
         let expired = self.expires_at.filter(|time| *time <= now).map(|_| "expired");

@@ -16,7 +16,7 @@ pub struct Reducer {
 }
 
 struct State {
-    best: (Candidate, Evidence),
+    best: (Candidate, Arc<Evidence>),
     /// Every source that has been tried with the best's sizes.
     verdicts: HashMap<Arc<str>, Option<Arc<Evidence>>>,
     tried: u64,
@@ -37,7 +37,7 @@ impl Reducer {
         Self {
             judge,
             state: State {
-                best: (first, evidence),
+                best: (first, evidence.into()),
                 verdicts: HashMap::new(),
                 tried: 0,
                 told: Instant::now(),
@@ -55,7 +55,7 @@ impl Reducer {
     }
 
     pub fn evidence(&self) -> Evidence {
-        self.state().best.1.clone()
+        Evidence::clone(&self.state().best.1)
     }
 
     pub fn tried(&self) -> u64 {
@@ -68,10 +68,10 @@ impl Reducer {
         if let Some(known) = self.state().verdicts.get(&candidate.source) {
             return Ok(known.is_some());
         }
-        let evidence = self.judge.judge(&candidate).await?;
+        let evidence = self.judge.judge(&candidate).await?.map(Arc::new);
         let mut state = self.state();
         state.tried += 1;
-        state.verdicts.insert(candidate.source.clone(), evidence.clone().map(Arc::new));
+        state.verdicts.insert(candidate.source.clone(), evidence.clone());
         let still_fails = evidence.is_some();
         if let Some(evidence) =
             evidence.filter(|_| weight(&candidate.source) < weight(&state.best.0.source))
@@ -101,7 +101,7 @@ impl Reducer {
         if let Some((source, evidence)) =
             known.filter(|(source, _)| weight(source) <= weight(&state.best.0.source))
         {
-            (state.best.0.source, state.best.1) = (source, Evidence::clone(&evidence));
+            (state.best.0.source, state.best.1) = (source, evidence);
         }
     }
 
@@ -131,7 +131,7 @@ impl Reducer {
             let mut state = self.state();
             state.tried += 1;
             if let Some(evidence) = evidence {
-                state.best = (candidate, evidence);
+                state.best = (candidate, evidence.into());
                 state.verdicts.clear();
             }
         }

@@ -92,7 +92,7 @@ pub async fn folder(
         "status": outcome.status,
         "detail": outcome.detail,
         "reproduced": outcome.status == manifest.status && (edited.is_empty() || outcome.cause() == recorded.cause()),
-    "edited": edited,
+        "edited": edited,
         "history": outcome.attempts,
     });
     settings.output.print(&json, || {
