@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 
-use farm_workload::model::{DeviceInfo, DeviceKind};
+use farm_model::{DeviceInfo, DeviceKind};
 
 use crate::protocol::Listed;
 

@@ -6,10 +6,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
+use farm_model::Digest;
 use farm_proto::v1::farm_client::FarmClient;
 use farm_proto::v1::{Blob, Chunk};
 use farm_proto::{CHUNK_BYTES, Connection, is_disconnection};
-use farm_workload::model::Digest;
 
 /// While the coordinator is away there is nothing to do but wait for it.
 const PAUSES: ConstantBuilder =

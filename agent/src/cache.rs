@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use farm_workload::model::{Digest, Remark};
+use farm_model::{Digest, Remark};
 use tokio::sync::OnceCell;
 
 use crate::blob_source::{BlobError, BlobSource};

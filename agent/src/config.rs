@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use farm_workload::library::Library;
-use farm_workload::spec::deserialize_time;
+use farm_blas::library::Library;
+use farm_spec::deserialize_time;
 use serde::Deserialize;
 
 use crate::allotment::Allotment;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fs, io};
 
-use farm_workload::model::{Digest, DriverBuild};
+use farm_model::{Digest, DriverBuild};
 
 use crate::config::{Config, DriverConfig};
 

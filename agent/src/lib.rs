@@ -17,6 +17,7 @@ mod machine;
 mod mutex;
 mod process;
 mod protocol;
+mod timing;
 mod transit;
 mod trial;
 mod uploads;
@@ -25,8 +26,8 @@ mod worker_handle;
 
 use std::path::Path;
 
+use farm_model::HostName;
 use farm_proto::Connection;
-use farm_workload::model::HostName;
 use tokio_util::sync::CancellationToken;
 
 pub use crate::allotment::Allotment;

@@ -6,14 +6,14 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use farm_model::wire::Wire;
+use farm_model::{DeviceId, LeaseId, Outcome, Report, Ticket};
 use farm_proto::v1::agent_message::Kind as Outgoing;
 use farm_proto::v1::agents_client::AgentsClient;
 use farm_proto::v1::coordinator_message::Kind as Incoming;
 use farm_proto::v1::{self as api, AgentMessage};
 use farm_proto::{AGENT_PROTOCOL, Connection, MAX_MESSAGE_BYTES, root_cause};
-use farm_workload::model::{DeviceId, LeaseId, Outcome, Report, Ticket};
-use farm_workload::wire::Wire;
-use farm_workload::work::Work;
+use farm_spec::work::Work;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio_stream::wrappers::ReceiverStream;

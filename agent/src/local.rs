@@ -5,8 +5,8 @@ use std::io;
 use std::process::Command;
 use std::sync::Arc;
 
-use farm_workload::model::{Device, DeviceId, Digest, Disposition, Host, Libraries, Outcome};
-use farm_workload::work::{Order, Subject, Work};
+use farm_model::{Device, DeviceId, Digest, Disposition, Host, Libraries, Outcome};
+use farm_spec::work::{Order, Subject, Work};
 use serde::Serialize;
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use farm_workload::model::{Digest, DriverBuild};
+use farm_model::{Digest, DriverBuild};
 use tokio::task::JoinSet;
 
 use crate::drivers::Driver;

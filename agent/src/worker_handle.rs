@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use backon::{ConstantBuilder, Retryable};
-use farm_workload::launch::Deadlines;
-use farm_workload::model::Status;
+use farm_model::Status;
+use farm_spec::launch::Deadlines;
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
 use tokio::process::Command;

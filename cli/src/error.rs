@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use farm_workload::model::Credential;
-use farm_workload::text::plain;
+use farm_model::Credential;
+use farm_model::text::plain;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
@@ -32,9 +32,9 @@ pub enum Error {
     #[error(transparent)]
     Report(#[from] farm_report::Error),
     #[error(transparent)]
-    Spec(#[from] farm_workload::spec::SpecError),
+    Spec(#[from] farm_spec::SpecError),
     #[error(transparent)]
-    Selector(#[from] farm_workload::selector::SelectorError),
+    Selector(#[from] farm_model::selector::SelectorError),
     #[error(transparent)]
     Agent(#[from] farm_agent::AgentError),
     #[error(transparent)]

@@ -5,8 +5,8 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use farm_client::Client;
+use farm_model::{Job, JobKind, JobState};
 use farm_report::result::{ResultLine, in_hindsight};
-use farm_workload::model::{Job, JobKind, JobState};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_stream::StreamExt;
 

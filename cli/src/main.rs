@@ -17,7 +17,7 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::Parser;
-use farm_workload::model::Credential;
+use farm_model::Credential;
 
 use crate::commands::CommandLine;
 use crate::error::{Exit, complain};

@@ -9,8 +9,8 @@ use std::time::Duration;
 use farm_client::location::{ConfigFile, Named, data_dir, usual_data_dir};
 use farm_client::{Client, Location, tokens};
 use farm_coordinator::{BackupFolder, BackupPlan, Limits, Retention, scheduler};
-use farm_workload::schedule::Schedule;
-use farm_workload::spec::deserialize_time;
+use farm_schedule::Schedule;
+use farm_spec::deserialize_time;
 use serde::Deserialize;
 
 use crate::error::Error;

@@ -1,9 +1,9 @@
 //! Fetches what `farm_report` needs of a job.
 
 use farm_client::Client;
+use farm_model::Job;
 use farm_report::StoredJob;
 use farm_report::matrix::{Matrix, MatrixBuilder};
-use farm_workload::model::Job;
 use tokio_stream::StreamExt;
 
 use crate::error::Error;

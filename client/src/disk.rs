@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use farm_workload::spec::bundle::{Files, Opener, opener_in_memory};
+use farm_spec::bundle::{Files, Opener, opener_in_memory};
 use tempfile::NamedTempFile;
 
 use crate::error::Error;

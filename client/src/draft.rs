@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use farm_workload::draft::{Draft, Paths, draft};
-use farm_workload::spec::SpecError;
-use farm_workload::spec::bundle::write_out_includes;
+use farm_spec::SpecError;
+use farm_spec::bundle::write_out_includes;
+use farm_spec::draft::{Draft, Paths, draft};
 
 use crate::disk::{Disk, read_text};
 use crate::error::Error;

@@ -11,11 +11,11 @@ pub enum Error {
     #[error("{0}")]
     Setting(String),
     #[error(transparent)]
-    Spec(#[from] farm_workload::spec::SpecError),
+    Spec(#[from] farm_spec::SpecError),
     #[error(transparent)]
-    CannotRun(#[from] farm_workload::spec::CannotRun),
+    CannotRun(#[from] farm_spec::CannotRun),
     #[error(transparent)]
-    Selector(#[from] farm_workload::selector::SelectorError),
+    Selector(#[from] farm_model::selector::SelectorError),
     #[error("{path}: {source}")]
     File { path: PathBuf, source: io::Error },
     #[error("cannot use {path}: {source}")]
@@ -57,7 +57,7 @@ pub enum Error {
     )]
     UnknownCall,
     #[error("{0}; install the same version of farm here as on the coordinator")]
-    UnknownAnswer(#[from] farm_workload::wire::WireError),
+    UnknownAnswer(#[from] farm_model::wire::WireError),
 }
 
 /// What the command's exit codes and Python's exceptions tell apart.

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use farm_model::wire::Wire;
+use farm_model::{Job, JobId, JobState, RunState, SweepRun};
 use farm_proto::v1 as api;
-use farm_workload::model::{Job, JobId, JobState, RunState, SweepRun};
-use farm_workload::wire::Wire;
 use tonic::Streaming;
 
 use crate::calls::{RenderedNight, job_name};

@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use farm_workload::spec::Document;
+use farm_spec::Document;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 

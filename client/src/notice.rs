@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use farm_workload::text::TRIALS_REMOVED;
+use farm_model::text::TRIALS_REMOVED;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {

@@ -1,7 +1,7 @@
 //! Trusts the one coordinator that a token names, and no certificate authority of the system.
 
+use farm_model::Digest;
 use farm_proto::{crypto_provider, pin_of};
-use farm_workload::model::Digest;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{self, WebPkiSupportedAlgorithms};

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use farm_proto::v1::MeasureRequest;
-use farm_workload::model::{
+use farm_expr::Bindings;
+use farm_model::wire::Wire;
+use farm_model::{
     Asked, CheckKind, ClassId, Job, JobState, Outcome, Proposal, SessionOptions, Status, Trial,
     TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
 };
-use farm_workload::value::Bindings;
-use farm_workload::wire::Wire;
+use farm_proto::v1::MeasureRequest;
 use tokio::task::JoinSet;
 
 use crate::calls::{decode, job_name};

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use farm_model::wire::Wire;
+use farm_model::{Credential, Token};
 use farm_proto::v1::GetCallerRequest;
 use farm_proto::v1::access_client::AccessClient;
 use farm_proto::{Connection, connection, root_cause};
-use farm_workload::model::{Credential, Token};
-use farm_workload::wire::Wire;
 use tonic::Code;
 use tonic::transport::{ClientTlsConfig, Endpoint};
 

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use farm_workload::model::Credential;
+use farm_model::Credential;
 use tempfile::NamedTempFile;
 
 use crate::disk::{persist, read_text};

@@ -8,11 +8,11 @@ use std::time::Instant;
 
 use farm_coordinator::change::Change;
 use farm_coordinator::{Coordinator, Settings, Store};
+use farm_expr::Bindings;
+use farm_model::*;
 use farm_proto::v1 as api;
 use farm_proto::v1::farm_client::FarmClient;
 use farm_proto::v1::sweeps_client::SweepsClient;
-use farm_workload::model::*;
-use farm_workload::value::Bindings;
 
 const NIGHTS: u64 = 125;
 const CLASSES: u64 = 4;

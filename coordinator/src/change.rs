@@ -1,6 +1,6 @@
 //! What running jobs change in the store.
 
-use farm_workload::model::{DeviceId, Host, HostName, Job, JobDefinition, JobPriors, TrialResult};
+use farm_model::{DeviceId, Host, HostName, Job, JobDefinition, JobPriors, TrialResult};
 
 /// The changes from one event are committed together or not at all.
 #[derive(Clone, Debug)]

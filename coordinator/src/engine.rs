@@ -5,12 +5,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use farm_proto::v1 as api;
-use farm_workload::model::{
+use farm_model::selector::Selector;
+use farm_model::{
     DeviceAction, DeviceId, DeviceState, Host, HostName, Job, JobId, JobState, LeaseId, Proposal,
     Report, Ticket,
 };
-use farm_workload::selector::Selector;
+use farm_proto::v1 as api;
 use tokio::sync::oneshot::Sender;
 
 use crate::change::Change;

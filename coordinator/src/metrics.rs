@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use farm_workload::model::{DeviceState, Status};
+use farm_model::{DeviceState, Status};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};

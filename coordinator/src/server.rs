@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use farm_workload::model::Sweep;
+use farm_model::Sweep;
 use tokio_stream::Stream;
 use tonic::transport::Server;
 

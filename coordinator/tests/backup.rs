@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use farm_coordinator::Store;
 use farm_coordinator::change::Change;
-use farm_workload::model::{Digest, Job, Outcome, TrialResult};
+use farm_model::{Digest, Job, Outcome, TrialResult};
 
 /// Adds results to a job and notes their count in it, in one commit. The job's key is scanned
 /// before the results' keys.
@@ -17,7 +17,7 @@ fn grow(store: &Store, from: u64, to: u64) {
             job: 1,
             result: TrialResult {
                 number,
-                ..TrialResult::new(farm_workload::model::Trial::list_tests(), outcome)
+                ..TrialResult::new(farm_model::Trial::list_tests(), outcome)
             }
             .into(),
         }

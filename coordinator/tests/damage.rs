@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use farm_coordinator::change::Change;
 use farm_coordinator::{Identity, Store, StoreError};
-use farm_workload::model::{
+use farm_model::{
     Attempt, Bundle, Digest, Job, JobDefinition, JobRequest, JobState, Outcome, Task, Token, Trial,
     TrialResult,
 };

@@ -3,9 +3,9 @@
 
 #![no_main]
 
-#[path = "../../workload/tests/fuzz/seeds.rs"]
+#[path = "../../plan/tests/fuzz/seeds.rs"]
 mod seeds;
-#[path = "../../workload/tests/fuzz/targets.rs"]
+#[path = "../../plan/tests/fuzz/targets.rs"]
 mod targets;
 
 use std::path::Path;

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use farm_client::location::Named;
 use farm_client::{Client, Location};
+use farm_model::{ExportFormat, Job, TrialResult};
 use farm_report::result::{ResultLine, in_hindsight};
 use farm_report::{StoredJob, export};
-use farm_workload::model::{ExportFormat, Job, TrialResult};
 use pyo3::prelude::*;
 use tokio_stream::StreamExt;
 

@@ -1,6 +1,6 @@
 //! The command's errors as the package's exceptions, with the same messages.
 
-use farm_workload::model::Credential;
+use farm_model::Credential;
 use pyo3::{PyErr, PyResult, import_exception};
 
 import_exception!(clfarm.errors, AccessError);

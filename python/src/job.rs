@@ -1,8 +1,8 @@
 //! A job as the package reads it.
 
+use farm_model::text::plain;
+use farm_model::{ClassReport, Job, JobState};
 use farm_report::job::{progress_line, result_line};
-use farm_workload::model::{ClassReport, Job, JobState};
-use farm_workload::text::plain;
 
 use crate::errors::to_json;
 

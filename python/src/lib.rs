@@ -9,9 +9,9 @@ mod session;
 mod spec;
 mod waiting;
 
-use farm_workload::model::Limits;
-use farm_workload::value::Bindings;
-use farm_workload::winners::{DeviceName, Winners};
+use farm_expr::Bindings;
+use farm_model::Limits;
+use farm_spec::winners::{DeviceName, Winners};
 use pyo3::prelude::*;
 
 use crate::errors::{InputError, from_json, to_json};

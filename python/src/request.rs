@@ -6,9 +6,9 @@ use std::sync::Mutex;
 
 use farm_client::disk::read_text;
 use farm_client::gather::{self, ConformanceOptions, JobOptions, PreparedJob};
-use farm_workload::model::{SearchOptions, Strategy};
-use farm_workload::spec::parse_milliseconds;
-use farm_workload::value::Bindings;
+use farm_expr::Bindings;
+use farm_model::{SearchOptions, Strategy};
+use farm_spec::parse_milliseconds;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use serde::Deserialize;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use farm_expr::Bindings;
+use farm_model::{Asked, TrialResult};
 use farm_report::result::ResultLine;
-use farm_workload::model::{Asked, TrialResult};
-use farm_workload::value::Bindings;
 use pyo3::prelude::*;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;

@@ -5,8 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use farm_client::disk::Disk;
-use farm_workload::spec::Document;
-use farm_workload::spec::bundle::{Files, Opener};
+use farm_spec::Document;
+use farm_spec::bundle::{Files, Opener};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString};
 use toml::{Table, Value};

@@ -1,7 +1,7 @@
 //! How soon a step in a benchmark's times is named, and how often one is named that is not there.
 
+use farm_model::Timing;
 use farm_report::speed::{Reading, Trend};
-use farm_workload::model::Timing;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

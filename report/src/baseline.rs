@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use farm_workload::baseline::{Baseline, Known, entry_name, parse_entry};
-use farm_workload::model::{ClassReport, Status, Verdict};
+use farm_model::{ClassReport, Status, Verdict};
+use farm_spec::baseline::{Baseline, Known, entry_name, parse_entry};
 
 use crate::error::Error;
 use crate::stored::StoredJob;

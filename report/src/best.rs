@@ -4,8 +4,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use farm_workload::model::{Best, ClassId, ClassReport, Digest, Job, Ranked, Task};
-use farm_workload::value::{Bindings, describe};
+use farm_expr::{Bindings, describe};
+use farm_model::{Best, ClassId, ClassReport, Digest, Job, Ranked, Task};
 
 /// Jobs of which a newer one replaces an older: a class's, with the same flags for a GEMM, since
 /// those change its source and spec.

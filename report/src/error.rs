@@ -1,7 +1,7 @@
 //! Why files cannot be made from a job.
 
-use farm_workload::model::{JobId, JobState};
-use farm_workload::spec::{CannotRun, SpecError};
+use farm_model::{JobId, JobState};
+use farm_spec::{CannotRun, SpecError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use farm_workload::model::{ClassDetails, ClassReport, Job, JobState};
-use farm_workload::text::{date, milliseconds};
+use farm_model::text::{date, milliseconds};
+use farm_model::{ClassDetails, ClassReport, Job, JobState};
 use serde_json::Value;
 
 use crate::library;

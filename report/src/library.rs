@@ -1,10 +1,8 @@
 //! What a job for a whole library has found on one device class: its families, and its real calls.
 
-use farm_workload::model::{
-    CallReport, ClassReport, FamilyReport, FamilyState, LibraryReport, Timing,
-};
-use farm_workload::text::milliseconds;
-use farm_workload::value::describe;
+use farm_expr::describe;
+use farm_model::text::milliseconds;
+use farm_model::{CallReport, ClassReport, FamilyReport, FamilyState, LibraryReport, Timing};
 
 pub const FAMILY_COLUMNS: [&str; 6] =
     ["Family", "Precision", "Tried", "Result", "Gain", "Parameters"];

@@ -2,7 +2,7 @@
 //!
 //! Labs upgrade one twin at a time, so two classes may well have the same past.
 
-use farm_workload::model::{ClassReport, DeviceId, Job};
+use farm_model::{ClassReport, DeviceId, Job};
 
 /// For each of the `earlier` jobs, oldest first, the class that this one of `job` was then. Where
 /// its devices were in several classes, `device` says which to follow.

@@ -1,6 +1,6 @@
 //! Users' and drivers' text in Markdown.
 
-use farm_workload::text::plain;
+use farm_model::text::plain;
 
 /// Text that Markdown shows as it is, on one line.
 pub fn escape(text: &str) -> String {

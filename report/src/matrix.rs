@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use farm_workload::model::{
+use farm_model::{
     Change, ChangeKind, ClassId, Job, Status, TestStep, TrialKey, TrialResult, Verdict,
 };
 

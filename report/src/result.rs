@@ -2,12 +2,12 @@
 
 use std::borrow::Cow;
 
-use farm_workload::model::{
+use farm_expr::Bindings;
+use farm_model::text::{date, milliseconds};
+use farm_model::{
     Attempt, Digest, Job, Outcome, Stage, Status, Subtest, TestStep, Timing, TrialKind,
     TrialResult, TuningStep, TuningTrial, Verdict,
 };
-use farm_workload::text::{date, milliseconds};
-use farm_workload::value::Bindings;
 use serde::Serialize;
 
 const SUBTESTS_EXPLAINED: usize = 5;

@@ -1,7 +1,7 @@
 //! How a search went for one problem on one class: its best so far, and each parameter's effect.
 
-use farm_workload::model::{ShapeReport, TrialResult};
-use farm_workload::value::{Bindings, Value};
+use farm_expr::{Bindings, Value};
+use farm_model::{ShapeReport, TrialResult};
 
 use crate::result::search_timing;
 

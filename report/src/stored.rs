@@ -1,11 +1,11 @@
 //! All that a farm holds of one job, which exports, baselines and repro folders are made from.
 
-use farm_workload::baseline::Baseline;
-use farm_workload::launch::{Program, Source};
-use farm_workload::library::LibraryKernel;
-use farm_workload::model::{
+use farm_blas::library::LibraryKernel;
+use farm_model::{
     ClassReport, Digest, Job, JobDefinition, LibrarySource, Reply, Task, TestStep, TrialResult,
 };
+use farm_spec::baseline::Baseline;
+use farm_spec::launch::{Program, Source};
 
 use crate::error::Error;
 
@@ -64,7 +64,8 @@ impl StoredJob {
                 of_specs.map(String::as_str).chain(own).find(|text| Digest::of(text) == *digest)
             }
             Source::Library(kernel) => {
-                self.library_source(class, *kernel).map(|found| &*found.source)
+                let kernel = LibraryKernel::named(kernel).or(Err(Error::NoSource))?;
+                self.library_source(class, kernel).map(|found| &*found.source)
             }
         };
         found.map(str::to_owned).ok_or(Error::NoSource)

@@ -1,4 +1,4 @@
-use farm_workload::model::*;
+use farm_model::*;
 
 use crate::diff::{JobStatuses, Past, Relation, compare, summarize};
 use crate::history::{HistoryReport, PastJob, timelines};
@@ -77,7 +77,8 @@ fn kinds_of_timed(classes: &[Option<ClassReport>]) -> Vec<ChangeKind> {
 
 #[test]
 fn status_changes_are_named_beside_the_new_driver() {
-    use {ChangeKind as Kind, Status::*};
+    use ChangeKind as Kind;
+    use Status::*;
     let before = tested(
         class("gpu", "1", None),
         &[("a", Pass), ("b", Crash), ("c", Pass), ("d", Fail), ("e", Pass)],

@@ -1,11 +1,11 @@
 //! What a tuning job has found for one problem on one device class.
 
-use farm_workload::model::{
+use farm_expr::{Bindings, describe};
+use farm_model::text::{count, figure, milliseconds};
+use farm_model::{
     ClassReport, Dropped, Energy, FailureGroup, Overall, Ranked, Score, ShapeReport, StepTime,
     Timing,
 };
-use farm_workload::text::{count, figure, milliseconds};
-use farm_workload::value::{Bindings, describe};
 
 /// How many finalists a short list has, besides the starting configuration.
 const SHORT_LIST: usize = 5;

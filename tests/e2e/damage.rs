@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use farm_workload::model::Digest;
+use farm_model::Digest;
 
 use crate::harness::{Cluster, Sandbox, assert_contains, wait_for};
 

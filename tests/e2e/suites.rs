@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use farm_workload::suite::{Suite, builtin};
+use farm_spec::suite::{Suite, builtin};
 
 use crate::harness::{Cluster, Sandbox, assert_contains};
 

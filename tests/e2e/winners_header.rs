@@ -1,7 +1,7 @@
 //! `farm export --format header`, in a C program.
 
-use farm_workload::model::Limits;
-use farm_workload::winners::{DeviceName, Winners};
+use farm_model::Limits;
+use farm_spec::winners::{DeviceName, Winners};
 
 use crate::examples::sandbox;
 use crate::harness::{Sandbox, assert_contains};

@@ -8,8 +8,8 @@ mod tests;
 
 use std::time::Duration;
 
-use farm_workload::baseline::Expected;
-use farm_workload::model::{Attempt, DeviceId, Outcome, Reply, Status};
+use farm_model::{Attempt, DeviceId, Outcome, Reply, Status};
+use farm_spec::baseline::Expected;
 
 use crate::protocol::{Cause, Failure};
 

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 
-use farm_workload::baseline::Known;
+use farm_spec::baseline::Known;
 
 use super::*;
 

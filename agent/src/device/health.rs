@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
-use farm_workload::model::DeviceId;
+use farm_model::DeviceId;
 use tokio::sync::Notify;
 
 use super::pool::Pools;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use farm_workload::model::{Digest, JobId, Outcome};
+use farm_model::{Digest, JobId, Outcome};
 
 use crate::mutex::locked;
 

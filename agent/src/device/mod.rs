@@ -9,8 +9,7 @@ mod supply;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, LazyLock};
 
-use farm_workload::launch::Level;
-use farm_workload::model::{self, ClassId, DeviceId, DeviceKind, DeviceState, Digest};
+use farm_model::{ClassId, DeviceId, DeviceKind, DeviceState, Digest};
 use tokio::sync::Notify;
 
 use self::access::Access;
@@ -75,9 +74,9 @@ impl Device {
         self.listed.info.kind == DeviceKind::Cpu
     }
 
-    pub fn describe(&self) -> model::Device {
+    pub fn describe(&self) -> farm_model::Device {
         let reason = self.health.quarantine_reason();
-        model::Device {
+        farm_model::Device {
             id: self.id.clone(),
             class: self.class.clone(),
             state: if reason.is_some() { DeviceState::Quarantined } else { DeviceState::Ready },
@@ -87,11 +86,10 @@ impl Device {
                 + if self.is_cpu() { 1 } else { GPU_QUEUE }
                 + self.machine.leases_in_transit.load(Ordering::Relaxed),
             suites: self.machine.suites.usable_at(&self.place),
-            work_level: Level::NEWEST as u32,
             sanitizer: self.machine.config.oclgrind.is_file(),
             hardware: self.hardware(),
             upload: self.driver.upload.clone(),
-            ..model::Device::default()
+            ..farm_model::Device::default()
         }
     }
 

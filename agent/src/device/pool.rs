@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use farm_workload::model::ClassId;
+use farm_model::ClassId;
 
 use crate::mutex::locked;
 use crate::worker_handle::WorkerHandle;

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use farm_workload::launch::Deadlines;
-use farm_workload::model::{DeviceKind, Status};
+use farm_model::{DeviceKind, Status};
+use farm_spec::launch::Deadlines;
 
 use super::health::Health;
 use super::pool::{Pool, Pools};

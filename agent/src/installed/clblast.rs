@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use farm_workload::model::{Outcome, Status, Subtest};
+use farm_model::{Outcome, Status, Subtest};
 use futures_util::future::BoxFuture;
 
 use super::{Adapter, Finished, Suite, Target, Test, programs};
@@ -64,7 +64,7 @@ impl Adapter for Clblast {
             Some(0) => Outcome::new(Status::Skip, "every case was skipped"),
             Some(_) => run.ending(Status::Fail, ""),
         };
-        Ok(outcome.with(farm_workload::model::TestReply { subtests, ..Default::default() }))
+        Ok(outcome.with(farm_model::TestReply { subtests, ..Default::default() }))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use farm_workload::model::{Outcome, Status};
+use farm_model::{Outcome, Status};
 use futures_util::future::BoxFuture;
 
 use super::{Adapter, Finished, Suite, Target, Test, programs};

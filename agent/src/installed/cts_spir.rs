@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use farm_workload::model::{Outcome, Status};
+use farm_model::{Outcome, Status};
 
 use super::Finished;
 

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 
-use farm_workload::model::{DeviceInfo, DeviceKind, Outcome, Status, Subtest};
+use farm_model::{DeviceInfo, DeviceKind, Outcome, Status, Subtest};
 use futures_util::future::BoxFuture;
 
 pub use self::place::Place;

@@ -4,7 +4,7 @@ use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use farm_workload::model::{Outcome, Status, Subtest};
+use farm_model::{Outcome, Status, Subtest};
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
@@ -118,7 +118,7 @@ impl Adapter for Piglit {
                 failure => Outcome::new(failure, run.first_complaint()),
             },
         };
-        Ok(outcome.with(farm_workload::model::TestReply { subtests, ..Default::default() }))
+        Ok(outcome.with(farm_model::TestReply { subtests, ..Default::default() }))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Where a device comes among its driver's, which is how other programs are told to use it.
 
-use farm_workload::model::DeviceKind;
+use farm_model::DeviceKind;
 
 use crate::protocol::Listed;
 

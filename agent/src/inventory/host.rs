@@ -1,6 +1,6 @@
 //! The inventory as the coordinator is told of it, with advice for a host that has no device.
 
-use farm_workload::model::{self, DeviceInfo, DeviceState, Host, HostName};
+use farm_model::{DeviceInfo, DeviceState, Host, HostName};
 
 use super::{Inventory, Listing, NO_LOADER};
 use crate::drivers;
@@ -18,13 +18,13 @@ impl Inventory {
                 Listing::Devices(listed) => {
                     devices.extend(listed.iter().map(|device| device.describe()))
                 }
-                Listing::Broken(reason) => devices.push(model::Device {
+                Listing::Broken(reason) => devices.push(farm_model::Device {
                     id: (&format!("{name}/{}", driver.name)).into(),
                     state: DeviceState::Broken,
                     reason: reason.clone(),
                     upload: driver.upload.clone(),
                     info: DeviceInfo { name: driver.library.clone(), ..DeviceInfo::default() },
-                    ..model::Device::default()
+                    ..farm_model::Device::default()
                 }),
                 Listing::NoLoader => {}
             }

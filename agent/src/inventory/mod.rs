@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use farm_workload::launch::Deadlines;
-use farm_workload::library::{LIBRARIES, Library};
-use farm_workload::model::{DeviceId, Libraries};
+use farm_blas::library::{LIBRARIES, Library};
+use farm_model::{DeviceId, Libraries};
+use farm_spec::launch::Deadlines;
 use futures_util::future::join_all;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;

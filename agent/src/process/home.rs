@@ -3,13 +3,12 @@
 //! No driver expects its files to go while it runs. So a full home is not emptied: new children get
 //! a new one, and the old one goes with the last child that has it.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::{fs, io};
 
 use crate::mutex::locked;
 

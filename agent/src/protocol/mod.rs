@@ -4,13 +4,13 @@ pub mod request;
 
 use std::path::{Path, PathBuf};
 
-use farm_workload::launch::Program;
-use farm_workload::model::{DeviceInfo, DeviceKind, Status};
-use farm_workload::timing::Sample;
+use farm_model::{DeviceInfo, DeviceKind, Status};
+use farm_spec::launch::Program;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use self::request::AnyReply;
+use crate::timing::Sample;
 
 pub const MAX_FRAME_BYTES: usize = 256 << 20;
 

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use farm_workload::launch::{Commands, Data};
-use farm_workload::library::LibraryKernel;
-use farm_workload::model::{Digest, Energy, LibrarySource, Remark};
-use farm_workload::suite::TestCase;
-use farm_workload::value::Bindings;
+use farm_blas::library::LibraryKernel;
+use farm_expr::Bindings;
+use farm_model::{Digest, Energy, LibrarySource, Remark};
+use farm_spec::launch::{Commands, Data};
+use farm_spec::suite::TestCase;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 

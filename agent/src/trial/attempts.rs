@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use farm_workload::baseline::Expected;
+use farm_spec::baseline::Expected;
 
 use super::lease::{Completion, LeaseContext};
 use crate::blame::{AttemptEnd, Blame, Decision, Policy};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::{fs, io};
 
-use farm_workload::model::Digest;
+use farm_model::Digest;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::device::Device;

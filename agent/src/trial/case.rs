@@ -1,8 +1,8 @@
 //! One attempt at a test from a suite file, which runs in a worker.
 
-use farm_workload::launch::Deadlines;
-use farm_workload::model::{Outcome, Status};
-use farm_workload::suite::TestCase;
+use farm_model::{Outcome, Status};
+use farm_spec::launch::Deadlines;
+use farm_spec::suite::TestCase;
 
 use crate::blame::{AttemptEnd, Completed, Interruption};
 use crate::device::{Device, Role};

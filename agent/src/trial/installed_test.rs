@@ -4,8 +4,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::time::Duration;
 
-use farm_workload::launch::Deadlines;
-use farm_workload::model::Status;
+use farm_model::Status;
+use farm_spec::launch::Deadlines;
 
 use crate::blame::{AttemptEnd, Completed, Interruption};
 use crate::device::{Device, Role};

@@ -1,6 +1,6 @@
 //! What a trial is told by whoever started it, and what it tells them in the end.
 
-use farm_workload::model::{Disposition, JobId, Libraries, Outcome};
+use farm_model::{Disposition, JobId, Libraries, Outcome};
 use tokio_util::sync::CancellationToken;
 
 use crate::blame::Interruption;

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use farm_workload::library::LibraryKernel;
-use farm_workload::model::{Outcome, Reply, Status, Timing};
-use farm_workload::timing::summarise;
-use farm_workload::value::Bindings;
+use farm_blas::library::LibraryKernel;
+use farm_expr::Bindings;
+use farm_model::{Outcome, Reply, Status, Timing};
 
 use super::problem::Problem;
 use crate::device::Device;
 use crate::protocol::request::CallLibrary;
 use crate::protocol::{Failure, Measured};
+use crate::timing::summarise;
 use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, wrong_reply};
 
 pub struct LibraryCalls<'a> {

@@ -4,10 +4,10 @@
 
 use std::sync::Arc;
 
-use farm_workload::launch::{Commands, Data, Launch, Source};
-use farm_workload::library::LibraryKernel;
-use farm_workload::model::{Digest, Disposition, Outcome, Reply, Status};
-use farm_workload::work::Readings;
+use farm_blas::library::LibraryKernel;
+use farm_model::{Digest, Disposition, Outcome, Reply, Status};
+use farm_spec::launch::{Commands, Data, Launch, LibraryKernelId, Source};
+use farm_spec::work::Readings;
 
 use super::lease::Completion;
 use super::measure::TimingMode;
@@ -68,7 +68,7 @@ impl Gatherer<'_> {
         for program in commands.programs() {
             sources.push(match &program.source {
                 Source::Blob(digest) => blob(self.runner.device, digest).await?,
-                Source::Library(kernel) => self.library_source(*kernel).await?,
+                Source::Library(kernel) => self.library_source(library_kernel(kernel)?).await?,
             });
         }
         Ok(sources)
@@ -198,4 +198,8 @@ fn abort(what: &str, completion: Completion) -> Completion {
     };
     let detail = format!("{what} ({}: {})", outcome.status, outcome.detail);
     Completion::aborted(Outcome { detail, ..outcome })
+}
+
+pub fn library_kernel(id: &LibraryKernelId) -> Result<LibraryKernel, Completion> {
+    LibraryKernel::named(id).map_err(|cause| Completion::done(Outcome::new(Status::NotRun, cause)))
 }

@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
-use farm_workload::metering::Metering;
-use farm_workload::model::{Outcome, Remark, Reply, Status, Timing};
-use farm_workload::timing::{doubt_about_fastest, summarise};
-use farm_workload::work::Readings;
+use farm_model::{Outcome, Remark, Reply, Status, Timing};
+use farm_spec::metering::Metering;
+use farm_spec::work::Readings;
 
 use super::lease::Completion;
 use super::outputs;
 use crate::device::Device;
 use crate::protocol::request::{Load, MeasureEnergy, Recheck, Time};
 use crate::protocol::{Failure, Measured, Schedule};
+use crate::timing::{doubt_about_fastest, summarise};
 use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, wrong_reply};
 
 const SEARCH: Schedule = Schedule {

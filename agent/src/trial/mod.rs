@@ -14,11 +14,11 @@ mod sanitize;
 mod task;
 mod tuning;
 
-use farm_workload::baseline::Expected;
-use farm_workload::launch::Deadlines;
-use farm_workload::metering::Metering;
-use farm_workload::model::{Outcome, Reply, Status};
-use farm_workload::work::{Order, Subject, Work};
+use farm_model::{Outcome, Reply, Status};
+use farm_spec::baseline::Expected;
+use farm_spec::launch::Deadlines;
+use farm_spec::metering::Metering;
+use farm_spec::work::{Order, Subject, Work};
 
 use self::attempts::run_test_attempts;
 use self::case::CaseTest;
@@ -85,17 +85,22 @@ async fn gather_and_run(
         Order::Compare(_) => return launch(TimingMode::Final { cold_caches }).await,
         Order::Verify(_) => return launch(TimingMode::Untimed).await,
         Order::Sanitize(launch) => return Ok(sanitize::run(&gatherer, launch).await),
-        Order::ReadLibrary(kernel) => Task::ReadLibrary(*kernel),
+        Order::ReadLibrary(kernel) => Task::ReadLibrary(materials::library_kernel(kernel)?),
         Order::CheckInLibrary { kernel, parameters, problems } => {
-            let (variants, problems) = (
-                vec![kernel.family.forced_settings(parameters)],
-                gatherer.problems(problems).await?,
-            );
-            Task::CallLibrary(LibraryCalls { kernel: *kernel, variants, problems, is_timed: false })
+            let kernel = materials::library_kernel(kernel)?;
+            let variants = vec![kernel.family.forced_settings(parameters)];
+            let problems = gatherer.problems(problems).await?;
+            Task::CallLibrary(LibraryCalls { kernel, variants, problems, is_timed: false })
         }
-        &Order::CallLibrary { kernel, ref variants, ref calls, is_timed } => {
-            let (variants, problems) = (variants.clone(), gatherer.problems(calls).await?);
-            Task::CallLibrary(LibraryCalls { kernel, variants, problems, is_timed })
+        &Order::CallLibrary { ref kernel, ref variants, ref calls, is_timed } => {
+            let kernel = materials::library_kernel(kernel)?;
+            let problems = gatherer.problems(calls).await?;
+            Task::CallLibrary(LibraryCalls {
+                kernel,
+                variants: variants.clone(),
+                problems,
+                is_timed,
+            })
         }
         Order::ListTests(suite) => return Ok(list_tests(device, suite).await),
         Order::Test { subject, expected } => {

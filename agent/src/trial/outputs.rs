@@ -1,7 +1,7 @@
 //! Takes a kernel's outputs from its runner to the coordinator, for a session's caller to fetch.
 
-use farm_workload::data::Buffer;
-use farm_workload::model::Output;
+use farm_model::Output;
+use farm_spec::data::Buffer;
 
 use crate::device::Device;
 use crate::protocol::request::ReadOutput;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use farm_workload::launch::Data;
+use farm_spec::launch::Data;
 
 use crate::cache::Entry;
 

@@ -1,7 +1,7 @@
 //! Runs a launch under Oclgrind, and reads its verdict from what that prints.
 
-use farm_workload::launch::Launch;
-use farm_workload::model::{Disposition, Outcome, Status};
+use farm_model::{Disposition, Outcome, Status};
+use farm_spec::launch::Launch;
 
 use super::lease::Completion;
 use super::materials::Gatherer;

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use farm_workload::launch::{Commands, Data};
-use farm_workload::library::LibraryKernel;
-use farm_workload::model::{Digest, Outcome, Remark, RemarkKind, Reply, Status};
-use farm_workload::work::Readings;
+use farm_blas::library::LibraryKernel;
+use farm_model::{Digest, Outcome, Remark, RemarkKind, Reply, Status};
+use farm_spec::launch::{Commands, Data};
+use farm_spec::work::Readings;
 
 use super::library_calls::LibraryCalls;
 use super::measure::{self, TimingMode};

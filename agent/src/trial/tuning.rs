@@ -6,7 +6,7 @@
 
 use std::sync::Mutex;
 
-use farm_workload::launch::Deadlines;
+use farm_spec::launch::Deadlines;
 use futures_util::future::join_all;
 
 use super::attempts::{run_attempts, timed};

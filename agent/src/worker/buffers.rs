@@ -3,9 +3,9 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use farm_workload::data::{self, Fill, Guard, compare};
-use farm_workload::launch::{Data, Memory};
-use farm_workload::model::{DeviceKind, Status};
+use farm_model::{DeviceKind, Status};
+use farm_spec::data::{self, Fill, Guard, compare};
+use farm_spec::launch::{Data, Memory};
 use memmap2::Mmap;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 
@@ -300,7 +300,7 @@ impl Buffers {
     pub fn changed(
         &self,
         session: &Session,
-        is_chosen: fn(&farm_workload::data::Buffer) -> bool,
+        is_chosen: fn(&farm_spec::data::Buffer) -> bool,
     ) -> Result<Vec<usize>, Failure> {
         let (mut scratch, mut changed) = (self.scratch.borrow_mut(), Vec::new());
         let buffers = self.data.buffers.iter().enumerate();

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::ptr;
 use std::sync::Mutex;
 
-use farm_workload::data::blas::{BlasCall, FILTER, Routine};
-use farm_workload::library::clblast::{self, CLBLAST};
-use farm_workload::library::{Call, LibraryKernel, Storage};
-use farm_workload::model::{Digest, Precision, Status};
-use farm_workload::value::Bindings;
+use farm_blas::library::clblast::{self, CLBLAST};
+use farm_blas::library::{Call, LibraryKernel, Storage};
+use farm_expr::Bindings;
+use farm_model::{Digest, Precision, Status};
+use farm_spec::data::blas::{BlasCall, FILTER, Routine};
 use half::f16;
 use libloading::Library;
 use opencl3::device::{

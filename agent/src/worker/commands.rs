@@ -4,8 +4,8 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::ptr::{null, null_mut};
 
-use farm_workload::data;
-use farm_workload::launch::{Argument, Command, Dispatch, Operation, Transfer};
+use farm_spec::data;
+use farm_spec::launch::{Argument, Command, Dispatch, Operation, Transfer};
 use opencl3::command_queue::{enqueue_copy_buffer, enqueue_fill_buffer};
 use opencl3::event::Event;
 use opencl3::kernel::{Kernel, set_kernel_arg};
@@ -17,8 +17,7 @@ use super::buffers::{Buffers, View};
 use super::images;
 use super::refusal::check_arguments;
 use super::session::{Called, Session, refused};
-use super::support::needs_images;
-use super::support::needs_opencl_1_2;
+use super::support::{needs_images, needs_opencl_1_2};
 use crate::protocol::Failure;
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 //! It can only pass an output: whatever it does not pass, the host judges. And it passes one only
 //! if, in the same launch, it has found an error that was planted there, and has seen every element.
 
-use farm_workload::data::{self, Element, Tolerance};
+use farm_spec::data::{self, Element, Tolerance};
 use opencl3::kernel::Kernel;
 use opencl3::memory::Buffer;
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use farm_workload::model::{DeviceInfo, DeviceKind, Limits, Status};
+use farm_model::{DeviceInfo, DeviceKind, Limits, Status};
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::{
     CL_DEVICE_NOT_FOUND, CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED,
@@ -166,7 +166,7 @@ fn describe(platform: &Platform, device: &Device) -> Result<DeviceInfo, ClError>
 fn uuid(device: &Device, info: &DeviceInfo) -> Option<String> {
     let uuid = info.has_extension("cl_khr_device_uuid").then(|| device.uuid_khr().ok())??;
     // Vendors put the distinguishing part in different places.
-    (uuid != [0; 16]).then(|| farm_workload::model::Digest::of(uuid)[..8].to_owned())
+    (uuid != [0; 16]).then(|| farm_model::Digest::of(uuid)[..8].to_owned())
 }
 
 pub fn pci_address(device: &Device, info: &DeviceInfo) -> Option<String> {

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use farm_workload::model::Energy;
+use farm_model::Energy;
 
 use super::channel::{announce, send};
 use super::kernels::Loaded;

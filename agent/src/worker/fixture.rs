@@ -4,10 +4,10 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use farm_workload::data::{Answer, Buffer, Fill, is_blank, remark_on_answers, second_poison};
-use farm_workload::launch::{Command, Commands, Data};
-use farm_workload::model::{Remark, Status};
-use farm_workload::value::describe;
+use farm_expr::describe;
+use farm_model::{Remark, Status};
+use farm_spec::data::{Answer, Buffer, Fill, is_blank, remark_on_answers, second_poison};
+use farm_spec::launch::{Command, Commands, Data};
 use opencl3::program::Program;
 
 use super::buffers::{Buffers, Placement, wrong};

@@ -2,9 +2,9 @@
 
 use std::ptr::{null, null_mut};
 
-use farm_workload::data::image::channel_type;
-use farm_workload::data::{Element, Image};
-use farm_workload::launch::Data;
+use farm_spec::data::image::channel_type;
+use farm_spec::data::{Element, Image};
+use farm_spec::launch::Data;
 use opencl3::command_queue::{
     enqueue_copy_buffer_to_image, enqueue_copy_image, enqueue_copy_image_to_buffer,
     enqueue_fill_image, enqueue_read_image, enqueue_write_image,

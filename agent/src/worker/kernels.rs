@@ -4,10 +4,9 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use farm_workload::data::Guard;
-use farm_workload::launch::Data;
-use farm_workload::model::DeviceKind;
-use farm_workload::timing::Sample;
+use farm_model::DeviceKind;
+use farm_spec::data::Guard;
+use farm_spec::launch::Data;
 use opencl3::program::Program;
 
 use super::buffers::{Buffers, Placement};
@@ -17,6 +16,7 @@ use super::run::Run;
 use super::session::Session;
 use crate::protocol::request::Load;
 use crate::protocol::{Code, Failure, Message, Phase};
+use crate::timing::Sample;
 
 /// Buffers stay on the device between trials, for this many problems at most.
 const PROBLEMS_KEPT: usize = 8;

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use farm_workload::data::blas::BlasCall;
-use farm_workload::library::{Library, LibraryKernel};
-use farm_workload::model::{Digest, LibrarySource, Precision, Status};
-use farm_workload::value::Bindings;
+use farm_blas::library::{Library, LibraryKernel};
+use farm_expr::Bindings;
+use farm_model::{Digest, LibrarySource, Precision, Status};
+use farm_spec::data::blas::BlasCall;
 use opencl3::types::{cl_command_queue, cl_mem};
 
 use super::session::Session;
@@ -55,7 +55,7 @@ pub fn read(
 
 #[cfg(test)]
 mod tests {
-    use farm_workload::library::LIBRARIES;
+    use farm_blas::library::LIBRARIES;
 
     use crate::config::Config;
 

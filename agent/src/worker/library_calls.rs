@@ -3,12 +3,11 @@
 
 use std::time::{Duration, Instant};
 
-use farm_workload::data::blas::BlasCall;
-use farm_workload::launch::Reference;
-use farm_workload::library::LibraryKernel;
-use farm_workload::model::Status;
-use farm_workload::timing::{Sample, doubt_about_fastest};
-use farm_workload::value::Bindings;
+use farm_blas::library::LibraryKernel;
+use farm_expr::Bindings;
+use farm_model::Status;
+use farm_spec::data::blas::BlasCall;
+use farm_spec::launch::Reference;
 use opencl3::memory::ClMem;
 
 use super::buffers::Buffers;
@@ -19,6 +18,7 @@ use super::session::{Called, Session};
 use super::unused_binaries::without_binaries;
 use crate::protocol::request::CallLibrary;
 use crate::protocol::{Cause, Failure, Measured, Message, Phase};
+use crate::timing::{Sample, doubt_about_fastest};
 
 const ROUNDS: std::ops::RangeInclusive<usize> = 3..=60;
 /// For each variant. Variants that cannot be told apart get thrice as much.

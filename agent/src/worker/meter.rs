@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use farm_workload::model::DeviceKind;
+use farm_model::DeviceKind;
 
 use super::devices::pci_address;
 use super::nvml::Nvml;

@@ -39,7 +39,7 @@ mod unused_binaries;
 use std::io;
 use std::path::Path;
 
-use farm_workload::model::Status;
+use farm_model::Status;
 
 use self::channel::announce;
 use self::kernels::Bench;

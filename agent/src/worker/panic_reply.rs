@@ -5,7 +5,7 @@
 
 use std::sync::Mutex;
 
-use farm_workload::model::Status;
+use farm_model::Status;
 
 use super::channel::send;
 use crate::mutex::locked;

@@ -1,6 +1,6 @@
 //! A kernel that any working device gets right.
 
-use farm_workload::model::Status;
+use farm_model::Status;
 use opencl3::kernel::Kernel;
 use opencl3::memory::Buffer;
 use opencl3::program::Program;

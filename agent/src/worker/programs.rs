@@ -3,10 +3,10 @@
 use std::ffi::{CString, c_char, c_void};
 use std::path::Path;
 
-use farm_workload::launch::{Buildable, Commands};
-use farm_workload::model::Status;
-use farm_workload::requirement::{Requirement, Version};
-use farm_workload::text::without_temporary_paths;
+use farm_model::Status;
+use farm_model::text::without_temporary_paths;
+use farm_spec::launch::{Buildable, Commands};
+use farm_spec::requirement::{Requirement, Version};
 use opencl3::kernel::Kernel;
 use opencl3::program::{
     CL_PROGRAM_BINARIES, CL_PROGRAM_BUILD_LOG, Program, build_program, get_program_build_info,

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use farm_workload::data::Guard;
-use farm_workload::launch::Data;
-use farm_workload::model::{Remark, Status};
+use farm_model::{Remark, Status};
+use farm_spec::data::Guard;
+use farm_spec::launch::Data;
 
 use super::buffers::wrong;
 use super::channel::send;

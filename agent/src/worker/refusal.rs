@@ -1,7 +1,7 @@
 //! Why a kernel cannot be launched as it is given. Drivers say only that it cannot.
 
-use farm_workload::launch::{Argument, Data};
-use farm_workload::model::{Limits, Status};
+use farm_model::{Limits, Status};
+use farm_spec::launch::{Argument, Data};
 use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_LOCAL, CL_KERNEL_ARG_ADDRESS_PRIVATE, Kernel};
 
 use super::session::{Called, Session};
@@ -112,9 +112,7 @@ pub fn check_arguments(
 }
 
 fn is_number(name: &str) -> bool {
-    name.trim_end_matches(|c: char| c.is_ascii_digit())
-        .parse::<farm_workload::data::Element>()
-        .is_ok()
+    name.trim_end_matches(|c: char| c.is_ascii_digit()).parse::<farm_spec::data::Element>().is_ok()
 }
 
 #[cfg(test)]

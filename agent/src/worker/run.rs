@@ -3,9 +3,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use farm_workload::launch::{Argument, Command, Commands, Dispatch, Expansion, Operation};
-use farm_workload::model::{Status, StepTime};
-use farm_workload::timing::Sample;
+use farm_model::{Status, StepTime};
+use farm_spec::launch::{Argument, Command, Commands, Dispatch, Expansion, Operation};
 use opencl3::event::Event;
 use opencl3::program::Program;
 
@@ -14,6 +13,7 @@ use super::channel::{announce, send};
 use super::commands::Objects;
 use super::session::{Called, Session, span_ms};
 use crate::protocol::{Cause, Failure, Message, Phase};
+use crate::timing::Sample;
 
 /// Commands that are ready to run on one set of buffers.
 pub struct Run {

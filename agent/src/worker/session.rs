@@ -5,9 +5,8 @@ use std::ffi::c_void;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use farm_workload::launch::Dispatch;
-use farm_workload::model::{DeviceInfo, DeviceKind, Status};
-use farm_workload::timing::Sample;
+use farm_model::{DeviceInfo, DeviceKind, Status};
+use farm_spec::launch::Dispatch;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::Device;
@@ -20,6 +19,7 @@ use super::channel::announce;
 use super::thread_clock::ThreadClock;
 use super::{devices, panic_reply, refusal};
 use crate::protocol::{Cause, DriverFile, Failure, Listed, Phase};
+use crate::timing::Sample;
 
 /// When the launch in progress began to run, once that has been announced.
 static RUNNING_SINCE: Mutex<Option<Start>> = Mutex::new(None);

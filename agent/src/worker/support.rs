@@ -1,7 +1,7 @@
 //! Skips work whose requirements the device does not meet.
 
-use farm_workload::model::Status;
-use farm_workload::requirement::{Requirement, Version};
+use farm_model::Status;
+use farm_spec::requirement::{Requirement, Version};
 use opencl3::device::Device;
 
 use crate::protocol::{Cause, Failure};

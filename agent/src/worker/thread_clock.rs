@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 
-use farm_workload::timing::ThreadTimes;
+use crate::timing::ThreadTimes;
 
 /// By thread id: nanoseconds on a core, and waiting for one.
 #[derive(Clone, Default)]

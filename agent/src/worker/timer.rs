@@ -2,8 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use farm_workload::data::Guard;
-use farm_workload::timing::{Sample, doubt_about_fastest, events_are_believable};
+use farm_spec::data::Guard;
 
 use super::cache_flush::CacheFlush;
 use super::channel::send;
@@ -12,6 +11,7 @@ use super::kernels::Loaded;
 use super::recheck::with_guard;
 use super::session::Session;
 use crate::protocol::{Failure, Measured, Message, Schedule};
+use crate::timing::{Sample, doubt_about_fastest, events_are_believable};
 
 /// A shorter kernel is run once, untimed, after another kernel has had the caches.
 const WARM_UP_BELOW_MS: f64 = 5.0;

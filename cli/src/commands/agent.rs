@@ -6,7 +6,7 @@ use std::time::Duration;
 use farm_client::location::data_dir;
 use farm_client::target::Target;
 use farm_client::tokens::Holder;
-use farm_workload::spec::parse_milliseconds;
+use farm_spec::parse_milliseconds;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use tokio_util::sync::CancellationToken;
 

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use farm_client::gather::{baseline_file, baseline_folder};
+use farm_model::{BaselineFile, BaselineKind, ClassReport};
 use farm_report::StoredJob;
 use farm_report::baseline::Observed;
-use farm_workload::baseline::{Baseline, Scope};
-use farm_workload::model::{BaselineFile, BaselineKind, ClassReport};
+use farm_spec::baseline::{Baseline, Scope};
 
 use crate::error::{Error, Exit, at};
 use crate::flags::JOB;

@@ -1,8 +1,8 @@
 //! `farm best`.
 
+use farm_expr::describe;
+use farm_model::Best;
 use farm_report::winner::{caveats, speed};
-use farm_workload::model::Best;
-use farm_workload::value::describe;
 
 use crate::error::{Error, Exit};
 use crate::settings::Settings;

@@ -1,12 +1,11 @@
 //! `farm cancel`.
 
-use farm_workload::model::JobState;
+use farm_model::JobState;
 
 use crate::error::{Error, Exit};
 use crate::flags::JOB;
-use crate::follow;
 use crate::settings::Settings;
-use crate::terminal;
+use crate::{follow, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,6 +1,6 @@
 //! `farm device`.
 
-use farm_workload::model::{Device, DeviceAction, DeviceState};
+use farm_model::{Device, DeviceAction, DeviceState};
 
 use crate::error::{Error, Exit};
 use crate::flags::values::one_of;
@@ -20,7 +20,7 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     settings.output.print(&devices, || match args.action {
         DeviceAction::Forget => {
             let ids: String = devices.iter().map(|device| format!("\n  {}", device.id)).collect();
-            format!("forgot {}{ids}", farm_workload::text::count(devices.len() as u64, "device"))
+            format!("forgot {}{ids}", farm_model::text::count(devices.len() as u64, "device"))
         }
         _ => terminal::devices::list(&devices),
     })?;

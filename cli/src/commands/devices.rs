@@ -13,7 +13,7 @@ pub async fn run(settings: &Settings) -> Result<Exit, Error> {
     }
     for device in &devices {
         if let Some(other) = device.shared_with.iter().find(|other| **other > device.id) {
-            terminal::note(&farm_workload::text::shared_device_warning(&device.id, other));
+            terminal::note(&farm_model::text::shared_device_warning(&device.id, other));
         }
     }
     if hosts.is_empty() {

@@ -1,7 +1,7 @@
 //! `farm diff`.
 
+use farm_model::Change;
 use farm_report::diff::{DiffReport, kind_in_words};
-use farm_workload::model::Change;
 
 use crate::error::{Error, Exit};
 use crate::settings::Settings;

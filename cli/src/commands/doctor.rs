@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use farm_agent::{DriverReport, Local, vendors_path};
-use farm_workload::model::DeviceState;
+use farm_model::DeviceState;
 
 use crate::confinement::confinement_warning;
 use crate::error::{Error, Exit};

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use farm_model::ExportFormat;
 use farm_report::export;
-use farm_workload::model::ExportFormat;
 use strum::VariantNames;
 
 use crate::error::{Error, Exit};

@@ -1,8 +1,8 @@
 //! `farm history`.
 
+use farm_model::Timeline;
+use farm_model::text::{date, milliseconds};
 use farm_report::history::{HistoryReport, Point};
-use farm_workload::model::Timeline;
-use farm_workload::text::{date, milliseconds};
 
 use crate::error::{Error, Exit};
 use crate::settings::Settings;

@@ -7,7 +7,7 @@ use farm_client::pin;
 use farm_client::target::{DEFAULT_PORT, address_in};
 use farm_client::tokens::{self, Holder};
 use farm_coordinator::{Identity, Setup, Store};
-use farm_workload::model::{Credential, Role};
+use farm_model::{Credential, Role};
 
 use crate::error::{Error, Exit};
 use crate::package::{COORDINATOR, DataDir};

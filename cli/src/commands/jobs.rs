@@ -1,9 +1,9 @@
 //! `farm jobs`.
 
+use farm_model::Job;
+use farm_model::text::date;
 use farm_report::job::{is_unverified, json, trials};
 use farm_report::winner::unverified_suffix;
-use farm_workload::model::Job;
-use farm_workload::text::date;
 
 use crate::error::{Error, Exit};
 use crate::settings::Settings;

@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Read};
 use farm_client::location::SYSTEM_FOLDER;
 use farm_client::target::Target;
 use farm_client::tokens::{self, Holder};
-use farm_workload::model::{Credential, Role};
+use farm_model::{Credential, Role};
 
 use crate::error::{Error, Exit};
 use crate::package::{self, AGENT};

@@ -2,8 +2,8 @@
 
 use std::io::{BufWriter, Write};
 
+use farm_model::text::plain;
 use farm_report::result::{ResultLine, has_log, log};
-use farm_workload::text::plain;
 use tokio_stream::StreamExt;
 
 use crate::error::{Error, Exit};

@@ -2,12 +2,12 @@
 
 use std::io::{BufWriter, Write};
 
+use farm_expr::describe;
+use farm_model::text::milliseconds;
+use farm_model::{Job, JobKind, Status, TrialResult};
 use farm_report::result::{
     ResultLine, detail, in_hindsight, search_timing, sort_by_speed, sort_by_test,
 };
-use farm_workload::model::{Job, JobKind, Status, TrialResult};
-use farm_workload::text::milliseconds;
-use farm_workload::value::describe;
 use tokio_stream::StreamExt;
 
 use crate::error::{Error, Exit};

@@ -6,8 +6,8 @@ use farm_client::embedded;
 use farm_client::target::Target;
 use farm_client::tokens::Holder;
 use farm_coordinator::{Salvaged, Store, StoreError, wall_clock};
-use farm_workload::model::StoreCheck;
-use farm_workload::text::count;
+use farm_model::StoreCheck;
+use farm_model::text::count;
 
 use crate::error::{Error, Exit};
 use crate::package::DataDir;

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use farm_client::{RenderedNight, gather};
+use farm_model::text::date;
+use farm_model::{Problem, Sweep, SweepAction, SweepRun};
 use farm_report::night::NightSummary;
-use farm_workload::model::{Problem, Sweep, SweepAction, SweepRun};
-use farm_workload::text::date;
 
 use super::submit;
 use crate::error::{Error, Exit, at};

@@ -1,9 +1,9 @@
 //! `farm token`.
 
 use farm_coordinator::wall_clock;
-use farm_workload::model::{Role, Token};
-use farm_workload::spec::parse_milliseconds;
-use farm_workload::text::date;
+use farm_model::text::date;
+use farm_model::{Role, Token};
+use farm_spec::parse_milliseconds;
 use serde_json::Value;
 
 use crate::error::{Error, Exit};

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use farm_workload::model::JobState;
+use farm_model::JobState;
 
 use crate::error::{Error, Exit};
 use crate::flags::{JOB, RESULTS};

@@ -3,8 +3,8 @@
 use std::str::FromStr;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use farm_workload::model::Precision;
-use farm_workload::value::{Bindings, Value};
+use farm_expr::{Bindings, Value};
+use farm_model::Precision;
 use strum::VariantNames;
 
 pub fn one_of<T>() -> impl TypedValueParser<Value = T>

@@ -1,8 +1,8 @@
 //! A conformance job's report: each class, and then tests against classes.
 
+use farm_model::{ClassReport, Job};
 use farm_report::job::{failure, in_words, statuses};
 use farm_report::matrix::{Cell, Excerpt, Explained, Matrix, Remark, Row};
-use farm_workload::model::{ClassReport, Job};
 
 use super::{heading, table};
 

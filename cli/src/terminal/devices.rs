@@ -1,6 +1,6 @@
 //! Devices as a table.
 
-use farm_workload::model::Device;
+use farm_model::Device;
 
 pub fn limits(device: &Device) -> String {
     let limits = &device.info.limits;

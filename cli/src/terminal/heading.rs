@@ -1,7 +1,7 @@
 //! The lines that open the report of a job of any kind, and of each of its classes.
 
+use farm_model::{ClassReport, Job};
 use farm_report::job::duration;
-use farm_workload::model::{ClassReport, Job};
 
 pub fn of_job(job: &Job) -> String {
     let took = duration(job).map_or(String::new(), |took| format!(" after {took}"));

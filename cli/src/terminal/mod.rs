@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use farm_client::Notice;
-use farm_workload::text::plain;
+use farm_model::text::plain;
 use serde::Serialize;
 
 use crate::error::Error;

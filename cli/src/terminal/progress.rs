@@ -3,9 +3,9 @@
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
+use farm_model::text::plain;
+use farm_model::{ClassReport, Job, JobState};
 use farm_report::job::progress_line;
-use farm_workload::model::{ClassReport, Job, JobState};
-use farm_workload::text::plain;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::note;

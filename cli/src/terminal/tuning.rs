@@ -1,11 +1,11 @@
 //! A tuning job's report: each class's winner, and how it got there.
 
+use farm_expr::describe;
+use farm_model::text::milliseconds;
+use farm_model::{ClassReport, Job, LibraryReport, ShapeReport};
 use farm_report::job::{current_note, failure, statuses};
 use farm_report::library;
 use farm_report::winner::{self, BestOverall, Finalist, Standing, speed};
-use farm_workload::model::{ClassReport, Job, LibraryReport, ShapeReport};
-use farm_workload::text::milliseconds;
-use farm_workload::value::describe;
 
 use super::{heading, table};
 

@@ -1,8 +1,8 @@
 //! Making, listing and revoking tokens.
 
+use farm_model::wire::Wire;
+use farm_model::{Role, Token};
 use farm_proto::v1::{CreateTokenRequest, ListTokensRequest, TokenName};
-use farm_workload::model::{Role, Token};
-use farm_workload::wire::Wire;
 
 use super::decode;
 use crate::client::Client;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use farm_model::wire::Wire;
+use farm_model::{Device, DeviceAction, Host};
 use farm_proto::v1::{ControlDeviceRequest, ListHostsRequest};
-use farm_workload::model::{Device, DeviceAction, Host};
-use farm_workload::wire::Wire;
 
 use super::decode;
 use crate::client::Client;

@@ -5,10 +5,10 @@ use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+use farm_model::{Digest, StoreCheck};
 use farm_proto::CHUNK_BYTES;
 use farm_proto::v1::{BackupRequest, Blob, Blobs, CheckStoreRequest, Chunk};
-use farm_workload::model::{Digest, StoreCheck};
-use farm_workload::spec::bundle::ArraySource;
+use farm_spec::bundle::ArraySource;
 use tokio_stream::Stream;
 
 use crate::client::Client;

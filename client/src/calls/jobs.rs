@@ -1,10 +1,10 @@
 //! Jobs and their results. A job's name is a unique prefix of its id, or `last`.
 
+use farm_model::wire::Wire;
+use farm_model::{Job, JobDefinition, JobId, JobState, SearchOptions, TrialResult};
 use farm_proto::v1::{
     ListJobsRequest, ListResultsRequest, MeasureRequest, RetryRequest, SubmitRequest,
 };
-use farm_workload::model::{Job, JobDefinition, JobId, JobState, SearchOptions, TrialResult};
-use farm_workload::wire::Wire;
 use tokio_stream::{Stream, StreamExt};
 
 use super::{decode, job_name};

@@ -6,8 +6,8 @@ mod files;
 mod jobs;
 mod sweeps;
 
+use farm_model::wire::Wire;
 use farm_proto::v1::JobName;
-use farm_workload::wire::Wire;
 
 pub use self::access::NewToken;
 pub use self::sweeps::RenderedNight;

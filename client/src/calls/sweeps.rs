@@ -1,8 +1,8 @@
 //! Sweeps, their nights, and questions that span jobs. A night's name is `SWEEP/NUMBER`.
 
+use farm_model::wire::Wire;
+use farm_model::{Best, Diff, Problem, Sweep, SweepAction, SweepRun, Timeline};
 use farm_proto::v1 as api;
-use farm_workload::model::{Best, Diff, Problem, Sweep, SweepAction, SweepRun, Timeline};
-use farm_workload::wire::Wire;
 
 use super::decode;
 use crate::client::Client;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::{env, fs, io};
 
-use farm_workload::model::Digest;
+use farm_model::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::folder::EmbeddedFolder;

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use farm_workload::baseline::Scope;
-use farm_workload::model::{
+use farm_model::{
     BaselineFile, BaselineKind, ClassReport, Conformance, JobRequest, SearchOptions, Task,
 };
-use farm_workload::plan::ConformancePlan;
-use farm_workload::spec::bundle::Gathered;
-use farm_workload::suite;
+use farm_plan::ConformancePlan;
+use farm_spec::baseline::Scope;
+use farm_spec::bundle::Gathered;
+use farm_spec::suite;
 
 use super::{JobOptions, PreparedJob};
 use crate::disk::{Disk, read_text};
@@ -48,7 +48,7 @@ pub fn conformance(
         _ => {}
     }
     let request = JobRequest::new(Task::Conformance(Conformance::default()));
-    ConformancePlan::new(&request, &task, &task.bundle(), &ClassReport::default())?;
+    ConformancePlan::new(&request, &task, &farm_plan::suite_of(&task), &ClassReport::default())?;
     PreparedJob::new(Task::Conformance(task), uploads, SearchOptions::default(), job)
 }
 

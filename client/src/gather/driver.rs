@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use farm_workload::model::{BuildFile, Digest, DriverBuild};
+use farm_model::{BuildFile, Digest, DriverBuild};
 use tempfile::TempDir;
 
 use crate::disk::read_text;

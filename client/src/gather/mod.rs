@@ -8,9 +8,9 @@ mod tuning;
 
 use std::path::PathBuf;
 
-use farm_workload::model::{DriverBuild, JobRequest, SearchOptions, Task};
-use farm_workload::selector::Selector;
-use farm_workload::spec::bundle::ArraySource;
+use farm_model::selector::Selector;
+use farm_model::{DriverBuild, JobRequest, SearchOptions, Task};
+use farm_spec::bundle::ArraySource;
 
 pub use self::conformance::{ConformanceOptions, baseline_file, baseline_folder, conformance};
 pub use self::driver::PlainFile;

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use farm_workload::model::{Sweep, SweepEntry, WebhookFormat};
-use farm_workload::schedule::{Schedule, ScheduleError};
-use farm_workload::spec::{Document, SpecError, parse_milliseconds};
+use farm_model::{Sweep, SweepEntry, WebhookFormat};
+use farm_schedule::{Schedule, ScheduleError};
+use farm_spec::{Document, SpecError, parse_milliseconds};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
@@ -91,7 +91,7 @@ enum Kind {
 pub struct PreparedSweep {
     pub sweep: Sweep,
     /// To be uploaded before it is added.
-    pub arrays: Vec<farm_workload::spec::bundle::ArraySource>,
+    pub arrays: Vec<farm_spec::bundle::ArraySource>,
 }
 
 /// `prepare_job` takes a job as the arguments of `farm submit`, so that flags have one parser.

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use farm_workload::model::{DeviceInfo, LibraryTuning, SearchOptions, Task, Xgemm};
-use farm_workload::spec::Spec;
-use farm_workload::spec::bundle::{self, Files, Gathered};
-use farm_workload::t1;
+use farm_model::{DeviceInfo, LibraryTuning, SearchOptions, Task, Xgemm};
+use farm_spec::bundle::{self, Files, Gathered};
+use farm_spec::{Spec, t1};
 
 use super::{JobOptions, PreparedJob};
 use crate::disk::{Disk, read_text};
@@ -45,6 +44,6 @@ pub fn library(
     search: SearchOptions,
     job: JobOptions,
 ) -> Result<PreparedJob, Error> {
-    task.check(&search)?;
+    farm_plan::check_library_job(&task, &search)?;
     PreparedJob::new(Task::Library(task), Vec::new(), search, job)
 }

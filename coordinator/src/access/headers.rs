@@ -2,7 +2,7 @@
 
 use axum::http::{HeaderMap, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use farm_workload::model::Role;
+use farm_model::Role;
 
 use super::{Access, Caller};
 use crate::error::RequestError;

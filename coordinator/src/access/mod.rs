@@ -10,7 +10,7 @@ use std::convert::Infallible;
 use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
-use farm_workload::model::{Credential, Digest, Job, Role, Token, TokenName};
+use farm_model::{Credential, Digest, Job, Role, Token, TokenName};
 use prometheus_client::metrics::counter::Counter;
 use tokio_util::sync::CancellationToken;
 

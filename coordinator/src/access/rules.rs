@@ -1,6 +1,6 @@
 //! Which roles may make which call.
 
-use farm_workload::model::Role::{self, Admin, Agent, Submitter, Viewer};
+use farm_model::Role::{self, Admin, Agent, Submitter, Viewer};
 
 use super::READERS;
 

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use farm_workload::model::Digest;
+use farm_model::Digest;
 
 use super::{Access, Caller, READERS, digest_of};
 use crate::clock::wall_clock;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use farm_workload::model::{Credential, Role, TokenName};
+use farm_model::{Credential, Role, TokenName};
 
 use super::Access;
 use crate::clock::wall_clock;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use farm_workload::model::{
+use farm_model::{
     ClassReport, Conformance, Device, JobRequest, Priors, Reply, Status, TrialResult, Verdict,
 };
-use farm_workload::plan::{ConformancePlan, Plan};
+use farm_plan::{ConformancePlan, Plan};
 
 use super::{Planned, Refusal};
 use crate::store::{Store, StoreError};
@@ -25,7 +25,7 @@ pub(super) fn plan<'a>(
     members: impl Iterator<Item = &'a Device> + Clone,
     retry_of: Option<u64>,
 ) -> Result<Planned, Refusal> {
-    let bundle = task.bundle();
+    let bundle = farm_plan::suite_of(task);
     let plan = ConformancePlan::new(request, task, &bundle, class)?;
     let needs = plan.needs();
     if needs.suite.is_some() && !members.clone().any(|device| needs.are_met_by(device)) {

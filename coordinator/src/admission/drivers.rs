@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use farm_workload::model::{
+use farm_model::selector::Selector;
+use farm_model::{
     ClassReport, Device, DeviceInfo, DeviceState, Digest, DriverBuild, Host, HostName, JobRequest,
     JobState,
 };
-use farm_workload::selector::Selector;
 
 use super::Refusal;
 

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use farm_workload::model::{
+use farm_expr::{Bindings, describe};
+use farm_model::{
     Bundle, ClassReport, Dropped, Job, JobRequest, Priors, Task, TrialResult, TuningStep,
     TuningTrial,
 };
-use farm_workload::plan::{Plan, TunePlan};
-use farm_workload::value::{Bindings, describe};
+use farm_plan::{Plan, TunePlan};
 
 use crate::store::{Store, StoreError};
 
@@ -96,7 +96,7 @@ fn measurements<'a>(
     let (mut reused, mut seen) = (Vec::<TrialResult>::new(), HashSet::new());
     let (mut rejected, mut jobs_read) = (Vec::new(), 0);
     for (job, report) in runs {
-        let old = store.definition_if_whole(job.number)?.map(|it| it.plan(report));
+        let old = store.definition_if_whole(job.number)?.map(|it| farm_plan::plan_of(&it, report));
         let Some(Ok(old)) = old else { continue };
         let position = |fingerprint| wanted.iter().position(|wanted| *wanted == fingerprint);
         let shapes: Vec<_> = old.fingerprints().into_iter().map(position).collect();

@@ -5,16 +5,17 @@ mod drivers;
 mod history;
 mod targets;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use farm_workload::data::npy::Items;
-use farm_workload::model::{
-    Bundle, ClassReport, Device, Host, Job, JobDefinition, JobPriors, JobRequest, JobState,
-    LibraryTuning, Priors, Task, TrialResult,
+use farm_blas::library::LibraryTask;
+use farm_model::selector::{Selector, SelectorError};
+use farm_model::{
+    Bundle, ClassReport, Host, Job, JobDefinition, JobPriors, JobRequest, JobState, LibraryTuning,
+    Priors, Task, TrialResult,
 };
-use farm_workload::plan::{LibraryPlan, Plan, SessionPlan, ShrinkingPlan, TunePlan};
-use farm_workload::selector::{Selector, SelectorError};
-use farm_workload::spec::{CannotRun, SpecError};
+use farm_plan::{LibraryPlan, Plan, SessionPlan, ShrinkingPlan, TunePlan};
+use farm_spec::data::npy::Items;
+use farm_spec::{CannotRun, SpecError};
 
 use crate::error::RequestError;
 use crate::planner::Planner;
@@ -108,12 +109,12 @@ pub fn admit(
         let planned = match &request.task {
             _ if request.search.session.is_some() => plan_session(&request, &report),
             Task::Conformance(task) => {
-                conformance::plan(store, &request, task, &report, members.clone(), retry_of)
+                conformance::plan(store, &request, task, &report, members, retry_of)
             }
             Task::Library(task) => plan_library(store, &request, task, &report, retry_of),
             Task::Xgemm(_) | Task::Tune(_) => plan_tuning(store, &request, &report, retry_of),
         };
-        match planned.and_then(|planned| if_understood(planned, members)) {
+        match planned {
             Ok(mut planned) => {
                 job.name = planned.name;
                 timeout_ms = timeout_ms.max(planned.timeout_ms);
@@ -148,30 +149,13 @@ pub fn admit(
     Ok((NewJob { job, selector, definition, priors, planner, first_update }, timeout_ms))
 }
 
-/// Refuses a class whose agents are all too old for the plan's work.
-fn if_understood<'a>(
-    planned: Planned,
-    members: impl Iterator<Item = &'a Device> + Clone,
-) -> Result<Planned, Refusal> {
-    let needs = planned.plan.needs();
-    if members.clone().any(|device| needs.is_understood_by(device)) {
-        return Ok(planned);
-    }
-    let hosts: BTreeSet<_> = members.map(|device| &*device.host).collect();
-    Err(Refusal::NoDevice(format!(
-        "the job has steps, images or another form that is newer than this device's agent; \
-         upgrade the agent on {}",
-        Vec::from_iter(hosts).join(" or ")
-    )))
-}
-
 fn plan_tuning(
     store: &Store,
     request: &JobRequest,
     class: &ClassReport,
     retry_of: Option<u64>,
 ) -> Result<Planned, Refusal> {
-    let bundle = request.task.bundle(&class.info)?;
+    let bundle = farm_plan::bundle_of(&request.task, &class.info)?;
     let plan = TunePlan::new(request, &bundle, &class.info, &class.library)?;
     let (mut priors, reused) = history::read(store, &plan, class, request, retry_of)?;
     priors.remarks = plan.inspect()?;
@@ -186,7 +170,7 @@ fn plan_tuning(
 }
 
 fn plan_session(request: &JobRequest, class: &ClassReport) -> Result<Planned, Refusal> {
-    let bundle = request.task.bundle(&class.info)?;
+    let bundle = farm_plan::bundle_of(&request.task, &class.info)?;
     if let Some(trial) = request.search.session.as_ref().and_then(|it| it.shrinks.as_ref()) {
         let plan = ShrinkingPlan::new(request, trial, &bundle, class)?;
         let (timeout_ms, priors) = (plan.deadlines().longest_changed(), Priors::default());
@@ -212,7 +196,7 @@ fn plan_library(
     class: &ClassReport,
     retry_of: Option<u64>,
 ) -> Result<Planned, Refusal> {
-    let bundle = request.task.bundle(&class.info)?;
+    let bundle = farm_plan::bundle_of(&request.task, &class.info)?;
     let plan = LibraryPlan::new(request, task, &bundle, class)?;
     let (priors, reused) = history::read(store, &plan, class, request, retry_of)?;
     Ok(Planned {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use farm_workload::library::Library;
-use farm_workload::model::{ClassReport, Device, DeviceState, Digest, Host, JobRequest};
-use farm_workload::selector::Selector;
+use farm_blas::library::{Library, TunesLibrary};
+use farm_model::selector::Selector;
+use farm_model::{ClassReport, Device, DeviceState, Digest, Host, JobRequest};
 
 use super::Refusal;
 

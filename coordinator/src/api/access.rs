@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
+use farm_model::wire::Wire;
 use farm_proto::v1::access_server::Access;
 use farm_proto::v1::*;
-use farm_workload::model;
-use farm_workload::wire::Wire;
 use tonic::{Request, Response};
 
 use super::{Reply, caller, parse, reply};
@@ -43,7 +42,7 @@ impl Access for AccessService {
 
     async fn revoke_token(&self, request: Request<TokenName>) -> Reply<Token> {
         let (by, access) = (caller(&request)?.token.name, self.access.clone());
-        let name: model::TokenName = parse(request.into_inner().name)?;
+        let name: farm_model::TokenName = parse(request.into_inner().name)?;
         let token = self.storage.with(move |store| access.revoke(store, &name)).await?;
         tracing::info!(token = %token.name, %by, "revoked");
         reply(token)

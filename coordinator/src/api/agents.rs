@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use farm_model::wire::Wire;
+use farm_model::{Host, LeaseId, Report};
 use farm_proto::AGENT_PROTOCOL;
 use farm_proto::v1::agent_message::Kind;
 use farm_proto::v1::agents_server::Agents;
 use farm_proto::v1::coordinator_message::Kind as Outgoing;
 use farm_proto::v1::{AgentMessage, CoordinatorMessage};
-use farm_workload::model::{Host, LeaseId, Report};
-use farm_workload::wire::Wire;
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;

@@ -1,8 +1,8 @@
 //! Downloads.
 
+use farm_model::Digest;
 use farm_proto::CHUNK_BYTES;
 use farm_proto::v1::Chunk;
-use farm_workload::model::Digest;
 use tokio::io::AsyncRead;
 use tokio_stream::{Stream, StreamExt};
 use tokio_util::io::{ReaderStream, SyncIoBridge};

@@ -1,9 +1,9 @@
 //! The `Farm` service: each call, unwrapped and handed on.
 
+use farm_model::JobState;
+use farm_model::wire::Wire;
 use farm_proto::v1::farm_server::Farm;
 use farm_proto::v1::*;
-use farm_workload::model::{self, JobState};
-use farm_workload::wire::Wire;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
@@ -79,7 +79,7 @@ impl Farm for FarmService {
     async fn submit(&self, request: Request<SubmitRequest>) -> Reply<Job> {
         let submitter = self.submitter(&request)?;
         let SubmitRequest { id, request, drop_uploads_if_refused } = request.into_inner();
-        let request: model::JobRequest = parse(request)?;
+        let request: farm_model::JobRequest = parse(request)?;
         let (owner, arrays) = (submitter.owner.clone(), request.arrays());
         let submitted = self.jobs.submit(&id, submitter, request, None).await;
         if submitted.is_ok() || drop_uploads_if_refused {

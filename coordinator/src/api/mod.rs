@@ -12,12 +12,12 @@ mod sweeps;
 use std::pin::Pin;
 use std::sync::Arc;
 
+use farm_model::wire::Wire;
 use farm_proto::v1::access_server::AccessServer;
 use farm_proto::v1::agents_server::AgentsServer;
 use farm_proto::v1::farm_server::FarmServer;
 use farm_proto::v1::sweeps_server::SweepsServer;
 use farm_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
-use farm_workload::wire::Wire;
 use tokio_stream::Stream;
 use tonic::Status;
 use tonic::service::Routes;

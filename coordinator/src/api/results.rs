@@ -1,7 +1,7 @@
 //! A job's results, read a page at a time as the caller takes them.
 
+use farm_model::wire::Wire;
 use farm_proto::v1 as api;
-use farm_workload::wire::Wire;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 

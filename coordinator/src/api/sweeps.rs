@@ -1,10 +1,9 @@
 //! The `Sweeps` service: each call, unwrapped and handed on.
 
+use farm_model::selector::Selector;
+use farm_model::wire::Wire;
 use farm_proto::v1::sweeps_server::Sweeps;
 use farm_proto::v1::*;
-use farm_workload::model;
-use farm_workload::selector::Selector;
-use farm_workload::wire::Wire;
 use tonic::{Request, Response, Status};
 
 use super::{Reply, caller, parse, reply};
@@ -15,9 +14,9 @@ use crate::insight;
 const RUNS_LISTED: usize = 100;
 
 /// Without its specs, which are large, and its webhook, which may be a secret.
-fn summary(mut sweep: model::Sweep) -> model::Sweep {
+fn summary(mut sweep: farm_model::Sweep) -> farm_model::Sweep {
     sweep.entries.iter_mut().for_each(|entry| entry.request = None);
-    model::Sweep { webhook: String::new(), ..sweep }
+    farm_model::Sweep { webhook: String::new(), ..sweep }
 }
 
 pub struct SweepsService {

@@ -4,7 +4,7 @@ use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::response::Redirect;
-use farm_workload::model::{DeviceAction, DeviceId, JobState, Role};
+use farm_model::{DeviceAction, DeviceId, JobState, Role};
 use maud::{Markup, html};
 
 use super::Dashboard;

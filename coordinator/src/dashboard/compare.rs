@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use axum::extract::State;
+use farm_expr::describe;
+use farm_model::selector::Selector;
+use farm_model::{Best, ClassReport, Job, JobKind};
 use farm_report::diff::DiffReport;
 use farm_report::winner::{Standing, caveats, speed};
-use farm_workload::model::{Best, ClassReport, Job, JobKind};
-use farm_workload::selector::Selector;
-use farm_workload::value::describe;
 use maud::{Markup, html};
 
 use super::page::Page;

@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use axum::extract::{Path, State};
-use farm_workload::model::{Device, DeviceEvent, DeviceId, DeviceRecord, DeviceState};
+use farm_model::{Device, DeviceEvent, DeviceId, DeviceRecord, DeviceState};
 use maud::{Markup, html};
 
 use super::actions::Action;

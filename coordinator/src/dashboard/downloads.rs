@@ -3,8 +3,8 @@
 use axum::extract::{Path, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use farm_model::{ExportFormat, Job, JobDefinition};
 use farm_report::{File, export};
-use farm_workload::model::{ExportFormat, Job, JobDefinition};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use maud::{Markup, html};

@@ -1,8 +1,8 @@
 //! Every device, its health and its current work.
 
 use axum::extract::State;
-use farm_workload::model::{Device, DeviceState, Host};
-use farm_workload::text::shared_device_warning;
+use farm_model::text::shared_device_warning;
+use farm_model::{Device, DeviceState, Host};
 use maud::{Markup, html};
 
 use super::page::Page;

@@ -2,8 +2,8 @@
 
 use axum::Extension;
 use axum::extract::{Path, State};
+use farm_model::{JobKind, JobState};
 use farm_report::job::duration;
-use farm_workload::model::{JobKind, JobState};
 use maud::html;
 
 use super::actions::Action;

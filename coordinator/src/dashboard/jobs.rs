@@ -1,12 +1,12 @@
 //! The list of jobs.
 
 use axum::extract::State;
+use farm_expr::describe;
+use farm_model::text::count;
+use farm_model::{ClassReport, Job, JobKind, JobState};
 use farm_report::job::is_unverified;
 use farm_report::library;
 use farm_report::winner::{Standing, speed};
-use farm_workload::model::{ClassReport, Job, JobKind, JobState};
-use farm_workload::text::count;
-use farm_workload::value::describe;
 use maud::{Markup, html};
 use strum::VariantNames;
 

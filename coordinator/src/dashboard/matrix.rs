@@ -1,8 +1,8 @@
 //! A conformance job: tests against device classes, with what changed on top.
 
+use farm_model::{Job, JobState, Verdict};
 use farm_report::diff::{JobStatuses, Relation, kind_in_words};
 use farm_report::matrix::{Cell, Matrix, MatrixBuilder, Remark, Row};
-use farm_workload::model::{Job, JobState, Verdict};
 use maud::{Markup, html};
 use strum::VariantNames;
 

@@ -2,10 +2,10 @@
 
 use axum::Extension;
 use axum::extract::{Path, State};
+use farm_model::{Change, JobId, Problem, RunState, SweepRun};
 use farm_report::diff::{DiffReport, kind_in_words};
 use farm_report::night::problems::{age, detail};
 use farm_report::night::{JobRow, NightReport, NightSummary, Total};
-use farm_workload::model::{Change, JobId, Problem, RunState, SweepRun};
 use maud::{Markup, html};
 
 use super::actions::Action;

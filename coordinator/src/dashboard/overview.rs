@@ -2,9 +2,9 @@
 
 use axum::Extension;
 use axum::extract::State;
+use farm_model::text::count;
+use farm_model::{JobState, RunState, Sweep, SweepRun};
 use farm_report::night::NightSummary;
-use farm_workload::model::{JobState, RunState, Sweep, SweepRun};
-use farm_workload::text::count;
 use maud::{Markup, html};
 
 use super::night::{self, Setting};

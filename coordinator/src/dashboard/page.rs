@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use farm_workload::model::Digest;
-use farm_workload::text::{date, plain};
+use farm_model::Digest;
+use farm_model::text::{date, plain};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::access::Caller;

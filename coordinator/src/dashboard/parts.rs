@@ -1,8 +1,8 @@
 //! Pieces that several pages use.
 
+use farm_model::text::date;
+use farm_model::{ClassReport, DeviceId, DeviceInfo, Job, JobId, JobState};
 use farm_report::job::{current_note, failure, tally};
-use farm_workload::model::{ClassReport, DeviceId, DeviceInfo, Job, JobId, JobState};
-use farm_workload::text::date;
 use maud::{Markup, html};
 
 /// The colour's class and a sign for a state, status, verdict or kind of change.

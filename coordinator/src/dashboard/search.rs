@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use axum::extract::State;
-use farm_workload::model::JobKind;
+use farm_model::JobKind;
 use maud::{Markup, html};
 
 use super::page::Page;

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use axum::Extension;
 use axum::extract::{Path, State};
+use farm_model::text::milliseconds;
+use farm_model::{Sweep, SweepRun};
 use farm_report::history::{HistoryReport, Point, Series, timelines};
 use farm_report::night::NightSummary;
-use farm_workload::model::{Sweep, SweepRun};
-use farm_workload::text::milliseconds;
 use maud::{Markup, html};
 
 use super::actions::Action;

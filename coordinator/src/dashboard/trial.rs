@@ -1,11 +1,11 @@
 //! One trial: each attempt's log, and how to run it again.
 
 use axum::extract::{Path, State};
+use farm_expr::describe;
+use farm_model::text::milliseconds;
+use farm_model::{Stage, Status};
 use farm_report::repro::folder_name;
 use farm_report::result::{detail, in_hindsight, search_timing};
-use farm_workload::model::{Stage, Status};
-use farm_workload::text::milliseconds;
-use farm_workload::value::describe;
 use maud::html;
 
 use super::page::Page;

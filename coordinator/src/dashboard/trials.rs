@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
 use axum::extract::{Path, State};
+use farm_expr::{Value, describe};
+use farm_model::text::milliseconds;
+use farm_model::{ClassId, Digest, Job, JobId, Stage, Status, TrialResult};
 use farm_report::result::{detail, in_hindsight, search_timing};
-use farm_workload::model::{ClassId, Digest, Job, JobId, Stage, Status, TrialResult};
-use farm_workload::text::milliseconds;
-use farm_workload::value::{Value, describe};
 use maud::{Markup, html};
 use strum::VariantNames;
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use farm_expr::describe;
+use farm_model::text::{count, figure, milliseconds};
+use farm_model::{ClassReport, Job, LibraryReport, Status, TrialResult};
 use farm_report::library;
 use farm_report::result::in_hindsight;
 use farm_report::search::{BestWithValue, Search};
 use farm_report::winner::{self, BestOverall, Finalist, Standing};
-use farm_workload::model::{ClassReport, Job, LibraryReport, Status, TrialResult};
-use farm_workload::text::{count, figure, milliseconds};
-use farm_workload::value::describe;
 use maud::{Markup, html};
 
 use super::chart::{Chart, Dot, round_ticks};

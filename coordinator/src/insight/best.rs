@@ -1,8 +1,8 @@
 //! The best winners on record.
 
+use farm_model::selector::Selector;
+use farm_model::{Best, Bundle, ClassReport, Device, DeviceId};
 use farm_report::best::BestWinners;
-use farm_workload::model::{Best, Bundle, ClassReport, Device, DeviceId};
-use farm_workload::selector::Selector;
 
 use super::JOBS_SEARCHED;
 use crate::store::{Store, StoreError};

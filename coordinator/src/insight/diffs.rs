@@ -1,7 +1,7 @@
 //! What has changed between two jobs.
 
+use farm_model::{Diff, Job, JobRequest, Task};
 use farm_report::diff::{Comparison, JobStatuses, Past, Relation, compare, summarize};
-use farm_workload::model::{Diff, Job, JobRequest, Task};
 
 use super::nights;
 use crate::error::RequestError;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use farm_model::{Job, Stage, SweepRun, Timeline};
 use farm_report::history::{PastJob, PastResult, timelines};
-use farm_workload::model::{Job, Stage, SweepRun, Timeline};
 
 use super::nights::{earlier_runs, entry_jobs, with_second_times};
 use super::{HISTORY_JOBS, JOBS_SEARCHED};

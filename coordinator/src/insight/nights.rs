@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
+use farm_model::{ChangeKind, Diff, Job, JobState, Problem, Recheck, RunJob, SweepRun};
 use farm_report::diff::{Comparison, Past, Relation, compare, summarize};
 use farm_report::night::{Findings, NightReport, problems};
 use farm_report::speed::{self, take_second_time};
-use farm_workload::model::{ChangeKind, Diff, Job, JobState, Problem, Recheck, RunJob, SweepRun};
 
 use super::HISTORY_JOBS;
 use super::diffs::{both, statuses};

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use farm_workload::model::{
+use farm_model::{
     Attempt, ClassReport, DeviceId, JobState, Outcome, RemarkKind, Status, Trial, TrialKey,
     TrialResult,
 };
-use farm_workload::plan::{Next, Placement, Plan};
+use farm_plan::{Next, Placement, Plan};
 
 use super::messages::{Answers, ClassUpdate, Prepared};
 use super::twins::FirstFailures;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use farm_workload::model::{
+use farm_model::{
     Attempt, ClassId, ClassReport, DeviceId, LeaseId, Proposal, Report, Stage, Trial, TrialResult,
 };
-use farm_workload::plan::{DeviceNeeds, Placement};
+use farm_plan::{DeviceNeeds, Placement};
 
 /// From the scheduler, about one of the job's classes.
 #[derive(Debug)]
@@ -80,7 +80,7 @@ pub struct Answers {
 #[derive(Debug)]
 pub struct Prepared {
     pub trial: Trial,
-    /// Its [`farm_workload::work::Work`], as JSON.
+    /// Its [`farm_spec::work::Work`], as JSON.
     pub work: Vec<u8>,
     pub placement: Placement,
 }

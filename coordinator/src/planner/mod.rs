@@ -8,11 +8,11 @@ mod twins;
 
 use std::collections::{BTreeMap, VecDeque};
 
-use farm_workload::model::{
+use farm_model::{
     Attempt, ClassId, ClassReport, DeviceId, Disposition, Job, JobDefinition, JobPriors, JobState,
     Outcome, Report, Status, Trial, TrialResult,
 };
-use farm_workload::plan::{DeviceNeeds, Plan};
+use farm_plan::{DeviceNeeds, Plan};
 
 use self::class::{ClassPlanner, TakenBack};
 pub use self::messages::{Answers, ClassUpdate, Prepared, Request, RequestKind, Update};
@@ -53,7 +53,7 @@ impl Planner {
     ) -> Result<Self, E> {
         let (mut plans, mut failed) = (Vec::new(), Vec::new());
         for report in job.classes.iter().filter(|report| report.state == JobState::Running) {
-            match definition.plan(report) {
+            match farm_plan::plan_of(&definition, report) {
                 Ok(mut plan) => {
                     priors.classes.get(&report.class).inspect(|priors| plan.use_priors(priors));
                     plans.push((report.clone(), plan));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use farm_workload::model::{DeviceId, Outcome, Status, TrialKey, TrialResult};
+use farm_model::{DeviceId, Outcome, Status, TrialKey, TrialResult};
 
 #[derive(Default)]
 pub(super) struct FirstFailures(BTreeMap<TrialKey, FirstFailure>);

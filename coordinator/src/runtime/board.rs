@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use farm_workload::model::{Job, JobId, JobState};
+use farm_model::{Job, JobId, JobState};
 use tokio::sync::watch;
 
 /// `None` while the job's results are being read back after a pause or a restart.

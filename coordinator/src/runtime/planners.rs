@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use farm_workload::model::Job;
+use farm_model::Job;
 
 use super::Feedback;
 use crate::engine::Event;

@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use farm_workload::model::{
-    Device, DeviceAction, DeviceId, DeviceState, Digest, Host, HostName, Ticket,
-};
-use farm_workload::text::shared_device_warning;
+use farm_model::text::shared_device_warning;
+use farm_model::{Device, DeviceAction, DeviceId, DeviceState, Digest, Host, HostName, Ticket};
 
 use super::fleet::{HostState, Session, Slot};
 use super::timers::Timer;

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use farm_workload::model::{ClassId, DeviceId};
+use farm_model::{ClassId, DeviceId};
 
 use super::timers::Timer;
 use super::{LaneId, Scheduler};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
-use farm_workload::model::{ClassId, Device, DeviceId, DeviceState, HostName, LeaseId};
+use farm_model::{ClassId, Device, DeviceId, DeviceState, HostName, LeaseId};
 
 /// One stream from one agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use farm_workload::model::JobState;
+use farm_model::JobState;
 
 use super::Scheduler;
 use super::leases::LeaseState;

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use farm_workload::model::{
+use farm_model::selector::Selector;
+use farm_model::{
     ClassId, ClassReport, Device, Job, JobDefinition, JobId, JobPriors, JobState, Proposal,
 };
-use farm_workload::selector::Selector;
 
 use super::timers::Timer;
 use super::{Action, Lane, LaneId, PlannerId, PlannerSource, Scheduler};

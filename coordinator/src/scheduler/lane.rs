@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use farm_workload::model::{ClassReport, DeviceId, LeaseId, Stage, Trial};
-use farm_workload::plan::DeviceNeeds;
+use farm_model::{ClassReport, DeviceId, LeaseId, Stage, Trial};
+use farm_plan::DeviceNeeds;
 
 use crate::planner::Prepared;
 

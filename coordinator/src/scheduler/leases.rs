@@ -1,8 +1,8 @@
 //! Leases: a trial has at most one, and only its holder's report counts.
 
+use farm_model::wire::Wire;
+use farm_model::{Attempt, DeviceId, LeaseId, Report, Status, Ticket, Trial};
 use farm_proto::v1 as api;
-use farm_workload::model::{Attempt, DeviceId, LeaseId, Report, Status, Ticket, Trial};
-use farm_workload::wire::Wire;
 use prost::Message;
 
 use super::{Action, LaneId, Scheduler, SessionId};

@@ -16,8 +16,8 @@ mod waits;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use farm_model::{ClassId, DeviceId, Job, LeaseId};
 use farm_proto::v1 as api;
-use farm_workload::model::{ClassId, DeviceId, Job, LeaseId};
 
 pub use self::agents::NameTaken;
 use self::fleet::Fleet;

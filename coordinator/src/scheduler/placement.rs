@@ -1,7 +1,7 @@
 //! Trials that are for one device of their class. Each waits in its lane for a slot there.
 
-use farm_workload::model::{DeviceId, DeviceState, Digest};
-use farm_workload::plan::Placement;
+use farm_model::{DeviceId, DeviceState, Digest};
+use farm_plan::Placement;
 
 use super::fleet::Slot;
 use super::timers::Timer;

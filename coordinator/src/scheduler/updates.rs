@@ -1,6 +1,6 @@
 //! What a job's planner tells the scheduler.
 
-use farm_workload::model::{JobState, Stage};
+use farm_model::{JobState, Stage};
 
 use super::{LaneId, PlannerId, Scheduler};
 use crate::change::Change;

@@ -1,6 +1,6 @@
 //! What a lane waits for: its budget's end, devices that are away, and its planner.
 
-use farm_workload::model::DeviceState;
+use farm_model::DeviceState;
 
 use super::timers::Timer;
 use super::{LaneId, Scheduler};

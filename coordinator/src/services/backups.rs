@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use farm_workload::schedule::Schedule;
+use farm_schedule::Schedule;
 
 use super::Storage;
 use crate::clock::wall_clock;

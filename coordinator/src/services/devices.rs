@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use farm_workload::model::{Device, DeviceAction, DeviceState, Host};
+use farm_model::{Device, DeviceAction, DeviceState, Host};
 use futures_util::future::try_join_all;
 use tokio::sync::watch;
 

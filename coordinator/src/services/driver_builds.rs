@@ -5,10 +5,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use farm_workload::model::{
-    Device, DeviceState, Digest, DriverBuild, Host, Job, JobId, JobRequest,
-};
-use farm_workload::selector::Selector;
+use farm_model::selector::Selector;
+use farm_model::{Device, DeviceState, Digest, DriverBuild, Host, Job, JobId, JobRequest};
 use futures_util::Stream;
 use tokio::sync::watch;
 use tokio_stream::StreamExt;

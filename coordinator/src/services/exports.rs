@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use farm_model::text::TRIALS_REMOVED;
+use farm_model::{Digest, ExportFormat, Job, TrialResult};
 use farm_report::repro::Repro;
 use farm_report::{File, StoredJob, export};
-use farm_workload::model::{Digest, ExportFormat, Job, TrialResult};
-use farm_workload::text::TRIALS_REMOVED;
 use tokio::sync::Semaphore;
 
 use super::Storage;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use farm_workload::model::{Job, JobId, JobRequest, JobState, RunState, TokenName};
+use farm_model::{Job, JobId, JobRequest, JobState, RunState, TokenName};
 use futures_util::stream::{self, BoxStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio_stream::StreamExt;

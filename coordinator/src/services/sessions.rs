@@ -5,9 +5,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use farm_workload::model::{
-    ClassId, Job, JobId, JobState, Proposal, TokenName, TrialKey, TrialResult,
-};
+use farm_model::{ClassId, Job, JobId, JobState, Proposal, TokenName, TrialKey, TrialResult};
 use tokio::sync::mpsc;
 
 use super::Storage;

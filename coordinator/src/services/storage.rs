@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use farm_workload::model::Sweep;
+use farm_model::Sweep;
 use tokio::sync::OwnedRwLockReadGuard;
 
 use crate::clock::wall_clock;

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use farm_workload::model::{Digest, TokenName};
-use farm_workload::spec::bundle::MAX_ARRAY_BYTES;
+use farm_model::{Digest, TokenName};
+use farm_spec::bundle::MAX_ARRAY_BYTES;
 use tokio_stream::{Stream, StreamExt};
 
 use super::Storage;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
+use farm_model::text::count;
+use farm_model::{Digest, StoreCheck, Sweep};
 use farm_proto::v1 as api;
-use farm_workload::model::{Digest, StoreCheck, Sweep};
-use farm_workload::text::count;
 use prost::Message;
 
 use super::collect::Named;

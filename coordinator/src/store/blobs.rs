@@ -6,7 +6,7 @@ use std::io::{self, Seek, Write};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use farm_workload::model::Digest;
+use farm_model::Digest;
 use tempfile::NamedTempFile;
 use tokio::sync::RwLock;
 

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use farm_expr::describe;
+use farm_model::{DeviceId, Job, JobKind, JobState, TrialKey};
 use farm_proto::v1 as api;
-use farm_workload::model::{DeviceId, Job, JobKind, JobState, TrialKey};
-use farm_workload::value::describe;
 
 use super::batch::Batch;
 use super::read::{decode, number};

@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use farm_model::{Digest, StoreCheck};
 use farm_proto::v1::backup_entry::Kind;
-use farm_workload::model::{Digest, StoreCheck};
 
 use super::audit::Audit;
 use super::backup::read_entries;

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::sync::Arc;
 
+use farm_model::{Digest, JobDefinition, Sweep};
 use farm_proto::v1 as api;
-use farm_workload::model::{Digest, JobDefinition, Sweep};
 
 use super::batch::Batch;
 use super::read::{decode, number};

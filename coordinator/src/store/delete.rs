@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use farm_model::{Job, Stage, SweepRun};
 use farm_proto::v1 as api;
-use farm_workload::model::{Job, Stage, SweepRun};
 
 use super::batch::Batch;
 use super::write::encode;

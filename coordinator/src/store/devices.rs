@@ -1,7 +1,7 @@
 //! Each device's drivers and health over time.
 
+use farm_model::{DeviceEvent, DeviceId, DeviceRecord, DeviceState, Host, HostName};
 use farm_proto::v1 as api;
-use farm_workload::model::{DeviceEvent, DeviceId, DeviceRecord, DeviceState, Host, HostName};
 
 use super::batch::Batch;
 use super::read::decode;

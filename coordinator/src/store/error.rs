@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use farm_workload::wire::WireError;
+use farm_model::wire::WireError;
 
 use super::FORMAT;
 

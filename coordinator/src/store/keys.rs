@@ -1,6 +1,6 @@
 //! The store's keys: a letter for the kind of record, then numbers in big-endian, so they sort.
 
-use farm_workload::model::{ClassId, Digest, TrialResult};
+use farm_model::{ClassId, Digest, TrialResult};
 
 pub const SECRET: &[u8] = b"!secret";
 /// The summary of all other records. A backup leaves it out.

@@ -2,11 +2,9 @@
 
 use std::sync::{PoisonError, RwLockReadGuard};
 
+use farm_model::wire::Wire;
+use farm_model::{ClassId, DeviceId, Digest, Host, Job, JobDefinition, JobPriors, TrialResult};
 use farm_proto::v1 as api;
-use farm_workload::model::{
-    ClassId, DeviceId, Digest, Host, Job, JobDefinition, JobPriors, TrialResult,
-};
-use farm_workload::wire::Wire;
 use prost::Message;
 
 use super::batch::Batch;

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use farm_model::{Job, JobId, RunState, SweepRun};
 use farm_proto::v1 as api;
-use farm_workload::model::{Job, JobId, RunState, SweepRun};
 
 use super::batch::Batch;
 use super::collect::JobBlobs;

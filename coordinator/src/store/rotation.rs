@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 use std::{fs, io};
 
-use farm_workload::model::StoreCheck;
-use farm_workload::text::date;
+use farm_model::StoreCheck;
+use farm_model::text::date;
 
 use super::files::persist;
 use super::{Store, StoreError, at};

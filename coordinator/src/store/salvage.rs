@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use farm_model::{Job, JobState, RunState, Sweep, SweepRun, Token};
 use farm_proto::v1 as api;
-use farm_workload::model::{Job, JobState, RunState, Sweep, SweepRun, Token};
 use serde::Serialize;
 use sled::IVec;
 

@@ -1,7 +1,7 @@
 //! Sweeps and their runs.
 
+use farm_model::{JobId, Sweep, SweepRun};
 use farm_proto::v1 as api;
-use farm_workload::model::{JobId, Sweep, SweepRun};
 
 use super::batch::Batch;
 use super::read::decode;

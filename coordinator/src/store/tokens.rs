@@ -6,8 +6,8 @@
 use std::fs;
 use std::path::Path;
 
+use farm_model::{Digest, Token};
 use farm_proto::v1 as api;
-use farm_workload::model::{Digest, Token};
 use prost::Message;
 
 use super::batch::Batch;

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use farm_workload::text::count;
+use farm_model::text::count;
 use tempfile::TempDir;
 
 use super::error::{Damage, StoreError, at};

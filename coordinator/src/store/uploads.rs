@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use farm_workload::model::{Digest, TokenName};
+use farm_model::{Digest, TokenName};
 
 use super::batch::Batch;
 use super::blobs::NewBlob;

@@ -5,9 +5,9 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::PoisonError;
 
+use farm_model::wire::Wire;
+use farm_model::{JobState, Stage, TrialResult};
 use farm_proto::v1 as api;
-use farm_workload::model::{JobState, Stage, TrialResult};
-use farm_workload::wire::Wire;
 use prost::Message;
 
 use super::batch::Batch;

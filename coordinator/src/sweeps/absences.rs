@@ -1,7 +1,7 @@
 //! The devices that a night should have had, and did not.
 
-use farm_workload::model::{Absence, DeviceState, Sweep, SweepRun};
-use farm_workload::selector::Selector;
+use farm_model::selector::Selector;
+use farm_model::{Absence, DeviceState, Sweep, SweepRun};
 
 use super::Sweeps;
 use crate::error::RequestError;

@@ -1,6 +1,6 @@
 //! Accepting a problem, so that it no longer asks for attention.
 
-use farm_workload::model::{Acceptance, Problem, TokenName};
+use farm_model::{Acceptance, Problem, TokenName};
 
 use super::Sweeps;
 use crate::clock::wall_clock;

@@ -13,9 +13,9 @@ mod webhook;
 use std::sync::Arc;
 use std::time::Duration;
 
-use farm_workload::model::{JobState, RunState, Sweep, SweepAction, SweepRun, WebhookFormat};
-use farm_workload::schedule::Schedule;
-use farm_workload::selector::Selector;
+use farm_model::selector::Selector;
+use farm_model::{JobState, RunState, Sweep, SweepAction, SweepRun, WebhookFormat};
+use farm_schedule::Schedule;
 use tokio::sync::OnceCell;
 
 use crate::clock::wall_clock;

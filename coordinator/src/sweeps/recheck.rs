@@ -1,7 +1,7 @@
 //! Measures a time again before it is called slower. The night's other jobs have ended by then.
 
-use farm_workload::library::LibraryKernel;
-use farm_workload::model::{JobRequest, JobState, Recheck, SearchOptions, Sweep, SweepRun, Task};
+use farm_blas::library::{LibraryKernel, LibraryTask};
+use farm_model::{JobRequest, JobState, Recheck, SearchOptions, Sweep, SweepRun, Task};
 
 use super::Sweeps;
 use crate::error::RequestError;

@@ -1,9 +1,7 @@
 //! One run of a sweep, from its start to its report.
 
+use farm_model::{Delivery, JobId, JobRequest, JobState, RunJob, RunState, Sweep, SweepRun};
 use farm_report::night::NightSummary;
-use farm_workload::model::{
-    Delivery, JobId, JobRequest, JobState, RunJob, RunState, Sweep, SweepRun,
-};
 
 use super::{Sweeps, webhook};
 use crate::clock::wall_clock;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use farm_workload::model::{RunState, Sweep};
-use farm_workload::schedule::Schedule;
+use farm_model::{RunState, Sweep};
+use farm_schedule::Schedule;
 use tokio::task::JoinHandle;
 
 use super::{Sweeps, schedule_of};
@@ -69,7 +69,7 @@ impl Sweeps {
             return self.save(sweep, Vec::new()).await;
         }
         let due = schedule.catch_up(due_at, wall_clock(), sweep.deadline_ms);
-        let since = farm_workload::text::date(due_at);
+        let since = farm_model::text::date(due_at);
         if let Some(going) = self.current_run(sweep).await? {
             sweep.next_due = due.next;
             let name = sweep.name.clone();

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use farm_model::{Delivery, Sweep, SweepRun, WebhookFormat};
 use farm_proto::crypto_provider;
 use farm_report::night::NightSummary;
-use farm_workload::model::{Delivery, Sweep, SweepRun, WebhookFormat};
 use serde_json::{Value, json};
 use ureq::tls::TlsConfig;
 

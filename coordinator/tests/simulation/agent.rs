@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use farm_coordinator::engine::{FromAgent, ToAgent};
 use farm_coordinator::scheduler::SessionId;
-use farm_workload::model::*;
-use farm_workload::value::Bindings;
-use farm_workload::wire::Wire;
+use farm_expr::Bindings;
+use farm_model::wire::Wire;
+use farm_model::*;
 
 use crate::jobs::{INSTALLED_TESTS, test_names};
 

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 
 use farm_coordinator::change::Change;
 use farm_coordinator::planner::Planner;
-use farm_workload::model::*;
+use farm_model::*;
 
 #[derive(Default)]
 pub struct Disk {

@@ -1,8 +1,8 @@
 //! What goes wrong in a schedule, and what must be true once it stops.
 
 use farm_coordinator::engine::{Command, Event};
-use farm_workload::model::*;
-use farm_workload::selector::Selector;
+use farm_model::selector::Selector;
+use farm_model::*;
 use rand::Rng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 

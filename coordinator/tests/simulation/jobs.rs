@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use farm_coordinator::planner::Planner;
 use farm_coordinator::scheduler::NewJob;
-use farm_workload::model::*;
-use farm_workload::selector::Selector;
+use farm_model::selector::Selector;
+use farm_model::*;
 
 use crate::agent::{Agent, CRASHES, MODELS, number};
 
@@ -71,11 +71,13 @@ impl Kind {
 pub fn admit(id: JobId, request: JobRequest, priors: &Priors) -> NewJob {
     let class = |info: DeviceInfo| ClassReport { class: info.class(), info, ..Default::default() };
     let classes = MODELS.map(Agent::info).map(class);
-    let spec = |it: &ClassReport| (it.class.clone(), request.task.bundle(&it.info).unwrap());
+    let spec = |it: &ClassReport| {
+        (it.class.clone(), farm_plan::bundle_of(&request.task, &it.info).unwrap())
+    };
     let (specs, priority) = (classes.iter().map(spec).collect(), request.priority);
     let definition = JobDefinition { request, specs };
     let plan = |class: &ClassReport| {
-        let mut plan = definition.plan(class).unwrap();
+        let mut plan = farm_plan::plan_of(&definition, class).unwrap();
         plan.use_priors(priors);
         (class.clone(), plan)
     };

@@ -1,8 +1,8 @@
 //! Single schedules, for what random ones cannot show: order, and what happens by timers alone.
 
 use farm_coordinator::engine::Event;
-use farm_workload::model::*;
-use farm_workload::value::Value;
+use farm_expr::Value;
+use farm_model::*;
 
 use crate::agent::number;
 use crate::jobs::Kind;

@@ -8,8 +8,8 @@ use farm_coordinator::planner::{Planner, Request, Update};
 use farm_coordinator::scheduler::{
     Clock, PlannerId, PlannerSource, Scheduler, SessionId, Settings,
 };
-use farm_workload::model::*;
-use farm_workload::selector::Selector;
+use farm_model::selector::Selector;
+use farm_model::*;
 use rand::seq::IteratorRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;

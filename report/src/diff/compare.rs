@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use farm_workload::model::{Change, ChangeKind, ClassReport, Job, JobState, Status, Verdict};
-use farm_workload::text::count;
+use farm_model::text::count;
+use farm_model::{Change, ChangeKind, ClassReport, Job, JobState, Status, Verdict};
 
 use super::statuses::{JobStatuses, Past, TrialStatus};
 use crate::lineage;

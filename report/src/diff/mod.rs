@@ -5,8 +5,8 @@ mod statuses;
 
 use std::collections::BTreeMap;
 
-use farm_workload::model::{Change, ChangeKind, Diff};
-use farm_workload::text::count;
+use farm_model::text::count;
+use farm_model::{Change, ChangeKind, Diff};
 
 pub use self::compare::{Comparison, Relation, compare};
 pub(crate) use self::statuses::TrialStatus;

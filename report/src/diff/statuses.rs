@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
-use farm_workload::model::{
+use farm_model::{
     ClassId, ClassReport, DeviceId, Job, Status, TestStep, TrialKind, TrialResult, TuningStep,
     Verdict,
 };

@@ -1,7 +1,7 @@
 //! A conformance job's tests as deqp-runner's two lists.
 
-use farm_workload::baseline::{Known, entry_name};
-use farm_workload::model::{ClassReport, TrialResult, Verdict};
+use farm_model::{ClassReport, TrialResult, Verdict};
+use farm_spec::baseline::{Known, entry_name};
 
 use super::names::class_stem;
 use crate::error::Error;

@@ -1,10 +1,10 @@
 //! The built-in GEMM's winners as C headers, each with its source and the functions that launch it.
 
-use farm_workload::gemm::{Builtin, Geometry};
-use farm_workload::launch::Launch;
-use farm_workload::model::{ClassReport, Precision, Task, Xgemm};
-use farm_workload::spec::Spec;
-use farm_workload::value::{Bindings, describe};
+use farm_blas::gemm::{Builtin, GemmTask, Geometry, Layout};
+use farm_expr::{Bindings, describe};
+use farm_model::{ClassReport, Precision, Task, Xgemm};
+use farm_spec::Spec;
+use farm_spec::launch::Launch;
 
 use super::names::{class_stem, class_tag, comment, job_stem, shape_suffix};
 use crate::error::Error;
@@ -37,7 +37,7 @@ pub fn headers(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Err
     for (index, shape) in class.shapes().iter().enumerate() {
         let Some(winner) = &shape.winner else { continue };
         let launch = plain_launch(
-            &stored.definition.tuning_spec(class, &shape.problem)?,
+            &farm_plan::tuning_spec(&stored.definition, class, &shape.problem)?,
             &shape.problem,
             &winner.parameters,
         )?;

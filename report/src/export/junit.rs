@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use farm_workload::model::{ClassReport, JobState, Status, TrialResult, Verdict};
-use farm_workload::text::plain;
+use farm_model::text::plain;
+use farm_model::{ClassReport, JobState, Status, TrialResult, Verdict};
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestRerun, TestSuite};
 
 use crate::error::Error;

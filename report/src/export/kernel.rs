@@ -1,9 +1,9 @@
 //! Winners as `.cl` or `.spv` files that build as they are, each with its launch sizes or steps.
 
-use farm_workload::launch::{Buildable, Command, Commands, Dispatch, Launch, Program, Script};
-use farm_workload::model::ClassReport;
-use farm_workload::spec::SpecError;
-use farm_workload::value::{Bindings, describe};
+use farm_expr::{Bindings, describe};
+use farm_model::ClassReport;
+use farm_spec::SpecError;
+use farm_spec::launch::{Buildable, Command, Commands, Dispatch, Launch, Program, Script};
 use serde_json::json;
 
 use super::names::{class_stem, comment, shape_suffix};
@@ -35,7 +35,7 @@ fn one(
     name: &str,
 ) -> Result<Vec<File>, Error> {
     let (shape, info) = (&class.shapes()[shape], &class.info);
-    let spec = stored.definition.tuning_spec(class, &shape.problem)?;
+    let spec = farm_plan::tuning_spec(&stored.definition, class, &shape.problem)?;
     let (script, launch) = (spec.script(), spec.launch(&shape.problem, parameters, parameters)?);
     let timed = shape.finalists.iter().find(|finalist| finalist.parameters == *parameters);
     let unusable = |cause: String| SpecError::new(name, cause);

@@ -13,7 +13,8 @@ mod t4;
 mod tables;
 mod trials;
 
-use farm_workload::model::{ClassReport, ExportFormat, Job, JobKind, Task};
+use farm_blas::library::TunesLibrary;
+use farm_model::{ClassReport, ExportFormat, Job, JobKind, Task};
 
 pub use self::junit::{junit, junit_of_refusal};
 pub(crate) use self::kernel::program_file;

@@ -1,6 +1,6 @@
 //! Makes text from users and drivers safe in files' names, in comments and in C.
 
-use farm_workload::model::ClassReport;
+use farm_model::ClassReport;
 
 use crate::stored::StoredJob;
 

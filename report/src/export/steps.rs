@@ -1,7 +1,7 @@
 //! A winner's steps, as the commands that an application enqueues.
 
-use farm_workload::data::{Image, Sampler};
-use farm_workload::launch::{
+use farm_spec::data::{Image, Sampler};
+use farm_spec::launch::{
     Action, Argument, Command, Data, Expansion, Memory, Operation, Passed, Script, Sequence, Step,
     Term,
 };

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use farm_workload::model::{ClassReport, JobState, Status, TrialResult};
+use farm_model::{ClassReport, JobState, Status, TrialResult};
 
 use crate::job::statuses;
 use crate::markdown::{escape, table};

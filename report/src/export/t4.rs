@@ -1,7 +1,7 @@
 //! A tuning job's trials in the autotuning community's T4 format.
 
-use farm_workload::model::{ClassReport, ShapeReport, Status};
-use farm_workload::text::date;
+use farm_model::text::date;
+use farm_model::{ClassReport, ShapeReport, Status};
 use serde_json::{Value, json};
 
 use super::names::{class_stem, shape_suffix};

@@ -1,7 +1,7 @@
 //! A job's trials as CSV.
 
-use farm_workload::model::{ClassReport, TrialResult};
-use farm_workload::value::{Bindings, Value};
+use farm_expr::{Bindings, Value};
+use farm_model::{ClassReport, TrialResult};
 
 use super::names::class_stem;
 use super::trials::{Tried, figures_of, tried};

@@ -1,7 +1,7 @@
 //! The configurations that a search tried, and how each ended up.
 
-use farm_workload::model::{ClassReport, Timing, TrialResult, TuningStep, TuningTrial};
-use farm_workload::value::{Bindings, Value};
+use farm_expr::{Bindings, Value};
+use farm_model::{ClassReport, Timing, TrialResult, TuningStep, TuningTrial};
 
 use crate::result::detail;
 use crate::stored::StoredJob;

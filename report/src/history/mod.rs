@@ -2,7 +2,7 @@
 
 mod timelines;
 
-use farm_workload::model::{Moment, Status, Timeline};
+use farm_model::{Moment, Status, Timeline};
 
 pub use self::timelines::{PastJob, PastResult, timelines};
 

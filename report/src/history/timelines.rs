@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use farm_workload::model::{
+use farm_expr::describe;
+use farm_model::text::date;
+use farm_model::{
     ClassDetails, ClassId, ClassReport, DeviceId, Job, JobState, Moment, ShapeReport, Status,
     Timeline,
 };
-use farm_workload::text::date;
-use farm_workload::value::describe;
 
 use super::label;
 use crate::lineage;

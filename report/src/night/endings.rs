@@ -1,8 +1,6 @@
 //! Which of the earlier problems a night shows to be over. One is over only if the night could have shown it.
 
-use farm_workload::model::{
-    ClassReport, DeviceId, JobState, Problem, ProblemKind, Status, Verdict,
-};
+use farm_model::{ClassReport, DeviceId, JobState, Problem, ProblemKind, Status, Verdict};
 
 use super::findings::{Findings, Line};
 use crate::speed::Timed;

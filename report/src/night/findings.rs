@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use farm_workload::model::{
+use farm_model::text::count;
+use farm_model::{
     Change, ChangeKind, ClassReport, DeviceId, Job, JobState, Problem, ProblemKind, RunJob, Status,
     SweepRun, Verdict,
 };
-use farm_workload::text::count;
 
 use crate::diff::{JobStatuses, Past, TrialStatus};
 use crate::lineage;

@@ -1,7 +1,7 @@
 //! A night's report as Markdown.
 
-use farm_workload::model::{Absence, Change, Problem};
-use farm_workload::text::date;
+use farm_model::text::date;
+use farm_model::{Absence, Change, Problem};
 
 use super::problems::{age, detail};
 use super::{JobRow, NightReport};

@@ -7,11 +7,11 @@ pub mod problems;
 
 use std::collections::BTreeMap;
 
-use farm_workload::model::{
+use farm_model::text::count;
+use farm_model::{
     ChangeKind, ClassReport, Delivery, Job, JobState, Problem, ProblemKind, RunJob, RunState,
     SweepRun,
 };
-use farm_workload::text::count;
 
 pub use self::findings::Findings;
 use crate::diff::DiffReport;

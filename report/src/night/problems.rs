@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use farm_workload::model::{Digest, Problem, ProblemKind, SweepRun};
-use farm_workload::text::date;
+use farm_model::text::date;
+use farm_model::{Digest, Problem, ProblemKind, SweepRun};
 
 const PROBLEMS_KEPT: usize = 1000;
 

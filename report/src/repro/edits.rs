@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use farm_workload::data::Fill;
-use farm_workload::launch::{Launch, Reference, Source};
-use farm_workload::model::Digest;
-use farm_workload::spec::SpecError;
-use farm_workload::spirv;
-use farm_workload::suite::Action;
-use farm_workload::work::{Order, Subject};
+use farm_model::Digest;
+use farm_opencl_c::spirv;
+use farm_spec::SpecError;
+use farm_spec::data::Fill;
+use farm_spec::launch::{Launch, Reference, Source};
+use farm_spec::suite::Action;
+use farm_spec::work::{Order, Subject};
 
 use super::Manifest;
 use crate::file::File;

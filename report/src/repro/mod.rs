@@ -5,10 +5,10 @@ mod standalone;
 
 use std::collections::HashMap;
 
-use farm_workload::launch::{Data, Launch, Level, Source};
-use farm_workload::model::{ClassReport, DeviceInfo, Digest, JobId, Stage, Status, TrialResult};
-use farm_workload::text::plain;
-use farm_workload::work::{Order, Subject, Work};
+use farm_model::text::plain;
+use farm_model::{ClassReport, DeviceInfo, Digest, JobId, Stage, Status, TrialResult};
+use farm_spec::launch::{Data, Launch, Source};
+use farm_spec::work::{Order, Subject, Work};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
@@ -19,8 +19,8 @@ use crate::stored::StoredJob;
 pub const MANIFEST: &str = "trial.json";
 /// The folder of the files that the manifest's work names by digest.
 pub const BLOBS: &str = "blobs";
-/// The newest. A folder has the oldest that its work fits in, so that older commands can run it.
-pub const FORMAT: u32 = Level::NEWEST as u32 + 1;
+/// Folders of every format up to this one can be run.
+pub const FORMAT: u32 = 6;
 
 /// What `farm repro --run` reads.
 #[derive(Serialize, Deserialize)]
@@ -79,7 +79,7 @@ impl<'a> Repro<'a> {
         let result = stored.results.iter().find(|it| it.number == number).ok_or_else(missing)?;
         let class =
             stored.job.classes.iter().find(|it| it.class == result.class).ok_or_else(missing)?;
-        let mut plan = stored.definition.plan(class)?;
+        let mut plan = farm_plan::plan_of(&stored.definition, class)?;
         for setup in stored.results_of(class).filter(|it| it.trial.stage() == Stage::Setup) {
             plan.record(setup);
         }
@@ -164,7 +164,7 @@ impl<'a> Repro<'a> {
             log(result)
         );
         let manifest = Manifest {
-            format: work.level() as u32 + 1,
+            format: FORMAT,
             device: device.clone(),
             status: outcome.status,
             detail: outcome.detail.clone(),

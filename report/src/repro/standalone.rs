@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use farm_workload::data::image::channel_type;
-use farm_workload::data::{Buffer, Element, Fill, Tolerance};
-use farm_workload::launch::{Argument, Command, Commands, Data, Launch, Memory, Operation};
-use farm_workload::model::{DeviceInfo, Digest};
-use farm_workload::suite::TestCase;
+use farm_model::{DeviceInfo, Digest};
+use farm_spec::data::image::channel_type;
+use farm_spec::data::{Buffer, Element, Fill, Tolerance};
+use farm_spec::launch::{Argument, Command, Commands, Data, Launch, Memory, Operation};
+use farm_spec::suite::TestCase;
 
 use crate::export::literal;
 use crate::file::File;
@@ -44,7 +44,7 @@ pub fn files(
         }
     }
     let first_of_trial = programs.len() - launch.commands.programs().len();
-    let program = |(index, (own, file)): (usize, &(&farm_workload::launch::Program, String))| {
+    let program = |(index, (own, file)): (usize, &(&farm_spec::launch::Program, String))| {
         let same = launch.commands.programs().iter().position(|it| it.source == own.source);
         let stand_in =
             same.filter(|_| index < first_of_trial).map_or(-1, |it| (first_of_trial + it) as i64);

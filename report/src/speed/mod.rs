@@ -2,9 +2,9 @@
 
 mod trend;
 
-use farm_workload::model::{ClassReport, DeviceId, Job, Ranked, Recheck, ShapeReport};
-use farm_workload::text::milliseconds;
-use farm_workload::value::{Bindings, describe};
+use farm_expr::{Bindings, describe};
+use farm_model::text::milliseconds;
+use farm_model::{ClassReport, DeviceId, Job, Ranked, Recheck, ShapeReport};
 
 pub use self::trend::{Reading, Step, Trend};
 use crate::lineage;

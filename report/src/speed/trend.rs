@@ -3,7 +3,7 @@
 //! The series is cut into levels as it grows. Each new time is held, together with the few before
 //! it, against the rest of its level. So a large step shows at once, and a small one when it has lasted.
 
-use farm_workload::model::Timing;
+use farm_model::Timing;
 
 /// The least step that one, two, and more times in a row can show. Clocks, heat and neighbours move
 /// a time that much between jobs, unseen within either.

@@ -7,8 +7,8 @@ use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use farm_model::Credential;
 use farm_proto::Connection;
-use farm_workload::model::Credential;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};

@@ -2,10 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use farm_workload::timing::{
-    Sample, drop_held_up, leave_out_waits, relative_spread, seems_held_up,
-};
-
+use crate::timing::{Sample, drop_held_up, leave_out_waits, relative_spread, seems_held_up};
 use crate::worker::thread_clock::ThreadClock;
 
 /// The host's CPU time is counted in hundredths of a second, so a shorter watch shows nothing.

@@ -5,14 +5,14 @@ mod host;
 
 use std::time::{Duration, Instant};
 
-use farm_workload::model::DeviceKind;
-use farm_workload::timing::Sample;
+use farm_model::DeviceKind;
 
 use self::control::Control;
 use self::host::HostWatch;
 pub use self::host::LEAST_WATCH;
 use super::nvml::Nvml;
 use super::session::Session;
+use crate::timing::Sample;
 
 /// A card is looked at this often at most, which takes about a twentieth of its time.
 const VERDICT_LASTS: Duration = Duration::from_millis(100);

@@ -3,7 +3,7 @@
 use std::ptr::{null, null_mut};
 use std::time::Duration;
 
-use farm_workload::launch;
+use farm_spec::launch;
 use opencl3::command_queue::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CommandQueue};
 use opencl3::error_codes::{ClError, error_text};
 use opencl3::event::{CL_COMPLETE, Event, create_user_event, set_user_event_status};

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use farm_workload::data::{Buffer, Fill, second_poison};
-use farm_workload::launch::Launch;
-use farm_workload::model::Digest;
-use farm_workload::suite::TestCase;
+use farm_model::Digest;
+use farm_spec::data::{Buffer, Fill, second_poison};
+use farm_spec::launch::Launch;
+use farm_spec::suite::TestCase;
 use memmap2::Mmap;
 
 use super::profile;

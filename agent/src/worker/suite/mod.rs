@@ -7,8 +7,8 @@ mod routines;
 
 use std::path::Path;
 
-use farm_workload::model::Status;
-use farm_workload::suite::{Action, TestCase};
+use farm_model::Status;
+use farm_spec::suite::{Action, TestCase};
 
 use super::session::Session;
 use super::support;

@@ -1,7 +1,7 @@
 //! Skips tests that use what a device may lawfully lack, though they do not name it as a requirement.
 
-use farm_workload::data::Element;
-use farm_workload::launch::{Command, Expansion, Program};
+use farm_spec::data::Element;
+use farm_spec::launch::{Command, Expansion, Program};
 use opencl3::device::CL_FP_INF_NAN;
 
 use crate::protocol::Failure;

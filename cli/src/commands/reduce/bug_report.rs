@@ -1,8 +1,8 @@
 //! The text that is pasted into a bug tracker.
 
-use farm_workload::launch::{Commands, Launch};
-use farm_workload::model::{DeviceInfo, Outcome, Status};
-use farm_workload::text::plain;
+use farm_model::text::plain;
+use farm_model::{DeviceInfo, Outcome, Status};
+use farm_spec::launch::{Commands, Launch};
 
 use super::start::Checks;
 
@@ -82,7 +82,7 @@ pub fn markdown(
     );
     for (index, buffer) in launch.data.buffers.iter().enumerate() {
         let start = match &buffer.fill {
-            farm_workload::data::Fill::Constant(bytes) if buffer.record.is_none() => {
+            farm_spec::data::Fill::Constant(bytes) if buffer.record.is_none() => {
                 format!("all {}", buffer.element.show(bytes))
             }
             _ => format!("from buffer{index}.input"),

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use farm_client::{Client, Session};
-use farm_workload::data::compare;
-use farm_workload::launch::Launch;
-use farm_workload::model::{Asked, Outcome, Status, TrialResult};
-use farm_workload::shrink::Sizes;
+use farm_model::{Asked, Outcome, Status, TrialResult};
+use farm_plan::shrink::Sizes;
+use farm_spec::data::compare;
+use farm_spec::launch::Launch;
 
 use crate::error::Error;
 

@@ -11,12 +11,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use farm_model::{Digest, JobRequest, Proposal, TrialResult};
+use farm_plan::shrink::launches_of;
 use farm_report::File;
 use farm_report::repro::Repro;
-use farm_workload::data::Fill;
-use farm_workload::model::{Digest, JobRequest, Proposal, TrialResult};
-use farm_workload::shrink::launches_of;
-use farm_workload::spec::parse_milliseconds;
+use farm_spec::data::Fill;
+use farm_spec::parse_milliseconds;
 use tokio::time::{Instant, sleep_until};
 
 pub use self::cvise::{AskArgs, ask};

@@ -110,7 +110,7 @@ impl Reducer {
         let mut refused = Vec::new();
         loop {
             let best = self.best();
-            let change = |form: &farm_workload::shrink::Sizes| {
+            let change = |form: &farm_plan::shrink::Sizes| {
                 Vec::from_iter(
                     form.0
                         .clone()

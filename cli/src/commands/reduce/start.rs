@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use farm_client::gather::PreparedJob;
 use farm_client::{Client, Session};
-use farm_workload::launch::{Command, Launch};
-use farm_workload::model::{
-    ClassReport, DeviceKind, JobRequest, SessionOptions, Status, TrialResult,
-};
-use farm_workload::shrink::Sizes;
+use farm_model::{ClassReport, DeviceKind, JobRequest, SessionOptions, Status, TrialResult};
+use farm_plan::shrink::Sizes;
+use farm_spec::launch::{Command, Launch};
 
 use super::judge::{Candidate, Judge, Symptom, run_on};
 use super::reducer::Reducer;
@@ -21,7 +19,7 @@ pub struct Sessions {
     pub request: JobRequest,
     pub class: ClassReport,
     pub failed: TrialResult,
-    pub opened: Vec<farm_workload::model::JobId>,
+    pub opened: Vec<farm_model::JobId>,
 }
 
 /// What each candidate is held against, or why it is not.

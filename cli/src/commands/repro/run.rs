@@ -5,10 +5,10 @@ use std::path::Path;
 
 use farm_agent::Local;
 use farm_client::disk::read_text;
+use farm_model::selector::Selector;
+use farm_model::{DeviceState, Outcome, Status};
 use farm_report::repro::{BLOBS, FORMAT, MANIFEST, Manifest};
-use farm_workload::model::{DeviceState, Outcome, Status};
-use farm_workload::selector::Selector;
-use farm_workload::spec::SpecError;
+use farm_spec::SpecError;
 
 use crate::error::{Error, Exit, at};
 use crate::settings::Settings;

@@ -1,6 +1,6 @@
 //! Exit codes for `git bisect run`, which takes every code below 125 for a bad commit.
 
-use farm_workload::model::{ClassDetails, ClassReport, Job, JobState, Status, Verdict};
+use farm_model::{ClassDetails, ClassReport, Job, JobState, Status, Verdict};
 
 use crate::error::{Error, Exit, complain};
 

@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use farm_client::gather::{ConformanceOptions, JobOptions};
-use farm_workload::model::{
+use farm_expr::Bindings;
+use farm_model::{
     GemmKernel, GemmLayout, LibraryTuning, Precision, SearchOptions, Strategy, Xgemm,
 };
-use farm_workload::spec::parse_milliseconds;
-use farm_workload::value::Bindings;
+use farm_spec::parse_milliseconds;
 
 use crate::flags::Follow;
 use crate::flags::values::{finite, matrix_size, one_of, precision, shape, values};

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use clap::Parser;
 use farm_client::gather::{self, PreparedJob};
-use farm_workload::model::SearchOptions;
+use farm_model::SearchOptions;
 
 use self::flags::{Gemm, Job, Library, Search, Tests};
 use self::reports::Reports;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use farm_client::Client;
+use farm_model::JobId;
 use farm_report::export::{junit, junit_of_refusal, markdown, markdown_of_refusal, tests_csv};
-use farm_workload::model::JobId;
 
 use crate::error::{Error, at};
 use crate::{files, stored};

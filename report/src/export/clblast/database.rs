@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use farm_workload::library::LibraryKernel;
-use farm_workload::library::clblast::{CLBLAST, common_names};
-use farm_workload::model::{ClassReport, DeviceInfo, DeviceKind, Ranked, ShapeReport};
-use farm_workload::text::count;
-use farm_workload::value::{Bindings, describe};
+use farm_blas::library::LibraryKernel;
+use farm_blas::library::clblast::{CLBLAST, common_names};
+use farm_expr::{Bindings, describe};
+use farm_model::text::count;
+use farm_model::{ClassReport, DeviceInfo, DeviceKind, Ranked, ShapeReport};
 use serde_json::{Value, json};
 
 use super::{settled, tuned_kernel};

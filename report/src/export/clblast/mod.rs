@@ -3,9 +3,9 @@
 mod database;
 mod overrides;
 
-use farm_workload::library::LibraryKernel;
-use farm_workload::library::clblast::CLBLAST;
-use farm_workload::model::{ClassReport, FamilyReport, FamilyState};
+use farm_blas::library::clblast::CLBLAST;
+use farm_blas::library::{LibraryKernel, TunesLibrary};
+use farm_model::{ClassReport, FamilyReport, FamilyState};
 
 pub use self::database::database;
 pub use self::overrides::overrides;

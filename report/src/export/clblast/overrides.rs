@@ -1,8 +1,8 @@
 //! C code that gives an installed CLBlast its new parameters.
 
-use farm_workload::library::LibraryKernel;
-use farm_workload::model::{ClassReport, FamilyState};
-use farm_workload::value::{Bindings, describe};
+use farm_blas::library::LibraryKernel;
+use farm_expr::{Bindings, describe};
+use farm_model::{ClassReport, FamilyState};
 
 use super::{settled, tuned_kernel};
 use crate::error::Error;

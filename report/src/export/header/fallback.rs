@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use farm_workload::model::{ClassReport, ShapeReport};
-use farm_workload::value::{Bindings, describe};
+use farm_expr::{Bindings, describe};
+use farm_model::{ClassReport, ShapeReport};
 
 use crate::export::trials::tried;
 use crate::stored::StoredJob;
@@ -27,9 +27,7 @@ pub fn best_across_classes<'a>(
         // Finalists that did not win have had no check on other problems, or under Oclgrind.
         let has_further_checks = class.shapes().len() > 1
             || stored.definition.request.search.sanitize
-            || stored
-                .definition
-                .tuning_spec(class, problem)
+            || farm_plan::tuning_spec(&stored.definition, class, problem)
                 .is_ok_and(|spec| !spec.checks.is_empty());
         let checked = shape.finalists.iter().take(if has_further_checks { 1 } else { usize::MAX });
         let overall = class.overall().map(|it| &it.parameters);

@@ -1,9 +1,8 @@
 //! Fills in `winners.h`.
 
-use farm_workload::expr::Operand;
-use farm_workload::spec::SpecError;
-use farm_workload::value::{Bindings, Value, describe};
-use farm_workload::winners::{Entry, Rule, Winners};
+use farm_expr::{Bindings, Operand, Value, describe};
+use farm_spec::SpecError;
+use farm_spec::winners::{Entry, Rule, Winners};
 
 use crate::export::names::{comment, literal};
 

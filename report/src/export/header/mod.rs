@@ -3,9 +3,9 @@
 mod fallback;
 mod in_c;
 
-use farm_workload::model::{ClassReport, Task};
-use farm_workload::value::{Bindings, describe};
-use farm_workload::winners::{DeviceName, Entry, Winners};
+use farm_expr::{Bindings, describe};
+use farm_model::{ClassReport, Task};
+use farm_spec::winners::{DeviceName, Entry, Winners};
 
 use super::names::job_stem;
 use crate::error::Error;
@@ -19,7 +19,8 @@ pub fn files(stored: &StoredJob, on_note: &mut dyn FnMut(String)) -> Result<Vec<
         ));
     }
     let entry = |class: &ClassReport, device, problem: &Bindings, parameters: &Bindings| {
-        let rule = stored.definition.tuning_spec(class, problem)?.rule(problem, parameters)?;
+        let rule = farm_plan::tuning_spec(&stored.definition, class, problem)?
+            .rule(problem, parameters)?;
         Ok::<_, Error>(Entry { device, verified: !class.is_unverified(), rule })
     };
     let (mut entries, mut problems) = (Vec::new(), Vec::new());

@@ -1,6 +1,6 @@
 //! Work-groups as large as the driver says they may be. The kernels are in workgroup.cl.
 
-use farm_workload::suite::Limit;
+use farm_spec::suite::Limit;
 use opencl3::error_codes::{
     CL_INVALID_WORK_GROUP_SIZE, CL_INVALID_WORK_ITEM_SIZE, CL_OUT_OF_RESOURCES, ClError,
 };

@@ -1,6 +1,6 @@
 //! Runs a math function on inputs that the host then judges.
 
-use farm_workload::suite::accuracy::{Accuracy, SAMPLES};
+use farm_spec::suite::accuracy::{Accuracy, SAMPLES};
 
 use crate::worker::buffers::wrong;
 use crate::worker::suite::host::{Host, Outcome, bind};

@@ -10,7 +10,7 @@ mod programs;
 mod queues;
 mod threads;
 
-use farm_workload::suite::Routine;
+use farm_spec::suite::Routine;
 
 use super::host::{Host, Outcome};
 use crate::protocol::Phase;

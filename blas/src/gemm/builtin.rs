@@ -1,0 +1,218 @@
+//! The built-in GEMM's source, launches and search space, for one device.
+
+use farm_expr::{Bindings, Value};
+use farm_model::{DeviceInfo, DeviceKind, Precision, Xgemm};
+
+use super::layout::Layout;
+
+/// The work-items of a group that adds up cut blocks.
+const SUM_ITEMS: usize = 64;
+/// M, N, K, and alpha and beta if they are not the job's: tiny, prime, thin, deep, and one element
+/// past a tile's edge, with and without reading C.
+const CHECKS: [&str; 7] = [
+    "M = 1, N = 1, K = 1",
+    "M = 37, N = 131, K = 67, ALPHA = -0.75, BETA = 0.0",
+    "M = 257, N = 129, K = 513, ALPHA = 1.0, BETA = 1.25",
+    "M = 260, N = 516, K = 36, ALPHA = 0.5, BETA = -1.0",
+    "M = 3, N = 1001, K = 2",
+    "M = 512, N = 256, K = 384, ALPHA = 1.0, BETA = 0.0",
+    "M = 72, N = 40, K = 3000, ALPHA = 1.0, BETA = 0.5",
+];
+/// A winner that cuts its blocks is exported with the plain kernel too, so these check that.
+const PLAIN_CHECKS: [usize; 2] = [2, 6];
+
+/// What differs between the kernels for CPUs and for GPUs.
+struct Kind {
+    source: &'static str,
+    space: &'static str,
+    block: [&'static str; 3],
+    items: &'static str,
+    /// The most elements in the blocks that one compute unit's groups work on at once.
+    parts: usize,
+}
+
+const CPU: Kind = Kind {
+    source: include_str!("../../kernels/gemm_cpu.cl"),
+    space: include_str!("../../kernels/gemm_cpu.toml"),
+    block: ["MR * TILES_M", "NV * VEC * TILES_N", "KC"],
+    items: "1",
+    parts: 1 << 16,
+};
+const GPU: Kind = Kind {
+    source: concat!(
+        include_str!("../../kernels/gemm_gpu_store.cl"),
+        "\n",
+        include_str!("../../kernels/gemm_gpu.cl")
+    ),
+    space: include_str!("../../kernels/gemm_gpu.toml"),
+    block: ["ITEMS_M * TM", "ITEMS_N * TN", "BK"],
+    items: "ITEMS_M * ITEMS_N",
+    parts: 1 << 15,
+};
+
+pub struct Builtin<'a> {
+    task: &'a Xgemm,
+    device: &'a DeviceInfo,
+    kind: &'static Kind,
+}
+
+/// How one configuration is launched.
+pub struct Geometry {
+    pub block: [i64; 3],
+    pub items: i64,
+    /// The plain kernel's groups lie in two dimensions.
+    pub is_two_dimensional: bool,
+    pub split: i64,
+    /// How many groups share the cut blocks.
+    pub groups: i64,
+}
+
+impl<'a> Builtin<'a> {
+    pub fn new(task: &'a Xgemm, device: &'a DeviceInfo) -> Self {
+        Self { task, device, kind: if device.kind == DeviceKind::Cpu { &CPU } else { &GPU } }
+    }
+
+    /// An agent of version 0.1.0, which tells no build, runs no steps.
+    pub(super) fn has_steps(&self) -> bool {
+        !self.device.build.is_empty() && self.device.limits.max_work_group_size >= SUM_ITEMS as u64
+    }
+
+    /// Single precision stays off them, since they would round its inputs.
+    fn has_tensor_cores(&self) -> bool {
+        let major = self
+            .device
+            .architecture
+            .strip_prefix("SM")
+            .and_then(|it| it.split('.').next()?.parse().ok());
+        matches!(
+            (self.task.precision, major),
+            (Precision::Half, Some(8_u32..)) | (Precision::Double, Some(9..))
+        )
+    }
+
+    pub(super) fn source(&self) -> String {
+        let layout = &self.task.layout;
+        let switches = [
+            ("TRANS_A", layout.transpose_a),
+            ("TRANS_B", layout.transpose_b),
+            ("STRIDED", layout.is_strided()),
+        ];
+        let switches =
+            switches.map(|(name, is_on)| format!("#define {name} {}\n", u8::from(is_on))).concat();
+        let tensor =
+            self.has_tensor_cores().then_some(include_str!("../../kernels/gemm_tensor.cl"));
+        let start = [&switches, include_str!("../../kernels/gemm_problem.cl"), self.kind.source];
+        let parts: Vec<_> = start
+            .into_iter()
+            .chain(tensor)
+            .chain([include_str!("../../kernels/gemm_kernels.cl")])
+            .collect();
+        parts.join("\n")
+    }
+
+    /// The arguments that the kernels take after those of a GEMM.
+    pub(super) fn own_arguments(&self, scalar: impl std::fmt::Display) -> Vec<String> {
+        let parts = format!(
+            "name = 'parts', type = '{scalar}', size = '2 * COMPUTE_UNITS * {}', fill = 'poison'",
+            self.kind.parts
+        );
+        let depth = "name = 'depth', type = 'int', value = '$DEPTH'".into();
+        let all = [parts, "name = 'groups', type = 'int', value = '$GROUPS'".into(), depth];
+        all.into_iter().filter(|_| self.has_steps()).map(|text| self.filled(&text)).collect()
+    }
+
+    /// The spec's launches, checks and space. `names` are the arguments of a GEMM.
+    pub(super) fn launches_and_space(&self, names: &str) -> String {
+        let plain = match self.device.kind {
+            DeviceKind::Cpu => {
+                "global = ['ceil_div(N, $BN)', 'ceil_div(M, $BM)$TIMES_BATCH'], local = ['1', '1']"
+            }
+            DeviceKind::Gpu | DeviceKind::Accelerator => {
+                "global = ['$BLOCKS * $ITEMS'], local = ['$ITEMS']"
+            }
+        };
+        // No kernel reads WAVES, so its values share one build.
+        let step = |keys: &str, more: &str| {
+            format!("    {{ {keys}, defines.WAVES = 0, args = [{names}{more}] }},\n")
+        };
+        let steps = [
+            step(&format!("kernel = 'gemm', when = '!SPLIT || PLAIN', {plain}"), ""),
+            step(
+                "kernel = 'gemm_parts', when = 'SPLIT && !PLAIN', global = ['max($GROUPS, SPLIT == 1 ? $BLOCKS : 1) * $ITEMS'], local = ['$ITEMS']",
+                ", 'parts', 'groups'",
+            ),
+            step(
+                &format!(
+                    "kernel = 'gemm_sum', when = 'SPLIT && !PLAIN', global = ['$BLOCKS * round_up($BM * $BN / 4 * $DEPTH, {SUM_ITEMS})'], local = [{SUM_ITEMS}]"
+                ),
+                ", 'parts', 'groups', 'depth'",
+            ),
+        ];
+        let launches = match self.has_steps() {
+            true => format!("for_checks = ['PLAIN']\nsteps = [\n{}]", steps.concat()),
+            false => format!("kernel = 'gemm'\n{}", plain.replace(", local", "\nlocal")),
+        };
+        self.filled(&format!("{launches}\nchecks = [\n{}]\n{}", self.checks(), self.kind.space))
+    }
+
+    fn checks(&self) -> String {
+        let plain = PLAIN_CHECKS
+            .iter()
+            .filter(|_| self.has_steps())
+            .map(|index| format!("{}, PLAIN = 1", CHECKS[*index]));
+        let check = |(index, check): (usize, String)| {
+            // Rows and matrices are tight, padded and aligned, or padded by an odd amount.
+            let value = |name: &str| match name {
+                "BATCH" => 1 + index % 3,
+                _ if name.starts_with("LD") => [1, 1032, 1003][index % 3],
+                _ => [1, 300_001][index % 2],
+            };
+            let own = self.task.layout.values().into_iter().filter(|(_, value)| *value != 0);
+            let own: String = own.map(|(name, _)| format!(", {name} = {}", value(&name))).collect();
+            format!("    {{ {check}{own} }},\n")
+        };
+        CHECKS.into_iter().map(String::from).chain(plain).enumerate().map(check).collect()
+    }
+
+    fn filled(&self, text: &str) -> String {
+        let (layout, [block_m, block_n, _]) = (&self.task.layout, self.kind.block);
+        let row =
+            |is_along_k, width: &str| if is_along_k { "BK".into() } else { format!("({width})") };
+        let either = |has, with: &str, without: &str| if has { with } else { without }.to_owned();
+        // A word may stand for text that holds later ones.
+        let words = [
+            (
+                "$DEPTH",
+                "($GROUPS / ($BLOCKS) >= 48 ? 16 : $GROUPS / ($BLOCKS) >= 12 ? 4 : 1)".to_owned(),
+            ),
+            ("$GROUPS", "WAVES * COMPUTE_UNITS".into()),
+            ("$BLOCKS", "ceil_div(M, $BM) * ceil_div(N, $BN)$TIMES_BATCH".into()),
+            ("$TIMES_BATCH", layout.batch.map_or("", |_| " * BATCH").into()),
+            ("$BM", block_m.into()),
+            ("$BN", block_n.into()),
+            ("$ITEMS", self.kind.items.into()),
+            ("$PARTS", self.kind.parts.to_string()),
+            ("$A_ROW", row(!layout.transpose_a, block_m)),
+            ("$B_ROW", row(layout.transpose_b, block_n)),
+            ("$SPARE", (u8::from(!layout.transpose_a) + u8::from(layout.transpose_b)).to_string()),
+            ("$BUFFERS", either(self.has_tensor_cores(), "[1, 2, 3, 4, 5]", "[1, 2]")),
+            ("$TENSOR", either(self.has_tensor_cores(), "[0, 1]", "[0]")),
+            ("$SPLIT", either(self.has_steps(), "[0, 1, 2]", "[0]")),
+        ];
+        words.iter().fold(text.to_owned(), |text, (word, meaning)| text.replace(word, meaning))
+    }
+
+    /// A job of version 0.1.0 has no SPLIT and no WAVES.
+    pub fn geometry(&self, parameters: &Bindings) -> Geometry {
+        let value = |name: &str| parameters.get(name).and_then(Value::as_i64);
+        let product =
+            |factors: &str| factors.split(" * ").map(|name| value(name).unwrap_or(1)).product();
+        Geometry {
+            block: self.kind.block.map(product),
+            items: product(self.kind.items),
+            is_two_dimensional: self.device.kind == DeviceKind::Cpu,
+            split: value("SPLIT").unwrap_or(0),
+            groups: value("WAVES").unwrap_or(0) * i64::from(self.device.limits.compute_units),
+        }
+    }
+}

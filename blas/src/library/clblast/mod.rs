@@ -1,0 +1,93 @@
+//! CLBlast, and the sixteen families of its database.
+
+mod level3;
+mod vectors;
+
+use farm_model::Precision;
+use farm_spec::data::blas::Routine;
+
+use self::level3::*;
+pub use self::level3::{GEMM_ROUTINE, XGEMM};
+use self::vectors::*;
+use super::{Library, Storage};
+
+pub static CLBLAST: Library = Library {
+    id: "clblast",
+    name: "CLBlast",
+    package: "libclblast1",
+    oldest_version: "1.4",
+    build_options: |device| match device.has_extension("cl_intel_subgroups") {
+        true => "-cl-std=CL1.2",
+        false => "-cl-std=CL1.1",
+    },
+    families: &[
+        &XAXPY,
+        &XDOT,
+        &XGEMV,
+        &XGEMV_FAST,
+        &XGEMV_FAST_ROT,
+        &XGER,
+        &COPY,
+        &PAD,
+        &TRANSPOSE,
+        &PADTRANSPOSE,
+        &XGEMM,
+        &XGEMM_DIRECT,
+        &INVERT,
+        &XCONVGEMM,
+        &GEMM_ROUTINE,
+        &TRSV_ROUTINE,
+    ],
+    has: |routine, precision| match routine {
+        Routine::Trsv | Routine::Trsm => precision != Precision::Half,
+        Routine::Convgemm => !precision.is_complex(),
+        _ => true,
+    },
+};
+
+/// A device's type, vendor, architecture and name, with the library's changes to their spelling.
+pub fn common_names([kind, vendor, architecture, name]: [&str; 4]) -> [String; 4] {
+    let vendor = match vendor {
+        "Intel(R) Corporation" | "GenuineIntel" => "Intel",
+        "Advanced Micro Devices, Inc." => "AMD",
+        "NVIDIA Corporation" => "NVIDIA",
+        other => other,
+    };
+    let architecture = match architecture {
+        "gfx803" => "Fiji",
+        "gfx900" => "Vega",
+        other => other,
+    };
+    [kind.into(), vendor.into(), architecture.into(), name.replacen("pthread-", "", 1)]
+}
+
+const ROWS: Storage = Storage { by_rows: true, transposed: [false; 2] };
+const COLUMNS: Storage = Storage { by_rows: false, transposed: [false; 2] };
+const A_TRANSPOSED: Storage = Storage { by_rows: false, transposed: [true, false] };
+const B_TRANSPOSED: Storage = Storage { by_rows: false, transposed: [false, true] };
+
+#[cfg(test)]
+mod tests {
+    use farm_model::{Digest, GemmKernel, Xgemm};
+    use farm_spec::Spec;
+    use farm_spec::fixtures::device;
+    use farm_spec::launch::Source;
+    use farm_spec::space::Step;
+
+    use crate::gemm::GemmTask;
+
+    /// The counts are those that CLBlast's own tuner prints for a device with these limits.
+    #[test]
+    fn xgemm_space_is_the_tuners() {
+        let task = Xgemm { kernel: GemmKernel::Clblast, ..Xgemm::default() };
+        let (bundle, build) = (task.bundle(&device()).unwrap(), Digest::default());
+        let library = Some((Source::Library(task.library_kernel().unwrap().id()), &build));
+        let spec = Spec::compile(&bundle, &device(), &[], library).unwrap();
+        let space = spec.space(&spec.problem);
+        let (mut cursor, mut counts) = (space.cursor(), [0, 0]);
+        while let Step::Found(point) = space.advance(&mut cursor, &mut { u64::MAX }) {
+            counts[usize::from(space.bindings(&point)["GEMMK"].is_true())] += 1;
+        }
+        assert_eq!(counts, [120_800, 16_566]);
+    }
+}

@@ -1,0 +1,172 @@
+//! Installed libraries whose own kernels can be tuned. Each is described as data, in a module of
+//! its own, so that plans, the scheduler and the worker protocol need know none by name.
+
+pub mod clblast;
+mod extract;
+mod family;
+mod spec;
+
+use farm_expr::{Bindings, Value};
+use farm_model::{LibraryTuning, Precision, Task};
+use farm_spec::data::blas::BlasCall;
+use farm_spec::launch::{Data, LibraryKernelId};
+use farm_spec::work::Order;
+use serde::{Deserialize, Serialize};
+
+pub use self::extract::UnknownProgram;
+pub use self::family::{Call, Family, Kernel, Library, Method, Storage};
+use crate::gemm::GemmTask;
+
+/// Every library that agents look for.
+pub const LIBRARIES: [&Library; 1] = [&clblast::CLBLAST];
+
+/// One of a library's families in one precision.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct LibraryKernel {
+    pub family: &'static Family,
+    pub precision: Precision,
+}
+
+impl PartialEq for LibraryKernel {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.family, other.family) && self.precision == other.precision
+    }
+}
+
+impl std::fmt::Display for LibraryKernel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.family.name, self.precision)
+    }
+}
+
+impl From<LibraryKernel> for String {
+    fn from(kernel: LibraryKernel) -> Self {
+        kernel.to_string()
+    }
+}
+
+impl TryFrom<String> for LibraryKernel {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        // Repro folders of format 5 and earlier give only the precision of this family.
+        let (family, precision) = text.split_once('/').unwrap_or((clblast::XGEMM.name, &text));
+        let precision =
+            precision.parse().map_err(|_| format!("unknown precision `{precision}`"))?;
+        Ok(Self { family: clblast::CLBLAST.family(family)?, precision })
+    }
+}
+
+impl LibraryKernel {
+    pub fn id(&self) -> LibraryKernelId {
+        LibraryKernelId(self.to_string())
+    }
+
+    pub fn named(id: &LibraryKernelId) -> Result<Self, String> {
+        id.0.clone().try_into()
+    }
+
+    /// Has a device make these calls of the library under each variant of its settings.
+    pub fn order_calls(
+        &self,
+        variants: Vec<Bindings>,
+        calls: Vec<BlasCall>,
+        is_timed: bool,
+    ) -> Order {
+        let calls = calls.into_iter().map(|call| Data::for_call(call, self.precision.element()));
+        Order::CallLibrary { kernel: self.id(), variants, calls: calls.collect(), is_timed }
+    }
+
+    /// The one that a problem of a library's job is for.
+    pub fn of_problem(library: &Library, problem: &Bindings) -> Option<Self> {
+        let code = problem.get("PRECISION")?.as_i64()?;
+        let precision = Precision::ALL.into_iter().find(|it| i64::from(it.code()) == code)?;
+        Some(Self { family: library.family(&problem.get("FAMILY")?.to_string()).ok()?, precision })
+    }
+
+    /// What its trials' problems start with.
+    pub fn label(&self) -> Bindings {
+        let (name, code) = (Value::Text(self.family.name.into()), i64::from(self.precision.code()));
+        [("FAMILY".into(), name), ("PRECISION".into(), code.into())].into()
+    }
+
+    /// All that a winner must get right. One of them has a beta of zero, which takes another path.
+    pub fn calls_to_check(&self, shape: &Bindings) -> Vec<BlasCall> {
+        let odd = self
+            .family
+            .checked_calls
+            .iter()
+            .map(|&(routine, sizes, storage)| Call(routine, sizes.into(), storage));
+        let calls = odd.chain(self.family.calls_to_time(shape));
+        let mut calls: Vec<_> = calls.map(|call| call.in_precision(self.precision)).collect();
+        (calls[0].alpha[0], calls[0].beta) = (-0.75, [0.0; 2]);
+        calls
+    }
+}
+
+/// What `tune-clblast` means.
+pub trait LibraryTask {
+    fn library(&self) -> &'static Library;
+
+    /// All that it names, by precision and then in the library's order.
+    fn kernels(&self) -> Result<Vec<LibraryKernel>, String>;
+}
+
+impl LibraryTask for LibraryTuning {
+    fn library(&self) -> &'static Library {
+        &clblast::CLBLAST
+    }
+
+    fn kernels(&self) -> Result<Vec<LibraryKernel>, String> {
+        let library = self.library();
+        let named: Vec<_> =
+            self.families.iter().map(|it| library.family(it)).collect::<Result<_, _>>()?;
+        let is_named =
+            |family: &Family| named.is_empty() || named.iter().any(|it| it.name == family.name);
+        let precisions = Precision::ALL
+            .into_iter()
+            .filter(|it| self.precisions.is_empty() || self.precisions.contains(it));
+        let of_precision = |precision| {
+            let families = library
+                .families
+                .iter()
+                .filter(move |it| is_named(it) && (library.has)(it.built_by, precision));
+            families.map(move |family| LibraryKernel { family, precision })
+        };
+        let kernels: Vec<_> = precisions.flat_map(of_precision).collect();
+        match named.iter().find(|family| kernels.iter().all(|it| it.family.name != family.name)) {
+            Some(family) => {
+                Err(format!("{} does not use {} in that precision", library.name, family.name))
+            }
+            None => Ok(kernels),
+        }
+    }
+}
+
+/// The installed library that a task tunes, if any.
+pub trait TunesLibrary {
+    /// The kernel that the task tunes, if it is one that each host takes from an installed library.
+    fn library_kernel(&self) -> Option<LibraryKernel>;
+
+    /// The installed library that it tunes, in whole or in part.
+    fn library(&self) -> Option<&'static Library>;
+}
+
+impl TunesLibrary for Task {
+    fn library_kernel(&self) -> Option<LibraryKernel> {
+        match self {
+            Self::Xgemm(xgemm) => xgemm.library_kernel(),
+            Self::Library(_) | Self::Tune(_) | Self::Conformance(_) => None,
+        }
+    }
+
+    fn library(&self) -> Option<&'static Library> {
+        match self {
+            Self::Library(task) => Some(task.library()),
+            Self::Xgemm(_) | Self::Tune(_) | Self::Conformance(_) => {
+                Some(self.library_kernel()?.family.library)
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+use std::collections::BTreeMap;
+
+use farm_expr::Bindings;
+use serde::Serialize;
+
+use super::{ClassId, DeviceId, DeviceInfo, Digest, JobId, Ranked, Status, Timing, api_enum};
+use crate::text::serialize_date;
+use crate::wire::wire_struct;
+
+api_enum!(ChangeKind { NewFailure, Slower, Absent, Flake, Fixed, Faster, NewDriver, NewDevice });
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Change {
+    pub kind: ChangeKind,
+    pub name: String,
+    pub subject: String,
+    pub device: String,
+    pub class: ClassId,
+    pub detail: String,
+    pub context: Vec<String>,
+    pub job: JobId,
+    pub trial: Option<u64>,
+}
+wire_struct!(Change: kind, name, subject, device, class, detail, context, job, trial);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Diff {
+    pub before: String,
+    pub after: String,
+    pub counts: BTreeMap<String, u64>,
+    pub changes: Vec<Change>,
+    pub unfinished: Vec<String>,
+}
+wire_struct!(Diff: before, after, counts, changes, unfinished);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Moment {
+    pub job: JobId,
+    pub night: String,
+    #[serde(serialize_with = "serialize_date")]
+    pub at: u64,
+    pub driver: String,
+    pub kernel_hash: Digest,
+    pub status: Status,
+    #[serde(flatten)]
+    pub timing: Option<Timing>,
+    pub trial: Option<u64>,
+    pub failures: Option<u64>,
+    pub build: String,
+    pub device: DeviceId,
+}
+wire_struct!(Moment: job, night, at, driver, kernel_hash, status, timing, trial, failures, build, device);
+
+impl Moment {
+    pub fn driver_label(&self) -> String {
+        super::describe_driver(&self.driver, &self.build)
+    }
+
+    /// Its driver in a sentence that also names another's. Where the versions differ, they say enough.
+    pub fn driver_beside(&self, other: &Self) -> String {
+        if self.driver == other.driver { self.driver_label() } else { self.driver.clone() }
+    }
+
+    pub fn has_other_driver_than(&self, other: &Self) -> bool {
+        super::device::are_other_drivers((&self.driver, &self.build), (&other.driver, &other.build))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Timeline {
+    pub device: String,
+    pub subject: String,
+    pub moments: Vec<Moment>,
+    pub first_bad: Option<u32>,
+    pub summary: String,
+}
+wire_struct!(Timeline: device, subject, moments, first_bad, summary);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Best {
+    pub kernel: String,
+    pub class: ClassId,
+    #[serde(rename = "device")]
+    pub info: DeviceInfo,
+    pub problem: Bindings,
+    #[serde(flatten)]
+    pub winner: Ranked,
+    pub job: JobId,
+    pub earlier_spec: bool,
+    pub cold_caches: bool,
+}
+wire_struct!(Best: kernel, class, info, problem, winner, job, earlier_spec, cold_caches);

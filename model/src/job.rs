@@ -1,0 +1,269 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use farm_expr::Bindings;
+use farm_proto::v1 as api;
+use serde::Serialize;
+
+use super::{
+    ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild, LibraryTuning, Precision,
+    Remark, TokenName, TrialKey, api_enum, id_type,
+};
+use crate::wire::{Wire, WireError, wire_struct};
+
+id_type!(JobId);
+
+impl JobId {
+    /// Enough of the id to name the job in commands.
+    pub fn short(&self) -> &str {
+        self.get(..8).unwrap_or(self)
+    }
+}
+
+api_enum!(GemmKernel { Builtin, Clblast });
+api_enum!(Strategy { Auto, Exhaustive, Random, Model });
+api_enum!(JobState { Running, Paused, Succeeded, Failed, Cancelled });
+
+impl JobState {
+    pub fn is_finished(self) -> bool {
+        !matches!(self, Self::Running | Self::Paused)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ArrayFile {
+    pub digest: Digest,
+    pub element: String,
+    pub length: u64,
+    /// It only guards against a mistake, so it is no part of a job's fingerprint.
+    #[serde(skip)]
+    pub shape: Vec<u64>,
+}
+wire_struct!(ArrayFile: digest, element, length, shape);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Bundle {
+    pub name: String,
+    pub text: String,
+    pub sources: BTreeMap<String, String>,
+    pub arrays: BTreeMap<String, ArrayFile>,
+}
+wire_struct!(Bundle: name, text, sources, arrays);
+
+impl Bundle {
+    /// The same for two jobs that ran the same files, wherever those lay.
+    pub fn digest(&self) -> Digest {
+        Digest::of_json(&(&self.text, &self.sources, &self.arrays))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Xgemm {
+    pub kernel: GemmKernel,
+    pub precision: Precision,
+    pub alpha: Option<f64>,
+    pub beta: Option<f64>,
+    pub layout: GemmLayout,
+}
+wire_struct!(Xgemm: kernel, precision, alpha, beta, layout);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct GemmLayout {
+    pub transpose_a: bool,
+    pub transpose_b: bool,
+    pub lda: Option<u64>,
+    pub ldb: Option<u64>,
+    pub ldc: Option<u64>,
+    pub batch: Option<u64>,
+    pub stride_a: Option<u64>,
+    pub stride_b: Option<u64>,
+    pub stride_c: Option<u64>,
+}
+wire_struct!(GemmLayout: transpose_a, transpose_b, lda, ldb, ldc, batch, stride_a, stride_b, stride_c);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobKind {
+    Tuning,
+    Conformance,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Task {
+    Xgemm(Xgemm),
+    Library(LibraryTuning),
+    Tune(Bundle),
+    Conformance(Conformance),
+}
+
+impl Wire<Option<api::Task>> for Task {
+    fn to_wire(self) -> Option<api::Task> {
+        let kind = match self {
+            Self::Xgemm(xgemm) => api::task::Kind::Xgemm(xgemm.to_wire()),
+            Self::Library(task) => api::task::Kind::Clblast(task.to_wire()),
+            Self::Tune(bundle) => api::task::Kind::Tune(bundle.to_wire()),
+            Self::Conformance(task) => api::task::Kind::Conformance(task.to_wire()),
+        };
+        Some(api::Task { kind: Some(kind) })
+    }
+
+    fn from_wire(task: Option<api::Task>) -> Result<Self, WireError> {
+        match task.and_then(|task| task.kind).ok_or(WireError::Missing("task"))? {
+            api::task::Kind::Xgemm(xgemm) => Wire::from_wire(xgemm).map(Self::Xgemm),
+            api::task::Kind::Clblast(task) => Wire::from_wire(task).map(Self::Library),
+            api::task::Kind::Tune(bundle) => Wire::from_wire(bundle).map(Self::Tune),
+            api::task::Kind::Conformance(task) => Wire::from_wire(task).map(Self::Conformance),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SearchOptions {
+    pub strategy: Strategy,
+    pub budget_ms: Option<u64>,
+    pub budget_trials: Option<u64>,
+    pub seed: u64,
+    pub fresh: bool,
+    pub shapes: Vec<Bindings>,
+    pub constraints: Vec<String>,
+    pub fixed: Option<Bindings>,
+    pub sanitize: bool,
+    pub cold_caches: bool,
+    pub objective: String,
+    pub energy: bool,
+    pub session: Option<super::SessionOptions>,
+}
+wire_struct!(SearchOptions: strategy, budget_ms, budget_trials, seed, fresh, shapes, constraints, fixed,
+    sanitize, cold_caches, objective, energy, session);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobRequest {
+    pub task: Task,
+    pub selectors: Vec<String>,
+    pub priority: i32,
+    pub timeout_ms: Option<u64>,
+    pub compile_timeout_ms: Option<u64>,
+    pub search: SearchOptions,
+    pub each_device: bool,
+    pub drivers: Vec<DriverBuild>,
+    pub against: String,
+    pub wait_for_devices_ms: u64,
+}
+wire_struct!(JobRequest: task, selectors, priority, timeout_ms, compile_timeout_ms, search,
+    each_device, drivers, against, wait_for_devices_ms);
+
+impl JobRequest {
+    /// The uploads that it needs.
+    pub fn arrays(&self) -> BTreeSet<Digest> {
+        let bundle = match &self.task {
+            Task::Tune(bundle) => Some(bundle),
+            Task::Conformance(task) => task.suite.as_ref(),
+            Task::Xgemm(_) | Task::Library(_) => None,
+        };
+        let arrays = bundle.iter().flat_map(|it| it.arrays.values()).map(|array| &array.digest);
+        arrays
+            .chain(self.drivers.iter().flat_map(|build| &build.files).map(|file| &file.digest))
+            .cloned()
+            .collect()
+    }
+
+    /// The `upload` of each device that it may run on. That of an installed driver is empty.
+    pub fn uploads(&self) -> BTreeSet<Digest> {
+        let installed = self.drivers.is_empty() || self.against == DriverBuild::INSTALLED;
+        self.drivers.iter().map(DriverBuild::id).chain(installed.then(Digest::default)).collect()
+    }
+
+    /// Refuses what is wrong with its drivers, or with its wait for devices.
+    pub fn check_drivers(&self) -> Result<(), String> {
+        let names: BTreeSet<_> = self.drivers.iter().map(|build| &*build.name).collect();
+        let is_known = self.against == DriverBuild::INSTALLED || names.contains(&*self.against);
+        let rules = [
+            (self.wait_for_devices_ms <= 3_600_000, "--wait-for-devices is at most an hour"),
+            (self.drivers.len() <= DriverBuild::MOST_IN_A_JOB, "a job brings at most 8 drivers"),
+            (names.len() == self.drivers.len(), "two of the job's drivers have the same name"),
+            (
+                self.against.is_empty() || matches!(self.task, Task::Conformance(_)),
+                "--against is for conformance jobs",
+            ),
+            (
+                self.against.is_empty() || is_known && self.uploads().len() > 1,
+                "--against needs another build to hold against it, from --driver",
+            ),
+        ];
+        rules
+            .iter()
+            .find(|(holds, _)| !holds)
+            .map_or(Ok(()), |(_, rule)| Err((*rule).to_owned()))?;
+        self.drivers.iter().try_for_each(|build| {
+            build.check().map_err(|cause| format!("{:.80}: {cause}", build.name))
+        })
+    }
+
+    /// A request for `task` on every device, with all defaults.
+    pub fn new(task: Task) -> Self {
+        Self {
+            task,
+            selectors: Vec::new(),
+            priority: 0,
+            timeout_ms: None,
+            compile_timeout_ms: None,
+            search: SearchOptions::default(),
+            each_device: false,
+            drivers: Vec::new(),
+            against: String::new(),
+            wait_for_devices_ms: 0,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobDefinition {
+    pub request: JobRequest,
+    pub specs: BTreeMap<ClassId, Bundle>,
+}
+wire_struct!(JobDefinition: request, specs);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Priors {
+    pub hints: Vec<Bindings>,
+    pub test_durations_ms: BTreeMap<TrialKey, u64>,
+    pub winners: Vec<Bindings>,
+    pub remarks: Vec<Remark>,
+    pub has_twins: bool,
+    pub failed_on: BTreeMap<TrialKey, DeviceId>,
+    pub dropped: Vec<super::Dropped>,
+    pub also_failed_on: BTreeMap<TrialKey, DeviceId>,
+}
+wire_struct!(Priors: hints, test_durations_ms, winners, remarks, has_twins, failed_on, dropped,
+    also_failed_on);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct JobPriors {
+    pub classes: BTreeMap<ClassId, Priors>,
+}
+wire_struct!(JobPriors: classes);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Job {
+    pub id: JobId,
+    pub number: u64,
+    pub name: String,
+    pub state: JobState,
+    pub priority: i32,
+    pub submitted_at: u64,
+    pub finished_at: Option<u64>,
+    pub classes: Vec<ClassReport>,
+    pub pruned: bool,
+    pub owner: TokenName,
+}
+wire_struct!(Job: id, number, name, state, priority, submitted_at, finished_at, classes, pruned,
+    owner);
+
+impl Job {
+    pub fn is_session(&self) -> bool {
+        self.classes.iter().any(ClassReport::is_session)
+    }
+
+    /// `None` if no class of it could be planned.
+    pub fn kind(&self) -> Option<JobKind> {
+        self.classes.iter().find_map(|class| class.details.kind())
+    }
+}

@@ -1,0 +1,95 @@
+//! What was measured of one configuration.
+
+use farm_expr::Bindings;
+use serde::{Deserialize, Serialize};
+
+use crate::wire::wire_struct;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    #[serde(rename = "time_ms")]
+    pub median_ms: f64,
+    pub spread_ms: f64,
+    pub runs: u32,
+    pub host_clock: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepTime>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub disturbed: String,
+    #[serde(flatten)]
+    pub energy: Option<Energy>,
+    #[serde(default, skip_serializing_if = "Bindings::is_empty")]
+    pub metrics: Bindings,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score: Option<Score>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub times_ms: Vec<f64>,
+}
+wire_struct!(Timing: median_ms, spread_ms, runs, host_clock, steps, disturbed, energy, metrics, score,
+    times_ms);
+
+impl Timing {
+    /// What configurations are ranked by, least first: the time, unless the job has another objective.
+    pub fn cost(&self) -> f64 {
+        match &self.score {
+            Some(Score { is_maximized: true, value, .. }) => value.recip(),
+            Some(score) => score.value,
+            None => self.median_ms,
+        }
+    }
+
+    /// Half the width of the median's 95% interval, as in a notched box plot.
+    pub fn uncertainty_ms(&self) -> f64 {
+        1.58 * self.spread_ms / f64::from(self.runs.max(1)).sqrt()
+    }
+
+    fn uncertainty_of_cost(&self) -> f64 {
+        self.score
+            .as_ref()
+            .map_or(self.uncertainty_ms(), |it| self.cost() * it.uncertainty / it.value)
+    }
+
+    /// Whether the measurements cannot tell the two costs apart. Half a percent always ties, since
+    /// clocks and temperature move times that much from one job to the next.
+    pub fn ties_with(&self, other: &Self) -> bool {
+        let floor = 0.005 * self.cost().min(other.cost());
+        let noise = self.uncertainty_of_cost().hypot(other.uncertainty_of_cost());
+        (self.cost() - other.cost()).abs() <= noise.max(floor)
+    }
+
+    pub fn is_disturbed(&self) -> bool {
+        !self.disturbed.is_empty()
+    }
+}
+
+/// What one step, in all of its iterations, takes of a run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StepTime {
+    pub step: String,
+    pub name: String,
+    pub launches: u32,
+    pub time_ms: f64,
+    pub share: f64,
+}
+wire_struct!(StepTime: step, name, launches, time_ms, share);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Energy {
+    #[serde(rename = "energy_j")]
+    pub joules: f64,
+    #[serde(rename = "energy_uncertainty_j")]
+    pub uncertainty_joules: f64,
+    #[serde(rename = "energy_meter")]
+    pub meter: String,
+}
+wire_struct!(Energy: joules, uncertainty_joules, meter);
+
+/// Its value is above zero.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    pub objective: String,
+    pub is_maximized: bool,
+    pub value: f64,
+    pub uncertainty: f64,
+}
+wire_struct!(Score: objective, is_maximized, value, uncertainty);

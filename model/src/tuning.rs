@@ -1,0 +1,91 @@
+//! What a tuning job has found on one device class.
+
+use farm_expr::Bindings;
+use serde::Serialize;
+
+use super::{DeviceId, Digest, LibraryReport, Status, Timing};
+use crate::wire::wire_struct;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TuningReport {
+    pub budget_ms: Option<u64>,
+    /// Nothing tells right from wrong, so a pass says only that the kernel ran.
+    pub unverified: bool,
+    /// At least one, unless the job tunes only a library's thresholds.
+    pub shapes: Vec<ShapeReport>,
+    pub overall: Option<Overall>,
+    pub remarks: Vec<String>,
+    pub failures: Vec<FailureGroup>,
+    pub cold_caches: bool,
+    pub library: Option<LibraryReport>,
+    pub session: bool,
+    /// Empty for the time.
+    pub objective: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Ranked {
+    pub parameters: Bindings,
+    #[serde(flatten)]
+    pub timing: Timing,
+    pub gflops: Option<f64>,
+    pub tie: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+}
+wire_struct!(Ranked: parameters, timing, gflops, tie, remarks);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct ShapeReport {
+    pub problem: Bindings,
+    pub leader: Option<Ranked>,
+    pub winner: Option<Ranked>,
+    pub start: Option<Ranked>,
+    pub finalists: Vec<Ranked>,
+    pub dropped: Vec<Dropped>,
+    pub checks: Vec<String>,
+    pub remarks: Vec<String>,
+    pub tried: u64,
+    pub space: Option<f64>,
+    pub space_is_estimated: bool,
+    pub device: DeviceId,
+    #[serde(skip)]
+    pub work: Digest,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trade_off: Vec<Ranked>,
+}
+wire_struct!(ShapeReport: problem, leader, winner, start, finalists, dropped, checks, remarks, tried,
+    space, space_is_estimated, device, work, trade_off);
+
+impl ShapeReport {
+    /// How many times as fast as the starting configuration the winner is, or as good by another objective.
+    pub fn gain(&self) -> Option<f64> {
+        Some(self.start.as_ref()?.timing.cost() / self.winner.as_ref()?.timing.cost())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Overall {
+    pub parameters: Bindings,
+    pub slowdown: f64,
+}
+wire_struct!(Overall: parameters, slowdown);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Dropped {
+    pub parameters: Bindings,
+    pub status: Status,
+    pub detail: String,
+    pub on_other_shape: bool,
+}
+wire_struct!(Dropped: parameters, status, detail, on_other_shape);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct FailureGroup {
+    pub status: Status,
+    pub count: u64,
+    pub detail: String,
+    pub problem: Bindings,
+    pub parameters: Bindings,
+}
+wire_struct!(FailureGroup: status, count, detail, problem, parameters);

@@ -1,0 +1,12 @@
+//! What can be learnt from OpenCL C and SPIR-V by reading them, without a compiler.
+
+pub mod declarations;
+pub mod macros;
+pub mod preprocess;
+mod reach;
+pub mod spirv;
+mod text;
+pub mod usage;
+
+pub use self::reach::compiles_alike;
+pub use self::text::{Signature, Signatures, signature, without_comments};

@@ -1,0 +1,180 @@
+//! SPIR-V modules: their kernels and specialisation constants.
+//!
+//! A constant is set by changing its default in the module. That works on drivers without
+//! `clSetProgramSpecializationConstant`, and an exported module needs no further call.
+
+mod signature;
+
+use std::collections::{HashMap, HashSet};
+
+use farm_expr::{Element, Value};
+use serde::{Deserialize, Serialize};
+
+/// A job's sources are text, so a module travels as this line and then in hexadecimal.
+const HEADING: &str = "SPIR-V\n";
+const MAGIC: u32 = 0x0723_0203;
+const HEADER_WORDS: usize = 5;
+
+const OP_NAME: u32 = 5;
+const OP_ENTRY_POINT: u32 = 15;
+const OP_TYPE_INT: u32 = 21;
+const OP_TYPE_FLOAT: u32 = 22;
+const OP_SPEC_CONSTANT_TRUE: u32 = 48;
+const OP_SPEC_CONSTANT_FALSE: u32 = 49;
+const OP_SPEC_CONSTANT: u32 = 50;
+const OP_DECORATE: u32 = 71;
+const MODEL_KERNEL: u32 = 6;
+const DECORATION_SPEC_ID: u32 = 1;
+
+pub struct Module {
+    words: Vec<u32>,
+    pub kernels: HashSet<String>,
+    pub constants: Vec<Constant>,
+}
+
+#[derive(Clone)]
+pub struct Constant {
+    pub id: u32,
+    /// Empty in a module without debug names.
+    pub name: String,
+    /// `None` for a truth value. Integers are unsigned, since a kernel's types have no sign.
+    element: Option<Element>,
+    /// Its instruction's first word.
+    position: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    pub id: u32,
+    pub bits: u64,
+}
+
+pub fn is_module_name(name: &str) -> bool {
+    [".spv", ".spirv"].iter().any(|ending| name.to_lowercase().ends_with(ending))
+}
+
+/// The source text that stands for a module's file.
+pub fn as_text(file: &[u8]) -> Result<String, String> {
+    Module::read(file).map(|_| format!("{HEADING}{}", hex::encode(file)))
+}
+
+impl Module {
+    /// `None` if the source is OpenCL C.
+    pub fn from_text(source: &str) -> Option<Result<Self, String>> {
+        let file = hex::decode(source.strip_prefix(HEADING)?).map_err(|error| error.to_string());
+        Some(file.and_then(|file| Self::read(&file)))
+    }
+
+    fn read(file: &[u8]) -> Result<Self, String> {
+        let (words, rest) = file.as_chunks();
+        let mut words: Vec<_> = words.iter().map(|word| u32::from_le_bytes(*word)).collect();
+        if words.first() == Some(&MAGIC.swap_bytes()) {
+            words.iter_mut().for_each(|word| *word = word.swap_bytes());
+        }
+        if words.len() < HEADER_WORDS || words[0] != MAGIC || !rest.is_empty() {
+            return Err("it is not a binary SPIR-V module".into());
+        }
+        let (mut kernels, mut constants) = (HashSet::new(), Vec::new());
+        let (mut names, mut ids, mut types) = (HashMap::new(), HashMap::new(), HashMap::new());
+        let mut position = HEADER_WORDS;
+        while let Some(first) = words.get(position) {
+            let end = position + (first >> 16) as usize;
+            let operands = words.get(position + 1..end).ok_or("the SPIR-V module is damaged")?;
+            match (first & 0xffff, operands) {
+                (OP_NAME, [target, name @ ..]) => drop(names.insert(*target, literal(name))),
+                (OP_ENTRY_POINT, [MODEL_KERNEL, _, name @ ..]) => kernels.extend([literal(name)]),
+                (OP_DECORATE, [target, DECORATION_SPEC_ID, id]) => ids.extend([(*target, *id)]),
+                (op @ (OP_TYPE_INT | OP_TYPE_FLOAT), [result, bits, ..]) => {
+                    types.extend(scalar_type(op, *bits).map(|element| (*result, element)));
+                }
+                (OP_SPEC_CONSTANT_TRUE | OP_SPEC_CONSTANT_FALSE, [_, result]) => {
+                    constants.push((*result, None, position));
+                }
+                (OP_SPEC_CONSTANT, [of_type, result, value @ ..]) => {
+                    let element =
+                        types.get(of_type).filter(|e| e.size().div_ceil(4) == value.len());
+                    constants.extend(element.map(|element| (*result, Some(*element), position)));
+                }
+                _ => {}
+            }
+            position = end;
+        }
+        let constant = |(result, element, position)| {
+            let name = names.remove(&result).unwrap_or_default();
+            Some(Constant { id: *ids.get(&result)?, name, element, position })
+        };
+        let constants = constants.into_iter().filter_map(constant).collect();
+        Ok(Self { words, kernels, constants })
+    }
+
+    /// The module's file, with these values as its constants' defaults.
+    pub fn specialised(mut self, settings: &[Setting]) -> Vec<u8> {
+        for Constant { id, element, position, .. } in &self.constants {
+            let Some(Setting { bits, .. }) = settings.iter().find(|s| s.id == *id) else {
+                continue;
+            };
+            let instruction = &mut self.words[*position..];
+            match element {
+                None if *bits == 0 => instruction[0] = 3 << 16 | OP_SPEC_CONSTANT_FALSE,
+                None => instruction[0] = 3 << 16 | OP_SPEC_CONSTANT_TRUE,
+                Some(element) => {
+                    let words = element.size().div_ceil(4);
+                    let value = [*bits as u32, (bits >> 32) as u32];
+                    instruction[3..][..words].copy_from_slice(&value[..words]);
+                }
+            }
+        }
+        self.words.iter().flat_map(|word| word.to_le_bytes()).collect()
+    }
+}
+
+impl Constant {
+    pub fn named(&self, name: &str) -> Self {
+        Self { name: name.to_owned(), ..*self }
+    }
+
+    pub fn set_to(&self, value: &Value) -> Result<Setting, String> {
+        let bytes = match self.element {
+            None => value.as_i64().filter(|n| (0..=1).contains(n)).map(|n| vec![n as u8]),
+            Some(element) => element.encode(value).or_else(|| signed(element).encode(value)),
+        };
+        let of_type = self.element.map_or("bool".into(), |element| signed(element).to_string());
+        let cause = || {
+            format!(
+                "specialisation constant {} is of type {of_type}, which cannot hold {value}",
+                self.id
+            )
+        };
+        let bits =
+            bytes.ok_or_else(cause)?.iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte));
+        Ok(Setting { id: self.id, bits })
+    }
+}
+
+fn scalar_type(op: u32, bits: u32) -> Option<Element> {
+    Some(match (op, bits) {
+        (OP_TYPE_INT, 8) => Element::Uchar,
+        (OP_TYPE_INT, 16) => Element::Ushort,
+        (OP_TYPE_INT, 32) => Element::Uint,
+        (OP_TYPE_INT, 64) => Element::Ulong,
+        (OP_TYPE_FLOAT, 16) => Element::Half,
+        (OP_TYPE_FLOAT, 32) => Element::Float,
+        (OP_TYPE_FLOAT, 64) => Element::Double,
+        _ => return None,
+    })
+}
+
+fn signed(element: Element) -> Element {
+    match element {
+        Element::Uchar => Element::Char,
+        Element::Ushort => Element::Short,
+        Element::Uint => Element::Int,
+        Element::Ulong => Element::Long,
+        other => other,
+    }
+}
+
+fn literal(words: &[u32]) -> String {
+    let bytes = words.iter().flat_map(|word| word.to_le_bytes()).take_while(|byte| *byte != 0);
+    String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
+}

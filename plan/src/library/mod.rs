@@ -1,0 +1,280 @@
+//! A job that tunes all of an installed library on one class.
+//!
+//! Each kernel in each precision has a tuning plan of its own, and they share the budget. What
+//! follows the searches is worked out anew from the results so far, in `settle`.
+
+mod budget;
+mod calls;
+mod comparison;
+mod report;
+mod settle;
+mod setup;
+#[cfg(test)]
+mod tests;
+mod thresholds;
+
+use std::collections::HashMap;
+
+use farm_blas::library::{Library, LibraryKernel};
+use farm_expr::Bindings;
+use farm_model::{
+    ClassReport, Digest, Priors, Reply, Stage, Trial, TrialKey, TrialKind, TrialResult, TuningStep,
+    TuningTrial,
+};
+use farm_spec::SpecError;
+use farm_spec::launch::Deadlines;
+use farm_spec::work::{Order, Work};
+
+use self::budget::Effort;
+use self::calls::Measurements;
+use self::settle::Settlement;
+pub use self::setup::check_library_job;
+pub(super) use self::setup::{bundle, spec_of};
+use super::{DeviceNeeds, Next, Placement, Plan, TunePlan};
+
+const HINTS_FOR_EACH: usize = 8;
+
+pub struct LibraryPlan {
+    library: &'static Library,
+    build: Digest,
+    /// Sizes that take the place of the families' own.
+    shape: Bindings,
+    deadlines: Deadlines,
+    budget_ms: Option<u64>,
+    cold_caches: bool,
+    /// Nothing is searched, so a kernel's start need not be the shipped configuration.
+    is_fixed: bool,
+    /// What the device cannot do of what was asked for.
+    remarks: Vec<String>,
+    parts: Vec<Part>,
+    measurements: Measurements,
+    settlement: Settlement,
+    /// Running trials outside the searches.
+    running: HashMap<TrialKey, Trial>,
+}
+
+/// One family in one precision.
+struct Part {
+    kernel: LibraryKernel,
+    /// Its place among the report's shapes. Parts without a search come after them all.
+    shape: usize,
+    /// `None` for a threshold, and for a kernel that does not fit the device.
+    search: Option<TunePlan>,
+    effort: Effort,
+    shipped: Option<Bindings>,
+    failure: Option<String>,
+}
+
+impl Part {
+    /// A trial of its search as one of the job's.
+    fn outward(&self, mut trial: Trial) -> Trial {
+        if let TrialKind::Tuning(own) = &mut trial.kind {
+            own.shape = self.shape;
+        }
+        Trial { key: (&format!("{}@{}", trial.key, self.kernel)).into(), ..trial }
+    }
+
+    fn trial(&self, key: &str, problem: Bindings, step: TuningStep) -> Trial {
+        self.outward(Trial {
+            key: key.into(),
+            kind: TrialKind::Tuning(TuningTrial { shape: 0, problem, step, asked: None }),
+        })
+    }
+
+    fn fail(&mut self, reason: &str) {
+        self.failure.get_or_insert_with(|| reason.to_owned());
+        self.search.iter_mut().for_each(|search| search.fail(reason.to_owned()));
+    }
+}
+
+impl LibraryPlan {
+    /// The part that a trial is of, and the trial as that part's search knows it.
+    fn inward(&self, trial: &Trial) -> Option<(usize, Trial)> {
+        let (key, name) = trial.key.rsplit_once('@')?;
+        let kernel = LibraryKernel::try_from(name.to_owned()).ok()?;
+        let kind = TrialKind::Tuning(TuningTrial { shape: 0, ..trial.tuning()?.clone() });
+        Some((
+            self.parts.iter().position(|part| part.kernel == kernel)?,
+            Trial { key: key.into(), kind },
+        ))
+    }
+
+    fn searches(&self) -> impl Iterator<Item = (&Part, &TunePlan)> {
+        self.parts.iter().filter_map(|part| Some((part, part.search.as_ref()?)))
+    }
+
+    /// Finals and real calls wait for all searches, since they would spend the others' budget.
+    fn is_searching(&self) -> bool {
+        self.searches().any(|(_, search)| search.is_searching())
+    }
+
+    fn close_searches(&mut self, change: impl Fn(&mut TunePlan)) {
+        let was_searching = self.is_searching();
+        self.parts.iter_mut().filter_map(|part| part.search.as_mut()).for_each(change);
+        if was_searching && !self.is_searching() {
+            self.settlement = self.settle();
+        }
+    }
+
+    fn next_in_searches(&mut self) -> Next {
+        let mut order: Vec<_> = (0..self.parts.len()).collect();
+        order.sort_by(|a, b| {
+            self.parts[*b].effort.claim().total_cmp(&self.parts[*a].effort.claim())
+        });
+        for index in order {
+            let part = &mut self.parts[index];
+            match part.search.as_mut().map_or(Next::Nothing, TunePlan::next_in_search) {
+                Next::Ready(trial) => {
+                    part.effort.hand_out();
+                    return Next::Ready(part.outward(trial));
+                }
+                Next::Searching => return Next::Searching,
+                Next::Nothing => {}
+            }
+        }
+        Next::Nothing
+    }
+
+    fn next_due(&mut self) -> Option<Trial> {
+        let trial = self.settlement.due.iter().find(|it| !self.running.contains_key(&it.key))?;
+        self.running.insert(trial.key.clone(), trial.clone());
+        Some(trial.clone())
+    }
+}
+
+impl Plan for LibraryPlan {
+    fn use_priors(&mut self, priors: &Priors) {
+        for search in self.parts.iter_mut().filter_map(|part| part.search.as_mut()) {
+            let hints = search.in_space(&priors.hints).take(HINTS_FOR_EACH).cloned().collect();
+            search.use_priors(&Priors { hints, ..Priors::default() });
+        }
+    }
+
+    fn fingerprints(&self) -> Vec<Digest> {
+        self.searches().flat_map(|(_, search)| search.fingerprints()).collect()
+    }
+
+    fn equivalent(&self, shape: usize, parameters: &Bindings) -> Option<Trial> {
+        let (part, search) = self.searches().nth(shape)?;
+        Some(part.outward(search.equivalent(0, parameters)?))
+    }
+
+    fn next(&mut self) -> Next {
+        if let Some(trial) = self.next_due() {
+            return Next::Ready(trial);
+        }
+        let (was_searching, found) = (self.is_searching(), self.next_in_searches());
+        if was_searching && !self.is_searching() {
+            self.settlement = self.settle();
+            return self.next_due().into();
+        }
+        found
+    }
+
+    fn claim(&mut self, trial: &Trial) -> bool {
+        match self.inward(trial) {
+            Some((part, own)) if trial.is_counted() => {
+                self.parts[part].search.as_mut().is_some_and(|search| search.claim(&own))
+            }
+            _ => {
+                self.settlement.due.contains(trial)
+                    && self.running.insert(trial.key.clone(), trial.clone()).is_none()
+            }
+        }
+    }
+
+    fn wants(&self, trial: &Trial) -> bool {
+        match self.inward(trial) {
+            Some((part, own)) if trial.is_counted() => {
+                self.parts[part].search.as_ref().is_some_and(|search| search.wants(&own))
+            }
+            _ => self.running.get(&trial.key) == Some(trial),
+        }
+    }
+
+    fn abandoned_stage(&self) -> Option<Stage> {
+        (!self.is_searching()).then_some(Stage::Search)
+    }
+
+    fn needs(&self) -> DeviceNeeds {
+        DeviceNeeds { library: Some((self.library, self.build.clone())), ..DeviceNeeds::default() }
+    }
+
+    fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
+        let foreign = || SpecError::new(&trial.key, "the job has no such trial");
+        let (index, own) = self.inward(trial).ok_or_else(foreign)?;
+        let (Part { kernel, search, .. }, TuningTrial { problem, step, .. }) =
+            (&self.parts[index], trial.tuning().ok_or_else(foreign)?);
+        let order = match step {
+            TuningStep::ReadLibrary => Order::ReadLibrary(kernel.id()),
+            TuningStep::Calls(variants) => {
+                let calls = self.calls_of(*kernel, problem).ok_or_else(foreign)?;
+                kernel.order_calls(variants.clone(), calls, true)
+            }
+            TuningStep::Search(_) | TuningStep::Final(_) | TuningStep::Check(..) => {
+                return search.as_ref().ok_or_else(foreign)?.work(&own);
+            }
+        };
+        Ok(Work::new(order, self.deadlines))
+    }
+
+    /// A routine's calls go to one device, where its programs are built already.
+    fn placement(&self, trial: &Trial) -> Placement {
+        match (self.inward(trial), trial.stage()) {
+            (Some((part, _)), Stage::Final | Stage::Check) => {
+                let LibraryKernel { family, precision } = self.parts[part].kernel;
+                Placement::Steady(Digest::of_json(&(family.built_by, precision)))
+            }
+            _ => Placement::Any,
+        }
+    }
+
+    fn record(&mut self, result: &TrialResult) {
+        let Some((index, trial)) = self.inward(&result.trial) else { return };
+        self.running.remove(&result.trial.key);
+        let (part, outcome) = (&mut self.parts[index], &result.outcome);
+        match (trial.tuning().map(|it| &it.step), &outcome.reply) {
+            (Some(TuningStep::Calls(_)), _) => self.measurements.record(result),
+            (Some(TuningStep::Search(_)), _) => part.effort.record(result),
+            (Some(TuningStep::ReadLibrary), Reply::Library(found)) => {
+                part.shipped = Some(found.shipped.clone())
+            }
+            (Some(TuningStep::ReadLibrary), _) => {
+                part.fail(&format!("{} cannot be used: {}", self.library.name, outcome.detail));
+            }
+            _ => {}
+        }
+        if let Some(search) = &mut part.search {
+            search.record(&TrialResult { trial, ..result.clone() });
+        }
+        if !result.trial.is_counted() {
+            self.settlement = self.settle();
+        }
+    }
+
+    fn fail_part(&mut self, trial: &Trial, reason: &str) -> bool {
+        let is_of_calls = trial.key.starts_with(TuningStep::CALLS);
+        if let Some((part, _)) = self.inward(trial).filter(|_| !is_of_calls) {
+            self.parts[part].fail(reason);
+            self.settlement = self.settle();
+        }
+        true
+    }
+
+    fn set_elapsed(&mut self, elapsed_ms: u64) {
+        self.close_searches(|search| search.set_elapsed(elapsed_ms));
+    }
+
+    fn ending(&self) -> Option<Result<(), String>> {
+        (!self.is_searching() && self.settlement.due.is_empty())
+            .then(|| self.why_unsuccessful().map_or(Ok(()), Err))
+    }
+
+    fn describe(&self, report: &mut ClassReport) {
+        self.fill_in(report);
+    }
+
+    fn kernel_hash(&self) -> Digest {
+        Digest::of_json(&(self.library.id, &self.build))
+    }
+}

@@ -1,0 +1,73 @@
+//! What a library's plan has found so far.
+
+use farm_model::{
+    ClassDetails, ClassReport, FamilyReport, FamilyState, LibraryReport, ShapeReport, Stage,
+    TuningReport,
+};
+
+use super::LibraryPlan;
+use crate::Plan;
+
+impl LibraryPlan {
+    pub(super) fn fill_in(&self, report: &mut ClassReport) {
+        let (families, calls) = (self.settlement.families.clone(), self.settlement.calls.clone());
+        let mut whole = TuningReport {
+            budget_ms: self.budget_ms,
+            remarks: self.remarks.clone(),
+            cold_caches: self.cold_caches,
+            ..TuningReport::default()
+        };
+        report.total = Some(report.reused);
+        for (part, family) in self.parts.iter().zip(&families) {
+            let mut own = ClassReport::default();
+            part.search.iter().for_each(|search| search.describe(&mut own));
+            if let ClassDetails::Tuning(TuningReport { shapes, failures, .. }) = own.details {
+                report.total = report.total.zip(own.total).map(|(sum, own)| sum + own);
+                whole
+                    .shapes
+                    .extend(shapes.into_iter().map(|shape| with_applied_winner(shape, family)));
+                whole.failures.extend(failures);
+            }
+        }
+        report.details = ClassDetails::Tuning(TuningReport {
+            library: Some(LibraryReport { families, calls }),
+            ..whole
+        });
+        report.note = match self.settlement.due.first().map(|trial| trial.stage()) {
+            Some(Stage::Setup) => format!("reading {}'s kernels", self.library.name),
+            _ if self.is_searching() => "searching".into(),
+            Some(Stage::Final) => "timing the finalists".into(),
+            Some(_) => format!("calling {}", self.library.name),
+            None => String::new(),
+        };
+    }
+
+    pub(super) fn why_unsuccessful(&self) -> Option<String> {
+        let failed = self.settlement.families.iter().filter(|it| it.state == FamilyState::Failed);
+        let mut causes: Vec<_> = failed
+            .map(|it| format!("{} in {} precision: {}", it.family, it.precision, it.note))
+            .collect();
+        causes.extend(self.settlement.failures.clone());
+        let more = causes.len().checked_sub(1)?;
+        Some(
+            causes.swap_remove(0)
+                + &if more > 0 { format!(" (and {more} more)") } else { String::new() },
+        )
+    }
+}
+
+/// The winner is what the library is to use, which need not be the fastest kernel.
+fn with_applied_winner(mut shape: ShapeReport, family: &FamilyReport) -> ShapeReport {
+    match shape.finalists.iter().position(|it| it.parameters == family.parameters) {
+        _ if family.parameters.is_empty() => shape.winner = None,
+        Some(rank @ 1..) => {
+            shape.finalists[..=rank].rotate_right(1);
+            shape.winner = Some(shape.finalists[0].clone());
+            shape.remarks.push(
+                "other finalists are faster alone, but real calls did not bear that out".into(),
+            );
+        }
+        Some(0) | None => {}
+    }
+    shape
+}

@@ -1,0 +1,196 @@
+//! A library's plan at its beginning, and the specs that are stored for it.
+
+use std::collections::HashMap;
+
+use farm_blas::library::{Family, LibraryKernel, LibraryTask};
+use farm_expr::{Bindings, Dialect, Expr};
+use farm_model::{
+    Bundle, ClassReport, DeviceInfo, JobRequest, LibraryTuning, SearchOptions, Strategy,
+};
+use farm_spec::launch::Deadlines;
+use farm_spec::{CannotRun, SpecError};
+
+use super::budget::Effort;
+use super::{LibraryPlan, Part};
+use crate::TunePlan;
+
+const BUDGET_FOR_EACH_PRECISION_MS: u64 = 90_000;
+
+fn missing_extension(kernel: &LibraryKernel, device: &DeviceInfo) -> Option<&'static str> {
+    kernel.precision.element().extension().filter(|it| !device.has_extension(it))
+}
+
+/// The spec of each family that the device can run, under its name.
+pub fn bundle(task: &LibraryTuning, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
+    let kernels = check_library_job(task, &SearchOptions::default())?;
+    let usable = kernels.iter().filter(|kernel| missing_extension(kernel, device).is_none());
+    let sources = usable.map(|kernel| (kernel.to_string(), kernel.spec(device))).collect();
+    let bundle = Bundle { name: task.library().id.into(), sources, ..Bundle::default() };
+    match kernels.first().and_then(|kernel| missing_extension(kernel, device)) {
+        Some(extension) if bundle.sources.is_empty() => {
+            Err(CannotRun::Lacking(format!("the device lacks {extension}")))
+        }
+        _ => Ok(bundle),
+    }
+}
+
+pub fn spec_of(whole: &Bundle, kernel: LibraryKernel) -> Bundle {
+    let text = whole.sources.get(&kernel.to_string()).cloned().unwrap_or_default();
+    Bundle { name: kernel.family.name.into(), text, ..Bundle::default() }
+}
+
+fn has_size(family: &Family, name: &str) -> bool {
+    family.sizes.iter().any(|(own, ..)| *own == name)
+}
+
+fn has_parameter(family: &Family, name: &str) -> bool {
+    family.kernel().is_some() && family.parameters.contains(&name)
+}
+
+fn can_read(family: &Family, expression: &str) -> bool {
+    let names = family.parameters.iter().chain(family.sizes.iter().map(|(name, ..)| name));
+    let names: Vec<_> = names.chain(&["PRECISION"]).map(|name| name.to_string()).collect();
+    family.kernel().is_some() && Expr::parse(expression, &names, Dialect::C).is_ok()
+}
+
+/// Sizes, constraints and fixed values go to the families that have their names. One must.
+fn check_options(options: &SearchOptions, kernels: &[LibraryKernel]) -> Result<(), SpecError> {
+    let any = |holds: &dyn Fn(&Family) -> bool| kernels.iter().any(|kernel| holds(kernel.family));
+    let (sizes, fixed) = (options.shapes.iter().flatten(), options.fixed.iter().flatten());
+    let (flag, cause) = if options.sanitize {
+        ("--sanitize", "an installed library's kernel cannot be sanitized".into())
+    } else if options.shapes.len() > 1 {
+        ("--shape", "a library has one set of parameters for all sizes, so give it once".into())
+    } else if let Some((name, _)) = sizes.clone().find(|(name, _)| !any(&|it| has_size(it, name))) {
+        ("--shape", format!("none of the job's families has a size `{name}`"))
+    } else if let Some((name, _)) =
+        sizes.clone().find(|(_, size)| !matches!(size.as_i64(), Some(1..=0x4000_0000)))
+    {
+        ("--shape", format!("{name} must be a whole number from 1 to 2^30"))
+    } else if let Some((name, _)) =
+        fixed.clone().find(|(name, _)| !any(&|it| has_parameter(it, name)))
+    {
+        ("--fixed", format!("none of the job's kernels has a parameter `{name}`"))
+    } else if let Some(text) =
+        options.constraints.iter().find(|text| !any(&|it| can_read(it, text)))
+    {
+        ("--where", format!("`{text}` is no expression of one kernel's parameters and sizes"))
+    } else {
+        return Ok(());
+    };
+    Err(SpecError::new(flag, cause))
+}
+
+fn options_for(family: &Family, all: &SearchOptions) -> SearchOptions {
+    let only = |values: &Bindings, has: fn(&Family, &str) -> bool| {
+        values.clone().into_iter().filter(|(name, _)| has(family, name)).collect()
+    };
+    SearchOptions {
+        shapes: all.shapes.iter().map(|shape| only(shape, has_size)).collect(),
+        fixed: all.fixed.as_ref().map(|values| only(values, has_parameter)),
+        constraints: all
+            .constraints
+            .iter()
+            .filter(|text| can_read(family, text))
+            .cloned()
+            .collect(),
+        ..all.clone()
+    }
+}
+
+/// Refuses what is wrong on any device, and gives all that the job names.
+pub fn check_library_job(
+    task: &LibraryTuning,
+    options: &SearchOptions,
+) -> Result<Vec<LibraryKernel>, SpecError> {
+    if options.energy || !options.objective.is_empty() {
+        return Err(SpecError::new(
+            "--objective and --energy",
+            "a whole library is tuned for time alone",
+        ));
+    }
+    let kernels = task.kernels().map_err(|cause| SpecError::new("--family", cause))?;
+    check_options(options, &kernels).map(|()| kernels)
+}
+
+impl LibraryPlan {
+    pub fn new(
+        request: &JobRequest,
+        task: &LibraryTuning,
+        specs: &Bundle,
+        class: &ClassReport,
+    ) -> Result<Self, CannotRun> {
+        let (library, mut options) = (task.library(), request.search.clone());
+        let asked = check_library_job(task, &options)?;
+        if class.library.is_empty() {
+            return Err(CannotRun::Device(library.advice_if_missing()));
+        }
+        let (kernels, left_out): (Vec<_>, Vec<_>) =
+            asked.into_iter().partition(|kernel| specs.sources.contains_key(&kernel.to_string()));
+        if options.budget_trials.is_none()
+            && options.fixed.is_none()
+            && options.strategy != Strategy::Exhaustive
+        {
+            let precisions = kernels.chunk_by(|one, next| one.precision == next.precision).count();
+            options.budget_ms.get_or_insert(BUDGET_FOR_EACH_PRECISION_MS * precisions as u64);
+        }
+        let mut parts = Vec::new();
+        for kernel in kernels {
+            let own =
+                JobRequest { search: options_for(kernel.family, &options), ..request.clone() };
+            let plan = |_| {
+                TunePlan::of_kernel(
+                    &own,
+                    &spec_of(specs, kernel),
+                    &class.info,
+                    Some(kernel),
+                    &class.library,
+                )
+            };
+            let (search, failure) = match kernel.family.kernel().map(plan).transpose() {
+                Ok(search) => (search, None),
+                // An empty space is the user's slip if the user narrowed it.
+                Err(error @ CannotRun::Spec(_)) if !own.search.constraints.is_empty() => {
+                    return Err(error);
+                }
+                Err(error) => (None, Some(error.to_string())),
+            };
+            let effort = Effort::new(kernel.family.kernel().map_or(0.0, |it| it.weight));
+            parts.push(Part { kernel, shape: 0, search, effort, shipped: None, failure });
+        }
+        let (searched, others): (Vec<_>, Vec<_>) =
+            parts.iter_mut().partition(|part| part.search.is_some());
+        searched.into_iter().chain(others).enumerate().for_each(|(shape, part)| part.shape = shape);
+
+        let lacking = |kernel: &LibraryKernel| {
+            let extension =
+                missing_extension(kernel, &class.info).filter(|_| !task.precisions.is_empty())?;
+            Some(format!(
+                "{} precision is left out, since the device lacks {extension}",
+                kernel.precision
+            ))
+        };
+        let mut remarks: Vec<_> = left_out.iter().filter_map(lacking).collect();
+        remarks.dedup();
+        let usual = Deadlines::default();
+        let mut plan = Self {
+            library,
+            build: class.library.clone(),
+            shape: options.shapes.first().cloned().unwrap_or_default(),
+            deadlines: Deadlines {
+                compile_ms: request.compile_timeout_ms.unwrap_or(usual.compile_ms),
+                run_ms: request.timeout_ms.unwrap_or(usual.run_ms),
+            },
+            budget_ms: options.budget_ms,
+            cold_caches: options.cold_caches,
+            is_fixed: options.fixed.is_some(),
+            remarks,
+            parts,
+            measurements: Default::default(),
+            settlement: Default::default(),
+            running: HashMap::new(),
+        };
+        plan.settlement = plan.settle();
+        Ok(plan)
+    }
+}

@@ -1,0 +1,193 @@
+//! The plan's decisions, on a scripted device.
+
+use farm_model::{
+    FamilyReport, FamilyState, JobRequest, LibraryReport, LibrarySource, LibraryTuning, Outcome,
+    Precision, SearchOptions, Status, Task, Timing,
+};
+use farm_spec::data::blas::{BlasCall, Routine};
+use farm_spec::fixtures::device;
+use farm_spec::launch::Reference;
+
+use super::*;
+
+const THRESHOLD: &str = "GemmRoutine.XGEMM_MIN_INDIRECT_SIZE";
+
+fn plan(families: &[&str], search: SearchOptions) -> LibraryPlan {
+    let families = families.iter().map(|it| it.to_string()).collect();
+    let task = LibraryTuning { families, precisions: vec![Precision::Single] };
+    let class = ClassReport { info: device(), library: "build".into(), ..ClassReport::default() };
+    let request = JobRequest { search, ..JobRequest::new(Task::Library(task.clone())) };
+    LibraryPlan::new(&request, &task, &bundle(&task, &class.info).unwrap(), &class).unwrap()
+}
+
+fn whole_spaces() -> SearchOptions {
+    SearchOptions { budget_trials: Some(1000), ..SearchOptions::default() }
+}
+
+fn value(values: &Bindings, name: &str, default: i64) -> f64 {
+    values.get(name).and_then(|it| it.as_i64()).unwrap_or(default) as f64
+}
+
+/// Xgemv ships with WGS1=32 and WPT1=1, and alone it is the faster the larger they are.
+fn xgemv(parameters: &Bindings) -> f64 {
+    1000.0 / value(parameters, "WGS1", 32) / (1.0 + 0.1 * value(parameters, "WPT1", 1))
+}
+
+/// `call` gives a real call's time under some settings, or `None` for a wrong result.
+fn run(
+    plan: &mut LibraryPlan,
+    call: impl Fn(&BlasCall, &Bindings) -> Option<f64>,
+) -> (Vec<TrialResult>, ClassReport) {
+    let timed = |times: Vec<f64>| {
+        let timing = |median_ms| Timing { median_ms, runs: 9, ..Timing::default() };
+        Outcome::new(Status::Pass, "").with(Reply::Timings(times.into_iter().map(timing).collect()))
+    };
+    let mut results = Vec::new();
+    while let Some(trial) = plan.next().ready() {
+        let step = &trial.tuning().unwrap().step;
+        let outcome = match plan.work(&trial).unwrap().order {
+            Order::ReadLibrary(kernel) => {
+                let kernel = farm_blas::library::LibraryKernel::named(&kernel).unwrap();
+                let of = |name: &&str| {
+                    [("WGS1", 32), ("XGEMM_MIN_INDIRECT_SIZE", 896), ("TRSV_BLOCK_SIZE", 32)]
+                        .into_iter()
+                        .find(|it| it.0 == *name)
+                };
+                let shipped = kernel
+                    .family
+                    .parameters
+                    .iter()
+                    .map(|name| (name.to_string(), of(name).map_or(1, |it| it.1).into()));
+                let source =
+                    LibrarySource { shipped: shipped.collect(), ..LibrarySource::default() };
+                Outcome::new(Status::Pass, "").with(Reply::Library(source.into()))
+            }
+            Order::CallLibrary { variants, calls, .. } => {
+                let times = calls.iter().flat_map(|data| {
+                    let Some(Reference::Blas(own)) = &data.reference else {
+                        panic!("it is no call")
+                    };
+                    (0..).zip(&variants).map(|(at, settings)| call(own, settings).ok_or(at))
+                });
+                times.collect::<Result<_, _>>().map_or_else(
+                    |at| Outcome::new(Status::Fail, "wrong").with(Reply::Culprit(at)),
+                    timed,
+                )
+            }
+            _ => timed(step.parameters().into_iter().chain(step.finalists()).map(xgemv).collect()),
+        };
+        results.push(TrialResult::new(trial, outcome));
+        plan.record(&results[results.len() - 1]);
+    }
+    let mut report = ClassReport::default();
+    plan.describe(&mut report);
+    (results, report)
+}
+
+fn family<'a>(report: &'a ClassReport, name: &str) -> &'a FamilyReport {
+    report.library_report().unwrap().families.iter().find(|it| it.family == name).unwrap()
+}
+
+fn chosen(report: &ClassReport, name: &str) -> (FamilyState, Vec<i64>) {
+    let own = family(report, name);
+    (own.state, own.parameters.values().map(|it| it.as_i64().unwrap()).collect())
+}
+
+fn as_the_kernel(settings: &Bindings) -> f64 {
+    xgemv(&farm_blas::library::LIBRARIES[0].family("xgemv").unwrap().parameters_in(settings))
+}
+
+#[test]
+fn every_family_has_a_valid_spec_in_every_precision() {
+    let info = farm_model::DeviceInfo {
+        extensions: vec!["cl_khr_fp16".into(), "cl_khr_fp64".into()],
+        ..device()
+    };
+    let (task, class) = (
+        LibraryTuning::default(),
+        ClassReport { info, library: "build".into(), ..ClassReport::default() },
+    );
+    let request = JobRequest::new(Task::Library(task.clone()));
+    let plan =
+        LibraryPlan::new(&request, &task, &bundle(&task, &class.info).unwrap(), &class).unwrap();
+    assert_eq!(plan.parts.iter().filter_map(|it| it.failure.as_ref()).next(), None);
+    // There is no complex convolution, and no triangular solve in half precision.
+    assert_eq!((plan.parts.len(), plan.budget_ms), (5 * 16 - 4, Some(450_000)));
+}
+
+#[test]
+fn a_faster_kernel_is_taken_only_if_real_calls_gain() {
+    let (results, report) =
+        run(&mut plan(&["xgemv"], whole_spaces()), |_, settings| Some(as_the_kernel(settings)));
+    assert_eq!(chosen(&report, "xgemv"), (FamilyState::Tuned, vec![256, 4]));
+    let LibraryReport { calls, .. } = report.library_report().unwrap();
+    assert!(
+        calls.iter().all(|it| (it.gain().unwrap() - 8.0 * 1.4 / 1.1).abs() < 1e-9)
+            && calls.len() == 8
+    );
+
+    let mut resumed = plan(&["xgemv"], whole_spaces());
+    results.iter().for_each(|result| resumed.record(result));
+    assert_eq!(
+        (resumed.ending(), run(&mut resumed, |_, _| None)),
+        (Some(Ok(())), (Vec::new(), report))
+    );
+
+    let (_, report) = run(&mut plan(&["xgemv"], whole_spaces()), |_, _| Some(1.0));
+    assert_eq!(chosen(&report, "xgemv"), (FamilyState::Shipped, vec![32, 1]));
+    assert_eq!(report.shapes()[0].winner, report.shapes()[0].start);
+}
+
+#[test]
+fn a_winner_that_is_wrong_on_an_odd_size_or_slows_another_routine_gives_way() {
+    let is_fastest = |settings: &Bindings| value(settings, "Xgemv.WPT1", 1) == 4.0;
+    let (_, report) = run(&mut plan(&["xgemv"], whole_spaces()), |call, settings| {
+        (call.sizes != [131, 67] || !is_fastest(settings)).then(|| as_the_kernel(settings))
+    });
+    assert_eq!((chosen(&report, "xgemv").1, report.shapes()[0].dropped.len()), (vec![256, 2], 1));
+
+    let (_, report) =
+        run(&mut plan(&["xgemv", "trsv_routine"], whole_spaces()), |call, settings| {
+            Some(if call.routine == Routine::Trsv && is_fastest(settings) {
+                99.0
+            } else {
+                as_the_kernel(settings)
+            })
+        });
+    assert_eq!((chosen(&report, "xgemv").1, report.shapes()[0].dropped.len()), (vec![256, 2], 0));
+}
+
+#[test]
+fn a_crossover_lies_where_the_kernels_meet_unless_that_slows_a_solve() {
+    let gemm = |call: &BlasCall, settings: &Bindings| {
+        let (side, threshold) = (call.sizes[0] as f64, value(settings, THRESHOLD, 896));
+        (if side < threshold { side } else { 150.0 + side / 2.0 }, threshold)
+    };
+    let (_, report) = run(&mut plan(&["gemm_routine"], whole_spaces()), |call, it| {
+        Some(if call.routine == Routine::Gemm { gemm(call, it).0 } else { 1.0 })
+    });
+    assert_eq!(chosen(&report, "gemm_routine"), (FamilyState::Tuned, vec![320]));
+    let (_, report) =
+        run(&mut plan(&["gemm_routine"], whole_spaces()), |call, it| match gemm(call, it) {
+            (time, _) if call.routine == Routine::Gemm => Some(time),
+            (_, threshold) => Some(if threshold < 400.0 { 2.0 } else { 1.0 }),
+        });
+    assert_eq!(chosen(&report, "gemm_routine"), (FamilyState::Tuned, vec![448]));
+}
+
+#[test]
+fn the_budget_follows_weight_and_recent_gain() {
+    let mut efforts = [(1.0, 1.0), (4.0, 1.0), (1.0, 0.97_f64)]
+        .map(|(weight, step)| (Effort::new(weight), step, 0));
+    for _ in 0..300 {
+        let (effort, step, trials) =
+            efforts.iter_mut().max_by(|a, b| a.0.claim().total_cmp(&b.0.claim())).unwrap();
+        *trials += 1;
+        let timing = Timing { median_ms: step.powi(*trials), ..Timing::default() };
+        effort.record(&TrialResult::new(
+            Trial::list_tests(),
+            Outcome::new(Status::Pass, "").with(Reply::Timings(vec![timing])),
+        ));
+    }
+    assert_eq!(efforts.map(|(.., trials)| trials), [25, 100, 175]);
+}

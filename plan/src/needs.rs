@@ -1,0 +1,23 @@
+//! What tells the devices of one class apart, as far as a plan cares.
+
+use farm_blas::library::Library;
+use farm_model::{Device, Digest};
+
+#[derive(Clone, Debug, Default)]
+pub struct DeviceNeeds {
+    /// A library, and the build of it. Results of two builds must not mix.
+    pub library: Option<(&'static Library, Digest)>,
+    /// An installed suite.
+    pub suite: Option<String>,
+    /// For now the plan's trials are for any host that has Oclgrind, whatever its devices are.
+    pub sanitizer: bool,
+}
+
+impl DeviceNeeds {
+    pub fn are_met_by(&self, device: &Device) -> bool {
+        self.library
+            .iter()
+            .all(|(library, build)| device.libraries.0.get(library.id) == Some(build))
+            && self.suite.iter().all(|suite| device.suites.contains(suite))
+    }
+}

@@ -1,0 +1,240 @@
+//! A session on one class: it runs what its caller proposes, and names no winner.
+
+use farm_expr::Bindings;
+use farm_model::{
+    Asked, Bundle, ClassDetails, ClassReport, Digest, JobRequest, Outcome, Priors, Proposal,
+    Ranked, Remark, Reply, SearchOptions, ShapeReport, Status, Task, Timing, Trial, TrialResult,
+    TuningReport, TuningStep,
+};
+use farm_spec::launch::{Launch, Source};
+use farm_spec::work::{Order, Readings, Work};
+use farm_spec::{CannotRun, Spec, SpecError};
+
+use super::failures::Failures;
+use super::proposals::Proposals;
+use super::rating::Rating;
+use super::remarks::Remarks;
+use super::trade_off::TradeOff;
+use super::{DeviceNeeds, Next, Placement, Plan};
+
+pub struct SessionPlan {
+    spec: Spec,
+    bundle: Bundle,
+    problem: Bindings,
+    start: Bindings,
+    options: SearchOptions,
+    rating: Rating,
+    proposals: Proposals,
+    elapsed_ms: u64,
+    tried: u64,
+    leader: Option<(Bindings, Timing)>,
+    trade_off: TradeOff,
+    remarks: Remarks,
+    failures: Failures,
+}
+
+impl SessionPlan {
+    pub fn new(
+        request: &JobRequest,
+        bundle: &Bundle,
+        class: &ClassReport,
+    ) -> Result<Self, CannotRun> {
+        let options = request.search.clone();
+        let is_plain = options.shapes.len() <= 1
+            && options.fixed.is_none()
+            && options.budget_trials.is_none()
+            && !options.sanitize;
+        if !is_plain || !matches!(request.task, Task::Tune(_)) {
+            let cause =
+                "it takes a spec and at most one shape, and no `fixed`, `trials` or `sanitize`";
+            return Err(SpecError::new("a session", cause).into());
+        }
+        let mut spec = Spec::compile(bundle, &class.info, &options.constraints, None)?;
+        spec.deadlines = spec.deadlines.overridden_by(request);
+        let problem = spec.problem_with(options.shapes.first().unwrap_or(&Bindings::new()))?;
+        Ok(Self {
+            start: spec.validate(&problem, &spec.space(&problem))?,
+            rating: Rating::new(&spec, &options)?,
+            bundle: bundle.clone(),
+            proposals: Proposals::default(),
+            elapsed_ms: 0,
+            tried: 0,
+            leader: None,
+            trade_off: TradeOff::default(),
+            remarks: Remarks::default(),
+            failures: Failures::default(),
+            spec,
+            problem,
+            options,
+        })
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// Holds the spec against its sources.
+    pub fn inspect(&self) -> Result<Vec<Remark>, SpecError> {
+        self.spec.inspect(&self.bundle, &self.problem, &self.start)
+    }
+
+    fn launch(&self, trial: &Trial) -> Result<Launch, SpecError> {
+        let parameters = trial
+            .parameters()
+            .ok_or_else(|| SpecError::new(&trial.key, "the job has no such trial"))?;
+        self.spec
+            .check_names(parameters)
+            .map_err(|cause| SpecError::new(&self.bundle.name, cause))?;
+        let mut launch = self.spec.launch(&self.problem, parameters, &self.start)?;
+        self.spec
+            .check_memory(&launch.data)
+            .map_err(|cause| SpecError::new("this configuration", cause))?;
+        if let Some(own) = trial.own_source() {
+            let programs = launch.commands.programs_mut();
+            let replaced = programs[0].source.clone();
+            programs
+                .iter_mut()
+                .filter(|it| it.source == replaced)
+                .for_each(|it| it.source = Source::Blob(Digest::of(own)));
+        }
+        Ok(launch)
+    }
+
+    /// Why the kernel does not take the arguments that it was given. Only another source, or a
+    /// word, is likely to change what was checked at the start.
+    fn misfit(&self, trial: &Trial) -> Option<String> {
+        let has_word = trial.parameters()?.values().any(|it| it.as_f64().is_none());
+        (has_word || trial.own_source().is_some()).then_some(())?;
+        let mut bundle = self.bundle.clone();
+        bundle.sources.extend(trial.own_source().map(|own| ("its own source".into(), own.into())));
+        self.spec.misfit(&bundle, &self.launch(trial).ok()?)
+    }
+
+    fn ranked(&self, (parameters, timing): &(Bindings, Timing)) -> Ranked {
+        let timing = Timing { times_ms: Vec::new(), ..timing.clone() };
+        let gflops = self.spec.flops(&self.problem, parameters).map(|n| n / timing.median_ms / 1e6);
+        Ranked { parameters: parameters.clone(), timing, gflops, ..Ranked::default() }
+    }
+}
+
+impl Plan for SessionPlan {
+    fn use_priors(&mut self, priors: &Priors) {
+        self.remarks.add(&priors.remarks);
+    }
+
+    fn propose(&mut self, proposals: &[Proposal]) {
+        for proposal in proposals {
+            let whole = self.start.clone().into_iter().chain(proposal.parameters.clone());
+            self.proposals.add(proposal, &self.problem, TuningStep::Search(whole.collect()));
+        }
+    }
+
+    fn next(&mut self) -> Next {
+        self.proposals.next()
+    }
+
+    fn claim(&mut self, trial: &Trial) -> bool {
+        self.proposals.claim(trial)
+    }
+
+    fn wants(&self, trial: &Trial) -> bool {
+        self.proposals.is_running(trial)
+    }
+
+    fn needs(&self) -> DeviceNeeds {
+        DeviceNeeds::default()
+    }
+
+    fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
+        let (launch, Asked { outputs, untimed, least_runs, .. }) =
+            (self.launch(trial)?, trial.asked().cloned().unwrap_or_default());
+        let leader =
+            self.leader.as_ref().filter(|_| self.rating.is_time_alone() && least_runs == 0);
+        let order = match untimed {
+            true => Order::Verify(vec![launch]),
+            false => Order::Measure {
+                launch: launch.into(),
+                best_ms: leader.map(|(_, it)| it.median_ms),
+            },
+        };
+        let readings =
+            Readings { outputs, each_time: true, least_runs, energy: self.rating.energy };
+        Ok(Work {
+            order,
+            deadlines: self.spec.deadlines,
+            cold_caches: self.options.cold_caches,
+            readings,
+        })
+    }
+
+    fn placement(&self, _: &Trial) -> Placement {
+        Placement::Any
+    }
+
+    fn outcome_without_running(&self, trial: &Trial) -> Option<Outcome> {
+        if self.options.budget_ms.is_some_and(|budget| self.elapsed_ms >= budget) {
+            return Some(Outcome::new(Status::NotRun, "the session's budget is spent"));
+        }
+        let broken = self.spec.false_constraint(&self.problem, trial.parameters()?)?;
+        Some(Outcome::new(Status::Skip, format!("it breaks a constraint: {broken}")))
+    }
+
+    fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {
+        if let Some(cause) = (outcome.status == Status::Pass).then(|| self.misfit(trial)).flatten()
+        {
+            (outcome.status, outcome.detail, outcome.reply) =
+                (Status::LaunchError, cause, Reply::Nothing);
+        }
+        self.rating.rate(&self.spec, trial, outcome);
+        outcome.outputs.retain(|_| outcome.status == Status::Pass);
+    }
+
+    fn record(&mut self, TrialResult { trial, outcome, .. }: &TrialResult) {
+        self.proposals.finish(trial);
+        self.tried += u64::from(outcome.status != Status::NotRun);
+        self.remarks.add(&outcome.remarks);
+        let Some(parameters) = trial.parameters() else { return };
+        self.failures.record((0, &self.problem), parameters, outcome);
+        if let Some(timing) = outcome.timing() {
+            self.trade_off.add(parameters, &timing);
+            if self.leader.as_ref().is_none_or(|(_, best)| timing.cost() < best.cost()) {
+                self.leader = Some((parameters.clone(), timing));
+            }
+        }
+    }
+
+    fn set_elapsed(&mut self, elapsed_ms: u64) {
+        self.elapsed_ms = elapsed_ms;
+    }
+
+    /// Only its caller ends it.
+    fn ending(&self) -> Option<Result<(), String>> {
+        None
+    }
+
+    fn describe(&self, report: &mut ClassReport) {
+        let shape = ShapeReport {
+            problem: self.problem.clone(),
+            leader: self.leader.as_ref().map(|it| self.ranked(it)),
+            trade_off: self.trade_off.front(&|_| false).map(|it| self.ranked(it)).collect(),
+            tried: self.tried,
+            ..ShapeReport::default()
+        };
+        report.details = ClassDetails::Tuning(TuningReport {
+            shapes: vec![shape],
+            budget_ms: self.options.budget_ms,
+            unverified: self.remarks.why_unverified(&self.spec).is_some(),
+            remarks: self.remarks.texts(),
+            failures: self.failures.commonest(),
+            cold_caches: self.options.cold_caches,
+            session: true,
+            objective: self.rating.objective_in_words(),
+            ..TuningReport::default()
+        });
+        report.note = self.proposals.in_words().into();
+    }
+
+    fn kernel_hash(&self) -> Digest {
+        self.spec.kernel_hash.clone()
+    }
+}

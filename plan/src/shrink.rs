@@ -1,0 +1,162 @@
+//! Smaller forms of a trial's launch. A form only names what to take away, so that it cannot be
+//! anything which a spec could not be.
+
+use farm_expr::{Bindings, Value};
+use farm_model::Digest;
+use farm_spec::data::{Buffer, Fill};
+use farm_spec::launch::{Commands, Launch, Source};
+use farm_spec::work::{Order, Subject, Work};
+
+/// Which of the trial's launches it is.
+const LAUNCH: &str = "LAUNCH";
+/// The right answers are kept. They fit no other sizes or inputs.
+const ANSWERS: &str = "ANSWERS";
+const GLOBAL: &str = "GLOBAL";
+const LOCAL: &str = "LOCAL";
+const LENGTH: &str = "LENGTH";
+/// A buffer starts as this number, in every element.
+const FILL: &str = "FILL";
+
+/// As a trial's parameters. A number after a name counts dimensions, or buffers.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sizes(pub Bindings);
+
+/// A test's launch is given with all that it needs. There is none where host code does the work.
+pub fn launches_of(work: &Work) -> Vec<Launch> {
+    let Order::Test { subject: Subject::Case(case), .. } = &work.order else {
+        return work.order.launches().to_vec();
+    };
+    let mut launches = Vec::from_iter(case.launch().cloned());
+    for data in launches.iter_mut().map(|launch| &mut launch.data) {
+        data.requires.clone_from(&case.requires);
+        for fill in data
+            .buffers
+            .iter_mut()
+            .flat_map(|it| [&mut it.fill].into_iter().chain(&mut it.expected))
+        {
+            if let Some(bytes) = fill.blob().and_then(|digest| case.inline.get(digest)) {
+                *fill = Fill::Listed(bytes.clone());
+            }
+        }
+    }
+    launches
+}
+
+fn is_plain(buffer: &Buffer) -> bool {
+    buffer.image.is_none() && buffer.record.is_none()
+}
+
+fn can_be_cut(buffer: &Buffer) -> bool {
+    is_plain(buffer) && !matches!(buffer.fill, Fill::Blob(_))
+}
+
+impl Sizes {
+    pub fn whole(launch: usize, keeps_answers: bool) -> Self {
+        Self::default().with(LAUNCH, "", launch).with(ANSWERS, "", keeps_answers.into())
+    }
+
+    fn with(&self, name: &str, index: impl std::fmt::Display, value: usize) -> Self {
+        Self(
+            self.0
+                .clone()
+                .into_iter()
+                .chain([(format!("{name}{index}"), Value::Int(value as i64))])
+                .collect(),
+        )
+    }
+
+    fn get(&self, name: &str, index: impl std::fmt::Display) -> Option<usize> {
+        self.0.get(&format!("{name}{index}"))?.as_size(0).ok()
+    }
+
+    /// `source` is the whole text of its first program, with the macros in it.
+    pub fn apply(&self, launches: &[Launch], source: &str) -> Result<Launch, &'static str> {
+        let mut launch = launches
+            .get(self.get(LAUNCH, "").unwrap_or(0))
+            .ok_or("the trial has no such launch")?
+            .clone();
+        let program = launch
+            .commands
+            .programs_mut()
+            .first_mut()
+            .filter(|it| it.constants.is_none() && !source.is_empty());
+        let program = program.ok_or("only OpenCL C can be reduced")?;
+        (program.source, program.defines) = (Source::Blob(Digest::of(source)), Bindings::new());
+        if self.get(ANSWERS, "") == Some(1) {
+            return Ok(launch);
+        }
+        let Launch { commands, data } = &mut launch;
+        data.remove_answers();
+        for buffer in &mut data.buffers {
+            // An output that is left alone is then no failure by itself.
+            if buffer.fill == Fill::Poison && is_plain(buffer) {
+                buffer.fill = Fill::Constant(buffer.element.poison().into());
+            }
+        }
+        // Steps and views have sizes of their own, which would no longer fit.
+        let (Commands::Call(call), true) = (commands, data.views.is_empty()) else {
+            return Ok(launch);
+        };
+        let cut = |size: &mut usize, name, index| {
+            *size = self.get(name, index).map_or(*size, |less| less.clamp(1, *size))
+        };
+        call.global.iter_mut().enumerate().for_each(|(index, size)| cut(size, GLOBAL, index));
+        call.local.iter_mut().enumerate().for_each(|(index, size)| cut(size, LOCAL, index));
+        for (index, buffer) in data.buffers.iter_mut().enumerate().filter(|(_, it)| is_plain(it)) {
+            if let Some(bytes) =
+                self.get(FILL, index).and_then(|it| buffer.element.encode(&Value::Int(it as i64)))
+            {
+                buffer.fill = Fill::Constant(bytes);
+            }
+            if can_be_cut(buffer) {
+                cut(&mut buffer.length, LENGTH, index);
+                if let Fill::Listed(bytes) = &mut buffer.fill {
+                    bytes.truncate(buffer.length * buffer.element.size());
+                }
+            }
+        }
+        Ok(launch)
+    }
+
+    /// The next forms to try, boldest first. `launch` is what this one gives. A smaller group or
+    /// buffer can make a kernel wrong by itself, so those are only for where that is checked.
+    pub fn smaller(&self, launch: &Launch, is_checked: bool) -> Vec<Self> {
+        let (Commands::Call(call), true) =
+            (&launch.commands, launch.data.views.is_empty() && self.get(ANSWERS, "") != Some(1))
+        else {
+            return Vec::new();
+        };
+        let steps = |count: usize| {
+            let mut smaller = vec![1, count / 16, count / 2];
+            smaller.retain(|less| (1..count).contains(less));
+            smaller.dedup();
+            smaller
+        };
+        let mut forms = Vec::new();
+        for (index, &global) in call.global.iter().enumerate() {
+            let local = call.local.get(index).copied().unwrap_or(1);
+            forms.extend(
+                steps(global / local)
+                    .into_iter()
+                    .map(|groups| self.with(GLOBAL, index, groups * local)),
+            );
+            let groups = steps(local).into_iter().filter(|_| is_checked && global == local);
+            forms
+                .extend(groups.map(|size| self.with(GLOBAL, index, size).with(LOCAL, index, size)));
+        }
+        for (index, buffer) in
+            launch.data.buffers.iter().enumerate().filter(|(_, it)| is_checked && is_plain(it))
+        {
+            forms.extend(
+                steps(buffer.length)
+                    .into_iter()
+                    .filter(|_| can_be_cut(buffer))
+                    .map(|length| self.with(LENGTH, index, length)),
+            );
+            forms.extend(
+                (!matches!(buffer.fill, Fill::Constant(_))).then(|| self.with(FILL, index, 1)),
+            );
+        }
+        forms
+    }
+}

@@ -1,0 +1,334 @@
+//! A tuning job on one class: set-up, search, finals, and the winners' checks.
+
+mod orders;
+mod report;
+mod setup;
+mod verdicts;
+
+use std::collections::HashMap;
+
+use farm_blas::library::LibraryKernel;
+use farm_expr::Bindings;
+use farm_model::{
+    Bundle, ClassId, ClassReport, Digest, LibrarySource, Outcome, Priors, RemarkKind, Reply, Stage,
+    Status, Trial, TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
+};
+use farm_spec::work::Work;
+use farm_spec::{Spec, SpecError};
+
+use self::verdicts::Verdicts;
+use super::failures::Failures;
+use super::finals::Final;
+use super::rating::Rating;
+use super::remarks::Remarks;
+use super::shape::{ConfigKey, ShapeSearch};
+use super::{DeviceNeeds, Next, Placement, Plan};
+
+/// With more, too few of a shape's trials would be its own choice.
+const SHAPES_TOGETHER: usize = 4;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    ReadingLibrary,
+    Search,
+    /// Finals, and the checks of their winners.
+    Finals,
+}
+
+pub struct TunePlan {
+    spec: Spec,
+    /// The sources of a user's spec, which would-be winners' signatures are read from.
+    inspected: Option<Bundle>,
+    /// Set when the kernel is an installed library's, with the build that hosts must have.
+    library: Option<(LibraryKernel, Digest)>,
+    /// What the library's host has said, without the source.
+    library_facts: Option<LibrarySource>,
+    /// Each shape's problem before a library's padding.
+    asked: Vec<Bindings>,
+    /// Identifies what a measurement depends on, apart from the problem and the device.
+    basis: Digest,
+    /// The same for all configurations, since it follows from which keys the spec has.
+    budget_ms: Option<u64>,
+    budget_trials: Option<u64>,
+    fixed: Option<Bindings>,
+    time_is_up: bool,
+    phase: Phase,
+    failure: Option<String>,
+    shapes: Vec<ShapeSearch>,
+    finals: Vec<Final>,
+    turn: usize,
+    cold_caches: bool,
+    sanitizes: bool,
+    verdicts: Verdicts,
+    remarks: Remarks,
+    rating: Rating,
+    /// The least cost so far on each of the job's other classes, by shape.
+    best_elsewhere: HashMap<(ClassId, usize), f64>,
+    failures: Failures,
+    /// Running trials outside the search.
+    running: HashMap<TrialKey, Trial>,
+}
+
+impl TunePlan {
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    pub(super) fn is_searching(&self) -> bool {
+        self.phase != Phase::Finals && self.failure.is_none()
+    }
+
+    /// The next configuration to try. Finals and checks are `due` instead.
+    pub(super) fn next_in_search(&mut self) -> Next {
+        if self.phase != Phase::Search || self.failure.is_some() {
+            return Next::Nothing;
+        }
+        let mut open = self.shapes.iter_mut().enumerate().filter(|_| !self.time_is_up);
+        if let Some((shape, found)) =
+            open.find_map(|(index, shape)| Some((index, shape.next_promised()?)))
+        {
+            return Next::Ready(self.search_trial(shape, found));
+        }
+        for _ in 0..self.shapes.len() {
+            self.turn = (self.turn + 1) % self.shapes.len();
+            let shape = &mut self.shapes[self.turn];
+            if self.time_is_up && !shape.lacks_start() {
+                continue;
+            }
+            match shape.next() {
+                Next::Ready(found) => {
+                    for other in self.companions(self.turn) {
+                        if self.spec.builds_alike(
+                            &self.shapes[self.turn].problem,
+                            &self.shapes[other].problem,
+                        ) {
+                            self.shapes[other].promise(&found);
+                        }
+                    }
+                    return Next::Ready(self.search_trial(self.turn, found));
+                }
+                Next::Searching => return Next::Searching,
+                Next::Nothing => {}
+            }
+        }
+        self.close_search_if_over();
+        Next::Nothing
+    }
+
+    /// Those that its first shape could try.
+    pub(super) fn in_space<'a>(&self, all: &'a [Bindings]) -> impl Iterator<Item = &'a Bindings> {
+        all.iter().filter(|parameters| self.shapes[0].contains(parameters))
+    }
+
+    pub(super) fn fail(&mut self, reason: String) {
+        self.failure.get_or_insert(reason);
+    }
+
+    fn search_trial(&self, shape: usize, parameters: Bindings) -> Trial {
+        let key = format!("search/{shape}/{}", ConfigKey::of(&parameters));
+        self.trial(key, shape, TuningStep::Search(parameters))
+    }
+
+    fn trial(&self, key: String, shape: usize, step: TuningStep) -> Trial {
+        let problem = self.shapes[shape].problem.clone();
+        Trial {
+            key: (&key).into(),
+            kind: TrialKind::Tuning(TuningTrial { shape, problem, step, asked: None }),
+        }
+    }
+
+    /// The other shapes that learn from this one, and try what has been compiled for it.
+    fn companions(&self, shape: usize) -> impl Iterator<Item = usize> + use<> {
+        let first = shape / SHAPES_TOGETHER * SHAPES_TOGETHER;
+        (first..self.shapes.len().min(first + SHAPES_TOGETHER)).filter(move |other| *other != shape)
+    }
+
+    /// False if it is running already.
+    fn mark_running(&mut self, trial: &Trial) -> bool {
+        let is_new = !self.running.contains_key(&trial.key);
+        self.running.entry(trial.key.clone()).or_insert_with(|| trial.clone());
+        is_new
+    }
+
+    fn close_search_if_over(&mut self) {
+        if self.phase == Phase::Search && self.shapes.iter().all(|s| s.is_over(self.time_is_up)) {
+            self.phase = Phase::Finals;
+        }
+    }
+
+    fn library_name(&self) -> &'static str {
+        self.library.as_ref().map_or("", |(kernel, _)| kernel.family.library.name)
+    }
+
+    fn record_library(&mut self, outcome: &Outcome) {
+        if let Reply::Library(source) = &outcome.reply {
+            for shape in &mut self.shapes {
+                shape.start_from(source.shipped.clone());
+                self.fixed.iter().for_each(|values| shape.fix(values));
+            }
+            self.library_facts = Some(LibrarySource { source: String::new(), ..*source.clone() });
+        } else {
+            let library = self.library_name();
+            self.failure = Some(format!("{library} cannot be used: {}", outcome.detail));
+        }
+        self.phase = Phase::Search;
+    }
+}
+
+impl Plan for TunePlan {
+    fn use_priors(&mut self, priors: &Priors) {
+        for shape in &mut self.shapes {
+            priors.hints.iter().for_each(|parameters| shape.hint(parameters));
+            if shape.is_guided {
+                self.spec.hints().for_each(|parameters| shape.hint(&parameters));
+            }
+            if self.fixed.is_none() {
+                shape.earlier_winners.clone_from(&priors.winners);
+            }
+        }
+        self.remarks.add(&priors.remarks);
+        priors.dropped.iter().for_each(|dropped| self.verdicts.uphold(dropped));
+    }
+
+    fn fingerprints(&self) -> Vec<Digest> {
+        self.shapes.iter().map(|shape| Digest::of_json(&(&self.basis, &shape.problem))).collect()
+    }
+
+    fn equivalent(&self, shape: usize, parameters: &Bindings) -> Option<Trial> {
+        (self.fixed.is_none() && self.shapes[shape].contains(parameters))
+            .then(|| self.search_trial(shape, parameters.clone()))
+    }
+
+    fn next(&mut self) -> Next {
+        match self.next_in_search() {
+            Next::Nothing => self.due().into_iter().find(|trial| self.mark_running(trial)).into(),
+            found => found,
+        }
+    }
+
+    fn claim(&mut self, trial: &Trial) -> bool {
+        match trial.tuning() {
+            Some(TuningTrial { shape, step: TuningStep::Search(parameters), .. }) => {
+                self.phase == Phase::Search
+                    && self.shapes.get_mut(*shape).is_some_and(|shape| shape.claim(parameters))
+            }
+            _ => {
+                // After a restart, nothing else may have noticed yet that the search is over.
+                self.close_search_if_over();
+                self.due().contains(trial) && self.mark_running(trial)
+            }
+        }
+    }
+
+    fn wants(&self, trial: &Trial) -> bool {
+        match trial.tuning() {
+            Some(TuningTrial { shape, step: TuningStep::Search(parameters), .. }) => {
+                self.phase == Phase::Search
+                    && self.shapes.get(*shape).is_some_and(|shape| shape.is_running(parameters))
+            }
+            _ => self.running.get(&trial.key) == Some(trial),
+        }
+    }
+
+    fn abandoned_stage(&self) -> Option<Stage> {
+        (self.phase == Phase::Finals).then_some(Stage::Search)
+    }
+
+    fn needs(&self) -> DeviceNeeds {
+        let library = self.library.clone().map(|(kernel, build)| (kernel.family.library, build));
+        let sanitizer = self.sanitizes && self.due().first().is_some_and(Trial::is_for_sanitizer);
+        DeviceNeeds { library, sanitizer, suite: None }
+    }
+
+    fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
+        self.work_for(trial)
+    }
+
+    fn placement(&self, trial: &Trial) -> Placement {
+        match trial.tuning() {
+            Some(TuningTrial { problem, step: TuningStep::Final(_), .. }) => {
+                Placement::Steady(Digest::of_json(&(&self.spec.name, problem)))
+            }
+            _ => Placement::Any,
+        }
+    }
+
+    fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {
+        self.name_checked_problem(trial, outcome);
+        self.refuse_misfit(trial, outcome);
+        self.rating.rate(&self.spec, trial, outcome);
+    }
+
+    fn record(&mut self, result: &TrialResult) {
+        let Some(TuningTrial { shape, problem, step, .. }) = result.trial.tuning() else { return };
+        let outcome = &result.outcome;
+        self.running.remove(&result.trial.key);
+        self.verdicts.record(result, self.shapes.len() > 1);
+        match step {
+            TuningStep::ReadLibrary => self.record_library(outcome),
+            TuningStep::Search(parameters) => {
+                self.shapes[*shape].record(parameters, outcome, result.reused_from.is_some());
+                let leaders = &self.shapes[*shape].leaders;
+                let is_new_leader = leaders.len() > 1 && leaders[0].0 == *parameters;
+                for other in self.companions(*shape) {
+                    self.shapes[other].follow(parameters, is_new_leader);
+                }
+                self.failures.record((*shape, problem), parameters, outcome);
+                self.remarks.add(&outcome.remarks);
+            }
+            TuningStep::Final(finalists) => {
+                self.phase = Phase::Finals;
+                self.finals[*shape].record(&self.shapes[*shape], finalists, outcome);
+                if outcome.status == Status::Pass {
+                    self.finals[*shape].device = result.device.clone();
+                    self.finals[*shape].work = self.digest_of_work(*shape).unwrap_or_default();
+                }
+                // Reused results may be from before answers were looked at.
+                let doubts = outcome.remarks.iter().filter(|it| it.kind == RemarkKind::Unverified);
+                self.remarks.add(&doubts.cloned().collect::<Vec<_>>());
+            }
+            TuningStep::Check(..) => self.remarks.add(&outcome.remarks),
+            TuningStep::Calls(_) => {}
+        }
+    }
+
+    /// Other classes' leaders are tried here too, so that an export can name one that suits them all.
+    fn record_from_other_class(&mut self, result: &TrialResult) {
+        if let Some(TuningTrial { shape, problem, step: TuningStep::Search(parameters), .. }) =
+            result.trial.tuning()
+            && let Some(timing) = result.outcome.timing().filter(|_| self.inspected.is_some())
+            && let Some(own) =
+                self.shapes.get_mut(*shape).filter(|own| own.is_guided && own.problem == *problem)
+        {
+            let best =
+                self.best_elsewhere.entry((result.class.clone(), *shape)).or_insert(f64::MAX);
+            if timing.cost() < *best {
+                *best = timing.cost();
+                own.hint(parameters);
+            }
+        }
+    }
+
+    fn set_elapsed(&mut self, elapsed_ms: u64) {
+        self.time_is_up = self.budget_ms.is_some_and(|budget| elapsed_ms >= budget);
+        self.close_search_if_over();
+    }
+
+    fn ending(&self) -> Option<Result<(), String>> {
+        if let Some(failure) = &self.failure {
+            return Some(Err(failure.clone()));
+        }
+        if self.phase != Phase::Finals || !self.due().is_empty() {
+            return None;
+        }
+        Some(self.why_unsuccessful().map_or(Ok(()), Err))
+    }
+
+    fn describe(&self, report: &mut ClassReport) {
+        self.fill_in(report);
+    }
+
+    fn kernel_hash(&self) -> Digest {
+        self.spec.kernel_hash.clone()
+    }
+}

@@ -1,0 +1,198 @@
+//! What a device is asked to do for each of a tuning plan's trials.
+
+use farm_expr::{Bindings, describe};
+use farm_model::{CheckKind, Digest, Outcome, Status, Trial, TuningStep, TuningTrial};
+use farm_spec::launch::{Argument, Command, Deadlines, Launch};
+use farm_spec::work::{Order, Readings, Work};
+use farm_spec::{Spec, SpecError};
+
+use super::TunePlan;
+use crate::shape::ShapeSearch;
+
+/// Oclgrind is a simulator. It gets the largest problem within the first size, in work-items and in
+/// bytes beyond the smallest problem's, or else the smallest within the second.
+const QUICK_TO_SANITIZE: (usize, usize) = (1 << 16, 256 << 10);
+const MOST_TO_SANITIZE: (usize, usize) = (1 << 22, 64 << 20);
+const SANITIZER_DEADLINE_MS: u64 = 300_000;
+
+/// The spec's `checks`, as far as its constraints allow them for a configuration.
+pub fn other_problems(spec: &Spec, shape: &ShapeSearch, parameters: &Bindings) -> Vec<Bindings> {
+    let whole = |check: &Bindings| shape.problem.clone().into_iter().chain(check.clone()).collect();
+    spec.checks.iter().map(whole).filter(|problem| spec.allows(problem, parameters)).collect()
+}
+
+impl TunePlan {
+    pub(super) fn work_for(&self, trial: &Trial) -> Result<Work, SpecError> {
+        let foreign = || SpecError::new(&trial.key, "the job has no such trial");
+        let TuningTrial { shape: index, step, .. } = trial.tuning().ok_or_else(foreign)?;
+        let (shape, mut deadlines) =
+            (self.shapes.get(*index).ok_or_else(foreign)?, self.spec.deadlines);
+        let launch =
+            |problem: &Bindings, p: &Bindings| self.spec.launch(problem, p, &shape.first_allowed);
+        let order = match (step, self.library.as_ref().map(|(kernel, _)| *kernel)) {
+            (TuningStep::ReadLibrary, kernel) => {
+                Order::ReadLibrary(kernel.ok_or_else(foreign)?.id())
+            }
+            (TuningStep::Search(parameters), _) => Order::Measure {
+                launch: launch(&shape.problem, parameters)?.into(),
+                best_ms: shape
+                    .leaders
+                    .first()
+                    .filter(|_| self.rating.is_time_alone())
+                    .map(|(_, timing)| timing.median_ms),
+            },
+            (TuningStep::Final(finalists), _) => Order::Compare(
+                finalists.iter().map(|p| launch(&shape.problem, p)).collect::<Result<_, _>>()?,
+            ),
+            (TuningStep::Calls(_), _) => return Err(foreign()),
+            (TuningStep::Check(CheckKind::OtherProblems, parameters), Some(kernel))
+                if self.spec.checks.is_empty() =>
+            {
+                let (variant, calls) = (
+                    kernel.family.forced_settings(parameters),
+                    kernel.calls_to_check(&shape.problem),
+                );
+                kernel.order_calls(vec![variant], calls, false)
+            }
+            (TuningStep::Check(CheckKind::OtherProblems, parameters), Some(kernel)) => {
+                let mut for_calls = parameters.clone();
+                for_calls.extend(
+                    farm_blas::gemm::VALUES_FOR_CALLS
+                        .map(|(name, value)| (name.into(), value.into())),
+                );
+                let data = |check| Ok(launch(&self.spec.problem_with(check)?, &for_calls)?.data);
+                let problems =
+                    self.spec.checks.iter().map(data).collect::<Result<_, SpecError>>()?;
+                Order::CheckInLibrary {
+                    kernel: kernel.id(),
+                    parameters: parameters.clone(),
+                    problems,
+                }
+            }
+            (TuningStep::Check(CheckKind::OtherProblems, parameters), None) => {
+                let problems = other_problems(&self.spec, shape, parameters);
+                Order::Verify(
+                    problems.iter().map(|it| launch(it, parameters)).collect::<Result<_, _>>()?,
+                )
+            }
+            (TuningStep::Check(CheckKind::Shape, parameters), _) => {
+                Order::Verify(vec![launch(&shape.problem, parameters)?])
+            }
+            (TuningStep::Check(CheckKind::Sanitizer, parameters), _) => {
+                deadlines =
+                    Deadlines { run_ms: deadlines.run_ms.max(SANITIZER_DEADLINE_MS), ..deadlines };
+                Order::Sanitize(self.sanitized_launch(*index, parameters)?.1.into())
+            }
+        };
+        for launch in order.launches() {
+            self.spec
+                .check_memory(&launch.data)
+                .map_err(|cause| SpecError::new("this configuration", cause))?;
+        }
+        let readings = Readings { energy: self.rating.energy, ..Readings::default() };
+        Ok(Work { order, deadlines, cold_caches: self.cold_caches, readings })
+    }
+
+    /// Sizes may be written anywhere in a spec, so its problem alone does not say what was timed.
+    /// Stored digests are compared with new ones, so what goes into it must not change.
+    pub(super) fn digest_of_work(&self, shape: usize) -> Option<Digest> {
+        let ShapeSearch { problem, start, first_allowed, .. } = &self.shapes[shape];
+        let Launch { commands, data } = self.spec.launch(problem, start, first_allowed).ok()?;
+        let operations = commands.expand(&data).ok()?.operations;
+        let launches = operations.iter().filter(|it| it.timed).filter_map(|it| match &it.command {
+            Command::Launch(launch) => Some(launch),
+            Command::Fill { .. } | Command::Copy { .. } => None,
+        });
+        let sizes = launches.map(|launch| {
+            let scalars = launch.args.iter().filter_map(|arg| match arg {
+                Argument::Scalar(bytes) => Some(bytes),
+                _ => None,
+            });
+            (&launch.global, &launch.local, scalars.collect::<Vec<_>>())
+        });
+        let options: Vec<_> = commands.programs().iter().map(|it| &it.options).collect();
+        let bytes: Vec<_> = data.memories().map(|memory| memory.bytes).collect();
+        let whole = Digest::of_json(&(sizes.collect::<Vec<_>>(), options, bytes, self.cold_caches));
+        // Another objective picks a winner whose time says nothing of the fastest one's.
+        let whole = self
+            .rating
+            .objective
+            .as_ref()
+            .map_or(whole.clone(), |it| Digest::of(format!("{whole}{it}")));
+        Some(whole[..12].into())
+    }
+
+    /// The problem that Oclgrind gets, and its launch.
+    pub(super) fn sanitized_launch(
+        &self,
+        shape: usize,
+        parameters: &Bindings,
+    ) -> Result<(Bindings, Launch), SpecError> {
+        let own = &self.shapes[shape];
+        let shapes = self
+            .shapes
+            .iter()
+            .map(|it| it.problem.clone())
+            .filter(|it| self.spec.allows(it, parameters));
+        let mut sized = Vec::new();
+        for problem in shapes.chain(other_problems(&self.spec, own, parameters)) {
+            let launch = self.spec.launch(&problem, parameters, &own.first_allowed)?;
+            sized.push(((launch.data.bytes(), work_items(&launch)), problem, launch));
+        }
+        sized.sort_by_key(|(size, ..)| *size);
+        let is_within = |(items, bytes)| {
+            move |(size, ..): &((usize, usize), _, _)| size.0 <= bytes && size.1 <= items
+        };
+        // What even the smallest takes is scratch space, as a rule, and costs no time.
+        let least = sized.first().map_or(0, |((bytes, _), ..)| *bytes);
+        let bytes = (least + QUICK_TO_SANITIZE.1).min(MOST_TO_SANITIZE.1);
+        let chosen = sized.iter().rposition(is_within((QUICK_TO_SANITIZE.0, bytes)));
+        let Some(chosen) = chosen.or(sized.iter().position(is_within(MOST_TO_SANITIZE))) else {
+            let (items, mebibytes) = (MOST_TO_SANITIZE.0, MOST_TO_SANITIZE.1 >> 20);
+            return Err(SpecError::new(
+                "--sanitize",
+                format!(
+                    "Oclgrind needs a problem of at most {items} work-items and {mebibytes} MiB; add a small one to the spec, as in checks = [{{ N = 4096 }}]"
+                ),
+            ));
+        };
+        let (_, problem, launch) = sized.swap_remove(chosen);
+        Ok((problem, launch.for_sanitizer()))
+    }
+
+    /// A check's result does not show which problem it ran, so its detail must.
+    pub(super) fn name_checked_problem(&self, trial: &Trial, outcome: &mut Outcome) {
+        let Some(TuningTrial { shape, step: TuningStep::Check(kind, parameters), .. }) =
+            trial.tuning()
+        else {
+            return;
+        };
+        let problem = match kind {
+            CheckKind::Sanitizer => {
+                self.sanitized_launch(*shape, parameters).ok().map(|(problem, _)| problem)
+            }
+            CheckKind::OtherProblems if self.library.is_none() => {
+                let problems = other_problems(&self.spec, &self.shapes[*shape], parameters);
+                outcome.culprit().and_then(|index| problems.get(index as usize).cloned())
+            }
+            CheckKind::OtherProblems | CheckKind::Shape => None,
+        };
+        let Some(problem) = problem.filter(|it| !it.is_empty()).as_ref().map(describe) else {
+            return;
+        };
+        outcome.detail = match outcome.status {
+            Status::Pass => format!("for {problem}"),
+            _ => format!("{}, for {problem}", outcome.detail),
+        };
+    }
+}
+
+fn work_items(launch: &Launch) -> usize {
+    let operations =
+        launch.commands.expand(&launch.data).map(|it| it.operations).unwrap_or_default();
+    let items = operations.iter().map(|operation| match &operation.command {
+        Command::Launch(launch) => launch.global.iter().copied().fold(1, usize::saturating_mul),
+        Command::Fill { .. } | Command::Copy { .. } => 0,
+    });
+    items.fold(0, usize::saturating_add)
+}

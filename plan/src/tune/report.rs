@@ -1,0 +1,245 @@
+//! What a tuning plan's results add up to.
+
+use farm_blas::library::Method;
+use farm_expr::{Bindings, describe};
+use farm_model::text::count;
+use farm_model::{
+    ClassDetails, ClassReport, Dropped, Ranked, RemarkKind, ShapeReport, Stage, Status, Timing,
+    TuningReport,
+};
+
+use super::orders::other_problems;
+use super::{Phase, TunePlan};
+
+/// A winner whose times spread by more than this share of their median is called erratic.
+const ERRATIC_SPREAD: f64 = 0.5;
+/// Below this, a launch's own overhead makes any kernel so.
+const SHORTEST_ERRATIC_MS: f64 = 0.25;
+
+impl TunePlan {
+    pub(super) fn fill_in(&self, report: &mut ClassReport) {
+        let shapes: Vec<_> = (0..self.shapes.len()).map(|index| self.shape_report(index)).collect();
+        let mut dropped: Vec<_> =
+            shapes.iter().flat_map(|it| &it.dropped).map(|it| describe(&it.parameters)).collect();
+        dropped.sort();
+        dropped.dedup();
+        report.details = ClassDetails::Tuning(TuningReport {
+            shapes,
+            overall: self
+                .best_overall()
+                .filter(|best| self.open_checks(0, &best.parameters).is_empty()),
+            unverified: self.remarks.why_unverified(&self.spec).is_some(),
+            budget_ms: self.budget_ms,
+            remarks: self.remarks.texts(),
+            failures: self.failures.commonest(),
+            cold_caches: self.cold_caches,
+            library: None,
+            session: false,
+            objective: self.rating.objective_in_words(),
+        });
+        let limit = self.budget_trials.map(|count| count.saturating_add(report.reused));
+        report.total =
+            self.shapes.iter().map(|s| [s.size, limit].into_iter().flatten().min()).sum();
+        report.note = match (self.phase, self.due().first(), dropped.len()) {
+            (Phase::ReadingLibrary, ..) => format!("reading {}'s kernel", self.library_name()),
+            (Phase::Search, ..) => "searching".into(),
+            (_, Some(trial), _) if trial.stage() == Stage::Final => "timing the finalists".into(),
+            (_, Some(trial), _) if trial.is_for_sanitizer() => {
+                "running the winner under Oclgrind".into()
+            }
+            (_, Some(_), _) => "checking the winner".into(),
+            (_, _, 0) => String::new(),
+            (_, _, 1) => "1 fast configuration failed a final check and was dropped".into(),
+            (_, _, dropped) => {
+                format!("{dropped} fast configurations failed a final check and were dropped")
+            }
+        };
+    }
+
+    pub(crate) fn shape_report(&self, index: usize) -> ShapeReport {
+        let (shape, last, rejected) =
+            (&self.shapes[index], &self.finals[index], self.rejected_for(index));
+        let texts = |about: Option<&Bindings>, kind| {
+            let own = last.remarks(about).filter(move |it| it.kind == kind);
+            own.map(|it| it.text.clone()).collect::<Vec<_>>().into_iter()
+        };
+        let ranked = |parameters: &Bindings, timing: &Timing, tie| Ranked {
+            gflops: self.spec.flops(&shape.problem, parameters).map(|n| n / timing.median_ms / 1e6),
+            parameters: Bindings::clone(parameters),
+            timing: timing.clone(),
+            remarks: texts(Some(parameters), RemarkKind::Note).collect(),
+            tie,
+        };
+        let ranking = last.ranking(&shape.start, &rejected);
+        let finalists: Vec<_> =
+            ranking.iter().map(|((p, timing), tie)| ranked(p, timing, *tie)).collect();
+        let winner =
+            finalists.first().filter(|first| self.open_checks(index, &first.parameters).is_empty());
+        let mut checks: Vec<_> = texts(None, RemarkKind::Checked).collect();
+        let remarks = texts(None, RemarkKind::Note).filter(|text| !self.remarks.has(text));
+        let mut remarks: Vec<_> = remarks.collect();
+        if let Some(winner) = winner {
+            remarks.extend(checks.is_empty().then(|| {
+                "the finals ran on an older agent, which tries no other inputs, and does not notice a busy host".into()
+            }));
+            remarks.extend(self.doubts_about_speed(index, winner));
+            remarks.extend(self.checks_ruled_out(index, &winner.parameters));
+            checks.extend(self.checks_passed(index, &winner.parameters));
+        }
+        remarks.extend(self.unused_by_library(index));
+        let leader = shape.leaders.iter().find(|(parameters, _)| !rejected(parameters));
+        let space = shape.space_size().filter(|_| self.fixed.is_none());
+        ShapeReport {
+            problem: shape.problem.clone(),
+            leader: leader.map(|(parameters, timing)| ranked(parameters, timing, false)),
+            winner: winner.cloned(),
+            start: last
+                .timing(&shape.start)
+                .filter(|_| !rejected(&shape.start))
+                .map(|timing| ranked(&shape.start, timing, false)),
+            dropped: self.dropped(index),
+            tried: shape.tried,
+            trade_off: shape
+                .trade_off
+                .front(&rejected)
+                .map(|(p, timing)| ranked(p, timing, false))
+                .collect(),
+            device: last.device.clone(),
+            work: last.work.clone(),
+            space: space.map(|(size, _)| size),
+            space_is_estimated: space.is_some_and(|(_, is_estimated)| is_estimated),
+            finalists,
+            checks,
+            remarks,
+        }
+    }
+
+    /// For a GEMM below the size from which its library takes this kernel.
+    fn unused_by_library(&self, index: usize) -> Option<String> {
+        // A job for the whole library moves that size itself.
+        let (kernel, _) = self.library.as_ref().filter(|_| !self.spec.checks.is_empty())?;
+        let library = kernel.family.library;
+        let crossover =
+            library.families.iter().find(|it| matches!(it.method, Method::Crossover))?;
+        let least =
+            self.library_facts.as_ref()?.thresholds.get(crossover.parameters[0])?.as_f64()?;
+        let sizes =
+            kernel.family.sizes.iter().map(|(name, ..)| self.asked[index].get(*name)?.as_f64());
+        (sizes.product::<Option<f64>>()? < least.powi(3)).then(|| {
+            format!(
+                "{} does not use this kernel at this size, so its calls will not gain from it. Below {least}x{least}x{least} \
+                 it takes its direct kernel on this device. `farm submit tune-{}` tunes both, and the size between them",
+                library.name, library.id
+            )
+        })
+    }
+
+    fn checks_passed(&self, index: usize, winner: &Bindings) -> Vec<String> {
+        let shape = &self.shapes[index];
+        let others = other_problems(&self.spec, shape, winner)
+            .iter()
+            .filter(|it| **it != shape.problem)
+            .count();
+        let others = match &self.library {
+            Some(_) => Some(format!("real calls of {}", self.library_name())),
+            None => (others > 0).then(|| count(others as u64, "other problem")),
+        };
+        let sanitized = self.verdicts.sanitized(winner).and_then(|it| it.as_ref().ok());
+        others
+            .into_iter()
+            .chain(sanitized.map(|problem| format!("Oclgrind {problem}").trim().to_owned()))
+            .collect()
+    }
+
+    fn checks_ruled_out(&self, index: usize, winner: &Bindings) -> Option<String> {
+        let run = other_problems(&self.spec, &self.shapes[index], winner).len();
+        (self.library.is_none() && run < self.spec.checks.len()).then(|| {
+            let left_out = self.spec.checks.len() - run;
+            format!("the winner was not run on {left_out} of the spec's `checks`, which the constraints rule out for it")
+        })
+    }
+
+    fn doubts_about_speed(&self, index: usize, winner: &Ranked) -> Vec<String> {
+        let (shape, last, timing) = (&self.shapes[index], &self.finals[index], &winner.timing);
+        let timed_again =
+            shape.leaders.iter().filter(|(p, it)| it.is_disturbed() && last.timing(p).is_some());
+        let left_out = shape.disturbed - timed_again.count();
+        let left_out = (left_out > 0).then(|| {
+            format!("the search had only a disturbed time for {} outside the finals. The same job will measure those again", count(left_out as u64, "configuration"))
+        });
+        let is_erratic = timing.spread_ms > ERRATIC_SPREAD * timing.median_ms
+            && timing.median_ms > SHORTEST_ERRATIC_MS;
+        let erratic = is_erratic.then(|| {
+            "the winner's times are erratic: its median is the best, but its mean may not be".into()
+        });
+        left_out.into_iter().chain(erratic).collect()
+    }
+
+    fn dropped(&self, index: usize) -> Vec<Dropped> {
+        let dropped = |(parameters, _): &(Bindings, Timing)| {
+            let rejection = self.verdicts.rejection(index, parameters)?;
+            let other =
+                rejection.shape.filter(|shape| *shape != index).map(|shape| &self.shapes[shape]);
+            let detail = match other {
+                Some(other) if rejection.status == Status::NotRun => {
+                    format!("{}, for {}", rejection.detail, describe(&other.problem))
+                }
+                Some(other) => format!(
+                    "{}, for {}. One that is wrong for any shape wins none",
+                    rejection.detail,
+                    describe(&other.problem)
+                ),
+                None => rejection.detail.clone(),
+            };
+            Some(Dropped {
+                parameters: parameters.clone(),
+                status: rejection.status,
+                detail,
+                on_other_shape: other.is_some(),
+            })
+        };
+        self.shapes[index].leaders.iter().filter_map(dropped).collect()
+    }
+
+    /// For a plan that has nothing left to run.
+    pub(super) fn why_unsuccessful(&self) -> Option<String> {
+        let (mut unsanitized, mut unchecked) = (None, None);
+        for index in 0..self.shapes.len() {
+            let report = self.shape_report(index);
+            let Some(winner) = report.winner else {
+                return Some(self.why_no_winner(index));
+            };
+            unsanitized = unsanitized
+                .or(self.verdicts.sanitized(&winner.parameters).and_then(|it| it.clone().err()));
+            unchecked =
+                unchecked.or(report.dropped.into_iter().find(|it| it.status == Status::NotRun));
+        }
+        let unchecked = unchecked.map(|Dropped { parameters, detail, .. }| {
+            format!("{} may be faster, and could not be checked: {detail}", describe(&parameters))
+        });
+        let unverified =
+            self.remarks.why_unverified(&self.spec).map(|why| format!("unverified: {why}"));
+        unverified
+            .or(unsanitized.map(|why| format!("the winner was not sanitized: {why}")))
+            .or(unchecked)
+    }
+
+    fn why_no_winner(&self, index: usize) -> String {
+        let shape = &self.shapes[index];
+        let cause = match shape.shared_wrong_answer() {
+            Some((count, detail)) => format!(
+                "{count} configurations agree with each other but not with the reference ({detail}): \
+                 the reference, the tolerance or code that they share is wrong"
+            ),
+            None if shape.leaders.is_empty() => "no configuration passed".into(),
+            None => match (&self.finals[index].not_run, &self.dropped(index)[..]) {
+                (Some(why), _) => format!("the finals could not be run: {why}"),
+                (None, all @ [first, ..]) if all.iter().all(|it| it.status == Status::NotRun) => {
+                    format!("no finalist could be checked: {}", first.detail)
+                }
+                (None, _) => "no finalist passed its final checks".into(),
+            },
+        };
+        if self.shapes.len() > 1 { format!("{}: {cause}", describe(&shape.problem)) } else { cause }
+    }
+}

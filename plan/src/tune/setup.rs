@@ -1,0 +1,166 @@
+//! A tuning plan at its beginning, and what is checked before it is admitted.
+
+use std::collections::{HashMap, HashSet};
+
+use farm_blas::gemm::GemmTask;
+use farm_blas::library::{LibraryKernel, TunesLibrary};
+use farm_expr::{Bindings, describe};
+use farm_model::{Bundle, DeviceInfo, Digest, JobRequest, Remark, Task};
+use farm_spec::launch::Source;
+use farm_spec::{CannotRun, Spec, SpecError};
+
+use super::orders::other_problems;
+use super::verdicts::Verdicts;
+use super::{Phase, TunePlan};
+use crate::failures::Failures;
+use crate::finals::Final;
+use crate::rating::Rating;
+use crate::remarks::Remarks;
+use crate::shape::ShapeSearch;
+
+const DEFAULT_BUDGET_MS: u64 = 60_000;
+const MAX_SHAPES: usize = 64;
+
+impl TunePlan {
+    /// `build` is the digest of the class's copy of the tuned library, empty if it has none.
+    pub fn new(
+        request: &JobRequest,
+        bundle: &Bundle,
+        device: &DeviceInfo,
+        build: &Digest,
+    ) -> Result<Self, CannotRun> {
+        Self::of_kernel(request, bundle, device, request.task.library_kernel(), build)
+    }
+
+    /// The spec's source is that of `library`, if there is one.
+    pub(crate) fn of_kernel(
+        request: &JobRequest,
+        bundle: &Bundle,
+        device: &DeviceInfo,
+        library: Option<LibraryKernel>,
+        build: &Digest,
+    ) -> Result<Self, CannotRun> {
+        let options = &request.search;
+        if let Some(kernel) = library.filter(|_| build.is_empty()) {
+            return Err(CannotRun::Device(kernel.family.library.advice_if_missing()));
+        }
+        if options.shapes.len() > MAX_SHAPES {
+            return Err(SpecError::new(
+                "--shape",
+                format!("a job has at most {MAX_SHAPES} shapes"),
+            )
+            .into());
+        }
+        let source = library.map(|kernel| (Source::Library(kernel.id()), build));
+        let mut spec = Spec::compile(bundle, device, &options.constraints, source)?;
+        spec.deadlines = spec.deadlines.overridden_by(request);
+        let rating = Rating::new(&spec, options)?;
+
+        let (mut shapes, mut asked) = (Vec::<ShapeSearch>::new(), Vec::new());
+        let as_written = [Bindings::new()];
+        for shape in if options.shapes.is_empty() { &as_written[..] } else { &options.shapes } {
+            let mut problem = spec.problem_with(shape)?;
+            let unpadded = problem.clone();
+            if let Some(kernel) = library {
+                kernel.family.pad(&mut problem);
+            }
+            if let Task::Xgemm(task) = &request.task {
+                task.check(&problem)?;
+            }
+            if shapes.iter().all(|other| other.problem != problem) {
+                let space = spec.space(&problem);
+                let start = spec.validate(&problem, &space)?;
+                let seed = options.seed.wrapping_add(shapes.len() as u64);
+                let mut shape = ShapeSearch::new(problem, space, start, options, seed);
+                if let Some(values) = &options.fixed {
+                    spec.check_names(values)?;
+                    shape.fix(values);
+                    // A library's other values are its shipped ones, which are not known yet.
+                    if library.is_none()
+                        && let Some(broken) = spec.broken_constraint(&shape.problem, &shape.start)
+                    {
+                        return Err(CannotRun::Device(format!(
+                            "{} breaks a constraint: {broken}",
+                            describe(&shape.start)
+                        )));
+                    }
+                }
+                if library.is_none() {
+                    for problem in other_problems(&spec, &shape, &shape.start) {
+                        spec.check_memory(
+                            &spec.launch(&problem, &shape.start, &shape.first_allowed)?.data,
+                        )?;
+                    }
+                }
+                shapes.push(shape);
+                asked.push(unpadded);
+            }
+        }
+        let first = &shapes[0];
+        spec.launch(&first.problem, &first.first_allowed, &first.first_allowed)?;
+        let open_ended = options.budget_trials.is_none()
+            && options.fixed.is_none()
+            && !shapes.iter().all(|s| s.is_exhaustive);
+        Ok(Self {
+            basis: Digest::of_json(&(
+                &spec.kernel_hash,
+                bundle.digest(),
+                options.cold_caches,
+                rating.objective_in_words(),
+                rating.energy,
+            )),
+            library_facts: None,
+            asked,
+            cold_caches: options.cold_caches,
+            sanitizes: options.sanitize,
+            budget_ms: options.budget_ms.or(open_ended.then_some(DEFAULT_BUDGET_MS)),
+            budget_trials: options.budget_trials,
+            fixed: options.fixed.clone(),
+            time_is_up: false,
+            phase: if library.is_some() { Phase::ReadingLibrary } else { Phase::Search },
+            failure: None,
+            finals: shapes.iter().map(|_| Final::default()).collect(),
+            turn: 0,
+            verdicts: Verdicts::default(),
+            remarks: Remarks::default(),
+            best_elsewhere: HashMap::new(),
+            rating,
+            failures: Failures::default(),
+            running: HashMap::new(),
+            spec,
+            inspected: matches!(request.task, Task::Tune(_)).then(|| bundle.clone()),
+            library: library.map(|kernel| (kernel, build.clone())),
+            shapes,
+        })
+    }
+
+    /// Holds a user's spec against its sources.
+    pub fn inspect(&self) -> Result<Vec<Remark>, SpecError> {
+        let Some(bundle) = &self.inspected else { return Ok(Vec::new()) };
+        // Only a problem's text, such as a type's name, is likely to change a signature.
+        let texts = |shape: &ShapeSearch| {
+            shape
+                .problem
+                .values()
+                .filter(|it| it.as_f64().is_none())
+                .map(ToString::to_string)
+                .collect::<Vec<_>>()
+        };
+        let (mut seen, mut remarks) = (HashSet::new(), Vec::new());
+        for shape in self.shapes.iter().filter(|shape| seen.insert(texts(shape))) {
+            remarks.extend(self.spec.inspect(bundle, &shape.problem, &shape.first_allowed)?);
+        }
+        Ok(remarks)
+    }
+
+    /// Refuses a job whose winner Oclgrind could not be given.
+    pub fn check_sanitizing(&self) -> Result<(), SpecError> {
+        if self.library.is_some() {
+            return Err(SpecError::new(
+                "--sanitize",
+                "an installed library's kernel cannot be sanitized",
+            ));
+        }
+        self.sanitized_launch(0, &self.shapes[0].start).map(drop)
+    }
+}

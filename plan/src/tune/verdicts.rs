@@ -1,0 +1,201 @@
+//! Which configurations may win: what a would-be winner must still pass, and what has ruled one out.
+//!
+//! A configuration whose code is wrong for one of a job's shapes wins none of them. So that this
+//! does not depend on what each search happened to try, every winner is run on all shapes.
+
+use std::collections::{HashMap, HashSet};
+
+use farm_expr::Bindings;
+use farm_model::{
+    CheckKind, Dropped, Outcome, Overall, Reply, Status, Trial, TrialResult, TuningStep,
+    TuningTrial,
+};
+
+use super::{Phase, TunePlan};
+use crate::finals::overall;
+use crate::shape::ConfigKey;
+
+#[derive(Default)]
+pub struct Verdicts {
+    /// With `None` it holds for every shape.
+    rejections: HashMap<(ConfigKey, Option<usize>), Rejection>,
+    /// The shape is zero where the check is not of one.
+    checked: HashSet<(ConfigKey, CheckKind, usize)>,
+    /// What each run under Oclgrind showed: the problem that it passed, or why it could not be run.
+    sanitized: HashMap<ConfigKey, Result<String, String>>,
+}
+
+pub struct Rejection {
+    pub status: Status,
+    pub detail: String,
+    /// The shape that it failed on. `None` for a check on a problem of its own.
+    pub shape: Option<usize>,
+}
+
+impl Verdicts {
+    pub fn rejection(&self, shape: usize, parameters: &Bindings) -> Option<&Rejection> {
+        let key = (!self.rejections.is_empty()).then(|| ConfigKey::of(parameters))?;
+        self.rejections.get(&(key, None)).or_else(|| self.rejections.get(&(key, Some(shape))))
+    }
+
+    pub fn sanitized(&self, parameters: &Bindings) -> Option<&Result<String, String>> {
+        self.sanitized.get(&ConfigKey::of(parameters))
+    }
+
+    /// Takes an earlier job's verdict as this one's.
+    pub fn uphold(&mut self, Dropped { parameters, status, detail, .. }: &Dropped) {
+        let rejection = Rejection { status: *status, detail: detail.clone(), shape: None };
+        self.rejections.entry((ConfigKey::of(parameters), None)).or_insert(rejection);
+    }
+
+    pub fn record(&mut self, result: &TrialResult, has_other_shapes: bool) {
+        let (Some(trial), outcome) = (result.trial.tuning(), &result.outcome) else { return };
+        let (mut rejected, mut shape) = (result.rejects(), Some(trial.shape));
+        match &trial.step {
+            TuningStep::Search(parameters)
+                if has_other_shapes && outcome.status.shows_wrong_code() =>
+            {
+                rejected = Some(parameters);
+            }
+            TuningStep::Check(kind, parameters) => {
+                let key = ConfigKey::of(parameters);
+                shape = shape.filter(|_| *kind == CheckKind::Shape);
+                self.checked.insert((key, *kind, shape.unwrap_or(0)));
+                if *kind == CheckKind::Sanitizer {
+                    let detail = outcome.detail.clone();
+                    self.sanitized.insert(
+                        key,
+                        if outcome.status == Status::Pass { Ok(detail) } else { Err(detail) },
+                    );
+                }
+            }
+            TuningStep::Search(_)
+            | TuningStep::Final(_)
+            | TuningStep::ReadLibrary
+            | TuningStep::Calls(_) => {}
+        }
+        if let Some(parameters) = rejected {
+            let scope = Some(trial.shape).filter(|_| !result.rejects_for_all_shapes());
+            let (status, detail) = (outcome.status, format!("{:.400}", outcome.detail));
+            self.rejections.entry((ConfigKey::of(parameters), scope)).or_insert(Rejection {
+                status,
+                detail,
+                shape,
+            });
+        }
+    }
+}
+
+impl TunePlan {
+    /// A parameter may change a kernel's signature. Reading the source for every configuration is
+    /// dear, so the search does it only where a value is a word, which may be a type's name.
+    pub(super) fn refuse_misfit(&self, trial: &Trial, outcome: &mut Outcome) {
+        let Some(bundle) = self.inspected.as_ref().filter(|_| outcome.status == Status::Pass)
+        else {
+            return;
+        };
+        let Some(TuningTrial { shape, problem, step, .. }) = trial.tuning() else { return };
+        let misfit = |parameters: &Bindings| {
+            let launch = self.spec.launch(problem, parameters, &self.shapes[*shape].first_allowed);
+            self.spec.misfit(bundle, &launch.ok()?)
+        };
+        let found = match step {
+            TuningStep::Search(parameters)
+                if parameters.values().any(|it| it.as_f64().is_none()) =>
+            {
+                misfit(parameters).map(|cause| (cause, Reply::Nothing))
+            }
+            TuningStep::Final(finalists) => (0..)
+                .zip(finalists)
+                .find_map(|(index, it)| Some((misfit(it)?, Reply::Culprit(index)))),
+            TuningStep::Search(_)
+            | TuningStep::Check(..)
+            | TuningStep::ReadLibrary
+            | TuningStep::Calls(_) => None,
+        };
+        if let Some((cause, reply)) = found {
+            (outcome.status, outcome.detail, outcome.reply) = (Status::LaunchError, cause, reply);
+        }
+    }
+
+    pub(super) fn rejected_for(&self, shape: usize) -> impl Fn(&Bindings) -> bool {
+        move |parameters| self.verdicts.rejection(shape, parameters).is_some()
+    }
+
+    pub(super) fn best_overall(&self) -> Option<Overall> {
+        overall(&self.finals, &|p| (0..self.shapes.len()).any(|shape| self.rejected_for(shape)(p)))
+    }
+
+    /// What a configuration has yet to pass before it can be named the winner of `shape`.
+    pub(crate) fn open_checks(&self, shape: usize, parameters: &Bindings) -> Vec<Trial> {
+        let key = ConfigKey::of(parameters);
+        let has_not_run = |other: &usize| {
+            let (search, last) = (&self.shapes[*other], &self.finals[*other]);
+            *other != shape
+                && last.timing(parameters).is_none()
+                && search.is_open_question(parameters)
+                && !self.rejected_for(*other)(parameters)
+                && search.contains(parameters)
+        };
+        let on_shapes =
+            (0..self.shapes.len()).filter(has_not_run).map(|other| (CheckKind::Shape, other));
+        let own = [
+            (CheckKind::OtherProblems, !self.spec.checks.is_empty() || self.library.is_some()),
+            (CheckKind::Sanitizer, self.sanitizes),
+        ];
+        let own = own.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(kind, _)| (kind, 0));
+        let open = on_shapes
+            .chain(own)
+            .filter(|(kind, on)| !self.verdicts.checked.contains(&(key, *kind, *on)));
+        let trial = |(kind, on): (CheckKind, usize)| {
+            let (name, shape) = if kind == CheckKind::Shape {
+                (format!("{on}/{key}"), on)
+            } else {
+                (key.to_string(), shape)
+            };
+            self.trial(
+                format!("{}{name}", kind.key_prefix()),
+                shape,
+                TuningStep::Check(kind, parameters.clone()),
+            )
+        };
+        open.map(trial).collect()
+    }
+
+    /// The trials outside the search that are needed now, running or not.
+    pub(crate) fn due(&self) -> Vec<Trial> {
+        match self.phase {
+            _ if self.failure.is_some() => return Vec::new(),
+            Phase::ReadingLibrary => {
+                return vec![self.trial("setup".into(), 0, TuningStep::ReadLibrary)];
+            }
+            Phase::Search => return Vec::new(),
+            Phase::Finals => {}
+        }
+        let (mut due, mut winners) = (Vec::new(), Vec::new());
+        for (index, (shape, last)) in self.shapes.iter().zip(&self.finals).enumerate() {
+            let rejected = self.rejected_for(index);
+            let finalists = last.entrants(shape, &self.shapes, &rejected);
+            if last.needs_round(&finalists, &rejected) {
+                let key = format!("final/{index}/{}", last.round);
+                due.push(self.trial(key, index, TuningStep::Final(finalists)));
+            } else if let Some(((winner, _), _)) = last.ranking(&shape.start, &rejected).first() {
+                winners.push((index, winner.clone()));
+            }
+        }
+        winners.extend(self.best_overall().map(|best| (0, best.parameters)));
+        let mut keys = HashSet::new();
+        let checks = winners.iter().flat_map(|(shape, winner)| self.open_checks(*shape, winner));
+        due.extend(checks.filter(|trial| keys.insert(trial.key.clone())));
+        // Oclgrind's trials go to other devices, so the two sorts are never out at the same time.
+        let mut first = self.running.values().chain(due.iter().filter(|it| !it.is_for_sanitizer()));
+        let is_sanitizing = first.next().is_none_or(Trial::is_for_sanitizer);
+        if self.sanitizes {
+            due.retain(|trial| trial.is_for_sanitizer() == is_sanitizing);
+            due.extend(
+                self.running.values().filter(|it| !due.contains(it)).cloned().collect::<Vec<_>>(),
+            );
+        }
+        due
+    }
+}

@@ -1,0 +1,230 @@
+//! Calls of BLAS routines, and the operands that they take.
+
+mod solve;
+
+use farm_model::Precision;
+use serde::{Deserialize, Serialize};
+
+use super::gemm::GemmProblem;
+use super::{Buffer, Element, Fill, Tolerance};
+
+/// The side of a convolution's filters.
+pub const FILTER: usize = 3;
+/// The sides of a block of an inverse, and of the quarters of its diagonal pages.
+const BLOCK: usize = 64;
+const QUARTER: usize = 16;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Routine {
+    Axpy,
+    Dot,
+    Gemv,
+    Ger,
+    /// A is lower triangular, with ones on its diagonal.
+    Trsv,
+    Omatcopy,
+    Gemm,
+    /// A is on the left, and as for `Trsv`.
+    Trsm,
+    /// A cross-correlation with 3 by 3 filters, without padding.
+    Convgemm,
+    /// One step of inverting a lower triangle's diagonal blocks: `B21 = A21 * B11` in each page.
+    InverseStep,
+}
+
+impl Routine {
+    /// The names of its sizes, in order.
+    pub fn sizes(self) -> &'static [&'static str] {
+        match self {
+            Self::Axpy | Self::Dot | Self::Trsv | Self::InverseStep => &["n"],
+            Self::Gemv | Self::Ger | Self::Omatcopy | Self::Trsm => &["m", "n"],
+            Self::Gemm => &["m", "n", "k"],
+            Self::Convgemm => &["channels", "height", "width", "filters", "batch"],
+        }
+    }
+
+    /// The names of its buffers. The last is the output.
+    pub fn operands(self) -> &'static [&'static str] {
+        match self {
+            Self::Axpy => &["x", "y"],
+            Self::Dot => &["x", "y", "dot"],
+            Self::Gemv => &["a", "x", "y"],
+            Self::Ger => &["x", "y", "a"],
+            Self::Trsv => &["a", "x"],
+            Self::Omatcopy | Self::Trsm | Self::InverseStep => &["a", "b"],
+            Self::Gemm => &["a", "b", "c"],
+            Self::Convgemm => &["images", "filters", "results"],
+        }
+    }
+
+    /// Whether it reads its output first.
+    pub fn updates(self) -> bool {
+        !matches!(self, Self::Dot | Self::Omatcopy | Self::Convgemm)
+    }
+}
+
+/// One call of a routine, on dense operands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BlasCall {
+    pub routine: Routine,
+    pub sizes: Vec<usize>,
+    /// Real and imaginary part.
+    pub alpha: [f64; 2],
+    pub beta: [f64; 2],
+    pub complex: bool,
+    pub by_rows: bool,
+    /// Whether A, and GEMM's B, are to be transposed.
+    pub transposed: [bool; 2],
+}
+
+type Number = [f64; 2];
+
+impl BlasCall {
+    /// Its sizes, with ones after them.
+    pub fn padded_sizes(&self) -> [usize; 5] {
+        std::array::from_fn(|at| self.sizes.get(at).copied().unwrap_or(1))
+    }
+
+    fn parts(&self) -> usize {
+        1 + usize::from(self.complex)
+    }
+
+    /// How many scalars each operand holds.
+    pub fn lengths(&self) -> Vec<usize> {
+        let [m, n, k, filters, batch] = self.padded_sizes();
+        let [height, width] = [n, k].map(|side| side.saturating_sub(FILTER - 1));
+        let extents: &[&[usize]] = match self.routine {
+            Routine::Axpy => &[&[m], &[m]],
+            Routine::Dot => &[&[m], &[m], &[1]],
+            Routine::Gemv if self.transposed[0] => &[&[m, n], &[m], &[n]],
+            Routine::Gemv => &[&[m, n], &[n], &[m]],
+            Routine::Ger => &[&[m], &[n], &[m, n]],
+            Routine::Trsv | Routine::Trsm => &[&[m, m], &[m, n]],
+            Routine::Omatcopy => &[&[m, n], &[m, n]],
+            Routine::Gemm => &[&[m, k], &[k, n], &[m, n]],
+            Routine::Convgemm => &[
+                &[batch, m, n, k],
+                &[filters, m, FILTER, FILTER],
+                &[batch, filters, height, width],
+            ],
+            Routine::InverseStep => &[&[m, m], &[m.div_ceil(BLOCK), BLOCK, BLOCK]],
+        };
+        let length =
+            |sides: &&[usize]| sides.iter().copied().fold(self.parts(), usize::saturating_mul);
+        extents.iter().map(length).collect()
+    }
+
+    /// `None` for a routine that only moves data.
+    pub fn flops(&self) -> Option<f64> {
+        let outputs = (self.lengths().last()? / self.parts()) as f64;
+        let per_term = if self.complex { 8.0 } else { 2.0 };
+        let share = if matches!(self.routine, Routine::Trsv | Routine::Trsm) { 0.5 } else { 1.0 };
+        (self.routine != Routine::Omatcopy)
+            .then(|| per_term * share * outputs * self.terms() as f64)
+    }
+
+    /// How many products make one element of the output, at most.
+    fn terms(&self) -> usize {
+        let [m, n, k, ..] = self.padded_sizes();
+        match self.routine {
+            Routine::Axpy | Routine::Ger | Routine::Omatcopy => 1,
+            Routine::Gemv if !self.transposed[0] => n,
+            Routine::Dot | Routine::Gemv | Routine::Trsv | Routine::Trsm => m,
+            Routine::Gemm => k,
+            Routine::Convgemm => m * FILTER * FILTER,
+            Routine::InverseStep => QUARTER,
+        }
+    }
+
+    /// For inputs of size 1 at most. Rounding errors of a sum stay far below its terms times epsilon,
+    /// while a wrong term does not. The slack is dropped for half sums, where the gap is narrow.
+    pub fn tolerance(&self, element: Element) -> Tolerance {
+        let terms = self.terms() as f64;
+        let terms = match self.routine {
+            // Devices add these up in thousands of short sums.
+            Routine::Dot => terms.min(64.0 * terms.sqrt()),
+            // The triangle's elements are small.
+            Routine::Trsv | Routine::Trsm => 4.0 * terms.sqrt(),
+            _ => terms,
+        };
+        let (epsilon, size) = (element.epsilon(), |it: Number| it[0].hypot(it[1]).max(1.0));
+        let slack = self.parts() as f64 * if element == Element::Half { 1.0 } else { 4.0 };
+        let absolute = epsilon * (slack * terms * size(self.alpha) + 4.0 * size(self.beta));
+        Tolerance { absolute, relative: 4.0 * epsilon, ulp: 0 }
+    }
+
+    /// Its operands, with random inputs.
+    pub fn buffers(&self, element: Element) -> Vec<Buffer> {
+        let names = self.routine.operands();
+        let buffer = |(at, length): (usize, usize)| {
+            let output = at + 1 == names.len();
+            let high = match self.routine {
+                // Larger elements would make the solution grow without bound.
+                Routine::Trsv | Routine::Trsm if !output => (self.terms() as f64).sqrt().recip(),
+                _ => 1.0,
+            };
+            let is_input = !output || self.routine.updates();
+            let fill = if is_input { Fill::Random { low: -high, high } } else { Fill::Poison };
+            let tolerance = output.then(|| self.tolerance(element));
+            Buffer { output, tolerance, ..Buffer::new(names[at], element, length, fill) }
+        };
+        self.lengths().into_iter().enumerate().map(buffer).collect()
+    }
+
+    /// Where each operand is among `buffers`, if they all are, with the right lengths.
+    pub fn find_operands(&self, buffers: &[Buffer]) -> Option<Vec<usize>> {
+        let find = |(name, length): (&&str, usize)| {
+            buffers.iter().position(|it| it.name == *name && it.length == length)
+        };
+        self.routine.operands().iter().zip(self.lengths()).map(find).collect()
+    }
+}
+
+/// For one product of dense matrices that are stored by rows.
+impl From<&GemmProblem> for BlasCall {
+    fn from(&GemmProblem { m, n, k, alpha, beta, complex, .. }: &GemmProblem) -> Self {
+        Self {
+            routine: Routine::Gemm,
+            sizes: vec![m, n, k],
+            alpha,
+            beta,
+            complex,
+            by_rows: true,
+            transposed: [false; 2],
+        }
+    }
+}
+
+impl BlasCall {
+    /// As BLAS names it, such as SGEMM.
+    pub fn name(&self, precision: Precision) -> String {
+        let is_unconjugated = self.complex && matches!(self.routine, Routine::Dot | Routine::Ger);
+        format!("{}{}{}", precision.letter(), self.routine, if is_unconjugated { "u" } else { "" })
+            .to_uppercase()
+    }
+
+    /// Its sizes, and how its matrices are stored.
+    pub fn describe(&self) -> String {
+        let mut text = self.sizes.iter().map(usize::to_string).collect::<Vec<_>>().join("x");
+        if !matches!(self.routine, Routine::Axpy | Routine::Dot | Routine::Convgemm) {
+            text += if self.by_rows { " by rows" } else { " by columns" };
+        }
+        let transposed = ["A", "B"].into_iter().zip(self.transposed).filter(|(_, it)| *it);
+        text + &transposed.map(|(name, _)| format!(", {name} transposed")).collect::<String>()
+    }
+}

@@ -1,0 +1,92 @@
+//! An array that a kernel reads or writes, and what it holds at the start.
+
+use farm_model::Digest;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Element, Fill, Image, Record, Tolerance};
+
+/// Memory with contents of its own: a buffer or an image.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Buffer {
+    pub name: String,
+    /// `uchar` for a buffer of structs.
+    pub element: Element,
+    pub length: usize,
+    pub fill: Fill,
+    pub output: bool,
+    /// The right answer, where it does not come from the reference.
+    #[serde(serialize_with = "serialize_expected", deserialize_with = "deserialize_expected")]
+    pub expected: Option<Fill>,
+    pub tolerance: Option<Tolerance>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<Record>,
+    /// For scratch space whose size is tuned: the length that the reference is given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference_length: Option<usize>,
+}
+
+/// A part of a buffer under a name of its own: a sub-buffer, or an image that lies in the buffer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct View {
+    pub name: String,
+    pub buffer: usize,
+    /// In bytes, as is `bytes`.
+    pub offset: usize,
+    pub bytes: usize,
+    pub element: Element,
+    pub image: Option<Image>,
+}
+
+impl Buffer {
+    /// A plain buffer that is not read back.
+    pub fn new(name: &str, element: Element, length: usize, fill: Fill) -> Self {
+        Self {
+            name: name.to_owned(),
+            element,
+            length,
+            fill,
+            output: false,
+            expected: None,
+            tolerance: None,
+            image: None,
+            record: None,
+            reference_length: None,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.length * self.element.size()
+    }
+
+    /// The size of what an index counts: an element, or a struct.
+    pub fn item_bytes(&self) -> usize {
+        self.record.as_ref().map_or(self.element.size(), |record| record.size)
+    }
+
+    /// What it starts from, and what it must end as.
+    pub fn fills(&self) -> impl Iterator<Item = &Fill> {
+        [&self.fill].into_iter().chain(&self.expected)
+    }
+}
+
+/// Agents of the first work level take an expected blob as its bare digest.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Expected<D, F> {
+    Blob(D),
+    Other(F),
+}
+
+fn serialize_expected<S: Serializer>(fill: &Option<Fill>, to: S) -> Result<S::Ok, S::Error> {
+    let written = |fill| Fill::blob(fill).map_or(Expected::Other(fill), Expected::Blob);
+    fill.as_ref().map(written).serialize(to)
+}
+
+fn deserialize_expected<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Fill>, D::Error> {
+    Ok(Option::<Expected<Digest, Fill>>::deserialize(from)?.map(|expected| match expected {
+        Expected::Blob(digest) => Fill::Blob(digest),
+        Expected::Other(fill) => fill,
+    }))
+}

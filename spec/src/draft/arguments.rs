@@ -1,0 +1,135 @@
+//! A kernel's parameters, written as a spec's arguments.
+
+use farm_opencl_c::declarations::{Type, Variable};
+use farm_opencl_c::usage::Body;
+
+use super::proposal::{Proposal, axis_of_size};
+
+/// Typedefs can nest structs to any size in a few lines.
+const MAX_FIELDS: usize = 256;
+
+pub struct Argument {
+    pub keys: String,
+    pub is_output: bool,
+}
+
+fn is_integer(name: &str) -> bool {
+    !["half", "float", "double"].iter().any(|real| name.starts_with(real))
+}
+
+pub struct Writer<'a> {
+    pub proposal: &'a Proposal,
+    pub body: &'a Body<'a>,
+}
+
+impl Writer<'_> {
+    pub fn argument(&self, parameter: &Variable) -> Result<Argument, String> {
+        let (name, sizes) = (&parameter.name, &self.proposal.sizes);
+        let is_pointer = parameter.points();
+        let is_read_only = parameter.is("const") || parameter.is("constant");
+        let mut is_output = false;
+        let keys = match &parameter.of_type {
+            Type::Sampler => {
+                r#"type = "sampler", addressing = "clamp_to_edge", filter = "nearest""#.into()
+            }
+            Type::Image(kind) => {
+                is_output = parameter.is("write_only") || parameter.is("read_write");
+                if kind.contains("buffer") || kind.contains("depth") || kind.contains("msaa") {
+                    return Err(format!("an {kind}"));
+                }
+                let side = |axis: usize| {
+                    sizes
+                        .get(axis)
+                        .filter(|_| sizes.len() > 1)
+                        .map_or("256".into(), |it| format!("{it:?}"))
+                };
+                let sides =
+                    ["1d", "2d", "3d"].iter().position(|it| kind.contains(it)).unwrap_or(1) + 1;
+                let size = (0..sides).map(side).collect::<Vec<_>>().join(", ");
+                let layers = if kind.contains("array") {
+                    format!(", layers = {}", side(sides))
+                } else {
+                    String::new()
+                };
+                let channel = self.body.channel_types(name).next().unwrap_or("float");
+                format!(
+                    r#"type = "{channel}", image = {{ size = [{size}]{layers}, order = "RGBA" }}, fill = "random""#
+                )
+            }
+            of_type if is_pointer && parameter.is("local") => {
+                let local = self.proposal.local.join(" * ");
+                format!(
+                    "{}, size = {local:?}, local = true",
+                    self.type_keys(of_type, None, &mut 0)?
+                )
+            }
+            of_type if is_pointer => {
+                is_output = !is_read_only && self.body.may_write(name);
+                // Constant memory may be as small as 64 KiB.
+                let size = if parameter.is("constant") {
+                    "1024".into()
+                } else {
+                    format!("{:?}", sizes.join(" * "))
+                };
+                let words = Type::Number("uint".into());
+                let of_type = if *of_type == Type::Void { &words } else { of_type };
+                format!(
+                    r#"{}, size = {size}, fill = "random""#,
+                    self.type_keys(of_type, None, &mut 0)?
+                )
+            }
+            of_type => self.type_keys(of_type, Some(name), &mut 0)?,
+        };
+        let output = if is_output { ", output = true" } else { "" };
+        Ok(Argument { keys: format!("name = {name:?}, {keys}{output}"), is_output })
+    }
+
+    /// With the `name` of something that is passed by value, it gets a value too.
+    fn type_keys(
+        &self,
+        of_type: &Type,
+        name: Option<&str>,
+        fields_so_far: &mut usize,
+    ) -> Result<String, String> {
+        match of_type {
+            Type::Number(number) => {
+                let value = name.map(|name| format!(", value = {}", self.value(name, number)));
+                Ok(format!("type = {number:?}{}", value.unwrap_or_default()))
+            }
+            Type::Struct { fields, is_packed } => {
+                let field = |field: &Variable| {
+                    *fields_so_far += 1;
+                    if field.is_pointer || *fields_so_far > MAX_FIELDS {
+                        return Err(format!(
+                            "a struct with a pointer, or with over {MAX_FIELDS} fields"
+                        ));
+                    }
+                    let keys =
+                        self.type_keys(&field.of_type, name.map(|_| &*field.name), fields_so_far)?;
+                    let size = field.length.map(|length| format!(", size = {length}"));
+                    Ok(format!("{{ name = {:?}, {keys}{} }}", field.name, size.unwrap_or_default()))
+                };
+                let fields =
+                    fields.iter().map(field).collect::<Result<Vec<_>, _>>()?.join(",\n        ");
+                let packed = if *is_packed { ", packed = true" } else { "" };
+                Ok(format!("type = \"struct\"{packed}, fields = [\n        {fields},\n    ]"))
+            }
+            Type::Other(what) | Type::Image(what) => Err(what.clone()),
+            Type::Sampler | Type::Void => Err("no plain value".into()),
+        }
+    }
+
+    /// An integer that bounds a work-item's position, or is named like a size, is one.
+    fn value(&self, name: &str, number: &str) -> String {
+        let sizes = &self.proposal.sizes;
+        let axis = self.body.axis_met(name, &["<", "<=", ">", ">="]);
+        match axis.or_else(|| axis_of_size(name, sizes.len())).and_then(|axis| sizes.get(axis)) {
+            _ if !is_integer(number) => "0.5".into(),
+            Some(size) if number.ends_with("int") || number.ends_with("long") => {
+                format!("{size:?}")
+            }
+            _ if name.to_lowercase().contains("off") => "0".into(),
+            _ => "1".into(),
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Gathers the files that a spec names, so that it can run on any host.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use farm_expr::Value;
+use farm_model::{ArrayFile, Bundle, Digest};
+use farm_opencl_c::spirv;
+use toml::Spanned;
+
+use super::arguments::{ArgFile, npy_name};
+use super::error::{Document, SpecError};
+use super::file::SpecFile;
+pub use super::include::write_out_includes;
+use super::include::{Builds, Search, reading_allowance, write_out_within};
+use super::options::split_options;
+use super::steps::step_sources;
+use super::written::Many;
+use crate::allowance::Allowance;
+use crate::data::npy;
+use crate::space::Parameter;
+
+/// The most that a spec, or a source with its includes, may hold.
+pub const MAX_TEXT_BYTES: usize = 4 << 20;
+/// The most that one `.npy` file may hold.
+pub const MAX_ARRAY_BYTES: usize = 2 << 30;
+
+/// Gives a file from its start, and its length, as often as it is called.
+pub type Opener = Arc<dyn Fn() -> io::Result<(Box<dyn Read + Send>, u64)> + Send + Sync>;
+
+pub fn opener_in_memory(bytes: Vec<u8>) -> Opener {
+    let bytes = Arc::<[u8]>::from(bytes);
+    Arc::new(move || Ok((Box::new(io::Cursor::new(bytes.clone())), bytes.len() as u64)))
+}
+
+/// A `.npy` file that a bundle names. It is read again if the farm lacks it.
+#[derive(Clone)]
+pub struct ArraySource {
+    pub path: PathBuf,
+    pub digest: Digest,
+    opener: Opener,
+}
+
+impl ArraySource {
+    pub fn open(&self) -> Result<npy::Reader<Box<dyn Read + Send>>, npy::NpyError> {
+        let (file, bytes) = (self.opener)().map_err(npy::NpyError::Data)?;
+        npy::Reader::new(file, bytes)
+    }
+}
+
+/// Reads files on the caller's behalf. A file longer than `limit` is an error.
+pub trait Files {
+    fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>>;
+
+    /// For a file that need not fit in memory.
+    fn opener(&self, path: &Path, limit: usize) -> io::Result<Opener> {
+        self.read(path, limit).map(opener_in_memory)
+    }
+
+    /// Bytes that are not UTF-8, as in an old comment, become replacement characters.
+    fn read_text(&self, path: &Path) -> io::Result<String> {
+        let text = String::from_utf8_lossy(&self.read(path, MAX_TEXT_BYTES)?).into_owned();
+        match text.contains('\0') {
+            true => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
+            false => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        }
+    }
+}
+
+/// A bundle, and the arrays that it names by digest.
+pub struct Gathered {
+    pub bundle: Bundle,
+    pub arrays: Vec<ArraySource>,
+}
+
+/// Bundles the spec `text`, whose paths are relative to the folder of `path`.
+pub fn gather(path: &Path, text: String, files: &dyn Files) -> Result<Gathered, SpecError> {
+    let mut gatherer = Gatherer::new(path, text, files);
+    let spec: SpecFile = gatherer.document().parse()?;
+    let (options, flagged) = split_options(spec.options.items());
+    let folders = [spec.include.clone(), flagged].concat();
+    // A mistake in the parameters is reported when the spec is compiled.
+    let mut macros = super::compile::parameters(&spec, gatherer.document()).unwrap_or_default();
+    macros.extend(spec.problem.iter().map(|(name, value)| Parameter {
+        name: name.to_string(),
+        values: vec![value.get_ref().clone()],
+    }));
+    let varies =
+        |folder: &&String| macros.iter().any(|it| folder.contains(&format!("{{{}}}", it.name)));
+    if let Some(folder) = folders.iter().find(varies) {
+        let cause = format!(
+            "the folder `{folder}` cannot hold a parameter, since includes are read once, when you submit. \
+             Choose the header with #if, or with #include MACRO"
+        );
+        return Err(SpecError::new(path.display(), cause));
+    }
+    gatherer.builds = Builds { options, macros };
+    let reference = spec.reference.as_ref().map(Spanned::get_ref);
+    let own = spec.source.iter().chain(step_sources(&spec.steps));
+    let of_reference = reference.iter().flat_map(|r| r.source.iter().chain(step_sources(&r.steps)));
+    for name in own.chain(of_reference) {
+        gatherer.source(name.get_ref().clone(), name, &folders)?;
+    }
+    for arg in spec.args.iter().map(Spanned::get_ref) {
+        gatherer.arrays_of(arg)?;
+        // A spec's answer may be in a file of any name. Where there is none, it is a formula.
+        if let Some(expect) = &arg.expect
+            && let Many::One(Value::Text(name)) = expect.get_ref()
+            && npy_name(expect).is_none()
+            && let Ok((file, _)) = files
+                .opener(&gatherer.folder.join(&**name), MAX_ARRAY_BYTES)
+                .and_then(|open| open())
+            && npy::is_one(file)
+        {
+            gatherer.array(&Spanned::new(expect.span(), name.to_string()))?;
+        }
+    }
+    Ok(gatherer.gathered)
+}
+
+/// Adds to a bundle the files that its text names, each of them once.
+pub(crate) struct Gatherer<'a> {
+    pub gathered: Gathered,
+    pub builds: Builds,
+    folder: &'a Path,
+    files: &'a dyn Files,
+    reading: Allowance,
+}
+
+impl<'a> Gatherer<'a> {
+    pub fn new(path: &'a Path, text: String, files: &'a dyn Files) -> Self {
+        let bundle = Bundle { name: path.display().to_string(), text, ..Bundle::default() };
+        let gathered = Gathered { bundle, arrays: Vec::new() };
+        Self {
+            gathered,
+            builds: Builds::default(),
+            folder: path.parent().unwrap_or(Path::new("")),
+            files,
+            reading: reading_allowance(),
+        }
+    }
+
+    pub fn document(&self) -> Document<'_> {
+        Document { name: &self.gathered.bundle.name, text: &self.gathered.bundle.text }
+    }
+
+    fn unreadable(&self, name: &Spanned<String>, cause: impl std::fmt::Display) -> SpecError {
+        let path = self.folder.join(name.get_ref());
+        self.document().error(name.span(), format!("cannot read {}: {cause}", path.display()))
+    }
+
+    /// Keeps the source `name` under `key`, with includes from `folders` written out.
+    pub fn source(
+        &mut self,
+        key: String,
+        name: &Spanned<String>,
+        folders: &[String],
+    ) -> Result<(), SpecError> {
+        if !self.gathered.bundle.sources.contains_key(&key) {
+            let path = self.folder.join(name.get_ref());
+            let whole = if spirv::is_module_name(name.get_ref()) {
+                // Two digits stand for each byte.
+                let file = self.files.read(&path, MAX_TEXT_BYTES / 2 - 4);
+                let file = file.map_err(|error| self.unreadable(name, error))?;
+                let text = self.reading.spend(file.len()).and_then(|()| spirv::as_text(&file));
+                text.map_err(|cause| self.unreadable(name, cause))?
+            } else {
+                // Drivers also look in the working folder, for which the spec's own stands.
+                let listed = folders.iter().map(|folder| self.folder.join(folder));
+                let folders: Vec<_> = listed.chain([self.folder.to_owned()]).collect();
+                let text =
+                    self.files.read_text(&path).map_err(|error| self.unreadable(name, error))?;
+                let search = Search { folders: &folders, files: self.files, builds: &self.builds };
+                write_out_within(&self.reading, &path, &text, search)?
+            };
+            self.gathered.bundle.sources.insert(key, whole);
+        }
+        Ok(())
+    }
+
+    pub fn arrays_of(&mut self, arg: &ArgFile) -> Result<(), SpecError> {
+        let named = [&arg.fill, &arg.expect].into_iter().flatten().filter_map(npy_name);
+        arg.file.clone().into_iter().chain(named).try_for_each(|name| self.array(&name))
+    }
+
+    fn array(&mut self, name: &Spanned<String>) -> Result<(), SpecError> {
+        if !self.gathered.bundle.arrays.contains_key(name.get_ref()) {
+            let path = self.folder.join(name.get_ref());
+            let opener = self
+                .files
+                .opener(&path, MAX_ARRAY_BYTES)
+                .map_err(|error| self.unreadable(name, error))?;
+            let (source, mut hasher) =
+                (ArraySource { path, digest: Digest::default(), opener }, blake3::Hasher::new());
+            let mut reader = source.open().map_err(|error| self.unreadable(name, error))?;
+            for piece in &mut reader {
+                hasher.update(&piece.map_err(|error| self.unreadable(name, error))?);
+            }
+            let (digest, npy::Reader { items, shape, .. }) =
+                (Digest::from(hasher.finalize()), reader);
+            let length = hasher.count() / items.packed_bytes() as u64;
+            let array =
+                ArrayFile { digest: digest.clone(), element: items.to_text(), length, shape };
+            self.gathered.bundle.arrays.insert(name.to_string(), array);
+            self.gathered.arrays.push(ArraySource { digest, ..source });
+        }
+        Ok(())
+    }
+}

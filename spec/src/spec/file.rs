@@ -1,0 +1,113 @@
+//! A tuning spec as it is written. docs/specs.md describes each key.
+
+use farm_expr::{Dialect, Value};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::arguments::{ArgFile, ToleranceFile};
+use super::steps::{StepFile, Taken};
+use super::written::{Formula, Many, Table, TextOr};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SpecFile {
+    /// Defaults to the kernel's name.
+    pub name: Option<String>,
+    pub source: Option<Spanned<String>>,
+    pub kernel: Option<Spanned<String>>,
+    pub global: Option<Spanned<Vec<Formula>>>,
+    pub local: Option<Spanned<Vec<Formula>>>,
+    pub offset: Option<Spanned<Vec<Formula>>>,
+    pub round_up: Option<Spanned<bool>>,
+    pub steps: Option<Spanned<Vec<Spanned<StepFile>>>>,
+    /// The ids of a SPIR-V module's specialisation constants, by the values that set them.
+    #[serde(default)]
+    pub constants: Table<u32>,
+    #[serde(default)]
+    pub constraints: Vec<Formula>,
+    #[serde(default, alias = "build_options")]
+    pub options: Many<String>,
+    #[serde(default)]
+    pub include: Vec<String>,
+    pub requires: Option<Spanned<Many<String>>>,
+    pub timeout: Option<Spanned<String>>,
+    pub compile_timeout: Option<Spanned<String>>,
+    pub flops: Option<Formula>,
+    #[serde(default)]
+    pub metrics: Table<Formula>,
+    #[serde(default)]
+    pub dialect: Dialect,
+    /// Problem values that are not made macros.
+    #[serde(default)]
+    pub run_time: Vec<Spanned<String>>,
+    #[serde(default)]
+    pub problem: Table<Spanned<Value>>,
+    pub parameters: Table<Spanned<TextOr<Vec<Spanned<Value>>>>>,
+    #[serde(default)]
+    pub start: Table<Value>,
+    pub args: Vec<Spanned<ArgFile>>,
+    pub tolerance: Option<ToleranceFile>,
+    pub reference: Option<Spanned<ReferenceFile>>,
+    /// Other problems that the winner must also get right.
+    #[serde(default)]
+    pub checks: Vec<Table<Value>>,
+    /// Problem values that only checks set. Reports leave them out.
+    #[serde(default)]
+    pub for_checks: Vec<Spanned<String>>,
+    /// Configurations to try first, as changes to the start.
+    #[serde(default)]
+    pub hints: Vec<Table<Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReferenceFile {
+    pub kernel: Option<Spanned<String>>,
+    /// Defaults to the tuned kernel's.
+    pub source: Option<Spanned<String>>,
+    pub global: Option<Spanned<Vec<Formula>>>,
+    pub local: Option<Spanned<Vec<Formula>>>,
+    pub offset: Option<Spanned<Vec<Formula>>>,
+    pub round_up: Option<Spanned<bool>>,
+    /// Defaults to all.
+    pub args: Option<Spanned<Vec<Taken>>>,
+    pub steps: Option<Spanned<Vec<Spanned<StepFile>>>>,
+    pub gemm: Option<GemmFile>,
+    pub blas: Option<BlasFile>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct GemmFile {
+    pub m: Formula,
+    pub n: Formula,
+    pub k: Formula,
+    /// Two parts make the matrices complex.
+    pub alpha: Spanned<Many<Value>>,
+    pub beta: Spanned<Many<Value>>,
+    pub column_major: Option<Formula>,
+    #[serde(default)]
+    pub transpose_a: bool,
+    #[serde(default)]
+    pub transpose_b: bool,
+    pub lda: Option<Formula>,
+    pub ldb: Option<Formula>,
+    pub ldc: Option<Formula>,
+    pub batch: Option<Formula>,
+    pub stride_a: Option<Formula>,
+    pub stride_b: Option<Formula>,
+    pub stride_c: Option<Formula>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BlasFile {
+    pub routine: Spanned<String>,
+    pub sizes: Vec<Formula>,
+    /// Two parts make the operands complex.
+    pub alpha: Option<Spanned<Many<Value>>>,
+    pub beta: Option<Spanned<Many<Value>>>,
+    pub by_rows: Option<Formula>,
+    pub transpose_a: Option<Formula>,
+    pub transpose_b: Option<Formula>,
+}

@@ -1,0 +1,131 @@
+//! What can be known to go wrong before anything runs.
+
+use farm_expr::{Bindings, describe};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+use super::{Spec, SpecError};
+use crate::launch::Data;
+use crate::space::{Space, Step};
+
+/// How many configurations are resolved from the start of the space.
+const CONFIGURATIONS_TRIED: usize = 300;
+/// And how many at random. Each may take thousands of steps where the constraints leave little.
+const SAMPLES_TRIED: usize = 20;
+/// A long walk is worth it only until it shows that the space is not empty.
+const STEPS_TO_THE_FIRST: u64 = 2_000_000;
+const STEPS_AFTER_IT: u64 = 50_000;
+/// Steps may repeat thousands of times, so they are worked out only until this much is spent.
+const STEP_OPERATIONS_TRIED: usize = 2_000_000;
+
+/// Why a job cannot run on a device class.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum CannotRun {
+    /// The job is wrong, on any device.
+    #[error(transparent)]
+    Spec(#[from] SpecError),
+    /// The job asks for more than this class has.
+    #[error("{0}")]
+    Device(String),
+    /// The class lacks something that the spec `requires`, and is skipped.
+    #[error("{0}")]
+    Lacking(String),
+}
+
+/// Every trial carries its launch, and a winner's checks travel in one message.
+const MAX_LAUNCH_BYTES: usize = 64 << 10;
+
+impl Spec {
+    /// Checks one problem, and returns the configuration that its search starts from.
+    pub fn validate(&self, problem: &Bindings, space: &Space) -> Result<Bindings, CannotRun> {
+        if let Some(missing) =
+            self.requires.iter().find(|it| it.is_met_by(&self.device) == Some(false))
+        {
+            return Err(CannotRun::Lacking(format!("the device lacks {missing}")));
+        }
+        let (mut cursor, mut steps) = (space.cursor(), STEPS_TO_THE_FIRST);
+        let mut points = Vec::new();
+        let complete = loop {
+            match space.advance(&mut cursor, &mut steps) {
+                Step::Found(point) if points.len() < CONFIGURATIONS_TRIED => {
+                    steps = steps.min(STEPS_AFTER_IT);
+                    points.push(point);
+                }
+                step => break step == Step::End,
+            }
+        };
+        if !complete {
+            let mut rng = ChaCha8Rng::seed_from_u64(0);
+            points.extend((0..SAMPLES_TRIED).map_while(|_| space.sample(&mut rng)));
+        }
+        let Some(first) = space.locate(&self.start).or(points.first().cloned()) else {
+            let problem = describe(problem);
+            let cause = match complete {
+                true => format!(
+                    "the space is empty: no configuration meets the constraints ({problem})"
+                ),
+                false => "no configuration that meets the constraints could be found; \
+                          name one in [start]"
+                    .into(),
+            };
+            return Err(SpecError::new(&self.file, cause).into());
+        };
+        let start = space.bindings(&first);
+        let launch = self.launch(problem, &start, &start)?;
+        launch.check_size(MAX_LAUNCH_BYTES).map_err(|cause| SpecError::new(&self.file, cause))?;
+        let mut spent = self.check_steps(&launch, &start)?;
+        let checks = self
+            .checks
+            .iter()
+            .map(|check| problem.clone().into_iter().chain(check.clone()).collect());
+        let checks =
+            checks.filter(|check| self.allows(check, &start)).map(|check| (check, start.clone()));
+        for (problem, parameters) in
+            checks.chain(points.iter().map(|it| (problem.clone(), space.bindings(it))))
+        {
+            let launch = self.launch(&problem, &parameters, &start)?;
+            if spent < STEP_OPERATIONS_TRIED {
+                spent += self.check_steps(&launch, &parameters)?;
+            }
+        }
+        self.check_memory(&launch.data)?;
+        Ok(start)
+    }
+
+    pub fn check_names(&self, values: &Bindings) -> Result<(), CannotRun> {
+        match values.keys().find(|name| self.parameters.iter().all(|known| known.name != **name)) {
+            Some(unknown) => {
+                Err(CannotRun::Device(format!("its kernel has no parameter `{unknown}`")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn check_memory(&self, data: &Data) -> Result<(), CannotRun> {
+        let limits = &self.device.limits;
+        let largest = data.buffers.iter().max_by_key(|buffer| buffer.bytes());
+        let (place, what, bytes, limit) = match largest {
+            Some(buffer) if buffer.bytes() as u64 > limits.max_allocation_bytes => {
+                let arg = self.args.all.iter().find(|arg| arg.name == buffer.name);
+                let place = arg.map_or(self.file.clone(), |arg| arg.place.to_string());
+                (
+                    place,
+                    format!("buffer `{}` needs", buffer.name),
+                    buffer.bytes(),
+                    limits.max_allocation_bytes,
+                )
+            }
+            _ if data.bytes() as u64 > limits.global_memory_bytes => (
+                self.file.clone(),
+                "the buffers need".into(),
+                data.bytes(),
+                limits.global_memory_bytes,
+            ),
+            _ => return Ok(()),
+        };
+        let (needed, limit) = (bytes.div_ceil(1 << 20), limit >> 20);
+        Err(CannotRun::Device(format!(
+            "{place}: {what} {needed} MiB, past the device's memory limit of {limit} MiB"
+        )))
+    }
+}

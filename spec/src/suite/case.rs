@@ -1,0 +1,103 @@
+//! One test, as it is sent to a device.
+
+use std::collections::BTreeMap;
+
+use farm_model::{DeviceInfo, Digest};
+use serde::{Deserialize, Serialize};
+
+use super::{Requirement, Routine};
+use crate::launch::{Launch, Program};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TestCase {
+    pub action: Action,
+    pub requires: Vec<Requirement>,
+    /// Texts that must be printed, each as often as it is listed.
+    pub stdout: Vec<String>,
+    /// Arrays that were written in the suite itself. They are in no blob store.
+    pub inline: BTreeMap<Digest, Vec<u8>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Action {
+    Launch {
+        launch: Box<Launch>,
+        differential: bool,
+    },
+    /// The build must fail, with `saying` in its log.
+    FailToBuild {
+        program: Program,
+        saying: String,
+    },
+    /// Host code of the worker's, which takes its kernels from `program`.
+    Routine {
+        program: Program,
+        routine: Routine,
+    },
+}
+
+impl TestCase {
+    /// The uploaded sources and arrays that the test reads.
+    pub fn blobs(&self) -> Vec<&Digest> {
+        let arrays = self.launch().into_iter().flat_map(|launch| launch.data.blobs());
+        let sources = self.programs().iter().filter_map(Program::blob);
+        arrays.filter(|digest| !self.inline.contains_key(digest)).chain(sources).collect()
+    }
+
+    pub fn programs(&self) -> &[Program] {
+        match &self.action {
+            Action::Launch { launch, .. } => launch.commands.programs(),
+            Action::FailToBuild { program, .. } | Action::Routine { program, .. } => {
+                std::slice::from_ref(program)
+            }
+        }
+    }
+
+    /// What the test launches. Look for its arrays in [`Self::inline`] first, then in blobs.
+    pub fn launch(&self) -> Option<&Launch> {
+        match &self.action {
+            Action::Launch { launch, .. } => Some(launch),
+            _ => None,
+        }
+    }
+
+    /// Why the device must skip the test. The worker checks what only the driver can tell.
+    pub fn unmet(&self, device: &DeviceInfo) -> Option<String> {
+        let lacks = |requirement: &&Requirement| requirement.is_met_by(device) == Some(false);
+        if let Some(requirement) = self.requires.iter().find(lacks) {
+            return Some(format!("the device lacks {requirement}"));
+        }
+        let (data, limits) = (&self.launch()?.data, &device.limits);
+        let largest = data.buffers.iter().map(|buffer| buffer.bytes()).max()?;
+        [(largest, limits.max_allocation_bytes), (data.bytes(), limits.global_memory_bytes)]
+            .into_iter()
+            .find(|&(needed, limit)| needed as u64 > limit)
+            .map(|(needed, limit)| {
+                let (needed, limit) = (needed.div_ceil(1 << 20), limit >> 20);
+                format!(
+                    "the test needs {needed} MiB, past the device's memory limit of {limit} MiB"
+                )
+            })
+    }
+
+    /// Work-items print in any order, so the texts may come in any order too.
+    pub fn check_stdout(&self, printed: &[u8]) -> Result<(), String> {
+        let printed = String::from_utf8_lossy(printed).replace("\r\n", "\n");
+        for text in &self.stdout {
+            let wanted = self.stdout.iter().filter(|other| *other == text).count();
+            let found = printed.matches(text.as_str()).count();
+            if found < wanted {
+                let often = if wanted > 1 { format!(" {wanted} times") } else { String::new() };
+                let printed = match printed.is_empty() {
+                    true => "nothing".to_owned(),
+                    false => format!("{:?}", format!("{printed:.300}")),
+                };
+                return Err(format!(
+                    "expected {text:?}{often} on stdout, but it printed {printed}"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
