@@ -8,7 +8,8 @@ use farm_blas::library::Library;
 use farm_spec::deserialize_time;
 use serde::Deserialize;
 
-use crate::allotment::Allotment;
+use crate::linux;
+use crate::slurm::Allocation;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -57,7 +58,7 @@ pub struct Config {
     /// More places that they must not read.
     pub hidden: Vec<PathBuf>,
     #[serde(skip)]
-    pub allotment: Option<Allotment>,
+    pub allocation: Option<Allocation>,
     /// By the name of the driver's `.icd` file, without that ending.
     pub drivers: BTreeMap<String, DriverConfig>,
     /// Conformance suites that jobs may run here, by the name that they are submitted with.
@@ -111,7 +112,7 @@ impl Default for Config {
             labels: BTreeMap::new(),
             clblast: "libclblast.so.1".into(),
             oclgrind: "/usr/lib/oclgrind/liboclgrind-rt-icd.so".into(),
-            sysfs: "/sys".into(),
+            sysfs: linux::energy::SYSFS.into(),
             compile_workers: None,
             worker_memory_mib: 4096,
             cache_mib: 1024,
@@ -126,7 +127,7 @@ impl Default for Config {
             writable: Vec::new(),
             readable: Vec::new(),
             hidden: Vec::new(),
-            allotment: Allotment::of_this_job(),
+            allocation: Allocation::of_this_job(),
             drivers: BTreeMap::new(),
             suites: BTreeMap::new(),
         }
@@ -140,10 +141,10 @@ impl Config {
     }
 
     pub fn host_name(&self) -> String {
-        let node = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        match (&self.name, &self.allotment) {
+        let node = linux::host::name();
+        match (&self.name, &self.allocation) {
             (Some(name), _) => name.clone(),
-            (None, Some(allotment)) => format!("{node}-{}", allotment.tag()),
+            (None, Some(allocation)) => format!("{node}-{}", allocation.tag()),
             (None, None) => node,
         }
     }

@@ -1,7 +1,6 @@
 //! The agent: finds a host's devices and supervises the workers that use them. Its own process
 //! never loads an OpenCL driver.
 
-mod allotment;
 mod blame;
 mod blob_source;
 mod cache;
@@ -12,13 +11,15 @@ mod error;
 mod installed;
 mod inventory;
 mod link;
+mod linux;
 mod local;
 mod machine;
 mod mutex;
+mod prefetch;
 mod process;
 mod protocol;
+mod slurm;
 mod timing;
-mod transit;
 mod trial;
 mod uploads;
 pub mod worker;
@@ -30,16 +31,17 @@ use farm_model::HostName;
 use farm_proto::Connection;
 use tokio_util::sync::CancellationToken;
 
-pub use crate::allotment::Allotment;
 use crate::blob_source::BlobSource;
 pub use crate::config::Config;
 pub use crate::drivers::vendors_path;
 pub use crate::error::AgentError;
 use crate::inventory::Inventory;
 use crate::link::Link;
+pub use crate::linux::sandbox::has_landlock;
 pub use crate::local::{DriverReport, Local};
 use crate::machine::Machine;
-pub use crate::process::{confinement_gaps, has_landlock};
+pub use crate::process::confinement_gaps;
+pub use crate::slurm::Allocation;
 
 /// Serves the coordinator behind `channel` with this host's devices. Once `leaving` is set, it
 /// finishes the work in hand and returns.

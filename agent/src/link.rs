@@ -23,7 +23,7 @@ use tonic::{Code, Status};
 use crate::error::AgentError;
 use crate::inventory::Inventory;
 use crate::machine::Machine;
-use crate::transit::Transit;
+use crate::prefetch::Prefetch;
 use crate::trial::{self, Completion, LeaseContext};
 use crate::uploads::Uploads;
 
@@ -49,7 +49,7 @@ pub struct Link {
     instance: String,
     held: HashMap<LeaseId, Held>,
     held_count: watch::Sender<usize>,
-    transit: Transit,
+    prefetch: Prefetch,
     uploads: Uploads,
     tasks: JoinSet<Option<Outgoing>>,
     /// The current stream.
@@ -76,7 +76,7 @@ impl Link {
             channel,
             leaving,
             held_count: watch::Sender::new(0),
-            transit: Transit::new(Instant::now()),
+            prefetch: Prefetch::new(Instant::now()),
             uploads: Uploads::default(),
             machine,
             inventory,
@@ -234,8 +234,8 @@ impl Link {
                 if let Some(sent) =
                     self.held.remove(&LeaseId(lease)).and_then(|held| held.reported_at)
                 {
-                    let leases = self.transit.add_trip(sent.elapsed(), Instant::now());
-                    if self.machine.leases_in_transit.swap(leases, Ordering::Relaxed) != leases {
+                    let leases = self.prefetch.add_round_trip(sent.elapsed(), Instant::now());
+                    if self.machine.lease_prefetch.swap(leases, Ordering::Relaxed) != leases {
                         self.machine.changed.notify_one();
                     }
                 }

@@ -15,6 +15,7 @@ use crate::cache::Cache;
 use crate::config::Config;
 use crate::error::AgentError;
 use crate::installed::Suites;
+use crate::linux;
 use crate::mutex::locked;
 use crate::process::gate::Gate;
 use crate::process::{Confinement, remove_folder};
@@ -44,7 +45,7 @@ pub struct Machine {
     /// Signalled when anything that the coordinator knows about this host has changed.
     pub changed: Notify,
     /// How many more leases each device asks for, because the coordinator is far away.
-    pub leases_in_transit: AtomicU32,
+    pub lease_prefetch: AtomicU32,
     /// One lock for each physical card, whichever driver it is seen through.
     cards: Mutex<HashMap<String, Arc<RwLock<()>>>>,
     _lock: File,
@@ -68,12 +69,11 @@ impl Machine {
         let confinement = Confinement::new(&config, &scratch, &cache.fixtures);
         let confinement = Arc::new(confinement.map_err(unusable)?);
 
-        let system = rustix::system::sysinfo();
-        let mut memory_bytes = system.totalram * u64::from(system.mem_unit);
+        let mut memory_bytes = linux::host::memory_bytes();
         let mut cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
-        if let Some(allotment) = &config.allotment {
-            cores = cores.min(allotment.cores);
-            memory_bytes = memory_bytes.min(allotment.memory_bytes.unwrap_or(u64::MAX));
+        if let Some(allocation) = &config.allocation {
+            cores = cores.min(allocation.cores);
+            memory_bytes = memory_bytes.min(allocation.memory_bytes.unwrap_or(u64::MAX));
         }
         let fitting = cores.min((memory_bytes / MEMORY_PER_WORKER) as u32).min(MAX_COMPILE_WORKERS);
         let compile_workers = config.compile_workers.unwrap_or(fitting).clamp(1, 512);
@@ -84,7 +84,7 @@ impl Machine {
             gate: Gate::default(),
             suites: Suites::new(&config, &confinement),
             changed: Notify::new(),
-            leases_in_transit: AtomicU32::new(0),
+            lease_prefetch: AtomicU32::new(0),
             cards: Mutex::default(),
             _lock: lock,
             config,

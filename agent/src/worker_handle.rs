@@ -1,7 +1,6 @@
 //! The agent's handle on one worker: it sends a request and supervises the worker until it replies.
 
 use std::os::fd::OwnedFd;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -15,9 +14,11 @@ use tokio::process::Command;
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 
 use crate::drivers::Driver;
+use crate::linux::child::{describe_exit, was_killed};
+use crate::linux::this_process;
 use crate::machine::Machine;
 use crate::process::gate::Alone;
-use crate::process::{Process, describe_exit, printable};
+use crate::process::{Process, printable};
 use crate::protocol::request::{AnyReply, AnyRequest, Request};
 use crate::protocol::{Cause, Failure, MAX_FRAME_BYTES, Message, Phase};
 
@@ -72,8 +73,7 @@ impl WorkerHandle {
             driver.into_iter().try_for_each(Driver::write_vendors_folder)?;
             let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
             ours.set_nonblocking(true)?;
-            // This path names the running program even after an upgrade has replaced its file.
-            let mut command = Command::new("/proc/self/exe");
+            let mut command = Command::new(this_process::PROGRAM);
             command.arg0("farm").arg("worker").stdin(OwnedFd::from(theirs));
             driver.into_iter().for_each(|driver| driver.configure(command.as_std_mut()));
             let codec =
@@ -121,12 +121,13 @@ impl WorkerHandle {
         supervision: Supervision,
         step: &mut Option<String>,
     ) -> Result<Result<AnyReply, Failure>, Failure> {
-        let (machine, pid) = (self.machine.clone(), self.process.pid);
+        let machine = self.machine.clone();
+        let group = self.process.group;
         let mut alone: Option<Alone> = None;
         if supervision.cpu == CpuUse::Exclusive {
-            alone = Some(machine.gate.claim(pid).await);
+            alone = Some(machine.gate.claim(group).await);
         }
-        let member = (supervision.cpu != CpuUse::NeverPaused).then(|| machine.gate.join(pid));
+        let member = (supervision.cpu != CpuUse::NeverPaused).then(|| machine.gate.join(group));
         let stopped_for = || member.as_ref().map_or(Duration::ZERO, |member| member.stopped_for());
         let frame = rmp_serde::to_vec_named(&request)
             .map_err(|error| Failure::of_host("a request", error))?;
@@ -158,7 +159,7 @@ impl WorkerHandle {
                         Ok(Message::Phase(next)) => {
                             if supervision.cpu == CpuUse::ExclusiveWhileRunning && next == Phase::Run && alone.is_none() {
                                 stopped_at_compile = stopped_for();
-                                alone = Some(machine.gate.claim(pid).await);
+                                alone = Some(machine.gate.claim(group).await);
                             } else if supervision.cpu == CpuUse::ExclusiveWhileRunning && alone.take().is_some() {
                                 self.was_disturbed = stopped_for() > stopped_at_compile;
                             }
@@ -177,7 +178,7 @@ impl WorkerHandle {
                         return Err(fatal(Status::Timeout, format!("{phase} did not end within {deadline}")));
                     }
                     let cap = machine.worker_memory_bytes + COPIES_OF_DATA * supervision.data_bytes;
-                    if self.process.private_bytes() > cap {
+                    if self.process.group.private_bytes() > cap {
                         let detail = format!("the worker passed its memory cap of {} MiB during {phase}", cap >> 20);
                         return Err(fatal(Status::Crash, detail));
                     }
@@ -232,8 +233,7 @@ pub fn wrong_reply() -> Failure {
 }
 
 fn death(status: std::io::Result<ExitStatus>, phase: Phase) -> Failure {
-    let from_outside = [libc::SIGKILL, libc::SIGTERM].map(Some);
-    let killed = status.as_ref().is_ok_and(|status| from_outside.contains(&status.signal()));
+    let killed = status.as_ref().is_ok_and(|status| was_killed(*status));
     let how = status.map_or_else(|error| error.to_string(), describe_exit);
     Failure::new(
         Status::Crash,

@@ -4,10 +4,10 @@ mod access;
 mod health;
 mod measured;
 mod pool;
-mod supply;
+mod workers;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, LazyLock};
 
 use farm_model::{ClassId, DeviceId, DeviceKind, DeviceState, Digest};
 use tokio::sync::Notify;
@@ -17,10 +17,11 @@ use self::health::Health;
 use self::measured::Measured;
 pub use self::pool::CompilerPools;
 use self::pool::Pools;
-pub use self::supply::Role;
-use self::supply::WorkerSupply;
+pub use self::workers::Role;
+use self::workers::Workers;
 use crate::drivers::Driver;
 use crate::installed::Place;
+use crate::linux;
 use crate::machine::Machine;
 use crate::protocol::Listed;
 
@@ -35,7 +36,7 @@ pub struct Device {
     pub driver: Arc<Driver>,
     pub machine: Arc<Machine>,
     pub health: Arc<Health>,
-    pub workers: WorkerSupply,
+    pub workers: Workers,
     pub access: Access,
     pub measured: Measured,
 }
@@ -57,7 +58,7 @@ impl Device {
         let pools = Pools { runners: Arc::default(), compilers: compilers.of_class(&class) };
         let health = Arc::new(Health::new(&id, machine, &pools, stale));
         Self {
-            workers: WorkerSupply::new(machine, driver, &listed, &health, pools),
+            workers: Workers::new(machine, driver, &listed, &health, pools),
             access: Access::new(machine, card),
             driver: driver.clone(),
             machine: machine.clone(),
@@ -84,7 +85,7 @@ impl Device {
             info: self.listed.info.clone(),
             slots: self.machine.compile_workers
                 + if self.is_cpu() { 1 } else { GPU_QUEUE }
-                + self.machine.leases_in_transit.load(Ordering::Relaxed),
+                + self.machine.lease_prefetch.load(Ordering::Relaxed),
             suites: self.machine.suites.usable_at(&self.place),
             sanitizer: self.machine.config.oclgrind.is_file(),
             hardware: self.hardware(),
@@ -93,19 +94,17 @@ impl Device {
         }
     }
 
-    /// Containers on one machine have the same boot id. Agents that are bound to other cores, or
-    /// shown other cards, share nothing.
+    /// The same for all agents that share this device. Agents on one machine that are bound to
+    /// other cores, or shown other cards, share nothing.
     fn hardware(&self) -> Digest {
-        static BOOT: LazyLock<Option<String>> =
-            LazyLock::new(|| std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok());
         let part = match self.is_cpu() {
-            true => rustix::thread::sched_getaffinity(None).ok().map(|cores| format!("{cores:?}")),
+            true => linux::host::allowed_cores().map(|cores| format!("{cores:?}")),
             false => self.listed.hardware.clone(),
         };
-        let is_allotted = self.is_cpu() && self.machine.config.allotment.is_some();
-        BOOT.as_ref()
+        let is_in_slurm_job = self.is_cpu() && self.machine.config.allocation.is_some();
+        linux::host::boot_id()
             .zip(part)
-            .filter(|_| !is_allotted)
+            .filter(|_| !is_in_slurm_job)
             .map(|both| Digest::of_json(&both)[..16].into())
             .unwrap_or_default()
     }

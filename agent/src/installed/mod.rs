@@ -22,7 +22,8 @@ use futures_util::future::BoxFuture;
 
 pub use self::place::Place;
 use crate::config::{AdapterKind, Config, SuiteConfig};
-use crate::process::{Confinement, describe_exit};
+use crate::linux::child::describe_exit;
+use crate::process::Confinement;
 
 const MAX_TESTS: usize = 50_000;
 const MAX_SUBTESTS: usize = 5000;

@@ -40,7 +40,7 @@ impl Inventory {
                 "there is no OpenCL driver in {}: {DRIVERS_TO_INSTALL}",
                 drivers::vendors_path().display()
             )
-        } else if devices.is_empty() && config.allotment.is_some() {
+        } else if devices.is_empty() && config.allocation.is_some() {
             "no driver has a device in this Slurm job's allotment; for a GPU, ask with --gpus"
                 .into()
         } else if devices.is_empty() {

@@ -219,7 +219,7 @@ impl Inventory {
             None => (Arc::default(), Vec::new(), 0),
         };
         let answer = self.ask_for_devices(&driver, timeout).await;
-        let allotment = self.machine.config.allotment.as_ref();
+        let allocation = self.machine.config.allocation.as_ref();
         let listing = match answer {
             Ok(DeviceList::Devices(mut all)) => {
                 for listed in all.iter_mut().filter(|_| !driver.build.is_empty()) {
@@ -258,9 +258,9 @@ impl Inventory {
                     device
                 };
                 let own = all.iter().cloned().enumerate().filter(|(_, listed)| {
-                    allotment.is_none_or(|allotment| allotment.covers(&listed.info))
+                    allocation.is_none_or(|allocation| allocation.covers(&listed.info))
                 });
-                match allotment.map_or(Ok(()), |allotment| allotment.check(&all)) {
+                match allocation.map_or(Ok(()), |allocation| allocation.check(&all)) {
                     Ok(()) => Listing::Devices(join_all(own.map(device)).await),
                     Err(reason) => Listing::Broken(reason),
                 }

@@ -1,14 +1,13 @@
 //! Gives the CPU to one worker while it is being timed.
 //!
-//! The others are stopped with SIGSTOP, not waited for, so a slow compile never delays a
-//! measurement. Their deadlines do not run while they are stopped.
+//! The others are suspended, not waited for, so a slow compile never delays a
+//! measurement. Their deadlines do not run meanwhile.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process_group};
-
+use crate::linux::child::ProcessGroup;
 use crate::mutex::locked;
 
 #[derive(Default)]
@@ -19,8 +18,8 @@ pub struct Gate {
 
 #[derive(Default)]
 struct State {
-    owner: Option<Pid>,
-    members: HashMap<Pid, Stoppage>,
+    owner: Option<ProcessGroup>,
+    members: HashMap<ProcessGroup, Stoppage>,
 }
 
 #[derive(Default)]
@@ -30,14 +29,14 @@ struct Stoppage {
 }
 
 impl Stoppage {
-    fn begin(&mut self, pid: Pid) {
-        kill_process_group(pid, Signal::STOP).unwrap_or_default();
+    fn begin(&mut self, group: ProcessGroup) {
+        group.suspend();
         self.since.get_or_insert_with(Instant::now);
     }
 
-    fn end(&mut self, pid: Pid) {
+    fn end(&mut self, group: ProcessGroup) {
         if let Some(since) = self.since.take() {
-            kill_process_group(pid, Signal::CONT).unwrap_or_default();
+            group.resume();
             self.total += since.elapsed();
         }
     }
@@ -46,7 +45,7 @@ impl Stoppage {
 /// A process group that is using the CPU, and may be stopped at any moment.
 pub struct Member<'a> {
     gate: &'a Gate,
-    pid: Pid,
+    group: ProcessGroup,
 }
 
 /// While this lives, every other member is stopped.
@@ -56,20 +55,21 @@ pub struct Alone<'a> {
 }
 
 impl Gate {
-    pub fn join(&self, pid: Pid) -> Member<'_> {
-        let (mut state, mut stoppage) = (locked(&self.state), Stoppage::default());
-        if state.owner.is_some_and(|owner| owner != pid) {
-            stoppage.begin(pid);
+    pub fn join(&self, group: ProcessGroup) -> Member<'_> {
+        let mut state = locked(&self.state);
+        let mut stoppage = Stoppage::default();
+        if state.owner.is_some_and(|owner| owner != group) {
+            stoppage.begin(group);
         }
-        state.members.insert(pid, stoppage);
-        Member { gate: self, pid }
+        state.members.insert(group, stoppage);
+        Member { gate: self, group }
     }
 
-    pub async fn claim(&self, pid: Pid) -> Alone<'_> {
+    pub async fn claim(&self, group: ProcessGroup) -> Alone<'_> {
         let turn = self.turn.lock().await;
         let mut state = locked(&self.state);
-        state.owner = Some(pid);
-        for (other, stoppage) in state.members.iter_mut().filter(|(other, _)| **other != pid) {
+        state.owner = Some(group);
+        for (other, stoppage) in state.members.iter_mut().filter(|(other, _)| **other != group) {
             stoppage.begin(*other);
         }
         Alone { gate: self, _turn: turn }
@@ -79,16 +79,17 @@ impl Gate {
 impl Member<'_> {
     pub fn stopped_for(&self) -> Duration {
         let state = locked(&self.gate.state);
-        let total =
-            |s: &Stoppage| s.total + s.since.map_or(Duration::ZERO, |since| since.elapsed());
-        state.members.get(&self.pid).map_or(Duration::ZERO, total)
+        let total = |stoppage: &Stoppage| {
+            stoppage.total + stoppage.since.map_or(Duration::ZERO, |since| since.elapsed())
+        };
+        state.members.get(&self.group).map_or(Duration::ZERO, total)
     }
 }
 
 impl Drop for Member<'_> {
     fn drop(&mut self) {
-        if let Some(mut stoppage) = locked(&self.gate.state).members.remove(&self.pid) {
-            stoppage.end(self.pid);
+        if let Some(mut stoppage) = locked(&self.gate.state).members.remove(&self.group) {
+            stoppage.end(self.group);
         }
     }
 }
@@ -97,6 +98,6 @@ impl Drop for Alone<'_> {
     fn drop(&mut self) {
         let mut state = locked(&self.gate.state);
         state.owner = None;
-        state.members.iter_mut().for_each(|(pid, stoppage)| stoppage.end(*pid));
+        state.members.iter_mut().for_each(|(group, stoppage)| stoppage.end(*group));
     }
 }

@@ -13,6 +13,8 @@ use self::request::AnyReply;
 use crate::timing::Sample;
 
 pub const MAX_FRAME_BYTES: usize = 256 << 20;
+/// The process name by which workers tell each other from other users of a GPU.
+pub const WORKER_NAME: &std::ffi::CStr = c"farm-worker";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Code {

@@ -1,6 +1,5 @@
 //! One attempt at a test of an installed suite, which is a program of its own.
 
-use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use farm_spec::launch::Deadlines;
 use crate::blame::{AttemptEnd, Completed, Interruption};
 use crate::device::{Device, Role};
 use crate::installed::{Finished, Target};
+use crate::linux::child;
 use crate::process::{Process, printable};
 use crate::protocol::{Cause, Failure};
 use crate::worker_handle::{LONGEST_WATCH, WATCH_EVERY};
@@ -79,14 +79,14 @@ impl InstalledTest<'_> {
         let mut outcome = suite.interpret(&test, &target, &Finished { status, output: &output });
         outcome.detail = printable(format!("{:.1000}", outcome.detail).as_bytes());
         let log = if outcome.status == Status::Pass { String::new() } else { log() };
-        let was_killed = [libc::SIGKILL, libc::SIGTERM].map(Some).contains(&status.signal());
+        let was_killed = child::was_killed(status);
         Ok(Completed { outcome, log, was_killed })
     }
 
     /// Waits for the program's end. It is stopped while a CPU is timed, and so is its deadline.
     async fn watch(&self, process: &mut Process) -> Result<std::process::ExitStatus, Failure> {
         let (device, deadline) = (self.device, Duration::from_millis(self.deadlines.run_ms));
-        let member = device.machine.gate.join(process.pid);
+        let member = device.machine.gate.join(process.group);
         let (mut spent, cap) = (Duration::ZERO, device.machine.worker_memory_bytes);
         // A suite may well fill the device's memory, which on a CPU is the program's own.
         let cap = cap + device.listed.info.limits.global_memory_bytes;
@@ -98,7 +98,7 @@ impl InstalledTest<'_> {
             }
             spent +=
                 watched.elapsed().saturating_sub(member.stopped_for() - stopped).min(LONGEST_WATCH);
-            if process.private_bytes() > cap {
+            if process.group.private_bytes() > cap {
                 return Err(fatal(
                     Status::Crash,
                     format!("it passed its memory cap of {} MiB", cap >> 20),

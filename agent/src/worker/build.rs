@@ -1,14 +1,14 @@
 //! Tells two builds of a driver apart, which may well report the same version.
 
 use std::collections::BTreeSet;
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::CStr;
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use libloading::Library;
 
+use crate::linux::this_process;
 use crate::protocol::DriverFile;
 
 /// Compilers and runtimes, which are a part of any driver that loads them.
@@ -20,13 +20,9 @@ const BYTES_READ: u64 = 16 << 20;
 
 /// The file that a loaded library's symbol comes from.
 pub fn file_of(library: &Library, symbol: &CStr) -> Option<PathBuf> {
-    // SAFETY: the symbol is used only as an address, and `dladdr` fills in a valid C string.
-    unsafe {
-        let address = library.get::<*const c_void>(symbol.to_bytes()).ok()?;
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(*address, &mut found) != 0).then_some(())?;
-        Path::new(OsStr::from_bytes(CStr::from_ptr(found.dli_fname).to_bytes())).canonicalize().ok()
-    }
+    // SAFETY: the symbol is used only as an address.
+    let address = unsafe { library.get::<usize>(symbol.to_bytes()) }.ok()?;
+    this_process::library_at(*address)
 }
 
 /// The driver's library, and those of its parts that are loaded by now.
@@ -36,10 +32,9 @@ pub fn files(library: &str) -> Vec<DriverFile> {
     let Some(own) = loaded.and_then(|it| file_of(&it, c"clGetExtensionFunctionAddress")) else {
         return Vec::new();
     };
-    let maps = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
-    let mapped = maps.lines().filter_map(|line| Some(Path::new(&line[line.find('/')?..])));
-    let parts: BTreeSet<_> = mapped.filter(|path| is_part_of(&own, path)).collect();
-    parts.into_iter().filter_map(DriverFile::at).collect()
+    let parts: BTreeSet<_> =
+        this_process::mapped_files().filter(|path| is_part_of(&own, path)).collect();
+    parts.iter().filter_map(|path| DriverFile::at(path)).collect()
 }
 
 /// The system's own libraries are left out, or each of its updates would make a new driver.

@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
 use std::sync::{Mutex, OnceLock};
 
+use crate::linux::this_process;
 use crate::protocol::request::AnyRequest;
 use crate::protocol::{Message, Phase};
 
@@ -15,8 +15,7 @@ pub struct Requests(File);
 
 /// Moves the socket off standard input, where a driver or its children could read from it.
 pub fn open() -> io::Result<Requests> {
-    let socket = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    let socket = this_process::take_stdin()?;
     let writer = socket.try_clone()?;
     SOCKET.get_or_init(|| Mutex::new(writer));
     Ok(Requests(socket))

@@ -11,10 +11,12 @@ use opencl3::platform::{Platform, get_platforms};
 
 use super::build;
 use super::session::Called;
+use crate::linux::pci;
 use crate::protocol::request::DeviceList;
 use crate::protocol::{Cause, Failure, Listed};
 
 pub const LOADER: &str = "libOpenCL.so.1";
+const AMD_PCI_VENDOR: u16 = 0x1002;
 
 fn why_it_does_not_load(library: &str) -> Option<String> {
     // SAFETY: running a driver's initialisers is what this process is for.
@@ -97,7 +99,7 @@ fn tell_amd_cards_apart(found: &mut [(Device, Listed)]) {
     }
     for ((bus, slot, _), cards) in alike {
         let place = format!("{bus:02x}:{slot:02x}");
-        let domains = amd_domains(&place);
+        let domains = pci::domains_with(AMD_PCI_VENDOR, &place);
         let are_known = domains.len() == cards.len();
         for (index, card) in cards.into_iter().enumerate() {
             // With its real domain, a card also shares its lock with other drivers' views of it.
@@ -105,19 +107,6 @@ fn tell_amd_cards_apart(found: &mut [(Device, Listed)]) {
             card.hardware = Some(format!("{domain}:{place}"));
         }
     }
-}
-
-/// The PCI domains that have an AMD device at this bus and slot, in order.
-fn amd_domains(place: &str) -> Vec<String> {
-    let domain = |entry: std::fs::DirEntry| {
-        let vendor = std::fs::read_to_string(entry.path().join("vendor")).ok()?;
-        let name = entry.file_name().into_string().ok().filter(|_| vendor.trim() == "0x1002")?;
-        Some(name.strip_suffix(&format!(":{place}.0"))?.to_owned())
-    };
-    let entries = std::fs::read_dir("/sys/bus/pci/devices").into_iter().flatten().flatten();
-    let mut domains: Vec<_> = entries.filter_map(domain).collect();
-    domains.sort();
-    domains
 }
 
 fn describe(platform: &Platform, device: &Device) -> Result<DeviceInfo, ClError> {

@@ -47,7 +47,7 @@ pub fn measure(
                 Ok(Energy {
                     joules: (whole.0 - restoring.0).max(uncertainty_joules),
                     uncertainty_joules,
-                    meter: meter.name.into(),
+                    meter: meter.name().into(),
                 })
             };
             (0..).zip(loaded).map(of_kernel).collect()
@@ -78,7 +78,7 @@ fn per_round(
             } else if last > before {
                 moved = Instant::now();
             } else if moved.elapsed() > MOVES_WITHIN {
-                return Err(Stop::NoMeter(format!("its {} counter does not move", meter.name)));
+                return Err(Stop::NoMeter(format!("its {} counter does not move", meter.name())));
             }
         }
     };

@@ -1,111 +1,45 @@
-//! A device's energy meter: NVML, a card's hwmon sensor, or the RAPL counters of a CPU's packages.
+//! A device's energy meter: NVML, or else a sensor of the host.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::path::Path;
 
 use farm_model::DeviceKind;
 
 use super::devices::pci_address;
-use super::nvml::Nvml;
+use super::nvml::NvidiaCard;
 use super::session::Session;
+use crate::linux::energy::Sensor;
 
-pub struct Meter {
-    pub name: &'static str,
-    sensor: Sensor,
-}
-
-enum Sensor {
-    Nvml(Nvml),
-    Counters(Vec<Counter>),
-    /// A file with the power now, in microwatts, which is added up from reading to reading.
-    Power {
-        file: PathBuf,
-        read_at: Instant,
-        joules: f64,
-    },
-}
-
-/// A file that counts microjoules.
-struct Counter {
-    file: PathBuf,
-    wraps_at: f64,
-    last: f64,
-    counted: f64,
-}
-
-fn number_in(file: &Path) -> Result<f64, String> {
-    let text = fs::read_to_string(file).map_err(|error| format!("{}: {error}", file.display()))?;
-    text.trim().parse().map_err(|_| format!("{} holds no number", file.display()))
-}
-
-fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-impl Counter {
-    fn open(file: PathBuf) -> Result<Self, String> {
-        let wraps_at = number_in(&file.with_file_name("max_energy_range_uj")).unwrap_or(0.0);
-        Ok(Self { last: number_in(&file)?, file, wraps_at, counted: 0.0 })
-    }
-
-    fn joules(&mut self) -> Result<f64, String> {
-        let now = number_in(&self.file)?;
-        let step = now - std::mem::replace(&mut self.last, now);
-        self.counted += if step < 0.0 { (step + self.wraps_at).max(0.0) } else { step };
-        Ok(self.counted / 1e6)
-    }
+pub enum Meter {
+    Nvml(NvidiaCard),
+    Host(Sensor),
 }
 
 impl Meter {
-    /// An error says why the device has none.
+    /// An error says why the device has no meter.
     pub fn open(session: &Session, sysfs: &Path) -> Result<Self, String> {
         if session.info.kind == DeviceKind::Cpu {
-            return Self::of_packages(sysfs);
+            return Sensor::of_cpu(sysfs).map(Self::Host);
         }
-        if let Some(nvml) = Nvml::open(session).filter(|nvml| nvml.joules().is_some()) {
-            return Ok(Self { name: "NVML", sensor: Sensor::Nvml(nvml) });
+        if let Some(card) = NvidiaCard::open(session).filter(|card| card.joules().is_some()) {
+            return Ok(Self::Nvml(card));
         }
         let address =
             pci_address(&session.device, &session.info).ok_or("its driver gives no PCI address")?;
-        let monitors: Vec<_> =
-            entries(sysfs.join(format!("bus/pci/devices/{address}.0/hwmon"))).collect();
-        let find = |name: &str| monitors.iter().map(|it| it.join(name)).find(|file| file.exists());
-        let sensor = match (find("energy1_input"), find("power1_input").or(find("power1_average")))
-        {
-            (Some(file), _) => Sensor::Counters(vec![Counter::open(file)?]),
-            (None, Some(file)) => Sensor::Power { file, read_at: Instant::now(), joules: 0.0 },
-            (None, None) => return Err("neither NVML nor hwmon counts its energy".into()),
-        };
-        Ok(Self { name: "hwmon", sensor })
+        Sensor::of_card(sysfs, &address).map(Self::Host)
     }
 
-    fn of_packages(sysfs: &Path) -> Result<Self, String> {
-        // The other zones are parts of a package, or a second view of one.
-        let is_package = |zone: &PathBuf| {
-            zone.file_name().is_some_and(|name| name.to_string_lossy().starts_with("intel-rapl:"))
-                && fs::read_to_string(zone.join("name"))
-                    .is_ok_and(|name| name.starts_with("package"))
-        };
-        let zones = entries(sysfs.join("class/powercap")).filter(is_package);
-        let counters: Vec<_> =
-            zones.map(|zone| Counter::open(zone.join("energy_uj"))).collect::<Result<_, _>>()?;
-        match counters.is_empty() {
-            true => Err("its host has no RAPL counters".into()),
-            false => Ok(Self { name: "RAPL", sensor: Sensor::Counters(counters) }),
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Nvml(_) => "NVML",
+            Self::Host(sensor) => sensor.name,
         }
     }
 
-    /// Since some time in the past.
+    /// The energy used since some time in the past.
     pub fn joules(&mut self) -> Result<f64, String> {
-        match &mut self.sensor {
-            Sensor::Nvml(nvml) => nvml.joules().ok_or("NVML stopped answering".into()),
-            Sensor::Counters(counters) => counters.iter_mut().map(Counter::joules).sum(),
-            Sensor::Power { file, read_at, joules } => {
-                let seconds = std::mem::replace(read_at, Instant::now()).elapsed().as_secs_f64();
-                *joules += number_in(file)? / 1e6 * seconds;
-                Ok(*joules)
-            }
+        match self {
+            Self::Nvml(card) => card.joules().ok_or("NVML stopped answering".into()),
+            Self::Host(sensor) => sensor.joules(),
         }
     }
 }

@@ -46,20 +46,22 @@ use self::kernels::Bench;
 use self::probe::Probe;
 use self::session::Session;
 use self::timer::Timer;
+use crate::linux::this_process;
 use crate::protocol::request::{AnyReply, AnyRequest, Request};
-use crate::protocol::{Cause, Failure, Message, Phase};
+use crate::protocol::{Cause, Failure, Message, Phase, WORKER_NAME};
 
 /// Serves the agent on the socket that is this process's standard input.
 pub fn serve() -> io::Result<()> {
-    // `top` would call it `exe`.
-    rustix::thread::set_name(c"farm-worker")?;
+    // `top` would call a worker `exe`.
+    this_process::set_name(WORKER_NAME)?;
     let mut requests = channel::open()?;
     let mut worker = Worker::default();
     panic_reply::install_hook();
     while let Some(request) = requests.next()? {
         panic_reply::clear_error();
         let reply = worker.handle(request);
-        flush_c_streams();
+        // Kernels print through C's buffered streams, which the agent reads as soon as it is answered.
+        this_process::flush_c_streams();
         channel::send(&Message::Done(reply));
     }
     // A driver's teardown can only crash or hang, and nothing depends on it.
@@ -82,12 +84,6 @@ pub fn replay(script: &Path) -> io::Result<Result<(), String>> {
         }
     });
     Ok(done.map_err(|failure| format!("{}: {}\n{}", failure.status, failure.detail, failure.log)))
-}
-
-/// Kernels print through C's buffered streams, and the agent reads them as soon as it is answered.
-fn flush_c_streams() {
-    // SAFETY: a null stream asks for every open stream to be flushed.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
 }
 
 #[derive(Default)]

@@ -1,111 +1,64 @@
 //! What NVIDIA's management library says of a card, where it is installed.
 
-use std::ffi::{CString, c_char, c_void};
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use libloading::Library;
+use nvml_wrapper::bitmasks::device::ThrottleReasons;
+use nvml_wrapper::{Device, Nvml};
 
-use crate::worker::devices::pci_address;
-use crate::worker::session::Session;
+use super::devices::pci_address;
+use super::session::Session;
+use crate::linux::host::process_name;
+use crate::protocol::WORKER_NAME;
 
-const LIBRARY: &str = "libnvidia-ml.so.1";
-/// The power cap is not among them: a kernel that works hard reaches it by itself.
-const THROTTLE_REASONS: [(u64, &str); 3] = [
-    (0x60, "it is too hot"),
-    (0x80, "its power supply is overloaded"),
-    (0x08, "its hardware asks for that"),
+/// The power cap is not among these: a kernel that works hard reaches it by itself.
+const THROTTLE_REASONS: [(ThrottleReasons, &str); 4] = [
+    (ThrottleReasons::SW_THERMAL_SLOWDOWN, "it is too hot"),
+    (ThrottleReasons::HW_THERMAL_SLOWDOWN, "it is too hot"),
+    (ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "its power supply is overloaded"),
+    (ThrottleReasons::HW_SLOWDOWN, "its hardware asks for that"),
 ];
-const MAX_PROCESSES: usize = 256;
 const RECENT: Duration = Duration::from_millis(500);
+/// A process that only holds memory, as a desktop does, disturbs nothing.
+const LEAST_BUSY_PERCENT: u32 = 5;
 
-type Card = *mut c_void;
+/// Loaded when a worker first asks about an NVIDIA card.
+static NVML: LazyLock<Option<Nvml>> = LazyLock::new(|| Nvml::init().ok());
 
-#[repr(C)]
-#[derive(Clone, Copy, Default)]
-struct ProcessSample {
-    pid: u32,
-    microseconds: u64,
-    /// Percentages: of the multiprocessors, the memory, the encoder and the decoder.
-    busy: [u32; 4],
-}
+pub struct NvidiaCard(Device<'static>);
 
-pub struct Nvml {
-    library: Library,
-    card: Card,
-}
-
-impl Nvml {
+impl NvidiaCard {
     pub fn open(session: &Session) -> Option<Self> {
         session.info.has_extension("cl_nv_device_attribute_query").then_some(())?;
-        let address = CString::new(pci_address(&session.device, &session.info)? + ".0").ok()?;
-        let mut card = std::ptr::null_mut();
-        // SAFETY: the functions have these signatures in nvml.h.
-        unsafe {
-            let library = Library::new(LIBRARY).ok()?;
-            let start = library.get::<unsafe extern "C" fn() -> i32>(b"nvmlInit_v2").ok()?;
-            let find = library.get::<unsafe extern "C" fn(*const c_char, *mut Card) -> i32>(
-                b"nvmlDeviceGetHandleByPciBusId_v2",
-            );
-            let is_found = start() == 0 && find.ok()?(address.as_ptr(), &mut card) == 0;
-            is_found.then_some(Self { library, card })
-        }
+        let address = pci_address(&session.device, &session.info)? + ".0";
+        NVML.as_ref()?.device_by_pci_bus_id(address).ok().map(Self)
     }
 
-    pub fn disturbance(&mut self) -> Option<String> {
+    pub fn disturbance(&self) -> Option<String> {
         self.throttling().or_else(|| self.other_process())
     }
 
-    /// Since its driver was loaded. Cards from before 2017 do not count it.
+    /// The energy used since the driver was loaded. Cards from before 2017 do not count it.
     pub fn joules(&self) -> Option<f64> {
-        let mut millijoules = 0;
-        // SAFETY: as above.
-        let status = unsafe {
-            let ask = self.library.get::<unsafe extern "C" fn(Card, *mut u64) -> i32>(
-                b"nvmlDeviceGetTotalEnergyConsumption",
-            );
-            ask.ok()?(self.card, &mut millijoules)
-        };
-        (status == 0).then_some(millijoules as f64 / 1e3)
+        let millijoules = self.0.total_energy_consumption().ok()?;
+        Some(millijoules as f64 / 1e3)
     }
 
     fn throttling(&self) -> Option<String> {
-        let mut reasons = 0;
-        // SAFETY: as above.
-        let status = unsafe {
-            let ask = self.library.get::<unsafe extern "C" fn(Card, *mut u64) -> i32>(
-                b"nvmlDeviceGetCurrentClocksThrottleReasons",
-            );
-            ask.ok()?(self.card, &mut reasons)
-        };
-        let (_, reason) =
-            THROTTLE_REASONS.iter().find(|(bits, _)| status == 0 && reasons & bits != 0)?;
+        let current = self.0.current_throttle_reasons().ok()?;
+        let (_, reason) = THROTTLE_REASONS.iter().find(|(flag, _)| current.contains(*flag))?;
         Some(format!("the GPU has lowered its clock, because {reason}"))
     }
 
-    /// One that only holds memory, as a desktop does, disturbs nothing.
     fn other_process(&self) -> Option<String> {
         let since = (SystemTime::now() - RECENT).duration_since(SystemTime::UNIX_EPOCH).ok()?;
-        let (mut samples, mut count) =
-            ([ProcessSample::default(); MAX_PROCESSES], MAX_PROCESSES as u32);
-        // SAFETY: as above, and `count` says how much room there is.
-        let status = unsafe {
-            let ask =
-                self.library
-                    .get::<unsafe extern "C" fn(Card, *mut ProcessSample, *mut u32, u64) -> i32>(
-                        b"nvmlDeviceGetProcessUtilization",
-                    );
-            ask.ok()?(self.card, samples.as_mut_ptr(), &mut count, since.as_micros() as u64)
-        };
-        let samples = samples.get(..count as usize).filter(|_| status == 0)?;
+        let users = self.0.process_utilization_stats(since.as_micros() as u64).ok()?;
         // In a container the ids are the host's, and this process is not found among them.
-        samples.iter().find(|it| it.pid == std::process::id())?;
-        samples.iter().filter(|it| it.busy[0] >= 5).find_map(
-            |ProcessSample { pid, busy, .. }| {
-                let name = std::fs::read_to_string(format!("/proc/{pid}/comm"))
-                    .ok()
-                    .filter(|it| it.trim() != "farm-worker")?;
-                Some(format!("process {pid} ({}) is using {}% of the GPU", name.trim(), busy[0]))
-            },
-        )
+        users.iter().find(|user| user.pid == std::process::id())?;
+        users.iter().filter(|user| user.sm_util >= LEAST_BUSY_PERCENT).find_map(|user| {
+            let name =
+                process_name(user.pid).filter(|name| name.as_bytes() != WORKER_NAME.to_bytes())?;
+            Some(format!("process {} ({name}) is using {}% of the GPU", user.pid, user.sm_util))
+        })
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Mutex;
 use farm_model::Status;
 
 use super::channel::send;
+use crate::linux::this_process;
 use crate::mutex::locked;
 use crate::protocol::{Cause, Failure, Message};
 
@@ -26,7 +27,6 @@ pub fn install_hook() {
         let own = || panic.to_string().replace('\n', " ");
         let detail = locked(&FIRST_ERROR).take().unwrap_or_else(own);
         send(&Message::Done(Err(Failure::new(Status::LaunchError, Cause::Fatal, detail))));
-        // SAFETY: it ends the process at once, without running the driver's exit handlers.
-        unsafe { libc::_exit(1) }
+        this_process::exit_at_once(1)
     }));
 }

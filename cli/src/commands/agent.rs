@@ -60,7 +60,7 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit, Error> {
     let folder = match args.data_dir.or(config.data_dir.clone()) {
         Some(folder) => folder,
         // On a cluster the home folder is shared, and slow.
-        None if config.allotment.is_some() => {
+        None if config.allocation.is_some() => {
             temporary = tempfile::Builder::new().prefix("farm-agent").tempdir()?;
             temporary.path().into()
         }

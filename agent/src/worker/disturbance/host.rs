@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::linux::host::{CpuUsage, cpu_usage};
 use crate::timing::{Sample, drop_held_up, leave_out_waits, relative_spread, seems_held_up};
 use crate::worker::thread_clock::ThreadClock;
 
@@ -21,28 +22,22 @@ pub struct HostWatch {
     most_threads: Vec<f64>,
 }
 
-/// The CPU time of all other processes so far, with what a hypervisor took, and the count of cores.
-fn others_ms() -> (f64, usize) {
-    let stat = std::fs::read_to_string("/proc/stat").unwrap_or_default();
-    let ticks: Vec<f64> = stat.split_whitespace().skip(1).map_while(|it| it.parse().ok()).collect();
-    let (idle, waiting_for_disk) = (3, 4);
-    let busy =
-        ticks.iter().enumerate().take(8).filter(|(at, _)| ![idle, waiting_for_disk].contains(at));
-    let busy_ms = busy.map(|(_, ticks)| ticks).sum::<f64>() * 1e3
-        / rustix::param::clock_ticks_per_second() as f64;
-    let cores = stat.lines().skip(1).take_while(|line| line.starts_with("cpu")).count();
-    (busy_ms - ThreadClock::read().total_ms(), cores)
+/// The work of all processes but this one.
+fn others_usage() -> CpuUsage {
+    let all = cpu_usage().unwrap_or_default();
+    CpuUsage { busy_ms: all.busy_ms - ThreadClock::read().total_ms(), ..all }
 }
 
 impl HostWatch {
     pub fn begin(most_threads: Vec<f64>) -> Self {
-        Self { others_ms: others_ms().0, began: Instant::now(), most_threads }
+        Self { others_ms: others_usage().busy_ms, began: Instant::now(), most_threads }
     }
 
     pub fn judge(self, series: &mut [Vec<Sample>]) -> Option<String> {
-        let (watched, (now_ms, cores)) = (self.began.elapsed(), others_ms());
+        let watched = self.began.elapsed();
+        let CpuUsage { busy_ms, cores } = others_usage();
         let taken = (watched >= LEAST_WATCH)
-            .then(|| (now_ms - self.others_ms) / watched.as_secs_f64() / 1e3);
+            .then(|| (busy_ms - self.others_ms) / watched.as_secs_f64() / 1e3);
         let busy = |taken: f64| {
             format!("other processes kept {:.1} of {cores} cores busy", taken.min(cores as f64))
         };

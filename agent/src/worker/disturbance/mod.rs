@@ -10,7 +10,7 @@ use farm_model::DeviceKind;
 use self::control::Control;
 use self::host::HostWatch;
 pub use self::host::LEAST_WATCH;
-use super::nvml::Nvml;
+use super::nvml::NvidiaCard;
 use super::session::Session;
 use crate::timing::Sample;
 
@@ -23,7 +23,7 @@ const GIVE_UP_FOR: Duration = Duration::from_secs(2);
 pub struct Watcher {
     control: Control,
     /// Loaded when it is first needed.
-    nvml: Option<Option<Nvml>>,
+    nvml: Option<Option<NvidiaCard>>,
     last_verdict: Option<(Instant, Option<String>)>,
     last_second_try: Option<Instant>,
 }
@@ -54,10 +54,10 @@ impl Watcher {
             return watch.judge(series);
         }
         if self.last_verdict.as_ref().is_none_or(|(at, _)| at.elapsed() >= VERDICT_LASTS) {
-            let nvml = self.nvml.get_or_insert_with(|| Nvml::open(session));
+            let nvml = self.nvml.get_or_insert_with(|| NvidiaCard::open(session));
             let verdict = nvml
-                .as_mut()
-                .and_then(Nvml::disturbance)
+                .as_ref()
+                .and_then(NvidiaCard::disturbance)
                 .or_else(|| self.control.disturbance(session));
             self.last_second_try = self.last_second_try.filter(|_| verdict.is_some());
             self.last_verdict = Some((Instant::now(), verdict));

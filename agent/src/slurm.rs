@@ -5,6 +5,7 @@ use std::ffi::OsString;
 
 use farm_model::{DeviceInfo, DeviceKind};
 
+use crate::linux;
 use crate::protocol::Listed;
 
 /// The variables by which CPU drivers take a number of threads.
@@ -12,7 +13,7 @@ const THREAD_COUNTS: [&str; 3] =
     ["POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "LP_NUM_THREADS"];
 
 #[derive(Clone, Debug)]
-pub struct Allotment {
+pub struct Allocation {
     pub cores: u32,
     pub memory_bytes: Option<u64>,
     /// Their numbers on the node.
@@ -20,7 +21,7 @@ pub struct Allotment {
     job: String,
 }
 
-impl Allotment {
+impl Allocation {
     /// `None` outside a Slurm job.
     pub fn of_this_job() -> Option<Self> {
         let text = |name: &str| std::env::var(format!("SLURM_{name}")).ok();
@@ -34,16 +35,14 @@ impl Allotment {
         Some(Self { cores: cores as u32, memory_bytes: mib.map(|mib| mib << 20), gpus, job })
     }
 
-    /// Tells the agents of one node apart. It is the same whenever the same part is allotted, so
+    /// Tells the agents of one node apart. It is the same whenever the same part is allocated, so
     /// that the farm does not collect a host for every job.
     pub fn tag(&self) -> String {
         if !self.gpus.is_empty() {
             return format!("gpu{}", self.gpus.join("-"));
         }
-        let cores = rustix::thread::sched_getaffinity(None).ok();
-        let own = cores.filter(|cores| cores.count() <= self.cores);
-        let first =
-            own.and_then(|own| (0..rustix::thread::CpuSet::MAX_CPU).find(|n| own.is_set(*n)));
+        let own = linux::host::allowed_cores().filter(|cores| cores.len() <= self.cores as usize);
+        let first = own.and_then(|cores| cores.first().copied());
         first.map_or_else(|| format!("job{}", self.job), |core| format!("cpu{core}"))
     }
 
@@ -58,7 +57,7 @@ impl Allotment {
 
     /// Slurm hides other jobs' GPUs by cgroups or by variables, and a driver may heed neither.
     pub fn check(&self, one_drivers_devices: &[Listed]) -> Result<(), String> {
-        // Intel shows each of a card's tiles as a device. Other vendors' partitions are allotted singly.
+        // Intel shows each of a card's tiles as a device. Other vendors' partitions are allocated singly.
         let card = |device: &Listed| {
             let has_tiles = device.info.vendor.starts_with("Intel");
             device.hardware.clone().filter(|_| has_tiles).unwrap_or(device.tag.clone())
@@ -66,8 +65,8 @@ impl Allotment {
         let covered = one_drivers_devices.iter().filter(|device| self.covers(&device.info));
         let shown = covered.map(card).collect::<BTreeSet<_>>().len();
         match self.gpus.len() {
-            allotted @ 1.. if shown > allotted => Err(format!(
-                "the driver shows {shown} GPUs, and Slurm allotted {allotted}; \
+            allocated @ 1.. if shown > allocated => Err(format!(
+                "the driver shows {shown} GPUs, and Slurm allotted {allocated}; \
                  set ConstrainDevices=yes in cgroup.conf"
             )),
             _ => Ok(()),

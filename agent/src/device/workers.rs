@@ -25,17 +25,17 @@ pub enum Role {
     Compiler,
 }
 
-pub struct WorkerSupply {
+pub struct Workers {
     machine: Arc<Machine>,
     driver: Arc<Driver>,
     listed: Listed,
     health: Arc<Health>,
     pools: Pools,
-    /// Processes that SIGKILL did not end. While there is one, no worker is started.
+    /// Processes that could not be killed. While there is one, no worker is started.
     stuck: Mutex<Vec<Process>>,
 }
 
-impl WorkerSupply {
+impl Workers {
     pub fn new(
         machine: &Arc<Machine>,
         driver: &Arc<Driver>,
@@ -212,7 +212,7 @@ impl WorkerSupply {
         let mut stuck = locked(&self.stuck);
         stuck.retain_mut(|process| !process.has_ended());
         let Some(process) = stuck.first() else { return Ok(()) };
-        let worker = format!("worker {} cannot be killed", process.pid.as_raw_nonzero());
+        let worker = format!("worker {} cannot be killed", process.group);
         Err(Failure::of_host(&worker, "it is stuck in the driver, and the host may need a reboot"))
     }
 }

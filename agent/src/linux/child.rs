@@ -1,0 +1,86 @@
+//! A child in a process group of its own, which ends when its agent does.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::{fmt, io};
+
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use tokio::process::{Child, Command};
+
+use super::sandbox::Sandbox;
+
+/// A child, and all that it has started.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ProcessGroup(Pid);
+
+/// The child is killed when the calling thread ends.
+pub fn spawn(mut command: Command, sandbox: Option<Sandbox>) -> io::Result<(Child, ProcessGroup)> {
+    let parent = process::getpid();
+    command.process_group(0);
+    // SAFETY: the closure only makes system calls, and neither allocates nor locks.
+    #[allow(unsafe_code, reason = "the boundary to a child process")]
+    unsafe {
+        command.pre_exec(move || {
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            // Dumping a driver's gigabytes after every crash would stall the recovery.
+            process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
+            sandbox.iter().try_for_each(Sandbox::enforce)?;
+            match process::getppid() == Some(parent) {
+                true => Ok(()),
+                false => Err(io::ErrorKind::BrokenPipe.into()),
+            }
+        });
+    }
+    let child = command.spawn()?;
+    let leader = child.id().and_then(|id| Pid::from_raw(id as i32));
+    let leader = leader.ok_or_else(|| io::Error::other("the child has no id"))?;
+    Ok((child, ProcessGroup(leader)))
+}
+
+impl ProcessGroup {
+    pub fn kill(self) {
+        self.signal(Signal::KILL);
+    }
+
+    pub fn suspend(self) {
+        self.signal(Signal::STOP);
+    }
+
+    pub fn resume(self) {
+        self.signal(Signal::CONT);
+    }
+
+    /// A group that has ended needs no signal, so an error is dropped.
+    fn signal(self, signal: Signal) {
+        process::kill_process_group(self.0, signal).unwrap_or_default();
+    }
+
+    /// The child's own memory, which leaves out mapped files and what the child has started.
+    pub fn private_bytes(self) -> u64 {
+        let child = procfs::process::Process::new(self.0.as_raw_pid());
+        let Ok(pages) = child.and_then(|child| child.statm()) else { return 0 };
+        pages.resident.saturating_sub(pages.shared) * procfs::page_size()
+    }
+}
+
+impl fmt::Display for ProcessGroup {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.as_raw_pid().fmt(formatter)
+    }
+}
+
+/// Whether a person or the system ended the child, and not a fault of its own.
+pub fn was_killed(status: ExitStatus) -> bool {
+    matches!(status.signal(), Some(libc::SIGKILL | libc::SIGTERM))
+}
+
+/// "killed by SIGSEGV", or "exited with status 0".
+pub fn describe_exit(status: ExitStatus) -> String {
+    match status.signal() {
+        None => format!("exited with status {}", status.code().unwrap_or_default()),
+        Some(signal) => match signal_hook::low_level::signal_name(signal) {
+            Some(name) => format!("killed by {name}"),
+            None => format!("killed by signal {signal}"),
+        },
+    }
+}

@@ -1,0 +1,48 @@
+//! The host's name, memory and cores, and what else runs on it.
+
+use std::sync::LazyLock;
+
+use procfs::{CpuTime, CurrentSI, KernelStats};
+use rustix::thread::{CpuSet, sched_getaffinity};
+
+/// The work of all processes since the host started.
+#[derive(Default)]
+pub struct CpuUsage {
+    /// It includes what a hypervisor took.
+    pub busy_ms: f64,
+    pub cores: usize,
+}
+
+pub fn name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+pub fn memory_bytes() -> u64 {
+    let system = rustix::system::sysinfo();
+    system.totalram * u64::from(system.mem_unit)
+}
+
+/// All containers on one machine have the same boot id.
+pub fn boot_id() -> Option<&'static str> {
+    static ID: LazyLock<Option<String>> =
+        LazyLock::new(|| procfs::sys::kernel::random::boot_id().ok());
+    ID.as_deref()
+}
+
+/// The numbers of the cores that this process may run on, in order.
+pub fn allowed_cores() -> Option<Vec<usize>> {
+    let allowed = sched_getaffinity(None).ok()?;
+    Some((0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).collect())
+}
+
+pub fn cpu_usage() -> Option<CpuUsage> {
+    let stats = KernelStats::current().ok()?;
+    let CpuTime { user, nice, system, irq, softirq, steal, .. } = stats.total;
+    let ticks = user + nice + system + [irq, softirq, steal].iter().flatten().sum::<u64>();
+    let busy_ms = ticks as f64 * 1e3 / procfs::ticks_per_second() as f64;
+    Some(CpuUsage { busy_ms, cores: stats.cpu_time.len() })
+}
+
+pub fn process_name(pid: u32) -> Option<String> {
+    Some(std::fs::read_to_string(format!("/proc/{pid}/comm")).ok()?.trim().to_owned())
+}
