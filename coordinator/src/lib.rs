@@ -8,7 +8,7 @@ mod clock;
 mod dashboard;
 pub mod engine;
 mod error;
-mod insight;
+mod history;
 mod listener;
 mod metrics;
 pub mod planner;

@@ -12,7 +12,7 @@ api_enum!(ProblemKind { Failing, Slower, Absent, Outdated, Disturbed });
 const DISTURBED_NIGHTS: u32 = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Problem {
+pub struct SweepProblem {
     pub id: String,
     pub kind: ProblemKind,
     pub name: String,
@@ -33,7 +33,7 @@ pub struct Problem {
     pub twin: Option<DeviceId>,
     pub tests_not_run: u64,
 }
-wire_struct!(Problem: id, kind, name, subject, model, class, device, detail, since, last_seen,
+wire_struct!(SweepProblem as Problem: id, kind, name, subject, model, class, device, detail, since, last_seen,
     nights_seen, job, trial, status, before_ms, time_ms, accepted, twin, tests_not_run);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -50,7 +50,7 @@ pub struct Acceptance {
 }
 wire_struct!(Acceptance: by, note, at, status, time_ms, extent);
 
-impl Problem {
+impl SweepProblem {
     /// A smaller step than this above an accepted time is taken for noise.
     const ACCEPTED_MARGIN: f64 = 1.03;
 

@@ -1,7 +1,7 @@
 use farm_expr::Bindings;
 use serde::Serialize;
 
-use super::{ClassId, DeviceId, Diff, JobId, JobRequest, JobState, Problem, api_enum};
+use super::{ClassId, DeviceId, Diff, JobId, JobRequest, JobState, SweepProblem, api_enum};
 use crate::text::{serialize_date, serialize_optional_date};
 use crate::wire::wire_struct;
 
@@ -148,7 +148,7 @@ pub struct SweepRun {
     pub absent: Vec<Absence>,
     pub diff: Option<Diff>,
     pub webhook: Option<Delivery>,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<SweepProblem>,
     pub unlisted_problems: u64,
 }
 wire_struct!(SweepRun: sweep, number, state, note, started_at, finished_at, jobs, absent, diff, webhook,

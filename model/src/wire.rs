@@ -25,22 +25,25 @@ pub trait Wire<W>: Sized {
 /// so a field that is missing from the list does not compile. A field that the API names
 /// differently comes last, as `; own as api`.
 macro_rules! wire_struct {
-    ($name:ident: $($field:ident),* $(; $own:ident as $api:ident)?) => {
-        impl $crate::wire::Wire<farm_proto::v1::$name> for $name {
-            fn to_wire(self) -> farm_proto::v1::$name {
-                farm_proto::v1::$name {
+    ($name:ident: $($fields:tt)*) => {
+        $crate::wire::wire_struct!($name as $name: $($fields)*);
+    };
+    ($name:ident as $message:ident: $($field:ident),* $(; $own:ident as $api:ident)?) => {
+        impl $crate::wire::Wire<farm_proto::v1::$message> for $name {
+            fn to_wire(self) -> farm_proto::v1::$message {
+                farm_proto::v1::$message {
                     $($field: $crate::wire::Wire::to_wire(self.$field),)*
                     $($api: $crate::wire::Wire::to_wire(self.$own))?
                 }
             }
-            fn from_wire(wire: farm_proto::v1::$name) -> Result<Self, $crate::wire::WireError> {
+            fn from_wire(wire: farm_proto::v1::$message) -> Result<Self, $crate::wire::WireError> {
                 Ok(Self {
                     $($field: $crate::wire::Wire::from_wire(wire.$field)?,)*
                     $($own: $crate::wire::Wire::from_wire(wire.$api)?)?
                 })
             }
         }
-        $crate::wire::wire_required!($name, farm_proto::v1::$name);
+        $crate::wire::wire_required!($name, farm_proto::v1::$message);
     };
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use farm_client::{RenderedNight, gather};
 use farm_model::text::date;
-use farm_model::{Problem, Sweep, SweepAction, SweepRun};
+use farm_model::{Sweep, SweepAction, SweepProblem, SweepRun};
 use farm_report::night::NightSummary;
 
 use super::submit;
@@ -96,8 +96,8 @@ async fn accept(
 ) -> Result<(), Error> {
     let done = if note.is_some() { "accepted" } else { "no longer accepted" };
     let problems = settings.connect().await?.accept(sweep, names, note).await?;
-    let row = |problem: &Problem| {
-        let Problem { id, kind, name, subject, device, detail, .. } = problem.clone();
+    let row = |problem: &SweepProblem| {
+        let SweepProblem { id, kind, name, subject, device, detail, .. } = problem.clone();
         vec![id, kind.to_string(), name, subject, device.to_string(), format!("{detail:.100}")]
     };
     let header = ["ID", "PROBLEM", "JOB", "WHAT", "DEVICE", "DETAIL"];

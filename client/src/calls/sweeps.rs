@@ -1,7 +1,7 @@
 //! Sweeps, their nights, and questions that span jobs. A night's name is `SWEEP/NUMBER`.
 
 use farm_model::wire::Wire;
-use farm_model::{Best, Diff, Problem, Sweep, SweepAction, SweepRun, Timeline};
+use farm_model::{Best, Diff, Sweep, SweepAction, SweepProblem, SweepRun, Timeline};
 use farm_proto::v1 as api;
 
 use super::decode;
@@ -58,7 +58,7 @@ impl Client {
         sweep: String,
         names: Vec<String>,
         note: Option<String>,
-    ) -> Result<Vec<Problem>, Error> {
+    ) -> Result<Vec<SweepProblem>, Error> {
         let request = api::AcceptRequest {
             sweep,
             names,

@@ -9,7 +9,7 @@ use tonic::{Request, Response, Status};
 use super::{Reply, caller, parse, reply};
 use crate::dashboard::{self, Dashboard};
 use crate::error::RequestError;
-use crate::insight;
+use crate::history;
 
 const RUNS_LISTED: usize = 100;
 
@@ -66,9 +66,9 @@ impl Sweeps for SweepsService {
             .sweeps
             .storage
             .with(move |store| {
-                Ok::<_, RequestError>(insight::night_report(
+                Ok::<_, RequestError>(history::night_report(
                     store,
-                    insight::find_night(store, &name)?,
+                    history::find_night(store, &name)?,
                 )?)
             })
             .await?;
@@ -93,20 +93,23 @@ impl Sweeps for SweepsService {
             return reply(
                 self.sweeps
                     .storage
-                    .with(move |store| insight::named_night_diff(store, &before, &after))
+                    .with(move |store| history::named_night_diff(store, &before, &after))
                     .await?,
             );
         }
         let after = self.sweeps.jobs.find(&after).await?;
         let before =
             if before.is_empty() { None } else { Some(self.sweeps.jobs.find(&before).await?) };
-        reply(self.sweeps.storage.with(move |store| insight::job_diff(store, before, after)).await?)
+        reply(self.sweeps.storage.with(move |store| history::job_diff(store, before, after)).await?)
     }
 
     async fn get_history(&self, request: Request<HistoryRequest>) -> Reply<HistoryResponse> {
         let HistoryRequest { name, sweep } = request.into_inner();
-        let timelines =
-            self.sweeps.storage.with(move |store| insight::history(store, &name, &sweep)).await?;
+        let timelines = self
+            .sweeps
+            .storage
+            .with(move |store| history::subject_history(store, &name, &sweep))
+            .await?;
         Ok(Response::new(HistoryResponse { timelines: timelines.to_wire() }))
     }
 
@@ -118,7 +121,7 @@ impl Sweeps for SweepsService {
         let best = self
             .sweeps
             .storage
-            .with(move |store| insight::best(store, &kernel, &selector, &devices))
+            .with(move |store| history::best(store, &kernel, &selector, &devices))
             .await?;
         Ok(Response::new(BestResponse { best: best.to_wire() }))
     }

@@ -15,7 +15,7 @@ use super::params::Params;
 use super::parts::{badge, cells, class_progress, device, job_path, state_of, table, when};
 use super::{Answer, Dashboard, night};
 use crate::error::RequestError;
-use crate::insight;
+use crate::history;
 
 /// The classes of each job that have one model.
 type Sides<'a> = [Vec<&'a ClassReport>; 2];
@@ -35,7 +35,7 @@ async fn two_jobs(farm: &Dashboard, before: &str, after: &str) -> Result<Markup,
     let before = match before {
         "" => {
             let own = after.clone();
-            farm.storage.with(move |store| insight::jobs_before(store, &own)).await?.0.pop()
+            farm.storage.with(move |store| history::jobs_before(store, &own)).await?.0.pop()
         }
         named => Some(farm.jobs.find(named).await?),
     };
@@ -45,7 +45,7 @@ async fn two_jobs(farm: &Dashboard, before: &str, after: &str) -> Result<Markup,
         );
     };
     let (one, other) = (before.clone(), after.clone());
-    let diff = farm.storage.with(move |store| insight::job_diff(store, Some(one), other)).await;
+    let diff = farm.storage.with(move |store| history::job_diff(store, Some(one), other)).await;
     let mut models = BTreeMap::<_, Sides>::new();
     for (at, job) in [&before, &after].into_iter().enumerate() {
         job.classes
@@ -72,7 +72,7 @@ async fn across_devices(farm: &Dashboard, kernel: &str) -> Result<Markup, Reques
     let (devices, name) = (farm.devices.known().await?, kernel.to_owned());
     let all = farm
         .storage
-        .with(move |store| insight::best(store, &name, &Selector::default(), &devices))
+        .with(move |store| history::best(store, &name, &Selector::default(), &devices))
         .await?;
     let mut problems = BTreeMap::<_, Vec<&Best>>::new();
     for best in &all {

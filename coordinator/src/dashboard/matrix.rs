@@ -9,7 +9,7 @@ use strum::VariantNames;
 use super::params::Params;
 use super::parts::{badge, class_heading, class_progress, history_path, job_path, trial_path};
 use crate::error::RequestError;
-use crate::insight;
+use crate::history;
 use crate::store::{Store, StoreError};
 
 const TESTS_SHOWN: usize = 200;
@@ -25,7 +25,7 @@ fn read(store: &Store, job: &Job, earlier: (&[Job], Relation)) -> Result<Matrix,
         }
         Ok((statuses, matrix))
     };
-    let (found, matrix) = insight::changes_since(store, earlier, job, read_own)?;
+    let (found, matrix) = history::changes_since(store, earlier, job, read_own)?;
     Ok(matrix.finish(&found.changes))
 }
 
@@ -42,7 +42,7 @@ fn badges(cell: &Cell) -> Markup {
 }
 
 pub fn body(store: &Store, job: &Job, params: &Params) -> Result<Markup, RequestError> {
-    let (mut earlier, relation) = insight::jobs_before(store, job)?;
+    let (mut earlier, relation) = history::jobs_before(store, job)?;
     if earlier.last().is_some_and(|job| job.pruned) {
         earlier.clear();
     }

@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use axum::extract::{Path, State};
-use farm_model::{Change, JobId, Problem, RunState, SweepRun};
+use farm_model::{Change, JobId, RunState, SweepProblem, SweepRun};
 use farm_report::diff::{DiffReport, kind_in_words};
 use farm_report::night::problems::{age, detail};
 use farm_report::night::{JobRow, NightReport, NightSummary, Total};
@@ -16,7 +16,7 @@ use super::parts::{
 use super::{Answer, Dashboard};
 use crate::access::Caller;
 use crate::error::RequestError;
-use crate::insight;
+use crate::history;
 use crate::store::{Store, StoreError};
 
 const ABSENCES_SHOWN: usize = 100;
@@ -38,7 +38,7 @@ impl Setting<'_> {
         !matches!(self, Self::File)
     }
 
-    fn acceptance(self, run: &SweepRun, problem: &Problem) -> Markup {
+    fn acceptance(self, run: &SweepRun, problem: &SweepProblem) -> Markup {
         let Self::Latest(caller, then) = self else { return html! {} };
         let fields = html! {
             input type="hidden" name="problem" value=(problem.id);
@@ -98,8 +98,8 @@ pub fn problems(run: &SweepRun, are_accepted: bool, limit: usize, setting: Setti
         .filter(|it| it.is_accepted() == are_accepted && (are_accepted || !it.name.is_empty()));
     let more = own.clone().count().saturating_sub(limit) as u64
         + if are_accepted { 0 } else { run.unlisted_problems };
-    let row = |problem: &Problem| {
-        let Problem { name, job, trial, device, .. } = problem;
+    let row = |problem: &SweepProblem| {
+        let SweepProblem { name, job, trial, device, .. } = problem;
         let path = path_of(name, job, *trial)
             + &trial.map_or(format!("&sweep={}", encoded(&run.sweep)), |_| String::new());
         let cells = cells! {
@@ -165,7 +165,7 @@ pub fn body(report: &NightReport, setting: Setting) -> Markup {
 
 pub fn latest_with_results(store: &Store, sweep: &str) -> Result<Option<SweepRun>, StoreError> {
     match store.runs(sweep, u64::MAX, RECENT_RUNS)?.into_iter().find(SweepRun::has_results) {
-        None => Ok(insight::earlier_runs(store, sweep, u64::MAX)?.into_iter().next()),
+        None => Ok(history::earlier_runs(store, sweep, u64::MAX)?.into_iter().next()),
         found => Ok(found),
     }
 }
@@ -177,11 +177,11 @@ pub async fn page(
 ) -> Answer {
     let name = if run == "latest" { sweep.clone() } else { format!("{sweep}/{run}") };
     let read = farm.storage.with(move |store| {
-        let run = insight::find_night(store, &name)?;
+        let run = history::find_night(store, &name)?;
         let is_latest =
             latest_with_results(store, &sweep)?.is_some_and(|latest| latest.number == run.number);
         Ok::<_, RequestError>((
-            insight::night_report(store, run)?,
+            history::night_report(store, run)?,
             is_latest && store.sweep(&sweep)?.is_some(),
         ))
     });

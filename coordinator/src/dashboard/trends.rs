@@ -18,7 +18,7 @@ use super::parts::{badge, cells, encoded, history_path, job_path, table, tone, t
 use super::{Answer, Dashboard};
 use crate::access::Caller;
 use crate::error::RequestError;
-use crate::insight;
+use crate::history;
 use crate::store::{Store, StoreError};
 
 const NIGHTS_SHOWN: usize = 60;
@@ -84,7 +84,7 @@ pub async fn sweep(
             h1 { (name) @if sweep.is_none() { " " (badge(&"removed")) } }
             @if let Some(sweep) = &sweep { div.lead { (timetable(sweep)) (Action::RunSweep.button(&caller, &name)) } }
             @for entry in entries {
-                @let past_jobs = insight::entry_history(store, &finished, entry)?;
+                @let past_jobs = history::entry_history(store, &finished, entry)?;
                 section data-key={ "entry " (entry) } {
                     h2 { @if sweep.is_some() { a href={ (history_path(entry)) "&sweep=" (name) } { (entry) } } @else { (entry) } }
                     div.columns { @for timeline in timelines(entry, &past_jobs) {
@@ -182,7 +182,7 @@ pub async fn history(State(farm): State<Dashboard>, params: Params) -> Answer {
     let (name, own) = (params.text("name"), params.clone());
     let read = move |store: &Store| {
         Ok::<_, StoreError>((
-            insight::history(store, own.text("name"), own.text("sweep"))?,
+            history::subject_history(store, own.text("name"), own.text("sweep"))?,
             store.sweeps()?,
         ))
     };

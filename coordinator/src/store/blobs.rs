@@ -12,7 +12,7 @@ use tokio::sync::RwLock;
 
 use super::error::{Damage, StoreError, at};
 use super::files::persist;
-use super::uploads::Pending;
+use super::pending::Pending;
 
 pub struct Blobs {
     folder: PathBuf,

@@ -17,6 +17,7 @@ mod files;
 mod identity;
 mod keys;
 mod ledger;
+mod pending;
 mod read;
 mod retention;
 mod rotation;

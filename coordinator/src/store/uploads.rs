@@ -1,7 +1,4 @@
-//! Uploads that no job refers to yet, and how much each owner has uploaded.
-
-use std::collections::HashMap;
-use std::time::{Duration, Instant};
+//! Finishing and claiming uploads, and how much each owner has uploaded.
 
 use farm_model::{Digest, TokenName};
 
@@ -9,30 +6,6 @@ use super::batch::Batch;
 use super::blobs::NewBlob;
 use super::read::number;
 use super::{Store, StoreError, keys, locked};
-
-/// How long an upload waits for its job.
-const KEPT_FOR: Duration = Duration::from_secs(3600);
-
-/// Each upload of a blob that is still waiting, with its time.
-#[derive(Default)]
-pub struct Pending(HashMap<Digest, Vec<(TokenName, Instant)>>);
-
-impl Pending {
-    fn add(&mut self, owner: &TokenName, digest: &Digest) {
-        self.0.entry(digest.clone()).or_default().push((owner.clone(), Instant::now()));
-    }
-
-    pub fn forget_old(&mut self) {
-        self.0.retain(|_, uploads| {
-            uploads.retain(|(_, time)| time.elapsed() < KEPT_FOR);
-            !uploads.is_empty()
-        });
-    }
-
-    pub fn contains(&self, digest: &Digest) -> bool {
-        self.0.contains_key(digest)
-    }
-}
 
 impl Store {
     pub fn finish_upload(&self, owner: &TokenName, new: NewBlob) -> Result<Digest, StoreError> {
@@ -61,11 +34,7 @@ impl Store {
         digests: impl IntoIterator<Item = &'a Digest>,
     ) {
         let mut pending = locked(&self.blobs.pending);
-        for digest in digests {
-            if let Some(uploads) = pending.0.get_mut(digest) {
-                uploads.iter().position(|(own, _)| own == owner).map(|at| uploads.remove(at));
-            }
-        }
+        digests.into_iter().for_each(|digest| pending.remove(owner, digest));
     }
 
     /// Of the blobs that are still here.

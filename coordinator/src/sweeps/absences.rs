@@ -5,7 +5,7 @@ use farm_model::{Absence, DeviceState, Sweep, SweepRun};
 
 use super::Sweeps;
 use crate::error::RequestError;
-use crate::insight;
+use crate::history;
 use crate::store::{Store, StoreError};
 
 impl Sweeps {
@@ -78,7 +78,7 @@ fn expected_devices(
     run: &SweepRun,
     updated_at: u64,
 ) -> Result<Vec<Absence>, StoreError> {
-    let earlier = insight::earlier_runs(store, &run.sweep, run.number)?;
+    let earlier = history::earlier_runs(store, &run.sweep, run.number)?;
     let gone =
         |device, model| Absence { device, model, reason: "its host no longer lists it".into() };
     let mut expected = Vec::new();

@@ -1,11 +1,11 @@
 //! Accepting a problem, so that it no longer asks for attention.
 
-use farm_model::{Acceptance, Problem, TokenName};
+use farm_model::{Acceptance, SweepProblem, TokenName};
 
 use super::Sweeps;
 use crate::clock::wall_clock;
 use crate::error::RequestError;
-use crate::insight;
+use crate::history;
 
 const MAX_NOTE_BYTES: usize = 500;
 
@@ -17,7 +17,7 @@ impl Sweeps {
         name: &str,
         names: &[String],
         acceptance: Option<(TokenName, String)>,
-    ) -> Result<Vec<Problem>, RequestError> {
+    ) -> Result<Vec<SweepProblem>, RequestError> {
         if acceptance.as_ref().is_some_and(|(_, note)| note.len() > MAX_NOTE_BYTES) {
             return Err(RequestError::Invalid(format!(
                 "a note holds up to {MAX_NOTE_BYTES} bytes"
@@ -27,7 +27,7 @@ impl Sweeps {
         let sweep = self.storage.sweep(name).await?;
         let own = sweep.name.clone();
         let runs =
-            self.storage.with(move |store| insight::earlier_runs(store, &own, u64::MAX)).await?;
+            self.storage.with(move |store| history::earlier_runs(store, &own, u64::MAX)).await?;
         let none = || RequestError::WrongState(format!("`{name}` has no finished run yet"));
         let mut run = runs.into_iter().next().ok_or_else(none)?;
         let is_unknown = |name: &&String| run.problems.iter().all(|it| !it.answers_to(name.trim()));
@@ -37,8 +37,9 @@ impl Sweeps {
                 "{night} has no problem `{unknown:.200}`; see `farm sweep show {night}`"
             )));
         }
-        let is_meant =
-            |it: &Problem| names.is_empty() || names.iter().any(|name| it.answers_to(name.trim()));
+        let is_meant = |it: &SweepProblem| {
+            names.is_empty() || names.iter().any(|name| it.answers_to(name.trim()))
+        };
         let mut changed = Vec::new();
         for problem in run.problems.iter_mut().filter(|it| is_meant(it)) {
             if problem.is_accepted() != acceptance.is_some() {

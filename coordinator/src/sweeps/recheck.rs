@@ -5,7 +5,7 @@ use farm_model::{JobRequest, JobState, Recheck, SearchOptions, Sweep, SweepRun, 
 
 use super::Sweeps;
 use crate::error::RequestError;
-use crate::insight;
+use crate::history;
 
 /// For each job. A new driver may slow everything at once, and then no single time is in doubt.
 const MAX_RECHECKS: usize = 32;
@@ -46,7 +46,7 @@ impl Sweeps {
         if run.jobs.iter().all(|own| own.rechecks.is_empty()) && !is_overdue {
             let so_far = run.clone();
             let suspects =
-                self.storage.with(move |store| insight::suspects(store, &so_far)).await?;
+                self.storage.with(move |store| history::suspects(store, &so_far)).await?;
             for (own, suspects) in run.jobs.iter_mut().zip(suspects) {
                 let named = |recheck| Recheck { job: super::run::new_job_id(), ..recheck };
                 own.rechecks = suspects.into_iter().take(MAX_RECHECKS).map(named).collect();

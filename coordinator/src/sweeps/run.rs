@@ -6,7 +6,7 @@ use farm_report::night::NightSummary;
 use super::{Sweeps, webhook};
 use crate::clock::wall_clock;
 use crate::error::RequestError;
-use crate::insight;
+use crate::history;
 use crate::services::{Limits, Submitter};
 use crate::store::{Store, StoreError};
 
@@ -163,14 +163,14 @@ fn conclude(
     defined_at: u64,
     render_page: super::RenderPage,
 ) -> Result<SweepRun, StoreError> {
-    if let Err(error) = insight::judge_night(store, &mut run, defined_at) {
+    if let Err(error) = history::judge_night(store, &mut run, defined_at) {
         run.note = format!("not compared with earlier nights: {error}");
         // What was wrong must not be forgotten for that.
-        let before = insight::earlier_runs(store, &run.sweep, run.number)?.into_iter().next();
+        let before = history::earlier_runs(store, &run.sweep, run.number)?.into_iter().next();
         run.problems = before.unwrap_or_default().problems;
     }
     let (report, folder) =
-        (insight::night_report(store, run.clone())?, store.reports_folder(&run.sweep));
+        (history::night_report(store, run.clone())?, store.reports_folder(&run.sweep));
     let write =
         |ending, text| std::fs::write(folder.join(format!("{}.{ending}", run.number)), text);
     // They can be made again at any time, so a failure here must not hold up the run.

@@ -1,13 +1,17 @@
 //! Which of the earlier problems a night shows to be over. One is over only if the night could have shown it.
 
-use farm_model::{ClassReport, DeviceId, JobState, Problem, ProblemKind, Status, Verdict};
+use farm_model::{ClassReport, DeviceId, JobState, ProblemKind, Status, SweepProblem, Verdict};
 
 use super::findings::{Findings, Line};
 use crate::speed::Timed;
 
 impl<E> Findings<'_, E> {
     /// Of a problem that the night's results do not show.
-    pub(super) fn what_is_left(&self, known: &Problem, lines: &[Line]) -> Option<Problem> {
+    pub(super) fn what_is_left(
+        &self,
+        known: &SweepProblem,
+        lines: &[Line],
+    ) -> Option<SweepProblem> {
         let home = lines.iter().find(|line| line.class.has_device(&known.device));
         let Some(Line { class, .. }) = home.or_else(|| lines.iter().find(|line| line.had(known)))
         else {
@@ -49,7 +53,7 @@ impl<E> Findings<'_, E> {
     }
 
     /// Whether only a pass on its own devices can end it. Otherwise the user's files now excuse it.
-    fn is_unmended(&self, class: &ClassReport, known: &Problem, status: Status) -> bool {
+    fn is_unmended(&self, class: &ClassReport, known: &SweepProblem, status: Status) -> bool {
         status == Status::Pass
             || self.statuses.get(class, &known.subject).is_some_and(|now| {
                 now.is_skipped_unasked()
@@ -57,7 +61,7 @@ impl<E> Findings<'_, E> {
             })
     }
 
-    fn on_devices_yet_to_pass(&self, known: &Problem) -> Option<Problem> {
+    fn on_devices_yet_to_pass(&self, known: &SweepProblem) -> Option<SweepProblem> {
         let has_passed = |device: &DeviceId| {
             let mut results = self
                 .job
@@ -67,7 +71,7 @@ impl<E> Findings<'_, E> {
             results.any(|now| now.status == Status::Pass && now.is_from(device))
         };
         let mut left = known.devices().filter(|it| self.expects(it) && !has_passed(it)).cloned();
-        Some(Problem { device: left.next()?, twin: left.next(), ..known.clone() })
+        Some(SweepProblem { device: left.next()?, twin: left.next(), ..known.clone() })
     }
 
     /// For a test, subtest or configuration that has no result.

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use farm_model::text::count;
 use farm_model::{
-    Change, ChangeKind, ClassReport, DeviceId, Job, JobState, Problem, ProblemKind, RunJob, Status,
-    SweepRun, Verdict,
+    Change, ChangeKind, ClassReport, DeviceId, Job, JobState, ProblemKind, RunJob, Status,
+    SweepProblem, SweepRun, Verdict,
 };
 
 use crate::diff::{JobStatuses, Past, TrialStatus};
@@ -23,7 +23,7 @@ pub struct Findings<'a, E> {
     pub nights: &'a [u64],
     pub changes: &'a [Change],
     /// This job's problems of the night before.
-    pub known: Vec<&'a Problem>,
+    pub known: Vec<&'a SweepProblem>,
     /// The sweep has been added again since then, so what it does not run may be gone for good.
     pub is_redefined: bool,
 }
@@ -35,14 +35,14 @@ pub(super) struct Line<'a> {
 }
 
 impl Line<'_> {
-    pub fn had(&self, problem: &Problem) -> bool {
+    pub fn had(&self, problem: &SweepProblem) -> bool {
         let mut classes = self.earlier.iter().flatten().chain([&self.class]);
         self.class.has_device(&problem.device) || classes.any(|it| it.class == problem.class)
     }
 }
 
 impl<'a, E> Findings<'a, E> {
-    pub fn problems(&self) -> Result<Vec<Problem>, E> {
+    pub fn problems(&self) -> Result<Vec<SweepProblem>, E> {
         let line = |class| Line {
             class,
             earlier: lineage::follow(self.job, class, None, &self.past.jobs),
@@ -53,7 +53,7 @@ impl<'a, E> Findings<'a, E> {
             let known = self.known.iter().copied().find(|it| it.class.is_empty());
             let detail = format!("it could not start: {}", self.own.refusal);
             found.push(
-                self.continuing(known, Problem { detail, ..self.blank(ProblemKind::Failing) }),
+                self.continuing(known, SweepProblem { detail, ..self.blank(ProblemKind::Failing) }),
             );
         }
         for line in &lines {
@@ -65,7 +65,7 @@ impl<'a, E> Findings<'a, E> {
             );
             found.extend(own);
         }
-        let is_seen_again = |known: &Problem| {
+        let is_seen_again = |known: &SweepProblem| {
             found.iter().any(|new| {
                 new.id == known.id
                     && (new.device == known.device || new.kind != ProblemKind::Slower)
@@ -76,14 +76,19 @@ impl<'a, E> Findings<'a, E> {
         Ok([unseen, found].concat())
     }
 
-    fn blank(&self, kind: ProblemKind) -> Problem {
+    fn blank(&self, kind: ProblemKind) -> SweepProblem {
         let (name, job) = (self.own.entry.clone(), self.own.job.clone());
-        Problem { kind, name, job, since: self.run.number, ..Problem::default() }
+        SweepProblem { kind, name, job, since: self.run.number, ..SweepProblem::default() }
     }
 
-    fn about(&self, class: &ClassReport, kind: ProblemKind, device: Option<&DeviceId>) -> Problem {
+    fn about(
+        &self,
+        class: &ClassReport,
+        kind: ProblemKind,
+        device: Option<&DeviceId>,
+    ) -> SweepProblem {
         let device = device.filter(|it| !it.is_empty()).or(class.members.first()).cloned();
-        Problem {
+        SweepProblem {
             model: class.info.label(),
             class: class.class.clone(),
             device: device.unwrap_or_default(),
@@ -91,13 +96,13 @@ impl<'a, E> Findings<'a, E> {
         }
     }
 
-    fn continuing(&self, known: Option<&Problem>, new: Problem) -> Problem {
+    fn continuing(&self, known: Option<&SweepProblem>, new: SweepProblem) -> SweepProblem {
         super::problems::continuing(known, new, self.run.number)
     }
 
     /// The device's own, before a twin's. A test's failure on one device alone is not its twin's.
-    fn known_as(&self, line: &Line, new: &Problem) -> Option<&'a Problem> {
-        let is_of_one_device = |it: &Problem| {
+    fn known_as(&self, line: &Line, new: &SweepProblem) -> Option<&'a SweepProblem> {
+        let is_of_one_device = |it: &SweepProblem| {
             it.kind == ProblemKind::Failing
                 && line.class.tests().is_some()
                 && !it.subject.is_empty()
@@ -127,7 +132,7 @@ impl<'a, E> Findings<'a, E> {
             .any(|it| it.kind == kind && it.class == class.class && it.subject == subject)
     }
 
-    fn of_trials(&self, line: &Line) -> Result<Vec<Problem>, E> {
+    fn of_trials(&self, line: &Line) -> Result<Vec<SweepProblem>, E> {
         let mut found = Vec::new();
         for (name, now) in self.statuses.of(line.class) {
             if let Some(hidden) = self.hidden_failure(line, name, now) {
@@ -154,7 +159,7 @@ impl<'a, E> Findings<'a, E> {
                 _ => format!("{}: {}", now.status, now.detail).trim_end_matches(": ").into(),
             };
             let (subject, trial, status) = (name.clone(), Some(now.trial), now.status);
-            let mut new = Problem {
+            let mut new = SweepProblem {
                 subject,
                 detail,
                 trial,
@@ -186,12 +191,12 @@ impl<'a, E> Findings<'a, E> {
     }
 
     /// A flake is no pass, and neither is a skip.
-    fn hidden_failure(&self, line: &Line, name: &str, now: &TrialStatus) -> Option<Problem> {
+    fn hidden_failure(&self, line: &Line, name: &str, now: &TrialStatus) -> Option<SweepProblem> {
         if now.status != Status::Flake && !now.is_skipped_unasked() {
             return None;
         }
         let about = self.about(line.class, ProblemKind::Failing, Some(&now.device));
-        let new = Problem { subject: name.into(), trial: Some(now.trial), ..about };
+        let new = SweepProblem { subject: name.into(), trial: Some(now.trial), ..about };
         let known = self.known_as(line, &new)?;
         let (status, what) = match now.status {
             Status::Flake => (known.status, "passes only at times"),
@@ -200,11 +205,11 @@ impl<'a, E> Findings<'a, E> {
         let detail = format!("it used to fail, and now {what}: {}", now.detail);
         let (device, twin) = (known.device.clone(), known.twin.clone());
         let detail = detail.trim_end_matches(": ").into();
-        Some(self.continuing(Some(known), Problem { detail, status, device, twin, ..new }))
+        Some(self.continuing(Some(known), SweepProblem { detail, status, device, twin, ..new }))
     }
 
     /// Those that had a result the night before, and that the suite no longer lists.
-    fn of_dropped_tests(&self, line: &Line) -> Result<Vec<Problem>, E> {
+    fn of_dropped_tests(&self, line: &Line) -> Result<Vec<SweepProblem>, E> {
         let is_listed = line.class.tests().is_some() && line.class.total.is_some();
         let Some(Some(old)) = line.earlier.last().filter(|_| {
             is_listed && !self.is_redefined && self.has_change(line.class, ChangeKind::Absent, "")
@@ -220,7 +225,7 @@ impl<'a, E> Findings<'a, E> {
         let problem = |(name, _): (&String, _)| {
             let about = self.about(line.class, ProblemKind::Absent, None);
             let detail = "the suite no longer lists it".into();
-            self.continuing(None, Problem { subject: name.clone(), detail, ..about })
+            self.continuing(None, SweepProblem { subject: name.clone(), detail, ..about })
         };
         Ok(dropped.map(problem).collect())
     }
@@ -239,7 +244,7 @@ impl<'a, E> Findings<'a, E> {
     }
 
     /// Every cause of a class's failure must be a problem, or accepting the others would hide it.
-    fn of_class(&self, line: &Line, has_no_other: bool) -> Option<Problem> {
+    fn of_class(&self, line: &Line, has_no_other: bool) -> Option<SweepProblem> {
         let class = line.class;
         let unrun =
             class.tests().and_then(|tests| tests.verdicts.get(&Verdict::Missing.to_string()));
@@ -267,7 +272,7 @@ impl<'a, E> Findings<'a, E> {
         if places.iter().all(|it| it.is_empty()) {
             places = class.members.iter().collect();
         }
-        let new = Problem {
+        let new = SweepProblem {
             detail: format!("{detail:.300}"),
             device: places
                 .iter()
@@ -283,8 +288,8 @@ impl<'a, E> Findings<'a, E> {
         (!has_always_been_skipped).then(|| self.continuing(known, new))
     }
 
-    fn of_speed(&self, line: &Line, timed: Timed) -> Option<Problem> {
-        let about = |kind| Problem {
+    fn of_speed(&self, line: &Line, timed: Timed) -> Option<SweepProblem> {
+        let about = |kind| SweepProblem {
             subject: timed.subject(),
             ..self.about(line.class, kind, timed.device())
         };
@@ -294,7 +299,7 @@ impl<'a, E> Findings<'a, E> {
         if timed.ranked.timing.is_disturbed() {
             let step = trend.new_step.filter(Step::is_slower)?;
             let detail = format!("{}, but {}", describe_step(&step), timed.ranked.timing.disturbed);
-            let new = Problem { detail, ..about(ProblemKind::Disturbed) };
+            let new = SweepProblem { detail, ..about(ProblemKind::Disturbed) };
             return Some(self.continuing(self.known_as(line, &new), new));
         }
         // The step may lie further back than the series reaches.
@@ -307,7 +312,7 @@ impl<'a, E> Findings<'a, E> {
             }
             (None, lasting) => lasting?,
         };
-        let new = Problem {
+        let new = SweepProblem {
             detail: describe_step(&step),
             since: self.nights.get(step.job).copied().unwrap_or(self.run.number),
             before_ms: Some(step.from_ms),

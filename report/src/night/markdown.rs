@@ -1,7 +1,7 @@
 //! A night's report as Markdown.
 
 use farm_model::text::date;
-use farm_model::{Absence, Change, Problem};
+use farm_model::{Absence, Change, SweepProblem};
 
 use super::problems::{age, detail};
 use super::{JobRow, NightReport};
@@ -21,8 +21,8 @@ impl NightReport {
                 text += &format!("\nAnd {} more.\n", diff.unlisted);
             }
         }
-        let row = |problem: &Problem| {
-            let Problem { id, kind, name, subject, device, .. } = problem.clone();
+        let row = |problem: &SweepProblem| {
+            let SweepProblem { id, kind, name, subject, device, .. } = problem.clone();
             [
                 id,
                 kind.to_string(),

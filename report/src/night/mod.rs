@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use farm_model::text::count;
 use farm_model::{
-    ChangeKind, ClassReport, Delivery, Job, JobState, Problem, ProblemKind, RunJob, RunState,
+    ChangeKind, ClassReport, Delivery, Job, JobState, ProblemKind, RunJob, RunState, SweepProblem,
     SweepRun,
 };
 
@@ -122,7 +122,7 @@ impl<'a> NightSummary<'a> {
             && self.run.note.is_empty()
             && self.absent_devices() == 0
             && self.run.unlisted_problems == 0
-            && !self.run.problems.iter().any(Problem::needs_attention)
+            && !self.run.problems.iter().any(SweepProblem::needs_attention)
             && self.unsuccessful_jobs() == 0
             && !self.diff.as_ref().is_some_and(DiffReport::has_alarms)
     }
@@ -226,7 +226,7 @@ impl<'a> NightSummary<'a> {
             let mut own = self.run.problems.iter().filter(|it| it.name == job.entry).peekable();
             job.state == JobState::Failed
                 && own.peek().is_some()
-                && !own.any(Problem::needs_attention)
+                && !own.any(SweepProblem::needs_attention)
         };
         self.run
             .jobs

@@ -3,40 +3,47 @@
 use std::collections::HashSet;
 
 use farm_model::text::date;
-use farm_model::{Digest, Problem, ProblemKind, SweepRun};
+use farm_model::{Digest, ProblemKind, SweepProblem, SweepRun};
 
 const PROBLEMS_KEPT: usize = 1000;
 
 /// `new` as it is seen on this night, with the past of the `known` problem that it is.
-pub(super) fn continuing(known: Option<&Problem>, new: Problem, night: u64) -> Problem {
-    let new = Problem { last_seen: night, nights_seen: 1, ..new };
-    let Some(Problem { id, since, nights_seen, accepted, .. }) = known.cloned() else { return new };
-    Problem { id, since, accepted, nights_seen: nights_seen + 1, ..new }
+pub(super) fn continuing(
+    known: Option<&SweepProblem>,
+    new: SweepProblem,
+    night: u64,
+) -> SweepProblem {
+    let new = SweepProblem { last_seen: night, nights_seen: 1, ..new };
+    let Some(SweepProblem { id, since, nights_seen, accepted, .. }) = known.cloned() else {
+        return new;
+    };
+    SweepProblem { id, since, accepted, nights_seen: nights_seen + 1, ..new }
 }
 
 /// Gives a run its list, from what its jobs have `found` and the list `before`.
-pub fn list(run: &mut SweepRun, mut found: Vec<Problem>, before: &[Problem]) {
+pub fn list(run: &mut SweepRun, mut found: Vec<SweepProblem>, before: &[SweepProblem]) {
     for absence in &run.absent {
         let known = before.iter().find(|it| it.name.is_empty() && it.device == absence.device);
-        let new = Problem {
+        let new = SweepProblem {
             kind: ProblemKind::Absent,
             model: absence.model.clone(),
             device: absence.device.clone(),
             detail: absence.reason.clone(),
             since: run.number,
-            ..Problem::default()
+            ..SweepProblem::default()
         };
         found.push(continuing(known, new, run.number));
     }
     let mut ids = HashSet::new();
     // Twins that have parted ways each go on with what was one problem.
     for problem in found.iter_mut().filter(|it| it.id.is_empty() || !ids.insert(it.id.clone())) {
-        let Problem { kind, name, subject, class, device, .. } = &*problem;
+        let SweepProblem { kind, name, subject, class, device, .. } = &*problem;
         problem.id = Digest::of_json(&(kind, name, subject, class, device, run.number))[..6].into();
     }
     // Accepted ones are kept first, since only the list remembers that they are.
-    let order =
-        |it: &Problem| (it.kind, it.since, it.name.clone(), it.subject.clone(), it.device.clone());
+    let order = |it: &SweepProblem| {
+        (it.kind, it.since, it.name.clone(), it.subject.clone(), it.device.clone())
+    };
     found.sort_by_cached_key(|it| (!it.is_accepted(), order(it)));
     run.unlisted_problems = found.len().saturating_sub(PROBLEMS_KEPT) as u64;
     found.truncate(PROBLEMS_KEPT);
@@ -45,7 +52,7 @@ pub fn list(run: &mut SweepRun, mut found: Vec<Problem>, before: &[Problem]) {
 }
 
 /// "since nightly/3", and when it was last seen if that was not on this night.
-pub fn age(run: &SweepRun, problem: &Problem) -> String {
+pub fn age(run: &SweepRun, problem: &SweepProblem) -> String {
     let since = format!("since {}/{}", run.sweep, problem.since);
     match problem.last_seen == run.number {
         true => since,
@@ -57,7 +64,7 @@ pub fn age(run: &SweepRun, problem: &Problem) -> String {
 }
 
 /// Its detail, with who has accepted it.
-pub fn detail(problem: &Problem) -> String {
+pub fn detail(problem: &SweepProblem) -> String {
     let Some(accepted) = &problem.accepted else { return problem.detail.clone() };
     let how =
         if problem.is_accepted() { "accepted" } else { "it has changed since it was accepted" };

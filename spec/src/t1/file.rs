@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Problem {
+pub struct T1File {
     pub configuration_space: ConfigurationSpace,
     pub kernel_specification: Kernel,
     pub search: Option<Search>,

@@ -10,7 +10,7 @@ use farm_model::{SearchOptions, Strategy};
 use toml::Table;
 
 use self::args::WithArrays;
-use self::file::{Budget, ConfigurationSpace, Kernel, Problem};
+use self::file::{Budget, ConfigurationSpace, Kernel, T1File};
 use crate::spec::bundle::{self, Files, Gathered};
 use crate::spec::limits::{MAX_ARGUMENTS, at_most};
 use crate::spec::{SpecError, values};
@@ -22,23 +22,23 @@ pub fn gather(
     files: &dyn Files,
     search: &mut SearchOptions,
 ) -> Result<Gathered, SpecError> {
-    let problem: Problem =
+    let t1: T1File =
         serde_json::from_str(text).map_err(|error| SpecError::new(path.display(), error))?;
     let mut files = WithArrays::new(files, path.parent().unwrap_or(Path::new("")));
-    let converted = apply_search(&problem, search).and_then(|()| convert(&problem, &mut files));
+    let converted = apply_search(&t1, search).and_then(|()| convert(&t1, &mut files));
     let spec = converted.map_err(|cause| SpecError::new(path.display(), cause))?;
     bundle::gather(path, spec.to_string(), &files)
 }
 
-fn apply_search(problem: &Problem, search: &mut SearchOptions) -> Result<(), String> {
-    let name = problem.search.as_ref().map_or(String::new(), |search| search.name.to_lowercase());
+fn apply_search(t1: &T1File, search: &mut SearchOptions) -> Result<(), String> {
+    let name = t1.search.as_ref().map_or(String::new(), |search| search.name.to_lowercase());
     search.strategy = match (search.strategy, name.as_str()) {
         (Strategy::Auto, "brute_force" | "exhaustive" | "deterministic") => Strategy::Exhaustive,
         (Strategy::Auto, "random" | "random_sample") => Strategy::Random,
         (chosen, _) => chosen,
     };
     let is_open = search.budget_ms.is_none() && search.budget_trials.is_none();
-    for budget in problem.budget.iter().filter(|_| is_open) {
+    for budget in t1.budget.iter().filter(|_| is_open) {
         match budget {
             Budget::TuningDuration(seconds) => search.budget_ms = Some((seconds * 1e3) as u64),
             Budget::ConfigurationCount(count) => search.budget_trials = Some(*count as u64),
@@ -80,8 +80,8 @@ fn check_lengths(space: &ConfigurationSpace, kernel: &Kernel) -> Result<(), Stri
     .try_for_each(|(what, count)| at_most(MAX_ARGUMENTS, what, count))
 }
 
-fn convert(problem: &Problem, files: &mut WithArrays) -> Result<Table, String> {
-    let (space, kernel) = (&problem.configuration_space, &problem.kernel_specification);
+fn convert(t1: &T1File, files: &mut WithArrays) -> Result<Table, String> {
+    let (space, kernel) = (&t1.configuration_space, &t1.kernel_specification);
     if !kernel.language.eq_ignore_ascii_case("OpenCL") {
         return Err(format!(
             "its Language is {}, and farm runs only OpenCL kernels",

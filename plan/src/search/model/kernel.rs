@@ -4,7 +4,6 @@ use farm_spec::space::Space;
 
 use super::cholesky::dot;
 use super::features::{self, Feature, gap};
-use super::process::Process;
 
 /// A positive quantity that climbs towards its most probable value, under a log-normal prior.
 struct Learned {
@@ -78,14 +77,13 @@ impl Kernel {
         sums
     }
 
-    /// Takes one step up the marginal likelihood of `process`, which was fitted with this kernel.
+    /// Takes one step up the marginal likelihood of a process that was fitted with this kernel.
     /// Steps carry over from fit to fit, so that no single fit has to converge.
-    pub fn learn(&mut self, process: &Process) {
-        let known = process.known();
+    pub fn learn(&mut self, known: &Columns, likelihood_slopes: Vec<Vec<f32>>) {
         let mut slopes = vec![0.0; self.weights.len()];
         let mut noise_slope = 0.0;
         let mut gaps = Vec::new();
-        for (i, mut row) in process.likelihood_slopes().into_iter().enumerate() {
+        for (i, mut row) in likelihood_slopes.into_iter().enumerate() {
             noise_slope += row[i] / 2.0;
             let distances = self.distances(known, i, known.columns.iter().map(|c| c[i]));
             row.iter_mut().zip(distances).for_each(|(slope, d)| *slope *= -closeness(d).powi(5));

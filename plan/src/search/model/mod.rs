@@ -102,7 +102,8 @@ impl Model {
         if scored.len() < OPENING {
             return None;
         }
-        self.kernel.learn(&Process::fit(&self.kernel, &scored));
+        let first_fit = Process::fit(&self.kernel, &scored);
+        self.kernel.learn(first_fit.known(), first_fit.likelihood_slopes());
         let mut process = Process::fit(&self.kernel, &scored);
         for point in self.pending.iter().rev().filter(|p| detour.allows(p)).take(PENDING_LIMIT) {
             process.suppose(&self.kernel, point);

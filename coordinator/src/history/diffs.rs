@@ -4,30 +4,12 @@ use farm_model::{Diff, Job, JobRequest, Task};
 use farm_report::diff::{Comparison, JobStatuses, Past, Relation, compare, summarize};
 
 use super::nights;
+use super::reading::{both, statuses};
 use crate::error::RequestError;
 use crate::store::{Store, StoreError};
 
 /// How many earlier jobs show how much a time usually moves, and where a test last ran.
 const EARLIER_JOBS: usize = 40;
-
-pub fn statuses(store: &Store, job: &Job) -> Result<JobStatuses, StoreError> {
-    let mut statuses = JobStatuses::default();
-    for result in store.results(job.number, 0) {
-        statuses.add(result?);
-    }
-    Ok(statuses)
-}
-
-/// Reads two things side by side. Paging results in is most of a comparison's time.
-pub fn both<A: Send, B>(
-    first: impl FnOnce() -> Result<A, StoreError> + Send,
-    second: impl FnOnce() -> Result<B, StoreError>,
-) -> Result<(A, B), StoreError> {
-    std::thread::scope(|scope| {
-        let (first, second) = (scope.spawn(first), second());
-        Ok((first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, second?))
-    })
-}
 
 /// What a job is compared with by default, oldest first. In a sweep they are the same entry's jobs
 /// of earlier nights, and otherwise the finished jobs of the same name.

@@ -2,15 +2,16 @@
 
 mod best;
 mod diffs;
-mod history;
 mod nights;
+mod reading;
+mod timelines;
 
 pub use self::best::best;
 pub use self::diffs::{changes_since, job_diff, jobs_before};
-pub use self::history::{entry_history, history};
 pub use self::nights::{
     earlier_runs, find_night, judge_night, named_night_diff, night_report, suspects,
 };
+pub use self::timelines::{entry_history, subject_history};
 
 /// How many jobs or nights back a history goes.
 const HISTORY_JOBS: usize = 90;

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use farm_model::{ChangeKind, Diff, Job, JobState, Problem, Recheck, RunJob, SweepRun};
+use farm_model::{ChangeKind, Diff, Job, JobState, Recheck, RunJob, SweepProblem, SweepRun};
 use farm_report::diff::{Comparison, Past, Relation, compare, summarize};
 use farm_report::night::{Findings, NightReport, problems};
 use farm_report::speed::{self, take_second_time};
 
 use super::HISTORY_JOBS;
-use super::diffs::{both, statuses};
+use super::reading::{both, statuses};
 use crate::error::RequestError;
 use crate::store::{Store, StoreError};
 
@@ -75,7 +75,7 @@ fn hold_against(
     runs: &[SweepRun],
     run: &SweepRun,
     is_redefined: bool,
-) -> Result<(Comparison, Vec<Problem>), StoreError> {
+) -> Result<(Comparison, Vec<SweepProblem>), StoreError> {
     let (mut all, mut problems) = (Comparison::default(), Vec::new());
     let read = |job: &Job| statuses(store, job);
     for own in &run.jobs {

@@ -10,7 +10,11 @@ use super::{HISTORY_JOBS, JOBS_SEARCHED};
 use crate::store::{Store, StoreError};
 
 /// `sweep` may be empty, for all jobs.
-pub fn history(store: &Store, name: &str, sweep: &str) -> Result<Vec<Timeline>, StoreError> {
+pub fn subject_history(
+    store: &Store,
+    name: &str,
+    sweep: &str,
+) -> Result<Vec<Timeline>, StoreError> {
     let of_test = test_history(store, name, sweep)?;
     if !of_test.is_empty() {
         return Ok(timelines(name, &of_test));
