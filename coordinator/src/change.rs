@@ -30,3 +30,12 @@ pub enum Change {
     HostForgotten(HostName),
     Drained(DeviceId, bool),
 }
+
+impl Change {
+    pub fn is_about_hosts(&self) -> bool {
+        matches!(
+            self,
+            Self::Host(_) | Self::HostLeft { .. } | Self::HostForgotten(_) | Self::Drained(..)
+        )
+    }
+}

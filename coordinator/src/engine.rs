@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use farm_model::selector::Selector;
 use farm_model::{
-    DeviceAction, DeviceId, DeviceState, Host, HostName, Job, JobId, JobState, LeaseId, Proposal,
-    Report, Ticket,
+    DeviceAction, DeviceId, DeviceState, Host, HostName, Job, JobId, JobState, LeaseId,
+    OtherProtocol, Proposal, Report, Ticket,
 };
 use farm_proto::v1 as api;
 use tokio::sync::oneshot::Sender;
@@ -64,6 +64,7 @@ pub enum Command {
     EndSession(JobId, JobState, &'static str),
     ControlDevice(DeviceId, DeviceAction),
     ForgetHost(HostName),
+    RefuseAgent(HostName, OtherProtocol),
 }
 
 pub enum Effect {
@@ -72,6 +73,8 @@ pub enum Effect {
     /// There is one at a time.
     Commit(Vec<Change>),
     Publish(Box<Job>),
+    /// [`Event::ListHosts`] may have another answer.
+    HostsChanged,
     Answer(Sender<()>),
     StartPlanner(PlannerId, PlannerSource),
     AskPlanner(PlannerId, Vec<Request>),
@@ -195,6 +198,7 @@ impl Engine {
             Command::Cancel(job) => self.scheduler.end(&job, JobState::Cancelled, ""),
             Command::Propose(job, proposals) => self.scheduler.propose(&job, proposals.into()),
             Command::EndSession(job, state, note) => self.scheduler.end(&job, state, note),
+            Command::RefuseAgent(name, protocol) => self.scheduler.agent_refused(name, protocol),
             Command::ForgetHost(name) => self.scheduler.forget(&name, None),
             Command::ControlDevice(device, action) => {
                 self.scheduler.control_device(&device, action)
@@ -206,7 +210,10 @@ impl Engine {
     fn sort(&mut self, action: Action) -> Option<(PlannerId, Request)> {
         let (now, later) = (&mut self.effects, &mut self.after_next_commit);
         match action {
-            Action::Store(change) => self.next_commit.push(change),
+            Action::Store(change) => {
+                now.extend(change.is_about_hosts().then_some(Effect::HostsChanged));
+                self.next_commit.push(change);
+            }
             Action::Lease(session, lease) => now.push(Effect::Send(session, ToAgent::Lease(lease))),
             Action::Probe(session, id) => now.push(Effect::Send(session, ToAgent::Probe(id))),
             Action::Release(session, id) => later.push(Effect::Send(session, ToAgent::Release(id))),

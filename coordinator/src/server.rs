@@ -89,7 +89,9 @@ impl Coordinator {
         if has_jobs {
             devices.mark_wanted();
         }
-        let sessions = Sessions::new(engine.clone(), storage.clone(), board.clone());
+        let agent_timeout = Duration::from_millis(settings.scheduling.agent_timeout_ms);
+        let patience = SESSION_PATIENCE * agent_timeout;
+        let sessions = Sessions::new(engine.clone(), storage.clone(), board.clone(), patience);
         let jobs =
             Jobs::new(engine.clone(), storage.clone(), devices.clone(), board, settings.max_jobs);
         let sweeps = Sweeps {
@@ -99,7 +101,8 @@ impl Coordinator {
             dashboard_url: Arc::default(),
             render_page: crate::dashboard::standalone_report,
             keeps_schedules: !settings.is_embedded,
-            settling_time: Duration::from_millis(settings.scheduling.agent_timeout_ms),
+            settling_time: agent_timeout,
+            changes: Default::default(),
             locks: NamedLocks::default(),
         };
         let dashboard = Dashboard {
@@ -160,12 +163,11 @@ impl Coordinator {
             .http2_keepalive_interval(Some(Duration::from_secs(30)))
             .add_routes(routes)
             .serve_with_incoming(incoming);
-        let session_patience = SESSION_PATIENCE * sweeps.settling_time;
         tokio::select! {
             served = server => Ok(served?),
             never = sweeps.keep_running() => match never {},
             never = storage.keep_tidy(settings.retention) => match never {},
-            never = sessions.end_abandoned(session_patience) => match never {},
+            never = sessions.end_abandoned() => match never {},
             never = jobs.driver_builds.keep_current() => match never {},
             never = backups => match never {},
             never = access.expire() => match never {},

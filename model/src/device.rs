@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use farm_expr::Value;
+use farm_proto::AGENT_PROTOCOL;
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, JobId, api_enum, id_type};
@@ -75,8 +76,8 @@ impl ClassId {
         self.contains('@')
     }
 
-    /// Whether devices of this class can be those that a job's part is for. A job from before
-    /// builds were told apart is for any build.
+    /// Whether devices of this class can be those that a job's part is for. In stored records of
+    /// 0.1.0 a class names no build, and is for any.
     pub fn may_serve(&self, part: &Self) -> bool {
         self.starts_with(part.of_devices())
     }
@@ -87,7 +88,7 @@ pub fn describe_driver(version: &str, build: &str) -> String {
     if build.is_empty() { version.into() } else { format!("{version} (build {build})") }
 }
 
-/// Of two versions with their builds. A build that is not known may be any.
+/// Of two versions with their builds. Stored records of 0.1.0 name no build, so theirs may be any.
 pub(super) fn are_other_drivers(one: (&str, &str), other: (&str, &str)) -> bool {
     one.0 != other.0 || one.1 != other.1 && !one.1.is_empty() && !other.1.is_empty()
 }
@@ -97,6 +98,7 @@ impl DeviceInfo {
     pub fn class(&self) -> ClassId {
         let model = (&self.name, &self.vendor, &self.board, self.limits.compute_units);
         let version = Digest::of_json(&(model, &self.platform, &self.driver));
+        // Stored records of 0.1.0 name no build, and keep their class.
         let build = if self.build.is_empty() { Digest::default() } else { Digest::of(&self.build) };
         (&format!("{version:.VERSION_PART$}{build:.6}")).into()
     }
@@ -180,8 +182,25 @@ pub struct Host {
     pub advice: String,
     pub connected: bool,
     pub accepts_drivers: bool,
+    #[serde(skip)]
+    pub refused_protocol: Option<u32>,
 }
-wire_struct!(Host: name, devices, advice, connected, accepts_drivers);
+wire_struct!(Host: name, devices, advice, connected, accepts_drivers, refused_protocol);
+
+/// The protocol version of an agent that cannot work with this coordinator.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[error(
+    "the agent speaks protocol {0} and the coordinator {AGENT_PROTOCOL}; upgrade the {older}",
+    older = if *.0 < AGENT_PROTOCOL { "agent" } else { "coordinator" }
+)]
+pub struct OtherProtocol(pub u32);
+
+impl OtherProtocol {
+    /// Returns `None` for this build's own version.
+    pub fn of(version: u32) -> Option<Self> {
+        (version != AGENT_PROTOCOL).then_some(Self(version))
+    }
+}
 
 impl Host {
     /// Without the devices of drivers that jobs have brought.

@@ -1,5 +1,6 @@
 //! The gRPC API, called as another program would call it.
 
+use farm_proto::AGENT_PROTOCOL;
 use farm_proto::v1::farm_client::FarmClient;
 use farm_proto::v1::*;
 use tonic::Code;
@@ -94,11 +95,67 @@ async fn submit_sent_twice_makes_one_job() {
     assert_eq!(farm.json("jobs").as_array().unwrap().len(), 1);
 }
 
+/// Says hello in another protocol version, and returns the coordinator's answer.
+async fn refusal(farm: &Cluster, name: &str, protocol: u32) -> String {
+    let refusal = Stream::open(farm, name, protocol, vec![]).await.err().unwrap();
+    assert_eq!(refusal.code(), Code::FailedPrecondition);
+    refusal.message().into()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn agent_of_another_version_is_listed_with_what_to_upgrade_until_it_connects() {
+    let mut farm = cluster();
+    let others = [("old", AGENT_PROTOCOL - 1, "agent"), ("new", AGENT_PROTOCOL + 1, "coordinator")];
+    for (name, protocol, side) in others {
+        let reason = refusal(&farm, name, protocol).await;
+        assert_contains(&reason, &format!("upgrade the {side}"));
+        for _ in 0..2 {
+            assert_eq!(farm.wait_for_device(name, "offline")["reason"], reason);
+            assert_contains(farm.run("devices").exits(0).stdout, &format!("{name}: {reason}"));
+            assert_contains(farm.get("fleet", "").1, &reason);
+            farm.restart_coordinator();
+        }
+    }
+    farm.run("device forget new").exits(0);
+
+    let mut live = Stream::attach(&farm, "old", vec![]).await;
+    refusal(&farm, "old", AGENT_PROTOCOL - 1).await;
+    farm.detach("tune shift.toml");
+    let ticket = live.lease().await;
+    live.report(&ticket, "from the live agent").await;
+    farm.restart_coordinator();
+    let devices = farm.json("devices");
+    assert_eq!(devices.as_array().unwrap().len(), 1, "{devices}");
+    assert_eq!(devices[0]["id"], "old/d/0");
+    assert_eq!(devices[0]["reason"], "");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn jobs_wait_for_a_refused_agent_past_the_usual_limit_and_finish_once_it_is_upgraded() {
+    let sandbox = Sandbox::new().with_one_worker();
+    let config = sandbox.read("config.toml");
+    sandbox.write("config.toml", format!("server.device_wait = '1s'\n{config}"));
+    let mut farm = Cluster::new(sandbox);
+    drop(farm.agent("refused"));
+    drop(Stream::attach(&farm, "lost", vec![]).await);
+    farm.wait_for_device("lost", "offline");
+    farm.wait_for_device("refused", "offline");
+    let reason = refusal(&farm, "refused", AGENT_PROTOCOL - 1).await;
+    let job = farm.detach("tune shift.toml --on host=refused");
+    farm.restart_coordinator();
+
+    // A later job that gives up shows that the usual limit has passed.
+    farm.run("submit tune shift.toml --on host=lost").exits(1);
+    assert_contains(farm.run(&format!("status {job}")).stdout, &reason);
+    assert_eq!(farm.wait_for_device("refused/", "offline")["reason"], reason);
+    let _upgraded = farm.agent("refused");
+    farm.run(&format!("wait {job}")).exits(0);
+    assert_eq!(farm.wait_for_device("refused/", "ready")["reason"], "");
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn wrong_calls_are_refused_with_their_cause() {
     let farm = cluster();
-    let mismatch = Stream::open(&farm, "a", 999, vec![]).await.err().unwrap();
-    assert_contains(mismatch.message(), "install the same version of farm on both");
     let mut client = FarmClient::connect(farm.url.clone()).await.unwrap();
     assert_eq!(
         client.submit(SubmitRequest::default()).await.unwrap_err().code(),

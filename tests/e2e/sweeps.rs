@@ -1,5 +1,7 @@
 //! Sweeps: schedules, diffs, history, reports and retention.
 
+use std::cmp::Ordering;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Sandbox, assert_contains, fixture, wait_for};
@@ -183,6 +185,22 @@ fn night_that_the_coordinator_slept_through_is_missed_or_made_up() {
         wait_for("the schedule", || {
             (farm.json("sweep list")[0]["next_due"] == "2030-05-06T00:30:00Z").then_some(())
         });
+    }
+}
+
+#[test]
+fn schedule_follows_a_clock_that_jumps_while_the_coordinator_waits() {
+    let mut sandbox = sandbox();
+    sandbox.fake_the_clock("+0");
+    let farm = Cluster::new(sandbox);
+    let _agent = farm.agent("a");
+    add_with(&farm, "schedule = '30 2 * * *'");
+    let next_due = || farm.json("sweep list")[0]["next_due"].as_str().unwrap().to_owned();
+    let mut before = next_due();
+    for (offset, order) in [("+800d", Ordering::Greater), ("+0", Ordering::Less)] {
+        std::fs::rename(farm.write("clock.new", offset), farm.path("clock")).unwrap();
+        before =
+            wait_for("the schedule", || Some(next_due()).filter(|due| due.cmp(&before) == order));
     }
 }
 

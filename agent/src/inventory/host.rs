@@ -58,6 +58,7 @@ impl Inventory {
             advice,
             connected: true,
             accepts_drivers: config.accept_drivers == Some(true),
+            refused_protocol: None,
         }
     }
 }

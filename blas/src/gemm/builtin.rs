@@ -72,9 +72,8 @@ impl<'a> Builtin<'a> {
         Self { task, device, kind: if device.kind == DeviceKind::Cpu { &CPU } else { &GPU } }
     }
 
-    /// An agent of version 0.1.0, which tells no build, runs no steps.
     pub(super) fn has_steps(&self) -> bool {
-        !self.device.build.is_empty() && self.device.limits.max_work_group_size >= SUM_ITEMS as u64
+        self.device.limits.max_work_group_size >= SUM_ITEMS as u64
     }
 
     /// Single precision stays off them, since they would round its inputs.
@@ -202,7 +201,7 @@ impl<'a> Builtin<'a> {
         words.iter().fold(text.to_owned(), |text, (word, meaning)| text.replace(word, meaning))
     }
 
-    /// A job of version 0.1.0 has no SPLIT and no WAVES.
+    /// A stored job of 0.1.0 has no SPLIT and no WAVES.
     pub fn geometry(&self, parameters: &Bindings) -> Geometry {
         let value = |name: &str| parameters.get(name).and_then(Value::as_i64);
         let product =

@@ -8,22 +8,21 @@ pub mod setup;
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
-use std::time::Duration;
 
 use farm_model::{Credential, Digest, Job, Role, Token, TokenName};
 use prometheus_client::metrics::counter::Counter;
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 pub use self::rules::roles_for;
 pub use self::sessions::SESSION_LASTS;
-use crate::clock::wall_clock;
+use crate::clock::{next_of, wait_until, wall_clock};
 use crate::error::RequestError;
 use crate::store::{Identity, IdentityError, Store, StoreError};
 
 /// The roles that may look at devices, jobs, results and sweeps.
 pub const READERS: &[Role] = &[Role::Viewer, Role::Submitter, Role::Admin];
 const MAX_TOKENS: usize = 10_000;
-const EXPIRE_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub struct Caller {
@@ -102,6 +101,7 @@ pub struct Access {
     callers: RwLock<HashMap<Digest, Caller>>,
     /// Held through a change's sync, which callers need not wait for.
     changing: Mutex<()>,
+    tokens_changed: Notify,
     sessions: sessions::Sessions,
     /// Counts the requests that it has refused.
     pub refusals: Counter,
@@ -243,21 +243,29 @@ impl Access {
         let mut callers = self.callers.write().unwrap_or_else(PoisonError::into_inner);
         old.and_then(|old| callers.remove(&old)).inspect(|old| old.lapsed.cancel());
         callers.insert(digest, Caller::of(token));
+        self.tokens_changed.notify_one();
         Ok(())
     }
 
     /// Ends the streams of tokens as they expire.
     pub async fn expire(&self) -> Infallible {
         loop {
-            tokio::time::sleep(EXPIRE_EVERY).await;
             let now = wall_clock();
-            for caller in self.callers.write().unwrap_or_else(PoisonError::into_inner).values_mut()
-            {
-                if caller.token.lapse(now).is_some() {
-                    // A new one takes its place, in case it is the clock that is wrong.
-                    std::mem::take(&mut caller.lapsed).cancel();
-                }
+            let next_expiry = self.end_expired(now);
+            tokio::select! {
+                () = self.tokens_changed.notified() => {}
+                () = wait_until(next_expiry, now) => {}
             }
         }
+    }
+
+    /// Returns when the next token expires, or `None` if no token depends on the clock.
+    fn end_expired(&self, now: u64) -> Option<u64> {
+        let mut callers = self.callers.write().unwrap_or_else(PoisonError::into_inner);
+        for caller in callers.values_mut().filter(|caller| caller.token.lapse(now).is_some()) {
+            // A new one takes its place, in case it is the clock that is wrong.
+            std::mem::take(&mut caller.lapsed).cancel();
+        }
+        next_of(callers.values().filter_map(|caller| caller.token.expires_at), now)
     }
 }

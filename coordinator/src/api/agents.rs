@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use farm_model::wire::Wire;
-use farm_model::{Host, LeaseId, Report};
-use farm_proto::AGENT_PROTOCOL;
+use farm_model::{Host, HostName, LeaseId, OtherProtocol, Report};
 use farm_proto::v1::agent_message::Kind;
 use farm_proto::v1::agents_server::Agents;
 use farm_proto::v1::coordinator_message::Kind as Outgoing;
@@ -15,7 +14,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Replies, caller, parse};
-use crate::engine::{Event, FromAgent, Hello, ToAgent};
+use crate::engine::{Command, Event, FromAgent, Hello, ToAgent};
 use crate::runtime::EngineHandle;
 use crate::scheduler::SessionId;
 use crate::services::DriverBuilds;
@@ -47,21 +46,22 @@ impl Agents for AgentsService {
         let Some(Kind::Hello(hello)) = first.and_then(|message| message.kind) else {
             return Err(Status::invalid_argument("the stream must start with a hello"));
         };
-        if hello.protocol != AGENT_PROTOCOL {
-            return Err(Status::failed_precondition(format!(
-                "the agent speaks protocol {} and the coordinator {AGENT_PROTOCOL}; \
-                 install the same version of farm on both",
-                hello.protocol
-            )));
-        }
-        let (host, held): (Host, _) = (parse(hello.host)?, parse(hello.held)?);
-        let name = host.name.clone();
+        let name = HostName::from(hello.host.as_ref().map_or("", |host| &host.name));
         if !name.is_well_formed() {
             return Err(Status::invalid_argument(
                 "an agent's name is letters, digits, `-`, `_` and `.`",
             ));
         }
+        if let Some(protocol) = OtherProtocol::of(hello.protocol) {
+            tracing::warn!(agent = %name, "refused: {protocol}");
+            let recorded = self.engine.commit(vec![Command::RefuseAgent(name, protocol)]);
+            // A full disk must not keep the answer from the agent.
+            drop(tokio::time::timeout(HELLO_WITHIN, recorded).await);
+            return Err(Status::failed_precondition(protocol.to_string()));
+        }
 
+        let host: Host = parse(hello.host)?;
+        let held = parse(hello.held)?;
         let drivers =
             self.driver_builds.for_host(Host { connected: true, ..host.clone() }).map(|builds| {
                 let builds = farm_proto::v1::DriverBuilds { builds: builds.to_wire() };

@@ -1,8 +1,10 @@
 //! Every device, its health and its current work.
 
+use std::collections::HashSet;
+
 use axum::extract::State;
 use farm_model::text::shared_device_warning;
-use farm_model::{Device, DeviceState, Host};
+use farm_model::{Device, DeviceState, Host, HostName};
 use maud::{Markup, html};
 
 use super::page::Page;
@@ -16,6 +18,8 @@ const ADVICE_SHOWN: usize = 12;
 
 pub struct Fleet {
     hosts: Vec<Host>,
+    /// The hosts whose agents speak another protocol.
+    refused: HashSet<HostName>,
     /// The coordinator has only just started, so an agent that is not connected may be on its way.
     is_starting: bool,
 }
@@ -28,13 +32,17 @@ impl Dashboard {
             true => !hosts.iter().any(|host| host.connected),
             false => self.started.elapsed() < self.sweeps.settling_time,
         };
-        Ok(Fleet { hosts, is_starting })
+        let refused = hosts.iter().filter(|host| host.refused_protocol.is_some());
+        let refused = refused.map(|host| host.name.clone()).collect();
+        Ok(Fleet { hosts, refused, is_starting })
     }
 }
 
 impl Fleet {
     fn is_connecting(&self, device: &Device) -> bool {
-        self.is_starting && device.state == DeviceState::Offline
+        self.is_starting
+            && device.state == DeviceState::Offline
+            && !self.refused.contains(&device.host)
     }
 
     fn needs_attention(&self, device: &Device) -> bool {

@@ -13,6 +13,11 @@ type Latest = Option<Job>;
 #[derive(Default)]
 pub struct Board {
     jobs: Mutex<HashMap<JobId, watch::Sender<Latest>>>,
+    state_changes: watch::Sender<()>,
+}
+
+fn class_states(job: &Job) -> Vec<JobState> {
+    job.classes.iter().map(|class| class.state).collect()
 }
 
 impl Board {
@@ -27,10 +32,20 @@ impl Board {
     pub fn publish(&self, job: Job) {
         let mut jobs = self.jobs();
         if job.state == JobState::Running {
-            jobs.entry(job.id.clone()).or_default().send_replace(Some(job));
+            let states = class_states(&job);
+            let before = jobs.entry(job.id.clone()).or_default().send_replace(Some(job));
+            if before.is_some_and(|before| class_states(&before) == states) {
+                return;
+            }
         } else if let Some(watchers) = jobs.remove(&job.id) {
             watchers.send_replace(Some(job));
         }
+        self.state_changes.send_replace(());
+    }
+
+    /// Changes when any job starts or stops running, or one of its classes ends.
+    pub fn state_changes(&self) -> watch::Receiver<()> {
+        self.state_changes.subscribe()
     }
 
     pub fn watch(&self, id: &JobId) -> Option<watch::Receiver<Latest>> {
@@ -53,12 +68,9 @@ impl Board {
         })
     }
 
-    /// What `look` finds in each running job. `None` stands for a job that is resuming.
-    pub fn look_at_all<T>(&self, look: impl Fn(&Job) -> T) -> Vec<(JobId, Option<T>)> {
-        self.jobs()
-            .iter()
-            .map(|(id, latest)| (id.clone(), latest.borrow().as_ref().map(&look)))
-            .collect()
+    /// What `look` finds in the running jobs, apart from those that are resuming.
+    pub fn find_all<T>(&self, look: impl Fn(&Job) -> Option<T>) -> Vec<T> {
+        self.jobs().values().filter_map(|latest| look(latest.borrow().as_ref()?)).collect()
     }
 
     pub fn running_jobs(&self) -> usize {

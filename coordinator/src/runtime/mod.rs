@@ -37,6 +37,7 @@ enum Input {
 pub struct EngineHandle {
     inputs: mpsc::Sender<Input>,
     halt: watch::Receiver<Option<String>>,
+    host_changes: watch::Sender<()>,
 }
 
 /// For the engine's helper threads, which must not keep it alive.
@@ -58,13 +59,16 @@ impl EngineHandle {
         metrics: Arc<Metrics>,
     ) -> Self {
         let (inputs, inbox) = mpsc::channel(QUEUED_EVENTS);
-        let (feedback, (halted, halt)) = (Feedback(inputs.downgrade()), watch::channel(None));
+        let feedback = Feedback(inputs.downgrade());
+        let (halted, halt) = watch::channel(None);
+        let host_changes = watch::Sender::new(());
         let runner = Runner {
             commits: committer::start(store.clone(), metrics, feedback.clone(), halted),
             planners: Planners::new(store.clone(), feedback),
             agents: HashMap::new(),
             disk_is_full: false,
             disk_checked: None,
+            host_changes: host_changes.clone(),
             engine,
             store,
             board,
@@ -72,7 +76,12 @@ impl EngineHandle {
         let timers = tokio::runtime::Builder::new_current_thread().enable_time().build();
         let timers = timers.expect("a runtime without I/O needs no resources");
         std::thread::spawn(move || timers.block_on(runner.run(inbox)));
-        Self { inputs, halt }
+        Self { inputs, halt, host_changes }
+    }
+
+    /// Changes when an agent comes or goes, or a device changes its health or is drained.
+    pub fn host_changes(&self) -> watch::Receiver<()> {
+        self.host_changes.subscribe()
     }
 
     /// Queues an event, waiting only for room in the queue.
@@ -121,6 +130,7 @@ struct Runner {
     planners: Planners,
     store: Arc<Store>,
     board: Arc<Board>,
+    host_changes: watch::Sender<()>,
     disk_is_full: bool,
     disk_checked: Option<Instant>,
 }
@@ -177,6 +187,7 @@ impl Runner {
             // A committer that has ended has said why, and the coordinator is stopping.
             Effect::Commit(changes) => drop(self.commits.send(changes)),
             Effect::Publish(job) => self.board.publish(*job),
+            Effect::HostsChanged => self.host_changes.send_replace(()),
             Effect::Answer(reply) => reply.send(()).unwrap_or_default(),
             Effect::StartPlanner(id, source) => return self.planners.start(id, source),
             Effect::AskPlanner(id, requests) => self.planners.ask(id, requests),

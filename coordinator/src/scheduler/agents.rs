@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use farm_model::text::shared_device_warning;
-use farm_model::{Device, DeviceAction, DeviceId, DeviceState, Digest, Host, HostName, Ticket};
+use farm_model::{
+    Device, DeviceAction, DeviceId, DeviceInfo, DeviceState, Digest, Host, HostName, OtherProtocol,
+    Ticket,
+};
 
 use super::fleet::{HostState, Session, Slot};
 use super::timers::Timer;
@@ -58,6 +61,30 @@ impl Scheduler {
         Ok(())
     }
 
+    /// Remembers why a host is absent. A live agent of that name keeps its place.
+    pub fn agent_refused(&mut self, name: HostName, protocol: OtherProtocol) {
+        let known = self.fleet.hosts.entry(name.clone()).or_default();
+        if known.session.is_none() && known.refusal.replace(protocol) != Some(protocol) {
+            let host = self.host_record(&name);
+            self.store(Change::Host(host.as_installed()));
+            // Its jobs now wait for it without a limit.
+            self.fleet.changed_classes.extend(self.fleet.classes.keys().cloned());
+        }
+    }
+
+    /// A known host, with its devices as its agent last described them.
+    fn host_record(&self, name: &HostName) -> Host {
+        let known = &self.fleet.hosts[name];
+        Host {
+            name: name.clone(),
+            devices: known.devices.iter().map(|id| self.fleet.slots[id].device.clone()).collect(),
+            advice: known.advice.clone(),
+            connected: known.session.is_some(),
+            accepts_drivers: known.accepts_drivers,
+            refused_protocol: known.refusal.map(|protocol| protocol.0),
+        }
+    }
+
     fn warn_of_shared_devices(&self, host: &Host) {
         for device in host.devices.iter().filter(|device| !device.hardware.is_empty()) {
             let is_same =
@@ -87,7 +114,9 @@ impl Scheduler {
     pub fn host_changed(&mut self, session: SessionId, mut host: Host) {
         let Some(known) = self.fleet.sessions.get(&session) else { return };
         // An agent speaks for its own devices only.
-        (host.name, host.connected) = (known.host.clone(), true);
+        host.name = known.host.clone();
+        host.connected = true;
+        host.refused_protocol = None;
         host.devices.retain(|device| device.id.starts_with(&format!("{}/", host.name)));
         for device in &mut host.devices {
             device.host = host.name.clone();
@@ -121,6 +150,7 @@ impl Scheduler {
             devices: Vec::new(),
             advice: host.advice,
             accepts_drivers: host.accepts_drivers,
+            refusal: host.refused_protocol.and_then(OtherProtocol::of),
             session,
         };
         for device in host.devices {
@@ -198,14 +228,8 @@ impl Scheduler {
         };
         let (gone, left): (Vec<_>, Vec<_>) =
             known.devices.iter().cloned().partition(|id| only.is_none_or(|only| only == id));
-        let devices = left.iter().map(|id| self.fleet.slots[id].device.clone()).collect();
-        let host = Host {
-            name: name.clone(),
-            devices,
-            advice: known.advice.clone(),
-            connected: false,
-            accepts_drivers: known.accepts_drivers,
-        };
+        let mut host = self.host_record(name);
+        host.devices.retain(|device| left.contains(&device.id));
         self.replace_devices(host.clone(), None);
         for device in gone {
             if self.fleet.drained.remove(&device) {
@@ -243,8 +267,8 @@ impl Scheduler {
     /// Every known host, as users see it.
     pub fn hosts(&self) -> Vec<Host> {
         let views = self.by_hardware();
-        let device = |id: &DeviceId| {
-            let slot = &self.fleet.slots[id];
+        let add_current_state = |device: &mut Device| {
+            let slot = &self.fleet.slots[&device.id];
             let alike = views
                 .get(&slot.device.hardware)
                 .filter(|_| slot.session.is_some())
@@ -252,22 +276,37 @@ impl Scheduler {
                 .flatten();
             let others =
                 alike.filter(|other| other.host != slot.device.host).take(MAX_SHARERS_NAMED);
-            let shared_with =
+            device.shared_with =
                 others.map(|other| other.id.clone()).collect::<BTreeSet<_>>().into_iter().collect();
             let jobs = slot
                 .leases
                 .iter()
                 .map(|lease| self.jobs[&self.leases[lease].lane.0].job.id.clone());
-            let jobs: Vec<_> = jobs.collect::<BTreeSet<_>>().into_iter().collect();
-            Device { state: self.fleet.shown_state(slot), jobs, shared_with, ..slot.device.clone() }
+            device.jobs = jobs.collect::<BTreeSet<_>>().into_iter().collect();
+            device.state = self.fleet.shown_state(slot);
         };
-        let host = |(name, state): (&HostName, &HostState)| Host {
-            name: name.clone(),
-            devices: state.devices.iter().map(device).collect(),
-            advice: state.advice.clone(),
-            connected: state.session.is_some(),
-            accepts_drivers: state.accepts_drivers,
+        let shown = |(name, known): (&HostName, &HostState)| {
+            let mut host = self.host_record(name);
+            host.devices.iter_mut().for_each(add_current_state);
+            if let Some(refusal) = known.refusal {
+                show_refusal(&mut host, refusal);
+            }
+            host
         };
-        self.fleet.hosts.iter().map(host).collect()
+        self.fleet.hosts.iter().map(shown).collect()
     }
+}
+
+/// Users see lists of devices, so a host with none on record gets a stand-in.
+fn show_refusal(host: &mut Host, refusal: OtherProtocol) {
+    if host.devices.is_empty() {
+        host.devices.push(Device {
+            id: DeviceId::from(&*host.name),
+            host: host.name.clone(),
+            state: DeviceState::Offline,
+            info: DeviceInfo { name: "unknown devices".into(), ..DeviceInfo::default() },
+            ..Device::default()
+        });
+    }
+    host.devices.iter_mut().for_each(|device| device.reason = refusal.to_string());
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 
-use farm_model::{ClassId, Device, DeviceId, DeviceState, HostName, LeaseId};
+use farm_model::{ClassId, Device, DeviceId, DeviceState, HostName, LeaseId, OtherProtocol};
 
 /// One stream from one agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,6 +29,8 @@ pub(super) struct HostState {
     pub advice: String,
     pub accepts_drivers: bool,
     pub session: Option<SessionId>,
+    /// Why its agent was turned away, until one connects.
+    pub refusal: Option<OtherProtocol>,
 }
 
 pub(super) struct Session {

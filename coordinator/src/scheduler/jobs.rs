@@ -46,12 +46,8 @@ impl ActiveJob {
         if needs.sanitizer {
             return device.sanitizer && device.upload.is_empty();
         }
-        // A job from before the device's agent told builds apart goes on there.
-        let has_no_part_of_its_own =
-            || self.job.classes.iter().all(|part| part.class.of_devices() != &*device.class);
         device.class.may_serve(class)
             && device.upload == report.upload
-            && (class.of_devices() == &*device.class || has_no_part_of_its_own())
             && report.only_device().is_none_or(|only| *only == device.id)
             && needs.are_met_by(device)
             && self.selector.matches(device)

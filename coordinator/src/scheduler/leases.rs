@@ -91,8 +91,7 @@ impl Scheduler {
         let is_genuine = self.seal(&ticket).1 == ticket.seal[..]
             && slot.is_some_and(|slot| {
                 slot.session == Some(session)
-                    && (slot.device.class.may_serve(&ticket.class)
-                        || ticket.trial.is_for_sanitizer())
+                    && (slot.device.class == ticket.class || ticket.trial.is_for_sanitizer())
             });
         let Some(lane) = self.lane_of(&ticket).filter(|_| is_genuine) else {
             return self.actions.push(Action::Release(session, ticket.lease));

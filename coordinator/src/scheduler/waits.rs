@@ -1,7 +1,8 @@
 //! What a lane waits for: its budget's end, devices that are away, and its planner.
 
-use farm_model::DeviceState;
+use farm_model::{DeviceState, HostName, OtherProtocol};
 
+use super::fleet::HostState;
 use super::timers::Timer;
 use super::{LaneId, Scheduler};
 use crate::planner::RequestKind;
@@ -10,6 +11,12 @@ use crate::planner::RequestKind;
 const QUARANTINE_GRACE_MS: u64 = 5000;
 /// Reserved slots wait this long for a trial. Then they go to other jobs, whatever their priority.
 const PLANNER_PATIENCE_MS: u64 = 1000;
+
+fn with_refusal<'a>(
+    (name, host): (&'a HostName, &HostState),
+) -> Option<(&'a HostName, OtherProtocol)> {
+    Some((name, host.refusal?))
+}
 
 impl Scheduler {
     /// Brings the changed lanes' budgets and timers up to date, and asks for their trials.
@@ -89,11 +96,15 @@ impl Scheduler {
         if !lane.leases.is_empty() {
             return None;
         }
-        let (mut away, mut sick) = (None, None);
+        let mut away = None;
+        let mut sick = None;
+        let mut refused = None;
         let classes =
             self.fleet.classes.keys().filter(|it| it.may_serve(class) || lane.needs_sanitizer());
         let slots = classes.flat_map(|class| self.fleet.members(class));
         for slot in slots.filter(|slot| active.may_use(class, &slot.device)) {
+            let host = self.fleet.hosts.get_key_value(&slot.device.host);
+            refused = refused.or(host.and_then(with_refusal));
             match self.fleet.state(slot) {
                 DeviceState::Ready | DeviceState::Busy => return None,
                 state @ (DeviceState::Offline | DeviceState::Drained) => away = Some((slot, state)),
@@ -101,6 +112,15 @@ impl Scheduler {
                     sick = Some((slot, state));
                 }
             }
+        }
+        if !lane.report.upload.is_empty() {
+            // The devices of a job's own driver are not on record while their agent is away.
+            let hosts = self.fleet.hosts.iter().filter(|(_, host)| host.accepts_drivers);
+            refused = refused.or(hosts.filter_map(with_refusal).next());
+        }
+        // An upgrade may take days, and must cost no queued work.
+        if let Some((host, refusal)) = refused {
+            return Some((format!("{host} is offline: {refusal}"), u64::MAX));
         }
         Some(match (away, sick) {
             (Some((slot, state)), _) => {

@@ -1,15 +1,13 @@
 //! Backups on a schedule.
 
 use std::convert::Infallible;
-use std::time::Duration;
 
 use farm_schedule::Schedule;
 
 use super::Storage;
-use crate::clock::wall_clock;
+use crate::clock::{wait_until, wall_clock};
 use crate::store::BackupFolder;
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
 const RETRY_AFTER_MS: u64 = 600_000;
 
 #[derive(Clone, Debug)]
@@ -25,9 +23,9 @@ impl BackupPlan {
             |time: u64| self.schedule.next_after(time.min(wall_clock())).unwrap_or(u64::MAX);
         let mut due = self.folder.latest(&storage.0).map_or(0, after);
         loop {
-            // The wall clock may jump, so it is read again and again.
             while wall_clock() < due {
-                tokio::time::sleep(LOOK_EVERY).await;
+                wait_until(Some(due), wall_clock()).await;
+                // The clock may have been set back.
                 due = due.min(after(u64::MAX));
             }
             let folder = self.folder.clone();

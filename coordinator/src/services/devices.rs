@@ -46,6 +46,10 @@ impl Devices {
         self.engine.ask(Event::ListHosts).await
     }
 
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.engine.host_changes()
+    }
+
     /// Those on record, for a question about the past, which needs no agent.
     pub async fn known(&self) -> Result<Vec<Device>, RequestError> {
         let hosts = self.engine.ask(Event::ListHosts).await?;

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use farm_model::selector::Selector;
-use farm_model::{Device, DeviceState, Digest, DriverBuild, Host, Job, JobId, JobRequest};
+use farm_model::{DeviceState, Digest, DriverBuild, Host, Job, JobId, JobRequest};
 use futures_util::Stream;
 use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;
 
@@ -17,24 +18,53 @@ use crate::error::RequestError;
 use crate::runtime::Board;
 use crate::store::Store;
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// For fetching, listing and probing. An agent that takes longer is left out.
 const LOADS_WITHIN: Duration = Duration::from_secs(600);
 
-/// One job's builds. Agents keep them for as long as this is held, or the job runs.
-pub struct Wanted {
+/// One job's builds. Agents keep them while the job is being submitted, or runs.
+#[derive(Clone)]
+struct Wanted {
     builds: BTreeMap<Digest, DriverBuild>,
     selector: Selector,
+    /// How many [`Submission`]s of the job there are.
+    submissions: usize,
+}
+
+type WantedByJob = watch::Sender<BTreeMap<JobId, Wanted>>;
+
+/// Keeps a job's builds on offer until it is dropped, by when an admitted job is on the board.
+pub struct Submission {
+    job: JobId,
+    wanted: WantedByJob,
+}
+
+impl Drop for Submission {
+    fn drop(&mut self) {
+        self.wanted.send_modify(|jobs| {
+            jobs.entry(self.job.clone()).and_modify(|wanted| wanted.submissions -= 1);
+        });
+    }
 }
 
 impl Wanted {
-    fn of(request: &JobRequest) -> Result<Arc<Self>, RequestError> {
+    fn of(request: &JobRequest) -> Result<Self, RequestError> {
         let selector = Selector::parse(&request.selectors)
             .map_err(|error| RequestError::Invalid(error.to_string()))?;
-        Ok(Arc::new(Self {
-            builds: request.drivers.iter().map(|build| (build.id(), build.clone())).collect(),
-            selector,
-        }))
+        let builds = request.drivers.iter().map(|build| (build.id(), build.clone())).collect();
+        Ok(Self { builds, selector, submissions: 0 })
+    }
+
+    fn is_loading_on(&self, host: &Host) -> bool {
+        let is_listed = |build: &Digest| host.devices.iter().any(|device| device.upload == *build);
+        self.is_for(host) && !self.builds.keys().all(is_listed)
+    }
+
+    fn has_ready_device(&self, hosts: &[Host], upload: &Digest) -> bool {
+        hosts.iter().flat_map(|host| &host.devices).any(|device| {
+            device.upload == *upload
+                && matches!(device.state, DeviceState::Ready | DeviceState::Busy)
+                && self.selector.matches(device)
+        })
     }
 
     fn is_for(&self, host: &Host) -> bool {
@@ -44,7 +74,7 @@ impl Wanted {
 
 #[derive(Clone)]
 pub struct DriverBuilds {
-    wanted: watch::Sender<BTreeMap<JobId, Arc<Wanted>>>,
+    wanted: WantedByJob,
     storage: Storage,
     devices: Devices,
     board: Arc<Board>,
@@ -59,8 +89,8 @@ impl DriverBuilds {
     pub fn for_host(&self, host: Host) -> impl Stream<Item = Vec<DriverBuild>> + use<> {
         let mut sent = None;
         WatchStream::new(self.wanted.subscribe()).filter_map(move |jobs| {
-            let builds: BTreeMap<_, _> =
-                jobs.values().filter(|it| it.is_for(&host)).flat_map(|it| &it.builds).collect();
+            let own = jobs.values().filter(|wanted| wanted.is_for(&host));
+            let builds: BTreeMap<_, _> = own.flat_map(|wanted| &wanted.builds).collect();
             let ids: BTreeSet<Digest> = builds.keys().copied().cloned().collect();
             (host.accepts_drivers && sent.replace(ids.clone()) != Some(ids))
                 .then(|| builds.into_values().cloned().collect())
@@ -72,74 +102,72 @@ impl DriverBuilds {
         &self,
         job: &JobId,
         request: &JobRequest,
-    ) -> Result<Arc<Wanted>, RequestError> {
+    ) -> Result<Option<Submission>, RequestError> {
         request.check_drivers().map_err(RequestError::Invalid)?;
-        let (wanted, uploads, began) = (Wanted::of(request)?, request.uploads(), Instant::now());
-        if !wanted.builds.is_empty() {
-            let builds = wanted.clone();
-            self.storage
-                .with(move |store| {
-                    builds.builds.values().try_for_each(|build| check_files(store, build))
-                })
-                .await?;
-            self.wanted.send_modify(|jobs| drop(jobs.insert(job.clone(), wanted.clone())));
-        } else if request.wait_for_devices_ms == 0 {
-            return Ok(wanted);
-        }
-        let patience = Duration::from_millis(request.wait_for_devices_ms);
+        let wanted = Wanted::of(request)?;
+        let patience_ends = Instant::now() + Duration::from_millis(request.wait_for_devices_ms);
+        let submission = match (wanted.builds.is_empty(), request.wait_for_devices_ms) {
+            (true, 0) => return Ok(None),
+            (true, _) => None,
+            (false, _) => Some(self.offer(job, wanted.clone()).await?),
+        };
+        let uploads = request.uploads();
+        let mut host_changes = self.devices.changes();
         loop {
             let hosts = self.devices.hosts_with_uploads().await?;
-            let lacks_one = |host: &Host| {
-                wanted.builds.keys().any(|id| host.devices.iter().all(|it| it.upload != *id))
+            let deadline = if hosts.iter().any(|host| wanted.is_loading_on(host)) {
+                patience_ends + LOADS_WITHIN
+            } else if uploads.iter().all(|upload| wanted.has_ready_device(&hosts, upload)) {
+                return Ok(submission);
+            } else {
+                patience_ends
             };
-            let is_loading = hosts.iter().any(|host| wanted.is_for(host) && lacks_one(host));
-            let is_ready = |it: &&Device| {
-                matches!(it.state, DeviceState::Ready | DeviceState::Busy)
-                    && wanted.selector.matches(it)
-            };
-            let ready: BTreeSet<_> = hosts
-                .iter()
-                .flat_map(|host| &host.devices)
-                .filter(is_ready)
-                .map(|it| &it.upload)
-                .collect();
-            let waited = began.elapsed();
-            if !is_loading && (uploads.iter().all(|it| ready.contains(it)) || waited >= patience)
-                || waited >= patience + LOADS_WITHIN
-            {
-                return Ok(wanted);
+            if Instant::now() >= deadline {
+                return Ok(submission);
             }
-            tokio::time::sleep(LOOK_EVERY).await;
+            drop(timeout_at(deadline, host_changes.changed()).await);
         }
+    }
+
+    async fn offer(&self, job: &JobId, wanted: Wanted) -> Result<Submission, RequestError> {
+        let checked = self.storage.with(|store| {
+            wanted.builds.values().try_for_each(|build| check_files(store, build)).map(|()| wanted)
+        });
+        let wanted = checked.await?;
+        self.wanted.send_modify(|jobs| jobs.entry(job.clone()).or_insert(wanted).submissions += 1);
+        Ok(Submission { job: job.clone(), wanted: self.wanted.clone() })
     }
 
     /// Takes back the drivers of jobs that have stopped, and offers those of jobs that were resumed.
     pub async fn keep_current(&self) -> Infallible {
-        let has_drivers =
-            |job: &Job| job.classes.iter().any(|it| !it.upload.is_empty()).then_some(job.number);
+        let mut job_changes = self.board.state_changes();
+        let mut submissions = self.wanted.subscribe();
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
-            // Looked at first: a new job is on the board before its submit lets go.
-            let let_go: Vec<_> = self
-                .wanted
-                .borrow()
-                .iter()
-                .filter(|(_, it)| Arc::strong_count(it) == 1)
-                .map(|(id, _)| id.clone())
-                .collect();
-            let running: BTreeMap<_, _> = self.board.look_at_all(has_drivers).into_iter().collect();
-            for id in let_go.iter().filter(|id| !running.contains_key(id)) {
-                self.wanted.send_modify(|jobs| drop(jobs.remove(id)));
+            self.wanted.send_if_modified(|jobs| {
+                let before = jobs.len();
+                jobs.retain(|id, wanted| wanted.submissions > 0 || self.board.watch(id).is_some());
+                jobs.len() < before
+            });
+            self.offer_resumed().await;
+            tokio::select! {
+                _ = job_changes.changed() => {}
+                _ = submissions.changed() => {}
             }
-            for (id, number) in running.into_iter().filter_map(|(id, number)| Some((id, number??)))
+        }
+    }
+
+    async fn offer_resumed(&self) {
+        let with_drivers = |job: &Job| {
+            let has_drivers = job.classes.iter().any(|class| !class.upload.is_empty());
+            has_drivers.then(|| (job.id.clone(), job.number))
+        };
+        for (id, number) in self.board.find_all(with_drivers) {
+            if !self.wanted.borrow().contains_key(&id)
+                && let Ok(definition) =
+                    self.storage.with(move |store| store.definition(number)).await
+                && let Ok(wanted) = Wanted::of(&definition.request)
             {
-                if !self.wanted.borrow().contains_key(&id)
-                    && let Ok(definition) =
-                        self.storage.with(move |store| store.definition(number)).await
-                    && let Ok(wanted) = Wanted::of(&definition.request)
-                {
-                    self.wanted.send_modify(|jobs| drop(jobs.insert(id, wanted)));
-                }
+                self.wanted.send_modify(|jobs| _ = jobs.entry(id).or_insert(wanted));
             }
         }
     }
@@ -147,8 +175,8 @@ impl DriverBuilds {
 
 fn check_files(store: &Store, build: &DriverBuild) -> Result<(), RequestError> {
     let refusal = |cause: String| RequestError::Invalid(format!("{}: {cause}", build.name));
-    let (files, mut bytes) =
-        (build.files.iter().map(|it| (&it.digest, &it.path)).collect::<BTreeMap<_, _>>(), 0);
+    let files: BTreeMap<_, _> = build.files.iter().map(|file| (&file.digest, &file.path)).collect();
+    let mut bytes = 0;
     for (digest, path) in files {
         let missing = |_| {
             refusal(format!(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use farm_model::{Job, JobId, JobRequest, JobState, RunState, TokenName};
 use futures_util::stream::{self, BoxStream};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Semaphore, oneshot, watch};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;
 use uuid::Uuid;
@@ -73,6 +73,10 @@ impl Jobs {
 
     pub fn running(&self) -> usize {
         self.board.running_jobs()
+    }
+
+    pub fn state_changes(&self) -> watch::Receiver<()> {
+        self.board.state_changes()
     }
 
     /// A stored job with its latest progress, for a list.

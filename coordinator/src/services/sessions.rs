@@ -14,8 +14,6 @@ use crate::error::RequestError;
 use crate::runtime::{Board, EngineHandle};
 use crate::store::{RESULTS_PER_READ, Store, StoreError};
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
-
 type Answer = Result<TrialResult, RequestError>;
 
 #[derive(Clone)]
@@ -23,6 +21,8 @@ pub struct Sessions {
     engine: EngineHandle,
     storage: Storage,
     board: Arc<Board>,
+    /// How long a session waits for its caller.
+    patience: Duration,
     /// When each one's caller was last there.
     heard: Arc<Mutex<HashMap<JobId, Instant>>>,
 }
@@ -34,8 +34,13 @@ fn require_session(job: &Job) -> Result<(), RequestError> {
 }
 
 impl Sessions {
-    pub fn new(engine: EngineHandle, storage: Storage, board: Arc<Board>) -> Self {
-        Self { engine, storage, board, heard: Arc::default() }
+    pub fn new(
+        engine: EngineHandle,
+        storage: Storage,
+        board: Arc<Board>,
+        patience: Duration,
+    ) -> Self {
+        Self { engine, storage, board, patience, heard: Arc::default() }
     }
 
     fn heard(&self) -> MutexGuard<'_, HashMap<JobId, Instant>> {
@@ -76,6 +81,7 @@ impl Sessions {
                     () = sender.closed() => Ok(()),
                     relayed = this.relay(&job, open, after, &sender) => relayed,
                 };
+                this.heard().entry(job.id.clone()).and_modify(|heard| *heard = Instant::now());
                 if let Err(error) = relayed {
                     drop(sender.send(Err(error)).await);
                 }
@@ -113,7 +119,9 @@ impl Sessions {
         mut after: u64,
         sender: &mpsc::Sender<Answer>,
     ) -> Result<(), RequestError> {
-        let (mut commits, number) = (self.storage.0.has_new_results.subscribe(), job.number);
+        let mut commits = self.storage.0.has_new_results.subscribe();
+        let mut job_changes = self.board.state_changes();
+        let number = job.number;
         while !open.is_empty() {
             self.heard().insert(job.id.clone(), Instant::now());
             // Looked at first: a class is shown as ended only once all of its results are stored.
@@ -130,7 +138,12 @@ impl Sessions {
                     .collect();
                 open.retain(|(class, _)| running.iter().any(|it| it.class == *class));
                 if !open.is_empty() {
-                    drop(tokio::time::timeout(LOOK_EVERY, commits.changed()).await);
+                    tokio::select! {
+                        _ = commits.changed() => {}
+                        _ = job_changes.changed() => {}
+                        // A caller who waits for a long trial is still there.
+                        () = tokio::time::sleep(self.patience / 3) => {}
+                    }
                 }
             }
             for result in page {
@@ -148,31 +161,27 @@ impl Sessions {
         self.engine.commit(vec![Command::EndSession(job.id.clone(), JobState::Succeeded, "")]).await
     }
 
-    /// Cancels each session whose caller has been away for `patience`.
-    pub async fn end_abandoned(&self, patience: Duration) -> Infallible {
+    /// Cancels each session whose caller has been away for too long.
+    pub async fn end_abandoned(&self) -> Infallible {
+        let mut job_changes = self.board.state_changes();
+        let cancel = |id| Command::EndSession(id, JobState::Cancelled, "its caller is gone");
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
-            let running = self
-                .board
-                .look_at_all(Job::is_session)
-                .into_iter()
-                .filter(|(_, is_one)| *is_one == Some(true));
-            let mut gone = Vec::new();
-            {
-                let mut heard = self.heard();
-                *heard = running
-                    .map(|(id, _)| {
-                        (id.clone(), heard.get(&id).copied().unwrap_or_else(Instant::now))
-                    })
-                    .collect();
-                let silent = heard.iter().filter(|(_, at)| at.elapsed() > patience);
-                gone.extend(silent.map(|(id, _)| {
-                    Command::EndSession(id.clone(), JobState::Cancelled, "its caller is gone")
-                }));
+            let abandoned: Vec<_> = self.take_abandoned().into_iter().map(cancel).collect();
+            if !abandoned.is_empty() {
+                drop(self.engine.commit(abandoned).await);
             }
-            if !gone.is_empty() {
-                drop(self.engine.commit(gone).await);
-            }
+            let longest_silence = self.heard().values().map(Instant::elapsed).max();
+            let left = longest_silence.map(|silence| self.patience.saturating_sub(silence));
+            drop(tokio::time::timeout(left.unwrap_or(Duration::MAX), job_changes.changed()).await);
         }
+    }
+
+    /// Also starts the wait for sessions that have begun to run, and ends it for those that stopped.
+    fn take_abandoned(&self) -> Vec<JobId> {
+        let mut heard = self.heard();
+        let running = self.board.find_all(|job| job.is_session().then(|| job.id.clone()));
+        let last_heard = |id: &JobId| heard.get(id).copied().unwrap_or_else(Instant::now);
+        *heard = running.iter().map(|id| (id.clone(), last_heard(id))).collect();
+        heard.extract_if(|_, time| time.elapsed() >= self.patience).map(|(id, _)| id).collect()
     }
 }

@@ -16,11 +16,12 @@ use std::time::Duration;
 use farm_model::selector::Selector;
 use farm_model::{JobState, RunState, Sweep, SweepAction, SweepRun, WebhookFormat};
 use farm_schedule::Schedule;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, watch};
 
 use crate::clock::wall_clock;
 use crate::error::RequestError;
 use crate::services::{Devices, Jobs, NamedLocks, Storage};
+use crate::store::{Store, StoreError};
 
 const MAX_ENTRIES: usize = 100;
 const MAX_SWEEPS: usize = 100;
@@ -76,12 +77,23 @@ pub struct Sweeps {
     pub settling_time: Duration,
     /// A sweep's is held while it or one of its runs changes.
     pub locks: NamedLocks,
+    /// Changes when any sweep or run has been written.
+    pub changes: watch::Sender<()>,
 }
 
 impl Sweeps {
     async fn save(&self, sweep: &Sweep, runs: Vec<SweepRun>) -> Result<(), RequestError> {
         let sweep = sweep.clone();
-        self.storage.with(|store| store.put_sweep(sweep, runs)).await
+        self.write(|store| store.put_sweep(sweep, runs)).await
+    }
+
+    /// The write announces itself, since it goes on even if its caller hangs up.
+    async fn write(
+        &self,
+        write: impl FnOnce(&Store) -> Result<(), StoreError> + Send + 'static,
+    ) -> Result<(), RequestError> {
+        let changes = self.changes.clone();
+        self.storage.with(move |store| write(store).map(|()| changes.send_replace(()))).await
     }
 
     fn next_due(&self, sweep: &Sweep) -> Result<Option<u64>, RequestError> {
@@ -132,7 +144,7 @@ impl Sweeps {
             self.save(&sweep, vec![run]).await?;
         }
         let name = sweep.name.clone();
-        self.storage.with(move |store| store.remove_sweep(&name)).await.map(|()| sweep)
+        self.write(move |store| store.remove_sweep(&name)).await.map(|()| sweep)
     }
 
     async fn unsettled_runs(&self, sweep: &Sweep) -> Result<Vec<SweepRun>, RequestError> {

@@ -1,18 +1,35 @@
 //! Starts runs when they are due, and moves on those that are going.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::convert::Infallible;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use farm_model::{RunState, Sweep};
+use farm_model::{RunState, Sweep, SweepRun};
 use farm_schedule::Schedule;
-use tokio::task::JoinHandle;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Sweeps, schedule_of};
-use crate::clock::wall_clock;
+use crate::clock::{next_of, wait_until, wall_clock};
 use crate::error::RequestError;
 
-const STEP_EVERY: Duration = Duration::from_millis(250);
+/// After a failed step. Nothing announces that a full disk has room again.
+const RETRY_AFTER: Duration = Duration::from_millis(500);
+
+/// What a sweep waits for after a step, besides a change to itself.
+struct Wait {
+    /// By the wall clock.
+    until: Option<u64>,
+    for_jobs: bool,
+}
+
+/// When a run is overdue, or its webhook is to be tried.
+fn next_time_of(run: &SweepRun, sweep: &Sweep) -> Option<u64> {
+    match run.state {
+        RunState::Running => Some((run.started_at + 1).saturating_add(sweep.deadline_ms)),
+        _ => run.webhook.as_ref()?.next_try,
+    }
+}
 
 /// A clock that ran far ahead for a while leaves a time that would stop the sweep until then. A
 /// small step back leaves one at most one run ahead, and must not repeat that run.
@@ -28,36 +45,77 @@ fn is_due(sweep: &Sweep) -> bool {
 impl Sweeps {
     /// Each sweep steps in a task of its own, since admitting one of its jobs may take long.
     pub async fn keep_running(&self) -> Infallible {
-        let (started, mut last_error) = (Instant::now(), String::new());
-        let mut steps = HashMap::<String, JoinHandle<Result<(), RequestError>>>::new();
+        let settled_at = Instant::now() + self.settling_time;
+        let mut changes = self.changes.subscribe();
+        let mut followed = HashSet::new();
+        let mut tasks = JoinSet::new();
         loop {
-            tokio::time::sleep(STEP_EVERY).await;
-            let ended: Vec<_> = steps.extract_if(|_, step| step.is_finished()).collect();
-            for (sweep, step) in ended {
-                if let Err(error) = step.await.unwrap_or_else(|panic| Err(panic.into()))
-                    && last_error != error.to_string()
-                {
-                    last_error = error.to_string();
-                    tracing::warn!(sweep, "{last_error}");
+            let sweeps = self.storage.with(|store| store.sweeps()).await;
+            let sweeps = sweeps.inspect_err(|error| tracing::warn!("no sweep can start: {error}"));
+            for sweep in sweeps.unwrap_or_default() {
+                if followed.insert(sweep.name.clone()) {
+                    tasks.spawn(self.clone().follow(sweep.name, settled_at));
                 }
             }
-            let may_start = started.elapsed() >= self.settling_time;
-            for sweep in self.storage.with(|store| store.sweeps()).await.unwrap_or_default() {
-                if may_start && is_due(&sweep) || !sweep.unsettled.is_empty() {
-                    let step = self.clone().step(sweep.name.clone(), may_start);
-                    steps.entry(sweep.name).or_insert_with(|| tokio::spawn(step));
+            tokio::select! {
+                _ = changes.changed() => {}
+                Some(Ok(removed)) = tasks.join_next() => _ = followed.remove(&removed),
+            }
+        }
+    }
+
+    /// Steps a sweep whenever something may be due for it. Returns its name once it is removed.
+    async fn follow(self, name: String, settled_at: Instant) -> String {
+        let mut changes = self.changes.subscribe();
+        let mut job_changes = self.jobs.state_changes();
+        let mut last_error = String::new();
+        loop {
+            changes.mark_unchanged();
+            job_changes.mark_unchanged();
+            let now = wall_clock();
+            let may_start = Instant::now() >= settled_at;
+            // In a task of its own, so that a panic ends only this step.
+            let step = tokio::spawn(self.clone().step(name.clone(), may_start, now));
+            match step.await.unwrap_or_else(|panic| Err(panic.into())) {
+                Ok(None) => return name,
+                Ok(Some(wait)) => tokio::select! {
+                    _ = changes.changed() => {}
+                    _ = job_changes.changed(), if wait.for_jobs => {}
+                    () = wait_until(wait.until, now) => {}
+                    () = sleep_until(settled_at), if !may_start => {}
+                },
+                Err(error) => {
+                    if last_error != error.to_string() {
+                        last_error = error.to_string();
+                        tracing::warn!(sweep = name, "{last_error}");
+                    }
+                    sleep(RETRY_AFTER).await;
                 }
             }
         }
     }
 
-    async fn step(self, name: String, may_start: bool) -> Result<(), RequestError> {
+    /// Does all that was due by `now`. Returns `None` if the sweep has been removed.
+    async fn step(
+        self,
+        name: String,
+        may_start: bool,
+        now: u64,
+    ) -> Result<Option<Wait>, RequestError> {
         let _alone = self.locks.lock(&name).await;
-        let mut sweep = self.storage.sweep(&name).await?;
-        for run in self.unsettled_runs(&sweep).await? {
-            self.advance_run(&mut sweep, run).await?;
+        let Some(mut sweep) = self.storage.with(move |store| store.sweep(&name)).await? else {
+            return Ok(None);
+        };
+        // Whatever changes these runs is saved, which brings on the next step.
+        let runs = self.unsettled_runs(&sweep).await?;
+        for run in &runs {
+            self.advance_run(&mut sweep, run.clone()).await?;
         }
-        if may_start && is_due(&sweep) { self.keep_schedule(&mut sweep).await } else { Ok(()) }
+        if may_start && is_due(&sweep) {
+            self.keep_schedule(&mut sweep).await?;
+        }
+        let times = runs.iter().filter_map(|run| next_time_of(run, &sweep)).chain(sweep.next_due);
+        Ok(Some(Wait { until: next_of(times, now), for_jobs: !runs.is_empty() }))
     }
 
     async fn keep_schedule(&self, sweep: &mut Sweep) -> Result<(), RequestError> {

@@ -185,7 +185,7 @@ impl World {
                 let before = self.shown.insert(job.number, *job);
                 assert!(before.is_none_or(|job| !job.state.is_finished()), "a job came back");
             }
-            Effect::Answer(_) => {}
+            Effect::Answer(_) | Effect::HostsChanged => {}
             Effect::StartPlanner(id, source) => {
                 let planner = match source {
                     PlannerSource::Given(planner) => *planner,
