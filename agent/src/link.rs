@@ -71,7 +71,8 @@ impl Link {
         inventory: Arc<Inventory>,
         leaving: CancellationToken,
     ) -> Self {
-        let (instance, outbox) = (uuid::Uuid::new_v4().to_string(), watch::channel(None).0);
+        let instance = uuid::Uuid::new_v4().to_string();
+        let outbox = watch::channel(None).0;
         Self {
             channel,
             leaving,
@@ -89,7 +90,8 @@ impl Link {
 
     /// Serves until the agent has drained, has been idle for its time, or is refused.
     pub async fn run(self) -> Result<(), AgentError> {
-        let (drained, idle) = (self.until_drained(), self.until_idle());
+        let drained = self.until_drained();
+        let idle = self.until_idle();
         tokio::select! {
             refusal = self.stay_connected() => Err(refusal),
             () = drained => Ok(()),
@@ -98,7 +100,8 @@ impl Link {
     }
 
     fn until_drained(&self) -> impl Future<Output = ()> + use<> {
-        let (leaving, mut held_count) = (self.leaving.clone(), self.held_count.subscribe());
+        let leaving = self.leaving.clone();
+        let mut held_count = self.held_count.subscribe();
         let timeout = self.machine.config.drain_timeout;
         async move {
             leaving.cancelled().await;
@@ -112,7 +115,8 @@ impl Link {
     }
 
     fn until_idle(&self) -> impl Future<Output = ()> + use<> {
-        let (stream, mut held_count) = (self.outbox.subscribe(), self.held_count.subscribe());
+        let stream = self.outbox.subscribe();
+        let mut held_count = self.held_count.subscribe();
         let timeout = self.machine.config.idle_exit.unwrap_or(Duration::MAX);
         async move {
             // Reports that a lost coordinator never takes are no reason to keep a cluster's node.
@@ -124,8 +128,9 @@ impl Link {
     }
 
     async fn stay_connected(mut self) -> AgentError {
-        let (mut pauses, mut last_cause, mut refused_since) =
-            (RECONNECT_PAUSES.build(), String::new(), None);
+        let mut pauses = RECONNECT_PAUSES.build();
+        let mut last_cause = String::new();
+        let mut refused_since = None;
         loop {
             let began = Instant::now();
             let Err(status) = self.serve_stream().await;
@@ -166,7 +171,8 @@ impl Link {
         };
         let mut reported_host = self.inventory.host();
         let held = self.held.values().map(|held| held.ticket.clone().to_wire()).collect();
-        let (instance, host) = (self.instance.clone(), reported_host.clone().to_wire());
+        let instance = self.instance.clone();
+        let host = reported_host.clone().to_wire();
         send(Outgoing::Hello(api::Hello { protocol: AGENT_PROTOCOL, instance, host, held }))
             .await?;
         let mut client =
@@ -264,11 +270,14 @@ impl Link {
     }
 
     fn start_trial(&mut self, ticket: Ticket, work: serde_json::Result<Work>) {
-        let (lease, released, outbox) =
-            (ticket.lease, CancellationToken::new(), self.outbox.subscribe());
-        let (inventory, takes_any) = (self.inventory.clone(), ticket.trial.is_for_sanitizer());
-        let device =
-            inventory.device(&ticket.device).filter(|it| takes_any || it.class == ticket.class);
+        let lease = ticket.lease;
+        let released = CancellationToken::new();
+        let outbox = self.outbox.subscribe();
+        let inventory = self.inventory.clone();
+        let takes_any = ticket.trial.is_for_sanitizer();
+        let device = inventory
+            .device(&ticket.device)
+            .filter(|device| takes_any || device.class == ticket.class);
         let on_start = Box::new(move || {
             if let Some(outbox) = &*outbox.borrow() {
                 drop(

@@ -208,7 +208,8 @@ impl Engine {
 
     /// Makes an action an effect, for now or for after the commit. Requests are handed back.
     fn sort(&mut self, action: Action) -> Option<(PlannerId, Request)> {
-        let (now, later) = (&mut self.effects, &mut self.after_next_commit);
+        let now = &mut self.effects;
+        let later = &mut self.after_next_commit;
         match action {
             Action::Store(change) => {
                 now.extend(change.is_about_hosts().then_some(Effect::HostsChanged));

@@ -111,7 +111,9 @@ fn is_own(peer: SocketAddr, local: SocketAddr) -> bool {
         SocketAddr::V6(_) => String::new(),
     };
     const ESTABLISHED: &str = "01";
-    let (peer, local, user) = (listed(peer), listed(local), rustix::process::geteuid().as_raw());
+    let peer = listed(peer);
+    let local = listed(local);
+    let user = rustix::process::geteuid().as_raw();
     std::fs::read_to_string("/proc/net/tcp").unwrap_or_default().lines().any(|line| {
         matches!(line.split_whitespace().collect::<Vec<_>>()[..],
             [_, from, to, ESTABLISHED, _, _, _, owner, ..]

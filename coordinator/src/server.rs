@@ -80,7 +80,8 @@ impl Coordinator {
             true => Access::default(),
             false => Access::new(&store, Identity::load(data_dir)?)?,
         });
-        let (board, metrics) = (Arc::new(Board::default()), Arc::new(Metrics::new()));
+        let board = Arc::new(Board::default());
+        let metrics = Arc::new(Metrics::new());
         let engine = Engine::new(recover(&store, &board, settings.scheduling)?);
         let has_jobs = board.running_jobs() > 0;
         let engine = EngineHandle::start(engine, store.clone(), board.clone(), metrics.clone());

@@ -113,7 +113,7 @@ fn two_hundred_flipped_bits_are_harmless_or_named() {
         // Most of sled's file is room that it has not used.
         let used: Vec<_> = (0..bytes.len())
             .step_by(8)
-            .filter(|at| bytes[*at..].iter().take(8).any(|it| *it != 0))
+            .filter(|at| bytes[*at..].iter().take(8).any(|byte| *byte != 0))
             .collect();
         let at = (used[random.random_range(0..used.len())] + random.random_range(0..8))
             .min(bytes.len() - 1);

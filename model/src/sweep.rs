@@ -161,7 +161,7 @@ impl SweepRun {
 
     /// Its rechecks' too.
     pub fn job_ids(&self) -> impl Iterator<Item = &JobId> {
-        let rechecks = self.jobs.iter().flat_map(|own| &own.rechecks).map(|it| &it.job);
+        let rechecks = self.jobs.iter().flat_map(|own| &own.rechecks).map(|recheck| &recheck.job);
         self.jobs.iter().map(|own| &own.job).chain(rechecks)
     }
 

@@ -44,7 +44,8 @@ impl Caller {
 
     /// Resolves once the token is revoked or has expired.
     pub fn lapse(&self) -> impl Future<Output = RequestError> + Send + use<> {
-        let (token, lapsed) = (self.token.clone(), self.lapsed.clone());
+        let token = self.token.clone();
+        let lapsed = self.lapsed.clone();
         async move {
             lapsed.cancelled().await;
             refusal(&token, token.lapse(wall_clock()).unwrap_or("revoked"))
@@ -73,7 +74,8 @@ impl Caller {
         if self.token.role == Role::Admin || self.token.name == job.owner {
             return Ok(());
         }
-        let (id, owner) = (job.id.short(), &job.owner);
+        let id = job.id.short();
+        let owner = &job.owner;
         Err(RequestError::Forbidden(format!("job {id} is `{owner}`'s; ask them, or an admin")))
     }
 }
@@ -214,7 +216,8 @@ impl Access {
                 "there are {MAX_TOKENS} tokens already"
             )));
         }
-        let (credential, created_at) = (identity.new_credential(), wall_clock());
+        let credential = identity.new_credential();
+        let created_at = wall_clock();
         let expires_at = valid_for_ms.map(|ms| created_at.saturating_add(ms));
         let token = Token { name, role, created_at, expires_at, revoked_at: None, drivers };
         self.replace(store, old, Digest::of(&credential.secret), token.clone())?;

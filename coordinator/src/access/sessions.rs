@@ -32,7 +32,8 @@ impl Access {
 
     /// Gives the new session's key.
     pub fn sign_in(&self, shown: &str) -> Result<String, RequestError> {
-        let (token, now) = (digest_of(shown), wall_clock());
+        let token = digest_of(shown);
+        let now = wall_clock();
         self.holder_of(&token)
             .and_then(|caller| caller.require(READERS))
             .inspect_err(|_| _ = self.refusals.inc())?;
@@ -60,8 +61,8 @@ impl Access {
         let token = self
             .sessions()
             .get(&Digest::of(key))
-            .filter(|it| it.ends_at > wall_clock())
-            .map(|it| it.token.clone());
+            .filter(|session| session.ends_at > wall_clock())
+            .map(|session| session.token.clone());
         self.holder_of(
             &token.ok_or_else(|| RequestError::Unauthenticated("your session has ended".into()))?,
         )

@@ -34,7 +34,8 @@ impl Setup {
 
     /// A token named after its role, with a number where that name is taken.
     pub fn issue(&self, role: Role) -> Result<Credential, RequestError> {
-        let (mut name, mut number) = (TokenName::from(&role.to_string()), 1);
+        let mut name = TokenName::from(&role.to_string());
+        let mut number = 1;
         while self.access.is_valid(&name) {
             number += 1;
             name = TokenName::from(&format!("{role}-{number}"));

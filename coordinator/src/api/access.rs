@@ -25,14 +25,17 @@ impl Access for AccessService {
         &self,
         request: Request<CreateTokenRequest>,
     ) -> Reply<CreateTokenResponse> {
-        let (by, access) = (caller(&request)?.token.name, self.access.clone());
+        let by = caller(&request)?.token.name;
+        let access = self.access.clone();
         let CreateTokenRequest { name, role, valid_for_ms, drivers } = request.into_inner();
-        let (name, role) = (parse(name)?, parse(role)?);
+        let name = parse(name)?;
+        let role = parse(role)?;
         let created =
             self.storage.with(move |store| access.create(store, name, role, valid_for_ms, drivers));
         let (token, credential) = created.await?;
         tracing::info!(token = %token.name, %role, %by, "created");
-        let (token, credential) = (Some(token.to_wire()), credential.reveal());
+        let token = Some(token.to_wire());
+        let credential = credential.reveal();
         Ok(Response::new(CreateTokenResponse { token, credential }))
     }
 
@@ -41,7 +44,8 @@ impl Access for AccessService {
     }
 
     async fn revoke_token(&self, request: Request<TokenName>) -> Reply<Token> {
-        let (by, access) = (caller(&request)?.token.name, self.access.clone());
+        let by = caller(&request)?.token.name;
+        let access = self.access.clone();
         let name: farm_model::TokenName = parse(request.into_inner().name)?;
         let token = self.storage.with(move |store| access.revoke(store, &name)).await?;
         tracing::info!(token = %token.name, %by, "revoked");

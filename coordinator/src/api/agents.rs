@@ -101,7 +101,9 @@ async fn relay(
     while let Some(chunk) = chunks.next().await {
         // What came before an error still counts.
         let mut said = Vec::new();
-        let ended = chunk.into_iter().try_for_each(|it| decode(it?).map(|it| said.extend(it)));
+        let ended = chunk
+            .into_iter()
+            .try_for_each(|message| decode(message?).map(|decoded| said.extend(decoded)));
         engine.tell(Event::AgentSpoke(session, said)).await?;
         ended?;
     }
@@ -130,8 +132,10 @@ fn encode(message: ToAgent) -> CoordinatorMessage {
 
 /// Cuts a report's texts, since to refuse it would lose the result.
 fn within_limits(mut report: Report) -> Report {
-    let (outcome, mut left) = (&mut report.outcome.0, MAX_LOG_BYTES);
-    let attempts = outcome.attempts.iter_mut().flat_map(|it| [&mut it.detail, &mut it.log]);
+    let outcome = &mut report.outcome.0;
+    let mut left = MAX_LOG_BYTES;
+    let attempts =
+        outcome.attempts.iter_mut().flat_map(|attempt| [&mut attempt.detail, &mut attempt.log]);
     for text in [&mut outcome.detail].into_iter().chain(attempts) {
         if text.len() > left {
             let end = (0..=left).rfind(|end| text.is_char_boundary(*end)).unwrap_or(0);

@@ -14,7 +14,8 @@ use crate::services::Storage;
 
 pub(super) fn send_backup(storage: &Storage) -> Replies<Chunk> {
     let (writer, reader) = tokio::io::duplex(CHUNK_BYTES);
-    let (storage, writer) = (storage.clone(), SyncIoBridge::new(writer));
+    let storage = storage.clone();
+    let writer = SyncIoBridge::new(writer);
     let written = tokio::spawn(async move { storage.with(|store| store.back_up(writer)).await });
     // A backup that broke off must not look like one that ended.
     let failure = futures_util::stream::once(written)

@@ -59,7 +59,7 @@ impl Farm for FarmService {
 
     async fn put_blob(&self, request: Request<Streaming<Chunk>>) -> Reply<Blob> {
         let Submitter { owner, limits, .. } = self.submitter(&request)?;
-        let chunks = request.into_inner().map(|chunk| chunk.map(|it| it.data));
+        let chunks = request.into_inner().map(|chunk| chunk.map(|chunk| chunk.data));
         let digest = self.uploads.receive::<Status>(owner, limits.upload_bytes, chunks).await?;
         Ok(Response::new(Blob { digest: digest.to_wire() }))
     }
@@ -80,7 +80,8 @@ impl Farm for FarmService {
         let submitter = self.submitter(&request)?;
         let SubmitRequest { id, request, drop_uploads_if_refused } = request.into_inner();
         let request: farm_model::JobRequest = parse(request)?;
-        let (owner, arrays) = (submitter.owner.clone(), request.arrays());
+        let owner = submitter.owner.clone();
+        let arrays = request.arrays();
         let submitted = self.jobs.submit(&id, submitter, request, None).await;
         if submitted.is_ok() || drop_uploads_if_refused {
             self.storage.0.end_waiting(&owner, &arrays);
@@ -147,8 +148,8 @@ impl Farm for FarmService {
     }
 
     async fn measure(&self, request: Request<MeasureRequest>) -> Reply<Self::MeasureStream> {
-        let (by, MeasureRequest { job, proposals, after }) =
-            (caller(&request)?, request.into_inner());
+        let by = caller(&request)?;
+        let MeasureRequest { job, proposals, after } = request.into_inner();
         let job = self.jobs.find(&job).await?;
         by.may_steer(&job)?;
         let answers = self.sessions.measure(job, by.token.name, parse(proposals)?, after).await?;

@@ -58,10 +58,12 @@ pub async fn routes(
     };
     let Sweeps { storage, jobs, devices, .. } = sweeps.clone();
     let tokens = AccessService { access: access.clone(), storage: storage.clone() };
-    let (exports, uploads) = (dashboard.exports.clone(), Uploads::new(storage.clone()));
+    let exports = dashboard.exports.clone();
+    let uploads = Uploads::new(storage.clone());
     let agents = AgentsService { engine, driver_builds: jobs.driver_builds.clone() };
     let farm = FarmService { exports, uploads, limits, storage, jobs, devices, sessions };
-    let (sweeps, limit) = (SweepsService { sweeps, dashboard }, MAX_MESSAGE_BYTES);
+    let sweeps = SweepsService { sweeps, dashboard };
+    let limit = MAX_MESSAGE_BYTES;
     let routes = Routes::new(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)

@@ -56,7 +56,9 @@ impl Sweeps for SweepsService {
             self.sweeps.storage.with(move |store| store.runs(&name, u64::MAX, RUNS_LISTED)).await?;
         // The counts are enough for a list. GetReport has the changes.
         runs.iter_mut().filter_map(|run| run.diff.as_mut()).for_each(|diff| diff.changes.clear());
-        runs.iter_mut().flat_map(|run| &mut run.problems).for_each(|it| it.detail.clear());
+        runs.iter_mut()
+            .flat_map(|run| &mut run.problems)
+            .for_each(|problem| problem.detail.clear());
         Ok(Response::new(ListRunsResponse { runs: runs.to_wire() }))
     }
 

@@ -72,8 +72,10 @@ pub async fn act(
 ) -> Result<Redirect, RequestError> {
     let action: Action =
         name.parse().map_err(|_| RequestError::NotFound("there is no such action".into()))?;
-    let (caller, posted) = (caller.require(action.roles())?, Params::parse(&posted));
-    let (target, by) = (posted.text("target"), caller.token.name.clone());
+    let caller = caller.require(action.roles())?;
+    let posted = Params::parse(&posted);
+    let target = posted.text("target");
+    let by = caller.token.name.clone();
     if target.is_empty() {
         return Err(RequestError::Invalid("the action names no `target`".into()));
     }

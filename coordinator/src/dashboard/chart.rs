@@ -35,7 +35,7 @@ pub fn round_ticks(highest: f64) -> Vec<(f64, String)> {
     let highest = if highest.is_normal() { highest } else { 1.0 };
     let power = 10_f64.powf((highest / 5.0).log10().floor());
     let step = [1.0, 2.0, 5.0]
-        .map(|it| it * power)
+        .map(|step| step * power)
         .into_iter()
         .find(|step| highest <= 5.0 * step)
         .unwrap_or(10.0 * power);
@@ -53,8 +53,8 @@ impl Chart {
         let least = if self.is_count { 3.0 } else { 0.0 };
         let y_ticks = round_ticks(self.dots.iter().filter_map(|dot| dot.y).fold(least, f64::max));
         let y_end = y_ticks[y_ticks.len() - 1].0;
-        let (x, y) =
-            (|value: f64| 2.0 + 96.0 * value / x_end, |value: f64| 100.0 - 100.0 * value / y_end);
+        let x = |value: f64| 2.0 + 96.0 * value / x_end;
+        let y = |value: f64| 100.0 - 100.0 * value / y_end;
         let percent = |place: f64| format!("{place:.1}%");
         let mut path = String::new();
         for stretch in self.line.split(Option::is_none) {
@@ -111,7 +111,11 @@ mod tests {
     #[test]
     fn ticks_are_round_and_reach_the_highest_value() {
         let labels = |highest| {
-            super::round_ticks(highest).into_iter().map(|(_, it)| it).collect::<Vec<_>>().join(" ")
+            super::round_ticks(highest)
+                .into_iter()
+                .map(|(_, label)| label)
+                .collect::<Vec<_>>()
+                .join(" ")
         };
         assert_eq!(labels(12.0), "0 5 10 15");
         assert_eq!(labels(0.3), "0 0.1 0.2 0.3");

@@ -44,7 +44,8 @@ async fn two_jobs(farm: &Dashboard, before: &str, after: &str) -> Result<Markup,
             html! { section { p.empty { "No job named " (after.name) " came before it. Name one to compare it with." } } },
         );
     };
-    let (one, other) = (before.clone(), after.clone());
+    let one = before.clone();
+    let other = after.clone();
     let diff = farm.storage.with(move |store| history::job_diff(store, Some(one), other)).await;
     let mut models = BTreeMap::<_, Sides>::new();
     for (at, job) in [&before, &after].into_iter().enumerate() {
@@ -69,7 +70,8 @@ async fn two_jobs(farm: &Dashboard, before: &str, after: &str) -> Result<Markup,
 }
 
 async fn across_devices(farm: &Dashboard, kernel: &str) -> Result<Markup, RequestError> {
-    let (devices, name) = (farm.devices.known().await?, kernel.to_owned());
+    let devices = farm.devices.known().await?;
+    let name = kernel.to_owned();
     let all = farm
         .storage
         .with(move |store| history::best(store, &name, &Selector::default(), &devices))

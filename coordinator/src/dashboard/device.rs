@@ -17,7 +17,7 @@ const JOBS_SHOWN: usize = 20;
 
 fn last_seen(device: Option<&Device>, record: &DeviceRecord) -> Markup {
     html! { @match record.health.last() {
-        _ if device.is_some_and(|it| it.state != DeviceState::Offline) => "Its agent is connected now.",
+        _ if device.is_some_and(|device| device.state != DeviceState::Offline) => "Its agent is connected now.",
         Some(last) if last.state == DeviceState::Offline => { "Last seen " (when(last.at)) " UTC." }
         Some(last) => { "Last seen when the coordinator stopped, some time after " (when(last.at)) " UTC." }
         None => "It has not been seen since the farm was upgraded.",
@@ -41,8 +41,10 @@ pub async fn page(
     Extension(caller): Extension<Caller>,
     Path(id): Path<String>,
 ) -> Answer {
-    let (id, fleet) = (DeviceId::from(&id), farm.fleet().await?);
-    let (device, own) = (fleet.matching("").into_iter().find(|device| device.id == id), id.clone());
+    let id = DeviceId::from(&id);
+    let fleet = farm.fleet().await?;
+    let device = fleet.matching("").into_iter().find(|device| device.id == id);
+    let own = id.clone();
     let (record, is_drained) = farm
         .storage
         .with(move |store| {
@@ -69,11 +71,11 @@ pub async fn page(
             div { (fleet::work_or_trouble(device)) }
             ((if is_drained { Action::Resume } else { Action::Drain }).button(&caller, &id))
         } }
-        (timeline("Drivers", &record.drivers, ["First seen (UTC)", "Driver", "State then"], |it| cells! {
-            { (when(it.at)) } { (it.driver) } { (badge(&it.state)) }
+        (timeline("Drivers", &record.drivers, ["First seen (UTC)", "Driver", "State then"], |event| cells! {
+            { (when(event.at)) } { (event.driver) } { (badge(&event.state)) }
         }))
-        (timeline("Health", &record.health, ["When (UTC)", "State", "Why"], |it| cells! {
-            { (when(it.at)) } { (badge(&it.state)) } { @if !it.reason.is_empty() { pre { (it.reason) } } }
+        (timeline("Health", &record.health, ["When (UTC)", "State", "Why"], |event| cells! {
+            { (when(event.at)) } { (badge(&event.state)) } { @if !event.reason.is_empty() { pre { (event.reason) } } }
         }))
         section #results {
             h2 { "Results of its class" }

@@ -33,7 +33,8 @@ fn own_files(definition: &JobDefinition) -> Vec<(&str, &str)> {
 }
 
 pub fn links(job: &Job, definition: &JobDefinition) -> Markup {
-    let (path, files) = (job_path(&job.id), own_files(definition));
+    let path = job_path(&job.id);
+    let files = own_files(definition);
     let formats = export::formats(job, &definition.request.task);
     html! { section #downloads {
         h2 { "Downloads" }
@@ -104,8 +105,8 @@ pub async fn file(
     State(farm): State<Dashboard>,
     Path((job, index)): Path<(String, String)>,
 ) -> Download {
-    let (index, number) =
-        (whole_number(&index, "a file's number")?, farm.jobs.find(&job).await?.number);
+    let index = whole_number(&index, "a file's number")?;
+    let number = farm.jobs.find(&job).await?.number;
     let definition = farm.storage.with(move |store| store.definition(number)).await?;
     let found = own_files(&definition).into_iter().nth(index as usize);
     let (name, text) =
@@ -117,7 +118,8 @@ pub async fn repro(
     State(farm): State<Dashboard>,
     Path((job, trial)): Path<(String, String)>,
 ) -> Download {
-    let (trial, job) = (whole_number(&trial, "a trial's number")?, farm.jobs.find(&job).await?);
+    let trial = whole_number(&trial, "a trial's number")?;
+    let job = farm.jobs.find(&job).await?;
     archive(farm_report::repro::folder_name(&job.id, trial), farm.exports.repro(job, trial).await?)
         .await
 }

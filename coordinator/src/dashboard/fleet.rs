@@ -61,7 +61,8 @@ impl Fleet {
         let words = |device: &Device| {
             let labels: String =
                 device.labels.iter().map(|(key, value)| format!(" {key}={value}")).collect();
-            let (Device { id, class, state, info, .. }, label) = (device, device.info.label());
+            let Device { id, class, state, info, .. } = device;
+            let label = device.info.label();
             format!(
                 "{id} {class} {state} {label} {} {} {}{labels}",
                 info.vendor, info.board, info.driver
@@ -80,8 +81,8 @@ impl Fleet {
     pub fn tiles(&self) -> Markup {
         let devices = self.matching("");
         let in_state = |state| devices.iter().filter(|device| device.state == state).count();
-        let (hosts, ready) =
-            (self.hosts.iter().filter(|host| host.connected).count(), in_state(DeviceState::Ready));
+        let hosts = self.hosts.iter().filter(|host| host.connected).count();
+        let ready = in_state(DeviceState::Ready);
         let troubled = devices.iter().filter(|device| self.needs_attention(device)).count();
         html! { div.tiles {
             (tile(hosts, if hosts == 1 { "host connected" } else { "hosts connected" }, ""))

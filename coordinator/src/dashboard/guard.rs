@@ -21,9 +21,9 @@ pub fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 /// name, so without TLS only addresses and `localhost` are answered.
 fn names_this_host(headers: &HeaderMap) -> bool {
     let host = text_of(headers, "host").unwrap_or_default().parse::<axum::http::uri::Authority>();
-    host.is_ok_and(|it| {
-        it.host() == "localhost"
-            || it.host().trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
+    host.is_ok_and(|authority| {
+        authority.host() == "localhost"
+            || authority.host().trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok()
     })
 }
 
@@ -38,7 +38,8 @@ fn is_from_this_site(request: &Request) -> bool {
         }
         (None, None) => {
             request.uri().path() == "/sign-in"
-                || text("authorization").is_some_and(|it| it.to_lowercase().starts_with("bearer "))
+                || text("authorization")
+                    .is_some_and(|header| header.to_lowercase().starts_with("bearer "))
         }
     }
 }
@@ -62,7 +63,8 @@ pub async fn every_request(
             "this request does not come from one of the dashboard's own pages",
         ),
     };
-    let (code, caller) = (response.status(), response.extensions_mut().remove::<Caller>());
+    let code = response.status();
+    let caller = response.extensions_mut().remove::<Caller>();
     // The router's own refusals are in its own words.
     if matches!(code, StatusCode::BAD_REQUEST | StatusCode::METHOD_NOT_ALLOWED)
         && response.extensions().get::<Page>().is_none()

@@ -21,9 +21,11 @@ pub async fn page(
     params: Params,
 ) -> Answer {
     let job = farm.jobs.find(&name).await?;
-    let (title, is_live) = (format!("{} {}", job.name, job.id.short()), !job.state.is_finished());
+    let title = format!("{} {}", job.name, job.id.short());
+    let is_live = !job.state.is_finished();
     let body = farm.storage.with(move |store| {
-        let (night, definition) = (store.night_of(&job.id)?, store.definition_if_whole(job.number)?);
+        let night = store.night_of(&job.id)?;
+        let definition = store.definition_if_whole(job.number)?;
         let details = match job.kind() {
             Some(JobKind::Conformance) => matrix::body(store, &job, &params)?,
             Some(JobKind::Tuning) | None => tuning::body(store, &job)?,

@@ -90,14 +90,16 @@ impl Dashboard {
 }
 
 pub async fn page(State(farm): State<Dashboard>, params: Params) -> Answer {
-    let (before, state) = (params.number("before")?, params.word::<JobState>("state")?);
+    let before = params.number("before")?;
+    let state = params.word::<JobState>("state")?;
     let kind =
         KINDS.into_iter().find(|(name, _)| *name == params.text("kind")).map(|(_, kind)| kind);
-    let (query, device) = (params.text("q").to_owned(), params.text("device").to_owned());
+    let query = params.text("q").to_owned();
+    let device = params.text("device").to_owned();
     let is_filtered = state.is_some() || kind.is_some() || !query.is_empty() || !device.is_empty();
     let is_wanted = move |job: &JobEntry| {
-        state.is_none_or(|it| it == job.state)
-            && kind.is_none_or(|it| Some(it) == job.kind)
+        state.is_none_or(|wanted| wanted == job.state)
+            && kind.is_none_or(|wanted| Some(wanted) == job.kind)
             && (device.is_empty() || job.devices.contains(&(&device).into()))
             && matches(&job.words, &query)
     };
@@ -108,7 +110,7 @@ pub async fn page(State(farm): State<Dashboard>, params: Params) -> Answer {
     let starting_at = |at: usize| {
         params.with(&[(
             "before",
-            &at.checked_sub(1).map_or(String::new(), |it| numbers[it].to_string()),
+            &at.checked_sub(1).map_or(String::new(), |index| numbers[index].to_string()),
         )])
     };
     let body = html! {

@@ -17,7 +17,8 @@ const TESTS_SHOWN: usize = 200;
 /// With its changes since `earlier`.
 fn read(store: &Store, job: &Job, earlier: (&[Job], Relation)) -> Result<Matrix, StoreError> {
     let read_own = || {
-        let (mut matrix, mut statuses) = (MatrixBuilder::new(job), JobStatuses::default());
+        let mut matrix = MatrixBuilder::new(job);
+        let mut statuses = JobStatuses::default();
         for result in store.results(job.number, 0) {
             let result = result?;
             matrix.add(&result);

@@ -71,7 +71,8 @@ pub fn standalone_report(report: &NightReport) -> String {
 
 async fn scrape(State(farm): State<Dashboard>) -> Result<Response, StatusCode> {
     let (agents, devices) = farm.devices.count().await.or(Err(StatusCode::SERVICE_UNAVAILABLE))?;
-    let (jobs, disk_is_full) = (farm.jobs.running(), farm.storage.0.is_full());
+    let jobs = farm.jobs.running();
+    let disk_is_full = farm.storage.0.is_full();
     let refusals = farm.access.refusals.clone();
     let backed_up_at =
         farm.backups.as_ref().map(|folder| folder.latest(&farm.storage.0).unwrap_or(0));
@@ -125,9 +126,11 @@ impl Dashboard {
     pub async fn serve(&self, address: SocketAddr) -> Result<String, ListenError> {
         let start = async || {
             let identity = self.access.identity.as_ref();
-            let mut listener = Listener::bind(address, identity.map(|it| it.acceptor("http/1.1")))?;
+            let mut listener =
+                Listener::bind(address, identity.map(|identity| identity.acceptor("http/1.1")))?;
             listener.is_private = self.is_private;
-            let (url, storage) = (self.access.url_of(listener.address) + "/", self.storage.clone());
+            let url = self.access.url_of(listener.address) + "/";
+            let storage = self.storage.clone();
             tokio::spawn(axum::serve(listener, self.routes()).into_future());
             // So that the first search need not wait for it. An error will come again then.
             tokio::spawn(async move { storage.with(|store| store.with_catalog(|_| ())).await });

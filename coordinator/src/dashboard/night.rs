@@ -92,10 +92,9 @@ pub fn changes(diff: &DiffReport, linked: bool) -> Markup {
 
 /// Absent devices have a list of their own.
 pub fn problems(run: &SweepRun, are_accepted: bool, limit: usize, setting: Setting) -> Markup {
-    let own = run
-        .problems
-        .iter()
-        .filter(|it| it.is_accepted() == are_accepted && (are_accepted || !it.name.is_empty()));
+    let own = run.problems.iter().filter(|problem| {
+        problem.is_accepted() == are_accepted && (are_accepted || !problem.name.is_empty())
+    });
     let more = own.clone().count().saturating_sub(limit) as u64
         + if are_accepted { 0 } else { run.unlisted_problems };
     let row = |problem: &SweepProblem| {
@@ -122,7 +121,7 @@ pub fn absences(run: &SweepRun, setting: Setting) -> Markup {
     html! { @for absence in run.absent.iter().take(ABSENCES_SHOWN) { div.absence data-key=(absence.device) {
         (badge(&"absent")) " " (link(setting.has_links().then(|| device_path(&absence.device)), html! { code { (absence.device) } }))
         " " (absence.model) ": " (absence.reason)
-        @for problem in run.problems.iter().filter(|it| it.name.is_empty() && it.device == absence.device && !it.is_accepted()) {
+        @for problem in run.problems.iter().filter(|problem| problem.name.is_empty() && problem.device == absence.device && !problem.is_accepted()) {
             (setting.acceptance(run, problem))
         }
     } } }
@@ -137,7 +136,9 @@ pub fn lead(night: &NightSummary) -> Markup {
 }
 
 pub fn body(report: &NightReport, setting: Setting) -> Markup {
-    let (run, night, linked) = (&report.run, report.summary(), setting.has_links());
+    let run = &report.run;
+    let night = report.summary();
+    let linked = setting.has_links();
     let row = |row: &JobRow| {
         cells! {
             { (link((linked && row.job.refusal.is_empty() && !row.device.is_empty()).then(|| job_path(&row.job.job)), html! { (row.job.entry) })) }

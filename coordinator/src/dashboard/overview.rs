@@ -48,7 +48,8 @@ impl Morning {
     }
 
     fn row(&self) -> (&str, [Markup; 3]) {
-        let (sweep, night) = (&self.sweep, self.night.as_ref().map(NightSummary::of));
+        let sweep = &self.sweep;
+        let night = self.night.as_ref().map(NightSummary::of);
         let cells = cells! {
             { a href={ "/sweeps/" (sweep.name) } { (sweep.name) } @if sweep.paused { " " (badge(&"paused")) } }
             { @if let Some(run) = &self.night { a href={ "/sweeps/" (run.night()) } { (run.night()) } small { (when(run.started_at)) " UTC" } } }
@@ -58,7 +59,8 @@ impl Morning {
     }
 
     fn details(&self, run: &SweepRun, caller: &Caller) -> Markup {
-        let (night, setting) = (NightSummary::of(run), Setting::Latest(caller, "/"));
+        let night = NightSummary::of(run);
+        let setting = Setting::Latest(caller, "/");
         html! { section data-key={ "sweep " (run.sweep) } {
             h2 { a href={ "/sweeps/" (run.night()) } { (run.night()) } " " (badge(&night.verdict())) @if self.sweep.paused { " " (badge(&"paused")) } }
             (night::lead(&night))
@@ -71,9 +73,11 @@ impl Morning {
 }
 
 fn headline(mornings: &[Morning]) -> String {
-    let counted = |holds: fn(&Morning) -> bool| mornings.iter().filter(|it| holds(it)).count();
-    let (troubled, paused) = (counted(Morning::needs_attention), counted(|it| it.sweep.paused));
-    let not_run = counted(|it| it.night.is_none());
+    let counted =
+        |holds: fn(&Morning) -> bool| mornings.iter().filter(|morning| holds(morning)).count();
+    let troubled = counted(Morning::needs_attention);
+    let paused = counted(|morning| morning.sweep.paused);
+    let not_run = counted(|morning| morning.night.is_none());
     let parts = [
         (troubled, if troubled == 1 { "needs attention" } else { "need attention" }),
         (mornings.len() - troubled - not_run, "clean"),
@@ -104,7 +108,7 @@ pub async fn page(State(farm): State<Dashboard>, Extension(caller): Extension<Ca
     let body = html! {
         h1 { @if mornings.is_empty() { "Overview" } @else { (headline(&mornings)) } }
         @if !mornings.is_empty() { section #sweeps { (table(["Sweep", "Latest night", "Result"], mornings.iter().map(Morning::row))) } }
-        @for morning in mornings.iter().filter(|it| it.needs_attention()) { @if let Some(run) = &morning.night { (morning.details(run, &caller)) } }
+        @for morning in mornings.iter().filter(|morning| morning.needs_attention()) { @if let Some(run) = &morning.night { (morning.details(run, &caller)) } }
         @if !running.is_empty() { section #running {
             h2 { "Running now" }
             (jobs::rows(&running))

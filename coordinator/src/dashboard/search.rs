@@ -32,27 +32,31 @@ fn find_names(store: &Store, query: &str) -> Result<[Vec<String>; 3], StoreError
             .filter(|job| job.kind == Some(JobKind::Tuning) && is_wanted(&job.name));
         (
             kernels.map(|job| job.name.clone()).collect(),
-            all.tests.iter().filter(|it| is_wanted(it)).cloned().collect(),
+            all.tests.iter().filter(|test| is_wanted(test)).cloned().collect(),
         )
     })?;
     let tests = tests.iter().filter(|test| store.test_results(test).next().is_some());
     let sweeps = store.sweeps()?.into_iter();
-    let sweeps = sweeps
-        .filter(|it| is_wanted(&it.name) || it.entries.iter().any(|entry| is_wanted(&entry.name)));
+    let sweeps = sweeps.filter(|sweep| {
+        is_wanted(&sweep.name) || sweep.entries.iter().any(|entry| is_wanted(&entry.name))
+    });
     Ok([
         kernels.into_iter().collect(),
         tests.take(NAMES_SHOWN + 1).map(ToString::to_string).collect(),
-        sweeps.map(|it| it.name).collect(),
+        sweeps.map(|sweep| sweep.name).collect(),
     ])
 }
 
 pub async fn page(State(farm): State<Dashboard>, params: Params) -> Answer {
-    let (query, fleet) = (params.text("q").to_owned(), farm.fleet().await?);
-    let (for_names, for_jobs) = (query.clone(), query.clone());
+    let query = params.text("q").to_owned();
+    let fleet = farm.fleet().await?;
+    let for_names = query.clone();
+    let for_jobs = query.clone();
     let [kernels, tests, sweeps] =
         farm.storage.with(move |store| find_names(store, &for_names)).await?;
     let numbers = farm.job_numbers(move |job| matches(&job.words, &for_jobs)).await?;
-    let (latest, devices) = (farm.first_jobs(&numbers, ROWS_SHOWN).await?, fleet.matching(&query));
+    let latest = farm.first_jobs(&numbers, ROWS_SHOWN).await?;
+    let devices = fleet.matching(&query);
     let all = |path: &str, count: usize| html! { @if count > ROWS_SHOWN { p { a href={ (path) "?q=" (encoded(&query)) } { "All " (count) " →" } } } };
     let body = html! {
         h1 { "Search" }

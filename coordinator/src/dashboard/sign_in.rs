@@ -34,7 +34,8 @@ fn session_key(headers: &HeaderMap) -> Option<&str> {
 }
 
 fn set_key(headers: &HeaderMap, key: &str, then: &str) -> Response {
-    let (name, seconds) = (cookie_name(headers), SESSION_LASTS.as_secs());
+    let name = cookie_name(headers);
+    let seconds = SESSION_LASTS.as_secs();
     let cookie = format!("{name}={key}; Path=/; Max-Age={seconds}; Secure; HttpOnly; SameSite=Lax");
     ([(header::SET_COOKIE, cookie)], Redirect::to(then)).into_response()
 }
@@ -61,9 +62,10 @@ pub async fn require_reader(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let (headers, wants_basic) = (request.headers(), !params.text("basic").is_empty());
+    let headers = request.headers();
+    let wants_basic = !params.text("basic").is_empty();
     let is_bearer = text_of(headers, "authorization")
-        .is_some_and(|it| it.to_lowercase().starts_with("bearer "));
+        .is_some_and(|header| header.to_lowercase().starts_with("bearer "));
     let key = session_key(headers)
         .filter(|_| farm.access.identity.is_some() && !is_bearer && !wants_basic);
     let refusal = match key
@@ -76,7 +78,8 @@ pub async fn require_reader(
         Err(refusal) => refusal,
     };
     // The challenge would make a browser show its own dialog in place of the page.
-    if wants_basic || !text_of(headers, "accept").is_some_and(|it| it.contains("text/html")) {
+    if wants_basic || !text_of(headers, "accept").is_some_and(|header| header.contains("text/html"))
+    {
         let text = format!("{refusal}\nSign in with any name, and a token as the password.\n");
         return (refusal.http_status(), [(header::WWW_AUTHENTICATE, "Basic realm=\"farm\"")], text)
             .into_response();
@@ -87,7 +90,7 @@ pub async fn require_reader(
         .uri()
         .path_and_query()
         .filter(|_| request.method().is_safe())
-        .map_or("/", |it| it.as_str());
+        .map_or("/", |path| path.as_str());
     let challenge = [(header::WWW_AUTHENTICATE, "Bearer realm=\"farm\"")];
     (refusal.http_status(), challenge, form(then, has_tried.then_some(&refusal))).into_response()
 }

@@ -69,9 +69,11 @@ pub async fn sweep(
     Path(name): Path<String>,
     params: Params,
 ) -> Answer {
-    let (title, before) = (name.clone(), params.number("before")?);
+    let title = name.clone();
+    let before = params.number("before")?;
     let body = farm.storage.with(move |store| {
-        let (sweep, mut runs) = (store.sweep(&name)?, store.runs(&name, before.unwrap_or(u64::MAX), NIGHTS_SHOWN + 1)?);
+        let sweep = store.sweep(&name)?;
+        let mut runs = store.runs(&name, before.unwrap_or(u64::MAX), NIGHTS_SHOWN + 1)?;
         let older = runs.split_off(runs.len().min(NIGHTS_SHOWN)).pop();
         let finished: Vec<_> = runs.iter().filter(|run| run.has_results()).cloned().collect();
         let entries: Vec<_> = match (&sweep, finished.first()) {
@@ -116,7 +118,7 @@ fn chart(history: &HistoryReport) -> Markup {
         _ => ("s", 1e-3),
     };
     let mark = |(index, point): (usize, &Point)| {
-        let before = points[..index].iter().rev().find(|it| !it.moment.driver.is_empty());
+        let before = points[..index].iter().rev().find(|point| !point.moment.driver.is_empty());
         let driver = point.moment.driver_beside(before.unwrap_or(point).moment);
         (index as f64 - 0.5, format!("driver {driver}, from {}", point.label))
     };
@@ -179,7 +181,8 @@ fn is_disturbed(point: &Point) -> bool {
 }
 
 pub async fn history(State(farm): State<Dashboard>, params: Params) -> Answer {
-    let (name, own) = (params.text("name"), params.clone());
+    let name = params.text("name");
+    let own = params.clone();
     let read = move |store: &Store| {
         Ok::<_, StoreError>((
             history::subject_history(store, own.text("name"), own.text("sweep"))?,
@@ -187,7 +190,7 @@ pub async fn history(State(farm): State<Dashboard>, params: Params) -> Answer {
         ))
     };
     let (timelines, sweeps) = farm.storage.with(read).await?;
-    let chosen = Some(params.text("sweep")).filter(|it| !it.is_empty());
+    let chosen = Some(params.text("sweep")).filter(|sweep| !sweep.is_empty());
     let sweeps: BTreeSet<_> = sweeps.iter().map(|sweep| &*sweep.name).chain(chosen).collect();
     let body = html! {
         h1 { "History of " (name) }

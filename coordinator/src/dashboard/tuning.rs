@@ -24,8 +24,10 @@ const TRIALS_READ: usize = 12_000;
 const CAUSES_SHOWN: usize = 20;
 
 pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
-    let results =
-        store.results(job.number, 0).take(TRIALS_READ).map(|it| it.map(|it| in_hindsight(job, it)));
+    let results = store
+        .results(job.number, 0)
+        .take(TRIALS_READ)
+        .map(|result| result.map(|result| in_hindsight(job, result)));
     let results: Vec<_> = results.collect::<Result<_, _>>()?;
     Ok(html! {
         @if results.len() == TRIALS_READ { p { "The charts and causes of failure are those of its first " (TRIALS_READ) " trials." } }
@@ -56,15 +58,16 @@ pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
 fn whole_library(class: &ClassReport, report: &LibraryReport) -> Markup {
     html! { div data-key="library" {
         (remarks([library::summary(report)].into_iter().chain(library::caveat(report))))
-        (text_table(library::FAMILY_COLUMNS, report.families.iter().map(|it| library::family_row(class, it))))
+        (text_table(library::FAMILY_COLUMNS, report.families.iter().map(|family| library::family_row(class, family))))
         @if !report.calls.is_empty() { h3 { "Real calls" } (text_table(library::CALL_COLUMNS, report.calls.iter().map(library::call_row))) }
     } }
 }
 
 fn standing(standing: &Standing) -> Markup {
-    let (label, steps) =
-        (format!("{}, {}", standing.title(), standing.verification()), standing.steps());
-    let (score, trade_off) = (standing.best.timing.score.as_ref(), standing.trade_off());
+    let label = format!("{}, {}", standing.title(), standing.verification());
+    let steps = standing.steps();
+    let score = standing.best.timing.score.as_ref();
+    let trade_off = standing.trade_off();
     let row = |finalist: &Finalist| {
         cells! {
             { @for role in &finalist.roles { (badge(role)) " " } }
@@ -96,7 +99,9 @@ fn remarks(lines: impl IntoIterator<Item = String>) -> Markup {
 }
 
 fn best_so_far(search: &Search) -> Markup {
-    let (mut dots, mut line, mut best) = (Vec::new(), Vec::new(), None);
+    let mut dots = Vec::new();
+    let mut line = Vec::new();
+    let mut best = None;
     for trial in search.sample() {
         let x = trial.elapsed_ms as f64;
         if trial.is_record {
@@ -142,11 +147,12 @@ fn failures(job: &Job, results: &[&TrialResult]) -> Markup {
     for result in results.iter().filter(|result| result.outcome.status != Status::Pass) {
         causes.entry(cause_of(result)).or_insert((*result, 0)).1 += 1;
     }
-    let (mut causes, mut statuses) = (Vec::from_iter(causes), BTreeMap::new());
+    let mut causes = Vec::from_iter(causes);
+    let mut statuses = BTreeMap::new();
     causes.sort_by_key(|(_, (first, count))| (std::cmp::Reverse(*count), first.number));
     let mut ranked: Vec<_> = causes
         .iter()
-        .map(|it| (statuses.insert(it.1.0.outcome.status, ()).is_some(), it))
+        .map(|cause| (statuses.insert(cause.1.0.outcome.status, ()).is_some(), cause))
         .collect();
     ranked.sort_by_key(|(is_further, _)| *is_further);
     let trials = format!("{}/trials", job_path(&job.id));

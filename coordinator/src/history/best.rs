@@ -27,14 +27,14 @@ pub fn best(
             };
             devices.iter().any(|device| {
                 device.class.may_serve(&class.class)
-                    && class.only_device().is_none_or(|it| *it == device.id)
+                    && class.only_device().is_none_or(|only| *only == device.id)
                     && selector.matches(device)
             }) || class.devices.iter().any(|id| selector.matches(&stand_in(id)))
         };
         let classes: Vec<_> = job
             .classes
             .iter()
-            .filter(|it| !it.devices.is_empty() && it.tuning().is_some())
+            .filter(|class| !class.devices.is_empty() && class.tuning().is_some())
             .filter(is_selected)
             .collect();
         if !classes.is_empty() {

@@ -76,17 +76,21 @@ fn hold_against(
     run: &SweepRun,
     is_redefined: bool,
 ) -> Result<(Comparison, Vec<SweepProblem>), StoreError> {
-    let (mut all, mut problems) = (Comparison::default(), Vec::new());
+    let mut all = Comparison::default();
+    let mut problems = Vec::new();
     let read = |job: &Job| statuses(store, job);
     for own in &run.jobs {
-        let ((nights, earlier), job) =
-            (entry_jobs(store, runs, &own.entry)?, job_of(store, run, own)?);
+        let (nights, earlier) = entry_jobs(store, runs, &own.entry)?;
+        let job = job_of(store, run, own)?;
         let (latest, statuses) = both(|| earlier.last().map(read).transpose(), || read(&job))?;
         let past = Past::new(&earlier, &read).with_latest(latest.unwrap_or_default());
         let Comparison { changes, unfinished } =
             compare(&own.entry, &past, (&job, &statuses), Relation::EarlierNight)?;
-        let known =
-            runs.iter().take(1).flat_map(|run| &run.problems).filter(|it| it.name == own.entry);
+        let known = runs
+            .iter()
+            .take(1)
+            .flat_map(|run| &run.problems)
+            .filter(|problem| problem.name == own.entry);
         let findings = Findings {
             run,
             own,
@@ -127,7 +131,8 @@ pub fn judge_night(store: &Store, run: &mut SweepRun, defined_at: u64) -> Result
 /// Why one of its jobs can no longer be compared.
 fn pruned_entry(store: &Store, run: &SweepRun) -> Result<Option<String>, StoreError> {
     for own in run.jobs.iter().filter(|own| own.refusal.is_empty()) {
-        let (entry, night) = (&own.entry, run.night());
+        let entry = &own.entry;
+        let night = run.night();
         return Ok(Some(match store.job_with_id(&own.job)? {
             Some(job) if job.pruned => {
                 format!("retention has removed trials of `{entry}` in {night}")

@@ -19,7 +19,8 @@ pub fn both<A: Send, B>(
     second: impl FnOnce() -> Result<B, StoreError>,
 ) -> Result<(A, B), StoreError> {
     std::thread::scope(|scope| {
-        let (first, second) = (scope.spawn(first), second());
+        let first = scope.spawn(first);
+        let second = second();
         Ok((first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, second?))
     })
 }

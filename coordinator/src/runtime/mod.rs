@@ -137,7 +137,9 @@ struct Runner {
 
 impl Runner {
     async fn run(mut self, mut inbox: mpsc::Receiver<Input>) {
-        let (started, mut inputs, mut events) = (Instant::now(), Vec::new(), Vec::new());
+        let started = Instant::now();
+        let mut inputs = Vec::new();
+        let mut events = Vec::new();
         loop {
             events.extend(self.check_disk());
             let steady_ms = started.elapsed().as_millis() as u64;

@@ -47,7 +47,8 @@ impl Planners {
     pub fn start(&mut self, id: PlannerId, source: PlannerSource) -> Option<Event> {
         let (sender, requests) = mpsc::channel();
         self.running.insert(id, sender);
-        let (store, feedback) = (self.store.clone(), self.feedback.clone());
+        let store = self.store.clone();
+        let feedback = self.feedback.clone();
         let spawned = spawn_planning_thread(move || {
             let ended = catch_unwind(AssertUnwindSafe(|| {
                 let planner = match source {
@@ -79,8 +80,10 @@ impl Planners {
 }
 
 fn restore(store: &Store, job: &Job) -> Result<Planner, StoreError> {
-    let (definition, priors) = (store.definition(job.number)?, store.priors(job.number)?);
-    let (results, unfinished) = (store.results(job.number, 0), store.unfinished(job.number)?);
+    let definition = store.definition(job.number)?;
+    let priors = store.priors(job.number)?;
+    let results = store.results(job.number, 0);
+    let unfinished = store.unfinished(job.number)?;
     Planner::restore(job, &definition, &priors, results, unfinished)
 }
 

@@ -223,7 +223,7 @@ impl Scheduler {
 
     /// Takes one device of an offline host off the list, or with `None` all. A host goes with its last.
     pub fn forget(&mut self, name: &HostName, only: Option<&DeviceId>) {
-        let Some(known) = self.fleet.hosts.get(name).filter(|it| it.session.is_none()) else {
+        let Some(known) = self.fleet.hosts.get(name).filter(|host| host.session.is_none()) else {
             return;
         };
         let (gone, left): (Vec<_>, Vec<_>) =
@@ -247,8 +247,10 @@ impl Scheduler {
     /// The devices of connected agents, by the physical device that they are.
     fn by_hardware(&self) -> HashMap<&Digest, Vec<&Device>> {
         let mut views = HashMap::<_, Vec<_>>::new();
-        for slot in self.fleet.slots.values().filter(|it| {
-            it.session.is_some() && !it.device.hardware.is_empty() && it.device.upload.is_empty()
+        for slot in self.fleet.slots.values().filter(|slot| {
+            slot.session.is_some()
+                && !slot.device.hardware.is_empty()
+                && slot.device.upload.is_empty()
         }) {
             views.entry(&slot.device.hardware).or_default().push(&slot.device);
         }

@@ -61,7 +61,8 @@ impl Scheduler {
 
     /// Leases or reserves one slot. False if the lane's planner owes too much for that.
     fn take_turn(&mut self, id: &LaneId, device: &DeviceId) -> bool {
-        let (now, turn) = (self.awake_ms, self.last_turn + 1);
+        let now = self.awake_ms;
+        let turn = self.last_turn + 1;
         let lane = self.jobs.get(&id.0).and_then(|active| active.lanes.get(&id.1));
         let has_allowance = lane.is_some_and(|lane| {
             lane.owed < MAX_OWED || !lane.ready.is_empty() || lane.aimed.contains_key(device)

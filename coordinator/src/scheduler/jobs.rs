@@ -79,7 +79,8 @@ impl Scheduler {
     pub fn submit(&mut self, new: NewJob) {
         self.last_job += 1;
         let job = Job { number: self.last_job, submitted_at: self.clock.wall_ms, ..new.job };
-        let (definition, priors) = (new.definition.into(), new.priors);
+        let definition = new.definition.into();
+        let priors = new.priors;
         self.store(Change::Definition { job: job.number, definition, priors });
         let planner = self.activate(job, new.selector, PlannerSource::Given(new.planner));
         self.planner_updated(planner, new.first_update);
@@ -164,7 +165,8 @@ impl Scheduler {
     pub(super) fn save(&mut self, number: u64) {
         let Some(active) = self.jobs.get_mut(&number) else { return };
         if active.lanes.is_empty() {
-            let states = active.job.classes.iter().filter(|it| !it.skipped).map(|it| it.state);
+            let states =
+                active.job.classes.iter().filter(|class| !class.skipped).map(|class| class.state);
             // Cancelled outranks failed, which outranks succeeded.
             active.job.state = states.max().unwrap_or(JobState::Failed);
             active.job.finished_at = Some(self.clock.wall_ms);

@@ -110,10 +110,14 @@ impl Scheduler {
     pub(super) fn claim_answered(&mut self, id: LeaseId, is_granted: bool) {
         let Some(lease) = self.leases.get_mut(&id) else { return };
         let LeaseState::Claimed { trial, early_report } = &mut lease.state else { return };
-        let (trial, early_report, session) = (trial.clone(), early_report.take(), lease.session);
-        let is_held = self.fleet.slots.get(&lease.device).is_some_and(|it| it.leases.contains(&id));
+        let trial = trial.clone();
+        let early_report = early_report.take();
+        let session = lease.session;
+        let is_held =
+            self.fleet.slots.get(&lease.device).is_some_and(|slot| slot.leases.contains(&id));
         // The planner may have handed the trial out already, and no other device have it yet.
-        let lane = self.jobs.get_mut(&lease.lane.0).and_then(|it| it.lanes.get_mut(&lease.lane.1));
+        let lane =
+            self.jobs.get_mut(&lease.lane.0).and_then(|active| active.lanes.get_mut(&lease.lane.1));
         let was_ready = lane.is_some_and(|lane| lane.withdraw(&trial));
         if !is_granted && !was_ready {
             return self.release(id);
@@ -139,7 +143,8 @@ impl Scheduler {
     /// Takes a lease off its device through no fault of its trial, which goes out again.
     pub(super) fn take_back(&mut self, id: LeaseId, why: &str) {
         let Some(lease) = self.leases.get(&id) else { return };
-        let (lane, device) = (lease.lane.clone(), lease.device.clone());
+        let lane = lease.lane.clone();
+        let device = lease.device.clone();
         let LeaseState::Running { trial, has_started } = &lease.state else {
             // The planner's answer will end it.
             return self.fleet.vacate(&device, id);
@@ -170,7 +175,8 @@ impl Scheduler {
                 lease.state = LeaseState::Claimed { trial, early_report: Some(report.into()) };
             }
             LeaseState::Running { trial, .. } => {
-                let (lane, device) = (lease.lane.clone(), lease.device.clone());
+                let lane = lease.lane.clone();
+                let device = lease.device.clone();
                 self.fleet.vacate(&device, id);
                 self.ask_planner(
                     &lane,

@@ -187,7 +187,8 @@ impl Scheduler {
     fn ask_planner(&mut self, (job, class): &LaneId, kind: RequestKind) {
         let Some(active) = self.jobs.get(job) else { return };
         let Some(lane) = active.lanes.get(class) else { return };
-        let (elapsed_ms, wall_ms) = (lane.budget.read(self.awake_ms), self.clock.wall_ms);
+        let elapsed_ms = lane.budget.read(self.awake_ms);
+        let wall_ms = self.clock.wall_ms;
         let request = Request { class: class.clone(), elapsed_ms, wall_ms, kind };
         self.actions.push(Action::AskPlanner(active.planner, request));
     }

@@ -30,7 +30,7 @@ impl Scheduler {
             Placement::TwinOf(first) => {
                 let lane = &self.jobs.get(&id.0)?.lanes.get(&id.1)?;
                 let waiting =
-                    |slot: &Slot| lane.aimed.get(&slot.device.id).map_or(0, |it| it.len());
+                    |slot: &Slot| lane.aimed.get(&slot.device.id).map_or(0, |trials| trials.len());
                 let others = usable().filter(|slot| slot.device.id != *first);
                 others.min_by_key(|slot| slot.leases.len() + waiting(slot))
             }
@@ -60,7 +60,7 @@ impl Scheduler {
             self.fleet.slots.get(*device).is_none_or(|slot| !self.can_take(id, slot))
         };
         let lost: Vec<_> =
-            lane.iter().flat_map(|it| it.aimed.keys()).filter(is_lost).cloned().collect();
+            lane.iter().flat_map(|lane| lane.aimed.keys()).filter(is_lost).cloned().collect();
         for device in lost {
             let trials = self.lane_mut(id).and_then(|lane| lane.aimed.remove(&device));
             trials.into_iter().flatten().for_each(|prepared| self.place(id, prepared));

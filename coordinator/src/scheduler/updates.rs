@@ -48,9 +48,11 @@ impl Scheduler {
     }
 
     fn update_lane(&mut self, id: &LaneId, update: ClassUpdate) {
-        let (now, answers) = (self.awake_ms, update.answers);
+        let now = self.awake_ms;
+        let answers = update.answers;
         let Some(lane) = self.lane_mut(id) else { return };
-        let (wanted_slots, needed_sanitizer) = (lane.wants_slots(), lane.needs_sanitizer());
+        let wanted_slots = lane.wants_slots();
+        let needed_sanitizer = lane.needs_sanitizer();
         lane.budget.raise_to(update.report.elapsed_ms, now);
         (lane.report, lane.needs) = (update.report, Some(update.needs));
         lane.is_out_of_trials = update.is_out_of_trials;

@@ -37,12 +37,15 @@ impl Scheduler {
     }
 
     fn review_lane(&mut self, id: &LaneId) {
-        let (now, obstacle) = (self.awake_ms, self.obstacle(id));
+        let now = self.awake_ms;
+        let obstacle = self.obstacle(id);
         let Some(active) = self.jobs.get_mut(&id.0) else { return };
         self.timers.set_by(Timer::Publish(id.0), active.next_publish_ms());
         let Some(lane) = active.lanes.get_mut(&id.1) else { return };
         lane.budget.set_running(lane.is_spending_budget(), now);
-        if lane.blocked.as_ref().map(|it| &it.0) != obstacle.as_ref().map(|it| &it.0) {
+        if lane.blocked.as_ref().map(|obstacle| &obstacle.0)
+            != obstacle.as_ref().map(|obstacle| &obstacle.0)
+        {
             lane.blocked = obstacle.as_ref().map(|(reason, _)| (reason.clone(), now));
         }
         let is_timed = lane.budget.is_running() && !lane.planner_knows_budget_is_spent;
@@ -63,7 +66,8 @@ impl Scheduler {
 
     /// Ends whichever of the lane's waits are over.
     pub(super) fn end_waits(&mut self, id: &LaneId) {
-        let (now, obstacle) = (self.awake_ms, self.obstacle(id));
+        let now = self.awake_ms;
+        let obstacle = self.obstacle(id);
         let Some(lane) = self.lane_mut(id) else { return };
         let mut requests = Vec::new();
         if lane.report.budget_ms().is_some_and(|budget| lane.budget.read(now) >= budget)
@@ -76,7 +80,8 @@ impl Scheduler {
             && now - since >= patience_ms
             && !std::mem::replace(&mut lane.is_giving_up, true)
         {
-            let unleased = lane.ready.drain(..).map(|it| RequestKind::TakeBack(it.trial, None));
+            let unleased =
+                lane.ready.drain(..).map(|prepared| RequestKind::TakeBack(prepared.trial, None));
             requests.extend(unleased.chain([RequestKind::GiveUp(reason)]));
         }
         if !lane.reserved.is_empty() && now - lane.waiting_since_ms >= PLANNER_PATIENCE_MS {
@@ -100,7 +105,7 @@ impl Scheduler {
         let mut sick = None;
         let mut refused = None;
         let classes =
-            self.fleet.classes.keys().filter(|it| it.may_serve(class) || lane.needs_sanitizer());
+            self.fleet.classes.keys().filter(|own| own.may_serve(class) || lane.needs_sanitizer());
         let slots = classes.flat_map(|class| self.fleet.members(class));
         for slot in slots.filter(|slot| active.may_use(class, &slot.device)) {
             let host = self.fleet.hosts.get_key_value(&slot.device.host);

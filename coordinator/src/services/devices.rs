@@ -96,7 +96,7 @@ impl Devices {
             false => hosts.iter().flat_map(|host| host.devices.clone()).collect(),
         };
         if hosts.iter().any(|host| host.connected)
-            || devices.iter().any(|it| it.state != DeviceState::Offline)
+            || devices.iter().any(|device| device.state != DeviceState::Offline)
         {
             return Err(RequestError::WrongState(format!(
                 "`{name}` is connected; stop its agent first, or drain it"
@@ -105,7 +105,7 @@ impl Devices {
         let commands = match hosts.is_empty() {
             true => devices
                 .iter()
-                .map(|it| Command::ControlDevice(it.id.clone(), DeviceAction::Forget))
+                .map(|device| Command::ControlDevice(device.id.clone(), DeviceAction::Forget))
                 .collect(),
             false => hosts.into_iter().map(|host| Command::ForgetHost(host.name)).collect(),
         };
@@ -124,7 +124,8 @@ impl Devices {
         let devices = self.named(name).await?.into_iter();
         if action == DeviceAction::Probe {
             let online = devices.filter(|device| device.state != DeviceState::Offline);
-            let probes = online.map(|it| self.engine.ask(|reply| Event::Probe(it.id, reply)));
+            let probes =
+                online.map(|device| self.engine.ask(|reply| Event::Probe(device.id, reply)));
             let late = |_| RequestError::TimedOut("the agent did not finish the probe".into());
             tokio::time::timeout(PROBE_WITHIN, try_join_all(probes)).await.map_err(late)??;
         } else {

@@ -55,7 +55,8 @@ impl Exports {
             let stored = read(store, job, true)?;
             let repro = Repro::of(&stored, trial).map_err(refusal)?;
             if repro.data_bytes() > MAX_REPRO_BYTES {
-                let (limit, id) = (MAX_REPRO_BYTES >> 20, stored.job.id.short());
+                let limit = MAX_REPRO_BYTES >> 20;
+                let id = stored.job.id.short();
                 let advice = format!(
                     "its buffers hold more than {limit} MiB; get it with `farm repro {id} {trial}`"
                 );

@@ -154,21 +154,25 @@ impl Jobs {
         request: JobRequest,
         retry_of: Option<u64>,
     ) -> Result<Job, RequestError> {
-        let (id, owner) = (job.id.clone(), job.owner.clone());
+        let id = job.id.clone();
+        let owner = job.owner.clone();
         let _alone = self.locks.lock(&id).await;
         if let Ok(submitted_before) = self.find(&id).await {
             return Ok(submitted_before);
         }
         self.storage.refuse_if_full()?;
-        let (permit, limit) = (self.admissions.try_acquire(), self.limit);
+        let permit = self.admissions.try_acquire();
+        let limit = self.limit;
         if permit.is_err() || self.running() > self.admissions.available_permits() {
             return Err(RequestError::LimitReached(format!(
                 "the limit of {limit} running or queued jobs is reached; \
                  wait, cancel one, or raise `max_jobs` on the coordinator"
             )));
         }
-        let (hosts, store) = (self.devices.hosts_with_uploads().await?, self.storage.0.clone());
-        let (_kept, (reply, admitted)) = (self.storage.keep_blobs().await, oneshot::channel());
+        let hosts = self.devices.hosts_with_uploads().await?;
+        let store = self.storage.0.clone();
+        let _kept = self.storage.keep_blobs().await;
+        let (reply, admitted) = oneshot::channel();
         let admit =
             move || drop(reply.send(admission::admit(&store, &hosts, job, request, retry_of)));
         let failed =
@@ -186,7 +190,8 @@ impl Jobs {
     pub async fn retry(&self, name: &str, id: &str, by: Submitter) -> Result<Job, RequestError> {
         let job = self.find(name).await?;
         if !job.state.is_finished() {
-            let (id, state) = (job.id.short(), job.state);
+            let id = job.id.short();
+            let state = job.state;
             return Err(RequestError::WrongState(format!("job {id} is still {state}")));
         }
         if job.is_session() {
@@ -200,7 +205,9 @@ impl Jobs {
     }
 
     pub async fn delete(&self, job: &Job) -> Result<(), RequestError> {
-        let (id, number, state) = (job.id.clone(), job.number, job.state);
+        let id = job.id.clone();
+        let number = job.number;
+        let state = job.state;
         if !state.is_finished() {
             return Err(RequestError::WrongState(format!(
                 "job {} is still {state}; cancel it first",
@@ -232,7 +239,8 @@ impl Jobs {
 
     async fn change_state(self, id: JobId, wanted: JobState) -> Result<Job, RequestError> {
         let _alone = self.locks.lock(&id).await;
-        let (job, mut commands) = (self.find(&id).await?, Vec::new());
+        let job = self.find(&id).await?;
+        let mut commands = Vec::new();
         if job.state == JobState::Paused && wanted != JobState::Paused {
             let selector =
                 self.storage.with(move |store| admission::selector_of(store, job.number));

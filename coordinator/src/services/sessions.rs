@@ -69,9 +69,13 @@ impl Sessions {
         self.heard().insert(job.id.clone(), Instant::now());
         let (sender, answers) = mpsc::channel(RESULTS_PER_READ);
         let for_class = |class: &ClassId| {
-            proposals.iter().map(|it| (class.clone(), it.key.clone())).collect::<Vec<_>>()
+            proposals
+                .iter()
+                .map(|proposal| (class.clone(), proposal.key.clone()))
+                .collect::<Vec<_>>()
         };
-        let open: HashSet<_> = job.classes.iter().flat_map(|it| for_class(&it.class)).collect();
+        let open: HashSet<_> =
+            job.classes.iter().flat_map(|report| for_class(&report.class)).collect();
         if !open.is_empty() {
             self.keep_sources(by, &proposals).await?;
             self.engine.commit(vec![Command::Propose(job.id.clone(), proposals)]).await?;
@@ -98,8 +102,8 @@ impl Sessions {
     ) -> Result<(), RequestError> {
         let sources: HashSet<_> = proposals
             .iter()
-            .map(|it| it.asked.source.clone())
-            .filter(|it| !it.is_empty())
+            .map(|proposal| proposal.asked.source.clone())
+            .filter(|source| !source.is_empty())
             .collect();
         self.storage.refuse_if_full()?;
         let _kept = self.storage.keep_blobs().await;
@@ -134,9 +138,9 @@ impl Sessions {
                 let running: Vec<_> = latest
                     .iter()
                     .flat_map(|job| &job.classes)
-                    .filter(|it| it.state == JobState::Running)
+                    .filter(|report| report.state == JobState::Running)
                     .collect();
-                open.retain(|(class, _)| running.iter().any(|it| it.class == *class));
+                open.retain(|(class, _)| running.iter().any(|report| report.class == *class));
                 if !open.is_empty() {
                     tokio::select! {
                         _ = commits.changed() => {}

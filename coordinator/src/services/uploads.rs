@@ -62,7 +62,8 @@ impl Uploads {
         let mut arrival = Arrival { uploads: self, owner: &owner, bytes: 0 };
         while let Some(chunk) = chunks.next().await.transpose()? {
             self.storage.refuse_if_full()?;
-            let (arriving, owner) = (arrival.grow(chunk.len() as u64), owner.clone());
+            let arriving = arrival.grow(chunk.len() as u64);
+            let owner = owner.clone();
             if arrival.bytes > MAX_ARRAY_BYTES as u64 {
                 let refusal =
                     format!("the file is past the limit of {} GiB", MAX_ARRAY_BYTES >> 30);

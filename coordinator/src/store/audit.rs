@@ -130,7 +130,8 @@ impl Audit {
         self.damage.extend(
             (unlisted > 0).then(|| format!("and {}", count(unlisted as u64, "other finding"))),
         );
-        let (jobs, files) = (self.jobs.len() as u64, self.blobs.len() as u64);
+        let jobs = self.jobs.len() as u64;
+        let files = self.blobs.len() as u64;
         StoreCheck { place: place.display().to_string(), jobs, files, damage: self.damage }
     }
 }

@@ -56,7 +56,8 @@ impl<W: Write> Writer<W> {
                 self.put_files(root, &path.join(entry.map_err(at(&full))?.file_name()))?;
             }
         } else if full.is_file() {
-            let (file, mut is_last) = (File::open(&full).map_err(at(&full))?, false);
+            let file = File::open(&full).map_err(at(&full))?;
+            let mut is_last = false;
             while !is_last {
                 let mut data = Vec::new();
                 let read = (&file).take(CHUNK_BYTES as u64).read_to_end(&mut data);
@@ -180,7 +181,8 @@ pub(super) fn read_entries(
         Kind::Format(FORMAT) => {}
         _ => return Err(damaged("a later farm made it; upgrade this one")),
     }
-    let (cut_short, mut has_ended) = (|_| damaged("it is damaged or cut short"), false);
+    let cut_short = |_| damaged("it is damaged or cut short");
+    let mut has_ended = false;
     while !has_ended {
         let entry = next_entry(backup).map_err(cut_short)?;
         has_ended = matches!(entry, Kind::Format(_) | Kind::End(_));

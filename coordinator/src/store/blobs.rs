@@ -84,7 +84,8 @@ impl Blobs {
 
     /// The file from its start, and its length.
     pub fn file(&self, digest: &Digest) -> Result<(File, u64), StoreError> {
-        let (path, mut hasher) = (self.path(digest), blake3::Hasher::new());
+        let path = self.path(digest);
+        let mut hasher = blake3::Hasher::new();
         let damaged = |cause: String| Err(StoreError::Blob(Damage::new(&path, cause)));
         let mut file = match digest.is_well_formed().then(|| File::open(&path)) {
             Some(Ok(file)) => file,

@@ -96,7 +96,7 @@ impl Store {
             self.db.range(vec![keys::TEST]..end).next_back().transpose()?
         {
             let result = self.result(number(&key[keys::HASHED_BYTES..])?, number(&trial)?)?;
-            locked(&self.catalog.catalog).tests.extend(result.map(|it| it.trial.key));
+            locked(&self.catalog.catalog).tests.extend(result.map(|result| result.trial.key));
             end = key[..keys::HASHED_BYTES].into();
         }
         Ok(())
@@ -113,7 +113,8 @@ impl Store {
         for (key, value) in jobs.filter(|_| self.catalog.is_wanted.load(Ordering::SeqCst)) {
             let job: Option<Job> =
                 value.as_ref().map(|bytes| decode::<api::Job, _>(bytes)).transpose()?;
-            let (jobs, number) = (&mut locked(&self.catalog.catalog).jobs, number(&key[1..])?);
+            let jobs = &mut locked(&self.catalog.catalog).jobs;
+            let number = number(&key[1..])?;
             match job {
                 Some(job) => jobs.insert(number, JobEntry::of(&job)),
                 None => jobs.remove(&number),
@@ -125,8 +126,9 @@ impl Store {
     /// Those of these jobs that are still there.
     pub fn jobs_numbered(&self, numbers: &[u64]) -> Result<Vec<Job>, StoreError> {
         let _durable = self.durable();
-        let stored =
-            numbers.iter().filter_map(|it| self.db.get(keys::numbered(keys::JOB, *it)).transpose());
+        let stored = numbers
+            .iter()
+            .filter_map(|number| self.db.get(keys::numbered(keys::JOB, *number)).transpose());
         stored.map(|bytes| decode::<api::Job, _>(&bytes?)).collect()
     }
 }

@@ -23,9 +23,11 @@ impl Store {
 
     /// What is on its disk, while it runs. Commits wait only until sled's files are copied.
     pub fn check(&self) -> Result<StoreCheck, StoreError> {
-        let (_kept, data_dir) = (self.blobs.in_use.blocking_read(), self.data_dir());
+        let _kept = self.blobs.in_use.blocking_read();
+        let data_dir = self.data_dir();
         let at_rest = locked(&self.ledger);
-        let (copy, acknowledged) = (TrialCopy::of(data_dir)?, acknowledged(data_dir));
+        let copy = TrialCopy::of(data_dir)?;
+        let acknowledged = acknowledged(data_dir);
         drop(at_rest);
         let advice = |damage: Damage| {
             format!(
@@ -46,7 +48,8 @@ impl Store {
     }
 
     pub fn check_backup(path: &Path) -> Result<StoreCheck, StoreError> {
-        let (mut audit, mut blob) = (Audit::default(), None::<BlobInPieces>);
+        let mut audit = Audit::default();
+        let mut blob = None::<BlobInPieces>;
         let mut tls = HashMap::<PathBuf, Vec<u8>>::new();
         let read = read_entries(File::open(path).map_err(at(path))?, |entry| {
             let piece = match entry {
@@ -63,8 +66,8 @@ impl Store {
             };
             let digest = piece
                 .as_ref()
-                .and_then(|it| it.path.strip_prefix("blobs/"))
-                .map(|it| Digest::from(&it));
+                .and_then(|damage| damage.path.strip_prefix("blobs/"))
+                .map(|name| Digest::from(&name));
             if let Some(ended) = blob.take_if(|open| Some(&open.digest) != digest.as_ref()) {
                 let is_whole = ended.digest == ended.hasher.finalize().into();
                 audit.add_blob(ended.digest, is_whole, &ended.contents);
@@ -107,7 +110,8 @@ fn check_copy(
     acknowledged: Result<Option<Summary>, StoreError>,
     with_advice: impl Fn(Damage) -> String,
 ) -> Result<StoreCheck, StoreError> {
-    let (mut audit, folder) = (Audit::default(), data_dir.join("blobs"));
+    let mut audit = Audit::default();
+    let folder = data_dir.join("blobs");
     if matches!(acknowledged, Ok(Some(_))) && TokenCopy::read(data_dir).is_none() {
         let cause = "is missing or damaged. It is a second copy, which the next start makes anew";
         audit.add_damage(Damage::new(data_dir.join(tokens::FILE), cause));

@@ -45,11 +45,13 @@ impl JobBlobs {
 impl Store {
     /// Oldest first.
     pub(super) fn blobs_of_jobs(&self) -> Result<Vec<JobBlobs>, StoreError> {
-        let (mut known, mut jobs) = (locked(&self.definitions), Vec::new());
+        let mut known = locked(&self.definitions);
+        let mut jobs = Vec::new();
         let mut earlier = std::mem::take(&mut *known);
         for record in self.db.scan_prefix([keys::DEFINITION]) {
             let (key, value) = record?;
-            let (job, definition) = (number(&key[1..])?, keys::digest_in(&value));
+            let job = number(&key[1..])?;
+            let definition = keys::digest_in(&value);
             let read =
                 || Named::in_definition(&self.blobs.get(&definition).ok()?).ok().map(Arc::new);
             let named = known
@@ -69,7 +71,8 @@ impl Store {
     }
 
     fn unneeded_blobs(&self) -> Result<Vec<Digest>, StoreError> {
-        let (present, mut needed) = (self.blobs.sizes()?, self.arrays_of_sweeps()?);
+        let present = self.blobs.sizes()?;
+        let mut needed = self.arrays_of_sweeps()?;
         for job in self.blobs_of_jobs()? {
             let Some(named) = &job.named else {
                 let path = self.blobs.path(&job.definition);
@@ -94,8 +97,8 @@ impl Store {
             return Ok(true);
         }
         let Ok(_alone) = self.blobs.in_use.try_write() else { return Ok(false) };
-        let (mut unneeded, mut batch) =
-            (HashSet::<_>::from_iter(self.unneeded_blobs()?), Batch::default());
+        let mut unneeded = HashSet::<_>::from_iter(self.unneeded_blobs()?);
+        let mut batch = Batch::default();
         let pending = locked(&self.blobs.pending);
         unneeded.retain(|digest| !pending.contains(digest));
         for path in unneeded.iter().map(|digest| self.blobs.path(digest)) {

@@ -16,7 +16,8 @@ impl Store {
     /// Removes a finished job's trials and logs. What it found stays.
     pub(super) fn prune(&self, job: Job) -> Result<(), StoreError> {
         tracing::info!(job = %job.id, "removing its trials and logs");
-        let (number, mut batch) = (job.number, Batch::default());
+        let number = job.number;
+        let mut batch = Batch::default();
         batch.insert(
             keys::numbered(keys::JOB, number),
             encode::<api::Job>(Job { pruned: true, ..job }),
@@ -49,7 +50,8 @@ impl Store {
 
     pub(super) fn delete(&self, job: Job) -> Result<(), StoreError> {
         tracing::info!(job = %job.id, "deleting");
-        let (number, mut batch) = (job.number, Batch::default());
+        let number = job.number;
+        let mut batch = Batch::default();
         batch.remove(keys::named(keys::JOB_ID, &job.id));
         batch.remove(keys::named(keys::NIGHT, &job.id));
         batch.remove(keys::hashed_and_numbered(keys::NAMED, &job.name, number));

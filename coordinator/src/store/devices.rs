@@ -106,7 +106,7 @@ impl Store {
         self.stored_host(batch, name)?
             .devices
             .iter()
-            .try_for_each(|it| self.note(batch, &it.id, event.clone()))
+            .try_for_each(|device| self.note(batch, &device.id, event.clone()))
     }
 
     /// A device that is sick or offline stays so, whatever an operator does.
@@ -122,7 +122,7 @@ impl Store {
         if record
             .health
             .last()
-            .is_some_and(|it| !matches!(it.state, DeviceState::Ready | DeviceState::Drained))
+            .is_some_and(|last| !matches!(last.state, DeviceState::Ready | DeviceState::Drained))
         {
             return Ok(());
         }

@@ -83,7 +83,10 @@ impl Ledger {
     pub fn read(data_dir: &Path) -> Option<Summary> {
         let bytes = fs::read(data_dir.join(FILE)).ok()?;
         let slots = bytes.chunks(SLOT_DISTANCE).take(2).filter_map(|slot| slot.get(..SLOT_BYTES));
-        slots.filter_map(unsealed).filter_map(Summary::from_bytes).max_by_key(|it| it.commit)
+        slots
+            .filter_map(unsealed)
+            .filter_map(Summary::from_bytes)
+            .max_by_key(|summary| summary.commit)
     }
 
     /// `latest` must be durable in sled already.

@@ -34,8 +34,10 @@ impl Store {
             return Ok(());
         }
         let _alone = locked(&self.removing);
-        let (jobs, of_sweeps) = (self.blobs_of_jobs()?, self.arrays_of_sweeps()?);
-        let (mut sizes, mut users) = (self.blobs.sizes()?, HashMap::<_, usize>::new());
+        let jobs = self.blobs_of_jobs()?;
+        let of_sweeps = self.arrays_of_sweeps()?;
+        let mut sizes = self.blobs.sizes()?;
+        let mut users = HashMap::<_, usize>::new();
         // No job's going would free these.
         sizes.retain(|digest, _| !of_sweeps.contains(digest));
         jobs.iter()
@@ -43,13 +45,13 @@ impl Store {
             .for_each(|array| *users.entry(array).or_default() += 1);
         let of_trials = self.db.scan_prefix([keys::SIZE]).values().map(|size| number(&size?));
         let mut total = of_trials.sum::<Result<u64, _>>()?
-            + users.keys().filter_map(|it| sizes.get(*it)).sum::<u64>();
+            + users.keys().filter_map(|digest| sizes.get(*digest)).sum::<u64>();
         let (baselines, mut kept_nights) = self.jobs_of_kept_nights()?;
         for blobs in &jobs {
             let size = self
                 .db
                 .get(keys::numbered(keys::SIZE, blobs.job))?
-                .map(|it| number(&it))
+                .map(|size| number(&size))
                 .transpose()?;
             if size.is_none() && blobs.arrays().next().is_none() && limits.delete_after_ms.is_none()
             {
@@ -103,7 +105,8 @@ impl Store {
 
     /// With those nights' names. The very last is among them, since the next takes its number from it.
     fn jobs_of_kept_nights(&self) -> Result<(HashSet<JobId>, HashSet<String>), StoreError> {
-        let (mut jobs, mut nights) = (HashSet::new(), HashSet::new());
+        let mut jobs = HashSet::new();
+        let mut nights = HashSet::new();
         for sweep in self.sweeps()? {
             let runs = self.runs(&sweep.name, u64::MAX, 100)?;
             let is_open = |run: &&SweepRun| {

@@ -38,8 +38,8 @@ impl BackupFolder {
         };
         let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
         let mut files: Vec<_> = entries
-            .filter(|it| is_own(&it.file_name().to_string_lossy()))
-            .map(|it| it.path())
+            .filter(|entry| is_own(&entry.file_name().to_string_lossy()))
+            .map(|entry| entry.path())
             .collect();
         files.sort();
         files
@@ -51,7 +51,7 @@ impl BackupFolder {
             .files(&store.id().ok()?, WHOLE)
             .pop()?
             .metadata()
-            .and_then(|it| it.modified())
+            .and_then(|metadata| metadata.modified())
             .ok()?;
         Some(written.duration_since(UNIX_EPOCH).ok()?.as_millis() as u64)
     }

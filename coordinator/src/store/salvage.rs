@@ -38,7 +38,8 @@ pub struct Salvaged {
 
 /// Every record of one kind that can be read. Past a damaged page, they are read from the other end.
 fn readable(db: &sled::Db, kind: u8) -> impl Iterator<Item = (IVec, IVec)> {
-    let (mut forwards, mut backwards) = (Some(db.scan_prefix([kind])), None);
+    let mut forwards = Some(db.scan_prefix([kind]));
+    let mut backwards = None;
     std::iter::from_fn(move || {
         if let Some(records) = &mut forwards {
             match guarded(|| records.next().transpose()) {
@@ -86,7 +87,8 @@ impl Store {
             drop(fs::hard_link(blobs.path(&digest), kept_in.join("blobs").join(&*digest)));
         }
         for name in REPLACED {
-            let (path, old) = (data_dir.join(name), kept_in.join(name));
+            let path = data_dir.join(name);
+            let old = kept_in.join(name);
             // A small file is replaced at one stroke, so that a salvage that is cut short is refused.
             let kept = match path.is_dir() {
                 true => fs::rename(&path, old),
@@ -113,10 +115,11 @@ impl Store {
         let records = |kind| old.iter().flat_map(move |db| readable(db, kind));
         let defined: HashSet<_> =
             records(keys::DEFINITION).filter_map(|(key, _)| keys::job_of(&key, &[])).collect();
-        let (mut batch, mut jobs) = (Batch::default(), HashSet::new());
+        let mut batch = Batch::default();
+        let mut jobs = HashSet::new();
         for (key, value) in records(keys::JOB) {
             let Some(mut job) =
-                decode::<api::Job, Job>(&value).ok().filter(|it| defined.contains(&it.number))
+                decode::<api::Job, Job>(&value).ok().filter(|job| defined.contains(&job.number))
             else {
                 continue;
             };
@@ -145,11 +148,11 @@ impl Store {
         }
         let stored = records(keys::SUMMARY[0]).find(|(key, _)| *key == keys::SUMMARY);
         let summaries =
-            [Ledger::read(data_dir), stored.and_then(|(_, it)| Summary::from_bytes(&it))];
+            [Ledger::read(data_dir), stored.and_then(|(_, bytes)| Summary::from_bytes(&bytes))];
         let highest =
             |count: fn(&Summary) -> u64| summaries.iter().flatten().map(count).max().unwrap_or(0);
         match TokenCopy::read(data_dir)
-            .filter(|copy| copy.changes >= highest(|it| it.token_changes))
+            .filter(|copy| copy.changes >= highest(|summary| summary.token_changes))
         {
             Some(copy) => copy.add_to(&mut batch),
             None => {
@@ -161,13 +164,14 @@ impl Store {
                 }
             }
         }
-        let last_job = highest(|it| it.last_job).max(jobs.iter().copied().max().unwrap_or(0));
+        let last_job =
+            highest(|summary| summary.last_job).max(jobs.iter().copied().max().unwrap_or(0));
         (report.jobs, report.jobs_submitted) = (jobs.len() as u64, last_job);
         // The counts go on past the damaged store's, so that none of its files can pass for this one's.
         let mut ledger = locked(&self.ledger);
         ledger.latest.last_job = last_job;
-        ledger.latest.commit += highest(|it| it.commit) + 1;
-        ledger.latest.token_changes += highest(|it| it.token_changes) + 1;
+        ledger.latest.commit += highest(|summary| summary.commit) + 1;
+        ledger.latest.token_changes += highest(|summary| summary.token_changes) + 1;
         drop(ledger);
         self.apply_if_room(batch)?;
         self.settle_tokens()
@@ -192,7 +196,7 @@ fn settled(kind: u8, value: &[u8], now: u64) -> Option<Vec<u8>> {
         keys::RUN => {
             let run = decode::<api::SweepRun, SweepRun>(value)
                 .ok()
-                .filter(|it| it.state == RunState::Running)?;
+                .filter(|run| run.state == RunState::Running)?;
             Some(encode::<api::SweepRun>(SweepRun {
                 state: RunState::Skipped,
                 note: NOTE.into(),

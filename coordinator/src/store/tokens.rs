@@ -32,8 +32,8 @@ impl TokenCopy {
     /// `None` if it is gone or damaged.
     pub fn read(data_dir: &Path) -> Option<Self> {
         let file = fs::read(data_dir.join(FILE)).ok()?;
-        let ((changes, mut rest), mut records) =
-            (unsealed(&file)?.split_first_chunk()?, Vec::new());
+        let (changes, mut rest) = unsealed(&file)?.split_first_chunk()?;
+        let mut records = Vec::new();
         while !rest.is_empty() {
             records.push(api::BackupRecord::decode_length_delimited(&mut rest).ok()?);
         }
@@ -54,7 +54,9 @@ impl TokenCopy {
     }
 
     pub fn add_to(self, batch: &mut Batch) {
-        self.records.into_iter().for_each(|it| batch.insert(it.key, it.value.unwrap_or_default()));
+        self.records
+            .into_iter()
+            .for_each(|record| batch.insert(record.key, record.value.unwrap_or_default()));
     }
 }
 
@@ -74,7 +76,8 @@ impl Store {
         digest: &Digest,
         token: Token,
     ) -> Result<(), StoreError> {
-        let (mut all, mut batch) = (self.tokens()?, Batch::default());
+        let mut all = self.tokens()?;
+        let mut batch = Batch::default();
         all.retain(|(own, _)| own != digest && Some(own) != old);
         all.push((digest.clone(), token.clone()));
         if self.is_full() {
@@ -104,8 +107,8 @@ impl Store {
     fn write_copy(&self, mut tokens: Tokens, changes: u64) -> Result<(), StoreError> {
         tokens.sort_by(|one, other| one.0.cmp(&other.0));
         let record = |(digest, token): (Digest, Token)| {
-            let (key, value) =
-                (keys::named(keys::TOKEN, &digest), Some(encode::<api::Token>(token)));
+            let key = keys::named(keys::TOKEN, &digest);
+            let value = Some(encode::<api::Token>(token));
             api::BackupRecord { key, value }.encode_length_delimited_to_vec()
         };
         let bytes = sealed(&Vec::from_iter(

@@ -65,7 +65,8 @@ impl TrialCopy {
     /// Removes those that a killed process has left. The store's lock must be held.
     pub fn remove_stale(data_dir: &Path) {
         let entries = fs::read_dir(data_dir).into_iter().flatten().flatten();
-        for entry in entries.filter(|it| it.file_name().to_string_lossy().starts_with(PREFIX)) {
+        for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
+        {
             drop(fs::remove_dir_all(entry.path()));
         }
     }
@@ -77,7 +78,9 @@ impl TrialCopy {
     /// sled can do without its settings and snapshots, which may be what is damaged.
     pub fn keep_only_the_log(&self) {
         let entries = fs::read_dir(self.folder.path()).into_iter().flatten().flatten();
-        entries.filter(|it| it.file_name() != "db").for_each(|it| drop(fs::remove_file(it.path())));
+        entries
+            .filter(|entry| entry.file_name() != "db")
+            .for_each(|entry| drop(fs::remove_file(entry.path())));
     }
 
     /// Reads every record, and makes sure that they are all that was `acknowledged`. A store of
@@ -88,17 +91,17 @@ impl TrialCopy {
         mut visit: impl FnMut(&[u8], &[u8]),
     ) -> Result<Summary, Damage> {
         let log = self.original.join("db");
-        let state = match log.metadata().map(|it| it.len()) {
+        let state = match log.metadata().map(|metadata| metadata.len()) {
             Err(_) => Some("is missing"),
             Ok(0) => Some("is empty"),
             Ok(_) => None,
         };
         let damaged = |cause: String| {
-            let held = acknowledged.map(|it| {
+            let held = acknowledged.map(|acknowledged| {
                 format!(
                     ". It should hold {}, of jobs up to number {}",
-                    count(it.records, "record"),
-                    it.last_job
+                    count(acknowledged.records, "record"),
+                    acknowledged.last_job
                 )
             });
             match state {
@@ -109,7 +112,9 @@ impl TrialCopy {
                 ),
             }
         };
-        let (db, mut found, mut stored) = (self.open().map_err(damaged)?, Summary::default(), None);
+        let db = self.open().map_err(damaged)?;
+        let mut found = Summary::default();
+        let mut stored = None;
         let read = guarded(|| {
             db.iter().try_for_each(|record| {
                 let (key, value) = record?;
@@ -125,11 +130,11 @@ impl TrialCopy {
         read.map_err(|cause| {
             damaged(format!("{cause}, after {}", count(found.records, "record")))
         })?;
-        let (stored, data_dir) =
-            (stored.unwrap_or_default(), self.original.parent().unwrap_or(&self.original));
+        let stored = stored.unwrap_or_default();
+        let data_dir = self.original.parent().unwrap_or(&self.original);
         let beside_tokens = |summary: Summary| {
             TokenCopy::read(data_dir)
-                .map_or(Ok(()), |it| it.check_against(&summary, data_dir))
+                .map_or(Ok(()), |acknowledged| acknowledged.check_against(&summary, data_dir))
                 .map(|()| summary)
         };
         let Some(acknowledged) = acknowledged else {

@@ -9,7 +9,8 @@ use super::{Store, StoreError, keys, locked};
 
 impl Store {
     pub fn finish_upload(&self, owner: &TokenName, new: NewBlob) -> Result<Digest, StoreError> {
-        let (digest, mut batch) = (new.digest(), Batch::default());
+        let digest = new.digest();
+        let mut batch = Batch::default();
         locked(&self.blobs.pending).add(owner, &digest);
         batch.insert(keys::uploaded(owner, &digest), &new.bytes().to_be_bytes());
         self.apply_if_room(batch)?;

@@ -23,7 +23,9 @@ impl Store {
     /// Applies all of the changes or none, and returns once they would survive a power cut.
     pub fn commit(&self, changes: Vec<Change>) -> Result<(), StoreError> {
         let mut batch = Batch::default();
-        let (mut indexed, mut grown, mut tests) = (HashSet::new(), HashMap::new(), Vec::new());
+        let mut indexed = HashSet::new();
+        let mut grown = HashMap::new();
+        let mut tests = Vec::new();
         for change in changes {
             if let Change::Result { job, result } = &change {
                 indexed.insert(keys::kernel(&result.kernel_hash, *job, &result.class));
@@ -51,7 +53,8 @@ impl Store {
     }
 
     pub(super) fn apply(&self, batch: Batch) -> Result<(), StoreError> {
-        let (mut ledger, mut changes) = (locked(&self.ledger), sled::Batch::default());
+        let mut ledger = locked(&self.ledger);
+        let mut changes = sled::Batch::default();
         let mut summary = ledger.latest;
         summary.commit += 1;
         summary.token_changes +=
@@ -157,7 +160,8 @@ impl Store {
 
 /// Logs are kept apart from results, which are scanned far more often. Returns the bytes added.
 fn add_result(batch: &mut Batch, job: u64, mut result: TrialResult) -> u64 {
-    let (number, mut bytes) = (result.number, 0);
+    let number = result.number;
+    let mut bytes = 0;
     let mut insert = |key: Vec<u8>, value: Vec<u8>| {
         bytes += (key.len() + value.len()) as u64;
         batch.insert(key, value);

@@ -39,7 +39,8 @@ impl Sweeps {
             })
             .collect();
 
-        let (run, updated_at) = (run.clone(), sweep.updated_at);
+        let run = run.clone();
+        let updated_at = sweep.updated_at;
         for known in
             self.storage.with(move |store| expected_devices(store, &run, updated_at)).await?
         {

@@ -30,20 +30,23 @@ impl Sweeps {
             self.storage.with(move |store| history::earlier_runs(store, &own, u64::MAX)).await?;
         let none = || RequestError::WrongState(format!("`{name}` has no finished run yet"));
         let mut run = runs.into_iter().next().ok_or_else(none)?;
-        let is_unknown = |name: &&String| run.problems.iter().all(|it| !it.answers_to(name.trim()));
+        let is_unknown =
+            |name: &&String| run.problems.iter().all(|problem| !problem.answers_to(name.trim()));
         if let Some(unknown) = names.iter().find(is_unknown) {
             let night = run.night();
             return Err(RequestError::NotFound(format!(
                 "{night} has no problem `{unknown:.200}`; see `farm sweep show {night}`"
             )));
         }
-        let is_meant = |it: &SweepProblem| {
-            names.is_empty() || names.iter().any(|name| it.answers_to(name.trim()))
+        let is_meant = |problem: &SweepProblem| {
+            names.is_empty() || names.iter().any(|name| problem.answers_to(name.trim()))
         };
         let mut changed = Vec::new();
-        for problem in run.problems.iter_mut().filter(|it| is_meant(it)) {
+        for problem in run.problems.iter_mut().filter(|problem| is_meant(problem)) {
             if problem.is_accepted() != acceptance.is_some() {
-                let (at, status, time_ms) = (wall_clock(), problem.status, problem.time_ms);
+                let at = wall_clock();
+                let status = problem.status;
+                let time_ms = problem.time_ms;
                 let extent = problem.extent();
                 problem.accepted = acceptance.clone().map(|(by, note)| Acceptance {
                     by,

@@ -148,7 +148,8 @@ impl Sweeps {
     }
 
     async fn unsettled_runs(&self, sweep: &Sweep) -> Result<Vec<SweepRun>, RequestError> {
-        let (name, numbers) = (sweep.name.clone(), sweep.unsettled.clone());
+        let name = sweep.name.clone();
+        let numbers = sweep.unsettled.clone();
         self.storage
             .with(move |store| {
                 numbers.iter().filter_map(|n| store.run(&name, *n).transpose()).collect()

@@ -55,7 +55,7 @@ impl Sweeps {
             return Ok(run.jobs.iter().all(|own| own.rechecks.is_empty()));
         }
         for own in &mut run.jobs {
-            for recheck in own.rechecks.iter_mut().filter(|it| !it.state.is_finished()) {
+            for recheck in own.rechecks.iter_mut().filter(|recheck| !recheck.state.is_finished()) {
                 let request = sweep.request_of(&own.entry).map(|first| request_for(first, recheck));
                 recheck.state = self
                     .drive_job(sweep, &recheck.job, request, is_overdue)
@@ -63,6 +63,6 @@ impl Sweeps {
                     .unwrap_or(JobState::Failed);
             }
         }
-        Ok(run.jobs.iter().flat_map(|own| &own.rechecks).all(|it| it.state.is_finished()))
+        Ok(run.jobs.iter().flat_map(|own| &own.rechecks).all(|recheck| recheck.state.is_finished()))
     }
 }

@@ -169,8 +169,8 @@ fn conclude(
         let before = history::earlier_runs(store, &run.sweep, run.number)?.into_iter().next();
         run.problems = before.unwrap_or_default().problems;
     }
-    let (report, folder) =
-        (history::night_report(store, run.clone())?, store.reports_folder(&run.sweep));
+    let report = history::night_report(store, run.clone())?;
+    let folder = store.reports_folder(&run.sweep);
     let write =
         |ending, text| std::fs::write(folder.join(format!("{}.{ending}", run.number)), text);
     // They can be made again at any time, so a failure here must not hold up the run.

@@ -59,7 +59,7 @@ impl Sweeps {
             }
             tokio::select! {
                 _ = changes.changed() => {}
-                Some(Ok(removed)) = tasks.join_next() => _ = followed.remove(&removed),
+                Some(Ok(removed)) = tasks.join_next() => drop(followed.take(&removed)),
             }
         }
     }

@@ -62,7 +62,8 @@ fn body(format: WebhookFormat, run: &SweepRun, dashboard: Option<&String>) -> Va
 
 /// Makes one try. The pauses between tries double.
 pub async fn deliver(sweep: &Sweep, run: &SweepRun, dashboard: Option<&String>) -> Delivery {
-    let (address, named) = (sweep.webhook.clone(), WebhookFormat::named(&sweep.webhook_format));
+    let address = sweep.webhook.clone();
+    let named = WebhookFormat::named(&sweep.webhook_format);
     let body = body(named.ok().flatten().unwrap_or_else(|| format_for(&address)), run, dashboard);
     let sent = tokio::task::spawn_blocking(move || {
         let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(crypto_provider().into());

@@ -134,12 +134,12 @@ impl World {
                 (&self.disk.definitions[&job.number].0.request.task, self.disk.results(job.number));
             let was_retried = results
                 .iter()
-                .flat_map(|it| &it.outcome.attempts)
-                .any(|it| it.status == Status::NotRun);
+                .flat_map(|result| &result.outcome.attempts)
+                .any(|attempt| attempt.status == Status::NotRun);
             let kind = match job.state {
                 JobState::Cancelled => "job cancelled",
                 // A quarantine can outlast its grace, and must then be the reason given.
-                _ if job.classes.iter().any(|it| it.note.contains("is quarantined")) => {
+                _ if job.classes.iter().any(|class| class.note.contains("is quarantined")) => {
                     "job given up"
                 }
                 _ => jobs::check(&job, task, results),

@@ -47,7 +47,7 @@ fn hints_and_test_durations_outlive_a_restart() {
         ..Priors::default()
     };
     let world = started(Kind::Tuning.request(), &priors);
-    let first = held(&world).into_iter().map(|it| number(it.trial.parameters().unwrap()));
+    let first = held(&world).into_iter().map(|ticket| number(ticket.trial.parameters().unwrap()));
     assert_eq!(first.collect::<Vec<_>>(), [1, 5]);
     assert_eq!(&*held(&started(Kind::Suite.request(), &priors))[0].trial.key, "disputed");
 }
@@ -77,7 +77,10 @@ fn budget_is_spent_only_on_devices_and_ends_the_search_with_no_further_report() 
     wait(&mut world, 1900);
     assert!(held(&world).iter().all(|ticket| ticket.trial.stage() == Stage::Search));
     wait(&mut world, 300);
-    assert_eq!(held(&world).iter().map(|it| it.trial.stage()).collect::<Vec<_>>(), [Stage::Final]);
+    assert_eq!(
+        held(&world).iter().map(|ticket| ticket.trial.stage()).collect::<Vec<_>>(),
+        [Stage::Final]
+    );
     assert_eq!(world.shown[&1].classes[0].elapsed_ms, 0);
 }
 

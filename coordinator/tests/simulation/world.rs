@@ -124,22 +124,23 @@ impl World {
     pub fn run_engine(&mut self, count: usize) {
         let (events, mut results): (Vec<_>, _) = (self.events.drain(..count).collect(), Vec::new());
         for event in &events {
-            let is_doubled =
-                |it: &_| matches!(it, FromAgent::Report(r) if self.accepted.contains_key(&r.lease));
+            let is_doubled = |message: &_| matches!(message, FromAgent::Report(r) if self.accepted.contains_key(&r.lease));
             if matches!(event, Event::AgentSpoke(_, said) if said.iter().any(is_doubled)) {
                 self.count("report doubled");
             }
             if let Event::PlannerUpdated(id, update) = event {
                 // A later result may carry on the attempts of a lease that was released before.
                 let own = |result| lease_of(result).filter(|lease| update.reported.contains(lease));
-                results.extend(update.results.iter().map(|it| (*id, own(it), it.number)));
+                results
+                    .extend(update.results.iter().map(|result| (*id, own(result), result.number)));
                 self.count_answers(*id, update);
             }
         }
         let effects = self.engine.run(self.clock, events);
         self.engine.scheduler().check_invariants();
-        let is_stopped =
-            |id| effects.iter().any(|it| matches!(it, Effect::StopPlanner(own) if *own == id));
+        let is_stopped = |id| {
+            effects.iter().any(|effect| matches!(effect, Effect::StopPlanner(own) if *own == id))
+        };
         results.retain(|(id, ..)| self.planners.contains_key(id) && !is_stopped(*id));
         self.accepted
             .extend(results.iter().filter_map(|(id, lease, n)| Some(((*lease)?, (id.job, *n)))));
@@ -213,7 +214,9 @@ impl World {
     }
 
     fn step_planner(&mut self, id: PlannerId) {
-        let Some(thread) = self.planners.get_mut(&id).filter(|it| !it.is_stuck) else { return };
+        let Some(thread) = self.planners.get_mut(&id).filter(|thread| !thread.is_stuck) else {
+            return;
+        };
         if thread.planner.has_work() || !thread.inbox.is_empty() {
             let update = thread.planner.step(thread.inbox.drain(..), || self.rng.random_bool(0.3));
             self.events.extend(update.map(|update| Event::PlannerUpdated(id, update)));
@@ -235,7 +238,7 @@ impl World {
     pub fn pass_time(&mut self, ms: u64) {
         self.clock = Clock { steady_ms: self.clock.steady_ms + ms, wall_ms: self.rng.random() };
         let heard =
-            self.agents.iter().filter(|agent| !agent.is_cut_off).filter_map(|it| it.session);
+            self.agents.iter().filter(|agent| !agent.is_cut_off).filter_map(|agent| agent.session);
         self.events.extend(heard.map(|session| Event::AgentSpoke(session, Vec::new())));
         if self.engine.scheduler().next_wake_ms().is_some_and(|time| time <= self.clock.steady_ms) {
             self.run_engine(0);
@@ -280,7 +283,7 @@ impl World {
                 self.step_planner(id);
             }
             let is_planning =
-                self.planners.values().any(|it| !it.is_stuck && it.planner.has_work());
+                self.planners.values().any(|thread| !thread.is_stuck && thread.planner.has_work());
             match self.events.len() {
                 0 if is_planning => {}
                 0 => break,
