@@ -310,7 +310,7 @@ impl Link {
                 (None, _) => Completion::handed_back(Outcome::default()),
                 (_, Err(error)) => {
                     let detail = format!("the agent cannot read its work: {error}");
-                    Completion::aborted(Outcome { detail, ..Outcome::default() })
+                    Completion::aborted(Outcome::new(farm_model::Status::NotRun, detail))
                 }
                 (Some(device), Ok(work)) => tokio::select! {
                     completion = trial::run(&inventory, &device, &work, &context) => completion,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use backon::{ConstantBuilder, Retryable};
-use farm_model::Status;
+use farm_model::{Reason, ReasonKind, Status};
 use farm_spec::launch::Deadlines;
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
@@ -20,7 +20,7 @@ use crate::machine::Machine;
 use crate::process::gate::Alone;
 use crate::process::{Process, printable};
 use crate::protocol::request::{AnyReply, AnyRequest, Request};
-use crate::protocol::{Cause, Failure, MAX_FRAME_BYTES, Message, Phase};
+use crate::protocol::{Cause, Failure, MAX_FRAME_BYTES, Message, Phase, Step};
 
 /// For each of a worker's two output streams, and for its build log.
 const LOG_BYTES: usize = 16 << 10;
@@ -106,11 +106,11 @@ impl WorkerHandle {
         // A worker that lives names the step by itself.
         let reply = reply.unwrap_or_else(|death| Err(death.in_step(step)));
         let reply = reply.and_then(|reply| R::unwrap_reply(reply).ok_or_else(wrong_reply));
-        reply.map_err(|failure| Failure {
-            detail: printable(failure.detail.as_bytes()),
-            log: printable(&failure.log.as_bytes()[..failure.log.len().min(LOG_BYTES)])
-                + &self.process.take_log(),
-            ..failure
+        reply.map_err(|mut failure| {
+            let log = &failure.log.as_bytes()[..failure.log.len().min(LOG_BYTES)];
+            failure.log = printable(log) + &self.process.take_log();
+            failure.detail.words = printable(failure.detail.words.as_bytes());
+            failure
         })
     }
 
@@ -119,7 +119,7 @@ impl WorkerHandle {
         &mut self,
         request: AnyRequest,
         supervision: Supervision,
-        step: &mut Option<String>,
+        step: &mut Option<Step>,
     ) -> Result<Result<AnyReply, Failure>, Failure> {
         let machine = self.machine.clone();
         let group = self.process.group;
@@ -153,7 +153,7 @@ impl WorkerHandle {
                         continue;
                     };
                     match rmp_serde::from_slice(&frame) {
-                        Ok(Message::Done(reply)) => return Ok(reply),
+                        Ok(Message::Done(reply)) => return Ok(reply.map_err(|failure| during(phase, failure))),
                         Ok(Message::Step(next)) => *step = next,
                         Ok(Message::Candidate(index)) => self.candidate = Some(index),
                         Ok(Message::Phase(next)) => {
@@ -165,7 +165,7 @@ impl WorkerHandle {
                             }
                             (phase, spent, watched, stopped) = (next, Duration::ZERO, Instant::now(), stopped_for());
                         }
-                        Err(_) => return Err(fatal(Status::Crash, format!("the worker sent junk during {phase}"))),
+                        Err(_) => return Err(fatal(Status::Crash, format!("the worker sent junk during {}", phase.in_words()).into())),
                     }
                 }
                 _ = watch.tick() => {
@@ -174,13 +174,11 @@ impl WorkerHandle {
                     (watched, stopped) = (now, stopped_now);
                     let deadline = supervision.deadline(phase);
                     if spent > deadline {
-                        let deadline = humantime::format_duration(deadline);
-                        return Err(fatal(Status::Timeout, format!("{phase} did not end within {deadline}")));
+                        return Err(during(phase, past_deadline(deadline)));
                     }
                     let cap = machine.worker_memory_bytes + COPIES_OF_DATA * supervision.data_bytes;
                     if self.process.group.private_bytes() > cap {
-                        let detail = format!("the worker passed its memory cap of {} MiB during {phase}", cap >> 20);
-                        return Err(fatal(Status::Crash, detail));
+                        return Err(during(phase, past_memory_cap(cap)));
                     }
                 }
                 status = self.process.wait() => {
@@ -193,7 +191,7 @@ impl WorkerHandle {
                             _ => {}
                         }
                     }
-                    return Err(death(status, phase));
+                    return Err(during(phase, death(status)));
                 }
             }
         }
@@ -223,7 +221,21 @@ pub async fn again_if_killed<T, F: Future<Output = Result<T, Failure>>>(
     start.retry(restarts).when(|failure| failure.cause == Cause::Killed).await
 }
 
-fn fatal(status: Status, detail: String) -> Failure {
+fn during(phase: Phase, mut failure: Failure) -> Failure {
+    failure.detail.phase = Some(phase);
+    failure
+}
+
+pub fn past_deadline(deadline: Duration) -> Failure {
+    let limit = humantime::format_duration(deadline).to_string();
+    fatal(Status::Timeout, Reason::new(ReasonKind::Deadline, limit))
+}
+
+pub fn past_memory_cap(bytes: u64) -> Failure {
+    fatal(Status::Crash, Reason::new(ReasonKind::MemoryCap, format!("{} MiB", bytes >> 20)))
+}
+
+fn fatal(status: Status, detail: Reason) -> Failure {
     Failure::new(status, Cause::Fatal, detail)
 }
 
@@ -232,12 +244,8 @@ pub fn wrong_reply() -> Failure {
     fatal(Status::Crash, "the worker sent a reply that does not fit its request".into())
 }
 
-fn death(status: std::io::Result<ExitStatus>, phase: Phase) -> Failure {
+fn death(status: std::io::Result<ExitStatus>) -> Failure {
     let killed = status.as_ref().is_ok_and(|status| was_killed(*status));
-    let how = status.map_or_else(|error| error.to_string(), describe_exit);
-    Failure::new(
-        Status::Crash,
-        if killed { Cause::Killed } else { Cause::Fatal },
-        format!("{how} during {phase}"),
-    )
+    let how = status.map_or_else(|error| error.to_string().into(), describe_exit);
+    Failure::new(Status::Crash, if killed { Cause::Killed } else { Cause::Fatal }, how)
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use farm_expr::Bindings;
 use farm_model::wire::Wire;
 use farm_model::{
-    Asked, CheckKind, ClassId, Job, JobState, Outcome, Proposal, SessionOptions, Status, Trial,
-    TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
+    Asked, ClassId, Job, JobState, Outcome, Proposal, SessionOptions, Status, Trial, TrialKey,
+    TrialKind, TrialResult, TuningStep, TuningTrial,
 };
 use farm_proto::v1::MeasureRequest;
 use tokio::task::JoinSet;
@@ -29,8 +29,6 @@ pub struct Session {
     /// As it was when it began.
     pub job: Job,
     client: Arc<Client>,
-    /// That is how the API tells a run under Oclgrind.
-    key_prefix: &'static str,
     next_key: AtomicU64,
     latest_result: AtomicU64,
     keeper: Mutex<JoinSet<()>>,
@@ -42,8 +40,6 @@ type Open = BTreeMap<TrialKey, (usize, Proposal, BTreeSet<ClassId>)>;
 impl Session {
     pub async fn open(client: Arc<Client>, mut prepared: PreparedJob) -> Result<Self, Error> {
         prepared.request.search.session.get_or_insert_with(SessionOptions::default);
-        let key_prefix =
-            if prepared.request.search.sanitize { CheckKind::Sanitizer.key_prefix() } else { "" };
         let (job, mut keeper) = (client.submit(prepared).await?, JoinSet::new());
         let (own, request) = (
             client.clone(),
@@ -63,7 +59,6 @@ impl Session {
         Ok(Self {
             job,
             client,
-            key_prefix,
             next_key: AtomicU64::new(0),
             latest_result: AtomicU64::new(0),
             keeper: keeper.into(),
@@ -83,8 +78,7 @@ impl Session {
                 waiting.next_if(|_| open.len() < PROPOSALS_AT_ONCE && bytes < SOURCE_BYTES_AT_ONCE)
             {
                 let key = TrialKey::from(&format!(
-                    "{}{:012}",
-                    self.key_prefix,
+                    "{:012}",
                     self.next_key.fetch_add(1, Ordering::Relaxed)
                 ));
                 bytes += asked.source.len();
@@ -175,7 +169,7 @@ fn answer_for_ended_classes(
                 });
                 let outcome = Outcome::new(
                     if class.skipped { Status::Skip } else { Status::NotRun },
-                    &class.note,
+                    class.note.clone(),
                 );
                 let (model, driver) = (class.info.name.clone(), class.info.driver.clone());
                 on_result(

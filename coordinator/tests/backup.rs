@@ -11,8 +11,10 @@ use farm_model::{Digest, Job, Outcome, TrialResult};
 fn grow(store: &Store, from: u64, to: u64) {
     let result = |number: u64| {
         // Text that does not compress, so that the backup is written in many pieces.
-        let outcome =
-            Outcome { detail: Digest::of(number.to_be_bytes()).to_string(), ..Outcome::default() };
+        let outcome = Outcome {
+            detail: Digest::of(number.to_be_bytes()).to_string().into(),
+            ..Outcome::default()
+        };
         Change::Result {
             job: 1,
             result: TrialResult {

@@ -6,8 +6,8 @@ use farm_proto::v1 as api;
 use serde::{Serialize, Serializer};
 
 use super::{
-    ClassId, DeviceId, DeviceInfo, Digest, JobKind, JobState, LibraryReport, Overall, ShapeReport,
-    Status, TestReport, TuningReport,
+    CircumstanceKind, ClassId, DeviceId, DeviceInfo, Digest, JobKind, JobState, LibraryReport,
+    Overall, Reason, ShapeReport, Status, TestReport, TuningReport,
 };
 use crate::wire::{Wire, WireError};
 
@@ -18,7 +18,7 @@ pub struct ClassReport {
     /// The build of the tuned library that its devices must have. Empty if the job tunes none.
     pub library: Digest,
     pub state: JobState,
-    pub note: String,
+    pub note: Reason,
     /// It lacks something that the job requires, and has no say in how the job ends.
     pub skipped: bool,
     pub counts: BTreeMap<String, u64>,
@@ -100,10 +100,11 @@ impl ClassReport {
         !self.skipped && self.counts.keys().any(|status| *status != Status::NotRun.to_string())
     }
 
-    /// Ends it without a fault. No state says so, since older commands would not know a new one.
-    pub fn skip(&mut self, reason: &str) {
-        (self.state, self.skipped) = (JobState::Succeeded, true);
-        self.note = format!("skipped: {reason}");
+    /// Ends it without a fault.
+    pub fn skip(&mut self, reason: Reason) {
+        self.state = JobState::Succeeded;
+        self.skipped = true;
+        self.note = reason.with(CircumstanceKind::Skipped, "");
     }
 
     /// For code that is only about tuning. Code that shows any job matches on `details`.
@@ -188,7 +189,8 @@ impl Wire<api::ClassReport> for ClassReport {
             info: self.info.to_wire(),
             clblast: self.library.to_wire(),
             state: self.state.to_wire(),
-            note: self.note,
+            note: self.note.to_string(),
+            reason: self.note.unless_empty(),
             skipped: self.skipped,
             counts: self.counts.to_wire(),
             reused: self.reused,
@@ -235,7 +237,7 @@ impl Wire<api::ClassReport> for ClassReport {
             info: Wire::from_wire(wire.info)?,
             library: Wire::from_wire(wire.clblast)?,
             state: Wire::from_wire(wire.state)?,
-            note: wire.note,
+            note: Reason::or_sentence(wire.reason, wire.note)?,
             skipped: wire.skipped,
             counts: Wire::from_wire(wire.counts)?,
             reused: wire.reused,
@@ -260,7 +262,10 @@ impl Serialize for ClassReport {
         map.serialize_entry("device", &self.info)?;
         map.serialize_entry("clblast", &self.library)?;
         map.serialize_entry("state", &self.state)?;
-        map.serialize_entry("note", &self.note)?;
+        map.serialize_entry("note", &self.note.to_string())?;
+        if !self.note.is_empty() {
+            map.serialize_entry("reason", &self.note)?;
+        }
         if self.skipped {
             map.serialize_entry("skipped", &true)?;
         }

@@ -5,7 +5,8 @@ use farm_proto::v1 as api;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DeviceId, Output, Remark, Subtest, TestStep, Timing, TrialKind, TuningStep, Verdict, api_enum,
+    DeviceId, Output, Reason, Remark, Subtest, TestStep, Timing, TrialKind, TuningStep, Verdict,
+    api_enum,
 };
 use crate::wire::{Wire, WireError, wire_struct};
 
@@ -31,16 +32,17 @@ impl Status {
 pub struct Attempt {
     pub device: DeviceId,
     pub status: Status,
-    pub detail: String,
+    #[serde(flatten, serialize_with = "Reason::serialize_flat")]
+    pub detail: Reason,
     pub log: String,
     pub duration_ms: u64,
 }
-wire_struct!(Attempt: device, status, detail, log, duration_ms);
+wire_struct!(Attempt: device, status, log, duration_ms + detail);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
     pub status: Status,
-    pub detail: String,
+    pub detail: Reason,
     pub attempts: Vec<Attempt>,
     pub reply: Reply,
     pub remarks: Vec<Remark>,
@@ -71,7 +73,7 @@ pub struct LibrarySource {
     /// Those of the library's thresholds that the kernel's program has.
     #[serde(default)]
     pub thresholds: Bindings,
-    /// Type, vendor, architecture and name, as the library looks them up. An older agent gives none.
+    /// Type, vendor, architecture and name, as the library looks them up. Results of store format 1 have none.
     #[serde(default)]
     pub device: Option<[String; 4]>,
 }
@@ -92,25 +94,12 @@ impl From<TestReply> for Reply {
 }
 
 impl Outcome {
-    pub fn new(status: Status, detail: impl Into<String>) -> Self {
+    pub fn new(status: Status, detail: impl Into<Reason>) -> Self {
         Self { status, detail: detail.into(), ..Self::default() }
     }
 
     pub fn with(self, reply: impl Into<Reply>) -> Self {
         Self { reply: reply.into(), ..self }
-    }
-
-    /// The same for failures that have one cause, though their sizes, indices and values differ.
-    pub fn cause(&self) -> String {
-        let is_of_number = |c: char| c.is_ascii_digit() || "-.e".contains(c);
-        self.detail
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .chars()
-            .filter(|c| !is_of_number(*c))
-            .take(200)
-            .collect()
     }
 
     /// How long the last attempt took.
@@ -163,7 +152,8 @@ impl From<Outcome> for EncodedOutcome {
         let (status, attempts, remarks) = (status.to_wire(), attempts.to_wire(), remarks.to_wire());
         let mut wire = api::Outcome {
             status,
-            detail,
+            detail: detail.to_string(),
+            reason: detail.unless_empty(),
             attempts,
             remarks,
             outputs: outputs.to_wire(),
@@ -216,7 +206,7 @@ impl EncodedOutcome {
         let (status, attempts) = (Wire::from_wire(wire.status)?, Wire::from_wire(wire.attempts)?);
         Ok(Outcome {
             status,
-            detail: wire.detail,
+            detail: Reason::or_sentence(wire.reason, wire.detail)?,
             attempts,
             reply,
             remarks: Wire::from_wire(wire.remarks)?,

@@ -6,25 +6,37 @@ use super::api_enum;
 use crate::wire::wire_struct;
 
 api_enum!(RemarkKind { Note, Unverified, Checked });
+api_enum!(Topic {
+    Other,
+    Spec,
+    Answer,
+    SelfReference,
+    ChangedInput,
+    Guards,
+    OtherInputs,
+    Timing,
+    EnergyMeter
+});
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Remark {
     pub kind: RemarkKind,
+    pub topic: Topic,
     pub text: String,
     pub finalist: Option<u32>,
 }
-wire_struct!(Remark: kind, text, finalist);
+wire_struct!(Remark: kind, topic, text, finalist);
 
 impl Remark {
-    pub fn note(text: impl Into<String>) -> Self {
-        Self { kind: RemarkKind::Note, text: text.into(), finalist: None }
+    pub fn note(topic: Topic, text: impl Into<String>) -> Self {
+        Self { kind: RemarkKind::Note, topic, text: text.into(), finalist: None }
     }
 
-    pub fn unverified(text: impl Into<String>) -> Self {
-        Self { kind: RemarkKind::Unverified, ..Self::note(text) }
+    pub fn unverified(topic: Topic, text: impl Into<String>) -> Self {
+        Self { kind: RemarkKind::Unverified, ..Self::note(topic, text) }
     }
 
-    pub fn checked(text: impl Into<String>) -> Self {
-        Self { kind: RemarkKind::Checked, ..Self::note(text) }
+    pub fn checked(topic: Topic, text: impl Into<String>) -> Self {
+        Self { kind: RemarkKind::Checked, ..Self::note(topic, text) }
     }
 }

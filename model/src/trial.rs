@@ -1,7 +1,7 @@
 //! One thing that a job has a device do.
 
 use farm_expr::Bindings;
-use farm_proto::v1 as api;
+use farm_proto::v1::{self as api, Purpose};
 
 use super::{Asked, api_enum, id_type};
 use crate::wire::{Wire, WireError, wire_required};
@@ -11,12 +11,9 @@ id_type!(TrialKey);
 // What the API and result lines call a trial's step.
 api_enum!(Stage { Setup, Search, Final, Check, Test, Sample });
 
-/// The API has one stage for the first step of both kinds of job. This key tells them apart.
-const LIST_OF_TESTS: &str = "list of tests";
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trial {
-    /// Unique among the trials of one job, class and stage. For a test it is the test's name.
+    /// Only an identity, unique among the trials of one job, class and stage. For a test it is the test's name.
     pub key: TrialKey,
     pub kind: TrialKind,
 }
@@ -60,22 +57,6 @@ pub enum CheckKind {
     Sanitizer,
 }
 
-impl CheckKind {
-    /// The API has one stage for all of them. A trial's key starts with this.
-    pub fn key_prefix(self) -> &'static str {
-        match self {
-            Self::OtherProblems => "check/",
-            Self::Shape => "shape/",
-            Self::Sanitizer => "sanitize/",
-        }
-    }
-
-    fn of_key(key: &str) -> Self {
-        let is_it = |kind: &Self| key.starts_with(kind.key_prefix());
-        [Self::Shape, Self::Sanitizer].into_iter().find(is_it).unwrap_or(Self::OtherProblems)
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum TestStep {
     /// Asks a host for the tests of an installed suite.
@@ -91,7 +72,7 @@ impl Trial {
     }
 
     pub fn list_tests() -> Self {
-        Self::conformance(LIST_OF_TESTS.into(), TestStep::List)
+        Self::conformance("list of tests".into(), TestStep::List)
     }
 
     pub fn tuning(&self) -> Option<&TuningTrial> {
@@ -129,16 +110,25 @@ impl Trial {
     }
 
     pub fn stage(&self) -> Stage {
+        self.stage_and_purpose().0
+    }
+
+    fn stage_and_purpose(&self) -> (Stage, Purpose) {
         match &self.kind {
             TrialKind::Tuning(trial) => match trial.step {
-                TuningStep::ReadLibrary => Stage::Setup,
-                TuningStep::Search(_) => Stage::Search,
-                TuningStep::Final(_) => Stage::Final,
-                TuningStep::Check(..) | TuningStep::Calls(_) => Stage::Check,
+                TuningStep::ReadLibrary => (Stage::Setup, Purpose::ReadLibrary),
+                TuningStep::Search(_) => (Stage::Search, Purpose::Unspecified),
+                TuningStep::Final(_) => (Stage::Final, Purpose::Unspecified),
+                TuningStep::Check(CheckKind::OtherProblems, _) => {
+                    (Stage::Check, Purpose::OtherProblems)
+                }
+                TuningStep::Check(CheckKind::Shape, _) => (Stage::Check, Purpose::OtherShape),
+                TuningStep::Check(CheckKind::Sanitizer, _) => (Stage::Check, Purpose::Sanitize),
+                TuningStep::Calls(_) => (Stage::Check, Purpose::TimeCalls),
             },
-            TrialKind::Conformance(TestStep::List) => Stage::Setup,
-            TrialKind::Conformance(TestStep::Sample) => Stage::Sample,
-            TrialKind::Conformance(TestStep::Test) => Stage::Test,
+            TrialKind::Conformance(TestStep::List) => (Stage::Setup, Purpose::ListTests),
+            TrialKind::Conformance(TestStep::Sample) => (Stage::Sample, Purpose::Unspecified),
+            TrialKind::Conformance(TestStep::Test) => (Stage::Test, Purpose::Unspecified),
         }
     }
 
@@ -152,9 +142,6 @@ impl Trial {
 }
 
 impl TuningStep {
-    /// The API counts timed calls among the checks. Their keys start with this.
-    pub const CALLS: &str = "calls/";
-
     /// The configuration, where the step runs just one.
     pub fn parameters(&self) -> Option<&Bindings> {
         match self {
@@ -173,45 +160,55 @@ impl TuningStep {
 
 impl Wire<api::Trial> for Trial {
     fn to_wire(self) -> api::Trial {
-        let (stage, none) = (self.stage(), Bindings::new);
-        let asked = self.asked().cloned().to_wire();
-        let (shape, problem, (parameters, finalists)) = match self.kind {
-            TrialKind::Conformance(_) => (0, none(), (none(), Vec::new())),
-            TrialKind::Tuning(TuningTrial { shape, problem, step, .. }) => {
-                let configurations = match step {
-                    TuningStep::ReadLibrary => (none(), Vec::new()),
-                    TuningStep::Search(one) | TuningStep::Check(_, one) => (one, Vec::new()),
-                    TuningStep::Final(all) | TuningStep::Calls(all) => (none(), all),
-                };
-                (shape as u32, problem, configurations)
-            }
-        };
-        api::Trial {
+        let (stage, purpose) = self.stage_and_purpose();
+        let mut wire = api::Trial {
             key: self.key.to_wire(),
             stage: stage.to_wire(),
-            shape,
-            problem: problem.to_wire(),
-            parameters: parameters.to_wire(),
-            finalists: finalists.to_wire(),
-            asked,
-        }
+            purpose: purpose.into(),
+            ..api::Trial::default()
+        };
+        let trial = match self.kind {
+            TrialKind::Tuning(trial) => trial,
+            TrialKind::Conformance(_) => {
+                (wire.problem, wire.parameters) =
+                    (Some(Default::default()), Some(Default::default()));
+                return wire;
+            }
+        };
+        wire.shape = trial.shape as u32;
+        wire.problem = trial.problem.to_wire();
+        wire.asked = trial.asked.map(|asked| asked.to_wire());
+        (wire.parameters, wire.finalists) = match trial.step {
+            TuningStep::ReadLibrary => (Bindings::new().to_wire(), Vec::new()),
+            TuningStep::Search(one) | TuningStep::Check(_, one) => (one.to_wire(), Vec::new()),
+            TuningStep::Final(all) | TuningStep::Calls(all) => {
+                (Bindings::new().to_wire(), all.to_wire())
+            }
+        };
+        wire
     }
 
     fn from_wire(wire: api::Trial) -> Result<Self, WireError> {
+        let purpose = Purpose::try_from(wire.purpose).or(Err(WireError::Unknown("Purpose")))?;
         let key = TrialKey::from_wire(wire.key)?;
-        let step = match Stage::from_wire(wire.stage)? {
-            Stage::Setup if *key == *LIST_OF_TESTS => return Ok(Self::list_tests()),
-            Stage::Sample => return Ok(Self::conformance(key, TestStep::Sample)),
-            Stage::Test => return Ok(Self::conformance(key, TestStep::Test)),
-            Stage::Setup => TuningStep::ReadLibrary,
-            Stage::Search => TuningStep::Search(Wire::from_wire(wire.parameters)?),
-            Stage::Final => TuningStep::Final(Wire::from_wire(wire.finalists)?),
-            Stage::Check if key.starts_with(TuningStep::CALLS) => {
+        let parameters = Wire::from_wire(wire.parameters)?;
+        let step = match (Stage::from_wire(wire.stage)?, purpose) {
+            (Stage::Setup, Purpose::ListTests) => {
+                return Ok(Self::conformance(key, TestStep::List));
+            }
+            (Stage::Sample, _) => return Ok(Self::conformance(key, TestStep::Sample)),
+            (Stage::Test, _) => return Ok(Self::conformance(key, TestStep::Test)),
+            (Stage::Setup, _) => TuningStep::ReadLibrary,
+            (Stage::Search, _) => TuningStep::Search(parameters),
+            (Stage::Final, _) => TuningStep::Final(Wire::from_wire(wire.finalists)?),
+            (Stage::Check, Purpose::TimeCalls) => {
                 TuningStep::Calls(Wire::from_wire(wire.finalists)?)
             }
-            Stage::Check => {
-                TuningStep::Check(CheckKind::of_key(&key), Wire::from_wire(wire.parameters)?)
+            (Stage::Check, Purpose::OtherShape) => TuningStep::Check(CheckKind::Shape, parameters),
+            (Stage::Check, Purpose::Sanitize) => {
+                TuningStep::Check(CheckKind::Sanitizer, parameters)
             }
+            (Stage::Check, _) => TuningStep::Check(CheckKind::OtherProblems, parameters),
         };
         let (shape, problem) = (wire.shape as usize, Wire::from_wire(wire.problem)?);
         let asked = wire.asked.map(Asked::from_wire).transpose()?.map(Box::new);

@@ -3,7 +3,7 @@
 use farm_expr::Bindings;
 use serde::Serialize;
 
-use super::{DeviceId, Digest, LibraryReport, Status, Timing};
+use super::{DeviceId, Digest, LibraryReport, Reason, Status, Timing};
 use crate::wire::wire_struct;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -75,17 +75,19 @@ wire_struct!(Overall: parameters, slowdown);
 pub struct Dropped {
     pub parameters: Bindings,
     pub status: Status,
-    pub detail: String,
+    #[serde(flatten, serialize_with = "Reason::serialize_flat")]
+    pub detail: Reason,
     pub on_other_shape: bool,
 }
-wire_struct!(Dropped: parameters, status, detail, on_other_shape);
+wire_struct!(Dropped: parameters, status, on_other_shape + detail);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct FailureGroup {
     pub status: Status,
     pub count: u64,
-    pub detail: String,
+    #[serde(flatten, serialize_with = "Reason::serialize_flat")]
+    pub detail: Reason,
     pub problem: Bindings,
     pub parameters: Bindings,
 }
-wire_struct!(FailureGroup: status, count, detail, problem, parameters);
+wire_struct!(FailureGroup: status, count, problem, parameters + detail);

@@ -23,23 +23,26 @@ pub trait Wire<W>: Sized {
 
 /// Converts a struct field by field to the API message of the same name. Both are built whole,
 /// so a field that is missing from the list does not compile. A field that the API names
-/// differently comes last, as `; own as api`.
+/// differently comes after a `;`, as `own as api`. A `Reason` comes last, as `+ field`: the API has
+/// its sentence in that field, and its value in `reason`.
 macro_rules! wire_struct {
     ($name:ident: $($fields:tt)*) => {
         $crate::wire::wire_struct!($name as $name: $($fields)*);
     };
-    ($name:ident as $message:ident: $($field:ident),* $(; $own:ident as $api:ident)?) => {
+    ($name:ident as $message:ident: $($field:ident),* $(; $own:ident as $api:ident)? $(+ $told:ident)?) => {
         impl $crate::wire::Wire<farm_proto::v1::$message> for $name {
             fn to_wire(self) -> farm_proto::v1::$message {
                 farm_proto::v1::$message {
                     $($field: $crate::wire::Wire::to_wire(self.$field),)*
-                    $($api: $crate::wire::Wire::to_wire(self.$own))?
+                    $($api: $crate::wire::Wire::to_wire(self.$own),)?
+                    $($told: self.$told.to_string(), reason: self.$told.unless_empty(),)?
                 }
             }
             fn from_wire(wire: farm_proto::v1::$message) -> Result<Self, $crate::wire::WireError> {
                 Ok(Self {
                     $($field: $crate::wire::Wire::from_wire(wire.$field)?,)*
-                    $($own: $crate::wire::Wire::from_wire(wire.$api)?)?
+                    $($own: $crate::wire::Wire::from_wire(wire.$api)?,)?
+                    $($told: $crate::Reason::or_sentence(wire.reason, wire.$told)?,)?
                 })
             }
         }
@@ -77,7 +80,7 @@ macro_rules! wire_unchanged {
     )*};
 }
 
-wire_unchanged!(bool, u8, u32, i32, u64, f64, String);
+wire_unchanged!(bool, u8, u32, i32, i64, u64, f64, String);
 
 impl<W, T: Wire<W>> Wire<Option<W>> for Option<T> {
     fn to_wire(self) -> Option<W> {

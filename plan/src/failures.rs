@@ -1,14 +1,14 @@
 //! A search's failures, grouped by cause.
 
 use farm_expr::Bindings;
-use farm_model::{FailureGroup, Outcome, Status};
+use farm_model::{Cause, FailureGroup, Outcome, Status};
 use indexmap::IndexMap;
 
 const GROUPS_KEPT: usize = 64;
 const GROUPS_SHOWN: usize = 5;
 
 #[derive(Default)]
-pub struct Failures(IndexMap<(Status, usize, String), FailureGroup>);
+pub struct Failures(IndexMap<(Status, usize, Cause), FailureGroup>);
 
 impl Failures {
     pub fn record(
@@ -17,15 +17,15 @@ impl Failures {
         parameters: &Bindings,
         outcome: &Outcome,
     ) {
-        let (status, detail) = (outcome.status, outcome.detail.lines().next().unwrap_or_default());
-        let key = (status, shape, outcome.cause());
+        let status = outcome.status;
+        let key = (status, shape, outcome.detail.cause());
         if status == Status::Pass || self.0.len() == GROUPS_KEPT && !self.0.contains_key(&key) {
             return;
         }
         let first = || FailureGroup {
             status,
             count: 0,
-            detail: format!("{detail:.400}"),
+            detail: outcome.detail.abridged(),
             problem: problem.clone(),
             parameters: parameters.clone(),
         };

@@ -90,7 +90,7 @@ impl Final {
 
     pub fn record(&mut self, shape: &ShapeSearch, finalists: &[Bindings], outcome: &Outcome) {
         self.round += 1;
-        self.not_run = (outcome.status == Status::NotRun).then(|| outcome.detail.clone());
+        self.not_run = (outcome.status == Status::NotRun).then(|| outcome.detail.to_string());
         if outcome.status == Status::Pass && outcome.timings().len() == finalists.len() {
             self.timed = finalists.iter().cloned().zip(outcome.timings().iter().cloned()).collect();
             self.remarks = outcome.remarks.clone();

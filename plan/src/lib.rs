@@ -26,7 +26,7 @@ use farm_blas::library::{LibraryKernel, TunesLibrary};
 use farm_expr::Bindings;
 use farm_model::{
     Bundle, ClassId, ClassReport, DeviceId, DeviceInfo, Digest, JobDefinition, JobRequest, Outcome,
-    Priors, Proposal, SessionOptions, Stage, Task, Trial, TrialResult,
+    Priors, Proposal, Reason, SessionOptions, Stage, Task, Trial, TrialResult,
 };
 use farm_spec::launch::Source;
 use farm_spec::work::Work;
@@ -134,7 +134,7 @@ pub trait Plan: Send {
     fn record(&mut self, result: &TrialResult);
 
     /// A trial could not get its materials. True if only a part of the plan ends with that.
-    fn fail_part(&mut self, _trial: &Trial, _reason: &str) -> bool {
+    fn fail_part(&mut self, _trial: &Trial, _reason: &Reason) -> bool {
         false
     }
 
@@ -148,7 +148,7 @@ pub trait Plan: Send {
     fn set_elapsed(&mut self, _elapsed_ms: u64) {}
 
     /// How the plan ended, once it has: well, or with the reason.
-    fn ending(&self) -> Option<Result<(), String>>;
+    fn ending(&self) -> Option<Result<(), Reason>>;
 
     /// Fills in the parts of the report that the plan knows.
     fn describe(&self, report: &mut ClassReport);
@@ -177,7 +177,7 @@ pub fn plan_of(job: &JobDefinition, class: &ClassReport) -> Result<Box<dyn Plan>
 }
 
 fn stored_bundle<'a>(job: &'a JobDefinition, class: &ClassReport) -> Result<&'a Bundle, CannotRun> {
-    job.specs.get(&class.class).ok_or_else(|| CannotRun::Device(class.note.clone()))
+    job.specs.get(&class.class).ok_or_else(|| CannotRun::Device(class.note.to_string()))
 }
 
 fn new_plan(

@@ -44,7 +44,8 @@ impl Rating {
         if let Some((index, cause)) = unrated {
             let is_final = matches!(trial.step, TuningStep::Final(_));
             outcome.reply = if is_final { Reply::Culprit(index) } else { Reply::Nothing };
-            (outcome.status, outcome.detail) = (Status::LaunchError, cause);
+            outcome.status = Status::LaunchError;
+            outcome.detail = cause.into();
         }
     }
 }

@@ -13,7 +13,7 @@ impl Remarks {
     pub fn add(&mut self, remarks: &[Remark]) {
         for remark in remarks {
             let is_first_doubt = remark.kind == RemarkKind::Unverified && self.doubt().is_none();
-            if !self.0.contains(remark) && (self.0.len() < MAX_REMARKS || is_first_doubt) {
+            if !self.has(remark) && (self.0.len() < MAX_REMARKS || is_first_doubt) {
                 self.0.push(remark.clone());
             }
         }
@@ -31,8 +31,8 @@ impl Remarks {
         }
     }
 
-    pub fn has(&self, text: &str) -> bool {
-        self.0.iter().any(|it| it.text == text)
+    pub fn has(&self, remark: &Remark) -> bool {
+        self.0.iter().any(|known| known.text == remark.text)
     }
 
     pub fn texts(&self) -> Vec<String> {

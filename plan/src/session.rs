@@ -3,8 +3,8 @@
 use farm_expr::Bindings;
 use farm_model::{
     Asked, Bundle, ClassDetails, ClassReport, Digest, JobRequest, Outcome, Priors, Proposal,
-    Ranked, Remark, Reply, SearchOptions, ShapeReport, Status, Task, Timing, Trial, TrialResult,
-    TuningReport, TuningStep,
+    Ranked, Reason, ReasonKind, Remark, Reply, SearchOptions, ShapeReport, Status, Task, Timing,
+    Trial, TrialResult, TuningReport, TuningStep,
 };
 use farm_spec::launch::{Launch, Source};
 use farm_spec::work::{Order, Readings, Work};
@@ -173,17 +173,17 @@ impl Plan for SessionPlan {
 
     fn outcome_without_running(&self, trial: &Trial) -> Option<Outcome> {
         if self.options.budget_ms.is_some_and(|budget| self.elapsed_ms >= budget) {
-            return Some(Outcome::new(Status::NotRun, "the session's budget is spent"));
+            return Some(Outcome::new(Status::NotRun, Reason::new(ReasonKind::BudgetSpent, "")));
         }
         let broken = self.spec.false_constraint(&self.problem, trial.parameters()?)?;
-        Some(Outcome::new(Status::Skip, format!("it breaks a constraint: {broken}")))
+        Some(Outcome::new(Status::Skip, Reason::quoting(ReasonKind::Constraint, broken)))
     }
 
     fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {
         if let Some(cause) = (outcome.status == Status::Pass).then(|| self.misfit(trial)).flatten()
         {
             (outcome.status, outcome.detail, outcome.reply) =
-                (Status::LaunchError, cause, Reply::Nothing);
+                (Status::LaunchError, cause.into(), Reply::Nothing);
         }
         self.rating.rate(&self.spec, trial, outcome);
         outcome.outputs.retain(|_| outcome.status == Status::Pass);
@@ -208,7 +208,7 @@ impl Plan for SessionPlan {
     }
 
     /// Only its caller ends it.
-    fn ending(&self) -> Option<Result<(), String>> {
+    fn ending(&self) -> Option<Result<(), Reason>> {
         None
     }
 

@@ -276,7 +276,7 @@ impl ShapeSearch {
                 self.leaders.truncate(LEADERS_KEPT);
             }
         } else if outcome.status == Status::Fail && self.leaders.is_empty() {
-            *self.wrong_answers.entry(outcome.detail.clone()).or_default() += 1;
+            *self.wrong_answers.entry(outcome.detail.to_string()).or_default() += 1;
         }
     }
 

@@ -2,7 +2,7 @@
 
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, CheckKind, ClassDetails, ClassReport, Digest, JobRequest, Priors, Proposal,
+    Bundle, CheckKind, ClassDetails, ClassReport, Digest, JobRequest, Priors, Proposal, Reason,
     ShapeReport, Trial, TrialResult, TuningReport, TuningStep,
 };
 use farm_spec::launch::{Deadlines, Launch};
@@ -106,7 +106,7 @@ impl Plan for ShrinkingPlan {
         self.proposals.finish(&result.trial);
     }
 
-    fn ending(&self) -> Option<Result<(), String>> {
+    fn ending(&self) -> Option<Result<(), Reason>> {
         None
     }
 

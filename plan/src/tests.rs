@@ -81,7 +81,10 @@ fn finalist_that_fails_later_gives_way_to_the_next() {
         failed_final(trial, 8, Status::Fail).unwrap_or(timed(trial, |step| 8.0 / step as f64))
     });
     assert_eq!((winner(&report, 0), plan.ending()), (2, Some(Ok(()))));
-    assert_eq!(report.note, "2 fast configurations failed a final check and were dropped");
+    assert_eq!(
+        report.note.to_string(),
+        "2 fast configurations failed a final check and were dropped"
+    );
 }
 
 #[test]
@@ -186,7 +189,7 @@ fn one_that_is_wrong_for_a_shape_wins_none_whatever_each_search_tried() {
         assert_eq!((winner(&report, 0), winner(&report, 1)), (1, 1), "seed {seed}");
         let dropped = &report.shapes()[0].dropped;
         assert!(
-            dropped.len() == 2 && dropped[0].detail.starts_with("wrong, for N=128"),
+            dropped.len() == 2 && dropped[0].detail.to_string().starts_with("wrong, for N=128"),
             "{dropped:?}"
         );
     }
@@ -279,7 +282,10 @@ fn a_winner_that_oclgrind_faults_gives_way_and_one_that_it_cannot_run_fails_the_
             plan.record(&TrialResult::new(trial, outcome));
         }
         assert_eq!(
-            (winner(&run(&mut plan, |_| unreachable!()).1, 0), plan.ending()),
+            (
+                winner(&run(&mut plan, |_| unreachable!()).1, 0),
+                plan.ending().map(|end| end.map_err(|why| why.to_string()))
+            ),
             (4, Some(ending))
         );
     }
@@ -364,7 +370,10 @@ fn one_wrong_answer_from_all_points_at_the_reference() {
     let mut plan = plan("", SearchOptions::default());
     run(&mut plan, |_| Outcome::new(Status::Fail, "y[0] is 1, expected 2"));
     let reason = plan.ending().unwrap().unwrap_err();
-    assert!(reason.starts_with("4 configurations agree with each other but not"), "{reason}");
+    assert!(
+        reason.to_string().starts_with("4 configurations agree with each other but not"),
+        "{reason}"
+    );
 }
 
 #[test]

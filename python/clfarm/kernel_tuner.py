@@ -235,7 +235,7 @@ def tune_kernel(
     ) as session:
         for result in session.stream(asked):
             params = space[result.index]
-            if result.status == "not-run" and result.detail.endswith("budget is spent"):
+            if result.reason.get("kind") == "budget-spent":
                 continue
             if result.status == "not-run":
                 result.raise_unless_passed()

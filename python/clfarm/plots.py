@@ -7,14 +7,20 @@ from matplotlib.figure import Figure
 from .errors import InputError, NoResultError
 
 
+def _was_dropped(reason: object) -> bool:
+    circumstances = reason.get("circumstances", []) if isinstance(reason, dict) else []
+    return any(circumstance["kind"] == "dropped" for circumstance in circumstances)
+
+
 def draw(kind: str, results: pandas.DataFrame) -> Figure:
     if kind not in ("search", "effects", "energy"):
         raise InputError(f"there is no plot `{kind}` (there are search, effects and energy)")
     measured = "energy_j" if kind == "energy" else "time_ms"
     if measured not in results or results[measured].isna().all():
         raise NoResultError(f"no configuration has a value for {measured}")
-    was_dropped = results["detail"].str.contains("and was then dropped")
-    passed = results[results[measured].notna() & ~was_dropped]
+    passed = results[results[measured].notna()]
+    if "reason" in passed:
+        passed = passed[~passed["reason"].map(_was_dropped).astype(bool)]
     names = [
         name
         for name in dict.fromkeys(name for values in passed["parameters"] for name in values)

@@ -49,6 +49,11 @@ class Result(dict[str, Any]):
         return str(self["detail"])
 
     @property
+    def reason(self) -> dict[str, Any]:
+        """`detail` as a value, with its `kind`, `phase`, `code` and `place`. Empty for a plain pass."""
+        return dict(self.get("reason", {}))
+
+    @property
     def device(self) -> str:
         return str(self["device"])
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use farm_model::text::{date, milliseconds};
-use farm_model::{ClassDetails, ClassReport, Job, JobState};
+use farm_model::{ClassDetails, ClassReport, Job, JobState, Reason};
 use serde_json::Value;
 
 use crate::library;
@@ -70,12 +70,12 @@ pub fn statuses(class: &ClassReport) -> String {
 }
 
 /// Why a class failed.
-pub fn failure(class: &ClassReport) -> Option<&str> {
+pub fn failure(class: &ClassReport) -> Option<&Reason> {
     (class.state == JobState::Failed).then_some(&class.note)
 }
 
 /// What a class that has not failed says of itself. In a paused job that is out of date.
-pub fn current_note<'a>(job: &Job, class: &'a ClassReport) -> Option<&'a str> {
+pub fn current_note<'a>(job: &Job, class: &'a ClassReport) -> Option<&'a Reason> {
     let is_current = class.state != JobState::Failed && job.state != JobState::Paused;
     (is_current && !class.note.is_empty()).then_some(&class.note)
 }
@@ -86,7 +86,8 @@ pub fn progress_line(class: &ClassReport) -> String {
     let leader = shape.and_then(|shape| shape.leader.as_ref());
     let label = unverified_suffix(class.is_unverified());
     let best = leader.map_or(String::new(), |leader| format!("; best {}{label}", speed(leader)));
-    let doing = if class.note.is_empty() { class.state.to_string() } else { class.note.clone() };
+    let doing =
+        if class.note.is_empty() { class.state.to_string() } else { class.note.to_string() };
     format!("{doing}; {}{best}", statuses(class))
 }
 
@@ -105,7 +106,7 @@ pub fn result_line(class: &ClassReport) -> String {
         ClassDetails::Tuning(_) | ClassDetails::Unplanned => true,
     };
     if note_adds_something {
-        parts.push(class.note.clone());
+        parts.push(class.note.to_string());
     }
     parts.retain(|part| !part.is_empty());
     parts.join("; ")

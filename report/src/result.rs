@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use farm_expr::Bindings;
 use farm_model::text::{date, milliseconds};
 use farm_model::{
-    Attempt, Digest, Job, Outcome, Stage, Status, Subtest, TestStep, Timing, TrialKind,
-    TrialResult, TuningStep, TuningTrial, Verdict,
+    Attempt, CircumstanceKind, Digest, Job, Outcome, Reason, Stage, Status, Subtest, TestStep,
+    Timing, TrialKind, TrialResult, TuningStep, TuningTrial, Verdict,
 };
 use serde::Serialize;
 
@@ -44,6 +44,8 @@ pub struct ResultLine<'a> {
     timing: Option<Timing>,
     attempts: usize,
     detail: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a Reason>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     finalists: Vec<Finalist<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -109,6 +111,7 @@ impl<'a> ResultLine<'a> {
             timing: search_timing(result),
             attempts: outcome.attempts.len(),
             detail: detail(result),
+            reason: Some(&outcome.detail).filter(|reason| !reason.is_empty()),
             finalists: finalists.iter().enumerate().map(finalist).collect(),
             reused_from: result.reused_from.as_deref(),
             elapsed_ms: result.elapsed_ms,
@@ -134,8 +137,7 @@ pub fn in_hindsight(job: &Job, mut result: TrialResult) -> TrialResult {
         && let Some(shape) = class.shapes().get(*shape)
         && let Some(dropped) = shape.dropped.iter().find(|it| it.parameters == *parameters)
     {
-        result.outcome.detail =
-            format!("passed at first, and was then dropped: {}", dropped.detail);
+        result.outcome.detail = dropped.detail.clone().with(CircumstanceKind::Dropped, "");
         if !dropped.on_other_shape {
             result.outcome.status = dropped.status;
         }
@@ -172,8 +174,8 @@ pub fn detail(result: &TrialResult) -> String {
         .first()
         .filter(|it| it.is_disturbed())
         .map(|it| format!("disturbed: {}", it.disturbed));
-    let parts =
-        label.into_iter().chain([result.outcome.detail.as_str()]).chain(disturbed.as_deref());
+    let own = result.outcome.detail.to_string();
+    let parts = label.into_iter().chain([&*own]).chain(disturbed.as_deref());
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
 }
 
@@ -210,7 +212,8 @@ pub(crate) fn verdict(outcome: &Outcome) -> Verdict {
 
 /// What happened to a test, and what it means for the baseline, on one line.
 pub(crate) fn explain_test(outcome: &Outcome) -> String {
-    let mut parts = vec![outcome.status.to_string(), outcome.detail.replace('\n', " ")];
+    let detail = outcome.detail.to_string();
+    let mut parts = vec![outcome.status.to_string(), detail.replace('\n', " ")];
     match verdict(outcome) {
         Verdict::NeedlessSkip => parts.push("its skip is no longer needed".into()),
         Verdict::Improvement => {
@@ -219,7 +222,7 @@ pub(crate) fn explain_test(outcome: &Outcome) -> String {
         _ => {}
     }
     let is_in_detail =
-        |sub: &Subtest| sub.verdict == Verdict::Regression && outcome.detail.contains(&sub.name);
+        |sub: &Subtest| sub.verdict == Verdict::Regression && detail.contains(&sub.name);
     let notable =
         outcome.subtests().iter().filter(|sub| sub.verdict >= Verdict::Flake && !is_in_detail(sub));
     let notable = notable.take(SUBTESTS_EXPLAINED);

@@ -3,8 +3,8 @@
 use farm_expr::{Bindings, describe};
 use farm_model::text::{count, figure, milliseconds};
 use farm_model::{
-    ClassReport, Dropped, Energy, FailureGroup, Overall, Ranked, Score, ShapeReport, StepTime,
-    Timing,
+    ClassReport, Dropped, Energy, FailureGroup, Overall, Ranked, ReasonKind, Score, ShapeReport,
+    StepTime, Timing,
 };
 
 /// How many finalists a short list has, besides the starting configuration.
@@ -220,7 +220,7 @@ pub fn failures(class: &ClassReport) -> Vec<String> {
 /// What is suspect about the spec, apart from what the class's failure says already.
 pub fn remarks(class: &ClassReport) -> impl Iterator<Item = &String> {
     let all = class.tuning().into_iter().flat_map(|tuning| &tuning.remarks);
-    all.filter(|remark| !class.note.ends_with(*remark))
+    all.filter(|remark| class.note.kind != ReasonKind::Unverified || class.note.words != **remark)
 }
 
 pub fn cache_state(class: &ClassReport) -> &'static str {

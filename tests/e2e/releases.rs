@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Sandbox};
+use crate::harness::{Cluster, Sandbox, assert_contains};
 
 /// `now` may have more fields than `then`.
 fn keeps(now: &Value, then: &Value) -> bool {
@@ -31,6 +31,7 @@ fn check(release: &Path, sandbox: Sandbox) {
         let now = farm.run(&format!("{command} --json")).exits(0).lines().into();
         assert!(keeps(&now, &then), "{command}:\n{now}\nwas\n{then}");
     }
+    check_types(&farm, &answers);
     // These need the stored definitions and sources.
     assert_eq!(farm.json("status last")["classes"][0]["state"], "running");
     let first = farm.json("jobs").as_array().unwrap().last().unwrap()["id"].clone();
@@ -38,10 +39,66 @@ fn check(release: &Path, sandbox: Sandbox) {
     farm.run(&format!("repro {first} 1 --out bug")).exits(0);
 }
 
+/// Each fault that a release stored as a sentence has its facts.
+fn check_types(farm: &Cluster, answers: &str) {
+    let commands = answers.lines().filter_map(|line| line.strip_prefix("$ results "));
+    let results = commands.flat_map(|job| farm.run(&format!("results {job} --json")).lines());
+    let results: Vec<_> = results.collect();
+    let facts = [
+        ("killed by SIGSEGV", json!({"kind": "signal", "code": 11, "phase": "run"})),
+        ("error: unruly.cl", json!({"kind": "compiler"})),
+        (
+            "out[77] is NaN",
+            json!({"kind": "not-a-number", "place": {"buffer": "out", "index": 77}}),
+        ),
+        ("run did not end", json!({"kind": "deadline", "phase": "run"})),
+        ("a write past the end", json!({"kind": "stray-write", "place": {"index": 1026}})),
+        ("Oclgrind: ", json!({"kind": "sanitizer", "place": {"kernel": "add_first", "line": 9}})),
+        ("listed in", json!({"kind": "skip-list"})),
+    ];
+    for (sentence, facts) in facts {
+        let says_it = |result: &&Value| result["detail"].as_str().unwrap().contains(sentence);
+        let found: Vec<_> = results.iter().filter(says_it).collect();
+        assert_eq!(found.is_empty(), !answers.contains(sentence), "{sentence}");
+        found.iter().for_each(|result| assert!(keeps(&result["reason"], &facts), "{result}"));
+    }
+}
+
+fn releases() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/releases")
+}
+
+#[test]
+fn a_race_that_a_release_found_still_keeps_its_configuration_from_winning() {
+    let sandbox = Sandbox::with_stock_pocl();
+    let release = releases().join("0.2.0-29775d0");
+    sandbox.run(&format!("restore {:?}", release.join("backup"))).exits(0);
+    fs::copy(release.join("token"), sandbox.path("token")).unwrap();
+    let farm = Cluster::new(sandbox);
+    farm.token("node2", "--role agent");
+    let _agent = farm.agent("node2 --token-file node2");
+    let report = farm.run("submit tune race.toml --on host=node2").exits(0).stdout;
+    assert_contains(report, "dropped WAITS=0: fail: in job ");
+}
+
+#[test]
+fn a_repro_folder_that_a_release_saved_still_runs_and_knows_its_fault_after_an_edit() {
+    let sandbox = Sandbox::with_stock_pocl();
+    let saved = releases().join("0.2.0-29775d0/repro");
+    sandbox.run_program(&format!("cp -r {saved:?} saved")).exits(0);
+    let source = fs::read_to_string(saved.join("kernel.cl")).unwrap();
+    for (edit, is_reproduced) in
+        [("i == 77 ? NAN", true), ("i == 9 ? NAN", true), ("i == 77 ? 5.0f", false)]
+    {
+        sandbox.write("saved/kernel.cl", &source.replace("i == 77 ? NAN", edit));
+        let again = sandbox.run("repro --run saved --json").exits(1).json();
+        assert_eq!(again["reproduced"], is_reproduced, "{again}");
+    }
+}
+
 #[test]
 fn every_releases_store_and_backup_open_with_the_same_answers() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/releases");
-    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let entries = fs::read_dir(releases()).unwrap().map(|entry| entry.unwrap().path());
     let releases: Vec<PathBuf> = entries.filter(|path| path.is_dir()).collect();
     assert!(!releases.is_empty());
     for release in releases {

@@ -8,7 +8,7 @@ mod tests;
 
 use std::time::Duration;
 
-use farm_model::{Attempt, DeviceId, Outcome, Reply, Status};
+use farm_model::{Attempt, CircumstanceKind, DeviceId, Outcome, Reason, Reply, Status};
 use farm_spec::baseline::Expected;
 
 use crate::protocol::{Cause, Failure};
@@ -145,10 +145,10 @@ impl<'a> Blame<'a> {
         Decision::Finish(self.with_attempts(outcome))
     }
 
-    fn record(&mut self, status: Status, detail: &str, log: String, took: Duration) {
-        let (device, detail) = (self.device.clone(), detail.to_owned());
+    fn record(&mut self, status: Status, detail: &Reason, log: String, took: Duration) {
+        let device = self.device.clone();
         let duration_ms = took.as_millis() as u64;
-        self.attempts.push(Attempt { device, status, detail, log, duration_ms });
+        self.attempts.push(Attempt { device, status, detail: detail.clone(), log, duration_ms });
     }
 
     fn with_attempts(self, outcome: Outcome) -> Outcome {
@@ -173,7 +173,7 @@ impl Policy<'_> {
                 if first.kind == EvidenceKind::WrongInSoundWorker
                     && second.kind == EvidenceKind::Completed =>
             {
-                let detail = format!("wrong once and right once: {}", first.outcome.detail);
+                let detail = first.outcome.detail.with(CircumstanceKind::WrongOnce, "");
                 Outcome { status: Status::Flake, detail, ..first.outcome }
             }
             Self::Tuning => second.outcome,
@@ -189,7 +189,7 @@ impl Completed {
     }
 
     /// For a test that was not started.
-    pub fn without_running(status: Status, reason: impl Into<String>) -> Self {
+    pub fn without_running(status: Status, reason: impl Into<Reason>) -> Self {
         Self::new(Outcome::new(status, reason), String::new())
     }
 

@@ -41,9 +41,9 @@ impl End {
     /// Its detail, its log and its culprit all tell which attempt it was.
     fn as_attempt(self, number: u32) -> AttemptEnd {
         let (detail, log) = (format!("detail {number}"), format!("log {number}"));
-        let completed = |status| Completed::new(Outcome::new(status, &detail), log.clone());
+        let completed = |status| Completed::new(Outcome::new(status, &*detail), log.clone());
         let failure =
-            |status, cause| Failure { log: log.clone(), ..Failure::new(status, cause, &detail) };
+            |status, cause| Failure { log: log.clone(), ..Failure::new(status, cause, &*detail) };
         let fault = |status, cause, worker_is_sound| {
             let (failure, culprit) = (failure(status, cause), Some(number));
             Err(Interruption::Fault(Fault { failure, culprit, worker_is_sound }))
@@ -119,7 +119,7 @@ fn a_fault_is_the_configurations_only_if_it_happens_again() {
         ],
     );
     let outcome = finished(Policy::Tuning, &[Crash, Wrong]);
-    assert_eq!((&*outcome.detail, outcome.culprit()), ("detail 2", Some(2)));
+    assert_eq!((&*outcome.detail.to_string(), outcome.culprit()), ("detail 2", Some(2)));
 }
 
 #[test]
@@ -127,7 +127,7 @@ fn wrong_once_and_right_once_is_a_flake_that_names_the_wrong_launch() {
     for ends in [&[Wrong, Pass][..], &[Wrong, Killed, Pass]] {
         let outcome = finished(Policy::Tuning, ends);
         assert_eq!((outcome.status, outcome.culprit()), (Status::Flake, Some(1)));
-        assert_eq!(outcome.detail, "wrong once and right once: detail 1");
+        assert_eq!(outcome.detail.to_string(), "wrong once and right once: detail 1");
     }
 }
 
@@ -196,7 +196,7 @@ fn a_test_that_did_not_run_is_neither_repeated_nor_a_flake() {
     let expected = Expected::default();
     assert_statuses(Policy::Test(&expected), &[(&[NotRun], Status::NotRun)]);
     let outcome = finished(Policy::Test(&expected), &[Wrong, NotRun]);
-    assert_eq!((outcome.status, &*outcome.detail), (Status::NotRun, "detail 2"));
+    assert_eq!((outcome.status, &*outcome.detail.to_string()), (Status::NotRun, "detail 2"));
 }
 
 #[test]

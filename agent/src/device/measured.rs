@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use farm_model::{Digest, JobId, Outcome};
+use farm_model::{Digest, JobId, Outcome, Reason, ReasonKind};
 
 use crate::mutex::locked;
 
@@ -15,10 +15,7 @@ pub struct Measured(Mutex<HashMap<(JobId, Digest), Outcome>>);
 impl Measured {
     pub fn get(&self, job: &JobId, identity: &Digest) -> Option<Outcome> {
         let outcome = locked(&self.0).get(&(job.clone(), identity.clone()))?.clone();
-        let detail =
-            "not timed again, since an earlier configuration has the same code and launches alike"
-                .into();
-        Some(Outcome { detail, ..outcome })
+        Some(Outcome { detail: Reason::new(ReasonKind::SameCode, ""), ..outcome })
     }
 
     pub fn add(&self, job: &JobId, identity: Digest, outcome: &Outcome) {

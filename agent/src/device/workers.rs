@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use farm_model::{DeviceKind, Status};
+use farm_model::{CircumstanceKind, DeviceKind, Reason, ReasonKind, Status};
 use farm_spec::launch::Deadlines;
 
 use super::health::Health;
@@ -110,10 +110,7 @@ impl Workers {
             _ => Failure {
                 status: Status::Crash,
                 cause: Cause::Fatal,
-                detail: format!(
-                    "the kernel corrupted its worker, where the probe then failed: {}",
-                    failure.detail
-                ),
+                detail: Reason::new(ReasonKind::Corrupted, failure.detail.to_string()),
                 ..failure
             },
         })
@@ -201,8 +198,7 @@ impl Workers {
         }
         if let Err(failure) = ready {
             self.kill(worker.process).await;
-            let detail = format!("the probe failed: {}", failure.detail);
-            return Err(Failure { detail, ..failure });
+            return Err(failure.with(CircumstanceKind::ProbeFailed, ""));
         }
         drop(worker.process.take_log());
         Ok(worker)

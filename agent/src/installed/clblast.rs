@@ -55,7 +55,10 @@ impl Adapter for Clblast {
         let outcome = match run.status.code() {
             None => run.ending(Status::Crash, ""),
             _ if names.is_empty() => {
-                return Err(run.ending(Status::NotRun, " before it named a device").detail);
+                return Err(run
+                    .ending(Status::NotRun, " before it named a device")
+                    .detail
+                    .to_string());
             }
             _ if subtests.is_empty() || has(Status::Crash) => {
                 run.ending(Status::Crash, " without a result")

@@ -77,7 +77,10 @@ impl Adapter for Cts {
             Some(name) if name != target.info.name => return Err(format!("it ran on {name}")),
             // Its output may have died with it, in a buffer.
             None if run.status.code().is_some() => {
-                return Err(run.ending(Status::NotRun, " before it named a device").detail);
+                return Err(run
+                    .ending(Status::NotRun, " before it named a device")
+                    .detail
+                    .to_string());
             }
             _ => {}
         }

@@ -17,7 +17,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 
-use farm_model::{DeviceInfo, DeviceKind, Outcome, Status, Subtest};
+use farm_model::{
+    CircumstanceKind, DeviceInfo, DeviceKind, Outcome, Reason, ReasonKind, Status, Subtest,
+};
 use futures_util::future::BoxFuture;
 
 pub use self::place::Place;
@@ -195,7 +197,8 @@ impl Suite {
         {
             let names: Vec<_> = failed.iter().take(SUBTESTS_NAMED).map(|sub| &*sub.name).collect();
             let (count, all) = (failed.len(), outcome.subtests().len());
-            outcome.detail = format!("{count} of {all} subtests failed: {}", names.join("; "));
+            let words = format!("{count} of {all} subtests failed: {}", names.join("; "));
+            outcome.detail = Reason::quoting(ReasonKind::Suite, words);
             outcome.status = Status::Fail;
         }
         if let Some(line) =
@@ -265,19 +268,19 @@ impl Finished<'_> {
     fn ending(&self, status: Status, remark: &str) -> Outcome {
         let last = self.output.lines().map(str::trim).rfind(|line| !line.is_empty());
         let last = last.map_or(String::new(), |line| format!(": {line:.200}"));
-        Outcome::new(status, format!("{}{remark}{last}", describe_exit(self.status)))
+        let explained =
+            describe_exit(self.status).with(CircumstanceKind::Explained, remark.to_owned() + &last);
+        Outcome::new(status, explained)
     }
 
     /// The first line that speaks of a failure, or else the last of all.
-    fn first_complaint(&self) -> String {
+    fn first_complaint(&self) -> Reason {
         let complains = |line: &&str| {
             let line = line.to_lowercase();
             ["error", "fail", "unexpected", "could not"].iter().any(|word| line.contains(word))
         };
         let last = || self.output.lines().rfind(|line| !line.trim().is_empty());
-        format!(
-            "{:.200}",
-            self.output.lines().find(complains).or_else(last).unwrap_or_default().trim()
-        )
+        let line = self.output.lines().find(complains).or_else(last).unwrap_or_default().trim();
+        Reason::quoting(ReasonKind::Suite, format!("{line:.200}"))
     }
 }

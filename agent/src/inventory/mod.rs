@@ -324,7 +324,7 @@ impl Inventory {
         let listed = match self.ask_for_devices(&driver, config.driver_timeout).await {
             Ok(DeviceList::Devices(listed)) => listed.into_iter().next(),
             Ok(DeviceList::NoLoader) => None,
-            Err(failure) => return Err(failure.detail),
+            Err(failure) => return Err(failure.detail.to_string()),
         };
         let listed = listed.ok_or("it offers no device")?;
         let place = Place::of(0, std::slice::from_ref(&listed));

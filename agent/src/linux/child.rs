@@ -4,6 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::{fmt, io};
 
+use farm_model::{Reason, ReasonKind};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 use tokio::process::{Child, Command};
 
@@ -74,13 +75,11 @@ pub fn was_killed(status: ExitStatus) -> bool {
     matches!(status.signal(), Some(libc::SIGKILL | libc::SIGTERM))
 }
 
-/// "killed by SIGSEGV", or "exited with status 0".
-pub fn describe_exit(status: ExitStatus) -> String {
-    match status.signal() {
-        None => format!("exited with status {}", status.code().unwrap_or_default()),
-        Some(signal) => match signal_hook::low_level::signal_name(signal) {
-            Some(name) => format!("killed by {name}"),
-            None => format!("killed by signal {signal}"),
-        },
-    }
+pub fn describe_exit(status: ExitStatus) -> Reason {
+    let Some(signal) = status.signal() else {
+        return Reason { code: status.code(), ..Reason::new(ReasonKind::Exit, "") };
+    };
+    let name =
+        signal_hook::low_level::signal_name(signal).map_or(format!("signal {signal}"), Into::into);
+    Reason { code: Some(signal), ..Reason::new(ReasonKind::Signal, name) }
 }

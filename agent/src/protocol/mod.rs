@@ -4,7 +4,8 @@ pub mod request;
 
 use std::path::{Path, PathBuf};
 
-use farm_model::{DeviceInfo, DeviceKind, Status};
+pub use farm_model::Phase;
+use farm_model::{CircumstanceKind, DeviceInfo, DeviceKind, Reason, ReasonKind, Status};
 use farm_spec::launch::Program;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
@@ -95,29 +96,22 @@ pub enum Message {
     /// Which of the loaded kernels is about to run.
     Candidate(u32),
     /// Which step, in which iteration, is about to run. `None` after the last.
-    Step(Option<String>),
+    Step(Option<Step>),
     Done(Result<AnyReply, Failure>),
 }
 
-/// What a worker is doing. Each phase has its own deadline, which starts when it is announced.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Phase {
-    #[strum(to_string = "driver start-up")]
-    Startup,
-    Compile,
-    Transfer,
-    Run,
-    #[strum(to_string = "host reference")]
-    Reference,
-    Teardown,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    /// The same in every iteration, and at every size.
+    pub name: String,
+    pub description: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub status: Status,
     pub cause: Cause,
-    pub detail: String,
+    pub detail: Reason,
     pub log: String,
 }
 
@@ -141,18 +135,24 @@ pub enum Cause {
 }
 
 impl Failure {
-    pub fn new(status: Status, cause: Cause, detail: impl Into<String>) -> Self {
+    pub fn new(status: Status, cause: Cause, detail: impl Into<Reason>) -> Self {
         Self { status, cause, detail: detail.into(), log: String::new() }
     }
 
     /// `step` is the one that was running, for a trial that has steps.
-    pub fn in_step(self, step: Option<String>) -> Self {
-        let Some(step) = step else { return self };
-        Self { detail: format!("{}, in {step}", self.detail), ..self }
+    pub fn in_step(mut self, step: Option<Step>) -> Self {
+        let Some(Step { name, description }) = step else { return self };
+        self.detail.place_mut().step = Some(name);
+        self.with(CircumstanceKind::InStep, description)
+    }
+
+    pub fn with(self, kind: CircumstanceKind, words: impl ToString) -> Self {
+        Self { detail: self.detail.with(kind, words), ..self }
     }
 
     pub fn of_host(what: &str, error: impl std::fmt::Display) -> Self {
-        Self::new(Status::NotRun, Cause::Host, format!("{what}: {error}"))
+        let reason = Reason::quoting(ReasonKind::Host, format!("{what}: {error}"));
+        Self::new(Status::NotRun, Cause::Host, reason)
     }
 
     pub fn unwritable(error: std::io::Error) -> Self {
@@ -167,6 +167,6 @@ impl Failure {
         let lines: Vec<_> = self.log.lines().filter(|line| !line.trim().is_empty()).collect();
         let last =
             lines[lines.len().saturating_sub(6)..].iter().map(|line| format!("\n{line:.200}"));
-        self.detail.clone() + &last.collect::<String>()
+        self.detail.to_string() + &last.collect::<String>()
     }
 }

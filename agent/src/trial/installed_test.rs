@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use farm_model::Status;
+use farm_model::{Reason, Status};
 use farm_spec::launch::Deadlines;
 
 use crate::blame::{AttemptEnd, Completed, Interruption};
@@ -12,7 +12,7 @@ use crate::installed::{Finished, Target};
 use crate::linux::child;
 use crate::process::{Process, printable};
 use crate::protocol::{Cause, Failure};
-use crate::worker_handle::{LONGEST_WATCH, WATCH_EVERY};
+use crate::worker_handle::{LONGEST_WATCH, WATCH_EVERY, past_deadline, past_memory_cap};
 
 /// How much of each stream is searched for results.
 const OUTPUT_BYTES: usize = 8 << 20;
@@ -77,7 +77,10 @@ impl InstalledTest<'_> {
         };
         let output = [&stdout, &stderr].map(|bytes| String::from_utf8_lossy(bytes)).join("\n");
         let mut outcome = suite.interpret(&test, &target, &Finished { status, output: &output });
-        outcome.detail = printable(format!("{:.1000}", outcome.detail).as_bytes());
+        let Reason { words, circumstances, .. } = &mut outcome.detail;
+        for words in circumstances.iter_mut().map(|added| &mut added.words).chain([words]) {
+            *words = printable(format!("{words:.1000}").as_bytes());
+        }
         let log = if outcome.status == Status::Pass { String::new() } else { log() };
         let was_killed = child::was_killed(status);
         Ok(Completed { outcome, log, was_killed })
@@ -90,23 +93,19 @@ impl InstalledTest<'_> {
         let (mut spent, cap) = (Duration::ZERO, device.machine.worker_memory_bytes);
         // A suite may well fill the device's memory, which on a CPU is the program's own.
         let cap = cap + device.listed.info.limits.global_memory_bytes;
-        let fatal = |status, detail| Failure::new(status, Cause::Fatal, detail);
         while spent <= deadline {
             let (watched, stopped) = (std::time::Instant::now(), member.stopped_for());
             if let Ok(status) = tokio::time::timeout(WATCH_EVERY, process.wait()).await {
-                return status.map_err(|error| fatal(Status::Crash, error.to_string()));
+                return status
+                    .map_err(|error| Failure::new(Status::Crash, Cause::Fatal, error.to_string()));
             }
             spent +=
                 watched.elapsed().saturating_sub(member.stopped_for() - stopped).min(LONGEST_WATCH);
             if process.group.private_bytes() > cap {
-                return Err(fatal(
-                    Status::Crash,
-                    format!("it passed its memory cap of {} MiB", cap >> 20),
-                ));
+                return Err(past_memory_cap(cap));
             }
         }
-        let deadline = humantime::format_duration(deadline);
-        Err(fatal(Status::Timeout, format!("it did not end within {deadline}")))
+        Err(past_deadline(deadline))
     }
 
     /// Makes `debugger` run the test.

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use farm_blas::library::LibraryKernel;
-use farm_model::{Digest, Disposition, Outcome, Reply, Status};
+use farm_model::{CircumstanceKind, Digest, Disposition, Outcome, Reason, Reply, Status};
 use farm_spec::launch::{Commands, Data, Launch, LibraryKernelId, Source};
 use farm_spec::work::Readings;
 
@@ -100,7 +100,9 @@ impl Gatherer<'_> {
         let read = async || {
             let read = self.runner.run(&Task::ReadLibrary(kernel)).await;
             let Reply::Library(found) = &read.outcome.reply else {
-                return Err(abort(&format!("{} cannot be used", library.name), read));
+                return Err(abort(read, |status, detail| {
+                    format!("{} cannot be used ({status}: {detail})", library.name).into()
+                }));
             };
             std::fs::write(&entry.path, &found.source)
                 .map_err(|error| quarantine(device, Failure::unwritable(error)))?;
@@ -139,7 +141,7 @@ impl Gatherer<'_> {
                 match made.outcome.status {
                     Status::BuildError => return Err(made),
                     Status::LaunchError => {
-                        made.outcome.detail = format!("{error}; {}", made.outcome.detail)
+                        made.outcome.detail.add(CircumstanceKind::Introduced, format!("{error}; "))
                     }
                     _ => {}
                 }
@@ -153,11 +155,13 @@ impl Gatherer<'_> {
                 (Disposition::Returned, _) => {
                     // They join the attempts of a trial whose own kernel has not run.
                     for attempt in &mut made.outcome.attempts {
-                        attempt.detail.insert_str(0, "while the right answer was made: ");
+                        attempt.detail.add(CircumstanceKind::MakingAnswer, "");
                     }
                     Err(made)
                 }
-                _ => Err(abort("the reference failed, so nothing can be checked", made)),
+                _ => Err(abort(made, |status, detail| {
+                    detail.with(CircumstanceKind::ReferenceFailed, status)
+                })),
             }
         };
         fixture.ready.get_or_try_init(make).await?;
@@ -192,11 +196,11 @@ fn quarantine(device: &Device, failure: Failure) -> Completion {
 }
 
 /// A failure to make materials would be every trial's. Work that was handed back has not failed.
-fn abort(what: &str, completion: Completion) -> Completion {
+fn abort(completion: Completion, explain: impl FnOnce(Status, Reason) -> Reason) -> Completion {
     let Completion { disposition: Disposition::Done, outcome } = completion else {
         return completion;
     };
-    let detail = format!("{what} ({}: {})", outcome.status, outcome.detail);
+    let detail = explain(outcome.status, outcome.detail);
     Completion::aborted(Outcome { detail, ..outcome })
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use farm_model::{Outcome, Remark, Reply, Status, Timing};
+use farm_model::{Outcome, Reason, ReasonKind, Remark, Reply, Status, Timing, Topic};
 use farm_spec::metering::Metering;
 use farm_spec::work::Readings;
 
@@ -31,7 +31,6 @@ const CLEARLY_SLOW: f64 = 1.5;
 /// The checked run is a kernel's first, so it rules one out only by a wider margin, and if it is long.
 const CLEARLY_SLOW_AT_FIRST: f64 = 2.5;
 const LONG_RUN_MS: f64 = 10.0;
-const NO_METER: &str = "the device has no energy meter";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum TimingMode {
@@ -117,27 +116,28 @@ pub async fn check_and_time(
             Ok(all) => {
                 timings.iter_mut().zip(all).for_each(|(timing, it)| timing.energy = Some(it))
             }
-            Err(why) => outcome.remarks.push(Remark::note(format!("{NO_METER}: {why}"))),
+            Err(why) => {
+                let lack = Reason::new(ReasonKind::NoMeter, why);
+                if readings.energy == Metering::Required {
+                    return Ok(Outcome::new(Status::Skip, lack));
+                }
+                outcome.remarks.push(Remark::note(Topic::EnergyMeter, lack.to_string()));
+            }
         }
     }
     if timings.iter().any(|timing| timing.host_clock) {
-        outcome.detail =
-            "timed by the host clock, since the driver's event times are not believable".into();
+        outcome.detail = Reason::new(ReasonKind::HostClock, "");
     }
     outcome.remarks.extend(doubt_about_fastest(&series).map(|share| {
-        Remark::note(format!("the finalists' times were erratic or disturbed, even in a longer run: another may be up to {:.0}% faster", 100.0 * share))
+        Remark::note(Topic::Timing, format!("the finalists' times were erratic or disturbed, even in a longer run: another may be up to {:.0}% faster", 100.0 * share))
     }));
     Ok(outcome.with(Reply::Timings(timings)))
 }
 
 /// Ends the job on this class, if a measurement shows that the device has no meter.
 pub fn require_meter(completion: Completion) -> Completion {
-    let lack = completion.outcome.remarks.iter().find(|remark| remark.text.starts_with(NO_METER));
-    match lack.map(|remark| remark.text.clone()) {
-        Some(why) => Completion::aborted(Outcome {
-            attempts: completion.outcome.attempts,
-            ..Outcome::new(Status::Skip, why)
-        }),
-        None => completion,
+    match completion.outcome.detail.kind {
+        ReasonKind::NoMeter => Completion::aborted(completion.outcome),
+        _ => completion,
     }
 }

@@ -17,7 +17,6 @@ mod tuning;
 use farm_model::{Outcome, Reply, Status};
 use farm_spec::baseline::Expected;
 use farm_spec::launch::Deadlines;
-use farm_spec::metering::Metering;
 use farm_spec::work::{Order, Subject, Work};
 
 use self::attempts::run_test_attempts;
@@ -72,11 +71,7 @@ async fn gather_and_run(
         let (task, compiled) =
             tokio::try_join!(gatherer.launch_task(order.launches(), timing, readings), compiled)?;
         let completion = runner.run_compiled(&task, Some(compiled)).await;
-        Ok(if readings.energy == Metering::Required {
-            measure::require_meter(completion)
-        } else {
-            completion
-        })
+        Ok(measure::require_meter(completion))
     };
     let task = match order {
         Order::Measure { best_ms, .. } => {

@@ -1,6 +1,6 @@
 //! Runs a launch under Oclgrind, and reads its verdict from what that prints.
 
-use farm_model::{Disposition, Outcome, Status};
+use farm_model::{CircumstanceKind, Disposition, Outcome, Reason, ReasonKind, Status};
 use farm_spec::launch::Launch;
 
 use super::lease::Completion;
@@ -34,17 +34,19 @@ pub async fn run(gatherer: &Gatherer<'_>, launch: &Launch) -> Completion {
         return Completion::handed_back(outcome);
     }
     let log = outcome.attempts.last().map_or("", |attempt| &attempt.log);
-    let unable = |why: &str| (Status::Skip, format!("Oclgrind cannot run it: {why}"));
+    let unable = |why: Reason| {
+        (Status::Skip, why.with(CircumstanceKind::Introduced, "Oclgrind cannot run it: "))
+    };
     let (status, detail) = match (fault, log.split_once(GAVE_UP)) {
-        (Some(fault), _) => (Status::Fail, format!("Oclgrind: {fault}")),
-        (None, Some((_, rest))) => unable(rest.lines().nth(1).unwrap_or_default()),
-        (None, None) if outcome.status != Status::Pass => unable(&outcome.detail),
-        (None, None) => (Status::Pass, String::new()),
+        (Some(fault), _) => (Status::Fail, fault),
+        (None, Some((_, rest))) => unable(rest.lines().nth(1).unwrap_or_default().into()),
+        (None, None) if outcome.status != Status::Pass => unable(outcome.detail),
+        (None, None) => (Status::Pass, Reason::default()),
     };
     Completion::done(Outcome { status, detail, attempts: outcome.attempts, ..Outcome::default() })
 }
 
-fn first_fault(log: &str) -> Option<String> {
+fn first_fault(log: &str) -> Option<Reason> {
     let mut lines = log.lines().skip_while(|line| {
         !FAULTS.iter().any(|start| line.starts_with(start)) && !line.contains("Unaligned address")
     });
@@ -54,8 +56,8 @@ fn first_fault(log: &str) -> Option<String> {
     let kernel = report.iter().find_map(|line| line.strip_prefix("Kernel:"))?.trim();
     let line = report.iter().find_map(|line| line.strip_prefix("At line ")?.split(' ').next());
     let what = what.split(" address 0x").next().unwrap_or(what);
-    Some(format!(
-        "{what}, in kernel `{kernel}`{}",
-        line.map_or(String::new(), |line| format!(" at line {line}"))
-    ))
+    let mut fault = Reason::quoting(ReasonKind::Sanitizer, what);
+    fault.place_mut().kernel = Some(kernel.into());
+    fault.place_mut().line = line.and_then(|line| line.parse().ok());
+    Some(fault)
 }

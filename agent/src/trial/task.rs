@@ -126,7 +126,7 @@ impl Task<'_> {
                             .flat_map(|it| remarks_on(&it))
                             .filter(|it| it.kind == RemarkKind::Unverified);
                         weak.map(|it| {
-                            Remark::note(format!("in a check of the winner, {}", it.text))
+                            Remark::note(it.topic, format!("in a check of the winner, {}", it.text))
                         })
                         .collect()
                     }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use farm_model::{DeviceKind, Status};
+use farm_model::{DeviceKind, Reason, ReasonKind, Status};
 use farm_spec::data::{self, Fill, Guard, compare};
 use farm_spec::launch::{Data, Memory};
 use memmap2::Mmap;
@@ -78,7 +78,7 @@ fn part_of(whole: &Buffer<u8>, offset: usize, bytes: usize) -> Result<Buffer<u8>
     unsafe { whole.create_sub_buffer(CL_MEM_READ_WRITE, offset, bytes) }.called("clCreateSubBuffer")
 }
 
-pub fn wrong(detail: String) -> Failure {
+pub fn wrong(detail: impl Into<Reason>) -> Failure {
     Failure::new(Status::Fail, Cause::Ran, detail)
 }
 
@@ -242,7 +242,7 @@ impl Buffers {
     }
 
     /// The first write outside a buffer, if there has been one.
-    pub fn find_stray_write(&self, session: &Session) -> Result<Option<String>, Failure> {
+    pub fn find_stray_write(&self, session: &Session) -> Result<Option<Reason>, Failure> {
         for (slot, buffer) in self.slots.iter().zip(&self.data.buffers) {
             let (Some(whole), mut zone) = (&slot.whole, [0; GUARD_BYTES]) else { continue };
             let before = (slot.front > 0).then_some((0, "before the start"));
@@ -255,7 +255,10 @@ impl Buffers {
                         zone.iter().zip(&slot.guard).take_while(|(got, guard)| got == guard);
                     let byte = (offset + intact.count()) as i64 - slot.front as i64;
                     let (name, item) = (&buffer.name, byte.div_euclid(buffer.item_bytes() as i64));
-                    return Ok(Some(format!("a write {side} of the buffer, at {name}[{item}]")));
+                    let words = format!("a write {side} of the buffer, at {name}[{item}]");
+                    return Ok(Some(
+                        Reason::new(ReasonKind::StrayWrite, words).in_buffer(name, Some(item)),
+                    ));
                 }
             }
         }
@@ -355,7 +358,11 @@ impl Buffers {
             match &self.slots[index].expected {
                 Some(expected) => compare(buffer, got, expected).map_err(wrong),
                 None if is_poisoned(&buffer.fill) && got == self.input(holders[index]) => {
-                    Err(wrong(format!("{} was not written", buffer.name)))
+                    let reason = Reason::new(
+                        ReasonKind::Unwritten,
+                        format!("{} was not written", buffer.name),
+                    );
+                    Err(wrong(reason.in_buffer(&buffer.name, None)))
                 }
                 None => Ok(()),
             }

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use farm_expr::describe;
-use farm_model::{Remark, Status};
+use farm_model::{Remark, Status, Topic};
 use farm_spec::data::{Answer, Buffer, Fill, is_blank, remark_on_answers, second_poison};
 use farm_spec::launch::{Command, Commands, Data};
 use opencl3::program::Program;
@@ -85,9 +85,12 @@ fn check_stand_in(
     }
     let (start, other) =
         (describe(&unbuilt.programs()[0].defines), describe(&own.programs()[0].defines));
-    Ok(Remark::note(format!(
-        "the source does not build with {start}, so the reference was built with {other}. Its own code is the same with both"
-    )))
+    Ok(Remark::note(
+        Topic::Answer,
+        format!(
+            "the source does not build with {start}, so the reference was built with {other}. Its own code is the same with both"
+        ),
+    ))
 }
 
 fn write_files(
@@ -171,14 +174,14 @@ fn run_reference(
     kept.map_err(|failure| run.with_step_of_stray_write(session, &mut buffers, failure))?;
     if !changed {
         return Err(wrong(
-            "it changed no output. Check each input's `fill`, and the scalars' values".into(),
+            "it changed no output. Check each input's `fill`, and the scalars' values",
         ));
     }
     let mut remarks = Vec::new();
     for index in buffers.changed(session, |_| true)? {
         write(&changed_file(fixture, index), &[])?;
         remarks.extend(run.takes_once(index).then(|| {
-            Remark::note(format!(
+            Remark::note(Topic::ChangedInput, format!(
                 "the reference writes `{}`, which is not compared. If it is a result, give it output = true",
                 data.buffers[index].name
             ))

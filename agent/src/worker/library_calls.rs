@@ -17,7 +17,7 @@ use super::libraries::{self, Enqueued, LibraryCalls};
 use super::session::{Called, Session};
 use super::unused_binaries::without_binaries;
 use crate::protocol::request::CallLibrary;
-use crate::protocol::{Cause, Failure, Measured, Message, Phase};
+use crate::protocol::{Cause, Failure, Measured, Message, Phase, Step};
 use crate::timing::{Sample, doubt_about_fastest};
 
 const ROUNDS: std::ops::RangeInclusive<usize> = 3..=60;
@@ -62,7 +62,8 @@ pub fn run(
     }
     announce(Phase::Transfer);
     let buffers = Buffers::new(session, request.data.clone(), &request.fixture)?;
-    let place = format!("{} at {}", call.name(precision), call.describe());
+    let name = call.name(precision);
+    let place = Step { description: format!("{name} at {}", call.describe()), name };
     let mut caller = Caller {
         session,
         request: &request,

@@ -5,16 +5,16 @@
 
 use std::sync::Mutex;
 
-use farm_model::Status;
+use farm_model::{Reason, Status};
 
 use super::channel::send;
 use crate::linux::this_process;
 use crate::mutex::locked;
 use crate::protocol::{Cause, Failure, Message};
 
-static FIRST_ERROR: Mutex<Option<String>> = Mutex::new(None);
+static FIRST_ERROR: Mutex<Option<Reason>> = Mutex::new(None);
 
-pub fn record_error(error: &str) {
+pub fn record_error(error: &Reason) {
     locked(&FIRST_ERROR).get_or_insert_with(|| error.to_owned());
 }
 
@@ -24,7 +24,7 @@ pub fn clear_error() {
 
 pub fn install_hook() {
     std::panic::set_hook(Box::new(|panic| {
-        let own = || panic.to_string().replace('\n', " ");
+        let own = || panic.to_string().replace('\n', " ").into();
         let detail = locked(&FIRST_ERROR).take().unwrap_or_else(own);
         send(&Message::Done(Err(Failure::new(Status::LaunchError, Cause::Fatal, detail))));
         this_process::exit_at_once(1)

@@ -3,8 +3,8 @@
 use std::ffi::{CString, c_char, c_void};
 use std::path::Path;
 
-use farm_model::Status;
 use farm_model::text::without_temporary_paths;
+use farm_model::{Reason, ReasonKind, Status};
 use farm_spec::launch::{Buildable, Commands};
 use farm_spec::requirement::{Requirement, Version};
 use opencl3::kernel::Kernel;
@@ -119,7 +119,10 @@ impl Session {
         let log = program.get_build_log(self.device.id()).unwrap_or_default();
         let first_error = log.lines().find(|line| line.to_lowercase().contains("error"));
         let detail = first_error.map_or(failure.detail, |line| {
-            format!("{:.400}", without_temporary_paths(line.trim()))
+            Reason::quoting(
+                ReasonKind::Compiler,
+                format!("{:.400}", without_temporary_paths(line.trim())),
+            )
         });
         Failure { status: Status::BuildError, cause: Cause::Refused, detail, log }
     }

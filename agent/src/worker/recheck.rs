@@ -2,16 +2,15 @@
 
 use std::path::PathBuf;
 
-use farm_model::{Remark, Status};
+use farm_model::{CircumstanceKind, Reason, ReasonKind, Remark, Status, Topic};
 use farm_spec::data::Guard;
-use farm_spec::launch::Data;
 
 use super::buffers::wrong;
 use super::channel::send;
 use super::contents::changed_file;
 use super::kernels::Loaded;
 use super::session::Session;
-use crate::protocol::{Cause, Failure, Message};
+use crate::protocol::{Cause, Failure, Message, Step};
 
 /// `second_draws` has, for each kernel, a fixture with other random inputs, if there can be one.
 pub fn finalists(
@@ -19,29 +18,33 @@ pub fn finalists(
     loaded: &[Loaded],
     second_draws: &[Option<PathBuf>],
 ) -> Result<Vec<Remark>, Failure> {
-    let mut remarks = vec![Remark::checked("other values around its buffers")];
+    let mut remarks = vec![Remark::checked(Topic::Guards, "other values around its buffers")];
     for (index, kernel) in (0..).zip(loaded) {
         send(&Message::Candidate(index));
         for guard in [Guard::Lowest, Guard::Highest, Guard::Odd] {
             with_guard(session, kernel, guard, || kernel.run(session).map(drop))?;
         }
         let changed = changed_inputs(session, kernel)?.into_iter();
-        remarks.extend(changed.map(|text| Remark { finalist: Some(index), ..Remark::note(text) }));
+        remarks.extend(changed.map(|text| Remark {
+            finalist: Some(index),
+            ..Remark::note(Topic::ChangedInput, text)
+        }));
     }
     for ((index, kernel), fixture) in (0..).zip(loaded).zip(second_draws) {
         let Some(fixture) = fixture else { continue };
         send(&Message::Candidate(index));
         kernel.buffers.borrow_mut().use_fixture(session, fixture)?;
-        run_and_check(session, kernel).map_err(|failure| Failure {
-            detail: format!("{}{}", failure.detail, Data::ON_SECOND_DRAW),
-            ..failure
-        })?;
+        run_and_check(session, kernel)
+            .map_err(|failure| failure.with(CircumstanceKind::OtherInputs, ""))?;
     }
     for kernel in loaded {
         kernel.buffers.borrow_mut().use_fixture(session, &kernel.fixture)?;
     }
     remarks.extend(
-        second_draws.iter().all(Option::is_some).then(|| Remark::checked("other random inputs")),
+        second_draws
+            .iter()
+            .all(Option::is_some)
+            .then(|| Remark::checked(Topic::OtherInputs, "other random inputs")),
     );
     Ok(remarks)
 }
@@ -55,7 +58,8 @@ pub fn with_guard<T>(
 ) -> Result<T, Failure> {
     kernel.buffers.borrow_mut().use_guards(session, |_| guard)?;
     // An index that is read from a guard may take the worker down.
-    send(&Message::Step(Some("a run with extreme values around the buffers".into())));
+    let description = "a run with extreme values around the buffers".into();
+    send(&Message::Step(Some(Step { name: "guards".into(), description })));
     let done = run()?;
     send(&Message::Step(None));
     kernel.check(session).map_err(|failure| stray_read(session, kernel, guard, failure))?;
@@ -79,10 +83,14 @@ fn stray_read(session: &Session, kernel: &Loaded, guard: Guard, failure: Failure
     let decides = |index: &usize| (0..2).all(|_| !passes_with(Some(*index)) && passes_with(None));
     let is_wrong_answer = (failure.status, failure.cause) == (Status::Fail, Cause::Ran);
     match (0..names.len()).filter(|_| is_wrong_answer).find(decides) {
-        Some(index) => wrong(format!(
-            "it reads outside `{}`: with other values around that, {}",
-            names[index], failure.detail
-        )),
+        Some(index) => {
+            let name = &names[index];
+            let words = format!(
+                "it reads outside `{name}`: with other values around that, {}",
+                failure.detail
+            );
+            wrong(Reason::new(ReasonKind::StrayRead, words).in_buffer(name, None))
+        }
         None => failure,
     }
 }

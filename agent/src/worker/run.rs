@@ -12,7 +12,7 @@ use super::buffers::{Buffers, wrong};
 use super::channel::{announce, send};
 use super::commands::Objects;
 use super::session::{Called, Session, span_ms};
-use crate::protocol::{Cause, Failure, Message, Phase};
+use crate::protocol::{Cause, Failure, Message, Phase, Step};
 use crate::timing::Sample;
 
 /// Commands that are ready to run on one set of buffers.
@@ -82,7 +82,7 @@ impl Run {
         let (mut whole, mut steps, mut launched) =
             (Sample::default(), StepTimes::new(), HashSet::new());
         for (index, operation) in self.operations.iter().enumerate() {
-            operation.place().into_iter().for_each(|place| send(&Message::Step(Some(place))));
+            step_of(operation).into_iter().for_each(|step| send(&Message::Step(Some(step))));
             let one = match &operation.command {
                 Command::Launch(launch) if launched.insert(machine_code(launch)) => self
                     .objects
@@ -217,5 +217,9 @@ fn after_others(index: usize, failure: Failure) -> Failure {
 }
 
 fn within(operation: &Operation, failure: Failure) -> Failure {
-    failure.in_step(operation.place())
+    failure.in_step(step_of(operation))
+}
+
+fn step_of(operation: &Operation) -> Option<Step> {
+    Some(Step { description: operation.place()?, name: operation.step.number.clone() })
 }

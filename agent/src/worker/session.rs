@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use farm_model::{DeviceInfo, DeviceKind, Status};
+use farm_model::{DeviceInfo, DeviceKind, Reason, ReasonKind, Status};
 use farm_spec::launch::Dispatch;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
@@ -33,7 +33,10 @@ impl<T, E: Into<ClError>> Called<T> for Result<T, E> {
     fn called(self, function: &str) -> Result<T, Failure> {
         self.map_err(|error| {
             let ClError(code) = error.into();
-            let detail = format!("{function}: {} ({code})", error_text(code));
+            let mut detail =
+                Reason::quoting(ReasonKind::CallFailed, format!("{} ({code})", error_text(code)));
+            detail.code = Some(code);
+            detail.place_mut().call = Some(function.into());
             panic_reply::record_error(&detail);
             Failure::new(Status::LaunchError, Cause::Ran, detail)
         })
@@ -183,7 +186,10 @@ impl Session {
             )
         };
         event.called("clEnqueueNDRangeKernel").map_err(|mut failure| {
-            failure.detail += &refusal::explain(self, kernel, global, local);
+            let words = failure.detail.words + &refusal::explain(self, kernel, global, local);
+            // One error code has several causes, which the explanation tells apart.
+            let Reason { words, fingerprint, .. } = Reason::quoting(ReasonKind::CallFailed, words);
+            failure.detail = Reason { words, fingerprint, ..failure.detail };
             refused(failure)
         })
     }

@@ -1,6 +1,6 @@
 //! Skips work whose requirements the device does not meet.
 
-use farm_model::Status;
+use farm_model::{Reason, Status};
 use farm_spec::requirement::{Requirement, Version};
 use opencl3::device::Device;
 
@@ -8,7 +8,7 @@ use crate::protocol::{Cause, Failure};
 use crate::worker::session::{Called, Session};
 
 pub fn lacks(what: impl std::fmt::Display) -> Failure {
-    Failure::new(Status::Skip, Cause::Refused, format!("the device lacks {what}"))
+    Failure::new(Status::Skip, Cause::Refused, Reason::lacking(what))
 }
 
 /// An older driver has no such functions, and calling one would crash.

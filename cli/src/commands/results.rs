@@ -87,7 +87,7 @@ fn tests(mut results: Vec<TrialResult>) -> String {
             outcome.status.to_string(),
             outcome.verdict().map(|verdict| verdict.to_string()).unwrap_or_default(),
             took.map(|ms| milliseconds(ms as f64)).unwrap_or_default(),
-            outcome.detail.clone(),
+            outcome.detail.to_string(),
         ]
     };
     let header = ["TRIAL", "DEVICE", "TEST", "STATUS", "VERDICT", "TIME", "DETAIL"];

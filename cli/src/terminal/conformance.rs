@@ -22,7 +22,7 @@ fn class_report((column, class): (usize, &ClassReport)) -> String {
         lines.push(format!("baseline: {}", tests.baselines.join(", ")));
         lines.push(format!("verdicts: {}", in_words(&tests.verdicts)));
     }
-    lines.extend(class.skipped.then(|| class.note.clone()));
+    lines.extend(class.skipped.then(|| class.note.to_string()));
     lines.extend(failure(class).map(|why| format!("FAILED: {why}")));
     lines.join("\n    ")
 }

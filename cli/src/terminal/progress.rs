@@ -53,10 +53,10 @@ impl Progress {
             }
             Self::Lines(printed) => {
                 for ((last, at), class) in printed.iter_mut().zip(&job.classes) {
-                    if *last != class.note
+                    if *last != class.note.to_string()
                         || class.state == JobState::Running && at.elapsed() >= LOG_EVERY
                     {
-                        (*last, *at) = (class.note.clone(), Instant::now());
+                        (*last, *at) = (class.note.to_string(), Instant::now());
                         note(&format!(
                             "[{:>4}s] {}: {}",
                             class.elapsed_ms / 1000,

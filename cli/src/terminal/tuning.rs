@@ -25,7 +25,7 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
     );
     lines.extend(winner::remarks(class).map(|remark| format!("note: {remark}")));
     lines.extend(failure(class).map(|why| format!("FAILED: {why}")));
-    lines.extend(current_note(job, class).map(str::to_owned));
+    lines.extend(current_note(job, class).map(ToString::to_string));
     match class.library_report() {
         Some(report) => lines.extend(library_report(class, report)),
         None => lines.extend(class.shapes().iter().filter_map(|shape| shape_report(class, shape))),

@@ -122,7 +122,7 @@ pub fn pair(
                     format!("it does not offer this device, which `{}` does", request.against);
                 lost.push(ClassReport {
                     state: JobState::Failed,
-                    note,
+                    note: note.into(),
                     ..ended(build, &reference.class, reference.info.clone())
                 });
             }
@@ -156,12 +156,15 @@ fn left_out(hosts: &[Host], request: &JobRequest) -> Vec<ClassReport> {
             broken.iter().take(ClassReport::MEMBERS_NAMED).map(|it| &*it.host).collect();
         let mut report =
             ended(build, "", DeviceInfo { name: "no device".into(), ..DeviceInfo::default() });
-        report.skip(&format!(
-            "it cannot be used on {}. On {}: {}",
-            names.join(", "),
-            first.host,
-            first.reason
-        ));
+        report.skip(
+            format!(
+                "it cannot be used on {}. On {}: {}",
+                names.join(", "),
+                first.host,
+                first.reason
+            )
+            .into(),
+        );
         Some(report)
     };
     request.drivers.iter().filter_map(of_build).collect()

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use farm_expr::{Bindings, describe};
 use farm_model::{
-    Bundle, ClassReport, Dropped, Job, JobRequest, Priors, Task, TrialResult, TuningStep,
-    TuningTrial,
+    Bundle, CircumstanceKind, ClassReport, Dropped, Job, JobRequest, Priors, ReasonKind, Task,
+    TrialResult, TuningStep, TuningTrial,
 };
 use farm_plan::{Plan, TunePlan};
 
@@ -64,13 +64,15 @@ pub fn dropped_by_sanitizer(
         let shapes =
             job.classes.iter().filter(|it| it.class == class).flat_map(ClassReport::shapes);
         for dropped in shapes.flat_map(|shape| &shape.dropped) {
-            if dropped.detail.starts_with("Oclgrind: ")
+            if dropped.detail.kind == ReasonKind::Sanitizer
+                && !dropped.detail.has(CircumstanceKind::InEarlierJob)
                 && found.iter().all(|it| it.parameters != dropped.parameters)
                 && store.definition_if_whole(number)?.is_some_and(|old| {
                     old.specs.get(&class).map(Bundle::digest) == Some(bundle.digest())
                 })
             {
-                let detail = format!("in job {:.8}, {}", job.id, dropped.detail);
+                let detail =
+                    dropped.detail.clone().with(CircumstanceKind::InEarlierJob, job.id.short());
                 found.push(Dropped { detail, ..dropped.clone() });
             }
         }

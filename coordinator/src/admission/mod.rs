@@ -11,7 +11,7 @@ use farm_blas::library::LibraryTask;
 use farm_model::selector::{Selector, SelectorError};
 use farm_model::{
     Bundle, ClassReport, Host, Job, JobDefinition, JobPriors, JobRequest, JobState, LibraryTuning,
-    Priors, Task, TrialResult,
+    Priors, Reason, Task, TrialResult,
 };
 use farm_plan::{LibraryPlan, Plan, SessionPlan, ShrinkingPlan, TunePlan};
 use farm_spec::data::npy::Items;
@@ -36,7 +36,7 @@ pub enum Refusal {
     DriverUnusable(String),
     /// The class lacks something that the job `requires`.
     #[error("{0}")]
-    Lacking(String),
+    Lacking(Reason),
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -131,9 +131,9 @@ pub fn admit(
                 return Err(Refusal::NoDevice(format!("{reason} (on {})", report.short_label())));
             }
             Err(Refusal::NoDevice(reason)) => {
-                (report.state, report.note) = (JobState::Failed, reason)
+                (report.state, report.note) = (JobState::Failed, reason.into())
             }
-            Err(Refusal::Lacking(reason)) => report.skip(&reason),
+            Err(Refusal::Lacking(reason)) => report.skip(reason),
             Err(refusal) => return Err(refusal),
         }
         job.classes.push(report);

@@ -23,6 +23,7 @@ use crate::services::DriverBuilds;
 const OUTBOX_MESSAGES: usize = 1 << 16;
 /// For all of one report's details and logs. Agents stay well below it.
 const MAX_LOG_BYTES: usize = 256 << 10;
+const MAX_CIRCUMSTANCES: usize = 16;
 const MESSAGES_PER_EVENT: usize = 64;
 const HELLO_WITHIN: Duration = Duration::from_secs(30);
 
@@ -134,9 +135,10 @@ fn encode(message: ToAgent) -> CoordinatorMessage {
 fn within_limits(mut report: Report) -> Report {
     let outcome = &mut report.outcome.0;
     let mut left = MAX_LOG_BYTES;
-    let attempts =
-        outcome.attempts.iter_mut().flat_map(|attempt| [&mut attempt.detail, &mut attempt.log]);
-    for text in [&mut outcome.detail].into_iter().chain(attempts) {
+    let attempts = outcome.attempts.iter_mut().flat_map(|attempt| {
+        texts_of(&mut attempt.detail, &mut attempt.reason).chain([&mut attempt.log])
+    });
+    for text in texts_of(&mut outcome.detail, &mut outcome.reason).chain(attempts) {
         if text.len() > left {
             let end = (0..=left).rfind(|end| text.is_char_boundary(*end)).unwrap_or(0);
             text.replace_range(
@@ -147,4 +149,22 @@ fn within_limits(mut report: Report) -> Report {
         left = left.saturating_sub(text.len());
     }
     report
+}
+
+/// Those that are kept: a sentence is dropped where its value is given.
+fn texts_of<'a>(
+    sentence: &'a mut String,
+    reason: &'a mut Option<farm_proto::v1::Reason>,
+) -> impl Iterator<Item = &'a mut String> {
+    let sentence = reason.is_none().then_some(sentence);
+    let words = reason.iter_mut().flat_map(|reason| {
+        reason.circumstances.truncate(MAX_CIRCUMSTANCES);
+        let added = reason.circumstances.iter_mut().map(|added| &mut added.words);
+        let place = reason
+            .place
+            .iter_mut()
+            .flat_map(|at| [&mut at.call, &mut at.step, &mut at.kernel, &mut at.buffer]);
+        [&mut reason.words].into_iter().chain(added).chain(place.flatten())
+    });
+    sentence.into_iter().chain(words)
 }

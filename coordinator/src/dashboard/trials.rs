@@ -23,7 +23,8 @@ const ORDERS: [&str; 4] = ["time", "status", "name", "device"];
 
 /// The same for a class's trials that failed alike.
 pub fn cause_of(result: &TrialResult) -> Digest {
-    Digest::of_json(&(&result.class, result.outcome.status, result.outcome.cause()))[..12].into()
+    Digest::of_json(&(&result.class, result.outcome.status, result.outcome.detail.cause()))[..12]
+        .into()
 }
 
 /// A configuration's own time, or how long a test took.

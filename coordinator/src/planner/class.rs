@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use farm_model::{
-    Attempt, ClassReport, DeviceId, JobState, Outcome, RemarkKind, Status, Trial, TrialKey,
-    TrialResult,
+    Attempt, CircumstanceKind, ClassReport, DeviceId, JobState, Outcome, Reason, RemarkKind,
+    Status, Trial, TrialKey, TrialResult,
 };
 use farm_plan::{Next, Placement, Plan};
 
@@ -27,9 +27,9 @@ pub(super) struct ClassPlanner {
     first_failures: FirstFailures,
     /// How many trials the scheduler is waiting for.
     pub wanted: usize,
-    supply: Supply,
+    availability: Availability,
     /// Why it has failed. It ends once `returned` is recorded as not run.
-    failure: Option<String>,
+    failure: Option<Reason>,
     /// That is only because its driver lacks something that the job requires.
     is_skipped: bool,
     pub answers: Answers,
@@ -38,7 +38,7 @@ pub(super) struct ClassPlanner {
 }
 
 #[derive(PartialEq)]
-enum Supply {
+enum Availability {
     Flowing,
     Out,
     /// It was out of trials, and something has happened since.
@@ -67,7 +67,7 @@ impl ClassPlanner {
             attempts: BTreeMap::new(),
             first_failures: FirstFailures::default(),
             wanted: 0,
-            supply: Supply::Flowing,
+            availability: Availability::Flowing,
             failure: None,
             is_skipped: false,
             answers: Answers::default(),
@@ -190,7 +190,8 @@ impl ClassPlanner {
         let attempts = self.attempts.entry(trial.key.clone()).or_default();
         attempts.extend(new);
         if attempts.len() >= MAX_ATTEMPTS {
-            let detail = format!("given up after {} attempts; the last: {last}", attempts.len());
+            let detail =
+                last.with(CircumstanceKind::GivenUp, format!("{} attempts", attempts.len()));
             return TakenBack::GivenUp(trial, Outcome::new(Status::NotRun, detail));
         }
         self.returned.push_back(trial.clone());
@@ -198,7 +199,7 @@ impl ClassPlanner {
     }
 
     /// Ends the class, with nothing more listed.
-    pub fn abort(&mut self, reason: String, is_skip: bool) {
+    pub fn abort(&mut self, reason: Reason, is_skip: bool) {
         self.returned.clear();
         self.is_skipped = is_skip;
         self.failure = Some(reason);
@@ -211,12 +212,12 @@ impl ClassPlanner {
         let listed = self.report.total.filter(|total| *total <= MAX_NOT_RUN).unwrap_or(1);
         let count = self.returned.len().max(listed as usize);
         self.returned = std::iter::from_fn(|| self.next().ready()).take(count).collect();
-        self.failure = Some(reason);
+        self.failure = Some(reason.into());
     }
 
     pub fn look_again(&mut self) {
-        if self.supply == Supply::Out {
-            self.supply = Supply::WorthAnotherLook;
+        if self.availability == Availability::Out {
+            self.availability = Availability::WorthAnotherLook;
         }
     }
 
@@ -224,25 +225,28 @@ impl ClassPlanner {
     pub fn is_drawing(&self) -> bool {
         match self.failure {
             Some(_) => !self.returned.is_empty(),
-            None => self.wanted > 0 || self.supply == Supply::WorthAnotherLook,
+            None => self.wanted > 0 || self.availability == Availability::WorthAnotherLook,
         }
     }
 
     /// Gets one trial ready. If that trial needs no device, it is returned with its outcome.
     pub fn draw(&mut self) -> Option<(Trial, Outcome)> {
         if let Some(reason) = &self.failure {
-            return Some((self.returned.pop_front()?, Outcome::new(Status::NotRun, reason)));
+            return Some((
+                self.returned.pop_front()?,
+                Outcome::new(Status::NotRun, reason.clone()),
+            ));
         }
         let trial = match self.next() {
             Next::Ready(trial) => trial,
             Next::Searching => return None,
             Next::Nothing => {
                 self.answers.declined += std::mem::take(&mut self.wanted);
-                (self.supply, self.has_news) = (Supply::Out, true);
+                (self.availability, self.has_news) = (Availability::Out, true);
                 return None;
             }
         };
-        (self.supply, self.has_news) = (Supply::Flowing, true);
+        (self.availability, self.has_news) = (Availability::Flowing, true);
         if self.wanted == 0 {
             self.returned.push_front(trial);
             return None;
@@ -310,7 +314,7 @@ impl ClassPlanner {
         self.plan.describe(&mut self.report);
         match ending {
             Some(Ok(())) => self.report.state = JobState::Succeeded,
-            Some(Err(reason)) if self.is_skipped => self.report.skip(&reason),
+            Some(Err(reason)) if self.is_skipped => self.report.skip(reason),
             Some(Err(reason)) => (self.report.state, self.report.note) = (JobState::Failed, reason),
             None => {}
         }
@@ -318,7 +322,7 @@ impl ClassPlanner {
             report: self.report.clone(),
             needs: self.plan.needs(),
             answers: std::mem::take(&mut self.answers),
-            is_out_of_trials: self.supply != Supply::Flowing,
+            is_out_of_trials: self.availability != Availability::Flowing,
             abandoned_stage: self.plan.abandoned_stage(),
         }
     }

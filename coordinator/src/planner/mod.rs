@@ -61,7 +61,7 @@ impl Planner {
                 Err(error) => failed.push(ClassUpdate {
                     report: ClassReport {
                         state: JobState::Failed,
-                        note: error.to_string(),
+                        note: error.to_string().into(),
                         ..report.clone()
                     },
                     needs: DeviceNeeds::default(),

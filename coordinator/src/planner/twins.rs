@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use farm_model::{DeviceId, Outcome, Status, TrialKey, TrialResult};
+use farm_model::{CircumstanceKind, DeviceId, Outcome, Status, TrialKey, TrialResult};
 
 #[derive(Default)]
 pub(super) struct FirstFailures(BTreeMap<TrialKey, FirstFailure>);
@@ -27,19 +27,19 @@ impl FirstFailures {
         let Some(FirstFailure { device, outcome }) = self.0.remove(&result.trial.key) else {
             return;
         };
-        let (twin, first) = (&result.device, &outcome.detail);
-        let detail = match result.outcome.status {
-            Status::NotRun | Status::Skip => format!("on {device}, with no twin to try: {first}"),
+        let twin = &result.device;
+        let devices = match result.outcome.status {
+            Status::NotRun | Status::Skip => format!("{device}, with no twin to try"),
             _ if twin_has_failed || result.outcome.status == Status::Flake => {
-                format!("on {device} and on its twin {twin}: {first}")
+                format!("{device} and on its twin {twin}")
             }
             _ => {
                 result.passed_on_twin = Some(twin.clone());
-                format!("on {device}, but not on its twin {twin}: {first}")
+                format!("{device}, but not on its twin {twin}")
             }
         };
         let attempts = std::mem::take(&mut result.outcome.attempts);
-        let detail = detail.trim_end_matches(": ").into();
+        let detail = outcome.detail.with(CircumstanceKind::OnDevices, devices);
         (result.device, result.outcome) = (device, Outcome { detail, attempts, ..outcome });
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use farm_model::{ClassReport, DeviceId, LeaseId, Stage, Trial};
+use farm_model::{ClassReport, DeviceId, LeaseId, Reason, ReasonKind, Stage, Trial};
 use farm_plan::DeviceNeeds;
 
 use crate::planner::Prepared;
@@ -104,7 +104,7 @@ impl Lane {
         let mut report = self.report.clone();
         report.elapsed_ms = report.elapsed_ms.max(self.budget.read(now));
         if let Some((reason, _)) = &self.blocked {
-            report.note = format!("waiting: {reason}");
+            report.note = Reason::new(ReasonKind::Waiting, reason);
         } else if self.leases.is_empty()
             && self.last_turn == 0
             && report.trials() == report.reused

@@ -19,9 +19,10 @@ use prost::Message;
 use sled::IVec;
 
 use super::batch::Batch;
+use super::migration::upgraded;
 use super::{Store, StoreError, at, keys, ledger, locked, sync, tokens};
 
-/// A backup holds records and files, which mean the same in every store format so far.
+/// A backup holds records and files, and a restore brings those of any store format to today's.
 const FORMAT: u32 = 1;
 
 const FOLDERS: [&str; 3] = ["blobs", "reports", super::TLS_FOLDER];
@@ -135,7 +136,10 @@ impl Store {
         read_entries(backup, |entry| {
             match entry {
                 Kind::Record(BackupRecord { key, .. }) if key == keys::SUMMARY => {}
-                Kind::Record(BackupRecord { key, value: Some(value) }) => batch.insert(key, value),
+                Kind::Record(BackupRecord { key, value: Some(value) }) => {
+                    let value = upgraded(&key, value.into());
+                    batch.insert(key, value);
+                }
                 Kind::Record(BackupRecord { key, value: None }) => batch.remove(key),
                 Kind::Piece(piece) => self.append(piece)?,
                 Kind::Format(_) | Kind::End(_) => {}

@@ -17,6 +17,7 @@ mod files;
 mod identity;
 mod keys;
 mod ledger;
+mod migration;
 mod pending;
 mod read;
 mod retention;
@@ -55,8 +56,9 @@ pub use self::salvage::Salvaged;
 use self::trial_copy::TrialCopy;
 
 /// Raised, with a migration in `Store::open`, whenever stored data changes its meaning.
-/// Format 2 adds the summary, the ledger and the copy of the tokens.
-const FORMAT: u32 = 2;
+/// Format 2 adds the summary, the ledger and the copy of the tokens. Format 3 adds types to
+/// faults, notes, remarks and trials.
+const FORMAT: u32 = 3;
 /// Holds the certificate and its key, which a backup includes.
 pub const TLS_FOLDER: &str = "tls";
 /// In place of the format, while a backup is being restored.
@@ -132,6 +134,7 @@ impl Store {
         }
         let (path, format) = (data_dir.join("format"), FORMAT.to_string());
         if !fs::read_to_string(&path).is_ok_and(|text| text.trim() == format) {
+            store.migrate()?;
             write_durably(&path, &format)?;
         }
         store.settle_tokens()?;
@@ -193,11 +196,11 @@ fn acknowledged(data_dir: &Path) -> Result<Option<Summary>, StoreError> {
         Err(_) => return Ok(None),
     };
     match text.parse() {
-        // An upgrade that was cut short has made one commit at most.
+        // The first commit of an upgrade that was cut short may be unacknowledged.
         Ok(1) => Ok(summary.filter(|it| it.commit > 1)),
-        Ok(FORMAT) if summary.is_some() => Ok(summary),
-        Ok(FORMAT) => refusal(&data_dir.join(ledger::FILE), ledger::IS_LOST),
-        Ok(found @ 3..) => Err(StoreError::Format { path, found }),
+        Ok(2..=FORMAT) if summary.is_some() => Ok(summary),
+        Ok(2..=FORMAT) => refusal(&data_dir.join(ledger::FILE), ledger::IS_LOST),
+        Ok(found) if found > FORMAT => Err(StoreError::Format { path, found }),
         _ if text == RESTORING => Err(StoreError::HalfRestored(data_dir.into())),
         _ if text.is_empty() => {
             refusal(&path, "is empty, and should hold the number of the store's format")

@@ -11,6 +11,7 @@ use sled::IVec;
 
 use super::batch::Batch;
 use super::ledger::{self, Ledger, Summary};
+use super::migration::upgraded;
 use super::read::decode;
 use super::rotation::time_in_name;
 use super::tokens::TokenCopy;
@@ -112,7 +113,10 @@ impl Store {
             copy.keep_only_the_log();
             old = copy.open().ok();
         }
-        let records = |kind| old.iter().flat_map(move |db| readable(db, kind));
+        let records = |kind| {
+            let read = old.iter().flat_map(move |db| readable(db, kind));
+            read.map(|(key, value)| (key.clone(), upgraded(&key, value)))
+        };
         let defined: HashSet<_> =
             records(keys::DEFINITION).filter_map(|(key, _)| keys::job_of(&key, &[])).collect();
         let mut batch = Batch::default();

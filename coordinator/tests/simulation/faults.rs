@@ -139,7 +139,11 @@ impl World {
             let kind = match job.state {
                 JobState::Cancelled => "job cancelled",
                 // A quarantine can outlast its grace, and must then be the reason given.
-                _ if job.classes.iter().any(|class| class.note.contains("is quarantined")) => {
+                _ if job
+                    .classes
+                    .iter()
+                    .any(|class| class.note.words.contains("is quarantined")) =>
+                {
                     "job given up"
                 }
                 _ => jobs::check(&job, task, results),

@@ -106,7 +106,7 @@ pub fn check(job: &Job, task: &Task, results: &[TrialResult]) -> &'static str {
                 _ => (name, verdict),
             });
             assert_eq!(found, right.collect());
-            assert!(class.note.starts_with("unexpected results"), "{class:#?}");
+            assert!(class.note.words.starts_with("unexpected results"), "{class:#?}");
             continue;
         }
         assert_eq!(job.state, JobState::Succeeded, "{job:#?}");

@@ -91,7 +91,7 @@ fn stall_of_the_coordinator_is_charged_to_no_agent_but_silence_is() {
     world.pass_time(100 * SETTINGS.agent_timeout_ms);
     assert!(world.agents[SINGLE].session.is_some());
     wait(&mut world, SETTINGS.agent_timeout_ms);
-    assert_eq!(report(&world, 1).note, "waiting: c/d/0 is offline");
+    assert_eq!(report(&world, 1).note.to_string(), "waiting: c/d/0 is offline");
 }
 
 #[test]
@@ -111,6 +111,9 @@ fn job_whose_planner_fails_ends_and_frees_its_devices() {
     let planner = *world.planners.keys().next().unwrap();
     world.events.push_back(Event::PlannerFailed(planner, "a bug".into()));
     world.settle();
-    assert_eq!((report(&world, 1).state, &*report(&world, 1).note), (JobState::Failed, "a bug"));
+    assert_eq!(
+        (report(&world, 1).state, &*report(&world, 1).note.words),
+        (JobState::Failed, "a bug")
+    );
     assert!(held(&world).is_empty());
 }

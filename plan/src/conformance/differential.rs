@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use farm_model::CircumstanceKind::Introduced;
 use farm_model::{ClassId, DeviceId, Outcome, Status, TestStep, TrialKey, TrialResult};
 use farm_spec::suite::TestCase;
 
@@ -74,15 +75,17 @@ impl Peers {
                 (0..devices.len()).filter(|i| *i != own && odd.contains_key(i) == are_odd);
             indices.map(|index| devices[index]).collect::<Vec<_>>().join(", ")
         };
-        let (status, detail) = match odd.get(&own) {
-            None if odd.is_empty() => (Status::Pass, String::new()),
-            None => (Status::Pass, format!("the odd one out is {}", others(true))),
-            Some(how) if odd.len() == devices.len() => {
-                (Status::Fail, format!("against {}, {how}", others(true)))
-            }
-            Some(how) => (Status::Fail, format!("{label} is the odd one out; it {how}")),
+        let failure = |how: &farm_model::Reason, who| {
+            Outcome::new(Status::Fail, how.clone().with(Introduced, who))
         };
-        Outcome::new(status, detail)
+        match odd.get(&own) {
+            None if odd.is_empty() => Outcome::new(Status::Pass, ""),
+            None => Outcome::new(Status::Pass, format!("the odd one out is {}", others(true))),
+            Some(how) if odd.len() == devices.len() => {
+                failure(how, format!("against {}, ", others(true)))
+            }
+            Some(how) => failure(how, format!("{label} is the odd one out; it ")),
+        }
     }
 }
 

@@ -13,7 +13,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use farm_model::{
     Bundle, ClassDetails, ClassId, ClassReport, Conformance, DeviceId, Digest, JobRequest, Outcome,
-    Priors, Reply, Status, TestReport, TestStep, Trial, TrialKey, TrialKind, TrialResult, Verdict,
+    Priors, Reason, ReasonKind, Reply, Status, TestReport, TestStep, Trial, TrialKey, TrialKind,
+    TrialResult, Verdict,
 };
 use farm_spec::SpecError;
 use farm_spec::baseline::{Baseline, Expected, Patterns};
@@ -34,7 +35,6 @@ pub struct ConformancePlan {
     hash: Digest,
     /// The suite that agents have, if that is what runs.
     installed: Option<String>,
-    /// The highest that any of the chosen tests needs.
     class: ClassId,
     /// What other classes' results call it.
     label: String,
@@ -275,7 +275,7 @@ impl Plan for ConformancePlan {
     fn outcome_without_running(&self, trial: &Trial) -> Option<Outcome> {
         let name = Some(&trial.key).filter(|_| trial.test_step() != Some(TestStep::List))?;
         if let Some(file) = self.baseline.skipped_by(name).filter(|_| !self.recheck_skips) {
-            return Some(Outcome::new(Status::Skip, format!("listed in {file}")));
+            return Some(Outcome::new(Status::Skip, Reason::new(ReasonKind::SkipList, file)));
         }
         // An unexpected difference is sampled again, to tell a flake from a regression.
         self.by_sample(name).filter(|outcome| self.baseline.expected(name).is_met_by(outcome))
@@ -365,7 +365,7 @@ impl Plan for ConformancePlan {
         DeviceNeeds { suite: self.installed.clone(), ..DeviceNeeds::default() }
     }
 
-    fn ending(&self) -> Option<Result<(), String>> {
+    fn ending(&self) -> Option<Result<(), Reason>> {
         if !self.due.is_empty() {
             return None;
         }
@@ -374,7 +374,7 @@ impl Plan for ConformancePlan {
         let news: Vec<_> =
             news.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
         let news = (!news.is_empty()).then(|| format!("unexpected results: {}", news.join(", ")));
-        Some(self.failure.clone().or(news).map_or(Ok(()), Err))
+        Some(self.failure.clone().or(news).map_or(Ok(()), |why| Err(why.into())))
     }
 
     fn describe(&self, report: &mut ClassReport) {
@@ -384,12 +384,12 @@ impl Plan for ConformancePlan {
             ClassDetails::Conformance(TestReport { verdicts: verdicts.collect(), baselines });
         report.total = self.total;
         report.note = match self.total {
-            _ if self.due.is_empty() => String::new(),
+            _ if self.due.is_empty() => Reason::default(),
             None => "listing the tests".into(),
             Some(_) if self.due.len() == self.samples.len() => {
                 "waiting for other classes' outputs".into()
             }
-            Some(total) => format!("running {total} tests"),
+            Some(total) => format!("running {total} tests").into(),
         };
     }
 

@@ -18,8 +18,8 @@ use std::collections::HashMap;
 use farm_blas::library::{Library, LibraryKernel};
 use farm_expr::Bindings;
 use farm_model::{
-    ClassReport, Digest, Priors, Reply, Stage, Trial, TrialKey, TrialKind, TrialResult, TuningStep,
-    TuningTrial,
+    CircumstanceKind, ClassReport, Digest, Priors, Reason, Reply, Stage, Trial, TrialKey,
+    TrialKind, TrialResult, TuningStep, TuningTrial,
 };
 use farm_spec::SpecError;
 use farm_spec::launch::Deadlines;
@@ -65,38 +65,40 @@ struct Part {
     failure: Option<String>,
 }
 
+/// Keeps the trials of one part apart from the others'.
+fn key_suffix(kernel: LibraryKernel) -> String {
+    format!("@{kernel}")
+}
+
 impl Part {
     /// A trial of its search as one of the job's.
     fn outward(&self, mut trial: Trial) -> Trial {
         if let TrialKind::Tuning(own) = &mut trial.kind {
             own.shape = self.shape;
         }
-        Trial { key: (&format!("{}@{}", trial.key, self.kernel)).into(), ..trial }
+        trial
     }
 
     fn trial(&self, key: &str, problem: Bindings, step: TuningStep) -> Trial {
         self.outward(Trial {
-            key: key.into(),
+            key: (&format!("{key}{}", key_suffix(self.kernel))).into(),
             kind: TrialKind::Tuning(TuningTrial { shape: 0, problem, step, asked: None }),
         })
     }
 
-    fn fail(&mut self, reason: &str) {
-        self.failure.get_or_insert_with(|| reason.to_owned());
-        self.search.iter_mut().for_each(|search| search.fail(reason.to_owned()));
+    fn fail(&mut self, reason: &Reason) {
+        self.failure.get_or_insert_with(|| reason.to_string());
+        self.search.iter_mut().for_each(|search| search.fail(reason.clone()));
     }
 }
 
 impl LibraryPlan {
     /// The part that a trial is of, and the trial as that part's search knows it.
     fn inward(&self, trial: &Trial) -> Option<(usize, Trial)> {
-        let (key, name) = trial.key.rsplit_once('@')?;
-        let kernel = LibraryKernel::try_from(name.to_owned()).ok()?;
-        let kind = TrialKind::Tuning(TuningTrial { shape: 0, ..trial.tuning()?.clone() });
-        Some((
-            self.parts.iter().position(|part| part.kernel == kernel)?,
-            Trial { key: key.into(), kind },
-        ))
+        let own = trial.tuning()?;
+        let part = self.parts.iter().position(|part| part.shape == own.shape)?;
+        let kind = TrialKind::Tuning(TuningTrial { shape: 0, ..own.clone() });
+        Some((part, Trial { key: trial.key.clone(), kind }))
     }
 
     fn searches(&self) -> impl Iterator<Item = (&Part, &TunePlan)> {
@@ -240,7 +242,12 @@ impl Plan for LibraryPlan {
                 part.shipped = Some(found.shipped.clone())
             }
             (Some(TuningStep::ReadLibrary), _) => {
-                part.fail(&format!("{} cannot be used: {}", self.library.name, outcome.detail));
+                part.fail(
+                    &outcome
+                        .detail
+                        .clone()
+                        .with(CircumstanceKind::LibraryUnusable, self.library.name),
+                );
             }
             _ => {}
         }
@@ -252,8 +259,9 @@ impl Plan for LibraryPlan {
         }
     }
 
-    fn fail_part(&mut self, trial: &Trial, reason: &str) -> bool {
-        let is_of_calls = trial.key.starts_with(TuningStep::CALLS);
+    fn fail_part(&mut self, trial: &Trial, reason: &Reason) -> bool {
+        let is_of_calls =
+            trial.tuning().is_some_and(|own| matches!(own.step, TuningStep::Calls(_)));
         if let Some((part, _)) = self.inward(trial).filter(|_| !is_of_calls) {
             self.parts[part].fail(reason);
             self.settlement = self.settle();
@@ -265,9 +273,9 @@ impl Plan for LibraryPlan {
         self.close_searches(|search| search.set_elapsed(elapsed_ms));
     }
 
-    fn ending(&self) -> Option<Result<(), String>> {
+    fn ending(&self) -> Option<Result<(), Reason>> {
         (!self.is_searching() && self.settlement.due.is_empty())
-            .then(|| self.why_unsuccessful().map_or(Ok(()), Err))
+            .then(|| self.why_unsuccessful().map_or(Ok(()), |why| Err(why.into())))
     }
 
     fn describe(&self, report: &mut ClassReport) {

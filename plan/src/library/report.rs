@@ -33,13 +33,14 @@ impl LibraryPlan {
             library: Some(LibraryReport { families, calls }),
             ..whole
         });
-        report.note = match self.settlement.due.first().map(|trial| trial.stage()) {
+        let note: String = match self.settlement.due.first().map(|trial| trial.stage()) {
             Some(Stage::Setup) => format!("reading {}'s kernels", self.library.name),
             _ if self.is_searching() => "searching".into(),
             Some(Stage::Final) => "timing the finalists".into(),
             Some(_) => format!("calling {}", self.library.name),
             None => String::new(),
         };
+        report.note = note.into();
     }
 
     pub(super) fn why_unsuccessful(&self) -> Option<String> {

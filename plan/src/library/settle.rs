@@ -108,8 +108,7 @@ impl<'a> Settler<'a> {
         round: u32,
     ) -> Option<&'a Result<Columns, Failed>> {
         let problem = subject.problem(part.kernel);
-        let key =
-            format!("{}{:.16}/{round}", TuningStep::CALLS, Digest::of_json(&(&problem, &variants)));
+        let key = format!("calls/{:.16}/{round}", Digest::of_json(&(&problem, &variants)));
         let trial = part.trial(&key, problem, TuningStep::Calls(variants));
         let found = self.plan.measurements.get(&trial.key);
         self.due.extend(found.is_none().then_some(trial));
@@ -148,7 +147,7 @@ impl<'a> Settler<'a> {
                     .first()
                     .map(|it| format!(". The fastest: {}: {}", it.status, it.detail));
                 let why = match ending {
-                    Some(Err(why)) => why,
+                    Some(Err(why)) => why.to_string(),
                     _ if dropped.len() >= MAX_DROPPED => {
                         format!("{} finalists failed their checks", dropped.len())
                     }

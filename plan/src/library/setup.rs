@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use farm_blas::library::{Family, LibraryKernel, LibraryTask};
 use farm_expr::{Bindings, Dialect, Expr};
 use farm_model::{
-    Bundle, ClassReport, DeviceInfo, JobRequest, LibraryTuning, SearchOptions, Strategy,
+    Bundle, ClassReport, DeviceInfo, JobRequest, LibraryTuning, Reason, SearchOptions, Strategy,
 };
 use farm_spec::launch::Deadlines;
 use farm_spec::{CannotRun, SpecError};
@@ -28,7 +28,7 @@ pub fn bundle(task: &LibraryTuning, device: &DeviceInfo) -> Result<Bundle, Canno
     let bundle = Bundle { name: task.library().id.into(), sources, ..Bundle::default() };
     match kernels.first().and_then(|kernel| missing_extension(kernel, device)) {
         Some(extension) if bundle.sources.is_empty() => {
-            Err(CannotRun::Lacking(format!("the device lacks {extension}")))
+            Err(CannotRun::Lacking(Reason::lacking(extension)))
         }
         _ => Ok(bundle),
     }
@@ -148,7 +148,9 @@ impl LibraryPlan {
                 )
             };
             let (search, failure) = match kernel.family.kernel().map(plan).transpose() {
-                Ok(search) => (search, None),
+                Ok(search) => {
+                    (search.map(|search| search.with_key_suffix(super::key_suffix(kernel))), None)
+                }
                 // An empty space is the user's slip if the user narrowed it.
                 Err(error @ CannotRun::Spec(_)) if !own.search.constraints.is_empty() => {
                     return Err(error);

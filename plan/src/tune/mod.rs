@@ -10,8 +10,9 @@ use std::collections::HashMap;
 use farm_blas::library::LibraryKernel;
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, ClassId, ClassReport, Digest, LibrarySource, Outcome, Priors, RemarkKind, Reply, Stage,
-    Status, Trial, TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
+    Bundle, CircumstanceKind, ClassId, ClassReport, Digest, LibrarySource, Outcome, Priors, Reason,
+    RemarkKind, Reply, Stage, Status, Trial, TrialKey, TrialKind, TrialResult, TuningStep,
+    TuningTrial,
 };
 use farm_spec::work::Work;
 use farm_spec::{Spec, SpecError};
@@ -47,13 +48,12 @@ pub struct TunePlan {
     asked: Vec<Bindings>,
     /// Identifies what a measurement depends on, apart from the problem and the device.
     basis: Digest,
-    /// The same for all configurations, since it follows from which keys the spec has.
     budget_ms: Option<u64>,
     budget_trials: Option<u64>,
     fixed: Option<Bindings>,
     time_is_up: bool,
     phase: Phase,
-    failure: Option<String>,
+    failure: Option<Reason>,
     shapes: Vec<ShapeSearch>,
     finals: Vec<Final>,
     turn: usize,
@@ -65,6 +65,8 @@ pub struct TunePlan {
     /// The least cost so far on each of the job's other classes, by shape.
     best_elsewhere: HashMap<(ClassId, usize), f64>,
     failures: Failures,
+    /// Ends each trial's key, where several plans share a job.
+    key_suffix: String,
     /// Running trials outside the search.
     running: HashMap<TrialKey, Trial>,
 }
@@ -72,6 +74,10 @@ pub struct TunePlan {
 impl TunePlan {
     pub fn spec(&self) -> &Spec {
         &self.spec
+    }
+
+    pub(super) fn with_key_suffix(self, key_suffix: String) -> Self {
+        Self { key_suffix, ..self }
     }
 
     pub(super) fn is_searching(&self) -> bool {
@@ -120,7 +126,7 @@ impl TunePlan {
         all.iter().filter(|parameters| self.shapes[0].contains(parameters))
     }
 
-    pub(super) fn fail(&mut self, reason: String) {
+    pub(super) fn fail(&mut self, reason: Reason) {
         self.failure.get_or_insert(reason);
     }
 
@@ -132,7 +138,7 @@ impl TunePlan {
     fn trial(&self, key: String, shape: usize, step: TuningStep) -> Trial {
         let problem = self.shapes[shape].problem.clone();
         Trial {
-            key: (&key).into(),
+            key: (&(key + &self.key_suffix)).into(),
             kind: TrialKind::Tuning(TuningTrial { shape, problem, step, asked: None }),
         }
     }
@@ -169,7 +175,8 @@ impl TunePlan {
             self.library_facts = Some(LibrarySource { source: String::new(), ..*source.clone() });
         } else {
             let library = self.library_name();
-            self.failure = Some(format!("{library} cannot be used: {}", outcome.detail));
+            self.failure =
+                Some(outcome.detail.clone().with(CircumstanceKind::LibraryUnusable, library));
         }
         self.phase = Phase::Search;
     }
@@ -187,7 +194,7 @@ impl Plan for TunePlan {
             }
         }
         self.remarks.add(&priors.remarks);
-        priors.dropped.iter().for_each(|dropped| self.verdicts.uphold(dropped));
+        priors.dropped.iter().for_each(|dropped| self.verdicts.inherit(dropped));
     }
 
     fn fingerprints(&self) -> Vec<Digest> {
@@ -314,7 +321,7 @@ impl Plan for TunePlan {
         self.close_search_if_over();
     }
 
-    fn ending(&self) -> Option<Result<(), String>> {
+    fn ending(&self) -> Option<Result<(), Reason>> {
         if let Some(failure) = &self.failure {
             return Some(Err(failure.clone()));
         }

@@ -1,7 +1,7 @@
 //! What a device is asked to do for each of a tuning plan's trials.
 
 use farm_expr::{Bindings, describe};
-use farm_model::{CheckKind, Digest, Outcome, Status, Trial, TuningStep, TuningTrial};
+use farm_model::{CheckKind, CircumstanceKind, Digest, Outcome, Trial, TuningStep, TuningTrial};
 use farm_spec::launch::{Argument, Command, Deadlines, Launch};
 use farm_spec::work::{Order, Readings, Work};
 use farm_spec::{Spec, SpecError};
@@ -180,10 +180,7 @@ impl TunePlan {
         let Some(problem) = problem.filter(|it| !it.is_empty()).as_ref().map(describe) else {
             return;
         };
-        outcome.detail = match outcome.status {
-            Status::Pass => format!("for {problem}"),
-            _ => format!("{}, for {problem}", outcome.detail),
-        };
+        outcome.detail.add(CircumstanceKind::ForProblem, problem);
     }
 }
 

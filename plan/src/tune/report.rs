@@ -4,8 +4,8 @@ use farm_blas::library::Method;
 use farm_expr::{Bindings, describe};
 use farm_model::text::count;
 use farm_model::{
-    ClassDetails, ClassReport, Dropped, Ranked, RemarkKind, ShapeReport, Stage, Status, Timing,
-    TuningReport,
+    CircumstanceKind, ClassDetails, ClassReport, Dropped, Ranked, Reason, ReasonKind, RemarkKind,
+    ShapeReport, Stage, Status, Timing, TuningReport,
 };
 
 use super::orders::other_problems;
@@ -40,7 +40,7 @@ impl TunePlan {
         let limit = self.budget_trials.map(|count| count.saturating_add(report.reused));
         report.total =
             self.shapes.iter().map(|s| [s.size, limit].into_iter().flatten().min()).sum();
-        report.note = match (self.phase, self.due().first(), dropped.len()) {
+        let note: String = match (self.phase, self.due().first(), dropped.len()) {
             (Phase::ReadingLibrary, ..) => format!("reading {}'s kernel", self.library_name()),
             (Phase::Search, ..) => "searching".into(),
             (_, Some(trial), _) if trial.stage() == Stage::Final => "timing the finalists".into(),
@@ -54,6 +54,7 @@ impl TunePlan {
                 format!("{dropped} fast configurations failed a final check and were dropped")
             }
         };
+        report.note = note.into();
     }
 
     pub(crate) fn shape_report(&self, index: usize) -> ShapeReport {
@@ -76,12 +77,11 @@ impl TunePlan {
         let winner =
             finalists.first().filter(|first| self.open_checks(index, &first.parameters).is_empty());
         let mut checks: Vec<_> = texts(None, RemarkKind::Checked).collect();
-        let remarks = texts(None, RemarkKind::Note).filter(|text| !self.remarks.has(text));
-        let mut remarks: Vec<_> = remarks.collect();
+        let own = last
+            .remarks(None)
+            .filter(|remark| remark.kind == RemarkKind::Note && !self.remarks.has(remark));
+        let mut remarks: Vec<_> = own.map(|remark| remark.text.clone()).collect();
         if let Some(winner) = winner {
-            remarks.extend(checks.is_empty().then(|| {
-                "the finals ran on an older agent, which tries no other inputs, and does not notice a busy host".into()
-            }));
             remarks.extend(self.doubts_about_speed(index, winner));
             remarks.extend(self.checks_ruled_out(index, &winner.parameters));
             checks.extend(self.checks_passed(index, &winner.parameters));
@@ -180,17 +180,16 @@ impl TunePlan {
             let rejection = self.verdicts.rejection(index, parameters)?;
             let other =
                 rejection.shape.filter(|shape| *shape != index).map(|shape| &self.shapes[shape]);
-            let detail = match other {
-                Some(other) if rejection.status == Status::NotRun => {
-                    format!("{}, for {}", rejection.detail, describe(&other.problem))
+            let mut detail = rejection.detail.clone();
+            if let Some(other) = other {
+                detail.add(CircumstanceKind::ForProblem, describe(&other.problem));
+                if rejection.status != Status::NotRun {
+                    detail.add(
+                        CircumstanceKind::Explained,
+                        ". One that is wrong for any shape wins none",
+                    );
                 }
-                Some(other) => format!(
-                    "{}, for {}. One that is wrong for any shape wins none",
-                    rejection.detail,
-                    describe(&other.problem)
-                ),
-                None => rejection.detail.clone(),
-            };
+            }
             Some(Dropped {
                 parameters: parameters.clone(),
                 status: rejection.status,
@@ -202,12 +201,12 @@ impl TunePlan {
     }
 
     /// For a plan that has nothing left to run.
-    pub(super) fn why_unsuccessful(&self) -> Option<String> {
+    pub(super) fn why_unsuccessful(&self) -> Option<Reason> {
         let (mut unsanitized, mut unchecked) = (None, None);
         for index in 0..self.shapes.len() {
             let report = self.shape_report(index);
             let Some(winner) = report.winner else {
-                return Some(self.why_no_winner(index));
+                return Some(self.why_no_winner(index).into());
             };
             unsanitized = unsanitized
                 .or(self.verdicts.sanitized(&winner.parameters).and_then(|it| it.clone().err()));
@@ -215,12 +214,18 @@ impl TunePlan {
                 unchecked.or(report.dropped.into_iter().find(|it| it.status == Status::NotRun));
         }
         let unchecked = unchecked.map(|Dropped { parameters, detail, .. }| {
-            format!("{} may be faster, and could not be checked: {detail}", describe(&parameters))
+            let doubt =
+                format!("{} may be faster, and could not be checked: ", describe(&parameters));
+            detail.with(CircumstanceKind::Introduced, doubt)
         });
-        let unverified =
-            self.remarks.why_unverified(&self.spec).map(|why| format!("unverified: {why}"));
+        let unverified = self
+            .remarks
+            .why_unverified(&self.spec)
+            .map(|why| Reason::new(ReasonKind::Unverified, why));
         unverified
-            .or(unsanitized.map(|why| format!("the winner was not sanitized: {why}")))
+            .or(unsanitized.map(|why| {
+                why.with(CircumstanceKind::Introduced, "the winner was not sanitized: ")
+            }))
             .or(unchecked)
     }
 

@@ -127,6 +127,7 @@ impl TunePlan {
             rating,
             failures: Failures::default(),
             running: HashMap::new(),
+            key_suffix: String::new(),
             spec,
             inspected: matches!(request.task, Task::Tune(_)).then(|| bundle.clone()),
             library: library.map(|kernel| (kernel, build.clone())),

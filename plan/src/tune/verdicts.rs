@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use farm_expr::Bindings;
 use farm_model::{
-    CheckKind, Dropped, Outcome, Overall, Reply, Status, Trial, TrialResult, TuningStep,
+    CheckKind, Dropped, Outcome, Overall, Reason, Reply, Status, Trial, TrialResult, TuningStep,
     TuningTrial,
 };
 
@@ -22,12 +22,12 @@ pub struct Verdicts {
     /// The shape is zero where the check is not of one.
     checked: HashSet<(ConfigKey, CheckKind, usize)>,
     /// What each run under Oclgrind showed: the problem that it passed, or why it could not be run.
-    sanitized: HashMap<ConfigKey, Result<String, String>>,
+    sanitized: HashMap<ConfigKey, Result<Reason, Reason>>,
 }
 
 pub struct Rejection {
     pub status: Status,
-    pub detail: String,
+    pub detail: Reason,
     /// The shape that it failed on. `None` for a check on a problem of its own.
     pub shape: Option<usize>,
 }
@@ -38,12 +38,12 @@ impl Verdicts {
         self.rejections.get(&(key, None)).or_else(|| self.rejections.get(&(key, Some(shape))))
     }
 
-    pub fn sanitized(&self, parameters: &Bindings) -> Option<&Result<String, String>> {
+    pub fn sanitized(&self, parameters: &Bindings) -> Option<&Result<Reason, Reason>> {
         self.sanitized.get(&ConfigKey::of(parameters))
     }
 
     /// Takes an earlier job's verdict as this one's.
-    pub fn uphold(&mut self, Dropped { parameters, status, detail, .. }: &Dropped) {
+    pub fn inherit(&mut self, Dropped { parameters, status, detail, .. }: &Dropped) {
         let rejection = Rejection { status: *status, detail: detail.clone(), shape: None };
         self.rejections.entry((ConfigKey::of(parameters), None)).or_insert(rejection);
     }
@@ -76,12 +76,9 @@ impl Verdicts {
         }
         if let Some(parameters) = rejected {
             let scope = Some(trial.shape).filter(|_| !result.rejects_for_all_shapes());
-            let (status, detail) = (outcome.status, format!("{:.400}", outcome.detail));
-            self.rejections.entry((ConfigKey::of(parameters), scope)).or_insert(Rejection {
-                status,
-                detail,
-                shape,
-            });
+            let rejection =
+                Rejection { status: outcome.status, detail: outcome.detail.abridged(), shape };
+            self.rejections.entry((ConfigKey::of(parameters), scope)).or_insert(rejection);
         }
     }
 }
@@ -114,7 +111,8 @@ impl TunePlan {
             | TuningStep::Calls(_) => None,
         };
         if let Some((cause, reply)) = found {
-            (outcome.status, outcome.detail, outcome.reply) = (Status::LaunchError, cause, reply);
+            (outcome.status, outcome.detail, outcome.reply) =
+                (Status::LaunchError, cause.into(), reply);
         }
     }
 
@@ -148,16 +146,12 @@ impl TunePlan {
             .chain(own)
             .filter(|(kind, on)| !self.verdicts.checked.contains(&(key, *kind, *on)));
         let trial = |(kind, on): (CheckKind, usize)| {
-            let (name, shape) = if kind == CheckKind::Shape {
-                (format!("{on}/{key}"), on)
-            } else {
-                (key.to_string(), shape)
+            let (name, shape) = match kind {
+                CheckKind::OtherProblems => (format!("check/{key}"), shape),
+                CheckKind::Shape => (format!("shape/{on}/{key}"), on),
+                CheckKind::Sanitizer => (format!("sanitize/{key}"), shape),
             };
-            self.trial(
-                format!("{}{name}", kind.key_prefix()),
-                shape,
-                TuningStep::Check(kind, parameters.clone()),
-            )
+            self.trial(name, shape, TuningStep::Check(kind, parameters.clone()))
         };
         open.map(trial).collect()
     }

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use farm_model::text::count;
-use farm_model::{Change, ChangeKind, ClassReport, Job, JobState, Status, Verdict};
+use farm_model::{
+    Change, ChangeKind, CircumstanceKind, ClassReport, Job, JobState, Status, Verdict,
+};
 
 use super::statuses::{JobStatuses, Past, TrialStatus};
 use crate::lineage;
@@ -64,7 +66,7 @@ pub fn compare<E>(
         let expected = expected.filter(|old| expects_the_same && !is_cancelled && old.has_run());
         if !class.has_run() {
             // A broken reference is a failure, though it leaves every trial not run.
-            let is_failure = class.note.starts_with("the reference");
+            let is_failure = class.note.has(CircumstanceKind::ReferenceFailed);
             let kind = if is_failure { ChangeKind::NewFailure } else { ChangeKind::Absent };
             expected.inspect(|_| note(kind, format!("nothing ran: {}", class.note)));
             continue;

@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use farm_model::{
-    ClassId, ClassReport, DeviceId, Job, Status, TestStep, TrialKind, TrialResult, TuningStep,
-    Verdict,
+    ClassId, ClassReport, DeviceId, Job, ReasonKind, Status, TestStep, TrialKind, TrialResult,
+    TuningStep, Verdict,
 };
 
 use crate::speed::subject;
@@ -26,6 +26,7 @@ pub(crate) struct TrialStatus {
     pub twin: Option<DeviceId>,
     pub passed_on_twin: Option<DeviceId>,
     pub trial: u64,
+    pub reason: ReasonKind,
     pub detail: String,
     /// The test that this is a subtest of.
     pub parent: Option<String>,
@@ -46,7 +47,7 @@ impl TrialStatus {
 
     /// By the device or the suite, and not by the user's list of skips.
     pub fn is_skipped_unasked(&self) -> bool {
-        self.status == Status::Skip && !self.detail.starts_with("listed in ")
+        self.status == Status::Skip && self.reason != ReasonKind::SkipList
     }
 }
 
@@ -72,6 +73,7 @@ impl JobStatuses {
             twin,
             passed_on_twin,
             trial: number,
+            reason: outcome.detail.kind,
             detail: format!("{:.300}", outcome.detail),
             parent: None,
             is_told_by_subtest: outcome
@@ -88,6 +90,7 @@ impl JobStatuses {
                 twin: whole.twin.clone(),
                 passed_on_twin: whole.passed_on_twin.clone(),
                 trial: number,
+                reason: ReasonKind::Other,
                 detail: String::new(),
                 parent: Some(name.clone()),
                 is_told_by_subtest: false,

@@ -67,7 +67,7 @@ fn junit_status(result: &TrialResult) -> TestCaseStatus {
         _ if outcome.status == Status::Flake => {
             let (mut status, mut rerun) =
                 (TestCaseStatus::success(), TestRerun::new(NonSuccessKind::Failure));
-            rerun.set_type(verdict.to_string()).set_message(xml(&outcome.detail));
+            rerun.set_type(verdict.to_string()).set_message(xml(&outcome.detail.to_string()));
             status.add_rerun(rerun);
             return status;
         }

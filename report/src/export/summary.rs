@@ -48,7 +48,7 @@ pub fn markdown(stored: &StoredJob) -> String {
     let mut text =
         format!("# {}: {}\n\nJob `{}`.\n", escape(&job.name), escape(&headline), job.id.short());
     let row = |class: &ClassReport| {
-        [class.label(), class.info.driver_label(), statuses(class), class.note.clone()]
+        [class.label(), class.info.driver_label(), statuses(class), class.note.to_string()]
     };
     text += &table("Devices", ["Device", "Driver", "Tests", "Note"], job.classes.iter().map(row));
     for (title, rows) in [("Unexpected", unexpected), ("Fixed", better)] {

@@ -76,7 +76,7 @@ pub fn tests_csv(stored: &StoredJob) -> Result<Vec<u8>, Error> {
             verdict(outcome).to_string(),
             outcome.attempts.len().to_string(),
             outcome.duration_ms().to_string(),
-            text(&outcome.detail),
+            text(&outcome.detail.to_string()),
             text(&result.build),
         ]
     };

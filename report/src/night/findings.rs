@@ -251,21 +251,21 @@ impl<'a, E> Findings<'a, E> {
         let not_run = || self.statuses.of(class).filter(|(_, it)| it.status == Status::NotRun);
         let is_away = class.devices.is_empty() && class.members.iter().any(|it| self.is_away(it));
         let (kind, detail) = match unrun {
-            _ if class.skipped => (ProblemKind::Absent, class.note.clone()),
+            _ if class.skipped => (ProblemKind::Absent, class.note.to_string()),
             _ if class.state != JobState::Failed => return None,
             Some(unrun) => {
                 let first = not_run().min_by_key(|(_, it)| it.trial);
-                let why = first.map_or(&class.note, |(_, it)| &it.detail);
+                let why = first.map_or(class.note.to_string(), |(_, test)| test.detail.clone());
                 (ProblemKind::Absent, format!("{} did not run: {why}", count(*unrun, "test")))
             }
-            None if is_away => (ProblemKind::Absent, class.note.clone()),
+            None if is_away => (ProblemKind::Absent, class.note.to_string()),
             None if class.tests().is_some()
                 && class.total == Some(class.trials())
                 && !has_no_other =>
             {
                 return None;
             }
-            None => (ProblemKind::Failing, class.note.clone()),
+            None => (ProblemKind::Failing, class.note.to_string()),
         };
         // Of twins, one is named only if all the trouble was there.
         let mut places: HashSet<_> = not_run().map(|(_, it)| &it.device).collect();

@@ -6,7 +6,9 @@ mod standalone;
 use std::collections::HashMap;
 
 use farm_model::text::plain;
-use farm_model::{ClassReport, DeviceInfo, Digest, JobId, Stage, Status, TrialResult};
+use farm_model::{
+    CircumstanceKind, ClassReport, DeviceInfo, Digest, JobId, Reason, Stage, Status, TrialResult,
+};
 use farm_spec::launch::{Data, Launch, Source};
 use farm_spec::work::{Order, Subject, Work};
 use serde::{Deserialize, Serialize};
@@ -29,6 +31,9 @@ pub struct Manifest {
     pub device: DeviceInfo,
     pub status: Status,
     pub detail: String,
+    /// `detail` as a value. Folders of format 5 and earlier have none.
+    #[serde(default)]
+    reason: Option<Reason>,
     pub work: Work,
     /// Which of the work's launches the folder's other files are of.
     #[serde(default)]
@@ -36,6 +41,12 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    pub fn reason(&self) -> Reason {
+        self.reason
+            .clone()
+            .unwrap_or_else(|| farm_model::migration::reason_in(&self.detail, self.status))
+    }
+
     /// `None` if the work has no such launch, or it never reached a driver.
     fn standalone_files(
         &self,
@@ -47,7 +58,7 @@ impl Manifest {
             order => (order.launches().get(index)?, None),
         };
         let data = Data {
-            is_second_draw: self.detail.ends_with(Data::ON_SECOND_DRAW),
+            is_second_draw: self.reason().has(CircumstanceKind::OtherInputs),
             ..launch.data.clone()
         };
         standalone::files(
@@ -167,7 +178,8 @@ impl<'a> Repro<'a> {
             format: FORMAT,
             device: device.clone(),
             status: outcome.status,
-            detail: outcome.detail.clone(),
+            detail: outcome.detail.to_string(),
+            reason: Some(outcome.detail.clone()),
             launch: outcome.culprit().unwrap_or(0) as usize,
             work,
         };

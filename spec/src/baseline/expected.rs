@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use farm_model::{Outcome, Status, Verdict};
+use farm_model::{CircumstanceKind, Outcome, Status, Verdict};
 use serde::{Deserialize, Serialize};
 
 /// What a baseline says of a test or subtest.
@@ -84,11 +84,13 @@ impl Expected {
             }
         }
         if first.status != second.status {
-            let tell = |run: &Outcome| match run.detail.as_str() {
-                "" => run.status.to_string(),
-                detail => format!("{} ({detail})", run.status),
+            let tell = |run: &Outcome| match run.detail.is_empty() {
+                true => run.status.to_string(),
+                false => format!("{} ({})", run.status, run.detail),
             };
-            second.detail = format!("first {}, then {}", tell(&first), tell(&second));
+            let words = format!("first {}, then {}", tell(&first), tell(&second));
+            let failed = if second.status.is_failure() { &second } else { &first };
+            second.detail = failed.detail.clone().with(CircumstanceKind::Rerun, words);
             if is_flake(self.test, first.status, second.status) {
                 second.status = Status::Flake;
             }

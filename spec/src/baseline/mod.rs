@@ -8,7 +8,9 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use farm_model::{BaselineFile, BaselineKind, DeviceInfo, Outcome, Status, Verdict};
+use farm_model::{
+    BaselineFile, BaselineKind, CircumstanceKind, DeviceInfo, Outcome, Status, Verdict,
+};
 use regex::RegexSet;
 
 pub use self::expected::{Expected, Known};
@@ -127,8 +129,8 @@ impl Baseline {
             && !self.known.contains_key(name)
             && let Some(near) = self.known.keys().find(|known| known.eq_ignore_ascii_case(name))
         {
-            outcome.detail +=
-                &format!(" (the baseline has `{near}`, but names are case-sensitive)");
+            let hint = format!(" (the baseline has `{near}`, but names are case-sensitive)");
+            outcome.detail.add(CircumstanceKind::Explained, hint);
         }
     }
 }

@@ -110,5 +110,5 @@ fn the_narrowest_scope_holds() {
 fn an_entry_in_the_wrong_case_is_pointed_out() {
     let mut failed = outcome(Status::Fail, &[]);
     baseline("T,Fail", "", "").judge("t", &mut failed);
-    assert!(failed.detail.contains("`T`, but names are case-sensitive"), "{failed:?}");
+    assert!(failed.detail.to_string().contains("`T`, but names are case-sensitive"), "{failed:?}");
 }

@@ -1,5 +1,6 @@
 //! The verdict on one output buffer.
 
+use farm_model::{Reason, ReasonKind};
 use serde::{Deserialize, Serialize};
 
 use super::{Buffer, Element, Fill};
@@ -106,7 +107,7 @@ pub fn second_poison(buffer: &Buffer, expected: &[u8]) -> Option<Vec<u8>> {
 
 /// Compares an output with the right answer. The error names the first wrong element. Each field
 /// of a struct is judged by its own type and tolerance, and padding not at all.
-pub fn compare(buffer: &Buffer, got: &[u8], expected: &[u8]) -> Result<(), String> {
+pub fn compare(buffer: &Buffer, got: &[u8], expected: &[u8]) -> Result<(), Reason> {
     let name = &buffer.name;
     let Some(record) = &buffer.record else {
         let locate = |index| match &buffer.image {
@@ -114,7 +115,7 @@ pub fn compare(buffer: &Buffer, got: &[u8], expected: &[u8]) -> Result<(), Strin
             None => format!("{name}[{index}]"),
         };
         let tolerance = buffer.tolerance_for(expected);
-        return compare_elements(buffer.element, &tolerance, got, expected, locate);
+        return compare_elements(name, buffer.element, &tolerance, got, expected, locate);
     };
     record.fields.iter().try_for_each(|field| {
         let [got, expected] = [got, expected].map(|structs| record.column(field, structs));
@@ -130,17 +131,18 @@ pub fn compare(buffer: &Buffer, got: &[u8], expected: &[u8]) -> Result<(), Strin
         };
         let default = || Tolerance::default_for(field.element, &expected);
         let tolerance = field.tolerance.unwrap_or_else(default);
-        compare_elements(field.element, &tolerance, &got, &expected, locate)
+        compare_elements(name, field.element, &tolerance, &got, &expected, locate)
     })
 }
 
 fn compare_elements(
+    buffer: &str,
     element: Element,
     tolerance: &Tolerance,
     got: &[u8],
     expected: &[u8],
     locate: impl Fn(usize) -> String,
-) -> Result<(), String> {
+) -> Result<(), Reason> {
     let is_right = |got: &[u8], expected: &[u8]| {
         let mut pairs = got.chunks_exact(element.size()).zip(expected.chunks_exact(element.size()));
         got == expected
@@ -153,20 +155,22 @@ fn compare_elements(
     let pairs = got.chunks_exact(element.size()).zip(expected.chunks_exact(element.size()));
     let mut wrong = pairs.enumerate().filter(|(_, (x, y))| !tolerance.accepts(element, x, y));
     let Some((index, (x, y))) = wrong.next() else { return Ok(()) };
-    let found = match x == element.poison() {
-        true => "was not written".to_owned(),
-        false => format!("is {}", element.show(x)),
+    let (kind, found) = match element.read(x) {
+        _ if x == element.poison() => (ReasonKind::Unwritten, "was not written".into()),
+        value if value.is_nan() => (ReasonKind::NotANumber, "is NaN".into()),
+        _ => (ReasonKind::WrongAnswer, format!("is {}", element.show(x))),
     };
     let right = match element.is_real() && y == element.poison() {
         true => "but the reference leaves it unwritten".to_owned(),
         false => format!("expected {}", element.show(y)),
     };
-    Err(format!(
+    let words = format!(
         "{} {found}, {right} ({} of {} elements are wrong)",
         locate(index),
         wrong.count() + 1,
         got.len() / element.size()
-    ))
+    );
+    Err(Reason::new(kind, words).in_buffer(buffer, Some(index as i64)))
 }
 
 /// The usual case as a loop without branches, which vectorises: a GPU waits on this every trial.
@@ -188,6 +192,7 @@ mod tests {
     ) -> Result<(), String> {
         let buffer = Buffer { tolerance, ..Buffer::new("y", element, got.len(), Fill::Poison) };
         compare(&buffer, bytemuck::cast_slice(got), bytemuck::cast_slice(expected))
+            .map_err(|reason| reason.to_string())
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use farm_model::Remark;
+use farm_model::{Remark, Topic};
 
 use super::{Buffer, Element, Fill, Tolerance};
 
@@ -31,10 +31,10 @@ struct Column<'a> {
 pub fn remark_on_answers(answers: &[Answer], has_inputs: bool) -> Vec<Remark> {
     let blind: Vec<_> = answers.iter().filter_map(|it| it.why_blind(has_inputs)).collect();
     if blind.len() == answers.len() {
-        return blind.into_iter().map(Remark::unverified).collect();
+        return blind.into_iter().map(|text| Remark::unverified(Topic::Answer, text)).collect();
     }
     let weak = answers.iter().filter_map(|answer| answer.why_weak(has_inputs));
-    blind.into_iter().chain(weak).map(Remark::note).collect()
+    blind.into_iter().chain(weak).map(|text| Remark::note(Topic::Answer, text)).collect()
 }
 
 impl Answer<'_> {

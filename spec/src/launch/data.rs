@@ -48,9 +48,6 @@ pub struct Memory<'a> {
 }
 
 impl Data {
-    /// How the detail of a failure on the second draw ends.
-    pub const ON_SECOND_DRAW: &str = ", with other random inputs";
-
     /// Its outputs are then compared with nothing.
     pub fn remove_answers(&mut self) {
         self.reference = None;

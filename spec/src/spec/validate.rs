@@ -1,6 +1,7 @@
 //! What can be known to go wrong before anything runs.
 
 use farm_expr::{Bindings, describe};
+use farm_model::Reason;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -29,7 +30,7 @@ pub enum CannotRun {
     Device(String),
     /// The class lacks something that the spec `requires`, and is skipped.
     #[error("{0}")]
-    Lacking(String),
+    Lacking(Reason),
 }
 
 /// Every trial carries its launch, and a winner's checks travel in one message.
@@ -41,7 +42,7 @@ impl Spec {
         if let Some(missing) =
             self.requires.iter().find(|it| it.is_met_by(&self.device) == Some(false))
         {
-            return Err(CannotRun::Lacking(format!("the device lacks {missing}")));
+            return Err(CannotRun::Lacking(Reason::lacking(missing)));
         }
         let (mut cursor, mut steps) = (space.cursor(), STEPS_TO_THE_FIRST);
         let mut points = Vec::new();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use farm_model::{DeviceInfo, Digest};
+use farm_model::{DeviceInfo, Digest, Reason};
 use serde::{Deserialize, Serialize};
 
 use super::{Requirement, Routine};
@@ -63,10 +63,10 @@ impl TestCase {
     }
 
     /// Why the device must skip the test. The worker checks what only the driver can tell.
-    pub fn unmet(&self, device: &DeviceInfo) -> Option<String> {
+    pub fn unmet(&self, device: &DeviceInfo) -> Option<Reason> {
         let lacks = |requirement: &&Requirement| requirement.is_met_by(device) == Some(false);
         if let Some(requirement) = self.requires.iter().find(lacks) {
-            return Some(format!("the device lacks {requirement}"));
+            return Some(Reason::lacking(requirement));
         }
         let (data, limits) = (&self.launch()?.data, &device.limits);
         let largest = data.buffers.iter().map(|buffer| buffer.bytes()).max()?;
@@ -78,6 +78,7 @@ impl TestCase {
                 format!(
                     "the test needs {needed} MiB, past the device's memory limit of {limit} MiB"
                 )
+                .into()
             })
     }
 

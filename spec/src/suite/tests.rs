@@ -81,7 +81,7 @@ fn versions_compare_as_numbers() {
     device.opencl_version = "OpenCL 2.1 vendor 9.9".into();
     let unmet = |text| case_with("global", &format!("requires = '{text}'\nglobal")).unmet(&device);
     assert_eq!(unmet(" opencl>=2.1"), None);
-    assert_eq!(unmet("OpenCL 2.10"), Some("the device lacks OpenCL 2.10".into()));
+    assert_eq!(unmet("OpenCL 2.10"), Some(farm_model::Reason::lacking("OpenCL 2.10")));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::ptr::{null, null_mut};
 use std::time::Duration;
 
+use farm_model::{Reason, ReasonKind};
 use farm_spec::launch;
 use opencl3::command_queue::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CommandQueue};
 use opencl3::error_codes::{ClError, error_text};
@@ -235,13 +236,14 @@ pub fn same(name: &str, got: &[u32], expected: &[u32]) -> Outcome {
     assert_eq!(got.len(), expected.len(), "a routine compares like with like");
     let mut differing = (0..got.len()).filter(|&index| got[index] != expected[index]);
     let Some(index) = differing.next() else { return Ok(()) };
-    Err(wrong(format!(
+    let words = format!(
         "{name}[{index}] is {:#x}, expected {:#x} ({} of {} words are wrong)",
         got[index],
         expected[index],
         differing.count() + 1,
         got.len()
-    )))
+    );
+    Err(wrong(Reason::new(ReasonKind::WrongAnswer, words).in_buffer(name, Some(index as i64))))
 }
 
 /// The call must fail, with one of the codes that the specification gives for it.

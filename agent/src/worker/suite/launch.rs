@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use farm_model::Digest;
+use farm_model::{CircumstanceKind, Digest};
 use farm_spec::data::{Buffer, Fill, second_poison};
 use farm_spec::launch::Launch;
 use farm_spec::suite::TestCase;
@@ -82,9 +82,9 @@ pub fn run(
     if !run.is_one_command() && arrays.case.stdout.is_empty() {
         run.back_to_back(session, &mut buffers, || Ok(()))?;
         announce(Phase::Transfer);
-        run.check(session, &mut buffers).map_err(|failure| Failure {
-            detail: format!("{}, but only with the steps queued back to back", failure.detail),
-            ..failure
+        run.check(session, &mut buffers).map_err(|failure| {
+            failure
+                .with(CircumstanceKind::Explained, ", but only with the steps queued back to back")
         })?;
     }
     let mut output = Vec::new();

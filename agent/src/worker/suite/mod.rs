@@ -43,7 +43,9 @@ fn fail_to_build(session: &Session, code: &Code, saying: &str) -> Result<(), Fai
     match session.build(code) {
         Ok(_) => Err(wrong("the build succeeded, but it was expected to fail".into())),
         Err(failure) if failure.status != Status::BuildError => Err(failure),
-        Err(failure) if failure.log.contains(saying) || failure.detail.contains(saying) => Ok(()),
+        Err(failure) if failure.log.contains(saying) || failure.detail.words.contains(saying) => {
+            Ok(())
+        }
         Err(Failure { detail, log, .. }) => {
             Err(Failure { log, ..wrong(format!("the build log lacks {saying:?}: {detail}")) })
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use farm_client::{Client, Session};
-use farm_model::{Asked, Outcome, Status, TrialResult};
+use farm_model::{Asked, Cause, Outcome, Reason, Status, TrialResult};
 use farm_plan::shrink::Sizes;
 use farm_spec::data::compare;
 use farm_spec::launch::Launch;
@@ -20,11 +20,11 @@ pub struct Candidate {
 #[derive(Clone, PartialEq)]
 pub enum Symptom {
     /// The same status, for the same cause. No answer is looked at.
-    Failure(Status, String),
+    Failure(Status, Cause),
     /// Its outputs are not those of the other class.
     OtherOutputs,
     /// Held against the trial's own answers, the very same element is wrong in the very same way.
-    WrongAnswer(String),
+    WrongAnswer(Reason),
 }
 
 #[derive(Clone)]
@@ -83,7 +83,7 @@ impl Judge {
         let mut result = run_on(&self.failing, candidate, outputs).await?.remove(0);
         let Outcome { status, detail, .. } = &result.outcome;
         let is_same = match &self.symptom {
-            Symptom::Failure(wanted, cause) => status == wanted && result.outcome.cause() == *cause,
+            Symptom::Failure(wanted, cause) => status == wanted && detail.cause() == *cause,
             Symptom::WrongAnswer(wanted) => detail == wanted,
             Symptom::OtherOutputs => *status == Status::Pass,
         };

@@ -147,7 +147,7 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let json = serde_json::json!({
         "folder": folder,
         "status": result.outcome.status,
-        "detail": result.outcome.detail,
+        "detail": result.outcome.detail.to_string(),
         "lines_before": before,
         "lines": after,
         "tried": reducer.tried(),

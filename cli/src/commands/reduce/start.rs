@@ -165,7 +165,7 @@ impl Sessions {
         let is_same = again.status == recorded;
         let symptoms = [
             (recorded == Status::Fail && can_compare).then_some(Symptom::OtherOutputs),
-            is_same.then(|| Symptom::Failure(again.status, again.cause())),
+            is_same.then(|| Symptom::Failure(again.status, again.detail.cause())),
             (is_same && recorded == Status::Fail)
                 .then(|| Symptom::WrongAnswer(again.detail.clone())),
         ];
@@ -218,7 +218,7 @@ impl Sessions {
         Ok(match outcome.status {
             Status::Pass => Ok(session),
             Status::Fail => Err(format!("the kernel has a fault of its own. {}", outcome.detail)),
-            _ => Err(outcome.detail),
+            _ => Err(outcome.detail.to_string()),
         })
     }
 }

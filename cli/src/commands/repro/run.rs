@@ -6,7 +6,7 @@ use std::path::Path;
 use farm_agent::Local;
 use farm_client::disk::read_text;
 use farm_model::selector::Selector;
-use farm_model::{DeviceState, Outcome, Status};
+use farm_model::{DeviceState, Status};
 use farm_report::repro::{BLOBS, FORMAT, MANIFEST, Manifest};
 use farm_spec::SpecError;
 
@@ -86,12 +86,12 @@ pub async fn folder(
 
     let outcome = local.run(&device.id, &manifest.work).await;
     let outcome = outcome.map_err(|why| Error::NoResult(why.into()))?;
-    let recorded = Outcome::new(manifest.status, &manifest.detail);
+    let has_same_cause = outcome.detail.is_like(&manifest.reason());
     let json = serde_json::json!({
         "device": device.id,
         "status": outcome.status,
-        "detail": outcome.detail,
-        "reproduced": outcome.status == manifest.status && (edited.is_empty() || outcome.cause() == recorded.cause()),
+        "detail": outcome.detail.to_string(),
+        "reproduced": outcome.status == manifest.status && (edited.is_empty() || has_same_cause),
         "edited": edited,
         "history": outcome.attempts,
     });

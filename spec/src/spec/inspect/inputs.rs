@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use farm_model::Remark;
+use farm_model::{Remark, Topic};
 use farm_opencl_c::declarations::Type;
 
 use super::Side;
@@ -46,10 +46,13 @@ pub fn unfilled(spec: &Spec, sides: &[Side]) -> Vec<Remark> {
     let unfilled =
         spec.args.all.iter().filter(|arg| arg.lacks_fill && arg.memory().is_some_and(is_only_read));
     let remark = |name: &String| {
-        Remark::unverified(format!(
-            "the input `{name}` has no `fill`, so it is all zeros, and a kernel that misreads it passes. \
+        Remark::unverified(
+            Topic::Spec,
+            format!(
+                "the input `{name}` has no `fill`, so it is all zeros, and a kernel that misreads it passes. \
              Give it fill = \"random\", or fill = 0 if zeros are meant"
-        ))
+            ),
+        )
     };
     unfilled.map(|arg| remark(&arg.name)).collect()
 }
@@ -71,7 +74,7 @@ pub fn truncated(side: &Side, data: &Data) -> Vec<Remark> {
             });
             let divides = part.element.is_real() && part.value.text.contains('/');
             if divides && zeros.next() == Some(true) && zeros.all(|is_zero| is_zero) {
-                remarks.push(Remark::note(format!(
+                remarks.push(Remark::note(Topic::Spec, format!(
                     "`{}` is 0, since / between integers truncates. For a fraction, write 1.0 and not 1",
                     arg.name
                 )));

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use farm_model::Remark;
+use farm_model::{Remark, Topic};
 use farm_opencl_c::declarations::{builtin_type, qualifier};
 use farm_opencl_c::preprocess::{is_name, preprocess, tokenize, whole_lines};
 use farm_opencl_c::without_comments;
@@ -44,7 +44,7 @@ impl Inspector<'_> {
         let outside = self.spec.read_outside_the_source();
         let idle = tuned.filter(|it| !outside.contains(&it.name));
         texts.extend(idle.filter_map(|parameter| mentions.why_unread(parameter)));
-        texts.into_iter().map(Remark::note).collect()
+        texts.into_iter().map(|text| Remark::note(Topic::Spec, text)).collect()
     }
 
     /// Also notes the names that only pasting makes.

@@ -11,7 +11,7 @@ mod types;
 use std::collections::{HashMap, HashSet};
 
 use farm_expr::{Bindings, describe};
-use farm_model::{Bundle, Digest, Remark};
+use farm_model::{Bundle, Digest, Remark, Topic};
 use farm_opencl_c::declarations::{Declarations, Variable};
 use farm_opencl_c::macros::{EITHER_DRIVER, Macros};
 use farm_opencl_c::preprocess::preprocess;
@@ -93,7 +93,7 @@ impl Spec {
         let is_tuned =
             |(source, kernel, _)| self.steps.kernels().any(|it| it == (source, kernel, true));
         self.reference_steps()?.kernels().all(is_tuned).then(|| {
-            Remark::note(format!(
+            Remark::note(Topic::SelfReference, format!(
                 "the reference is the tuned kernel itself, with {}, so a mistake that all configurations share cannot show",
                 describe(self.start_for_reference(problem, start))
             ))
@@ -201,15 +201,19 @@ fn check_types(sides: &[Side], data: &Data) -> Result<Vec<Remark>, SpecError> {
                     Some(cause) if causes.len() == kernels.len() => {
                         return Err(SpecError::new(&arg.place, cause));
                     }
-                    Some(cause) => unchecked.push(Remark::note(format!(
-                        "depending on the macros that a driver defines, {cause}"
-                    ))),
+                    Some(cause) => unchecked.push(Remark::note(
+                        Topic::Spec,
+                        format!("depending on the macros that a driver defines, {cause}"),
+                    )),
                     None => {}
                 }
             }
-            let remark = Remark::note(format!(
-                "the signature of `{name}` could not be read, so its arguments' types were not checked"
-            ));
+            let remark = Remark::note(
+                Topic::Spec,
+                format!(
+                    "the signature of `{name}` could not be read, so its arguments' types were not checked"
+                ),
+            );
             if kernels.is_empty() && !unchecked.contains(&remark) {
                 unchecked.push(remark);
             }

@@ -1,12 +1,12 @@
 //! Work-groups as large as the driver says they may be. The kernels are in workgroup.cl.
 
+use farm_model::CircumstanceKind;
 use farm_spec::suite::Limit;
 use opencl3::error_codes::{
     CL_INVALID_WORK_GROUP_SIZE, CL_INVALID_WORK_ITEM_SIZE, CL_OUT_OF_RESOURCES, ClError,
 };
 use opencl3::kernel::Kernel;
 
-use crate::protocol::Failure;
 use crate::worker::session::Called;
 use crate::worker::suite::host::*;
 use crate::worker::support::lacks;
@@ -69,9 +69,8 @@ fn mirror(host: &Host, kernel: &Kernel, local: &[usize], refusals: &[i32]) -> Ou
             launch.called("clEnqueueNDRangeKernel").and_then(|_| queue.expect(&out, &expected, &[]))
         }
     };
-    checked.map_err(|failure| Failure {
-        detail: format!("with groups of {local:?}: {}", failure.detail),
-        ..failure
+    checked.map_err(|failure| {
+        failure.with(CircumstanceKind::Introduced, format!("with groups of {local:?}: "))
     })
 }
 
