@@ -64,8 +64,8 @@ def resolve(files: dict[Names, File], module: Names, path: Names) -> Names | Non
     for alias, source in files[module].imports:
         if alias == name and source[0] != name:
             return resolve(files, module, source + rest)
-    for child in files:
-        if child[:-1] == module and name in files[child].items:
+    for child, file in files.items():
+        if child[:-1] == module and name in file.items:
             globs = (source for alias, source in files[module].imports if alias == "*")
             if any(source[-2:-1] == child[-1:] for source in globs):
                 return child
@@ -81,8 +81,8 @@ def dependencies(source: Path) -> dict[Names, set[Names]]:
         if "tests" not in parts:
             files[parts[:-1] if is_folders_own else parts] = File(file)
     graph = defaultdict(set)
-    for module in files:
-        for path in files[module].uses:
+    for module, parsed in files.items():
+        for path in parsed.uses:
             used = resolve(files, module, path)
             if used is None:
                 continue

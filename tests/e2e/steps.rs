@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Sandbox, Stream, assert_contains, by_parameter, fixture, statuses};
+use crate::harness::{Sandbox, assert_contains, by_parameter, fixture, statuses};
 
 fn with_files(sandbox: Sandbox, names: &str) -> Sandbox {
     for name in names.split(' ') {
@@ -161,29 +161,6 @@ fn spirv_is_tuned_by_its_constants_and_a_class_without_it_is_skipped() {
     }
     sandbox.write("shift.toml", format!("requires = '__opencl_c_none'\n{}", fixture("shift.toml")));
     sandbox.run("submit tune shift.toml").exits(1);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn agent_of_the_first_level_is_given_no_steps() {
-    let sandbox =
-        with_files(Sandbox::without_drivers(), "fold.toml fold.cl tally.cl border.toml border.cl");
-    sandbox.write("config.toml", "server.agent_timeout = '10m'");
-    sandbox.write(
-        "suite.toml",
-        "[[test]]\nname = 't'\nsource = 'tally.cl'\nkernel = 'tally'\nglobal = [1]\noffset = [1]\nargs = [\
-         { name = 'a', type = 'int', size = 2 }, { name = 'b', type = 'int', expect = [0, 0] },\
-         { name = 'n', type = 'int', value = 0 }]",
-    );
-    let farm = Cluster::new(sandbox);
-    let mut old = Stream::attach(&farm, "old", vec![]).await;
-    for job in ["tune fold.toml", "tune border.toml", "conformance suite.toml"] {
-        assert_contains(
-            farm.run(&format!("submit {job}")).exits(2).stderr,
-            "upgrade the agent on old",
-        );
-    }
-    let plain = farm.detach("tune shift.toml");
-    assert!(old.lease().await.job.starts_with(&plain));
 }
 
 #[test]

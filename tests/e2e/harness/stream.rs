@@ -24,6 +24,7 @@ impl Stream {
         held: Vec<Ticket>,
     ) -> Result<Self, tonic::Status> {
         let limits = Limits {
+            compute_units: 1,
             max_work_group_size: 256,
             local_memory_bytes: 1 << 15,
             global_memory_bytes: 1 << 30,
