@@ -1,5 +1,6 @@
 //! Finds the host's OpenCL drivers by their files, without loading any.
 
+use farm_model::text::without_bom;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -57,7 +58,7 @@ pub fn find(config: &Config, scratch: &Path) -> Vec<Driver> {
             false => file.display().to_string(),
         };
         let library =
-            library.trim_start_matches('\u{feff}').trim().lines().next().unwrap_or_default().trim();
+            without_bom(&library).trim().lines().next().unwrap_or_default().trim();
         let is_repeated = !is_icd(&file) && found.values().any(|(known, _)| known == library);
         if !library.is_empty() && !is_repeated {
             let file_name = file.file_name().unwrap_or_default().to_string_lossy();

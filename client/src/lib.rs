@@ -18,6 +18,7 @@ pub mod pin;
 mod session;
 pub mod target;
 pub mod tokens;
+pub mod values;
 
 pub use self::calls::{NewToken, RenderedNight};
 pub use self::client::Client;

@@ -1,3 +1,4 @@
+use crate::text::without_bom;
 use std::fmt;
 use std::str::FromStr;
 
@@ -87,7 +88,7 @@ impl FromStr for Credential {
 
     /// Mail and chat break long lines, so space counts for nothing anywhere in it.
     fn from_str(text: &str) -> Result<Self, MalformedToken> {
-        let text = text.replace(|c: char| c.is_whitespace() || c == '\u{feff}', "").to_lowercase();
+        let text = without_bom(&text.replace(char::is_whitespace, "")).to_lowercase();
         let parse = || {
             let (secret, rest) = text.strip_prefix(PREFIX)?.split_once('_')?;
             let (pin, address) = rest.split_once('@')?;

@@ -9,6 +9,11 @@ use serde::{Serialize, Serializer};
 /// Said wherever the trials of a pruned job are asked for.
 pub const TRIALS_REMOVED: &str = "retention has removed this job's trials; its winners remain";
 
+/// A file's text without the byte order mark that editors on Windows put first.
+pub fn without_bom(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
+}
+
 /// Names and logs come from users and drivers, and must not steer a terminal.
 pub fn plain(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")

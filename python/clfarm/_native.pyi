@@ -3,6 +3,8 @@ from pathlib import Path
 from typing import Any
 
 VERSION: str
+# For each kind of job, its keywords, and whether each takes a list.
+KEYWORDS: dict[str, dict[str, bool]]
 
 def choose(winners: str, question: str) -> str: ...
 
@@ -13,11 +15,10 @@ class Request:
         table: dict[str, Any] | None,
         changes: list[tuple[str, str, str]],
         files: dict[str, Path],
-        search: str,
-        job: str,
+        options: str,
     ) -> Request: ...
     @staticmethod
-    def conformance(tests: str, job: str) -> Request: ...
+    def conformance(options: str) -> Request: ...
 
 class Measurements:
     def __iter__(self) -> Measurements: ...

@@ -21,9 +21,9 @@ from .options import (
     SessionOptions,
     TuneOptions,
     Value,
+    as_json,
     check_names,
     macros,
-    split,
 )
 from .session import Configuration, Session
 from .spec import Array, Spec, arguments, request
@@ -36,7 +36,7 @@ def _program() -> Path:
     """The command that came with this package, which need not be on the PATH."""
     installed = [file for own in metadata.distributions(name="clfarm") for file in own.files or []]
     found = [Path(str(file.locate())) for file in installed if file.name == "farm"]
-    return next((it for it in found if it.is_file()), Path(shutil.which("farm") or "farm"))
+    return next(filter(Path.is_file, found), Path(shutil.which("farm") or "farm"))
 
 
 def connect(
@@ -46,7 +46,7 @@ def connect(
     token_file: FileName | None = None,
 ) -> Farm:
     """Reaches the farm that the command would: the one named or joined, else the embedded one."""
-    files = [Path(it) if it else None for it in (config, token_file)]
+    files = [Path(name) if name else None for name in (config, token_file)]
     return Farm(_native.Connection(_program(), coordinator, files[0], files[1]))
 
 
@@ -93,7 +93,8 @@ class Farm:
     ) -> Job:
         """Runs a suite's file, a suite that agents have, or the built-in one."""
         check_names(options, ConformanceOptions)
-        prepared = _native.Request.conformance(*split({"suite": suite, **options}))
+        keywords = as_json({"suite": suite, **options}, "conformance")
+        prepared = _native.Request.conformance(keywords)
         job = Job(self._connection, self._connection.submit(prepared))
         return job.wait(progress=progress) if wait else job
 
@@ -136,14 +137,15 @@ class Farm:
         for index, entry in enumerate(described):
             if "fill" in entry and (outputs is None or index in outputs):
                 entry["output"] = True
+        # A spec has at least one parameter.
+        values = macros(defines or {"CLFARM": 1})
         spec = {
             "source": source,
             "kernel": kernel,
             "global": np.atleast_1d(global_size),
             "local": None if local_size is None else np.atleast_1d(local_size),
             "options": build_options,
-            # A spec has at least one parameter.
-            "parameters": {name: [it] for name, it in macros(defines or {"CLFARM": 1}).items()},
+            "parameters": {name: [value] for name, value in values.items()},
             "args": described,
         }
         with self.session(spec, **options) as session:

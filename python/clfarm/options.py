@@ -1,4 +1,7 @@
-"""Keyword arguments that stand for the command's flags."""
+"""Keyword arguments that stand for the command's flags.
+
+The client library describes the options. The classes here are type hints, which a test holds to it.
+"""
 
 import json
 import os
@@ -7,6 +10,7 @@ from typing import Any, Literal, TypedDict
 
 import numpy as np
 
+from . import _native
 from .errors import InputError
 
 Value = int | float | str
@@ -52,10 +56,6 @@ class ConformanceOptions(JobOptions, total=False):
     recheck_skips: bool
 
 
-_LISTS = {"on", "where", "shapes", "filter", "baseline", "skips", "flakes", "drivers"}
-_TIMES = {"timeout", "compile_timeout", "budget", "wait_for_devices"}
-
-
 def plain(value: Any) -> Any:
     """The value in Python's own types: dicts without None, lists, numbers and strings."""
     if isinstance(value, Mapping):
@@ -75,7 +75,9 @@ def macros(values: Mapping[str, Any]) -> dict[str, Value]:
     for name, value in converted.items():
         if not isinstance(value, Value) or isinstance(value, float) and not np.isfinite(value):
             raise InputError(f"`{name}` must be a finite number or a string, not {value!r:.80}")
-    return {name: int(it) if isinstance(it, bool) else it for name, it in converted.items()}
+        if isinstance(value, bool):
+            converted[name] = int(value)
+    return converted
 
 
 def check_names(options: Mapping[str, Any], kind: type) -> None:
@@ -86,14 +88,10 @@ def check_names(options: Mapping[str, Any], kind: type) -> None:
         )
 
 
-def split(options: Mapping[str, Any]) -> tuple[str, str]:
-    """As JSON: those of the job's own kind, and those that every job takes."""
-    own: dict[str, Any] = {}
-    common: dict[str, Any] = {}
-    for name, value in plain(options).items():
-        if name in _LISTS and not isinstance(value, list):
-            value = [value]
-        if name in _TIMES and not isinstance(value, str):
-            value = f"{round(value * 1000)}ms"
-        (common if name in JobOptions.__annotations__ else own)[name] = value
-    return json.dumps(own), json.dumps(common)
+def as_json(options: Mapping[str, Any], kind: str) -> str:
+    """`kind` is a subcommand of `farm submit`. One value may stand for a list of one."""
+    values = plain(options)
+    for name, value in values.items():
+        if _native.KEYWORDS[kind][name] and not isinstance(value, list):
+            values[name] = [value]
+    return json.dumps(values)

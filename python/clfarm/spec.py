@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _native
 from .errors import InputError
-from .options import FileName, plain, split
+from .options import FileName, as_json, plain
 
 Array = NDArray[Any]
 Spec = FileName | Mapping[str, Any]
@@ -113,7 +113,7 @@ class Files:
         for key, convert in ("steps", self.table), ("args", self._argument):
             if isinstance(table.get(key), list | tuple):
                 converted[key] = [
-                    convert(it) if isinstance(it, Mapping) else it for it in table[key]
+                    convert(entry) if isinstance(entry, Mapping) else entry for entry in table[key]
                 ]
         return converted
 
@@ -151,6 +151,6 @@ def request(
             for name, array in (given or {}).items()
         ]
         yield (
-            _native.Request.tuning(path, table, changes, files.paths, *split(options)),
+            _native.Request.tuning(path, table, changes, files.paths, as_json(options, "tune")),
             files.forms,
         )

@@ -27,6 +27,7 @@ fn choose(winners: &str, question: &str) -> PyResult<String> {
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
+    module.add("KEYWORDS", request::keywords())?;
     module.add_class::<connection::Connection>()?;
     module.add_class::<request::Request>()?;
     module.add_class::<session::Session>()?;

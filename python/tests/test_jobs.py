@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import clfarm
+from clfarm._native import KEYWORDS
+from clfarm.options import ConformanceOptions, TuneOptions
 
 START = np.arange(2048, dtype=np.float32)
 INPUTS = {"from": START, "to": 2 * START}
@@ -59,11 +61,23 @@ def test_errors_are_typed_and_have_the_commands_messages(farm: clfarm.Farm) -> N
     assert command.stderr == f"farm: {raised.value}\n"
     for options, words in [
         ({"budjet": 1}, "budjet"),
+        ({"timeout": "soon"}, "^`soon` is not a time"),
+        ({"budget": 0.0001}, "^`0ms` is too short"),
+        ({"trials": 0}, "nonzero"),
         ({"on": "gpu"}, "no device matches"),
         ({"arrays": {"x": START}}, "no argument `x`"),
     ]:
         with pytest.raises(clfarm.InputError, match=words):
             farm.tune("shift.toml", **options)
+
+
+@pytest.mark.parametrize(
+    "kind, positional, hints",
+    [("tune", "spec", TuneOptions), ("conformance", "suite", ConformanceOptions)],
+)
+def test_type_hints_name_every_option(kind: str, positional: str, hints: type) -> None:
+    takes_list = {name: "Sequence" in str(hint) for name, hint in hints.__annotations__.items()}
+    assert {positional: False, **takes_list} == KEYWORDS[kind]
 
 
 def test_run_gives_arrays_in_their_own_shapes_and_types(farm: clfarm.Farm) -> None:

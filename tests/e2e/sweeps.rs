@@ -259,6 +259,9 @@ fn wrong_sweep_file_names_place_and_cause() {
         ("checks.toml", "gone.toml", "night.toml:3:1: gone.toml: No such file"),
         ("spinning", "checks", "night.toml:7:1: two jobs are named `checks`"),
         ("spec =", "timeout = 'soon'\nspec =", "night.toml:7:1: invalid value 'soon'"),
+        ("spec =", "objective = false\nspec =", "`false`"),
+        ("spec =", "driver = 'build'\nspec =", "night.toml:9:1: unknown key `driver`"),
+        ("spec =", "budget = '1s'\nspec =", "night.toml:9:1: unknown key `budget`"),
         ("spec =", "on = 'rack=1'\nspec =", "unknown selector key `rack`"),
         ("GROUP", "GRUOP", "night.toml:7:1: its kernel has no parameter `GRUOP`"),
     ] {

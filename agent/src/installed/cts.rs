@@ -1,5 +1,6 @@
 //! The Khronos OpenCL-CTS. Each subtest of each program is a test, run in a process of its own.
 
+use farm_model::text::without_bom;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -143,7 +144,7 @@ fn read_list(path: &Path) -> Result<Vec<Test>, String> {
         let name = name.to_lowercase().replace('@', " ");
         Ok(Test { name, program: program.into(), arguments: words.collect(), only_on })
     };
-    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    let lines = (1..).zip(without_bom(&text).lines().map(str::trim));
     lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(row).collect()
 }
 

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::confinement::confinement_warning;
 use crate::error::{Error, Exit};
-use crate::flags::values::pair;
+use farm_client::values::pair;
 use crate::logging::{self, LogFormat};
 use crate::settings::Settings;
 use crate::signals::StopSignals;

@@ -3,7 +3,7 @@
 use farm_model::{Device, DeviceAction, DeviceState};
 
 use crate::error::{Error, Exit};
-use crate::flags::values::one_of;
+use farm_client::values::one_of;
 use crate::settings::Settings;
 use crate::terminal;
 

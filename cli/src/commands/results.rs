@@ -12,7 +12,7 @@ use tokio_stream::StreamExt;
 
 use crate::error::{Error, Exit};
 use crate::flags::JOB;
-use crate::flags::values::one_of;
+use farm_client::values::one_of;
 use crate::settings::Settings;
 use crate::terminal;
 

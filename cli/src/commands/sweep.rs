@@ -7,7 +7,6 @@ use farm_model::text::date;
 use farm_model::{Sweep, SweepAction, SweepProblem, SweepRun};
 use farm_report::night::NightSummary;
 
-use super::submit;
 use crate::error::{Error, Exit, at};
 use crate::settings::Settings;
 use crate::{files, terminal};
@@ -77,7 +76,7 @@ pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
 }
 
 async fn add(settings: &Settings, file: &Path) -> Result<(), Error> {
-    let prepared = gather::sweep(file, submit::prepare_from_arguments)?;
+    let prepared = gather::sweep(file, &terminal::notice)?;
     let client = settings.connect().await?;
     let sweep = client.put_sweep(prepared).await?;
     if client.is_embedded() && !sweep.schedule.is_empty() {

@@ -7,7 +7,7 @@ use farm_spec::parse_milliseconds;
 use serde_json::Value;
 
 use crate::error::{Error, Exit};
-use crate::flags::values::one_of;
+use farm_client::values::one_of;
 use crate::settings::Settings;
 use crate::terminal;
 

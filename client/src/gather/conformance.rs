@@ -10,21 +10,33 @@ use farm_spec::baseline::Scope;
 use farm_spec::bundle::Gathered;
 use farm_spec::suite;
 
-use super::{JobOptions, PreparedJob};
+use super::job::{JobOptions, PreparedJob};
 use crate::disk::{Disk, read_text};
 use crate::error::Error;
 use crate::notice::{Notice, OnNotice};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Default, clap::Args, serde::Deserialize)]
+#[serde(default)]
 pub struct ConformanceOptions {
-    /// A TOML suite, or the name of one that is installed on the agents. Default: the built-in one.
-    pub suite: Option<PathBuf>,
-    pub filters: Vec<String>,
-    /// Files of known failures, or folders of such files, skips and flakes.
-    pub baselines: Vec<PathBuf>,
-    pub skips: Vec<PathBuf>,
-    pub flakes: Vec<PathBuf>,
-    pub recheck_skips: bool,
+    /// A TOML suite, or a suite that is installed on the agents: `piglit`, `cts`, `clblast`, or a
+    /// name from their config [default: the built-in suite]
+    suite: Option<PathBuf>,
+    /// Run only tests whose names match. Repeat it for several
+    #[arg(long, value_name = "REGEX")]
+    filter: Vec<String>,
+    /// Known failures, as `name,Status` lines; or a folder of such files, skips and flakes for each
+    /// device class, as `farm baseline` writes it
+    #[arg(long, value_name = "FILE|DIR")]
+    baseline: Vec<PathBuf>,
+    /// Tests not to run, as one regular expression a line
+    #[arg(long, value_name = "FILE")]
+    skips: Vec<PathBuf>,
+    /// Tests whose failures are tolerated, as one regular expression a line
+    #[arg(long, value_name = "FILE")]
+    flakes: Vec<PathBuf>,
+    /// Run the skipped tests too, and report those that pass
+    #[arg(long)]
+    recheck_skips: bool,
 }
 
 pub fn conformance(
@@ -34,7 +46,7 @@ pub fn conformance(
 ) -> Result<PreparedJob, Error> {
     let mut task = Conformance {
         baselines: baseline_files(&options, on_notice)?,
-        filters: options.filters,
+        filters: options.filter,
         recheck_skips: options.recheck_skips,
         ..Conformance::default()
     };
@@ -57,7 +69,7 @@ fn baseline_files(
     on_notice: &OnNotice,
 ) -> Result<Vec<BaselineFile>, Error> {
     let mut files = Vec::new();
-    for path in &options.baselines {
+    for path in &options.baseline {
         match path.is_dir() {
             true => files.extend(baseline_folder(path, on_notice)?),
             false => files.push(baseline_file(path, BaselineKind::Fails)?),

@@ -201,19 +201,12 @@ fn environment(found: &BTreeMap<String, PathBuf>) -> Result<BTreeMap<String, Str
     // An archive often has one folder that holds it all.
     let folder = format!("{}/{}", DriverBuild::FOLDER, name.trim_end_matches(ENVIRONMENT));
     let setting = |(number, line): (usize, &str)| {
-        let (variable, value) = line
-            .trim_start_matches("export ")
-            .split_once('=')
-            .ok_or_else(|| format!("{name}:{number}: a line is NAME=VALUE"))?;
-        let value = value.trim();
-        let value = ['"', '\'']
-            .iter()
-            .find_map(|quote| value.strip_prefix(*quote)?.split(*quote).next())
-            .unwrap_or(value.split(" #").next().unwrap_or(value).trim_end());
+        let (variable, value) =
+            assignment(line).ok_or_else(|| format!("{name}:{number}: a line is NAME=VALUE"))?;
         let value = value
             .replace("${BUILD}", DriverBuild::FOLDER)
             .replace(DriverBuild::FOLDER, folder.trim_end_matches('/'));
-        Ok((variable.trim().to_owned(), value))
+        Ok((variable, value))
     };
     let text = text_of(real)?.replace("\r\n", "\n");
     (1..)
@@ -221,4 +214,16 @@ fn environment(found: &BTreeMap<String, PathBuf>) -> Result<BTreeMap<String, Str
         .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
         .map(setting)
         .collect()
+}
+
+fn assignment(line: &str) -> Option<(String, String)> {
+    // dotenvy would fill in `$NAME` from this process's environment. No text file holds a NUL.
+    let mut line = line.replace('$', "\0");
+    // dotenvy wants quotes around a value with spaces, such as `POCL_DEVICES=basic pthread`.
+    let (name, value) = line.split(" #").next()?.split_once('=')?;
+    if !value.contains(['"', '\'']) {
+        line = format!("{name}='{}'", value.trim());
+    }
+    let (name, value) = dotenvy::from_read_iter(line.as_bytes()).next()?.ok()?;
+    Some((name, value.replace('\0', "$")))
 }

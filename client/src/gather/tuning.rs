@@ -1,12 +1,12 @@
-//! Tuning jobs: a spec or a T1 file with what it names, the built-in GEMM, or an installed library.
+//! Tuning jobs: a spec or a T1 file, with what it names.
 
 use std::path::Path;
 
-use farm_model::{DeviceInfo, LibraryTuning, SearchOptions, Task, Xgemm};
+use farm_model::{DeviceInfo, SearchOptions, Task};
 use farm_spec::bundle::{self, Files, Gathered};
 use farm_spec::{Spec, t1};
 
-use super::{JobOptions, PreparedJob};
+use super::job::{JobOptions, PreparedJob};
 use crate::disk::{Disk, read_text};
 use crate::error::Error;
 
@@ -31,19 +31,6 @@ pub fn tuning_of_text(
     let spec = Spec::compile(&bundle, &DeviceInfo::default(), &search.constraints, None)?;
     search.fixed.iter().try_for_each(|values| spec.check_names(values))?;
     search.objective =
-        spec.objective(&search.objective)?.map(|it| it.to_string()).unwrap_or_default();
+        spec.objective(&search.objective)?.map(|objective| objective.to_string()).unwrap_or_default();
     PreparedJob::new(Task::Tune(bundle), arrays, search, job)
-}
-
-pub fn xgemm(task: Xgemm, search: SearchOptions, job: JobOptions) -> Result<PreparedJob, Error> {
-    PreparedJob::new(Task::Xgemm(task), Vec::new(), search, job)
-}
-
-pub fn library(
-    task: LibraryTuning,
-    search: SearchOptions,
-    job: JobOptions,
-) -> Result<PreparedJob, Error> {
-    farm_plan::check_library_job(&task, &search)?;
-    PreparedJob::new(Task::Library(task), Vec::new(), search, job)
 }

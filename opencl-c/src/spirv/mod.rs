@@ -3,28 +3,19 @@
 //! A constant is set by changing its default in the module. That works on drivers without
 //! `clSetProgramSpecializationConstant`, and an exported module needs no further call.
 
+mod instructions;
 mod signature;
 
 use std::collections::{HashMap, HashSet};
 
 use farm_expr::{Element, Value};
 use serde::{Deserialize, Serialize};
+use spirv::{MAGIC_NUMBER, Op};
+
+use self::instructions::{HEADER_WORDS, KERNEL, SPEC_ID, instructions, literal, scalar_type, signed};
 
 /// A job's sources are text, so a module travels as this line and then in hexadecimal.
 const HEADING: &str = "SPIR-V\n";
-const MAGIC: u32 = 0x0723_0203;
-const HEADER_WORDS: usize = 5;
-
-const OP_NAME: u32 = 5;
-const OP_ENTRY_POINT: u32 = 15;
-const OP_TYPE_INT: u32 = 21;
-const OP_TYPE_FLOAT: u32 = 22;
-const OP_SPEC_CONSTANT_TRUE: u32 = 48;
-const OP_SPEC_CONSTANT_FALSE: u32 = 49;
-const OP_SPEC_CONSTANT: u32 = 50;
-const OP_DECORATE: u32 = 71;
-const MODEL_KERNEL: u32 = 6;
-const DECORATION_SPEC_ID: u32 = 1;
 
 pub struct Module {
     words: Vec<u32>,
@@ -59,7 +50,7 @@ pub fn as_text(file: &[u8]) -> Result<String, String> {
 }
 
 impl Module {
-    /// `None` if the source is OpenCL C.
+    /// Returns `None` if the source is OpenCL C.
     pub fn from_text(source: &str) -> Option<Result<Self, String>> {
         let file = hex::decode(source.strip_prefix(HEADING)?).map_err(|error| error.to_string());
         Some(file.and_then(|file| Self::read(&file)))
@@ -68,36 +59,35 @@ impl Module {
     fn read(file: &[u8]) -> Result<Self, String> {
         let (words, rest) = file.as_chunks();
         let mut words: Vec<_> = words.iter().map(|word| u32::from_le_bytes(*word)).collect();
-        if words.first() == Some(&MAGIC.swap_bytes()) {
+        if words.first() == Some(&MAGIC_NUMBER.swap_bytes()) {
             words.iter_mut().for_each(|word| *word = word.swap_bytes());
         }
-        if words.len() < HEADER_WORDS || words[0] != MAGIC || !rest.is_empty() {
+        if words.len() < HEADER_WORDS || words[0] != MAGIC_NUMBER || !rest.is_empty() {
             return Err("it is not a binary SPIR-V module".into());
         }
-        let (mut kernels, mut constants) = (HashSet::new(), Vec::new());
-        let (mut names, mut ids, mut types) = (HashMap::new(), HashMap::new(), HashMap::new());
-        let mut position = HEADER_WORDS;
-        while let Some(first) = words.get(position) {
-            let end = position + (first >> 16) as usize;
-            let operands = words.get(position + 1..end).ok_or("the SPIR-V module is damaged")?;
-            match (first & 0xffff, operands) {
-                (OP_NAME, [target, name @ ..]) => drop(names.insert(*target, literal(name))),
-                (OP_ENTRY_POINT, [MODEL_KERNEL, _, name @ ..]) => kernels.extend([literal(name)]),
-                (OP_DECORATE, [target, DECORATION_SPEC_ID, id]) => ids.extend([(*target, *id)]),
-                (op @ (OP_TYPE_INT | OP_TYPE_FLOAT), [result, bits, ..]) => {
+        let mut kernels = HashSet::new();
+        let mut constants = Vec::new();
+        let mut names = HashMap::new();
+        let mut ids = HashMap::new();
+        let mut types = HashMap::new();
+        for (position, op, operands) in instructions(&words).ok_or("the SPIR-V module is damaged")? {
+            match (op, operands) {
+                (Op::Name, [target, name @ ..]) => drop(names.insert(*target, literal(name))),
+                (Op::EntryPoint, [KERNEL, _, name @ ..]) => kernels.extend([literal(name)]),
+                (Op::Decorate, [target, SPEC_ID, id]) => ids.extend([(*target, *id)]),
+                (Op::TypeInt | Op::TypeFloat, [result, bits, ..]) => {
                     types.extend(scalar_type(op, *bits).map(|element| (*result, element)));
                 }
-                (OP_SPEC_CONSTANT_TRUE | OP_SPEC_CONSTANT_FALSE, [_, result]) => {
+                (Op::SpecConstantTrue | Op::SpecConstantFalse, [_, result]) => {
                     constants.push((*result, None, position));
                 }
-                (OP_SPEC_CONSTANT, [of_type, result, value @ ..]) => {
+                (Op::SpecConstant, [of_type, result, value @ ..]) => {
                     let element =
-                        types.get(of_type).filter(|e| e.size().div_ceil(4) == value.len());
+                        types.get(of_type).filter(|element| element.size().div_ceil(4) == value.len());
                     constants.extend(element.map(|element| (*result, Some(*element), position)));
                 }
                 _ => {}
             }
-            position = end;
         }
         let constant = |(result, element, position)| {
             let name = names.remove(&result).unwrap_or_default();
@@ -110,13 +100,13 @@ impl Module {
     /// The module's file, with these values as its constants' defaults.
     pub fn specialised(mut self, settings: &[Setting]) -> Vec<u8> {
         for Constant { id, element, position, .. } in &self.constants {
-            let Some(Setting { bits, .. }) = settings.iter().find(|s| s.id == *id) else {
+            let Some(Setting { bits, .. }) = settings.iter().find(|setting| setting.id == *id) else {
                 continue;
             };
             let instruction = &mut self.words[*position..];
             match element {
-                None if *bits == 0 => instruction[0] = 3 << 16 | OP_SPEC_CONSTANT_FALSE,
-                None => instruction[0] = 3 << 16 | OP_SPEC_CONSTANT_TRUE,
+                None if *bits == 0 => instruction[0] = 3 << 16 | Op::SpecConstantFalse as u32,
+                None => instruction[0] = 3 << 16 | Op::SpecConstantTrue as u32,
                 Some(element) => {
                     let words = element.size().div_ceil(4);
                     let value = [*bits as u32, (bits >> 32) as u32];
@@ -149,32 +139,4 @@ impl Constant {
             bytes.ok_or_else(cause)?.iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte));
         Ok(Setting { id: self.id, bits })
     }
-}
-
-fn scalar_type(op: u32, bits: u32) -> Option<Element> {
-    Some(match (op, bits) {
-        (OP_TYPE_INT, 8) => Element::Uchar,
-        (OP_TYPE_INT, 16) => Element::Ushort,
-        (OP_TYPE_INT, 32) => Element::Uint,
-        (OP_TYPE_INT, 64) => Element::Ulong,
-        (OP_TYPE_FLOAT, 16) => Element::Half,
-        (OP_TYPE_FLOAT, 32) => Element::Float,
-        (OP_TYPE_FLOAT, 64) => Element::Double,
-        _ => return None,
-    })
-}
-
-fn signed(element: Element) -> Element {
-    match element {
-        Element::Uchar => Element::Char,
-        Element::Ushort => Element::Short,
-        Element::Uint => Element::Int,
-        Element::Ulong => Element::Long,
-        other => other,
-    }
-}
-
-fn literal(words: &[u32]) -> String {
-    let bytes = words.iter().flat_map(|word| word.to_le_bytes()).take_while(|byte| *byte != 0);
-    String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
 }

@@ -1,5 +1,6 @@
 //! What a user has changed in a repro folder since it was written.
 
+use farm_model::text::without_bom;
 use std::collections::HashMap;
 
 use farm_model::Digest;
@@ -89,7 +90,7 @@ fn put_in(launch: &mut Launch, name: &str, contents: Vec<u8>) -> Result<Vec<u8>,
     let text = if ending == "spv" {
         spirv::as_text(&contents)?
     } else {
-        String::from_utf8_lossy(&contents).trim_start_matches('\u{feff}').into()
+        without_bom(&String::from_utf8_lossy(&contents)).into()
     };
     // The file has its macros, or its constants, in it.
     (program.source, program.defines) = (Source::Blob(Digest::of(&text)), Default::default());

@@ -6,6 +6,7 @@ mod scope;
 #[cfg(test)]
 mod tests;
 
+use farm_model::text::without_bom;
 use std::collections::BTreeMap;
 
 use farm_model::{
@@ -142,7 +143,7 @@ pub fn entry_name(name: &str) -> String {
 
 /// The lines that are neither blank nor comments, with their numbers.
 fn lines(file: &BaselineFile) -> impl Iterator<Item = (usize, &str)> {
-    let text = file.text.trim_start_matches('\u{feff}');
+    let text = without_bom(&file.text);
     let lines = text.lines().flat_map(|line| line.split('\r')).map(str::trim);
     (1..).zip(lines).filter(|(_, line)| !line.is_empty() && !line.starts_with('#'))
 }
@@ -167,7 +168,7 @@ pub fn parse_entry(line: &str) -> Result<Option<(String, Known)>, String> {
         let cell = cell.trim();
         cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell).trim()
     }
-    let mut rest = line.trim_start_matches('\u{feff}').trim().trim_end_matches(SEPARATORS).trim();
+    let mut rest = without_bom(line).trim().trim_end_matches(SEPARATORS).trim();
     if rest.is_empty() || bare(rest).starts_with('#') || rest.starts_with("\"#") {
         return Ok(None);
     }

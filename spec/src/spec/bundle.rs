@@ -1,5 +1,6 @@
 //! Gathers the files that a spec names, so that it can run on any host.
 
+use farm_model::text::without_bom;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -63,7 +64,7 @@ pub trait Files {
         let text = String::from_utf8_lossy(&self.read(path, MAX_TEXT_BYTES)?).into_owned();
         match text.contains('\0') {
             true => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
-            false => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+            false => Ok(without_bom(&text).to_owned()),
         }
     }
 }

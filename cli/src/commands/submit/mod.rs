@@ -1,97 +1,71 @@
 //! `farm submit`.
 
 mod bisect;
-mod flags;
 mod reports;
 
-use std::path::PathBuf;
+use clap::{ArgMatches, Args, FromArgMatches, Subcommand};
+use farm_client::gather::Submission;
 
-use clap::Parser;
-use farm_client::gather::{self, PreparedJob};
-use farm_model::SearchOptions;
-
-use self::flags::{Gemm, Job, Library, Search, Tests};
 use self::reports::Reports;
 use crate::error::{Error, Exit};
 use crate::flags::Follow;
 use crate::settings::Settings;
 use crate::{files, follow, terminal};
 
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Tune matrix multiplication: C = alpha * A * B + beta * C
-    TuneXgemm {
-        #[command(flatten)]
-        gemm: Gemm,
-        #[command(flatten)]
-        search: Search,
-        #[command(flatten)]
-        job: Job,
-    },
-    /// Tune every kernel and threshold of the CLBlast that is installed on each host
-    TuneClblast {
-        #[command(flatten)]
-        library: Library,
-        #[command(flatten)]
-        search: Search,
-        #[command(flatten)]
-        job: Job,
-    },
-    /// Tune your own kernel
-    Tune {
-        /// A TOML spec, or a T1 problem file ending in .json
-        spec: PathBuf,
-        #[command(flatten)]
-        search: Search,
-        #[command(flatten)]
-        job: Job,
-    },
-    /// Run a test suite, and compare its results with a baseline
-    Conformance {
-        #[command(flatten)]
-        tests: Tests,
-        #[command(flatten)]
-        reports: Reports,
-        #[command(flatten)]
-        job: Job,
-    },
+/// A job, and the flags that say what the command does once it has submitted it.
+pub struct Command {
+    submission: Submission,
+    ending: Ending,
+    reports: Reports,
 }
 
-impl Command {
-    /// The job, and what is to be done here once it has been submitted.
-    fn prepare(self) -> Result<(PreparedJob, Follow, Reports), Error> {
-        Ok(match self {
-            Self::TuneXgemm { gemm, search, job } => {
-                let mut search = SearchOptions::from(search);
-                search.shapes.extend(gemm.shape());
-                (gather::xgemm(gemm.task(), search, job.options())?, job.follow, Reports::default())
-            }
-            Self::TuneClblast { library, search, job } => (
-                gather::library(library.into(), search.into(), job.options())?,
-                job.follow,
-                Reports::default(),
-            ),
-            Self::Tune { spec, search, job } => (
-                gather::tuning(&spec, search.into(), job.options())?,
-                job.follow,
-                Reports::default(),
-            ),
-            Self::Conformance { tests, reports, job } => {
-                let prepared = gather::conformance(tests.into(), job.options(), &terminal::notice)?;
-                (prepared, job.follow, reports)
-            }
-        })
+#[derive(Args)]
+#[command(next_help_heading = "Job")]
+struct Ending {
+    /// Exit as `git bisect run` expects: 0 for good, 1 for bad, 125 if the build cannot be tested,
+    /// and 255 on any other error
+    #[arg(long, conflicts_with = "detach")]
+    bisect: bool,
+    #[command(flatten)]
+    follow: Follow,
+}
+
+// The client lists the kinds of job, so deriving this would take a second list.
+impl Subcommand for Command {
+    fn augment_subcommands(submit: clap::Command) -> clap::Command {
+        Submission::augment_subcommands(submit)
+            .mut_subcommand(Reports::KIND, Reports::augment_args)
+            .mut_subcommands(Ending::augment_args)
+    }
+
+    fn augment_subcommands_for_update(submit: clap::Command) -> clap::Command {
+        Self::augment_subcommands(submit)
+    }
+
+    fn has_subcommand(name: &str) -> bool {
+        Submission::has_subcommand(name)
+    }
+}
+
+impl FromArgMatches for Command {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let submission = Submission::from_arg_matches(matches)?;
+        let (_, flags) = matches.subcommand().expect("a submission is a subcommand");
+        let reports = matches.subcommand_matches(Reports::KIND).map(Reports::from_arg_matches);
+        let reports = reports.transpose()?.unwrap_or_default();
+        Ok(Self { submission, ending: Ending::from_arg_matches(flags)?, reports })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|command| *self = command)
     }
 }
 
 pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
-    let (Command::TuneXgemm { job, .. }
-    | Command::TuneClblast { job, .. }
-    | Command::Tune { job, .. }
-    | Command::Conformance { job, .. }) = &command;
-    let is_bisecting = job.bisect;
+    let Command { submission, ending, reports } = command;
+    let Ending { bisect: is_bisecting, follow: flags } = ending;
     let ended = async {
-        let (prepared, flags, reports) = command.prepare()?;
+        let prepared = submission.prepare(&terminal::notice)?;
         reports.check_writable()?;
         files::check_writable(flags.results.as_deref())?;
 
@@ -112,21 +86,4 @@ pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
     ended
         .await
         .or_else(|error| if is_bisecting { Ok(bisect::exit_after(&error)) } else { Err(error) })
-}
-
-#[derive(Parser)]
-#[command(no_binary_name = true)]
-struct SubmitArguments {
-    #[command(subcommand)]
-    command: Command,
-}
-
-/// For a job of a sweep file. An error is one line, without advice on usage.
-pub fn prepare_from_arguments(arguments: Vec<String>) -> Result<PreparedJob, String> {
-    let parsed = SubmitArguments::try_parse_from(arguments).map_err(|error| {
-        let message = error.to_string();
-        let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-        cause.split_whitespace().collect::<Vec<_>>().join(" ")
-    })?;
-    parsed.command.prepare().map(|(job, ..)| job).map_err(|error| error.to_string())
 }

@@ -10,6 +10,7 @@ use crate::error::{Error, at};
 use crate::{files, stored};
 
 #[derive(Default, clap::Args)]
+#[command(next_help_heading = None)]
 pub struct Reports {
     /// Write the results to this file as JUnit XML
     #[arg(long, value_name = "FILE", conflicts_with = "detach")]
@@ -23,6 +24,9 @@ pub struct Reports {
 }
 
 impl Reports {
+    /// The kind of job that takes these flags.
+    pub const KIND: &str = "conformance";
+
     pub fn check_writable(&self) -> Result<(), Error> {
         files::check_writable(self.junit.as_deref())?;
         files::check_writable(self.markdown.as_deref())?;

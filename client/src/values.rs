@@ -1,11 +1,38 @@
-//! How flags' values are read.
+//! How options' values are read.
 
 use std::str::FromStr;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use farm_expr::{Bindings, Value};
 use farm_model::Precision;
+use farm_spec::parse_milliseconds;
 use strum::VariantNames;
+
+/// A time such as `2m`. Python may also give a number of seconds.
+#[derive(Clone, Copy, serde::Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Time {
+    pub milliseconds: u64,
+}
+
+impl FromStr for Time {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        parse_milliseconds(text).map(|milliseconds| Self { milliseconds })
+    }
+}
+
+impl TryFrom<Value> for Time {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        match value.as_f64() {
+            Some(seconds) => format!("{:.0}ms", seconds * 1000.0).parse(),
+            None => value.to_string().parse(),
+        }
+    }
+}
 
 pub fn one_of<T>() -> impl TypedValueParser<Value = T>
 where

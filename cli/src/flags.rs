@@ -1,7 +1,5 @@
 //! Flags and help texts that several commands share.
 
-pub mod values;
-
 use std::path::PathBuf;
 
 use farm_client::location::{CONFIG_VARIABLE, COORDINATOR_VARIABLE, TOKEN_FILE_VARIABLE};

@@ -1,0 +1,68 @@
+//! The kinds of job that can be submitted, each with its options.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+
+use super::conformance::{ConformanceOptions, conformance};
+use super::gemm::GemmOptions;
+use super::job::{JobOptions, PreparedJob};
+use super::library::LibraryOptions;
+use super::search::Search;
+use super::tuning::tuning;
+use crate::error::Error;
+use crate::notice::OnNotice;
+
+#[derive(Subcommand)]
+pub enum Submission {
+    /// Tune matrix multiplication: C = alpha * A * B + beta * C
+    TuneXgemm {
+        #[command(flatten)]
+        gemm: GemmOptions,
+        #[command(flatten)]
+        search: Search,
+        #[command(flatten)]
+        job: JobOptions,
+    },
+    /// Tune every kernel and threshold of the CLBlast that is installed on each host
+    TuneClblast {
+        #[command(flatten)]
+        library: LibraryOptions,
+        #[command(flatten)]
+        search: Search,
+        #[command(flatten)]
+        job: JobOptions,
+    },
+    /// Tune your own kernel
+    Tune {
+        /// A TOML spec, or a T1 problem file ending in .json
+        spec: PathBuf,
+        #[command(flatten)]
+        search: Search,
+        #[command(flatten)]
+        job: JobOptions,
+    },
+    /// Run a test suite, and compare its results with a baseline
+    Conformance {
+        #[command(flatten)]
+        tests: ConformanceOptions,
+        #[command(flatten)]
+        job: JobOptions,
+    },
+}
+
+impl Submission {
+    /// Has a subcommand for each kind of job, whose arguments describe that kind's options.
+    pub fn parser() -> clap::Command {
+        Self::augment_subcommands(clap::Command::new("submit").no_binary_name(true))
+    }
+
+    pub fn prepare(self, on_notice: &OnNotice) -> Result<PreparedJob, Error> {
+        match self {
+            Self::TuneXgemm { gemm, search, job } => gemm.prepare(search.into(), job),
+            Self::TuneClblast { library, search, job } => library.prepare(search.into(), job),
+            Self::Tune { spec, search, job } => tuning(&spec, search.into(), job),
+            Self::Conformance { tests, job } => conformance(tests, job, on_notice),
+        }
+    }
+}
