@@ -1,11 +1,11 @@
 //! Finds the host's OpenCL drivers by their files, without loading any.
 
-use farm_model::text::without_bom;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fs, io};
 
+use farm_model::text::without_bom;
 use farm_model::{Digest, DriverBuild};
 
 use crate::config::{Config, DriverConfig};
@@ -57,8 +57,7 @@ pub fn find(config: &Config, scratch: &Path) -> Vec<Driver> {
             true => fs::read_to_string(&file).unwrap_or_default(),
             false => file.display().to_string(),
         };
-        let library =
-            without_bom(&library).trim().lines().next().unwrap_or_default().trim();
+        let library = without_bom(&library).trim().lines().next().unwrap_or_default().trim();
         let is_repeated = !is_icd(&file) && found.values().any(|(known, _)| known == library);
         if !library.is_empty() && !is_repeated {
             let file_name = file.file_name().unwrap_or_default().to_string_lossy();

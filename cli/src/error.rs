@@ -9,7 +9,7 @@ use farm_model::text::plain;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
     Done = 0,
-    /// It ran to its end without the wanted result.
+    /// The command ran to its end without the wanted result.
     Unsuccessful = 1,
     BadInput = 2,
     Unreachable = 3,

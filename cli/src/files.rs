@@ -17,7 +17,7 @@ pub fn check_writable(path: Option<&Path>) -> Result<(), Error> {
     Ok(())
 }
 
-/// Likewise for a folder, which must be empty if it is there.
+/// Checks that a folder can be written to, and is empty if it is there.
 pub fn check_empty_folder(folder: &Path) -> Result<(), Error> {
     let is_new = !folder.exists();
     std::fs::create_dir_all(folder).map_err(at(folder))?;

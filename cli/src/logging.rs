@@ -35,7 +35,8 @@ pub fn start(format: LogFormat) {
 
 /// The variable alone proves nothing: a desktop's terminals inherit it.
 fn goes_to_journal() -> bool {
-    let own = rustix::fs::fstat(std::io::stderr()).map(|it| format!("{}:{}", it.st_dev, it.st_ino));
+    let own =
+        rustix::fs::fstat(std::io::stderr()).map(|stat| format!("{}:{}", stat.st_dev, stat.st_ino));
     own.is_ok_and(|own| std::env::var("JOURNAL_STREAM") == Ok(own))
 }
 

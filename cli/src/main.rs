@@ -31,7 +31,7 @@ fn main() -> ExitCode {
     let command_line = match CommandLine::try_parse() {
         Ok(parsed) => parsed,
         // git would take the usual code for a bad commit.
-        Err(error) if error.use_stderr() && std::env::args_os().any(|it| it == "--bisect") => {
+        Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--bisect") => {
             complain(&error);
             return ExitCode::from(Exit::StopBisecting as u8);
         }

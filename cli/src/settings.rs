@@ -18,7 +18,7 @@ use crate::flags::Global;
 use crate::logging::LogFormat;
 use crate::terminal::{self, Output};
 
-/// As in the Debian package's unit for the coordinator.
+/// The data directory in the Debian package's unit for the coordinator.
 pub const PACKAGED_DATA_DIR: &str = "/var/lib/farm/coordinator";
 
 pub struct Settings {

@@ -15,7 +15,8 @@ pub async fn job(client: &Client, name: &str, with_logs: bool) -> Result<StoredJ
 }
 
 pub async fn matrix(client: &Client, job: &Job) -> Result<Matrix, Error> {
-    let (mut results, mut matrix) = (client.results(job, false).await?, MatrixBuilder::new(job));
+    let mut results = client.results(job, false).await?;
+    let mut matrix = MatrixBuilder::new(job);
     while let Some(result) = results.try_next().await? {
         matrix.add(&result);
     }

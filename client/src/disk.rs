@@ -14,7 +14,8 @@ pub struct Disk;
 
 impl Files for Disk {
     fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-        let (file, mut bytes) = (File::open(path)?, Vec::new());
+        let file = File::open(path)?;
+        let mut bytes = Vec::new();
         if file.metadata()?.len() <= limit as u64
             && file.take(limit as u64 + 1).read_to_end(&mut bytes)? <= limit
         {
@@ -25,7 +26,7 @@ impl Files for Disk {
 
     fn opener(&self, path: &Path, limit: usize) -> io::Result<Opener> {
         // A pipe can be read only once.
-        if !path.metadata().is_ok_and(|it| it.is_file() && it.len() <= limit as u64) {
+        if !path.metadata().is_ok_and(|about| about.is_file() && about.len() <= limit as u64) {
             return self.read(path, limit).map(opener_in_memory);
         }
         let path = path.to_owned();

@@ -18,13 +18,13 @@ pub fn write_first_spec(
     spec: &Path,
 ) -> Result<Draft, Error> {
     let text = write_out_includes(source, &read_text(source)?, include, &Disk)?;
-    let folder = spec.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+    let folder = spec.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     let folder = folder.canonicalize().map_err(Error::at(folder))?;
     // A spec's paths are relative to it. The last part stays as it is, in case it is a link.
     let from_spec = |path: &Path| {
         let whole = match path.parent().zip(path.file_name()) {
             Some((parent, name)) => {
-                Path::new(".").join(parent).canonicalize().map(|it| it.join(name))
+                Path::new(".").join(parent).canonicalize().map(|folder| folder.join(name))
             }
             None => path.canonicalize(),
         };
@@ -34,7 +34,7 @@ pub fn write_first_spec(
     let include = include.iter().map(|path| from_spec(path)).collect::<Result<Vec<_>, Error>>()?;
     let paths = Paths { source: &from_spec(source)?, include: &include };
     let drafted =
-        draft(&text, kernel, &paths).map_err(|it| SpecError::new(source.display(), it))?;
+        draft(&text, kernel, &paths).map_err(|cause| SpecError::new(source.display(), cause))?;
     let file = std::fs::File::create_new(spec);
     file.and_then(|mut file| file.write_all(drafted.text.as_bytes())).map_err(Error::at(spec))?;
     Ok(drafted)

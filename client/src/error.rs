@@ -44,7 +44,7 @@ pub enum Error {
     /// A driver that the job brings does not load, or fails its probe.
     #[error("{0}")]
     DriverUnusable(String),
-    /// It was ended, cancelled or paused, or has no device left.
+    /// The session was ended, cancelled or paused, or has no device left.
     #[error("{0}")]
     SessionOver(String),
     /// The coordinator could not do what was rightly asked of it.
@@ -67,7 +67,7 @@ pub enum ErrorKind {
     AccessRefused,
     SessionOver,
     Io,
-    /// It failed, or is of another version.
+    /// The coordinator failed, or is of another version.
     Coordinator,
 }
 

@@ -38,7 +38,7 @@ pub struct Location {
 #[derive(Clone)]
 pub struct ConfigFile {
     pub path: PathBuf,
-    /// It was named, not found.
+    /// The user named the file; it was not found in a usual place.
     pub is_named: bool,
     pub(crate) text: String,
 }
@@ -52,7 +52,8 @@ struct ClientKeys {
 impl ConfigFile {
     fn find(named: Option<PathBuf>) -> Result<Option<Self>, Error> {
         let is_named = named.is_some();
-        let usual = || usual_folders().map(|it| it.join("config.toml")).find(|it| it.exists());
+        let usual =
+            || usual_folders().map(|folder| folder.join("config.toml")).find(|path| path.exists());
         let read = |path: PathBuf| Ok(Self { text: read_text(&path)?, path, is_named });
         named.or_else(usual).map(read).transpose()
     }
@@ -68,7 +69,8 @@ impl Location {
         let keys: ClientKeys =
             config.as_ref().map(ConfigFile::parse).transpose()?.unwrap_or_default();
         let coordinator = named.coordinator.or_else(|| env::var(COORDINATOR_VARIABLE).ok());
-        let beside_config = config.iter().find(|it| it.is_named).and_then(|it| it.path.parent());
+        let beside_config =
+            config.iter().find(|config| config.is_named).and_then(|config| config.path.parent());
         Ok(Self {
             coordinator: coordinator.or(keys.coordinator).filter(|url| !url.trim().is_empty()),
             token_file: named.token_file.or_else(|| path_in(TOKEN_FILE_VARIABLE)),

@@ -35,7 +35,8 @@ impl ServerCertVerifier for Pinned {
         let issuer = issuers.iter().find(is_pinned).ok_or_else(|| {
             Error::General("its certificate is not the one that the token pins".into())
         })?;
-        let (own, mut roots) = (ParsedCertificate::try_from(own)?, RootCertStore::empty());
+        let own = ParsedCertificate::try_from(own)?;
+        let mut roots = RootCertStore::empty();
         roots.add(issuer.clone())?;
         verify_server_cert_signed_by_trust_anchor(&own, &roots, issuers, now, algorithms().all)?;
         verify_server_name(&own, name).map(|()| ServerCertVerified::assertion())

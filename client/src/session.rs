@@ -24,9 +24,9 @@ const KEEP_OPEN_EVERY: Duration = Duration::from_millis(500);
 const PROPOSALS_AT_ONCE: usize = 1024;
 const SOURCE_BYTES_AT_ONCE: usize = 16 << 20;
 
-/// If it is dropped without [`Self::end`], the coordinator soon cancels its job.
+/// If a session is dropped without [`Self::end`], the coordinator soon cancels its job.
 pub struct Session {
-    /// As it was when it began.
+    /// The job as it was when the session began.
     pub job: Job,
     client: Arc<Client>,
     next_key: AtomicU64,
@@ -40,11 +40,10 @@ type Open = BTreeMap<TrialKey, (usize, Proposal, BTreeSet<ClassId>)>;
 impl Session {
     pub async fn open(client: Arc<Client>, mut prepared: PreparedJob) -> Result<Self, Error> {
         prepared.request.search.session.get_or_insert_with(SessionOptions::default);
-        let (job, mut keeper) = (client.submit(prepared).await?, JoinSet::new());
-        let (own, request) = (
-            client.clone(),
-            MeasureRequest { job: job.id.to_string(), ..MeasureRequest::default() },
-        );
+        let job = client.submit(prepared).await?;
+        let mut keeper = JoinSet::new();
+        let own = client.clone();
+        let request = MeasureRequest { job: job.id.to_string(), ..MeasureRequest::default() };
         keeper.spawn(async move {
             loop {
                 tokio::time::sleep(KEEP_OPEN_EVERY).await;
@@ -73,7 +72,8 @@ impl Session {
     ) -> Result<(), Error> {
         let mut waiting = configurations.into_iter().enumerate().peekable();
         while waiting.peek().is_some() {
-            let (mut open, mut bytes) = (Open::new(), 0);
+            let mut open = Open::new();
+            let mut bytes = 0;
             while let Some((index, (parameters, asked))) =
                 waiting.next_if(|_| open.len() < PROPOSALS_AT_ONCE && bytes < SOURCE_BYTES_AT_ONCE)
             {
@@ -82,7 +82,7 @@ impl Session {
                     self.next_key.fetch_add(1, Ordering::Relaxed)
                 ));
                 bytes += asked.source.len();
-                let classes = self.job.classes.iter().map(|it| it.class.clone()).collect();
+                let classes = self.job.classes.iter().map(|class| class.class.clone()).collect();
                 open.insert(key.clone(), (index, Proposal { key, parameters, asked }, classes));
             }
             let after = self.latest_result.load(Ordering::Relaxed);
@@ -147,8 +147,8 @@ fn answer_for_ended_classes(
         let notes: BTreeSet<_> = job
             .classes
             .iter()
-            .filter(|it| it.state.is_finished() && !it.note.is_empty())
-            .map(|it| format!("; {}", it.note))
+            .filter(|class| class.state.is_finished() && !class.note.is_empty())
+            .map(|class| format!("; {}", class.note))
             .collect();
         return Err(Error::SessionOver(format!(
             "session {} is no longer running ({}){}",
@@ -171,7 +171,8 @@ fn answer_for_ended_classes(
                     if class.skipped { Status::Skip } else { Status::NotRun },
                     class.note.clone(),
                 );
-                let (model, driver) = (class.info.name.clone(), class.info.driver.clone());
+                let model = class.info.name.clone();
+                let driver = class.info.driver.clone();
                 on_result(
                     *index,
                     TrialResult {

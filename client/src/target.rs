@@ -40,7 +40,7 @@ pub fn address_in(url: &str, default_port: u16) -> Result<String, Error> {
     let has_port = address.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
     let address = if has_port { address.into() } else { format!("{address}:{default_port}") };
     let parsed = address.parse::<tonic::codegen::http::uri::Authority>();
-    match parsed.is_ok_and(|it| it.port().is_some() && !it.host().is_empty()) {
+    match parsed.is_ok_and(|authority| authority.port().is_some() && !authority.host().is_empty()) {
         true => Ok(address),
         false => Err(Error::Setting(format!(
             "`{url}` is not a coordinator's address: expected HOST:PORT"
@@ -49,7 +49,7 @@ pub fn address_in(url: &str, default_port: u16) -> Result<String, Error> {
 }
 
 impl Target {
-    /// `None` for the embedded farm.
+    /// Returns `None` for the embedded farm.
     pub fn of(location: &Location, holder: Holder) -> Result<Option<Self>, Error> {
         let url = location.coordinator.as_ref().map(|url| url.trim().to_lowercase());
         let credential = match url.as_deref() {
@@ -78,15 +78,15 @@ impl Target {
         Ok(Self { address: address_in(url, DEFAULT_PORT)?, credential: Some(credential) })
     }
 
-    /// It connects when it is first used, and again whenever it has broken.
+    /// The connection is made when it is first used, and again whenever it has broken.
     pub fn connection(&self) -> Result<Connection, Error> {
         let endpoint = match &self.credential {
             None => Endpoint::from_shared(format!("http://{}", self.address)),
             Some(credential) => Endpoint::from_shared(format!("https://{}", self.address))
-                .and_then(|it| {
-                    let host = it.uri().host().unwrap_or_default().trim_matches(['[', ']']);
+                .and_then(|endpoint| {
+                    let host = endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']']);
                     let tls = ClientTlsConfig::new().domain_name(host).timeout(ANSWER_WITHIN);
-                    it.tls_config_with_verifier(tls, Arc::new(Pinned(credential.pin.clone())))
+                    endpoint.tls_config_with_verifier(tls, Arc::new(Pinned(credential.pin.clone())))
                 }),
         };
         // Without pings, a connection that a partition has cut would look healthy for hours.

@@ -84,7 +84,7 @@ fn previous(file: &Path) -> PathBuf {
 /// Every file that may hold a token of this user, now or later.
 pub fn possible_files(location: &Location) -> Vec<PathBuf> {
     let folders = location.token_folders.iter().cloned().chain(usual_folders());
-    let files =
-        folders.flat_map(|folder| [Holder::User, Holder::Agent].map(|it| it.file_in(&folder)));
+    let files = folders
+        .flat_map(|folder| [Holder::User, Holder::Agent].map(|holder| holder.file_in(&folder)));
     files.chain(location.token_file.clone()).flat_map(|file| [previous(&file), file]).collect()
 }

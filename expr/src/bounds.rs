@@ -16,7 +16,7 @@ impl Bounds {
         Self { low: value.clone(), high: value }
     }
 
-    /// `None` for several texts, and for integers mixed with floats, which divide differently.
+    /// Returns `None` for several texts, and for integers mixed with floats, which divide differently.
     pub fn around<'a>(values: impl IntoIterator<Item = &'a Value>) -> Option<Self> {
         let mut values = values.into_iter();
         values.next().cloned().map(Self::exactly).and_then(|first| values.try_fold(first, widen))
@@ -53,7 +53,7 @@ fn widen(Bounds { low, high }: Bounds, value: &Value) -> Option<Bounds> {
     Some(Bounds { low, high })
 }
 
-/// `None` where nothing is known, which includes every case in which evaluating might fail.
+/// Returns `None` where nothing is known, which includes every case in which evaluating might fail.
 pub(super) fn bounds(node: &Node, of_name: &impl Fn(usize) -> Option<Bounds>) -> Option<Bounds> {
     match node {
         Node::Const(value) => Some(Bounds::exactly(value.clone())),

@@ -61,7 +61,7 @@ fn choose(condition: Operand, then: Operand, otherwise: Operand) -> Operand {
 
 fn binary(op: Op, left: Operand, right: Operand) -> Operand {
     use Op::*;
-    let is_word = |it: &Operand| matches!(it, Operand::Known(Value::Text(_)));
+    let is_word = |operand: &Operand| matches!(operand, Operand::Known(Value::Text(_)));
     match (&left, &right) {
         (Operand::Known(a), Operand::Known(b)) => {
             return eval::apply(op, a.clone(), b.clone()).map_or(Operand::failed(), Operand::Known);

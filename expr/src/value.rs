@@ -49,7 +49,7 @@ impl Value {
             .ok_or_else(|| format!("{what} is a whole number from {least} to 2^48, not {self}"))
     }
 
-    /// Whether it can be the value of a `#define`.
+    /// Whether this can be the value of a `#define`.
     pub fn fits_a_macro(&self) -> bool {
         match self {
             Self::Int(_) => true,

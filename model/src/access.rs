@@ -1,4 +1,3 @@
-use crate::text::without_bom;
 use std::fmt;
 use std::str::FromStr;
 
@@ -6,6 +5,7 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::{Digest, api_enum, id_type};
+use crate::text::without_bom;
 use crate::wire::wire_struct;
 
 id_type!(TokenName);

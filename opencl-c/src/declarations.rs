@@ -30,7 +30,7 @@ const QUALIFIERS: [&str; 16] = [
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
-    /// As a spec names it, such as `uint` or `float4`.
+    /// A numeric type as a spec names it, such as `uint` or `float4`.
     Number(String),
     Struct {
         fields: Rc<[Variable]>,
@@ -40,7 +40,7 @@ pub enum Type {
     Image(String),
     Sampler,
     Void,
-    /// One that a spec cannot describe, or that is not declared.
+    /// A type that a spec cannot describe, or that is not declared.
     Other(String),
 }
 
@@ -51,7 +51,7 @@ pub struct Variable {
     pub is_pointer: bool,
     /// For an array, all of its dimensions multiplied.
     pub length: Option<i64>,
-    /// Those that apply to it, or to what it points to, without their underscores.
+    /// The qualifiers of the variable, or of what it points to, without their underscores.
     pub qualifiers: Vec<String>,
 }
 
@@ -102,7 +102,9 @@ pub fn builtin_type(word: &str) -> Option<Type> {
     let scalar = word.trim_end_matches(|c: char| c.is_ascii_digit());
     let is_vector = ["", "2", "3", "4", "8", "16"].contains(&&word[scalar.len()..]);
     Some(match word {
-        _ if is_vector && scalar.parse::<Element>().is_ok_and(|it| it.to_string() == scalar) => {
+        _ if is_vector
+            && scalar.parse::<Element>().is_ok_and(|element| element.to_string() == scalar) =>
+        {
             Type::Number(word.into())
         }
         "size_t" | "uintptr_t" => Type::Number("ulong".into()),
@@ -119,7 +121,9 @@ pub fn builtin_type(word: &str) -> Option<Type> {
 
 /// The tokens without their `__attribute__((…))`s, and the insides of those.
 fn split_attributes(tokens: &[String]) -> (Vec<String>, Vec<String>) {
-    let (mut kept, mut attributes, mut at) = (Vec::new(), Vec::new(), 0);
+    let mut kept = Vec::new();
+    let mut attributes = Vec::new();
+    let mut at = 0;
     while let Some(token) = tokens.get(at) {
         let end = if token == "__attribute__" || token == "{" {
             bracketed(tokens, at + usize::from(token != "{")).1
@@ -152,11 +156,13 @@ pub struct Item {
 }
 
 pub fn top_level_items(tokens: &[String]) -> Vec<Item> {
-    let (mut items, mut start, mut at) = (Vec::new(), 0, 0);
+    let mut items = Vec::new();
+    let mut start = 0;
+    let mut at = 0;
     while let Some(token) = tokens.get(at) {
         let end = if matches!(&**token, "(" | "{") { bracketed(tokens, at).1 } else { at + 1 };
         let ends_in_a_list =
-            || split_attributes(&tokens[start..at]).0.last().is_some_and(|it| it == ")");
+            || split_attributes(&tokens[start..at]).0.last().is_some_and(|token| token == ")");
         if token == ";" {
             items.push(Item { whole: start..at, body: None });
             start = end;
@@ -214,9 +220,10 @@ impl Declarations {
         let (tokens, attributes) = split_attributes(tokens);
         let (base, rest) = self.base_type(&tokens, &attributes, depth);
         let declarator = |tokens: &[String]| {
-            let name = tokens.iter().position(|it| is_name(it) && qualifier(it).is_none())?;
-            let (mut variable, mut at) =
-                (Variable { name: tokens[name].clone(), ..base.clone() }, name + 1);
+            let name =
+                tokens.iter().position(|token| is_name(token) && qualifier(token).is_none())?;
+            let mut variable = Variable { name: tokens[name].clone(), ..base.clone() };
+            let mut at = name + 1;
             variable.is_pointer |= tokens[..name].contains(&"*".into());
             while tokens.get(at).is_some_and(|token| token == "[") {
                 let (inside, end) = bracketed(tokens, at);
@@ -240,7 +247,8 @@ impl Declarations {
         depth: usize,
     ) -> (Variable, usize) {
         let mut base = Variable::unnamed(Type::Void);
-        let (mut words, mut at) = (Vec::new(), 0);
+        let mut words = Vec::new();
+        let mut at = 0;
         while let Some(token) = tokens.get(at).filter(|token| is_name(token)) {
             let is_integer =
                 ["signed", "unsigned", "char", "short", "int", "long"].contains(&&**token);
@@ -256,11 +264,12 @@ impl Declarations {
                 (base.of_type, base.is_pointer, base.length) =
                     (known.of_type.clone(), known.is_pointer, known.length);
                 base.qualifiers
-                    .extend(known.qualifiers.iter().filter(|it| *it != "typedef").cloned());
+                    .extend(known.qualifiers.iter().filter(|word| *word != "typedef").cloned());
                 words.push("");
             } else {
                 words.push(token);
-                let width = ["char", "short", "long"].into_iter().find(|it| words.contains(it));
+                let width =
+                    ["char", "short", "long"].into_iter().find(|width| words.contains(width));
                 let name = format!(
                     "{}{}",
                     if words.contains(&"unsigned") { "u" } else { "" },
@@ -283,7 +292,8 @@ impl Declarations {
         depth: usize,
     ) -> (Type, usize) {
         let tag = tokens.get(at + 1).filter(|token| is_name(token));
-        let (keyword, open) = (&*tokens[at], at + 1 + usize::from(tag.is_some()));
+        let keyword = &*tokens[at];
+        let open = at + 1 + usize::from(tag.is_some());
         let key = format!("{keyword} {}", tag.map_or("", |tag| tag));
         let has_body = tokens.get(open).is_some_and(|token| token == "{");
         let end = if has_body { bracketed(tokens, open).1 } else { open };
@@ -300,7 +310,7 @@ impl Declarations {
                     && !tokens[open..end]
                         .iter()
                         .chain(attributes)
-                        .any(|it| it.trim_matches('_') == "aligned") =>
+                        .any(|word| word.trim_matches('_') == "aligned") =>
             {
                 let members = split_outside_brackets(&tokens[open + 1..end - 1], ";").into_iter();
                 let fields = members.flat_map(|member| self.variables(member, depth + 1)).collect();

@@ -18,7 +18,7 @@ pub const EITHER_DRIVER: [DriverMacros; 2] = [DriverMacros::Fewest, DriverMacros
 #[derive(Clone, Default)]
 pub struct Macros {
     pub defined: IndexMap<String, String>,
-    /// These count in conditions, and stay as names in the code.
+    /// Assumed macros count in conditions, and stay as names in the code.
     pub assumed: IndexMap<String, String>,
     pub driver: DriverMacros,
     /// The device's, where one is known.
@@ -26,7 +26,7 @@ pub struct Macros {
 }
 
 impl Macros {
-    /// Those that `-D` and other options give.
+    /// The macros that `-D` and other options give.
     pub fn in_options(options: &str) -> Self {
         let mut words = shlex::split(options).unwrap_or_default().into_iter();
         let mut defined = IndexMap::new();
@@ -64,12 +64,15 @@ impl Macros {
     /// Whether the driver is taken to define a name that nothing else does.
     pub(super) fn driver_defines(&self, name: &str) -> bool {
         match &self.extensions {
-            Some(extensions) if name.starts_with("cl_") => extensions.iter().any(|it| it == name),
+            Some(extensions) if name.starts_with("cl_") => {
+                extensions.iter().any(|extension| extension == name)
+            }
             None if name == "cl_khr_fp64" => true,
             _ if name == FAST_MATH => false,
             _ => {
-                let is_reserved =
-                    ["__", "cl_", "FP_FAST_", "POCL_"].iter().any(|it| name.starts_with(it));
+                let is_reserved = ["__", "cl_", "FP_FAST_", "POCL_"]
+                    .iter()
+                    .any(|prefix| name.starts_with(prefix));
                 // Include guards are often named like this, and no driver defines them.
                 let is_guard = name.trim_end_matches('_').to_uppercase().ends_with("_H");
                 self.driver == DriverMacros::Most && is_reserved && !is_guard

@@ -51,13 +51,16 @@ pub fn is_name(token: &str) -> bool {
 
 /// The value of an integer expression without names.
 pub fn evaluate(tokens: &[String]) -> Option<i64> {
-    let words: Vec<_> = tokens.iter().map(|it| it.trim_end_matches(['u', 'U', 'l', 'L'])).collect();
+    let words: Vec<_> =
+        tokens.iter().map(|token| token.trim_end_matches(['u', 'U', 'l', 'L'])).collect();
     Expr::parse(&words.join(" "), &[], Dialect::C).ok()?.eval(&[]).ok()?.as_i64()
 }
 
 /// The tokens after the bracket at `open` and before its match, split at their own commas.
 pub fn bracketed(tokens: &[String], open: usize) -> (Vec<&[String]>, usize) {
-    let (mut parts, mut start, mut depth) = (Vec::new(), open + 1, 0);
+    let mut parts = Vec::new();
+    let mut start = open + 1;
+    let mut depth = 0;
     for (at, token) in tokens.iter().enumerate().skip(open) {
         depth += i32::from(matches!(&**token, "(" | "[" | "{"));
         depth -= i32::from(matches!(&**token, ")" | "]" | "}"));
@@ -102,7 +105,8 @@ pub fn preprocess(source: &str, given: &Macros) -> Result<Preprocessed, String> 
 pub fn whole_lines(text: &str) -> impl Iterator<Item = (String, usize)> {
     let mut lines = text.lines();
     std::iter::from_fn(move || {
-        let (mut whole, mut count) = (lines.next()?.to_owned(), 1);
+        let mut whole = lines.next()?.to_owned();
+        let mut count = 1;
         while whole.trim_end().ends_with('\\') {
             whole.truncate(whole.trim_end().len() - 1);
             let Some(next) = lines.next() else { break };
@@ -150,7 +154,8 @@ impl Preprocessor<'_> {
     }
 
     fn directive(&mut self, text: &str) -> Result<(), String> {
-        let (tokens, just_tested) = (tokenize(text), self.just_tested.take());
+        let tokens = tokenize(text);
+        let just_tested = self.just_tested.take();
         let Some((kind, rest)) = tokens.split_first() else { return Ok(()) };
         let name = rest.first().cloned().unwrap_or_default();
         for words in rest.windows(3).filter(|words| words[1] == "==" && is_name(&words[0])) {
@@ -204,17 +209,19 @@ impl Preprocessor<'_> {
     /// Expands a directive's expression, and notes the names that are left in it.
     fn note_names(&mut self, tokens: Vec<String>) -> Result<Vec<String>, String> {
         let tokens = self.expand(tokens, &mut Vec::new())?;
-        let (names, at) = (tokens.iter().filter(|token| is_name(token)), self.out.tokens.len());
+        let names = tokens.iter().filter(|token| is_name(token));
+        let at = self.out.tokens.len();
         self.out.read_by_directives.extend(names.map(|name| (at, name.clone())));
         Ok(tokens)
     }
 
     fn condition(&mut self, tokens: &[String]) -> Result<bool, String> {
-        let (mut resolved, mut rest) = (Vec::new(), tokens.iter());
+        let mut resolved = Vec::new();
+        let mut rest = tokens.iter();
         while let Some(token) = rest.next() {
             if token == "defined" {
                 let first = rest.next();
-                let name = if first.is_some_and(|it| it == "(") {
+                let name = if first.is_some_and(|token| token == "(") {
                     (rest.next(), rest.next()).0
                 } else {
                     first
@@ -244,11 +251,13 @@ impl Preprocessor<'_> {
             return Err(format!("its macros nest deeper than {MAX_DEPTH}"));
         }
         self.spend(tokens.len())?;
-        let (mut out, mut at) = (Vec::new(), 0);
+        let mut out = Vec::new();
+        let mut at = 0;
         while let Some(name) = tokens.get(at) {
             at += 1;
             let is_called = tokens.get(at).is_some_and(|next| next == "(");
-            let found = self.macros.get(name).filter(|it| it.parameters.is_none() || is_called);
+            let found =
+                self.macros.get(name).filter(|found| found.parameters.is_none() || is_called);
             let Some(found) = found.filter(|_| !open.contains(name)) else {
                 out.push(name.clone());
                 continue;
@@ -273,7 +282,9 @@ impl Preprocessor<'_> {
     ) -> Result<Vec<String>, String> {
         let mut out: Vec<String> = Vec::new();
         let names = parameters.as_deref().unwrap_or_default();
-        for (at, token) in body.iter().enumerate().filter(|(_, it)| *it != "##" && *it != "#") {
+        for (at, token) in
+            body.iter().enumerate().filter(|(_, token)| *token != "##" && *token != "#")
+        {
             let is_pasted = at > 0 && body[at - 1] == "##";
             let is_raw = is_pasted || body.get(at + 1).is_some_and(|next| next == "##");
             let position = |name: &str| names.iter().position(|own| own == name);
@@ -290,7 +301,7 @@ impl Preprocessor<'_> {
                 }
                 Some(argument) if is_raw => argument,
                 Some(argument) => {
-                    // It counts as a level, but hides no macro.
+                    // The empty name counts as a level, but hides no macro.
                     open.push(String::new());
                     (self.expand(argument, open)?, open.pop()).0
                 }

@@ -22,7 +22,8 @@ pub fn compiles_alike(source: &str, kernel: &str, builds: &[Macros; 2]) -> bool 
 }
 
 fn reached_from(tokens: &[String], kernel: &str) -> Option<Vec<Vec<String>>> {
-    let (mut left, mut reached) = (top_level_items(tokens), Vec::new());
+    let mut left = top_level_items(tokens);
+    let mut reached = Vec::new();
     let mut names = HashSet::from([kernel]);
     for _ in 0..MAX_CALL_DEPTH {
         let found: Vec<_> = left
@@ -36,7 +37,11 @@ fn reached_from(tokens: &[String], kernel: &str) -> Option<Vec<Vec<String>>> {
             return Some(reached);
         }
         for own in found.into_iter().map(|item| &tokens[item.whole]) {
-            names.extend(own.iter().map(|it| &**it).filter(|it| is_name(it) && !is_builtin(it)));
+            names.extend(
+                own.iter()
+                    .map(|token| &**token)
+                    .filter(|token| is_name(token) && !is_builtin(token)),
+            );
             reached.push(own.to_vec());
         }
     }
@@ -56,8 +61,8 @@ mod tests {
             kernel void branches(global int *o) {\n#if A == 1\n*o = 1;\n#endif\n}
             kernel void plain(global int *o) { *o = 7; }";
         let builds = ["-DA=1", "-DA=2"].map(Macros::in_options);
-        let alike =
-            ["calls", "typed", "branches", "plain"].map(|it| compiles_alike(source, it, &builds));
+        let alike = ["calls", "typed", "branches", "plain"]
+            .map(|kernel| compiles_alike(source, kernel, &builds));
         assert_eq!(alike, [false, false, false, true]);
     }
 }

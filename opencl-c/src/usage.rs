@@ -45,9 +45,12 @@ pub fn undefined_names(tokens: &[String], declared: &Declarations) -> IndexMap<S
             || declared.types.contains_key(word(at))
             || is_free(at) && (is_free(at + 1) || follows_qualifier && word(at + 1) == "*")
     };
-    let (mut known, mut types) = (HashSet::new(), HashSet::new());
+    let mut known = HashSet::new();
+    let mut types = HashSet::new();
     // The bracket depths at which a comma leads to another declared name.
-    let (mut depth, mut lists, mut expects_name) = (0, Vec::new(), false);
+    let mut depth = 0;
+    let mut lists = Vec::new();
+    let mut expects_name = false;
     for at in 0..tokens.len() {
         let previous = word(at.wrapping_sub(1));
         match word(at) {
@@ -136,7 +139,7 @@ impl<'a> Body<'a> {
     fn axis_of_call(&self, at: usize) -> Option<usize> {
         let is_query = ["get_global_", "get_local_", "get_group_"]
             .iter()
-            .any(|it| self.word(at).starts_with(it));
+            .any(|prefix| self.word(at).starts_with(prefix));
         self.word(at + 2).parse().ok().filter(|axis| is_query && *axis < 3)
     }
 
@@ -169,7 +172,7 @@ impl<'a> Body<'a> {
     /// Whether `name` is in the size of an array in local memory.
     pub fn sizes_local_memory(&self, name: &str) -> bool {
         let is_local =
-            |statement: &&[String]| statement.iter().any(|it| qualifier(it) == Some("local"));
+            |statement: &&[String]| statement.iter().any(|token| qualifier(token) == Some("local"));
         self.tokens
             .split(|token| token == ";")
             .filter(is_local)
@@ -215,7 +218,7 @@ impl<'a> Body<'a> {
         })
     }
 
-    /// As for a SPIR-V kernel.
+    /// Whether nothing is known of the kernel's body, as with SPIR-V.
     pub fn is_unknown(&self) -> bool {
         self.tokens.is_empty()
     }

@@ -80,7 +80,8 @@ impl Connection {
     }
 
     fn follow(&self, py: Python, id: &str, on_progress: &Bound<PyAny>) -> PyResult<String> {
-        let (latest, id) = (Mutex::new(None), id.into());
+        let latest = Mutex::new(None);
+        let id = id.into();
         let following = self.0.follow_job(&id, |job| *locked(&latest) = Some(job_json(job)));
         let show = || {
             let news = locked(&latest).take();

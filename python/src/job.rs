@@ -6,7 +6,7 @@ use farm_report::job::{progress_line, result_line};
 
 use crate::errors::to_json;
 
-/// As `--json` gives it, with each class's label, progress and state in words.
+/// The job as `--json` gives it, with each class's label, progress and state in words.
 pub fn job_json(job: &Job) -> String {
     let in_words = |class: &ClassReport| {
         plain(&if class.state == JobState::Running {
@@ -15,7 +15,10 @@ pub fn job_json(job: &Job) -> String {
             result_line(class)
         })
     };
-    let lines: Vec<_> =
-        job.classes.iter().map(|it| (plain(&it.label()), it.progress(), in_words(it))).collect();
+    let lines: Vec<_> = job
+        .classes
+        .iter()
+        .map(|class| (plain(&class.label()), class.progress(), in_words(class)))
+        .collect();
     to_json(&(farm_report::job::json(job), lines))
 }

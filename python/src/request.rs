@@ -55,7 +55,7 @@ impl Request {
             text = with_arrays(&path.display().to_string(), &text, changes)?;
         }
         let search = from_json::<Search>(options)?.into();
-let job = from_json(options)?;
+        let job = from_json(options)?;
         let prepared =
             py.detach(|| gather::tuning_of_text(&path, text, &Overlay(files), search, job));
         Ok(Self(Some(prepared.map_err(of_client)?).into()))

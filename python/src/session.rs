@@ -34,9 +34,11 @@ impl Session {
         let asked = |(parameters, source, outputs, untimed, least_runs)| {
             (parameters, Asked { source, outputs, untimed, least_runs })
         };
-        let (session, all) = (self.0.clone(), all.into_iter().map(asked).collect());
-        // It holds no more than one result for each configuration and class.
-        let ((sender, results), mut task) = (mpsc::unbounded_channel(), JoinSet::new());
+        let session = self.0.clone();
+        let all = all.into_iter().map(asked).collect();
+        // The channel holds no more than one result for each configuration and class.
+        let (sender, results) = mpsc::unbounded_channel();
+        let mut task = JoinSet::new();
         let measuring = async move {
             if let Err(error) =
                 session.measure(all, |index, result| drop(sender.send(Ok((index, result))))).await

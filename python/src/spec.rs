@@ -72,7 +72,7 @@ pub fn with_arrays(
         let all = spec.get_mut("args").and_then(Value::as_array_mut).into_iter().flatten();
         let found = all
             .filter_map(Value::as_table_mut)
-            .find(|it| it.get("name").and_then(Value::as_str) == Some(&argument));
+            .find(|table| table.get("name").and_then(Value::as_str) == Some(&argument));
         let found = found.ok_or_else(|| {
             InputError::new_err(format!("{name}: the spec has no argument `{argument}`"))
         })?;

@@ -12,7 +12,7 @@ use crate::errors::of_client;
 
 const LOOK_UP_EVERY: Duration = Duration::from_millis(100);
 
-/// Its thread keeps sessions open while Python does something else. It never enters Python.
+/// The runtime's thread keeps sessions open while Python does something else. It never enters Python.
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     Builder::new_multi_thread()
         .worker_threads(1)
@@ -26,7 +26,7 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// It is printed at the next wait.
+/// The note is printed at the next wait.
 pub fn note(text: String) {
     let mut notices = locked(&NOTICES);
     if notices.last() != Some(&text) {

@@ -34,7 +34,7 @@ impl Version {
 }
 
 impl Requirement {
-    /// `None` if only the driver can tell.
+    /// Returns `None` if only the driver can tell.
     pub fn is_met_by(&self, device: &DeviceInfo) -> Option<bool> {
         match self {
             Self::Extension(name) => Some(device.has_extension(name)),

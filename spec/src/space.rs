@@ -192,7 +192,9 @@ impl Space {
 
     /// Every allowed point, if there are at most `limit` and a short walk finds them all.
     pub fn enumerate(&self, limit: usize) -> Option<Vec<Point>> {
-        let (mut cursor, mut steps, mut points) = (self.cursor(), 1_000_000, Vec::new());
+        let mut cursor = self.cursor();
+        let mut steps = 1_000_000;
+        let mut points = Vec::new();
         loop {
             match self.advance(&mut cursor, &mut steps) {
                 Step::Found(point) if points.len() < limit => points.push(point),
@@ -205,11 +207,14 @@ impl Space {
     /// How many points it has, and whether that is an estimate from a sample. `None` if the
     /// constraints leave too little of a large space to tell.
     pub fn size(&self) -> Option<(f64, bool)> {
-        let combinations: f64 = self.parameters.iter().map(|it| it.values.len() as f64).product();
+        let combinations: f64 =
+            self.parameters.iter().map(|parameter| parameter.values.len() as f64).product();
         if self.levels.iter().all(|level| level.constraints.is_empty()) {
             return Some((combinations, false)).filter(|_| combinations.is_finite());
         }
-        let (mut cursor, mut steps, mut count) = (self.cursor(), STEPS_TO_COUNT, 0.0);
+        let mut cursor = self.cursor();
+        let mut steps = STEPS_TO_COUNT;
+        let mut count = 0.0;
         loop {
             match self.advance(&mut cursor, &mut steps) {
                 Step::Found(_) => count += 1.0,
@@ -217,7 +222,8 @@ impl Space {
                 Step::Paused => break,
             }
         }
-        let (mut rng, draws) = (rand_chacha::ChaCha8Rng::seed_from_u64(0), self.draws());
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(0);
+        let draws = self.draws();
         let allowed = (0..draws).filter(|_| self.draw(&mut cursor, &mut rng)).count();
         let estimate = combinations * allowed as f64 / draws as f64;
         (allowed >= 10 && estimate.is_finite()).then_some((estimate, true))

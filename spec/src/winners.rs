@@ -69,8 +69,12 @@ impl Winners {
         limits: &Limits,
         problem: &Bindings,
     ) -> Result<Option<Choice>, String> {
-        let names: Vec<_> =
-            self.entries.iter().take(1).flat_map(|it| it.rule.problem.keys().cloned()).collect();
+        let names: Vec<_> = self
+            .entries
+            .iter()
+            .take(1)
+            .flat_map(|entry| entry.rule.problem.keys().cloned())
+            .collect();
         if problem.len() != names.len() || !names.iter().all(|name| problem.contains_key(name)) {
             return Err(format!("the problem needs just these values: {}", names.join(", ")));
         }
@@ -89,7 +93,8 @@ impl Winners {
 }
 
 impl Rule {
-    /// Its expressions read the parameters, the constants, the problem and the device's limits, in that order.
+    /// A rule's expressions read the parameters, the constants, the problem and the device's limits,
+    /// in that order.
     pub fn parse(&self, text: &str) -> Result<Expr, ExprError> {
         let own = [&self.parameters, &self.constants, &self.problem]
             .into_iter()
@@ -112,7 +117,7 @@ impl Rule {
 }
 
 impl Entry {
-    /// `None` if it is not valid there.
+    /// Returns `None` if the configuration is not valid for this device and problem.
     fn apply(&self, limits: &Limits, problem: &Bindings) -> Option<Choice> {
         let rule = &self.rule;
         let typed = |(name, own): (&String, &Value)| match own {
@@ -125,19 +130,20 @@ impl Entry {
         let values: Vec<_> = values.chain(limits.constants().map(|(_, value)| value)).collect();
         let value = |text: &String| rule.parse(text).ok()?.eval(&values).ok();
         let sizes = |texts: &[String], least| {
-            texts.iter().map(|it| value(it)?.as_size(least).ok()).collect::<Option<Vec<_>>>()
+            texts.iter().map(|text| value(text)?.as_size(least).ok()).collect::<Option<Vec<_>>>()
         };
         let (global_size, local_size) = (sizes(&rule.global, 1)?, sizes(&rule.local, 1)?);
-        let is_valid = rule.constraints.iter().all(|it| value(it).is_some_and(|it| it.is_true()))
-            && global_size.iter().zip(&local_size).all(|(global, local)| global % local == 0)
-            && local_size
-                .iter()
-                .zip(&limits.max_work_item_sizes)
-                .all(|(size, most)| *size as u64 <= *most)
-            && local_size.iter().map(|size| *size as f64).product::<f64>()
-                <= limits.max_work_group_size as f64
-            && sizes(&rule.local_bytes, 1)?.iter().sum::<usize>() as u64
-                <= limits.local_memory_bytes;
+        let is_valid =
+            rule.constraints.iter().all(|text| value(text).is_some_and(|value| value.is_true()))
+                && global_size.iter().zip(&local_size).all(|(global, local)| global % local == 0)
+                && local_size
+                    .iter()
+                    .zip(&limits.max_work_item_sizes)
+                    .all(|(size, most)| *size as u64 <= *most)
+                && local_size.iter().map(|size| *size as f64).product::<f64>()
+                    <= limits.max_work_group_size as f64
+                && sizes(&rule.local_bytes, 1)?.iter().sum::<usize>() as u64
+                    <= limits.local_memory_bytes;
         let fill_in = |options: String, (name, value): (&String, &Value)| {
             options.replace(&format!("{{{name}}}"), &value.to_string())
         };

@@ -72,7 +72,9 @@ fn only_what_is_worse_than_on_the_other_driver_fails() {
 
 #[test]
 fn build_that_loses_a_device_or_no_longer_compiles_a_test_is_worse() {
-    let sandbox = with_suite(Sandbox::new().with_one_worker());
+    let mut sandbox = with_suite(Sandbox::new().with_one_worker());
+    // A build finds its rules by `$BUILD`, which is never the user's own variable.
+    sandbox.set_env("BUILD", "elsewhere");
     sandbox.write_build("one", "");
     sandbox.write_build("two", "");
     sandbox.write(

@@ -1,12 +1,12 @@
 //! The Khronos OpenCL-CTS. Each subtest of each program is a test, run in a process of its own.
 
-use farm_model::text::without_bom;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use farm_model::text::without_bom;
 use farm_model::{Outcome, Status, Subtest};
 use futures_util::future::BoxFuture;
 use serde::Deserialize;

@@ -29,10 +29,11 @@ impl Family {
             oldest: self.library.oldest_version,
             missing,
         };
-        let program = programs.iter().rfind(|it| definition(it, self.parameters[0]).is_some());
+        let program =
+            programs.iter().rfind(|program| definition(program, self.parameters[0]).is_some());
         let mut source = without_comments(program.map_or("", String::as_str)).into_owned();
-        let thresholds = self.library.families.iter().filter(|it| it.kernel().is_none());
-        let thresholds = thresholds.flat_map(|it| it.parameters);
+        let thresholds = self.library.families.iter().filter(|family| family.kernel().is_none());
+        let thresholds = thresholds.flat_map(|family| family.parameters);
         let thresholds = thresholds
             .filter_map(|name| Some((name.to_string(), definition(&source, name)?.1.into())))
             .collect();
@@ -64,7 +65,9 @@ fn definition(source: &str, name: &str) -> Option<(Range<usize>, i64)> {
 /// a kernel's head may sit in a branch of a condition.
 fn keep_kernels(source: &str, names: &[&str]) -> Option<String> {
     let head = pattern(r"__kernel[^{;]*?void\s+([A-Za-z0-9_]+)\s*\([^{;]*\{");
-    let (mut kept, mut rest, mut missing) = (String::new(), source, names.to_vec());
+    let mut kept = String::new();
+    let mut rest = source;
+    let mut missing = names.to_vec();
     while let Some(kernel) = head.captures(rest) {
         let whole = kernel.get(0)?;
         let mut depth = 1;
@@ -74,7 +77,7 @@ fn keep_kernels(source: &str, names: &[&str]) -> Option<String> {
         })?;
         let (before, definition) = rest[..=whole.end() + body].split_at(whole.start());
         kept += before;
-        // One that a later kernel calls is a plain function in some branch.
+        // A kernel that a later kernel calls is a plain function in some branch.
         let is_called =
             pattern(&format!(r"(?m)^\s+{}\(", &kernel[1])).is_match(&rest[whole.end()..]);
         if names.contains(&&kernel[1]) || is_called {

@@ -6,9 +6,9 @@ use farm_spec::data::blas::{BlasCall, Routine};
 
 #[derive(Debug)]
 pub struct Library {
-    /// Its key in an agent's config, and the start of its jobs' names.
+    /// The library's key in an agent's config, and the start of its jobs' names.
     pub id: &'static str,
-    /// As people write it.
+    /// The library's name as people write it.
     pub name: &'static str,
     /// The Debian package that has it.
     pub package: &'static str,
@@ -17,7 +17,7 @@ pub struct Library {
     pub build_options: fn(&DeviceInfo) -> &'static str,
     /// In the order in which they are settled: a threshold comes after the kernels that it rests on.
     pub families: &'static [&'static Family],
-    /// Whether it has a routine in a precision.
+    /// Whether the library has a routine in a precision.
     pub has: fn(Routine, Precision) -> bool,
 }
 
@@ -25,9 +25,9 @@ pub struct Library {
 #[derive(Debug)]
 pub struct Family {
     pub library: &'static Library,
-    /// As users and the library's database call it.
+    /// The family's name for users and in the library's database.
     pub name: &'static str,
-    /// As the library's function for overriding calls it.
+    /// The family's name in the library's function for overriding.
     pub table: &'static str,
     /// A call of this routine builds the program that has the family's values.
     pub built_by: Routine,
@@ -54,7 +54,7 @@ pub enum Method {
     Search(Kernel),
     /// By real calls with each of these values.
     Choice(&'static [i64]),
-    /// It is the size from which one kernel takes over from another. Both are timed in real calls.
+    /// The family is the size from which one kernel takes over from another. Both are timed in real calls.
     Crossover,
 }
 
@@ -66,9 +66,9 @@ pub struct Kernel {
     pub signature: &'static str,
     /// What it computes, with the routine's sizes and other keys of `reference.blas`.
     pub reference: (Routine, &'static str),
-    /// Its launch sizes, constraints and values, as a part of a spec. `$BYTES` is an element's size.
+    /// The kernel's launch sizes, constraints and values, as a part of a spec. `$BYTES` is an element's size.
     pub space: &'static str,
-    /// Its claim to the budget, by how much of applications' time it can save.
+    /// The kernel's claim to the budget, by how much of applications' time it can save.
     pub weight: f64,
 }
 
@@ -88,8 +88,8 @@ pub struct Call(pub Routine, pub Vec<usize>, pub Storage);
 impl Call {
     /// The scales are those that the library's own tuners use.
     pub fn in_precision(&self, precision: Precision) -> BlasCall {
-        let (Self(routine, sizes, Storage { by_rows, transposed }), complex) =
-            (self.clone(), precision.is_complex());
+        let Self(routine, sizes, Storage { by_rows, transposed }) = self.clone();
+        let complex = precision.is_complex();
         let scale = [2.0, if complex { 0.5 } else { 0.0 }];
         BlasCall { routine, sizes, alpha: scale, beta: scale, complex, by_rows, transposed }
     }
@@ -106,8 +106,8 @@ impl Library {
     /// Takes `-` for `_`, and any case.
     pub fn family(&self, name: &str) -> Result<&'static Family, String> {
         let wanted = name.trim().to_lowercase().replace('-', "_");
-        self.families.iter().copied().find(|it| it.name == wanted).ok_or_else(|| {
-            let known: Vec<_> = self.families.iter().map(|it| it.name).collect();
+        self.families.iter().copied().find(|family| family.name == wanted).ok_or_else(|| {
+            let known: Vec<_> = self.families.iter().map(|family| family.name).collect();
             format!("{} has no family `{name}` (there are {})", self.name, known.join(", "))
         })
     }
@@ -134,7 +134,7 @@ impl Family {
         }
     }
 
-    /// Its sizes, with those that `shape` has in place of the defaults.
+    /// The family's sizes, with those that `shape` has in place of the defaults.
     pub fn sizes_with(&self, shape: &Bindings) -> Bindings {
         let size = |&(name, default, _): &(&str, i64, i64)| {
             (name.to_owned(), shape.get(name).cloned().unwrap_or(default.into()))
@@ -163,7 +163,7 @@ impl Family {
         self.settings(parameters).into_iter().chain(forcing).collect()
     }
 
-    /// Its own values among settings of the library.
+    /// The family's own values among settings of the library.
     pub fn parameters_in(&self, settings: &Bindings) -> Bindings {
         let own = |(name, value): (&String, &Value)| {
             Some((name.strip_prefix(self.table)?.strip_prefix('.')?.to_owned(), value.clone()))

@@ -81,13 +81,14 @@ impl LibraryKernel {
     /// The one that a problem of a library's job is for.
     pub fn of_problem(library: &Library, problem: &Bindings) -> Option<Self> {
         let code = problem.get("PRECISION")?.as_i64()?;
-        let precision = Precision::ALL.into_iter().find(|it| i64::from(it.code()) == code)?;
+        let precision = Precision::ALL.into_iter().find(|known| i64::from(known.code()) == code)?;
         Some(Self { family: library.family(&problem.get("FAMILY")?.to_string()).ok()?, precision })
     }
 
     /// What its trials' problems start with.
     pub fn label(&self) -> Bindings {
-        let (name, code) = (Value::Text(self.family.name.into()), i64::from(self.precision.code()));
+        let name = Value::Text(self.family.name.into());
+        let code = i64::from(self.precision.code());
         [("FAMILY".into(), name), ("PRECISION".into(), code.into())].into()
     }
 
@@ -121,21 +122,24 @@ impl LibraryTask for LibraryTuning {
     fn kernels(&self) -> Result<Vec<LibraryKernel>, String> {
         let library = self.library();
         let named: Vec<_> =
-            self.families.iter().map(|it| library.family(it)).collect::<Result<_, _>>()?;
-        let is_named =
-            |family: &Family| named.is_empty() || named.iter().any(|it| it.name == family.name);
+            self.families.iter().map(|name| library.family(name)).collect::<Result<_, _>>()?;
+        let is_named = |family: &Family| {
+            named.is_empty() || named.iter().any(|wanted| wanted.name == family.name)
+        };
         let precisions = Precision::ALL
             .into_iter()
-            .filter(|it| self.precisions.is_empty() || self.precisions.contains(it));
+            .filter(|precision| self.precisions.is_empty() || self.precisions.contains(precision));
         let of_precision = |precision| {
-            let families = library
-                .families
-                .iter()
-                .filter(move |it| is_named(it) && (library.has)(it.built_by, precision));
+            let families = library.families.iter().filter(move |family| {
+                is_named(family) && (library.has)(family.built_by, precision)
+            });
             families.map(move |family| LibraryKernel { family, precision })
         };
         let kernels: Vec<_> = precisions.flat_map(of_precision).collect();
-        match named.iter().find(|family| kernels.iter().all(|it| it.family.name != family.name)) {
+        match named
+            .iter()
+            .find(|family| kernels.iter().all(|kernel| kernel.family.name != family.name))
+        {
             Some(family) => {
                 Err(format!("{} does not use {} in that precision", library.name, family.name))
             }

@@ -6,11 +6,12 @@ use farm_spec::data::Element;
 use super::LibraryKernel;
 
 impl LibraryKernel {
-    /// Empty for a family without a kernel.
+    /// The spec is empty for a family without a kernel.
     pub fn spec(&self, device: &DeviceInfo) -> String {
         let Self { family, precision } = *self;
         let Some(kernel) = family.kernel() else { return String::new() };
-        let ((routine, reference), element) = (kernel.reference, precision.element());
+        let (routine, reference) = kernel.reference;
+        let element = precision.element();
         let (parts, scale) = if precision.is_complex() { (2, "[2.0, 0.5]") } else { (1, "2.0") };
         // Kernels take a half scalar as a float.
         let scalar = if element == Element::Half { Element::Float } else { element };
@@ -20,10 +21,8 @@ impl LibraryKernel {
                     let is_output = routine.operands().last() == Some(&name);
                     let is_input =
                         routine.operands().contains(&name) && (!is_output || routine.updates());
-                    let (length, fill) = (
-                        length.trim_end_matches(']'),
-                        if is_input { ", fill = 'random'" } else { "" },
-                    );
+                    let length = length.trim_end_matches(']');
+                    let fill = if is_input { ", fill = 'random'" } else { "" };
                     format!(
                         "name = '{name}', type = '{element}', size = '{parts} * {length}', output = {is_output}{fill}"
                     )

@@ -6,13 +6,13 @@ use std::time::Duration;
 use farm_client::location::data_dir;
 use farm_client::target::Target;
 use farm_client::tokens::Holder;
+use farm_client::values::pair;
 use farm_spec::parse_milliseconds;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use tokio_util::sync::CancellationToken;
 
 use crate::confinement::confinement_warning;
 use crate::error::{Error, Exit};
-use farm_client::values::pair;
 use crate::logging::{self, LogFormat};
 use crate::settings::Settings;
 use crate::signals::StopSignals;
@@ -66,7 +66,8 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit, Error> {
         }
         None => data_dir()?.join("agent").join(config.host_name()),
     };
-    let (leaving, mut signals) = (CancellationToken::new(), StopSignals::new()?);
+    let leaving = CancellationToken::new();
+    let mut signals = StopSignals::new()?;
     let told_twice = async {
         signals.next().await;
         systemd::stopping();

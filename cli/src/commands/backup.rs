@@ -21,7 +21,8 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     settings.output.print(
         &serde_json::json!({ "file": path, "bytes": bytes, "damage": damage }),
         || {
-            let listed: String = damage.iter().map(|it| format!("\nDAMAGED: {it}")).collect();
+            let listed: String =
+                damage.iter().map(|damage| format!("\nDAMAGED: {damage}")).collect();
             format!("wrote {} ({:.1} MB){listed}", path.display(), bytes as f64 / 1e6)
         },
     )?;

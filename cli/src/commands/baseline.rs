@@ -36,8 +36,8 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     // Files are named by model and version, so builds and single devices of one version share theirs.
     let mut versions = Vec::<Vec<&ClassReport>>::new();
     for class in classes {
-        let is_own = |it: &&mut Vec<&ClassReport>| {
-            Scope::of(&it[0].info, true) == Scope::of(&class.info, true)
+        let is_own = |group: &&mut Vec<&ClassReport>| {
+            Scope::of(&group[0].info, true) == Scope::of(&class.info, true)
         };
         match versions.iter_mut().find(is_own) {
             Some(version) => version.push(class),
@@ -85,8 +85,8 @@ fn update_folder(
     by_driver: bool,
 ) -> Result<Vec<PathBuf>, Error> {
     let class = version[0];
-    let (files, mut observed) =
-        (baseline_folder(folder, &terminal::notice)?, Observed::of(stored, version)?);
+    let files = baseline_folder(folder, &terminal::notice)?;
+    let mut observed = Observed::of(stored, version)?;
     // The new entries must go where no other file overrules them.
     let own = Scope::of(&class.info, false);
     let overrules = |file: &BaselineFile| {
@@ -108,7 +108,7 @@ fn update_folder(
     Ok(update_failures(&fails, &observed, &inherited, false)?.into_iter().chain(flakes).collect())
 }
 
-/// `None` if nothing had to be written. With `even_if_empty`, a missing file is always made.
+/// Returns `None` if nothing had to be written. With `even_if_empty`, a missing file is always made.
 fn update_failures(
     path: &Path,
     observed: &Observed,

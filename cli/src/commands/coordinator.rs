@@ -70,8 +70,10 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit, Error> {
         Some(text) if text.trim().eq_ignore_ascii_case("off") => None,
         named => named.map(resolve).transpose()?.or(usual_http),
     };
-    let (listener, mut signals) = (coordinator.listen(address)?, StopSignals::new()?);
-    let (url, mut dashboard) = (coordinator.url_of(&listener), None);
+    let listener = coordinator.listen(address)?;
+    let mut signals = StopSignals::new()?;
+    let url = coordinator.url_of(&listener);
+    let mut dashboard = None;
     if let Some(address) = http {
         dashboard = Some(coordinator.serve_dashboard(address).await?);
     }

@@ -1,9 +1,9 @@
 //! `farm device`.
 
+use farm_client::values::one_of;
 use farm_model::{Device, DeviceAction, DeviceState};
 
 use crate::error::{Error, Exit};
-use farm_client::values::one_of;
 use crate::settings::Settings;
 use crate::terminal;
 

@@ -27,8 +27,11 @@ fn text(report: &DiffReport) -> String {
         0 => String::new(),
         unlisted => format!("\n\nand {unlisted} more"),
     };
-    let unfinished: String =
-        report.unfinished.iter().map(|it| format!("\n\nUNFINISHED: {it} was cancelled")).collect();
+    let unfinished: String = report
+        .unfinished
+        .iter()
+        .map(|job| format!("\n\nUNFINISHED: {job} was cancelled"))
+        .collect();
     format!("{} → {}: {}{changes}{more}{unfinished}", report.before, report.after, report.summary())
 }
 

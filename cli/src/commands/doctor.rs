@@ -12,7 +12,8 @@ use crate::terminal::devices;
 
 pub async fn run(settings: &Settings) -> Result<Exit, Error> {
     let local = Local::survey(settings.agent.clone(), HashMap::new()).await?;
-    let (host, drivers) = (local.host(), local.drivers());
+    let host = local.host();
+    let drivers = local.drivers();
     let is_healthy = host.advice.is_empty()
         && host.devices.iter().all(|device| device.state == DeviceState::Ready);
     let warning = confinement_warning(&settings.agent);

@@ -26,7 +26,8 @@ pub async fn run(settings: Settings) -> Result<Exit, Error> {
     drop(std::fs::remove_file(folder.socket()));
     let listener = UnixListener::bind(folder.socket()).map_err(at(&folder.path))?;
 
-    let (clients, jobs) = (folder.clients_lock()?, coordinator.clone());
+    let clients = folder.clients_lock()?;
+    let jobs = coordinator.clone();
     let unused = tokio::task::spawn_blocking(move || {
         while clients.lock().is_ok() && jobs.is_busy() && clients.unlock().is_ok() {
             std::thread::sleep(Duration::from_millis(100));
@@ -36,7 +37,8 @@ pub async fn run(settings: Settings) -> Result<Exit, Error> {
     let agent = async {
         // `farm jobs` and its like need no driver loaded.
         coordinator.devices_are_wanted().await;
-        let (own, never) = (folder.connection()?, CancellationToken::new());
+        let own = folder.connection()?;
+        let never = CancellationToken::new();
         let accept_drivers = settings.agent.accept_drivers.or(Some(true));
         let config = farm_agent::Config { idle_exit: None, accept_drivers, ..settings.agent };
         Ok::<_, Error>(farm_agent::run(config, &folder.path, own, never, || ()).await?)

@@ -34,7 +34,11 @@ pub struct Args {
 }
 
 fn identity(settings: &Settings, args: &Args, old: Option<Identity>) -> Result<Identity, Error> {
-    let listen = settings.server.listen.as_ref().and_then(|it| it.rsplit_once(':')?.1.parse().ok());
+    let listen = settings
+        .server
+        .listen
+        .as_ref()
+        .and_then(|address| address.rsplit_once(':')?.1.parse().ok());
     let node = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let url = args.address.as_ref().or(old.as_ref().map(|old| &old.address)).unwrap_or(&node);
     let address = address_in(url, listen.unwrap_or(DEFAULT_PORT))?;
@@ -63,7 +67,8 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
             "today's tokens pin another key, and all would have to be replaced; add --force for that".into(),
         ));
     }
-    let (address, pin) = (identity.address.clone(), identity.pin.clone());
+    let address = identity.address.clone();
+    let pin = identity.pin.clone();
     folder.stop_service()?;
     let setup = Setup::new(Store::open(&folder.path)?, identity)?;
 
@@ -76,7 +81,8 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
         &terminal::notice,
     )?;
     let needs_agent = has_new_pin || !setup.has_token(Role::Agent);
-    let agent = needs_agent.then(|| setup.issue(Role::Agent)).transpose()?.map(|it| it.reveal());
+    let agent =
+        needs_agent.then(|| setup.issue(Role::Agent)).transpose()?.map(|token| token.reveal());
     let certificate = setup.certificate.clone();
     drop(setup);
 

@@ -21,7 +21,8 @@ pub struct Args {
 }
 
 fn ask() -> Result<String, Error> {
-    let (input, mut text) = (std::io::stdin(), String::new());
+    let input = std::io::stdin();
+    let mut text = String::new();
     if input.is_terminal() {
         terminal::note("paste the token:");
         input.read_line(&mut text)?;
@@ -48,7 +49,9 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
         &terminal::notice,
     )?;
     let is_started = is_service && package::start(AGENT)?;
-    let (name, role, address) = (token.name, token.role, target.address);
+    let name = token.name;
+    let role = token.role;
+    let address = target.address;
     let json = serde_json::json!({
         "coordinator": address, "name": name, "role": role, "file": file, "started": is_started,
     });

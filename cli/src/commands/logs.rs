@@ -22,8 +22,8 @@ pub struct Args {
 pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let client = settings.connect().await?;
     let job = client.job(&args.job).await?;
-    let (mut results, mut out) =
-        (client.results(&job, true).await?, BufWriter::new(std::io::stdout()));
+    let mut results = client.results(&job, true).await?;
+    let mut out = BufWriter::new(std::io::stdout());
     let mut shown = 0;
     while let Some(result) = results.try_next().await? {
         if !args.trial.map_or_else(|| has_log(&result), |number| number == result.number) {

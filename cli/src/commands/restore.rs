@@ -41,7 +41,7 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
             ),
         };
         let damage: String =
-            damage.iter().flat_map(|it| ["\nDAMAGED in the backup: ", it]).collect();
+            damage.iter().flat_map(|damage| ["\nDAMAGED in the backup: ", damage]).collect();
         format!("Restored into {}.{damage}{next}", folder.path.display())
     })?;
     Ok(if damage.is_empty() { Exit::Done } else { Exit::Unsuccessful })

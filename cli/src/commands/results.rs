@@ -2,6 +2,7 @@
 
 use std::io::{BufWriter, Write};
 
+use farm_client::values::one_of;
 use farm_expr::describe;
 use farm_model::text::milliseconds;
 use farm_model::{Job, JobKind, Status, TrialResult};
@@ -12,7 +13,6 @@ use tokio_stream::StreamExt;
 
 use crate::error::{Error, Exit};
 use crate::flags::JOB;
-use farm_client::values::one_of;
 use crate::settings::Settings;
 use crate::terminal;
 
@@ -36,7 +36,8 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
             && (args.status.is_empty() || args.status.contains(&result.outcome.status))
     };
     let mut results = client.results(&job, false).await?;
-    let (mut out, mut rows) = (BufWriter::new(std::io::stdout()), Vec::new());
+    let mut out = BufWriter::new(std::io::stdout());
+    let mut rows = Vec::new();
     while let Some(result) = results.try_next().await? {
         let result = in_hindsight(&job, result);
         match is_wanted(&result) {

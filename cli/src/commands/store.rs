@@ -58,7 +58,8 @@ fn check_path(path: PathBuf) -> Result<StoreCheck, Error> {
 
 /// A damaged store's farm does not start, so it cannot always be asked.
 async fn check_farm(settings: &Settings) -> Result<StoreCheck, Error> {
-    let (own, embedded) = (DataDir::of(settings, None)?.path, embedded::folder_path()?);
+    let own = DataDir::of(settings, None)?.path;
+    let embedded = embedded::folder_path()?;
     if Target::of(&settings.location, Holder::User)?.is_none() {
         if !Store::exists_in(&embedded) && Store::exists_in(&own) {
             return check_path(own);

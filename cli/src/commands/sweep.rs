@@ -116,11 +116,13 @@ async fn control(settings: &Settings, name: String, action: SweepAction) -> Resu
 
 async fn list(settings: &Settings) -> Result<(), Error> {
     let client = settings.connect().await?;
-    let (sweeps, mut rows) = (client.sweeps().await?, Vec::new());
+    let sweeps = client.sweeps().await?;
+    let mut rows = Vec::new();
     for sweep in &sweeps {
         let runs = client.runs(&sweep.name).await?;
         let latest = runs.first().map(|run| NightSummary::of(run).title()).unwrap_or_default();
-        let (schedule, zone) = (sweep.schedule.clone(), sweep.time_zone.clone());
+        let schedule = sweep.schedule.clone();
+        let zone = sweep.time_zone.clone();
         rows.push(vec![sweep.name.clone(), schedule, zone, next_run(sweep), latest]);
     }
     let header = ["SWEEP", "SCHEDULE", "TIME ZONE", "NEXT RUN", "LATEST RUN"];
@@ -174,7 +176,7 @@ async fn start(
     Ok(if NightSummary::of(&night.run).is_clean() { Exit::Done } else { Exit::Unsuccessful })
 }
 
-/// Also writes its report to `file`.
+/// Prints a night, and writes its report to `file`.
 fn print_night(
     settings: &Settings,
     night: &RenderedNight,

@@ -1,5 +1,6 @@
 //! `farm token`.
 
+use farm_client::values::one_of;
 use farm_coordinator::wall_clock;
 use farm_model::text::date;
 use farm_model::{Role, Token};
@@ -7,7 +8,6 @@ use farm_spec::parse_milliseconds;
 use serde_json::Value;
 
 use crate::error::{Error, Exit};
-use farm_client::values::one_of;
 use crate::settings::Settings;
 use crate::terminal;
 
@@ -69,10 +69,9 @@ pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
             let tokens = client.tokens().await?;
             let row = |token: &Token| {
                 let expires = token.expires_at.map_or("never".into(), date);
-                let (name, role) = (
-                    token.name.to_string(),
-                    format!("{}{}", token.role, if token.drivers { ", drivers" } else { "" }),
-                );
+                let name = token.name.to_string();
+                let role =
+                    format!("{}{}", token.role, if token.drivers { ", drivers" } else { "" });
                 vec![name, role, state(token).into(), date(token.created_at), expires]
             };
             settings.output.print(&Vec::from_iter(tokens.iter().map(json)), || {

@@ -57,7 +57,7 @@ fn matrix_report(job: &Job, matrix: &Matrix) -> String {
 }
 
 fn row(row: &Row) -> Vec<String> {
-    let cells = row.cells.iter().map(|it| it.as_ref().map_or("-".into(), cell));
+    let cells = row.cells.iter().map(|result| result.as_ref().map_or("-".into(), cell));
     [row.test.to_string()].into_iter().chain(cells).collect()
 }
 

@@ -9,6 +9,7 @@ pub fn of_job(job: &Job) -> String {
 }
 
 pub fn of_class(report @ ClassReport { info, class, .. }: &ClassReport) -> String {
-    let (name, driver) = (report.short_label(), info.driver_label());
+    let name = report.short_label();
+    let driver = info.driver_label();
     format!("{name} ({} {driver}), class {}", info.platform, class.of_devices())
 }

@@ -64,12 +64,13 @@ fn library_report(class: &ClassReport, report: &LibraryReport) -> Vec<String> {
 }
 
 fn shape_report(class: &ClassReport, shape: &ShapeReport) -> Option<String> {
-    let (standing, dropped) = (Standing::of(class, shape), winner::dropped(shape));
+    let standing = Standing::of(class, shape);
+    let dropped = winner::dropped(shape);
     (standing.is_some() || !dropped.is_empty()).then_some(())?;
     let problem =
         (!shape.problem.is_empty()).then(|| format!("problem: {}", describe(&shape.problem)));
-    let coverage =
-        winner::coverage(shape).map(|it| format!("{it}, with {}", winner::cache_state(class)));
+    let coverage = winner::coverage(shape)
+        .map(|coverage| format!("{coverage}, with {}", winner::cache_state(class)));
     let lines = problem
         .into_iter()
         .chain(coverage)
@@ -79,7 +80,8 @@ fn shape_report(class: &ClassReport, shape: &ShapeReport) -> Option<String> {
 }
 
 fn standing_report(standing: &Standing) -> String {
-    let (title, verification) = (standing.title(), standing.verification());
+    let title = standing.title();
+    let verification = standing.verification();
     let best = format!("{title} ({verification}): {}", speed(standing.best));
     let trade_off = match standing.trade_off() {
         rows if rows.is_empty() => String::new(),

@@ -17,7 +17,7 @@ impl Client {
     pub async fn hosts(&self) -> Result<Vec<Host>, Error> {
         loop {
             let answer = self.farm_api().list_hosts(ListHostsRequest {}).await?;
-            let mut hosts: Vec<Host> = decode(answer.map(|it| it.hosts))?;
+            let mut hosts: Vec<Host> = decode(answer.map(|answer| answer.hosts))?;
             if !self.is_embedded() {
                 return Ok(hosts);
             }
@@ -45,6 +45,6 @@ impl Client {
     ) -> Result<Vec<Device>, Error> {
         self.wait_for_embedded_devices().await?;
         let request = ControlDeviceRequest { device, action: action.to_wire() };
-        decode(self.farm_api().control_device(request).await?.map(|it| it.devices))
+        decode(self.farm_api().control_device(request).await?.map(|answer| answer.devices))
     }
 }

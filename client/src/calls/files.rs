@@ -41,7 +41,8 @@ fn chunks_in(path: &Path) -> Option<impl Stream<Item = Chunk> + Send + use<>> {
 impl Client {
     /// Sends those that the farm lacks. It keeps each under its digest.
     pub async fn upload(&self, arrays: &[ArraySource], files: &[PlainFile]) -> Result<(), Error> {
-        let digests = arrays.iter().map(|it| &it.digest).chain(files.iter().map(|it| &it.digest));
+        let digests =
+            arrays.iter().map(|array| &array.digest).chain(files.iter().map(|file| &file.digest));
         let mut missing: BTreeSet<_> = digests.map(Digest::to_string).collect();
         if !missing.is_empty() {
             match self
@@ -58,7 +59,8 @@ impl Client {
                 self.put(&array.path, &array.digest, chunks_of(array)).await?;
             }
         }
-        let (all, mut sent) = (files.len(), 0);
+        let all = files.len();
+        let mut sent = 0;
         for PlainFile { path, digest, .. } in files {
             if missing.remove(&**digest) {
                 self.put(path, digest, chunks_in(path)).await?;
@@ -89,8 +91,8 @@ impl Client {
 
     pub async fn download(&self, digest: &Digest) -> Result<Vec<u8>, Error> {
         let request = Blob { digest: digest.to_string() };
-        let (mut chunks, mut bytes) =
-            (self.farm_api().get_blob(request).await?.into_inner(), Vec::new());
+        let mut chunks = self.farm_api().get_blob(request).await?.into_inner();
+        let mut bytes = Vec::new();
         while let Some(chunk) = chunks.message().await? {
             bytes.extend(chunk.data);
         }
@@ -105,8 +107,8 @@ impl Client {
         }
         let folder = path.parent().unwrap_or(path);
         let mut file = tempfile::NamedTempFile::new_in(folder).map_err(Error::at(folder))?;
-        let (mut chunks, mut bytes) =
-            (self.farm_api().backup(BackupRequest {}).await?.into_inner(), 0);
+        let mut chunks = self.farm_api().backup(BackupRequest {}).await?.into_inner();
+        let mut bytes = 0;
         while let Some(chunk) = chunks.message().await? {
             file.write_all(&chunk.data).map_err(Error::at(path))?;
             bytes += chunk.data.len();

@@ -50,7 +50,7 @@ impl Client {
             let before = jobs.last().map(|job| job.number);
             let request = ListJobsRequest { limit: missing.min(JOBS_PER_CALL), before };
             let page: Vec<Job> =
-                decode(self.farm_api().list_jobs(request).await?.map(|it| it.jobs))?;
+                decode(self.farm_api().list_jobs(request).await?.map(|answer| answer.jobs))?;
             if page.is_empty() {
                 break;
             }

@@ -25,7 +25,12 @@ impl Client {
     }
 
     pub async fn sweeps(&self) -> Result<Vec<Sweep>, Error> {
-        decode(self.sweeps_api().list_sweeps(api::ListSweepsRequest {}).await?.map(|it| it.sweeps))
+        decode(
+            self.sweeps_api()
+                .list_sweeps(api::ListSweepsRequest {})
+                .await?
+                .map(|answer| answer.sweeps),
+        )
     }
 
     pub async fn control_sweep(&self, name: String, action: SweepAction) -> Result<Sweep, Error> {
@@ -41,7 +46,7 @@ impl Client {
     /// Newest first.
     pub async fn runs(&self, sweep: &str) -> Result<Vec<SweepRun>, Error> {
         let request = api::SweepName { name: sweep.into() };
-        decode(self.sweeps_api().list_runs(request).await?.map(|it| it.runs))
+        decode(self.sweeps_api().list_runs(request).await?.map(|answer| answer.runs))
     }
 
     /// A sweep's name alone means its latest night.
@@ -65,7 +70,7 @@ impl Client {
             undo: note.is_none(),
             note: note.unwrap_or_default(),
         };
-        decode(self.sweeps_api().accept_problems(request).await?.map(|it| it.problems))
+        decode(self.sweeps_api().accept_problems(request).await?.map(|answer| answer.problems))
     }
 
     /// Of two jobs or two nights. With no `before`, `after` is compared with the one before it.
@@ -77,12 +82,12 @@ impl Client {
     /// Of a test, a kernel or a sweep's job.
     pub async fn history(&self, name: &str, sweep: Option<String>) -> Result<Vec<Timeline>, Error> {
         let request = api::HistoryRequest { name: name.into(), sweep: sweep.unwrap_or_default() };
-        decode(self.sweeps_api().get_history(request).await?.map(|it| it.timelines))
+        decode(self.sweeps_api().get_history(request).await?.map(|answer| answer.timelines))
     }
 
     pub async fn best(&self, kernel: &str, selectors: Vec<String>) -> Result<Vec<Best>, Error> {
         let request = api::BestRequest { kernel: kernel.into(), selectors };
-        decode(self.sweeps_api().get_best(request).await?.map(|it| it.best))
+        decode(self.sweeps_api().get_best(request).await?.map(|answer| answer.best))
     }
 
     /// The embedded farm starts serving it, on `port` or on any free one.

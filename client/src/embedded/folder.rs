@@ -38,7 +38,7 @@ impl EmbeddedFolder {
         format!("/proc/self/fd/{}/socket", self.handle.as_raw_fd())
     }
 
-    /// It connects when it is first used, and does not keep the farm running.
+    /// The connection is made when it is first used, and does not keep the farm running.
     pub fn connection(&self) -> Result<Connection, Error> {
         Ok(connection(self.endpoint()?.connect_lazy(), None))
     }

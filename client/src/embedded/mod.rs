@@ -71,7 +71,8 @@ async fn start_or_connect(
     program: &Path,
     on_notice: &OnNotice,
 ) -> Result<(Connection, File), Error> {
-    let (lock, starting) = (folder.clients_lock()?, folder.create("starting.lock")?);
+    let lock = folder.clients_lock()?;
+    let starting = folder.create("starting.lock")?;
     // The holder may be another client on this very thread, so the wait is elsewhere.
     let locked = tokio::task::spawn_blocking(move || {
         lock.lock_shared().and_then(|()| starting.lock()).map(|()| (lock, starting))
@@ -86,12 +87,13 @@ async fn start_or_connect(
         return Ok((connection(channel, None), lock));
     };
     drop(starting);
-    let (connection, running) = (connection(channel, None), StartRecord::read(folder));
+    let connection = connection(channel, None);
+    let running = StartRecord::read(folder);
     // The kernel accepts a connection even for a process that is stopped.
     let mut access = AccessClient::new(connection.clone());
     let answer = timeout(ANSWER_WITHIN, access.get_caller(GetCallerRequest {})).await;
     answer.map(drop).map_err(|_| {
-        Error::Frozen(running.as_ref().map_or("PID".into(), |it| it.pid.to_string()))
+        Error::Frozen(running.as_ref().map_or("PID".into(), |record| record.pid.to_string()))
     })?;
     if let Some(running) = running {
         let differences = running.differences(&StartRecord::of_this_process(location));
@@ -114,7 +116,9 @@ pub(crate) async fn join(
         match timeout(SAY_WAITING_AFTER, &mut joined).await {
             Ok(joined) => joined?,
             Err(_) => {
-                on_notice(Notice::WaitingForEmbedded(StartRecord::read(&folder).map(|it| it.pid)));
+                on_notice(Notice::WaitingForEmbedded(
+                    StartRecord::read(&folder).map(|record| record.pid),
+                ));
                 joined.await?
             }
         }

@@ -10,7 +10,7 @@ use super::folder::EmbeddedFolder;
 use crate::location::Location;
 
 const FILE: &str = "started";
-/// Those that choose drivers and devices.
+/// The environment variables that choose drivers and devices.
 const VARIABLES: [&str; 6] = [
     "OCL_ICD_VENDORS",
     "OCL_ICD_FILENAMES",
@@ -31,7 +31,7 @@ pub struct StartRecord {
 impl StartRecord {
     pub fn of_this_process(location: &Location) -> Self {
         let value = |name: &&str| {
-            Some(((*name).to_owned(), env::var(name).ok().filter(|it| !it.is_empty())?))
+            Some(((*name).to_owned(), env::var(name).ok().filter(|value| !value.is_empty())?))
         };
         let config = Digest::of(location.config.as_ref().map_or("", |config| config.text.trim()));
         Self {

@@ -54,7 +54,8 @@ pub fn conformance(
     match options.suite.as_deref().map(|path| (path, path.to_string_lossy())) {
         Some((path, name)) if path.is_file() || name.contains(['/', '.']) => {
             let Gathered { bundle, arrays } = suite::gather(path, read_text(path)?, &Disk)?;
-            (task.suite, uploads) = (Some(bundle), arrays);
+            task.suite = Some(bundle);
+            uploads = arrays;
         }
         Some((_, name)) if name != "builtin" => task.installed = name.into(),
         _ => {}
@@ -87,7 +88,8 @@ fn baseline_files(
 
 /// A file that holds for every device.
 pub fn baseline_file(path: &Path, kind: BaselineKind) -> Result<BaselineFile, Error> {
-    let (name, text) = (path.display().to_string(), read_text(path)?);
+    let name = path.display().to_string();
+    let text = read_text(path)?;
     Ok(BaselineFile { name, kind, scope: String::new(), text })
 }
 

@@ -23,11 +23,11 @@ pub struct PlainFile {
     _folder: Option<Arc<TempDir>>,
 }
 
-/// What reports call it: the end of its path as it was typed.
+/// What reports call a build: the end of its path as it was typed.
 pub fn name_of(path: &Path) -> String {
     let typed = path
         .components()
-        .filter(|it| *it != Component::CurDir)
+        .filter(|part| *part != Component::CurDir)
         .collect::<PathBuf>()
         .display()
         .to_string();
@@ -42,16 +42,20 @@ pub fn driver(path: &Path) -> Result<(DriverBuild, Vec<PlainFile>), Error> {
     let unpacked = (!is_folder).then(|| unpack(path).map(Arc::new)).transpose();
     let unpacked = unpacked
         .map_err(|error| refusal(format!("it cannot be unpacked as a .tar or .tar.gz: {error}")))?;
-    let root =
-        unpacked.as_ref().map_or(path, |it| it.path()).canonicalize().map_err(Error::at(path))?;
+    let root = unpacked
+        .as_ref()
+        .map_or(path, |folder| folder.path())
+        .canonicalize()
+        .map_err(Error::at(path))?;
     let mut found = BTreeMap::new();
     walk(&root, &mut vec![root.clone()], "", &mut found)
         .map_err(|error| refusal(error.to_string()))?;
 
-    let (mut build, mut digests, mut bytes) =
-        (DriverBuild { name: name_of(path), ..DriverBuild::default() }, HashMap::new(), 0);
-    (build.library, build.env) =
-        (library(&root, &found).map_err(unusable)?, environment(&found).map_err(refusal)?);
+    let mut build = DriverBuild { name: name_of(path), ..DriverBuild::default() };
+    let mut digests = HashMap::new();
+    let mut bytes = 0;
+    build.library = library(&root, &found).map_err(unusable)?;
+    build.env = environment(&found).map_err(refusal)?;
     for (name, real) in found {
         let about = real.metadata().map_err(Error::at(&real))?;
         if !digests.contains_key(&real) {
@@ -80,10 +84,11 @@ pub fn driver(path: &Path) -> Result<(DriverBuild, Vec<PlainFile>), Error> {
 }
 
 fn unpack(path: &Path) -> io::Result<TempDir> {
-    let (file, folder) = (File::open(path)?, TempDir::new()?);
+    let file = File::open(path)?;
+    let folder = TempDir::new()?;
     let is_packed = path
         .extension()
-        .is_some_and(|ending| ["gz", "tgz"].iter().any(|it| ending.eq_ignore_ascii_case(it)));
+        .is_some_and(|ending| ["gz", "tgz"].iter().any(|known| ending.eq_ignore_ascii_case(known)));
     let stream: Box<dyn Read> =
         if is_packed { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
     let mut bytes = 0_u64;
@@ -100,7 +105,7 @@ fn unpack(path: &Path) -> io::Result<TempDir> {
             )));
         }
         let name = entry.path()?.into_owned();
-        // It also refuses to write through a link that leads out.
+        // `unpack_in` also refuses to write through a link that leads out.
         if name.is_absolute() || !entry.unpack_in(folder.path())? {
             return Err(io::Error::other(format!(
                 "`{}` lies outside of its folder",
@@ -121,7 +126,7 @@ fn walk(
     for entry in fs::read_dir(&way[way.len() - 1])? {
         let entry = entry?;
         let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
-        // One that leads nowhere is as good as absent.
+        // A link that leads nowhere is as good as absent.
         let Ok(real) = entry.path().canonicalize() else { continue };
         let real = Some(real).filter(|real| real.starts_with(root));
         let real = real

@@ -72,4 +72,3 @@ impl From<Search> for SearchOptions {
         }
     }
 }
-

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::sweep_job::{JobTable, Section, submission};
-use crate::notice::OnNotice;
 use crate::disk::read_text;
 use crate::error::Error;
+use crate::notice::OnNotice;
 
 const DEFAULT_DEADLINE_MS: u64 = 6 * 3_600_000;
 
@@ -85,7 +85,7 @@ pub fn sweep(path: &Path, on_notice: &OnNotice) -> Result<PreparedSweep, Error> 
 
     let mut arrays = Vec::new();
     let folder = path.parent().unwrap_or(Path::new(""));
-for (section, jobs) in [
+    for (section, jobs) in [
         (Section::Conformance, &file.conformance),
         (Section::Benchmark, &file.benchmark),
         (Section::Tune, &file.tune),
@@ -93,7 +93,8 @@ for (section, jobs) in [
         for job in jobs {
             let here = |cause: String| document.error(job.span(), cause);
             let submission = submission(section, job, file.on.as_ref(), document, folder)?;
-            let prepared = submission.prepare(on_notice).map_err(|error| here(error.to_string()))?;
+            let prepared =
+                submission.prepare(on_notice).map_err(|error| here(error.to_string()))?;
             let name = job
                 .get_ref()
                 .get("name")

@@ -36,7 +36,8 @@ pub fn submission(
         "tune-clblast" => &["name", "library"],
         _ => &["name", "spec", "library"],
     };
-    let known: Vec<_> = own_keys.iter().copied().chain(options.keys().map(String::as_str)).collect();
+    let known: Vec<_> =
+        own_keys.iter().copied().chain(options.keys().map(String::as_str)).collect();
     let mut values = BTreeMap::new();
     values.extend(default_on.map(|on| ("on", on.clone())));
     // A night's times must be its own, not ones taken over from the night before.
@@ -67,11 +68,17 @@ pub fn submission(
 }
 
 /// The subcommand of `farm submit` that the job stands for.
-fn kind_of(section: Section, job: &JobTable, document: Document) -> Result<&'static str, SpecError> {
+fn kind_of(
+    section: Section,
+    job: &JobTable,
+    document: Document,
+) -> Result<&'static str, SpecError> {
     let keys = job.get_ref();
     match keys.get_key_value("library") {
         _ if section == Section::Conformance => Ok("conformance"),
-        Some((_, name)) if text_of(name).trim().eq_ignore_ascii_case("clblast") => Ok("tune-clblast"),
+        Some((_, name)) if text_of(name).trim().eq_ignore_ascii_case("clblast") => {
+            Ok("tune-clblast")
+        }
         Some((key, _)) => Err(document.error(key.span(), "the only `library` is \"clblast\"")),
         None if keys.contains_key("family") => {
             Err(document.error(job.span(), "a job with a `family` needs library = \"clblast\""))
@@ -83,7 +90,8 @@ fn kind_of(section: Section, job: &JobTable, document: Document) -> Result<&'sta
 
 /// A benchmark is a tuning job with `--fixed`, which it calls `parameters`.
 fn options_by_key(section: Section, kind: &clap::Command) -> BTreeMap<String, &Arg> {
-    let key = |option: &Arg| option.get_long().unwrap_or(option.get_id().as_str()).replace('-', "_");
+    let key =
+        |option: &Arg| option.get_long().unwrap_or(option.get_id().as_str()).replace('-', "_");
     let mut options: BTreeMap<_, _> = kind
         .get_arguments()
         .filter(|option| !NOT_IN_SWEEPS.contains(&option.get_id().as_str()))

@@ -30,7 +30,9 @@ pub fn tuning_of_text(
         };
     let spec = Spec::compile(&bundle, &DeviceInfo::default(), &search.constraints, None)?;
     search.fixed.iter().try_for_each(|values| spec.check_names(values))?;
-    search.objective =
-        spec.objective(&search.objective)?.map(|objective| objective.to_string()).unwrap_or_default();
+    search.objective = spec
+        .objective(&search.objective)?
+        .map(|objective| objective.to_string())
+        .unwrap_or_default();
     PreparedJob::new(Task::Tune(bundle), arrays, search, job)
 }

@@ -12,7 +12,9 @@ use farm_expr::{Element, Value};
 use serde::{Deserialize, Serialize};
 use spirv::{MAGIC_NUMBER, Op};
 
-use self::instructions::{HEADER_WORDS, KERNEL, SPEC_ID, instructions, literal, scalar_type, signed};
+use self::instructions::{
+    HEADER_WORDS, KERNEL, SPEC_ID, instructions, literal, scalar_type, signed,
+};
 
 /// A job's sources are text, so a module travels as this line and then in hexadecimal.
 const HEADING: &str = "SPIR-V\n";
@@ -26,11 +28,11 @@ pub struct Module {
 #[derive(Clone)]
 pub struct Constant {
     pub id: u32,
-    /// Empty in a module without debug names.
+    /// The name is empty in a module without debug names.
     pub name: String,
     /// `None` for a truth value. Integers are unsigned, since a kernel's types have no sign.
     element: Option<Element>,
-    /// Its instruction's first word.
+    /// The index of the first word of the constant's instruction.
     position: usize,
 }
 
@@ -70,7 +72,9 @@ impl Module {
         let mut names = HashMap::new();
         let mut ids = HashMap::new();
         let mut types = HashMap::new();
-        for (position, op, operands) in instructions(&words).ok_or("the SPIR-V module is damaged")? {
+        for (position, op, operands) in
+            instructions(&words).ok_or("the SPIR-V module is damaged")?
+        {
             match (op, operands) {
                 (Op::Name, [target, name @ ..]) => drop(names.insert(*target, literal(name))),
                 (Op::EntryPoint, [KERNEL, _, name @ ..]) => kernels.extend([literal(name)]),
@@ -82,8 +86,9 @@ impl Module {
                     constants.push((*result, None, position));
                 }
                 (Op::SpecConstant, [of_type, result, value @ ..]) => {
-                    let element =
-                        types.get(of_type).filter(|element| element.size().div_ceil(4) == value.len());
+                    let element = types
+                        .get(of_type)
+                        .filter(|element| element.size().div_ceil(4) == value.len());
                     constants.extend(element.map(|element| (*result, Some(*element), position)));
                 }
                 _ => {}
@@ -100,7 +105,8 @@ impl Module {
     /// The module's file, with these values as its constants' defaults.
     pub fn specialised(mut self, settings: &[Setting]) -> Vec<u8> {
         for Constant { id, element, position, .. } in &self.constants {
-            let Some(Setting { bits, .. }) = settings.iter().find(|setting| setting.id == *id) else {
+            let Some(Setting { bits, .. }) = settings.iter().find(|setting| setting.id == *id)
+            else {
                 continue;
             };
             let instruction = &mut self.words[*position..];

@@ -52,21 +52,26 @@ fn declared_type(op: Op, operands: &[u32], known: &HashMap<u32, Variable>) -> Op
         },
         (Op::TypeImage, [_, dimensions, _, is_array, ..]) => {
             let shape = match Dim::from_u32(*dimensions)? {
-Dim::Dim1D => "1d", Dim::Dim2D => "2d", Dim::Dim3D => "3d", Dim::DimBuffer => "1d_buffer", _ => return None };
+                Dim::Dim1D => "1d",
+                Dim::Dim2D => "2d",
+                Dim::Dim3D => "3d",
+                Dim::DimBuffer => "1d_buffer",
+                _ => return None,
+            };
             Type::Image(format!("image{shape}{}_t", if *is_array == 1 { "_array" } else { "" }))
         }
         (Op::TypeSampler, _) => Type::Sampler,
         (Op::TypePointer, [class, target]) => {
             let space = match StorageClass::from_u32(*class)? {
-StorageClass::UniformConstant => "constant", StorageClass::Workgroup => "local", StorageClass::CrossWorkgroup => "global", _ => return None };
+                StorageClass::UniformConstant => "constant",
+                StorageClass::Workgroup => "local",
+                StorageClass::CrossWorkgroup => "global",
+                _ => return None,
+            };
             // Translators write `char *` for a pointer whose type they have lost.
             let target = inner(target).filter(|target| *target != Type::Number("char".into()));
             let pointee = Variable::unnamed(target.unwrap_or(Type::Void));
-            return Some(Variable {
-                is_pointer: true,
-                qualifiers: vec![space.into()],
-                ..pointee
-            });
+            return Some(Variable { is_pointer: true, qualifiers: vec![space.into()], ..pointee });
         }
         _ => return None,
     }))

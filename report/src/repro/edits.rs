@@ -1,9 +1,9 @@
 //! What a user has changed in a repro folder since it was written.
 
-use farm_model::text::without_bom;
 use std::collections::HashMap;
 
 use farm_model::Digest;
+use farm_model::text::without_bom;
 use farm_opencl_c::spirv;
 use farm_spec::SpecError;
 use farm_spec::data::Fill;

@@ -6,9 +6,9 @@ mod scope;
 #[cfg(test)]
 mod tests;
 
-use farm_model::text::without_bom;
 use std::collections::BTreeMap;
 
+use farm_model::text::without_bom;
 use farm_model::{
     BaselineFile, BaselineKind, CircumstanceKind, DeviceInfo, Outcome, Status, Verdict,
 };

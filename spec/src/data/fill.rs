@@ -45,7 +45,7 @@ impl IndexFormula {
         Expr::parse(&self.text, &names, self.dialect)
     }
 
-    /// For one element.
+    /// The operations that filling one element takes.
     pub(crate) fn operations(&self) -> usize {
         self.parse().map_or(0, |expr| expr.operations())
     }

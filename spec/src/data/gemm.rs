@@ -78,7 +78,8 @@ impl GemmProblem {
 
     /// The right C for these buffers, which have [`Self::lengths`]. Its padding stays as it was.
     pub fn solve(&self, element: Element, a: &[u8], b: &[u8], c: &[u8]) -> Vec<u8> {
-        let (layout, mut answer) = (self.layout(), c.to_vec());
+        let layout = self.layout();
+        let mut answer = c.to_vec();
         for index in 0..layout.batch {
             let start = |at: usize| index * layout.strides[at] * self.parts() * element.size();
             self.solve_one(
@@ -92,9 +93,11 @@ impl GemmProblem {
     }
 
     fn solve_one(&self, element: Element, layout: &Layout, operands: [&[u8]; 2], c: &mut [u8]) {
-        let (size, item) = (element.size(), element.size() * self.parts());
+        let size = element.size();
+        let item = element.size() * self.parts();
         let plane = |at: usize, part: usize| {
-            let ((rows, columns), pitch) = (self.extents()[at], layout.pitches[at]);
+            let (rows, columns) = self.extents()[at];
+            let pitch = layout.pitches[at];
             let (down, across) = if layout.transposed[at] { (1, pitch) } else { (pitch, 1) };
             let mut values = vec![0.0; rows * columns];
             parallel::fill(&mut values, columns, |offset, piece| {
@@ -119,8 +122,8 @@ impl GemmProblem {
         let cross = self.complex.then(|| [product(1, 1), product(0, 1), product(1, 0)]);
         let times =
             |x: [f64; 2], y: [f64; 2]| [x[0] * y[0] - x[1] * y[1], x[0] * y[1] + x[1] * y[0]];
-        let ((lines, length), line_bytes) =
-            (self.stored_extents(layout.transposed)[2], layout.pitches[2] * item);
+        let (lines, length) = self.stored_extents(layout.transposed)[2];
+        let line_bytes = layout.pitches[2] * item;
         parallel::fill(&mut c[..lines * line_bytes], line_bytes, |offset, piece| {
             for (line, bytes) in (offset / line_bytes..).zip(piece.chunks_exact_mut(line_bytes)) {
                 for (along, one) in bytes.chunks_exact_mut(item).take(length).enumerate() {

@@ -9,7 +9,7 @@ pub enum Guard {
     /// Numbers that differ between buffers, so that copying one guard into another, or adding to
     /// one, shows. A read of them shows in a sum.
     Ordinary,
-    /// These show in a minimum, a maximum, or a product with zero.
+    /// Extreme values show in a minimum, a maximum, or a product with zero.
     Lowest,
     Highest,
     /// NaN, and for integers a value that the others lack.
@@ -23,9 +23,9 @@ impl Guard {
                 let count = length / buffer.element.size();
                 return random(buffer.element, count, [2.0, 100.0], u64::MAX - index as u64);
             }
-            Some(record) => {
-                record.spread(&record.scalars().flat_map(|it| self.value(it)).collect::<Vec<_>>())
-            }
+            Some(record) => record.spread(
+                &record.scalars().flat_map(|scalar| self.value(scalar)).collect::<Vec<_>>(),
+            ),
             None => self.value(buffer.element),
         };
         one.into_iter().cycle().take(length).collect()
@@ -53,7 +53,8 @@ mod tests {
     #[test]
     fn extremes_are_each_types_own() {
         let shown = |element: Element| {
-            [Guard::Lowest, Guard::Highest, Guard::Odd].map(|it| element.show(&it.value(element)))
+            [Guard::Lowest, Guard::Highest, Guard::Odd]
+                .map(|guard| element.show(&guard.value(element)))
         };
         assert_eq!(shown(Element::Short), ["-32768", "32767", "0"]);
         assert_eq!(shown(Element::Uchar), ["0", "255", "1"]);

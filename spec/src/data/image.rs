@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Element;
 
-/// Its contents are its pixels' channels, as they are stored, row by row with no gaps.
+/// An image's contents are its pixels' channels, as they are stored, row by row with no gaps.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Image {
     /// Width, height and depth, as many as it has.
@@ -96,7 +96,7 @@ pub fn full_scale(element: Element) -> f64 {
 }
 
 impl Image {
-    /// Its sizes, and then its layers.
+    /// The image's sizes, and then its layers.
     pub fn extents(&self) -> impl DoubleEndedIterator<Item = usize> {
         self.size.iter().copied().chain(self.layers)
     }

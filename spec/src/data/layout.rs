@@ -60,10 +60,12 @@ impl<T: Clone> Layout<T> {
         let start = self.size.next_multiple_of(alignment);
         check_limits(start.saturating_add(member.size), self.members.len() + member.members.len())?;
         for (field, tag) in &member.members {
-            let (name, offset) = (format!("{path}{}", field.name), start + field.offset);
+            let name = format!("{path}{}", field.name);
+            let offset = start + field.offset;
             self.members.push((Field { name, offset, ..field.clone() }, tag.clone()));
         }
-        (self.size, self.alignment) = (start + member.size, self.alignment.max(alignment));
+        self.size = start + member.size;
+        self.alignment = self.alignment.max(alignment);
         Ok(())
     }
 

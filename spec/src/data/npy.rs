@@ -36,7 +36,7 @@ impl Items {
         }
     }
 
-    /// As a bundle holds it.
+    /// The text that stands for the array in a bundle.
     pub fn to_text(&self) -> String {
         match self {
             Self::Scalars(element) => element.to_string(),
@@ -74,8 +74,8 @@ struct Header {
 }
 
 impl Header {
-    /// Also gives its length. The library's reader is not used: it takes exponential time over nested brackets, and its
-    /// count of elements overflows.
+    /// Returns the header and its length. The library's reader is not used: it takes exponential time
+    /// over nested brackets, and its count of elements overflows.
     fn read(mut file: impl Read) -> Result<(Self, u64), NpyError> {
         let wrong = |cause: &str| NpyError::Header(io::Error::other(cause));
         let mut next = |bytes: usize| {
@@ -164,7 +164,8 @@ impl Item {
 
     fn scalar(name: &str, depth: usize) -> Option<Self> {
         let scalar: TypeStr = name.parse().ok()?;
-        let (kind, bytes) = (scalar.type_char(), usize::try_from(scalar.size_field()).ok()?);
+        let kind = scalar.type_char();
+        let bytes = usize::try_from(scalar.size_field()).ok()?;
         let layout = if kind == TypeChar::RawData && depth > 0 {
             Layout::padding(bytes)
         } else {
@@ -230,7 +231,7 @@ impl<R: Read> Reader<R> {
         }
         let bytes = shape.iter().copied().try_fold(stored.size as u64, u64::checked_mul);
         let bytes_left = bytes
-            .filter(|it| file_bytes.checked_sub(header_bytes) == Some(*it))
+            .filter(|bytes| file_bytes.checked_sub(header_bytes) == Some(*bytes))
             .ok_or(NpyError::Length)?;
         let items = match item.is_struct {
             false => Items::Scalars(first.element),

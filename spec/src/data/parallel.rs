@@ -42,7 +42,8 @@ pub fn all(
         return holds(one, other);
     }
     thread::scope(|scope| {
-        let (pieces, holds) = (one.chunks(length).zip(other.chunks(length)), &holds);
+        let pieces = one.chunks(length).zip(other.chunks(length));
+        let holds = &holds;
         let threads: Vec<_> =
             pieces.map(|(one, other)| scope.spawn(move || holds(one, other))).collect();
         threads.into_iter().all(|thread| thread.join().is_ok_and(|holds| holds))

@@ -34,7 +34,7 @@ impl Field {
 }
 
 impl Record {
-    /// Whether it is within the limits, with its fields in order and inside it.
+    /// Whether the struct is within the limits, with its fields in order and inside it.
     pub fn is_well_formed(&self) -> bool {
         let follows = |end: usize, field: &Field| {
             let is_small = field.count.max(field.offset) <= MAX_RECORD_BYTES;
@@ -46,7 +46,7 @@ impl Record {
             && self.fields.iter().try_fold(0, follows).is_some_and(|end| end <= self.size)
     }
 
-    /// Its size without padding.
+    /// The struct's size without padding.
     pub fn packed_bytes(&self) -> usize {
         self.fields.iter().map(Field::bytes).sum()
     }

@@ -24,7 +24,8 @@ pub struct Writer<'a> {
 
 impl Writer<'_> {
     pub fn argument(&self, parameter: &Variable) -> Result<Argument, String> {
-        let (name, sizes) = (&parameter.name, &self.proposal.sizes);
+        let name = &parameter.name;
+        let sizes = &self.proposal.sizes;
         let is_pointer = parameter.points();
         let is_read_only = parameter.is("const") || parameter.is("constant");
         let mut is_output = false;
@@ -41,10 +42,11 @@ impl Writer<'_> {
                     sizes
                         .get(axis)
                         .filter(|_| sizes.len() > 1)
-                        .map_or("256".into(), |it| format!("{it:?}"))
+                        .map_or("256".into(), |number| format!("{number:?}"))
                 };
                 let sides =
-                    ["1d", "2d", "3d"].iter().position(|it| kind.contains(it)).unwrap_or(1) + 1;
+                    ["1d", "2d", "3d"].iter().position(|shape| kind.contains(shape)).unwrap_or(1)
+                        + 1;
                 let size = (0..sides).map(side).collect::<Vec<_>>().join(", ");
                 let layers = if kind.contains("array") {
                     format!(", layers = {}", side(sides))

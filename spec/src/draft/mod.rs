@@ -43,7 +43,9 @@ pub fn draft(source: &str, name: Option<&str>, paths: &Paths) -> Result<Draft, S
     let kernel = choose(&declared.kernels, name)?;
     let writer =
         Writer { proposal: &proposal, body: &Body::new(&built.tokens[kernel.body.clone()]) };
-    let (mut args, mut gaps, mut has_output) = (String::new(), Vec::new(), false);
+    let mut args = String::new();
+    let mut gaps = Vec::new();
+    let mut has_output = false;
     for parameter in &kernel.parameters {
         match writer.argument(parameter) {
             Ok(argument) => {
@@ -87,7 +89,8 @@ fn propose(source: &str, name: Option<&str>) -> Result<Proposal, String> {
         if undefined.len() > MAX_MACROS {
             return Err(format!("it reads more than {MAX_MACROS} names that it does not define"));
         }
-        let others: Vec<_> = declared.kernels.iter().filter(|it| it.name != kernel.name).collect();
+        let others: Vec<_> =
+            declared.kernels.iter().filter(|other| other.name != kernel.name).collect();
         let proposal = Proposal::new(&read, kernel, &others, &undefined);
         let before = assumed.clone();
         assumed.extend(proposal.starting_values());
@@ -99,7 +102,7 @@ fn propose(source: &str, name: Option<&str>) -> Result<Proposal, String> {
 }
 
 fn choose<'a>(kernels: &'a [Kernel], name: Option<&str>) -> Result<&'a Kernel, String> {
-    let names = || kernels.iter().map(|it| &*it.name).collect::<Vec<_>>().join(", ");
+    let names = || kernels.iter().map(|kernel| &*kernel.name).collect::<Vec<_>>().join(", ");
     match (kernels, name) {
         ([], _) => Err("it defines no kernel".into()),
         ([only], None) => Ok(only),
@@ -130,7 +133,7 @@ fn write(proposal: &Proposal, kernel: &str, args: &str, paths: &Paths) -> String
     };
     let group: Vec<_> = local
         .iter()
-        .map(|it| if it.contains(' ') { format!("({it})") } else { it.clone() })
+        .map(|size| if size.contains(' ') { format!("({size})") } else { size.clone() })
         .collect();
     format!(
         r#"# A first spec for `{kernel}`. The arguments' types come from its signature. Sizes and values are

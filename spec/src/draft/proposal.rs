@@ -9,7 +9,8 @@ use regex::Regex;
 /// For one, two and three dimensions: the names of the problem's sizes, and the value of each.
 const PROBLEMS: [(&[&str], i64); 3] =
     [(&["N"], 1 << 20), (&["W", "H"], 512), (&["W", "H", "D"], 64)];
-/// Likewise, the work-group sizes to try along each. The first is where the search starts.
+/// For one, two and three dimensions: the work-group sizes to try along each.
+/// The first is where the search starts.
 const GROUPS: [&[&[i64]]; 3] = [
     &[&[64, 16, 32, 128, 256]],
     &[&[8, 4, 16, 32], &[8, 1, 2, 4, 16]],
@@ -63,7 +64,8 @@ impl Proposal {
     ) -> Self {
         let body = Body::new(&source.tokens[kernel.body.clone()]);
         let dimensions = body.dimensions();
-        let ((names, size), groups) = (PROBLEMS[dimensions - 1], GROUPS[dimensions - 1]);
+        let (names, size) = PROBLEMS[dimensions - 1];
+        let groups = GROUPS[dimensions - 1];
         let mut this = Self { local: kernel.required_group.clone(), ..Self::default() };
         this.local.resize(dimensions, String::new());
         let mut divisors = vec![String::new(); dimensions];
@@ -73,7 +75,7 @@ impl Proposal {
             let in_code = positions.iter().any(|at| source.tokens.get(*at) == Some(name));
             let default = source.defaults.get(name).copied();
             let is_required =
-                this.local.iter().position(|size| size.split(' ').any(|it| it == name));
+                this.local.iter().position(|size| size.split(' ').any(|word| word == name));
             let suffix = axis_by_suffix(name).filter(|axis| *axis < dimensions);
             let is_per_item = is_like(name, WORK_NAMES) || is_like(name, "tile_size_[xyz]");
             let is_group =
@@ -90,8 +92,8 @@ impl Proposal {
                     if suffix.is_some() { group_axis..group_axis + 1 } else { 0..dimensions };
                 this.local[axes]
                     .iter_mut()
-                    .filter(|it| it.is_empty())
-                    .for_each(|it| it.clone_from(name));
+                    .filter(|slot| slot.is_empty())
+                    .for_each(|slot| slot.clone_from(name));
                 (groups[group_axis].to_vec(), "looks like a work-group size")
             } else if let Some(axis) = axis_of_size(name, dimensions).filter(|_| {
                 in_code
@@ -109,13 +111,14 @@ impl Proposal {
             {
                 divisors[axis] += &format!(" / {name}");
                 (vec![1, 2, 4], "looks like the work of one work-item")
-            } else if let Some(compared) = source.compared_with.get(name).filter(|it| it.len() > 1)
+            } else if let Some(compared) =
+                source.compared_with.get(name).filter(|values| values.len() > 1)
             {
                 (compared.clone(), "the values that `#if` compares it with")
             } else if !in_code && !is_like(name, ".*unroll.*") || matches!(default, Some(0 | 1)) {
-                let compared = source.compared_with.get(name).and_then(|it| it.first());
+                let compared = source.compared_with.get(name).and_then(|values| values.first());
                 (
-                    vec![0, compared.copied().filter(|it| *it != 0).unwrap_or(1)],
+                    vec![0, compared.copied().filter(|value| *value != 0).unwrap_or(1)],
                     "looks like a switch",
                 )
             } else if let Some(default) = default {
@@ -135,7 +138,7 @@ impl Proposal {
         let unused = |name: &str, is_taken: &dyn Fn(&String) -> bool| {
             (0..)
                 .map(|count| name.to_owned() + &"_".repeat(count))
-                .find(|it| !is_taken(it))
+                .find(|name| !is_taken(name))
                 .unwrap_or_default()
         };
         for axis in 0..dimensions {

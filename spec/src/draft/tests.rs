@@ -23,8 +23,9 @@ fn spec(source: &str) -> toml::Table {
 
 /// One key of every argument, with `-` where it has none.
 fn column(spec: &toml::Table, key: &str) -> String {
-    let cell =
-        |arg: &toml::Value| arg.get(key).map_or("-".into(), |it| it.to_string().replace('"', ""));
+    let cell = |arg: &toml::Value| {
+        arg.get(key).map_or("-".into(), |value| value.to_string().replace('"', ""))
+    };
     spec["args"].as_array().unwrap().iter().map(cell).collect::<Vec<_>>().join(" ")
 }
 

@@ -19,7 +19,7 @@ pub struct Data {
     /// What the device must have, where only its driver can tell.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requires: Vec<Requirement>,
-    /// Its random values are a second draw. An agent sets this for itself.
+    /// The data's random values are a second draw. An agent sets this for itself.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_second_draw: bool,
 }
@@ -48,7 +48,7 @@ pub struct Memory<'a> {
 }
 
 impl Data {
-    /// Its outputs are then compared with nothing.
+    /// The outputs are then compared with nothing.
     pub fn remove_answers(&mut self) {
         self.reference = None;
         for buffer in &mut self.buffers {
@@ -92,7 +92,9 @@ impl Data {
     /// `index` counts the buffers, and then the views.
     pub fn memory(&self, index: usize) -> Memory<'_> {
         if let Some(own @ Buffer { name, element, image, record, .. }) = self.buffers.get(index) {
-            let (image, record, bytes) = (image.as_ref(), record.as_ref(), own.bytes());
+            let image = image.as_ref();
+            let record = record.as_ref();
+            let bytes = own.bytes();
             return Memory {
                 name,
                 element: *element,
@@ -143,16 +145,18 @@ impl Data {
             whole => is_random(whole),
         });
         let is_open = self.reference_commands().is_some()
-            && self.buffers.iter().all(|it| it.expected.is_none());
+            && self.buffers.iter().all(|buffer| buffer.expected.is_none());
         (has_random && is_open).then(|| Self { is_second_draw: true, ..self.clone() })
     }
 
     /// For when the reference does not build. It may share its source with a starting configuration
     /// that does not compile; with the trial's macros it compiles if the trial does.
     pub fn with_macros_of(&self, trial: &Commands) -> Option<Self> {
-        let (mut reference, mut is_shared) = (self.reference_commands()?.clone(), false);
+        let mut reference = self.reference_commands()?.clone();
+        let mut is_shared = false;
         for own in reference.programs_mut() {
-            if let Some(same) = trial.programs().iter().find(|it| it.source == own.source) {
+            if let Some(same) = trial.programs().iter().find(|program| program.source == own.source)
+            {
                 (*own, is_shared) = (same.clone(), true);
             }
         }
@@ -197,7 +201,9 @@ impl Memory<'_> {
 
 impl std::fmt::Display for Memory<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (name, element, count) = (self.name, self.element, self.bytes / self.item_bytes());
+        let name = self.name;
+        let element = self.element;
+        let count = self.bytes / self.item_bytes();
         match (self.image, self.record) {
             (Some(image), _) => {
                 let extents: Vec<_> = image.extents().collect();

@@ -12,7 +12,7 @@ use crate::data::Element;
 
 /// Launches, fills and copies in one run of a trial.
 pub const MAX_LAUNCHES: usize = 10_000;
-/// It ends a loop that launches nothing, and bounds the memory that the arguments take.
+/// This limit ends a loop that launches nothing, and bounds the memory that the arguments take.
 const MAX_COST: usize = 4_000_000;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -158,12 +158,14 @@ impl Walk<'_> {
                 Command::Fill { to: self.transfer(to, offset), bytes, pattern }
             }
             &Action::Copy { between, offsets: [from, to], size } => {
-                let (offsets, size) =
-                    ([self.whole(from, 0)?, self.whole(to, 0)?], self.whole(size, 1)?);
+                let offsets = [self.whole(from, 0)?, self.whole(to, 0)?];
+                let size = self.whole(size, 1)?;
                 self.copy(between, offsets, size).map_err(wrong)?
             }
         };
-        let (timed, step, iteration) = (step.timed, step.label.clone(), self.iteration.clone());
+        let timed = step.timed;
+        let step = step.label.clone();
+        let iteration = self.iteration.clone();
         self.done.operations.push(Operation { command, timed, step, iteration });
         Ok(None)
     }
@@ -209,7 +211,8 @@ impl Walk<'_> {
         let (global, local) = (sizes(&launch.global, 1)?, sizes(&launch.local, 1)?);
         let offset = sizes(&launch.offset, 0)?;
         let args = launch.args.iter().map(|arg| self.argument(*arg)).collect::<Result<_, _>>()?;
-        let (program, kernel) = (launch.program, launch.kernel.clone());
+        let program = launch.program;
+        let kernel = launch.kernel.clone();
         self.done.cost += kernel.len() / 8;
         Ok(Dispatch { program, kernel, global, local, offset, args })
     }
@@ -310,7 +313,8 @@ fn range(
     offset: Option<usize>,
     size: Option<usize>,
 ) -> Result<(usize, usize), String> {
-    let (item, first) = (memory.item_bytes(), offset.unwrap_or(0));
+    let item = memory.item_bytes();
+    let first = offset.unwrap_or(0);
     let items = memory.bytes / item;
     let size = size.unwrap_or(items.saturating_sub(first).max(1));
     if first + size > items {

@@ -26,7 +26,7 @@ use crate::data::Sampler;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Deadlines {
     pub compile_ms: u64,
-    /// For one run of a launch, or of all steps.
+    /// The deadline for one run of a launch, or of all steps.
     pub run_ms: u64,
 }
 
@@ -182,16 +182,15 @@ impl Launch {
         self.data.blobs().into_iter().chain(self.commands.blobs()).collect()
     }
 
-    /// As Oclgrind is to run it: without answers, since a device checks those.
+    /// The launch as Oclgrind is to run it: without answers, since a device checks those.
     pub fn for_sanitizer(mut self) -> Self {
         self.data.remove_answers();
         self.data.requires.clear();
         for program in self.commands.programs_mut() {
             // An optimiser would remove some of the reads that are looked for.
-            let portable = program
-                .options
-                .split(' ')
-                .filter(|it| !["-cl-nv-", "-cl-intel-"].iter().any(|own| it.starts_with(own)));
+            let portable = program.options.split(' ').filter(|option| {
+                !["-cl-nv-", "-cl-intel-"].iter().any(|own| option.starts_with(own))
+            });
             // Forced inlining leaves hints in the code that Oclgrind cannot read.
             let plain = ["-cl-opt-disable", "-Dalways_inline=", "-D__always_inline__="];
             program.options = portable.chain(plain).collect::<Vec<_>>().join(" ");

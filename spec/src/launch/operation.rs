@@ -37,7 +37,7 @@ pub struct Dispatch {
     pub global: Vec<usize>,
     /// Empty when the driver chooses.
     pub local: Vec<usize>,
-    /// Empty for none.
+    /// Empty for a launch without an offset.
     pub offset: Vec<usize>,
     pub args: Vec<Argument>,
 }
@@ -54,7 +54,8 @@ pub struct Transfer {
 impl Expansion {
     pub(super) fn of_call(call: &Call, data: &Data) -> Self {
         let Call { kernel, global, local, args, offset, .. } = call.clone();
-        let (name, number) = (kernel.clone(), String::new());
+        let name = kernel.clone();
+        let number = String::new();
         let operation = Operation {
             command: Command::Launch(Dispatch { program: 0, kernel, global, local, offset, args }),
             timed: true,
@@ -66,7 +67,7 @@ impl Expansion {
 }
 
 impl Operation {
-    /// Its step and iteration. `None` for a launch that is written without steps.
+    /// The operation's step and iteration. `None` for a launch that is written without steps.
     pub fn place(&self) -> Option<String> {
         self.step.at(&self.iteration)
     }

@@ -13,7 +13,7 @@ use crate::data::Element;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sequence {
     pub programs: Vec<Program>,
-    /// Those of the script's first names. The rest are its counters and variables.
+    /// The values of the script's first names. The rest are its counters and variables.
     pub values: Vec<Value>,
     pub script: Arc<Script>,
 }
@@ -34,7 +34,7 @@ pub type Term = usize;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Written {
-    /// As text, since JSON has no NaN or infinity.
+    /// A number is kept as text, since JSON has no NaN or infinity.
     Number(String),
     Formula(String),
 }
@@ -114,7 +114,7 @@ pub struct LaunchStep {
     pub args: Vec<usize>,
 }
 
-/// It ends after `count` rounds, or before a round for which `condition` is false.
+/// A loop ends after `count` rounds, or before a round for which `condition` is false.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LoopStep {
     pub count: Option<Term>,
@@ -126,7 +126,8 @@ pub struct LoopStep {
 impl Script {
     /// Every step, in the order of [`Label::index`].
     pub fn all_steps(&self) -> Vec<&Step> {
-        let (mut all, mut pending) = (Vec::new(), self.steps.iter().rev().collect::<Vec<_>>());
+        let mut all = Vec::new();
+        let mut pending = self.steps.iter().rev().collect::<Vec<_>>();
         while let Some(step) = pending.pop() {
             if let Action::Group(steps) | Action::Loop(LoopStep { steps, .. }) = &step.action {
                 pending.extend(steps.iter().rev());

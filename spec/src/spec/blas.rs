@@ -50,18 +50,20 @@ impl BlasSpec {
         Err(SpecError::new(place, cause))
     }
 
-    /// Also gives the output the routine's tolerance, unless it has one.
+    /// Resolves the call, and gives an output without a tolerance that of the routine.
     pub fn resolve(&self, values: &[Value], buffers: &mut [Buffer]) -> Result<BlasCall, SpecError> {
         let scale = |at: usize, default: f64| -> Result<_, SpecError> {
             let part = |part, default| {
-                self.scales[at].get(part).map_or(Ok(default), |it: &Formula| it.number(values))
+                self.scales[at]
+                    .get(part)
+                    .map_or(Ok(default), |scale: &Formula| scale.number(values))
             };
             Ok([part(0, default)?, part(1, 0.0)?])
         };
         let is_on = |at: usize| {
             self.switches[at]
                 .as_ref()
-                .map_or(Ok(false), |it| it.value(values).map(|it| it.is_true()))
+                .map_or(Ok(false), |formula| formula.value(values).map(|value| value.is_true()))
         };
         let call = BlasCall {
             routine: self.routine,
@@ -81,9 +83,11 @@ impl BlasSpec {
             };
             output.element.is_real()
                 && operands.iter().all(is_alike)
-                && buffers.iter().all(|it| it.output == (it.name == output.name))
+                && buffers.iter().all(|buffer| buffer.output == (buffer.name == output.name))
         };
-        let Some(operands) = call.find_operands(buffers).filter(|it| has_room && fits(it)) else {
+        let Some(operands) =
+            call.find_operands(buffers).filter(|operands| has_room && fits(operands))
+        else {
             let lengths = self.routine.operands().iter().zip(call.lengths());
             let wanted: Vec<_> =
                 lengths.map(|(name, length)| format!("`{name}` of {length}")).collect();

@@ -1,11 +1,11 @@
 //! Gathers the files that a spec names, so that it can run on any host.
 
-use farm_model::text::without_bom;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use farm_expr::Value;
+use farm_model::text::without_bom;
 use farm_model::{ArrayFile, Bundle, Digest};
 use farm_opencl_c::spirv;
 use toml::Spanned;
@@ -87,8 +87,9 @@ pub fn gather(path: &Path, text: String, files: &dyn Files) -> Result<Gathered, 
         name: name.to_string(),
         values: vec![value.get_ref().clone()],
     }));
-    let varies =
-        |folder: &&String| macros.iter().any(|it| folder.contains(&format!("{{{}}}", it.name)));
+    let varies = |folder: &&String| {
+        macros.iter().any(|parameter| folder.contains(&format!("{{{}}}", parameter.name)))
+    };
     if let Some(folder) = folders.iter().find(varies) {
         let cause = format!(
             "the folder `{folder}` cannot hold a parameter, since includes are read once, when you submit. \
@@ -192,14 +193,14 @@ impl<'a> Gatherer<'a> {
                 .files
                 .opener(&path, MAX_ARRAY_BYTES)
                 .map_err(|error| self.unreadable(name, error))?;
-            let (source, mut hasher) =
-                (ArraySource { path, digest: Digest::default(), opener }, blake3::Hasher::new());
+            let source = ArraySource { path, digest: Digest::default(), opener };
+            let mut hasher = blake3::Hasher::new();
             let mut reader = source.open().map_err(|error| self.unreadable(name, error))?;
             for piece in &mut reader {
                 hasher.update(&piece.map_err(|error| self.unreadable(name, error))?);
             }
-            let (digest, npy::Reader { items, shape, .. }) =
-                (Digest::from(hasher.finalize()), reader);
+            let digest = Digest::from(hasher.finalize());
+            let npy::Reader { items, shape, .. } = reader;
             let length = hasher.count() / items.packed_bytes() as u64;
             let array =
                 ArrayFile { digest: digest.clone(), element: items.to_text(), length, shape };

@@ -48,7 +48,10 @@ impl Spec {
 
         let stepped = with_variables(
             &scope,
-            &[&file.steps, file.reference.as_ref().map_or(&None, |it| &it.get_ref().steps)],
+            &[
+                &file.steps,
+                file.reference.as_ref().map_or(&None, |reference| &reference.get_ref().steps),
+            ],
         )?;
         let args = Arguments::compile(
             &file.args,
@@ -73,8 +76,10 @@ impl Spec {
         let missing = |what: &str| document.error(0..0, format!("the spec needs {what}"));
         let steps = StepsSpec::compile(launch_keys!(file, None), around, &missing)?;
         let tuned = (&scope, file.parameters.len());
-        let reference =
-            file.reference.as_ref().map(|it| ReferenceSpec::compile(it, &steps, tuned, around));
+        let reference = file
+            .reference
+            .as_ref()
+            .map(|written| ReferenceSpec::compile(written, &steps, tuned, around));
         let reference = reference.transpose()?;
         let of_reference = match reference.as_ref().map(|reference| &reference.answers) {
             Some(Answers::Steps(steps)) => &steps.programs[..],
@@ -107,11 +112,12 @@ impl Spec {
             [(source, kernel)] => Digest::of_json(&(source, kernel, &options)),
             _ => Digest::of_json(&(&kernels, &options)),
         };
-        let (parameters, defaults) = (parameters(&file, document)?, Deadlines::default());
+        let parameters = parameters(&file, document)?;
+        let defaults = Deadlines::default();
         let hint = |table: &Table<Value>| -> Result<Bindings, SpecError> {
             let known = |(name, value): (&Spanned<String>, &Value)| match parameters
                 .iter()
-                .any(|it| it.name == *name.get_ref())
+                .any(|parameter| parameter.name == *name.get_ref())
             {
                 true => Ok((name.to_string(), value.clone())),
                 false => {
@@ -258,10 +264,15 @@ fn start(
     parameters: &[Parameter],
     document: Document,
 ) -> Result<Bindings, SpecError> {
-    let mut start: Bindings =
-        parameters.iter().map(|it| (it.name.clone(), it.values[0].clone())).collect();
+    let mut start: Bindings = parameters
+        .iter()
+        .map(|parameter| (parameter.name.clone(), parameter.values[0].clone()))
+        .collect();
     for (name, value) in &file.start {
-        if !parameters.iter().any(|it| it.name == *name.get_ref() && it.values.contains(value)) {
+        if !parameters
+            .iter()
+            .any(|parameter| parameter.name == *name.get_ref() && parameter.values.contains(value))
+        {
             return Err(
                 document.error(name.span(), format!("{name} = {value} is not in [parameters]"))
             );

@@ -16,7 +16,7 @@ pub struct Formula {
     pub expr: Expr,
     pub place: Place,
     pub text: String,
-    /// It was written as a number, which may be one that no expression can give, such as NaN.
+    /// The formula was written as a number, which may be one that no expression can give, such as NaN.
     pub is_number: bool,
 }
 
@@ -96,7 +96,7 @@ impl Formula {
         self.value(values)?.as_size(1).map_err(|cause| self.error(cause))
     }
 
-    /// Whether it reads one of the first `count` names.
+    /// Whether the formula reads one of the first `count` names.
     pub fn reads_any_of(&self, count: usize) -> bool {
         self.expr.slots().first().is_some_and(|slot| *slot < count)
     }

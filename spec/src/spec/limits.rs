@@ -9,7 +9,7 @@ use crate::data::npy::Items;
 
 /// For each table of macros, and for `checks`.
 pub const MAX_ENTRIES: usize = 256;
-/// It also keeps the sum of the buffers' sizes within 64 bits.
+/// This limit also keeps the sum of the buffers' sizes within 64 bits.
 pub const MAX_ARGUMENTS: usize = 1024;
 
 /// A bundle that came over the network was not gathered here, so nothing has checked it yet.

@@ -38,7 +38,8 @@ impl std::fmt::Display for Objective {
 impl Metrics {
     /// Each may read those before it.
     pub fn compile(table: &Table<written::Formula>, scope: &Scope) -> Result<Self, SpecError> {
-        let (mut metrics, mut names) = (Self(Vec::new()), MEASURED.map(String::from).to_vec());
+        let mut metrics = Self(Vec::new());
+        let mut names = MEASURED.map(String::from).to_vec();
         for (name, written) in table {
             let text = name.get_ref();
             if !is_identifier(text)
@@ -89,12 +90,14 @@ impl Spec {
     pub fn objective(&self, written: &str) -> Result<Option<Objective>, SpecError> {
         let (direction, name) = written.split_once(':').unwrap_or(("min", written));
         let is_maximized = direction.trim().eq_ignore_ascii_case("max");
-        let known: Vec<_> =
-            OBJECTIVES.into_iter().chain(self.metrics.0.iter().map(|it| &*it.name)).collect();
+        let known: Vec<_> = OBJECTIVES
+            .into_iter()
+            .chain(self.metrics.0.iter().map(|metric| &*metric.name))
+            .collect();
         let position = known
             .iter()
-            .position(|it| *it == name.trim())
-            .or(MEASURED.iter().position(|it| *it == name.trim()));
+            .position(|known| *known == name.trim())
+            .or(MEASURED.iter().position(|known| *known == name.trim()));
         match position.filter(|_| is_maximized || direction.trim().eq_ignore_ascii_case("min")) {
             _ if written.is_empty() => Ok(None),
             Some(0) if !is_maximized => Ok(None),
@@ -112,9 +115,9 @@ impl Spec {
     }
 
     pub fn metering(&self, options: &SearchOptions, objective: Option<&Objective>) -> Metering {
-        if objective.is_some_and(|it| self.metrics.reads_energy(it.position)) {
+        if objective.is_some_and(|objective| self.metrics.reads_energy(objective.position)) {
             Metering::Required
-        } else if options.energy || self.metrics.0.iter().any(|it| it.reads_energy) {
+        } else if options.energy || self.metrics.0.iter().any(|metric| metric.reads_energy) {
             Metering::IfMetered
         } else {
             Metering::Off
@@ -132,13 +135,14 @@ impl Spec {
             return Ok(());
         }
         let values = self.values(problem, parameters).map_err(|error| error.cause)?;
-        let (time_ms, energy) = (timing.median_ms, timing.energy.clone());
-        let joules = energy.as_ref().map(|it| it.joules);
+        let time_ms = timing.median_ms;
+        let energy = timing.energy.clone();
+        let joules = energy.as_ref().map(|energy| energy.joules);
         let all = self.metrics.evaluate(values.clone(), time_ms, joules);
         let named = self.metrics.0.iter().zip(&all[MEASURED.len()..]);
         timing.metrics = named
-            .filter(|(_, it)| it.as_f64().is_some())
-            .map(|(metric, it)| (metric.name.clone(), it.clone()))
+            .filter(|(_, value)| value.as_f64().is_some())
+            .map(|(metric, value)| (metric.name.clone(), value.clone()))
             .collect();
         let Some(&Objective { ref name, is_maximized, position }) = objective else {
             return Ok(());
@@ -154,7 +158,8 @@ impl Spec {
                 .map_or(0.0, |other| other - value)
         };
         let by_time = moved(time_ms + timing.uncertainty_ms(), joules);
-        let by_energy = moved(time_ms, energy.map(|it| it.joules + it.uncertainty_joules));
+        let by_energy =
+            moved(time_ms, energy.map(|energy| energy.joules + energy.uncertainty_joules));
         timing.score = Some(Score {
             objective: name.clone(),
             is_maximized,

@@ -129,17 +129,19 @@ impl Spec {
 
     /// The first constraint that does not hold, as it was written.
     pub fn broken_constraint(&self, problem: &Bindings, parameters: &Bindings) -> Option<&str> {
-        let is_broken = |it: &&Formula| !self.meets(std::slice::from_ref(it), problem, parameters);
-        self.constraints.iter().find(is_broken).map(|it| it.text.as_str())
+        let is_broken = |constraint: &&Formula| {
+            !self.meets(std::slice::from_ref(constraint), problem, parameters)
+        };
+        self.constraints.iter().find(is_broken).map(|constraint| constraint.text.as_str())
     }
 
-    /// Likewise, but not one that cannot be worked out, which [`Self::launch`] explains.
+    /// The first constraint that is false. [`Self::launch`] explains one that cannot be worked out.
     pub fn false_constraint(&self, problem: &Bindings, parameters: &Bindings) -> Option<&str> {
         let values = self.values(problem, parameters).ok()?;
         self.constraints
             .iter()
-            .find(|it| it.value(&values).is_ok_and(|value| !value.is_true()))
-            .map(|it| &*it.text)
+            .find(|constraint| constraint.value(&values).is_ok_and(|value| !value.is_true()))
+            .map(|constraint| &*constraint.text)
     }
 
     fn meets(&self, constraints: &[Formula], problem: &Bindings, parameters: &Bindings) -> bool {
@@ -200,8 +202,9 @@ impl Spec {
         };
         let commands = self.steps.resolve(&values, &self.build(problem, parameters)?, &data)?;
         let mut programs = commands.programs().iter();
-        let spirv = programs.any(|it| it.constants.is_some()).then_some(Requirement::Spirv);
-        let of_driver = self.requires.iter().filter(|it| it.is_met_by(&self.device).is_none());
+        let spirv =
+            programs.any(|program| program.constants.is_some()).then_some(Requirement::Spirv);
+        let of_driver = self.requires.iter().filter(|need| need.is_met_by(&self.device).is_none());
         data.requires = of_driver.cloned().chain(spirv).collect();
         Ok(Launch { commands, data })
     }
@@ -255,7 +258,9 @@ impl Spec {
     /// Works a launch's steps out, as its agent will, and gives what that cost.
     fn check_steps(&self, launch: &Launch, parameters: &Bindings) -> Result<usize, SpecError> {
         let expand = |steps: &StepsSpec, commands: &Commands, data: &Data| match commands {
-            Commands::Sequence(sequence) => steps.expand(&sequence.values, data).map(|it| it.cost),
+            Commands::Sequence(sequence) => {
+                steps.expand(&sequence.values, data).map(|expanded| expanded.cost)
+            }
             Commands::Call(_) => Ok(0),
         };
         let mut cost = expand(&self.steps, &launch.commands, &launch.data).map_err(|error| {

@@ -12,7 +12,9 @@ pub(crate) fn split_options(options: &[String]) -> (String, Vec<String>) {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?:"[^"]*"|'[^']*'|\\ |\S)+"#).expect("the pattern is valid")
     });
-    let (mut kept, mut folders, mut awaits_folder) = (Vec::new(), Vec::new(), false);
+    let mut kept = Vec::new();
+    let mut folders = Vec::new();
+    let mut awaits_folder = false;
     for option in options {
         // As in ["-I", "my headers"].
         if awaits_folder && !option.contains(" -") {

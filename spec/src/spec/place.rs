@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::error::Document;
 
-/// Its line is counted only when it is shown: doing so for every formula takes quadratic time.
+/// A place's line is counted only when it is shown: doing so for every formula takes quadratic time.
 #[derive(Clone)]
 pub struct Place {
     name: Arc<str>,

@@ -26,14 +26,15 @@ pub struct ReadSource {
 enum Contents {
     Text(Signatures),
     Spirv(Result<Module, String>),
-    /// Only the hosts have it.
+    /// Only the hosts have the source.
     Unseen,
 }
 
 impl ReadSource {
     pub fn of(text: &str) -> Self {
         let as_text = || Contents::Text(Signatures::read(text));
-        let (digest, module) = (Digest::of(text), Module::from_text(text));
+        let digest = Digest::of(text);
+        let module = Module::from_text(text);
         let contents = module.map_or_else(as_text, Contents::Spirv);
         Self {
             source: Source::Blob(digest.clone()),

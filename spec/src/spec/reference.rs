@@ -14,7 +14,7 @@ use crate::data::gemm::{GemmProblem, Layout};
 
 pub struct ReferenceSpec {
     pub answers: Answers,
-    /// It runs with each configuration's own macros, and not the start's, since memory that is
+    /// The reference runs with each configuration's own macros, and not the start's, since memory that is
     /// sized for one configuration may be too small for another.
     pub follows_configuration: bool,
     /// Buffers whose size is tuned, and which it has at the start's size.
@@ -47,8 +47,10 @@ impl ReferenceSpec {
         (scope, parameters): (&Scope, usize),
         around: Surroundings<'a>,
     ) -> Result<Self, SpecError> {
-        let (file, place) = (written.get_ref(), scope.document.place(written.span()));
-        let (args, refuse) = (around.args, |cause| Err(SpecError::new(&place, cause)));
+        let file = written.get_ref();
+        let place = scope.document.place(written.span());
+        let args = around.args;
+        let refuse = |cause| Err(SpecError::new(&place, cause));
         if !args.buffers.iter().any(|buffer| buffer.output) {
             return refuse("there is nothing to compare: mark an argument with output = true");
         }
@@ -79,7 +81,7 @@ impl ReferenceSpec {
         let mut follows_configuration = !others.is_empty();
         if let Answers::Steps(steps) = &answers {
             let mut views =
-                steps.memories.iter().filter_map(|it| it.checked_sub(args.buffers.len()));
+                steps.memories.iter().filter_map(|memory| memory.checked_sub(args.buffers.len()));
             follows_configuration |= views.any(|view| args.views[view].reads_any_of(parameters));
             let is_tuned =
                 |(source, kernel, _)| trial.kernels().any(|own| own == (source, kernel, true));
@@ -130,11 +132,11 @@ impl GemmSpec {
         let count = |formula: &Option<Formula>, default| {
             formula
                 .as_ref()
-                .map_or(Ok(default), |it| it.number(values).map(|number| number as usize))
+                .map_or(Ok(default), |formula| formula.number(values).map(|number| number as usize))
         };
         let transposed =
             [self.transposed[0] != problem.column_major, self.transposed[1], problem.column_major];
-        let batch = self.batch.as_ref().map_or(Ok(1), |it| it.size(values))?;
+        let batch = self.batch.as_ref().map_or(Ok(1), |batch| batch.size(values))?;
         let mut layout = Layout { transposed, pitches: [0; 3], strides: [0; 3], batch };
         for (at, (rows, columns)) in problem.stored_extents(transposed).into_iter().enumerate() {
             layout.pitches[at] = count(&self.pitches[at], columns)?;

@@ -40,11 +40,12 @@ impl Spec {
     /// Checks one problem, and returns the configuration that its search starts from.
     pub fn validate(&self, problem: &Bindings, space: &Space) -> Result<Bindings, CannotRun> {
         if let Some(missing) =
-            self.requires.iter().find(|it| it.is_met_by(&self.device) == Some(false))
+            self.requires.iter().find(|need| need.is_met_by(&self.device) == Some(false))
         {
             return Err(CannotRun::Lacking(Reason::lacking(missing)));
         }
-        let (mut cursor, mut steps) = (space.cursor(), STEPS_TO_THE_FIRST);
+        let mut cursor = space.cursor();
+        let mut steps = STEPS_TO_THE_FIRST;
         let mut points = Vec::new();
         let complete = loop {
             match space.advance(&mut cursor, &mut steps) {
@@ -82,7 +83,7 @@ impl Spec {
         let checks =
             checks.filter(|check| self.allows(check, &start)).map(|check| (check, start.clone()));
         for (problem, parameters) in
-            checks.chain(points.iter().map(|it| (problem.clone(), space.bindings(it))))
+            checks.chain(points.iter().map(|point| (problem.clone(), space.bindings(point))))
         {
             let launch = self.launch(&problem, &parameters, &start)?;
             if spent < STEP_OPERATIONS_TRIED {

@@ -67,10 +67,8 @@ fn term_values(term: &str, depth: usize, operations: &Allowance) -> Result<Vec<V
         list.ok_or_else(|| format!("`{term:.60}` is not a list, a range or a comprehension"))?;
     let Some(parts) = COMPREHENSION.captures(list) else { return items(list, operations) };
     let names = [parts[2].to_owned()];
-    let (item, condition) = (
-        expression(&parts[1], &names)?,
-        expression(parts.get(4).map_or("1", |c| c.as_str()), &names)?,
-    );
+    let item = expression(&parts[1], &names)?;
+    let condition = expression(parts.get(4).map_or("1", |c| c.as_str()), &names)?;
     let inputs = sum(&parts[3], depth + 1, operations)?;
     operations.spend(inputs.len().max(1) * (item.operations() + condition.operations()))?;
     let mut values = Vec::new();
@@ -118,7 +116,8 @@ fn range(bounds: &[Value]) -> Result<Vec<Value>, String> {
 
 /// Splits at each `separator` that is outside brackets and quotes.
 fn split(text: &str, separator: char) -> impl Iterator<Item = &str> {
-    let (mut depth, mut quote) = (0_i32, None);
+    let mut depth = 0_i32;
+    let mut quote = None;
     text.split(move |c: char| {
         match c {
             _ if quote.is_some() => quote = quote.filter(|open| *open != c),

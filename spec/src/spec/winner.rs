@@ -8,7 +8,8 @@ use crate::winners::Rule;
 
 impl Spec {
     pub fn rule(&self, problem: &Bindings, parameters: &Bindings) -> Result<Rule, SpecError> {
-        let is_open = |name: &String| problem.get(name).is_some_and(|it| it.as_f64().is_some());
+        let is_open =
+            |name: &String| problem.get(name).is_some_and(|value| value.as_f64().is_some());
         let placeholder = |name: &String| Value::from(&*format!("{{{name}}}"));
         let with_gaps: Bindings = problem
             .iter()
@@ -65,11 +66,11 @@ impl Spec {
             dialect: script.dialect,
             constraints: self.constraints[..self.own_constraints]
                 .iter()
-                .map(|it| it.text.clone())
+                .map(|formula| formula.text.clone())
                 .collect(),
-            global: texts(launch.map(|it| &it.global)),
-            local: texts(launch.map(|it| &it.local)),
-            offset: texts(launch.map(|it| &it.offset)),
+            global: texts(launch.map(|launch| &launch.global)),
+            local: texts(launch.map(|launch| &launch.local)),
+            offset: texts(launch.map(|launch| &launch.offset)),
             local_bytes: local_bytes.collect(),
         })
     }

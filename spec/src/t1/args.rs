@@ -49,7 +49,8 @@ impl<'a> WithArrays<'a> {
         element: Element,
         width: usize,
     ) -> Result<Vec<u8>, String> {
-        let (bytes, size) = (self.raw(contents.data_source.as_ref())?, element.size());
+        let bytes = self.raw(contents.data_source.as_ref())?;
+        let size = element.size();
         if width != 3 {
             return Ok(bytes);
         }
@@ -76,7 +77,8 @@ impl<'a> WithArrays<'a> {
         } else {
             'i'
         };
-        let (size, length) = (element.size(), data.len() / element.size());
+        let size = element.size();
+        let length = data.len() / element.size();
         let header =
             format!("{{'descr': '<{kind}{size}', 'fortran_order': False, 'shape': ({length},)}}\n");
         let file =
@@ -145,7 +147,8 @@ fn argument(
     rewriter: &Rewriter,
     files: &mut WithArrays,
 ) -> Result<Table, String> {
-    let ((element, width), contents) = (element(&arg.element)?, &arg.contents);
+    let (element, width) = element(&arg.element)?;
+    let contents = &arg.contents;
     let mut table = Table::new();
     let mut set = |key: &str, value: toml::Value| drop(table.insert(key.into(), value));
     set("name", name.into());
@@ -178,9 +181,9 @@ fn argument(
         None => {}
         Some(FillType::Random) => {
             set("fill", "random".into());
-            // As KTT draws them. Without a bound that would give only zeros, which prove little.
+            // KTT draws values up to a bound. Without one it would give only zeros, which prove little.
             if let Some(bound) =
-                contents.fill_value.as_ref().and_then(Value::as_f64).filter(|it| *it != 0.0)
+                contents.fill_value.as_ref().and_then(Value::as_f64).filter(|bound| *bound != 0.0)
             {
                 set("range", vec![bound.min(0.0), bound.max(0.0)].into());
             }
@@ -231,7 +234,7 @@ fn argument(
     if let Some(threshold) = reference.validation_threshold {
         let (kind, bound) = match reference.validation_method {
             Some(Validation::SideBySideRelativeComparison) => ("relative", Value::Float(threshold)),
-            // It bounds the sum of all differences, which an even share for each element ensures.
+            // The threshold bounds the sum of all differences, which an even share for each element ensures.
             Some(Validation::AbsoluteDifference) => {
                 ("absolute", format!("{threshold:e} / ({size})").as_str().into())
             }

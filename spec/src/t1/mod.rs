@@ -81,7 +81,8 @@ fn check_lengths(space: &ConfigurationSpace, kernel: &Kernel) -> Result<(), Stri
 }
 
 fn convert(t1: &T1File, files: &mut WithArrays) -> Result<Table, String> {
-    let (space, kernel) = (&t1.configuration_space, &t1.kernel_specification);
+    let space = &t1.configuration_space;
+    let kernel = &t1.kernel_specification;
     if !kernel.language.eq_ignore_ascii_case("OpenCL") {
         return Err(format!(
             "its Language is {}, and farm runs only OpenCL kernels",
@@ -100,7 +101,8 @@ fn convert(t1: &T1File, files: &mut WithArrays) -> Result<Table, String> {
     if let [size] = kernel.problem_size[..] {
         rewriter.0.push(("ProblemSize".into(), size.to_string()));
     }
-    let (mut parameters, mut start) = (Table::new(), Table::new());
+    let mut parameters = Table::new();
+    let mut start = Table::new();
     for file::Parameter { name, values, default } in &space.tuning_parameters {
         let values = values::parse(values, &operations)
             .map_err(|cause| format!("Values of `{name}`: {cause}"))?;

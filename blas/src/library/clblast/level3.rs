@@ -64,7 +64,7 @@ pub static PAD: Family = Family {
     }),
 };
 
-/// Its kernel takes only squares.
+/// This family's kernel takes only squares.
 pub static TRANSPOSE: Family = Family {
     library: &CLBLAST,
     name: "transpose",
@@ -206,7 +206,7 @@ pub static XCONVGEMM: Family = Family {
     ],
     timed_calls: |size| {
         [vec![size[0], 31, 29, size[3] + 1, 2], size.into()]
-            .map(|it| Call(Convgemm, it, ROWS))
+            .map(|sizes| Call(Convgemm, sizes, ROWS))
             .into()
     },
     checked_calls: &[(Convgemm, &[3, 13, 9, 5, 3], ROWS), (Convgemm, &[1, 3, 3, 1, 1], ROWS)],

@@ -56,7 +56,7 @@ pub static XGEMV: Family = Family {
     parameters: &["WGS1", "WPT1"],
     sizes: &[("M", 2048, 1024), ("N", 2048, 256)],
     timed_calls: |size| {
-        [COLUMNS, ROWS].map(|it| Call(Gemv, vec![size[0] - 1, size[1] - 1], it)).into()
+        [COLUMNS, ROWS].map(|storage| Call(Gemv, vec![size[0] - 1, size[1] - 1], storage)).into()
     },
     checked_calls: &[
         (Gemv, &[131, 67], COLUMNS),

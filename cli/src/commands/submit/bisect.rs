@@ -18,17 +18,18 @@ pub fn exit_of(job: &Job) -> Exit {
         }
         ClassDetails::Unplanned => false,
     };
-    let tested = || job.classes.iter().filter(|it| !it.skipped);
+    let tested = || job.classes.iter().filter(|class| !class.skipped);
     let has_only_skips = tested()
-        .filter(|it| it.against != it.class)
-        .all(|it| it.counts.keys().all(|status| *status == Status::Skip.to_string()));
+        .filter(|class| class.against != class.class)
+        .all(|class| class.counts.keys().all(|status| *status == Status::Skip.to_string()));
     match job.state {
         JobState::Succeeded if has_only_skips => Exit::Untestable,
         JobState::Succeeded => Exit::Done,
         JobState::Failed if job.classes.iter().any(has_gone_wrong) => Exit::Unsuccessful,
-        // It only did better than its baseline says.
+        // The job only did better than its baseline says.
         JobState::Failed
-            if tested().all(|it| it.tests().is_some() && it.has_run() && is_whole(it)) =>
+            if tested()
+                .all(|class| class.tests().is_some() && class.has_run() && is_whole(class)) =>
         {
             Exit::Done
         }

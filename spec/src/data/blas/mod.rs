@@ -72,7 +72,7 @@ impl Routine {
         }
     }
 
-    /// Whether it reads its output first.
+    /// Whether the routine reads its output first.
     pub fn updates(self) -> bool {
         !matches!(self, Self::Dot | Self::Omatcopy | Self::Convgemm)
     }
@@ -95,7 +95,7 @@ pub struct BlasCall {
 type Number = [f64; 2];
 
 impl BlasCall {
-    /// Its sizes, with ones after them.
+    /// The call's sizes, with ones after them.
     pub fn padded_sizes(&self) -> [usize; 5] {
         std::array::from_fn(|at| self.sizes.get(at).copied().unwrap_or(1))
     }
@@ -129,7 +129,7 @@ impl BlasCall {
         extents.iter().map(length).collect()
     }
 
-    /// `None` for a routine that only moves data.
+    /// Returns `None` for a routine that only moves data.
     pub fn flops(&self) -> Option<f64> {
         let outputs = (self.lengths().last()? / self.parts()) as f64;
         let per_term = if self.complex { 8.0 } else { 2.0 };
@@ -162,13 +162,14 @@ impl BlasCall {
             Routine::Trsv | Routine::Trsm => 4.0 * terms.sqrt(),
             _ => terms,
         };
-        let (epsilon, size) = (element.epsilon(), |it: Number| it[0].hypot(it[1]).max(1.0));
+        let epsilon = element.epsilon();
+        let size = |number: Number| number[0].hypot(number[1]).max(1.0);
         let slack = self.parts() as f64 * if element == Element::Half { 1.0 } else { 4.0 };
         let absolute = epsilon * (slack * terms * size(self.alpha) + 4.0 * size(self.beta));
         Tolerance { absolute, relative: 4.0 * epsilon, ulp: 0 }
     }
 
-    /// Its operands, with random inputs.
+    /// The call's operands, with random inputs.
     pub fn buffers(&self, element: Element) -> Vec<Buffer> {
         let names = self.routine.operands();
         let buffer = |(at, length): (usize, usize)| {
@@ -189,13 +190,13 @@ impl BlasCall {
     /// Where each operand is among `buffers`, if they all are, with the right lengths.
     pub fn find_operands(&self, buffers: &[Buffer]) -> Option<Vec<usize>> {
         let find = |(name, length): (&&str, usize)| {
-            buffers.iter().position(|it| it.name == *name && it.length == length)
+            buffers.iter().position(|buffer| buffer.name == *name && buffer.length == length)
         };
         self.routine.operands().iter().zip(self.lengths()).map(find).collect()
     }
 }
 
-/// For one product of dense matrices that are stored by rows.
+/// The call for one product of dense matrices that are stored by rows.
 impl From<&GemmProblem> for BlasCall {
     fn from(&GemmProblem { m, n, k, alpha, beta, complex, .. }: &GemmProblem) -> Self {
         Self {
@@ -211,20 +212,21 @@ impl From<&GemmProblem> for BlasCall {
 }
 
 impl BlasCall {
-    /// As BLAS names it, such as SGEMM.
+    /// The routine's name in BLAS, such as SGEMM.
     pub fn name(&self, precision: Precision) -> String {
         let is_unconjugated = self.complex && matches!(self.routine, Routine::Dot | Routine::Ger);
         format!("{}{}{}", precision.letter(), self.routine, if is_unconjugated { "u" } else { "" })
             .to_uppercase()
     }
 
-    /// Its sizes, and how its matrices are stored.
+    /// The call's sizes, and how its matrices are stored.
     pub fn describe(&self) -> String {
         let mut text = self.sizes.iter().map(usize::to_string).collect::<Vec<_>>().join("x");
         if !matches!(self.routine, Routine::Axpy | Routine::Dot | Routine::Convgemm) {
             text += if self.by_rows { " by rows" } else { " by columns" };
         }
-        let transposed = ["A", "B"].into_iter().zip(self.transposed).filter(|(_, it)| *it);
+        let transposed =
+            ["A", "B"].into_iter().zip(self.transposed).filter(|(_, is_transposed)| *is_transposed);
         text + &transposed.map(|(name, _)| format!(", {name} transposed")).collect::<String>()
     }
 }

@@ -15,8 +15,11 @@ fn plus(x: Number, y: Number) -> Number {
 impl BlasCall {
     /// The right output for these operands, which have [`Self::lengths`].
     pub fn solve(&self, element: Element, operands: &[&[u8]]) -> Vec<u8> {
-        let ([m, n, k, ..], [first, second]) = (self.padded_sizes(), self.transposed);
-        let (one, zero, by_columns) = ([1.0, 0.0], [0.0; 2], !self.by_rows);
+        let [m, n, k, ..] = self.padded_sizes();
+        let [first, second] = self.transposed;
+        let one = [1.0, 0.0];
+        let zero = [0.0; 2];
+        let by_columns = !self.by_rows;
         let product = |sizes, scales, transposed| {
             self.product(sizes, scales, transposed).solve(
                 element,
@@ -49,10 +52,8 @@ impl BlasCall {
                 x.into_iter().zip(y).map(|(x, y)| plus(times(self.alpha, x), y)).collect()
             }
             Routine::Omatcopy => {
-                let (a, (lines, length)) = (
-                    self.numbers(element, operands[0]),
-                    if self.by_rows { (m, n) } else { (n, m) },
-                );
+                let a = self.numbers(element, operands[0]);
+                let (lines, length) = if self.by_rows { (m, n) } else { (n, m) };
                 let from = |at: usize| if first { at % lines * length + at / lines } else { at };
                 (0..m * n).map(|at| times(self.alpha, a[from(at)])).collect()
             }
@@ -65,7 +66,7 @@ impl BlasCall {
         bytes
             .chunks_exact_mut(element.size())
             .zip(scalars)
-            .for_each(|(to, it)| element.write(*it, to));
+            .for_each(|(to, number)| element.write(*number, to));
         bytes
     }
 
@@ -117,8 +118,8 @@ impl BlasCall {
     /// For each image, the filters times the matrix of its patches.
     fn convolve(&self, element: Element, operands: &[&[u8]]) -> Vec<u8> {
         let [channels, height, width, filters, _] = self.padded_sizes();
-        let (item, [rows, columns]) =
-            (self.parts() * element.size(), [height, width].map(|side| side + 1 - FILTER));
+        let item = self.parts() * element.size();
+        let [rows, columns] = [height, width].map(|side| side + 1 - FILTER);
         let product = self.product(
             [filters, rows * columns, self.terms()],
             [[1.0, 0.0], [0.0; 2]],
@@ -173,8 +174,11 @@ mod tests {
     }
 
     fn solve(call: BlasCall, operands: &[&[f64]]) -> Vec<f64> {
-        assert_eq!(call.lengths(), operands.iter().map(|it| it.len()).collect::<Vec<_>>());
-        let operands: Vec<&[u8]> = operands.iter().map(|it| cast_slice(it)).collect();
+        assert_eq!(
+            call.lengths(),
+            operands.iter().map(|operand| operand.len()).collect::<Vec<_>>()
+        );
+        let operands: Vec<&[u8]> = operands.iter().map(|operand| cast_slice(operand)).collect();
         pod_collect_to_vec(&call.solve(Element::Double, &operands))
     }
 

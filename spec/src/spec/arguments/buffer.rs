@@ -60,7 +60,9 @@ impl BufferSpec {
         reader: &Reader,
         tolerance: Option<&ToleranceFile>,
     ) -> Result<Self, SpecError> {
-        let (scope, mut lanes, mut image) = (reader.scope, 1, None);
+        let scope = reader.scope;
+        let mut lanes = 1;
+        let mut image = None;
         let (items, mut fields) = if types::is_named(&file.element, "struct") {
             let (record, fields) = structs(file, reader)?;
             (Items::Structs(record), fields.into_iter())
@@ -85,7 +87,8 @@ impl BufferSpec {
         };
         let is_normalized = image.as_ref().is_some_and(|image| image.normalized);
         let draft = Draft { file, reader, name, place, items, columns, is_normalized };
-        let (fill, expected) = (draft.fill()?, draft.expected()?);
+        let fill = draft.fill()?;
+        let expected = draft.expected()?;
         let given = fill.scalars().or(expected.as_ref().and_then(Contents::scalars));
         let extent = match (image, scope.optional(&file.size)?, given) {
             (Some(image), ..) => Extent::Image(image),
@@ -97,8 +100,9 @@ impl BufferSpec {
             _ => return Err(draft.wrong("needs a `value` (a scalar) or a `size` (a buffer)")),
         };
         let tolerances = draft.tolerances(tolerance)?;
-        let (name, place, output) =
-            (name.to_owned(), place.clone(), file.output || expected.is_some());
+        let name = name.to_owned();
+        let place = place.clone();
+        let output = file.output || expected.is_some();
         Ok(Self {
             name,
             place,
@@ -120,7 +124,7 @@ impl BufferSpec {
         matches!(self.extent, Extent::Image(_))
     }
 
-    /// Whether it is a buffer that starts with nothing of the problem in it, and is not compared.
+    /// Whether the buffer starts with nothing of the problem in it, and is not compared.
     pub fn is_scratch(&self) -> bool {
         let is_plain = |contents: &Contents| {
             matches!(contents, Contents::Zero | Contents::Poison | Contents::Constant(_))
@@ -143,7 +147,7 @@ impl BufferSpec {
         [self.sizes(), self.fill.formulas()].concat()
     }
 
-    /// Whether its size reads one of the first `count` names.
+    /// Whether the buffer's size reads one of the first `count` names.
     pub fn size_reads(&self, count: usize) -> bool {
         self.sizes().iter().any(|size| size.reads_any_of(count))
     }
@@ -191,8 +195,8 @@ impl BufferSpec {
             }
             contents.resolve(values, element, count, record.as_ref())
         };
-        let (fill, expected) =
-            (contents(&self.fill)?, self.expected.as_ref().map(contents).transpose()?);
+        let fill = contents(&self.fill)?;
+        let expected = self.expected.as_ref().map(contents).transpose()?;
         let mut tolerance = None;
         for (index, spec) in self.tolerances.iter().enumerate() {
             let own = record
@@ -316,8 +320,8 @@ impl Draft<'_> {
         &self,
         of_file: Option<&ToleranceFile>,
     ) -> Result<Vec<Option<ToleranceSpec>>, SpecError> {
-        let (of_arg, is_shared) =
-            (self.file.tolerance.as_ref(), types::is_named(&self.file.element, "struct"));
+        let of_arg = self.file.tolerance.as_ref();
+        let is_shared = types::is_named(&self.file.element, "struct");
         let one = |&(element, field): &(Element, Option<&FieldFile>)| {
             let own =
                 field.and_then(|field| field.tolerance.as_ref()).or(of_arg.filter(|_| !is_shared));

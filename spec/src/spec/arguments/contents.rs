@@ -14,7 +14,7 @@ use crate::spec::formula::{Formula, Scope};
 use crate::spec::place::Place;
 use crate::spec::written::Many;
 
-/// For one formula over a whole buffer, which each host works out once.
+/// The most operations for one formula over a whole buffer, which each host works out once.
 const MAX_EVALUATION: usize = 4_000_000_000;
 
 pub enum Contents {
@@ -73,7 +73,8 @@ impl<'a> Reader<'a> {
 
     /// A list gives every scalar in order, and leaves padding out.
     pub fn list(&self, written: &file::Contents, items: &Items) -> Result<Contents, SpecError> {
-        let (values, place) = (written.get_ref().items(), self.scope.file.at(written.span()));
+        let values = written.get_ref().items();
+        let place = self.scope.file.at(written.span());
         let elements: Vec<_> = match items {
             Items::Scalars(element) => vec![*element],
             Items::Structs(record) => record.scalars().take(values.len()).collect(),
@@ -169,7 +170,8 @@ impl Contents {
                     )));
                 }
                 let values = reads.iter().map(|(name, slot)| (name.clone(), values[*slot].clone()));
-                let (text, dialect) = (formula.text.clone(), *dialect);
+                let text = formula.text.clone();
+                let dialect = *dialect;
                 let formula = IndexFormula { text, values: values.collect(), dialect };
                 // Most mistakes show at one of the ends.
                 formula.elements(element, [0, length - 1].into_iter()).map_err(wrong)?;

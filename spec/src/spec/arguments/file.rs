@@ -12,7 +12,7 @@ pub type Contents = Spanned<Many<Value>>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ArgFile {
-    /// One that is written inside a step needs none.
+    /// An argument that is written inside a step needs no name.
     pub name: Option<String>,
     #[serde(rename = "type")]
     pub element: Spanned<String>,

@@ -26,9 +26,11 @@ impl ImageSpec {
         is_in_buffer: bool,
         scope: &Scope,
     ) -> Result<Self, SpecError> {
-        let (file, place) = (written.get_ref(), scope.file.at(written.span()));
+        let file = written.get_ref();
+        let place = scope.file.at(written.span());
         let order: ChannelOrder = scope.word(&file.order, "order")?;
-        let (dimensions, is_array) = (file.size.len(), file.layers.is_some());
+        let dimensions = file.size.len();
+        let is_array = file.layers.is_some();
         let cause = if !(1..=3).contains(&dimensions) {
             "an image's `size` is its width, and perhaps its height and depth".into()
         } else if dimensions == 3 && is_array {

@@ -38,10 +38,10 @@ pub struct Arg {
     pub place: Place,
     pub kind: Kind,
     pub passed: Passed<Formula>,
-    /// As it was written.
+    /// The type as it was written.
     pub type_name: String,
     pub is_reinterpreted: bool,
-    /// It is an input that starts as zeros only because nothing was said.
+    /// The argument is an input that starts as zeros only because nothing was said.
     pub lacks_fill: bool,
 }
 
@@ -116,7 +116,8 @@ impl Arg {
         scope: &Scope,
         memory: impl FnOnce(Kind, (&str, &Place)) -> Result<usize, SpecError>,
     ) -> Result<Self, SpecError> {
-        let (kind, is_struct) = (Kind::of(written), types::is_named(&written.element, "struct"));
+        let kind = Kind::of(written);
+        let is_struct = types::is_named(&written.element, "struct");
         let wrong = |cause: String| SpecError::new(&place, format!("argument `{name}` {cause}"));
         if let Some(key) = stray_key(&written.keys(), kind.keys(is_struct)) {
             return Err(wrong(format!("is {kind}, which takes no `{key}`")));
@@ -145,7 +146,7 @@ impl Arg {
             _ => Passed::Fixed(Argument::Buffer(memory(kind, (&name, &place))?)),
         };
         let has_filled_field =
-            written.fields.iter().flatten().any(|it| it.get_ref().fill.is_some());
+            written.fields.iter().flatten().any(|field| field.get_ref().fill.is_some());
         let lacks_fill = matches!(kind, Kind::Buffer | Kind::Image)
             && [&written.fill, &written.expect].iter().all(|given| given.is_none())
             && !(written.file.is_some() || written.output || has_filled_field);
@@ -161,7 +162,7 @@ impl Arg {
         })
     }
 
-    /// One that is written inside a step, where it is the `number`th.
+    /// An argument that is written inside a step, where it is the `number`th.
     pub fn inline(
         written: &ArgFile,
         number: usize,
@@ -174,7 +175,7 @@ impl Arg {
         })
     }
 
-    /// Its index for [`Data::memory`].
+    /// The argument's index for [`Data::memory`].
     pub fn memory(&self) -> Option<usize> {
         if let Passed::Fixed(Argument::Buffer(index)) = self.passed { Some(index) } else { None }
     }
@@ -192,7 +193,9 @@ impl Arguments {
         let reader = Reader::new(scope, arrays);
         let has_contents = |file: &&ArgFile| matches!(Kind::of(file), Kind::Buffer | Kind::Image);
         let owners: Vec<_> = written.iter().map(Spanned::get_ref).filter(has_contents).collect();
-        let (mut all, mut buffers, mut views) = (Vec::new(), Vec::new(), Vec::new());
+        let mut all = Vec::new();
+        let mut buffers = Vec::new();
+        let mut views = Vec::new();
         for (span, file) in written.iter().map(|arg| (arg.span(), arg.get_ref())) {
             let name = file
                 .name
@@ -203,8 +206,9 @@ impl Arguments {
                     buffers.push(BufferSpec::compile(file, named, &reader, tolerance)?);
                     return Ok(buffers.len() - 1);
                 };
-                let is_it =
-                    |it: &&ArgFile| it.name.as_ref() == Some(of.get_ref()) && it.image.is_none();
+                let is_it = |other: &&ArgFile| {
+                    other.name.as_ref() == Some(of.get_ref()) && other.image.is_none()
+                };
                 let missing =
                     || scope.error(of.span(), format!("no buffer `{of}` with contents of its own"));
                 let buffer = owners.iter().position(is_it).ok_or_else(missing)?;
@@ -216,7 +220,7 @@ impl Arguments {
         Ok(Self { all, buffers, views })
     }
 
-    /// Those that give the sizes, places and contents of memory.
+    /// The formulas that give the sizes, places and contents of memory.
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
         let of_views = self.views.iter().flat_map(ViewSpec::formulas);
         self.buffers.iter().flat_map(BufferSpec::formulas).chain(of_views)

@@ -57,7 +57,8 @@ fn lay_out<'a>(
     let fields = fields.ok_or_else(|| scope.error(of_type.span(), "a struct needs `fields`"))?;
     let mut layout = Layout::open();
     for (number, written) in (1..).zip(fields) {
-        let (field, error) = (written.get_ref(), |cause| scope.error(written.span(), cause));
+        let field = written.get_ref();
+        let error = |cause| scope.error(written.span(), cause);
         let is_struct = is_named(&field.element, "struct");
         if let Some(key) =
             stray_key(&field.keys(), if is_struct { "fields packed" } else { allowed })
@@ -86,7 +87,8 @@ pub fn vector_value(
     value: &Contents,
     scope: &Scope,
 ) -> Result<Passed<Formula>, SpecError> {
-    let ((element, lanes), items) = (vector(of_type, scope)?, value.get_ref().items());
+    let (element, lanes) = vector(of_type, scope)?;
+    let items = value.get_ref().items();
     let lanes = if lanes == 1 { items.len() } else { lanes };
     if lanes != 1 && !VECTOR_LANES.contains(&lanes) {
         return Err(scope.error(value.span(), "a vector must have 2, 3, 4, 8 or 16 values"));
@@ -101,7 +103,8 @@ pub fn vector_value(
 pub fn struct_value(arg: &ArgFile, scope: &Scope) -> Result<Passed<Formula>, SpecError> {
     let (record, members) = record(arg, "value", scope)?;
     // An array of vectors of three, or of structs, is several fields with one list of values.
-    let (mut parts, mut taken) = (Vec::new(), HashMap::new());
+    let mut parts = Vec::new();
+    let mut taken = HashMap::new();
     for (field, (written, scalars)) in record.fields.iter().zip(members) {
         let unset = || {
             scope.error(

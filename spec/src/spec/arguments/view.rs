@@ -47,13 +47,14 @@ impl ViewSpec {
         self.offset.iter().chain(&self.size).chain(self.image.iter().flat_map(ImageSpec::formulas))
     }
 
-    /// Whether its place or size reads one of the first `count` names.
+    /// Whether the view's place or size reads one of the first `count` names.
     pub fn reads_any_of(&self, count: usize) -> bool {
         self.formulas().any(|formula| formula.reads_any_of(count))
     }
 
     pub fn resolve(&self, values: &[Value], buffers: &[Buffer]) -> Result<View, SpecError> {
-        let (name, whole) = (self.name.clone(), &buffers[self.buffer]);
+        let name = self.name.clone();
+        let whole = &buffers[self.buffer];
         let wrong = |cause: String| SpecError::new(&self.place, format!("`{name}` {cause}"));
         let has_its_type = match (self.vector, &whole.record) {
             (Some((element, lanes)), None) => element == whole.element && lanes != 3,
@@ -78,13 +79,15 @@ impl ViewSpec {
             (None, None) => whole.bytes().saturating_sub(offset).max(item),
         };
         if offset.saturating_add(bytes) > whole.bytes() {
-            let (end, length) = (offset / item + bytes / item, whole.bytes() / item);
+            let end = offset / item + bytes / item;
+            let length = whole.bytes() / item;
             return Err(wrong(format!(
                 "ends after {end} elements, but `{}` has {length}",
                 whole.name
             )));
         }
-        let (element, image) = (whole.element, image.map(|(image, _)| image));
+        let element = whole.element;
+        let image = image.map(|(image, _)| image);
         Ok(View { name, buffer: self.buffer, offset, bytes, element, image })
     }
 }

@@ -47,9 +47,12 @@ impl Builds {
         reading: &Allowance,
     ) -> Result<Vec<Choice>, String> {
         let text = format!("{before}{MARKER} {words}\n");
-        let read: Vec<_> = self.macros.iter().filter(|it| text.contains(&it.name)).collect();
-        let first: Bindings =
-            read.iter().map(|it| (it.name.clone(), it.values[0].clone())).collect();
+        let read: Vec<_> =
+            self.macros.iter().filter(|parameter| text.contains(&parameter.name)).collect();
+        let first: Bindings = read
+            .iter()
+            .map(|parameter| (parameter.name.clone(), parameter.values[0].clone()))
+            .collect();
         let header_with = |changed: &Bindings| {
             reading.spend(2 * text.len())?;
             self.header(&text, &first.clone().into_iter().chain(changed.clone()).collect())
@@ -74,7 +77,7 @@ impl Builds {
             } else if matters {
                 combinations = combinations
                     .iter()
-                    .flat_map(|it| values.iter().map(|value| with(it, value)))
+                    .flat_map(|bindings| values.iter().map(|value| with(bindings, value)))
                     .collect();
             }
         }
@@ -98,8 +101,10 @@ impl Builds {
         let mut headers = Vec::new();
         for driver in EITHER_DRIVER {
             let tokens = preprocess(text, &Macros { driver, ..macros.clone() })?.tokens;
-            let named =
-                tokens.iter().rposition(|it| it == MARKER).map(|at| tokens[at + 1..].concat());
+            let named = tokens
+                .iter()
+                .rposition(|token| token == MARKER)
+                .map(|at| tokens[at + 1..].concat());
             headers.extend(named.filter(|name| name.starts_with(['"', '<'])));
         }
         match &headers[..] {

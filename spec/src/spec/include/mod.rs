@@ -105,8 +105,11 @@ impl Directive<'_> {
 impl Includer<'_> {
     fn write(&mut self, path: &Path, text: &str) -> Result<(), SpecError> {
         self.open.push(Digest::of(text));
-        let (code, mut lines) = (without_comments(text), text.lines());
-        let (mut number, mut conditions, mut is_guarded) = (1, 0_usize, false);
+        let code = without_comments(text);
+        let mut lines = text.lines();
+        let mut number = 1;
+        let mut conditions = 0_usize;
+        let mut is_guarded = false;
         for (code, count) in whole_lines(&code) {
             let line = lines.by_ref().take(count).collect::<Vec<_>>().join("\n");
             let directive = code.trim_start().strip_prefix('#').map_or("", str::trim);
@@ -115,7 +118,8 @@ impl Includer<'_> {
                     .find(|c: char| !c.is_ascii_alphabetic() && c != '_')
                     .unwrap_or(directive.len()),
             );
-            let (rest, is_next) = (rest.trim(), keyword == "include_next");
+            let rest = rest.trim();
+            let is_next = keyword == "include_next";
             let at =
                 Directive { file: path, line: number, is_next, is_conditional: conditions > 0 };
             number += count;
@@ -219,12 +223,16 @@ impl Includer<'_> {
 
     /// As for a compiler, the including file's folder comes first only for a name in quotes.
     fn find(&self, at: Directive, written: &str) -> Result<Option<(PathBuf, String)>, String> {
-        let (name, own) = (header_name(written).unwrap_or_default(), at.file.parent());
+        let name = header_name(written).unwrap_or_default();
+        let own = at.file.parent();
         let (first, last) = if written.starts_with('"') { (own, None) } else { (None, own) };
         let listed = self.search.folders.iter().map(PathBuf::as_path);
         // Headers that were written on Windows have backslashes in their paths.
-        let paths =
-            first.into_iter().chain(listed).chain(last).map(|it| it.join(name.replace('\\', "/")));
+        let paths = first
+            .into_iter()
+            .chain(listed)
+            .chain(last)
+            .map(|folder| folder.join(name.replace('\\', "/")));
         for path in paths {
             self.reading.spend(LOOK_UP_BYTES + path.as_os_str().len())?;
             match self.search.files.read_text(&path) {

@@ -16,7 +16,7 @@ use crate::spec::place::Place;
 use crate::spec::program::ProgramSpec;
 use crate::spec::written::{self, stray_key};
 
-/// As they are written, counting those inside others.
+/// The most steps as they are written, counting those inside others.
 const MAX_STEPS: usize = 256;
 const MAX_DEPTH: usize = 8;
 const MAX_NAME_BYTES: usize = 200;
@@ -111,7 +111,8 @@ impl Compiler<'_> {
         name: &str,
         within: &Nesting,
     ) -> Result<Label, SpecError> {
-        let (index, place) = (self.step_places.len(), self.around.scope.file.at(span));
+        let index = self.step_places.len();
+        let place = self.around.scope.file.at(span);
         at_most(MAX_STEPS, "steps", index + 1).map_err(|cause| SpecError::new(&place, cause))?;
         self.step_places.push(place);
         let name = format!("{:.MAX_NAME_BYTES$}", name.trim());
@@ -140,7 +141,8 @@ impl Compiler<'_> {
     }
 
     fn step(&mut self, written: &Spanned<StepFile>, nesting: Nesting) -> Result<Step, SpecError> {
-        let (file, scope) = (written.get_ref(), self.around.scope);
+        let file = written.get_ref();
+        let scope = self.around.scope;
         let missing = |what: &str| scope.error(written.span(), format!("the step needs {what}"));
         let keys = file.keys();
         let kinds = [
@@ -167,7 +169,8 @@ impl Compiler<'_> {
         let name =
             file.name.clone().or(file.kernel.as_ref().map(ToString::to_string)).or(of_memory);
         let label = self.label(written.span(), name.as_deref().unwrap_or(kind), &nesting)?.into();
-        let (when, timed) = (self.optional(&file.when)?, !nesting.is_untimed);
+        let when = self.optional(&file.when)?;
+        let timed = !nesting.is_untimed;
         let action = if let Some(kernel) = &file.kernel {
             Action::Launch(self.launch(kernel, file.launch_keys(), Some(file), &missing)?)
         } else if let Some(assignments) = &file.set {
@@ -206,7 +209,8 @@ impl Compiler<'_> {
     ) -> Result<LoopStep, SpecError> {
         let counter = file.index.as_ref().map(|name| self.variable(name, &nesting)).transpose()?;
         nesting.counters.push(file.index.as_ref().map(ToString::to_string).unwrap_or_default());
-        let (count, condition) = (self.optional(&file.repeat)?, self.optional(&file.condition)?);
+        let count = self.optional(&file.repeat)?;
+        let condition = self.optional(&file.condition)?;
         Ok(LoopStep { count, condition, counter, steps: self.steps(steps, &nesting)? })
     }
 

@@ -27,7 +27,8 @@ impl Compiler<'_> {
         step: Option<&StepFile>,
         missing: &dyn Fn(&str) -> SpecError,
     ) -> Result<LaunchStep, SpecError> {
-        let (around, name) = (self.around, kernel.get_ref().trim());
+        let around = self.around;
+        let name = kernel.get_ref().trim();
         let scope = around.scope;
         if name.contains('\0') {
             return Err(scope.error(kernel.span(), "a NUL character in the kernel name"));
@@ -41,7 +42,8 @@ impl Compiler<'_> {
             || scope.error(source.span(), format!("`{source}` was not sent with the spec"));
         let read = (around.read)(source.get_ref()).ok_or_else(unsent)?;
         let defines = self.own_defines(step)?;
-        let is_same = |it: &ProgramSpec| it.digest == read.digest && it.own_defines == defines;
+        let is_same =
+            |program: &ProgramSpec| program.digest == read.digest && program.own_defines == defines;
         let known = self.programs.iter().position(is_same);
         if known.is_none() {
             let mut program = ProgramSpec::compile(source, read, around.constants, scope)?;
@@ -107,7 +109,8 @@ impl Compiler<'_> {
     }
 
     fn arguments(&mut self, keys: LaunchKeys) -> Result<Vec<Given>, SpecError> {
-        let (all, scope) = (&self.around.args.all, self.around.scope);
+        let all = &self.around.args.all;
+        let scope = self.around.scope;
         let Some(list) = keys.args else {
             return Ok((0..all.len()).map(|at| self.take(at, all[at].place.clone())).collect());
         };

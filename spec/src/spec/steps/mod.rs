@@ -48,7 +48,7 @@ pub struct StepsSpec {
     pub memories: BTreeSet<usize>,
     /// The script's arguments, as they were written.
     pub args: Vec<Arg>,
-    /// It is one launch, written without steps.
+    /// The spec is one launch, written without steps.
     pub is_plain: bool,
 }
 
@@ -60,7 +60,8 @@ pub fn with_variables<'a>(
     let mut names = Vec::new();
     for step in all.iter().flat_map(|steps| file::all_steps(steps)) {
         for name in step.index.iter().chain(step.set.iter().flat_map(Table::keys)) {
-            let (text, error) = (name.get_ref(), |cause| scope.error(name.span(), cause));
+            let text = name.get_ref();
+            let error = |cause| scope.error(name.span(), cause);
             if !is_identifier(text) {
                 return Err(error(format!(
                     "`{text}` cannot be the name of a counter or a variable"
@@ -88,8 +89,8 @@ impl StepsSpec {
     /// Each launch's source, kernel, and whether it is timed.
     pub fn kernels(&self) -> impl Iterator<Item = (&Digest, &str, bool)> {
         self.script().all_steps().into_iter().filter_map(|step| match &step.action {
-            Action::Launch(it) => {
-                Some((&self.programs[it.program].digest, &*it.kernel, step.timed))
+            Action::Launch(launch) => {
+                Some((&self.programs[launch.program].digest, &*launch.kernel, step.timed))
             }
             _ => None,
         })
@@ -123,7 +124,8 @@ impl StepsSpec {
             let program = programs.remove(0);
             return Ok(Commands::Call(Call { program, kernel, global, local, args, offset }));
         }
-        let (values, script) = (values.to_vec(), self.expander.script.clone());
+        let values = values.to_vec();
+        let script = self.expander.script.clone();
         Ok(Commands::Sequence(Sequence { programs, values, script }))
     }
 }

@@ -223,6 +223,6 @@ fn a_step_with_its_own_macros_is_built_apart() {
     let second = "{ kernel = 'k', defines.ROUNDS = 9, global = [8], args = ['a', 'b', 'round'] },";
     let launch = launch(&LOOP.replace("{ swap =", &format!("{second} {{ swap =")), 3);
     let values: Vec<_> =
-        launch.commands.programs().iter().map(|it| &it.defines["ROUNDS"]).collect();
+        launch.commands.programs().iter().map(|program| &program.defines["ROUNDS"]).collect();
     assert_eq!(values, [&3.into(), &9.into()]);
 }
