@@ -23,7 +23,7 @@ pub enum BlobSource {
 
 #[derive(Debug, thiserror::Error)]
 pub enum BlobError {
-    /// This host's trouble.
+    /// The blob could not be written on this host.
     #[error("{0}")]
     Disk(io::Error),
     /// The job's: it is missing or damaged where it comes from.
@@ -78,8 +78,8 @@ impl From<tonic::Status> for BlobError {
 }
 
 async fn download(channel: &Connection, digest: &Digest, path: &Path) -> Result<(), BlobError> {
-    let (mut file, mut hasher) =
-        (std::fs::File::create(path).map_err(BlobError::Disk)?, blake3::Hasher::new());
+    let mut file = std::fs::File::create(path).map_err(BlobError::Disk)?;
+    let mut hasher = blake3::Hasher::new();
     let blob = Blob { digest: digest.to_string() };
     let mut chunks = FarmClient::new(channel.clone()).get_blob(blob).await?.into_inner();
     while let Some(chunk) = chunks.message().await? {

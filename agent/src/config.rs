@@ -59,7 +59,7 @@ pub struct Config {
     pub hidden: Vec<PathBuf>,
     #[serde(skip)]
     pub allocation: Option<Allocation>,
-    /// By the name of the driver's `.icd` file, without that ending.
+    /// Drivers' settings, by the name of the `.icd` file, without that ending.
     pub drivers: BTreeMap<String, DriverConfig>,
     /// Conformance suites that jobs may run here, by the name that they are submitted with.
     /// Default: `piglit` and `clblast`, where Debian's packages put them.

@@ -119,10 +119,11 @@ impl Driver {
         }
     }
 
-    /// For a build whose files are in `files`. It keeps all else in `folder`.
+    /// The driver of a build whose files are in `files`. The driver keeps all else in `folder`.
     pub fn uploaded(build: &DriverBuild, files: &Path, folder: &Path) -> Self {
-        let (library, upload) = (files.join(&build.library), build.id());
-        // For `--on vendor=`, which also looks at a driver's name.
+        let library = files.join(&build.library);
+        let upload = build.id();
+        // The name includes the library's, since `--on vendor=` also looks at a driver's name.
         let file = build.library.rsplit('/').next().unwrap_or_default().trim_start_matches("lib");
         let vendor: String = file.chars().take_while(char::is_ascii_alphanumeric).collect();
         let shown = |path: &Path| path.display().to_string();

@@ -152,7 +152,8 @@ impl Link {
                 _ => refused_since = None,
             }
             if self.outbox.send_replace(None).is_some() {
-                (pauses, last_cause) = (RECONNECT_PAUSES.build(), String::new());
+                pauses = RECONNECT_PAUSES.build();
+                last_cause = String::new();
             }
             if last_cause != root_cause(&status) {
                 last_cause = root_cause(&status);
@@ -223,13 +224,14 @@ impl Link {
         }
     }
 
-    /// Keeps a report for sending again. False if its lease is gone.
+    /// Keeps a report for sending again. Returns false if the report's lease is gone.
     fn keep_report(&mut self, to_send: &Outgoing) -> bool {
         let Outgoing::Report(report) = to_send else { return true };
         self.held
             .get_mut(&LeaseId(report.lease))
             .map(|held| {
-                (held.report, held.reported_at) = (Some(report.clone()), Some(Instant::now()))
+                held.report = Some(report.clone());
+                held.reported_at = Some(Instant::now());
             })
             .is_some()
     }

@@ -76,7 +76,8 @@ impl Local {
 
     /// Runs work exactly as a farm would. The error says why it came to no outcome.
     pub async fn run(&self, device: &DeviceId, work: &Work) -> Result<Outcome, &'static str> {
-        let (released, libraries) = (CancellationToken::new(), self.inventory.libraries());
+        let released = CancellationToken::new();
+        let libraries = self.inventory.libraries();
         let lease = LeaseContext {
             job: Default::default(),
             released,
@@ -120,11 +121,12 @@ impl Local {
                 return test.prepare_debugger(debugger).await.map_err(io::Error::other);
             }
             Order::Test { subject: Subject::Case(case), .. } => {
-                let (case, blobs) = ((**case).clone(), cache.blobs.clone());
+                let case = (**case).clone();
+                let blobs = cache.blobs.clone();
                 script.push((RunTest { case, blobs }.into(), None));
             }
             Order::Measure { .. } | Order::Compare(_) | Order::Verify(_) | Order::Sanitize(_) => {}
-            // They have no launches of their own.
+            // These orders have no launches of their own.
             Order::ReadLibrary(_)
             | Order::CheckInLibrary { .. }
             | Order::CallLibrary { .. }
@@ -133,9 +135,13 @@ impl Local {
         for (index, launch) in work.order.launches().iter().enumerate() {
             let fixture = self.machine.scratch.join(format!("fixture-{index}"));
             std::fs::create_dir_all(&fixture)?;
-            let (commands, data) = (launch.commands.clone(), launch.data.clone());
-            let codes =
-                commands.programs().iter().map(|it| Code::in_blobs(it, &cache.blobs)).collect();
+            let commands = launch.commands.clone();
+            let data = launch.data.clone();
+            let codes = commands
+                .programs()
+                .iter()
+                .map(|program| Code::in_blobs(program, &cache.blobs))
+                .collect();
             let make = |data| {
                 MakeFixture {
                     data,

@@ -23,7 +23,7 @@ use crate::process::{Confinement, remove_folder};
 const MAX_COMPILE_WORKERS: u32 = 32;
 /// About what one compiler needs.
 const MEMORY_PER_WORKER: u64 = 1 << 30;
-/// Each holds a context, and a share of the card's memory.
+/// Each test holds a context, and a share of the card's memory.
 const TESTS_PER_CARD: u32 = 4;
 /// A killed agent's lock can outlive the signal by a moment.
 const LOCK_PAUSES: ConstantBuilder =

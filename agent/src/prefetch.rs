@@ -27,7 +27,7 @@ impl Prefetch {
         }
     }
 
-    /// For a report that took this long to be acknowledged. Gives the leases to ask for.
+    /// Notes how long a report took to be acknowledged, and returns how many leases to prefetch.
     pub fn add_round_trip(&mut self, took: Duration, now: Instant) -> u32 {
         self.shortest_trip = self.shortest_trip.min(took);
         self.trips = self.trips.saturating_add(1);

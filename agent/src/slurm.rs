@@ -16,18 +16,19 @@ const THREAD_COUNTS: [&str; 3] =
 pub struct Allocation {
     pub cores: u32,
     pub memory_bytes: Option<u64>,
-    /// Their numbers on the node.
+    /// The allocated GPUs' numbers on the node.
     gpus: Vec<String>,
     job: String,
 }
 
 impl Allocation {
-    /// `None` outside a Slurm job.
+    /// Returns `None` outside a Slurm job.
     pub fn of_this_job() -> Option<Self> {
         let text = |name: &str| std::env::var(format!("SLURM_{name}")).ok();
         let number = |name| text(name)?.parse::<u64>().ok().filter(|number| *number > 0);
         // The shell that `salloc` starts has a job, but is not on one of its nodes.
-        let (job, on_node) = (text("JOB_ID")?, number("CPUS_ON_NODE")?);
+        let job = text("JOB_ID")?;
+        let on_node = number("CPUS_ON_NODE")?;
         let cores = number("CPUS_PER_TASK").unwrap_or(on_node);
         let mib = number("MEM_PER_NODE").or(number("MEM_PER_CPU").map(|each| each * cores));
         let gpus = text("STEP_GPUS").or(text("JOB_GPUS")).unwrap_or_default();

@@ -69,8 +69,8 @@ async fn fetch(build: &DriverBuild, folder: &Path, machine: &Machine) -> Result<
     build.check()?;
     let mut fetched = HashMap::new();
     for file in &build.files {
-        let (path, failed) =
-            (folder.join(&file.path), |error: std::io::Error| format!("{}: {error}", file.path));
+        let path = folder.join(&file.path);
+        let failed = |error: std::io::Error| format!("{}: {error}", file.path);
         fs::create_dir_all(path.parent().unwrap_or(folder)).map_err(failed)?;
         // What were links are one file again, which the linker must not load twice.
         if let Some(same) = fetched.insert((&file.digest, file.executable), path.clone()) {

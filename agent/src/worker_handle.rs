@@ -22,7 +22,7 @@ use crate::process::{Process, printable};
 use crate::protocol::request::{AnyReply, AnyRequest, Request};
 use crate::protocol::{Cause, Failure, MAX_FRAME_BYTES, Message, Phase, Step};
 
-/// For each of a worker's two output streams, and for its build log.
+/// The limit for each of a worker's two output streams, and for its build log.
 const LOG_BYTES: usize = 16 << 10;
 pub const WATCH_EVERY: Duration = Duration::from_millis(50);
 /// If the agent itself was stopped or the host suspended, that time is not the worker's.
@@ -44,13 +44,13 @@ pub struct Supervision {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum CpuUse {
-    /// It is stopped while a CPU device is timed.
+    /// The worker is stopped while a CPU device is timed.
     Pausable,
-    /// It is pausable, except that it has the CPU alone while its kernel runs.
+    /// The worker is pausable, except that it has the CPU alone while its kernel runs.
     ExclusiveWhileRunning,
-    /// It has the CPU alone throughout.
+    /// The worker has the CPU alone throughout.
     Exclusive,
-    /// It drives another device, and stopping it would disturb that one's timing.
+    /// The worker drives another device, and stopping it would disturb that device's timing.
     NeverPaused,
 }
 
@@ -60,7 +60,7 @@ pub struct WorkerHandle {
     pub uses: u32,
     /// The loaded kernel that it last ran.
     pub candidate: Option<u32>,
-    /// Its last kernel had to share the CPU for a part of its run.
+    /// The worker's last kernel had to share the CPU for a part of its run.
     pub was_disturbed: bool,
     socket: Framed<UnixStream, LengthDelimitedCodec>,
     machine: Arc<Machine>,
@@ -136,8 +136,10 @@ impl WorkerHandle {
         let mut sending = std::pin::pin!(sink.send(frame.into()));
         let mut is_sent = false;
 
-        let (mut phase, mut spent) = (Phase::Startup, Duration::ZERO);
-        let (mut watched, mut stopped) = (Instant::now(), Duration::ZERO);
+        let mut phase = Phase::Startup;
+        let mut spent = Duration::ZERO;
+        let mut watched = Instant::now();
+        let mut stopped = Duration::ZERO;
         let mut stopped_at_compile = Duration::ZERO;
         let mut watch = tokio::time::interval_at((watched + WATCH_EVERY).into(), WATCH_EVERY);
         watch.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -148,7 +150,7 @@ impl WorkerHandle {
                 _ = &mut sending, if !is_sent => is_sent = true,
                 frame = messages.next(), if is_open => {
                     let Some(Ok(frame)) = frame else {
-                        // Its exit status says more than a closed socket.
+                        // The worker's exit status says more than a closed socket.
                         is_open = false;
                         continue;
                     };
@@ -163,15 +165,20 @@ impl WorkerHandle {
                             } else if supervision.cpu == CpuUse::ExclusiveWhileRunning && alone.take().is_some() {
                                 self.was_disturbed = stopped_for() > stopped_at_compile;
                             }
-                            (phase, spent, watched, stopped) = (next, Duration::ZERO, Instant::now(), stopped_for());
+                            phase = next;
+                            spent = Duration::ZERO;
+                            watched = Instant::now();
+                            stopped = stopped_for();
                         }
                         Err(_) => return Err(fatal(Status::Crash, format!("the worker sent junk during {}", phase.in_words()).into())),
                     }
                 }
                 _ = watch.tick() => {
-                    let (now, stopped_now) = (Instant::now(), stopped_for());
+                    let now = Instant::now();
+                    let stopped_now = stopped_for();
                     spent += (now - watched).saturating_sub(stopped_now - stopped).min(LONGEST_WATCH);
-                    (watched, stopped) = (now, stopped_now);
+                    watched = now;
+                    stopped = stopped_now;
                     let deadline = supervision.deadline(phase);
                     if spent > deadline {
                         return Err(during(phase, past_deadline(deadline)));
@@ -182,7 +189,7 @@ impl WorkerHandle {
                     }
                 }
                 status = self.process.wait() => {
-                    // What it announced just before dying may not have been read yet.
+                    // What the worker announced just before dying may not have been read yet.
                     while let Ok(Some(Ok(frame))) = tokio::time::timeout(WATCH_EVERY, messages.next()).await {
                         match rmp_serde::from_slice(&frame) {
                             Ok(Message::Phase(last)) => phase = last,
@@ -239,7 +246,7 @@ fn fatal(status: Status, detail: Reason) -> Failure {
     Failure::new(status, Cause::Fatal, detail)
 }
 
-/// Only a worker whose memory is damaged gives one.
+/// Only a worker whose memory is damaged gives a wrong reply.
 pub fn wrong_reply() -> Failure {
     fatal(Status::Crash, "the worker sent a reply that does not fit its request".into())
 }

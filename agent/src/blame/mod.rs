@@ -28,7 +28,7 @@ pub struct Completed {
 }
 
 pub enum Interruption {
-    /// It may be the trial's fault.
+    /// A failure that may be the trial's fault.
     Fault(Fault),
     /// The device, or its host, is at fault.
     DeviceFault(Failure),
@@ -56,7 +56,7 @@ pub enum Policy<'a> {
 
 /// What follows an attempt. Every outcome here carries all of the trial's attempts.
 pub enum Decision<'a> {
-    /// In a fresh worker that has just passed the probe.
+    /// Repeat the attempt in a fresh worker that has just passed the probe.
     TryAgain(Blame<'a>),
     Finish(Outcome),
     /// The coordinator is to give the trial to another device.
@@ -188,7 +188,7 @@ impl Completed {
         Self { outcome, log, was_killed: false }
     }
 
-    /// For a test that was not started.
+    /// The completion of a test that was not started.
     pub fn without_running(status: Status, reason: impl Into<Reason>) -> Self {
         Self::new(Outcome::new(status, reason), String::new())
     }

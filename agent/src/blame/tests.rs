@@ -38,14 +38,15 @@ const OF_TUNING: [End; 10] = [
 ];
 
 impl End {
-    /// Its detail, its log and its culprit all tell which attempt it was.
+    /// The detail, the log and the culprit all tell which attempt it was.
     fn as_attempt(self, number: u32) -> AttemptEnd {
         let (detail, log) = (format!("detail {number}"), format!("log {number}"));
         let completed = |status| Completed::new(Outcome::new(status, &*detail), log.clone());
         let failure =
             |status, cause| Failure { log: log.clone(), ..Failure::new(status, cause, &*detail) };
         let fault = |status, cause, worker_is_sound| {
-            let (failure, culprit) = (failure(status, cause), Some(number));
+            let failure = failure(status, cause);
+            let culprit = Some(number);
             Err(Interruption::Fault(Fault { failure, culprit, worker_is_sound }))
         };
         match self {
@@ -149,7 +150,8 @@ fn kills_from_outside_neither_make_nor_confirm_a_fault() {
 
 #[test]
 fn too_many_kills_hand_a_trial_back_unless_it_was_wrong_or_is_a_test_that_never_survived() {
-    let (device, expected) = (DeviceId::from("device"), Expected::default());
+    let device = DeviceId::from("device");
+    let expected = Expected::default();
     let killed_after = |first: &[End]| [first, &[Killed; MAX_KILLS]].concat();
     for (policy, first) in
         [(Policy::Tuning, &[][..]), (Policy::Tuning, &[Crash]), (Policy::Test(&expected), &[Wrong])]
@@ -207,7 +209,8 @@ fn every_sequence_of_attempts_is_bounded_and_kept() {
     let tests = baselines.iter().map(|expected| (Policy::Test(expected), &of_tests[..]));
     let device = DeviceId::from("device");
     for (policy, possible) in tests.chain([(Policy::Tuning, &OF_TUNING[..])]) {
-        let (mut open, mut lengths) = (vec![Vec::<End>::new()], BTreeSet::new());
+        let mut open = vec![Vec::<End>::new()];
+        let mut lengths = BTreeSet::new();
         while let Some(ends) = open.pop() {
             let kills = ends.iter().filter(|end| end.is_kill()).count();
             let outcome = match (decide(&device, policy, &ends), ends.last()) {

@@ -32,8 +32,8 @@ pub struct Health {
 struct State {
     quarantine_reason: Option<String>,
     next_probe: Instant,
-    /// They grow until a trial succeeds, not just a probe, so that a device that passes its probe
-    /// and fails all real work does not flap for ever.
+    /// The pauses between probes grow until a trial succeeds, not just a probe, so that a device
+    /// that passes its probe and fails all real work does not flap for ever.
     pauses: ExponentialBackoff,
     probe_interval: Duration,
 }
@@ -106,7 +106,7 @@ impl State {
         }
     }
 
-    /// True if that ends a quarantine.
+    /// Returns whether the passed probe ends a quarantine.
     fn pass_probe(&mut self, now: Instant) -> bool {
         self.next_probe = now + self.probe_interval;
         self.quarantine_reason.take().is_some()
@@ -114,7 +114,8 @@ impl State {
 
     fn pass_trial(&mut self, now: Instant) {
         if self.quarantine_reason.is_none() {
-            (self.pauses, self.next_probe) = (PAUSES.build(), now + self.probe_interval);
+            self.pauses = PAUSES.build();
+            self.next_probe = now + self.probe_interval;
         }
     }
 }

@@ -52,7 +52,8 @@ impl Device {
         stale: &Arc<Notify>,
     ) -> Self {
         let name = format!("{}/{}/{}", machine.config.host_name(), driver.name, listed.tag);
-        let (id, class) = (DeviceId::from(&name), listed.info.class());
+        let id = DeviceId::from(&name);
+        let class = listed.info.class();
         let hardware = listed.hardware.clone().unwrap_or(name);
         let card = (listed.info.kind != DeviceKind::Cpu).then(|| machine.card(hardware));
         let pools = Pools { runners: Arc::default(), compilers: compilers.of_class(&class) };
@@ -94,8 +95,8 @@ impl Device {
         }
     }
 
-    /// The same for all agents that share this device. Agents on one machine that are bound to
-    /// other cores, or shown other cards, share nothing.
+    /// A digest that is the same for all agents that share this device. Agents on one machine that
+    /// are bound to other cores, or shown other cards, share nothing.
     fn hardware(&self) -> Digest {
         let part = match self.is_cpu() {
             true => linux::host::allowed_cores().map(|cores| format!("{cores:?}")),

@@ -75,7 +75,7 @@ fn quoted(text: &str) -> Option<&str> {
     text.split('\'').nth(1).map(str::trim)
 }
 
-/// One precision's part of the output.
+/// Reads one precision's part of the output.
 fn routine(text: &str) -> Subtest {
     let count = |what: &str| {
         text.lines().find_map(|line| line.trim().strip_suffix(what)?.trim().parse::<u64>().ok())

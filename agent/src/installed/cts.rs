@@ -26,17 +26,18 @@ struct Results {
 }
 
 impl Adapter for Cts {
-    /// Its `printf` tests make their files there.
+    /// The CTS's `printf` tests make their files in these places.
     fn writable(&self) -> &'static [&'static str] {
         &["/tmp"]
     }
 
-    /// Its programs read data from their working folder, and some write there. So each gets a new
+    /// The CTS's programs read data from their working folder, and some write there. So each gets a new
     /// one, with links to all that its own holds.
     fn choose_folder(&self, command: &mut Command, target: &Target) -> io::Result<()> {
-        let (program, folder) = (PathBuf::from(command.get_program()), target.scratch.join("run"));
+        let program = PathBuf::from(command.get_program());
+        let folder = target.scratch.join("run");
         std::fs::create_dir(&folder)?;
-        if !cts_spir::is_it(&program) {
+        if !cts_spir::is_spir_test(&program) {
             for entry in program.parent().unwrap_or(&program).read_dir()?.flatten() {
                 std::os::unix::fs::symlink(entry.path(), folder.join(entry.file_name()))?;
             }
@@ -76,7 +77,7 @@ impl Adapter for Cts {
         let header = run.after("Compute Device Name = ").next();
         match header.and_then(|rest| rest.split(", Compute Device Vendor").next()).map(str::trim) {
             Some(name) if name != target.info.name => return Err(format!("it ran on {name}")),
-            // Its output may have died with it, in a buffer.
+            // The program's output may have died with it, in a buffer.
             None if run.status.code().is_some() => {
                 return Err(run
                     .ending(Status::NotRun, " before it named a device")
@@ -85,7 +86,7 @@ impl Adapter for Cts {
             }
             _ => {}
         }
-        if cts_spir::is_it(&test.program) {
+        if cts_spir::is_spir_test(&test.program) {
             return Ok(cts_spir::interpret(run));
         }
         let written = std::fs::read(target.scratch.join(RESULTS)).unwrap_or_default();
@@ -148,7 +149,8 @@ fn read_list(path: &Path) -> Result<Vec<Test>, String> {
     lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(row).collect()
 }
 
-/// Empty if the program will not tell. Releases before August 2025 tell only in their help.
+/// Returns no subtests if the program will not list them. Releases before August 2025 tell only in
+/// their help.
 async fn subtests(suite: &Suite, program: &Path) -> Vec<String> {
     for (flag, heading) in [("--list", ""), ("--help", "Test names:")] {
         let Ok(mut command) = command_within(&suite.config, program) else { break };

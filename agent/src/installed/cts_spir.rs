@@ -12,7 +12,7 @@ const SKIPPED: i32 = 156;
 /// The program's own errors, such as an archive that it cannot unpack.
 const UNABLE: [i32; 2] = [2, 3];
 
-pub fn is_it(program: &Path) -> bool {
+pub fn is_spir_test(program: &Path) -> bool {
     program.ends_with("test_spir")
 }
 
@@ -21,9 +21,10 @@ pub fn interpret(run: &Finished) -> Outcome {
         run.output.lines().any(|line| line.starts_with(start) && line.ends_with(" test suites."))
     };
     let reason = run.output.lines().rfind(|line| line.contains("is not supported")).map(str::trim);
-    // It counts a skipped kernel as passed.
+    // The program counts a skipped kernel as passed.
     let counts = run.after("PASSED ").filter_map(|rest| rest.strip_suffix(" tests."));
-    let kernels: usize = counts.filter_map(|it| it.split(' ').next()?.parse::<usize>().ok()).sum();
+    let kernels: usize =
+        counts.filter_map(|count| count.split(' ').next()?.parse::<usize>().ok()).sum();
     let skipped = run.after("Skipped. (").count();
     match (run.status.code(), reason) {
         (Some(0), _) if says("PASSED ") && skipped >= kernels.max(1) => {

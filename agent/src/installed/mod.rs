@@ -160,7 +160,8 @@ impl Suites {
 
 impl Suite {
     async fn list(&self) -> Result<BTreeMap<String, Test>, String> {
-        let (listed, folder) = (self.adapter.list(self).await?, self.config.folder.display());
+        let listed = self.adapter.list(self).await?;
+        let folder = self.config.folder.display();
         if !(1..=MAX_TESTS).contains(&listed.len()) {
             return Err(format!(
                 "{folder} holds {} tests; a suite has 1 to {MAX_TESTS}",
@@ -196,7 +197,8 @@ impl Suite {
             && matches!(outcome.status, Status::Pass | Status::Skip | Status::Fail)
         {
             let names: Vec<_> = failed.iter().take(SUBTESTS_NAMED).map(|sub| &*sub.name).collect();
-            let (count, all) = (failed.len(), outcome.subtests().len());
+            let count = failed.len();
+            let all = outcome.subtests().len();
             let words = format!("{count} of {all} subtests failed: {}", names.join("; "));
             outcome.detail = Reason::quoting(ReasonKind::Suite, words);
             outcome.status = Status::Fail;
@@ -226,8 +228,8 @@ impl Suite {
 /// The command for one of the suite's programs, run from its own folder. Neither `..` nor a link
 /// can lead out of the suite.
 fn command_within(suite: &SuiteConfig, program: &Path) -> io::Result<Command> {
-    let (folder, program) =
-        (suite.folder.canonicalize()?, suite.folder.join(program).canonicalize()?);
+    let folder = suite.folder.canonicalize()?;
+    let program = suite.folder.join(program).canonicalize()?;
     if !program.starts_with(&folder) {
         return Err(io::Error::other(format!(
             "it is outside the suite's folder, {}",
@@ -243,7 +245,8 @@ fn command_within(suite: &SuiteConfig, program: &Path) -> io::Result<Command> {
 fn programs(folder: &Path, depth: usize) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for entry in folder.read_dir().into_iter().flatten().flatten() {
-        let (name, path) = (PathBuf::from(entry.file_name()), entry.path());
+        let name = PathBuf::from(entry.file_name());
+        let path = entry.path();
         let is_program =
             |file: std::fs::Metadata| file.is_file() && file.permissions().mode() & 0o111 != 0;
         if name.to_string_lossy().starts_with('.') {

@@ -96,7 +96,8 @@ impl Adapter for Piglit {
         if let Some(other) = run.after("#   Device:").find(|name| *name != target.info.name) {
             return Err(format!("it ran on {other}"));
         }
-        let (mut result, mut subtests) = (None, Vec::new());
+        let mut result = None;
+        let mut subtests = Vec::new();
         for said in run.after("PIGLIT:").filter_map(|json| serde_json::from_str::<Said>(json).ok())
         {
             result = said.result.or(result);

@@ -11,7 +11,7 @@ pub struct Place {
     pub device: usize,
     /// Among the platform's devices of the same type.
     pub device_of_type: usize,
-    /// That type, as the driver has it.
+    /// The device's type, as its driver claims it.
     pub kind: DeviceKind,
     /// A search for the start of its name finds it, and not a twin that comes earlier.
     pub is_first_of_its_name: bool,
@@ -21,7 +21,9 @@ pub struct Place {
 impl Place {
     /// `all` are the driver's devices, in its own order.
     pub fn of(index: usize, all: &[Listed]) -> Self {
-        let (own, before, kind) = (&all[index].info, &all[..index], all[index].claimed_kind);
+        let own = &all[index].info;
+        let before = &all[..index];
+        let kind = all[index].claimed_kind;
         let siblings = before.iter().rev().take_while(|other| other.info.platform == own.platform);
         let hides_it = |Listed { info: other, .. }: &Listed| {
             other.platform.starts_with(&own.platform) && other.name.starts_with(&own.name)

@@ -10,7 +10,8 @@ const DRIVERS_TO_INSTALL: &str =
 
 impl Inventory {
     pub fn host(&self) -> Host {
-        let (config, listings) = (&self.machine.config, self.listings());
+        let config = &self.machine.config;
+        let listings = self.listings();
         let name = HostName::from(&config.host_name());
         let mut devices = Vec::new();
         for (driver, listing) in &listings {
@@ -30,8 +31,9 @@ impl Inventory {
             }
         }
         for device in &mut devices {
-            (device.host, device.labels, device.libraries) =
-                (name.clone(), config.labels.clone(), self.libraries());
+            device.host = name.clone();
+            device.labels = config.labels.clone();
+            device.libraries = self.libraries();
         }
         let advice = if listings.iter().any(|(_, listing)| matches!(listing, Listing::NoLoader)) {
             NO_LOADER.to_owned()

@@ -84,7 +84,8 @@ impl Inventory {
     /// Keeps the inventory current and its devices probed, for ever.
     pub async fn maintain(self: Arc<Self>) {
         // Each driver and device is seen to on its own, so that a hung one delays no other.
-        let (mut tasks, mut busy) = (JoinSet::new(), std::collections::HashSet::new());
+        let mut tasks = JoinSet::new();
+        let mut busy = std::collections::HashSet::new();
         let mut homes_measured = None::<Instant>;
         loop {
             if homes_measured.is_none_or(|time| time.elapsed() > MEASURE_HOME_EVERY)
@@ -105,7 +106,8 @@ impl Inventory {
             let found = drivers::find(&self.machine.config, &self.machine.scratch);
             self.forget_all_but(&found);
             for driver in found {
-                let (this, name) = (self.clone(), driver.name.clone());
+                let this = self.clone();
+                let name = driver.name.clone();
                 if !busy.contains(&name) && self.is_due(&driver) {
                     busy.insert(name.clone());
                     tasks.spawn(async move {
@@ -131,8 +133,8 @@ impl Inventory {
     fn forget_all_but(&self, found: &[Driver]) {
         let mut known = locked(&self.drivers);
         let before = known.len();
-        known.retain(|name, it| {
-            !it.driver.upload.is_empty() || found.iter().any(|driver| driver.name == *name)
+        known.retain(|name, entry| {
+            !entry.driver.upload.is_empty() || found.iter().any(|driver| driver.name == *name)
         });
         if known.len() != before {
             self.machine.changed.notify_one();
@@ -145,7 +147,8 @@ impl Inventory {
     }
 
     pub fn add_broken(&self, driver: Driver, reason: String) {
-        let (listing, next_listing) = (Listing::Broken(reason), Instant::now());
+        let listing = Listing::Broken(reason);
+        let next_listing = Instant::now();
         locked(&self.drivers).insert(
             driver.name.clone(),
             KnownDriver {
@@ -198,7 +201,8 @@ impl Inventory {
     async fn find_libraries(&self) {
         let config = &self.machine.config;
         let find = async |library: &'static Library| {
-            let (id, path) = (library.id.to_owned(), config.library_path(library)?.to_owned());
+            let id = library.id.to_owned();
+            let path = config.library_path(library)?.to_owned();
             let build = self.ask_new_worker(
                 None,
                 FindLibrary { id: id.clone(), path },
@@ -226,12 +230,13 @@ impl Inventory {
                     let digest = driver.upload.get(..8).unwrap_or(&listed.info.build);
                     listed.info.build = format!("{}+{digest}", driver.build);
                 }
-                // They go with their driver.
+                // An uploaded driver has compilers of its own, which go when it does.
                 let own_compilers = CompilerPools::default();
                 let compilers =
                     if driver.upload.is_empty() { &self.compilers } else { &own_compilers };
-                for listed in
-                    all.iter_mut().filter(|it| !driver.upload.is_empty() && it.hardware.is_none())
+                for listed in all
+                    .iter_mut()
+                    .filter(|listed| !driver.upload.is_empty() && listed.hardware.is_none())
                 {
                     listed.hardware = self.card_of_installed_like(listed);
                 }
@@ -286,14 +291,17 @@ impl Inventory {
         }
     }
 
-    /// For a build that does not say where its card is, so that it still takes turns with the installed driver.
+    /// Guesses the card of a build that does not say where its card is, so that the build still
+    /// takes turns with the installed driver.
     fn card_of_installed_like(&self, listed: &Listed) -> Option<String> {
         let mut installed = self.devices();
-        installed.retain(|it| {
-            it.driver.upload.is_empty() && !it.is_cpu() && it.listed.info.kind == listed.info.kind
+        installed.retain(|device| {
+            device.driver.upload.is_empty()
+                && !device.is_cpu()
+                && device.listed.info.kind == listed.info.kind
         });
-        let alike = installed.iter().min_by_key(|it| {
-            (it.listed.info.name != listed.info.name, it.listed.tag != listed.tag)
+        let alike = installed.iter().min_by_key(|device| {
+            (device.listed.info.name != listed.info.name, device.listed.tag != listed.tag)
         })?;
         Some(alike.listed.hardware.clone().unwrap_or(alike.id.to_string()))
     }

@@ -8,7 +8,7 @@ use rustix::thread::{CpuSet, sched_getaffinity};
 /// The work of all processes since the host started.
 #[derive(Default)]
 pub struct CpuUsage {
-    /// It includes what a hypervisor took.
+    /// The time includes what a hypervisor took.
     pub busy_ms: f64,
     pub cores: usize,
 }

@@ -147,7 +147,7 @@ fn all_but(hidden: &[PathBuf]) -> Vec<PathBuf> {
     entries.map(|entry| entry.path()).filter(|path| !way.contains(&**path)).collect()
 }
 
-/// A path without links. It need not exist yet.
+/// Resolves the links in a path, which need not exist yet.
 fn resolved(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
     let resolve =

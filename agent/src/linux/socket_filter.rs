@@ -17,14 +17,14 @@ const X32_CALL: i64 = 0x4000_0000;
 pub struct SocketFilter(BpfProgram);
 
 impl SocketFilter {
-    /// `None` on a processor that seccompiler does not know.
+    /// Returns `None` on a processor that seccompiler does not know.
     pub fn get() -> Option<&'static Self> {
         static FILTER: LazyLock<Option<SocketFilter>> =
             LazyLock::new(|| SocketFilter::compile().ok());
         FILTER.as_ref()
     }
 
-    /// It spares packet sockets, which NVIDIA's driver needs, and pairs, which reach nobody else.
+    /// The filter spares packet sockets, which NVIDIA's driver needs, and pairs, which reach nobody else.
     fn compile() -> Result<Self, BackendError> {
         let argument = |index, test, value: i32| {
             SeccompCondition::new(index, SeccompCmpArgLen::Dword, test, value as u64)

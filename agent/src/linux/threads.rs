@@ -17,7 +17,7 @@ const SCHEDSTAT_BYTES: u64 = 128;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Thread(u32);
 
-/// Since the thread started.
+/// A thread's totals since it started.
 #[derive(Clone, Copy, Default)]
 pub struct CoreTime {
     pub ran_ns: u64,
@@ -25,7 +25,7 @@ pub struct CoreTime {
     pub waited_ns: u64,
 }
 
-/// Empty on a kernel that keeps no such counts.
+/// Returns no threads on a kernel that keeps no such counts.
 pub fn core_times() -> HashMap<Thread, CoreTime> {
     let read = |entry: fs::DirEntry| {
         let thread = Thread(entry.file_name().to_str()?.parse().ok()?);

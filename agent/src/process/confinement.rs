@@ -33,7 +33,7 @@ impl Confinement {
     /// Of `scratch`, a child may write only to `shared` and its own folder. Elsewhere it could
     /// leave a link for the agent to follow.
     pub fn new(config: &Config, scratch: &Path, shared: &Path) -> io::Result<Self> {
-        // It outlives the agent, so that drivers keep their caches.
+        // The home folder outlives the agent, so that drivers keep their caches.
         let homes = Homes::open(
             scratch.with_file_name("agent-home"),
             config.cache_mib.saturating_mul(1 << 20),

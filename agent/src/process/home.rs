@@ -20,7 +20,7 @@ pub struct Homes {
 
 pub struct Home {
     pub path: PathBuf,
-    /// For the agent's own cache. No child may write to it.
+    /// The folder of the agent's own cache. No child may write to it.
     pub binaries: PathBuf,
     whole: PathBuf,
     number: u64,
@@ -61,9 +61,10 @@ pub fn remove_folder(path: &Path) -> io::Result<()> {
     remove().or_else(|_| unlock().and_then(|_| remove()))
 }
 
-/// On the disk, and without following links.
+/// The disk space that a folder takes, without following links.
 fn bytes_in(root: &Path) -> u64 {
-    let (mut folders, mut bytes) = (vec![root.to_owned()], 0);
+    let mut folders = vec![root.to_owned()];
+    let mut bytes = 0;
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             let Ok(about) = entry.metadata() else { continue };
@@ -89,7 +90,7 @@ impl Homes {
         Ok(Self { root, limit_bytes, current: current.into() })
     }
 
-    /// For a child that is about to start.
+    /// The home for a child that is about to start.
     pub fn current(&self) -> io::Result<Arc<Home>> {
         let home = locked(&self.current).clone();
         self.note_use();
@@ -107,7 +108,7 @@ impl Homes {
         *current = Home::new(&self.root, current.number + 1);
     }
 
-    /// It reads the whole folder, unless no child has worked since the last call.
+    /// Measuring reads the whole home, unless no child has worked since the last call.
     pub fn replace_if_full(&self) {
         let home = locked(&self.current).clone();
         if home.was_used.swap(false, Ordering::Relaxed) && bytes_in(&home.whole) > self.limit_bytes

@@ -45,7 +45,7 @@ impl Process {
         Self::spawn_in(confinement.new_folder()?, command, output_limit, confinement)
     }
 
-    /// For a command that must be told of its own folder, which goes when this value does.
+    /// Spawns a command that must be told of its own folder, which is removed with the `Process`.
     pub fn spawn_in(
         folder: TempDir,
         mut command: Command,
@@ -69,7 +69,7 @@ impl Process {
         loop {
             tokio::select! {
                 status = self.child.wait() => {
-                    // Whatever it started goes with it.
+                    // Whatever the child started goes with it.
                     self.kill_group();
                     return Ok(*self.status.insert(status?));
                 }

@@ -29,7 +29,7 @@ impl Code {
     }
 }
 
-/// For a program whose source was uploaded.
+/// The file of a program whose source was uploaded.
 pub fn source_file(program: &Program, blobs: &Path) -> PathBuf {
     blobs.join(program.blob().map_or("", |digest| digest))
 }
@@ -126,7 +126,7 @@ pub enum Cause {
     Damaged,
     /// The worker is dead, or must be killed.
     Fatal,
-    /// It was killed from outside, as by an operator or the kernel's OOM killer.
+    /// The worker was killed from outside, as by an operator or the kernel's OOM killer.
     Killed,
     /// The host is at fault, as when its scratch disk is full.
     Host,

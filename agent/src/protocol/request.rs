@@ -17,7 +17,7 @@ pub trait Request: Into<AnyRequest> {
 
     fn wrap_reply(reply: Self::Reply) -> AnyReply;
 
-    /// `None` if it is the reply to another kind of request.
+    /// Returns `None` if the reply is to another kind of request.
     fn unwrap_reply(reply: AnyReply) -> Option<Self::Reply>;
 }
 
@@ -118,7 +118,7 @@ pub struct MakeFixture {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Load {
     pub commands: Commands,
-    /// One for each of their programs.
+    /// The code of each of the commands' programs.
     pub codes: Vec<Code>,
     pub data: Data,
     pub fixture: PathBuf,
@@ -179,7 +179,7 @@ pub struct ReadLibrary {
 pub struct CallLibrary {
     pub path: PathBuf,
     pub kernel: LibraryKernel,
-    /// Each with its number in the trial.
+    /// Each variant, with its number in the trial.
     pub variants: Vec<(u32, Bindings)>,
     pub data: Data,
     pub fixture: PathBuf,

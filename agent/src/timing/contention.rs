@@ -13,10 +13,10 @@ const WAKING_MS: f64 = 0.05;
 /// What a driver's threads did during one run.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct ThreadTimes {
-    /// On a core: all of them together, and the busiest one.
+    /// Time on a core: of all threads together, and of the busiest one.
     pub ran_ms: f64,
     pub busiest_ms: f64,
-    /// Ready to run, and without a core.
+    /// Time that threads were ready to run, and without a core.
     pub waited_ms: f64,
 }
 
@@ -34,7 +34,8 @@ impl Sample {
 /// Whether too many runs were held up to leave them out. That would favour an erratic kernel's
 /// short runs, which are less often hit.
 pub fn seems_held_up(samples: &[Sample]) -> bool {
-    let varies = samples.len() == 1 || samples.iter().any(|it| it.event_ms != samples[0].event_ms);
+    let varies =
+        samples.len() == 1 || samples.iter().any(|sample| sample.event_ms != samples[0].event_ms);
     varies && 4 * samples.iter().filter(|sample| sample.was_held_up()).count() > samples.len()
 }
 
@@ -47,11 +48,13 @@ pub fn drop_held_up(samples: &mut Vec<Sample>) {
 /// Puts in place of each run's time its threads' own, shared among as many as the kernel can keep
 /// busy. On a loaded host that tells kernels apart where the clock cannot.
 ///
-/// Its work-groups allow for `most_threads`.
+/// The kernel's work-groups allow for `most_threads`.
 pub fn leave_out_waits(samples: &mut [Sample], most_threads: f64) {
-    let running = samples.iter().map(|it| it.threads.ran_ms / it.threads.busiest_ms);
+    let running = samples.iter().map(|sample| sample.threads.ran_ms / sample.threads.busiest_ms);
     // A short run may end before a second thread has had its turn.
-    let ready = samples.iter().map(|it| (it.threads.ran_ms + it.threads.waited_ms) / it.event_ms);
+    let ready = samples
+        .iter()
+        .map(|sample| (sample.threads.ran_ms + sample.threads.waited_ms) / sample.event_ms);
     let seen = running.fold(quantiles(ready)(0.5), f64::max).min(most_threads).max(1.0);
     // Under load no run is quite balanced, and an idle thread still wakes.
     let threads = if (seen / seen.round() - 1.0).abs() < 0.15 { seen.round() } else { seen };
@@ -100,7 +103,7 @@ mod tests {
                 .iter()
                 .chain(&parallel)
                 .chain(&starved)
-                .all(|it| (it.event_ms - 4.0).abs() < 1e-9)
+                .all(|sample| (sample.event_ms - 4.0).abs() < 1e-9)
         );
     }
 }

@@ -15,12 +15,12 @@ const LEAST_GAP_MS: f64 = 0.002;
 /// One run of a launch, or of all timed steps, by both clocks.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sample {
-    /// Zero when the driver gave none.
+    /// The time by the driver's events, or zero if the driver gave none.
     pub event_ms: f64,
     pub host_ms: f64,
     /// Each timed step's own time. Their shares are not worked out yet.
     pub steps: Vec<StepTime>,
-    /// On a CPU device. All zero elsewhere.
+    /// What the driver's threads did on a CPU device. All zero on other devices.
     pub threads: ThreadTimes,
 }
 
@@ -70,8 +70,9 @@ pub fn doubt_about_fastest(series: &[Vec<Sample>]) -> Option<f64> {
     let host_clock = !series.iter().all(|samples| events_are_believable(samples));
     // The median, and its 95% interval by rank, which holds for any distribution.
     let interval = |samples: &Vec<Sample>| {
-        let quantile =
-            quantiles(samples.iter().map(|it| if host_clock { it.host_ms } else { it.event_ms }));
+        let quantile = quantiles(
+            samples.iter().map(|sample| if host_clock { sample.host_ms } else { sample.event_ms }),
+        );
         let reach = (0.98 / (samples.len() as f64).sqrt()).min(0.5);
         [0.5 - reach, 0.5, 0.5 + reach].map(quantile)
     };
@@ -149,7 +150,7 @@ mod tests {
         let erratic = |rounds| [0.8, 1.2, 3.0, 1.2, 3.0].repeat(rounds);
         let doubt = |rounds| {
             doubt_about_fastest(
-                &[erratic(rounds), vec![1.0; 5 * rounds]].map(|it| series(&it, 4.0)),
+                &[erratic(rounds), vec![1.0; 5 * rounds]].map(|times| series(&times, 4.0)),
             )
         };
         assert!(doubt(1).is_some());

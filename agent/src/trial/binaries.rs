@@ -39,7 +39,7 @@ impl CachedBinary {
         Self { path: home.map(|home| home.binaries.join(&*key)), _claim }
     }
 
-    /// `None` if it is not there, or not whole.
+    /// Returns `None` if the binary is missing or incomplete.
     pub fn read(&self) -> Option<Code> {
         let file = fs::read(self.path.as_ref()?).ok()?;
         let (digest, binary) = file.split_first_chunk::<32>()?;

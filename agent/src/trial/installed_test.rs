@@ -88,13 +88,16 @@ impl InstalledTest<'_> {
 
     /// Waits for the program's end. It is stopped while a CPU is timed, and so is its deadline.
     async fn watch(&self, process: &mut Process) -> Result<std::process::ExitStatus, Failure> {
-        let (device, deadline) = (self.device, Duration::from_millis(self.deadlines.run_ms));
+        let device = self.device;
+        let deadline = Duration::from_millis(self.deadlines.run_ms);
         let member = device.machine.gate.join(process.group);
-        let (mut spent, cap) = (Duration::ZERO, device.machine.worker_memory_bytes);
+        let mut spent = Duration::ZERO;
+        let cap = device.machine.worker_memory_bytes;
         // A suite may well fill the device's memory, which on a CPU is the program's own.
         let cap = cap + device.listed.info.limits.global_memory_bytes;
         while spent <= deadline {
-            let (watched, stopped) = (std::time::Instant::now(), member.stopped_for());
+            let watched = std::time::Instant::now();
+            let stopped = member.stopped_for();
             if let Ok(status) = tokio::time::timeout(WATCH_EVERY, process.wait()).await {
                 return status
                     .map_err(|error| Failure::new(Status::Crash, Cause::Fatal, error.to_string()));
@@ -125,7 +128,8 @@ impl InstalledTest<'_> {
 
 /// The start and the end of a long output.
 fn excerpt(bytes: &[u8]) -> String {
-    let (half, left_out) = (LOG_BYTES / 2, bytes.len().saturating_sub(LOG_BYTES));
+    let half = LOG_BYTES / 2;
+    let left_out = bytes.len().saturating_sub(LOG_BYTES);
     if left_out == 0 {
         return printable(bytes);
     }

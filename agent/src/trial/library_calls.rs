@@ -6,7 +6,7 @@ use farm_blas::library::LibraryKernel;
 use farm_expr::Bindings;
 use farm_model::{Outcome, Reply, Status, Timing};
 
-use super::problem::Problem;
+use super::dataset::Dataset;
 use crate::device::Device;
 use crate::protocol::request::CallLibrary;
 use crate::protocol::{Failure, Measured};
@@ -16,7 +16,7 @@ use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, wrong_reply};
 pub struct LibraryCalls<'a> {
     pub kernel: LibraryKernel,
     pub variants: Vec<Bindings>,
-    pub problems: Vec<Problem<'a>>,
+    pub datasets: Vec<Dataset<'a>>,
     pub is_timed: bool,
 }
 
@@ -30,17 +30,17 @@ impl LibraryCalls<'_> {
         supervision: Supervision,
     ) -> Result<Outcome, Failure> {
         let variants: Vec<_> = (0..).zip(self.variants.iter().cloned()).collect();
-        let request = |problem: &Problem, variants, is_timed| CallLibrary {
+        let request = |dataset: &Dataset, variants, is_timed| CallLibrary {
             path: path.into(),
             kernel: self.kernel,
             variants,
-            data: problem.data.clone(),
-            fixture: problem.fixture.path.clone(),
+            data: dataset.data.clone(),
+            fixture: dataset.fixture.path.clone(),
             is_timed,
         };
         for variant in &variants {
-            for problem in &self.problems {
-                runner.call(request(problem, vec![variant.clone()], false), supervision).await?;
+            for dataset in &self.datasets {
+                runner.call(request(dataset, vec![variant.clone()], false), supervision).await?;
             }
         }
         let alone = if device.is_cpu() {
@@ -49,16 +49,16 @@ impl LibraryCalls<'_> {
             supervision
         };
         let mut timings = Vec::new();
-        for problem in self.problems.iter().filter(|_| self.is_timed) {
-            let measured = runner.call(request(problem, variants.clone(), true), alone).await?;
+        for dataset in self.datasets.iter().filter(|_| self.is_timed) {
+            let measured = runner.call(request(dataset, variants.clone(), true), alone).await?;
             let Measured { series, disturbance } = measured
-                .filter(|it| it.series.iter().all(|runs| !runs.is_empty()))
+                .filter(|measured| measured.series.iter().all(|runs| !runs.is_empty()))
                 .ok_or_else(wrong_reply)?;
             let disturbed = disturbance.unwrap_or_default();
             timings.extend(
                 summarise(&series)
                     .into_iter()
-                    .map(|it| Timing { disturbed: disturbed.clone(), ..it }),
+                    .map(|timing| Timing { disturbed: disturbed.clone(), ..timing }),
             );
         }
         Ok(Outcome::new(Status::Pass, "").with(Reply::Timings(timings)))

@@ -9,9 +9,9 @@ use farm_model::{CircumstanceKind, Digest, Disposition, Outcome, Reason, Reply, 
 use farm_spec::launch::{Commands, Data, Launch, LibraryKernelId, Source};
 use farm_spec::work::Readings;
 
+use super::dataset::Dataset;
 use super::lease::Completion;
 use super::measure::TimingMode;
-use super::problem::Problem;
 use super::task::{PreparedLaunch, Task, codes_of};
 use super::tuning::TuningRunner;
 use crate::blob_source::BlobError;
@@ -40,8 +40,8 @@ impl Gatherer<'_> {
             if let Some(data) =
                 launch.data.second_draw().filter(|_| matches!(timing, TimingMode::Final { .. }))
             {
-                prepared.second_draw = match self.problem(&data, Some(&launch.commands)).await {
-                    Ok(problem) => Some(problem.fixture),
+                prepared.second_draw = match self.dataset(&data, Some(&launch.commands)).await {
+                    Ok(dataset) => Some(dataset.fixture),
                     Err(returned) if returned.disposition == Disposition::Returned => {
                         return Err(returned);
                     }
@@ -59,8 +59,8 @@ impl Gatherer<'_> {
         Launch { commands, data }: &'a Launch,
     ) -> Result<PreparedLaunch<'a>, Completion> {
         let sources = self.sources(commands).await?;
-        let problem = self.problem(data, Some(commands)).await?;
-        Ok(PreparedLaunch { commands, sources, problem, second_draw: None })
+        let dataset = self.dataset(data, Some(commands)).await?;
+        Ok(PreparedLaunch { commands, sources, dataset, second_draw: None })
     }
 
     async fn sources(&self, commands: &Commands) -> Result<Vec<Arc<Entry>>, Completion> {
@@ -74,7 +74,7 @@ impl Gatherer<'_> {
         Ok(sources)
     }
 
-    /// Each with the index of its launch. Their files stay for as long as the launches' task is held.
+    /// Each program's code, with the index of its launch. The files stay while the launches' task is held.
     pub async fn codes(&self, launches: &[Launch]) -> Result<Vec<(u32, Code)>, Completion> {
         let mut codes = Vec::new();
         for (index, Launch { commands, .. }) in (0..).zip(launches) {
@@ -85,16 +85,17 @@ impl Gatherer<'_> {
         Ok(codes)
     }
 
-    pub async fn problems<'a>(&self, wanted: &'a [Data]) -> Result<Vec<Problem<'a>>, Completion> {
-        let mut problems = Vec::new();
+    pub async fn datasets<'a>(&self, wanted: &'a [Data]) -> Result<Vec<Dataset<'a>>, Completion> {
+        let mut datasets = Vec::new();
         for data in wanted {
-            problems.push(self.problem(data, None).await?);
+            datasets.push(self.dataset(data, None).await?);
         }
-        Ok(problems)
+        Ok(datasets)
     }
 
     async fn library_source(&self, kernel: LibraryKernel) -> Result<Arc<Entry>, Completion> {
-        let (device, library) = (self.runner.device, kernel.family.library);
+        let device = self.runner.device;
+        let library = kernel.family.library;
         let build = self.runner.lease.libraries.build_of(library.id);
         let entry = device.machine.cache.source(&(&device.class, kernel, build));
         let read = async || {
@@ -112,13 +113,14 @@ impl Gatherer<'_> {
         Ok(entry)
     }
 
-    /// `trial` is what the problem is for.
-    async fn problem<'a>(
+    /// `trial` is what the dataset is for.
+    async fn dataset<'a>(
         &self,
         own: &'a Data,
         trial: Option<&Commands>,
-    ) -> Result<Problem<'a>, Completion> {
-        let (device, data) = (self.runner.device, &own.for_reference());
+    ) -> Result<Dataset<'a>, Completion> {
+        let device = self.runner.device;
+        let data = &own.for_reference();
         // A reference kernel's answer is the device's own; the host's is the same for all.
         // Making the fixture also shows whether the device has what the data needs.
         let is_of_device = data.reference_commands().is_some()
@@ -127,7 +129,8 @@ impl Gatherer<'_> {
         let key = (data, is_of_device.then_some(&device.class));
         let fixture = device.machine.cache.fixture(&key);
         let make = async || {
-            let (blobs, folder) = (blobs(device, data.blobs()).await?, &*fixture.path);
+            let blobs = blobs(device, data.blobs()).await?;
+            let folder = &*fixture.path;
             std::fs::create_dir_all(folder)
                 .map_err(|error| quarantine(device, Failure::unwritable(error)))?;
             let mut runner = self.runner;
@@ -136,7 +139,8 @@ impl Gatherer<'_> {
             if made.outcome.status == Status::BuildError
                 && let Some(other) = trial.and_then(|trial| data.with_macros_of(trial))
             {
-                let (in_place_of, error) = (data.reference_commands(), made.outcome.detail);
+                let in_place_of = data.reference_commands();
+                let error = made.outcome.detail;
                 made = runner.run(&Task::MakeFixture { data: &other, folder, in_place_of }).await;
                 match made.outcome.status {
                     Status::BuildError => return Err(made),
@@ -153,7 +157,7 @@ impl Gatherer<'_> {
                 }
                 (Disposition::Done, Status::Skip) => Err(Completion::aborted(made.outcome)),
                 (Disposition::Returned, _) => {
-                    // They join the attempts of a trial whose own kernel has not run.
+                    // These attempts join those of a trial whose own kernel has not run.
                     for attempt in &mut made.outcome.attempts {
                         attempt.detail.add(CircumstanceKind::MakingAnswer, "");
                     }
@@ -165,7 +169,7 @@ impl Gatherer<'_> {
             }
         };
         fixture.ready.get_or_try_init(make).await?;
-        Ok(Problem { data: own, fixture })
+        Ok(Dataset { data: own, fixture })
     }
 }
 
@@ -189,7 +193,7 @@ async fn blob(device: &Device, digest: &Digest) -> Result<Arc<Entry>, Completion
     })
 }
 
-/// For a failure of the host, before any attempt.
+/// Quarantines the device for a failure of the host, before any attempt.
 fn quarantine(device: &Device, failure: Failure) -> Completion {
     device.health.quarantine(&failure);
     Completion::handed_back(Outcome::default())

@@ -99,12 +99,12 @@ pub async fn check_and_time(
     let disturbed = disturbance.unwrap_or_default();
     let mut timings: Vec<_> = summarise(&series)
         .into_iter()
-        .map(|it| Timing { disturbed: disturbed.clone(), ..it })
+        .map(|timing| Timing { disturbed: disturbed.clone(), ..timing })
         .collect();
     for (timing, samples) in timings.iter_mut().zip(&series).filter(|_| readings.each_time) {
         timing.times_ms = samples
             .iter()
-            .map(|it| if timing.host_clock { it.host_ms } else { it.event_ms })
+            .map(|sample| if timing.host_clock { sample.host_ms } else { sample.event_ms })
             .collect();
     }
     if readings.energy != Metering::Off {
@@ -113,9 +113,10 @@ pub async fn check_and_time(
             is_final: schedule.check_each,
         };
         match runner.call(request, on_cpu(CpuUse::Exclusive)).await? {
-            Ok(all) => {
-                timings.iter_mut().zip(all).for_each(|(timing, it)| timing.energy = Some(it))
-            }
+            Ok(all) => timings
+                .iter_mut()
+                .zip(all)
+                .for_each(|(timing, energy)| timing.energy = Some(energy)),
             Err(why) => {
                 let lack = Reason::new(ReasonKind::NoMeter, why);
                 if readings.energy == Metering::Required {

@@ -3,13 +3,13 @@
 mod attempts;
 mod binaries;
 mod case;
+mod dataset;
 mod installed_test;
 mod lease;
 mod library_calls;
 mod materials;
 mod measure;
 mod outputs;
-mod problem;
 mod sanitize;
 mod task;
 mod tuning;
@@ -84,16 +84,16 @@ async fn gather_and_run(
         Order::CheckInLibrary { kernel, parameters, problems } => {
             let kernel = materials::library_kernel(kernel)?;
             let variants = vec![kernel.family.forced_settings(parameters)];
-            let problems = gatherer.problems(problems).await?;
-            Task::CallLibrary(LibraryCalls { kernel, variants, problems, is_timed: false })
+            let datasets = gatherer.datasets(problems).await?;
+            Task::CallLibrary(LibraryCalls { kernel, variants, datasets, is_timed: false })
         }
         &Order::CallLibrary { ref kernel, ref variants, ref calls, is_timed } => {
             let kernel = materials::library_kernel(kernel)?;
-            let problems = gatherer.problems(calls).await?;
+            let datasets = gatherer.datasets(calls).await?;
             Task::CallLibrary(LibraryCalls {
                 kernel,
                 variants: variants.clone(),
-                problems,
+                datasets,
                 is_timed,
             })
         }

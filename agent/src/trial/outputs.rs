@@ -18,7 +18,7 @@ pub async fn hand_in(
     supervision: Supervision,
 ) -> Result<Result<Vec<Output>, String>, Failure> {
     let mut outputs = Vec::new();
-    for (index, buffer) in buffers.iter().enumerate().filter(|(_, it)| it.output) {
+    for (index, buffer) in buffers.iter().enumerate().filter(|(_, buffer)| buffer.output) {
         if buffer.bytes() > MAX_BYTES {
             return Ok(Err(format!(
                 "`{}` is past the limit of {} MiB",

@@ -19,7 +19,7 @@ const FAULTS: [&str; 9] = [
     "Work-item finished without waiting",
     "Index (",
 ];
-/// It goes on after this, with the kernel half run.
+/// Oclgrind goes on after this message, with the kernel half run.
 const GAVE_UP: &str = "OCLGRIND FATAL ERROR";
 
 /// The gatherer's device is Oclgrind's.
@@ -28,7 +28,7 @@ pub async fn run(gatherer: &Gatherer<'_>, launch: &Launch) -> Completion {
         Ok(prepared) => gatherer.runner.run(&Task::RunUnguarded(prepared)).await,
         Err(early) => early,
     };
-    // It may have been killed after it had reported one.
+    // Oclgrind may have been killed after it had reported a fault.
     let fault = outcome.attempts.iter().find_map(|attempt| first_fault(&attempt.log));
     if disposition == Disposition::Returned && fault.is_none() {
         return Completion::handed_back(outcome);

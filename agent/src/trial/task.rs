@@ -8,9 +8,9 @@ use farm_model::{Digest, Outcome, Remark, RemarkKind, Reply, Status};
 use farm_spec::launch::{Commands, Data};
 use farm_spec::work::Readings;
 
+use super::dataset::Dataset;
 use super::library_calls::LibraryCalls;
 use super::measure::{self, TimingMode};
-use super::problem::Problem;
 use crate::cache::Entry;
 use crate::device::Device;
 use crate::protocol::request::{Load, MakeFixture, ReadLibrary, RunUnguarded};
@@ -27,25 +27,25 @@ pub enum Task<'a> {
 
 pub struct PreparedLaunch<'a> {
     pub commands: &'a Commands,
-    /// One for each of their programs.
+    /// The source of each of the commands' programs.
     pub sources: Vec<Arc<Entry>>,
-    pub problem: Problem<'a>,
+    pub dataset: Dataset<'a>,
     /// For a finalist: the fixture of other random inputs.
     pub second_draw: Option<Arc<Entry>>,
 }
 
 impl Task<'_> {
-    /// The size of its largest problem.
+    /// The size of its largest dataset.
     pub fn data_bytes(&self) -> u64 {
         let bytes = match self {
             Self::MakeFixture { data, .. } => Some(data.bytes()),
             Self::Launch { launches, .. } => {
-                launches.iter().map(|launch| launch.problem.data.bytes()).max()
+                launches.iter().map(|launch| launch.dataset.data.bytes()).max()
             }
-            Self::RunUnguarded(launch) => Some(launch.problem.data.bytes()),
+            Self::RunUnguarded(launch) => Some(launch.dataset.data.bytes()),
             Self::ReadLibrary(_) => None,
             Self::CallLibrary(calls) => {
-                calls.problems.iter().map(|problem| problem.data.bytes()).max()
+                calls.datasets.iter().map(|dataset| dataset.data.bytes()).max()
             }
         };
         bytes.unwrap_or(0) as u64
@@ -63,20 +63,20 @@ impl Task<'_> {
         }
     }
 
-    /// The same for two trials of a search that would run the very same binaries alike.
+    /// A digest that is the same for two trials of a search that would run the very same binaries alike.
     pub fn identity(&self, codes: &[Code]) -> Option<Digest> {
         let Self::Launch { launches, timing: TimingMode::Search { .. }, readings } = self else {
             return None;
         };
         // A session's caller gets a new measurement each time that it asks.
         (!readings.each_time).then_some(())?;
-        let PreparedLaunch { commands, problem, .. } = launches.first()?;
+        let PreparedLaunch { commands, dataset, .. } = launches.first()?;
         let binary = |code: &Code| {
             if let Code::Binary(bytes) = code { Some(Digest::of(bytes)) } else { None }
         };
         let binaries: Vec<_> = codes.iter().map(binary).collect::<Option<_>>()?;
-        let operations = format!("{:?}", commands.expand(problem.data).ok()?.operations);
-        Some(Digest::of_json(&(binaries, operations, problem.data)))
+        let operations = format!("{:?}", commands.expand(dataset.data).ok()?.operations);
+        Some(Digest::of_json(&(binaries, operations, dataset.data)))
     }
 
     /// `codes` are its `sources`, or their binaries.
@@ -90,8 +90,8 @@ impl Task<'_> {
         let pass = Outcome::new(Status::Pass, "");
         match *self {
             Self::MakeFixture { data, folder, in_place_of } => {
-                let (blobs, in_place_of) =
-                    (device.machine.cache.blobs.clone(), in_place_of.cloned());
+                let blobs = device.machine.cache.blobs.clone();
+                let in_place_of = in_place_of.cloned();
                 let request =
                     MakeFixture { data: data.clone(), fixture: folder.into(), blobs, in_place_of };
                 Ok(Outcome { remarks: runner.call(request, supervision).await?, ..pass })
@@ -102,13 +102,13 @@ impl Task<'_> {
                     |launch: &PreparedLaunch| Some(launch.second_draw.as_ref()?.path.clone());
                 let loads = launches
                     .iter()
-                    .map(|it| {
+                    .map(|launch| {
                         (
                             Load {
                                 is_for_search: matches!(timing, TimingMode::Search { .. }),
-                                ..it.load(&mut codes)
+                                ..launch.load(&mut codes)
                             },
-                            second_draw(it),
+                            second_draw(launch),
                         )
                     })
                     .collect();
@@ -116,17 +116,20 @@ impl Task<'_> {
                     measure::check_and_time(runner, device, loads, (timing, readings), supervision)
                         .await?;
                 let remarks_on = |launch: &&PreparedLaunch| {
-                    launch.problem.fixture.remarks.get().cloned().unwrap_or_default()
+                    launch.dataset.fixture.remarks.get().cloned().unwrap_or_default()
                 };
                 let of_answers = match timing {
                     // One weak check takes nothing from the others.
                     TimingMode::Untimed if readings.is_none() => {
                         let weak = launches
                             .iter()
-                            .flat_map(|it| remarks_on(&it))
-                            .filter(|it| it.kind == RemarkKind::Unverified);
-                        weak.map(|it| {
-                            Remark::note(it.topic, format!("in a check of the winner, {}", it.text))
+                            .flat_map(|launch| remarks_on(&launch))
+                            .filter(|remark| remark.kind == RemarkKind::Unverified);
+                        weak.map(|remark| {
+                            Remark::note(
+                                remark.topic,
+                                format!("in a check of the winner, {}", remark.text),
+                            )
                         })
                         .collect()
                     }
@@ -158,7 +161,8 @@ impl PreparedLaunch<'_> {
     /// Takes its own from `codes`.
     fn load(&self, codes: &mut impl Iterator<Item = Code>) -> Load {
         let codes = codes.take(self.sources.len()).collect();
-        let (data, fixture) = (self.problem.data.clone(), self.problem.fixture.path.clone());
+        let data = self.dataset.data.clone();
+        let fixture = self.dataset.fixture.path.clone();
         Load { commands: self.commands.clone(), codes, data, fixture, is_for_search: false }
     }
 }

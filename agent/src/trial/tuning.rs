@@ -62,7 +62,8 @@ impl TuningRunner<'_> {
         compiled: Option<Compiled>,
         fresh: bool,
     ) -> AttemptEnd {
-        let (device, data_bytes) = (self.device, task.data_bytes());
+        let device = self.device;
+        let data_bytes = task.data_bytes();
         let supervision = self.supervision(data_bytes);
         let codes = match compiled {
             Some(compiled) => compiled?,
@@ -72,7 +73,7 @@ impl TuningRunner<'_> {
 
         let _turn = self.lease.unless_released(device.access.to_measure(data_bytes)).await?;
         if let Some(same) =
-            identity.as_ref().and_then(|it| device.measured.get(&self.lease.job, it))
+            identity.as_ref().and_then(|identity| device.measured.get(&self.lease.job, identity))
         {
             return Ok(Completed::new(same, String::new()));
         }
@@ -89,7 +90,7 @@ impl TuningRunner<'_> {
                 device.health.record_good_trial();
                 identity
                     .into_iter()
-                    .for_each(|it| device.measured.add(&self.lease.job, it, &outcome));
+                    .for_each(|identity| device.measured.add(&self.lease.job, identity, &outcome));
                 Ok(Completed::new(outcome, log))
             }
             Err(failure) => {
@@ -109,7 +110,8 @@ impl TuningRunner<'_> {
         supervision: Supervision,
         fresh: bool,
     ) -> Result<Code, Interruption> {
-        let (workers, role) = (&self.device.workers, Role::Compiler);
+        let workers = &self.device.workers;
+        let role = Role::Compiler;
         let cached = self.lease.unless_released(CachedBinary::claim(self.device, &source)).await?;
         if let Some(binary) = cached.read().filter(|_| !fresh) {
             return Ok(binary);
@@ -124,7 +126,7 @@ impl TuningRunner<'_> {
                 if binary.is_empty() {
                     return Ok(source);
                 }
-                // Without room for it, it is only compiled again.
+                // A binary that cannot be cached is only compiled again.
                 drop(cached.write(&binary));
                 Ok(Code::Binary(binary))
             }

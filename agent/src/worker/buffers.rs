@@ -11,8 +11,9 @@ use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 
 use super::contents::{self, Contents};
 use super::device_check::DeviceCheck;
+use super::errors::Called;
 use super::images;
-use super::session::{Called, Session};
+use super::session::Session;
 use super::support::lacks;
 use super::transfer::{allocate, read, write};
 use crate::protocol::{Cause, Failure};
@@ -22,16 +23,16 @@ const GUARD_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Placement {
-    /// Without guards.
+    /// Buffers have no guards.
     Bare,
     Guarded,
-    /// With a copy on the device to restore each buffer from.
+    /// Each buffer also has a copy on the device to be restored from.
     GuardedWithCopies,
 }
 
 pub struct Buffers {
     pub data: Data,
-    /// Where its contents are from. Empty for a test's.
+    /// The folder that the contents are from. Empty for a test's buffers.
     fixture: PathBuf,
     slots: Vec<Slot>,
     /// Reused for every read-back, since fresh pages cost more than the copy.
@@ -92,8 +93,8 @@ impl Buffers {
     pub fn new(session: &Session, data: Data, fixture: &Path) -> Result<Self, Failure> {
         let has_room = (data.bytes() as u64) < session.info.limits.global_memory_bytes / 8;
         let placement = if has_room { Placement::GuardedWithCopies } else { Placement::Guarded };
-        let made = Self::holding(session, data, placement, |index, it| {
-            contents::in_fixture(fixture, index, it)
+        let made = Self::holding(session, data, placement, |index, buffer| {
+            contents::in_fixture(fixture, index, buffer)
         });
         Ok(Self { fixture: fixture.to_owned(), ..made? })
     }
@@ -172,7 +173,8 @@ impl Buffers {
                 write(session, copy, 0, &guard[..slot.front])?;
                 write(session, copy, slot.front + slot.input.len(), &guard)?;
             }
-            (slot.guard, slot.guard_kind) = (guard, kind_of(index));
+            slot.guard = guard;
+            slot.guard_kind = kind_of(index);
         }
         Ok(())
     }
@@ -197,7 +199,9 @@ impl Buffers {
     pub fn create_view(&self, session: &Session, index: usize) -> Result<View, Failure> {
         let memory = self.data.memory(index);
         let bits = session.device.mem_base_addr_align().called("clGetDeviceInfo")?;
-        let (alignment, name, offset) = ((bits as usize / 8).max(1), memory.name, memory.offset);
+        let alignment = (bits as usize / 8).max(1);
+        let name = memory.name;
+        let offset = memory.offset;
         if offset % alignment != 0 {
             return Err(lacks(format!(
                 "sub-buffers at byte {offset}, as `{name}` is: they start at multiples of {alignment}"
@@ -254,7 +258,8 @@ impl Buffers {
                     let intact =
                         zone.iter().zip(&slot.guard).take_while(|(got, guard)| got == guard);
                     let byte = (offset + intact.count()) as i64 - slot.front as i64;
-                    let (name, item) = (&buffer.name, byte.div_euclid(buffer.item_bytes() as i64));
+                    let name = &buffer.name;
+                    let item = byte.div_euclid(buffer.item_bytes() as i64);
                     let words = format!("a write {side} of the buffer, at {name}[{item}]");
                     return Ok(Some(
                         Reason::new(ReasonKind::StrayWrite, words).in_buffer(name, Some(item)),
@@ -277,7 +282,9 @@ impl Buffers {
             return Err(wrong(stray));
         }
         let mut scratch = self.scratch.borrow_mut();
-        for (index, buffer) in self.data.buffers.iter().enumerate().filter(|(_, it)| it.output) {
+        for (index, buffer) in
+            self.data.buffers.iter().enumerate().filter(|(_, buffer)| buffer.output)
+        {
             self.read_back(session, holders[index], buffer, &mut scratch)?;
             judge(index, &scratch)?;
         }
@@ -305,9 +312,10 @@ impl Buffers {
         session: &Session,
         is_chosen: fn(&farm_spec::data::Buffer) -> bool,
     ) -> Result<Vec<usize>, Failure> {
-        let (mut scratch, mut changed) = (self.scratch.borrow_mut(), Vec::new());
+        let mut scratch = self.scratch.borrow_mut();
+        let mut changed = Vec::new();
         let buffers = self.data.buffers.iter().enumerate();
-        for (index, buffer) in buffers.filter(|(_, it)| !it.output && is_chosen(it)) {
+        for (index, buffer) in buffers.filter(|(_, buffer)| !buffer.output && is_chosen(buffer)) {
             self.read_back(session, index, buffer, &mut scratch)?;
             changed.extend((**scratch != *self.input(index)).then_some(index));
         }
@@ -317,33 +325,36 @@ impl Buffers {
     /// True if all outputs are right, with the large ones checked on the device. False says nothing.
     pub fn pass_on_device(&mut self, session: &Session, holders: &[usize]) -> bool {
         let buffers = self.data.buffers.iter().cloned().enumerate();
-        let outputs: Vec<_> = buffers.filter(|(_, it)| it.output).collect();
+        let outputs: Vec<_> = buffers.filter(|(_, buffer)| buffer.output).collect();
         let has_room = |index: usize| {
             self.slots[index].pristine.is_some() && self.slots[index].expected.is_some()
         };
         if session.info.kind == DeviceKind::Cpu
-            || !outputs.iter().any(|(_, it)| DeviceCheck::suits(it))
+            || !outputs.iter().any(|(_, buffer)| DeviceCheck::suits(buffer))
             || !outputs.iter().all(|(index, _)| has_room(*index))
             || !self.find_stray_write(session).is_ok_and(|stray| stray.is_none())
         {
             return false;
         }
         outputs.iter().all(|&(index, ref buffer)| {
-            let (expected, mut check) =
-                (self.slots[index].expected.take(), self.slots[index].device_check.take());
+            let expected = self.slots[index].expected.take();
+            let mut check = self.slots[index].device_check.take();
             let right = expected.as_deref().unwrap_or_default();
             let passes = if DeviceCheck::suits(buffer) {
                 let check =
                     check.get_or_insert_with(|| DeviceCheck::new(session, buffer, right).ok());
-                check.as_mut().is_some_and(|it| {
-                    it.passes(session, &mut self.slots[holders[index]].view, right).unwrap_or(false)
+                check.as_mut().is_some_and(|check| {
+                    check
+                        .passes(session, &mut self.slots[holders[index]].view, right)
+                        .unwrap_or(false)
                 })
             } else {
                 let mut got = self.scratch.borrow_mut();
                 self.read_back(session, holders[index], buffer, &mut got).is_ok()
                     && compare(buffer, &got, right).is_ok()
             };
-            (self.slots[index].expected, self.slots[index].device_check) = (expected, check);
+            self.slots[index].expected = expected;
+            self.slots[index].device_check = check;
             passes
         })
     }

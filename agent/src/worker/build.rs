@@ -29,7 +29,8 @@ pub fn file_of(library: &Library, symbol: &CStr) -> Option<PathBuf> {
 pub fn files(library: &str) -> Vec<DriverFile> {
     // SAFETY: the loader has loaded it already.
     let loaded = unsafe { Library::new(library) }.ok();
-    let Some(own) = loaded.and_then(|it| file_of(&it, c"clGetExtensionFunctionAddress")) else {
+    let Some(own) = loaded.and_then(|library| file_of(&library, c"clGetExtensionFunctionAddress"))
+    else {
         return Vec::new();
     };
     let parts: BTreeSet<_> =
@@ -50,7 +51,7 @@ fn is_part_of(driver: &Path, file: &Path) -> bool {
     file == driver || name.contains(".so") && (is_component || is_plugin())
 }
 
-/// It is the same wherever the files lie. Empty if there are none.
+/// The digest is the same wherever the files lie, and empty if there are no files.
 pub fn digest(files: &[DriverFile]) -> String {
     let of_file = |file: &DriverFile| {
         let mut hasher = blake3::Hasher::new();

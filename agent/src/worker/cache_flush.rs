@@ -4,7 +4,8 @@ use opencl3::kernel::Kernel;
 use opencl3::memory::Buffer;
 
 use super::channel::announce;
-use super::session::{Called, Grid, Session};
+use super::errors::Called;
+use super::session::{Grid, Session};
 use super::transfer::allocate;
 use crate::protocol::{Failure, Phase};
 
@@ -23,16 +24,14 @@ impl CacheFlush {
         if let Some((kernel, _, items)) = &self.0 {
             return session.launch(kernel, Grid::of(&[*items])).map(drop);
         }
-        let (limits, cache) =
-            (&session.info.limits, session.device.global_mem_cache_size().unwrap_or(0));
+        let limits = &session.info.limits;
+        let cache = session.device.global_mem_cache_size().unwrap_or(0);
         let wanted = cache.saturating_mul(2).clamp(LEAST_BYTES, MOST_BYTES);
         let bytes = wanted.min(limits.max_allocation_bytes).min(limits.global_memory_bytes / 8);
         let items = ((bytes / ITEM_BYTES) as usize & !1023).max(1024);
         let program = session.build_text(SOURCE, "")?;
-        let (kernel, lines) = (
-            session.kernel(&program, "farm_flush")?,
-            allocate(session, items * ITEM_BYTES as usize)?,
-        );
+        let kernel = session.kernel(&program, "farm_flush")?;
+        let lines = allocate(session, items * ITEM_BYTES as usize)?;
         // SAFETY: the kernel takes one buffer.
         unsafe { kernel.set_arg(0, &lines) }.called("clSetKernelArg")?;
         session.first_launch(&kernel, Grid::of(&[items]))?;

@@ -22,7 +22,7 @@ pub fn open() -> io::Result<Requests> {
 }
 
 impl Requests {
-    /// `None` once the agent has hung up.
+    /// Returns `None` once the agent has hung up.
     pub fn next(&mut self) -> io::Result<Option<AnyRequest>> {
         let mut length = [0; 4];
         if self.0.read_exact(&mut length).is_err() {

@@ -13,16 +13,17 @@ use opencl3::memory::{ClMem, Sampler};
 use opencl3::program::Program;
 use opencl3::types::cl_mem;
 
+use super::arguments::check_arguments;
 use super::buffers::{Buffers, View};
+use super::errors::{Called, refused};
 use super::images;
-use super::refusal::check_arguments;
-use super::session::{Called, Session, refused};
+use super::session::Session;
 use super::support::{needs_images, needs_opencl_1_2};
 use crate::protocol::Failure;
 
 #[derive(Default)]
 pub struct Objects {
-    /// By program, then by name.
+    /// The kernels, by program and then by name.
     kernels: Vec<HashMap<String, BoundKernel>>,
     views: HashMap<usize, View>,
     samplers: Vec<(data::Sampler, Sampler)>,
@@ -175,7 +176,8 @@ impl Objects {
                 if let Some(image) = memory.image {
                     return images::fill(session, to, image, (memory.element, pattern));
                 }
-                let (pattern, size) = (pattern.as_ptr().cast(), pattern.len());
+                let size = pattern.len();
+                let pattern = pattern.as_ptr().cast();
                 // SAFETY: the pattern has this size, and the driver copies it.
                 unsafe { enqueue_fill_buffer(queue, to, pattern, size, offset, *bytes, 0, null()) }
                     .map(Event::new)

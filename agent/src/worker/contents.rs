@@ -22,7 +22,7 @@ pub fn expected_file(fixture: &Path, buffer: usize) -> PathBuf {
     fixture.join(format!("{buffer}.expected"))
 }
 
-/// It exists if the reference changes that input.
+/// This file exists if the reference changes the buffer, which is an input.
 pub fn changed_file(fixture: &Path, buffer: usize) -> PathBuf {
     fixture.join(format!("{buffer}.changed"))
 }

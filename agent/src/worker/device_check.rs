@@ -8,7 +8,8 @@ use opencl3::kernel::Kernel;
 use opencl3::memory::Buffer;
 
 use super::channel::announce;
-use super::session::{Called, Grid, Session};
+use super::errors::Called;
+use super::session::{Grid, Session};
 use super::transfer::{allocate, read, write};
 use crate::protocol::{Failure, Phase};
 
@@ -38,7 +39,8 @@ impl DeviceCheck {
     }
 
     pub fn new(session: &Session, buffer: &data::Buffer, expected: &[u8]) -> Result<Self, Failure> {
-        let (element, tolerance) = (buffer.element, buffer.tolerance_for(expected));
+        let element = buffer.element;
+        let tolerance = buffer.tolerance_for(expected);
         let raw = ["uchar", "ushort", "uint", "ulong"][element.size().ilog2() as usize];
         let options = format!(
             "-DBITS={} -DREAL={} -DRAW={raw} -DCOUNTERS={COUNTERS}",
@@ -47,8 +49,8 @@ impl DeviceCheck {
         );
         let built = session.build_text(include_str!("device_check.cl"), &options);
         announce(Phase::Transfer);
-        let (kernel, mut copy) =
-            (session.kernel(&built?, "farm_check")?, allocate(session, expected.len())?);
+        let kernel = session.kernel(&built?, "farm_check")?;
+        let mut copy = allocate(session, expected.len())?;
         write(session, &mut copy, 0, expected)?;
         Ok(Self {
             kernel,
@@ -66,10 +68,12 @@ impl DeviceCheck {
         output: &mut Buffer<u8>,
         expected: &[u8],
     ) -> Result<bool, Failure> {
-        let (element, size) = (self.element, self.element.size());
+        let element = self.element;
+        let size = self.element.size();
         let count = expected.len() / size;
         let index = rand::random_range(0..count);
-        let (right, mut own) = (&expected[index * size..][..size], vec![0; size]);
+        let right = &expected[index * size..][..size];
+        let mut own = vec![0; size];
         read(session, output, index * size, &mut own)?;
         let Some(error) =
             self.slight_error(right).filter(|_| self.tolerance.accepts(element, &own, right))
@@ -81,12 +85,13 @@ impl DeviceCheck {
         write(session, output, index * size, &own)?;
         let [odd, places, seen @ ..] = found?;
         Ok((odd, places as usize) == (1, index)
-            && seen.iter().map(|it| *it as usize).sum::<usize>() == count)
+            && seen.iter().map(|counted| *counted as usize).sum::<usize>() == count)
     }
 
     /// A value that the host would fail, and as near to `right` as comes easily.
     fn slight_error(&self, right: &[u8]) -> Option<Vec<u8>> {
-        let (value, mut error) = (self.element.read(right), right.to_vec());
+        let value = self.element.read(right);
+        let mut error = right.to_vec();
         let beyond =
             value + 1.5 * (self.tolerance.absolute + self.tolerance.relative * value.abs());
         self.element.write(beyond, &mut error);
@@ -107,7 +112,8 @@ impl DeviceCheck {
         output: &Buffer<u8>,
         count: u32,
     ) -> Result<[u32; 2 + COUNTERS], Failure> {
-        let (kernel, mut found) = (&self.kernel, [0_u32; 2 + COUNTERS]);
+        let kernel = &self.kernel;
+        let mut found = [0_u32; 2 + COUNTERS];
         write(session, &mut self.found, 0, &[0; FOUND_BYTES])?;
         let bounds = [self.tolerance.absolute, self.tolerance.relative].map(|bound| MARGIN * bound);
         // SAFETY: the types are those of the kernel's parameters.

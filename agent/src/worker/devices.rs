@@ -10,7 +10,7 @@ use opencl3::error_codes::{
 use opencl3::platform::{Platform, get_platforms};
 
 use super::build;
-use super::session::Called;
+use super::errors::Called;
 use crate::linux::pci;
 use crate::protocol::request::DeviceList;
 use crate::protocol::{Cause, Failure, Listed};
@@ -44,7 +44,8 @@ pub fn list_or_explain(library: &str) -> Result<DeviceList, Failure> {
         }
         Err(_) => {}
     }
-    let (found, files) = (list()?, build::files(library));
+    let found = list()?;
+    let files = build::files(library);
     let build = build::digest(&files);
     let with_build = |(_, listed): (_, Listed)| Listed {
         info: DeviceInfo { build: build.clone(), ..listed.info },
@@ -54,9 +55,10 @@ pub fn list_or_explain(library: &str) -> Result<DeviceList, Failure> {
     Ok(DeviceList::Devices(found.into_iter().map(with_build).collect()))
 }
 
-/// Without their driver's build.
+/// Lists the devices, without working out their driver's build.
 pub fn list() -> Result<Vec<(Device, Listed)>, Failure> {
-    let (mut found, mut tags) = (Vec::new(), HashMap::new());
+    let mut found = Vec::new();
+    let mut tags = HashMap::new();
     for platform in get_platforms().called("clGetPlatformIDs")? {
         let ids = match platform.get_devices(CL_DEVICE_TYPE_ALL) {
             Err(ClError(CL_DEVICE_NOT_FOUND)) => Vec::new(),
@@ -93,8 +95,11 @@ fn tell_amd_cards_apart(found: &mut [(Device, Listed)]) {
     for (device, listed) in found {
         let has_no_domain = listed.info.has_extension("cl_amd_device_attribute_query")
             && !listed.info.has_extension("cl_khr_pci_bus_info");
-        if let Some(it) = has_no_domain.then(|| device.topology_amd().ok()).flatten() {
-            alike.entry((it.bus, it.device, it.function)).or_default().push(listed);
+        if let Some(topology) = has_no_domain.then(|| device.topology_amd().ok()).flatten() {
+            alike
+                .entry((topology.bus, topology.device, topology.function))
+                .or_default()
+                .push(listed);
         }
     }
     for ((bus, slot, _), cards) in alike {

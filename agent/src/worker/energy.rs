@@ -67,8 +67,10 @@ fn per_round(
 ) -> Result<(f64, f64), Stop> {
     let mut last = meter.joules().map_err(Stop::NoMeter)?;
     let mut stretch = || {
-        let (began, first) = (Instant::now(), last);
-        let (mut rounds, mut moved) = (0.0, began);
+        let began = Instant::now();
+        let first = last;
+        let mut rounds = 0.0;
+        let mut moved = began;
         loop {
             round().map_err(Stop::Failed)?;
             rounds += 1.0;
@@ -86,6 +88,7 @@ fn per_round(
     stretch()?;
     let joules: Vec<f64> = (0..count).map(|_| stretch()).collect::<Result<_, _>>()?;
     let mean = joules.iter().sum::<f64>() / count as f64;
-    let variance = joules.iter().map(|it| (it - mean).powi(2)).sum::<f64>() / (count - 1) as f64;
+    let variance =
+        joules.iter().map(|measured| (measured - mean).powi(2)).sum::<f64>() / (count - 1) as f64;
     Ok((mean, t * (variance / count as f64).sqrt()))
 }

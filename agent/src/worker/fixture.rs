@@ -1,4 +1,4 @@
-//! Writes a problem's inputs and right answers to files, once, for every worker to map.
+//! Writes a dataset's inputs and right answers to files, once, for every worker to map.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -40,17 +40,19 @@ pub fn make(session: &Session, request: &MakeFixture) -> Result<Vec<Remark>, Fai
         .buffers
         .iter()
         .enumerate()
-        .filter(|(index, it)| it.output && expected_file(fixture, *index).exists());
-    let mapped = outputs.map(|(index, it)| {
-        Ok((it, map(&input_file(fixture, index))?, map(&expected_file(fixture, index))?))
+        .filter(|(index, buffer)| buffer.output && expected_file(fixture, *index).exists());
+    let mapped = outputs.map(|(index, buffer)| {
+        Ok((buffer, map(&input_file(fixture, index))?, map(&expected_file(fixture, index))?))
     });
     let mapped = mapped.collect::<Result<Vec<_>, Failure>>()?;
     let answers: Vec<_> = mapped
         .iter()
         .map(|(buffer, initial, expected)| Answer { buffer, initial, expected })
         .collect();
-    remarks
-        .extend(remark_on_answers(&answers, data.buffers.iter().any(|it| it.fill != Fill::Poison)));
+    remarks.extend(remark_on_answers(
+        &answers,
+        data.buffers.iter().any(|buffer| buffer.fill != Fill::Poison),
+    ));
     Ok(remarks)
 }
 
@@ -63,7 +65,7 @@ fn check_stand_in(
     blobs: &Path,
 ) -> Result<Remark, Failure> {
     announce(Phase::Compile);
-    let operations = own.expand(data).map(|it| it.operations).unwrap_or_default();
+    let operations = own.expand(data).map(|expansion| expansion.operations).unwrap_or_default();
     let kernels = operations.iter().filter_map(|operation| match &operation.command {
         Command::Launch(launch) => Some((launch.program, &launch.kernel)),
         Command::Fill { .. } | Command::Copy { .. } => None,
@@ -100,7 +102,8 @@ fn write_files(
     blobs: &Path,
 ) -> Result<Vec<Remark>, Failure> {
     support::check_requirements(session, &data.requires)?;
-    (0..data.memories().count()).try_for_each(|it| images::support(session, data, it).map(drop))?;
+    (0..data.memories().count())
+        .try_for_each(|memory| images::support(session, data, memory).map(drop))?;
     announce(Phase::Reference);
     // An earlier attempt may have left half of the files.
     fs::remove_dir_all(fixture)
@@ -111,7 +114,9 @@ fn write_files(
             Some(digest) => symlink(blobs.join(&**digest), file).map_err(Failure::unwritable),
             None => write(
                 file,
-                &generate((data.seed_of(index), buffer), fill, |it| map(&blobs.join(&**it)))?,
+                &generate((data.seed_of(index), buffer), fill, |digest| {
+                    map(&blobs.join(&**digest))
+                })?,
             ),
         };
         let (input, answer) = (input_file(fixture, index), expected_file(fixture, index));
@@ -126,11 +131,12 @@ fn write_files(
         return run_reference(session, commands, data, fixture, blobs);
     }
     let operands = data.host_operands().unwrap_or_default();
-    if let Some(&output) = operands.last().filter(|it| data.buffers[**it].expected.is_none()) {
+    if let Some(&output) = operands.last().filter(|index| data.buffers[**index].expected.is_none())
+    {
         let inputs = operands.iter().map(|index| map(&input_file(fixture, *index)));
         let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
-        let answer = data.solve_on_host(&inputs.iter().map(|it| &it[..]).collect::<Vec<_>>());
-        answer.iter().try_for_each(|it| write(&expected_file(fixture, output), it))?;
+        let answer = data.solve_on_host(&inputs.iter().map(|input| &input[..]).collect::<Vec<_>>());
+        answer.iter().try_for_each(|bytes| write(&expected_file(fixture, output), bytes))?;
     }
     Ok(Vec::new())
 }
@@ -154,9 +160,11 @@ fn run_reference(
     let mut buffers = Buffers::new(session, data.clone(), fixture)?;
     let run = Run::new(session, commands, &programs, &buffers)?;
     run.first(session, &mut buffers)?;
-    let (mut changed, mut ambiguous) = (false, Vec::new());
+    let mut changed = false;
+    let mut ambiguous = Vec::new();
     let kept = buffers.read_outputs(session, &run.holders, |index, answer| {
-        let (buffer, holder) = (&data.buffers[index], run.holders[index]);
+        let buffer = &data.buffers[index];
+        let holder = run.holders[index];
         changed |= answer != buffers.input(holder);
         if buffer.expected.is_some() {
             return Ok(());
@@ -205,16 +213,20 @@ fn change_poison(
     fixture: &Path,
     mut outputs: Vec<Ambiguous>,
 ) -> Result<(), Failure> {
-    let contents = |index, buffer: &Buffer| match outputs.iter().find(|it| it.holder == index) {
-        Some(output) => Ok(Contents { input: read_only(&output.poison)?, expected: None }),
-        None => contents::in_fixture(fixture, index, buffer),
-    };
+    let contents =
+        |index, buffer: &Buffer| match outputs.iter().find(|output| output.holder == index) {
+            Some(output) => Ok(Contents { input: read_only(&output.poison)?, expected: None }),
+            None => contents::in_fixture(fixture, index, buffer),
+        };
     let mut buffers = Buffers::holding(session, data.clone(), Placement::Guarded, contents)?;
     let run = Run::new(session, commands, &programs, &buffers)?;
     run.first(session, &mut buffers)?;
     buffers.read_outputs(session, &run.holders, |index, again| {
-        let Some(output) = outputs.iter_mut().find(|it| it.index == index) else { return Ok(()) };
-        let (element, answer) = (data.buffers[index].element, map(&expected_file(fixture, index))?);
+        let Some(output) = outputs.iter_mut().find(|output| output.index == index) else {
+            return Ok(());
+        };
+        let element = data.buffers[index].element;
+        let answer = map(&expected_file(fixture, index))?;
         let answers = answer.chunks_exact(element.size()).zip(again.chunks_exact(element.size()));
         for (poison, (first, second)) in output.poison.chunks_exact_mut(element.size()).zip(answers)
         {

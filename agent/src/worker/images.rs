@@ -13,7 +13,8 @@ use opencl3::event::Event;
 use opencl3::memory::{Buffer, CL_MEM_READ_ONLY, CL_MEM_READ_WRITE, ClMem, create_image};
 use opencl3::types::{CL_BLOCKING, cl_image_desc, cl_image_format, cl_mem, cl_mem_flags};
 
-use super::session::{Called, Session, refused};
+use super::errors::{Called, refused};
+use super::session::Session;
 use super::support::{lacks, needs_images};
 use crate::protocol::Failure;
 
@@ -25,7 +26,8 @@ pub fn support(
     data: &Data,
     index: usize,
 ) -> Result<Option<(cl_mem_flags, cl_image_format, cl_image_desc)>, Failure> {
-    let (memory, is_in_buffer) = (data.memory(index), index >= data.buffers.len());
+    let memory = data.memory(index);
+    let is_in_buffer = index >= data.buffers.len();
     let Some(image) = memory.image else { return Ok(None) };
     needs_images(session)?;
     let (kind, image_type) = image.kind(is_in_buffer);
@@ -38,12 +40,12 @@ pub fn support(
         (!data.buffers[memory.buffer].output || is_in_buffer).then_some(CL_MEM_READ_ONLY);
     for flags in [CL_MEM_READ_WRITE].into_iter().chain(read_only) {
         let listed = session.context.get_supported_image_formats(flags, image_type);
-        let is_it = |format: &cl_image_format| {
+        let is_wanted = |format: &cl_image_format| {
             (format.image_channel_order, format.image_channel_data_type)
                 == (image_channel_order, image_channel_data_type)
         };
         // A driver may refuse the question for a kind of image that it lacks.
-        if let Some(format) = listed.unwrap_or_default().into_iter().find(is_it) {
+        if let Some(format) = listed.unwrap_or_default().into_iter().find(is_wanted) {
             let side = |axis| image.size.get(axis).copied().unwrap_or(0);
             let description = cl_image_desc {
                 image_type,
@@ -86,7 +88,8 @@ fn check_size(session: &Session, image: &Image, is_in_buffer: bool) -> Result<()
     let limits: Vec<_> =
         limits.into_iter().chain(of_layers).map(Result::unwrap_or_default).collect();
     if image.extents().zip(&limits).any(|(extent, limit)| extent > *limit) {
-        let (kind, extents) = (image.kind(is_in_buffer).0, image.extents().collect::<Vec<_>>());
+        let kind = image.kind(is_in_buffer).0;
+        let extents = image.extents().collect::<Vec<_>>();
         return Err(lacks(format!("{kind} of {extents:?}: its limit is {limits:?}")));
     }
     Ok(())
@@ -116,7 +119,9 @@ pub fn read(
     image: &Image,
     into: &mut [u8],
 ) -> Result<(), Failure> {
-    let (queue, region, into) = (session.queue.get(), image.region(), into.as_mut_ptr().cast());
+    let queue = session.queue.get();
+    let region = image.region();
+    let into = into.as_mut_ptr().cast();
     // SAFETY: the read blocks, and `into` has room for the region.
     let event = unsafe {
         enqueue_read_image(
@@ -142,8 +147,9 @@ pub fn write(
     image: &Image,
     pixels: &[u8],
 ) -> Result<(), Failure> {
-    let (queue, region, from) =
-        (session.queue.get(), image.region(), pixels.as_ptr().cast_mut().cast());
+    let queue = session.queue.get();
+    let region = image.region();
+    let from = pixels.as_ptr().cast_mut().cast();
     // SAFETY: the write blocks, and only reads the region from `pixels`.
     let event = unsafe {
         enqueue_write_image(
@@ -168,8 +174,9 @@ pub fn fill(
     image: &Image,
     (element, value): (Element, &[u8]),
 ) -> Result<Event, Failure> {
-    let (queue, region, colour) =
-        (session.queue.get(), image.region(), image.fill_colour(element, value));
+    let queue = session.queue.get();
+    let region = image.region();
+    let colour = image.fill_colour(element, value);
     // SAFETY: the colour has four channels of four bytes, and the driver copies it.
     unsafe {
         enqueue_fill_image(
@@ -187,7 +194,9 @@ pub fn fill(
 }
 
 pub fn copy(session: &Session, from: cl_mem, to: cl_mem, image: &Image) -> Result<Event, Failure> {
-    let (queue, origin, region) = (session.queue.get(), ORIGIN.as_ptr(), image.region());
+    let queue = session.queue.get();
+    let origin = ORIGIN.as_ptr();
+    let region = image.region();
     // SAFETY: the origins and the region have three sizes each.
     unsafe { enqueue_copy_image(queue, from, to, origin, origin, region.as_ptr(), 0, null()) }
         .map(Event::new)
@@ -200,7 +209,9 @@ pub fn copy_from_buffer(
     to: cl_mem,
     image: &Image,
 ) -> Result<Event, Failure> {
-    let (queue, origin, region) = (session.queue.get(), ORIGIN.as_ptr(), image.region());
+    let queue = session.queue.get();
+    let origin = ORIGIN.as_ptr();
+    let region = image.region();
     // SAFETY: the origin and the region have three sizes each.
     unsafe {
         enqueue_copy_buffer_to_image(queue, from, to, offset, origin, region.as_ptr(), 0, null())
@@ -215,7 +226,9 @@ pub fn copy_to_buffer(
     (to, offset): (cl_mem, usize),
     image: &Image,
 ) -> Result<Event, Failure> {
-    let (queue, origin, region) = (session.queue.get(), ORIGIN.as_ptr(), image.region());
+    let queue = session.queue.get();
+    let origin = ORIGIN.as_ptr();
+    let region = image.region();
     // SAFETY: the origin and the region have three sizes each.
     unsafe {
         enqueue_copy_image_to_buffer(queue, from, to, origin, region.as_ptr(), offset, 0, null())

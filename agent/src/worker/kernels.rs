@@ -18,15 +18,15 @@ use crate::protocol::request::Load;
 use crate::protocol::{Code, Failure, Message, Phase};
 use crate::timing::Sample;
 
-/// Buffers stay on the device between trials, for this many problems at most.
-const PROBLEMS_KEPT: usize = 8;
+/// Buffers stay on the device between trials, for this many datasets at most.
+const DATASETS_KEPT: usize = 8;
 
 #[derive(Default)]
 pub struct Bench {
     /// Least recently used first.
-    problems: Vec<(PathBuf, Rc<RefCell<Buffers>>)>,
+    datasets: Vec<(PathBuf, Rc<RefCell<Buffers>>)>,
     pub loaded: Vec<Loaded>,
-    /// The last programs. A winner's checks run the same ones on several problems.
+    /// The last programs. A winner's checks run the same ones on several datasets.
     built: (Vec<Code>, Vec<Program>),
 }
 
@@ -71,27 +71,28 @@ impl Bench {
         fixture: &Path,
     ) -> Result<Rc<RefCell<Buffers>>, Failure> {
         // Configurations with scratch space of different sizes share a fixture.
-        let is_it = |(folder, kept): &(PathBuf, Rc<RefCell<Buffers>>)| {
+        let is_wanted = |(folder, kept): &(PathBuf, Rc<RefCell<Buffers>>)| {
             folder == fixture && kept.borrow().data == data
         };
-        let buffers = match self.problems.iter().position(is_it) {
-            Some(position) => self.problems.remove(position).1,
+        let buffers = match self.datasets.iter().position(is_wanted) {
+            Some(position) => self.datasets.remove(position).1,
             None => {
-                // Each is there up to three times, and a CPU's memory is shared by all of its workers.
+                // Each buffer is there up to three times, and a CPU's memory is shared by all of
+                // its workers.
                 let most = if session.info.kind == DeviceKind::Cpu { 1 << 30 } else { u64::MAX };
                 let room = (session.info.limits.global_memory_bytes / 8).min(most) as usize;
-                while !self.problems.is_empty() {
+                while !self.datasets.is_empty() {
                     let held: usize =
-                        self.problems.iter().map(|(_, kept)| kept.borrow().data.bytes()).sum();
-                    if self.problems.len() < PROBLEMS_KEPT && held + data.bytes() <= room {
+                        self.datasets.iter().map(|(_, kept)| kept.borrow().data.bytes()).sum();
+                    if self.datasets.len() < DATASETS_KEPT && held + data.bytes() <= room {
                         break;
                     }
-                    self.problems.remove(0);
+                    self.datasets.remove(0);
                 }
                 Rc::new(RefCell::new(Buffers::new(session, data, fixture)?))
             }
         };
-        self.problems.push((fixture.to_owned(), buffers.clone()));
+        self.datasets.push((fixture.to_owned(), buffers.clone()));
         Ok(buffers)
     }
 
@@ -115,7 +116,8 @@ impl Loaded {
     /// The contents of the buffer that has this one's name after a run.
     pub fn output(&self, session: &Session, index: usize) -> Result<Vec<u8>, Failure> {
         announce(Phase::Transfer);
-        let (buffers, mut bytes) = (self.buffers.borrow(), Vec::new());
+        let buffers = self.buffers.borrow();
+        let mut bytes = Vec::new();
         buffers.read_back(
             session,
             self.run.holders[index],
@@ -137,8 +139,8 @@ pub fn run_unguarded(
 ) -> Result<(), Failure> {
     let programs = codes.iter().map(|code| session.build(code)).collect::<Result<Vec<_>, _>>()?;
     announce(Phase::Transfer);
-    let mut buffers = Buffers::holding(session, data, Placement::Bare, |index, it| {
-        in_fixture(&fixture, index, it)
+    let mut buffers = Buffers::holding(session, data, Placement::Bare, |index, buffer| {
+        in_fixture(&fixture, index, buffer)
     })?;
     let run = Run::new(session, &commands, &programs, &buffers)?;
     run.first(session, &mut buffers)?;

@@ -13,15 +13,16 @@ use opencl3::memory::ClMem;
 use super::buffers::Buffers;
 use super::channel::{announce, send};
 use super::disturbance::Watcher;
+use super::errors::Called;
 use super::libraries::{self, Enqueued, LibraryCalls};
-use super::session::{Called, Session};
+use super::session::Session;
 use super::unused_binaries::without_binaries;
 use crate::protocol::request::CallLibrary;
 use crate::protocol::{Cause, Failure, Measured, Message, Phase, Step};
 use crate::timing::{Sample, doubt_about_fastest};
 
 const ROUNDS: std::ops::RangeInclusive<usize> = 3..=60;
-/// For each variant. Variants that cannot be told apart get thrice as much.
+/// The time for each variant. Variants that cannot be told apart get thrice as much.
 const BUDGET: Duration = Duration::from_millis(150);
 /// After a change of settings, a call that is shorter than this is made once more before it is timed.
 const WARM_UP_BELOW_MS: f64 = 20.0;
@@ -32,7 +33,7 @@ struct Caller<'a> {
     calls: &'static LibraryCalls,
     call: BlasCall,
     buffers: Buffers,
-    /// Of each family that a variant changes.
+    /// The shipped parameters of each family that a variant changes.
     shipped: Vec<(LibraryKernel, Bindings)>,
 }
 
@@ -41,7 +42,8 @@ pub fn run(
     watcher: &mut Watcher,
     request: CallLibrary,
 ) -> Result<Option<Measured>, Failure> {
-    let (library, precision) = (request.kernel.family.library, request.kernel.precision);
+    let library = request.kernel.family.library;
+    let precision = request.kernel.precision;
     let call = match &request.data.reference {
         Some(Reference::Blas(call)) => call.clone(),
         Some(Reference::Gemm(by_rows)) => by_rows.into(),
@@ -102,7 +104,8 @@ impl Caller<'_> {
         self.buffers.restore(self.session)?;
         let operands: Vec<_> =
             (0..self.call.routine.operands().len()).map(|at| self.buffers.view(at).get()).collect();
-        let (queue, precision) = (&self.session.queue, self.request.kernel.precision);
+        let queue = &self.session.queue;
+        let precision = self.request.kernel.precision;
         let start = self.session.start();
         (self.calls.enqueue)(
             &self.request.path,
@@ -127,7 +130,8 @@ impl Caller<'_> {
     }
 
     fn time(&mut self, watcher: &mut Watcher) -> Result<Measured, Failure> {
-        let (session, count) = (self.session, self.request.variants.len());
+        let session = self.session;
+        let count = self.request.variants.len();
         let mut measure = |watcher: &mut Watcher| {
             let watch = Watcher::begin(session, |cores| vec![cores as f64; count]);
             let mut series = self.rounds()?;
@@ -145,7 +149,8 @@ impl Caller<'_> {
     }
 
     fn rounds(&mut self) -> Result<Vec<Vec<Sample>>, Failure> {
-        let (variants, started) = (&self.request.variants, Instant::now());
+        let variants = &self.request.variants;
+        let started = Instant::now();
         let mut series: Vec<Vec<Sample>> = vec![Vec::new(); variants.len()];
         for round in 1..=*ROUNDS.end() {
             // Each round starts with another variant, so that none always follows the same one.

@@ -3,17 +3,18 @@
 
 #![allow(unsafe_code, reason = "this module is the boundary to OpenCL")]
 
+mod arguments;
 mod buffers;
 mod build;
 mod cache_flush;
 mod channel;
-mod clblast;
 mod commands;
 mod contents;
 mod device_check;
 mod devices;
 mod disturbance;
 mod energy;
+mod errors;
 mod fixture;
 mod images;
 mod kernels;
@@ -127,7 +128,7 @@ impl Worker {
                 reply(*time, |time| self.timer.time(session?, &self.bench.loaded, time.0))
             }
             AnyRequest::MeasureEnergy(measure) => {
-                reply(*measure, |it| energy::measure(session?, &self.bench.loaded, &it))
+                reply(*measure, |request| energy::measure(session?, &self.bench.loaded, &request))
             }
             AnyRequest::ReadOutput(read) => {
                 reply(*read, |read| Ok(self.bench.loaded[0].output(session?, read.0)?.into()))

@@ -6,7 +6,8 @@ use opencl3::memory::Buffer;
 use opencl3::program::Program;
 
 use super::channel::announce;
-use super::session::{Called, Grid, Session};
+use super::errors::Called;
+use super::session::{Grid, Session};
 use super::transfer::{allocate, read};
 use crate::protocol::{Cause, Failure, Phase};
 

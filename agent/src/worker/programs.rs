@@ -16,7 +16,8 @@ use opencl3::types::{cl_context, cl_int, cl_platform_id, cl_program};
 
 use super::channel::announce;
 use super::devices::LOADER;
-use super::session::{Called, Session, refused};
+use super::errors::{Called, refused};
+use super::session::Session;
 use super::support::check_requirements;
 use crate::protocol::{Cause, Code, Failure, Phase};
 
@@ -25,7 +26,7 @@ type CreateWithIl =
     unsafe extern "C" fn(cl_context, *const c_void, usize, *mut cl_int) -> cl_program;
 
 impl Session {
-    /// From the sources in `blobs`.
+    /// Builds the commands' programs from the sources in `blobs`.
     pub fn build_all(&self, commands: &Commands, blobs: &Path) -> Result<Vec<Program>, Failure> {
         commands
             .programs()
@@ -89,7 +90,8 @@ impl Session {
     /// Before OpenCL 2.1 the function is an extension's, which loaders do not export. `Program`
     /// cannot take over the handle that it gives, so the program is handed on as its binary.
     fn binary_by_extension(&self, module: &[u8], options: &str) -> Result<Vec<u8>, Failure> {
-        let (platform, mut status) = (self.device.platform().called("clGetDeviceInfo")?, 0);
+        let platform = self.device.platform().called("clGetDeviceInfo")?;
+        let mut status = 0;
         // SAFETY: the loader is loaded already, and both functions have these signatures in
         // OpenCL's headers.
         let created = unsafe {
@@ -97,12 +99,14 @@ impl Session {
             let name = b"clGetExtensionFunctionAddressForPlatform";
             let find = loader.as_ref().and_then(|loader| loader.get::<FindExtension>(name).ok());
             let create = find.and_then(|find| find(platform, c"clCreateProgramWithILKHR".as_ptr()));
-            create
-                .map(|it| it(self.context.get(), module.as_ptr().cast(), module.len(), &mut status))
+            create.map(|create| {
+                create(self.context.get(), module.as_ptr().cast(), module.len(), &mut status)
+            })
         };
         let program =
             created.filter(|_| status == 0).ok_or(status).called("clCreateProgramWithILKHR")?;
-        let (device, options) = (self.device.id(), CString::new(options).unwrap_or_default());
+        let device = self.device.id();
+        let options = CString::new(options).unwrap_or_default();
         let built = build_program(program, &[device], &options, None, std::ptr::null_mut());
         let log = get_program_build_info(program, device, CL_PROGRAM_BUILD_LOG).map(String::from);
         let binaries = built.and_then(|()| get_program_info(program, CL_PROGRAM_BINARIES));
@@ -110,7 +114,7 @@ impl Session {
         unsafe { release_program(program) }.called("clReleaseProgram")?;
         let binaries = binaries
             .called("clBuildProgram")
-            .map_err(|it| Failure { log: log.unwrap_or_default(), ..it })?;
+            .map_err(|failure| Failure { log: log.unwrap_or_default(), ..failure })?;
         Ok(Vec::<Vec<u8>>::from(binaries).pop().unwrap_or_default())
     }
 

@@ -78,7 +78,7 @@ fn stray_read(session: &Session, kernel: &Loaded, guard: Guard, failure: Failure
         placed.and_then(|()| run_and_check(session, kernel)).is_ok()
     };
     let names: Vec<_> =
-        kernel.buffers.borrow().data.buffers.iter().map(|it| it.name.clone()).collect();
+        kernel.buffers.borrow().data.buffers.iter().map(|buffer| buffer.name.clone()).collect();
     // A race is wrong only now and then, so each way is tried twice.
     let decides = |index: &usize| (0..2).all(|_| !passes_with(Some(*index)) && passes_with(None));
     let is_wrong_answer = (failure.status, failure.cause) == (Status::Fail, Cause::Ran);
@@ -98,7 +98,7 @@ fn stray_read(session: &Session, kernel: &Loaded, guard: Guard, failure: Failure
 /// What the last run did to inputs that the reference leaves alone.
 fn changed_inputs(session: &Session, kernel: &Loaded) -> Result<Vec<String>, Failure> {
     let buffers = kernel.buffers.borrow();
-    let changed = buffers.changed(session, |it| it.fill.has_contents())?.into_iter();
+    let changed = buffers.changed(session, |buffer| buffer.fill.has_contents())?.into_iter();
     let unexpected = changed.filter(|index| !changed_file(&kernel.fixture, *index).exists());
     let but =
         if buffers.data.reference.is_some() { ", which the reference leaves alone" } else { "" };

@@ -1,12 +1,8 @@
 //! Why a kernel cannot be launched as it is given. Drivers say only that it cannot.
 
-use farm_model::{Limits, Status};
-use farm_spec::launch::{Argument, Data};
-use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_LOCAL, CL_KERNEL_ARG_ADDRESS_PRIVATE, Kernel};
-
-use super::session::{Called, Session};
-use super::support::needs_opencl_1_2;
-use crate::protocol::{Cause, Failure};
+use farm_model::Limits;
+use opencl3::kernel::Kernel;
+use opencl3::types::cl_device_id;
 
 /// What the driver says of one kernel. Zero where it does not say.
 struct KernelLimits {
@@ -15,24 +11,29 @@ struct KernelLimits {
     local_bytes: u64,
 }
 
-/// For a launch that the driver has refused.
-pub fn explain(session: &Session, kernel: &Kernel, global: &[usize], local: &[usize]) -> String {
-    let device = session.device.id();
+/// Describes a launch that the driver has refused, with the likely cause.
+pub fn explain(
+    device: cl_device_id,
+    limits: &Limits,
+    kernel: &Kernel,
+    global: &[usize],
+    local: &[usize],
+) -> String {
     let own = KernelLimits {
         required_group: kernel.get_compile_work_group_size(device).unwrap_or_default(),
         largest_group: kernel.get_work_group_size(device).unwrap_or_default(),
         local_bytes: kernel.get_local_mem_size(device).unwrap_or_default(),
     };
-    let cause = cause(&session.info.limits, &own, global, local);
+    let cause = cause(limits, &own, global, local);
     format!(
         " for global {global:?}, local {local:?}{}",
-        cause.map_or(String::new(), |it| format!(": {it}"))
+        cause.map_or(String::new(), |cause| format!(": {cause}"))
     )
 }
 
 fn cause(limits: &Limits, own: &KernelLimits, global: &[usize], local: &[usize]) -> Option<String> {
-    let (items, limit) =
-        (local.iter().copied().fold(1, usize::saturating_mul), limits.max_work_group_size);
+    let items = local.iter().copied().fold(1, usize::saturating_mul);
+    let limit = limits.max_work_group_size;
     let mut axes = local.iter().zip(&limits.max_work_item_sizes).enumerate();
     let mut required = own.required_group.iter().zip(local.iter().chain([&1; 3]));
     Some(if own.required_group.iter().any(|size| *size > 0) && required.any(|(a, b)| a != b) {
@@ -63,56 +64,6 @@ fn cause(limits: &Limits, own: &KernelLimits, global: &[usize], local: &[usize])
     } else {
         return None;
     })
-}
-
-/// Drivers crash on an argument of the wrong kind. The coordinator finds most by reading the source,
-/// and this finds the rest, where the driver describes its kernels.
-pub fn check_arguments(
-    session: &Session,
-    kernel: &Kernel,
-    args: &[Argument],
-    data: &Data,
-) -> Result<(), Failure> {
-    let refusal = |detail| Err(Failure::new(Status::LaunchError, Cause::Refused, detail));
-    let (wanted, given) = (kernel.num_args().called("clGetKernelInfo")? as usize, args.len());
-    if wanted != given {
-        return refusal(format!("the kernel takes {wanted} arguments, but the spec gives {given}"));
-    }
-    for (index, arg) in (0..).zip(args).filter(|_| needs_opencl_1_2(session).is_ok()) {
-        let (Ok(of_type), Ok(space)) =
-            (kernel.get_arg_type_name(index), kernel.get_arg_address_qualifier(index))
-        else {
-            return Ok(());
-        };
-        let wanted = match of_type.trim() {
-            name if name.ends_with('*') && space == CL_KERNEL_ARG_ADDRESS_LOCAL => "local memory",
-            name if name.ends_with('*') => "a buffer",
-            name if name.starts_with("image") && name.ends_with("_t") => "an image",
-            "sampler_t" => "a sampler",
-            name if space == CL_KERNEL_ARG_ADDRESS_PRIVATE && is_number(name) => "a value",
-            // A typedef may be any of them.
-            _ => continue,
-        };
-        let given = match arg {
-            Argument::Buffer(memory) if data.memory(*memory).image.is_some() => "an image",
-            Argument::Buffer(_) | Argument::Null => "a buffer",
-            Argument::Local(_) => "local memory",
-            Argument::Sampler(_) => "a sampler",
-            Argument::Scalar(_) => "a value",
-        };
-        if given != wanted {
-            let name = kernel.get_arg_name(index).unwrap_or_default();
-            return refusal(format!(
-                "argument {} is {given}, but the kernel takes {wanted} there: `{of_type} {name}`",
-                index + 1
-            ));
-        }
-    }
-    Ok(())
-}
-
-fn is_number(name: &str) -> bool {
-    name.trim_end_matches(|c: char| c.is_ascii_digit()).parse::<farm_spec::data::Element>().is_ok()
 }
 
 #[cfg(test)]

@@ -11,7 +11,8 @@ use opencl3::program::Program;
 use super::buffers::{Buffers, wrong};
 use super::channel::{announce, send};
 use super::commands::Objects;
-use super::session::{Called, Session, span_ms};
+use super::errors::Called;
+use super::session::{Session, span_ms};
 use crate::protocol::{Cause, Failure, Message, Phase, Step};
 use crate::timing::Sample;
 
@@ -79,8 +80,9 @@ impl Run {
     /// starts, so it can name the one that crashes or hangs.
     pub fn first(&self, session: &Session, buffers: &mut Buffers) -> Result<Sample, Failure> {
         buffers.restore(session)?;
-        let (mut whole, mut steps, mut launched) =
-            (Sample::default(), StepTimes::new(), HashSet::new());
+        let mut whole = Sample::default();
+        let mut steps = StepTimes::new();
+        let mut launched = HashSet::new();
         for (index, operation) in self.operations.iter().enumerate() {
             step_of(operation).into_iter().for_each(|step| send(&Message::Step(Some(step))));
             let one = match &operation.command {
@@ -122,9 +124,12 @@ impl Run {
         announce(Phase::Run);
         buffers.restore(session)?;
         after_restoring()?;
-        let (mut whole, mut steps, mut next) = (Sample::default(), StepTimes::new(), 0);
+        let mut whole = Sample::default();
+        let mut steps = StepTimes::new();
+        let mut next = 0;
         for stretch in self.operations.chunk_by(|one, other| one.timed == other.timed) {
-            let (mut events, start) = (Vec::with_capacity(stretch.len()), session.start());
+            let mut events = Vec::with_capacity(stretch.len());
+            let start = session.start();
             for operation in stretch {
                 let event = self.objects.enqueue(session, buffers, (&self.operations, next));
                 events
@@ -133,8 +138,9 @@ impl Run {
             }
             let (first, last) = (&events[0], &events[events.len() - 1]);
             last.wait().called("clWaitForEvents").map_err(|failure| {
-                let has_failed =
-                    |event: &Event| event.command_execution_status().is_ok_and(|it| it.0 < 0);
+                let has_failed = |event: &Event| {
+                    event.command_execution_status().is_ok_and(|status| status.0 < 0)
+                };
                 within(
                     &stretch[events.iter().position(has_failed).unwrap_or(stretch.len() - 1)],
                     failure,
@@ -142,7 +148,8 @@ impl Run {
             })?;
             if stretch[0].timed {
                 whole.add(&start.sample(first, last));
-                for (operation, event) in stretch.iter().zip(&events).filter(|(it, _)| is_step(it))
+                for (operation, event) in
+                    stretch.iter().zip(&events).filter(|(operation, _)| is_step(operation))
                 {
                     add(&mut steps, operation, span_ms(event, event));
                 }
@@ -204,7 +211,8 @@ fn add(steps: &mut StepTimes, operation: &Operation, time_ms: f64) {
             ..StepTime::default()
         };
         let step = steps.entry(label.index).or_insert_with(unseen);
-        (step.launches, step.time_ms) = (step.launches + 1, step.time_ms + time_ms);
+        step.launches += 1;
+        step.time_ms += time_ms;
     }
 }
 

@@ -10,42 +10,19 @@ use farm_spec::launch::Dispatch;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::Device;
-use opencl3::error_codes::{ClError, error_text};
 use opencl3::event::{CL_COMPLETE, CL_RUNNING, Event, create_user_event, set_user_event_status};
 use opencl3::kernel::Kernel;
 use opencl3::types::{cl_event, cl_int};
 
 use super::channel::announce;
+use super::errors::{Called, refused};
 use super::thread_clock::ThreadClock;
-use super::{devices, panic_reply, refusal};
+use super::{devices, refusal};
 use crate::protocol::{Cause, DriverFile, Failure, Listed, Phase};
 use crate::timing::Sample;
 
 /// When the launch in progress began to run, once that has been announced.
 static RUNNING_SINCE: Mutex<Option<Start>> = Mutex::new(None);
-
-/// Names the OpenCL call and its error.
-pub trait Called<T> {
-    fn called(self, function: &str) -> Result<T, Failure>;
-}
-
-impl<T, E: Into<ClError>> Called<T> for Result<T, E> {
-    fn called(self, function: &str) -> Result<T, Failure> {
-        self.map_err(|error| {
-            let ClError(code) = error.into();
-            let mut detail =
-                Reason::quoting(ReasonKind::CallFailed, format!("{} ({code})", error_text(code)));
-            detail.code = Some(code);
-            detail.place_mut().call = Some(function.into());
-            panic_reply::record_error(&detail);
-            Failure::new(Status::LaunchError, Cause::Ran, detail)
-        })
-    }
-}
-
-pub fn refused(failure: Failure) -> Failure {
-    Failure { cause: Cause::Refused, ..failure }
-}
 
 pub struct Session {
     pub device: Device,
@@ -58,7 +35,7 @@ pub struct Session {
 /// A kernel's global and local sizes. With no local sizes the driver chooses.
 pub type Geometry<'a> = (&'a [usize], &'a [usize]);
 
-/// Those, and its global offset, which may be empty.
+/// A kernel's geometry and its global offset, which may be empty.
 #[derive(Clone, Copy)]
 pub struct Grid<'a>(Geometry<'a>, &'a [usize]);
 
@@ -76,7 +53,7 @@ impl<'a> From<&'a Dispatch> for Grid<'a> {
 
 impl Session {
     pub fn open(listed: &Listed) -> Result<Self, Failure> {
-        let is_it = |found: &Listed| {
+        let is_listed = |found: &Listed| {
             found.tag == listed.tag
                 && listed.info.class().may_serve(&found.info.class())
                 && listed.files.iter().all(DriverFile::is_unchanged)
@@ -89,7 +66,7 @@ impl Session {
             )
         };
         let (device, found) =
-            devices::list()?.into_iter().find(|(_, found)| is_it(found)).ok_or_else(changed)?;
+            devices::list()?.into_iter().find(|(_, found)| is_listed(found)).ok_or_else(changed)?;
         Self::on(device, found.info)
     }
 
@@ -186,7 +163,8 @@ impl Session {
             )
         };
         event.called("clEnqueueNDRangeKernel").map_err(|mut failure| {
-            let words = failure.detail.words + &refusal::explain(self, kernel, global, local);
+            let words = failure.detail.words
+                + &refusal::explain(self.device.id(), &self.info.limits, kernel, global, local);
             // One error code has several causes, which the explanation tells apart.
             let Reason { words, fingerprint, .. } = Reason::quoting(ReasonKind::CallFailed, words);
             failure.detail = Reason { words, fingerprint, ..failure.detail };
@@ -224,13 +202,13 @@ impl Start {
         Self { threads: is_on_cpu.then(ThreadClock::read), at: Instant::now() }
     }
 
-    /// For a run that has just ended, from its first command to its last.
+    /// The sample of a run that has just ended, from its first command to its last.
     pub fn sample(&self, first: &Event, last: &Event) -> Sample {
         let sample = self.by_host_clock();
         Sample { event_ms: span_ms(first, last), ..sample }
     }
 
-    /// For a run whose work on the host counts too.
+    /// The sample of a run whose work on the host counts too.
     pub fn by_host_clock(&self) -> Sample {
         let host_ms = self.at.elapsed().as_secs_f64() * 1e3;
         let threads = self.threads.as_ref().map(|clock| clock.since(host_ms)).unwrap_or_default();
@@ -238,7 +216,7 @@ impl Start {
     }
 }
 
-/// From the start of one command to the end of another. Zero if the driver does not tell.
+/// The time from one command's start to another's end, or zero if the driver does not tell.
 pub fn span_ms(first: &Event, last: &Event) -> f64 {
     let start = first.profiling_command_start();
     let span = start.and_then(|start| Ok(last.profiling_command_end()?.saturating_sub(start)));

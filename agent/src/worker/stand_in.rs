@@ -24,13 +24,13 @@ pub struct StandIn {
     table: &'static [usize; TABLE_ENTRIES],
     device: cl_device_id,
     vendor_questions: Cell<usize>,
-    /// Which of those get another vendor for an answer.
+    /// Which questions about the vendor get another vendor for an answer.
     disguised_at: Vec<usize>,
     /// Each source, with how often the vendor had been asked for by then.
     pub programs: RefCell<Vec<(String, usize)>>,
 }
 
-/// By their places in cl_khr_icd's table. Every other function succeeds, and does nothing.
+/// The stand-in's functions, at their places in cl_khr_icd's table. All others succeed, and do nothing.
 static TABLE: LazyLock<[usize; TABLE_ENTRIES]> = LazyLock::new(|| {
     let mut table = [succeed as *const () as usize; TABLE_ENTRIES];
     let own = [
@@ -49,7 +49,7 @@ static TABLE: LazyLock<[usize; TABLE_ENTRIES]> = LazyLock::new(|| {
 });
 
 impl StandIn {
-    /// It is never freed, since a library may keep it in a cache.
+    /// A stand-in is never freed, since a library may keep it in a cache.
     pub fn new(device: cl_device_id, disguised_at: Vec<usize>) -> &'static Self {
         let (vendor_questions, programs) = Default::default();
         Box::leak(Box::new(Self {
@@ -127,7 +127,7 @@ unsafe extern "C" fn queue_info(
     unsafe { answer(&(this.handle() as usize).to_ne_bytes(), room, value, size) }
 }
 
-/// And a buffer only for its size.
+/// A library asks a buffer only for its size.
 unsafe extern "C" fn memory_info(
     _: &StandIn,
     _: u32,

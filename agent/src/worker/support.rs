@@ -5,7 +5,8 @@ use farm_spec::requirement::{Requirement, Version};
 use opencl3::device::Device;
 
 use crate::protocol::{Cause, Failure};
-use crate::worker::session::{Called, Session};
+use crate::worker::errors::Called;
+use crate::worker::session::Session;
 
 pub fn lacks(what: impl std::fmt::Display) -> Failure {
     Failure::new(Status::Skip, Cause::Refused, Reason::lacking(what))

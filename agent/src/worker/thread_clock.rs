@@ -17,7 +17,7 @@ impl ThreadClock {
         self.0.values().map(|time| time.ran_ns as f64 / 1e6).sum()
     }
 
-    /// For a run that began when this was read, and has lasted `run_ms`.
+    /// The threads' times in a run that began when this clock was read, and has lasted `run_ms`.
     pub fn since(&self, run_ms: f64) -> ThreadTimes {
         let mut main = ThreadTimes::default();
         let mut others = ThreadTimes::default();

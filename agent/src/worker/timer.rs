@@ -36,7 +36,7 @@ impl Timer {
         let first = &loaded[0].first;
         let begin = || {
             Watcher::begin(session, |cores| {
-                loaded.iter().map(|it| it.run.most_threads(cores)).collect()
+                loaded.iter().map(|kernel| kernel.run.most_threads(cores)).collect()
             })
         };
         let mut series = vec![vec![first.clone()]];
@@ -71,7 +71,7 @@ impl Timer {
         }
     }
 
-    /// They last for at least `least`.
+    /// The rounds last for at least `least`.
     fn rounds(
         &mut self,
         session: &Session,
@@ -79,7 +79,8 @@ impl Timer {
         schedule: Schedule,
         least: Duration,
     ) -> Result<Vec<Vec<Sample>>, Failure> {
-        let (count, started) = (loaded.len(), Instant::now());
+        let count = loaded.len();
+        let started = Instant::now();
         let mut series = vec![Vec::new(); count];
         for round in 1.. {
             // Each round starts with another kernel, so that none always follows the same one.
@@ -111,7 +112,8 @@ impl Timer {
 }
 
 fn has_enough(series: &[Vec<Sample>], schedule: Schedule, spent: Duration) -> bool {
-    let (rounds, budgets) = (series[0].len(), spent.as_secs_f64() * 1e3 / schedule.budget_ms);
+    let rounds = series[0].len();
+    let budgets = spent.as_secs_f64() * 1e3 / schedule.budget_ms;
     // A doubtful clock gets every round, since a busy host can look like one for a while.
     let is_settled = series.iter().all(|samples| events_are_believable(samples));
     let has_usual = rounds >= schedule.max_rounds

@@ -3,7 +3,8 @@
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE};
 use opencl3::types::CL_BLOCKING;
 
-use super::session::{Called, Session};
+use super::errors::Called;
+use super::session::Session;
 use crate::protocol::Failure;
 
 pub fn allocate(session: &Session, bytes: usize) -> Result<Buffer<u8>, Failure> {

@@ -8,7 +8,8 @@ use opencl3::memory::Buffer;
 
 use crate::protocol::{Failure, Phase};
 use crate::worker::channel::announce;
-use crate::worker::session::{Called, Grid, Session};
+use crate::worker::errors::Called;
+use crate::worker::session::{Grid, Session};
 use crate::worker::transfer::allocate;
 
 const SOURCE: &str = "__kernel void farm_control(__global float *out, uint steps) {
@@ -45,8 +46,8 @@ impl Control {
         let short_ms = built.shortest_ms(session, built.steps)?;
         built.best_ms = built.best_ms.min(short_ms);
         let long_ms = built.run_ms(session, built.steps * LONG_OVER_SHORT)?;
-        let (shared, slowed) =
-            (long_ms / short_ms / f64::from(LONG_OVER_SHORT), short_ms / built.best_ms);
+        let shared = long_ms / short_ms / f64::from(LONG_OVER_SHORT);
+        let slowed = short_ms / built.best_ms;
         if shared > SHARED_RATIO {
             return Some(format!(
                 "another program is using the device: a control kernel took {shared:.1} times as long as it should"
@@ -59,7 +60,8 @@ impl Control {
 impl Built {
     fn new(session: &Session) -> Result<Self, Failure> {
         let program = session.build_text(SOURCE, "")?;
-        let (kernel, out) = (session.kernel(&program, "farm_control")?, allocate(session, 4)?);
+        let kernel = session.kernel(&program, "farm_control")?;
+        let out = allocate(session, 4)?;
         // SAFETY: the kernel's first parameter is a buffer.
         unsafe { kernel.set_arg(0, &out) }.called("clSetKernelArg")?;
         let mut built = Self { kernel, _out: out, steps: STEPS.start, best_ms: f64::MAX };

@@ -57,7 +57,7 @@ impl HostWatch {
         }
         series.iter_mut().for_each(drop_held_up);
         let is_unsteady = |samples: &Vec<Sample>| {
-            samples.iter().all(|it| it.event_ms > SHORTEST_STEADY_MS)
+            samples.iter().all(|sample| sample.event_ms > SHORTEST_STEADY_MS)
                 && relative_spread(samples) > UNSTEADY_SPREAD
         };
         taken

@@ -65,7 +65,7 @@ impl Watcher {
         self.last_verdict.clone()?.1
     }
 
-    /// False if a second try is not worth making.
+    /// Returns false if a second try is not worth making.
     pub fn wait_for_second_try(&mut self, session: &Session) -> bool {
         if session.info.kind == DeviceKind::Cpu {
             return true;

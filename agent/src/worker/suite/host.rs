@@ -16,7 +16,8 @@ use opencl3::types::{CL_BLOCKING, cl_event, cl_int, cl_map_flags};
 use crate::protocol::{Failure, Phase};
 use crate::worker::buffers::wrong;
 use crate::worker::channel::announce;
-use crate::worker::session::{Called, Geometry, Session};
+use crate::worker::errors::Called;
+use crate::worker::session::{Geometry, Session};
 use crate::worker::support::lacks;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
@@ -51,7 +52,8 @@ impl Host<'_> {
     }
 
     pub fn buffer(&self, contents: &[u32]) -> Outcome<Buffer<u32>> {
-        let (flags, from) = (CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, contents.as_ptr());
+        let flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
+        let from = contents.as_ptr();
         // SAFETY: the driver only reads `contents`, and before it returns.
         unsafe {
             Buffer::create(&self.session.context, flags, contents.len(), from.cast_mut().cast())
@@ -140,7 +142,8 @@ impl Queue {
     ) -> Result<Event, ClError> {
         let given =
             |sizes: &[usize]| if sizes.len() == global.len() { sizes.as_ptr() } else { null() };
-        let (dimensions, after) = (global.len() as u32, handles(after));
+        let dimensions = global.len() as u32;
+        let after = handles(after);
         // SAFETY: each array is null or has the stated number of dimensions.
         unsafe {
             self.0.enqueue_nd_range_kernel(
@@ -193,7 +196,9 @@ impl Queue {
         range: std::ops::Range<usize>,
         visit: impl FnOnce(&mut [u32]) -> Outcome,
     ) -> Outcome {
-        let (mut start, offset, size) = (null_mut(), 4 * range.start, 4 * range.len());
+        let mut start = null_mut();
+        let offset = 4 * range.start;
+        let size = 4 * range.len();
         // SAFETY: the driver checks the range, and `start` is ours to set.
         unsafe {
             self.0.enqueue_map_buffer(buffer, CL_BLOCKING, flags, offset, size, &mut start, &[])

@@ -13,9 +13,10 @@ use crate::protocol::{Failure, Phase, source_file};
 use crate::worker::buffers::{Buffers, Placement};
 use crate::worker::channel::announce;
 use crate::worker::contents::{Contents, generate, map, read_only};
+use crate::worker::errors::Called;
 use crate::worker::images;
 use crate::worker::run::Run;
-use crate::worker::session::{Called, Session};
+use crate::worker::session::Session;
 
 /// Where a test's arrays are.
 pub struct Arrays<'a> {
@@ -54,12 +55,13 @@ pub fn run(
     arrays: &Arrays,
 ) -> Result<Vec<Vec<u8>>, Failure> {
     // A device without images would not build the kernel, and that must be a skip.
-    (0..data.memories().count()).try_for_each(|it| images::support(session, data, it).map(drop))?;
-    for program in commands.programs().iter().filter(|it| it.constants.is_none()) {
+    (0..data.memories().count())
+        .try_for_each(|memory| images::support(session, data, memory).map(drop))?;
+    for program in commands.programs().iter().filter(|program| program.constants.is_none()) {
         let source = std::fs::read_to_string(source_file(program, arrays.blobs));
         profile::check_code(session, program, &source.unwrap_or_default())?;
     }
-    // Its mistakes are reported below.
+    // Mistakes in the commands are reported below.
     let expansion = commands.expand(data).unwrap_or_default();
     profile::check_groups(session, &expansion, |_, _| None)?;
     let programs = session.build_all(commands, arrays.blobs)?;

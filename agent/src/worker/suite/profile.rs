@@ -6,7 +6,8 @@ use opencl3::device::CL_FP_INF_NAN;
 
 use crate::protocol::Failure;
 use crate::worker::contents::Contents;
-use crate::worker::session::{Called, Session};
+use crate::worker::errors::Called;
+use crate::worker::session::Session;
 use crate::worker::support::lacks;
 
 pub fn is_embedded(session: &Session) -> Result<bool, Failure> {
@@ -18,7 +19,8 @@ pub fn check_code(session: &Session, program: &Program, source: &str) -> Result<
     if !is_embedded(session)? {
         return Ok(());
     }
-    let (words, has) = (program.words_in_code(source), |name| session.info.has_extension(name));
+    let words = program.words_in_code(source);
+    let has = |name| session.info.has_extension(name);
     let is_wide = |word: &String| {
         let plain = word.trim_start_matches("convert_").trim_start_matches("as_");
         let name = plain.split(|c: char| !c.is_ascii_alphabetic()).next();
@@ -35,7 +37,7 @@ pub fn check_code(session: &Session, program: &Program, source: &str) -> Result<
     Ok(())
 }
 
-/// It also makes infinities and NaNs optional.
+/// The embedded profile also makes infinities and NaNs optional.
 pub fn check_values(
     session: &Session,
     element: Element,

@@ -29,7 +29,8 @@ pub fn contexts_from_threads(host: &Host) -> Outcome {
     on_threads(3, |thread| {
         (0..2).try_for_each(|_| {
             let host = Host { session: &host.new_session()?, ..*host };
-            let (queue, contents) = (host.queue()?, pattern(thread as u32, WORDS));
+            let queue = host.queue()?;
+            let contents = pattern(thread as u32, WORDS);
             let data = host.buffer(&contents)?;
             queue.mapped(&data, CL_MAP_READ, 0..WORDS, |words| same("mapped", words, &contents))
         })
@@ -38,9 +39,12 @@ pub fn contexts_from_threads(host: &Host) -> Outcome {
 
 /// A context lives on until the objects that are attached to it are released.
 pub fn context_released_first(host: &Host) -> Outcome {
-    let (session, start) = (host.new_session()?, pattern(1, WORDS));
+    let session = host.new_session()?;
+    let start = pattern(1, WORDS);
     let host = Host { session: &session, ..*host };
-    let (queue, kernel, data) = (host.queue()?, host.kernel("advance")?, host.buffer(&start)?);
+    let queue = host.queue()?;
+    let kernel = host.kernel("advance")?;
+    let data = host.buffer(&start)?;
     drop(session);
     queue.advance(&kernel, &data, 3, &[])?;
     queue.expect(&data, &advanced(&start, [3]), &[])
@@ -48,7 +52,8 @@ pub fn context_released_first(host: &Host) -> Outcome {
 
 /// Releasing a queue flushes it, so its last launch still ends.
 pub fn queues_in_turn(host: &Host) -> Outcome {
-    let (kernel, start) = (host.kernel("advance")?, pattern(2, WORDS));
+    let kernel = host.kernel("advance")?;
+    let start = pattern(2, WORDS);
     let data = host.buffer(&start)?;
     for by in 0..50 {
         let launch = host.queue()?.advance(&kernel, &data, by, &[])?;

@@ -8,7 +8,7 @@ use opencl3::event::{CL_COMPLETE, CL_QUEUED, Event, set_user_event_status};
 use opencl3::memory::{ClMem, set_mem_object_destructor_callback};
 use opencl3::types::{cl_event, cl_int, cl_mem};
 
-use crate::worker::session::Called;
+use crate::worker::errors::Called;
 use crate::worker::suite::host::*;
 
 /// The specification sets no time for callbacks, but one that takes this long is lost.
@@ -55,9 +55,11 @@ fn callbacks(count: usize) -> Outcome<Vec<usize>> {
 }
 
 pub fn user_event_holds(host: &Host) -> Outcome {
-    let (queue, kernel) = (host.queue()?, host.kernel("advance")?);
+    let queue = host.queue()?;
+    let kernel = host.kernel("advance")?;
     let start = pattern(1, WORDS);
-    let (data, gate) = (host.buffer(&start)?, host.gate()?);
+    let data = host.buffer(&start)?;
+    let gate = host.gate()?;
     // After this the kernel is compiled, so only the event can be holding the next launch.
     wait(&queue.advance(&kernel, &data, 1, &[])?)?;
     let held = queue.advance(&kernel, &data, 2, &[&gate.0])?;
@@ -70,7 +72,8 @@ pub fn user_event_holds(host: &Host) -> Outcome {
 
 /// An in-order queue keeps its order when its last command is the first to be freed.
 pub fn user_events_reversed(host: &Host) -> Outcome {
-    let (queue, kernel) = (host.queue()?, host.kernel("advance")?);
+    let queue = host.queue()?;
+    let kernel = host.kernel("advance")?;
     let start = pattern(2, WORDS);
     let data = host.buffer(&start)?;
     let gates = (0..8).map(|_| host.gate()).collect::<Outcome<Vec<_>>>()?;
@@ -85,8 +88,10 @@ pub fn user_events_reversed(host: &Host) -> Outcome {
 /// this has its own.
 pub fn user_event_fails(host: &Host) -> Outcome {
     let host = Host { session: &host.new_session()?, ..*host };
-    let (queue, kernel) = (host.queue()?, host.kernel("advance")?);
-    let (data, gate) = (host.buffer(&[0; WORDS])?, host.gate()?);
+    let queue = host.queue()?;
+    let kernel = host.kernel("advance")?;
+    let data = host.buffer(&[0; WORDS])?;
+    let gate = host.gate()?;
     let held = queue.advance(&kernel, &data, 1, &[&gate.0])?;
     set_user_event_status(gate.0.get(), -1).called("clSetUserEventStatus")?;
     // As in the CTS, any error will do, and any status that the launch has moved on to.
@@ -96,9 +101,11 @@ pub fn user_event_fails(host: &Host) -> Outcome {
 
 /// A driver that holds a lock while it blocks never lets the other thread set the event.
 pub fn user_event_from_thread(host: &Host) -> Outcome {
-    let (queue, kernel) = (host.queue()?, host.kernel("advance")?);
+    let queue = host.queue()?;
+    let kernel = host.kernel("advance")?;
     let start = pattern(3, WORDS);
-    let (data, gate) = (host.buffer(&start)?, host.gate()?);
+    let data = host.buffer(&start)?;
+    let gate = host.gate()?;
     queue.advance(&kernel, &data, 1, &[&gate.0])?;
     on_threads(2, |thread| match thread {
         0 => queue.expect(&data, &advanced(&start, [1]), &[]),
@@ -111,8 +118,10 @@ pub fn user_event_from_thread(host: &Host) -> Outcome {
 
 /// Each of two callbacks on each of many launches comes once, and not early.
 pub fn callbacks_once(host: &Host) -> Outcome {
-    let (queue, kernel) = (host.queue()?, host.kernel("advance")?);
-    let (data, gate) = (host.buffer(&[0; WORDS])?, host.gate()?);
+    let queue = host.queue()?;
+    let kernel = host.kernel("advance")?;
+    let data = host.buffer(&[0; WORDS])?;
+    let gate = host.gate()?;
     for launch in 0..16 {
         let event = queue.advance(&kernel, &data, 1, &[&gate.0])?;
         watch(&event, 2 * launch).and(watch(&event, 2 * launch + 1))?;
@@ -125,7 +134,9 @@ pub fn callbacks_once(host: &Host) -> Outcome {
 }
 
 pub fn callback_after_completion(host: &Host) -> Outcome {
-    let (queue, kernel, data) = (host.queue()?, host.kernel("advance")?, host.buffer(&[0; WORDS])?);
+    let queue = host.queue()?;
+    let kernel = host.kernel("advance")?;
+    let data = host.buffer(&[0; WORDS])?;
     let event = queue.advance(&kernel, &data, 1, &[])?;
     wait(&event)?;
     watch(&event, 0)?;
@@ -134,9 +145,12 @@ pub fn callback_after_completion(host: &Host) -> Outcome {
 
 /// A driver that calls back with a lock held deadlocks when the callback frees another command.
 pub fn callback_sets_user_event(host: &Host) -> Outcome {
-    let (queues, kernel) = ([host.queue()?, host.queue()?], host.kernel("advance")?);
+    let queues = [host.queue()?, host.queue()?];
+    let kernel = host.kernel("advance")?;
     let start = pattern(4, WORDS);
-    let (data, first_gate, second_gate) = (host.buffer(&start)?, host.gate()?, host.gate()?);
+    let data = host.buffer(&start)?;
+    let first_gate = host.gate()?;
+    let second_gate = host.gate()?;
     let first = queues[0].advance(&kernel, &data, 1, &[&first_gate.0])?;
     queues[1].advance(&kernel, &data, 2, &[&first, &second_gate.0])?;
     first.set_callback(CL_COMPLETE, open_gate, second_gate.0.get()).called("clSetEventCallback")?;
@@ -150,7 +164,7 @@ pub fn callback_sets_user_event(host: &Host) -> Outcome {
     queues[1].expect(&data, &advanced(&start, [1, 2]), &[])
 }
 
-/// They come when the buffer is released, last registered first.
+/// Destructor callbacks come when the buffer is released, last registered first.
 pub fn destructor_callbacks(host: &Host) -> Outcome {
     let data = host.buffer(&[0; WORDS])?;
     for number in (0..3).map(std::ptr::without_provenance_mut) {

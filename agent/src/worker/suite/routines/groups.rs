@@ -7,7 +7,7 @@ use opencl3::error_codes::{
 };
 use opencl3::kernel::Kernel;
 
-use crate::worker::session::Called;
+use crate::worker::errors::Called;
 use crate::worker::suite::host::*;
 use crate::worker::support::lacks;
 
@@ -16,7 +16,8 @@ const BELIEVABLE_GROUP: usize = 1 << 20;
 
 fn kernel_limit(host: &Host, kernel: &Kernel) -> Outcome<usize> {
     let limit = kernel.get_work_group_size(host.session.device.id());
-    let (limit, device) = (limit.called("clGetKernelWorkGroupInfo")?, device_limit(host)?);
+    let limit = limit.called("clGetKernelWorkGroupInfo")?;
+    let device = device_limit(host)?;
     let cause = format!("the kernel's work-group limit is {limit}, and the device's {device}");
     ensure((1..=device).contains(&limit), cause).map(|()| limit)
 }
@@ -61,7 +62,9 @@ fn mirror(host: &Host, kernel: &Kernel, local: &[usize], refusals: &[i32]) -> Ou
     // The words past the end show work-items that should not exist.
     let expected: Vec<_> = (0..items).map(opposite).chain([UNWRITTEN; WORDS]).collect();
     let blank = vec![UNWRITTEN; expected.len()];
-    let (queue, scratch, out) = (host.queue()?, host.buffer(&blank)?, host.buffer(&blank)?);
+    let queue = host.queue()?;
+    let scratch = host.buffer(&blank)?;
+    let out = host.buffer(&blank)?;
     bind(kernel, &[&scratch, &out])?;
     let checked = match queue.enqueue(kernel, &[], (&global, local), &[]) {
         Err(ClError(code)) if refusals.contains(&code) => return Ok(()),
@@ -97,7 +100,8 @@ pub fn longest_axes(host: &Host) -> Outcome {
 }
 
 pub fn oversized_group(host: &Host) -> Outcome {
-    let (kernel, queue) = (host.kernel("mirror")?, host.queue()?);
+    let kernel = host.kernel("mirror")?;
+    let queue = host.queue()?;
     let local = [device_limit(host)?, 2];
     let blank = vec![UNWRITTEN; 2 * local[0]];
     let (scratch, out) = (host.buffer(&blank)?, host.buffer(&blank)?);
@@ -109,7 +113,8 @@ pub fn oversized_group(host: &Host) -> Outcome {
 }
 
 pub fn global_offset(host: &Host) -> Outcome {
-    let (kernel, queue) = (host.kernel("offset_ids")?, host.queue()?);
+    let kernel = host.kernel("offset_ids")?;
+    let queue = host.queue()?;
     let out = host.buffer(&[UNWRITTEN; 24])?;
     bind(&kernel, &[&out])?;
     queue.enqueue(&kernel, &[5, 60, 7], (&[4, 3, 2], &[]), &[]).called("clEnqueueNDRangeKernel")?;
@@ -126,7 +131,8 @@ pub fn required_group_size(host: &Host) -> Outcome {
     if has_small_groups(host) {
         return Err(lacks("work-groups of [4, 2] and [2, 4]"));
     }
-    let (kernel, queue) = (host.kernel("mirror_4_by_2")?, host.queue()?);
+    let kernel = host.kernel("mirror_4_by_2")?;
+    let queue = host.queue()?;
     let told = kernel.get_compile_work_group_size(host.session.device.id());
     let told = told.called("clGetKernelWorkGroupInfo")?;
     ensure(told == [4, 2, 1], format!("the required size is reported as {told:?}"))?;
@@ -142,12 +148,13 @@ pub fn required_group_size(host: &Host) -> Outcome {
 pub fn all_local_memory(host: &Host) -> Outcome {
     /// Room for the driver to align the argument.
     const SLACK_BYTES: u64 = 256;
-    let (kernel, queue) = (host.kernel("sum_local")?, host.queue()?);
+    let kernel = host.kernel("sum_local")?;
+    let queue = host.queue()?;
     let taken =
         kernel.get_local_mem_size(host.session.device.id()).called("clGetKernelWorkGroupInfo")?;
     let free = host.session.info.limits.local_memory_bytes.saturating_sub(taken + SLACK_BYTES);
-    let (words, items) =
-        ((free / 4) as u32, kernel_limit(host, &kernel)?.min(axis_limit(host, 0)).min(16));
+    let words = (free / 4) as u32;
+    let items = kernel_limit(host, &kernel)?.min(axis_limit(host, 0)).min(16);
     let out = host.buffer(&vec![UNWRITTEN; 2 * items])?;
     bind(&kernel, &[&out])?;
     // SAFETY: the kernel's other parameters are local memory and its length in words.

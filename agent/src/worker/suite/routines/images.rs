@@ -8,7 +8,7 @@ use opencl3::memory::{
 };
 use opencl3::types::{CL_BLOCKING, cl_image_desc, cl_image_format};
 
-use crate::worker::session::Called;
+use crate::worker::errors::Called;
 use crate::worker::suite::host::*;
 use crate::worker::support::lacks;
 
@@ -39,7 +39,8 @@ fn image(host: &Host, kind: u32, channel: u32, access: u64, pixels: &[u32]) -> O
         buffer: std::ptr::null_mut(),
     };
     assert!(pixels.len() >= PIXELS, "an image has at least one layer");
-    let (flags, from) = (access | CL_MEM_COPY_HOST_PTR, pixels.as_ptr().cast_mut().cast());
+    let flags = access | CL_MEM_COPY_HOST_PTR;
+    let from = pixels.as_ptr().cast_mut().cast();
     // SAFETY: `pixels` holds every layer, and the driver only reads it, before it returns.
     unsafe { Image::create(&host.session.context, flags, &format, &description, from) }
         .called("clCreateImage")
@@ -50,7 +51,9 @@ fn flat(host: &Host, access: u64, pixels: &[u32]) -> Outcome<Image> {
 }
 
 fn expect_image(queue: &Queue, image: &Image, expected: &[u32]) -> Outcome {
-    let (mut got, origin, region) = (vec![UNWRITTEN; PIXELS], [0; 3], [WIDTH, HEIGHT, 1]);
+    let mut got = vec![UNWRITTEN; PIXELS];
+    let origin = [0; 3];
+    let region = [WIDTH, HEIGHT, 1];
     // SAFETY: `got` holds the region, and the read blocks.
     unsafe {
         queue.0.enqueue_read_image(
@@ -70,7 +73,8 @@ fn expect_image(queue: &Queue, image: &Image, expected: &[u32]) -> Outcome {
 
 /// What a kernel with one work-item a pixel reads from the image.
 fn sample(host: &Host, name: &str, image: &Image, layers: usize) -> Outcome<Vec<u32>> {
-    let (queue, kernel) = (host.queue()?, host.kernel(name)?);
+    let queue = host.queue()?;
+    let kernel = host.kernel(name)?;
     let out = host.buffer(&vec![UNWRITTEN; PIXELS * layers])?;
     bind(&kernel, &[image, &out])?;
     queue.launch(&kernel, &[WIDTH, HEIGHT, layers], &[])?;
@@ -104,9 +108,11 @@ pub fn image_array(host: &Host) -> Outcome {
 }
 
 pub fn image_write(host: &Host) -> Outcome {
-    let (queue, kernel, pixels) = (host.queue()?, host.kernel("write_flat")?, pixels(PIXELS));
-    let (image, from) =
-        (flat(host, CL_MEM_WRITE_ONLY, &[UNWRITTEN; PIXELS])?, host.buffer(&pixels)?);
+    let queue = host.queue()?;
+    let kernel = host.kernel("write_flat")?;
+    let pixels = pixels(PIXELS);
+    let image = flat(host, CL_MEM_WRITE_ONLY, &[UNWRITTEN; PIXELS])?;
+    let from = host.buffer(&pixels)?;
     bind(&kernel, &[&image, &from])?;
     queue.launch(&kernel, &[WIDTH, HEIGHT], &[])?;
     expect_image(&queue, &image, &pixels)
@@ -140,7 +146,9 @@ fn region_at([left, top, _]: [usize; 3]) -> impl Iterator<Item = usize> {
 }
 
 pub fn image_copy(host: &Host) -> Outcome {
-    let (queue, pixels, mut expected) = (host.queue()?, pixels(PIXELS), [UNWRITTEN; PIXELS]);
+    let queue = host.queue()?;
+    let pixels = pixels(PIXELS);
+    let mut expected = [UNWRITTEN; PIXELS];
     let (from, mut to) =
         (flat(host, CL_MEM_READ_ONLY, &pixels)?, flat(host, CL_MEM_WRITE_ONLY, &expected)?);
     let corner = [1, 3, 0];
@@ -161,7 +169,9 @@ pub fn image_copy(host: &Host) -> Outcome {
 }
 
 pub fn image_fill(host: &Host) -> Outcome {
-    let (queue, mut expected, colour) = (host.queue()?, pixels(PIXELS), [1_u32, 2, 3, 4]);
+    let queue = host.queue()?;
+    let mut expected = pixels(PIXELS);
+    let colour = [1_u32, 2, 3, 4];
     let mut image = flat(host, CL_MEM_WRITE_ONLY, &expected)?;
     // SAFETY: the colour has four channels, and the other arrays three elements.
     unsafe {
@@ -179,8 +189,11 @@ pub fn image_fill(host: &Host) -> Outcome {
 }
 
 pub fn image_to_buffer(host: &Host) -> Outcome {
-    let (queue, pixels, mut expected) = (host.queue()?, pixels(PIXELS), [UNWRITTEN; WORDS]);
-    let (image, mut buffer) = (flat(host, CL_MEM_READ_ONLY, &pixels)?, host.buffer(&expected)?);
+    let queue = host.queue()?;
+    let pixels = pixels(PIXELS);
+    let mut expected = [UNWRITTEN; WORDS];
+    let image = flat(host, CL_MEM_READ_ONLY, &pixels)?;
+    let mut buffer = host.buffer(&expected)?;
     // SAFETY: each array has three elements.
     unsafe {
         queue.0.enqueue_copy_image_to_buffer(

@@ -11,7 +11,8 @@ pub fn accuracy(host: &Host, accuracy: &Accuracy) -> Outcome {
     if is_embedded(host.session)? {
         return Err(lacks("the full profile, whose error bounds these are"));
     }
-    let (Accuracy { function, element, .. }, mut program) = (accuracy, host.program.clone());
+    let Accuracy { function, element, .. } = accuracy;
+    let mut program = host.program.clone();
     let call = format!("{function}({})", if accuracy.y.is_some() { "x, y" } else { "x" });
     program.defines.insert("REAL".into(), element.to_string().as_str().into());
     program.defines.insert("CALL".into(), call.as_str().into());
@@ -21,7 +22,8 @@ pub fn accuracy(host: &Host, accuracy: &Accuracy) -> Outcome {
         let words: Vec<_> = bytes.as_chunks().0.iter().map(|w| u32::from_le_bytes(*w)).collect();
         host.buffer(&words)
     };
-    let (queue, inputs) = (host.queue()?, accuracy.inputs());
+    let queue = host.queue()?;
+    let inputs = accuracy.inputs();
     let (x, y) = (upload(&inputs[0])?, upload(&inputs[1])?);
     let out = upload(&element.poison().repeat(SAMPLES))?;
     bind(&kernel, &[&x, &y, &out])?;

@@ -4,7 +4,7 @@ use opencl3::error_codes::{CL_MISALIGNED_SUB_BUFFER_OFFSET, ClError};
 use opencl3::memory::{Buffer, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_READ_WRITE, CL_MEM_USE_HOST_PTR};
 use opencl3::types::CL_BLOCKING;
 
-use crate::worker::session::Called;
+use crate::worker::errors::Called;
 use crate::worker::suite::host::*;
 
 fn part(whole: &Buffer<u32>, start: usize) -> Result<Buffer<u32>, ClError> {
@@ -19,7 +19,9 @@ fn spacing(host: &Host) -> Outcome<usize> {
 }
 
 pub fn sub_buffer_in_kernel(host: &Host) -> Outcome {
-    let (queue, kernel, start) = (host.queue()?, host.kernel("advance")?, spacing(host)?);
+    let queue = host.queue()?;
+    let kernel = host.kernel("advance")?;
+    let start = spacing(host)?;
     let mut expected = pattern(1, 3 * start);
     let whole = host.buffer(&expected)?;
     let middle = part(&whole, start).called("clCreateSubBuffer")?;
@@ -31,7 +33,8 @@ pub fn sub_buffer_in_kernel(host: &Host) -> Outcome {
 
 /// The offsets of the copy add to those of two sub-buffers of one buffer.
 pub fn sub_buffer_copy(host: &Host) -> Outcome {
-    let (queue, start) = (host.queue()?, spacing(host)?);
+    let queue = host.queue()?;
+    let start = spacing(host)?;
     let mut expected = pattern(2, 4 * start);
     let whole = host.buffer(&expected)?;
     let from = part(&whole, start).called("clCreateSubBuffer")?;
@@ -44,7 +47,8 @@ pub fn sub_buffer_copy(host: &Host) -> Outcome {
 }
 
 pub fn sub_buffer_map(host: &Host) -> Outcome {
-    let (queue, start) = (host.queue()?, spacing(host)?);
+    let queue = host.queue()?;
+    let start = spacing(host)?;
     let mut expected = pattern(3, 3 * start);
     let whole = host.buffer(&expected)?;
     let middle = part(&whole, start).called("clCreateSubBuffer")?;
@@ -81,7 +85,8 @@ fn in_bytes([x, y, z]: [usize; 3]) -> [usize; 3] {
 
 impl Place {
     fn words(&self) -> impl Iterator<Item = usize> {
-        let ([x, y, z], [width, height, depth]) = (self.origin, REGION);
+        let [x, y, z] = self.origin;
+        let [width, height, depth] = REGION;
         let rows = (z..z + depth)
             .flat_map(move |z| (y..y + height).map(move |y| z * self.slice + y * self.row));
         rows.flat_map(move |row| row + x..row + x + width)
@@ -90,14 +95,17 @@ impl Place {
 
 /// A source, and what a blank array holds once the box is copied to it.
 fn rectangle() -> (Vec<u32>, Vec<u32>) {
-    let (source, mut copied) = (pattern(4, WORDS), vec![UNWRITTEN; WORDS]);
+    let source = pattern(4, WORDS);
+    let mut copied = vec![UNWRITTEN; WORDS];
     FROM.words().zip(TO.words()).for_each(|(from, to)| copied[to] = source[from]);
     (source, copied)
 }
 
 pub fn read_rectangle(host: &Host) -> Outcome {
-    let (queue, (source, expected)) = (host.queue()?, rectangle());
-    let (buffer, mut got) = (host.buffer(&source)?, vec![UNWRITTEN; WORDS]);
+    let queue = host.queue()?;
+    let (source, expected) = rectangle();
+    let buffer = host.buffer(&source)?;
+    let mut got = vec![UNWRITTEN; WORDS];
     let [from, to, region] = [FROM.origin, TO.origin, REGION].map(in_bytes);
     // SAFETY: the box lies inside `got`, and the read blocks.
     unsafe {
@@ -120,7 +128,8 @@ pub fn read_rectangle(host: &Host) -> Outcome {
 }
 
 pub fn write_rectangle(host: &Host) -> Outcome {
-    let (queue, (mut source, expected)) = (host.queue()?, rectangle());
+    let queue = host.queue()?;
+    let (mut source, expected) = rectangle();
     let mut buffer = host.buffer(&[UNWRITTEN; WORDS])?;
     let [from, to, region] = [FROM.origin, TO.origin, REGION].map(in_bytes);
     // SAFETY: the box lies inside `source`, and the write blocks.
@@ -144,8 +153,10 @@ pub fn write_rectangle(host: &Host) -> Outcome {
 }
 
 pub fn copy_rectangle(host: &Host) -> Outcome {
-    let (queue, (source, expected)) = (host.queue()?, rectangle());
-    let (source, mut buffer) = (host.buffer(&source)?, host.buffer(&[UNWRITTEN; WORDS])?);
+    let queue = host.queue()?;
+    let (source, expected) = rectangle();
+    let source = host.buffer(&source)?;
+    let mut buffer = host.buffer(&[UNWRITTEN; WORDS])?;
     let [from, to, region] = [FROM.origin, TO.origin, REGION].map(in_bytes);
     // SAFETY: the box lies inside both buffers.
     unsafe {
@@ -170,7 +181,8 @@ pub fn copy_rectangle(host: &Host) -> Outcome {
 pub fn fill_patterns(host: &Host) -> Outcome {
     let queue = host.queue()?;
     [1, 2, 4, 8, 16, 32].into_iter().try_for_each(|length| {
-        let (unit, mut expected) = (pattern(5, length), vec![UNWRITTEN; WORDS]);
+        let unit = pattern(5, length);
+        let mut expected = vec![UNWRITTEN; WORDS];
         let mut buffer = host.buffer(&expected)?;
         // SAFETY: the range lies inside the buffer, and the driver copies the pattern.
         unsafe { queue.0.enqueue_fill_buffer(&mut buffer, &unit, 4 * length, 4 * 5 * length, &[]) }
@@ -184,7 +196,8 @@ pub fn fill_patterns(host: &Host) -> Outcome {
 pub fn host_pointer(host: &Host) -> Outcome {
     #[repr(align(4096))]
     struct Page([u32; WORDS]);
-    let (queue, kernel) = (host.queue()?, host.kernel("advance")?);
+    let queue = host.queue()?;
+    let kernel = host.kernel("advance")?;
     let memory = Box::leak(Box::new(Page([5; WORDS]))).0.as_mut_ptr();
     // SAFETY: the memory is never freed, and is looked at only through a map.
     let data =

@@ -22,7 +22,7 @@ pub fn run(host: &Host, routine: &Routine) -> Outcome {
     if routine.needs_opencl_1_2() {
         needs_opencl_1_2(host.session)?;
     }
-    // These hide the kernels that the device need not be able to build.
+    // Macros hide the kernels that the device need not be able to build.
     let mut program = host.program.clone();
     let lacking = [
         ("NO_VOLUMES", !images::has_volumes(host)),

@@ -9,7 +9,7 @@ use opencl3::types::cl_program;
 
 use crate::protocol::Phase;
 use crate::worker::channel::announce;
-use crate::worker::session::Called;
+use crate::worker::errors::Called;
 use crate::worker::suite::host::*;
 use crate::worker::support::lacks;
 
@@ -38,7 +38,8 @@ fn compile(
         return Err(lacks("a linker"));
     }
     announce(Phase::Compile);
-    let (devices, no_data) = ([host.session.device.id()], std::ptr::null_mut());
+    let devices = [host.session.device.id()];
+    let no_data = std::ptr::null_mut();
     match compile_program(program.get(), &devices, c"", headers, names, None, no_data)
         .called("clCompileProgram")
     {
@@ -53,7 +54,8 @@ fn object(host: &Host, name: &str) -> Outcome<Program> {
 
 fn link(host: &Host, options: &CStr, inputs: &[cl_program]) -> Result<Linked, ClError> {
     announce(Phase::Compile);
-    let (context, devices) = (host.session.context.get(), [host.session.device.id()]);
+    let context = host.session.context.get();
+    let devices = [host.session.device.id()];
     // SAFETY: the inputs are live programs, and there is no callback.
     Ok(Linked(unsafe {
         link_program(context, &devices, options, inputs, None, std::ptr::null_mut())
@@ -68,7 +70,8 @@ fn link_and_run(host: &Host, inputs: &[cl_program]) -> Outcome {
 /// Runs the kernel once, and checks that it does what `advance` should.
 pub fn advances(host: &Host, kernel: &Kernel) -> Outcome {
     announce(Phase::Run);
-    let (queue, start) = (host.queue()?, pattern(1, WORDS));
+    let queue = host.queue()?;
+    let start = pattern(1, WORDS);
     let data = host.buffer(&start)?;
     queue.advance(kernel, &data, 5, &[])?;
     queue.expect(&data, &advanced(&start, [5]), &[])
@@ -92,7 +95,8 @@ pub fn link_library(host: &Host) -> Outcome {
 pub fn link_header(host: &Host) -> Outcome {
     let text = format!("#include \"embedded/function.h\"\n#define CALLER\n{}", host.text());
     let caller = Program::create_from_source(&host.session.context, &text);
-    let (caller, header) = (caller.called("clCreateProgramWithSource")?, unit(host, "HEADER")?);
+    let caller = caller.called("clCreateProgramWithSource")?;
+    let header = unit(host, "HEADER")?;
     link_and_run(host, &[compile(host, caller, &[header.get()], &[c"embedded/function.h"])?.get()])
 }
 

@@ -4,13 +4,15 @@
 use opencl3::command_queue::CL_QUEUE_PROFILING_ENABLE;
 use opencl3::types::CL_NON_BLOCKING;
 
-use crate::worker::session::Called;
+use crate::worker::errors::Called;
 use crate::worker::suite::host::*;
 
 pub fn out_of_order_chain(host: &Host) -> Outcome {
-    let (queue, kernel) = (host.out_of_order_queue()?, host.kernel("advance")?);
+    let queue = host.out_of_order_queue()?;
+    let kernel = host.kernel("advance")?;
     let start = pattern(1, WORDS);
-    let (data, gate) = (host.buffer(&start)?, host.gate()?);
+    let data = host.buffer(&start)?;
+    let gate = host.gate()?;
     let mut last = queue.advance(&kernel, &data, 0, &[&gate.0])?;
     for by in 1..64 {
         last = queue.advance(&kernel, &data, by, &[&last])?;
@@ -21,7 +23,8 @@ pub fn out_of_order_chain(host: &Host) -> Outcome {
 
 /// One command feeds two, and a fourth needs both.
 pub fn out_of_order_diamond(host: &Host) -> Outcome {
-    let (queue, program) = (host.out_of_order_queue()?, host.build()?);
+    let queue = host.out_of_order_queue()?;
+    let program = host.build()?;
     let advance = host.session.kernel(&program, "advance")?;
     let subtract = host.session.kernel(&program, "subtract")?;
     // A driver that compiles at the first launch would be too late to show that it does not wait.
@@ -30,7 +33,9 @@ pub fn out_of_order_diamond(host: &Host) -> Outcome {
     queue.launch(&subtract, &[WORDS], &[])?;
     queue.finish()?;
     let start = pattern(2, WORDS);
-    let (left, mut right, gate) = (host.buffer(&start)?, host.buffer(&[0; WORDS])?, host.gate()?);
+    let left = host.buffer(&start)?;
+    let mut right = host.buffer(&[0; WORDS])?;
+    let gate = host.gate()?;
     // SAFETY: both buffers have this size.
     let top =
         unsafe { queue.0.enqueue_copy_buffer(&left, &mut right, 0, 0, 4 * WORDS, &[gate.0.get()]) };
@@ -48,9 +53,11 @@ pub fn out_of_order_diamond(host: &Host) -> Outcome {
 
 /// Only barriers order the launches, and only the first launch is held back.
 pub fn out_of_order_barrier(host: &Host) -> Outcome {
-    let (queue, kernel) = (host.out_of_order_queue()?, host.kernel("advance")?);
+    let queue = host.out_of_order_queue()?;
+    let kernel = host.kernel("advance")?;
     let start = pattern(3, WORDS);
-    let (data, gate) = (host.buffer(&start)?, host.gate()?);
+    let data = host.buffer(&start)?;
+    let gate = host.gate()?;
     queue.advance(&kernel, &data, 0, &[&gate.0])?;
     for by in 1..16 {
         // SAFETY: there are no events to be invalid.
@@ -65,7 +72,8 @@ pub fn out_of_order_barrier(host: &Host) -> Outcome {
 
 /// A marker with no wait list stands for everything before it.
 pub fn out_of_order_marker(host: &Host) -> Outcome {
-    let (queue, kernel) = (host.out_of_order_queue()?, host.kernel("advance")?);
+    let queue = host.out_of_order_queue()?;
+    let kernel = host.kernel("advance")?;
     let start = pattern(4, WORDS);
     let buffers = (0..8).map(|_| host.buffer(&start)).collect::<Outcome<Vec<_>>>()?;
     let gate = host.gate()?;
@@ -85,9 +93,11 @@ pub fn out_of_order_marker(host: &Host) -> Outcome {
 
 /// Two queues take turns, each waiting for the other's event.
 pub fn two_queues(host: &Host) -> Outcome {
-    let (queues, kernel) = ([host.queue()?, host.queue()?], host.kernel("advance")?);
+    let queues = [host.queue()?, host.queue()?];
+    let kernel = host.kernel("advance")?;
     let start = pattern(5, WORDS);
-    let (data, gate) = (host.buffer(&start)?, host.gate()?);
+    let data = host.buffer(&start)?;
+    let gate = host.gate()?;
     let mut last = queues[0].advance(&kernel, &data, 0, &[&gate.0])?;
     for by in 1..32 {
         last = queues[by as usize % 2].advance(&kernel, &data, by, &[&last])?;
@@ -98,8 +108,10 @@ pub fn two_queues(host: &Host) -> Outcome {
 }
 
 pub fn non_blocking_transfers(host: &Host) -> Outcome {
-    let (queue, kernel) = (host.queue()?, host.kernel("advance")?);
-    let (mut data, gate) = (host.buffer(&[0; WORDS])?, host.gate()?);
+    let queue = host.queue()?;
+    let kernel = host.kernel("advance")?;
+    let mut data = host.buffer(&[0; WORDS])?;
+    let gate = host.gate()?;
     // Leaked, since after a failure nothing says when the driver is done with them.
     let (sent, received) = (pattern(6, WORDS).leak(), vec![UNWRITTEN; WORDS].leak());
     // SAFETY: `sent` is never changed or freed.
@@ -115,9 +127,12 @@ pub fn non_blocking_transfers(host: &Host) -> Outcome {
 
 /// A launch keeps the arguments that it was enqueued with, and its kernel, whatever happens next.
 pub fn arguments_at_enqueue(host: &Host) -> Outcome {
-    let (queue, kernel) = (host.queue()?, host.kernel("advance")?);
+    let queue = host.queue()?;
+    let kernel = host.kernel("advance")?;
     let start = pattern(7, WORDS);
-    let (first, second, gate) = (host.buffer(&start)?, host.buffer(&start)?, host.gate()?);
+    let first = host.buffer(&start)?;
+    let second = host.buffer(&start)?;
+    let gate = host.gate()?;
     queue.advance(&kernel, &first, 1, &[&gate.0])?;
     queue.advance(&kernel, &second, 2, &[])?;
     drop(kernel);
@@ -127,7 +142,8 @@ pub fn arguments_at_enqueue(host: &Host) -> Outcome {
 }
 
 pub fn profiling_order(host: &Host) -> Outcome {
-    let (queue, kernel) = (host.queue_with(CL_QUEUE_PROFILING_ENABLE)?, host.kernel("advance")?);
+    let queue = host.queue_with(CL_QUEUE_PROFILING_ENABLE)?;
+    let kernel = host.kernel("advance")?;
     let data = host.buffer(&[0; WORDS])?;
     let events = [queue.advance(&kernel, &data, 1, &[])?, queue.advance(&kernel, &data, 2, &[])?];
     queue.finish()?;

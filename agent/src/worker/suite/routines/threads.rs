@@ -49,10 +49,11 @@ pub fn map_out_of_order(host: &Host) -> Outcome {
 
 /// Each thread has a kernel object of its own, since setting arguments is not thread-safe.
 pub fn launch_from_threads(host: &Host) -> Outcome {
-    let (queue, program) = (host.queue()?, host.build()?);
+    let queue = host.queue()?;
+    let program = host.build()?;
     on_threads(THREADS, |thread| {
-        let (kernel, start) =
-            (host.session.kernel(&program, "advance")?, pattern(thread as u32, WORDS));
+        let kernel = host.session.kernel(&program, "advance")?;
+        let start = pattern(thread as u32, WORDS);
         let data = host.buffer(&start)?;
         (0..ROUNDS / 4).try_for_each(|round| {
             queue.advance(&kernel, &data, round, &[])?;
@@ -67,8 +68,8 @@ pub fn build_from_threads(host: &Host) -> Outcome {
     on_threads(3, |thread| {
         let mut program = host.program.clone();
         program.options += &format!(" -DEXTRA={}", thread + 1);
-        let (kernel, queue) =
-            (Host { program: &program, ..*host }.kernel("advance")?, host.queue()?);
+        let kernel = Host { program: &program, ..*host }.kernel("advance")?;
+        let queue = host.queue()?;
         let data = host.buffer(&[0; WORDS])?;
         queue.advance(&kernel, &data, 10, &[])?;
         queue.expect(&data, &[11 + thread as u32; WORDS], &[])

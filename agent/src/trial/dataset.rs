@@ -1,4 +1,4 @@
-//! Data, and the folder that has its inputs and right answers.
+//! A launch's data, and the folder that has its inputs and right answers.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use farm_spec::launch::Data;
 
 use crate::cache::Entry;
 
-pub struct Problem<'a> {
+pub struct Dataset<'a> {
     pub data: &'a Data,
     pub fixture: Arc<Entry>,
 }

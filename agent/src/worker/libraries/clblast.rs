@@ -20,12 +20,12 @@ use opencl3::device::{
 };
 use opencl3::types::{cl_command_queue, cl_device_id, cl_event, cl_mem};
 
-use super::contents::map;
-use super::libraries::{Enqueued, LibraryCalls};
-use super::session::Session;
-use super::stand_in::StandIn;
+use super::interface::{Enqueued, LibraryCalls};
 use crate::mutex::locked;
 use crate::protocol::{Cause, Failure};
+use crate::worker::contents::map;
+use crate::worker::session::Session;
+use crate::worker::stand_in::StandIn;
 
 pub static CALLS: LibraryCalls =
     LibraryCalls { library: &CLBLAST, digest, programs, identity, set, enqueue };
@@ -68,7 +68,7 @@ fn load(path: &Path) -> Result<&'static Library, Failure> {
 }
 
 fn digest(path: &Path) -> Result<Digest, Failure> {
-    let file = super::build::file_of(load(path)?, c"CLBlastOverrideParameters");
+    let file = crate::worker::build::file_of(load(path)?, c"CLBlastOverrideParameters");
     Ok(Digest::of(map(&file.ok_or_else(|| unusable("it has no CLBlastOverrideParameters"))?)?))
 }
 
@@ -76,13 +76,14 @@ fn digest(path: &Path) -> Result<Digest, Failure> {
 /// longer follows its macros. Its last question before each build decides that. So the call is made
 /// again, with another vendor as the answer to just those questions.
 fn programs(path: &Path, session: &Session, kernel: LibraryKernel) -> Result<Vec<String>, Failure> {
-    let (routine, storage) =
-        (kernel.family.built_by, Storage { by_rows: false, transposed: [false; 2] });
+    let routine = kernel.family.built_by;
+    let storage = Storage { by_rows: false, transposed: [false; 2] };
     let call =
         &Call(routine, vec![FILTER; routine.sizes().len()], storage).in_precision(kernel.precision);
     let capture = |disguised_at| {
         let stand_in = StandIn::new(session.device.id(), disguised_at);
-        let (queue, precision) = (stand_in.handle(), kernel.precision);
+        let queue = stand_in.handle();
+        let precision = kernel.precision;
         match (
             enqueue(path, Enqueued { queue, precision, call, operands: &[queue; 3] }),
             stand_in.programs.take(),
@@ -98,7 +99,7 @@ fn programs(path: &Path, session: &Session, kernel: LibraryKernel) -> Result<Vec
     Ok(programs.into_iter().map(|(source, _)| source).collect())
 }
 
-/// From the driver's own words, since the library keeps the spaces around them.
+/// Asks the driver for the device's names again, since the library keeps the spaces around them.
 fn identity(session: &Session) -> Option<[String; 4]> {
     let text = |name| {
         let bytes = get_device_data(session.device.id(), name).ok()?;
@@ -110,7 +111,9 @@ fn identity(session: &Session) -> Option<[String; 4]> {
         CL_DEVICE_TYPE_ACCELERATOR => "accelerator",
         _ => "default",
     };
-    let (info, vendor, name) = (&session.info, text(CL_DEVICE_VENDOR)?, text(CL_DEVICE_NAME)?);
+    let info = &session.info;
+    let vendor = text(CL_DEVICE_VENDOR)?;
+    let name = text(CL_DEVICE_NAME)?;
     let is_amd = info.has_extension("cl_amd_device_attribute_query");
     let architecture = match (&*vendor, kind) {
         _ if is_amd => name.clone(),
@@ -175,10 +178,12 @@ fn enqueue_with<T>(library: &Library, what: Enqueued, scalar: impl Fn([f64; 2]) 
     let &BlasCall { routine, by_rows, transposed: [first, second], .. } = call;
     let name = call.name(precision);
     let name = format!("CLBlast{}{}", &name[..1], name[1..].to_lowercase());
-    let (alpha, beta, [m, n, k, filters, batch]) = (scalar(call.alpha), scalar(call.beta), call.padded_sizes());
+    let alpha = scalar(call.alpha);
+    let beta = scalar(call.beta);
+    let [m, n, k, filters, batch] = call.padded_sizes();
     let [a, b, c] = [0, 1, operands.len() - 1].map(|at| operands[at]);
     let layout = if by_rows { ROW_MAJOR } else { COLUMN_MAJOR };
-    let [turn_a, turn_b] = [first, second].map(|it| if it { TRANSPOSED } else { NOT_TRANSPOSED });
+    let [turn_a, turn_b] = [first, second].map(|is_transposed| if is_transposed { TRANSPOSED } else { NOT_TRANSPOSED });
     let pitch = |rows: usize, columns: usize, is_transposed: bool| if by_rows != is_transposed { columns } else { rows };
     let dense = pitch(m, n, false);
 
