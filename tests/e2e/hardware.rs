@@ -44,6 +44,22 @@ fn an_intel_cards_tiles_are_one_gpu_to_slurm_and_get_their_emulated_doubles() {
 }
 
 #[test]
+fn nvml_tells_of_heat_and_other_processes_and_counts_energy() {
+    let card = "device gpu\ncard nvidia";
+    let mut sandbox = Sandbox::with_faults(&format!("{card}\nnvml throttled 64"));
+    sandbox.add_nvml();
+    let report = sandbox.run("submit tune shift.toml --fixed MARK=1").exits(0).stdout;
+    assert_contains(report, "the GPU has lowered its clock, because it is too hot");
+
+    // A worker keeps its verdict for a moment, so each case gets workers of its own.
+    let mut sandbox = Sandbox::with_faults(&format!("{card}\nnvml shared 30"));
+    sandbox.add_nvml();
+    let job = sandbox.json("submit tune shift.toml --fixed MARK=1 --energy");
+    assert_eq!(job["classes"][0]["shapes"][0]["winner"]["energy_meter"], "NVML");
+    assert_contains(json!(sandbox.results("last")).to_string(), "is using 30% of the GPU");
+}
+
+#[test]
 fn what_a_lawful_device_lacks_is_skipped_and_never_failed() {
     for (faults, filter, skips) in [
         (

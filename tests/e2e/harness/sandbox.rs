@@ -98,6 +98,13 @@ impl Sandbox {
         self.write(&format!("{name}/rules"), faults);
     }
 
+    /// Has workers find the fault driver when they look for NVML.
+    pub fn add_nvml(&mut self) {
+        fs::create_dir(self.path("nvml")).unwrap();
+        std::os::unix::fs::symlink(fault_driver(), self.path("nvml/libnvidia-ml.so.1")).unwrap();
+        self.set_env("LD_LIBRARY_PATH", self.path("nvml"));
+    }
+
     pub fn set_faults(&self, faults: &str) {
         // Renamed into place, since the driver reads it at every call.
         fs::rename(self.write("faults/new", faults), self.path("faults/rules")).unwrap();

@@ -7,6 +7,7 @@
 //! | `groups N` | Takes work-groups of up to N items |
 //! | `card amd` | Is at bus 2 in a PCI domain that it does not tell, as all its twins are |
 //! | `card intel` | Is a tile of the one card at bus 2, whose doubles need a variable |
+//! | `card nvidia` | Is at bus 2, and known to the stand-in for NVML |
 //! | `vendor NAME` | Is from that vendor |
 
 use std::ffi::c_void;
@@ -54,6 +55,9 @@ pub fn device_info(name: u32) -> Option<Vec<u8>> {
         }
         EXTENSIONS if is_set("embedded") => text("cl_khr_global_int32_base_atomics"),
         EXTENSIONS if card()? == "amd" => text("cl_amd_device_attribute_query"),
+        EXTENSIONS if card()? == "nvidia" => {
+            text("cl_khr_pci_bus_info cl_nv_device_attribute_query")
+        }
         EXTENSIONS if std::env::var("OverrideDefaultFP64Settings").is_ok() => {
             text("cl_khr_pci_bus_info cl_khr_fp64")
         }
