@@ -202,7 +202,7 @@ impl Buffers {
         let alignment = (bits as usize / 8).max(1);
         let name = memory.name;
         let offset = memory.offset;
-        if offset % alignment != 0 {
+        if !offset.is_multiple_of(alignment) {
             return Err(lacks(format!(
                 "sub-buffers at byte {offset}, as `{name}` is: they start at multiples of {alignment}"
             )));
