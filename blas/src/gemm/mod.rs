@@ -205,12 +205,10 @@ mod tests {
 
     #[test]
     fn builtin_start_is_allowed_on_every_problem_kind_and_precision() {
-        for (kind, build) in [(DeviceKind::Cpu, "b"), (DeviceKind::Gpu, "b"), (DeviceKind::Gpu, "")]
-        {
+        for kind in [DeviceKind::Cpu, DeviceKind::Gpu] {
             for precision in [Precision::Half, Precision::Single, Precision::Double] {
                 let device = DeviceInfo {
                     kind,
-                    build: build.into(),
                     architecture: "SM9.0".into(),
                     extensions: vec!["cl_khr_fp64".into()],
                     ..device()
