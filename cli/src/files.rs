@@ -22,10 +22,8 @@ pub fn check_empty_folder(folder: &Path) -> Result<(), Error> {
     let is_new = !folder.exists();
     std::fs::create_dir_all(folder).map_err(at(folder))?;
     if folder.read_dir().map_err(at(folder))?.next().is_some() {
-        return Err(Error::Usage(format!(
-            "{} is not empty; choose another --out",
-            folder.display()
-        )));
+        let folder = folder.display();
+        return Err(Error::Usage(format!("{folder} is not empty; choose another --out")));
     }
     if is_new { std::fs::remove_dir(folder).map_err(at(folder)) } else { Ok(()) }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use farm_client::location::{ConfigFile, Named, data_dir, usual_data_dir};
+use farm_client::location::{ConfigFile, data_dir, usual_data_dir};
 use farm_client::{Client, Location, tokens};
 use farm_coordinator::{BackupFolder, BackupPlan, Limits, Retention, scheduler};
 use farm_schedule::Schedule;
@@ -111,13 +111,8 @@ impl Backup {
         let schedule = schedule
             .map_err(|error| wrong(error.to_string()))?
             .ok_or_else(|| wrong("`schedule` is empty".into()))?;
-        Ok(BackupPlan {
-            folder: BackupFolder {
-                path: self.folder.clone(),
-                keep: self.keep.map_or(7, Into::into),
-            },
-            schedule,
-        })
+        let keep = self.keep.map_or(7, Into::into);
+        Ok(BackupPlan { folder: BackupFolder { path: self.folder.clone(), keep }, schedule })
     }
 }
 
@@ -148,15 +143,11 @@ impl Server {
             is_embedded,
         })
     }
-
-    pub fn backup_folder(&self) -> Option<PathBuf> {
-        Some(self.backup.as_ref()?.folder.clone())
-    }
 }
 
 impl Settings {
-    pub fn load(Global { coordinator, config, token_file, json }: Global) -> Result<Self, Error> {
-        let location = Location::find(Named { coordinator, config, token_file })?;
+    pub fn load(Global { named, json }: Global) -> Result<Self, Error> {
+        let location = Location::find(named)?;
         let Config { log_format, server, agent, .. } =
             location.config.as_ref().map(ConfigFile::parse).transpose()?.unwrap_or_default();
         let mut settings = Self { location, output: Output { json }, log_format, server, agent };
@@ -180,7 +171,7 @@ impl Settings {
         let others = [PACKAGED_DATA_DIR, "/run/munge"].map(PathBuf::from);
         (stores.chain(self.server.data_dir.clone()).chain(tokens::possible_files(&self.location)))
             .chain(keys.into_iter().flatten().chain(named.map(PathBuf::from)).chain(others))
-            .chain(self.server.backup_folder())
+            .chain(self.server.backup.iter().map(|backup| backup.folder.clone()))
             .collect()
     }
 

@@ -43,6 +43,12 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
     Disk.read_text(path).map_err(Error::at(path))
 }
 
+/// Whether a file's name ends in one of these, in any case.
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension()
+        .is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
+}
+
 /// Gives a written file its absolute name, durably and all at once.
 pub(crate) fn persist(file: NamedTempFile, path: &Path) -> io::Result<()> {
     file.as_file().sync_all()?;

@@ -15,12 +15,20 @@ pub const COORDINATOR_VARIABLE: &str = "FARM_COORDINATOR";
 pub const CONFIG_VARIABLE: &str = "FARM_CONFIG";
 pub const TOKEN_FILE_VARIABLE: &str = "FARM_TOKEN_FILE";
 
-/// What the user named, as with flags. The environment stands in for what is left out.
-#[derive(Clone, Debug, Default)]
+// What the user named, as with flags. The environment stands in for what is left out.
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct Named {
-    /// An address, or `embedded`.
+    /// The farm to use, or `embedded` [default: the one that you have joined, else an embedded farm
+    /// on this host's devices]
+    #[arg(long, global = true, value_name = "URL")]
+    #[arg(env = COORDINATOR_VARIABLE, hide_env_values = true)]
     pub coordinator: Option<String>,
+    /// [default: ~/.config/farm/config.toml, else /etc/farm/config.toml]
+    #[arg(long, global = true, env = CONFIG_VARIABLE, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// [default: FARM_TOKEN holds the token, else the file that `farm join` wrote]
+    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(env = TOKEN_FILE_VARIABLE, hide_env_values = true)]
     pub token_file: Option<PathBuf>,
 }
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 use farm_expr::Bindings;
 use farm_model::wire::Wire;
 use farm_model::{
-    Asked, ClassId, Job, JobState, Outcome, Proposal, SessionOptions, Status, Trial, TrialKey,
-    TrialKind, TrialResult, TuningStep, TuningTrial,
+    Asked, ClassId, ClassReport, Job, JobState, Outcome, Proposal, SessionOptions, Status, Trial,
+    TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
 };
 use farm_proto::v1::MeasureRequest;
 use tokio::task::JoinSet;
@@ -47,12 +47,8 @@ impl Session {
         keeper.spawn(async move {
             loop {
                 tokio::time::sleep(KEEP_OPEN_EVERY).await;
-                drop(
-                    own.with_reconnect(|| async {
-                        Ok(own.farm_api().measure(request.clone()).await?)
-                    })
-                    .await,
-                );
+                let measure = || async { Ok(own.farm_api().measure(request.clone()).await?) };
+                drop(own.with_reconnect(measure).await);
             }
         });
         Ok(Self {
@@ -77,10 +73,8 @@ impl Session {
             while let Some((index, (parameters, asked))) =
                 waiting.next_if(|_| open.len() < PROPOSALS_AT_ONCE && bytes < SOURCE_BYTES_AT_ONCE)
             {
-                let key = TrialKey::from(&format!(
-                    "{:012}",
-                    self.next_key.fetch_add(1, Ordering::Relaxed)
-                ));
+                let number = self.next_key.fetch_add(1, Ordering::Relaxed);
+                let key = TrialKey::from(&format!("{number:012}"));
                 bytes += asked.source.len();
                 let classes = self.job.classes.iter().map(|class| class.class.clone()).collect();
                 open.insert(key.clone(), (index, Proposal { key, parameters, asked }, classes));
@@ -129,11 +123,9 @@ impl Session {
 
     pub async fn end(&self) -> Result<Job, Error> {
         self.keeper.lock().unwrap_or_else(PoisonError::into_inner).abort_all();
-        self.client
-            .with_reconnect(|| async {
-                decode(self.client.farm_api().end_session(job_name(&self.job.id)).await?)
-            })
-            .await
+        let end =
+            || async { decode(self.client.farm_api().end_session(job_name(&self.job.id)).await?) };
+        self.client.with_reconnect(end).await
     }
 }
 
@@ -143,48 +135,34 @@ fn answer_for_ended_classes(
     open: &mut Open,
     on_result: &mut impl FnMut(usize, TrialResult),
 ) -> Result<(), Error> {
+    let ended = job.classes.iter().filter(|class| class.state.is_finished());
     if job.state != JobState::Running {
-        let notes: BTreeSet<_> = job
-            .classes
-            .iter()
-            .filter(|class| class.state.is_finished() && !class.note.is_empty())
-            .map(|class| format!("; {}", class.note))
-            .collect();
-        return Err(Error::SessionOver(format!(
-            "session {} is no longer running ({}){}",
-            job.id.short(),
-            job.state,
-            String::from_iter(notes)
-        )));
+        let noted = ended.filter(|class| !class.note.is_empty());
+        let notes: BTreeSet<_> = noted.map(|class| format!("; {}", class.note)).collect();
+        let notes = String::from_iter(notes);
+        let cause = format!("session {} is no longer running ({})", job.id.short(), job.state);
+        return Err(Error::SessionOver(cause + &notes));
     }
-    for class in job.classes.iter().filter(|class| class.state.is_finished()) {
-        for (index, Proposal { key, parameters, .. }, classes) in open.values_mut() {
+    for class in ended {
+        for (index, proposal, classes) in open.values_mut() {
             if classes.remove(&class.class) {
-                let step = TuningStep::Search(parameters.clone());
-                let kind = TrialKind::Tuning(TuningTrial {
-                    shape: 0,
-                    problem: Bindings::new(),
-                    step,
-                    asked: None,
-                });
-                let outcome = Outcome::new(
-                    if class.skipped { Status::Skip } else { Status::NotRun },
-                    class.note.clone(),
-                );
-                let model = class.info.name.clone();
-                let driver = class.info.driver.clone();
-                on_result(
-                    *index,
-                    TrialResult {
-                        class: class.class.clone(),
-                        model,
-                        driver,
-                        ..TrialResult::new(Trial { key: key.clone(), kind }, outcome)
-                    },
-                );
+                on_result(*index, result_without_run(proposal, class));
             }
         }
     }
     open.retain(|_, (.., classes)| !classes.is_empty());
     Ok(())
+}
+
+fn result_without_run(proposal: &Proposal, class: &ClassReport) -> TrialResult {
+    let step = TuningStep::Search(proposal.parameters.clone());
+    let tuning = TuningTrial { shape: 0, problem: Bindings::new(), step, asked: None };
+    let trial = Trial { key: proposal.key.clone(), kind: TrialKind::Tuning(tuning) };
+    let status = if class.skipped { Status::Skip } else { Status::NotRun };
+    TrialResult {
+        class: class.class.clone(),
+        model: class.info.name.clone(),
+        driver: class.info.driver.clone(),
+        ..TrialResult::new(trial, Outcome::new(status, class.note.clone()))
+    }
 }

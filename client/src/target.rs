@@ -29,10 +29,9 @@ pub struct Target {
 /// `HOST:PORT`, from that or `HOST`, with or without a scheme.
 pub fn address_in(url: &str, default_port: u16) -> Result<String, Error> {
     if url.contains('@') {
-        return Err(Error::Setting(
-            "a coordinator's address has no `@`; give a token to `farm join`, or in FARM_TOKEN"
-                .into(),
-        ));
+        let cause =
+            "a coordinator's address has no `@`; give a token to `farm join`, or in FARM_TOKEN";
+        return Err(Error::Setting(cause.into()));
     }
     let lower = url.trim().to_lowercase();
     let address = lower.trim_start_matches("http://").trim_start_matches("https://");
@@ -40,12 +39,9 @@ pub fn address_in(url: &str, default_port: u16) -> Result<String, Error> {
     let has_port = address.rsplit_once(':').is_some_and(|(_, port)| !port.ends_with(']'));
     let address = if has_port { address.into() } else { format!("{address}:{default_port}") };
     let parsed = address.parse::<tonic::codegen::http::uri::Authority>();
-    match parsed.is_ok_and(|authority| authority.port().is_some() && !authority.host().is_empty()) {
-        true => Ok(address),
-        false => Err(Error::Setting(format!(
-            "`{url}` is not a coordinator's address: expected HOST:PORT"
-        ))),
-    }
+    let is_whole = parsed.is_ok_and(|parsed| parsed.port().is_some() && !parsed.host().is_empty());
+    let cause = format!("`{url}` is not a coordinator's address: expected HOST:PORT");
+    is_whole.then_some(address).ok_or(Error::Setting(cause))
 }
 
 impl Target {
@@ -62,12 +58,11 @@ impl Target {
             (_, Some(credential)) => Self::secured(location, credential).map(Some),
             (Some(url), None) => {
                 let target = Self { address: address_in(&url, DEFAULT_PORT)?, credential: None };
-                match url.starts_with("https://") {
-                    true => Err(target.unreachable(
-                        "it needs a token; get one from an admin, and run `farm join`".into(),
-                    )),
-                    false => Ok(Some(target)),
+                let cause = "it needs a token; get one from an admin, and run `farm join`";
+                if url.starts_with("https://") {
+                    return Err(target.unreachable(cause.into()));
                 }
+                Ok(Some(target))
             }
         }
     }
@@ -102,10 +97,8 @@ impl Target {
     /// Makes sure that a coordinator answers there, and accepts the token.
     pub async fn authenticate(&self) -> Result<(Connection, Token), Error> {
         let connection = self.connection()?;
-        let status = match AccessClient::new(connection.clone())
-            .get_caller(GetCallerRequest {})
-            .await
-        {
+        let answer = AccessClient::new(connection.clone()).get_caller(GetCallerRequest {}).await;
+        let status = match answer {
             Ok(caller) => return Ok((connection, Token::from_wire(caller.into_inner())?)),
             Err(status) if matches!(status.code(), Code::Unauthenticated | Code::Unimplemented) => {
                 return Err(status.into());

@@ -58,8 +58,8 @@ pub fn precision(text: &str) -> Result<Precision, String> {
         let short = [precision.letter().to_string(), precision.element().to_string()];
         names.iter().chain(&short).any(|name| name.eq_ignore_ascii_case(text))
     };
-    let mut all = Precision::VARIANTS.iter().filter_map(|name| name.parse().ok());
-    all.find(is_meant).ok_or_else(|| format!("there are {}", Precision::VARIANTS.join(", ")))
+    let unknown = || format!("there are {}", Precision::VARIANTS.join(", "));
+    Precision::ALL.into_iter().find(is_meant).ok_or_else(unknown)
 }
 
 pub fn pair(text: &str) -> Result<(String, String), String> {
@@ -82,9 +82,8 @@ pub fn shape(text: &str) -> Result<Bindings, String> {
     let sizes: Result<Vec<i64>, _> =
         text.split(['x', 'X']).map(|size| size.trim().parse()).collect();
     if let Ok(&[m, n, k]) = sizes.as_deref() {
-        return Ok([("M", m), ("N", n), ("K", k)]
-            .map(|(name, size)| (name.to_owned(), size.into()))
-            .into());
+        let sizes = [("M", m), ("N", n), ("K", k)];
+        return Ok(sizes.map(|(name, size)| (name.to_owned(), size.into())).into());
     }
     let shape = values(text)?;
     match shape.values().find(|value| value.as_f64().is_none()) {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Digest, api_enum, id_type};
 use crate::text::without_bom;
-use crate::wire::wire_struct;
+use crate::wire::Wire;
 
 id_type!(TokenName);
 api_enum!(Role { Viewer, Submitter, Admin, Agent });
@@ -18,7 +18,7 @@ impl TokenName {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Token {
     pub name: TokenName,
     pub role: Role,
@@ -27,7 +27,6 @@ pub struct Token {
     pub revoked_at: Option<u64>,
     pub drivers: bool,
 }
-wire_struct!(Token: name, role, created_at, expires_at, revoked_at, drivers);
 
 impl Token {
     pub fn may_bring_drivers(&self) -> bool {

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Bundle, Status, api_enum};
-use crate::wire::wire_struct;
+use crate::wire::Wire;
 
 api_enum!(BaselineKind { Fails, Skips, Flakes });
 // In order of gravity.
@@ -26,16 +26,15 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct BaselineFile {
     pub name: String,
     pub kind: BaselineKind,
     pub scope: String,
     pub text: String,
 }
-wire_struct!(BaselineFile: name, kind, scope, text);
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct Conformance {
     pub suite: Option<Bundle>,
     pub installed: String,
@@ -43,15 +42,13 @@ pub struct Conformance {
     pub baselines: Vec<BaselineFile>,
     pub recheck_skips: bool,
 }
-wire_struct!(Conformance: suite, installed, filters, baselines, recheck_skips);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Subtest {
     pub name: String,
     pub status: Status,
     pub verdict: Verdict,
 }
-wire_struct!(Subtest: name, status, verdict);
 
 impl Subtest {
     /// Commas become dashes, as deqp-runner makes them, so that a baseline can name the subtest.
@@ -61,9 +58,8 @@ impl Subtest {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct TestReport {
     pub verdicts: BTreeMap<String, u64>,
     pub baselines: Vec<String>,
 }
-wire_struct!(TestReport: verdicts, baselines);

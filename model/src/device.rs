@@ -5,7 +5,7 @@ use farm_proto::AGENT_PROTOCOL;
 use serde::{Deserialize, Serialize};
 
 use super::{Digest, JobId, api_enum, id_type};
-use crate::wire::{Wire, WireError, wire_struct};
+use crate::wire::{Wire, WireError};
 
 id_type!(DeviceId);
 id_type!(ClassId);
@@ -15,7 +15,7 @@ api_enum!(DeviceKind { Cpu, Gpu, Accelerator });
 api_enum!(DeviceState { Ready, Busy, Drained, Quarantined, Offline, Broken });
 api_enum!(DeviceAction { Probe, Drain, Resume, Forget });
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Wire)]
 pub struct DeviceInfo {
     pub name: String,
     pub vendor: String,
@@ -31,10 +31,8 @@ pub struct DeviceInfo {
     pub extensions: Vec<String>,
     pub limits: Limits,
 }
-wire_struct!(DeviceInfo: name, vendor, kind, platform, driver, opencl_version, architecture, board,
-    extensions, limits, build);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Wire)]
 pub struct Limits {
     pub compute_units: u32,
     pub max_work_group_size: u64,
@@ -43,8 +41,6 @@ pub struct Limits {
     pub global_memory_bytes: u64,
     pub max_allocation_bytes: u64,
 }
-wire_struct!(Limits: compute_units, max_work_group_size, max_work_item_sizes, local_memory_bytes,
-    global_memory_bytes, max_allocation_bytes);
 
 impl Limits {
     /// What expressions can read of a device.
@@ -121,7 +117,7 @@ impl DeviceInfo {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Device {
     pub id: DeviceId,
     pub host: HostName,
@@ -133,6 +129,7 @@ pub struct Device {
     pub info: DeviceInfo,
     pub slots: u32,
     #[serde(rename = "clblast", serialize_with = "Libraries::serialize_as_api")]
+    #[wire(name = clblast)]
     pub libraries: Libraries,
     pub jobs: Vec<JobId>,
     pub suites: Vec<String>,
@@ -143,8 +140,6 @@ pub struct Device {
     #[serde(skip)]
     pub upload: Digest,
 }
-wire_struct!(Device: id, host, class, state, reason, labels, info, slots, jobs, suites,
-    sanitizer, hardware, shared_with, upload; libraries as clblast);
 
 /// The tunable libraries that a host has: for each one's id, the digest of its build.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -175,7 +170,7 @@ impl Wire<String> for Libraries {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Host {
     pub name: HostName,
     pub devices: Vec<Device>,
@@ -185,7 +180,6 @@ pub struct Host {
     #[serde(skip)]
     pub refused_protocol: Option<u32>,
 }
-wire_struct!(Host: name, devices, advice, connected, accepts_drivers, refused_protocol);
 
 /// The protocol version of an agent that cannot work with this coordinator.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -210,21 +204,19 @@ impl Host {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct DeviceEvent {
     pub at: u64,
     pub state: DeviceState,
     pub reason: String,
     pub driver: String,
 }
-wire_struct!(DeviceEvent: at, state, reason, driver);
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct DeviceRecord {
     pub health: Vec<DeviceEvent>,
     pub drivers: Vec<DeviceEvent>,
 }
-wire_struct!(DeviceRecord: health, drivers);
 
 impl HostName {
     /// Names become parts of device ids and folder names, so they keep to a host name's letters.

@@ -6,24 +6,22 @@ use farm_expr::is_identifier;
 use serde::Serialize;
 
 use super::Digest;
-use crate::wire::wire_struct;
+use crate::wire::Wire;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct BuildFile {
     pub path: String,
     pub digest: Digest,
     pub executable: bool,
 }
-wire_struct!(BuildFile: path, digest, executable);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct DriverBuild {
     pub name: String,
     pub library: String,
     pub env: BTreeMap<String, String>,
     pub files: Vec<BuildFile>,
 }
-wire_struct!(DriverBuild: name, library, env, files);
 
 impl DriverBuild {
     /// What `against` calls the drivers that agents have of their own.

@@ -5,11 +5,11 @@ use serde::Serialize;
 
 use super::{ClassId, DeviceId, DeviceInfo, Digest, JobId, Ranked, Status, Timing, api_enum};
 use crate::text::serialize_date;
-use crate::wire::wire_struct;
+use crate::wire::Wire;
 
 api_enum!(ChangeKind { NewFailure, Slower, Absent, Flake, Fixed, Faster, NewDriver, NewDevice });
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Change {
     pub kind: ChangeKind,
     pub name: String,
@@ -21,9 +21,8 @@ pub struct Change {
     pub job: JobId,
     pub trial: Option<u64>,
 }
-wire_struct!(Change: kind, name, subject, device, class, detail, context, job, trial);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Diff {
     pub before: String,
     pub after: String,
@@ -31,9 +30,8 @@ pub struct Diff {
     pub changes: Vec<Change>,
     pub unfinished: Vec<String>,
 }
-wire_struct!(Diff: before, after, counts, changes, unfinished);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Moment {
     pub job: JobId,
     pub night: String,
@@ -49,7 +47,6 @@ pub struct Moment {
     pub build: String,
     pub device: DeviceId,
 }
-wire_struct!(Moment: job, night, at, driver, kernel_hash, status, timing, trial, failures, build, device);
 
 impl Moment {
     pub fn driver_label(&self) -> String {
@@ -66,7 +63,7 @@ impl Moment {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Timeline {
     pub device: String,
     pub subject: String,
@@ -74,9 +71,8 @@ pub struct Timeline {
     pub first_bad: Option<u32>,
     pub summary: String,
 }
-wire_struct!(Timeline: device, subject, moments, first_bad, summary);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Best {
     pub kernel: String,
     pub class: ClassId,
@@ -89,4 +85,3 @@ pub struct Best {
     pub earlier_spec: bool,
     pub cold_caches: bool,
 }
-wire_struct!(Best: kernel, class, info, problem, winner, job, earlier_spec, cold_caches);

@@ -8,7 +8,7 @@ use super::{
     ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild, LibraryTuning, Precision,
     Remark, TokenName, TrialKey, api_enum, id_type,
 };
-use crate::wire::{Wire, WireError, wire_struct};
+use crate::wire::{Wire, WireError};
 
 id_type!(JobId);
 
@@ -29,7 +29,7 @@ impl JobState {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct ArrayFile {
     pub digest: Digest,
     pub element: String,
@@ -38,16 +38,14 @@ pub struct ArrayFile {
     #[serde(skip)]
     pub shape: Vec<u64>,
 }
-wire_struct!(ArrayFile: digest, element, length, shape);
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct Bundle {
     pub name: String,
     pub text: String,
     pub sources: BTreeMap<String, String>,
     pub arrays: BTreeMap<String, ArrayFile>,
 }
-wire_struct!(Bundle: name, text, sources, arrays);
 
 impl Bundle {
     /// The same for two jobs that ran the same files, wherever those lay.
@@ -56,7 +54,7 @@ impl Bundle {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
 pub struct Xgemm {
     pub kernel: GemmKernel,
     pub precision: Precision,
@@ -64,9 +62,8 @@ pub struct Xgemm {
     pub beta: Option<f64>,
     pub layout: GemmLayout,
 }
-wire_struct!(Xgemm: kernel, precision, alpha, beta, layout);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
 pub struct GemmLayout {
     pub transpose_a: bool,
     pub transpose_b: bool,
@@ -78,7 +75,6 @@ pub struct GemmLayout {
     pub stride_b: Option<u64>,
     pub stride_c: Option<u64>,
 }
-wire_struct!(GemmLayout: transpose_a, transpose_b, lda, ldb, ldc, batch, stride_a, stride_b, stride_c);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobKind {
@@ -115,7 +111,7 @@ impl Wire<Option<api::Task>> for Task {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct SearchOptions {
     pub strategy: Strategy,
     pub budget_ms: Option<u64>,
@@ -131,10 +127,8 @@ pub struct SearchOptions {
     pub energy: bool,
     pub session: Option<super::SessionOptions>,
 }
-wire_struct!(SearchOptions: strategy, budget_ms, budget_trials, seed, fresh, shapes, constraints, fixed,
-    sanitize, cold_caches, objective, energy, session);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Wire)]
 pub struct JobRequest {
     pub task: Task,
     pub selectors: Vec<String>,
@@ -147,8 +141,6 @@ pub struct JobRequest {
     pub against: String,
     pub wait_for_devices_ms: u64,
 }
-wire_struct!(JobRequest: task, selectors, priority, timeout_ms, compile_timeout_ms, search,
-    each_device, drivers, against, wait_for_devices_ms);
 
 impl JobRequest {
     /// The uploads that it needs.
@@ -214,14 +206,13 @@ impl JobRequest {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Wire)]
 pub struct JobDefinition {
     pub request: JobRequest,
     pub specs: BTreeMap<ClassId, Bundle>,
 }
-wire_struct!(JobDefinition: request, specs);
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct Priors {
     pub hints: Vec<Bindings>,
     pub test_durations_ms: BTreeMap<TrialKey, u64>,
@@ -232,16 +223,13 @@ pub struct Priors {
     pub dropped: Vec<super::Dropped>,
     pub also_failed_on: BTreeMap<TrialKey, DeviceId>,
 }
-wire_struct!(Priors: hints, test_durations_ms, winners, remarks, has_twins, failed_on, dropped,
-    also_failed_on);
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct JobPriors {
     pub classes: BTreeMap<ClassId, Priors>,
 }
-wire_struct!(JobPriors: classes);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Job {
     pub id: JobId,
     pub number: u64,
@@ -254,8 +242,6 @@ pub struct Job {
     pub pruned: bool,
     pub owner: TokenName,
 }
-wire_struct!(Job: id, number, name, state, priority, submitted_at, finished_at, classes, pruned,
-    owner);
 
 impl Job {
     pub fn is_session(&self) -> bool {

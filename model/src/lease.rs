@@ -1,5 +1,5 @@
 use super::{ClassId, DeviceId, EncodedOutcome, JobId, Trial, api_enum};
-use crate::wire::{Wire, WireError, wire_struct};
+use crate::wire::{Wire, WireError};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LeaseId(pub u64);
@@ -14,7 +14,7 @@ impl Wire<u64> for LeaseId {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Wire)]
 pub struct Ticket {
     pub lease: LeaseId,
     pub job: JobId,
@@ -23,14 +23,12 @@ pub struct Ticket {
     pub trial: Trial,
     pub seal: Vec<u8>,
 }
-wire_struct!(Ticket: lease, job, class, device, trial, seal);
 
 api_enum!(Disposition { Done, Returned, Aborted });
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct Report {
     pub lease: LeaseId,
     pub disposition: Disposition,
     pub outcome: EncodedOutcome,
 }
-wire_struct!(Report: lease, disposition, outcome);

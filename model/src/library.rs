@@ -4,25 +4,23 @@ use farm_expr::Bindings;
 use serde::Serialize;
 
 use super::{Precision, Ranked, Timing, api_enum};
-use crate::wire::wire_struct;
+use crate::wire::Wire;
 
 api_enum!(FamilyState { Open, Tuned, Shipped, Failed });
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct LibraryTuning {
     pub families: Vec<String>,
     pub precisions: Vec<Precision>,
 }
-wire_struct!(LibraryTuning: families, precisions);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct LibraryReport {
     pub families: Vec<FamilyReport>,
     pub calls: Vec<CallReport>,
 }
-wire_struct!(LibraryReport: families, calls);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct FamilyReport {
     pub family: String,
     pub precision: Precision,
@@ -35,9 +33,8 @@ pub struct FamilyReport {
     pub problem: Bindings,
     pub candidates: Vec<Ranked>,
 }
-wire_struct!(FamilyReport: family, precision, state, note, shipped, parameters, gain, shape, problem, candidates);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct CallReport {
     pub routine: String,
     pub precision: Precision,
@@ -46,7 +43,6 @@ pub struct CallReport {
     pub after: Timing,
     pub flops: Option<f64>,
 }
-wire_struct!(CallReport: routine, precision, call, before, after, flops);
 
 impl CallReport {
     pub fn gain(&self) -> Option<f64> {

@@ -8,7 +8,7 @@ use super::{
     DeviceId, Output, Reason, Remark, Subtest, TestStep, Timing, TrialKind, TuningStep, Verdict,
     api_enum,
 };
-use crate::wire::{Wire, WireError, wire_struct};
+use crate::wire::{Wire, WireError};
 
 // `NotRun` comes first so that a missing status can never be read as a pass.
 api_enum!(Status { NotRun, Pass, Fail, BuildError, LaunchError, Crash, Timeout, Skip, Flake });
@@ -28,16 +28,16 @@ impl Status {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Attempt {
     pub device: DeviceId,
     pub status: Status,
     #[serde(flatten, serialize_with = "Reason::serialize_flat")]
+    #[wire(sentence)]
     pub detail: Reason,
     pub log: String,
     pub duration_ms: u64,
 }
-wire_struct!(Attempt: device, status, log, duration_ms + detail);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Outcome {
@@ -149,13 +149,12 @@ pub struct EncodedOutcome(pub api::Outcome);
 
 impl From<Outcome> for EncodedOutcome {
     fn from(Outcome { status, detail, attempts, reply, remarks, outputs }: Outcome) -> Self {
-        let (status, attempts, remarks) = (status.to_wire(), attempts.to_wire(), remarks.to_wire());
         let mut wire = api::Outcome {
-            status,
+            status: status.to_wire(),
             detail: detail.to_string(),
             reason: detail.unless_empty(),
-            attempts,
-            remarks,
+            attempts: attempts.to_wire(),
+            remarks: remarks.to_wire(),
             outputs: outputs.to_wire(),
             ..api::Outcome::default()
         };
@@ -203,11 +202,10 @@ impl EncodedOutcome {
                 })
             }
         };
-        let (status, attempts) = (Wire::from_wire(wire.status)?, Wire::from_wire(wire.attempts)?);
         Ok(Outcome {
-            status,
+            status: Wire::from_wire(wire.status)?,
             detail: Reason::or_sentence(wire.reason, wire.detail)?,
-            attempts,
+            attempts: Wire::from_wire(wire.attempts)?,
             reply,
             remarks: Wire::from_wire(wire.remarks)?,
             outputs: Wire::from_wire(wire.outputs)?,

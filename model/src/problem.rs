@@ -4,14 +4,15 @@ use serde::Serialize;
 
 use super::{ClassId, DeviceId, JobId, Status, TokenName, api_enum};
 use crate::text::serialize_date;
-use crate::wire::wire_struct;
+use crate::wire::Wire;
 
 api_enum!(ProblemKind { Failing, Slower, Absent, Outdated, Disturbed });
 
 /// A host may be busy for a night or two. After that, the benchmark is no longer doing its job.
 const DISTURBED_NIGHTS: u32 = 3;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
+#[wire(name = Problem)]
 pub struct SweepProblem {
     pub id: String,
     pub kind: ProblemKind,
@@ -33,10 +34,8 @@ pub struct SweepProblem {
     pub twin: Option<DeviceId>,
     pub tests_not_run: u64,
 }
-wire_struct!(SweepProblem as Problem: id, kind, name, subject, model, class, device, detail, since, last_seen,
-    nights_seen, job, trial, status, before_ms, time_ms, accepted, twin, tests_not_run);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Acceptance {
     pub by: TokenName,
     pub note: String,
@@ -48,7 +47,6 @@ pub struct Acceptance {
     #[serde(skip)]
     pub extent: u64,
 }
-wire_struct!(Acceptance: by, note, at, status, time_ms, extent);
 
 impl SweepProblem {
     /// A smaller step than this above an accepted time is taken for noise.

@@ -11,7 +11,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::api_enum;
-use crate::wire::{Wire, WireError, wire_struct};
+use crate::wire::{Wire, WireError};
 
 api_enum!(ReasonKind {
     Other,
@@ -63,7 +63,7 @@ api_enum!(CircumstanceKind {
 });
 
 /// Empty by default, which is what a plain pass has.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Wire)]
 #[serde(default)]
 pub struct Reason {
     pub kind: ReasonKind,
@@ -80,9 +80,8 @@ pub struct Reason {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub circumstances: Vec<Circumstance>,
 }
-wire_struct!(Reason: kind, phase, code, place, words, fingerprint, circumstances);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Wire)]
 #[serde(default)]
 pub struct Place {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,7 +97,6 @@ pub struct Place {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub index: Option<i64>,
 }
-wire_struct!(Place: call, step, kernel, line, buffer, index);
 
 impl Wire<api::Place> for Box<Place> {
     fn to_wire(self) -> api::Place {
@@ -110,12 +108,11 @@ impl Wire<api::Place> for Box<Place> {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Wire)]
 pub struct Circumstance {
     pub kind: CircumstanceKind,
     pub words: String,
 }
-wire_struct!(Circumstance: kind, words);
 
 /// What reasons share if they have one cause, though their sizes, indices and values differ.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::api_enum;
-use crate::wire::wire_struct;
+use crate::wire::Wire;
 
 api_enum!(RemarkKind { Note, Unverified, Checked });
 api_enum!(Topic {
@@ -18,14 +18,13 @@ api_enum!(Topic {
     EnergyMeter
 });
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Wire)]
 pub struct Remark {
     pub kind: RemarkKind,
     pub topic: Topic,
     pub text: String,
     pub finalist: Option<u32>,
 }
-wire_struct!(Remark: kind, topic, text, finalist);
 
 impl Remark {
     pub fn note(topic: Topic, text: impl Into<String>) -> Self {

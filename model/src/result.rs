@@ -1,15 +1,14 @@
 //! A trial with its one outcome, as it is stored.
 
 use farm_expr::{Bindings, describe};
-use farm_proto::v1 as api;
 
 use super::{
-    Attempt, CheckKind, ClassId, DeviceId, Digest, EncodedOutcome, JobId, Outcome, Status,
-    TestStep, Trial, TrialKind, TuningStep,
+    Attempt, CheckKind, ClassId, DeviceId, Digest, JobId, Outcome, Status, TestStep, Trial,
+    TrialKind, TuningStep,
 };
-use crate::wire::{Wire, WireError};
+use crate::wire::Wire;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Wire)]
 pub struct TrialResult {
     pub number: u64,
     pub class: ClassId,
@@ -19,6 +18,7 @@ pub struct TrialResult {
     pub build: String,
     pub kernel_hash: Digest,
     pub trial: Trial,
+    #[wire(outcome_of = trial)]
     pub outcome: Outcome,
     pub unverified: bool,
     pub reused_from: Option<JobId>,
@@ -91,11 +91,9 @@ impl TrialResult {
 
     /// The subject, with its problem if it did not pass.
     pub fn subject_with_problem(&self) -> String {
+        use CheckKind::{OtherProblems, Sanitizer};
         let is_own = |trial: &&super::TuningTrial| {
-            !matches!(
-                trial.step,
-                TuningStep::Check(CheckKind::OtherProblems | CheckKind::Sanitizer, _)
-            )
+            !matches!(trial.step, TuningStep::Check(OtherProblems | Sanitizer, _))
         };
         match self.trial.tuning().filter(is_own).map(|trial| describe(&trial.problem)) {
             Some(problem) if !problem.is_empty() && self.outcome.status != Status::Pass => {
@@ -126,46 +124,5 @@ impl TrialResult {
                 (TuningStep::Final(finalists), None) => format!("final of {}", finalists.len()),
             },
         }
-    }
-}
-
-impl Wire<api::TrialResult> for TrialResult {
-    fn to_wire(self) -> api::TrialResult {
-        api::TrialResult {
-            number: self.number,
-            class: self.class.to_wire(),
-            device: self.device.to_wire(),
-            model: self.model,
-            driver: self.driver,
-            build: self.build,
-            passed_on_twin: self.passed_on_twin.to_wire(),
-            kernel_hash: self.kernel_hash.to_wire(),
-            trial: self.trial.to_wire(),
-            outcome: EncodedOutcome::from(self.outcome).to_wire(),
-            unverified: self.unverified,
-            reused_from: self.reused_from.to_wire(),
-            elapsed_ms: self.elapsed_ms,
-            recorded_at: self.recorded_at,
-        }
-    }
-
-    fn from_wire(wire: api::TrialResult) -> Result<Self, WireError> {
-        let trial = Trial::from_wire(wire.trial)?;
-        Ok(Self {
-            number: wire.number,
-            class: Wire::from_wire(wire.class)?,
-            device: Wire::from_wire(wire.device)?,
-            model: wire.model,
-            driver: wire.driver,
-            build: wire.build,
-            passed_on_twin: Wire::from_wire(wire.passed_on_twin)?,
-            kernel_hash: Wire::from_wire(wire.kernel_hash)?,
-            outcome: EncodedOutcome::from_wire(wire.outcome)?.decode(&trial.kind)?,
-            unverified: wire.unverified,
-            reused_from: Wire::from_wire(wire.reused_from)?,
-            elapsed_ms: wire.elapsed_ms,
-            recorded_at: wire.recorded_at,
-            trial,
-        })
     }
 }

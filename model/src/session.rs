@@ -4,30 +4,27 @@ use farm_expr::Bindings;
 use serde::Serialize;
 
 use super::{Digest, TrialKey};
-use crate::wire::wire_struct;
+use crate::wire::Wire;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct SessionOptions {
     pub shrinks: Option<super::Trial>,
 }
-wire_struct!(SessionOptions: shrinks);
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct Asked {
     pub source: String,
     pub outputs: bool,
     pub untimed: bool,
     pub least_runs: u32,
 }
-wire_struct!(Asked: source, outputs, untimed, least_runs);
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct Proposal {
     pub key: TrialKey,
     pub parameters: Bindings,
     pub asked: Asked,
 }
-wire_struct!(Proposal: key, parameters, asked);
 
 impl Proposal {
     pub const MOST_IN_A_CALL: usize = 10_000;
@@ -48,10 +45,9 @@ impl Proposal {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Output {
     pub name: String,
     pub digest: Digest,
     pub element: String,
 }
-wire_struct!(Output: name, digest, element);

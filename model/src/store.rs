@@ -2,13 +2,12 @@
 
 use serde::Serialize;
 
-use crate::wire::wire_struct;
+use crate::wire::Wire;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct StoreCheck {
     pub place: String,
     pub jobs: u64,
     pub files: u64,
     pub damage: Vec<String>,
 }
-wire_struct!(StoreCheck: place, jobs, files, damage);

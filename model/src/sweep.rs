@@ -3,7 +3,7 @@ use serde::Serialize;
 
 use super::{ClassId, DeviceId, Diff, JobId, JobRequest, JobState, SweepProblem, api_enum};
 use crate::text::{serialize_date, serialize_optional_date};
-use crate::wire::wire_struct;
+use crate::wire::Wire;
 
 api_enum!(RunState { Running, Finished, TimedOut, Missed, Skipped });
 api_enum!(SweepAction { Pause, Resume, Remove });
@@ -42,21 +42,19 @@ impl WebhookFormat {
     pub fn named(name: &str) -> Result<Option<Self>, String> {
         let known = <Self as strum::VariantNames>::VARIANTS.join(", ");
         let format = (!name.is_empty()).then(|| name.replace([' ', '_'], "-").parse());
-        format
-            .transpose()
-            .map_err(|_| format!("`{name:.80}` is no webhook format; there are {known}"))
+        let unknown = |_| format!("`{name:.80}` is no webhook format; there are {known}");
+        format.transpose().map_err(unknown)
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct SweepEntry {
     pub name: String,
     #[serde(skip)]
     pub request: Option<JobRequest>,
 }
-wire_struct!(SweepEntry: name, request);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Sweep {
     pub name: String,
     pub schedule: String,
@@ -75,8 +73,6 @@ pub struct Sweep {
     #[serde(skip)]
     pub unsettled: Vec<u64>,
 }
-wire_struct!(Sweep: name, schedule, time_zone, deadline_ms, webhook, entries, paused, next_due,
-    updated_at, unsettled, webhook_format);
 
 impl Sweep {
     /// The uploads that its jobs need.
@@ -95,7 +91,7 @@ impl Sweep {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct RunJob {
     pub entry: String,
     pub job: JobId,
@@ -103,9 +99,8 @@ pub struct RunJob {
     pub state: JobState,
     pub rechecks: Vec<Recheck>,
 }
-wire_struct!(RunJob: entry, job, refusal, state, rechecks);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Recheck {
     pub job: JobId,
     pub state: JobState,
@@ -115,26 +110,23 @@ pub struct Recheck {
     pub parameters: Bindings,
     pub problem: Bindings,
 }
-wire_struct!(Recheck: job, state, class, device, shape, parameters, problem);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Absence {
     pub device: DeviceId,
     pub model: String,
     pub reason: String,
 }
-wire_struct!(Absence: device, model, reason);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Delivery {
     pub tries: u32,
     #[serde(serialize_with = "serialize_optional_date")]
     pub next_try: Option<u64>,
     pub outcome: String,
 }
-wire_struct!(Delivery: tries, next_try, outcome);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct SweepRun {
     pub sweep: String,
     pub number: u64,
@@ -151,8 +143,6 @@ pub struct SweepRun {
     pub problems: Vec<SweepProblem>,
     pub unlisted_problems: u64,
 }
-wire_struct!(SweepRun: sweep, number, state, note, started_at, finished_at, jobs, absent, diff, webhook,
-    problems, unlisted_problems);
 
 impl SweepRun {
     pub fn has_missed(&self, device: &DeviceId) -> bool {

@@ -3,9 +3,9 @@
 use farm_expr::Bindings;
 use serde::{Deserialize, Serialize};
 
-use crate::wire::wire_struct;
+use crate::wire::Wire;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Wire)]
 pub struct Timing {
     #[serde(rename = "time_ms")]
     pub median_ms: f64,
@@ -25,8 +25,6 @@ pub struct Timing {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub times_ms: Vec<f64>,
 }
-wire_struct!(Timing: median_ms, spread_ms, runs, host_clock, steps, disturbed, energy, metrics, score,
-    times_ms);
 
 impl Timing {
     /// What configurations are ranked by, least first: the time, unless the job has another objective.
@@ -63,7 +61,7 @@ impl Timing {
 }
 
 /// What one step, in all of its iterations, takes of a run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Wire)]
 pub struct StepTime {
     pub step: String,
     pub name: String,
@@ -71,9 +69,8 @@ pub struct StepTime {
     pub time_ms: f64,
     pub share: f64,
 }
-wire_struct!(StepTime: step, name, launches, time_ms, share);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Wire)]
 pub struct Energy {
     #[serde(rename = "energy_j")]
     pub joules: f64,
@@ -82,14 +79,12 @@ pub struct Energy {
     #[serde(rename = "energy_meter")]
     pub meter: String,
 }
-wire_struct!(Energy: joules, uncertainty_joules, meter);
 
 /// Its value is above zero.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, Wire)]
 pub struct Score {
     pub objective: String,
     pub is_maximized: bool,
     pub value: f64,
     pub uncertainty: f64,
 }
-wire_struct!(Score: objective, is_maximized, value, uncertainty);

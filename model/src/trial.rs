@@ -134,10 +134,7 @@ impl Trial {
 
     /// Whether it is one of the job's trials as users count them: a configuration or a test.
     pub fn is_counted(&self) -> bool {
-        match &self.kind {
-            TrialKind::Tuning(trial) => matches!(trial.step, TuningStep::Search(_)),
-            TrialKind::Conformance(step) => *step == TestStep::Test,
-        }
+        matches!(self.stage(), Stage::Search | Stage::Test)
     }
 }
 
@@ -165,26 +162,19 @@ impl Wire<api::Trial> for Trial {
             key: self.key.to_wire(),
             stage: stage.to_wire(),
             purpose: purpose.into(),
+            problem: Bindings::new().to_wire(),
+            parameters: Bindings::new().to_wire(),
             ..api::Trial::default()
         };
-        let trial = match self.kind {
-            TrialKind::Tuning(trial) => trial,
-            TrialKind::Conformance(_) => {
-                (wire.problem, wire.parameters) =
-                    (Some(Default::default()), Some(Default::default()));
-                return wire;
-            }
-        };
+        let TrialKind::Tuning(trial) = self.kind else { return wire };
         wire.shape = trial.shape as u32;
         wire.problem = trial.problem.to_wire();
         wire.asked = trial.asked.map(|asked| asked.to_wire());
-        (wire.parameters, wire.finalists) = match trial.step {
-            TuningStep::ReadLibrary => (Bindings::new().to_wire(), Vec::new()),
-            TuningStep::Search(one) | TuningStep::Check(_, one) => (one.to_wire(), Vec::new()),
-            TuningStep::Final(all) | TuningStep::Calls(all) => {
-                (Bindings::new().to_wire(), all.to_wire())
-            }
-        };
+        match trial.step {
+            TuningStep::ReadLibrary => {}
+            TuningStep::Search(one) | TuningStep::Check(_, one) => wire.parameters = one.to_wire(),
+            TuningStep::Final(all) | TuningStep::Calls(all) => wire.finalists = all.to_wire(),
+        }
         wire
     }
 
@@ -192,18 +182,16 @@ impl Wire<api::Trial> for Trial {
         let purpose = Purpose::try_from(wire.purpose).or(Err(WireError::Unknown("Purpose")))?;
         let key = TrialKey::from_wire(wire.key)?;
         let parameters = Wire::from_wire(wire.parameters)?;
+        let finalists = Wire::from_wire(wire.finalists)?;
+        let test = |step| Ok(Self::conformance(key.clone(), step));
         let step = match (Stage::from_wire(wire.stage)?, purpose) {
-            (Stage::Setup, Purpose::ListTests) => {
-                return Ok(Self::conformance(key, TestStep::List));
-            }
-            (Stage::Sample, _) => return Ok(Self::conformance(key, TestStep::Sample)),
-            (Stage::Test, _) => return Ok(Self::conformance(key, TestStep::Test)),
+            (Stage::Setup, Purpose::ListTests) => return test(TestStep::List),
+            (Stage::Sample, _) => return test(TestStep::Sample),
+            (Stage::Test, _) => return test(TestStep::Test),
             (Stage::Setup, _) => TuningStep::ReadLibrary,
             (Stage::Search, _) => TuningStep::Search(parameters),
-            (Stage::Final, _) => TuningStep::Final(Wire::from_wire(wire.finalists)?),
-            (Stage::Check, Purpose::TimeCalls) => {
-                TuningStep::Calls(Wire::from_wire(wire.finalists)?)
-            }
+            (Stage::Final, _) => TuningStep::Final(finalists),
+            (Stage::Check, Purpose::TimeCalls) => TuningStep::Calls(finalists),
             (Stage::Check, Purpose::OtherShape) => TuningStep::Check(CheckKind::Shape, parameters),
             (Stage::Check, Purpose::Sanitize) => {
                 TuningStep::Check(CheckKind::Sanitizer, parameters)

@@ -4,7 +4,7 @@ use farm_expr::Bindings;
 use serde::Serialize;
 
 use super::{DeviceId, Digest, LibraryReport, Reason, Status, Timing};
-use crate::wire::wire_struct;
+use crate::wire::Wire;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TuningReport {
@@ -23,7 +23,7 @@ pub struct TuningReport {
     pub objective: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Ranked {
     pub parameters: Bindings,
     #[serde(flatten)]
@@ -33,9 +33,8 @@ pub struct Ranked {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
 }
-wire_struct!(Ranked: parameters, timing, gflops, tie, remarks);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct ShapeReport {
     pub problem: Bindings,
     pub leader: Option<Ranked>,
@@ -54,8 +53,6 @@ pub struct ShapeReport {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub trade_off: Vec<Ranked>,
 }
-wire_struct!(ShapeReport: problem, leader, winner, start, finalists, dropped, checks, remarks, tried,
-    space, space_is_estimated, device, work, trade_off);
 
 impl ShapeReport {
     /// How many times as fast as the starting configuration the winner is, or as good by another objective.
@@ -64,30 +61,29 @@ impl ShapeReport {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Overall {
     pub parameters: Bindings,
     pub slowdown: f64,
 }
-wire_struct!(Overall: parameters, slowdown);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Dropped {
     pub parameters: Bindings,
     pub status: Status,
     #[serde(flatten, serialize_with = "Reason::serialize_flat")]
+    #[wire(sentence)]
     pub detail: Reason,
     pub on_other_shape: bool,
 }
-wire_struct!(Dropped: parameters, status, on_other_shape + detail);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct FailureGroup {
     pub status: Status,
     pub count: u64,
     #[serde(flatten, serialize_with = "Reason::serialize_flat")]
+    #[wire(sentence)]
     pub detail: Reason,
     pub problem: Bindings,
     pub parameters: Bindings,
 }
-wire_struct!(FailureGroup: status, count, problem, parameters + detail);

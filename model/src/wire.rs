@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+pub(crate) use farm_derive::Wire;
 use farm_expr::{Bindings, Value};
 use farm_proto::v1 as api;
 
@@ -21,35 +22,6 @@ pub trait Wire<W>: Sized {
     fn from_wire(wire: W) -> Result<Self, WireError>;
 }
 
-/// Converts a struct field by field to the API message of the same name. Both are built whole,
-/// so a field that is missing from the list does not compile. A field that the API names
-/// differently comes after a `;`, as `own as api`. A `Reason` comes last, as `+ field`: the API has
-/// its sentence in that field, and its value in `reason`.
-macro_rules! wire_struct {
-    ($name:ident: $($fields:tt)*) => {
-        $crate::wire::wire_struct!($name as $name: $($fields)*);
-    };
-    ($name:ident as $message:ident: $($field:ident),* $(; $own:ident as $api:ident)? $(+ $told:ident)?) => {
-        impl $crate::wire::Wire<farm_proto::v1::$message> for $name {
-            fn to_wire(self) -> farm_proto::v1::$message {
-                farm_proto::v1::$message {
-                    $($field: $crate::wire::Wire::to_wire(self.$field),)*
-                    $($api: $crate::wire::Wire::to_wire(self.$own),)?
-                    $($told: self.$told.to_string(), reason: self.$told.unless_empty(),)?
-                }
-            }
-            fn from_wire(wire: farm_proto::v1::$message) -> Result<Self, $crate::wire::WireError> {
-                Ok(Self {
-                    $($field: $crate::wire::Wire::from_wire(wire.$field)?,)*
-                    $($own: $crate::wire::Wire::from_wire(wire.$api)?,)?
-                    $($told: $crate::Reason::or_sentence(wire.reason, wire.$told)?,)?
-                })
-            }
-        }
-        $crate::wire::wire_required!($name, farm_proto::v1::$message);
-    };
-}
-
 /// Protobuf makes every nested message optional. An absent one reads as an empty one.
 macro_rules! wire_required {
     ($name:ty, $api:ty) => {
@@ -65,7 +37,6 @@ macro_rules! wire_required {
 }
 
 pub(crate) use wire_required;
-pub(crate) use wire_struct;
 
 macro_rules! wire_unchanged {
     ($($plain:ty),*) => {$(
@@ -108,9 +79,8 @@ impl<W, K: Wire<String> + Ord, T: Wire<W>> Wire<HashMap<String, W>> for BTreeMap
     }
 
     fn from_wire(wire: HashMap<String, W>) -> Result<Self, WireError> {
-        wire.into_iter()
-            .map(|(key, value)| Ok((K::from_wire(key)?, T::from_wire(value)?)))
-            .collect()
+        let entry = |(key, value)| Ok((K::from_wire(key)?, T::from_wire(value)?));
+        wire.into_iter().map(entry).collect()
     }
 }
 

@@ -93,10 +93,8 @@ class Job:
                 return self._take(self._connection.follow(self.id, show))
         except KeyboardInterrupt:
             if self._take(self._connection.pause(self.id)).state == "paused":
-                advice = f'Resume it with farm.job("{self.id[:8]}").wait()'
-                print(
-                    f"job {self.id[:8]} is paused, with its results kept. {advice}", file=sys.stderr
-                )
+                paused = f"job {self.id[:8]} is paused, with its results kept"
+                print(f'{paused}. Resume it with farm.job("{self.id[:8]}").wait()', file=sys.stderr)
             raise
 
     def _ranked(self) -> list[tuple[float, Winner]]:
@@ -105,11 +103,9 @@ class Job:
             for shape in part["shapes"]:
                 if not (best := shape["winner"]):
                     continue
-                disturbed = (
-                    [f"the timing was disturbed: {best['disturbed']}"]
-                    if "disturbed" in best
-                    else []
-                )
+                remarks = [*part["remarks"], *shape["remarks"], *best.get("remarks", [])]
+                if "disturbed" in best:
+                    remarks.append(f"the timing was disturbed: {best['disturbed']}")
                 winner = Winner(
                     parameters=best["parameters"],
                     problem=shape["problem"],
@@ -120,12 +116,7 @@ class Job:
                     tie=best["tie"],
                     energy_j=best.get("energy_j"),
                     metrics=best.get("metrics", {}),
-                    remarks=[
-                        *part["remarks"],
-                        *shape["remarks"],
-                        *best.get("remarks", []),
-                        *disturbed,
-                    ],
+                    remarks=remarks,
                 )
                 score = best.get("score", {"value": best["time_ms"], "is_maximized": False})
                 found.append((-score["value"] if score["is_maximized"] else score["value"], winner))
@@ -156,11 +147,7 @@ class Job:
         import pandas
 
         lines = [json.loads(line) for line in self._connection.results(self.id, all)]
-        frame = (
-            pandas.DataFrame(lines)
-            if lines
-            else pandas.DataFrame(columns=["device", "status", "detail"])
-        )
+        frame = pandas.DataFrame(lines, columns=None if lines else ["device", "status", "detail"])
         if "name" not in frame and "time_ms" not in frame:
             frame["time_ms"] = float("nan")
         for key in "parameters", "problem", "metrics":

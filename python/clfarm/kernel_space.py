@@ -83,10 +83,8 @@ class Kernel:
             raise UnsupportedError("kernel_source cannot be several files; use #include")
 
     def block(self, params: Params) -> list[int]:
-        return [
-            int(params.get(name, usual))
-            for name, usual in zip(self.block_names, (256, 1, 1), strict=True)
-        ]
+        defaults = zip(self.block_names, (256, 1, 1), strict=True)
+        return [int(params.get(name, usual)) for name, usual in defaults]
 
     def _values(self, params: Params) -> dict[str, Value]:
         size = self.problem_size(params) if callable(self.problem_size) else self.problem_size
@@ -109,11 +107,10 @@ class Kernel:
         text = source if is_code(source) else Path(source).read_text(encoding="utf-8-sig")
         lines = [f"#undef {name}" for name in self._values(params)]
         for name, value in self.defines.items():
-            value = (
-                value(params)
-                if callable(value)
-                else re.sub(r"\w+", lambda it: str(params.get(it[0], it[0])), str(value))
-            )
+            if callable(value):
+                value = value(params)
+            else:
+                value = re.sub(r"\w+", lambda word: str(params.get(word[0], word[0])), str(value))
             lines.append(f"#define {name} " + str(value).replace("\n", "\\\n"))
         return "\n".join([*lines, "#line 1", text])
 

@@ -48,11 +48,8 @@ def draw(kind: str, results: pandas.DataFrame) -> Figure:
             first.set(xlabel="time (ms)", ylabel="energy (J)")
         else:
             for axes, name in zip(grid[0], names, strict=False):
-                best = (
-                    own["time_ms"]
-                    .groupby(pandas.DataFrame(list(own["parameters"]), own.index)[name])
-                    .min()
-                )
+                values = pandas.DataFrame(list(own["parameters"]), own.index)[name]
+                best = own["time_ms"].groupby(values).min()
                 axes.plot(best.index, best.to_numpy(), "o-", label=label)
                 axes.set(xlabel=name)
             first.set(ylabel="best time with each value (ms)")

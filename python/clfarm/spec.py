@@ -150,7 +150,5 @@ def request(
             for key, given in (("file", arrays), ("expect", expect))
             for name, array in (given or {}).items()
         ]
-        yield (
-            _native.Request.tuning(path, table, changes, files.paths, as_json(options, "tune")),
-            files.forms,
-        )
+        keywords = as_json(options, "tune")
+        yield _native.Request.tuning(path, table, changes, files.paths, keywords), files.forms

@@ -8,17 +8,10 @@ use crate::errors::to_json;
 
 /// The job as `--json` gives it, with each class's label, progress and state in words.
 pub fn job_json(job: &Job) -> String {
-    let in_words = |class: &ClassReport| {
-        plain(&if class.state == JobState::Running {
-            progress_line(class)
-        } else {
-            result_line(class)
-        })
+    let line = |class: &ClassReport| {
+        let in_words = if class.state == JobState::Running { progress_line } else { result_line };
+        (plain(&class.label()), class.progress(), plain(&in_words(class)))
     };
-    let lines: Vec<_> = job
-        .classes
-        .iter()
-        .map(|class| (plain(&class.label()), class.progress(), in_words(class)))
-        .collect();
+    let lines: Vec<_> = job.classes.iter().map(line).collect();
     to_json(&(farm_report::job::json(job), lines))
 }

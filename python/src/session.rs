@@ -40,9 +40,8 @@ impl Session {
         let (sender, results) = mpsc::unbounded_channel();
         let mut task = JoinSet::new();
         let measuring = async move {
-            if let Err(error) =
-                session.measure(all, |index, result| drop(sender.send(Ok((index, result))))).await
-            {
+            let send = |index, result| drop(sender.send(Ok((index, result))));
+            if let Err(error) = session.measure(all, send).await {
                 drop(sender.send(Err(error)));
             }
         };

@@ -40,11 +40,8 @@ fn value_of(object: &Bound<PyAny>) -> PyResult<Value> {
     Ok(if object.is_instance_of::<PyBool>() {
         Value::Boolean(object.extract()?)
     } else if object.is_instance_of::<PyInt>() {
-        Value::Integer(
-            object.extract().map_err(|_| {
-                InputError::new_err(format!("{object} is past the limit of 2^63 - 1"))
-            })?,
-        )
+        let too_large = |_| InputError::new_err(format!("{object} is past the limit of 2^63 - 1"));
+        Value::Integer(object.extract().map_err(too_large)?)
     } else if object.is_instance_of::<PyFloat>() {
         Value::Float(object.extract()?)
     } else if object.is_instance_of::<PyString>() {
@@ -54,10 +51,8 @@ fn value_of(object: &Bound<PyAny>) -> PyResult<Value> {
     } else if let Ok(dict) = object.cast::<PyDict>() {
         Value::Table(table_of(dict)?)
     } else {
-        return Err(InputError::new_err(format!(
-            "a spec cannot hold {:.80}",
-            object.repr()?.to_string()
-        )));
+        let shown = object.repr()?.to_string();
+        return Err(InputError::new_err(format!("a spec cannot hold {shown:.80}")));
     })
 }
 

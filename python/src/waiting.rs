@@ -14,11 +14,8 @@ const LOOK_UP_EVERY: Duration = Duration::from_millis(100);
 
 /// The runtime's thread keeps sessions open while Python does something else. It never enters Python.
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    Builder::new_multi_thread()
-        .worker_threads(1)
-        .enable_all()
-        .build()
-        .expect("a thread can be started")
+    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    runtime.expect("a thread can be started")
 });
 static NOTICES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
@@ -41,9 +38,8 @@ pub fn on_notice(notice: Notice) {
 pub fn print_notices(py: Python) -> PyResult<()> {
     let notices = std::mem::take(&mut *locked(&NOTICES));
     for notice in notices {
-        py.import("sys")?
-            .getattr("stderr")?
-            .call_method1("write", (format!("farm: {notice}\n"),))?;
+        let stderr = py.import("sys")?.getattr("stderr")?;
+        stderr.call_method1("write", (format!("farm: {notice}\n"),))?;
     }
     Ok(())
 }

@@ -43,11 +43,9 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit, Error> {
     logging::start(args.log_format.unwrap_or(settings.log_format));
     // Even without Landlock, this closes its memory and environment to its workers.
     set_dumpable_behavior(DumpableBehavior::NotDumpable).map_err(std::io::Error::from)?;
-    let target = Target::of(&settings.location, Holder::Agent)?.ok_or_else(|| {
-        Error::Usage(
-            "an agent needs `farm join` with an agent's token, or --coordinator URL".into(),
-        )
-    })?;
+    let missing = "an agent needs `farm join` with an agent's token, or --coordinator URL";
+    let target =
+        Target::of(&settings.location, Holder::Agent)?.ok_or(Error::Usage(missing.into()))?;
     let mut config = settings.agent;
     config.name = args.name.or(config.name);
     config.name = Some(config.host_name());

@@ -36,10 +36,8 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     // Files are named by model and version, so builds and single devices of one version share theirs.
     let mut versions = Vec::<Vec<&ClassReport>>::new();
     for class in classes {
-        let is_own = |group: &&mut Vec<&ClassReport>| {
-            Scope::of(&group[0].info, true) == Scope::of(&class.info, true)
-        };
-        match versions.iter_mut().find(is_own) {
+        let scope = Scope::of(&class.info, true);
+        match versions.iter_mut().find(|version| Scope::of(&version[0].info, true) == scope) {
             Some(version) => version.push(class),
             None => versions.push(vec![class]),
         }

@@ -20,13 +20,9 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     settings.output.print(&serde_json::json!({ "url": url }), || format!("dashboard at {url}"))?;
     if std::io::stdout().is_terminal() && url.starts_with("http") {
         // Where there is no browser, the printed address will do.
+        let mut open = Command::new("xdg-open");
         drop(
-            Command::new("xdg-open")
-                .arg(&url)
-                .stdin(Stdio::null())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn(),
+            open.arg(&url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn(),
         );
     }
     if client.is_embedded() {

@@ -27,25 +27,17 @@ fn text(report: &DiffReport) -> String {
         0 => String::new(),
         unlisted => format!("\n\nand {unlisted} more"),
     };
-    let unfinished: String = report
-        .unfinished
-        .iter()
-        .map(|job| format!("\n\nUNFINISHED: {job} was cancelled"))
-        .collect();
+    let cancelled = |job| format!("\n\nUNFINISHED: {job} was cancelled");
+    let unfinished: String = report.unfinished.iter().map(cancelled).collect();
     format!("{} → {}: {}{changes}{more}{unfinished}", report.before, report.after, report.summary())
 }
 
 fn entry(change: &Change) -> String {
-    let subject =
-        if change.subject.is_empty() { String::new() } else { format!("{} ", change.subject) };
-    let context: String =
-        change.context.iter().map(|fact| format!("\n    also changed: {fact}")).collect();
-    let trial = change
-        .trial
-        .map_or(String::new(), |trial| format!("\n    farm logs {} {trial}", change.job.short()));
+    let Change { name, subject, device, detail, context, job, trial, .. } = change;
     let kind = kind_in_words(change.kind).to_uppercase();
-    format!(
-        "\n\n{kind}: {subject}in {}, on {}\n    {}{context}{trial}",
-        change.name, change.device, change.detail
-    )
+    let subject = if subject.is_empty() { String::new() } else { format!("{subject} ") };
+    let facts: String = context.iter().map(|fact| format!("\n    also changed: {fact}")).collect();
+    let logs =
+        trial.map_or(String::new(), |trial| format!("\n    farm logs {} {trial}", job.short()));
+    format!("\n\n{kind}: {subject}in {name}, on {device}\n    {detail}{facts}{logs}")
 }

@@ -18,11 +18,12 @@ pub async fn run(settings: &Settings) -> Result<Exit, Error> {
         && host.devices.iter().all(|device| device.state == DeviceState::Ready);
     let warning = confinement_warning(&settings.agent);
     let has_clblast = !local.libraries().build_of("clblast").is_empty();
+    let config = settings.location.config_path();
     let json = serde_json::json!({
         "healthy": is_healthy,
         "advice": host.advice,
         "vendors": vendors_path(),
-        "config": settings.location.config_path(),
+        "config": config,
         "clblast": has_clblast,
         "landlock": settings.agent.landlock && farm_agent::has_landlock(),
         "confinement_warning": warning,
@@ -30,20 +31,14 @@ pub async fn run(settings: &Settings) -> Result<Exit, Error> {
     });
     settings.output.print(&json, || {
         let mut lines = vec![format!("Drivers come from {}", vendors_path().display())];
-        lines.extend(
-            settings
-                .location
-                .config_path()
-                .map(|file| format!("Settings come from {}", file.display())),
-        );
+        lines.extend(config.map(|file| format!("Settings come from {}", file.display())));
         lines.extend(drivers.iter().map(explain));
-        lines.push(match has_clblast {
-            true => "\nCLBlast is installed.".into(),
+        lines.push(String::from(match has_clblast {
+            true => "\nCLBlast is installed.",
             false => {
                 "\nCLBlast is not installed. Only --kernel clblast needs it: install libclblast1."
-                    .into()
             }
-        });
+        }));
         lines.push(match &warning {
             None => "Workers are confined with Landlock.".into(),
             Some(warning) => format!("WARNING: {warning}."),
@@ -71,13 +66,8 @@ fn explain(driver: &DriverReport) -> String {
     }
     for device in &driver.devices {
         let info = &device.info;
-        text += &format!(
-            "\n  {}: {} ({}), driver {}",
-            device.id,
-            info.name,
-            info.kind,
-            info.driver_label()
-        );
+        let driver = info.driver_label();
+        text += &format!("\n  {}: {} ({}), driver {driver}", device.id, info.name, info.kind);
         text += &format!("\n    {}; {}", info.opencl_version, devices::limits(device));
         text += &match device.state {
             DeviceState::Ready => "\n    ok: it built and ran the probe kernel".to_owned(),

@@ -34,24 +34,19 @@ pub struct Args {
 }
 
 fn identity(settings: &Settings, args: &Args, old: Option<Identity>) -> Result<Identity, Error> {
-    let listen = settings
-        .server
-        .listen
-        .as_ref()
-        .and_then(|address| address.rsplit_once(':')?.1.parse().ok());
+    let listen = settings.server.listen.as_ref();
+    let port = listen.and_then(|address| address.rsplit_once(':')?.1.parse().ok());
     let node = rustix::system::uname().nodename().to_string_lossy().into_owned();
     let url = args.address.as_ref().or(old.as_ref().map(|old| &old.address)).unwrap_or(&node);
-    let address = address_in(url, listen.unwrap_or(DEFAULT_PORT))?;
+    let address = address_in(url, port.unwrap_or(DEFAULT_PORT))?;
     let new = match (args.cert.as_ref().zip(args.key.as_ref()), old) {
         (Some((cert, key)), _) => Identity::new(address, read_text(cert)?, read_text(key)?),
         (None, Some(old)) => old.moved(address),
         (None, None) => Identity::generate(address),
     }?;
-    pin::check(new.host(), &new.chain, &new.pin).map_err(|error| {
-        Error::Usage(format!(
-            "the certificate would be refused for {}: {error}; see --address",
-            new.host()
-        ))
+    let host = new.host();
+    pin::check(host, &new.chain, &new.pin).map_err(|error| {
+        Error::Usage(format!("the certificate would be refused for {host}: {error}; see --address"))
     })?;
     Ok(new)
 }
@@ -75,11 +70,8 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let file = tokens::file_for(&settings.location, Holder::User);
     let own = tokens::read(&file).ok().filter(|own| setup.role_of(own) == Some(Role::Admin));
     let admin = own.map_or_else(|| setup.issue(Role::Admin), Ok)?;
-    tokens::write(
-        &file,
-        &Credential { address: address.clone(), pin, ..admin },
-        &terminal::notice,
-    )?;
+    let admin = Credential { address: address.clone(), pin, ..admin };
+    tokens::write(&file, &admin, &terminal::notice)?;
     let needs_agent = has_new_pin || !setup.has_token(Role::Agent);
     let agent =
         needs_agent.then(|| setup.issue(Role::Agent)).transpose()?.map(|token| token.reveal());

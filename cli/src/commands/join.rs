@@ -5,7 +5,7 @@ use std::io::{IsTerminal, Read};
 use farm_client::location::SYSTEM_FOLDER;
 use farm_client::target::Target;
 use farm_client::tokens::{self, Holder};
-use farm_model::{Credential, Role};
+use farm_model::{Credential, Role, Token};
 
 use crate::error::{Error, Exit};
 use crate::package::{self, AGENT};
@@ -43,25 +43,19 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
         Role::Agent => (tokens::file_for(&settings.location, Holder::Agent), "farm agent"),
         _ => (tokens::file_for(&settings.location, Holder::User), "farm devices"),
     };
-    tokens::write(
-        &file,
-        &Credential { address: target.address.clone(), ..credential },
-        &terminal::notice,
-    )?;
-    let is_started = is_service && package::start(AGENT)?;
-    let name = token.name;
-    let role = token.role;
     let address = target.address;
+    let credential = Credential { address: address.clone(), ..credential };
+    tokens::write(&file, &credential, &terminal::notice)?;
+    let is_started = is_service && package::start(AGENT)?;
+    let Token { name, role, .. } = token;
     let json = serde_json::json!({
         "coordinator": address, "name": name, "role": role, "file": file, "started": is_started,
     });
     settings.output.print(&json, || {
         let next =
             if is_started { format!("{AGENT} is running.") } else { format!("Next: {next}") };
-        format!(
-            "Joined {address} as `{name}` ({role}). The token is in {}.\n{next}",
-            file.display()
-        )
+        let file = file.display();
+        format!("Joined {address} as `{name}` ({role}). The token is in {file}.\n{next}")
     })?;
     Ok(Exit::Done)
 }

@@ -1,38 +1,33 @@
-//! The command line. Each command has a module, with its arguments and a `run`.
+//! The command line. A command's module has its arguments and the function that runs it.
 
 mod agent;
 mod backup;
 mod baseline;
 mod best;
-mod cancel;
-mod completions;
 mod coordinator;
 mod dashboard;
-mod delete;
 mod device;
 mod devices;
 mod diff;
 mod doctor;
 mod embedded;
 mod export;
+mod help;
 mod history;
 mod init;
+mod job;
 mod jobs;
 mod join;
 mod logs;
-mod man_pages;
 mod new;
 mod reduce;
 mod repro;
 mod restore;
 mod results;
-mod retry;
-mod status;
 mod store;
 mod submit;
 mod sweep;
 mod token;
-mod wait;
 mod worker;
 
 use std::time::Duration;
@@ -72,15 +67,15 @@ enum Command {
     /// List jobs, newest first
     Jobs(jobs::Args),
     /// Show a job's progress, or its winners, or its matrix of tests
-    Status(status::Args),
+    Status(job::Args),
     /// Follow a job to its end, resuming it if it was paused
-    Wait(wait::Args),
+    Wait(job::WaitArgs),
     /// Stop a job for good. Its results stay
-    Cancel(cancel::Args),
+    Cancel(job::Args),
     /// Remove a finished job for good, with its results and files
-    Delete(delete::Args),
+    Delete(job::Args),
     /// Run a job again, keeping what passed
-    Retry(retry::Args),
+    Retry(job::RetryArgs),
     /// List a job's trials
     Results(results::Args),
     /// Show each attempt at a job's trials that failed or printed something
@@ -125,9 +120,9 @@ enum Command {
     /// Offer this host's devices to a coordinator
     Agent(agent::Args),
     /// Print a shell's completion script
-    Completions(completions::Args),
+    Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
-    ManPages(man_pages::Args),
+    ManPages { folder: std::path::PathBuf },
     #[command(hide = true)]
     AskReducer(reduce::AskArgs),
     #[command(hide = true)]
@@ -161,12 +156,12 @@ impl Command {
             Self::Devices => devices::run(&settings).await,
             Self::Device(args) => device::run(&settings, args).await,
             Self::Jobs(args) => jobs::run(&settings, args).await,
-            Self::Status(args) => status::run(&settings, args).await,
-            Self::Wait(args) => wait::run(&settings, args).await,
-            Self::Cancel(args) => cancel::run(&settings, args).await,
-            Self::Delete(args) => delete::run(&settings, args).await,
+            Self::Status(args) => job::status(&settings, args).await,
+            Self::Wait(args) => job::wait(&settings, args).await,
+            Self::Cancel(args) => job::cancel(&settings, args).await,
+            Self::Delete(args) => job::delete(&settings, args).await,
             Self::Store(command) => store::run(&settings, command).await,
-            Self::Retry(args) => retry::run(&settings, args).await,
+            Self::Retry(args) => job::retry(&settings, args).await,
             Self::Results(args) => results::run(&settings, args).await,
             Self::Logs(args) => logs::run(&settings, args).await,
             Self::Export(args) => export::run(&settings, args).await,
@@ -187,8 +182,8 @@ impl Command {
             Self::Restore(args) => restore::run(&settings, args),
             Self::Coordinator(args) => coordinator::run(settings, args).await,
             Self::Agent(args) => agent::run(settings, args).await,
-            Self::Completions(args) => completions::run(CommandLine::command(), args),
-            Self::ManPages(args) => man_pages::run(CommandLine::command(), args),
+            Self::Completions { shell } => help::completions(CommandLine::command(), shell),
+            Self::ManPages { folder } => help::man_pages(CommandLine::command(), &folder),
             Self::Embedded => embedded::run(settings).await,
             Self::Worker(args) => worker::run(args),
         }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use farm_client::disk::has_extension;
 use farm_client::{RenderedNight, gather};
 use farm_model::text::date;
 use farm_model::{Sweep, SweepAction, SweepProblem, SweepRun};
@@ -183,10 +184,9 @@ fn print_night(
     file: Option<&Path>,
 ) -> Result<(), Error> {
     if let Some(file) = file {
-        let ending = file.extension().unwrap_or_default();
-        let is_html = ["html", "htm"].iter().any(|html| ending.eq_ignore_ascii_case(html));
-        std::fs::write(file, if is_html { &night.html } else { &night.markdown })
-            .map_err(at(file))?;
+        let is_html = has_extension(file, &["html", "htm"]);
+        let report = if is_html { &night.html } else { &night.markdown };
+        std::fs::write(file, report).map_err(at(file))?;
     }
     settings.output.print(&night.run, || night.markdown.trim_end().into())
 }

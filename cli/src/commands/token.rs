@@ -74,18 +74,14 @@ pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
                     format!("{}{}", token.role, if token.drivers { ", drivers" } else { "" });
                 vec![name, role, state(token).into(), date(token.created_at), expires]
             };
-            settings.output.print(&Vec::from_iter(tokens.iter().map(json)), || {
-                terminal::table(
-                    &["NAME", "ROLE", "STATE", "CREATED", "EXPIRES"],
-                    tokens.iter().map(row),
-                )
-            })?;
+            let header = ["NAME", "ROLE", "STATE", "CREATED", "EXPIRES"];
+            let json: Vec<_> = tokens.iter().map(json).collect();
+            settings.output.print(&json, || terminal::table(&header, tokens.iter().map(row)))?;
         }
         Command::Revoke { name } => {
             let token = client.revoke_token(name).await?;
-            settings
-                .output
-                .print(&json(&token), || format!("the token `{}` is revoked", token.name))?;
+            let text = || format!("the token `{}` is revoked", token.name);
+            settings.output.print(&json(&token), text)?;
         }
     }
     Ok(Exit::Done)

@@ -56,10 +56,8 @@ pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String
     let mut table = comfy_table::Table::new();
     let one_line =
         |row: Vec<String>| row.into_iter().map(|cell| plain(&cell).replace(['\n', '\t'], " "));
-    table
-        .load_preset(comfy_table::presets::NOTHING)
-        .set_header(header)
-        .add_rows(rows.map(one_line));
+    table.load_preset(comfy_table::presets::NOTHING);
+    table.set_header(header).add_rows(rows.map(one_line));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }

@@ -21,15 +21,11 @@ pub enum Progress {
 
 impl Progress {
     pub fn new(job: &Job) -> Self {
-        let classes = if job.classes.len() == 1 { "class" } else { "classes" };
-        note(&format!(
-            "job {} ({}) on {} device {classes}",
-            job.id.short(),
-            job.name,
-            job.classes.len()
-        ));
+        let count = job.classes.len();
+        let classes = if count == 1 { "class" } else { "classes" };
+        note(&format!("job {} ({}) on {count} device {classes}", job.id.short(), job.name));
         if !std::io::stderr().is_terminal() {
-            return Self::Lines(vec![(String::new(), Instant::now()); job.classes.len()]);
+            return Self::Lines(vec![(String::new(), Instant::now()); count]);
         }
         let style = ProgressStyle::with_template("{prefix:24!} [{bar:20}] {wide_msg}")
             .expect("the template is valid");
@@ -57,12 +53,9 @@ impl Progress {
                         || class.state == JobState::Running && at.elapsed() >= LOG_EVERY
                     {
                         (*last, *at) = (class.note.to_string(), Instant::now());
-                        note(&format!(
-                            "[{:>4}s] {}: {}",
-                            class.elapsed_ms / 1000,
-                            class.short_label(),
-                            progress_line(class)
-                        ));
+                        let seconds = class.elapsed_ms / 1000;
+                        let label = class.short_label();
+                        note(&format!("[{seconds:>4}s] {label}: {}", progress_line(class)));
                     }
                 }
             }

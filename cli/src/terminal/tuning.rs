@@ -18,11 +18,9 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
     let mut lines = vec![format!("trials: {}", statuses(class))];
     let failures = winner::failures(class);
     lines.extend(failures.iter().map(|line| format!("  {line}")));
-    lines.extend(
-        failures
-            .first()
-            .map(|_| format!("  `farm logs {}` has each one's full output", job.id.short())),
-    );
+    if !failures.is_empty() {
+        lines.push(format!("  `farm logs {}` has each one's full output", job.id.short()));
+    }
     lines.extend(winner::remarks(class).map(|remark| format!("note: {remark}")));
     lines.extend(failure(class).map(|why| format!("FAILED: {why}")));
     lines.extend(current_note(job, class).map(ToString::to_string));
@@ -43,11 +41,9 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
 }
 
 fn library_report(class: &ClassReport, report: &LibraryReport) -> Vec<String> {
-    let titled = |columns: [&str; 6], rows: Vec<Vec<String>>| {
+    let titled = |columns: [&str; 6], rows| {
         let header = columns.map(str::to_uppercase);
-        (!rows.is_empty()).then(|| {
-            format!("\n{}", table(&header.each_ref().map(String::as_str), rows.into_iter()))
-        })
+        table_unless_empty("\n", &header.each_ref().map(String::as_str), rows)
     };
     let families = report.families.iter().map(|family| library::family_row(class, family));
     let dropped = class.shapes().iter().flat_map(|shape| {
@@ -71,11 +67,8 @@ fn shape_report(class: &ClassReport, shape: &ShapeReport) -> Option<String> {
         (!shape.problem.is_empty()).then(|| format!("problem: {}", describe(&shape.problem)));
     let coverage = winner::coverage(shape)
         .map(|coverage| format!("{coverage}, with {}", winner::cache_state(class)));
-    let lines = problem
-        .into_iter()
-        .chain(coverage)
-        .chain(dropped)
-        .chain(standing.as_ref().map(standing_report));
+    let standing = standing.as_ref().map(standing_report);
+    let lines = problem.into_iter().chain(coverage).chain(dropped).chain(standing);
     Some(lines.map(|line| format!("\n{line}")).collect())
 }
 
@@ -83,13 +76,10 @@ fn standing_report(standing: &Standing) -> String {
     let title = standing.title();
     let verification = standing.verification();
     let best = format!("{title} ({verification}): {}", speed(standing.best));
-    let trade_off = match standing.trade_off() {
-        rows if rows.is_empty() => String::new(),
-        rows => format!(
-            "\n\nnone beat these in both time and energy:\n{}",
-            table(&["TIME", "ENERGY", "CONFIGURATION"], rows.into_iter())
-        ),
-    };
+    let title = "\n\nnone beat these in both time and energy:\n";
+    let trade_off =
+        table_unless_empty(title, &["TIME", "ENERGY", "CONFIGURATION"], standing.trade_off())
+            .unwrap_or_default();
     if !standing.has_winner {
         return format!("{best}, with {}{trade_off}", describe(&standing.best.parameters));
     }
@@ -107,17 +97,14 @@ fn standing_report(standing: &Standing) -> String {
     let caveats = standing.caveats().into_iter().map(|caveat| format!("note: {caveat}"));
     let caveat: String = caveats.chain(standing.checks()).map(|line| format!("\n{line}")).collect();
     let header = ["", "MEDIAN", "SPREAD", "GFLOPS", "CONFIGURATION"];
-    let steps = match standing.steps() {
-        steps if steps.is_empty() => String::new(),
-        steps => format!(
-            "\n\n{}",
-            table(&["STEP", "NAME", "LAUNCHES", "TIME", "SHARE"], steps.into_iter())
-        ),
-    };
-    format!(
-        "{best}{gain}{ties}{caveat}\n{}{steps}{trade_off}",
-        table(&header, standing.short_list().map(row))
-    )
+    let finalists = table(&header, standing.short_list().map(row));
+    let header = ["STEP", "NAME", "LAUNCHES", "TIME", "SHARE"];
+    let steps = table_unless_empty("\n\n", &header, standing.steps()).unwrap_or_default();
+    format!("{best}{gain}{ties}{caveat}\n{finalists}{steps}{trade_off}")
+}
+
+fn table_unless_empty(lead: &str, header: &[&str], rows: Vec<Vec<String>>) -> Option<String> {
+    (!rows.is_empty()).then(|| format!("{lead}{}", table(header, rows.into_iter())))
 }
 
 fn row(finalist: &Finalist) -> Vec<String> {

@@ -28,9 +28,8 @@ impl Client {
     }
 
     pub async fn tokens(&self) -> Result<Vec<Token>, Error> {
-        decode(
-            self.access_api().list_tokens(ListTokensRequest {}).await?.map(|answer| answer.tokens),
-        )
+        let answer = self.access_api().list_tokens(ListTokensRequest {}).await?;
+        decode(answer.map(|answer| answer.tokens))
     }
 
     pub async fn revoke_token(&self, name: String) -> Result<Token, Error> {

@@ -18,11 +18,8 @@ impl Client {
         loop {
             let answer = self.farm_api().list_hosts(ListHostsRequest {}).await?;
             let mut hosts: Vec<Host> = decode(answer.map(|answer| answer.hosts))?;
-            if !self.is_embedded() {
-                return Ok(hosts);
-            }
-            hosts.retain(|host| host.connected);
-            if !hosts.is_empty() {
+            hosts.retain(|host| host.connected || !self.is_embedded());
+            if !hosts.is_empty() || !self.is_embedded() {
                 return Ok(hosts);
             }
             tokio::time::sleep(POLL_HOSTS_EVERY).await;

@@ -29,12 +29,8 @@ fn chunks_in(path: &Path) -> Option<impl Stream<Item = Chunk> + Send + use<>> {
     let file = File::open(path).ok()?;
     Some(tokio_stream::iter(std::iter::from_fn(move || {
         let mut data = Vec::new();
-        (&file)
-            .take(CHUNK_BYTES as u64)
-            .read_to_end(&mut data)
-            .ok()
-            .filter(|bytes| *bytes > 0)
-            .map(|_| Chunk { data })
+        let bytes = (&file).take(CHUNK_BYTES as u64).read_to_end(&mut data).ok()?;
+        (bytes > 0).then_some(Chunk { data })
     })))
 }
 
@@ -45,11 +41,8 @@ impl Client {
             arrays.iter().map(|array| &array.digest).chain(files.iter().map(|file| &file.digest));
         let mut missing: BTreeSet<_> = digests.map(Digest::to_string).collect();
         if !missing.is_empty() {
-            match self
-                .farm_api()
-                .find_missing_blobs(Blobs { digests: missing.iter().cloned().collect() })
-                .await
-            {
+            let request = Blobs { digests: missing.iter().cloned().collect() };
+            match self.farm_api().find_missing_blobs(request).await {
                 Err(older) if older.code() == tonic::Code::Unimplemented => {}
                 answer => missing = answer?.into_inner().digests.into_iter().collect(),
             }

@@ -25,12 +25,8 @@ impl Client {
     }
 
     pub async fn sweeps(&self) -> Result<Vec<Sweep>, Error> {
-        decode(
-            self.sweeps_api()
-                .list_sweeps(api::ListSweepsRequest {})
-                .await?
-                .map(|answer| answer.sweeps),
-        )
+        let answer = self.sweeps_api().list_sweeps(api::ListSweepsRequest {}).await?;
+        decode(answer.map(|answer| answer.sweeps))
     }
 
     pub async fn control_sweep(&self, name: String, action: SweepAction) -> Result<Sweep, Error> {
@@ -64,12 +60,8 @@ impl Client {
         names: Vec<String>,
         note: Option<String>,
     ) -> Result<Vec<SweepProblem>, Error> {
-        let request = api::AcceptRequest {
-            sweep,
-            names,
-            undo: note.is_none(),
-            note: note.unwrap_or_default(),
-        };
+        let undo = note.is_none();
+        let request = api::AcceptRequest { sweep, names, undo, note: note.unwrap_or_default() };
         decode(self.sweeps_api().accept_problems(request).await?.map(|answer| answer.problems))
     }
 

@@ -11,7 +11,6 @@ mod start_record;
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::pin::pin;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -78,10 +77,8 @@ async fn start_or_connect(
         lock.lock_shared().and_then(|()| starting.lock()).map(|()| (lock, starting))
     });
     let (lock, starting) = locked.await.map_err(io::Error::from)??;
-    let endpoint = folder
-        .endpoint()?
-        .http2_keep_alive_interval(ANSWER_WITHIN)
-        .keep_alive_timeout(ANSWER_WITHIN);
+    let endpoint = folder.endpoint()?.http2_keep_alive_interval(ANSWER_WITHIN);
+    let endpoint = endpoint.keep_alive_timeout(ANSWER_WITHIN);
     let Ok(channel) = endpoint.connect().await else {
         let channel = wait_for_start(folder, &endpoint, spawn(folder, location, program)?).await?;
         return Ok((connection(channel, None), lock));
@@ -111,17 +108,14 @@ pub(crate) async fn join(
     on_notice: &OnNotice,
 ) -> Result<(Connection, KeepAlive), Error> {
     let folder = EmbeddedFolder::open()?;
-    let (connection, lock) = {
-        let mut joined = pin!(start_or_connect(&folder, location, program, on_notice));
-        match timeout(SAY_WAITING_AFTER, &mut joined).await {
-            Ok(joined) => joined?,
-            Err(_) => {
-                on_notice(Notice::WaitingForEmbedded(
-                    StartRecord::read(&folder).map(|record| record.pid),
-                ));
-                joined.await?
-            }
-        }
+    let say_waiting = async {
+        tokio::time::sleep(SAY_WAITING_AFTER).await;
+        on_notice(Notice::WaitingForEmbedded(StartRecord::read(&folder).map(|record| record.pid)));
+        std::future::pending().await
+    };
+    let (connection, lock) = tokio::select! {
+        joined = start_or_connect(&folder, location, program, on_notice) => joined?,
+        never = say_waiting => never,
     };
     Ok((connection, KeepAlive { _lock: lock, _folder: folder }))
 }

@@ -34,11 +34,8 @@ impl StartRecord {
             Some(((*name).to_owned(), env::var(name).ok().filter(|value| !value.is_empty())?))
         };
         let config = Digest::of(location.config.as_ref().map_or("", |config| config.text.trim()));
-        Self {
-            pid: std::process::id(),
-            config,
-            variables: VARIABLES.iter().filter_map(value).collect(),
-        }
+        let variables = VARIABLES.iter().filter_map(value).collect();
+        Self { pid: std::process::id(), config, variables }
     }
 
     pub fn write(&self, folder: &EmbeddedFolder) -> io::Result<()> {
@@ -50,9 +47,8 @@ impl StartRecord {
     }
 
     pub(super) fn differences(&self, other: &Self) -> Vec<&'static str> {
-        let variables = VARIABLES
-            .into_iter()
-            .filter(|name| self.variables.get(*name) != other.variables.get(*name));
+        let differs = |name: &&str| self.variables.get(*name) != other.variables.get(*name);
+        let variables = VARIABLES.into_iter().filter(differs);
         (self.config != other.config).then_some("config").into_iter().chain(variables).collect()
     }
 }

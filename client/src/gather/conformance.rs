@@ -76,12 +76,11 @@ fn baseline_files(
             false => files.push(baseline_file(path, BaselineKind::Fails)?),
         }
     }
-    for (paths, kind) in
-        [(&options.skips, BaselineKind::Skips), (&options.flakes, BaselineKind::Flakes)]
-    {
-        for path in paths {
-            files.push(baseline_file(path, kind)?);
-        }
+    for path in &options.skips {
+        files.push(baseline_file(path, BaselineKind::Skips)?);
+    }
+    for path in &options.flakes {
+        files.push(baseline_file(path, BaselineKind::Flakes)?);
     }
     Ok(files)
 }
@@ -89,8 +88,7 @@ fn baseline_files(
 /// A file that holds for every device.
 pub fn baseline_file(path: &Path, kind: BaselineKind) -> Result<BaselineFile, Error> {
     let name = path.display().to_string();
-    let text = read_text(path)?;
-    Ok(BaselineFile { name, kind, scope: String::new(), text })
+    Ok(BaselineFile { name, kind, scope: String::new(), text: read_text(path)? })
 }
 
 /// A folder's files, whose names say what they list and for which devices.

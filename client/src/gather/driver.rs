@@ -10,9 +10,10 @@ use std::sync::Arc;
 use farm_model::{BuildFile, Digest, DriverBuild};
 use tempfile::TempDir;
 
-use crate::disk::read_text;
+use crate::disk::{has_extension, read_text};
 use crate::error::Error;
 
+const MAX_FILES: usize = DriverBuild::MAX_FILES;
 const ENVIRONMENT: &str = "driver.env";
 
 /// A file to upload as it is.
@@ -25,12 +26,8 @@ pub struct PlainFile {
 
 /// What reports call a build: the end of its path as it was typed.
 pub fn name_of(path: &Path) -> String {
-    let typed = path
-        .components()
-        .filter(|part| *part != Component::CurDir)
-        .collect::<PathBuf>()
-        .display()
-        .to_string();
+    let typed: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+    let typed = typed.to_string_lossy();
     let name: String = typed.chars().skip(typed.chars().count().saturating_sub(60)).collect();
     if ["", "..", DriverBuild::INSTALLED].contains(&&*name) { format!("./{name}") } else { name }
 }
@@ -42,11 +39,8 @@ pub fn driver(path: &Path) -> Result<(DriverBuild, Vec<PlainFile>), Error> {
     let unpacked = (!is_folder).then(|| unpack(path).map(Arc::new)).transpose();
     let unpacked = unpacked
         .map_err(|error| refusal(format!("it cannot be unpacked as a .tar or .tar.gz: {error}")))?;
-    let root = unpacked
-        .as_ref()
-        .map_or(path, |folder| folder.path())
-        .canonicalize()
-        .map_err(Error::at(path))?;
+    let root = unpacked.as_ref().map_or(path, |folder| folder.path());
+    let root = root.canonicalize().map_err(Error::at(path))?;
     let mut found = BTreeMap::new();
     walk(&root, &mut vec![root.clone()], "", &mut found)
         .map_err(|error| refusal(error.to_string()))?;
@@ -74,21 +68,14 @@ pub fn driver(path: &Path) -> Result<(DriverBuild, Vec<PlainFile>), Error> {
         });
     }
     build.check().map_err(refusal)?;
-    Ok((
-        build,
-        digests
-            .into_iter()
-            .map(|(path, digest)| PlainFile { path, digest, _folder: unpacked.clone() })
-            .collect(),
-    ))
+    let file = |(path, digest)| PlainFile { path, digest, _folder: unpacked.clone() };
+    Ok((build, digests.into_iter().map(file).collect()))
 }
 
 fn unpack(path: &Path) -> io::Result<TempDir> {
     let file = File::open(path)?;
     let folder = TempDir::new()?;
-    let is_packed = path
-        .extension()
-        .is_some_and(|ending| ["gz", "tgz"].iter().any(|known| ending.eq_ignore_ascii_case(known)));
+    let is_packed = has_extension(path, &["gz", "tgz"]);
     let stream: Box<dyn Read> =
         if is_packed { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
     let mut bytes = 0_u64;
@@ -98,19 +85,15 @@ fn unpack(path: &Path) -> io::Result<TempDir> {
             if count == 0 { io::Error::other("it does not start like one") } else { error }
         })?;
         bytes = bytes.saturating_add(entry.size());
-        if bytes > DriverBuild::MAX_BYTES || count > 2 * DriverBuild::MAX_FILES {
-            return Err(io::Error::other(format!(
-                "it is past the limit of {} files, or of 4 GiB",
-                DriverBuild::MAX_FILES
-            )));
+        if bytes > DriverBuild::MAX_BYTES || count > 2 * MAX_FILES {
+            let cause = format!("it is past the limit of {MAX_FILES} files, or of 4 GiB");
+            return Err(io::Error::other(cause));
         }
         let name = entry.path()?.into_owned();
         // `unpack_in` also refuses to write through a link that leads out.
         if name.is_absolute() || !entry.unpack_in(folder.path())? {
-            return Err(io::Error::other(format!(
-                "`{}` lies outside of its folder",
-                name.display()
-            )));
+            let cause = format!("`{}` lies outside of its folder", name.display());
+            return Err(io::Error::other(cause));
         }
     }
     Ok(folder)
@@ -140,11 +123,9 @@ fn walk(
         } else if real.is_file() {
             found.insert(name, real);
         }
-        if found.len() > DriverBuild::MAX_FILES {
-            return Err(io::Error::other(format!(
-                "it is past the limit of {} files and folders",
-                DriverBuild::MAX_FILES
-            )));
+        if found.len() > MAX_FILES {
+            let cause = format!("it is past the limit of {MAX_FILES} files and folders");
+            return Err(io::Error::other(cause));
         }
     }
     if way.len() == 1 {
@@ -159,11 +140,12 @@ fn text_of(path: &Path) -> Result<String, String> {
 
 /// The file that the build's `.icd` file names. It is never one that the host has installed.
 fn library(root: &Path, found: &BTreeMap<String, PathBuf>) -> Result<String, String> {
-    let icds: BTreeMap<_, _> = found
-        .iter()
-        .filter(|(name, _)| name.ends_with(".icd"))
-        .map(|(name, real)| (real, name))
-        .collect();
+    // By real path, so that a file counts once however many links lead to it.
+    let files_where = |fits: &dyn Fn(&str, &PathBuf) -> bool| -> BTreeMap<_, _> {
+        let fitting = found.iter().filter(|(name, real)| fits(name, real));
+        fitting.map(|(name, real)| (real, name)).collect()
+    };
+    let icds = files_where(&|name, _| name.ends_with(".icd"));
     let [(icd, icd_name)] = Vec::from_iter(icds.clone())[..] else {
         let names: String = icds.values().take(5).map(|name| format!(", {name}")).collect();
         return Err(format!(
@@ -174,27 +156,16 @@ fn library(root: &Path, found: &BTreeMap<String, PathBuf>) -> Result<String, Str
     let text = text_of(icd)?;
     let written = Path::new(text.trim().lines().next().unwrap_or_default().trim());
     let beside = icd.parent().unwrap_or(root).join(written).canonicalize().ok();
-    let mut fitting: BTreeMap<_, _> = found
-        .iter()
-        .filter(|(_, real)| Some(*real) == beside.as_ref())
-        .map(|(name, real)| (real, name))
-        .collect();
+    let mut fitting = files_where(&|_, real| Some(real) == beside.as_ref());
     if fitting.is_empty() {
         // An installed tree names the place that it is meant for, or no folder at all.
-        fitting.extend(
-            found
-                .iter()
-                .filter(|(name, _)| Path::new(name).file_name() == written.file_name())
-                .map(|(name, real)| (real, name)),
-        );
+        fitting = files_where(&|name, _| Path::new(name).file_name() == written.file_name());
     }
+    let named = format!("`{icd_name}` names `{}`", written.display());
     match Vec::from_iter(fitting.into_values())[..] {
         [name] => Ok(name.clone()),
-        [] => Err(format!("`{icd_name}` names `{}`, which is not in the build", written.display())),
-        _ => Err(format!(
-            "`{icd_name}` names `{}`, and several files have that name; give its path from there",
-            written.display()
-        )),
+        [] => Err(format!("{named}, which is not in the build")),
+        _ => Err(format!("{named}, and several files have that name; give its path from there")),
     }
 }
 

@@ -71,15 +71,11 @@ impl PreparedJob {
             ..JobRequest::new(task)
         };
         let mut builds = options.drivers;
-        match options.against {
-            Some(path) if path.as_os_str() == DriverBuild::INSTALLED => {
-                request.against = DriverBuild::INSTALLED.into();
-            }
-            Some(path) => {
-                request.against = driver::name_of(&path);
-                builds.insert(0, path);
-            }
-            None => {}
+        if let Some(path) = options.against {
+            let is_build = path.as_os_str() != DriverBuild::INSTALLED;
+            request.against =
+                if is_build { driver::name_of(&path) } else { DriverBuild::INSTALLED.into() };
+            builds.splice(..0, is_build.then_some(path));
         }
         let mut files = Vec::new();
         for path in &builds {

@@ -56,25 +56,20 @@ pub fn sweep(path: &Path, on_notice: &OnNotice) -> Result<PreparedSweep, Error> 
     let or = |value: &Option<Spanned<String>>, default: &str| {
         value.as_ref().map_or(default, |given| given.get_ref().trim()).to_owned()
     };
-    let deadline =
-        file.deadline.as_ref().map(|time| parse_milliseconds(time.get_ref())).transpose();
+    let deadline = file.deadline.as_ref().map(|time| parse_milliseconds(time.get_ref()));
+    let deadline = deadline.transpose().map_err(|cause| wrong(&file.deadline, cause))?;
     let mut sweep = Sweep {
         name: or(&file.name, &path.file_stem().unwrap_or_default().to_string_lossy()),
         schedule: or(&file.schedule, ""),
         time_zone: or(&file.time_zone, "UTC"),
-        deadline_ms: deadline
-            .map_err(|cause| wrong(&file.deadline, cause))?
-            .unwrap_or(DEFAULT_DEADLINE_MS),
+        deadline_ms: deadline.unwrap_or(DEFAULT_DEADLINE_MS),
         webhook: file.webhook.trim().into(),
         webhook_format: or(&file.webhook_format, ""),
         ..Sweep::default()
     };
     if !Sweep::is_name(&sweep.name) {
-        return Err(wrong(
-            &file.name,
-            "a sweep's `name` is up to 64 letters, digits, `-` and `_`".into(),
-        )
-        .into());
+        let cause = "a sweep's `name` is up to 64 letters, digits, `-` and `_`";
+        return Err(wrong(&file.name, cause.into()).into());
     }
     WebhookFormat::named(&sweep.webhook_format)
         .map_err(|cause| wrong(&file.webhook_format, cause))?;
@@ -95,12 +90,8 @@ pub fn sweep(path: &Path, on_notice: &OnNotice) -> Result<PreparedSweep, Error> 
             let submission = submission(section, job, file.on.as_ref(), document, folder)?;
             let prepared =
                 submission.prepare(on_notice).map_err(|error| here(error.to_string()))?;
-            let name = job
-                .get_ref()
-                .get("name")
-                .and_then(Value::as_str)
-                .map(str::trim)
-                .filter(|name| !name.is_empty());
+            let name = job.get_ref().get("name").and_then(Value::as_str);
+            let name = name.map(str::trim).filter(|name| !name.is_empty());
             let name = name.ok_or_else(|| here("each job needs a `name`".into()))?.to_owned();
             if sweep.entries.iter().any(|entry| entry.name == name) {
                 return Err(here(format!("two jobs are named `{name}`")).into());

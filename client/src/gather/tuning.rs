@@ -7,7 +7,7 @@ use farm_spec::bundle::{self, Files, Gathered};
 use farm_spec::{Spec, t1};
 
 use super::job::{JobOptions, PreparedJob};
-use crate::disk::{Disk, read_text};
+use crate::disk::{Disk, has_extension, read_text};
 use crate::error::Error;
 
 /// `path` is a TOML spec, or a T1 problem file ending in `.json`.
@@ -23,16 +23,13 @@ pub fn tuning_of_text(
     mut search: SearchOptions,
     job: JobOptions,
 ) -> Result<PreparedJob, Error> {
-    let Gathered { bundle, arrays } =
-        match path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
-            true => t1::gather(path, &text, files, &mut search)?,
-            false => bundle::gather(path, text, files)?,
-        };
+    let Gathered { bundle, arrays } = match has_extension(path, &["json"]) {
+        true => t1::gather(path, &text, files, &mut search)?,
+        false => bundle::gather(path, text, files)?,
+    };
     let spec = Spec::compile(&bundle, &DeviceInfo::default(), &search.constraints, None)?;
     search.fixed.iter().try_for_each(|values| spec.check_names(values))?;
-    search.objective = spec
-        .objective(&search.objective)?
-        .map(|objective| objective.to_string())
-        .unwrap_or_default();
+    let objective = spec.objective(&search.objective)?;
+    search.objective = objective.map(|objective| objective.to_string()).unwrap_or_default();
     PreparedJob::new(Task::Tune(bundle), arrays, search, job)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use farm_agent::Local;
 use farm_client::disk::read_text;
 use farm_model::selector::Selector;
-use farm_model::{DeviceState, Status};
+use farm_model::{Device, DeviceInfo, DeviceState, Status};
 use farm_report::repro::{BLOBS, FORMAT, MANIFEST, Manifest};
 use farm_spec::SpecError;
 
@@ -42,33 +42,22 @@ pub async fn folder(
     }
 
     let local = Local::survey(settings.agent.clone(), blobs).await?;
-    let (host, original) = (local.host(), &manifest.device);
-    let usable = host
-        .devices
-        .iter()
-        .filter(|device| device.state == DeviceState::Ready && selector.matches(device));
-    let most_alike = usable.min_by_key(|d| {
-        (
-            !d.class.may_serve(&original.class()),
-            d.info.platform != original.platform,
-            d.info.name != original.name,
-        )
+    let host = local.host();
+    let original = &manifest.device;
+    let is_usable =
+        |device: &&Device| device.state == DeviceState::Ready && selector.matches(device);
+    let is_other_class = |device: &Device| !device.class.may_serve(&original.class());
+    let most_alike = host.devices.iter().filter(is_usable).min_by_key(|device| {
+        let info = &device.info;
+        (is_other_class(device), info.platform != original.platform, info.name != original.name)
     });
     let device = most_alike
         .ok_or_else(|| Error::Usage("no working device here matches; see `farm doctor`".into()))?;
-    if !device.class.may_serve(&original.class()) {
-        terminal::note(&format!(
-            "the trial first ran on {}, driver {}",
-            original.name,
-            original.driver_label()
-        ));
+    let in_words = |info: &DeviceInfo| format!("{}, driver {}", info.name, info.driver_label());
+    if is_other_class(device) {
+        terminal::note(&format!("the trial first ran on {}", in_words(original)));
     }
-    terminal::note(&format!(
-        "running on {}: {}, driver {}",
-        device.id,
-        device.info.name,
-        device.info.driver_label()
-    ));
+    terminal::note(&format!("running on {}: {}", device.id, in_words(&device.info)));
 
     if let Some(debugger) = debugger {
         let words = shlex::split(&debugger).unwrap_or_default();

@@ -22,17 +22,14 @@ pub fn exit_of(job: &Job) -> Exit {
     let has_only_skips = tested()
         .filter(|class| class.against != class.class)
         .all(|class| class.counts.keys().all(|status| *status == Status::Skip.to_string()));
+    let has_run_all_tests =
+        |class: &ClassReport| class.tests().is_some() && class.has_run() && is_whole(class);
     match job.state {
         JobState::Succeeded if has_only_skips => Exit::Untestable,
         JobState::Succeeded => Exit::Done,
         JobState::Failed if job.classes.iter().any(has_gone_wrong) => Exit::Unsuccessful,
         // The job only did better than its baseline says.
-        JobState::Failed
-            if tested()
-                .all(|class| class.tests().is_some() && class.has_run() && is_whole(class)) =>
-        {
-            Exit::Done
-        }
+        JobState::Failed if tested().all(has_run_all_tests) => Exit::Done,
         JobState::Failed => Exit::Untestable,
         _ => Exit::StopBisecting,
     }

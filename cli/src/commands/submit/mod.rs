@@ -77,13 +77,13 @@ pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
         let job = job?;
         let exit = follow::unless_detached(settings.output, &client, &job, &flags).await?;
         reports.write(&client, &job.id).await?;
-        Ok(if is_bisecting && exit != Exit::Interrupted {
-            bisect::exit_of(&client.job(&job.id).await?)
-        } else {
-            exit
-        })
+        match is_bisecting && exit != Exit::Interrupted {
+            true => Ok(bisect::exit_of(&client.job(&job.id).await?)),
+            false => Ok(exit),
+        }
     };
-    ended
-        .await
-        .or_else(|error| if is_bisecting { Ok(bisect::exit_after(&error)) } else { Err(error) })
+    match ended.await {
+        Err(error) if is_bisecting => Ok(bisect::exit_after(&error)),
+        ended => ended,
+    }
 }

@@ -35,12 +35,8 @@ impl Reports {
 
     /// CI must not show an earlier run's files for a build that does not even load.
     pub fn write_refusal(&self, cause: &str) -> Result<(), Error> {
-        if let Some(path) = &self.junit {
-            std::fs::write(path, junit_of_refusal(cause)?).map_err(at(path))?;
-        }
-        self.markdown
-            .iter()
-            .try_for_each(|path| std::fs::write(path, markdown_of_refusal(cause)).map_err(at(path)))
+        write_if_named(&self.junit, || junit_of_refusal(cause))?;
+        write_if_named(&self.markdown, || Ok(markdown_of_refusal(cause)))
     }
 
     pub async fn write(&self, client: &Client, job: &JobId) -> Result<(), Error> {
@@ -48,15 +44,15 @@ impl Reports {
             return Ok(());
         }
         let stored = stored::job(client, job, true).await?;
-        if let Some(path) = &self.junit {
-            std::fs::write(path, junit(&stored)?).map_err(at(path))?;
-        }
-        if let Some(path) = &self.markdown {
-            std::fs::write(path, markdown(&stored)).map_err(at(path))?;
-        }
-        if let Some(path) = &self.csv {
-            std::fs::write(path, tests_csv(&stored)?).map_err(at(path))?;
-        }
-        Ok(())
+        write_if_named(&self.junit, || junit(&stored))?;
+        write_if_named(&self.markdown, || Ok(markdown(&stored)))?;
+        write_if_named(&self.csv, || tests_csv(&stored))
     }
+}
+
+fn write_if_named<T: AsRef<[u8]>>(
+    path: &Option<PathBuf>,
+    contents: impl Fn() -> Result<T, farm_report::Error>,
+) -> Result<(), Error> {
+    path.iter().try_for_each(|path| std::fs::write(path, contents()?).map_err(at(path)))
 }
