@@ -1,4 +1,7 @@
-"""tests/e2e/python.rs runs each file in a folder with its own drivers, farm and kernels."""
+"""tests/e2e/python.rs runs each file in a folder with its own drivers, farm and kernels.
+
+Its sandbox gives the run a deadline and default actions for signals, and ends what a test leaves.
+"""
 
 import pytest
 

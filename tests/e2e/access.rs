@@ -4,7 +4,7 @@ use farm_proto::v1::JobName;
 use farm_proto::v1::farm_client::FarmClient;
 use tonic::Code;
 
-use crate::harness::{Cluster, Sandbox, Stream, assert_contains, binary_for, secret_of};
+use crate::harness::{Cluster, FARM, Sandbox, Stream, assert_contains, secret_of};
 
 #[test]
 fn three_hosts_make_a_farm_with_init_and_two_pasted_tokens() {
@@ -30,8 +30,7 @@ fn three_hosts_make_a_farm_with_init_and_two_pasted_tokens() {
 
     let ann = head.run("token create ann --role submitter").exits(0).stdout;
     laptop.write("mail", format!("\u{feff}{}\r\n {}\r\n", &ann[..60], &ann[60..]));
-    let farm = binary_for("join");
-    laptop.run_program(&format!("sh -c '{farm} join < mail'")).exits(0);
+    laptop.run_program(&format!("sh -c '{FARM} join < mail'")).exits(0);
     let job = laptop.json("submit tune shift.toml");
     assert_eq!((&job["owner"], &job["state"]), (&"ann".into(), &"succeeded".into()));
     assert!(!laptop.path("data").exists());

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Sandbox, assert_contains, wait_for};
+use crate::harness::{Cluster, FARM, Sandbox, assert_contains, wait_for};
 
 const SUITE: &str = r#"
 [[test]]
@@ -129,7 +129,7 @@ fn git_bisect_names_the_commit_and_skips_a_build_that_does_not_load() {
     }
     git("bisect start HEAD HEAD~3");
     let check = "submit conformance suite.toml --filter kept --driver build --bisect";
-    let named = git(&format!("bisect run '{}' {check}", crate::harness::binary_for(check)));
+    let named = git(&format!("bisect run '{FARM}' {check}"));
     assert_contains(named.split_once("is the first bad commit").unwrap().1, "change 3");
 
     sandbox.write("build/lib/libfault.so.1", "no library");

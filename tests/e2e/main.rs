@@ -39,6 +39,7 @@ mod reduce;
 mod releases;
 mod repro;
 mod roles;
+mod sandboxes;
 mod saved_work;
 mod services;
 mod slurm;

@@ -12,7 +12,7 @@ use farm_proto::v1::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::harness::{Cluster, Sandbox, Stream, fixture, wait_for};
+use crate::harness::{Cluster, FARM, Sandbox, Stream, fixture, wait_for};
 
 const CUTS: u32 = 200;
 const BLOCK: usize = 512;
@@ -108,8 +108,7 @@ async fn two_hundred_power_cuts_lose_nothing_that_was_acknowledged() {
     let library = std::env::current_exe().unwrap().with_file_name("libfarm_power_cut.so");
     for cut in 0..CUTS {
         fs::create_dir(&disk.0).and_then(|()| disk.keep_all(&sandbox.path("data"))).unwrap();
-        let mut command = sandbox
-            .program(&format!("'{}' coordinator --listen 127.0.0.1:0", env!("CARGO_BIN_EXE_farm")));
+        let mut command = sandbox.program(&format!("'{FARM}' coordinator --listen 127.0.0.1:0"));
         let at: u32 = random.random_range(1..(4 + cut).min(45));
         command
             .env("LD_PRELOAD", &library)

@@ -4,6 +4,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use crate::examples::{project, sandbox};
+use crate::harness::{FARM, PATIENCE};
 
 fn pytest(file: &str) {
     let mut sandbox = sandbox();
@@ -16,7 +17,7 @@ fn pytest(file: &str) {
     let module = std::env::current_exe().unwrap().with_file_name("libfarm_python.so");
     symlink(module, sandbox.path("clfarm/_native.abi3.so")).unwrap();
     let environment = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("python");
-    let command = Path::new(env!("CARGO_BIN_EXE_farm")).parent().unwrap();
+    let command = Path::new(FARM).parent().unwrap();
     let path = format!(
         "{}/bin:{}:{}",
         environment.display(),
@@ -26,9 +27,11 @@ fn pytest(file: &str) {
     sandbox.set_env("PATH", path);
     sandbox.set_env("PYTHONPATH", sandbox.path(""));
     let python = environment.join("bin/python");
+    // The harness ends a run that hangs. Before that, pytest prints where each thread waits.
+    let show_hang = format!("-o faulthandler_timeout={}", PATIENCE.as_secs() / 2);
     sandbox
         .run_program(&format!(
-            "'{}' -m pytest -q -x -p no:cacheprovider tests/{file}",
+            "'{}' -m pytest -q -x -p no:cacheprovider {show_hang} tests/{file}",
             python.display()
         ))
         .exits(0);

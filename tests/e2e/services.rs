@@ -4,7 +4,7 @@ use std::os::unix::net::UnixDatagram;
 
 use rustix::process::Signal;
 
-use crate::harness::{Cluster, PATIENCE, Sandbox, assert_contains, binary_for, signal, wait_for};
+use crate::harness::{Cluster, FARM, PATIENCE, Sandbox, assert_contains, signal, wait_for};
 
 #[test]
 fn services_report_readiness_feed_the_watchdog_and_stop_cleanly() {
@@ -14,8 +14,7 @@ fn services_report_readiness_feed_the_watchdog_and_stop_cleanly() {
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
         sandbox.set_env("NOTIFY_SOCKET", sandbox.path("notify"));
         sandbox.set_env("WATCHDOG_USEC", "400000");
-        let farm = binary_for(command);
-        let line = format!("sh -c 'WATCHDOG_PID=$$ exec {farm} {command}'");
+        let line = format!("sh -c 'WATCHDOG_PID=$$ exec {FARM} {command}'");
         let service = crate::harness::Service::start(sandbox.program(&line));
         let hear = |wanted: &str| {
             wait_for(wanted, || {

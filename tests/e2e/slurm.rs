@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Cluster, Sandbox, Service, assert_contains, binary_for, fixture, wait_for};
+use crate::harness::{Cluster, FARM, Sandbox, Service, assert_contains, fixture, wait_for};
 
 struct Node {
     farm: Cluster,
@@ -19,7 +19,7 @@ impl Node {
         // Slurm takes any two device files for GPUs.
         sandbox.write("gres.conf", "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n");
         sandbox.write("agent.sbatch", include_str!("../../deploy/slurm/farm-agent.sbatch"));
-        sandbox.write_program("bin/farm", &format!("exec '{}' \"$@\"", binary_for("agent")));
+        sandbox.write_program("bin/farm", &format!("exec '{FARM}' \"$@\""));
         sandbox.set_env("PATH", format!("{own}bin:/usr/sbin:/usr/bin:/sbin:/bin"));
         sandbox.set_env("SLURM_CONF", sandbox.path("slurm.conf"));
         // As root, Slurm would set groups, which a user namespace forbids.
@@ -60,13 +60,6 @@ impl Node {
         wait_for("the jobs' end", || {
             self.farm.run_program("squeue -h").stdout.is_empty().then_some(())
         });
-    }
-}
-
-impl Drop for Node {
-    /// Jobs outlive `slurmd`.
-    fn drop(&mut self) {
-        self.cancel_all();
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Sandbox, assert_contains, fixture};
+use crate::harness::{FARM, Sandbox, assert_contains, fixture};
 
 #[test]
 fn a_card_that_another_program_uses_is_noticed_and_its_times_are_not_reused() {
@@ -39,9 +39,8 @@ fn a_kernel_that_waits_for_its_core_is_marked_and_is_not_reused() {
         "taskset -c {core} sh -c 'while [ $((n += 1)) -lt 400000000 ]; do :; done'"
     )));
     let tune = || {
-        let farm = crate::harness::binary_for("submit");
         let job = sandbox.run_program(&format!(
-            "taskset -c {core} '{farm}' submit tune spin.toml --trials 1 --json"
+            "taskset -c {core} '{FARM}' submit tune spin.toml --trials 1 --json"
         ));
         job.exits(0).json()["classes"][0].clone()
     };

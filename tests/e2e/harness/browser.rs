@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tungstenite::WebSocket;
 use tungstenite::stream::MaybeTlsStream;
 
-use super::cluster::{children_of, free_address, signal};
+use super::cluster::free_address;
 use super::{PATIENCE, Sandbox, Service, wait_for};
 
 pub const TAB: &str = "\u{e004}";
@@ -24,7 +24,7 @@ pub struct Browser {
     make: Make,
     socket: WebSocket<MaybeTlsStream<TcpStream>>,
     context: Value,
-    process: Service,
+    _process: Service,
 }
 
 impl Browser {
@@ -47,7 +47,7 @@ impl Browser {
         if let MaybeTlsStream::Plain(stream) = socket.get_ref() {
             stream.set_read_timeout(Some(PATIENCE)).unwrap();
         }
-        let mut browser = Self { make, socket, context: Value::Null, process };
+        let mut browser = Self { make, socket, context: Value::Null, _process: process };
         let mut flags = vec![
             "--headless",
             "--disable-gpu",
@@ -181,10 +181,6 @@ impl Drop for Browser {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("--- the page had:\n{:?}", self.try_eval("document.body.innerText"));
-        }
-        // Chromium is its driver's child, and would outlive it.
-        for child in children_of(self.process.pid()) {
-            signal(child, rustix::process::Signal::KILL);
         }
     }
 }

@@ -21,8 +21,6 @@ pub struct Service {
     child: Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
-    /// Another process, which ends right after this one.
-    pub(super) companion: Option<Box<Service>>,
 }
 
 impl Service {
@@ -34,7 +32,7 @@ impl Service {
             .stderr(stderr.reopen().unwrap());
         let child =
             command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}; see .ci/run"));
-        Self { child, stdout, stderr, companion: None }
+        Self { child, stdout, stderr }
     }
 
     pub fn pid(&self) -> u32 {

@@ -1,21 +1,23 @@
 //! A sandbox for each test, and the processes that it starts.
 
 pub mod browser;
-mod builds;
 mod cluster;
 mod output;
+mod reaper;
 mod relay;
 mod sandbox;
 mod stream;
 
 use std::time::{Duration, Instant};
 
-pub use self::builds::binary_for;
 pub use self::cluster::{Cluster, Service, children_of, is_alive, secret_of, signal};
 pub use self::output::{Output, by_parameter, statuses};
+pub use self::reaper::Reaper;
 pub use self::relay::Relay;
 pub use self::sandbox::{Sandbox, fixture};
 pub use self::stream::Stream;
+
+pub const FARM: &str = env!("CARGO_BIN_EXE_farm");
 
 /// Only there to turn a hang into a failure, so it is far beyond what any test needs.
 pub const PATIENCE: Duration = Duration::from_secs(240);

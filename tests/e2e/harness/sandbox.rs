@@ -10,10 +10,11 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::builds::embedded_farm_for;
-use super::{Output, Service, binary_for, wait_for};
+use super::{FARM, Output, PATIENCE, Reaper, Service, wait_for};
 
 pub struct Sandbox {
+    /// Comes first, so that the processes end before their folder is deleted.
+    reaper: Reaper,
     folder: TempDir,
     env: Vec<(String, OsString)>,
     /// A command that every `farm` is started through, such as `nsenter`.
@@ -31,8 +32,12 @@ fn fault_driver() -> String {
 
 impl Sandbox {
     pub fn without_drivers() -> Self {
-        let sandbox =
-            Self { folder: TempDir::new().unwrap(), env: Vec::new(), wrapper: Vec::new() };
+        let sandbox = Self {
+            reaper: Reaper::start(4 * PATIENCE),
+            folder: TempDir::new().unwrap(),
+            env: Vec::new(),
+            wrapper: Vec::new(),
+        };
         fs::create_dir(sandbox.path("vendors")).unwrap();
         fs::create_dir(sandbox.path("faults")).unwrap();
         sandbox.write("config.toml", "");
@@ -223,26 +228,13 @@ impl Sandbox {
         // Shared by all tests, which mostly build the same few kernels.
         command.env("POCL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("pocl"));
         command.envs(self.env.iter().cloned());
+        self.reaper.adopt(&mut command);
         command
     }
 
     /// `farm` with these arguments, which are split as a shell would.
     pub fn start(&self, arguments: &str) -> Service {
-        let is_embedded = self.env.iter().all(|(name, _)| name != "FARM_COORDINATOR");
-        let embedded_farm = embedded_farm_for(arguments).filter(|_| is_embedded).map(|line| {
-            let mut keeper = Service::start(self.program(&line));
-            // It ends at once where the sandbox has joined a farm.
-            wait_for("the embedded farm", || {
-                let printed = keeper.printed();
-                let is_up = (printed.stdout + &printed.stderr).contains("dashboard at");
-                (is_up || keeper.has_ended()).then_some(())
-            });
-            Box::new(keeper)
-        });
-        let line = format!("'{}' {arguments}", binary_for(arguments));
-        let mut service = Service::start(self.program(&line));
-        service.companion = embedded_farm;
-        service
+        Service::start(self.program(&format!("'{FARM}' {arguments}")))
     }
 
     pub fn run(&self, arguments: &str) -> Output {
