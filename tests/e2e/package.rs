@@ -1,13 +1,13 @@
 //! The Debian package, unpacked outside the checkout.
 
-use crate::harness::{Sandbox, assert_contains};
+use crate::harness::{FARM, Sandbox, assert_contains};
 
 #[test]
 fn package_holds_sound_units_its_manual_and_a_farm_that_tunes() {
     let sandbox = Sandbox::with_stock_pocl();
-    let (checkout, farm) = (concat!(env!("CARGO_MANIFEST_DIR"), "/.."), env!("CARGO_BIN_EXE_farm"));
+    let checkout = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
     let package = sandbox
-        .run_program(&format!("'{checkout}/scripts/package' '{farm}' test.deb"))
+        .run_program(&format!("'{checkout}/scripts/package' '{FARM}' test.deb"))
         .exits(0)
         .stdout;
     let package = package.trim();
@@ -17,7 +17,11 @@ fn package_holds_sound_units_its_manual_and_a_farm_that_tunes() {
     );
     sandbox.run_program(&format!("lintian --fail-on error '{package}'")).exits(0);
     sandbox.run_program(&format!("dpkg-deb -x '{package}' root")).exits(0);
-    for file in ["man/man1/farm-submit-tune-xgemm.1.gz", "bash-completion/completions/farm"] {
+    for file in [
+        "man/man1/farm-submit-tune-xgemm.1.gz",
+        "bash-completion/completions/farm",
+        "doc/farm/CHANGELOG.md",
+    ] {
         assert_eq!(sandbox.mode(&format!("root/usr/share/{file}")), 0o644);
     }
     // Only older kernels get as far as opening it, and there the agent's user may not.
