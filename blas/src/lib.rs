@@ -2,3 +2,20 @@
 
 pub mod gemm;
 pub mod library;
+mod whole_library;
+mod workload;
+
+use farm_model::Task;
+
+pub use self::whole_library::{kernels_of, library_of};
+pub use self::workload::Workload;
+
+/// Returns `None` for a task that tunes nothing.
+pub fn workload_of(task: &Task) -> Option<&dyn Workload> {
+    match task {
+        Task::Xgemm(gemm) => Some(gemm),
+        Task::Library(library) => Some(library),
+        Task::Tune(spec) => Some(spec),
+        Task::Conformance(_) => None,
+    }
+}

@@ -54,16 +54,11 @@ pub enum Error {
 impl Error {
     pub fn exit(&self) -> Exit {
         use farm_coordinator::CoordinatorError::Halted;
-        use farm_report::Error::{Csv, NoSource, NoWinner, Pruned, Xml};
         match self {
             _ if self.is_closed_pipe() => Exit::Done,
             Self::Client(error) => client_exit(error),
-            Self::NoResult(_)
-            | Self::Io(_)
-            | Self::Coordinator(Halted(_))
-            | Self::Report(NoWinner { .. } | Pruned(_) | NoSource | Csv(_) | Xml(_)) => {
-                Exit::Unsuccessful
-            }
+            Self::NoResult(_) | Self::Io(_) | Self::Coordinator(Halted(_)) => Exit::Unsuccessful,
+            Self::Report(error) if !error.is_bad_input() => Exit::Unsuccessful,
             Self::Agent(farm_agent::AgentError::Refused(_)) => Exit::Unreachable,
             _ => Exit::BadInput,
         }
@@ -78,7 +73,7 @@ impl Error {
 fn client_exit(error: &farm_client::Error) -> Exit {
     use farm_client::ErrorKind::*;
     match error.kind() {
-        Io | SessionOver => Exit::Unsuccessful,
+        Io | SessionOver | NoResult => Exit::Unsuccessful,
         BadInput => Exit::BadInput,
         Unreachable | AccessRefused | Coordinator => Exit::Unreachable,
     }

@@ -2,17 +2,10 @@
 
 use farm_client::Client;
 use farm_model::Job;
-use farm_report::StoredJob;
 use farm_report::matrix::{Matrix, MatrixBuilder};
 use tokio_stream::StreamExt;
 
 use crate::error::Error;
-
-pub async fn job(client: &Client, name: &str, with_logs: bool) -> Result<StoredJob, Error> {
-    let job = client.job(name).await?;
-    let results = client.results(&job, with_logs).await?.collect::<Result<_, _>>().await?;
-    Ok(StoredJob { definition: client.definition(&job.id).await?, results, job })
-}
 
 pub async fn matrix(client: &Client, job: &Job) -> Result<Matrix, Error> {
     let mut results = client.results(job, false).await?;

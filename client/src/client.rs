@@ -23,7 +23,7 @@ const RECONNECT_EVERY: Duration = Duration::from_millis(200);
 
 pub struct Client {
     location: Location,
-    program: PathBuf,
+    pub(crate) program: PathBuf,
     pub(crate) on_notice: Arc<OnNotice>,
     link: Mutex<Link>,
 }

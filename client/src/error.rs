@@ -16,6 +16,13 @@ pub enum Error {
     CannotRun(#[from] farm_spec::CannotRun),
     #[error(transparent)]
     Selector(#[from] farm_model::selector::SelectorError),
+    #[error(transparent)]
+    Report(#[from] farm_report::Error),
+    #[error(transparent)]
+    CannotReduce(#[from] farm_report::CannotReduce),
+    /// The trial does not fail again, or C-Vise failed.
+    #[error("{0}")]
+    NotReduced(String),
     #[error("{path}: {source}")]
     File { path: PathBuf, source: io::Error },
     #[error("cannot use {path}: {source}")]
@@ -66,6 +73,7 @@ pub enum ErrorKind {
     Unreachable,
     AccessRefused,
     SessionOver,
+    NoResult,
     Io,
     /// The coordinator failed, or is of another version.
     Coordinator,
@@ -92,7 +100,10 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         use Error::*;
         match self {
+            Report(error) if error.is_bad_input() => ErrorKind::BadInput,
+            Report(_) | NotReduced(_) => ErrorKind::NoResult,
             Setting(_)
+            | CannotReduce(_)
             | Spec(_)
             | CannotRun(_)
             | Selector(_)

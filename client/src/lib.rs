@@ -15,6 +15,7 @@ pub mod gather;
 pub mod location;
 mod notice;
 pub mod pin;
+pub mod reduce;
 mod session;
 pub mod target;
 pub mod tokens;

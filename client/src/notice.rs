@@ -9,9 +9,21 @@ use farm_model::text::TRIALS_REMOVED;
 pub enum Notice {
     Reconnecting,
     WaitingForEmbedded(Option<u32>),
-    StartedOtherwise { pid: u32, differences: Vec<&'static str> },
+    StartedOtherwise {
+        pid: u32,
+        differences: Vec<&'static str>,
+    },
     TrialsRemoved,
-    SentDriverFiles { sent: usize, all: usize },
+    /// What has been shown of a kernel that is being reduced.
+    Checked(String),
+    Reducing {
+        bytes: usize,
+        tried: u64,
+    },
+    SentDriverFiles {
+        sent: usize,
+        all: usize,
+    },
     IgnoredBaselineFile(PathBuf),
     EarlierTokenMoved(PathBuf),
 }
@@ -39,6 +51,10 @@ impl fmt::Display for Notice {
             ),
             Self::SentDriverFiles { sent, all } => {
                 write!(f, "sent the {sent} of {all} driver files that the farm lacked")
+            }
+            Self::Checked(finding) => f.write_str(finding),
+            Self::Reducing { bytes, tried } => {
+                write!(f, "{bytes} bytes are left, after {tried} tries")
             }
             Self::TrialsRemoved => f.write_str(TRIALS_REMOVED),
             Self::IgnoredBaselineFile(path) => write!(

@@ -1,5 +1,8 @@
 use farm_expr::{Bindings, Value, describe};
-use farm_model::{Attempt, JobRequest, Outcome, Reply, SearchOptions, Stage, Status, Timing};
+use farm_model::{
+    Attempt, ClassReport, Digest, JobRequest, Outcome, Priors, Reason, Reply, SearchOptions, Stage,
+    Status, Task, Timing, Trial, TrialResult,
+};
 use farm_spec::fixtures::{SCALE, bundle, device};
 
 use super::*;

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from . import _native
 from .errors import InputError, NoResultError
-from .options import FileName, Value
+from .options import FileName, Time, Value
 
 if TYPE_CHECKING:
     import pandas
@@ -38,6 +38,13 @@ class Winner:
     metrics: dict[str, float]
     # What you should know before you use it.
     remarks: list[str]
+
+
+def _write(folder: Path, files: list[tuple[str, bytes]]) -> list[Path]:
+    for name, contents in files:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(contents)
+    return [folder / name for name, _ in files]
 
 
 class Job:
@@ -157,12 +164,28 @@ class Job:
 
     def export(self, format: str = "cl", out: FileName = ".") -> list[Path]:
         """Writes the files of `farm export`."""
-        paths = []
-        for name, contents in self._connection.export(self.id, format):
-            paths.append(Path(out, name))
-            paths[-1].parent.mkdir(parents=True, exist_ok=True)
-            paths[-1].write_bytes(contents)
-        return paths
+        return _write(Path(out), self._connection.export(self.id, format))
+
+    def reduce(
+        self,
+        trial: int,
+        out: FileName | None = None,
+        *,
+        budget: Time = "4m 30s",
+        timeout: Time = "3s",
+        parallel: int = 2,
+    ) -> dict[str, Any]:
+        """Does what `farm reduce` does, and returns its JSON. Ctrl-C keeps the smallest so far."""
+        folder = Path(out or f"reduced-{self.id[:8]}-{trial}")
+        if folder.exists() and any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty; choose another `out`")
+        if parallel < 1:
+            raise InputError("`parallel` must be 1 or more")
+        budget, timeout = (t if isinstance(t, str) else f"{t * 1e3:.0f}ms" for t in (budget, timeout))
+        text = self._connection.reduce(
+            self.id, trial, budget, timeout, parallel, lambda files: _write(folder, files)
+        )
+        return {"folder": str(folder), **json.loads(text)}
 
     def plot(self, kind: Literal["search", "effects", "energy"] = "search") -> Figure:
         """The best time so far, each parameter's effect, or time against energy. It needs Matplotlib."""

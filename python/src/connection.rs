@@ -1,17 +1,22 @@
 //! A connection to a farm, and the calls on jobs.
 
+use std::num::NonZeroU8;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use farm_client::location::Named;
+use farm_client::reduce::{Options, reduce};
 use farm_client::{Client, Location};
-use farm_model::{ExportFormat, Job, TrialResult};
+use farm_model::ExportFormat;
 use farm_report::result::{ResultLine, in_hindsight};
-use farm_report::{StoredJob, export};
+use farm_report::{File, StoredJob, export};
+use farm_spec::parse_milliseconds;
 use pyo3::prelude::*;
-use tokio_stream::StreamExt;
+use tokio::sync::Notify;
 
-use crate::errors::{InputError, of_client, of_report, to_json};
+use crate::errors::{InputError, of_client, to_json};
 use crate::job::job_json;
 use crate::request::Request;
 use crate::session::Session;
@@ -20,18 +25,15 @@ use crate::waiting::{locked, note, on_notice, print_notices, wait, wait_and};
 #[pyclass(frozen)]
 pub struct Connection(Arc<Client>);
 
+type Files = Vec<(String, Vec<u8>)>;
+
+fn named(files: Vec<File>) -> Files {
+    files.into_iter().map(|file| (file.name, file.contents)).collect()
+}
+
 impl Connection {
-    async fn job_and_results(
-        &self,
-        name: &str,
-        with_logs: bool,
-    ) -> Result<(Job, Vec<TrialResult>), farm_client::Error> {
-        let read = || async {
-            let job = self.0.job(name).await?;
-            let results = self.0.results(&job, with_logs).await?.collect::<Result<_, _>>().await?;
-            Ok((job, results))
-        };
-        self.0.with_reconnect(read).await
+    fn stored(&self, py: Python, id: &str, with_logs: bool) -> PyResult<StoredJob> {
+        wait(py, self.0.with_reconnect(|| self.0.stored_job(id, with_logs)))
     }
 }
 
@@ -91,22 +93,55 @@ impl Connection {
     }
 
     fn results(&self, py: Python, id: &str, all: bool) -> PyResult<Vec<String>> {
-        let (job, results) = wait(py, self.job_and_results(id, false))?;
+        let StoredJob { job, results, .. } = self.stored(py, id, false)?;
         let wanted = results.into_iter().filter(|result| all || result.trial.is_counted());
         Ok(wanted.map(|result| to_json(&ResultLine::of(&in_hindsight(&job, result)))).collect())
     }
 
-    fn export(&self, py: Python, id: &str, format: &str) -> PyResult<Vec<(String, Vec<u8>)>> {
+    fn export(&self, py: Python, id: &str, format: &str) -> PyResult<Files> {
         let unknown = |_| {
             InputError::new_err(format!("there is no format `{format}`; see `farm export --help`"))
         };
         let format: ExportFormat = format.parse().map_err(unknown)?;
-        let (job, results) = wait(py, self.job_and_results(id, export::needs_logs(format)))?;
-        let definition = wait(py, self.0.with_reconnect(|| self.0.definition(&job.id)))?;
-        let files = export::files(&StoredJob { job, definition, results }, format, note)
-            .map_err(of_report)?;
+        let stored = self.stored(py, id, export::needs_logs(format))?;
+        let files = export::files(&stored, format, note).map_err(of_client)?;
         print_notices(py)?;
-        Ok(files.into_iter().map(|file| (file.name, file.contents)).collect())
+        Ok(named(files))
+    }
+
+    /// `write` gets the files of the smallest kernel so far, even after Ctrl-C.
+    fn reduce(
+        &self,
+        id: &str,
+        trial: u64,
+        budget: &str,
+        timeout: &str,
+        parallel: NonZeroU8,
+        write: &Bound<PyAny>,
+    ) -> PyResult<String> {
+        let py = write.py();
+        let milliseconds =
+            |text| parse_milliseconds(text).map_err(|cause| InputError::new_err(cause.to_string()));
+        let options = Options {
+            budget: Duration::from_millis(milliseconds(budget)?),
+            timeout_ms: milliseconds(timeout)?,
+            parallel: parallel.get().into(),
+        };
+        let stored = self.stored(py, id, true)?;
+        let stop = Notify::new();
+        let mut reducing =
+            pin!(async { Ok(reduce(&self.0, &stored, trial, options, &stop).await) });
+        let mut interruption = None;
+        let reduced = wait(py, &mut reducing).or_else(|raised| {
+            interruption = Some(raised);
+            stop.notify_one();
+            wait(py, &mut reducing)
+        });
+        let mut reduced = reduced?.map_err(of_client)?;
+        let json = to_json(&reduced);
+        let failure = reduced.as_mut().and_then(|reduced| reduced.failure.take());
+        reduced.map(|reduced| write.call1((named(reduced.files),))).transpose()?;
+        interruption.or(failure.map(of_client)).map_or(Ok(json), Err)
     }
 
     fn download(&self, py: Python, digest: &str) -> PyResult<Vec<u8>> {

@@ -19,19 +19,8 @@ pub fn of_client(error: impl Into<farm_client::Error>) -> PyErr {
         Unreachable => UnreachableError::new_err(message),
         AccessRefused => AccessError::new_err(message),
         SessionOver => SessionError::new_err(message),
+        NoResult => NoResultError::new_err(message),
         Io | Coordinator => FarmError::new_err(message),
-    }
-}
-
-pub fn of_report(error: farm_report::Error) -> PyErr {
-    use farm_report::Error::*;
-    match error {
-        WrongFormat(_) | NoSuchTrial { .. } | Spec(_) | CannotRun(_) => {
-            InputError::new_err(error.to_string())
-        }
-        NoWinner { .. } | Pruned(_) | NoSource | Csv(_) | Xml(_) => {
-            NoResultError::new_err(error.to_string())
-        }
     }
 }
 

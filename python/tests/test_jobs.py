@@ -46,6 +46,18 @@ def test_wrong_answer_from_numpy_leaves_no_winner(farm: clfarm.Farm) -> None:
         _ = job.winner
 
 
+def test_failed_trial_is_reduced_to_a_folder(farm: clfarm.Farm) -> None:
+    job = farm.tune("shift.toml", arrays=INPUTS, expect={"to": START}, where="MARK == 0")
+    [trial] = job.results()["trial"]
+    reduced = job.reduce(trial, "bug", budget=1)
+    assert (reduced["folder"], reduced["status"]) == ("bug", "fail")
+    assert "# A wrong result" in Path("bug/REPORT.md").read_text()
+    with pytest.raises(clfarm.InputError, match="not empty"):
+        job.reduce(trial, "bug")
+    with pytest.raises(clfarm.InputError, match="has no trial 99"):
+        job.reduce(99)
+
+
 def test_conformance_job_has_a_row_for_each_test(farm: clfarm.Farm) -> None:
     job = farm.conformance("examples/suite/suite.toml")
     assert job.succeeded and list(job.results()["verdict"]) == ["pass"] * 3

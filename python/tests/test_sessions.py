@@ -25,7 +25,7 @@ def test_each_configuration_gets_its_own_status(farm: clfarm.Farm) -> None:
 def test_own_source_is_held_against_the_specs_reference(farm: clfarm.Farm) -> None:
     source, start = Path("shift.cl").read_text(), np.arange(2048, dtype=np.float32)
     with farm.session("shift.toml", arrays={"from": start, "to": start}) as session:
-        right, wrong, misfit = session.measure(
+        right, wrong, mismatched = session.measure(
             [
                 Configuration({}, source + "// generated", outputs=True, runs=12),
                 # Its own copy of the reference is wrong in the same way.
@@ -39,7 +39,7 @@ def test_own_source_is_held_against_the_specs_reference(farm: clfarm.Farm) -> No
     assert len(right["times_ms"]) >= 12 and np.median(right["times_ms"]) == pytest.approx(
         right.time_ms
     )
-    assert (wrong.status, wrong.outputs, misfit.status) == ("fail", {}, "launch-error")
+    assert (wrong.status, wrong.outputs, mismatched.status) == ("fail", {}, "launch-error")
 
 
 def test_idle_time_costs_no_budget(farm: clfarm.Farm) -> None:

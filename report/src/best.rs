@@ -7,8 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use farm_expr::{Bindings, describe};
 use farm_model::{Best, ClassId, ClassReport, Digest, Job, Ranked, Task};
 
-/// Jobs of which a newer one replaces an older: a class's, with the same flags for a GEMM, since
-/// those change its source and spec.
+/// Jobs of which a newer one replaces an older: a class's, of the same variant of the workload.
 type Lineage = (ClassId, String);
 
 #[derive(Default)]
@@ -38,12 +37,8 @@ impl BestWinners {
         else {
             return;
         };
-        let flags = match task {
-            Task::Xgemm(gemm) => format!("{gemm:?}"),
-            Task::Library(task) => format!("{task:?}"),
-            Task::Tune(_) | Task::Conformance(_) => String::new(),
-        };
-        let lineage = (class.class.clone(), flags);
+        let variant = farm_blas::workload_of(task).map(|workload| workload.variant());
+        let lineage = (class.class.clone(), variant.unwrap_or_default());
         let latest_spec = self.latest_spec.entry(lineage.clone()).or_insert_with(|| spec.clone());
         // A spec without a reference replaces no other.
         if tuning.unverified && tuning.remarks.is_empty() {

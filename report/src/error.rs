@@ -1,6 +1,6 @@
 //! Why files cannot be made from a job.
 
-use farm_model::{JobId, JobState};
+use farm_model::{JobId, JobState, Status};
 use farm_spec::{CannotRun, SpecError};
 
 #[derive(Debug, thiserror::Error)]
@@ -24,4 +24,26 @@ pub enum Error {
     Csv(#[from] csv::Error),
     #[error(transparent)]
     Xml(#[from] quick_junit::SerializeError),
+}
+
+impl Error {
+    /// Otherwise the request was right, but what it asks for is not there.
+    pub fn is_bad_input(&self) -> bool {
+        matches!(
+            self,
+            Self::WrongFormat(_) | Self::NoSuchTrial { .. } | Self::Spec(_) | Self::CannotRun(_)
+        )
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CannotReduce {
+    #[error("trial {trial} is no failure on a device: its status is {status}")]
+    NoFailure { trial: u64, status: Status },
+    #[error(
+        "only a launch of OpenCL C can be reduced; this trial is host code, a program or SPIR-V"
+    )]
+    NotOpenClC,
+    #[error("the kernel is past the limit of 1 MiB for reducing")]
+    TooLarge,
 }

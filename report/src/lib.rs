@@ -14,6 +14,7 @@ mod lineage;
 mod markdown;
 pub mod matrix;
 pub mod night;
+pub mod reduce;
 pub mod repro;
 pub mod result;
 pub mod search;
@@ -23,6 +24,6 @@ mod stored;
 mod tests;
 pub mod winner;
 
-pub use self::error::Error;
+pub use self::error::{CannotReduce, Error};
 pub use self::file::File;
 pub use self::stored::StoredJob;

@@ -1,5 +1,6 @@
 //! All that a farm holds of one job, which exports, baselines and repro folders are made from.
 
+use farm_blas::Workload;
 use farm_blas::library::LibraryKernel;
 use farm_model::{
     ClassReport, Digest, Job, JobDefinition, LibrarySource, Reply, Task, TestStep, TrialResult,
@@ -22,6 +23,10 @@ impl StoredJob {
     ) -> impl Iterator<Item = &'a TrialResult> + use<'a> {
         let class = class.class.clone();
         self.results.iter().filter(move |result| result.class == class)
+    }
+
+    pub(crate) fn workload(&self) -> Option<&dyn Workload> {
+        farm_blas::workload_of(&self.definition.request.task)
     }
 
     /// A class's tests, by name.

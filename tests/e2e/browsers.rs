@@ -11,7 +11,7 @@ use crate::sweeps::{WORSE, sandbox};
 const HOSTILE: &str = "<img src=x onerror=document.title='run'>";
 const LONG_NAME: &str = "a_kernel_whose_name_is_much_longer_than_any_phone_is_wide_0123456789";
 /// What reaches past the screen's edge outside the matrix, which scrolls, and chart text that is too small.
-const MISFITS: &str = "[...document.querySelectorAll('body *')].filter(it => {
+const OVERFLOWING: &str = "[...document.querySelectorAll('body *')].filter(it => {
     const box = it.getBoundingClientRect();
     const isCut = box.width > 0 && (box.right > innerWidth + 1 || box.left < -1) && !it.closest('.matrix');
     return isCut || it.matches('text') && box.height < 11;
@@ -61,7 +61,7 @@ fn a_morning(make: Make) {
         browser.open(&url);
         for (width, height) in [(390, 800), (1280, 900)] {
             browser.resize(width, height);
-            assert_eq!(browser.eval(MISFITS), json!([]), "{name} at {width}");
+            assert_eq!(browser.eval(OVERFLOWING), json!([]), "{name} at {width}");
             browser.screenshot(&format!("{name}-{width}"));
         }
         assert_eq!(

@@ -4,12 +4,13 @@ mod builtin;
 mod layout;
 
 use farm_expr::{Bindings, Value};
-use farm_model::{Bundle, DeviceInfo, GemmKernel, GemmLayout, Xgemm};
+use farm_model::{Bundle, DeviceInfo, ExportFormat, GemmKernel, GemmLayout, Xgemm};
 use farm_spec::data::Element;
-use farm_spec::{CannotRun, SpecError};
+use farm_spec::{CannotRun, Spec, SpecError};
 
 pub use self::builtin::{Builtin, Geometry};
 pub use self::layout::Layout;
+use crate::Workload;
 use crate::library::{LibraryKernel, clblast};
 
 /// A library pads and transposes around its kernel, so these go through real calls of it.
@@ -20,22 +21,20 @@ const LIBRARY_CHECKS: &str = "checks = [
 ]
 ";
 
-/// Values under which a library's spec gives the data of a call: matrices by rows, and tiles that fit any size.
-pub const VALUES_FOR_CALLS: [(&str, i64); 3] = [("GEMMK", 1), ("MWG", 1), ("NWG", 1)];
-
-/// What `tune-xgemm` means.
-pub trait GemmTask {
-    fn library_kernel(&self) -> Option<LibraryKernel>;
-
-    fn name(&self) -> String;
-
-    /// Refuses a shape in the terms of the command, since its user has never seen the spec.
-    fn check(&self, problem: &Bindings) -> Result<(), SpecError>;
-
-    fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun>;
+fn name_of(task: &Xgemm) -> String {
+    let routine = format!("{}gemm", task.precision.letter()).to_lowercase();
+    let letter = |is_transposed| if is_transposed { 't' } else { 'n' };
+    let GemmLayout { transpose_a, transpose_b, .. } = task.layout;
+    match task.library_kernel() {
+        None if transpose_a || transpose_b => {
+            format!("{routine}-{}{}", letter(transpose_a), letter(transpose_b))
+        }
+        None => routine,
+        Some(kernel) => format!("{}-{routine}", kernel.family.library.id),
+    }
 }
 
-impl GemmTask for Xgemm {
+impl Workload for Xgemm {
     fn library_kernel(&self) -> Option<LibraryKernel> {
         let family = match self.kernel {
             GemmKernel::Builtin => return None,
@@ -44,17 +43,19 @@ impl GemmTask for Xgemm {
         Some(LibraryKernel { family, precision: self.precision })
     }
 
-    fn name(&self) -> String {
-        let routine = format!("{}gemm", self.precision.letter()).to_lowercase();
-        let letter = |is_transposed| if is_transposed { 't' } else { 'n' };
-        let GemmLayout { transpose_a, transpose_b, .. } = self.layout;
-        match self.library_kernel() {
-            None if transpose_a || transpose_b => {
-                format!("{routine}-{}{}", letter(transpose_a), letter(transpose_b))
-            }
-            None => routine,
-            Some(kernel) => format!("{}-{routine}", kernel.family.library.id),
-        }
+    fn formats(&self) -> &'static [ExportFormat] {
+        self.library().map_or(&[ExportFormat::C], |library| library.formats)
+    }
+
+    fn variant(&self) -> String {
+        format!("{self:?}")
+    }
+
+    /// That of the kernel `gemm` alone. Its program has the other kernels too.
+    fn plain_problem(&self, spec: &Spec, problem: &Bindings) -> Option<Bindings> {
+        let mut plain = problem.clone();
+        plain.extend(spec.problem.contains_key("PLAIN").then(|| ("PLAIN".into(), 1.into())));
+        self.library_kernel().is_none().then_some(plain)
     }
 
     fn check(&self, problem: &Bindings) -> Result<(), SpecError> {
@@ -178,7 +179,7 @@ tolerance = {{ absolute = '{absolute}', relative = {store_error:e} }}
 reference.gemm = {{ m = 'M', n = 'N', k = 'K', alpha = {alpha}, beta = {beta}, column_major = '{column_major}'{of_reference} }}
 args = [\n{args}]
 {space}",
-            name = self.name(),
+            name = name_of(self),
             requires = computes_in.extension().as_slice(),
             times_batch = layout.batch.map_or("", |_| " * BATCH"),
             alpha_value = self.alpha.unwrap_or(2.0),
@@ -198,7 +199,6 @@ args = [\n{args}]
 #[cfg(test)]
 mod tests {
     use farm_model::{DeviceKind, Precision};
-    use farm_spec::Spec;
     use farm_spec::fixtures::device;
 
     use super::*;

@@ -1,7 +1,7 @@
 //! How a library's tunable parts are described.
 
 use farm_expr::{Bindings, Value};
-use farm_model::{DeviceInfo, Precision};
+use farm_model::{DeviceInfo, ExportFormat, Precision};
 use farm_spec::data::blas::{BlasCall, Routine};
 
 #[derive(Debug)]
@@ -13,6 +13,10 @@ pub struct Library {
     /// The Debian package that has it.
     pub package: &'static str,
     pub oldest_version: &'static str,
+    /// The formats in which it takes new parameters.
+    pub formats: &'static [ExportFormat],
+    /// Values under which its spec gives the data of a call: matrices by rows, and tiles that fit any size.
+    pub values_for_calls: &'static [(&'static str, i64)],
     /// The options that it builds its programs with.
     pub build_options: fn(&DeviceInfo) -> &'static str,
     /// In the order in which they are settled: a threshold comes after the kernels that it rests on.

@@ -7,7 +7,7 @@ mod family;
 mod spec;
 
 use farm_expr::{Bindings, Value};
-use farm_model::{LibraryTuning, Precision, Task};
+use farm_model::{DeviceInfo, Precision};
 use farm_spec::data::blas::BlasCall;
 use farm_spec::launch::{Data, LibraryKernelId};
 use farm_spec::work::Order;
@@ -15,7 +15,6 @@ use serde::{Deserialize, Serialize};
 
 pub use self::extract::UnknownProgram;
 pub use self::family::{Call, Family, Kernel, Library, Method, Storage};
-use crate::gemm::GemmTask;
 
 /// Every library that agents look for.
 pub const LIBRARIES: [&Library; 1] = [&clblast::CLBLAST];
@@ -85,6 +84,11 @@ impl LibraryKernel {
         Some(Self { family: library.family(&problem.get("FAMILY")?.to_string()).ok()?, precision })
     }
 
+    /// The extension that its precision needs, if the device lacks that.
+    pub fn missing_extension(&self, device: &DeviceInfo) -> Option<&'static str> {
+        self.precision.element().extension().filter(|name| !device.has_extension(name))
+    }
+
     /// What its trials' problems start with.
     pub fn label(&self) -> Bindings {
         let name = Value::Text(self.family.name.into());
@@ -103,74 +107,5 @@ impl LibraryKernel {
         let mut calls: Vec<_> = calls.map(|call| call.in_precision(self.precision)).collect();
         (calls[0].alpha[0], calls[0].beta) = (-0.75, [0.0; 2]);
         calls
-    }
-}
-
-/// What `tune-clblast` means.
-pub trait LibraryTask {
-    fn library(&self) -> &'static Library;
-
-    /// All that it names, by precision and then in the library's order.
-    fn kernels(&self) -> Result<Vec<LibraryKernel>, String>;
-}
-
-impl LibraryTask for LibraryTuning {
-    fn library(&self) -> &'static Library {
-        &clblast::CLBLAST
-    }
-
-    fn kernels(&self) -> Result<Vec<LibraryKernel>, String> {
-        let library = self.library();
-        let named: Vec<_> =
-            self.families.iter().map(|name| library.family(name)).collect::<Result<_, _>>()?;
-        let is_named = |family: &Family| {
-            named.is_empty() || named.iter().any(|wanted| wanted.name == family.name)
-        };
-        let precisions = Precision::ALL
-            .into_iter()
-            .filter(|precision| self.precisions.is_empty() || self.precisions.contains(precision));
-        let of_precision = |precision| {
-            let families = library.families.iter().filter(move |family| {
-                is_named(family) && (library.has)(family.built_by, precision)
-            });
-            families.map(move |family| LibraryKernel { family, precision })
-        };
-        let kernels: Vec<_> = precisions.flat_map(of_precision).collect();
-        match named
-            .iter()
-            .find(|family| kernels.iter().all(|kernel| kernel.family.name != family.name))
-        {
-            Some(family) => {
-                Err(format!("{} does not use {} in that precision", library.name, family.name))
-            }
-            None => Ok(kernels),
-        }
-    }
-}
-
-/// The installed library that a task tunes, if any.
-pub trait TunesLibrary {
-    /// The kernel that the task tunes, if it is one that each host takes from an installed library.
-    fn library_kernel(&self) -> Option<LibraryKernel>;
-
-    /// The installed library that it tunes, in whole or in part.
-    fn library(&self) -> Option<&'static Library>;
-}
-
-impl TunesLibrary for Task {
-    fn library_kernel(&self) -> Option<LibraryKernel> {
-        match self {
-            Self::Xgemm(xgemm) => xgemm.library_kernel(),
-            Self::Library(_) | Self::Tune(_) | Self::Conformance(_) => None,
-        }
-    }
-
-    fn library(&self) -> Option<&'static Library> {
-        match self {
-            Self::Library(task) => Some(task.library()),
-            Self::Xgemm(_) | Self::Tune(_) | Self::Conformance(_) => {
-                Some(self.library_kernel()?.family.library)
-            }
-        }
     }
 }

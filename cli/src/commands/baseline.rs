@@ -27,7 +27,7 @@ pub struct Args {
 }
 
 pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
-    let stored = stored::job(&settings.connect().await?, &args.job, false).await?;
+    let stored = settings.connect().await?.stored_job(&args.job, false).await?;
     let classes = stored.job.classes.iter();
     let classes: Vec<_> = classes.filter(|class| !stored.tests(class).is_empty()).collect();
     let is_list = |ending: &std::ffi::OsStr| ending == "txt" || ending == "csv";

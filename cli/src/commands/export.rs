@@ -32,7 +32,7 @@ fn formats() -> impl TypedValueParser<Value = ExportFormat> {
 
 pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let client = settings.connect().await?;
-    let stored = stored::job(&client, &args.job, export::needs_logs(args.format)).await?;
+    let stored = client.stored_job(&args.job, export::needs_logs(args.format)).await?;
     let exported = export::files(&stored, args.format, |note| terminal::note(&note))?;
     let paths = files::write_all(&args.out, exported)?;
     settings.output.print(&paths, || terminal::paths(&paths))?;

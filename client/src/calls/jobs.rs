@@ -5,6 +5,7 @@ use farm_model::{Job, JobDefinition, JobId, JobState, SearchOptions, TrialResult
 use farm_proto::v1::{
     ListJobsRequest, ListResultsRequest, MeasureRequest, RetryRequest, SubmitRequest,
 };
+use farm_report::StoredJob;
 use tokio_stream::{Stream, StreamExt};
 
 use super::{decode, job_name};
@@ -16,6 +17,12 @@ use crate::notice::Notice;
 const JOBS_PER_CALL: u32 = 100;
 
 impl Client {
+    pub async fn stored_job(&self, name: &str, with_logs: bool) -> Result<StoredJob, Error> {
+        let job = self.job(name).await?;
+        let results = self.results(&job, with_logs).await?.collect::<Result<_, _>>().await?;
+        Ok(StoredJob { definition: self.definition(&job.id).await?, results, job })
+    }
+
     /// Uploads the job's arrays, and returns once the job is on the coordinator's disk.
     pub async fn submit(&self, job: PreparedJob) -> Result<Job, Error> {
         self.wait_for_embedded_devices().await?;

@@ -7,7 +7,7 @@ use farm_model::{
     Bundle, CircumstanceKind, ClassReport, Dropped, Job, JobRequest, Priors, ReasonKind, Task,
     TrialResult, TuningStep, TuningTrial,
 };
-use farm_plan::{Plan, TunePlan};
+use farm_plan::Plan;
 
 use crate::store::{Store, StoreError};
 
@@ -24,6 +24,7 @@ pub fn read(
     plan: &dyn Plan,
     class: &ClassReport,
     request: &JobRequest,
+    kernels: usize,
     retry_of: Option<u64>,
 ) -> Result<(Priors, Vec<TrialResult>), StoreError> {
     let mut runs = Vec::new();
@@ -43,9 +44,6 @@ pub fn read(
     runs.sort_by_key(|(_, report)| {
         (report.info.name != class.info.name, report.info.vendor != class.info.vendor)
     });
-    // Each of a library's kernels takes its own from these.
-    let kernels =
-        if matches!(request.task, Task::Library(_)) { plan.fingerprints().len() } else { 1 };
     let hints = winners(runs.iter().map(|(_, report)| report)).take(MAX_HINTS * kernels).collect();
     let own = runs.iter().map(|(_, report)| report).filter(|report| report.class == class.class);
     let winners = winners(own).take(MAX_EARLIER_WINNERS).collect();
@@ -55,7 +53,7 @@ pub fn read(
 /// A race is in the code, whichever device ran it, and a job without `--sanitize` would not see it.
 pub fn dropped_by_sanitizer(
     store: &Store,
-    plan: &TunePlan,
+    plan: &dyn Plan,
     bundle: &Bundle,
 ) -> Result<Vec<Dropped>, StoreError> {
     let mut found = Vec::<Dropped>::new();

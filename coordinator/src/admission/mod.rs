@@ -1,19 +1,18 @@
 //! From a request to a job that the scheduler can run.
 
-mod conformance;
 mod drivers;
 mod history;
 mod targets;
+mod test_history;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use farm_blas::library::LibraryTask;
 use farm_model::selector::{Selector, SelectorError};
 use farm_model::{
-    Bundle, ClassReport, Host, Job, JobDefinition, JobPriors, JobRequest, JobState, LibraryTuning,
-    Priors, Reason, Task, TrialResult,
+    Bundle, ClassReport, Device, Host, Job, JobDefinition, JobPriors, JobRequest, JobState,
+    LibraryTuning, Priors, Reason, Task, TrialResult,
 };
-use farm_plan::{LibraryPlan, Plan, SessionPlan, ShrinkingPlan, TunePlan};
+use farm_plan::{Admission, History, Plan};
 use farm_spec::data::npy::Items;
 use farm_spec::{CannotRun, SpecError};
 
@@ -106,15 +105,7 @@ pub fn admit(
                 && only.iter().all(|only| *only == device.id)
                 && selector.matches(device)
         });
-        let planned = match &request.task {
-            _ if request.search.session.is_some() => plan_session(&request, &report),
-            Task::Conformance(task) => {
-                conformance::plan(store, &request, task, &report, members, retry_of)
-            }
-            Task::Library(task) => plan_library(store, &request, task, &report, retry_of),
-            Task::Xgemm(_) | Task::Tune(_) => plan_tuning(store, &request, &report, retry_of),
-        };
-        match planned {
+        match plan(store, &request, &report, members.collect(), retry_of) {
             Ok(mut planned) => {
                 job.name = planned.name;
                 timeout_ms = timeout_ms.max(planned.timeout_ms);
@@ -149,64 +140,51 @@ pub fn admit(
     Ok((NewJob { job, selector, definition, priors, planner, first_update }, timeout_ms))
 }
 
-fn plan_tuning(
+/// `members` are the class's devices that the job may use.
+fn plan(
     store: &Store,
     request: &JobRequest,
     class: &ClassReport,
+    members: Vec<&Device>,
     retry_of: Option<u64>,
 ) -> Result<Planned, Refusal> {
-    let bundle = farm_plan::bundle_of(&request.task, &class.info)?;
-    let plan = TunePlan::new(request, &bundle, &class.info, &class.library)?;
-    let (mut priors, reused) = history::read(store, &plan, class, request, retry_of)?;
-    priors.remarks = plan.inspect()?;
-    if !request.search.sanitize {
-        priors.dropped = history::dropped_by_sanitizer(store, &plan, &bundle)?;
+    let bundle = farm_plan::bundle_of(request, &class.info)?;
+    let plan = farm_plan::new_plan(request, &bundle, class)?;
+    let Admission { name, timeout_ms, remarks, history } = plan.admit()?;
+    let needs = plan.needs();
+    let usable = members.iter().filter(|device| needs.are_met_by(device));
+    let usable: BTreeSet<_> = usable.map(|device| &device.id).collect();
+    if let Some(suite) = needs.suite.as_ref().filter(|_| usable.is_empty()) {
+        return Err(Refusal::NoDevice(not_installed(suite, &members)));
     }
-    if request.search.sanitize {
-        plan.check_sanitizing()?;
-    }
-    let (name, timeout_ms) = (plan.spec().name.clone(), plan.spec().deadlines.longest_changed());
-    Ok(Planned { name, plan: Box::new(plan), bundle, priors, reused, timeout_ms })
+    let (priors, reused) = match history {
+        History::Nothing => Default::default(),
+        History::Measurements { kernels, with_sanitizer_findings } => {
+            let (mut priors, reused) =
+                history::read(store, &*plan, class, request, kernels, retry_of)?;
+            if with_sanitizer_findings {
+                priors.dropped = history::dropped_by_sanitizer(store, &*plan, &bundle)?;
+            }
+            (priors, reused)
+        }
+        History::Tests { never_reused } => {
+            let passes = retry_of.map(|job| test_history::passes(store, &never_reused, class, job));
+            (
+                test_history::priors(store, &*plan, class, &usable)?,
+                passes.transpose()?.unwrap_or_default(),
+            )
+        }
+    };
+    Ok(Planned { name, plan, bundle, priors: Priors { remarks, ..priors }, reused, timeout_ms })
 }
 
-fn plan_session(request: &JobRequest, class: &ClassReport) -> Result<Planned, Refusal> {
-    let bundle = farm_plan::bundle_of(&request.task, &class.info)?;
-    if let Some(trial) = request.search.session.as_ref().and_then(|it| it.shrinks.as_ref()) {
-        let plan = ShrinkingPlan::new(request, trial, &bundle, class)?;
-        let (timeout_ms, priors) = (plan.deadlines().longest_changed(), Priors::default());
-        return Ok(Planned {
-            name: "reduce".into(),
-            plan: Box::new(plan),
-            bundle,
-            priors,
-            reused: Vec::new(),
-            timeout_ms,
-        });
-    }
-    let plan = SessionPlan::new(request, &bundle, class)?;
-    let priors = Priors { remarks: plan.inspect()?, ..Priors::default() };
-    let (name, timeout_ms) = (plan.spec().name.clone(), plan.spec().deadlines.longest_changed());
-    Ok(Planned { name, plan: Box::new(plan), bundle, priors, reused: Vec::new(), timeout_ms })
-}
-
-fn plan_library(
-    store: &Store,
-    request: &JobRequest,
-    task: &LibraryTuning,
-    class: &ClassReport,
-    retry_of: Option<u64>,
-) -> Result<Planned, Refusal> {
-    let bundle = farm_plan::bundle_of(&request.task, &class.info)?;
-    let plan = LibraryPlan::new(request, task, &bundle, class)?;
-    let (priors, reused) = history::read(store, &plan, class, request, retry_of)?;
-    Ok(Planned {
-        name: task.library().id.into(),
-        plan: Box::new(plan),
-        bundle,
-        priors,
-        reused,
-        timeout_ms: 0,
-    })
+fn not_installed(suite: &str, members: &[&Device]) -> String {
+    let others: BTreeSet<_> = members.iter().flat_map(|device| &device.suites).cloned().collect();
+    let others = ["builtin".to_owned()].into_iter().chain(others).collect::<Vec<_>>().join(", ");
+    format!(
+        "there is no suite file `{suite}`, and no agent offers a suite of that name for this \
+         device; install it and give its folder under [agent.suites.{suite}], or choose from: {others}"
+    )
 }
 
 /// Puts the sources where agents can fetch them, and makes sure that the arrays are there.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use farm_blas::library::{Library, TunesLibrary};
+use farm_blas::library::Library;
 use farm_model::selector::Selector;
 use farm_model::{ClassReport, Device, DeviceState, Digest, Host, JobRequest};
 
@@ -47,9 +47,8 @@ pub fn classes(
         members: members.iter().take(ClassReport::MEMBERS_NAMED).map(|it| it.id.clone()).collect(),
         info: members[0].info.clone(),
         upload: members[0].upload.clone(),
-        library: request
-            .task
-            .library()
+        library: farm_blas::workload_of(&request.task)
+            .and_then(|workload| workload.library())
             .and_then(|library| commonest_build(library, &members))
             .unwrap_or_default(),
         ..ClassReport::default()

@@ -1,6 +1,6 @@
 //! Measures a time again before it is called slower. The night's other jobs have ended by then.
 
-use farm_blas::library::{LibraryKernel, LibraryTask};
+use farm_blas::library::LibraryKernel;
 use farm_model::{JobRequest, JobState, Recheck, SearchOptions, Sweep, SweepRun, Task};
 
 use super::Sweeps;
@@ -13,7 +13,8 @@ const MAX_RECHECKS: usize = 32;
 fn request_for(mut first: JobRequest, recheck: &Recheck) -> JobRequest {
     let mut shape = first.search.shapes.get(recheck.shape as usize).cloned();
     if let Task::Library(task) = &mut first.task
-        && let Some(kernel) = LibraryKernel::of_problem(task.library(), &recheck.problem)
+        && let Some(kernel) =
+            LibraryKernel::of_problem(farm_blas::library_of(task), &recheck.problem)
     {
         (task.families, task.precisions) =
             (vec![kernel.family.name.into()], vec![kernel.precision]);

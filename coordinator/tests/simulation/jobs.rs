@@ -72,7 +72,7 @@ pub fn admit(id: JobId, request: JobRequest, priors: &Priors) -> NewJob {
     let class = |info: DeviceInfo| ClassReport { class: info.class(), info, ..Default::default() };
     let classes = MODELS.map(Agent::info).map(class);
     let spec = |class: &ClassReport| {
-        (class.class.clone(), farm_plan::bundle_of(&request.task, &class.info).unwrap())
+        (class.class.clone(), farm_plan::bundle_of(&request, &class.info).unwrap())
     };
     let (specs, priority) = (classes.iter().map(spec).collect(), request.priority);
     let definition = JobDefinition { request, specs };

@@ -12,20 +12,21 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use farm_model::{
-    Bundle, ClassDetails, ClassId, ClassReport, Conformance, DeviceId, Digest, JobRequest, Outcome,
-    Priors, Reason, ReasonKind, Reply, Status, TestReport, TestStep, Trial, TrialKey, TrialKind,
-    TrialResult, Verdict,
+    Bundle, ClassDetails, ClassId, ClassReport, Conformance, DeviceId, DeviceInfo, Digest,
+    JobRequest, Outcome, Priors, Reason, ReasonKind, Reply, Status, TestReport, TestStep, Trial,
+    TrialKey, TrialKind, TrialResult, Verdict,
 };
-use farm_spec::SpecError;
 use farm_spec::baseline::{Baseline, Expected, Patterns};
 use farm_spec::launch::Deadlines;
 use farm_spec::suite::{Suite, Test};
 use farm_spec::work::{Order, Subject, Work};
+use farm_spec::{CannotRun, SpecError};
 use regex::RegexSet;
 
 use self::against::Against;
 use self::differential::Peers;
 use super::{DeviceNeeds, Next, Placement, Plan};
+use crate::plan::{Admission, History, Kind, Planned};
 
 /// An installed test is a whole program, which compiles and runs any number of kernels.
 const INSTALLED_TIMEOUT_MS: u64 = 600_000;
@@ -35,6 +36,7 @@ pub struct ConformancePlan {
     hash: Digest,
     /// The suite that agents have, if that is what runs.
     installed: Option<String>,
+    is_users_suite: bool,
     class: ClassId,
     /// What other classes' results call it.
     label: String,
@@ -77,6 +79,7 @@ impl ConformancePlan {
             name: task.installed.clone(),
             hash: Digest::of_json(&(&task.installed, &bundle.text, &bundle.sources)),
             installed: Some(task.installed.clone()).filter(|name| !name.is_empty()),
+            is_users_suite: task.suite.is_some(),
             class: class.class.clone(),
             label: differential::label(
                 class.only_device(),
@@ -114,18 +117,8 @@ impl ConformancePlan {
         Ok(plan)
     }
 
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// The longest that a test asks for, unless the job gives all of them another.
-    pub fn longest_test_timeout_ms(&self) -> u64 {
-        let chosen = self.due.keys().filter_map(|name| self.cases.get(name)?.timeout_ms);
-        chosen.max().filter(|_| self.timeout_ms.is_none()).unwrap_or(0)
-    }
-
     /// Whether a test's result depends on other classes' results.
-    pub fn is_differential(&self, name: &TrialKey) -> bool {
+    fn is_differential(&self, name: &TrialKey) -> bool {
         self.cases.get(name).is_some_and(|test| test.differential)
     }
 
@@ -202,7 +195,32 @@ impl ConformancePlan {
     }
 }
 
+impl Kind for &Conformance {
+    fn bundle(&self, _: &DeviceInfo) -> Result<Bundle, CannotRun> {
+        Ok(suite_of(self))
+    }
+
+    fn plan(&self, request: &JobRequest, bundle: &Bundle, class: &ClassReport) -> Planned {
+        Ok(Box::new(ConformancePlan::new(request, self, bundle, class)?))
+    }
+}
+
 impl Plan for ConformancePlan {
+    fn admit(&self) -> Result<Admission, SpecError> {
+        let asked = self.due.keys().filter_map(|name| self.cases.get(name)?.timeout_ms);
+        // The job's own timeout replaces every test's, and the built-in suite's are not the user's.
+        let timeout_ms =
+            asked.max().filter(|_| self.timeout_ms.is_none() && self.is_users_suite).unwrap_or(0);
+        let never_reused =
+            self.cases.keys().filter(|name| self.is_differential(name)).cloned().collect();
+        Ok(Admission {
+            name: self.name.clone(),
+            timeout_ms,
+            history: History::Tests { never_reused },
+            ..Admission::default()
+        })
+    }
+
     fn use_priors(&mut self, priors: &Priors) {
         self.durations = priors.test_durations_ms.clone();
         (self.has_twins, self.failed_on) = (priors.has_twins, priors.failed_on.clone());

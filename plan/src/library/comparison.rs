@@ -5,15 +5,7 @@ use farm_model::{CallReport, FamilyState, Timing};
 use farm_spec::data::blas::{BlasCall, Routine};
 
 use super::calls::{Failed, Subject, slowest};
-use super::settle::Settler;
-
-pub enum Comparison {
-    Timed(Vec<CallReport>),
-    /// A part whose new parameters must go, and why.
-    Blames(usize, String),
-    /// Whatever the parameters are.
-    Fails(String),
-}
+use super::settle::{Comparison, Settler};
 
 impl Settler<'_> {
     /// `None` until the results are there.

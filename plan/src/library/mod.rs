@@ -15,22 +15,24 @@ mod thresholds;
 
 use std::collections::HashMap;
 
+use farm_blas::Workload;
 use farm_blas::library::{Library, LibraryKernel};
 use farm_expr::Bindings;
 use farm_model::{
-    CircumstanceKind, ClassReport, Digest, Priors, Reason, Reply, Stage, Trial, TrialKey,
-    TrialKind, TrialResult, TuningStep, TuningTrial,
+    Bundle, CircumstanceKind, ClassReport, DeviceInfo, Digest, JobRequest, LibraryTuning, Priors,
+    Reason, Reply, Stage, Trial, TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
 };
-use farm_spec::SpecError;
 use farm_spec::launch::Deadlines;
 use farm_spec::work::{Order, Work};
+use farm_spec::{CannotRun, SpecError};
 
 use self::budget::Effort;
 use self::calls::Measurements;
 use self::settle::Settlement;
 pub use self::setup::check_library_job;
-pub(super) use self::setup::{bundle, spec_of};
+pub(super) use self::setup::spec_of;
 use super::{DeviceNeeds, Next, Placement, Plan, TunePlan};
+use crate::plan::{Admission, History, Kind, Planned};
 
 const HINTS_FOR_EACH: usize = 8;
 
@@ -144,7 +146,25 @@ impl LibraryPlan {
     }
 }
 
+impl Kind for &LibraryTuning {
+    fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
+        Workload::bundle(*self, device)
+    }
+
+    fn plan(&self, request: &JobRequest, bundle: &Bundle, class: &ClassReport) -> Planned {
+        Ok(Box::new(LibraryPlan::new(request, self, bundle, class)?))
+    }
+}
+
 impl Plan for LibraryPlan {
+    fn admit(&self) -> Result<Admission, SpecError> {
+        let history = History::Measurements {
+            kernels: self.fingerprints().len(),
+            with_sanitizer_findings: false,
+        };
+        Ok(Admission { name: self.library.id.into(), history, ..Admission::default() })
+    }
+
     fn use_priors(&mut self, priors: &Priors) {
         for search in self.parts.iter_mut().filter_map(|part| part.search.as_mut()) {
             let hints = search.in_space(&priors.hints).take(HINTS_FOR_EACH).cloned().collect();

@@ -7,7 +7,6 @@ use farm_model::{CallReport, Digest, FamilyReport, FamilyState, Trial, TuningSte
 use farm_spec::data::blas::Routine;
 
 use super::calls::{Columns, Failed, LEAST_GAIN, Subject, clear_gain, slowest};
-use super::comparison::Comparison;
 use super::{LibraryPlan, Part};
 use crate::{Plan, TunePlan};
 
@@ -36,6 +35,15 @@ pub(super) struct Settler<'a> {
     pub due: Vec<Trial>,
     /// Parameters that made a routine slower or wrong beside the other families', and how.
     harmful: Vec<(LibraryKernel, Bindings, String)>,
+}
+
+/// How a routine's real calls went.
+pub enum Comparison {
+    Timed(Vec<CallReport>),
+    /// A part whose new parameters must go, and why.
+    Blames(usize, String),
+    /// Whatever the parameters are.
+    Fails(String),
 }
 
 /// How a family ends.

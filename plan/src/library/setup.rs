@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use farm_blas::library::{Family, LibraryKernel, LibraryTask};
+use farm_blas::library::{Family, LibraryKernel};
+use farm_blas::{kernels_of, library_of};
 use farm_expr::{Bindings, Dialect, Expr};
 use farm_model::{
     Bundle, ClassReport, DeviceInfo, JobRequest, LibraryTuning, Reason, SearchOptions, Strategy,
@@ -15,24 +16,6 @@ use super::{LibraryPlan, Part};
 use crate::TunePlan;
 
 const BUDGET_FOR_EACH_PRECISION_MS: u64 = 90_000;
-
-fn missing_extension(kernel: &LibraryKernel, device: &DeviceInfo) -> Option<&'static str> {
-    kernel.precision.element().extension().filter(|it| !device.has_extension(it))
-}
-
-/// The spec of each family that the device can run, under its name.
-pub fn bundle(task: &LibraryTuning, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
-    let kernels = check_library_job(task, &SearchOptions::default())?;
-    let usable = kernels.iter().filter(|kernel| missing_extension(kernel, device).is_none());
-    let sources = usable.map(|kernel| (kernel.to_string(), kernel.spec(device))).collect();
-    let bundle = Bundle { name: task.library().id.into(), sources, ..Bundle::default() };
-    match kernels.first().and_then(|kernel| missing_extension(kernel, device)) {
-        Some(extension) if bundle.sources.is_empty() => {
-            Err(CannotRun::Lacking(Reason::lacking(extension)))
-        }
-        _ => Ok(bundle),
-    }
-}
 
 pub fn spec_of(whole: &Bundle, kernel: LibraryKernel) -> Bundle {
     let text = whole.sources.get(&kernel.to_string()).cloned().unwrap_or_default();
@@ -109,7 +92,7 @@ pub fn check_library_job(
             "a whole library is tuned for time alone",
         ));
     }
-    let kernels = task.kernels().map_err(|cause| SpecError::new("--family", cause))?;
+    let kernels = kernels_of(task)?;
     check_options(options, &kernels).map(|()| kernels)
 }
 
@@ -120,7 +103,7 @@ impl LibraryPlan {
         specs: &Bundle,
         class: &ClassReport,
     ) -> Result<Self, CannotRun> {
-        let (library, mut options) = (task.library(), request.search.clone());
+        let (library, mut options) = (library_of(task), request.search.clone());
         let asked = check_library_job(task, &options)?;
         if class.library.is_empty() {
             return Err(CannotRun::Device(library.advice_if_missing()));
@@ -166,7 +149,7 @@ impl LibraryPlan {
 
         let lacking = |kernel: &LibraryKernel| {
             let extension =
-                missing_extension(kernel, &class.info).filter(|_| !task.precisions.is_empty())?;
+                kernel.missing_extension(&class.info).filter(|_| !task.precisions.is_empty())?;
             Some(format!(
                 "{} precision is left out, since the device lacks {extension}",
                 kernel.precision

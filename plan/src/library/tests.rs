@@ -17,7 +17,8 @@ fn plan(families: &[&str], search: SearchOptions) -> LibraryPlan {
     let task = LibraryTuning { families, precisions: vec![Precision::Single] };
     let class = ClassReport { info: device(), library: "build".into(), ..ClassReport::default() };
     let request = JobRequest { search, ..JobRequest::new(Task::Library(task.clone())) };
-    LibraryPlan::new(&request, &task, &bundle(&task, &class.info).unwrap(), &class).unwrap()
+    LibraryPlan::new(&request, &task, &Workload::bundle(&task, &class.info).unwrap(), &class)
+        .unwrap()
 }
 
 fn whole_spaces() -> SearchOptions {
@@ -109,7 +110,8 @@ fn every_family_has_a_valid_spec_in_every_precision() {
     );
     let request = JobRequest::new(Task::Library(task.clone()));
     let plan =
-        LibraryPlan::new(&request, &task, &bundle(&task, &class.info).unwrap(), &class).unwrap();
+        LibraryPlan::new(&request, &task, &Workload::bundle(&task, &class.info).unwrap(), &class)
+            .unwrap();
     assert_eq!(plan.parts.iter().filter_map(|it| it.failure.as_ref()).next(), None);
     // There is no complex convolution, and no triangular solve in half precision.
     assert_eq!((plan.parts.len(), plan.budget_ms), (5 * 16 - 4, Some(450_000)));

@@ -7,15 +7,16 @@ mod verdicts;
 
 use std::collections::HashMap;
 
+use farm_blas::Workload;
 use farm_blas::library::LibraryKernel;
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, CircumstanceKind, ClassId, ClassReport, Digest, LibrarySource, Outcome, Priors, Reason,
-    RemarkKind, Reply, Stage, Status, Trial, TrialKey, TrialKind, TrialResult, TuningStep,
-    TuningTrial,
+    Bundle, CircumstanceKind, ClassId, ClassReport, DeviceInfo, Digest, JobRequest, LibrarySource,
+    Outcome, Priors, Reason, RemarkKind, Reply, Stage, Status, Trial, TrialKey, TrialKind,
+    TrialResult, TuningStep, TuningTrial,
 };
 use farm_spec::work::Work;
-use farm_spec::{Spec, SpecError};
+use farm_spec::{CannotRun, Spec, SpecError};
 
 use self::verdicts::Verdicts;
 use super::failures::Failures;
@@ -24,6 +25,7 @@ use super::rating::Rating;
 use super::remarks::Remarks;
 use super::shape::{ConfigKey, ShapeSearch};
 use super::{DeviceNeeds, Next, Placement, Plan};
+use crate::plan::{Admission, History, Kind, Planned};
 
 /// With more, too few of a shape's trials would be its own choice.
 const SHAPES_TOGETHER: usize = 4;
@@ -182,7 +184,32 @@ impl TunePlan {
     }
 }
 
+pub(crate) struct Tuning<'a>(pub &'a dyn Workload);
+
+impl Kind for Tuning<'_> {
+    fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
+        self.0.bundle(device)
+    }
+
+    fn plan(&self, request: &JobRequest, bundle: &Bundle, class: &ClassReport) -> Planned {
+        Ok(Box::new(TunePlan::new(request, bundle, &class.info, &class.library)?))
+    }
+}
+
 impl Plan for TunePlan {
+    fn admit(&self) -> Result<Admission, SpecError> {
+        let remarks = self.inspect()?;
+        if self.sanitizes {
+            self.check_sanitizing()?;
+        }
+        Ok(Admission {
+            name: self.spec.name.clone(),
+            timeout_ms: self.spec.deadlines.longest_changed(),
+            remarks,
+            history: History::Measurements { kernels: 1, with_sanitizer_findings: !self.sanitizes },
+        })
+    }
+
     fn use_priors(&mut self, priors: &Priors) {
         for shape in &mut self.shapes {
             priors.hints.iter().for_each(|parameters| shape.hint(parameters));
@@ -262,7 +289,7 @@ impl Plan for TunePlan {
 
     fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {
         self.name_checked_problem(trial, outcome);
-        self.refuse_misfit(trial, outcome);
+        self.refuse_argument_mismatch(trial, outcome);
         self.rating.rate(&self.spec, trial, outcome);
     }
 

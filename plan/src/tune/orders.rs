@@ -56,10 +56,8 @@ impl TunePlan {
             }
             (TuningStep::Check(CheckKind::OtherProblems, parameters), Some(kernel)) => {
                 let mut for_calls = parameters.clone();
-                for_calls.extend(
-                    farm_blas::gemm::VALUES_FOR_CALLS
-                        .map(|(name, value)| (name.into(), value.into())),
-                );
+                let values = kernel.family.library.values_for_calls.iter();
+                for_calls.extend(values.map(|&(name, value)| (name.into(), value.into())));
                 let data = |check| Ok(launch(&self.spec.problem_with(check)?, &for_calls)?.data);
                 let problems =
                     self.spec.checks.iter().map(data).collect::<Result<_, SpecError>>()?;

@@ -114,7 +114,7 @@ impl TunePlan {
         }
     }
 
-    /// For a GEMM below the size from which its library takes this kernel.
+    /// For a problem below the size from which its library takes this kernel.
     fn unused_by_library(&self, index: usize) -> Option<String> {
         // A job for the whole library moves that size itself.
         let (kernel, _) = self.library.as_ref().filter(|_| !self.spec.checks.is_empty())?;

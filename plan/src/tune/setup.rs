@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use farm_blas::gemm::GemmTask;
-use farm_blas::library::{LibraryKernel, TunesLibrary};
+use farm_blas::library::LibraryKernel;
+use farm_blas::workload_of;
 use farm_expr::{Bindings, describe};
 use farm_model::{Bundle, DeviceInfo, Digest, JobRequest, Remark, Task};
 use farm_spec::launch::Source;
@@ -29,7 +29,8 @@ impl TunePlan {
         device: &DeviceInfo,
         build: &Digest,
     ) -> Result<Self, CannotRun> {
-        Self::of_kernel(request, bundle, device, request.task.library_kernel(), build)
+        let kernel = workload_of(&request.task).and_then(|workload| workload.library_kernel());
+        Self::of_kernel(request, bundle, device, kernel, build)
     }
 
     /// The spec's source is that of `library`, if there is one.
@@ -64,8 +65,8 @@ impl TunePlan {
             if let Some(kernel) = library {
                 kernel.family.pad(&mut problem);
             }
-            if let Task::Xgemm(task) = &request.task {
-                task.check(&problem)?;
+            if let Some(workload) = workload_of(&request.task) {
+                workload.check(&problem)?;
             }
             if shapes.iter().all(|other| other.problem != problem) {
                 let space = spec.space(&problem);

@@ -86,25 +86,25 @@ impl Verdicts {
 impl TunePlan {
     /// A parameter may change a kernel's signature. Reading the source for every configuration is
     /// dear, so the search does it only where a value is a word, which may be a type's name.
-    pub(super) fn refuse_misfit(&self, trial: &Trial, outcome: &mut Outcome) {
+    pub(super) fn refuse_argument_mismatch(&self, trial: &Trial, outcome: &mut Outcome) {
         let Some(bundle) = self.inspected.as_ref().filter(|_| outcome.status == Status::Pass)
         else {
             return;
         };
         let Some(TuningTrial { shape, problem, step, .. }) = trial.tuning() else { return };
-        let misfit = |parameters: &Bindings| {
+        let argument_mismatch = |parameters: &Bindings| {
             let launch = self.spec.launch(problem, parameters, &self.shapes[*shape].first_allowed);
-            self.spec.misfit(bundle, &launch.ok()?)
+            self.spec.argument_mismatch(bundle, &launch.ok()?)
         };
         let found = match step {
             TuningStep::Search(parameters)
                 if parameters.values().any(|it| it.as_f64().is_none()) =>
             {
-                misfit(parameters).map(|cause| (cause, Reply::Nothing))
+                argument_mismatch(parameters).map(|cause| (cause, Reply::Nothing))
             }
             TuningStep::Final(finalists) => (0..)
                 .zip(finalists)
-                .find_map(|(index, it)| Some((misfit(it)?, Reply::Culprit(index)))),
+                .find_map(|(index, it)| Some((argument_mismatch(it)?, Reply::Culprit(index)))),
             TuningStep::Search(_)
             | TuningStep::Check(..)
             | TuningStep::ReadLibrary

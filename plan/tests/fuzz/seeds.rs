@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::Path;
 
-use farm_blas::gemm::GemmTask;
+use farm_blas::Workload;
 use farm_blas::library::clblast::XGEMM;
 use farm_model::{DeviceInfo, Xgemm};
 

@@ -7,8 +7,8 @@ use farm_spec::launch::{Buildable, Command, Commands, Dispatch, Launch, Program,
 use serde_json::json;
 
 use super::names::{class_stem, comment, shape_suffix};
+use super::steps;
 use super::trials::figures_of;
-use super::{gemm, steps};
 use crate::error::Error;
 use crate::file::File;
 use crate::stored::StoredJob;
@@ -39,10 +39,9 @@ fn one(
     let (script, launch) = (spec.script(), spec.launch(&shape.problem, parameters, parameters)?);
     let timed = shape.finalists.iter().find(|finalist| finalist.parameters == *parameters);
     let unusable = |cause: String| SpecError::new(name, cause);
-    // Applications launch the built-in GEMM's plain kernel by its sizes, whatever else has won.
-    let plain = gemm::builtin_task(stored)
-        .map(|_| gemm::plain_launch(&spec, &shape.problem, parameters))
-        .transpose()?;
+    let plain =
+        stored.workload().and_then(|workload| workload.plain_problem(&spec, &shape.problem));
+    let plain = plain.map(|problem| spec.launch(&problem, parameters, parameters)).transpose()?;
     let (mut files, programs) = (Vec::new(), plain.as_ref().unwrap_or(&launch).commands.programs());
     for (index, program) in programs.iter().enumerate() {
         files.push(

@@ -13,7 +13,6 @@ mod t4;
 mod tables;
 mod trials;
 
-use farm_blas::library::TunesLibrary;
 use farm_model::{ClassReport, ExportFormat, Job, JobKind, Task};
 
 pub use self::junit::{junit, junit_of_refusal};
@@ -30,9 +29,7 @@ pub fn description(format: ExportFormat) -> &'static str {
         ExportFormat::Cl => {
             "Each winner as a .cl file that compiles as it is, with its launch sizes"
         }
-        ExportFormat::C => {
-            "The built-in GEMM's winner as a C header, with a function that launches it"
-        }
+        ExportFormat::C => gemm::HEADERS,
         ExportFormat::Header => {
             "One C header that picks a valid winner for a device and a problem, and the same as JSON"
         }
@@ -56,23 +53,23 @@ pub fn formats(job: &Job, task: &Task) -> Vec<ExportFormat> {
     let mut families =
         job.classes.iter().filter_map(ClassReport::library_report).flat_map(|it| &it.families);
     let has_parameters = has_winner || families.any(|family| !family.parameters.is_empty());
-    let (is_library, has_trials) =
-        (task.library().is_some(), !job.pruned && crate::job::trials(job) > 0);
-    let offers: &[_] = match task {
-        Task::Conformance(_) => {
-            &[(Junit, has_trials), (Csv, has_trials), (Deqp, has_trials), (Markdown, has_trials)]
-        }
-        Task::Xgemm(_) | Task::Library(_) | Task::Tune(_) => &[
-            (Cl, has_winner && !(is_library && job.pruned)),
-            (C, has_winner && matches!(task, Task::Xgemm(_)) && !is_library),
-            (Header, has_winner && matches!(task, Task::Tune(_))),
-            (Clblast, has_parameters && is_library),
-            (ClblastOverride, has_parameters && is_library),
-            (T4, has_trials),
-            (Csv, has_trials),
-        ],
+    let has_trials = !job.pruned && crate::job::trials(job) > 0;
+    let Some(workload) = farm_blas::workload_of(task) else {
+        return if has_trials { vec![Junit, Csv, Deqp, Markdown] } else { Vec::new() };
     };
-    offers.iter().filter(|(_, is_offered)| *is_offered).map(|(format, _)| *format).collect()
+    // A library's source is in the job's results.
+    let has_source = workload.library().is_none() || !job.pruned;
+    let offers: [(&[_], _); 3] = [
+        (&[Cl], has_winner && has_source),
+        (workload.formats(), has_parameters),
+        (&[T4, Csv], has_trials),
+    ];
+    offers
+        .iter()
+        .filter(|(_, is_offered)| *is_offered)
+        .flat_map(|(formats, _)| *formats)
+        .copied()
+        .collect()
 }
 
 /// Whether the results must come with their attempts' logs.
@@ -139,7 +136,7 @@ fn of_tests(stored: &StoredJob, format: ExportFormat) -> Result<Vec<File>, Error
             let files = stored.job.classes.iter().map(|class| deqp::files(stored, class));
             Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
         }
-        Cl | C | Header | Clblast | ClblastOverride | T4 => Err(Error::WrongFormat(
+        _ => Err(Error::WrongFormat(
             "a conformance job is exported with --format junit, csv, deqp or markdown".into(),
         )),
     }

@@ -3,7 +3,7 @@
 mod level3;
 mod vectors;
 
-use farm_model::Precision;
+use farm_model::{ExportFormat, Precision};
 use farm_spec::data::blas::Routine;
 
 use self::level3::*;
@@ -16,6 +16,8 @@ pub static CLBLAST: Library = Library {
     name: "CLBlast",
     package: "libclblast1",
     oldest_version: "1.4",
+    formats: &[ExportFormat::Clblast, ExportFormat::ClblastOverride],
+    values_for_calls: &[("GEMMK", 1), ("MWG", 1), ("NWG", 1)],
     build_options: |device| match device.has_extension("cl_intel_subgroups") {
         true => "-cl-std=CL1.2",
         false => "-cl-std=CL1.1",
@@ -74,7 +76,7 @@ mod tests {
     use farm_spec::launch::Source;
     use farm_spec::space::Step;
 
-    use crate::gemm::GemmTask;
+    use crate::Workload;
 
     /// The counts are those that CLBlast's own tuner prints for a device with these limits.
     #[test]

@@ -47,7 +47,7 @@ async fn write(
     out: Option<PathBuf>,
 ) -> Result<Exit, Error> {
     let client = settings.connect().await?;
-    let stored = stored::job(&client, job, true).await?;
+    let stored = client.stored_job(job, true).await?;
     let (repro, mut blobs) = (Repro::of(&stored, trial)?, HashMap::new());
     for digest in repro.missing_blobs() {
         blobs.insert(digest.clone(), client.download(&digest).await?);

@@ -43,7 +43,7 @@ impl Reports {
         if self.junit.is_none() && self.csv.is_none() && self.markdown.is_none() {
             return Ok(());
         }
-        let stored = stored::job(client, job, true).await?;
+        let stored = client.stored_job(job, true).await?;
         write_if_named(&self.junit, || junit(&stored))?;
         write_if_named(&self.markdown, || Ok(markdown(&stored)))?;
         write_if_named(&self.csv, || tests_csv(&stored))

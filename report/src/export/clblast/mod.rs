@@ -3,8 +3,8 @@
 mod database;
 mod overrides;
 
+use farm_blas::library::LibraryKernel;
 use farm_blas::library::clblast::CLBLAST;
-use farm_blas::library::{LibraryKernel, TunesLibrary};
 use farm_model::{ClassReport, FamilyReport, FamilyState};
 
 pub use self::database::database;
@@ -16,7 +16,7 @@ pub const DATABASE: &str = "JSON for CLBlast's database.py";
 pub const OVERRIDES: &str = "C code that applies the winners to an installed CLBlast";
 
 fn tuned_kernel(stored: &StoredJob) -> Result<LibraryKernel, Error> {
-    let kernel = stored.definition.request.task.library_kernel();
+    let kernel = stored.workload().and_then(|workload| workload.library_kernel());
     kernel.filter(|kernel| kernel.family.library.id == CLBLAST.id).ok_or_else(|| {
         Error::WrongFormat("this format is for jobs from `farm submit tune-clblast` and `tune-xgemm --kernel clblast`".into())
     })

@@ -76,7 +76,7 @@ impl Spec {
     }
 
     /// Why one configuration's kernels cannot mean their arguments, if they cannot.
-    pub fn misfit(&self, bundle: &Bundle, launch: &Launch) -> Option<String> {
+    pub fn argument_mismatch(&self, bundle: &Bundle, launch: &Launch) -> Option<String> {
         let inspector = Inspector::new(self, bundle);
         let side = inspector.side(&self.steps, &launch.commands);
         check_types(&[side], &launch.data).err().map(|error| error.cause)

@@ -1,12 +1,48 @@
-//! The text that is pasted into a bug tracker.
+//! Which launch of a failed trial is reduced, and the text that is pasted into a bug tracker.
 
 use farm_model::text::plain;
-use farm_model::{DeviceInfo, Outcome, Status};
-use farm_spec::launch::{Commands, Launch};
+use farm_model::{ClassReport, DeviceInfo, Outcome, Status};
+use farm_plan::reduce::launches_of;
+use farm_spec::launch::{Commands, Launch, Program};
 
-use super::start::Checks;
+use crate::error::CannotReduce;
+use crate::repro::Repro;
 
 const LOG_LINES: usize = 20;
+
+/// The launch of a trial that failed, with the trial's others.
+pub struct FailingLaunch {
+    pub launches: Vec<Launch>,
+    pub index: usize,
+}
+
+impl Repro<'_> {
+    pub fn failing_launch(&self) -> Result<FailingLaunch, CannotReduce> {
+        let result = self.result;
+        if !result.outcome.status.is_failure() || result.trial.is_for_sanitizer() {
+            return Err(CannotReduce::NoFailure {
+                trial: result.number,
+                status: result.outcome.status,
+            });
+        }
+        let index = result.outcome.culprit().unwrap_or(0) as usize;
+        Ok(FailingLaunch { launches: launches_of(self.work()), index })
+    }
+}
+
+impl FailingLaunch {
+    pub fn opencl_program(&self) -> Option<&Program> {
+        let first = self.launches.get(self.index)?.commands.programs().first();
+        first.filter(|program| program.constants.is_none())
+    }
+}
+
+/// What each candidate is held against, or why it is not.
+pub struct Checks {
+    /// The class on which it passes.
+    pub other: Result<ClassReport, String>,
+    pub sanitizer: Result<(), String>,
+}
 
 impl Checks {
     /// What has been shown of the kernel, and what has not.

@@ -4,9 +4,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use farm_plan::reduce::Sizes;
+
 use super::judge::{Candidate, Evidence, Judge};
 use crate::error::Error;
-use crate::terminal;
+use crate::notice::Notice;
 
 const TELL_EVERY: Duration = Duration::from_secs(5);
 
@@ -16,7 +18,8 @@ pub struct Reducer {
 }
 
 struct State {
-    best: (Candidate, Arc<Evidence>),
+    best: Candidate,
+    evidence: Arc<Evidence>,
     /// Every source that has been tried with the best's sizes.
     verdicts: HashMap<Arc<str>, Option<Arc<Evidence>>>,
     tried: u64,
@@ -37,7 +40,8 @@ impl Reducer {
         Self {
             judge,
             state: State {
-                best: (first, evidence.into()),
+                best: first,
+                evidence: evidence.into(),
                 verdicts: HashMap::new(),
                 tried: 0,
                 told: Instant::now(),
@@ -51,18 +55,18 @@ impl Reducer {
     }
 
     pub fn best(&self) -> Candidate {
-        self.state().best.0.clone()
+        self.state().best.clone()
     }
 
     pub fn evidence(&self) -> Evidence {
-        Evidence::clone(&self.state().best.1)
+        Evidence::clone(&self.state().evidence)
     }
 
     pub fn tried(&self) -> u64 {
         self.state().tried
     }
 
-    /// Whether it still fails.
+    /// Whether the kernel still fails with this source.
     pub async fn try_source(&self, source: String) -> Result<bool, Error> {
         let candidate = Candidate { source: source.into(), ..self.best() };
         if let Some(known) = self.state().verdicts.get(&candidate.source) {
@@ -74,17 +78,15 @@ impl Reducer {
         state.verdicts.insert(candidate.source.clone(), evidence.clone());
         let still_fails = evidence.is_some();
         if let Some(evidence) =
-            evidence.filter(|_| weight(&candidate.source) < weight(&state.best.0.source))
+            evidence.filter(|_| weight(&candidate.source) < weight(&state.best.source))
         {
-            state.best = (candidate, evidence);
+            state.best = candidate;
+            state.evidence = evidence;
         }
         if state.told.elapsed() >= TELL_EVERY {
             state.told = Instant::now();
-            terminal::note(&format!(
-                "{} bytes are left, after {} tries",
-                state.best.0.source.len(),
-                state.tried
-            ));
+            let bytes = state.best.source.len();
+            (self.judge.client.on_notice)(Notice::Reducing { bytes, tried: state.tried });
         }
         Ok(still_fails)
     }
@@ -99,9 +101,9 @@ impl Reducer {
                 .and_then(|(source, evidence)| Some((source.clone(), evidence.clone()?)))
         });
         if let Some((source, evidence)) =
-            known.filter(|(source, _)| weight(source) <= weight(&state.best.0.source))
+            known.filter(|(source, _)| weight(source) <= weight(&state.best.source))
         {
-            (state.best.0.source, state.best.1) = (source, evidence);
+            (state.best.source, state.evidence) = (source, evidence);
         }
     }
 
@@ -110,7 +112,7 @@ impl Reducer {
         let mut refused = Vec::new();
         loop {
             let best = self.best();
-            let change = |form: &farm_plan::shrink::Sizes| {
+            let change = |form: &Sizes| {
                 Vec::from_iter(
                     form.0
                         .clone()
@@ -131,7 +133,8 @@ impl Reducer {
             let mut state = self.state();
             state.tried += 1;
             if let Some(evidence) = evidence {
-                state.best = (candidate, evidence.into());
+                state.best = candidate;
+                state.evidence = evidence.into();
                 state.verdicts.clear();
             }
         }

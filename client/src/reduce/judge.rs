@@ -2,29 +2,18 @@
 
 use std::sync::Arc;
 
-use farm_client::{Client, Session};
-use farm_model::{Asked, Cause, Outcome, Reason, Status, TrialResult};
-use farm_plan::shrink::Sizes;
+use farm_model::{Asked, Status, TrialResult};
+use farm_plan::reduce::{Sizes, Symptom};
 use farm_spec::data::compare;
 use farm_spec::launch::Launch;
 
 use crate::error::Error;
+use crate::{Client, Session};
 
 #[derive(Clone)]
 pub struct Candidate {
     pub source: Arc<str>,
     pub sizes: Sizes,
-}
-
-/// What "fails in the same way" means.
-#[derive(Clone, PartialEq)]
-pub enum Symptom {
-    /// The same status, for the same cause. No answer is looked at.
-    Failure(Status, Cause),
-    /// Its outputs are not those of the other class.
-    OtherOutputs,
-    /// Held against the trial's own answers, the very same element is wrong in the very same way.
-    WrongAnswer(Reason),
 }
 
 #[derive(Clone)]
@@ -68,10 +57,10 @@ impl Judge {
         candidate
             .sizes
             .apply(&self.launches, &candidate.source)
-            .map_err(|cause| Error::Usage(cause.into()))
+            .map_err(|cause| Error::Setting(cause.into()))
     }
 
-    /// `None` if it does not.
+    /// Returns `None` if the candidate no longer fails.
     pub async fn judge(&self, candidate: &Candidate) -> Result<Option<Evidence>, Error> {
         // Oclgrind comes first. It is the quickest to refuse the many that do not build, and it keeps
         // those that never end, or write anywhere, from the devices.
@@ -81,13 +70,7 @@ impl Judge {
         }
         let outputs = self.symptom == Symptom::OtherOutputs;
         let mut result = run_on(&self.failing, candidate, outputs).await?.remove(0);
-        let Outcome { status, detail, .. } = &result.outcome;
-        let is_same = match &self.symptom {
-            Symptom::Failure(wanted, cause) => status == wanted && detail.cause() == *cause,
-            Symptom::WrongAnswer(wanted) => detail == wanted,
-            Symptom::OtherOutputs => *status == Status::Pass,
-        };
-        if !is_same {
+        if !self.symptom.fits(&result.outcome) {
             return Ok(None);
         }
         let Some(other) = self.other.as_ref().filter(|_| outputs) else {

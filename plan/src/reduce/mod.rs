@@ -1,19 +1,24 @@
 //! A session that runs smaller forms of an earlier job's trial, for `farm reduce`.
 
+mod sizes;
+mod symptom;
+
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, CheckKind, ClassDetails, ClassReport, Digest, JobRequest, Priors, Proposal, Reason,
-    ShapeReport, Trial, TrialResult, TuningReport, TuningStep,
+    Bundle, CheckKind, ClassDetails, ClassReport, DeviceInfo, Digest, JobRequest, Priors, Proposal,
+    Reason, ShapeReport, Trial, TrialResult, TuningReport, TuningStep,
 };
 use farm_spec::launch::{Deadlines, Launch};
 use farm_spec::work::{Order, Readings, Work};
 use farm_spec::{CannotRun, SpecError};
 
+pub use self::sizes::{Sizes, launches_of};
+pub use self::symptom::{Symptom, reads_open_group_size};
 use super::proposals::Proposals;
 use super::{DeviceNeeds, Next, Placement, Plan};
-use crate::shrink::{Sizes, launches_of};
+use crate::plan::{Admission, Kind, Planned};
 
-pub struct ShrinkingPlan {
+struct ReducePlan {
     /// Those of the trial, on this class.
     launches: Vec<Launch>,
     deadlines: Deadlines,
@@ -21,34 +26,38 @@ pub struct ShrinkingPlan {
     proposals: Proposals,
 }
 
-impl ShrinkingPlan {
-    pub fn new(
-        request: &JobRequest,
-        trial: &Trial,
-        bundle: &Bundle,
-        class: &ClassReport,
-    ) -> Result<Self, CannotRun> {
-        let mut original = request.clone();
-        original.search.session = None;
-        // It is the class that cannot run it, since another one did.
-        let work = crate::new_plan(&original, bundle, class)?
-            .work(trial)
-            .map_err(|error| CannotRun::Device(error.to_string()))?;
-        let (launches, deadlines) = (launches_of(&work), work.deadlines.overridden_by(request));
-        Ok(Self {
-            launches,
-            deadlines,
-            sanitizes: request.search.sanitize,
-            proposals: Proposals::default(),
-        })
+pub(crate) struct Reduce<'a> {
+    pub trial: &'a Trial,
+    /// The kind of the job that ran the trial.
+    pub original: Box<dyn Kind + 'a>,
+}
+
+impl Kind for Reduce<'_> {
+    fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
+        self.original.bundle(device)
     }
 
-    pub fn deadlines(&self) -> Deadlines {
-        self.deadlines
+    fn plan(&self, request: &JobRequest, bundle: &Bundle, class: &ClassReport) -> Planned {
+        let mut original = request.clone();
+        original.search.session = None;
+        let work = self.original.plan(&original, bundle, class)?.work(self.trial);
+        // It is the class that cannot run the trial, since another one did.
+        let work = work.map_err(|error| CannotRun::Device(error.to_string()))?;
+        Ok(Box::new(ReducePlan {
+            launches: launches_of(&work),
+            deadlines: work.deadlines.overridden_by(request),
+            sanitizes: request.search.sanitize,
+            proposals: Proposals::default(),
+        }))
     }
 }
 
-impl Plan for ShrinkingPlan {
+impl Plan for ReducePlan {
+    fn admit(&self) -> Result<Admission, SpecError> {
+        let timeout_ms = self.deadlines.longest_changed();
+        Ok(Admission { name: "reduce".into(), timeout_ms, ..Admission::default() })
+    }
+
     fn use_priors(&mut self, _: &Priors) {}
 
     fn propose(&mut self, proposals: &[Proposal]) {

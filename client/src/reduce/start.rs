@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use farm_client::gather::PreparedJob;
-use farm_client::{Client, Session};
 use farm_model::{ClassReport, DeviceKind, JobRequest, SessionOptions, Status, TrialResult};
-use farm_plan::shrink::Sizes;
-use farm_spec::launch::{Command, Launch};
+use farm_plan::reduce::{Sizes, Symptom, reads_open_group_size};
+use farm_report::reduce::{Checks, FailingLaunch};
 
-use super::judge::{Candidate, Judge, Symptom, run_on};
+use super::judge::{Candidate, Judge, run_on};
 use super::reducer::Reducer;
 use crate::error::Error;
+use crate::gather::PreparedJob;
+use crate::{Client, Session};
 
 /// Opens sessions on one trial, and removes their jobs at the end.
 pub struct Sessions {
@@ -22,39 +22,13 @@ pub struct Sessions {
     pub opened: Vec<farm_model::JobId>,
 }
 
-/// What each candidate is held against, or why it is not.
-pub struct Checks {
-    /// The class on which it passes.
-    pub other: Result<ClassReport, String>,
-    pub sanitizer: Result<(), String>,
-}
-
-/// Two drivers may then rightly give different answers.
-fn reads_open_group_size(launch: &Launch, source: &str) -> bool {
-    let operations =
-        launch.commands.expand(&launch.data).map(|it| it.operations).unwrap_or_default();
-    operations
-        .iter()
-        .any(|it| matches!(&it.command, Command::Launch(launch) if launch.local.is_empty()))
-        && [
-            "get_local_",
-            "get_enqueued_local_size",
-            "get_group_id",
-            "get_num_groups",
-            "work_group_",
-            "sub_group_",
-        ]
-        .iter()
-        .any(|name| source.contains(name))
-}
-
 impl Sessions {
     async fn open(
         &mut self,
         selector: String,
         has_driver: bool,
         sanitize: bool,
-    ) -> Result<Session, farm_client::Error> {
+    ) -> Result<Session, Error> {
         let mut request = JobRequest {
             selectors: vec![selector],
             each_device: false,
@@ -98,7 +72,7 @@ impl Sessions {
             .open(format!("class!={}", self.class.class.of_devices()), false, false)
             .await
         {
-            Err(farm_client::Error::BadRequest(_)) => {
+            Err(Error::BadRequest(_)) => {
                 return Ok(Err("the farm has no other device class that can run it".into()));
             }
             opened => opened?,
@@ -132,11 +106,10 @@ impl Sessions {
         Ok(found)
     }
 
-    /// `index` is the launch that failed, and `source` the whole text of its first program.
+    /// `source` is the whole text of the launch's first program.
     pub async fn start(
         &mut self,
-        launches: Vec<Launch>,
-        index: usize,
+        FailingLaunch { launches, index }: FailingLaunch,
         source: Arc<str>,
     ) -> Result<(Reducer, Checks), Error> {
         let whole = |keeps_answers| Candidate {
@@ -162,13 +135,6 @@ impl Sessions {
             && launches[index].data.buffers.iter().all(|it| {
                 !it.output || it.record.as_ref().is_none_or(|it| it.size == it.packed_bytes())
             });
-        let is_same = again.status == recorded;
-        let symptoms = [
-            (recorded == Status::Fail && can_compare).then_some(Symptom::OtherOutputs),
-            is_same.then(|| Symptom::Failure(again.status, again.detail.cause())),
-            (is_same && recorded == Status::Fail)
-                .then(|| Symptom::WrongAnswer(again.detail.clone())),
-        ];
         let mut judge = Judge {
             client: self.client.clone(),
             launches,
@@ -177,7 +143,7 @@ impl Sessions {
             other,
             sanitizer: None,
         };
-        for symptom in symptoms.into_iter().flatten() {
+        for symptom in Symptom::to_try(recorded, &again, can_compare) {
             let first = whole(matches!(symptom, Symptom::WrongAnswer(_)));
             judge.symptom = symptom;
             if let Some(evidence) = judge.judge(&first).await? {
@@ -193,13 +159,13 @@ impl Sessions {
                 return Ok((reducer, checks));
             }
         }
-        if is_same {
-            return Err(Error::NoResult(
+        if again.status == recorded {
+            return Err(Error::NotReduced(
                 "the trial does not fail in the same way twice, so it cannot be reduced. A race does that, which `--sanitize` finds".into(),
             ));
         }
         let now = format!("{} {}", again.status, again.detail);
-        Err(Error::NoResult(format!(
+        Err(Error::NotReduced(format!(
             "launched by itself, the trial's kernel does not end in `{recorded}` again, but in: {}. What fails only now and then, \
              or only in printing or in a winner's further checks, cannot be reduced",
             now.trim()
@@ -209,7 +175,7 @@ impl Sessions {
     /// The inner error says why Oclgrind cannot vouch for the kernel.
     async fn sanitizer(&mut self, candidate: &Candidate) -> Result<Result<Session, String>, Error> {
         let session = match self.open(self.own_class(), true, true).await {
-            Err(farm_client::Error::BadRequest(_)) => {
+            Err(Error::BadRequest(_)) => {
                 return Ok(Err("no agent has Oclgrind".into()));
             }
             opened => opened?,

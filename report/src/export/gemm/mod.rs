@@ -1,46 +1,31 @@
 //! The built-in GEMM's winners as C headers, each with its source and the functions that launch it.
 
-use farm_blas::gemm::{Builtin, GemmTask, Geometry, Layout};
-use farm_expr::{Bindings, describe};
-use farm_model::{ClassReport, Precision, Task, Xgemm};
-use farm_spec::Spec;
-use farm_spec::launch::Launch;
+use farm_blas::Workload;
+use farm_blas::gemm::{Builtin, Geometry, Layout};
+use farm_expr::describe;
+use farm_model::{ClassReport, Precision, Task};
 
 use super::names::{class_stem, class_tag, comment, job_stem, shape_suffix};
 use crate::error::Error;
 use crate::file::File;
 use crate::stored::StoredJob;
 
-pub fn builtin_task(stored: &StoredJob) -> Option<&Xgemm> {
-    match &stored.definition.request.task {
-        Task::Xgemm(task) => Some(task).filter(|task| task.library_kernel().is_none()),
-        Task::Library(_) | Task::Tune(_) | Task::Conformance(_) => None,
-    }
-}
-
-/// The launch of the kernel `gemm` alone. Its program has the other kernels too.
-pub fn plain_launch(
-    spec: &Spec,
-    problem: &Bindings,
-    parameters: &Bindings,
-) -> Result<Launch, Error> {
-    let mut problem = problem.clone();
-    problem.extend(spec.problem.get_key_value("PLAIN").map(|(name, _)| (name.clone(), 1.into())));
-    Ok(spec.launch(&problem, parameters, parameters)?)
-}
+pub const HEADERS: &str =
+    "The built-in GEMM's winner as a C header, with a function that launches it";
 
 pub fn headers(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Error> {
-    let task = builtin_task(stored).ok_or_else(|| {
-        Error::WrongFormat("that format is for jobs that tuned the built-in GEMM".into())
-    })?;
+    let refusal =
+        || Error::WrongFormat("that format is for jobs that tuned the built-in GEMM".into());
+    let task = match &stored.definition.request.task {
+        Task::Xgemm(task) if task.library().is_none() => task,
+        _ => return Err(refusal()),
+    };
     let mut files = Vec::new();
     for (index, shape) in class.shapes().iter().enumerate() {
         let Some(winner) = &shape.winner else { continue };
-        let launch = plain_launch(
-            &farm_plan::tuning_spec(&stored.definition, class, &shape.problem)?,
-            &shape.problem,
-            &winner.parameters,
-        )?;
+        let spec = farm_plan::tuning_spec(&stored.definition, class, &shape.problem)?;
+        let problem = task.plain_problem(&spec, &shape.problem).ok_or_else(refusal)?;
+        let launch = spec.launch(&problem, &winner.parameters, &winner.parameters)?;
         let program = &launch.commands.programs()[0];
         let source = program.text(&stored.source(class, program)?);
         // The source is ASCII, which both languages quote alike.

@@ -1,10 +1,10 @@
-//! Runs C-Vise, and answers its questions. Its test is this program again, which only passes a
+//! Runs C-Vise, and answers its questions. Its test is the `farm` command, which only passes a
 //! candidate on through a socket, so that the sessions stay open.
 
 use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use tokio::process::Command;
 use tokio::task::JoinSet;
 
 use super::reducer::Reducer;
-use crate::error::{Error, Exit};
+use crate::error::Error;
 
 const KERNEL: &str = "kernel.cl";
 const SOCKET: &str = "socket";
@@ -25,29 +25,25 @@ pub const SHRINK: &str = include_str!("passes.json");
 pub const DROP_LINES: &str = include_str!("first-passes.json");
 pub const TIDY: &str = r#"{ "first": [{ "pass": "blank" }], "main": [], "last": [{ "pass": "indent", "arg": "final" }] }"#;
 
-#[derive(clap::Args)]
-pub struct AskArgs {
-    folder: PathBuf,
-}
-
 /// Through the folder's descriptor, since a socket's path must be short.
 fn socket_in(folder: &std::fs::File) -> String {
     format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())
 }
 
-pub fn ask(AskArgs { folder }: AskArgs) -> Result<Exit, Error> {
+/// C-Vise's test: whether the kernel in the working folder still fails.
+pub fn ask(folder: &Path) -> std::io::Result<bool> {
     let (source, mut answer) = (std::fs::read(KERNEL)?, [0]);
     let mut reducer =
         std::os::unix::net::UnixStream::connect(socket_in(&std::fs::File::open(folder)?))?;
     reducer.write_all(&[&(source.len() as u64).to_be_bytes(), &source[..]].concat())?;
     reducer.read_exact(&mut answer)?;
-    Ok(if answer == [1] { Exit::Done } else { Exit::Unsuccessful })
+    Ok(answer == [1])
 }
 
 pub async fn require() -> Result<(), Error> {
     let found = Command::new("cvise").arg("--version").output().await;
     found.map(drop).map_err(|error| {
-        Error::Usage(format!("cannot run `cvise` ({error}); install the package of that name"))
+        Error::Setting(format!("cannot run `cvise` ({error}); install the package of that name"))
     })
 }
 
@@ -86,7 +82,7 @@ impl Run {
         };
         let test = format!(
             "#!/bin/sh\nexec {} ask-reducer {}\n",
-            quoted(&std::env::current_exe()?),
+            quoted(&reducer.judge.client.program),
             quoted(self.folder.path())
         );
         for (name, text) in [(KERNEL, source), ("passes.json", passes), ("test", &test)] {
@@ -126,7 +122,7 @@ impl Run {
         let log = std::fs::read_to_string(path("log"))?;
         let end: Vec<_> = log.lines().rev().take(5).collect();
         status.success().then_some(()).ok_or_else(|| {
-            Error::NoResult(format!(
+            Error::NotReduced(format!(
                 "C-Vise failed: {}",
                 end.into_iter().rev().collect::<Vec<_>>().join("\n")
             ))

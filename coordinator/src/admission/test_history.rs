@@ -1,13 +1,10 @@
-//! A conformance job's start on one class, with what earlier jobs know of its tests.
+//! What earlier jobs know of a new job's tests.
 
 use std::collections::{BTreeSet, HashSet};
 
-use farm_model::{
-    ClassReport, Conformance, Device, JobRequest, Priors, Reply, Status, TrialResult, Verdict,
-};
-use farm_plan::{ConformancePlan, Plan};
+use farm_model::{ClassReport, DeviceId, Priors, Reply, Status, TrialKey, TrialResult, Verdict};
+use farm_plan::Plan;
 
-use super::{Planned, Refusal};
 use crate::store::{Store, StoreError};
 
 const RUNS_CONSIDERED: usize = 200;
@@ -16,47 +13,13 @@ const RUNS_RELATED: usize = 16;
 /// More than one, since the latest may have had a filter.
 const RUNS_READ: usize = 4;
 
-/// `members` are the class's devices that the job may use.
-pub(super) fn plan<'a>(
-    store: &Store,
-    request: &JobRequest,
-    task: &Conformance,
-    class: &ClassReport,
-    members: impl Iterator<Item = &'a Device> + Clone,
-    retry_of: Option<u64>,
-) -> Result<Planned, Refusal> {
-    let bundle = farm_plan::suite_of(task);
-    let plan = ConformancePlan::new(request, task, &bundle, class)?;
-    let needs = plan.needs();
-    if needs.suite.is_some() && !members.clone().any(|device| needs.are_met_by(device)) {
-        return Err(Refusal::NoDevice(not_installed(&task.installed, members)));
-    }
-    let usable: BTreeSet<_> = members.filter(|it| needs.are_met_by(it)).map(|it| &it.id).collect();
-    let mut priors = Priors { has_twins: usable.len() > 1, ..earlier_runs(store, &plan, class)? };
-    for failed_on in [&mut priors.failed_on, &mut priors.also_failed_on] {
-        failed_on.retain(|_, device| usable.len() > 1 && usable.contains(device));
-    }
-    let reused = retry_of.map_or(Ok(Vec::new()), |job| passes(store, &plan, class, job))?;
-    let (name, timeout_ms) =
-        (plan.name().to_owned(), task.suite.as_ref().map_or(0, |_| plan.longest_test_timeout_ms()));
-    Ok(Planned { name, plan: Box::new(plan), bundle, priors, reused, timeout_ms })
-}
-
-fn not_installed<'a>(suite: &str, members: impl Iterator<Item = &'a Device>) -> String {
-    let others: BTreeSet<_> = members.flat_map(|device| &device.suites).cloned().collect();
-    let others = ["builtin".to_owned()].into_iter().chain(others).collect::<Vec<_>>().join(", ");
-    format!(
-        "there is no suite file `{suite}`, and no agent offers a suite of that name for this \
-         device; install it and give its folder under [agent.suites.{suite}], or choose from: {others}"
-    )
-}
-
 /// The latest duration of each test, on this class where it ran there, else on another. Also the
 /// devices on which a test has failed, and not passed since.
-fn earlier_runs(
+pub fn priors(
     store: &Store,
-    plan: &ConformancePlan,
+    plan: &dyn Plan,
     class: &ClassReport,
+    usable: &BTreeSet<&DeviceId>,
 ) -> Result<Priors, StoreError> {
     let mut runs = store.runs_of(&plan.kernel_hash(), RUNS_CONSIDERED)?;
     // The same devices may have been of another class, before their driver changed.
@@ -96,13 +59,17 @@ fn earlier_runs(
             }
         }
     }
+    priors.has_twins = usable.len() > 1;
+    for failed_on in [&mut priors.failed_on, &mut priors.also_failed_on] {
+        failed_on.retain(|_, device| usable.len() > 1 && usable.contains(device));
+    }
     Ok(priors)
 }
 
 /// What a retry keeps: the list of tests, and those that passed on their own.
-fn passes(
+pub fn passes(
     store: &Store,
-    plan: &ConformancePlan,
+    never_reused: &HashSet<TrialKey>,
     class: &ClassReport,
     job: u64,
 ) -> Result<Vec<TrialResult>, StoreError> {
@@ -111,7 +78,7 @@ fn passes(
         let result = result?;
         let is_good = matches!(result.outcome.reply, Reply::TestNames(_))
             || result.outcome.verdict() == Some(Verdict::Pass);
-        if is_good && result.class == class.class && !plan.is_differential(&result.trial.key) {
+        if is_good && result.class == class.class && !never_reused.contains(&result.trial.key) {
             let reused_from = result.reused_from.clone().or(Some(id.clone()));
             kept.push(TrialResult { reused_from, ..result });
         }

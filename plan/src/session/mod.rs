@@ -2,9 +2,9 @@
 
 use farm_expr::Bindings;
 use farm_model::{
-    Asked, Bundle, ClassDetails, ClassReport, Digest, JobRequest, Outcome, Priors, Proposal,
-    Ranked, Reason, ReasonKind, Remark, Reply, SearchOptions, ShapeReport, Status, Task, Timing,
-    Trial, TrialResult, TuningReport, TuningStep,
+    Asked, Bundle, ClassDetails, ClassReport, DeviceInfo, Digest, JobRequest, Outcome, Priors,
+    Proposal, Ranked, Reason, ReasonKind, Remark, Reply, SearchOptions, ShapeReport, Status, Task,
+    Timing, Trial, TrialResult, TuningReport, TuningStep,
 };
 use farm_spec::launch::{Launch, Source};
 use farm_spec::work::{Order, Readings, Work};
@@ -16,8 +16,9 @@ use super::rating::Rating;
 use super::remarks::Remarks;
 use super::trade_off::TradeOff;
 use super::{DeviceNeeds, Next, Placement, Plan};
+use crate::plan::{Admission, Kind, Planned};
 
-pub struct SessionPlan {
+struct SessionPlan {
     spec: Spec,
     bundle: Bundle,
     problem: Bindings,
@@ -34,11 +35,7 @@ pub struct SessionPlan {
 }
 
 impl SessionPlan {
-    pub fn new(
-        request: &JobRequest,
-        bundle: &Bundle,
-        class: &ClassReport,
-    ) -> Result<Self, CannotRun> {
+    fn new(request: &JobRequest, bundle: &Bundle, class: &ClassReport) -> Result<Self, CannotRun> {
         let options = request.search.clone();
         let is_plain = options.shapes.len() <= 1
             && options.fixed.is_none()
@@ -69,15 +66,6 @@ impl SessionPlan {
         })
     }
 
-    pub fn spec(&self) -> &Spec {
-        &self.spec
-    }
-
-    /// Holds the spec against its sources.
-    pub fn inspect(&self) -> Result<Vec<Remark>, SpecError> {
-        self.spec.inspect(&self.bundle, &self.problem, &self.start)
-    }
-
     fn launch(&self, trial: &Trial) -> Result<Launch, SpecError> {
         let parameters = trial
             .parameters()
@@ -102,12 +90,12 @@ impl SessionPlan {
 
     /// Why the kernel does not take the arguments that it was given. Only another source, or a
     /// word, is likely to change what was checked at the start.
-    fn misfit(&self, trial: &Trial) -> Option<String> {
+    fn argument_mismatch(&self, trial: &Trial) -> Option<String> {
         let has_word = trial.parameters()?.values().any(|it| it.as_f64().is_none());
         (has_word || trial.own_source().is_some()).then_some(())?;
         let mut bundle = self.bundle.clone();
         bundle.sources.extend(trial.own_source().map(|own| ("its own source".into(), own.into())));
-        self.spec.misfit(&bundle, &self.launch(trial).ok()?)
+        self.spec.argument_mismatch(&bundle, &self.launch(trial).ok()?)
     }
 
     fn ranked(&self, (parameters, timing): &(Bindings, Timing)) -> Ranked {
@@ -117,7 +105,29 @@ impl SessionPlan {
     }
 }
 
+/// It holds the kind that its task would be without a session.
+pub(crate) struct Session<'a>(pub Box<dyn Kind + 'a>);
+
+impl Kind for Session<'_> {
+    fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
+        self.0.bundle(device)
+    }
+
+    fn plan(&self, request: &JobRequest, bundle: &Bundle, class: &ClassReport) -> Planned {
+        Ok(Box::new(SessionPlan::new(request, bundle, class)?))
+    }
+}
+
 impl Plan for SessionPlan {
+    fn admit(&self) -> Result<Admission, SpecError> {
+        Ok(Admission {
+            name: self.spec.name.clone(),
+            timeout_ms: self.spec.deadlines.longest_changed(),
+            remarks: self.spec.inspect(&self.bundle, &self.problem, &self.start)?,
+            ..Admission::default()
+        })
+    }
+
     fn use_priors(&mut self, priors: &Priors) {
         self.remarks.add(&priors.remarks);
     }
@@ -180,7 +190,8 @@ impl Plan for SessionPlan {
     }
 
     fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {
-        if let Some(cause) = (outcome.status == Status::Pass).then(|| self.misfit(trial)).flatten()
+        if let Some(cause) =
+            (outcome.status == Status::Pass).then(|| self.argument_mismatch(trial)).flatten()
         {
             (outcome.status, outcome.detail, outcome.reply) =
                 (Status::LaunchError, cause.into(), Reply::Nothing);
