@@ -5,54 +5,13 @@ use farm_proto::v1 as api;
 use serde::Serialize;
 
 use super::{
-    ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild, LibraryTuning, Precision,
-    Remark, TokenName, TrialKey, api_enum, id_type,
+    Bundle, ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild, JobId, JobKind,
+    JobState, LibraryTuning, Precision, Remark, TokenName, TrialKey, api_enum,
 };
 use crate::wire::{Wire, WireError};
 
-id_type!(JobId);
-
-impl JobId {
-    /// Enough of the id to name the job in commands.
-    pub fn short(&self) -> &str {
-        self.get(..8).unwrap_or(self)
-    }
-}
-
 api_enum!(GemmKernel { Builtin, Clblast });
 api_enum!(Strategy { Auto, Exhaustive, Random, Model });
-api_enum!(JobState { Running, Paused, Succeeded, Failed, Cancelled });
-
-impl JobState {
-    pub fn is_finished(self) -> bool {
-        !matches!(self, Self::Running | Self::Paused)
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
-pub struct ArrayFile {
-    pub digest: Digest,
-    pub element: String,
-    pub length: u64,
-    /// It only guards against a mistake, so it is no part of a job's fingerprint.
-    #[serde(skip)]
-    pub shape: Vec<u64>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Wire)]
-pub struct Bundle {
-    pub name: String,
-    pub text: String,
-    pub sources: BTreeMap<String, String>,
-    pub arrays: BTreeMap<String, ArrayFile>,
-}
-
-impl Bundle {
-    /// The same for two jobs that ran the same files, wherever those lay.
-    pub fn digest(&self) -> Digest {
-        Digest::of_json(&(&self.text, &self.sources, &self.arrays))
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
 pub struct Xgemm {
@@ -74,12 +33,6 @@ pub struct GemmLayout {
     pub stride_a: Option<u64>,
     pub stride_b: Option<u64>,
     pub stride_c: Option<u64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum JobKind {
-    Tuning,
-    Conformance,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -125,7 +78,12 @@ pub struct SearchOptions {
     pub cold_caches: bool,
     pub objective: String,
     pub energy: bool,
-    pub session: Option<super::SessionOptions>,
+    pub session: Option<SessionOptions>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
+pub struct SessionOptions {
+    pub shrinks: Option<super::Trial>,
 }
 
 #[derive(Clone, Debug, PartialEq, Wire)]
@@ -150,7 +108,8 @@ impl JobRequest {
             Task::Conformance(task) => task.suite.as_ref(),
             Task::Xgemm(_) | Task::Library(_) => None,
         };
-        let arrays = bundle.iter().flat_map(|it| it.arrays.values()).map(|array| &array.digest);
+        let arrays =
+            bundle.iter().flat_map(|bundle| bundle.arrays.values()).map(|array| &array.digest);
         arrays
             .chain(self.drivers.iter().flat_map(|build| &build.files).map(|file| &file.digest))
             .cloned()

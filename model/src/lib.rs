@@ -2,6 +2,7 @@
 //! Where a message has fields for every kind of job, the record has an enum.
 
 mod access;
+mod bundle;
 mod class;
 mod conformance;
 mod device;
@@ -9,6 +10,7 @@ mod driver;
 mod export;
 mod history;
 mod job;
+mod job_state;
 mod lease;
 mod library;
 pub mod migration;
@@ -29,6 +31,7 @@ mod tuning;
 pub mod wire;
 
 pub use access::*;
+pub use bundle::*;
 pub use class::*;
 pub use conformance::*;
 pub use device::*;
@@ -36,6 +39,7 @@ pub use driver::*;
 pub use export::*;
 pub use history::*;
 pub use job::*;
+pub use job_state::*;
 pub use lease::*;
 pub use library::*;
 pub use outcome::*;

@@ -7,11 +7,6 @@ use super::{Digest, TrialKey};
 use crate::wire::Wire;
 
 #[derive(Clone, Debug, Default, PartialEq, Wire)]
-pub struct SessionOptions {
-    pub shrinks: Option<super::Trial>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct Asked {
     pub source: String,
     pub outputs: bool,

@@ -39,7 +39,7 @@ impl Failures {
         groups.sort_by_key(|group| std::cmp::Reverse(group.count));
         let mut statuses = std::collections::HashSet::new();
         let (first, further): (Vec<_>, Vec<_>) =
-            groups.into_iter().partition(|it| statuses.insert(it.status));
+            groups.into_iter().partition(|group| statuses.insert(group.status));
         let shown = GROUPS_SHOWN.max(first.len());
         first.into_iter().chain(further).take(shown).cloned().collect()
     }

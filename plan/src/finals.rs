@@ -61,7 +61,7 @@ impl Final {
         let own = leaders.iter().enumerate().take(OWN_FINALISTS);
         let own = own
             .filter(|(rank, (_, t))| *rank < 2 || is_within(CONTENDER_RATIO, t))
-            .map(|(_, it)| it);
+            .map(|(_, timing)| timing);
         let own: Vec<_> = own.collect();
         let others = leaders[own.len()..].iter();
         let disturbed = others.filter(|(_, t)| t.is_disturbed() && is_within(DISTURBED_RATIO, t));
@@ -113,7 +113,8 @@ impl Final {
     /// worth a place may be the fastest that is left.
     pub fn needs_round(&self, entrants: &[Bindings], rejected: &dyn Fn(&Bindings) -> bool) -> bool {
         let is_settled = !self.timed.is_empty() && self.timed.iter().all(|(p, _)| !rejected(p));
-        (!is_settled || self.has_new_room) && entrants.iter().any(|it| self.timing(it).is_none())
+        (!is_settled || self.has_new_room)
+            && entrants.iter().any(|entrant| self.timing(entrant).is_none())
     }
 
     /// Those about one finalist, or with `None` those about the whole final.
@@ -153,7 +154,10 @@ impl Final {
         // A meter is far coarser than a clock, and more runs do not mend that.
         let widest = if fastest.score.is_some() { f64::INFINITY } else { WIDEST_TIE };
         let is_tied = standings.iter().filter(|(_, timing)| ties(timing, widest)).count() > 1;
-        standings.into_iter().map(|it| (it, is_tied && ties(&it.1, widest))).collect()
+        standings
+            .into_iter()
+            .map(|standing| (standing, is_tied && ties(&standing.1, widest)))
+            .collect()
     }
 }
 

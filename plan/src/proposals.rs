@@ -41,7 +41,7 @@ impl Proposals {
     }
 
     pub fn claim(&mut self, trial: &Trial) -> bool {
-        let position = self.waiting.iter().position(|it| it == trial);
+        let position = self.waiting.iter().position(|waiting| waiting == trial);
         let is_free = position.and_then(|at| self.waiting.remove(at)).is_some()
             || self.known.insert(trial.key.clone());
         self.running.extend(is_free.then(|| (trial.key.clone(), trial.clone())));

@@ -20,7 +20,10 @@ impl Remarks {
     }
 
     fn doubt(&self) -> Option<&str> {
-        self.0.iter().find(|it| it.kind == RemarkKind::Unverified).map(|it| &*it.text)
+        self.0
+            .iter()
+            .find(|remark| remark.kind == RemarkKind::Unverified)
+            .map(|remark| &*remark.text)
     }
 
     pub fn why_unverified(&self, spec: &Spec) -> Option<&str> {

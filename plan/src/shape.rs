@@ -95,7 +95,7 @@ impl ShapeSearch {
                 // A budget may end it early, so the most promising come first.
                 Some(size)
                     if options.budget_ms.is_some()
-                        || options.budget_trials.is_some_and(|it| it < size) =>
+                        || options.budget_trials.is_some_and(|budget| budget < size) =>
                 {
                     (StrategyKind::Model, Some(size))
                 }
@@ -144,7 +144,8 @@ impl ShapeSearch {
         if self.space.locate(&start).is_none() {
             self.size = self.size.map(|size| size + 1);
         }
-        (self.start_key, self.start) = (ConfigKey::of(&start), start);
+        self.start_key = ConfigKey::of(&start);
+        self.start = start;
     }
 
     /// Changes values of the starting configuration.
@@ -250,7 +251,8 @@ impl ShapeSearch {
     }
 
     pub fn record(&mut self, parameters: &Bindings, outcome: &Outcome, reused: bool) {
-        let (key, timing) = (ConfigKey::of(parameters), outcome.timing());
+        let key = ConfigKey::of(parameters);
+        let timing = outcome.timing();
         if !self.running.remove(&key) && !reused {
             self.allowance = self.allowance.saturating_sub(1);
         }

@@ -1,7 +1,7 @@
 use farm_expr::{Bindings, Value, describe};
 use farm_model::{
-    Attempt, ClassReport, Digest, JobRequest, Outcome, Priors, Reason, Reply, SearchOptions, Stage,
-    Status, Task, Timing, Trial, TrialResult,
+    Attempt, ClassReport, Digest, JobRequest, Outcome, Priors, Reply, SearchOptions, Stage, Status,
+    Task, Timing, Trial, TrialResult,
 };
 use farm_spec::fixtures::{SCALE, bundle, device};
 
@@ -98,9 +98,11 @@ fn a_final_or_a_check_that_could_not_be_run_is_named_as_the_cause() {
         (Stage::Check, 1, "no finalist could be checked: given up"),
     ] {
         let mut plan = plan("checks = [{ N = 128 }]", SearchOptions::default());
-        run(&mut plan, |trial| match trial.stage() == stage && steps(trial).any(|it| it >= from) {
-            true => Outcome::new(Status::NotRun, "given up"),
-            false => timed(trial, |step| 8.0 / step as f64),
+        run(&mut plan, |trial| {
+            match trial.stage() == stage && steps(trial).any(|step| step >= from) {
+                true => Outcome::new(Status::NotRun, "given up"),
+                false => timed(trial, |step| 8.0 / step as f64),
+            }
         });
         assert_eq!(plan.ending(), Some(Err(cause.into())));
     }
@@ -117,7 +119,10 @@ fn search_ends_when_its_trials_are_given_up_and_none_has_passed() {
             true => timed(trial, |_| 1.0),
             false => given_up.clone(),
         });
-        (results.iter().filter(|it| it.trial.stage() == Stage::Search).count(), plan.ending())
+        (
+            results.iter().filter(|result| result.trial.stage() == Stage::Search).count(),
+            plan.ending(),
+        )
     };
     assert_eq!(searched(|_| false), (8, Some(Err("no configuration passed".into()))));
     assert_eq!(searched(|step| step == 1), (12, Some(Ok(()))));
@@ -172,7 +177,8 @@ fn two_shapes() -> Vec<Bindings> {
 #[test]
 fn one_that_is_wrong_for_a_shape_wins_none_whatever_each_search_tried() {
     for seed in 0..16 {
-        let (strategy, budget_trials) = (farm_model::Strategy::Random, Some(3));
+        let strategy = farm_model::Strategy::Random;
+        let budget_trials = Some(3);
         let search = SearchOptions {
             shapes: two_shapes(),
             strategy,
@@ -352,9 +358,10 @@ fn after_a_replay_the_trial_that_was_running_can_be_claimed_and_no_later_stage()
         for (done, running) in results.iter().enumerate() {
             let mut resumed = fresh();
             results[..done].iter().for_each(|result| resumed.record(result));
-            let mut later =
-                results[done..].iter().filter(|it| it.trial.stage() != running.trial.stage());
-            assert!(later.all(|it| !resumed.claim(&it.trial)), "{done}");
+            let mut later = results[done..]
+                .iter()
+                .filter(|result| result.trial.stage() != running.trial.stage());
+            assert!(later.all(|result| !resumed.claim(&result.trial)), "{done}");
             assert!(resumed.claim(&running.trial), "{}", running.trial.key);
         }
     }
@@ -385,12 +392,14 @@ fn shapes_that_share_configurations_end_in_whatever_order_their_results_come() {
     let spec = SCALE.replace("[1, 2, 3, 4, 8]", "'[2**i for i in range(11)]'");
     let bundle = bundle(&format!("run_time = ['N']\n{spec}")).unwrap();
     let shapes = [1024, 2048, 4096, 8192].map(|size| Bindings::from([("N".into(), size.into())]));
-    let (strategy, shapes) = (farm_model::Strategy::Random, shapes.into());
+    let strategy = farm_model::Strategy::Random;
+    let shapes = shapes.into();
     let search = SearchOptions { strategy, shapes, budget_trials: Some(8), ..Default::default() };
     let request = JobRequest { search, ..JobRequest::new(Task::Tune(bundle.clone())) };
     for seed in 0..50 {
         let mut plan = TunePlan::new(&request, &bundle, &device(), &Digest::default()).unwrap();
-        let (mut random, mut running) = (rand_chacha::ChaCha8Rng::seed_from_u64(seed), Vec::new());
+        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(seed);
+        let mut running = Vec::new();
         while plan.ending().is_none() {
             running
                 .extend(std::iter::from_fn(|| plan.next().ready()).take(random.random_range(1..9)));

@@ -28,7 +28,7 @@ impl TradeOff {
     ) -> impl Iterator<Item = &'a (Bindings, Timing)> {
         let mut least = f64::INFINITY;
         let saves_energy = move |(_, timing): &&(Bindings, Timing)| {
-            let joules = timing.energy.as_ref().map_or(f64::INFINITY, |it| it.joules);
+            let joules = timing.energy.as_ref().map_or(f64::INFINITY, |energy| energy.joules);
             let before = least;
             least = least.min(joules);
             joules < before
@@ -58,8 +58,10 @@ mod tests {
             );
         }
         let front = |rejected: i64| {
-            let is_rejected = |it: &Bindings| it["N"] == rejected.into();
-            all.front(&is_rejected).filter_map(|(it, _)| it["N"].as_i64()).collect::<Vec<_>>()
+            let is_rejected = |values: &Bindings| values["N"] == rejected.into();
+            all.front(&is_rejected)
+                .filter_map(|(values, _)| values["N"].as_i64())
+                .collect::<Vec<_>>()
         };
         assert_eq!(front(-1), [1, 0]);
         assert_eq!(front(1), [2, 0]);

@@ -53,7 +53,7 @@ fn main() {
             };
             let delays: Vec<_> = (0..SERIES).filter_map(delay).collect();
             let [first, third, twelfth] =
-                [1, 3, 12].map(|nights| delays.iter().filter(|it| **it < nights).count());
+                [1, 3, 12].map(|nights| delays.iter().filter(|delay| **delay < nights).count());
             println!(
                 "  a step of {:.0}% after {before} nights: {first} at once, {third} within 3 nights, {twelfth} within 12",
                 (step - 1.0) * 100.0

@@ -19,14 +19,17 @@ impl Observed {
             let lists = stored.baseline(class)?;
             let is_listed = |name: &str| lists.skipped_by(name).is_some() || lists.is_flaky(name);
             for result in stored.tests(class) {
-                let (name, outcome) = (&result.trial.key, &result.outcome);
+                let name = &result.trial.key;
+                let outcome = &result.outcome;
                 if outcome.status == Status::NotRun || is_listed(name) {
                     continue;
                 }
                 let subtests = outcome.subtests().iter();
                 let subtests = subtests.map(|sub| (format!("{name}@{}", sub.name), sub.status));
                 for (name, status) in subtests.chain([(name.to_string(), outcome.status)]) {
-                    if !is_listed(&name) && statuses.get(&name).is_none_or(|it| !it.is_failure()) {
+                    if !is_listed(&name)
+                        && statuses.get(&name).is_none_or(|known| !known.is_failure())
+                    {
                         statuses.insert(name, status);
                     }
                 }
@@ -50,7 +53,8 @@ impl Observed {
     pub fn updated_failures(&self, old: &str, inherited: &Baseline) -> String {
         let statuses: BTreeMap<_, _> =
             self.0.iter().map(|(name, status)| (entry_name(name), *status)).collect();
-        let (mut unlisted, mut new) = (statuses.clone(), String::new());
+        let mut unlisted = statuses.clone();
+        let mut new = String::new();
         let holds = |known: Known, status| known.verdict(status) < Verdict::Flake;
         for line in old.lines() {
             let entry = parse_entry(line).ok().flatten();

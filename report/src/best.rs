@@ -33,7 +33,8 @@ impl BestWinners {
     /// Jobs come newest first.
     pub fn add_older(&mut self, job: &Job, class: &ClassReport, task: &Task, spec: Digest) {
         // Only a job that looked for the fastest has a say in what that is.
-        let Some(tuning) = class.tuning().filter(|it| it.objective.is_empty() && !it.session)
+        let Some(tuning) =
+            class.tuning().filter(|tuning| tuning.objective.is_empty() && !tuning.session)
         else {
             return;
         };
@@ -78,9 +79,11 @@ impl BestWinners {
             let timed = shape
                 .finalists
                 .iter()
-                .filter(|it| shape.winner.is_some() && !it.timing.is_disturbed());
+                .filter(|finalist| shape.winner.is_some() && !finalist.timing.is_disturbed());
             let dropped = shape.dropped.iter().map(|dropped| &dropped.parameters);
-            contest.superseded.extend(timed.map(|it| &it.parameters).chain(dropped).cloned());
+            contest
+                .superseded
+                .extend(timed.map(|finalist| &finalist.parameters).chain(dropped).cloned());
         }
     }
 
@@ -103,8 +106,8 @@ impl BestWinners {
                 describe(&best.problem),
                 best.cold_caches,
             );
-            let rank = |it: &Best| {
-                (it.earlier_spec, it.winner.timing.is_disturbed(), it.winner.timing.median_ms)
+            let rank = |best: &Best| {
+                (best.earlier_spec, best.winner.timing.is_disturbed(), best.winner.timing.median_ms)
             };
             let kept: &mut &Best = contests.entry(key).or_insert(best);
             if rank(best) < rank(kept) {

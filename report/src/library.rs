@@ -54,7 +54,7 @@ pub fn mean_gain(report: &LibraryReport) -> Option<f64> {
 }
 
 pub fn summary(report: &LibraryReport) -> String {
-    let tuned = report.families.iter().filter(|it| it.state == FamilyState::Tuned).count();
+    let tuned = report.families.iter().filter(|family| family.state == FamilyState::Tuned).count();
     let gain = mean_gain(report)
         .map(|gain| format!("; real calls are {gain:.2}x as fast, as a geometric mean"));
     format!("new parameters for {tuned} of {}{}", report.families.len(), gain.unwrap_or_default())

@@ -13,7 +13,8 @@ pub fn follow<'a>(
     earlier: &[&'a Job],
 ) -> Vec<Option<&'a ClassReport>> {
     let mut found = vec![None; earlier.len()];
-    let (mut later, mut end) = ((job, class), earlier.len());
+    let mut later = (job, class);
+    let mut end = earlier.len();
     loop {
         let latest = |rank: &dyn Fn(&ClassReport) -> Option<usize>| {
             (0..end).rev().find_map(|at| {
@@ -21,7 +22,7 @@ pub fn follow<'a>(
                 Some((at, ranked.min_by_key(|(rank, _)| *rank)?.1))
             })
         };
-        let by_identity = |old: &ClassReport| match device.filter(|it| old.has_device(it)) {
+        let by_identity = |old: &ClassReport| match device.filter(|device| old.has_device(device)) {
             Some(_) => Some(0),
             None => distance(later.1, old),
         };

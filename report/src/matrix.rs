@@ -86,7 +86,8 @@ impl MatrixBuilder {
         else {
             return;
         };
-        let (status, verdict) = (result.outcome.status, verdict(&result.outcome));
+        let status = result.outcome.status;
+        let verdict = verdict(&result.outcome);
         let explanation = (verdict >= Verdict::Flake).then(|| explain_test(&result.outcome));
         let row = self.rows.entry(result.trial.key.clone());
         row.or_insert_with(|| vec![None; self.columns.len()])[column] =
@@ -117,7 +118,7 @@ impl Matrix {
         let has =
             |row: &Row, verdict| row.cells.iter().flatten().any(|cell| cell.verdict == verdict);
         self.rows.retain(|row| {
-            row.test.to_lowercase().contains(&part) && verdict.is_none_or(|it| has(row, it))
+            row.test.to_lowercase().contains(&part) && verdict.is_none_or(|wanted| has(row, wanted))
         });
     }
 

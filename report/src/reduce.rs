@@ -113,8 +113,8 @@ pub fn markdown(
             .commands
             .programs()
             .iter()
-            .filter(|it| !it.options.is_empty())
-            .map(|it| format!("build options: {}\n", it.options)),
+            .filter(|program| !program.options.is_empty())
+            .map(|program| format!("build options: {}\n", program.options)),
     );
     for (index, buffer) in launch.data.buffers.iter().enumerate() {
         let start = match &buffer.fill {

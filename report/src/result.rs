@@ -67,7 +67,8 @@ struct Finalist<'a> {
 
 impl<'a> ResultLine<'a> {
     pub fn of(result: &'a TrialResult) -> Self {
-        let (trial, outcome) = (&result.trial, &result.outcome);
+        let trial = &result.trial;
+        let outcome = &result.outcome;
         // Every line that is not a test's has both keys, even if they are empty.
         let or_empty = |values: Option<_>| Some(values.map_or(Cow::default(), Cow::Borrowed));
         let (name, problem, parameters, finalists) = match &trial.kind {
@@ -135,7 +136,8 @@ pub fn in_hindsight(job: &Job, mut result: TrialResult) -> TrialResult {
     if let Some(TuningTrial { shape, step: TuningStep::Search(parameters), .. }) =
         result.trial.tuning()
         && let Some(shape) = class.shapes().get(*shape)
-        && let Some(dropped) = shape.dropped.iter().find(|it| it.parameters == *parameters)
+        && let Some(dropped) =
+            shape.dropped.iter().find(|dropped| dropped.parameters == *parameters)
     {
         result.outcome.detail = dropped.detail.clone().with(CircumstanceKind::Dropped, "");
         if !dropped.on_other_shape {
@@ -172,8 +174,8 @@ pub fn detail(result: &TrialResult) -> String {
         .outcome
         .timings()
         .first()
-        .filter(|it| it.is_disturbed())
-        .map(|it| format!("disturbed: {}", it.disturbed));
+        .filter(|timing| timing.is_disturbed())
+        .map(|timing| format!("disturbed: {}", timing.disturbed));
     let own = result.outcome.detail.to_string();
     let parts = label.into_iter().chain([&*own]).chain(disturbed.as_deref());
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
@@ -182,12 +184,15 @@ pub fn detail(result: &TrialResult) -> String {
 /// Whether it did not pass at once, or printed something.
 pub fn has_log(result: &TrialResult) -> bool {
     let Outcome { status, attempts, .. } = &result.outcome;
-    *status != Status::Pass || attempts.len() > 1 || attempts.iter().any(|it| !it.log.is_empty())
+    *status != Status::Pass
+        || attempts.len() > 1
+        || attempts.iter().any(|attempt| !attempt.log.is_empty())
 }
 
 /// The result and each attempt at it, with what they printed.
 pub fn log(result: &TrialResult) -> String {
-    let (number, outcome) = (result.number, &result.outcome);
+    let number = result.number;
+    let outcome = &result.outcome;
     let mut text = format!(
         "trial {number}, {}: {} {}\n",
         result.subject_with_problem(),

@@ -47,14 +47,15 @@ pub struct BestWithValue<'a> {
 impl<'a> Search<'a> {
     /// `results` are one class's, and `index` is the shape's. `None` until two have been timed.
     pub fn of(index: usize, shape: &ShapeReport, results: &[&'a TrialResult]) -> Option<Self> {
-        let work = shape.leader.as_ref().and_then(|it| Some(it.gflops? * it.timing.median_ms));
+        let work =
+            shape.leader.as_ref().and_then(|leader| Some(leader.gflops? * leader.timing.median_ms));
         let (scale, unit) = work.map_or((1000.0, "runs a second"), |scale| (scale, "GFLOPS"));
         let mut best = 0.0;
         let timed = |result: &&'a TrialResult| {
             let trial = result.trial.tuning().filter(|trial| trial.shape == index)?;
-            let (parameters, time_ms) =
-                (trial.step.parameters()?, search_timing(result)?.median_ms);
-            shape.dropped.iter().all(|it| it.parameters != *parameters).then_some(())?;
+            let parameters = trial.step.parameters()?;
+            let time_ms = search_timing(result)?.median_ms;
+            shape.dropped.iter().all(|dropped| dropped.parameters != *parameters).then_some(())?;
             let speed = scale / time_ms;
             let is_record = speed > best;
             best = speed.max(best);
@@ -66,15 +67,16 @@ impl<'a> Search<'a> {
 
     /// Every record, the last trial, and an even sample of the others.
     pub fn sample(&self) -> impl Iterator<Item = Timed<'a>> {
-        let (last, step) = (self.trials.len() - 1, self.trials.len().div_ceil(TRIALS_SAMPLED));
-        let is_kept = move |index: usize, it: &Timed| {
-            it.is_record || index == last || index.is_multiple_of(step)
+        let last = self.trials.len() - 1;
+        let step = self.trials.len().div_ceil(TRIALS_SAMPLED);
+        let is_kept = move |index: usize, timed: &Timed| {
+            timed.is_record || index == last || index.is_multiple_of(step)
         };
         self.trials
             .iter()
             .enumerate()
-            .filter(move |(index, it)| is_kept(*index, it))
-            .map(|(_, it)| *it)
+            .filter(move |(index, timed)| is_kept(*index, timed))
+            .map(|(_, timed)| *timed)
     }
 
     /// Of each parameter that took more than one value.

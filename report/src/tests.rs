@@ -203,5 +203,5 @@ fn a_large_matrix_puts_changes_and_then_trouble_first_and_counts_what_it_leaves_
     let first: Vec<_> = excerpt.rows[..3].iter().map(|row| &*row.test).collect();
     assert_eq!(first, ["t007", "t499", "t250"]);
     assert_eq!((excerpt.rows.len(), excerpt.more, excerpt.untroubled), (200, 51, 249));
-    assert_eq!(Vec::from_iter(excerpt.explained.iter().map(|it| it.trial)), [499]);
+    assert_eq!(Vec::from_iter(excerpt.explained.iter().map(|explained| explained.trial)), [499]);
 }

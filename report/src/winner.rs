@@ -121,8 +121,8 @@ impl<'a> Standing<'a> {
     /// The fastest few finalists, and the start wherever it came.
     pub fn short_list(&self) -> impl Iterator<Item = &Finalist<'a>> {
         let ranked = self.finalists.iter().enumerate();
-        let shown =
-            ranked.filter(|(rank, it)| *rank < SHORT_LIST || it.roles.contains(&Role::Start));
+        let shown = ranked
+            .filter(|(rank, finalist)| *rank < SHORT_LIST || finalist.roles.contains(&Role::Start));
         shown.map(|(_, finalist)| finalist)
     }
 
@@ -174,7 +174,8 @@ pub fn caveats(Ranked { timing, remarks, .. }: &Ranked) -> Vec<String> {
 
 /// How much of the space has a result.
 pub fn coverage(shape: &ShapeReport) -> Option<String> {
-    let (tried, space) = (shape.tried, shape.space?);
+    let tried = shape.tried;
+    let space = shape.space?;
     let percent = 100.0 * tried as f64 / space;
     let share = if percent < 1.0 { "under 1".into() } else { percent.floor().to_string() };
     Some(match space {
@@ -190,8 +191,8 @@ pub fn coverage(shape: &ShapeReport) -> Option<String> {
 
 /// One line for each configuration that passed the search and cannot win, fastest first.
 pub fn dropped(shape: &ShapeReport) -> Vec<String> {
-    let line = |it: &Dropped| {
-        format!("dropped {}: {}: {}", describe(&it.parameters), it.status, it.detail)
+    let line = |dropped: &Dropped| {
+        format!("dropped {}: {}: {}", describe(&dropped.parameters), dropped.status, dropped.detail)
     };
     let more = shape.dropped.len().checked_sub(SHORT_LIST).filter(|more| *more > 0);
     shape
@@ -243,7 +244,7 @@ pub fn further_figures(timing: &Timing) -> String {
         .metrics
         .iter()
         .filter_map(|(name, value)| Some(format!("{name} {}", figure(value.as_f64()?))));
-    energy(timing).into_iter().chain(metrics).map(|it| format!(", {it}")).collect()
+    energy(timing).into_iter().chain(metrics).map(|figure| format!(", {figure}")).collect()
 }
 
 pub fn energy(timing: &Timing) -> Option<String> {

@@ -82,7 +82,7 @@ impl<'a> Builtin<'a> {
             .device
             .architecture
             .strip_prefix("SM")
-            .and_then(|it| it.split('.').next()?.parse().ok());
+            .and_then(|version| version.split('.').next()?.parse().ok());
         matches!(
             (self.task.precision, major),
             (Precision::Half, Some(8_u32..)) | (Precision::Double, Some(9..))
@@ -174,7 +174,8 @@ impl<'a> Builtin<'a> {
     }
 
     fn filled(&self, text: &str) -> String {
-        let (layout, [block_m, block_n, _]) = (&self.task.layout, self.kind.block);
+        let layout = &self.task.layout;
+        let [block_m, block_n, _] = self.kind.block;
         let row =
             |is_along_k, width: &str| if is_along_k { "BK".into() } else { format!("({width})") };
         let either = |has, with: &str, without: &str| if has { with } else { without }.to_owned();

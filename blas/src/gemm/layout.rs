@@ -86,7 +86,8 @@ impl Layout for GemmLayout {
     fn check(&self, problem: &Bindings) -> Result<(), SpecError> {
         let value = |name: &str| problem.get(name).and_then(Value::as_i64);
         for Matrix { letter, rows, columns, .. } in self.matrices() {
-            let (small, row) = (letter.to_ascii_lowercase(), value(columns).unwrap_or(0));
+            let small = letter.to_ascii_lowercase();
+            let row = value(columns).unwrap_or(0);
             let pitch = value(&format!("LD{letter}")).unwrap_or(row);
             if pitch < row {
                 return Err(SpecError::new(

@@ -62,8 +62,9 @@ impl Workload for Xgemm {
         let value = |name: &str| problem.get(name).and_then(Value::as_f64);
         let is_double = self.precision.element() == Element::Double;
         let largest = if is_double { f64::MAX } else { f32::MAX.into() };
-        let is_too_large = |name: &&str| value(name).is_some_and(|it| it.abs() > largest);
-        let cause = if let Some(name) = ["M", "N", "K"].iter().find(|it| value(it) < Some(1.0)) {
+        let is_too_large = |name: &&str| value(name).is_some_and(|number| number.abs() > largest);
+        let cause = if let Some(name) = ["M", "N", "K"].iter().find(|size| value(size) < Some(1.0))
+        {
             format!("{name} must be 1 or more")
         } else if let Some(name) = ["ALPHA", "BETA"].into_iter().find(is_too_large) {
             format!("{name} is too large for this precision")
@@ -78,10 +79,11 @@ impl Workload for Xgemm {
     }
 
     fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
-        let (precision, element) = (self.precision, self.precision.element());
+        let precision = self.precision;
+        let element = self.precision.element();
         let family = self.library_kernel().map(|kernel| kernel.family);
-        let (layout, builtin) =
-            (&self.layout, family.is_none().then(|| Builtin::new(self, device)));
+        let layout = &self.layout;
+        let builtin = family.is_none().then(|| Builtin::new(self, device));
         if family.is_none() && precision.is_complex() {
             return Err(CannotRun::Device("complex precisions need --kernel clblast".into()));
         }
@@ -116,7 +118,8 @@ impl Workload for Xgemm {
         for (name, value) in [("alpha", &alpha), ("beta", &beta)] {
             args.push(format!("name = '{name}', type = '{scalar}', value = {value}"));
         }
-        let (matrices, mut of_reference) = (layout.matrices(), String::new());
+        let matrices = layout.matrices();
+        let mut of_reference = String::new();
         for (name, matrix) in ["a", "b", "c"].into_iter().zip(&matrices) {
             args.push(format!(
                 "name = '{name}', type = '{element}', size = '{parts} * {}', fill = 'random', output = {}",
@@ -128,11 +131,11 @@ impl Workload for Xgemm {
             let pitches = ["lda", "ldb", "ldc"]
                 .into_iter()
                 .zip(&matrices)
-                .map(|(name, it)| (name, "int", it.pitch()));
+                .map(|(name, matrix)| (name, "int", matrix.pitch()));
             let strides = ["stride_a", "stride_b", "stride_c"]
                 .into_iter()
                 .zip(&matrices)
-                .map(|(name, it)| (name, "long", it.stride()));
+                .map(|(name, matrix)| (name, "long", matrix.stride()));
             for (name, of_type, value) in
                 pitches.chain(strides).chain([("batch", "int", layout.batch().into())])
             {
@@ -149,15 +152,17 @@ impl Workload for Xgemm {
         let run_time: String = values.iter().map(|(name, _)| format!(", '{name}'")).collect();
         let mut values: String =
             values.iter().map(|(name, value)| format!(", {name} = {value}")).collect();
-        let (mut head, mut space, mut column_major) =
-            ("options = ''".to_owned(), String::new(), "false");
-        if let Some((family, kernel)) = family.and_then(|it| Some((it, it.kernel()?))) {
+        let mut head = "options = ''".to_owned();
+        let mut space = String::new();
+        let mut column_major = "false";
+        if let Some((family, kernel)) = family.and_then(|family| Some((family, family.kernel()?))) {
             args.extend(
                 ["b_offset", "c_offset"].map(|n| format!("name = '{n}', type = 'int', value = 0")),
             );
             let options = (family.library.build_options)(device);
             head = format!("kernel = '{}'\noptions = '{options}'", kernel.names[0]);
-            (space, column_major) = (LIBRARY_CHECKS.to_owned() + kernel.space, "GEMMK == 0");
+            space = LIBRARY_CHECKS.to_owned() + kernel.space;
+            column_major = "GEMMK == 0";
         }
         if let Some(builtin) = &builtin {
             let names: Vec<_> =

@@ -11,7 +11,7 @@ use farm_spec::baseline::{Baseline, Scope};
 use crate::error::{Error, Exit, at};
 use crate::flags::JOB;
 use crate::settings::Settings;
-use crate::{stored, terminal};
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,7 +10,7 @@ use strum::VariantNames;
 use crate::error::{Error, Exit};
 use crate::flags::JOB;
 use crate::settings::Settings;
-use crate::{files, stored, terminal};
+use crate::{files, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -32,7 +32,8 @@ fn socket_in(folder: &std::fs::File) -> String {
 
 /// C-Vise's test: whether the kernel in the working folder still fails.
 pub fn ask(folder: &Path) -> std::io::Result<bool> {
-    let (source, mut answer) = (std::fs::read(KERNEL)?, [0]);
+    let source = std::fs::read(KERNEL)?;
+    let mut answer = [0];
     let mut reducer =
         std::os::unix::net::UnixStream::connect(socket_in(&std::fs::File::open(folder)?))?;
     reducer.write_all(&[&(source.len() as u64).to_be_bytes(), &source[..]].concat())?;
@@ -89,10 +90,8 @@ impl Run {
             std::fs::write(path(name), text)?;
         }
         std::fs::set_permissions(path("test"), std::fs::Permissions::from_mode(0o700))?;
-        let (listener, log) = (
-            UnixListener::bind(socket_in(&std::fs::File::open(self.folder.path())?))?,
-            std::fs::File::create(path("log"))?,
-        );
+        let listener = UnixListener::bind(socket_in(&std::fs::File::open(self.folder.path())?))?;
+        let log = std::fs::File::create(path("log"))?;
         let mut cvise = Command::new("cvise");
         cvise.args([
             "--tidy",

@@ -39,8 +39,8 @@ pub async fn run_on(
     candidate: &Candidate,
     outputs: bool,
 ) -> Result<Vec<TrialResult>, Error> {
-    let (asked, mut results) =
-        (Asked { source: candidate.source.to_string(), outputs, ..Asked::default() }, Vec::new());
+    let asked = Asked { source: candidate.source.to_string(), outputs, ..Asked::default() };
+    let mut results = Vec::new();
     session
         .measure(vec![(candidate.sizes.0.clone(), asked)], |_, result| results.push(result))
         .await?;
@@ -49,7 +49,10 @@ pub async fn run_on(
 
 async fn passes(session: Option<&Session>, candidate: &Candidate) -> Result<bool, Error> {
     let Some(session) = session else { return Ok(true) };
-    Ok(run_on(session, candidate, false).await?.iter().all(|it| it.outcome.status == Status::Pass))
+    Ok(run_on(session, candidate, false)
+        .await?
+        .iter()
+        .all(|result| result.outcome.status == Status::Pass))
 }
 
 impl Judge {
@@ -82,24 +85,25 @@ impl Judge {
         if right.status != Status::Pass || right.outputs == result.outcome.outputs {
             return Ok(None);
         }
-        let (launch, mut right_outputs, mut difference) =
-            (self.launch(candidate)?, Vec::new(), None);
+        let launch = self.launch(candidate)?;
+        let mut right_outputs = Vec::new();
+        let mut difference = None;
         let buffers = launch.data.buffers.iter().filter(|buffer| buffer.output);
         for (buffer, (own, right)) in
             buffers.zip(result.outcome.outputs.iter().zip(&right.outputs)).collect::<Vec<_>>()
         {
-            let (own, right) = (
-                self.client.download(&own.digest).await?,
-                self.client.download(&right.digest).await?,
-            );
+            let own = self.client.download(&own.digest).await?;
+            let right = self.client.download(&right.digest).await?;
             difference = difference.or(compare(buffer, &own, &right).err());
             right_outputs.push(right);
         }
         Ok(difference.map(|detail| {
             for attempt in &mut result.outcome.attempts {
-                (attempt.status, attempt.detail) = (Status::Fail, detail.clone());
+                attempt.status = Status::Fail;
+                attempt.detail = detail.clone();
             }
-            (result.outcome.status, result.outcome.detail) = (Status::Fail, detail);
+            result.outcome.status = Status::Fail;
+            result.outcome.detail = detail;
             Evidence { result, right_outputs }
         }))
     }

@@ -94,16 +94,17 @@ impl Reducer {
     /// Takes a source that is laid out better, if it is known to fail and is no larger.
     pub fn prefer(&self, source: Option<String>) {
         let mut state = self.state();
-        let known = source.and_then(|it| {
+        let known = source.and_then(|text| {
             state
                 .verdicts
-                .get_key_value(&*it)
+                .get_key_value(&*text)
                 .and_then(|(source, evidence)| Some((source.clone(), evidence.clone()?)))
         });
         if let Some((source, evidence)) =
             known.filter(|(source, _)| weight(source) <= weight(&state.best.source))
         {
-            (state.best.source, state.evidence) = (source, evidence);
+            state.best.source = source;
+            state.evidence = evidence;
         }
     }
 

@@ -79,22 +79,22 @@ impl Sessions {
         };
         let results = run_on(&all, whole, false).await.unwrap_or_default();
         let class_of =
-            |result: &TrialResult| all.job.classes.iter().find(|it| it.class == result.class);
+            |result: &TrialResult| all.job.classes.iter().find(|class| class.class == result.class);
         let passed = results
             .iter()
-            .filter(|it| it.outcome.status == Status::Pass)
-            .filter_map(|it| Some((class_of(it)?, it)));
-        let chosen = passed.min_by_key(|(class, it)| {
+            .filter(|result| result.outcome.status == Status::Pass)
+            .filter_map(|result| Some((class_of(result)?, result)));
+        let chosen = passed.min_by_key(|(class, result)| {
             (
                 class.info.kind != DeviceKind::Cpu,
                 class.info.name.contains("Oclgrind"),
-                it.outcome.duration_ms(),
+                result.outcome.duration_ms(),
             )
         });
         let ends: Vec<_> = results
             .iter()
             .take(3)
-            .map(|it| format!("{} on {}", it.outcome.status, it.model))
+            .map(|result| format!("{} on {}", result.outcome.status, result.model))
             .collect();
         let found = chosen.map(|(class, _)| class.clone()).ok_or_else(|| {
             format!(
@@ -117,10 +117,8 @@ impl Sessions {
             sizes: Sizes::whole(index, keeps_answers),
         };
         let failing = self.open(self.own_class(), true, false).await?;
-        let (again, recorded) = (
-            run_on(&failing, &whole(true), false).await?.remove(0).outcome,
-            self.failed.outcome.status,
-        );
+        let again = run_on(&failing, &whole(true), false).await?.remove(0).outcome;
+        let recorded = self.failed.outcome.status;
         let other_class = match recorded == Status::Fail && reads_open_group_size(&launches[index], &source) {
             true => Err("each driver chooses its own local size, and the kernel reads that; give it a `local`".into()),
             false => self.other_class(&whole(true)).await?,
@@ -132,8 +130,12 @@ impl Sessions {
 
         // Another class's outputs can be the answers only where a buffer has no padding.
         let can_compare = other.is_some()
-            && launches[index].data.buffers.iter().all(|it| {
-                !it.output || it.record.as_ref().is_none_or(|it| it.size == it.packed_bytes())
+            && launches[index].data.buffers.iter().all(|buffer| {
+                !buffer.output
+                    || buffer
+                        .record
+                        .as_ref()
+                        .is_none_or(|record| record.size == record.packed_bytes())
             });
         let mut judge = Judge {
             client: self.client.clone(),

@@ -22,25 +22,28 @@ pub fn usable_hosts(
     let is_sick =
         |device: &Device| matches!(device.state, DeviceState::Broken | DeviceState::Quarantined);
     for build in &request.drivers {
-        let (id, name) = (build.id(), &build.name);
+        let id = build.id();
+        let name = &build.name;
         let (sick, well): (Vec<_>, Vec<_>) =
-            devices().filter(|it| it.upload == id).partition(|it| is_sick(it));
-        if well.iter().any(|it| selector.matches(it)) {
+            devices().filter(|device| device.upload == id).partition(|device| is_sick(device));
+        if well.iter().any(|device| selector.matches(device)) {
             continue;
         }
         let sick: Vec<_> = sick
             .iter()
-            .filter(|it| it.state == DeviceState::Broken || selector.matches(it))
+            .filter(|device| device.state == DeviceState::Broken || selector.matches(device))
             .collect();
         let reasons: String = sick
             .iter()
             .take(REASONS_LISTED)
-            .map(|it| format!("\n  on {}: {}", it.host, it.reason))
+            .map(|device| format!("\n  on {}: {}", device.host, device.reason))
             .collect();
         let offered: String = well
             .iter()
             .take(REASONS_LISTED)
-            .map(|it| format!("\n  on {}: {} ({})", it.host, it.info.name, it.info.kind))
+            .map(|device| {
+                format!("\n  on {}: {} ({})", device.host, device.info.name, device.info.kind)
+            })
             .collect();
         return Err(match (reasons.is_empty(), offered.is_empty()) {
             (false, _) if *name == request.against => Refusal::NoDevice(format!("the driver `{name}`, which the others are held against, cannot be used:{reasons}")),
@@ -50,11 +53,12 @@ pub fn usable_hosts(
         });
     }
     let uploads = request.uploads();
-    let is_for_job = |it: &Device| {
-        uploads.contains(&it.upload) && (it.upload.is_empty() || it.state != DeviceState::Offline)
+    let is_for_job = |device: &Device| {
+        uploads.contains(&device.upload)
+            && (device.upload.is_empty() || device.state != DeviceState::Offline)
     };
     let narrowed = |host: &Host| Host {
-        devices: host.devices.iter().filter(|it| is_for_job(it)).cloned().collect(),
+        devices: host.devices.iter().filter(|device| is_for_job(device)).cloned().collect(),
         name: host.name.clone(),
         advice: host.advice.clone(),
         ..*host
@@ -79,25 +83,30 @@ pub fn pair(
     let upload = request
         .drivers
         .iter()
-        .position(|it| it.name == request.against)
+        .position(|build| build.name == request.against)
         .map_or(Digest::default(), |at| ids[at].clone());
     let (mut references, mut others): (Vec<_>, Vec<_>) =
         classes.into_iter().partition(|class| class.upload == upload);
     let places = |class: &ClassReport| {
-        let own =
-            hosts.iter().flat_map(|host| &host.devices).filter(|it| class.members.contains(&it.id));
-        own.map(|it| (&it.host, &it.hardware)).collect::<BTreeSet<_>>()
+        let own = hosts
+            .iter()
+            .flat_map(|host| &host.devices)
+            .filter(|device| class.members.contains(&device.id));
+        own.map(|device| (&device.host, &device.hardware)).collect::<BTreeSet<_>>()
     };
     for class in &mut others {
-        let (own, info) = (places(class), &class.info);
+        let own = places(class);
+        let info = &class.info;
         // Drivers rename their devices between versions.
         let likeness =
             |other: &ClassReport| (other.info.name == info.name, !places(other).is_disjoint(&own));
-        let alike = references
-            .iter()
-            .filter(|it| it.info.platform == info.platform && likeness(it) != (false, false));
-        class.against =
-            alike.max_by_key(|it| likeness(it)).map(|it| it.class.clone()).ok_or_else(|| {
+        let alike = references.iter().filter(|reference| {
+            reference.info.platform == info.platform && likeness(reference) != (false, false)
+        });
+        class.against = alike
+            .max_by_key(|reference| likeness(reference))
+            .map(|reference| reference.class.clone())
+            .ok_or_else(|| {
                 Refusal::NoDevice(format!(
                     "`{}` has no device like {}, to hold that against",
                     request.against,
@@ -109,9 +118,9 @@ pub fn pair(
     for (build, id) in request.drivers.iter().zip(&ids).filter(|(_, id)| **id != upload) {
         let own = || others.iter().filter(|class| class.upload == *id);
         let was_offered_on = |name: &HostName| {
-            hosts
-                .iter()
-                .any(|host| host.name == *name && host.devices.iter().any(|it| it.upload == *id))
+            hosts.iter().any(|host| {
+                host.name == *name && host.devices.iter().any(|device| device.upload == *id)
+            })
         };
         for reference in &references {
             if own().any(|class| class.info.platform == reference.info.platform)
@@ -148,12 +157,14 @@ fn ended(build: &DriverBuild, tag: &str, info: DeviceInfo) -> ClassReport {
 /// For each build, the hosts on which it does not load.
 fn left_out(hosts: &[Host], request: &JobRequest) -> Vec<ClassReport> {
     let of_build = |build: &DriverBuild| {
-        let (id, devices) = (build.id(), hosts.iter().flat_map(|host| &host.devices));
-        let broken: Vec<_> =
-            devices.filter(|it| it.upload == id && it.state == DeviceState::Broken).collect();
+        let id = build.id();
+        let devices = hosts.iter().flat_map(|host| &host.devices);
+        let broken: Vec<_> = devices
+            .filter(|device| device.upload == id && device.state == DeviceState::Broken)
+            .collect();
         let first = broken.first()?;
         let names: Vec<_> =
-            broken.iter().take(ClassReport::MEMBERS_NAMED).map(|it| &*it.host).collect();
+            broken.iter().take(ClassReport::MEMBERS_NAMED).map(|device| &*device.host).collect();
         let mut report =
             ended(build, "", DeviceInfo { name: "no device".into(), ..DeviceInfo::default() });
         report.skip(

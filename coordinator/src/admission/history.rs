@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use farm_expr::{Bindings, describe};
 use farm_model::{
-    Bundle, CircumstanceKind, ClassReport, Dropped, Job, JobRequest, Priors, ReasonKind, Task,
+    Bundle, CircumstanceKind, ClassReport, Dropped, Job, JobRequest, Priors, ReasonKind,
     TrialResult, TuningStep, TuningTrial,
 };
 use farm_plan::Plan;
@@ -60,11 +60,11 @@ pub fn dropped_by_sanitizer(
     for (number, class) in store.runs_of(&plan.kernel_hash(), RUNS_CONSIDERED)? {
         let job = store.job(number)?;
         let shapes =
-            job.classes.iter().filter(|it| it.class == class).flat_map(ClassReport::shapes);
+            job.classes.iter().filter(|report| report.class == class).flat_map(ClassReport::shapes);
         for dropped in shapes.flat_map(|shape| &shape.dropped) {
             if dropped.detail.kind == ReasonKind::Sanitizer
                 && !dropped.detail.has(CircumstanceKind::InEarlierJob)
-                && found.iter().all(|it| it.parameters != dropped.parameters)
+                && found.iter().all(|known| known.parameters != dropped.parameters)
                 && store.definition_if_whole(number)?.is_some_and(|old| {
                     old.specs.get(&class).map(Bundle::digest) == Some(bundle.digest())
                 })
@@ -82,7 +82,9 @@ pub fn dropped_by_sanitizer(
 fn winners<'a>(reports: impl Iterator<Item = &'a ClassReport>) -> impl Iterator<Item = Bindings> {
     let winners = reports.flat_map(ClassReport::shapes).filter_map(|shape| shape.winner.as_ref());
     let mut seen = HashSet::new();
-    winners.map(|winner| winner.parameters.clone()).filter(move |it| seen.insert(describe(it)))
+    winners
+        .map(|winner| winner.parameters.clone())
+        .filter(move |winner| seen.insert(describe(winner)))
 }
 
 /// Passes from earlier runs of the very same problem, newest first. Failures are run again, since
@@ -93,10 +95,14 @@ fn measurements<'a>(
     runs: impl Iterator<Item = &'a (Job, ClassReport)>,
 ) -> Result<Vec<TrialResult>, StoreError> {
     let wanted = new.fingerprints();
-    let (mut reused, mut seen) = (Vec::<TrialResult>::new(), HashSet::new());
-    let (mut rejected, mut jobs_read) = (Vec::new(), 0);
+    let mut reused = Vec::<TrialResult>::new();
+    let mut seen = HashSet::new();
+    let mut rejected = Vec::new();
+    let mut jobs_read = 0;
     for (job, report) in runs {
-        let old = store.definition_if_whole(job.number)?.map(|it| farm_plan::plan_of(&it, report));
+        let old = store
+            .definition_if_whole(job.number)?
+            .map(|definition| farm_plan::plan_of(&definition, report));
         let Some(Ok(old)) = old else { continue };
         let position = |fingerprint| wanted.iter().position(|wanted| *wanted == fingerprint);
         let shapes: Vec<_> = old.fingerprints().into_iter().map(position).collect();

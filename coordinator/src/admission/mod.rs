@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use farm_model::selector::{Selector, SelectorError};
 use farm_model::{
-    Bundle, ClassReport, Device, Host, Job, JobDefinition, JobPriors, JobRequest, JobState,
-    LibraryTuning, Priors, Reason, Task, TrialResult,
+    Bundle, ClassReport, Device, Host, Job, JobDefinition, JobPriors, JobRequest, JobState, Priors,
+    Reason, TrialResult,
 };
 use farm_plan::{Admission, History, Plan};
 use farm_spec::data::npy::Items;
@@ -89,7 +89,9 @@ pub fn admit(
             "--sanitize needs an agent that has Oclgrind; install the `oclgrind` package on one";
         return Err(Refusal::NoDevice(advice.into()));
     }
-    let (mut plans, mut specs, mut reused) = (Vec::new(), BTreeMap::new(), Vec::new());
+    let mut plans = Vec::new();
+    let mut specs = BTreeMap::new();
+    let mut reused = Vec::new();
     let mut priors = JobPriors::default();
     let mut timeout_ms = request.timeout_ms.max(request.compile_timeout_ms).unwrap_or(0);
     let classes = drivers::pair(targets::classes(hosts, &selector, &request)?, hosts, &request)?;
@@ -99,7 +101,8 @@ pub fn admit(
             continue;
         }
         let devices = hosts.iter().flat_map(|host| &host.devices);
-        let (class, only) = (report.class.clone(), report.only_device().cloned());
+        let class = report.class.clone();
+        let only = report.only_device().cloned();
         let members = devices.filter(|device| {
             *device.class == *class.of_devices()
                 && only.iter().all(|only| *only == device.id)
@@ -208,7 +211,7 @@ fn store_files(store: &Store, bundle: &Bundle) -> Result<(), Refusal> {
 
 /// The selector of a job that was admitted before. If its definition is damaged, its planner says so.
 pub fn selector_of(store: &Store, job: u64) -> Result<Selector, StoreError> {
-    let selectors = store.definition_if_whole(job)?.map(|it| it.request.selectors);
+    let selectors = store.definition_if_whole(job)?.map(|definition| definition.request.selectors);
     Selector::parse(&selectors.unwrap_or_default())
         .map_err(|error| StoreError::Damaged(error.to_string()))
 }

@@ -44,7 +44,11 @@ pub fn classes(
             true => members[0].class.for_one(&members[0].id),
             false => members[0].class.clone(),
         },
-        members: members.iter().take(ClassReport::MEMBERS_NAMED).map(|it| it.id.clone()).collect(),
+        members: members
+            .iter()
+            .take(ClassReport::MEMBERS_NAMED)
+            .map(|device| device.id.clone())
+            .collect(),
         info: members[0].info.clone(),
         upload: members[0].upload.clone(),
         library: farm_blas::workload_of(&request.task)

@@ -26,15 +26,16 @@ pub fn priors(
     let mut others = BTreeSet::new();
     for (job, ran_on) in runs.iter().filter(|(_, ran_on)| *ran_on != class.class).take(RUNS_RELATED)
     {
-        let is_related = |it: &ClassReport| {
-            it.class == *ran_on && it.devices.iter().any(|it| class.has_device(it))
+        let is_related = |report: &ClassReport| {
+            report.class == *ran_on && report.devices.iter().any(|device| class.has_device(device))
         };
         if store.job(*job)?.classes.iter().any(is_related) {
             others.insert(ran_on.clone());
         }
     }
     runs.sort_by_key(|(_, ran_on)| *ran_on != class.class && !others.contains(ran_on));
-    let (mut priors, mut passed) = (Priors::default(), HashSet::new());
+    let mut priors = Priors::default();
+    let mut passed = HashSet::new();
     for (job, ran_on) in runs.into_iter().take(RUNS_READ) {
         for result in store.results(job, 0) {
             let result = result?;
@@ -46,7 +47,7 @@ pub fn priors(
             let own = outcome.attempts.iter().filter(|attempt| attempt.device == device);
             let total = own.map(|attempt| attempt.duration_ms).sum();
             priors.test_durations_ms.entry(trial.key.clone()).or_insert(total);
-            for place in [device].into_iter().chain(twin).map(|it| (trial.key.clone(), it)) {
+            for place in [device].into_iter().chain(twin).map(|place| (trial.key.clone(), place)) {
                 if outcome.status == Status::Pass {
                     passed.insert(place);
                 } else if outcome.status.is_failure()
@@ -73,7 +74,8 @@ pub fn passes(
     class: &ClassReport,
     job: u64,
 ) -> Result<Vec<TrialResult>, StoreError> {
-    let (id, mut kept) = (store.job(job)?.id, Vec::new());
+    let id = store.job(job)?.id;
+    let mut kept = Vec::new();
     for result in store.results(job, 0) {
         let result = result?;
         let is_good = matches!(result.outcome.reply, Reply::TestNames(_))

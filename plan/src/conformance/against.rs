@@ -46,7 +46,8 @@ impl Against {
 
     /// Only what is worse than on the reference fails the job. A test that no longer runs is worse.
     pub fn amend(&self, test: &TrialKey, outcome: &mut Outcome) {
-        let (status, mut before) = (outcome.status, None);
+        let status = outcome.status;
+        let mut before = None;
         match self {
             Self::Nothing => return,
             Self::Itself => {}

@@ -223,7 +223,8 @@ impl Plan for ConformancePlan {
 
     fn use_priors(&mut self, priors: &Priors) {
         self.durations = priors.test_durations_ms.clone();
-        (self.has_twins, self.failed_on) = (priors.has_twins, priors.failed_on.clone());
+        self.has_twins = priors.has_twins;
+        self.failed_on = priors.failed_on.clone();
         self.also_failed_on = priors.also_failed_on.clone();
         self.sort_queue();
     }
@@ -241,7 +242,8 @@ impl Plan for ConformancePlan {
     }
 
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
-        let (name, defaults) = (&trial.key, Deadlines::default());
+        let name = &trial.key;
+        let defaults = Deadlines::default();
         let (subject, run_ms) = match (&self.installed, self.cases.get(name)) {
             (Some(suite), _) if trial.test_step() == Some(TestStep::List) => {
                 return Ok(Work::new(Order::ListTests(suite.clone()), defaults));
@@ -323,7 +325,8 @@ impl Plan for ConformancePlan {
     }
 
     fn record(&mut self, result: &TrialResult) {
-        let (key, outcome) = (&result.trial.key, &result.outcome);
+        let key = &result.trial.key;
+        let outcome = &result.outcome;
         let (Some(_), Some(step)) = (self.due.remove(key), result.trial.test_step()) else {
             return;
         };

@@ -102,7 +102,7 @@ pub struct Measurements(HashMap<TrialKey, Result<Columns, Failed>>);
 
 impl Measurements {
     pub fn record(&mut self, TrialResult { trial, outcome, .. }: &TrialResult) {
-        let variants = trial.tuning().map_or(0, |it| it.step.finalists().len());
+        let variants = trial.tuning().map_or(0, |tuning| tuning.step.finalists().len());
         let column =
             |variant| outcome.timings().iter().skip(variant).step_by(variants).cloned().collect();
         let measured = match outcome.timing() {
@@ -124,7 +124,7 @@ impl Measurements {
 }
 
 pub fn mean_ms<'a>(times: impl IntoIterator<Item = &'a Timing>) -> f64 {
-    let logs: Vec<_> = times.into_iter().map(|it| it.median_ms.ln()).collect();
+    let logs: Vec<_> = times.into_iter().map(|timing| timing.median_ms.ln()).collect();
     (logs.iter().sum::<f64>() / logs.len() as f64).exp()
 }
 

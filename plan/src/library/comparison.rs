@@ -14,7 +14,8 @@ impl Settler<'_> {
         let in_state = |state| {
             own.iter().copied().filter(|at| self.families[*at].state == state).collect::<Vec<_>>()
         };
-        let (tuned, part) = (in_state(FamilyState::Tuned), &self.parts[own[0]]);
+        let tuned = in_state(FamilyState::Tuned);
+        let part = &self.parts[own[0]];
         in_state(FamilyState::Open).is_empty().then_some(())?;
         if in_state(FamilyState::Failed).len() == own.len() {
             return Some(Comparison::Timed(Vec::new()));
@@ -24,7 +25,7 @@ impl Settler<'_> {
             .plan
             .calls_of_routine(routine)
             .iter()
-            .map(|it| it.in_precision(precision))
+            .map(|call| call.in_precision(precision))
             .collect();
         let name = calls[0].name(precision);
         let report = |before: Option<&Vec<Timing>>, after: &[Timing]| {
@@ -41,7 +42,8 @@ impl Settler<'_> {
         let mut variants = vec![self.settings_of(tuned.iter().copied())];
         variants.extend((!tuned.is_empty()).then(Bindings::new));
         // Parameters are given up only for a call that is slower twice.
-        let (mut round, mut slower_before) = (0, None);
+        let mut round = 0;
+        let mut slower_before = None;
         loop {
             match self.measure(part, Subject::Routine(routine, None), variants.clone(), round)? {
                 Ok(times) if times.len() == 1 => {

@@ -140,7 +140,8 @@ impl LibraryPlan {
     }
 
     fn next_due(&mut self) -> Option<Trial> {
-        let trial = self.settlement.due.iter().find(|it| !self.running.contains_key(&it.key))?;
+        let trial =
+            self.settlement.due.iter().find(|trial| !self.running.contains_key(&trial.key))?;
         self.running.insert(trial.key.clone(), trial.clone());
         Some(trial.clone())
     }
@@ -185,7 +186,8 @@ impl Plan for LibraryPlan {
         if let Some(trial) = self.next_due() {
             return Next::Ready(trial);
         }
-        let (was_searching, found) = (self.is_searching(), self.next_in_searches());
+        let was_searching = self.is_searching();
+        let found = self.next_in_searches();
         if was_searching && !self.is_searching() {
             self.settlement = self.settle();
             return self.next_due().into();
@@ -225,8 +227,8 @@ impl Plan for LibraryPlan {
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
         let foreign = || SpecError::new(&trial.key, "the job has no such trial");
         let (index, own) = self.inward(trial).ok_or_else(foreign)?;
-        let (Part { kernel, search, .. }, TuningTrial { problem, step, .. }) =
-            (&self.parts[index], trial.tuning().ok_or_else(foreign)?);
+        let Part { kernel, search, .. } = &self.parts[index];
+        let TuningTrial { problem, step, .. } = trial.tuning().ok_or_else(foreign)?;
         let order = match step {
             TuningStep::ReadLibrary => Order::ReadLibrary(kernel.id()),
             TuningStep::Calls(variants) => {
@@ -254,8 +256,9 @@ impl Plan for LibraryPlan {
     fn record(&mut self, result: &TrialResult) {
         let Some((index, trial)) = self.inward(&result.trial) else { return };
         self.running.remove(&result.trial.key);
-        let (part, outcome) = (&mut self.parts[index], &result.outcome);
-        match (trial.tuning().map(|it| &it.step), &outcome.reply) {
+        let part = &mut self.parts[index];
+        let outcome = &result.outcome;
+        match (trial.tuning().map(|tuning| &tuning.step), &outcome.reply) {
             (Some(TuningStep::Calls(_)), _) => self.measurements.record(result),
             (Some(TuningStep::Search(_)), _) => part.effort.record(result),
             (Some(TuningStep::ReadLibrary), Reply::Library(found)) => {

@@ -10,7 +10,8 @@ use crate::Plan;
 
 impl LibraryPlan {
     pub(super) fn fill_in(&self, report: &mut ClassReport) {
-        let (families, calls) = (self.settlement.families.clone(), self.settlement.calls.clone());
+        let families = self.settlement.families.clone();
+        let calls = self.settlement.calls.clone();
         let mut whole = TuningReport {
             budget_ms: self.budget_ms,
             remarks: self.remarks.clone(),
@@ -44,9 +45,12 @@ impl LibraryPlan {
     }
 
     pub(super) fn why_unsuccessful(&self) -> Option<String> {
-        let failed = self.settlement.families.iter().filter(|it| it.state == FamilyState::Failed);
+        let failed =
+            self.settlement.families.iter().filter(|family| family.state == FamilyState::Failed);
         let mut causes: Vec<_> = failed
-            .map(|it| format!("{} in {} precision: {}", it.family, it.precision, it.note))
+            .map(|family| {
+                format!("{} in {} precision: {}", family.family, family.precision, family.note)
+            })
             .collect();
         causes.extend(self.settlement.failures.clone());
         let more = causes.len().checked_sub(1)?;
@@ -59,7 +63,7 @@ impl LibraryPlan {
 
 /// The winner is what the library is to use, which need not be the fastest kernel.
 fn with_applied_winner(mut shape: ShapeReport, family: &FamilyReport) -> ShapeReport {
-    match shape.finalists.iter().position(|it| it.parameters == family.parameters) {
+    match shape.finalists.iter().position(|finalist| finalist.parameters == family.parameters) {
         _ if family.parameters.is_empty() => shape.winner = None,
         Some(rank @ 1..) => {
             shape.finalists[..=rank].rotate_right(1);

@@ -151,9 +151,9 @@ impl<'a> Settler<'a> {
             Some(Ok(())) => self.try_finalists(part, search, shipped),
             ending => {
                 let dropped = search.shape_report(0).dropped;
-                let cause = dropped
-                    .first()
-                    .map(|it| format!(". The fastest: {}: {}", it.status, it.detail));
+                let cause = dropped.first().map(|dropped| {
+                    format!(". The fastest: {}: {}", dropped.status, dropped.detail)
+                });
                 let why = match ending {
                     Some(Err(why)) => why.to_string(),
                     _ if dropped.len() >= MAX_DROPPED => {
@@ -175,29 +175,31 @@ impl<'a> Settler<'a> {
         search: &TunePlan,
         shipped: &Bindings,
     ) -> Option<Decision> {
-        let (shape, family) = (search.shape_report(0), part.kernel.family);
-        let of_shipped = shape.finalists.iter().find(|it| it.parameters == *shipped);
+        let shape = search.shape_report(0);
+        let family = part.kernel.family;
+        let of_shipped = shape.finalists.iter().find(|finalist| finalist.parameters == *shipped);
         if of_shipped.is_none() && !self.plan.is_fixed {
             let winner = shape.winner?.parameters;
             return Some(
                 self.harm_of(part, &winner).map_or(Decision::Tuned(winner, None), Decision::Failed),
             );
         }
-        let ahead = shape.finalists.iter().take_while(|it| it.parameters != *shipped);
-        let ahead = ahead.filter(|it| {
-            of_shipped.is_none_or(|own| own.timing.median_ms >= LEAST_GAIN * it.timing.median_ms)
+        let ahead = shape.finalists.iter().take_while(|finalist| finalist.parameters != *shipped);
+        let ahead = ahead.filter(|finalist| {
+            of_shipped
+                .is_none_or(|own| own.timing.median_ms >= LEAST_GAIN * finalist.timing.median_ms)
         });
         // With fixed values the shipped kernel is not timed, so the other may well be slower.
         let kernel =
             if of_shipped.is_some() { "a faster kernel" } else { "the kernel with these values" };
         let mut why_not = None;
-        for candidate in ahead.take(CANDIDATES).map(|it| &it.parameters) {
+        for candidate in ahead.take(CANDIDATES).map(|finalist| &finalist.parameters) {
             if let Some(how) = self.harm_of(part, candidate) {
                 why_not.get_or_insert(how);
                 continue;
             }
             self.wait_for_checks(part, search, candidate)?;
-            let variants = [candidate, shipped].map(|it| family.forced_settings(it));
+            let variants = [candidate, shipped].map(|values| family.forced_settings(values));
             let why = match self.measure(part, Subject::Family, variants.into(), 0)? {
                 Err(Failed { variant: Some(1), .. }) => {
                     return Some(Decision::Tuned(candidate.clone(), None));
@@ -279,7 +281,7 @@ impl<'a> Settler<'a> {
             (0..parts.len()).for_each(|at| self.decide_threshold(at));
             let comparisons: Vec<_> =
                 routines.iter().map(|routine| (*routine, self.compare(*routine))).collect();
-            let blamed = comparisons.iter().find_map(|(_, it)| match it {
+            let blamed = comparisons.iter().find_map(|(_, comparison)| match comparison {
                 Some(Comparison::Blames(part, how)) => Some((*part, how.clone())),
                 _ => None,
             });

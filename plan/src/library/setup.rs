@@ -5,9 +5,7 @@ use std::collections::HashMap;
 use farm_blas::library::{Family, LibraryKernel};
 use farm_blas::{kernels_of, library_of};
 use farm_expr::{Bindings, Dialect, Expr};
-use farm_model::{
-    Bundle, ClassReport, DeviceInfo, JobRequest, LibraryTuning, Reason, SearchOptions, Strategy,
-};
+use farm_model::{Bundle, ClassReport, JobRequest, LibraryTuning, SearchOptions, Strategy};
 use farm_spec::launch::Deadlines;
 use farm_spec::{CannotRun, SpecError};
 
@@ -39,23 +37,26 @@ fn can_read(family: &Family, expression: &str) -> bool {
 /// Sizes, constraints and fixed values go to the families that have their names. One must.
 fn check_options(options: &SearchOptions, kernels: &[LibraryKernel]) -> Result<(), SpecError> {
     let any = |holds: &dyn Fn(&Family) -> bool| kernels.iter().any(|kernel| holds(kernel.family));
-    let (sizes, fixed) = (options.shapes.iter().flatten(), options.fixed.iter().flatten());
+    let sizes = options.shapes.iter().flatten();
+    let fixed = options.fixed.iter().flatten();
     let (flag, cause) = if options.sanitize {
         ("--sanitize", "an installed library's kernel cannot be sanitized".into())
     } else if options.shapes.len() > 1 {
         ("--shape", "a library has one set of parameters for all sizes, so give it once".into())
-    } else if let Some((name, _)) = sizes.clone().find(|(name, _)| !any(&|it| has_size(it, name))) {
+    } else if let Some((name, _)) =
+        sizes.clone().find(|(name, _)| !any(&|family| has_size(family, name)))
+    {
         ("--shape", format!("none of the job's families has a size `{name}`"))
     } else if let Some((name, _)) =
         sizes.clone().find(|(_, size)| !matches!(size.as_i64(), Some(1..=0x4000_0000)))
     {
         ("--shape", format!("{name} must be a whole number from 1 to 2^30"))
     } else if let Some((name, _)) =
-        fixed.clone().find(|(name, _)| !any(&|it| has_parameter(it, name)))
+        fixed.clone().find(|(name, _)| !any(&|family| has_parameter(family, name)))
     {
         ("--fixed", format!("none of the job's kernels has a parameter `{name}`"))
     } else if let Some(text) =
-        options.constraints.iter().find(|text| !any(&|it| can_read(it, text)))
+        options.constraints.iter().find(|text| !any(&|family| can_read(family, text)))
     {
         ("--where", format!("`{text}` is no expression of one kernel's parameters and sizes"))
     } else {
@@ -103,7 +104,8 @@ impl LibraryPlan {
         specs: &Bundle,
         class: &ClassReport,
     ) -> Result<Self, CannotRun> {
-        let (library, mut options) = (library_of(task), request.search.clone());
+        let library = library_of(task);
+        let mut options = request.search.clone();
         let asked = check_library_job(task, &options)?;
         if class.library.is_empty() {
             return Err(CannotRun::Device(library.advice_if_missing()));
@@ -140,7 +142,8 @@ impl LibraryPlan {
                 }
                 Err(error) => (None, Some(error.to_string())),
             };
-            let effort = Effort::new(kernel.family.kernel().map_or(0.0, |it| it.weight));
+            let effort =
+                Effort::new(kernel.family.kernel().map_or(0.0, |searched| searched.weight));
             parts.push(Part { kernel, shape: 0, search, effort, shipped: None, failure });
         }
         let (searched, others): (Vec<_>, Vec<_>) =

@@ -13,7 +13,7 @@ use super::*;
 const THRESHOLD: &str = "GemmRoutine.XGEMM_MIN_INDIRECT_SIZE";
 
 fn plan(families: &[&str], search: SearchOptions) -> LibraryPlan {
-    let families = families.iter().map(|it| it.to_string()).collect();
+    let families = families.iter().map(|name| name.to_string()).collect();
     let task = LibraryTuning { families, precisions: vec![Precision::Single] };
     let class = ClassReport { info: device(), library: "build".into(), ..ClassReport::default() };
     let request = JobRequest { search, ..JobRequest::new(Task::Library(task.clone())) };
@@ -26,7 +26,7 @@ fn whole_spaces() -> SearchOptions {
 }
 
 fn value(values: &Bindings, name: &str, default: i64) -> f64 {
-    values.get(name).and_then(|it| it.as_i64()).unwrap_or(default) as f64
+    values.get(name).and_then(|value| value.as_i64()).unwrap_or(default) as f64
 }
 
 /// Xgemv ships with WGS1=32 and WPT1=1, and alone it is the faster the larger they are.
@@ -52,13 +52,13 @@ fn run(
                 let of = |name: &&str| {
                     [("WGS1", 32), ("XGEMM_MIN_INDIRECT_SIZE", 896), ("TRSV_BLOCK_SIZE", 32)]
                         .into_iter()
-                        .find(|it| it.0 == *name)
+                        .find(|pair| pair.0 == *name)
                 };
                 let shipped = kernel
                     .family
                     .parameters
                     .iter()
-                    .map(|name| (name.to_string(), of(name).map_or(1, |it| it.1).into()));
+                    .map(|name| (name.to_string(), of(name).map_or(1, |pair| pair.1).into()));
                 let source =
                     LibrarySource { shipped: shipped.collect(), ..LibrarySource::default() };
                 Outcome::new(Status::Pass, "").with(Reply::Library(source.into()))
@@ -86,12 +86,12 @@ fn run(
 }
 
 fn family<'a>(report: &'a ClassReport, name: &str) -> &'a FamilyReport {
-    report.library_report().unwrap().families.iter().find(|it| it.family == name).unwrap()
+    report.library_report().unwrap().families.iter().find(|family| family.family == name).unwrap()
 }
 
 fn chosen(report: &ClassReport, name: &str) -> (FamilyState, Vec<i64>) {
     let own = family(report, name);
-    (own.state, own.parameters.values().map(|it| it.as_i64().unwrap()).collect())
+    (own.state, own.parameters.values().map(|value| value.as_i64().unwrap()).collect())
 }
 
 fn as_the_kernel(settings: &Bindings) -> f64 {
@@ -104,15 +104,13 @@ fn every_family_has_a_valid_spec_in_every_precision() {
         extensions: vec!["cl_khr_fp16".into(), "cl_khr_fp64".into()],
         ..device()
     };
-    let (task, class) = (
-        LibraryTuning::default(),
-        ClassReport { info, library: "build".into(), ..ClassReport::default() },
-    );
+    let task = LibraryTuning::default();
+    let class = ClassReport { info, library: "build".into(), ..ClassReport::default() };
     let request = JobRequest::new(Task::Library(task.clone()));
     let plan =
         LibraryPlan::new(&request, &task, &Workload::bundle(&task, &class.info).unwrap(), &class)
             .unwrap();
-    assert_eq!(plan.parts.iter().filter_map(|it| it.failure.as_ref()).next(), None);
+    assert_eq!(plan.parts.iter().filter_map(|part| part.failure.as_ref()).next(), None);
     // There is no complex convolution, and no triangular solve in half precision.
     assert_eq!((plan.parts.len(), plan.budget_ms), (5 * 16 - 4, Some(450_000)));
 }
@@ -124,7 +122,7 @@ fn a_faster_kernel_is_taken_only_if_real_calls_gain() {
     assert_eq!(chosen(&report, "xgemv"), (FamilyState::Tuned, vec![256, 4]));
     let LibraryReport { calls, .. } = report.library_report().unwrap();
     assert!(
-        calls.iter().all(|it| (it.gain().unwrap() - 8.0 * 1.4 / 1.1).abs() < 1e-9)
+        calls.iter().all(|call| (call.gain().unwrap() - 8.0 * 1.4 / 1.1).abs() < 1e-9)
             && calls.len() == 8
     );
 
@@ -162,17 +160,20 @@ fn a_winner_that_is_wrong_on_an_odd_size_or_slows_another_routine_gives_way() {
 #[test]
 fn a_crossover_lies_where_the_kernels_meet_unless_that_slows_a_solve() {
     let gemm = |call: &BlasCall, settings: &Bindings| {
-        let (side, threshold) = (call.sizes[0] as f64, value(settings, THRESHOLD, 896));
+        let side = call.sizes[0] as f64;
+        let threshold = value(settings, THRESHOLD, 896);
         (if side < threshold { side } else { 150.0 + side / 2.0 }, threshold)
     };
-    let (_, report) = run(&mut plan(&["gemm_routine"], whole_spaces()), |call, it| {
-        Some(if call.routine == Routine::Gemm { gemm(call, it).0 } else { 1.0 })
+    let (_, report) = run(&mut plan(&["gemm_routine"], whole_spaces()), |call, settings| {
+        Some(if call.routine == Routine::Gemm { gemm(call, settings).0 } else { 1.0 })
     });
     assert_eq!(chosen(&report, "gemm_routine"), (FamilyState::Tuned, vec![320]));
     let (_, report) =
-        run(&mut plan(&["gemm_routine"], whole_spaces()), |call, it| match gemm(call, it) {
-            (time, _) if call.routine == Routine::Gemm => Some(time),
-            (_, threshold) => Some(if threshold < 400.0 { 2.0 } else { 1.0 }),
+        run(&mut plan(&["gemm_routine"], whole_spaces()), |call, settings| {
+            match gemm(call, settings) {
+                (time, _) if call.routine == Routine::Gemm => Some(time),
+                (_, threshold) => Some(if threshold < 400.0 { 2.0 } else { 1.0 }),
+            }
         });
     assert_eq!(chosen(&report, "gemm_routine"), (FamilyState::Tuned, vec![448]));
 }

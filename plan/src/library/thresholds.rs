@@ -23,7 +23,8 @@ fn parameters(part: &Part, value: i64) -> Bindings {
 impl Settler<'_> {
     /// Does nothing for a kernel.
     pub fn decide_threshold(&mut self, at: usize) {
-        let (part, family) = (&self.parts[at], self.parts[at].kernel.family);
+        let part = &self.parts[at];
+        let family = self.parts[at].kernel.family;
         let shipped = part.shipped.as_ref().and_then(|values| values.first()?.1.as_i64());
         let Some(shipped) = shipped.filter(|_| family.kernel().is_none() && part.failure.is_none())
         else {
@@ -58,13 +59,13 @@ impl Settler<'_> {
         with: &dyn Fn(i64) -> Bindings,
     ) -> Option<Result<Table, String>> {
         let mut values: Vec<_> =
-            values.iter().copied().filter(|it| *it != shipped).chain([shipped]).collect();
+            values.iter().copied().filter(|value| *value != shipped).chain([shipped]).collect();
         let checked = part.kernel.family.checked_calls.len();
         loop {
             match self.measure(
                 part,
                 Subject::Family,
-                values.iter().map(|it| with(*it)).collect(),
+                values.iter().map(|value| with(*value)).collect(),
                 0,
             )? {
                 Ok(times) => {
@@ -127,8 +128,8 @@ impl Settler<'_> {
             (value, taken.cloned().collect())
         };
         Some(Ok(values
-            .map(|it| it as i64)
-            .filter(|it| *it != shipped)
+            .map(|size| size as i64)
+            .filter(|size| *size != shipped)
             .chain([shipped])
             .map(row)
             .collect()))

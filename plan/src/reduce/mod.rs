@@ -89,10 +89,8 @@ impl Plan for ReducePlan {
     }
 
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
-        let (sizes, asked) = (
-            Sizes(trial.parameters().cloned().unwrap_or_default()),
-            trial.asked().cloned().unwrap_or_default(),
-        );
+        let sizes = Sizes(trial.parameters().cloned().unwrap_or_default());
+        let asked = trial.asked().cloned().unwrap_or_default();
         let launch = sizes
             .apply(&self.launches, &asked.source)
             .map_err(|cause| SpecError::new(&trial.key, cause))?;

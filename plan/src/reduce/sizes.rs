@@ -32,7 +32,7 @@ pub fn launches_of(work: &Work) -> Vec<Launch> {
         for fill in data
             .buffers
             .iter_mut()
-            .flat_map(|it| [&mut it.fill].into_iter().chain(&mut it.expected))
+            .flat_map(|buffer| [&mut buffer.fill].into_iter().chain(&mut buffer.expected))
         {
             if let Some(bytes) = fill.blob().and_then(|digest| case.inline.get(digest)) {
                 *fill = Fill::Listed(bytes.clone());
@@ -79,9 +79,10 @@ impl Sizes {
             .commands
             .programs_mut()
             .first_mut()
-            .filter(|it| it.constants.is_none() && !source.is_empty());
+            .filter(|program| program.constants.is_none() && !source.is_empty());
         let program = program.ok_or("only OpenCL C can be reduced")?;
-        (program.source, program.defines) = (Source::Blob(Digest::of(source)), Bindings::new());
+        program.source = Source::Blob(Digest::of(source));
+        program.defines = Bindings::new();
         if self.get(ANSWERS, "") == Some(1) {
             return Ok(launch);
         }
@@ -102,9 +103,12 @@ impl Sizes {
         };
         call.global.iter_mut().enumerate().for_each(|(index, size)| cut(size, GLOBAL, index));
         call.local.iter_mut().enumerate().for_each(|(index, size)| cut(size, LOCAL, index));
-        for (index, buffer) in data.buffers.iter_mut().enumerate().filter(|(_, it)| is_plain(it)) {
-            if let Some(bytes) =
-                self.get(FILL, index).and_then(|it| buffer.element.encode(&Value::Int(it as i64)))
+        for (index, buffer) in
+            data.buffers.iter_mut().enumerate().filter(|(_, buffer)| is_plain(buffer))
+        {
+            if let Some(bytes) = self
+                .get(FILL, index)
+                .and_then(|number| buffer.element.encode(&Value::Int(number as i64)))
             {
                 buffer.fill = Fill::Constant(bytes);
             }
@@ -144,8 +148,12 @@ impl Sizes {
             forms
                 .extend(groups.map(|size| self.with(GLOBAL, index, size).with(LOCAL, index, size)));
         }
-        for (index, buffer) in
-            launch.data.buffers.iter().enumerate().filter(|(_, it)| is_checked && is_plain(it))
+        for (index, buffer) in launch
+            .data
+            .buffers
+            .iter()
+            .enumerate()
+            .filter(|(_, buffer)| is_checked && is_plain(buffer))
         {
             forms.extend(
                 steps(buffer.length)

@@ -3,8 +3,8 @@
 use farm_expr::Bindings;
 use farm_model::{
     Asked, Bundle, ClassDetails, ClassReport, DeviceInfo, Digest, JobRequest, Outcome, Priors,
-    Proposal, Ranked, Reason, ReasonKind, Remark, Reply, SearchOptions, ShapeReport, Status, Task,
-    Timing, Trial, TrialResult, TuningReport, TuningStep,
+    Proposal, Ranked, Reason, ReasonKind, Reply, SearchOptions, ShapeReport, Status, Task, Timing,
+    Trial, TrialResult, TuningReport, TuningStep,
 };
 use farm_spec::launch::{Launch, Source};
 use farm_spec::work::{Order, Readings, Work};
@@ -82,8 +82,8 @@ impl SessionPlan {
             let replaced = programs[0].source.clone();
             programs
                 .iter_mut()
-                .filter(|it| it.source == replaced)
-                .for_each(|it| it.source = Source::Blob(Digest::of(own)));
+                .filter(|program| program.source == replaced)
+                .for_each(|program| program.source = Source::Blob(Digest::of(own)));
         }
         Ok(launch)
     }
@@ -91,7 +91,7 @@ impl SessionPlan {
     /// Why the kernel does not take the arguments that it was given. Only another source, or a
     /// word, is likely to change what was checked at the start.
     fn argument_mismatch(&self, trial: &Trial) -> Option<String> {
-        let has_word = trial.parameters()?.values().any(|it| it.as_f64().is_none());
+        let has_word = trial.parameters()?.values().any(|value| value.as_f64().is_none());
         (has_word || trial.own_source().is_some()).then_some(())?;
         let mut bundle = self.bundle.clone();
         bundle.sources.extend(trial.own_source().map(|own| ("its own source".into(), own.into())));
@@ -156,15 +156,15 @@ impl Plan for SessionPlan {
     }
 
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
-        let (launch, Asked { outputs, untimed, least_runs, .. }) =
-            (self.launch(trial)?, trial.asked().cloned().unwrap_or_default());
+        let launch = self.launch(trial)?;
+        let Asked { outputs, untimed, least_runs, .. } = trial.asked().cloned().unwrap_or_default();
         let leader =
             self.leader.as_ref().filter(|_| self.rating.is_time_alone() && least_runs == 0);
         let order = match untimed {
             true => Order::Verify(vec![launch]),
             false => Order::Measure {
                 launch: launch.into(),
-                best_ms: leader.map(|(_, it)| it.median_ms),
+                best_ms: leader.map(|(_, timing)| timing.median_ms),
             },
         };
         let readings =
@@ -193,8 +193,9 @@ impl Plan for SessionPlan {
         if let Some(cause) =
             (outcome.status == Status::Pass).then(|| self.argument_mismatch(trial)).flatten()
         {
-            (outcome.status, outcome.detail, outcome.reply) =
-                (Status::LaunchError, cause.into(), Reply::Nothing);
+            outcome.status = Status::LaunchError;
+            outcome.detail = cause.into();
+            outcome.reply = Reply::Nothing;
         }
         self.rating.rate(&self.spec, trial, outcome);
         outcome.outputs.retain(|_| outcome.status == Status::Pass);
@@ -226,8 +227,8 @@ impl Plan for SessionPlan {
     fn describe(&self, report: &mut ClassReport) {
         let shape = ShapeReport {
             problem: self.problem.clone(),
-            leader: self.leader.as_ref().map(|it| self.ranked(it)),
-            trade_off: self.trade_off.front(&|_| false).map(|it| self.ranked(it)).collect(),
+            leader: self.leader.as_ref().map(|leader| self.ranked(leader)),
+            trade_off: self.trade_off.front(&|_| false).map(|point| self.ranked(point)).collect(),
             tried: self.tried,
             ..ShapeReport::default()
         };

@@ -318,7 +318,8 @@ impl Plan for TunePlan {
                     self.finals[*shape].work = self.digest_of_work(*shape).unwrap_or_default();
                 }
                 // Reused results may be from before answers were looked at.
-                let doubts = outcome.remarks.iter().filter(|it| it.kind == RemarkKind::Unverified);
+                let doubts =
+                    outcome.remarks.iter().filter(|remark| remark.kind == RemarkKind::Unverified);
                 self.remarks.add(&doubts.cloned().collect::<Vec<_>>());
             }
             TuningStep::Check(..) => self.remarks.add(&outcome.remarks),

@@ -25,8 +25,8 @@ impl TunePlan {
     pub(super) fn work_for(&self, trial: &Trial) -> Result<Work, SpecError> {
         let foreign = || SpecError::new(&trial.key, "the job has no such trial");
         let TuningTrial { shape: index, step, .. } = trial.tuning().ok_or_else(foreign)?;
-        let (shape, mut deadlines) =
-            (self.shapes.get(*index).ok_or_else(foreign)?, self.spec.deadlines);
+        let shape = self.shapes.get(*index).ok_or_else(foreign)?;
+        let mut deadlines = self.spec.deadlines;
         let launch =
             |problem: &Bindings, p: &Bindings| self.spec.launch(problem, p, &shape.first_allowed);
         let order = match (step, self.library.as_ref().map(|(kernel, _)| *kernel)) {
@@ -48,10 +48,8 @@ impl TunePlan {
             (TuningStep::Check(CheckKind::OtherProblems, parameters), Some(kernel))
                 if self.spec.checks.is_empty() =>
             {
-                let (variant, calls) = (
-                    kernel.family.forced_settings(parameters),
-                    kernel.calls_to_check(&shape.problem),
-                );
+                let variant = kernel.family.forced_settings(parameters);
+                let calls = kernel.calls_to_check(&shape.problem);
                 kernel.order_calls(vec![variant], calls, false)
             }
             (TuningStep::Check(CheckKind::OtherProblems, parameters), Some(kernel)) => {
@@ -70,7 +68,10 @@ impl TunePlan {
             (TuningStep::Check(CheckKind::OtherProblems, parameters), None) => {
                 let problems = other_problems(&self.spec, shape, parameters);
                 Order::Verify(
-                    problems.iter().map(|it| launch(it, parameters)).collect::<Result<_, _>>()?,
+                    problems
+                        .iter()
+                        .map(|problem| launch(problem, parameters))
+                        .collect::<Result<_, _>>()?,
                 )
             }
             (TuningStep::Check(CheckKind::Shape, parameters), _) => {
@@ -97,10 +98,13 @@ impl TunePlan {
         let ShapeSearch { problem, start, first_allowed, .. } = &self.shapes[shape];
         let Launch { commands, data } = self.spec.launch(problem, start, first_allowed).ok()?;
         let operations = commands.expand(&data).ok()?.operations;
-        let launches = operations.iter().filter(|it| it.timed).filter_map(|it| match &it.command {
-            Command::Launch(launch) => Some(launch),
-            Command::Fill { .. } | Command::Copy { .. } => None,
-        });
+        let launches =
+            operations.iter().filter(|operation| operation.timed).filter_map(|operation| {
+                match &operation.command {
+                    Command::Launch(launch) => Some(launch),
+                    Command::Fill { .. } | Command::Copy { .. } => None,
+                }
+            });
         let sizes = launches.map(|launch| {
             let scalars = launch.args.iter().filter_map(|arg| match arg {
                 Argument::Scalar(bytes) => Some(bytes),
@@ -108,7 +112,7 @@ impl TunePlan {
             });
             (&launch.global, &launch.local, scalars.collect::<Vec<_>>())
         });
-        let options: Vec<_> = commands.programs().iter().map(|it| &it.options).collect();
+        let options: Vec<_> = commands.programs().iter().map(|program| &program.options).collect();
         let bytes: Vec<_> = data.memories().map(|memory| memory.bytes).collect();
         let whole = Digest::of_json(&(sizes.collect::<Vec<_>>(), options, bytes, self.cold_caches));
         // Another objective picks a winner whose time says nothing of the fastest one's.
@@ -116,7 +120,7 @@ impl TunePlan {
             .rating
             .objective
             .as_ref()
-            .map_or(whole.clone(), |it| Digest::of(format!("{whole}{it}")));
+            .map_or(whole.clone(), |part| Digest::of(format!("{whole}{part}")));
         Some(whole[..12].into())
     }
 
@@ -130,8 +134,8 @@ impl TunePlan {
         let shapes = self
             .shapes
             .iter()
-            .map(|it| it.problem.clone())
-            .filter(|it| self.spec.allows(it, parameters));
+            .map(|other| other.problem.clone())
+            .filter(|problem| self.spec.allows(problem, parameters));
         let mut sized = Vec::new();
         for problem in shapes.chain(other_problems(&self.spec, own, parameters)) {
             let launch = self.spec.launch(&problem, parameters, &own.first_allowed)?;
@@ -146,7 +150,8 @@ impl TunePlan {
         let bytes = (least + QUICK_TO_SANITIZE.1).min(MOST_TO_SANITIZE.1);
         let chosen = sized.iter().rposition(is_within((QUICK_TO_SANITIZE.0, bytes)));
         let Some(chosen) = chosen.or(sized.iter().position(is_within(MOST_TO_SANITIZE))) else {
-            let (items, mebibytes) = (MOST_TO_SANITIZE.0, MOST_TO_SANITIZE.1 >> 20);
+            let items = MOST_TO_SANITIZE.0;
+            let mebibytes = MOST_TO_SANITIZE.1 >> 20;
             return Err(SpecError::new(
                 "--sanitize",
                 format!(
@@ -175,7 +180,8 @@ impl TunePlan {
             }
             CheckKind::OtherProblems | CheckKind::Shape => None,
         };
-        let Some(problem) = problem.filter(|it| !it.is_empty()).as_ref().map(describe) else {
+        let Some(problem) = problem.filter(|problem| !problem.is_empty()).as_ref().map(describe)
+        else {
             return;
         };
         outcome.detail.add(CircumstanceKind::ForProblem, problem);
@@ -183,8 +189,11 @@ impl TunePlan {
 }
 
 fn work_items(launch: &Launch) -> usize {
-    let operations =
-        launch.commands.expand(&launch.data).map(|it| it.operations).unwrap_or_default();
+    let operations = launch
+        .commands
+        .expand(&launch.data)
+        .map(|expansion| expansion.operations)
+        .unwrap_or_default();
     let items = operations.iter().map(|operation| match &operation.command {
         Command::Launch(launch) => launch.global.iter().copied().fold(1, usize::saturating_mul),
         Command::Fill { .. } | Command::Copy { .. } => 0,

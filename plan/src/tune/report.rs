@@ -19,8 +19,11 @@ const SHORTEST_ERRATIC_MS: f64 = 0.25;
 impl TunePlan {
     pub(super) fn fill_in(&self, report: &mut ClassReport) {
         let shapes: Vec<_> = (0..self.shapes.len()).map(|index| self.shape_report(index)).collect();
-        let mut dropped: Vec<_> =
-            shapes.iter().flat_map(|it| &it.dropped).map(|it| describe(&it.parameters)).collect();
+        let mut dropped: Vec<_> = shapes
+            .iter()
+            .flat_map(|shape| &shape.dropped)
+            .map(|dropped| describe(&dropped.parameters))
+            .collect();
         dropped.sort();
         dropped.dedup();
         report.details = ClassDetails::Tuning(TuningReport {
@@ -58,11 +61,12 @@ impl TunePlan {
     }
 
     pub(crate) fn shape_report(&self, index: usize) -> ShapeReport {
-        let (shape, last, rejected) =
-            (&self.shapes[index], &self.finals[index], self.rejected_for(index));
+        let shape = &self.shapes[index];
+        let last = &self.finals[index];
+        let rejected = self.rejected_for(index);
         let texts = |about: Option<&Bindings>, kind| {
-            let own = last.remarks(about).filter(move |it| it.kind == kind);
-            own.map(|it| it.text.clone()).collect::<Vec<_>>().into_iter()
+            let own = last.remarks(about).filter(move |remark| remark.kind == kind);
+            own.map(|remark| remark.text.clone()).collect::<Vec<_>>().into_iter()
         };
         let ranked = |parameters: &Bindings, timing: &Timing, tie| Ranked {
             gflops: self.spec.flops(&shape.problem, parameters).map(|n| n / timing.median_ms / 1e6),
@@ -120,7 +124,7 @@ impl TunePlan {
         let (kernel, _) = self.library.as_ref().filter(|_| !self.spec.checks.is_empty())?;
         let library = kernel.family.library;
         let crossover =
-            library.families.iter().find(|it| matches!(it.method, Method::Crossover))?;
+            library.families.iter().find(|family| matches!(family.method, Method::Crossover))?;
         let least =
             self.library_facts.as_ref()?.thresholds.get(crossover.parameters[0])?.as_f64()?;
         let sizes =
@@ -138,13 +142,13 @@ impl TunePlan {
         let shape = &self.shapes[index];
         let others = other_problems(&self.spec, shape, winner)
             .iter()
-            .filter(|it| **it != shape.problem)
+            .filter(|problem| **problem != shape.problem)
             .count();
         let others = match &self.library {
             Some(_) => Some(format!("real calls of {}", self.library_name())),
             None => (others > 0).then(|| count(others as u64, "other problem")),
         };
-        let sanitized = self.verdicts.sanitized(winner).and_then(|it| it.as_ref().ok());
+        let sanitized = self.verdicts.sanitized(winner).and_then(|verdict| verdict.as_ref().ok());
         others
             .into_iter()
             .chain(sanitized.map(|problem| format!("Oclgrind {problem}").trim().to_owned()))
@@ -160,9 +164,13 @@ impl TunePlan {
     }
 
     fn doubts_about_speed(&self, index: usize, winner: &Ranked) -> Vec<String> {
-        let (shape, last, timing) = (&self.shapes[index], &self.finals[index], &winner.timing);
-        let timed_again =
-            shape.leaders.iter().filter(|(p, it)| it.is_disturbed() && last.timing(p).is_some());
+        let shape = &self.shapes[index];
+        let last = &self.finals[index];
+        let timing = &winner.timing;
+        let timed_again = shape
+            .leaders
+            .iter()
+            .filter(|(p, timing)| timing.is_disturbed() && last.timing(p).is_some());
         let left_out = shape.disturbed - timed_again.count();
         let left_out = (left_out > 0).then(|| {
             format!("the search had only a disturbed time for {} outside the finals. The same job will measure those again", count(left_out as u64, "configuration"))
@@ -202,16 +210,19 @@ impl TunePlan {
 
     /// For a plan that has nothing left to run.
     pub(super) fn why_unsuccessful(&self) -> Option<Reason> {
-        let (mut unsanitized, mut unchecked) = (None, None);
+        let mut unsanitized = None;
+        let mut unchecked = None;
         for index in 0..self.shapes.len() {
             let report = self.shape_report(index);
             let Some(winner) = report.winner else {
                 return Some(self.why_no_winner(index).into());
             };
-            unsanitized = unsanitized
-                .or(self.verdicts.sanitized(&winner.parameters).and_then(|it| it.clone().err()));
-            unchecked =
-                unchecked.or(report.dropped.into_iter().find(|it| it.status == Status::NotRun));
+            unsanitized = unsanitized.or(self
+                .verdicts
+                .sanitized(&winner.parameters)
+                .and_then(|verdict| verdict.clone().err()));
+            unchecked = unchecked
+                .or(report.dropped.into_iter().find(|dropped| dropped.status == Status::NotRun));
         }
         let unchecked = unchecked.map(|Dropped { parameters, detail, .. }| {
             let doubt =
@@ -239,7 +250,9 @@ impl TunePlan {
             None if shape.leaders.is_empty() => "no configuration passed".into(),
             None => match (&self.finals[index].not_run, &self.dropped(index)[..]) {
                 (Some(why), _) => format!("the finals could not be run: {why}"),
-                (None, all @ [first, ..]) if all.iter().all(|it| it.status == Status::NotRun) => {
+                (None, all @ [first, ..])
+                    if all.iter().all(|dropped| dropped.status == Status::NotRun) =>
+                {
                     format!("no finalist could be checked: {}", first.detail)
                 }
                 (None, _) => "no finalist passed its final checks".into(),

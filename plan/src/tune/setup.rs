@@ -57,7 +57,8 @@ impl TunePlan {
         spec.deadlines = spec.deadlines.overridden_by(request);
         let rating = Rating::new(&spec, options)?;
 
-        let (mut shapes, mut asked) = (Vec::<ShapeSearch>::new(), Vec::new());
+        let mut shapes = Vec::<ShapeSearch>::new();
+        let mut asked = Vec::new();
         let as_written = [Bindings::new()];
         for shape in if options.shapes.is_empty() { &as_written[..] } else { &options.shapes } {
             let mut problem = spec.problem_with(shape)?;
@@ -144,11 +145,12 @@ impl TunePlan {
             shape
                 .problem
                 .values()
-                .filter(|it| it.as_f64().is_none())
+                .filter(|value| value.as_f64().is_none())
                 .map(ToString::to_string)
                 .collect::<Vec<_>>()
         };
-        let (mut seen, mut remarks) = (HashSet::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut remarks = Vec::new();
         for shape in self.shapes.iter().filter(|shape| seen.insert(texts(shape))) {
             remarks.extend(self.spec.inspect(bundle, &shape.problem, &shape.first_allowed)?);
         }

@@ -50,7 +50,8 @@ impl Verdicts {
 
     pub fn record(&mut self, result: &TrialResult, has_other_shapes: bool) {
         let (Some(trial), outcome) = (result.trial.tuning(), &result.outcome) else { return };
-        let (mut rejected, mut shape) = (result.rejects(), Some(trial.shape));
+        let mut rejected = result.rejects();
+        let mut shape = Some(trial.shape);
         match &trial.step {
             TuningStep::Search(parameters)
                 if has_other_shapes && outcome.status.shows_wrong_code() =>
@@ -98,21 +99,22 @@ impl TunePlan {
         };
         let found = match step {
             TuningStep::Search(parameters)
-                if parameters.values().any(|it| it.as_f64().is_none()) =>
+                if parameters.values().any(|value| value.as_f64().is_none()) =>
             {
                 argument_mismatch(parameters).map(|cause| (cause, Reply::Nothing))
             }
-            TuningStep::Final(finalists) => (0..)
-                .zip(finalists)
-                .find_map(|(index, it)| Some((argument_mismatch(it)?, Reply::Culprit(index)))),
+            TuningStep::Final(finalists) => (0..).zip(finalists).find_map(|(index, finalist)| {
+                Some((argument_mismatch(finalist)?, Reply::Culprit(index)))
+            }),
             TuningStep::Search(_)
             | TuningStep::Check(..)
             | TuningStep::ReadLibrary
             | TuningStep::Calls(_) => None,
         };
         if let Some((cause, reply)) = found {
-            (outcome.status, outcome.detail, outcome.reply) =
-                (Status::LaunchError, cause.into(), reply);
+            outcome.status = Status::LaunchError;
+            outcome.detail = cause.into();
+            outcome.reply = reply;
         }
     }
 
@@ -128,7 +130,8 @@ impl TunePlan {
     pub(crate) fn open_checks(&self, shape: usize, parameters: &Bindings) -> Vec<Trial> {
         let key = ConfigKey::of(parameters);
         let has_not_run = |other: &usize| {
-            let (search, last) = (&self.shapes[*other], &self.finals[*other]);
+            let search = &self.shapes[*other];
+            let last = &self.finals[*other];
             *other != shape
                 && last.timing(parameters).is_none()
                 && search.is_open_question(parameters)
@@ -166,7 +169,8 @@ impl TunePlan {
             Phase::Search => return Vec::new(),
             Phase::Finals => {}
         }
-        let (mut due, mut winners) = (Vec::new(), Vec::new());
+        let mut due = Vec::new();
+        let mut winners = Vec::new();
         for (index, (shape, last)) in self.shapes.iter().zip(&self.finals).enumerate() {
             let rejected = self.rejected_for(index);
             let finalists = last.entrants(shape, &self.shapes, &rejected);
@@ -182,12 +186,17 @@ impl TunePlan {
         let checks = winners.iter().flat_map(|(shape, winner)| self.open_checks(*shape, winner));
         due.extend(checks.filter(|trial| keys.insert(trial.key.clone())));
         // Oclgrind's trials go to other devices, so the two sorts are never out at the same time.
-        let mut first = self.running.values().chain(due.iter().filter(|it| !it.is_for_sanitizer()));
+        let mut first =
+            self.running.values().chain(due.iter().filter(|trial| !trial.is_for_sanitizer()));
         let is_sanitizing = first.next().is_none_or(Trial::is_for_sanitizer);
         if self.sanitizes {
             due.retain(|trial| trial.is_for_sanitizer() == is_sanitizing);
             due.extend(
-                self.running.values().filter(|it| !due.contains(it)).cloned().collect::<Vec<_>>(),
+                self.running
+                    .values()
+                    .filter(|trial| !due.contains(trial))
+                    .cloned()
+                    .collect::<Vec<_>>(),
             );
         }
         due

@@ -180,7 +180,8 @@ fn as_its_agent(launch: &Launch) {
     if let Ok(expansion) = sent.commands.expand(&sent.data) {
         assert!((1..=MAX_LAUNCHES).contains(&expansion.operations.len()));
     }
-    for (index, buffer) in sent.data.buffers.iter().enumerate().filter(|(_, it)| it.bytes() < 4096)
+    for (index, buffer) in
+        sent.data.buffers.iter().enumerate().filter(|(_, buffer)| buffer.bytes() < 4096)
     {
         let made = buffer.fills().filter(|fill| fill.blob().is_none());
         for bytes in made.filter_map(|fill| buffer.contents(fill, index, &[]).ok()) {
@@ -196,7 +197,7 @@ fn spirv_module(input: &[u8]) -> bool {
     let Ok(text) = spirv::as_text(input) else { return false };
     let module = spirv::Module::from_text(&text).unwrap().unwrap();
     let settings: Vec<_> =
-        module.constants.iter().filter_map(|it| it.set_to(&0.into()).ok()).collect();
+        module.constants.iter().filter_map(|constant| constant.set_to(&0.into()).ok()).collect();
     assert!(
         spirv::as_text(&module.specialised(&settings)).is_ok_and(|own| own.len() == text.len())
     );

@@ -96,10 +96,8 @@ pub fn compare<E>(
             let lost: BTreeSet<_> =
                 had_result.map(|(test, _)| &**test).filter(|test| is_lost(test)).collect();
             if let Some(first) = lost.first() {
-                let (tests, such_as) = (
-                    count(lost.len() as u64, "test"),
-                    if lost.len() > 1 { "such as " } else { "" },
-                );
+                let tests = count(lost.len() as u64, "test");
+                let such_as = if lost.len() > 1 { "such as " } else { "" };
                 note(ChangeKind::Absent, format!("{tests} with no result now: {such_as}{first}"));
             }
         }
@@ -115,12 +113,15 @@ pub fn compare<E>(
                 let old = old.map_or("no result".into(), |old| old.to_string());
                 let detail =
                     format!("{old} → {}: {}", new.status, new.detail).trim_end_matches(": ").into();
-                let (subject, trial) = (test.clone(), Some(new.trial));
+                let subject = test.clone();
+                let trial = Some(new.trial);
                 found.changes.push(Change { kind, subject, detail, trial, ..blank.clone() });
             }
         }
         let timed = Timed::all(job, class).filter(Timed::is_watched);
-        found.changes.extend(timed.filter_map(|it| speed_change(it, &past.jobs, relation, &blank)));
+        found
+            .changes
+            .extend(timed.filter_map(|timed| speed_change(timed, &past.jobs, relation, &blank)));
     }
     Ok(found)
 }
@@ -177,8 +178,8 @@ fn status_change<E>(
         Ok(false)
     };
     let has_passed_where_it_failed = |old: &TrialStatus| {
-        new.devices().any(|it| old.is_from(it))
-            && old.devices().all(|it| new.is_from(it) || !class.has_device(it))
+        new.devices().any(|device| old.is_from(device))
+            && old.devices().all(|device| new.is_from(device) || !class.has_device(device))
     };
     let kind = match (old, new.status) {
         (old, Status::Flake) if old.is_none_or(|old| old.status != Status::Flake) => {

@@ -79,7 +79,7 @@ impl JobStatuses {
             is_told_by_subtest: outcome
                 .subtests()
                 .iter()
-                .any(|it| Some(it.verdict) == outcome.verdict()),
+                .any(|expected| Some(expected.verdict) == outcome.verdict()),
         };
         let statuses = self.0.entry(class).or_default();
         for subtest in outcome.subtests() {
@@ -154,7 +154,7 @@ impl<'a, E> Past<'a, E> {
         readable.take(JOBS_SEARCHED).filter_map(move |(at, class)| {
             let found = self
                 .statuses(at)
-                .map(|all| all.get(class, name).filter(|it| it.status != Status::NotRun));
+                .map(|all| all.get(class, name).filter(|test| test.status != Status::NotRun));
             found.map(|found| Some((at, found?))).transpose()
         })
     }

@@ -12,7 +12,8 @@ use crate::stored::StoredJob;
 /// `results.csv` and `failures.csv`, which have a line for each subtest too.
 pub fn files(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Error> {
     let baseline = stored.baseline(class)?;
-    let (mut results, mut failures) = (String::new(), String::new());
+    let mut results = String::new();
+    let mut failures = String::new();
     for TrialResult { trial, outcome, .. } in stored.tests(class) {
         let own = match verdict(outcome) {
             Verdict::NeedlessSkip => Verdict::NeedlessSkip,

@@ -12,7 +12,8 @@ use crate::stored::StoredJob;
 
 /// The job's results must have their logs.
 pub fn junit(stored: &StoredJob) -> Result<Vec<u8>, Error> {
-    let (job, mut report) = (&stored.job, Report::new(xml(&stored.job.name)));
+    let job = &stored.job;
+    let mut report = Report::new(xml(&stored.job.name));
     for class in &job.classes {
         let info = &class.info;
         // CI follows a test by this name, so it holds the build only where two would be alike.
@@ -50,7 +51,8 @@ pub fn junit(stored: &StoredJob) -> Result<Vec<u8>, Error> {
 
 /// For a job that could not start, since its driver does not work.
 pub fn junit_of_refusal(cause: &str) -> Result<Vec<u8>, Error> {
-    let (mut report, mut suite) = (Report::new("farm"), TestSuite::new("farm"));
+    let mut report = Report::new("farm");
+    let mut suite = TestSuite::new("farm");
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
     status.set_message(xml(cause));
     suite.add_test_case(TestCase::new("farm", status));
@@ -59,14 +61,15 @@ pub fn junit_of_refusal(cause: &str) -> Result<Vec<u8>, Error> {
 
 /// What fails the job fails here. A failure that the baseline excuses counts as skipped.
 fn junit_status(result: &TrialResult) -> TestCaseStatus {
-    let (outcome, verdict) = (&result.outcome, verdict(&result.outcome));
+    let outcome = &result.outcome;
+    let verdict = verdict(&result.outcome);
     let mut status = match verdict {
         Verdict::Missing => TestCaseStatus::non_success(NonSuccessKind::Error),
         _ if verdict.is_unexpected() => TestCaseStatus::non_success(NonSuccessKind::Failure),
         _ if outcome.status == Status::Pass => return TestCaseStatus::success(),
         _ if outcome.status == Status::Flake => {
-            let (mut status, mut rerun) =
-                (TestCaseStatus::success(), TestRerun::new(NonSuccessKind::Failure));
+            let mut status = TestCaseStatus::success();
+            let mut rerun = TestRerun::new(NonSuccessKind::Failure);
             rerun.set_type(verdict.to_string()).set_message(xml(&outcome.detail.to_string()));
             status.add_rerun(rerun);
             return status;

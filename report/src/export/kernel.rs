@@ -34,29 +34,34 @@ fn one(
     parameters: &Bindings,
     name: &str,
 ) -> Result<Vec<File>, Error> {
-    let (shape, info) = (&class.shapes()[shape], &class.info);
+    let shape = &class.shapes()[shape];
+    let info = &class.info;
     let spec = farm_plan::tuning_spec(&stored.definition, class, &shape.problem)?;
-    let (script, launch) = (spec.script(), spec.launch(&shape.problem, parameters, parameters)?);
+    let script = spec.script();
+    let launch = spec.launch(&shape.problem, parameters, parameters)?;
     let timed = shape.finalists.iter().find(|finalist| finalist.parameters == *parameters);
     let unusable = |cause: String| SpecError::new(name, cause);
     let plain =
         stored.workload().and_then(|workload| workload.plain_problem(&spec, &shape.problem));
     let plain = plain.map(|problem| spec.launch(&problem, parameters, parameters)).transpose()?;
-    let (mut files, programs) = (Vec::new(), plain.as_ref().unwrap_or(&launch).commands.programs());
+    let mut files = Vec::new();
+    let programs = plain.as_ref().unwrap_or(&launch).commands.programs();
     for (index, program) in programs.iter().enumerate() {
         files.push(
             program_file(name, index, program, &stored.source(class, program)?)
                 .map_err(unusable)?,
         );
     }
-    let expand =
-        |launch: &Launch| launch.commands.expand(&launch.data).map_err(|it| unusable(it.cause));
-    let (expansion, names) =
-        (expand(&launch)?, Vec::from_iter(files.iter().map(|file| &*file.name)));
-    let (mut lines, mut description) = (Vec::new(), json!({}));
+    let expand = |launch: &Launch| {
+        launch.commands.expand(&launch.data).map_err(|error| unusable(error.cause))
+    };
+    let expansion = expand(&launch)?;
+    let names = Vec::from_iter(files.iter().map(|file| &*file.name));
+    let mut lines = Vec::new();
+    let mut description = json!({});
     let single = plain.as_ref().or(matches!(launch.commands, Commands::Call(_)).then_some(&launch));
     if let Some(Command::Launch(first)) =
-        single.map(expand).transpose()?.as_ref().map(|it| &it.operations[0].command)
+        single.map(expand).transpose()?.as_ref().map(|expansion| &expansion.operations[0].command)
     {
         (lines, description) = one_launch(first, script);
     }
@@ -91,20 +96,23 @@ fn one(
     ];
     let options = &programs[0].options;
     let caveats = timed.map(caveats).unwrap_or_default();
-    let objective =
-        class.objective().map(|it| format!("chosen by the objective {it}, not by its time"));
+    let objective = class
+        .objective()
+        .map(|objective| format!("chosen by the objective {objective}, not by its time"));
     let notes = objective.iter().chain(&caveats).map(|caveat| format!("note:        {caveat}"));
     let header =
         header.into_iter().chain(lines).chain([format!("options:     {options}")]).chain(notes);
     let header: String = header.map(|line| format!("// {}\n", comment(&line).trim_end())).collect();
-    for (file, _) in files.iter_mut().zip(programs).filter(|(_, it)| it.constants.is_none()) {
+    for (file, _) in
+        files.iter_mut().zip(programs).filter(|(_, program)| program.constants.is_none())
+    {
         file.contents.splice(..0, format!("{header}\n").bytes());
     }
     description["options"] = options.as_str().into();
     if let Some(objective) = class.objective() {
         description["objective"] = objective.into();
     }
-    for (name, value) in timed.iter().flat_map(|it| figures_of(&it.timing)) {
+    for (name, value) in timed.iter().flat_map(|ranked| figures_of(&ranked.timing)) {
         description["figures"][name] = json!(value);
     }
     if !caveats.is_empty() {

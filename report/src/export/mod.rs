@@ -50,8 +50,11 @@ pub fn formats(job: &Job, task: &Task) -> Vec<ExportFormat> {
     use ExportFormat::*;
     let has_winner =
         job.classes.iter().flat_map(ClassReport::shapes).any(|shape| shape.winner.is_some());
-    let mut families =
-        job.classes.iter().filter_map(ClassReport::library_report).flat_map(|it| &it.families);
+    let mut families = job
+        .classes
+        .iter()
+        .filter_map(ClassReport::library_report)
+        .flat_map(|library| &library.families);
     let has_parameters = has_winner || families.any(|family| !family.parameters.is_empty());
     let has_trials = !job.pruned && crate::job::trials(job) > 0;
     let Some(workload) = farm_blas::workload_of(task) else {
@@ -83,7 +86,8 @@ pub fn files(
     format: ExportFormat,
     mut on_note: impl FnMut(String),
 ) -> Result<Vec<File>, Error> {
-    let (job, mut files) = (&stored.job, Vec::new());
+    let job = &stored.job;
+    let mut files = Vec::new();
     match job.kind() {
         Some(JobKind::Conformance) => files = of_tests(stored, format)?,
         _ if format == ExportFormat::Header => files = header::files(stored, &mut on_note)?,

@@ -18,7 +18,8 @@ pub fn job_stem(stored: &StoredJob) -> String {
 /// Tells a job's classes apart.
 pub fn class_tag(stored: &StoredJob, class: &ClassReport) -> String {
     let short = |class: &ClassReport| format!("{:.6}", slug(&class.class));
-    let is_alone = stored.job.classes.iter().filter(|it| short(it) == short(class)).count() == 1;
+    let is_alone =
+        stored.job.classes.iter().filter(|other| short(other) == short(class)).count() == 1;
     if is_alone { short(class) } else { slug(&class.class) }
 }
 
@@ -29,8 +30,8 @@ pub fn class_stem(stored: &StoredJob, class: &ClassReport) -> String {
 
 /// Tells a shape's files apart, where a class has several.
 pub fn shape_suffix(class: &ClassReport, shape: usize) -> String {
-    let mut families = class.library_report().into_iter().flat_map(|it| &it.families);
-    match families.find(|it| it.shape == Some(shape as u32)) {
+    let mut families = class.library_report().into_iter().flat_map(|library| &library.families);
+    match families.find(|family| family.shape == Some(shape as u32)) {
         Some(it) => format!("-{}-{}", slug(&it.family), it.precision),
         None if class.shapes().len() > 1 => format!("-shape{}", shape + 1),
         None => String::new(),

@@ -16,7 +16,10 @@ pub fn formulas(script: &Script, step: &Step) -> [Vec<String>; 3] {
 /// A line for each step that runs, with its sizes the first time that it does.
 pub fn outline(script: &Script, expansion: &Expansion) -> Vec<String> {
     let line = |step: &Step| {
-        let mut own = expansion.operations.iter().filter(|it| it.step.index == step.label.index);
+        let mut own = expansion
+            .operations
+            .iter()
+            .filter(|operation| operation.step.index == step.label.index);
         let mut line = step.label.at(&[])?;
         if let Command::Launch(launch) = &own.next()?.command {
             line += &format!(": global {:?}, local {:?}", launch.global, launch.local);
@@ -36,9 +39,11 @@ pub fn describe(
     data: &Data,
     sources: &[&str],
 ) -> Value {
-    let (steps, variables) = (script.all_steps(), &script.names[values.len()..]);
+    let steps = script.all_steps();
+    let variables = &script.names[values.len()..];
     let command = |operation: &Operation| {
-        let (step, name) = (steps[operation.step.index], |index| data.memory(index).name);
+        let step = steps[operation.step.index];
+        let name = |index| data.memory(index).name;
         let mut entry = match (&operation.command, &step.action) {
             (Command::Launch(launch), action) => {
                 let taken =
@@ -52,7 +57,7 @@ pub fn describe(
                 let [global_formulas, local_formulas, _] = formulas(script, step).map(|all| {
                     let mut words = all
                         .iter()
-                        .flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && c != '_'));
+                        .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
                     (!words.any(|word| variables.iter().any(|name| name == word)))
                         .then(|| all.clone())
                 });
@@ -69,7 +74,7 @@ pub fn describe(
             }
             (Command::Fill { to, bytes, pattern }, _) => json!({
                 "fill": name(to.memory),
-                "value": number(data.memory(to.memory).scalar().map_or("0".into(), |it| it.show(pattern))),
+                "value": number(data.memory(to.memory).scalar().map_or("0".into(), |element| element.show(pattern))),
                 "offset_bytes": to.offset,
                 "bytes": bytes,
             }),
@@ -81,7 +86,8 @@ pub fn describe(
                 "bytes": bytes,
             }),
         };
-        (entry["step"], entry["timed"]) = (json!(operation.step.number), json!(operation.timed));
+        entry["step"] = json!(operation.step.number);
+        entry["timed"] = json!(operation.timed);
         entry["iteration"] = json!(operation.iteration);
         entry
     };
@@ -122,14 +128,14 @@ fn argument(argument: &Argument, (name, passed): &(String, Passed<Term>), data: 
         }
         Argument::Scalar(bytes) => {
             let parts = if let Passed::Value { parts, .. } = passed { &parts[..] } else { &[] };
-            let values = parts
-                .iter()
-                .map(|it| number(it.element.show(&bytes[it.offset..][..it.element.size()])));
+            let values = parts.iter().map(|member| {
+                number(member.element.show(&bytes[member.offset..][..member.element.size()]))
+            });
             match &values.collect::<Vec<_>>()[..] {
                 [only] => json!({ "name": name, "type": parts[0].element, "value": only }),
                 all => {
                     let (types, offsets): (Vec<_>, Vec<_>) =
-                        parts.iter().map(|it| (it.element, it.offset)).unzip();
+                        parts.iter().map(|member| (member.element, member.offset)).unzip();
                     json!({ "name": name, "type": types, "offset_bytes": offsets, "bytes": bytes.len(), "value": all })
                 }
             }

@@ -12,14 +12,18 @@ use crate::stored::StoredJob;
 const ROWS_SHOWN: usize = 100;
 
 pub fn markdown(stored: &StoredJob) -> String {
-    let (job, against) = (&stored.job, &stored.definition.request.against);
-    let (mut unexpected, mut better) = (Vec::new(), Vec::new());
+    let job = &stored.job;
+    let against = &stored.definition.request.against;
+    let mut unexpected = Vec::new();
+    let mut better = Vec::new();
     for class in &job.classes {
-        let reference =
-            job.classes.iter().filter(|it| it.class == class.against && it.class != class.class);
+        let reference = job
+            .classes
+            .iter()
+            .filter(|other| other.class == class.against && other.class != class.class);
         let before: HashMap<_, _> = reference
-            .flat_map(|it| stored.tests(it))
-            .map(|it| (&it.trial.key, it.outcome.status))
+            .flat_map(|other| stored.tests(other))
+            .map(|result| (&result.trial.key, result.outcome.status))
             .collect();
         for TrialResult { number, trial, outcome, .. } in stored.tests(class) {
             let was = before.get(&trial.key);

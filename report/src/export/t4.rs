@@ -16,8 +16,10 @@ pub fn files(stored: &StoredJob, class: &ClassReport) -> Vec<File> {
         name => name,
     };
     let file = |(index, shape): (usize, &ShapeReport)| {
-        let results: Vec<_> =
-            tried(stored, class, index).into_iter().filter_map(|it| entry(it, objective)).collect();
+        let results: Vec<_> = tried(stored, class, index)
+            .into_iter()
+            .filter_map(|trial| entry(trial, objective))
+            .collect();
         let metadata = json!({
             "timeunit": "milliseconds",
             "device": class.info.name,
@@ -46,7 +48,7 @@ fn entry(
         Status::Timeout => "timeout",
         Status::Skip | Status::NotRun => return None,
     };
-    let time = deciding.outcome.timing().map(|it| it.median_ms);
+    let time = deciding.outcome.timing().map(|timing| timing.median_ms);
     let mut measurements: Vec<_> =
         time.iter().map(|ms| json!({ "name": "time", "value": ms, "unit": "ms" })).collect();
     for (name, value) in deciding.outcome.timing().iter().flat_map(figures_of) {

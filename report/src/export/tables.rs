@@ -22,7 +22,7 @@ pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec
         (0..class.shapes().len()).flat_map(|shape| tried(stored, class, shape)).collect();
     let Some(first) = trials.first() else { return Ok(Vec::new()) };
     let figures = |tried: &Tried| {
-        tried.deciding.outcome.timing().map(|it| figures_of(&it)).unwrap_or_default()
+        tried.deciding.outcome.timing().map(|timing| figures_of(&timing)).unwrap_or_default()
     };
     let measured: Bindings = trials.iter().flat_map(figures).collect();
     let names = first

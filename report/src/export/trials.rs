@@ -21,7 +21,7 @@ pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Ve
     let counts_here = |late: &&TrialResult| {
         // A library's shapes are different kernels.
         late.rejects_for_all_shapes() && class.library_report().is_none()
-            || late.trial.tuning().is_some_and(|it| it.shape == shape)
+            || late.trial.tuning().is_some_and(|tuning| tuning.shape == shape)
     };
     let late = stored.results_of(class).filter(counts_here);
     let rejections: Vec<_> = late.filter_map(|late| Some((late.rejects()?, late))).collect();
@@ -32,8 +32,9 @@ pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Ve
         };
         let rejection = rejections.iter().find(|(rejected, _)| *rejected == parameters);
         let deciding = rejection.map_or(search, |(_, late)| late);
-        let dropped = class.shapes()[shape].dropped.iter().find(|it| it.parameters == *parameters);
-        let detail = match dropped.filter(|it| it.on_other_shape) {
+        let dropped =
+            class.shapes()[shape].dropped.iter().find(|dropped| dropped.parameters == *parameters);
+        let detail = match dropped.filter(|dropped| dropped.on_other_shape) {
             Some(dropped) => format!("dropped: {}", dropped.detail),
             None => detail(deciding),
         };
@@ -44,10 +45,9 @@ pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Ve
 
 /// What was measured or worked out besides the time.
 pub fn figures_of(timing: &Timing) -> Bindings {
-    let energy = timing
-        .energy
-        .iter()
-        .flat_map(|it| [("energy_j", it.joules), ("energy_uncertainty_j", it.uncertainty_joules)]);
+    let energy = timing.energy.iter().flat_map(|energy| {
+        [("energy_j", energy.joules), ("energy_uncertainty_j", energy.uncertainty_joules)]
+    });
     energy
         .map(|(name, value)| (name.to_owned(), Value::Float(value)))
         .chain(timing.metrics.clone())

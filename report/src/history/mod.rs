@@ -40,7 +40,7 @@ impl<'a> HistoryReport<'a> {
         let point = |(index, moment): (u32, &'a Moment)| {
             let before = (!moment.driver.is_empty()).then(|| latest.replace(moment));
             let has_new_driver =
-                before.flatten().is_some_and(|it| it.has_other_driver_than(moment));
+                before.flatten().is_some_and(|earlier| earlier.has_other_driver_than(moment));
             Point {
                 moment,
                 label: label(moment),

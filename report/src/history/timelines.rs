@@ -35,7 +35,8 @@ pub struct PastResult {
 /// through the drivers that those devices had. Jobs are oldest first.
 pub fn timelines(name: &str, past_jobs: &[PastJob]) -> Vec<Timeline> {
     let jobs: Vec<_> = past_jobs.iter().map(|past| &past.job).collect();
-    let (mut lines, mut followed) = (Vec::<(usize, Vec<_>)>::new(), HashSet::new());
+    let mut lines = Vec::<(usize, Vec<_>)>::new();
+    let mut followed = HashSet::new();
     for (at, job) in jobs.iter().enumerate().rev() {
         for class in &job.classes {
             // The twin that was upgraded last has joined the other's line.
@@ -51,8 +52,9 @@ pub fn timelines(name: &str, past_jobs: &[PastJob]) -> Vec<Timeline> {
             }
             let mut line = lineage::follow(job, class, None, &jobs[..at]);
             line.push(Some(class));
-            followed
-                .extend(line.iter().enumerate().filter_map(|(at, it)| Some((at, &(*it)?.class))));
+            followed.extend(
+                line.iter().enumerate().filter_map(|(at, entry)| Some((at, &(*entry)?.class))),
+            );
             lines.push((at, line));
         }
     }
@@ -62,14 +64,17 @@ pub fn timelines(name: &str, past_jobs: &[PastJob]) -> Vec<Timeline> {
 
 /// `line` has the same hardware's class in each job, up to the last that had it.
 fn timelines_of(name: &str, past_jobs: &[PastJob], line: &[Option<&ClassReport>]) -> Vec<Timeline> {
-    let (mut own, mut latest) = (Vec::<Timeline>::new(), None);
+    let mut own = Vec::<Timeline>::new();
+    let mut latest = None;
     for (at, past) in past_jobs.iter().enumerate() {
-        let (job, night, at_time) =
-            (past.job.id.clone(), past.night.clone(), past.job.submitted_at);
+        let job = past.job.id.clone();
+        let night = past.night.clone();
+        let at_time = past.job.submitted_at;
         let blank = Moment { job, night, at: at_time, ..Moment::default() };
         let Some(class) = line.get(at).copied().flatten() else {
             // Otherwise the job has simply selected other devices.
-            let is_missed = |class: &ClassReport| past.absent.iter().any(|it| class.has_device(it));
+            let is_missed =
+                |class: &ClassReport| past.absent.iter().any(|device| class.has_device(device));
             if past.job.classes.is_empty() || latest.is_some_and(is_missed) {
                 own.iter_mut().for_each(|timeline| timeline.moments.push(blank.clone()));
             }
@@ -109,9 +114,10 @@ fn shape_subject(class: &ClassReport, shape: &ShapeReport) -> String {
 fn slowdown(subject: &str, jobs: &[&Job], line: &[Option<&ClassReport>]) -> Option<Step> {
     let watched = |(at, class): (usize, &Option<&ClassReport>)| {
         let timed = Timed::all(jobs[at], (*class)?)
-            .filter(|it| it.is_watched() && !it.ranked.timing.is_disturbed());
-        let own: Vec<_> = timed.filter(|it| shape_subject(it.class, it.shape) == subject).collect();
-        let steps = own.iter().rev().find_map(|it| it.trend(&jobs[..at]).lasting_slowdown());
+            .filter(|timed| timed.is_watched() && !timed.ranked.timing.is_disturbed());
+        let own: Vec<_> =
+            timed.filter(|timed| shape_subject(timed.class, timed.shape) == subject).collect();
+        let steps = own.iter().rev().find_map(|timed| timed.trend(&jobs[..at]).lasting_slowdown());
         (!own.is_empty()).then_some(steps)
     };
     line.iter().enumerate().rev().find_map(watched)?
@@ -186,7 +192,8 @@ fn moments(
 /// Where the failures began that still last, as an index into `ran`. A pass on a twin ends none
 /// on a device that is still `expected`.
 fn first_failure(ran: &[(usize, &Moment)], expected: &[&DeviceId]) -> Option<usize> {
-    let (mut passed_on, mut first) = (HashSet::new(), None::<usize>);
+    let mut passed_on = HashSet::new();
+    let mut first = None::<usize>;
     for (at, (_, moment)) in ran.iter().enumerate().rev() {
         let is_still_there = expected.contains(&&moment.device);
         match (moment.status.is_failure(), first) {
@@ -220,7 +227,7 @@ fn summarize(
         .filter(|(_, moment)| !matches!(moment.status, Status::NotRun | Status::Skip));
     let ran: Vec<_> = ran.collect();
     let failing = first_failure(&ran, expected).map(|at| {
-        let has_passed_elsewhere = ran[at..].iter().any(|(_, it)| !it.status.is_failure());
+        let has_passed_elsewhere = ran[at..].iter().any(|(_, run)| !run.status.is_failure());
         let place =
             if has_passed_elsewhere { format!(" on {}", ran[at].1.device) } else { String::new() };
         (at, format!("failing{place}"))
@@ -228,7 +235,7 @@ fn summarize(
     let first_bad = failing.or_else(|| {
         let (job, step) = slowdown?;
         Some((
-            ran.iter().position(|(_, it)| it.job == job.id)?,
+            ran.iter().position(|(_, run)| run.job == job.id)?,
             format!("{:.0}% slower", step.percent()),
         ))
     });

@@ -16,7 +16,7 @@ impl<E> Findings<'_, E> {
         let Some(Line { class, .. }) = home.or_else(|| lines.iter().find(|line| line.had(known)))
         else {
             let is_missed = known.device.is_empty() && !self.run.absent.is_empty()
-                || known.devices().any(|it| self.is_away(it));
+                || known.devices().any(|device| self.is_away(device));
             return (is_missed || lines.is_empty()).then(|| known.clone());
         };
         let is_whole = class.state != JobState::Cancelled;
@@ -27,9 +27,10 @@ impl<E> Findings<'_, E> {
             ProblemKind::Slower => {
                 match Timed::all(self.job, class).find(|timed| timed.subject() == known.subject) {
                     Some(timed) => {
-                        let ran_elsewhere = timed.device().is_some_and(|it| *it != known.device)
-                            && (self.is_away(&known.device)
-                                || home.is_some() && class.class == known.class);
+                        let ran_elsewhere =
+                            timed.device().is_some_and(|device| *device != known.device)
+                                && (self.is_away(&known.device)
+                                    || home.is_some() && class.class == known.class);
                         !timed.ranked.timing.is_disturbed() && !ran_elsewhere
                     }
                     None => self.is_redefined && is_whole,
@@ -70,7 +71,8 @@ impl<E> Findings<'_, E> {
                 .filter_map(|class| self.statuses.get(class, &known.subject));
             results.any(|now| now.status == Status::Pass && now.is_from(device))
         };
-        let mut left = known.devices().filter(|it| self.expects(it) && !has_passed(it)).cloned();
+        let mut left =
+            known.devices().filter(|device| self.expects(device) && !has_passed(device)).cloned();
         Some(SweepProblem { device: left.next()?, twin: left.next(), ..known.clone() })
     }
 

@@ -37,7 +37,7 @@ pub(super) struct Line<'a> {
 impl Line<'_> {
     pub fn had(&self, problem: &SweepProblem) -> bool {
         let mut classes = self.earlier.iter().flatten().chain([&self.class]);
-        self.class.has_device(&problem.device) || classes.any(|it| it.class == problem.class)
+        self.class.has_device(&problem.device) || classes.any(|other| other.class == problem.class)
     }
 }
 
@@ -50,7 +50,7 @@ impl<'a, E> Findings<'a, E> {
         let lines: Vec<_> = self.job.classes.iter().map(line).collect();
         let mut found = Vec::new();
         if lines.is_empty() {
-            let known = self.known.iter().copied().find(|it| it.class.is_empty());
+            let known = self.known.iter().copied().find(|problem| problem.class.is_empty());
             let detail = format!("it could not start: {}", self.own.refusal);
             found.push(
                 self.continuing(known, SweepProblem { detail, ..self.blank(ProblemKind::Failing) }),
@@ -77,7 +77,8 @@ impl<'a, E> Findings<'a, E> {
     }
 
     fn blank(&self, kind: ProblemKind) -> SweepProblem {
-        let (name, job) = (self.own.entry.clone(), self.own.job.clone());
+        let name = self.own.entry.clone();
+        let job = self.own.job.clone();
         SweepProblem { kind, name, job, since: self.run.number, ..SweepProblem::default() }
     }
 
@@ -87,7 +88,7 @@ impl<'a, E> Findings<'a, E> {
         kind: ProblemKind,
         device: Option<&DeviceId>,
     ) -> SweepProblem {
-        let device = device.filter(|it| !it.is_empty()).or(class.members.first()).cloned();
+        let device = device.filter(|device| !device.is_empty()).or(class.members.first()).cloned();
         SweepProblem {
             model: class.info.label(),
             class: class.class.clone(),
@@ -102,19 +103,19 @@ impl<'a, E> Findings<'a, E> {
 
     /// The device's own, before a twin's. A test's failure on one device alone is not its twin's.
     fn known_as(&self, line: &Line, new: &SweepProblem) -> Option<&'a SweepProblem> {
-        let is_of_one_device = |it: &SweepProblem| {
-            it.kind == ProblemKind::Failing
+        let is_of_one_device = |problem: &SweepProblem| {
+            problem.kind == ProblemKind::Failing
                 && line.class.tests().is_some()
-                && !it.subject.is_empty()
-                && it.twin.is_none()
-                && self.expects(&it.device)
+                && !problem.subject.is_empty()
+                && problem.twin.is_none()
+                && self.expects(&problem.device)
         };
-        let alike = self.known.iter().filter(|it| {
-            (it.kind, &it.subject) == (new.kind, &new.subject)
-                && line.had(it)
-                && (!is_of_one_device(it) || new.devices().any(|own| *own == it.device))
+        let alike = self.known.iter().filter(|problem| {
+            (problem.kind, &problem.subject) == (new.kind, &new.subject)
+                && line.had(problem)
+                && (!is_of_one_device(problem) || new.devices().any(|own| *own == problem.device))
         });
-        alike.min_by_key(|it| it.device != new.device).copied()
+        alike.min_by_key(|problem| problem.device != new.device).copied()
     }
 
     pub(super) fn is_away(&self, device: &DeviceId) -> bool {
@@ -127,9 +128,9 @@ impl<'a, E> Findings<'a, E> {
     }
 
     fn has_change(&self, class: &ClassReport, kind: ChangeKind, subject: &str) -> bool {
-        self.changes
-            .iter()
-            .any(|it| it.kind == kind && it.class == class.class && it.subject == subject)
+        self.changes.iter().any(|problem| {
+            problem.kind == kind && problem.class == class.class && problem.subject == subject
+        })
     }
 
     fn of_trials(&self, line: &Line) -> Result<Vec<SweepProblem>, E> {
@@ -158,7 +159,9 @@ impl<'a, E> Findings<'a, E> {
                 }
                 _ => format!("{}: {}", now.status, now.detail).trim_end_matches(": ").into(),
             };
-            let (subject, trial, status) = (name.clone(), Some(now.trial), now.status);
+            let subject = name.clone();
+            let trial = Some(now.trial);
+            let status = now.status;
             let mut new = SweepProblem {
                 subject,
                 detail,
@@ -173,11 +176,13 @@ impl<'a, E> Findings<'a, E> {
             {
                 continue;
             }
-            if let Some(known) = known.filter(|it| it.twin.is_some() && it.class == new.class) {
-                let is_untried = |it: &&DeviceId| {
-                    **it != new.device
-                        && now.passed_on_twin.as_ref() != Some(*it)
-                        && self.expects(it)
+            if let Some(known) =
+                known.filter(|problem| problem.twin.is_some() && problem.class == new.class)
+            {
+                let is_untried = |device: &&DeviceId| {
+                    **device != new.device
+                        && now.passed_on_twin.as_ref() != Some(*device)
+                        && self.expects(device)
                 };
                 let untried = known.devices().find(is_untried).cloned();
                 new.twin = new.twin.or(untried);
@@ -203,7 +208,8 @@ impl<'a, E> Findings<'a, E> {
             _ => (Status::Skip, "is skipped"),
         };
         let detail = format!("it used to fail, and now {what}: {}", now.detail);
-        let (device, twin) = (known.device.clone(), known.twin.clone());
+        let device = known.device.clone();
+        let twin = known.twin.clone();
         let detail = detail.trim_end_matches(": ").into();
         Some(self.continuing(Some(known), SweepProblem { detail, status, device, twin, ..new }))
     }
@@ -220,7 +226,7 @@ impl<'a, E> Findings<'a, E> {
             old.parent.is_none()
                 && line.class.total == Some(line.class.trials())
                 && self.statuses.get(line.class, name).is_none()
-                && !self.known.iter().any(|it| it.subject == **name && line.had(it))
+                && !self.known.iter().any(|problem| problem.subject == **name && line.had(problem))
         });
         let problem = |(name, _): (&String, _)| {
             let about = self.about(line.class, ProblemKind::Absent, None);
@@ -248,13 +254,14 @@ impl<'a, E> Findings<'a, E> {
         let class = line.class;
         let unrun =
             class.tests().and_then(|tests| tests.verdicts.get(&Verdict::Missing.to_string()));
-        let not_run = || self.statuses.of(class).filter(|(_, it)| it.status == Status::NotRun);
-        let is_away = class.devices.is_empty() && class.members.iter().any(|it| self.is_away(it));
+        let not_run = || self.statuses.of(class).filter(|(_, test)| test.status == Status::NotRun);
+        let is_away =
+            class.devices.is_empty() && class.members.iter().any(|device| self.is_away(device));
         let (kind, detail) = match unrun {
             _ if class.skipped => (ProblemKind::Absent, class.note.to_string()),
             _ if class.state != JobState::Failed => return None,
             Some(unrun) => {
-                let first = not_run().min_by_key(|(_, it)| it.trial);
+                let first = not_run().min_by_key(|(_, test)| test.trial);
                 let why = first.map_or(class.note.to_string(), |(_, test)| test.detail.clone());
                 (ProblemKind::Absent, format!("{} did not run: {why}", count(*unrun, "test")))
             }
@@ -268,8 +275,8 @@ impl<'a, E> Findings<'a, E> {
             None => (ProblemKind::Failing, class.note.to_string()),
         };
         // Of twins, one is named only if all the trouble was there.
-        let mut places: HashSet<_> = not_run().map(|(_, it)| &it.device).collect();
-        if places.iter().all(|it| it.is_empty()) {
+        let mut places: HashSet<_> = not_run().map(|(_, test)| &test.device).collect();
+        if places.iter().all(|device| device.is_empty()) {
             places = class.members.iter().collect();
         }
         let new = SweepProblem {
@@ -277,7 +284,7 @@ impl<'a, E> Findings<'a, E> {
             device: places
                 .iter()
                 .find(|_| places.len() == 1)
-                .map(|it| (*it).clone())
+                .map(|device| (*device).clone())
                 .unwrap_or_default(),
             tests_not_run: unrun.copied().unwrap_or(0),
             ..self.about(class, kind, None)
@@ -304,8 +311,9 @@ impl<'a, E> Findings<'a, E> {
         }
         // The step may lie further back than the series reaches.
         let is_same_work = || !self.is_redefined || trend.has_past();
-        let before_ms =
-            known.and_then(|it| it.before_ms).filter(|ms| is_same_work() && trend.is_above(*ms));
+        let before_ms = known
+            .and_then(|problem| problem.before_ms)
+            .filter(|ms| is_same_work() && trend.is_above(*ms));
         let step = match (before_ms, trend.lasting_slowdown()) {
             (Some(from_ms), _) => {
                 Step { job: self.nights.len(), from_ms, to_ms: trend.level_ms()? }

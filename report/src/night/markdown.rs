@@ -10,8 +10,10 @@ use crate::markdown::{escape, table};
 
 impl NightReport {
     pub fn markdown(&self) -> String {
-        let (run, summary) = (&self.run, self.summary());
-        let (title, note) = (escape(&summary.title()), escape(&run.note));
+        let run = &self.run;
+        let summary = self.summary();
+        let title = escape(&summary.title());
+        let note = escape(&run.note);
         let mut text = format!("# {title}\n\nStarted {}. {note}\n", date(run.started_at));
         if let Some(diff) = &summary.diff {
             let header = ["Change", "Job", "What", "Device", "Detail", "Also changed"];
@@ -35,7 +37,7 @@ impl NightReport {
         };
         let header = ["Id", "Problem", "Job", "What", "Device", "When", "Detail"];
         let (accepted, open): (Vec<_>, Vec<_>) =
-            run.problems.iter().partition(|it| it.is_accepted());
+            run.problems.iter().partition(|problem| problem.is_accepted());
         text += &table("What is wrong", header, open.iter().copied().map(row));
         if run.unlisted_problems > 0 {
             text += &format!("\nAnd {} more.\n", run.unlisted_problems);

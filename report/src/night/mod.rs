@@ -99,7 +99,8 @@ impl JobRow {
     }
 
     fn refused(job: &RunJob) -> Self {
-        let (state, result) = (job.state.to_string(), job.refusal.clone());
+        let state = job.state.to_string();
+        let result = job.refusal.clone();
         Self { job: job.clone(), device: String::new(), driver: String::new(), state, result }
     }
 }
@@ -141,7 +142,8 @@ impl<'a> NightSummary<'a> {
         if !self.run.has_results() {
             return format!("{state}: {note}").trim_end_matches(": ").into();
         }
-        let (unsuccessful, absent) = (self.unsuccessful_jobs(), self.absent_devices());
+        let unsuccessful = self.unsuccessful_jobs();
+        let absent = self.absent_devices();
         let uncompared = if note.is_empty() { "first run" } else { "not compared" };
         let parts = [
             Some(self.diff.as_ref().map_or(uncompared.into(), DiffReport::summary)),
@@ -188,7 +190,7 @@ impl<'a> NightSummary<'a> {
 
     /// Those that began on an earlier night, or that no change or failed job tells of.
     fn lasting_problems(&self) -> Option<String> {
-        let of_jobs = self.run.problems.iter().filter(|it| !it.name.is_empty());
+        let of_jobs = self.run.problems.iter().filter(|problem| !problem.name.is_empty());
         let mut counts = BTreeMap::<_, u64>::new();
         for problem in of_jobs {
             let words = match problem.kind {
@@ -216,14 +218,19 @@ impl<'a> NightSummary<'a> {
 
     /// Without those whose absence is accepted.
     fn absent_devices(&self) -> u64 {
-        let accepted = self.run.problems.iter().filter(|it| it.name.is_empty() && it.is_accepted());
+        let accepted = self
+            .run
+            .problems
+            .iter()
+            .filter(|problem| problem.name.is_empty() && problem.is_accepted());
         self.run.absent.len().saturating_sub(accepted.count()) as u64
     }
 
     /// Without those that have failed only for accepted reasons.
     fn unsuccessful_jobs(&self) -> usize {
         let is_accepted = |job: &RunJob| {
-            let mut own = self.run.problems.iter().filter(|it| it.name == job.entry).peekable();
+            let mut own =
+                self.run.problems.iter().filter(|problem| problem.name == job.entry).peekable();
             job.state == JobState::Failed
                 && own.peek().is_some()
                 && !own.any(SweepProblem::needs_attention)

@@ -23,7 +23,9 @@ pub(super) fn continuing(
 /// Gives a run its list, from what its jobs have `found` and the list `before`.
 pub fn list(run: &mut SweepRun, mut found: Vec<SweepProblem>, before: &[SweepProblem]) {
     for absence in &run.absent {
-        let known = before.iter().find(|it| it.name.is_empty() && it.device == absence.device);
+        let known = before
+            .iter()
+            .find(|problem| problem.name.is_empty() && problem.device == absence.device);
         let new = SweepProblem {
             kind: ProblemKind::Absent,
             model: absence.model.clone(),
@@ -36,18 +38,26 @@ pub fn list(run: &mut SweepRun, mut found: Vec<SweepProblem>, before: &[SweepPro
     }
     let mut ids = HashSet::new();
     // Twins that have parted ways each go on with what was one problem.
-    for problem in found.iter_mut().filter(|it| it.id.is_empty() || !ids.insert(it.id.clone())) {
+    for problem in
+        found.iter_mut().filter(|problem| problem.id.is_empty() || !ids.insert(problem.id.clone()))
+    {
         let SweepProblem { kind, name, subject, class, device, .. } = &*problem;
         problem.id = Digest::of_json(&(kind, name, subject, class, device, run.number))[..6].into();
     }
     // Accepted ones are kept first, since only the list remembers that they are.
-    let order = |it: &SweepProblem| {
-        (it.kind, it.since, it.name.clone(), it.subject.clone(), it.device.clone())
+    let order = |problem: &SweepProblem| {
+        (
+            problem.kind,
+            problem.since,
+            problem.name.clone(),
+            problem.subject.clone(),
+            problem.device.clone(),
+        )
     };
-    found.sort_by_cached_key(|it| (!it.is_accepted(), order(it)));
+    found.sort_by_cached_key(|problem| (!problem.is_accepted(), order(problem)));
     run.unlisted_problems = found.len().saturating_sub(PROBLEMS_KEPT) as u64;
     found.truncate(PROBLEMS_KEPT);
-    found.sort_by_cached_key(|it| (it.is_accepted(), order(it)));
+    found.sort_by_cached_key(|problem| (problem.is_accepted(), order(problem)));
     run.problems = found;
 }
 

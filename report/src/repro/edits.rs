@@ -38,7 +38,7 @@ impl Manifest {
         let shown: Vec<_> = launches.map(|launch| shows(launch) == Some(true)).collect();
         let index = shown
             .iter()
-            .position(|it| *it)
+            .position(|differs| *differs)
             .filter(|_| shown.get(self.launch) != Some(&true))
             .unwrap_or(self.launch);
 
@@ -70,7 +70,8 @@ impl Manifest {
 /// `name` is one that [`super::standalone`] gives. Returns the blob that the launch now needs.
 fn put_in(launch: &mut Launch, name: &str, contents: Vec<u8>) -> Result<Vec<u8>, String> {
     let (stem, ending) = name.split_once('.').unwrap_or_default();
-    if let Some(index) = stem.strip_prefix("buffer").and_then(|it| it.parse::<usize>().ok()) {
+    if let Some(index) = stem.strip_prefix("buffer").and_then(|digits| digits.parse::<usize>().ok())
+    {
         let buffer = &mut launch.data.buffers[index];
         if contents.len() != buffer.bytes() || buffer.record.is_some() || ending == "reference" {
             return Err("it was changed, and only the C program can run it with another size, or with structs".into());
@@ -93,7 +94,8 @@ fn put_in(launch: &mut Launch, name: &str, contents: Vec<u8>) -> Result<Vec<u8>,
         without_bom(&String::from_utf8_lossy(&contents)).into()
     };
     // The file has its macros, or its constants, in it.
-    (program.source, program.defines) = (Source::Blob(Digest::of(&text)), Default::default());
+    program.source = Source::Blob(Digest::of(&text));
+    program.defines = Default::default();
     program.constants.iter_mut().for_each(Vec::clear);
     Ok(text.into_bytes())
 }

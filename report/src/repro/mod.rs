@@ -87,11 +87,17 @@ impl<'a> Repro<'a> {
     /// The job's results must have their logs.
     pub fn of(stored: &'a StoredJob, number: u64) -> Result<Self, Error> {
         let missing = || Error::NoSuchTrial { job: stored.job.id.clone(), number };
-        let result = stored.results.iter().find(|it| it.number == number).ok_or_else(missing)?;
-        let class =
-            stored.job.classes.iter().find(|it| it.class == result.class).ok_or_else(missing)?;
+        let result =
+            stored.results.iter().find(|result| result.number == number).ok_or_else(missing)?;
+        let class = stored
+            .job
+            .classes
+            .iter()
+            .find(|class| class.class == result.class)
+            .ok_or_else(missing)?;
         let mut plan = farm_plan::plan_of(&stored.definition, class)?;
-        for setup in stored.results_of(class).filter(|it| it.trial.stage() == Stage::Setup) {
+        for setup in stored.results_of(class).filter(|result| result.trial.stage() == Stage::Setup)
+        {
             plan.record(setup);
         }
         let mut work = plan.work(&result.trial)?;
@@ -151,7 +157,7 @@ impl<'a> Repro<'a> {
     pub fn missing_blobs(&self) -> Vec<Digest> {
         let needed = self.work.order.blobs().into_iter();
         let mut missing: Vec<_> =
-            needed.filter(|it| !self.blobs.contains_key(*it)).cloned().collect();
+            needed.filter(|digest| !self.blobs.contains_key(*digest)).cloned().collect();
         missing.sort();
         missing.dedup();
         missing
@@ -164,7 +170,8 @@ impl<'a> Repro<'a> {
             blobs.extend(case.inline.clone());
         }
 
-        let (outcome, mut files) = (&result.outcome, Vec::new());
+        let outcome = &result.outcome;
+        let mut files = Vec::new();
         let mut readme = format!(
             "Device: {} ({})\nDriver: {} {}, {}\n\n{}\nWith farm:    farm repro --run . [--debugger]\n",
             device.name,

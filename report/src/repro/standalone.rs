@@ -24,15 +24,17 @@ pub fn files(
     let data = &launch.data;
     let mut files = vec![File::new("repro.c", include_bytes!("repro.c"))];
     files.extend(arrays(data, blobs)?);
-    let (mut programs, mut runs) = (Vec::new(), String::new());
-    let of_reference = data.reference_commands().map(|it| ("reference", it, data.for_reference()));
+    let mut programs = Vec::new();
+    let mut runs = String::new();
+    let of_reference =
+        data.reference_commands().map(|commands| ("reference", commands, data.for_reference()));
     for (role, commands, data) in
         of_reference.into_iter().chain([("kernel", &launch.commands, data.clone())])
     {
         runs += &run(role, commands, &data, programs.len())?;
         for (index, program) in commands.programs().iter().enumerate() {
             let source =
-                program.blob().and_then(|it| blobs.get(it)).ok_or("a source is missing")?;
+                program.blob().and_then(|digest| blobs.get(digest)).ok_or("a source is missing")?;
             let file = crate::export::program_file(
                 role,
                 index,
@@ -45,10 +47,13 @@ pub fn files(
     }
     let first_of_trial = programs.len() - launch.commands.programs().len();
     let program = |(index, (own, file)): (usize, &(&farm_spec::launch::Program, String))| {
-        let same = launch.commands.programs().iter().position(|it| it.source == own.source);
-        let stand_in =
-            same.filter(|_| index < first_of_trial).map_or(-1, |it| (first_of_trial + it) as i64);
-        let (options, is_spirv) = (literal(&own.options), u8::from(own.constants.is_some()));
+        let same =
+            launch.commands.programs().iter().position(|program| program.source == own.source);
+        let stand_in = same
+            .filter(|_| index < first_of_trial)
+            .map_or(-1, |position| (first_of_trial + position) as i64);
+        let options = literal(&own.options);
+        let is_spirv = u8::from(own.constants.is_some());
         format!("    {{\"{file}\", {options}, {is_spirv}, {stand_in}}},\n")
     };
     let header = format!(
@@ -69,7 +74,7 @@ static const struct run RUNS[] = {{\n{runs}}};\n",
         literal(&device.name),
         data.memories()
             .enumerate()
-            .map(|(index, it)| memory(it, data.buffers.get(index), data))
+            .map(|(index, view)| memory(view, data.buffers.get(index), data))
             .collect::<String>(),
         programs.iter().enumerate().map(program).collect::<String>(),
     );
@@ -81,7 +86,11 @@ fn arrays(data: &Data, blobs: &Blobs) -> Result<Vec<File>, String> {
     let contents = |index, buffer: &Buffer, fill: &Fill| {
         buffer.contents(fill, data.seed_of(index), fill.blob().map_or(&[], |digest| &blobs[digest]))
     };
-    let inputs = data.buffers.iter().enumerate().map(|(index, it)| contents(index, it, &it.fill));
+    let inputs = data
+        .buffers
+        .iter()
+        .enumerate()
+        .map(|(index, buffer)| contents(index, buffer, &buffer.fill));
     let inputs: Vec<_> = inputs.collect::<Result<_, _>>()?;
     let mut files = Vec::new();
     for (index, (buffer, shared)) in
@@ -112,14 +121,16 @@ fn memory(memory: Memory, own: Option<&Buffer>, data: &Data) -> String {
     let mut text =
         format!("    {{.name = {}, .item_bytes = {}", literal(memory.name), memory.item_bytes());
     text += &format!(", .whole = {}", memory.buffer);
-    if own.is_some() && data.views.iter().any(|it| it.buffer == memory.buffer && it.image.is_some())
+    if own.is_some()
+        && data.views.iter().any(|view| view.buffer == memory.buffer && view.image.is_some())
     {
         text += ", .holds_an_image = 1";
     }
     if let Some(image) = memory.image {
         let channel = channel_type(memory.element, image.normalized).unwrap_or_default().1;
-        let (kind, order, layers) =
-            (image.kind(own.is_none()).1, image.order as u32, image.layers.unwrap_or(0));
+        let kind = image.kind(own.is_none()).1;
+        let order = image.order as u32;
+        let layers = image.layers.unwrap_or(0);
         let (size, region) = (list(&image.size), list(&image.region()));
         text += &format!(
             ",\n     .image = {{{kind:#x}, {{{order:#x}, {channel:#x}}}, {size}, {layers}, {region}}}"
@@ -133,7 +144,9 @@ fn memory(memory: Memory, own: Option<&Buffer>, data: &Data) -> String {
         Some(record) => record
             .fields
             .iter()
-            .map(|it| field(&it.name, it.element, [it.count, it.offset], it.tolerance))
+            .map(|member| {
+                field(&member.name, member.element, [member.count, member.offset], member.tolerance)
+            })
             .collect(),
         None => {
             let of_image =
@@ -166,7 +179,8 @@ fn field(
         (_, true) => 'i',
         _ => 'u',
     };
-    let (name, size) = (literal(name), element.size());
+    let name = literal(name);
+    let size = element.size();
     format!("{{{name}, '{kind}', {size}, {count}, {offset}, {absolute:e}, {relative:e}}}")
 }
 
@@ -177,10 +191,13 @@ fn run(
     first_program: usize,
 ) -> Result<String, String> {
     let expansion = commands.expand(data).map_err(|error| error.cause)?;
-    let commands: String =
-        expansion.operations.iter().map(|it| command(it, data, first_program)).collect();
-    let (count, holders) =
-        (expansion.operations.len(), list(&[&expansion.holders[..], &[0]].concat()));
+    let commands: String = expansion
+        .operations
+        .iter()
+        .map(|operation| command(operation, data, first_program))
+        .collect();
+    let count = expansion.operations.len();
+    let holders = list(&[&expansion.holders[..], &[0]].concat());
     Ok(format!(
         "    {{\"{role}\", (const int[]){holders}, {count}, (const struct command[]){{\n{commands}    }}}},\n"
     ))

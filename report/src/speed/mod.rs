@@ -49,7 +49,7 @@ impl<'a> Timed<'a> {
     /// Whether its speed is watched from job to job, as the start's and the winner's are.
     pub fn is_watched(&self) -> bool {
         let mut watched = self.shape.start.iter().chain(&self.shape.winner);
-        watched.any(|it| it.parameters == self.ranked.parameters)
+        watched.any(|ranked| ranked.parameters == self.ranked.parameters)
     }
 
     pub fn subject(&self) -> String {
@@ -68,8 +68,9 @@ impl<'a> Timed<'a> {
     /// Its undisturbed times in the `earlier` jobs, oldest first, and then its own.
     fn readings(&self, earlier: &[&Job]) -> Vec<Reading> {
         let classes = lineage::follow(self.job, self.class, self.device(), earlier);
-        let is_cold = |class: &ClassReport| class.tuning().is_some_and(|it| it.cold_caches);
-        let (mut series, mut has_met_other_work) = (Vec::new(), false);
+        let is_cold = |class: &ClassReport| class.tuning().is_some_and(|tuning| tuning.cold_caches);
+        let mut series = Vec::new();
+        let mut has_met_other_work = false;
         for (at, class) in classes.into_iter().enumerate().rev() {
             let is_alike = |old: &Timed| {
                 old.shape.problem == self.shape.problem
@@ -123,7 +124,8 @@ pub fn suspects(job: &Job, earlier: &[&Job]) -> Vec<Recheck> {
     let timed = job.classes.iter().flat_map(|class| Timed::all(job, class));
     let recheck = |timed: Timed| {
         timed.trend(earlier).new_step.filter(Step::is_slower)?;
-        let shape = timed.class.shapes().iter().position(|it| std::ptr::eq(it, timed.shape))?;
+        let shape =
+            timed.class.shapes().iter().position(|shape| std::ptr::eq(shape, timed.shape))?;
         Some(Recheck {
             class: timed.class.class.clone(),
             device: timed.device()?.clone(),
@@ -148,10 +150,11 @@ pub fn take_second_time(job: &mut Job, recheck: &Recheck, second: &Job) {
         return;
     };
     let all = shape.start.iter_mut().chain(&mut shape.winner).chain(&mut shape.finalists);
-    for first in all.filter(|it| it.parameters == recheck.parameters) {
+    for first in all.filter(|first| first.parameters == recheck.parameters) {
         let (then, now) = (&first.timing, &again.timing);
         if then.is_disturbed() || now.is_disturbed() || now.median_ms < then.median_ms {
-            (first.timing, first.gflops) = (now.clone(), again.gflops);
+            first.timing = now.clone();
+            first.gflops = again.gflops;
         }
     }
 }

@@ -91,7 +91,7 @@ impl Trend {
         }
         match from_usual {
             None if was_lucky || !step.is_slower() => {
-                self.levels.last_mut().into_iter().for_each(|it| it.extend(&new))
+                self.levels.last_mut().into_iter().for_each(|level| level.extend(&new))
             }
             _ if was_lucky => self.levels.push(new),
             _ => self.levels.extend([level, new]),
@@ -121,7 +121,8 @@ impl Trend {
     /// The earliest step up from which it has never come back, up to the time as it now stands.
     pub fn lasting_slowdown(&self) -> Option<Step> {
         (1..self.levels.len()).find_map(|at| {
-            let (from_ms, later) = (self.mean_ms(&self.levels[at - 1]), &self.levels[at..]);
+            let from_ms = self.mean_ms(&self.levels[at - 1]);
+            let later = &self.levels[at..];
             let step =
                 Step { job: self.readings[later[0][0]].job, from_ms, to_ms: self.level_ms()? };
             later.iter().all(|level| self.exceeds(level, from_ms)).then_some(step)
@@ -154,9 +155,11 @@ impl Trend {
             from_ms: self.mean_ms(reference),
             to_ms: self.mean_ms(recent),
         };
-        let (from, sign) = (step.from_ms.ln(), if step.is_slower() { 1.0 } else { -1.0 });
+        let from = step.from_ms.ln();
+        let sign = if step.is_slower() { 1.0 } else { -1.0 };
         let beyond = |at: &usize| sign * (self.log(*at) - from);
-        let (size, count) = ((step.to_ms.ln() - from).abs(), recent.len() as f64);
+        let size = (step.to_ms.ln() - from).abs();
+        let count = recent.len() as f64;
         let error = (1.0 / count + 1.0 / reference.len() as f64).sqrt();
 
         let [then, now] = [before, last].map(|at| &self.readings[at].timing);
@@ -189,7 +192,8 @@ impl Trend {
             count => moves[count * 3 / 4] / 1.15,
         };
         moves.retain(|size| *size <= 5.0 * rough.max(USUAL_NOISE));
-        let (count, squares) = (moves.len() as f64, moves.iter().map(|it| it * it).sum::<f64>());
+        let count = moves.len() as f64;
+        let squares = moves.iter().map(|change| change * change).sum::<f64>();
         let noise = ((squares + USUAL_NOISE.powi(2)) / (count + 1.0)).sqrt();
         // A noisy series has no floor to guard it against an estimate that is too low.
         noise + (noise - USUAL_NOISE).max(0.0) * 1.5 / count.sqrt()
@@ -217,7 +221,7 @@ mod tests {
         assert_eq!(step(trend(&[10.0, 8.0, 24.0]).new_step), Some((2, 140)));
         assert_eq!(step(trend(&[10.0, 20.0, 10.0, 10.0, 12.0]).new_step), Some((4, 20)));
         assert_eq!(
-            step(trend(&[10.0, 8.0, 10.0, 8.0, 10.0, 8.0, 24.0]).new_step).map(|it| it.0),
+            step(trend(&[10.0, 8.0, 10.0, 8.0, 10.0, 8.0, 24.0]).new_step).map(|step| step.0),
             Some(6)
         );
     }

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use farm_report::repro::{Repro, folder_name};
 
 use crate::error::{Error, Exit};
+use crate::files;
 use crate::flags::JOB;
 use crate::settings::Settings;
-use crate::{files, stored};
 
 #[derive(clap::Args)]
 pub struct Args {

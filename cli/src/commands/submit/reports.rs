@@ -7,7 +7,7 @@ use farm_model::JobId;
 use farm_report::export::{junit, junit_of_refusal, markdown, markdown_of_refusal, tests_csv};
 
 use crate::error::{Error, at};
-use crate::{files, stored};
+use crate::files;
 
 #[derive(Default, clap::Args)]
 #[command(next_help_heading = None)]

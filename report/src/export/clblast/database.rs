@@ -46,8 +46,8 @@ pub fn database(
     if class.library_report().is_none() {
         let kernel = tuned_kernel(stored)?;
         for (index, shape) in class.shapes().iter().enumerate() {
-            shape.winner.iter().for_each(|it| {
-                writer.add_search(kernel, index, &it.parameters, &shape_suffix(class, index))
+            shape.winner.iter().for_each(|winner| {
+                writer.add_search(kernel, index, &winner.parameters, &shape_suffix(class, index))
             });
         }
     }
@@ -110,7 +110,7 @@ fn identity(info: &DeviceInfo) -> [String; 4] {
 /// Each of a family's files: its name, the kernel's, and the one parameter that it is limited to.
 fn parts(kernel: LibraryKernel) -> Vec<(String, &'static str, Option<&'static str>)> {
     let name = kernel.family.name;
-    let own = kernel.family.kernel().map_or(name, |it| it.names[0]);
+    let own = kernel.family.kernel().map_or(name, |searched| searched.names[0]);
     match name {
         "xdot" => vec![
             ("xdot_1".into(), own, Some("WGS1")),
@@ -138,7 +138,7 @@ fn arguments(kernel: LibraryKernel, problem: &Bindings) -> impl Iterator<Item = 
         _ => "m=M n=N alpha=ALPHA",
     };
     keys.split(' ').filter_map(|pair| pair.split_once('=')).map(move |(key, name)| {
-        let scale = problem.get(name).and_then(|it| it.as_f64()).unwrap_or(2.0);
+        let scale = problem.get(name).and_then(|value| value.as_f64()).unwrap_or(2.0);
         let text = match key {
             "alpha" | "beta" if kernel.precision.is_complex() => {
                 format!("{scale:.2}{:+.2}i", scale / 4.0)
@@ -176,7 +176,8 @@ impl Writer<'_> {
         winner: &Bindings,
         suffix: &str,
     ) {
-        let Some(best_ms) = entries.iter().find(|(it, _)| it == winner).map(|(_, time)| *time)
+        let Some(best_ms) =
+            entries.iter().find(|(parameters, _)| parameters == winner).map(|(_, time)| *time)
         else {
             return;
         };

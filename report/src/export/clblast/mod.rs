@@ -28,7 +28,7 @@ fn settled<'a>(
     on_note: &mut dyn FnMut(String),
 ) -> Vec<(LibraryKernel, &'a FamilyReport)> {
     let mut settled = Vec::new();
-    for report in class.library_report().iter().flat_map(|it| &it.families) {
+    for report in class.library_report().iter().flat_map(|library| &library.families) {
         let FamilyReport { family, precision, note, .. } = report;
         let why = match (report.state, CLBLAST.family(family)) {
             (FamilyState::Tuned | FamilyState::Shipped, Ok(family)) => {

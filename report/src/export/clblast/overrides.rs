@@ -39,11 +39,12 @@ static inline CLBlastStatusCode farm_apply_{function}(cl_device_id device) {{
     if class.library_report().is_some() {
         // Shipped values too, since the new ones were timed beside them, and another version may ship others.
         let families = settled(class, on_note);
-        let tuned = families.iter().filter(|(_, it)| it.state == FamilyState::Tuned).count();
+        let tuned =
+            families.iter().filter(|(_, family)| family.state == FamilyState::Tuned).count();
         let what =
             format!(". Tables that differ from the shipped ones: {tuned} of {}", families.len());
         let tables: Vec<_> =
-            families.iter().map(|(kernel, it)| (*kernel, &it.parameters)).collect();
+            families.iter().map(|(kernel, family)| (*kernel, &family.parameters)).collect();
         return Ok(Vec::from_iter(
             (!tables.is_empty()).then(|| file(String::new(), what, &tables)),
         ));

@@ -15,7 +15,10 @@ pub fn best_across_classes<'a>(
     problem: &Bindings,
 ) -> Option<(&'a ClassReport, &'a Bindings)> {
     let own = |class: &'a ClassReport| {
-        Some((class, class.shapes().iter().enumerate().find(|(_, it)| it.problem == *problem)?))
+        Some((
+            class,
+            class.shapes().iter().enumerate().find(|(_, shape)| shape.problem == *problem)?,
+        ))
     };
     let searches: Vec<_> =
         stored.job.classes.iter().filter(|class| class.has_run()).filter_map(own).collect();
@@ -30,12 +33,12 @@ pub fn best_across_classes<'a>(
             || farm_plan::tuning_spec(&stored.definition, class, problem)
                 .is_ok_and(|spec| !spec.checks.is_empty());
         let checked = shape.finalists.iter().take(if has_further_checks { 1 } else { usize::MAX });
-        let overall = class.overall().map(|it| &it.parameters);
+        let overall = class.overall().map(|overall| &overall.parameters);
         checked
             .filter(|_| shape.winner.is_some())
-            .map(|it| &it.parameters)
+            .map(|ranked| &ranked.parameters)
             .chain(overall)
-            .map(move |it| (class, it))
+            .map(move |parameters| (class, parameters))
     });
     let log_cost = |parameters| {
         costs.iter().map(|own| Some(own.get(&describe(parameters))?.ln())).sum::<Option<f64>>()
@@ -51,11 +54,16 @@ fn costs(
     index: usize,
     shape: &ShapeReport,
 ) -> HashMap<String, f64> {
-    let searched = tried(stored, class, index)
-        .into_iter()
-        .filter_map(|it| Some((describe(it.parameters), it.deciding.outcome.timing()?.cost())));
+    let searched = tried(stored, class, index).into_iter().filter_map(|trial| {
+        Some((describe(trial.parameters), trial.deciding.outcome.timing()?.cost()))
+    });
     let mut costs: HashMap<_, _> = searched
-        .chain(shape.finalists.iter().map(|it| (describe(&it.parameters), it.timing.cost())))
+        .chain(
+            shape
+                .finalists
+                .iter()
+                .map(|finalist| (describe(&finalist.parameters), finalist.timing.cost())),
+        )
         .collect();
     for dropped in &shape.dropped {
         costs.remove(&describe(&dropped.parameters));

@@ -16,9 +16,9 @@ pub fn header(winners: &Winners, stem: &str) -> Result<String, SpecError> {
         prefix
     };
     let rules = || winners.entries.iter().map(|entry| &entry.rule);
-    let (problem, parameters) =
-        (members(rules().map(|it| &it.problem)), members(rules().map(|it| &it.parameters)));
-    let entries = winners.entries.iter().map(|it| entry(it, &parameters));
+    let problem = members(rules().map(|rule| &rule.problem));
+    let parameters = members(rules().map(|rule| &rule.parameters));
+    let entries = winners.entries.iter().map(|winner| entry(winner, &parameters));
     let declare = |members: &[(&String, Kind)]| match members {
         [] => "    char none;\n".to_owned(),
         _ => members.iter().map(|(name, kind)| format!("    {}{name};\n", kind.in_c())).collect(),
@@ -67,7 +67,11 @@ impl Kind {
 /// Each name, with a kind that holds all of its values.
 fn members<'a>(all: impl Iterator<Item = &'a Bindings> + Clone) -> Vec<(&'a String, Kind)> {
     let kind = |name| {
-        all.clone().filter_map(|it| it.get(name)).map(Kind::of).max().unwrap_or(Kind::Integer)
+        all.clone()
+            .filter_map(|values| values.get(name))
+            .map(Kind::of)
+            .max()
+            .unwrap_or(Kind::Integer)
     };
     all.clone().take(1).flat_map(Bindings::keys).map(|name| (name, kind(name))).collect()
 }
@@ -95,15 +99,16 @@ fn entry(
         in_c(texts).map(|all| if all.is_empty() { "0".into() } else { all.join(", ") })
     };
 
-    let rank = device.as_ref().map_or("2".into(), |it| {
+    let rank = device.as_ref().map_or("2".into(), |device| {
         format!(
             "farm_rank(&device, {}, {}, {})",
-            literal(&it.name),
-            literal(&it.platform),
-            literal(&it.driver)
+            literal(&device.name),
+            literal(&device.platform),
+            literal(&device.driver)
         )
     });
-    let (mut conditions, mut distance) = (String::new(), "0".to_owned());
+    let mut conditions = String::new();
+    let mut distance = "0".to_owned();
     for (name, value) in &rule.problem {
         match value.as_f64() {
             Some(own) => distance += &format!(" + farm_apart({own:?}, (double)problem.{name})"),
@@ -115,10 +120,13 @@ fn entry(
             }
         }
     }
-    conditions
-        .extend(in_c(&rule.constraints)?.iter().map(|it| format!("\n        && farm_holds({it})")));
+    conditions.extend(
+        in_c(&rule.constraints)?
+            .iter()
+            .map(|condition| format!("\n        && farm_holds({condition})")),
+    );
     let local_bytes: String =
-        in_c(&rule.local_bytes)?.iter().map(|it| format!(" + {it}")).collect();
+        in_c(&rule.local_bytes)?.iter().map(|bytes| format!(" + {bytes}")).collect();
     let assign = |(name, kind): &(&String, Kind)| match (kind, &rule.parameters[*name]) {
         (Kind::Word, value) => {
             format!("        choice->parameters.{name} = {};\n", literal(value.to_string()))
@@ -153,7 +161,8 @@ fn entry(
 
 /// A format and its arguments.
 fn options(rule: &Rule) -> String {
-    let (escaped, mut arguments) = (rule.options.replace('%', "%%"), String::new());
+    let escaped = rule.options.replace('%', "%%");
+    let mut arguments = String::new();
     let mut parts = escaped.split('{');
     let mut format = parts.next().unwrap_or_default().to_owned();
     for part in parts {

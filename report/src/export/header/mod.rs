@@ -23,16 +23,18 @@ pub fn files(stored: &StoredJob, on_note: &mut dyn FnMut(String)) -> Result<Vec<
             .rule(problem, parameters)?;
         Ok::<_, Error>(Entry { device, verified: !class.is_unverified(), rule })
     };
-    let (mut entries, mut problems) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut problems = Vec::new();
     for class in &stored.job.classes {
-        let (info, before) = (&class.info, entries.len());
+        let info = &class.info;
+        let before = entries.len();
         let device = DeviceName {
             name: info.name.clone(),
             platform: info.platform.clone(),
             driver: info.driver.clone(),
         };
         for (shape, winner) in
-            class.shapes().iter().filter_map(|it| Some((it, it.winner.as_ref()?)))
+            class.shapes().iter().filter_map(|shape| Some((shape, shape.winner.as_ref()?)))
         {
             entries.push(entry(class, Some(device.clone()), &shape.problem, &winner.parameters)?);
             problems.extend((!problems.contains(&&shape.problem)).then_some(&shape.problem));
@@ -56,10 +58,8 @@ pub fn files(stored: &StoredJob, on_note: &mut dyn FnMut(String)) -> Result<Vec<
     if entries.iter().any(|entry| !entry.verified) {
         on_note("some winners are unverified: nothing told a right answer from a wrong one".into());
     }
-    let (stem, winners) = (
-        job_stem(stored),
-        Winners { name: stored.job.name.clone(), job: stored.job.id.clone(), entries },
-    );
+    let stem = job_stem(stored);
+    let winners = Winners { name: stored.job.name.clone(), job: stored.job.id.clone(), entries };
     let header = in_c::header(&winners, &stem)?;
     Ok(vec![
         File::new(format!("{stem}-winners.h"), header),
