@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -38,6 +39,10 @@ class Winner:
     metrics: dict[str, float]
     # What you should know before you use it.
     remarks: list[str]
+
+
+def _text(time: Time) -> str:
+    return time if isinstance(time, str) else f"{time * 1e3:.0f}ms"
 
 
 def _write(folder: Path, files: list[tuple[str, bytes]]) -> list[Path]:
@@ -181,9 +186,8 @@ class Job:
             raise InputError(f"{folder} is not empty; choose another `out`")
         if parallel < 1:
             raise InputError("`parallel` must be 1 or more")
-        budget, timeout = (t if isinstance(t, str) else f"{t * 1e3:.0f}ms" for t in (budget, timeout))
         text = self._connection.reduce(
-            self.id, trial, budget, timeout, parallel, lambda files: _write(folder, files)
+            self.id, trial, _text(budget), _text(timeout), parallel, partial(_write, folder)
         )
         return {"folder": str(folder), **json.loads(text)}
 
