@@ -42,20 +42,16 @@ impl BlobSource {
                 bytes.chunks(CHUNK_BYTES).map(|data| Chunk { data: data.into() }).collect();
             FarmClient::new(channel.clone()).put_blob(tokio_stream::iter(chunks)).await
         };
-        let blob = upload
-            .retry(PAUSES)
-            .when(is_disconnection)
-            .await
-            .map_err(|status| status.message().to_owned())?;
+        let blob = upload.retry(PAUSES).when(is_disconnection).await;
+        let blob = blob.map_err(|status| status.message().to_owned())?;
         Ok(Digest::from(&blob.into_inner().digest))
     }
 
     pub async fn write_to(&self, path: &Path, digest: &Digest) -> Result<(), BlobError> {
         match self {
             Self::Given(blobs) => {
-                let bytes = blobs
-                    .get(digest)
-                    .ok_or_else(|| BlobError::Lost(format!("{digest} is missing")))?;
+                let missing = || BlobError::Lost(format!("{digest} is missing"));
+                let bytes = blobs.get(digest).ok_or_else(missing)?;
                 std::fs::write(path, bytes).map_err(BlobError::Disk)
             }
             Self::Coordinator(channel) => {

@@ -64,10 +64,9 @@ impl Cache {
     fn entry(&self, path: PathBuf) -> Arc<Entry> {
         let mut entries = locked(&self.entries);
         // Something else has removed it. What trials still hold must not take the new files with it.
-        if entries.get(&path).is_some_and(|(entry, _)| entry.is_gone()) {
-            entries
-                .remove(&path)
-                .inspect(|(old, _)| old.is_replaced.store(true, Ordering::Relaxed));
+        if let Some((old, _)) = entries.get(&path).filter(|(entry, _)| entry.is_gone()) {
+            old.is_replaced.store(true, Ordering::Relaxed);
+            entries.remove(&path);
         }
         let new = || {
             let (ready, remarks, is_replaced) = Default::default();

@@ -12,7 +12,7 @@ use crate::config::{Config, DriverConfig};
 
 const SYSTEM_VENDORS: &str = "/etc/OpenCL/vendors";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Driver {
     pub name: String,
     pub library: String,
@@ -79,10 +79,9 @@ pub fn find(config: &Config, scratch: &Path) -> Vec<Driver> {
         let DriverConfig { env, build, .. } =
             config.drivers.get(&name).cloned().unwrap_or_default();
         let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_".contains(c), "-");
+        let modified = |file: PathBuf| file.metadata().ok()?.modified().ok();
         Driver {
-            stamps: files
-                .filter_map(|file| file.metadata().and_then(|m| m.modified()).ok())
-                .collect(),
+            stamps: files.filter_map(modified).collect(),
             vendors: scratch.join("vendors").join(&name),
             build: format!("{:.64}", build.trim()).replace(char::is_control, " "),
             env,
@@ -97,6 +96,7 @@ pub fn find(config: &Config, scratch: &Path) -> Vec<Driver> {
 impl Driver {
     /// Oclgrind with its checks on, and with room for what any real device takes.
     pub fn sanitizer(library: &Path, scratch: &Path) -> Self {
+        let variable = |(name, value): (&str, u32)| (format!("OCLGRIND_{name}"), value.to_string());
         let settings = [
             ("DATA_RACES", 1),
             ("UNINITIALIZED", 1),
@@ -108,14 +108,10 @@ impl Driver {
         ];
         Self {
             name: "sanitizer".into(),
-            upload: Digest::default(),
-            build: String::new(),
             library: library.display().to_string(),
-            env: settings
-                .map(|(name, value)| (format!("OCLGRIND_{name}"), value.to_string()))
-                .into(),
+            env: settings.map(variable).into(),
             vendors: scratch.join("sanitizer"),
-            stamps: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -127,10 +123,8 @@ impl Driver {
         let file = build.library.rsplit('/').next().unwrap_or_default().trim_start_matches("lib");
         let vendor: String = file.chars().take_while(char::is_ascii_alphanumeric).collect();
         let shown = |path: &Path| path.display().to_string();
-        let mut env = BTreeMap::from([(
-            "LD_LIBRARY_PATH".to_owned(),
-            shown(library.parent().unwrap_or(files)),
-        )]);
+        let library_folder = shown(library.parent().unwrap_or(files));
+        let mut env = BTreeMap::from([("LD_LIBRARY_PATH".to_owned(), library_folder)]);
         env.extend(build.env.iter().map(|(name, value)| {
             (name.clone(), value.replace(DriverBuild::FOLDER, &shown(files)))
         }));

@@ -71,8 +71,6 @@ impl Link {
         inventory: Arc<Inventory>,
         leaving: CancellationToken,
     ) -> Self {
-        let instance = uuid::Uuid::new_v4().to_string();
-        let outbox = watch::channel(None).0;
         Self {
             channel,
             leaving,
@@ -81,10 +79,10 @@ impl Link {
             uploads: Uploads::default(),
             machine,
             inventory,
-            instance,
+            instance: uuid::Uuid::new_v4().to_string(),
             held: HashMap::new(),
             tasks: JoinSet::new(),
-            outbox,
+            outbox: watch::Sender::new(None),
         }
     }
 
@@ -210,10 +208,8 @@ impl Link {
                 _ = heartbeat.tick() => (Some(Outgoing::Heartbeat(api::Heartbeat {})), false),
             };
             // A quarantine goes first, or the trial that it returns would come straight back.
-            if let Some(host) = may_have_changed
-                .then(|| self.inventory.host())
-                .filter(|host| *host != reported_host)
-            {
+            let host = may_have_changed.then(|| self.inventory.host());
+            if let Some(host) = host.filter(|host| *host != reported_host) {
                 reported_host = host.clone();
                 send(Outgoing::Host(host.to_wire())).await?;
             }
@@ -227,21 +223,17 @@ impl Link {
     /// Keeps a report for sending again. Returns false if the report's lease is gone.
     fn keep_report(&mut self, to_send: &Outgoing) -> bool {
         let Outgoing::Report(report) = to_send else { return true };
-        self.held
-            .get_mut(&LeaseId(report.lease))
-            .map(|held| {
-                held.report = Some(report.clone());
-                held.reported_at = Some(Instant::now());
-            })
-            .is_some()
+        let Some(held) = self.held.get_mut(&LeaseId(report.lease)) else { return false };
+        held.report = Some(report.clone());
+        held.reported_at = Some(Instant::now());
+        true
     }
 
     fn handle_command(&mut self, command: Incoming) -> Result<(), Status> {
         match command {
             Incoming::Release(lease) => {
-                if let Some(sent) =
-                    self.held.remove(&LeaseId(lease)).and_then(|held| held.reported_at)
-                {
+                let held = self.held.remove(&LeaseId(lease));
+                if let Some(sent) = held.and_then(|held| held.reported_at) {
                     let leases = self.prefetch.add_round_trip(sent.elapsed(), Instant::now());
                     if self.machine.lease_prefetch.swap(leases, Ordering::Relaxed) != leases {
                         self.machine.changed.notify_one();
@@ -282,10 +274,8 @@ impl Link {
             .filter(|device| takes_any || device.class == ticket.class);
         let on_start = Box::new(move || {
             if let Some(outbox) = &*outbox.borrow() {
-                drop(
-                    outbox
-                        .try_send(AgentMessage { kind: Some(Outgoing::Started(lease.to_wire())) }),
-                );
+                let started = Outgoing::Started(lease.to_wire());
+                drop(outbox.try_send(AgentMessage { kind: Some(started) }));
             }
         });
         let context = LeaseContext {
@@ -294,15 +284,8 @@ impl Link {
             on_start,
             libraries: self.inventory.libraries(),
         };
-        self.held.insert(
-            lease,
-            Held {
-                ticket,
-                report: None,
-                reported_at: None,
-                _release_on_drop: released.drop_guard(),
-            },
-        );
+        let _release_on_drop = released.drop_guard();
+        self.held.insert(lease, Held { ticket, report: None, reported_at: None, _release_on_drop });
         self.tasks.spawn(async move {
             let overdue = async {
                 context.released.cancelled().await;

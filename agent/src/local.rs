@@ -59,16 +59,12 @@ impl Local {
         let host = self.host();
         let report = |(driver, listing): (Arc<crate::drivers::Driver>, Listing)| {
             let prefix = format!("{}/{}/", host.name, driver.name);
+            let own = host.devices.iter().filter(|device| device.id.starts_with(&prefix));
             DriverReport {
                 name: driver.name.clone(),
                 library: driver.library.clone(),
                 error: if let Listing::Broken(reason) = listing { Some(reason) } else { None },
-                devices: host
-                    .devices
-                    .iter()
-                    .filter(|device| device.id.starts_with(&prefix))
-                    .cloned()
-                    .collect(),
+                devices: own.cloned().collect(),
             }
         };
         self.inventory.listings().into_iter().map(report).collect()
@@ -78,12 +74,8 @@ impl Local {
     pub async fn run(&self, device: &DeviceId, work: &Work) -> Result<Outcome, &'static str> {
         let released = CancellationToken::new();
         let libraries = self.inventory.libraries();
-        let lease = LeaseContext {
-            job: Default::default(),
-            released,
-            on_start: Box::new(|| ()),
-            libraries,
-        };
+        let on_start = Box::new(|| ());
+        let lease = LeaseContext { job: Default::default(), released, on_start, libraries };
         let device =
             self.inventory.device(device).ok_or("the device is gone; see `farm doctor`")?;
         let Completion { disposition, outcome } =
@@ -137,19 +129,11 @@ impl Local {
             std::fs::create_dir_all(&fixture)?;
             let commands = launch.commands.clone();
             let data = launch.data.clone();
-            let codes = commands
-                .programs()
-                .iter()
-                .map(|program| Code::in_blobs(program, &cache.blobs))
-                .collect();
+            let in_blobs = |program| Code::in_blobs(program, &cache.blobs);
+            let codes = launch.commands.programs().iter().map(in_blobs).collect();
             let make = |data| {
-                MakeFixture {
-                    data,
-                    fixture: fixture.clone(),
-                    blobs: cache.blobs.clone(),
-                    in_place_of: None,
-                }
-                .into()
+                let blobs = cache.blobs.clone();
+                MakeFixture { data, fixture: fixture.clone(), blobs, in_place_of: None }.into()
             };
             let shared = data.for_reference();
             script.push((make(shared.clone()), shared.with_macros_of(&commands).map(make)));
@@ -159,9 +143,8 @@ impl Local {
         script.push((Probe.into(), None));
         let file = self.machine.scratch.join("script");
         std::fs::write(&file, rmp_serde::to_vec_named(&script).map_err(io::Error::other)?)?;
-        device.driver.configure(
-            debugger.arg(std::env::current_exe()?).arg("worker").arg("--replay").arg(file),
-        );
+        debugger.arg(std::env::current_exe()?).arg("worker").arg("--replay").arg(file);
+        device.driver.configure(debugger);
         Ok(())
     }
 }

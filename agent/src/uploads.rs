@@ -53,13 +53,12 @@ async fn offer(build: DriverBuild, machine: Arc<Machine>, inventory: Arc<Invento
     let files = folder.join("files");
     let offered = Offered { inventory, driver: Driver::uploaded(&build, &files, &folder), folder };
     tracing::info!(build = build.name, "loading a job's driver");
+    let driver = offered.driver.clone();
     match fetch(&build, &files, &machine).await {
-        Ok(()) => {
-            offered.inventory.list(offered.driver.clone(), machine.config.driver_timeout).await
+        Ok(()) => offered.inventory.list(driver, machine.config.driver_timeout).await,
+        Err(cause) => {
+            offered.inventory.add_broken(driver, format!("its files cannot be fetched: {cause}"))
         }
-        Err(cause) => offered
-            .inventory
-            .add_broken(offered.driver.clone(), format!("its files cannot be fetched: {cause}")),
     }
     std::future::pending().await
 }
@@ -77,17 +76,10 @@ async fn fetch(build: &DriverBuild, folder: &Path, machine: &Machine) -> Result<
             fs::hard_link(same, &path).map_err(failed)?;
             continue;
         }
-        machine
-            .cache
-            .source
-            .write_to(&path, &file.digest)
-            .await
-            .map_err(|error| error.to_string())?;
-        fs::set_permissions(
-            &path,
-            fs::Permissions::from_mode(if file.executable { 0o755 } else { 0o644 }),
-        )
-        .map_err(failed)?;
+        let written = machine.cache.source.write_to(&path, &file.digest).await;
+        written.map_err(|error| error.to_string())?;
+        let mode = if file.executable { 0o755 } else { 0o644 };
+        fs::set_permissions(&path, fs::Permissions::from_mode(mode)).map_err(failed)?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use backon::{ConstantBuilder, Retryable};
-use farm_model::{Reason, ReasonKind, Status};
+use farm_model::{Reason, ReasonKind, Status, Timing};
 use farm_spec::launch::Deadlines;
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
@@ -20,7 +20,8 @@ use crate::machine::Machine;
 use crate::process::gate::Alone;
 use crate::process::{Process, printable};
 use crate::protocol::request::{AnyReply, AnyRequest, Request};
-use crate::protocol::{Cause, Failure, MAX_FRAME_BYTES, Message, Phase, Step};
+use crate::protocol::{Cause, Failure, MAX_FRAME_BYTES, Measured, Message, Phase, Step};
+use crate::timing::summarise;
 
 /// The limit for each of a worker's two output streams, and for its build log.
 const LOG_BYTES: usize = 16 << 10;
@@ -62,13 +63,13 @@ pub struct WorkerHandle {
     pub candidate: Option<u32>,
     /// The worker's last kernel had to share the CPU for a part of its run.
     pub was_disturbed: bool,
+    pub machine: Arc<Machine>,
     socket: Framed<UnixStream, LengthDelimitedCodec>,
-    machine: Arc<Machine>,
 }
 
 impl WorkerHandle {
     pub fn spawn(machine: &Arc<Machine>, driver: Option<&Driver>) -> Result<Self, Failure> {
-        let start = || {
+        let start = || -> std::io::Result<Self> {
             machine.restore_folders();
             driver.into_iter().try_for_each(Driver::write_vendors_folder)?;
             let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
@@ -78,21 +79,16 @@ impl WorkerHandle {
             driver.into_iter().for_each(|driver| driver.configure(command.as_std_mut()));
             let codec =
                 LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec();
-            Ok((
-                Process::spawn(command, LOG_BYTES, &machine.confinement)?,
-                Framed::new(UnixStream::from_std(ours)?, codec),
-            ))
+            Ok(Self {
+                process: Process::spawn(command, LOG_BYTES, &machine.confinement)?,
+                socket: Framed::new(UnixStream::from_std(ours)?, codec),
+                uses: 0,
+                candidate: None,
+                was_disturbed: false,
+                machine: machine.clone(),
+            })
         };
-        let (process, socket) =
-            start().map_err(|e: std::io::Error| Failure::of_host("cannot start a worker", e))?;
-        Ok(Self {
-            process,
-            socket,
-            uses: 0,
-            candidate: None,
-            was_disturbed: false,
-            machine: machine.clone(),
-        })
+        start().map_err(|error| Failure::of_host("cannot start a worker", error))
     }
 
     /// After a failure whose cause is fatal, the worker must be killed.
@@ -206,6 +202,11 @@ impl WorkerHandle {
 }
 
 impl Supervision {
+    /// Asks for `cpu`, unless the worker drives another device and so is never paused.
+    pub fn on_cpu_device(self, cpu: CpuUse) -> Self {
+        if self.cpu == CpuUse::NeverPaused { self } else { Self { cpu, ..self } }
+    }
+
     fn deadline(&self, phase: Phase) -> Duration {
         let Deadlines { compile_ms, run_ms } = self.deadlines;
         match phase {
@@ -244,6 +245,16 @@ pub fn past_memory_cap(bytes: u64) -> Failure {
 
 fn fatal(status: Status, detail: Reason) -> Failure {
     Failure::new(status, Cause::Fatal, detail)
+}
+
+/// Summarises each series that a worker has measured.
+pub fn timings_of(measured: &Measured) -> Result<Vec<Timing>, Failure> {
+    if measured.series.iter().any(Vec::is_empty) {
+        return Err(wrong_reply());
+    }
+    let disturbed = measured.disturbance.clone().unwrap_or_default();
+    let with_disturbance = |timing| Timing { disturbed: disturbed.clone(), ..timing };
+    Ok(summarise(&measured.series).into_iter().map(with_disturbance).collect())
 }
 
 /// Only a worker whose memory is damaged gives a wrong reply.

@@ -29,7 +29,7 @@ pub struct Completed {
 
 pub enum Interruption {
     /// A failure that may be the trial's fault.
-    Fault(Fault),
+    Fault(Box<Fault>),
     /// The device, or its host, is at fault.
     DeviceFault(Failure),
     /// The lease was released, or another trial has had the device quarantined.
@@ -217,6 +217,6 @@ impl Fault {
 impl Interruption {
     /// A fault after which there was no process left to probe.
     pub fn fatal(failure: Failure) -> Self {
-        Self::Fault(Fault { failure, culprit: None, worker_is_sound: false })
+        Self::Fault(Fault { failure, culprit: None, worker_is_sound: false }.into())
     }
 }

@@ -47,7 +47,7 @@ impl End {
         let fault = |status, cause, worker_is_sound| {
             let failure = failure(status, cause);
             let culprit = Some(number);
-            Err(Interruption::Fault(Fault { failure, culprit, worker_is_sound }))
+            Err(Interruption::Fault(Fault { failure, culprit, worker_is_sound }.into()))
         };
         match self {
             Pass => Ok(completed(Status::Pass)),

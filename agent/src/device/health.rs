@@ -39,19 +39,9 @@ struct State {
 }
 
 impl Health {
-    pub fn new(
-        device: &DeviceId,
-        machine: &Arc<Machine>,
-        pools: &Pools,
-        stale: &Arc<Notify>,
-    ) -> Self {
-        Self {
-            device: device.clone(),
-            machine: machine.clone(),
-            pools: pools.clone(),
-            stale: stale.clone(),
-            state: Mutex::new(State::new(machine.config.probe_interval, Instant::now())),
-        }
+    pub fn new(device: DeviceId, machine: Arc<Machine>, pools: Pools, stale: Arc<Notify>) -> Self {
+        let state = Mutex::new(State::new(machine.config.probe_interval, Instant::now()));
+        Self { device, machine, pools, stale, state }
     }
 
     pub fn quarantine_reason(&self) -> Option<String> {

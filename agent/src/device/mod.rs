@@ -57,9 +57,12 @@ impl Device {
         let hardware = listed.hardware.clone().unwrap_or(name);
         let card = (listed.info.kind != DeviceKind::Cpu).then(|| machine.card(hardware));
         let pools = Pools { runners: Arc::default(), compilers: compilers.of_class(&class) };
-        let health = Arc::new(Health::new(&id, machine, &pools, stale));
+        let health = Health::new(id.clone(), machine.clone(), pools.clone(), stale.clone());
+        let health = Arc::new(health);
+        let workers =
+            Workers::new(machine.clone(), driver.clone(), listed.clone(), health.clone(), pools);
         Self {
-            workers: Workers::new(machine, driver, &listed, &health, pools),
+            workers,
             access: Access::new(machine, card),
             driver: driver.clone(),
             machine: machine.clone(),

@@ -37,20 +37,13 @@ pub struct Workers {
 
 impl Workers {
     pub fn new(
-        machine: &Arc<Machine>,
-        driver: &Arc<Driver>,
-        listed: &Listed,
-        health: &Arc<Health>,
+        machine: Arc<Machine>,
+        driver: Arc<Driver>,
+        listed: Listed,
+        health: Arc<Health>,
         pools: Pools,
     ) -> Self {
-        Self {
-            machine: machine.clone(),
-            driver: driver.clone(),
-            listed: listed.clone(),
-            health: health.clone(),
-            pools,
-            stuck: Mutex::default(),
-        }
+        Self { machine, driver, listed, health, pools, stuck: Mutex::default() }
     }
 
     /// A worker with the device open. With `fresh` it is new, and has just passed the probe.
@@ -140,7 +133,7 @@ impl Workers {
         }
         match failure.cause {
             Cause::Host | Cause::Changed => Interruption::DeviceFault(failure),
-            _ => Interruption::Fault(Fault { failure, culprit, worker_is_sound }),
+            _ => Interruption::Fault(Fault { failure, culprit, worker_is_sound }.into()),
         }
     }
 

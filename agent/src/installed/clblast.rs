@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use farm_model::{Outcome, Status, Subtest};
-use futures_util::future::BoxFuture;
 
-use super::{Adapter, Finished, Suite, Target, Test, programs};
+use super::{Adapter, Finished, Target, Test, programs};
+use crate::config::SuiteConfig;
 
 const PREFIX: &str = "clblast_test_x";
 
@@ -21,21 +21,17 @@ impl Adapter for Clblast {
         folder.join(format!("{PREFIX}axpy")).is_file()
     }
 
-    fn list<'a>(&'a self, suite: &'a Suite) -> BoxFuture<'a, Result<Vec<Test>, String>> {
-        let suite = &suite.config;
+    fn list(&self, suite: &SuiteConfig) -> Result<Vec<Test>, String> {
         let test = |program: PathBuf| {
             let name = format!("x{}", program.to_str()?.strip_prefix(PREFIX)?);
             Some(Test { name, program, ..Test::default() })
         };
-        Box::pin(
-            async move { Ok(programs(&suite.folder, 0).into_iter().filter_map(test).collect()) },
-        )
+        Ok(programs(&suite.folder, 0).into_iter().filter_map(test).collect())
     }
 
     fn aim(&self, command: &mut Command, target: &Target) {
-        let (platform, device) =
-            (target.place.platform.to_string(), target.place.device.to_string());
-        command.args(["-platform", &platform, "-device", &device]);
+        command.args(["-platform", &target.place.platform.to_string()]);
+        command.args(["-device", &target.place.device.to_string()]);
     }
 
     fn interpret(&self, _: &Test, target: &Target, run: &Finished) -> Result<Outcome, String> {
@@ -54,12 +50,7 @@ impl Adapter for Clblast {
         let has = |wanted| subtests.iter().any(|subtest| subtest.status == wanted);
         let outcome = match run.status.code() {
             None => run.ending(Status::Crash, ""),
-            _ if names.is_empty() => {
-                return Err(run
-                    .ending(Status::NotRun, " before it named a device")
-                    .detail
-                    .to_string());
-            }
+            _ if names.is_empty() => return Err(run.ending_without_device()),
             _ if subtests.is_empty() || has(Status::Crash) => {
                 run.ending(Status::Crash, " without a result")
             }
@@ -95,7 +86,6 @@ fn routine(text: &str) -> Subtest {
 
 fn without_colours(text: &str) -> String {
     let mut parts = text.split("\x1b[");
-    let first = parts.next().unwrap_or_default().to_owned();
-    first
-        + &parts.map(|part| part.split_once('m').map_or(part, |(_, rest)| rest)).collect::<String>()
+    let first = parts.next().into_iter();
+    first.chain(parts.map(|part| part.split_once('m').map_or(part, |(_, rest)| rest))).collect()
 }

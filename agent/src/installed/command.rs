@@ -3,9 +3,9 @@
 use std::process::Command;
 
 use farm_model::{Outcome, Status};
-use futures_util::future::BoxFuture;
 
-use super::{Adapter, Finished, Suite, Target, Test, programs};
+use super::{Adapter, Finished, Target, Test, programs};
+use crate::config::SuiteConfig;
 
 const SKIPPED: i32 = 77;
 const DEVICE_LINE: &str = "FARM_DEVICE:";
@@ -13,8 +13,7 @@ const DEVICE_LINE: &str = "FARM_DEVICE:";
 pub struct Programs;
 
 impl Adapter for Programs {
-    fn list<'a>(&'a self, suite: &'a Suite) -> BoxFuture<'a, Result<Vec<Test>, String>> {
-        let suite = &suite.config;
+    fn list(&self, suite: &SuiteConfig) -> Result<Vec<Test>, String> {
         let found = |program: std::path::PathBuf| Test {
             name: program.display().to_string(),
             program,
@@ -23,19 +22,13 @@ impl Adapter for Programs {
         let named = |(name, words): (&String, &Vec<String>)| {
             let (program, arguments) =
                 words.split_first().ok_or_else(|| format!("the test `{name}` has no program"))?;
-            Ok(Test {
-                name: name.clone(),
-                program: program.into(),
-                arguments: arguments.to_vec(),
-                only_on: None,
-            })
+            let arguments = arguments.to_vec();
+            Ok(Test { name: name.clone(), program: program.into(), arguments, only_on: None })
         };
-        Box::pin(async move {
-            match suite.tests.is_empty() {
-                true => Ok(programs(&suite.folder, 3).into_iter().map(found).collect()),
-                false => suite.tests.iter().map(named).collect(),
-            }
-        })
+        match suite.tests.is_empty() {
+            true => Ok(programs(&suite.folder, 3).into_iter().map(found).collect()),
+            false => suite.tests.iter().map(named).collect(),
+        }
     }
 
     fn aim(&self, command: &mut Command, target: &Target) {

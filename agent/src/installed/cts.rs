@@ -12,6 +12,7 @@ use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
 use super::{Adapter, Finished, Suite, Target, Test, command_within, cts_spir, programs};
+use crate::config::SuiteConfig;
 use crate::process::Process;
 
 const RESULTS: &str = "results.json";
@@ -46,21 +47,17 @@ impl Adapter for Cts {
         Ok(())
     }
 
-    fn list<'a>(&'a self, suite: &'a Suite) -> BoxFuture<'a, Result<Vec<Test>, String>> {
-        Box::pin(async {
-            let rows = match &suite.config.list {
-                Some(list) => read_list(&suite.config.folder.join(list))?,
-                None => programs(&suite.config.folder, 3)
-                    .iter()
-                    .filter_map(|path| whole(path))
-                    .collect(),
-            };
-            let mut tests = Vec::new();
-            for row in rows {
-                let subtests = subtests(suite, &row.program).await;
-                tests.extend(split(row, &subtests));
-            }
-            Ok(tests)
+    fn list(&self, suite: &SuiteConfig) -> Result<Vec<Test>, String> {
+        match &suite.list {
+            Some(list) => read_list(&suite.folder.join(list)),
+            None => Ok(programs(&suite.folder, 3).iter().filter_map(|path| whole(path)).collect()),
+        }
+    }
+
+    fn split<'a>(&self, suite: &'a Suite, row: Test) -> BoxFuture<'a, Vec<Test>> {
+        Box::pin(async move {
+            let subtests = subtests(suite, &row.program).await;
+            split(row, &subtests)
         })
     }
 
@@ -78,12 +75,7 @@ impl Adapter for Cts {
         match header.and_then(|rest| rest.split(", Compute Device Vendor").next()).map(str::trim) {
             Some(name) if name != target.info.name => return Err(format!("it ran on {name}")),
             // The program's output may have died with it, in a buffer.
-            None if run.status.code().is_some() => {
-                return Err(run
-                    .ending(Status::NotRun, " before it named a device")
-                    .detail
-                    .to_string());
-            }
+            None if run.status.code().is_some() => return Err(run.ending_without_device()),
             _ => {}
         }
         if cts_spir::is_spir_test(&test.program) {
@@ -181,11 +173,9 @@ fn split(row: Test, subtests: &[String]) -> Vec<Test> {
     let selects = |argument: &str, name: &str| {
         argument.strip_suffix('*').map_or(argument == name, |start| name.starts_with(start))
     };
-    let (selection, options): (Vec<_>, Vec<_>) = row
-        .arguments
-        .iter()
-        .cloned()
-        .partition(|word| subtests.iter().any(|name| selects(word, name)));
+    let is_selector = |word: &String| subtests.iter().any(|name| selects(word, name));
+    let (selection, options): (Vec<_>, Vec<_>) =
+        row.arguments.iter().cloned().partition(is_selector);
     let is_selected =
         |name: &&String| selection.is_empty() || selection.iter().any(|word| selects(word, name));
     let test = |name: &String| Test {

@@ -51,7 +51,12 @@ trait Adapter: Send + Sync {
         &[]
     }
 
-    fn list<'a>(&'a self, suite: &'a Suite) -> BoxFuture<'a, Result<Vec<Test>, String>>;
+    fn list(&self, suite: &SuiteConfig) -> Result<Vec<Test>, String>;
+
+    /// The tests that a listed one is run as.
+    fn split<'a>(&self, _suite: &'a Suite, listed: Test) -> BoxFuture<'a, Vec<Test>> {
+        Box::pin(async { vec![listed] })
+    }
 
     /// Makes the command use the target.
     fn aim(&self, command: &mut Command, target: &Target);
@@ -115,14 +120,10 @@ impl Suites {
                 tracing::warn!("the suite `{name}` is not in {}", config.folder.display());
             }
             config.folder = named.or(adapter.usual_folder()).filter(|_| !config.disabled)?;
+            let confinement = confinement.opening(adapter.writable());
             Some((
                 name,
-                Arc::new(Suite {
-                    adapter,
-                    config,
-                    confinement: confinement.opening(adapter.writable()),
-                    tests: Default::default(),
-                }),
+                Arc::new(Suite { adapter, config, confinement, tests: Default::default() }),
             ))
         };
         Self(all.into_iter().filter_map(suite).collect())
@@ -160,13 +161,14 @@ impl Suites {
 
 impl Suite {
     async fn list(&self) -> Result<BTreeMap<String, Test>, String> {
-        let listed = self.adapter.list(self).await?;
+        let mut listed = Vec::new();
+        for test in self.adapter.list(&self.config)? {
+            listed.extend(self.adapter.split(self, test).await);
+        }
         let folder = self.config.folder.display();
-        if !(1..=MAX_TESTS).contains(&listed.len()) {
-            return Err(format!(
-                "{folder} holds {} tests; a suite has 1 to {MAX_TESTS}",
-                listed.len()
-            ));
+        let count = listed.len();
+        if !(1..=MAX_TESTS).contains(&count) {
+            return Err(format!("{folder} holds {count} tests; a suite has 1 to {MAX_TESTS}"));
         }
         let mut tests = BTreeMap::new();
         for test in listed {
@@ -186,10 +188,8 @@ impl Suite {
 
     pub fn interpret(&self, test: &Test, target: &Target, run: &Finished) -> Outcome {
         let mut outcome = self.adapter.interpret(test, target, run).unwrap_or_else(|cause| {
-            Outcome::new(
-                Status::NotRun,
-                format!("not confirmed to run on {}: {cause}", target.info.name),
-            )
+            let detail = format!("not confirmed to run on {}: {cause}", target.info.name);
+            Outcome::new(Status::NotRun, detail)
         });
         let has_failed = |subtest: &Subtest| !matches!(subtest.status, Status::Pass | Status::Skip);
         let failed: Vec<_> = outcome.subtests().iter().filter(|sub| has_failed(sub)).collect();
@@ -203,9 +203,8 @@ impl Suite {
             outcome.detail = Reason::quoting(ReasonKind::Suite, words);
             outcome.status = Status::Fail;
         }
-        if let Some(line) =
-            self.confinement.denial_in(run.output).filter(|_| outcome.status.is_failure())
-        {
+        let denial = self.confinement.denial_in(run.output);
+        if let Some(line) = denial.filter(|_| outcome.status.is_failure()) {
             return Outcome::new(
                 Status::NotRun,
                 format!(
@@ -215,12 +214,10 @@ impl Suite {
             );
         }
         // Of subtests that share a name, and of too many, those that failed are the ones to keep.
-        outcome.test_mut().subtests.sort_by_key(|subtest| !has_failed(subtest));
+        let subtests = &mut outcome.test_mut().subtests;
+        subtests.sort_by_key(|subtest| !has_failed(subtest));
         let mut seen = std::collections::HashSet::new();
-        outcome
-            .test_mut()
-            .subtests
-            .retain(|subtest| seen.len() < MAX_SUBTESTS && seen.insert(subtest.name.clone()));
+        subtests.retain(|subtest| seen.len() < MAX_SUBTESTS && seen.insert(subtest.name.clone()));
         outcome
     }
 }
@@ -231,10 +228,8 @@ fn command_within(suite: &SuiteConfig, program: &Path) -> io::Result<Command> {
     let folder = suite.folder.canonicalize()?;
     let program = suite.folder.join(program).canonicalize()?;
     if !program.starts_with(&folder) {
-        return Err(io::Error::other(format!(
-            "it is outside the suite's folder, {}",
-            folder.display()
-        )));
+        let cause = format!("it is outside the suite's folder, {}", folder.display());
+        return Err(io::Error::other(cause));
     }
     let mut command = Command::new(&program);
     command.current_dir(program.parent().unwrap_or(&folder)).envs(&suite.env);
@@ -274,6 +269,10 @@ impl Finished<'_> {
         let explained =
             describe_exit(self.status).with(CircumstanceKind::Explained, remark.to_owned() + &last);
         Outcome::new(status, explained)
+    }
+
+    fn ending_without_device(&self) -> String {
+        self.ending(Status::NotRun, " before it named a device").detail.to_string()
     }
 
     /// The first line that speaks of a failure, or else the last of all.

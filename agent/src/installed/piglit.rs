@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use farm_model::{Outcome, Status, Subtest};
-use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
-use super::{Adapter, Finished, Place, Suite, Target, Test};
+use super::{Adapter, Finished, Place, Target, Test};
+use crate::config::SuiteConfig;
 
 const PROFILE: &str = "tests/cl.xml.gz";
 
@@ -59,21 +59,14 @@ impl Adapter for Piglit {
         place.is_first_of_its_name
     }
 
-    fn list<'a>(&'a self, suite: &'a Suite) -> BoxFuture<'a, Result<Vec<Test>, String>> {
-        let suite = &suite.config;
-        Box::pin(async {
-            let path = suite.folder.join(PROFILE);
-            let unreadable = |cause: String| format!("{}: {cause}", path.display());
-            let file = std::fs::File::open(&path).map_err(|error| unreadable(error.to_string()))?;
-            let profile =
-                quick_xml::de::from_reader(BufReader::new(flate2::read::GzDecoder::new(file)));
-            let profile: Profile = profile.map_err(|error| unreadable(error.to_string()))?;
-            profile
-                .tests
-                .iter()
-                .map(|test| test.command(&suite.folder).map_err(unreadable))
-                .collect()
-        })
+    fn list(&self, suite: &SuiteConfig) -> Result<Vec<Test>, String> {
+        let path = suite.folder.join(PROFILE);
+        let unreadable = |cause: String| format!("{}: {cause}", path.display());
+        let file = std::fs::File::open(&path).map_err(|error| unreadable(error.to_string()))?;
+        let profile =
+            quick_xml::de::from_reader(BufReader::new(flate2::read::GzDecoder::new(file)));
+        let profile: Profile = profile.map_err(|error| unreadable(error.to_string()))?;
+        profile.tests.iter().map(|test| test.command(&suite.folder).map_err(unreadable)).collect()
     }
 
     fn aim(&self, command: &mut Command, target: &Target) {

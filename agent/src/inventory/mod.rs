@@ -111,17 +111,14 @@ impl Inventory {
                 if !busy.contains(&name) && self.is_due(&driver) {
                     busy.insert(name.clone());
                     tasks.spawn(async move {
-                        tokio::join!(
-                            this.list(driver, this.machine.config.driver_timeout),
-                            this.find_libraries()
-                        );
+                        let timeout = this.machine.config.driver_timeout;
+                        tokio::join!(this.list(driver, timeout), this.find_libraries());
                         name
                     });
                 }
             }
-            for device in
-                self.devices().into_iter().filter(|device| busy.insert(device.id.to_string()))
-            {
+            let devices = self.devices().into_iter();
+            for device in devices.filter(|device| busy.insert(device.id.to_string())) {
                 tasks.spawn(async move {
                     device.maintain().await;
                     device.id.to_string()
@@ -147,18 +144,12 @@ impl Inventory {
     }
 
     pub fn add_broken(&self, driver: Driver, reason: String) {
+        let driver = Arc::new(driver);
         let listing = Listing::Broken(reason);
         let next_listing = Instant::now();
-        locked(&self.drivers).insert(
-            driver.name.clone(),
-            KnownDriver {
-                driver: driver.into(),
-                listing,
-                stale: Arc::default(),
-                next_listing,
-                failures: 1,
-            },
-        );
+        let known =
+            KnownDriver { driver, listing, stale: Arc::default(), next_listing, failures: 1 };
+        locked(&self.drivers).insert(known.driver.name.clone(), known);
         self.machine.changed.notify_one();
     }
 
@@ -190,12 +181,8 @@ impl Inventory {
         driver: &Driver,
         timeout: Duration,
     ) -> Result<DeviceList, Failure> {
-        self.ask_new_worker(
-            Some(driver),
-            ListDevices { driver_library: driver.library.clone() },
-            timeout,
-        )
-        .await
+        let request = ListDevices { driver_library: driver.library.clone() };
+        self.ask_new_worker(Some(driver), request, timeout).await
     }
 
     async fn find_libraries(&self) {
@@ -203,12 +190,8 @@ impl Inventory {
         let find = async |library: &'static Library| {
             let id = library.id.to_owned();
             let path = config.library_path(library)?.to_owned();
-            let build = self.ask_new_worker(
-                None,
-                FindLibrary { id: id.clone(), path },
-                config.driver_timeout,
-            );
-            Some((id, build.await.ok()?))
+            let request = FindLibrary { id: id.clone(), path };
+            Some((id, self.ask_new_worker(None, request, config.driver_timeout).await.ok()?))
         };
         let found = Libraries(join_all(LIBRARIES.map(find)).await.into_iter().flatten().collect());
         if std::mem::replace(&mut *locked(&self.libraries), found.clone()) != found {
@@ -234,10 +217,8 @@ impl Inventory {
                 let own_compilers = CompilerPools::default();
                 let compilers =
                     if driver.upload.is_empty() { &self.compilers } else { &own_compilers };
-                for listed in all
-                    .iter_mut()
-                    .filter(|listed| !driver.upload.is_empty() && listed.hardware.is_none())
-                {
+                let unplaced = all.iter_mut().filter(|listed| listed.hardware.is_none());
+                for listed in unplaced.filter(|_| !driver.upload.is_empty()) {
                     listed.hardware = self.card_of_installed_like(listed);
                 }
                 let device = async |(index, listed): (usize, Listed)| {
@@ -251,16 +232,10 @@ impl Inventory {
                     if let Some(same) = old.iter().find(is_same) {
                         return same.clone();
                     }
-                    let device = Arc::new(Device::new(
-                        &self.machine,
-                        compilers,
-                        &driver,
-                        listed,
-                        place,
-                        &stale,
-                    ));
+                    let device =
+                        Device::new(&self.machine, compilers, &driver, listed, place, &stale);
                     device.probe().await;
-                    device
+                    Arc::new(device)
                 };
                 let own = all.iter().cloned().enumerate().filter(|(_, listed)| {
                     allocation.is_none_or(|allocation| allocation.covers(&listed.info))
@@ -318,11 +293,8 @@ impl Inventory {
     }
 
     pub fn device(&self, id: &DeviceId) -> Option<Arc<Device>> {
-        locked(&self.drivers)
-            .values()
-            .flat_map(KnownDriver::devices)
-            .find(|device| device.id == *id)
-            .cloned()
+        let known = locked(&self.drivers);
+        known.values().flat_map(KnownDriver::devices).find(|device| device.id == *id).cloned()
     }
 
     /// Oclgrind's device. It is made for one trial, so that it keeps no worker and no quarantine.
@@ -336,21 +308,13 @@ impl Inventory {
         };
         let listed = listed.ok_or("it offers no device")?;
         let place = Place::of(0, std::slice::from_ref(&listed));
-        Ok(Arc::new(Device::new(
-            &self.machine,
-            &CompilerPools::default(),
-            &driver,
-            listed,
-            place,
-            &Arc::default(),
-        )))
+        let compilers = CompilerPools::default();
+        Ok(Device::new(&self.machine, &compilers, &driver, listed, place, &Arc::default()).into())
     }
 
     pub fn listings(&self) -> Vec<(Arc<Driver>, Listing)> {
-        locked(&self.drivers)
-            .values()
-            .map(|known| (known.driver.clone(), known.listing.clone()))
-            .collect()
+        let all = locked(&self.drivers);
+        all.values().map(|known| (known.driver.clone(), known.listing.clone())).collect()
     }
 
     pub fn libraries(&self) -> Libraries {

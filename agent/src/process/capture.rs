@@ -64,9 +64,8 @@ impl Capture {
         self.keep(&chunk);
         let mut bytes = std::mem::take(&mut self.head);
         if self.dropped > 0 {
-            bytes.extend(
-                format!("\n[{} bytes left out]\n", std::mem::take(&mut self.dropped)).bytes(),
-            );
+            let dropped = std::mem::take(&mut self.dropped);
+            bytes.extend(format!("\n[{dropped} bytes left out]\n").bytes());
         }
         bytes.extend(std::mem::take(&mut self.tail));
         bytes

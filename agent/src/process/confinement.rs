@@ -34,10 +34,8 @@ impl Confinement {
     /// leave a link for the agent to follow.
     pub fn new(config: &Config, scratch: &Path, shared: &Path) -> io::Result<Self> {
         // The home folder outlives the agent, so that drivers keep their caches.
-        let homes = Homes::open(
-            scratch.with_file_name("agent-home"),
-            config.cache_mib.saturating_mul(1 << 20),
-        )?;
+        let limit_bytes = config.cache_mib.saturating_mul(1 << 20);
+        let homes = Homes::open(scratch.with_file_name("agent-home"), limit_bytes)?;
         let mut env: BTreeMap<_, _> = environment::inherited(&config.pass_env).collect();
         env.extend(config.allocation.iter().flat_map(|allocation| allocation.driver_env()));
         let mut policy = Policy::new(&config.hidden, config.unix_sockets);

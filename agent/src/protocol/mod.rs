@@ -159,8 +159,13 @@ impl Failure {
         Self::of_host("cannot write to the agent's scratch folder", error)
     }
 
+    /// The work cannot be launched as it is given.
+    pub fn unlaunchable(detail: impl Into<Reason>) -> Self {
+        Self::new(Status::LaunchError, Cause::Refused, detail)
+    }
+
     pub fn unknown_library(id: &str) -> Self {
-        Self::new(Status::LaunchError, Cause::Refused, format!("this agent cannot tune `{id}`"))
+        Self::unlaunchable(format!("this agent cannot tune `{id}`"))
     }
 
     pub fn detail_and_end_of_log(&self) -> String {

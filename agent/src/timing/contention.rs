@@ -59,11 +59,8 @@ pub fn leave_out_waits(samples: &mut [Sample], most_threads: f64) {
     // Under load no run is quite balanced, and an idle thread still wakes.
     let threads = if (seen / seen.round() - 1.0).abs() < 0.15 { seen.round() } else { seen };
     for sample in samples.iter_mut().filter(|sample| sample.threads.ran_ms > 0.0) {
-        let own_ms = if threads == 1.0 {
-            sample.threads.busiest_ms
-        } else {
-            sample.threads.ran_ms / threads
-        };
+        let ThreadTimes { ran_ms, busiest_ms, .. } = sample.threads;
+        let own_ms = if threads == 1.0 { busiest_ms } else { ran_ms / threads };
         let share = (own_ms / sample.event_ms).min(1.0);
         sample.event_ms *= share;
         sample.host_ms *= share;

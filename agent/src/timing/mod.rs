@@ -34,6 +34,10 @@ impl Sample {
         self.threads.waited_ms += part.threads.waited_ms;
     }
 
+    pub fn ms(&self, by_host_clock: bool) -> f64 {
+        if by_host_clock { self.host_ms } else { self.event_ms }
+    }
+
     /// A kernel takes some time, and less than the host spent waiting for it.
     pub fn is_possible(&self) -> bool {
         self.event_ms > 0.0 && self.event_ms <= self.host_ms * 1.1 + 0.01
@@ -51,8 +55,7 @@ pub fn events_are_believable(samples: &[Sample]) -> bool {
 pub fn summarise(series: &[Vec<Sample>]) -> Vec<Timing> {
     let host_clock = !series.iter().all(|samples| events_are_believable(samples));
     let summary = |samples: &Vec<Sample>| {
-        let pick = |sample: &Sample| if host_clock { sample.host_ms } else { sample.event_ms };
-        let quantile = quantiles(samples.iter().map(pick));
+        let quantile = quantiles(samples.iter().map(|sample| sample.ms(host_clock)));
         Timing {
             median_ms: quantile(0.5),
             spread_ms: quantile(0.75) - quantile(0.25),
@@ -70,9 +73,7 @@ pub fn doubt_about_fastest(series: &[Vec<Sample>]) -> Option<f64> {
     let host_clock = !series.iter().all(|samples| events_are_believable(samples));
     // The median, and its 95% interval by rank, which holds for any distribution.
     let interval = |samples: &Vec<Sample>| {
-        let quantile = quantiles(
-            samples.iter().map(|sample| if host_clock { sample.host_ms } else { sample.event_ms }),
-        );
+        let quantile = quantiles(samples.iter().map(|sample| sample.ms(host_clock)));
         let reach = (0.98 / (samples.len() as f64).sqrt()).min(0.5);
         [0.5 - reach, 0.5, 0.5 + reach].map(quantile)
     };

@@ -44,13 +44,9 @@ impl InstalledTest<'_> {
             return unrun(Status::Skip, format!("it is for devices of type {kind}"));
         }
         let confinement = &suite.confinement;
-        device
-            .driver
-            .write_vendors_folder()
-            .map_err(|error| Interruption::DeviceFault(Failure::unwritable(error)))?;
-        let folder = confinement
-            .new_folder()
-            .map_err(|error| Interruption::DeviceFault(Failure::unwritable(error)))?;
+        let folder = device.driver.write_vendors_folder().and_then(|()| confinement.new_folder());
+        let folder =
+            folder.map_err(|error| Interruption::DeviceFault(Failure::unwritable(error)))?;
         let scratch = folder.path().to_owned();
         let target = Target { info: &device.listed.info, place: &device.place, scratch: &scratch };
         let started = suite.command(&test, &target).and_then(|mut command| {

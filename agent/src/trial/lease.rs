@@ -1,6 +1,6 @@
 //! What a trial is told by whoever started it, and what it tells them in the end.
 
-use farm_model::{Disposition, JobId, Libraries, Outcome};
+use farm_model::{Disposition, JobId, Libraries, Outcome, Reason, Status};
 use tokio_util::sync::CancellationToken;
 
 use crate::blame::Interruption;
@@ -32,6 +32,10 @@ impl LeaseContext {
 impl Completion {
     pub fn done(outcome: Outcome) -> Self {
         Self { disposition: Disposition::Done, outcome }
+    }
+
+    pub fn not_run(cause: impl Into<Reason>) -> Self {
+        Self::done(Outcome::new(Status::NotRun, cause))
     }
 
     /// Another device is to run the trial.

@@ -4,14 +4,12 @@ use std::path::Path;
 
 use farm_blas::library::LibraryKernel;
 use farm_expr::Bindings;
-use farm_model::{Outcome, Reply, Status, Timing};
+use farm_model::{Outcome, Reply, Status};
 
 use super::dataset::Dataset;
-use crate::device::Device;
+use crate::protocol::Failure;
 use crate::protocol::request::CallLibrary;
-use crate::protocol::{Failure, Measured};
-use crate::timing::summarise;
-use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, wrong_reply};
+use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, timings_of, wrong_reply};
 
 pub struct LibraryCalls<'a> {
     pub kernel: LibraryKernel,
@@ -25,7 +23,6 @@ impl LibraryCalls<'_> {
     pub async fn run(
         &self,
         runner: &mut WorkerHandle,
-        device: &Device,
         path: &Path,
         supervision: Supervision,
     ) -> Result<Outcome, Failure> {
@@ -43,23 +40,11 @@ impl LibraryCalls<'_> {
                 runner.call(request(dataset, vec![variant.clone()], false), supervision).await?;
             }
         }
-        let alone = if device.is_cpu() {
-            Supervision { cpu: CpuUse::Exclusive, ..supervision }
-        } else {
-            supervision
-        };
+        let alone = supervision.on_cpu_device(CpuUse::Exclusive);
         let mut timings = Vec::new();
         for dataset in self.datasets.iter().filter(|_| self.is_timed) {
             let measured = runner.call(request(dataset, variants.clone(), true), alone).await?;
-            let Measured { series, disturbance } = measured
-                .filter(|measured| measured.series.iter().all(|runs| !runs.is_empty()))
-                .ok_or_else(wrong_reply)?;
-            let disturbed = disturbance.unwrap_or_default();
-            timings.extend(
-                summarise(&series)
-                    .into_iter()
-                    .map(|timing| Timing { disturbed: disturbed.clone(), ..timing }),
-            );
+            timings.extend(timings_of(&measured.ok_or_else(wrong_reply)?)?);
         }
         Ok(Outcome::new(Status::Pass, "").with(Reply::Timings(timings)))
     }

@@ -22,24 +22,19 @@ use crate::protocol::{Code, Failure};
 /// A reference is usually the plainest and slowest kernel of all.
 const REFERENCE_SLOWNESS: u64 = 4;
 
-pub struct Gatherer<'a> {
-    /// Makes what cannot be downloaded, under the same rules of blame as the trial itself.
-    pub runner: TuningRunner<'a>,
-}
-
-impl Gatherer<'_> {
+/// A runner makes what cannot be downloaded, under the same rules of blame as the trial itself.
+impl TuningRunner<'_> {
     pub async fn launch_task<'a>(
         &self,
         wanted: &'a [Launch],
         timing: TimingMode,
         readings: Readings,
     ) -> Result<Task<'a>, Completion> {
+        let is_final = matches!(timing, TimingMode::Final { .. });
         let mut launches = Vec::new();
         for launch in wanted {
             let mut prepared = self.launch(launch).await?;
-            if let Some(data) =
-                launch.data.second_draw().filter(|_| matches!(timing, TimingMode::Final { .. }))
-            {
+            if is_final && let Some(data) = launch.data.second_draw() {
                 prepared.second_draw = match self.dataset(&data, Some(&launch.commands)).await {
                     Ok(dataset) => Some(dataset.fixture),
                     Err(returned) if returned.disposition == Disposition::Returned => {
@@ -67,8 +62,8 @@ impl Gatherer<'_> {
         let mut sources = Vec::new();
         for program in commands.programs() {
             sources.push(match &program.source {
-                Source::Blob(digest) => blob(self.runner.device, digest).await?,
-                Source::Library(kernel) => self.library_source(library_kernel(kernel)?).await?,
+                Source::Blob(digest) => blob(self.device, digest).await?,
+                Source::Library(id) => self.library_source(id).await?,
             });
         }
         Ok(sources)
@@ -78,9 +73,8 @@ impl Gatherer<'_> {
     pub async fn codes(&self, launches: &[Launch]) -> Result<Vec<(u32, Code)>, Completion> {
         let mut codes = Vec::new();
         for (index, Launch { commands, .. }) in (0..).zip(launches) {
-            codes.extend(
-                codes_of(commands, &self.sources(commands).await?).map(|code| (index, code)),
-            );
+            let sources = self.sources(commands).await?;
+            codes.extend(codes_of(commands, &sources).map(|code| (index, code)));
         }
         Ok(codes)
     }
@@ -93,13 +87,14 @@ impl Gatherer<'_> {
         Ok(datasets)
     }
 
-    async fn library_source(&self, kernel: LibraryKernel) -> Result<Arc<Entry>, Completion> {
-        let device = self.runner.device;
+    async fn library_source(&self, id: &LibraryKernelId) -> Result<Arc<Entry>, Completion> {
+        let kernel = LibraryKernel::named(id).map_err(Completion::not_run)?;
+        let device = self.device;
         let library = kernel.family.library;
-        let build = self.runner.lease.libraries.build_of(library.id);
+        let build = self.lease.libraries.build_of(library.id);
         let entry = device.machine.cache.source(&(&device.class, kernel, build));
         let read = async || {
-            let read = self.runner.run(&Task::ReadLibrary(kernel)).await;
+            let read = self.run(&Task::ReadLibrary(kernel)).await;
             let Reply::Library(found) = &read.outcome.reply else {
                 return Err(abort(read, |status, detail| {
                     format!("{} cannot be used ({status}: {detail})", library.name).into()
@@ -119,7 +114,7 @@ impl Gatherer<'_> {
         own: &'a Data,
         trial: Option<&Commands>,
     ) -> Result<Dataset<'a>, Completion> {
-        let device = self.runner.device;
+        let device = self.device;
         let data = &own.for_reference();
         // A reference kernel's answer is the device's own; the host's is the same for all.
         // Making the fixture also shows whether the device has what the data needs.
@@ -133,7 +128,7 @@ impl Gatherer<'_> {
             let folder = &*fixture.path;
             std::fs::create_dir_all(folder)
                 .map_err(|error| quarantine(device, Failure::unwritable(error)))?;
-            let mut runner = self.runner;
+            let mut runner = *self;
             runner.deadlines.run_ms = runner.deadlines.run_ms.saturating_mul(REFERENCE_SLOWNESS);
             let mut made = runner.run(&Task::MakeFixture { data, folder, in_place_of: None }).await;
             if made.outcome.status == Status::BuildError
@@ -186,10 +181,10 @@ async fn blob(device: &Device, digest: &Digest) -> Result<Arc<Entry>, Completion
     device.machine.cache.blob(digest).await.map_err(|error| match error {
         BlobError::Disk(error) => quarantine(device, Failure::unwritable(error)),
         BlobError::Network => Completion::handed_back(Outcome::default()),
-        BlobError::Lost(cause) => Completion::aborted(Outcome::new(
-            Status::NotRun,
-            format!("a file of the job is lost: {cause}"),
-        )),
+        BlobError::Lost(cause) => {
+            let detail = format!("a file of the job is lost: {cause}");
+            Completion::aborted(Outcome::new(Status::NotRun, detail))
+        }
     })
 }
 
@@ -206,8 +201,4 @@ fn abort(completion: Completion, explain: impl FnOnce(Status, Reason) -> Reason)
     };
     let detail = explain(outcome.status, outcome.detail);
     Completion::aborted(Outcome { detail, ..outcome })
-}
-
-pub fn library_kernel(id: &LibraryKernelId) -> Result<LibraryKernel, Completion> {
-    LibraryKernel::named(id).map_err(|cause| Completion::done(Outcome::new(Status::NotRun, cause)))
 }

@@ -1,18 +1,18 @@
 //! Checks a trial's kernels in a runner, and decides how long they are timed.
 
+use std::iter::zip;
 use std::path::PathBuf;
 
-use farm_model::{Outcome, Reason, ReasonKind, Remark, Reply, Status, Timing, Topic};
+use farm_model::{Outcome, Reason, ReasonKind, Remark, Reply, Status, Topic};
 use farm_spec::metering::Metering;
 use farm_spec::work::Readings;
 
 use super::lease::Completion;
 use super::outputs;
-use crate::device::Device;
 use crate::protocol::request::{Load, MeasureEnergy, Recheck, Time};
-use crate::protocol::{Failure, Measured, Schedule};
-use crate::timing::{doubt_about_fastest, summarise};
-use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, wrong_reply};
+use crate::protocol::{Failure, Schedule};
+use crate::timing::doubt_about_fastest;
+use crate::worker_handle::{CpuUse, Supervision, WorkerHandle, timings_of};
 
 const SEARCH: Schedule = Schedule {
     required_rounds: 0,
@@ -45,29 +45,26 @@ pub enum TimingMode {
     },
 }
 
-/// Each load comes with its fixture of other random inputs, if it has one.
+/// `second_draws` has each load's fixture of other random inputs, if there is one.
 pub async fn check_and_time(
     runner: &mut WorkerHandle,
-    device: &Device,
-    loads: Vec<(Load, Option<PathBuf>)>,
-    (timing, readings): (TimingMode, Readings),
+    loads: Vec<Load>,
+    second_draws: Vec<Option<PathBuf>>,
+    timing: TimingMode,
+    readings: Readings,
     supervision: Supervision,
 ) -> Result<Outcome, Failure> {
-    let on_cpu =
-        |cpu| if device.is_cpu() { Supervision { cpu, ..supervision } } else { supervision };
-    let (loads, second_draws): (Vec<_>, Vec<_>) = loads.into_iter().unzip();
+    let on_cpu = |cpu| supervision.on_cpu_device(cpu);
     let wanted = loads.first().filter(|_| readings.outputs).map(|load| load.data.buffers.clone());
     for load in loads {
         runner.call(load, on_cpu(CpuUse::ExclusiveWhileRunning)).await?;
     }
     let mut outcome = Outcome::new(Status::Pass, "");
-    match outputs::hand_in(runner, device, &wanted.unwrap_or_default(), supervision).await? {
+    match outputs::hand_in(runner, &wanted.unwrap_or_default(), supervision).await? {
         Ok(outputs) => outcome.outputs = outputs,
         Err(cause) => {
-            return Ok(Outcome::new(
-                Status::NotRun,
-                format!("its outputs cannot be returned: {cause}"),
-            ));
+            let detail = format!("its outputs cannot be returned: {cause}");
+            return Ok(Outcome::new(Status::NotRun, detail));
         }
     }
     let schedule = match timing {
@@ -91,32 +88,17 @@ pub async fn check_and_time(
             }
         }
     };
-    let Measured { series, disturbance } =
-        runner.call(Time(schedule), on_cpu(CpuUse::Exclusive)).await?;
-    if series.iter().any(Vec::is_empty) {
-        return Err(wrong_reply());
-    }
-    let disturbed = disturbance.unwrap_or_default();
-    let mut timings: Vec<_> = summarise(&series)
-        .into_iter()
-        .map(|timing| Timing { disturbed: disturbed.clone(), ..timing })
-        .collect();
-    for (timing, samples) in timings.iter_mut().zip(&series).filter(|_| readings.each_time) {
-        timing.times_ms = samples
-            .iter()
-            .map(|sample| if timing.host_clock { sample.host_ms } else { sample.event_ms })
-            .collect();
+    let measured = runner.call(Time(schedule), on_cpu(CpuUse::Exclusive)).await?;
+    let mut timings = timings_of(&measured)?;
+    let series = &measured.series;
+    for (timing, samples) in timings.iter_mut().zip(series).filter(|_| readings.each_time) {
+        timing.times_ms = samples.iter().map(|sample| sample.ms(timing.host_clock)).collect();
     }
     if readings.energy != Metering::Off {
-        let request = MeasureEnergy {
-            sysfs: device.machine.config.sysfs.clone(),
-            is_final: schedule.check_each,
-        };
+        let sysfs = runner.machine.config.sysfs.clone();
+        let request = MeasureEnergy { sysfs, is_final: schedule.check_each };
         match runner.call(request, on_cpu(CpuUse::Exclusive)).await? {
-            Ok(all) => timings
-                .iter_mut()
-                .zip(all)
-                .for_each(|(timing, energy)| timing.energy = Some(energy)),
+            Ok(all) => zip(&mut timings, all).for_each(|(timing, used)| timing.energy = Some(used)),
             Err(why) => {
                 let lack = Reason::new(ReasonKind::NoMeter, why);
                 if readings.energy == Metering::Required {
@@ -129,7 +111,7 @@ pub async fn check_and_time(
     if timings.iter().any(|timing| timing.host_clock) {
         outcome.detail = Reason::new(ReasonKind::HostClock, "");
     }
-    outcome.remarks.extend(doubt_about_fastest(&series).map(|share| {
+    outcome.remarks.extend(doubt_about_fastest(series).map(|share| {
         Remark::note(Topic::Timing, format!("the finalists' times were erratic or disturbed, even in a longer run: another may be up to {:.0}% faster", 100.0 * share))
     }));
     Ok(outcome.with(Reply::Timings(timings)))

@@ -14,6 +14,7 @@ mod sanitize;
 mod task;
 mod tuning;
 
+use farm_blas::library::LibraryKernel;
 use farm_model::{Outcome, Reply, Status};
 use farm_spec::baseline::Expected;
 use farm_spec::launch::Deadlines;
@@ -24,7 +25,6 @@ use self::case::CaseTest;
 pub use self::installed_test::InstalledTest;
 pub use self::lease::{Completion, LeaseContext};
 use self::library_calls::LibraryCalls;
-use self::materials::Gatherer;
 use self::measure::TimingMode;
 use self::task::Task;
 use self::tuning::TuningRunner;
@@ -44,10 +44,7 @@ pub async fn run(
         Order::Sanitize(_) => match inventory.sanitizer().await {
             Ok(sanitizer) => Some(sanitizer),
             Err(cause) => {
-                return Completion::done(Outcome::new(
-                    Status::NotRun,
-                    format!("Oclgrind does not start: {cause}"),
-                ));
+                return Completion::not_run(format!("Oclgrind does not start: {cause}"));
             }
         },
         _ => None,
@@ -63,15 +60,13 @@ async fn gather_and_run(
     lease: &LeaseContext,
 ) -> Result<Completion, Completion> {
     let runner = TuningRunner { device, lease, deadlines };
-    let gatherer = Gatherer { runner };
     let launch = async |timing| {
         // Inputs and right answers may take seconds, which the compilers need not wait for.
         let compiled =
-            async { Ok(runner.compile_all(gatherer.codes(order.launches()).await?, false).await) };
+            async { Ok(runner.compile_all(runner.codes(order.launches()).await?, false).await) };
         let (task, compiled) =
-            tokio::try_join!(gatherer.launch_task(order.launches(), timing, readings), compiled)?;
-        let completion = runner.run_compiled(&task, Some(compiled)).await;
-        Ok(measure::require_meter(completion))
+            tokio::try_join!(runner.launch_task(order.launches(), timing, readings), compiled)?;
+        Ok(measure::require_meter(runner.run_compiled(&task, Some(compiled)).await))
     };
     let task = match order {
         Order::Measure { best_ms, .. } => {
@@ -79,23 +74,21 @@ async fn gather_and_run(
         }
         Order::Compare(_) => return launch(TimingMode::Final { cold_caches }).await,
         Order::Verify(_) => return launch(TimingMode::Untimed).await,
-        Order::Sanitize(launch) => return Ok(sanitize::run(&gatherer, launch).await),
-        Order::ReadLibrary(kernel) => Task::ReadLibrary(materials::library_kernel(kernel)?),
+        Order::Sanitize(launch) => return Ok(sanitize::run(&runner, launch).await),
+        Order::ReadLibrary(id) => {
+            Task::ReadLibrary(LibraryKernel::named(id).map_err(Completion::not_run)?)
+        }
         Order::CheckInLibrary { kernel, parameters, problems } => {
-            let kernel = materials::library_kernel(kernel)?;
+            let kernel = LibraryKernel::named(kernel).map_err(Completion::not_run)?;
             let variants = vec![kernel.family.forced_settings(parameters)];
-            let datasets = gatherer.datasets(problems).await?;
+            let datasets = runner.datasets(problems).await?;
             Task::CallLibrary(LibraryCalls { kernel, variants, datasets, is_timed: false })
         }
         &Order::CallLibrary { ref kernel, ref variants, ref calls, is_timed } => {
-            let kernel = materials::library_kernel(kernel)?;
-            let datasets = gatherer.datasets(calls).await?;
-            Task::CallLibrary(LibraryCalls {
-                kernel,
-                variants: variants.clone(),
-                datasets,
-                is_timed,
-            })
+            let kernel = LibraryKernel::named(kernel).map_err(Completion::not_run)?;
+            let datasets = runner.datasets(calls).await?;
+            let variants = variants.clone();
+            Task::CallLibrary(LibraryCalls { kernel, variants, datasets, is_timed })
         }
         Order::ListTests(suite) => return Ok(list_tests(device, suite).await),
         Order::Test { subject, expected } => {

@@ -3,7 +3,6 @@
 use farm_model::Output;
 use farm_spec::data::Buffer;
 
-use crate::device::Device;
 use crate::protocol::request::ReadOutput;
 use crate::protocol::{Failure, MAX_FRAME_BYTES};
 use crate::worker_handle::{Supervision, WorkerHandle};
@@ -13,26 +12,19 @@ const MAX_BYTES: usize = MAX_FRAME_BYTES - (1 << 20);
 /// The inner error is no fault of the kernel or the device.
 pub async fn hand_in(
     runner: &mut WorkerHandle,
-    device: &Device,
     buffers: &[Buffer],
     supervision: Supervision,
 ) -> Result<Result<Vec<Output>, String>, Failure> {
     let mut outputs = Vec::new();
     for (index, buffer) in buffers.iter().enumerate().filter(|(_, buffer)| buffer.output) {
         if buffer.bytes() > MAX_BYTES {
-            return Ok(Err(format!(
-                "`{}` is past the limit of {} MiB",
-                buffer.name,
-                MAX_BYTES >> 20
-            )));
+            let mib = MAX_BYTES >> 20;
+            return Ok(Err(format!("`{}` is past the limit of {mib} MiB", buffer.name)));
         }
         let bytes = runner.call(ReadOutput(index), supervision).await?;
-        match device.machine.cache.source.upload(&bytes).await {
-            Ok(digest) => outputs.push(Output {
-                name: buffer.name.clone(),
-                digest,
-                element: buffer.element.to_string(),
-            }),
+        let element = buffer.element.to_string();
+        match runner.machine.cache.source.upload(&bytes).await {
+            Ok(digest) => outputs.push(Output { name: buffer.name.clone(), digest, element }),
             Err(cause) => return Ok(Err(cause)),
         }
     }

@@ -4,8 +4,8 @@ use farm_model::{CircumstanceKind, Disposition, Outcome, Reason, ReasonKind, Sta
 use farm_spec::launch::Launch;
 
 use super::lease::Completion;
-use super::materials::Gatherer;
 use super::task::Task;
+use super::tuning::TuningRunner;
 
 /// How Oclgrind's reports of a kernel's faults begin.
 const FAULTS: [&str; 9] = [
@@ -22,10 +22,10 @@ const FAULTS: [&str; 9] = [
 /// Oclgrind goes on after this message, with the kernel half run.
 const GAVE_UP: &str = "OCLGRIND FATAL ERROR";
 
-/// The gatherer's device is Oclgrind's.
-pub async fn run(gatherer: &Gatherer<'_>, launch: &Launch) -> Completion {
-    let Completion { disposition, outcome } = match gatherer.launch(launch).await {
-        Ok(prepared) => gatherer.runner.run(&Task::RunUnguarded(prepared)).await,
+/// The runner's device is Oclgrind's.
+pub async fn run(runner: &TuningRunner<'_>, launch: &Launch) -> Completion {
+    let Completion { disposition, outcome } = match runner.launch(launch).await {
+        Ok(prepared) => runner.run(&Task::RunUnguarded(prepared)).await,
         Err(early) => early,
     };
     // Oclgrind may have been killed after it had reported a fault.

@@ -10,9 +10,8 @@ use farm_spec::work::Readings;
 
 use super::dataset::Dataset;
 use super::library_calls::LibraryCalls;
-use super::measure::{self, TimingMode};
+use super::measure::{TimingMode, check_and_time};
 use crate::cache::Entry;
-use crate::device::Device;
 use crate::protocol::request::{Load, MakeFixture, ReadLibrary, RunUnguarded};
 use crate::protocol::{Code, Failure};
 use crate::worker_handle::{Supervision, WorkerHandle};
@@ -83,14 +82,13 @@ impl Task<'_> {
     pub async fn send_to(
         &self,
         runner: &mut WorkerHandle,
-        device: &Device,
         codes: Vec<Code>,
         supervision: Supervision,
     ) -> Result<Outcome, Failure> {
         let pass = Outcome::new(Status::Pass, "");
         match *self {
             Self::MakeFixture { data, folder, in_place_of } => {
-                let blobs = device.machine.cache.blobs.clone();
+                let blobs = runner.machine.cache.blobs.clone();
                 let in_place_of = in_place_of.cloned();
                 let request =
                     MakeFixture { data: data.clone(), fixture: folder.into(), blobs, in_place_of };
@@ -100,54 +98,36 @@ impl Task<'_> {
                 let mut codes = codes.into_iter();
                 let second_draw =
                     |launch: &PreparedLaunch| Some(launch.second_draw.as_ref()?.path.clone());
-                let loads = launches
-                    .iter()
-                    .map(|launch| {
-                        (
-                            Load {
-                                is_for_search: matches!(timing, TimingMode::Search { .. }),
-                                ..launch.load(&mut codes)
-                            },
-                            second_draw(launch),
-                        )
-                    })
-                    .collect();
-                let mut outcome =
-                    measure::check_and_time(runner, device, loads, (timing, readings), supervision)
-                        .await?;
-                let remarks_on = |launch: &&PreparedLaunch| {
-                    launch.dataset.fixture.remarks.get().cloned().unwrap_or_default()
-                };
-                let of_answers = match timing {
+                let second_draws = launches.iter().map(second_draw).collect();
+                let is_for_search = matches!(timing, TimingMode::Search { .. });
+                let loads = launches.iter().map(|launch| launch.load(&mut codes, is_for_search));
+                let loads = loads.collect();
+                let checked =
+                    check_and_time(runner, loads, second_draws, timing, readings, supervision);
+                let mut outcome = checked.await?;
+                if timing == TimingMode::Untimed && readings.is_none() {
                     // One weak check takes nothing from the others.
-                    TimingMode::Untimed if readings.is_none() => {
-                        let weak = launches
-                            .iter()
-                            .flat_map(|launch| remarks_on(&launch))
-                            .filter(|remark| remark.kind == RemarkKind::Unverified);
-                        weak.map(|remark| {
-                            Remark::note(
-                                remark.topic,
-                                format!("in a check of the winner, {}", remark.text),
-                            )
-                        })
-                        .collect()
+                    let all = launches.iter().flat_map(PreparedLaunch::remarks);
+                    for weak in all.filter(|remark| remark.kind == RemarkKind::Unverified) {
+                        let text = format!("in a check of the winner, {}", weak.text);
+                        outcome.remarks.push(Remark::note(weak.topic, text));
                     }
-                    _ => launches.first().as_ref().map(remarks_on).unwrap_or_default(),
-                };
-                outcome.remarks.extend(of_answers);
+                } else if let Some(first) = launches.first() {
+                    outcome.remarks.extend_from_slice(first.remarks());
+                }
                 Ok(outcome)
             }
-            Self::RunUnguarded(ref launch) => runner
-                .call(RunUnguarded(launch.load(&mut codes.into_iter())), supervision)
-                .await
-                .map(|()| pass),
+            Self::RunUnguarded(ref launch) => {
+                let load = launch.load(&mut codes.into_iter(), false);
+                runner.call(RunUnguarded(load), supervision).await.map(|()| pass)
+            }
             Self::ReadLibrary(kernel) => {
-                let request = ReadLibrary { path: library_path(device, kernel)?, kernel };
+                let request = ReadLibrary { path: library_path(runner, kernel)?, kernel };
                 Ok(pass.with(Reply::Library(runner.call(request, supervision).await?)))
             }
             Self::CallLibrary(ref calls) => {
-                calls.run(runner, device, &library_path(device, calls.kernel)?, supervision).await
+                let path = library_path(runner, calls.kernel)?;
+                calls.run(runner, &path, supervision).await
             }
         }
     }
@@ -159,11 +139,16 @@ impl PreparedLaunch<'_> {
     }
 
     /// Takes its own from `codes`.
-    fn load(&self, codes: &mut impl Iterator<Item = Code>) -> Load {
+    fn load(&self, codes: &mut impl Iterator<Item = Code>, is_for_search: bool) -> Load {
         let codes = codes.take(self.sources.len()).collect();
         let data = self.dataset.data.clone();
         let fixture = self.dataset.fixture.path.clone();
-        Load { commands: self.commands.clone(), codes, data, fixture, is_for_search: false }
+        Load { commands: self.commands.clone(), codes, data, fixture, is_for_search }
+    }
+
+    /// The remarks on its right answers.
+    fn remarks(&self) -> &[Remark] {
+        self.dataset.fixture.remarks.get().map_or(&[], Vec::as_slice)
     }
 }
 
@@ -176,8 +161,8 @@ pub fn codes_of(commands: &Commands, sources: &[Arc<Entry>]) -> impl Iterator<It
     })
 }
 
-fn library_path(device: &Device, kernel: LibraryKernel) -> Result<PathBuf, Failure> {
+fn library_path(runner: &WorkerHandle, kernel: LibraryKernel) -> Result<PathBuf, Failure> {
     let library = kernel.family.library;
-    let path = device.machine.config.library_path(library);
+    let path = runner.machine.config.library_path(library);
     path.map(Into::into).ok_or_else(|| Failure::unknown_library(library.id))
 }

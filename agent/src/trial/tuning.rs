@@ -62,7 +62,7 @@ impl TuningRunner<'_> {
         compiled: Option<Compiled>,
         fresh: bool,
     ) -> AttemptEnd {
-        let device = self.device;
+        let Device { workers, measured, access, health, .. } = self.device;
         let data_bytes = task.data_bytes();
         let supervision = self.supervision(data_bytes);
         let codes = match compiled {
@@ -71,34 +71,27 @@ impl TuningRunner<'_> {
         };
         let identity = task.identity(&codes).filter(|_| !fresh);
 
-        let _turn = self.lease.unless_released(device.access.to_measure(data_bytes)).await?;
-        if let Some(same) =
-            identity.as_ref().and_then(|identity| device.measured.get(&self.lease.job, identity))
-        {
+        let _turn = self.lease.unless_released(access.to_measure(data_bytes)).await?;
+        let job = &self.lease.job;
+        if let Some(same) = identity.as_ref().and_then(|identity| measured.get(job, identity)) {
             return Ok(Completed::new(same, String::new()));
         }
-        let mut runner = device.workers.take(Role::Runner, fresh).await?;
+        let mut runner = workers.take(Role::Runner, fresh).await?;
         (self.lease.on_start)();
         let run = async {
-            let outcome = task.send_to(&mut runner, device, codes, supervision).await?;
-            device.workers.probe_after_kernel(&mut runner, data_bytes).await.map(|()| outcome)
+            let outcome = task.send_to(&mut runner, codes, supervision).await?;
+            workers.probe_after_kernel(&mut runner, data_bytes).await.map(|()| outcome)
         };
         match run.await {
             Ok(outcome) => {
-                let log =
-                    device.workers.unload_and_put_back(runner, Role::Runner, supervision).await;
-                device.health.record_good_trial();
-                identity
-                    .into_iter()
-                    .for_each(|identity| device.measured.add(&self.lease.job, identity, &outcome));
+                let log = workers.unload_and_put_back(runner, Role::Runner, supervision).await;
+                health.record_good_trial();
+                identity.into_iter().for_each(|identity| measured.add(job, identity, &outcome));
                 Ok(Completed::new(outcome, log))
             }
             Err(failure) => {
                 let culprit = runner.candidate;
-                Err(device
-                    .workers
-                    .examine(runner, Role::Runner, failure, culprit, data_bytes)
-                    .await)
+                Err(workers.examine(runner, Role::Runner, failure, culprit, data_bytes).await)
             }
         }
     }

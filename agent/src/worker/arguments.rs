@@ -1,13 +1,12 @@
 //! Checks a launch's arguments against the kernel's parameters.
 
-use farm_model::Status;
 use farm_spec::launch::{Argument, Data};
 use opencl3::kernel::{CL_KERNEL_ARG_ADDRESS_LOCAL, CL_KERNEL_ARG_ADDRESS_PRIVATE, Kernel};
 
 use super::errors::Called;
 use super::session::Session;
 use super::support::needs_opencl_1_2;
-use crate::protocol::{Cause, Failure};
+use crate::protocol::Failure;
 
 /// Drivers crash on an argument of the wrong kind. The coordinator finds most by reading the source,
 /// and this finds the rest, where the driver describes its kernels.
@@ -17,7 +16,7 @@ pub fn check_arguments(
     args: &[Argument],
     data: &Data,
 ) -> Result<(), Failure> {
-    let refusal = |detail| Err(Failure::new(Status::LaunchError, Cause::Refused, detail));
+    let refusal = |detail| Err(Failure::unlaunchable(detail));
     let (wanted, given) = (kernel.num_args().called("clGetKernelInfo")? as usize, args.len());
     if wanted != given {
         return refusal(format!("the kernel takes {wanted} arguments, but the spec gives {given}"));

@@ -116,9 +116,9 @@ impl Buffers {
             let size = front + input.len() + guard.len();
             let keeps_copy = placement == Placement::GuardedWithCopies;
             let mut pristine = keeps_copy.then(|| allocate(session, size)).transpose()?;
-            pristine
-                .iter_mut()
-                .try_for_each(|copy| upload(session, copy, (&guard, front), &input))?;
+            if let Some(copy) = &mut pristine {
+                upload(session, copy, (&guard, front), &input)?;
+            }
             let whole = buffer.image.is_none().then(|| allocate(session, size)).transpose()?;
             let view = match &whole {
                 Some(whole) => part_of(whole, front, input.len())?,
@@ -165,9 +165,8 @@ impl Buffers {
         kind_of: impl Fn(usize) -> Guard,
     ) -> Result<(), Failure> {
         let slots = self.slots.iter_mut().zip(&self.data.buffers).enumerate();
-        for (index, (slot, buffer)) in
-            slots.filter(|(index, (slot, _))| slot.guard_kind != kind_of(*index))
-        {
+        let changed = slots.filter(|(index, (slot, _))| slot.guard_kind != kind_of(*index));
+        for (index, (slot, buffer)) in changed {
             let guard = kind_of(index).bytes((index, buffer), slot.guard.len());
             if let Some(copy) = &mut slot.pristine {
                 write(session, copy, 0, &guard[..slot.front])?;
@@ -237,7 +236,7 @@ impl Buffers {
                     images::copy_from_buffer(session, (pristine.get(), 0), slot.view.get(), image)?;
                 }
                 (None, None, Some(image)) => {
-                    images::write(session, &slot.view, image, &slot.input)?
+                    images::write(&session.queue, slot.view.get(), image.region(), &slot.input)?
                 }
                 (None, _, None) => unreachable!("only an image has no guarded buffer"),
             }
@@ -249,10 +248,9 @@ impl Buffers {
     pub fn find_stray_write(&self, session: &Session) -> Result<Option<Reason>, Failure> {
         for (slot, buffer) in self.slots.iter().zip(&self.data.buffers) {
             let (Some(whole), mut zone) = (&slot.whole, [0; GUARD_BYTES]) else { continue };
+            let after = (slot.front + slot.input.len(), "past the end");
             let before = (slot.front > 0).then_some((0, "before the start"));
-            for (offset, side) in
-                [(slot.front + slot.input.len(), "past the end")].into_iter().chain(before)
-            {
+            for (offset, side) in [after].into_iter().chain(before) {
                 read(session, whole, offset, &mut zone)?;
                 if zone[..] != slot.guard[..] {
                     let intact =
@@ -261,9 +259,8 @@ impl Buffers {
                     let name = &buffer.name;
                     let item = byte.div_euclid(buffer.item_bytes() as i64);
                     let words = format!("a write {side} of the buffer, at {name}[{item}]");
-                    return Ok(Some(
-                        Reason::new(ReasonKind::StrayWrite, words).in_buffer(name, Some(item)),
-                    ));
+                    let stray = Reason::new(ReasonKind::StrayWrite, words);
+                    return Ok(Some(stray.in_buffer(name, Some(item))));
                 }
             }
         }
@@ -282,9 +279,8 @@ impl Buffers {
             return Err(wrong(stray));
         }
         let mut scratch = self.scratch.borrow_mut();
-        for (index, buffer) in
-            self.data.buffers.iter().enumerate().filter(|(_, buffer)| buffer.output)
-        {
+        let buffers = self.data.buffers.iter().enumerate();
+        for (index, buffer) in buffers.filter(|(_, buffer)| buffer.output) {
             self.read_back(session, holders[index], buffer, &mut scratch)?;
             judge(index, &scratch)?;
         }
@@ -301,7 +297,7 @@ impl Buffers {
         let Slot { view, whole, front, input, .. } = &self.slots[slot];
         into.resize(input.len(), 0);
         match &buffer.image {
-            Some(image) => images::read(session, view, image, into),
+            Some(image) => images::read(&session.queue, view.get(), image.region(), into),
             None => read(session, whole.as_ref().unwrap_or(view), *front, into),
         }
     }
@@ -310,7 +306,7 @@ impl Buffers {
     pub fn changed(
         &self,
         session: &Session,
-        is_chosen: fn(&farm_spec::data::Buffer) -> bool,
+        is_chosen: fn(&data::Buffer) -> bool,
     ) -> Result<Vec<usize>, Failure> {
         let mut scratch = self.scratch.borrow_mut();
         let mut changed = Vec::new();
@@ -343,11 +339,10 @@ impl Buffers {
             let passes = if DeviceCheck::suits(buffer) {
                 let check =
                     check.get_or_insert_with(|| DeviceCheck::new(session, buffer, right).ok());
-                check.as_mut().is_some_and(|check| {
-                    check
-                        .passes(session, &mut self.slots[holders[index]].view, right)
-                        .unwrap_or(false)
-                })
+                let output = &mut self.slots[holders[index]].view;
+                check
+                    .as_mut()
+                    .is_some_and(|check| check.passes(session, output, right).unwrap_or(false))
             } else {
                 let mut got = self.scratch.borrow_mut();
                 self.read_back(session, holders[index], buffer, &mut got).is_ok()
@@ -369,11 +364,10 @@ impl Buffers {
             match &self.slots[index].expected {
                 Some(expected) => compare(buffer, got, expected).map_err(wrong),
                 None if is_poisoned(&buffer.fill) && got == self.input(holders[index]) => {
-                    let reason = Reason::new(
-                        ReasonKind::Unwritten,
-                        format!("{} was not written", buffer.name),
-                    );
-                    Err(wrong(reason.in_buffer(&buffer.name, None)))
+                    let words = format!("{} was not written", buffer.name);
+                    Err(wrong(
+                        Reason::new(ReasonKind::Unwritten, words).in_buffer(&buffer.name, None),
+                    ))
                 }
                 None => Ok(()),
             }

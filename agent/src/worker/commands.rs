@@ -87,12 +87,9 @@ impl Objects {
         if self.samplers.iter().all(|(known, _)| *known != wanted) {
             needs_images(session)?;
             let data::Sampler { normalized, addressing, filter } = wanted;
-            let made = Sampler::create(
-                &session.context,
-                normalized.into(),
-                addressing as u32,
-                filter as u32,
-            );
+            let context = &session.context;
+            let made =
+                Sampler::create(context, normalized.into(), addressing as u32, filter as u32);
             self.samplers.push((wanted, made.called("clCreateSampler").map_err(refused)?));
         }
         Ok(())
@@ -142,10 +139,8 @@ impl Objects {
                 }
             };
             if set.is_err() {
-                return set
-                    .map(|()| kernel)
-                    .called(&format!("clSetKernelArg for argument {}", number + 1))
-                    .map_err(refused);
+                set.called(&format!("clSetKernelArg for argument {}", number + 1))
+                    .map_err(refused)?;
             }
         }
         bound_for.set(Some(index));
@@ -190,18 +185,11 @@ impl Objects {
                     (Some(image), None) => images::copy_to_buffer(session, from.0, to, image),
                     (None, Some(image)) => images::copy_from_buffer(session, from, to.0, image),
                     (None, None) => {
+                        let (from, start) = from;
+                        let (to, at) = to;
                         // SAFETY: no host memory is involved, and the driver checks both ranges.
                         unsafe {
-                            enqueue_copy_buffer(
-                                queue,
-                                from.0,
-                                to.0,
-                                from.1,
-                                to.1,
-                                *bytes,
-                                0,
-                                null(),
-                            )
+                            enqueue_copy_buffer(queue, from, to, start, at, *bytes, 0, null())
                         }
                         .map(Event::new)
                         .called("clEnqueueCopyBuffer")

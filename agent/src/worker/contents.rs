@@ -3,11 +3,11 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use farm_model::{Digest, Status};
+use farm_model::Digest;
 use farm_spec::data::{Buffer, Fill};
 use memmap2::{Mmap, MmapMut};
 
-use crate::protocol::{Cause, Failure};
+use crate::protocol::Failure;
 
 pub struct Contents {
     pub input: Mmap,
@@ -48,9 +48,9 @@ pub fn generate(
     blob: impl Fn(&Digest) -> Result<Mmap, Failure>,
 ) -> Result<Vec<u8>, Failure> {
     let blob = fill.blob().map(blob).transpose()?;
-    buffer.contents(fill, seed, blob.as_deref().unwrap_or_default()).map_err(|cause| {
-        Failure::new(Status::LaunchError, Cause::Refused, format!("`{}`: {cause}", buffer.name))
-    })
+    buffer
+        .contents(fill, seed, blob.as_deref().unwrap_or_default())
+        .map_err(|cause| Failure::unlaunchable(format!("`{}`: {cause}", buffer.name)))
 }
 
 /// A fixture has scratch space at the reference's size, so a trial makes its own.

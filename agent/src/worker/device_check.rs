@@ -52,13 +52,8 @@ impl DeviceCheck {
         let kernel = session.kernel(&built?, "farm_check")?;
         let mut copy = allocate(session, expected.len())?;
         write(session, &mut copy, 0, expected)?;
-        Ok(Self {
-            kernel,
-            expected: copy,
-            found: allocate(session, FOUND_BYTES)?,
-            element,
-            tolerance,
-        })
+        let found = allocate(session, FOUND_BYTES)?;
+        Ok(Self { kernel, expected: copy, found, element, tolerance })
     }
 
     /// `output` has its own contents again afterwards.
@@ -100,10 +95,8 @@ impl DeviceCheck {
             bytes[bit / 8] ^= 1 << (bit % 8);
             bytes
         });
-        [error]
-            .into_iter()
-            .chain(flipped)
-            .find(|bytes| !self.tolerance.accepts(self.element, bytes, right))
+        let mut candidates = [error].into_iter().chain(flipped);
+        candidates.find(|bytes| !self.tolerance.accepts(self.element, bytes, right))
     }
 
     fn search(
@@ -131,11 +124,8 @@ impl DeviceCheck {
                 .and(kernel.set_arg(5, &self.found))
         };
         set.called("clSetKernelArg")?;
-        session.enqueue(
-            kernel,
-            Grid::of(&[ITEMS_PER_UNIT * session.info.limits.compute_units as usize]),
-            &[],
-        )?;
+        let items = ITEMS_PER_UNIT * session.info.limits.compute_units as usize;
+        session.enqueue(kernel, Grid::of(&[items]), &[])?;
         read(session, &self.found, 0, bytemuck::cast_slice_mut(&mut found)).map(|()| found)
     }
 }

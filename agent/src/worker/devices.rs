@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use farm_model::{DeviceInfo, DeviceKind, Limits, Status};
+use farm_model::{DeviceInfo, DeviceKind, Limits};
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::{
     CL_DEVICE_NOT_FOUND, CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED,
@@ -13,7 +13,7 @@ use super::build;
 use super::errors::Called;
 use crate::linux::pci;
 use crate::protocol::request::DeviceList;
-use crate::protocol::{Cause, Failure, Listed};
+use crate::protocol::{Failure, Listed};
 
 pub const LOADER: &str = "libOpenCL.so.1";
 const AMD_PCI_VENDOR: u16 = 0x1002;
@@ -25,7 +25,7 @@ fn why_it_does_not_load(library: &str) -> Option<String> {
 }
 
 pub fn list_or_explain(library: &str) -> Result<DeviceList, Failure> {
-    let broken = |detail| Err(Failure::new(Status::LaunchError, Cause::Refused, detail));
+    let broken = |detail| Err(Failure::unlaunchable(detail));
     match get_platforms() {
         // A driver's library path may bring a loader of its own, which lacks something else.
         Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => {
@@ -96,10 +96,8 @@ fn tell_amd_cards_apart(found: &mut [(Device, Listed)]) {
         let has_no_domain = listed.info.has_extension("cl_amd_device_attribute_query")
             && !listed.info.has_extension("cl_khr_pci_bus_info");
         if let Some(topology) = has_no_domain.then(|| device.topology_amd().ok()).flatten() {
-            alike
-                .entry((topology.bus, topology.device, topology.function))
-                .or_default()
-                .push(listed);
+            let address = (topology.bus, topology.device, topology.function);
+            alike.entry(address).or_default().push(listed);
         }
     }
     for ((bus, slot, _), cards) in alike {
@@ -117,6 +115,7 @@ fn tell_amd_cards_apart(found: &mut [(Device, Listed)]) {
 fn describe(platform: &Platform, device: &Device) -> Result<DeviceInfo, ClError> {
     let tidy = |text: String| text.replace(char::is_control, " ").trim().to_owned();
     let kind = device.dev_type()?;
+    let item_sizes = device.max_work_item_sizes()?;
     let mut info = DeviceInfo {
         name: tidy(device.name()?),
         vendor: tidy(device.vendor()?),
@@ -133,11 +132,7 @@ fn describe(platform: &Platform, device: &Device) -> Result<DeviceInfo, ClError>
         limits: Limits {
             compute_units: device.max_compute_units()?,
             max_work_group_size: device.max_work_group_size()? as u64,
-            max_work_item_sizes: device
-                .max_work_item_sizes()?
-                .into_iter()
-                .map(|n| n as u64)
-                .collect(),
+            max_work_item_sizes: item_sizes.into_iter().map(|size| size as u64).collect(),
             local_memory_bytes: device.local_mem_size()?,
             global_memory_bytes: device.global_mem_size()?,
             max_allocation_bytes: device.max_mem_alloc_size()?,

@@ -44,11 +44,8 @@ pub fn measure(
                 })?;
                 let uncertainty_joules = whole.1.hypot(restoring.1);
                 // What is too small to be told from nothing is given as that bound.
-                Ok(Energy {
-                    joules: (whole.0 - restoring.0).max(uncertainty_joules),
-                    uncertainty_joules,
-                    meter: meter.name().into(),
-                })
+                let joules = (whole.0 - restoring.0).max(uncertainty_joules);
+                Ok(Energy { joules, uncertainty_joules, meter: meter.name().into() })
             };
             (0..).zip(loaded).map(of_kernel).collect()
         });

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use farm_expr::describe;
-use farm_model::{Remark, Status, Topic};
+use farm_model::{Digest, Remark, Topic};
 use farm_spec::data::{Answer, Buffer, Fill, is_blank, remark_on_answers, second_poison};
 use farm_spec::launch::{Command, Commands, Data};
 use opencl3::program::Program;
@@ -19,7 +19,7 @@ use super::run::Run;
 use super::session::Session;
 use super::{images, support};
 use crate::protocol::request::MakeFixture;
-use crate::protocol::{Cause, Failure, Phase, source_file};
+use crate::protocol::{Failure, Phase, source_file};
 
 /// An output whose poison could pass for its answer: where the answer ends up, and it.
 struct Ambiguous {
@@ -36,23 +36,17 @@ pub fn make(session: &Session, request: &MakeFixture) -> Result<Vec<Remark>, Fai
     );
     remarks.extend(write_files(session, data, fixture, blobs)?);
     announce(Phase::Reference);
-    let outputs = data
-        .buffers
-        .iter()
-        .enumerate()
-        .filter(|(index, buffer)| buffer.output && expected_file(fixture, *index).exists());
-    let mapped = outputs.map(|(index, buffer)| {
-        Ok((buffer, map(&input_file(fixture, index))?, map(&expected_file(fixture, index))?))
-    });
-    let mapped = mapped.collect::<Result<Vec<_>, Failure>>()?;
-    let answers: Vec<_> = mapped
-        .iter()
-        .map(|(buffer, initial, expected)| Answer { buffer, initial, expected })
-        .collect();
-    remarks.extend(remark_on_answers(
-        &answers,
-        data.buffers.iter().any(|buffer| buffer.fill != Fill::Poison),
-    ));
+    let mut mapped = Vec::new();
+    for (index, buffer) in data.buffers.iter().enumerate() {
+        let answer = expected_file(fixture, index);
+        if buffer.output && answer.exists() {
+            mapped.push((buffer, map(&input_file(fixture, index))?, map(&answer)?));
+        }
+    }
+    let answers =
+        mapped.iter().map(|(buffer, initial, expected)| Answer { buffer, initial, expected });
+    let has_inputs = data.buffers.iter().any(|buffer| buffer.fill != Fill::Poison);
+    remarks.extend(remark_on_answers(&answers.collect::<Vec<_>>(), has_inputs));
     Ok(remarks)
 }
 
@@ -78,9 +72,7 @@ fn check_stand_in(
             && (builds[0].constants.is_some()
                 || builds[0].compiles_alike(builds[1], &source, kernel));
         if !is_alike {
-            return Err(Failure::new(
-                Status::LaunchError,
-                Cause::Refused,
+            return Err(Failure::unlaunchable(
                 "it is built with the start's values, and its code depends on them. Name values that build in [start]",
             ));
         }
@@ -110,14 +102,10 @@ fn write_files(
         .and_then(|()| fs::create_dir(fixture))
         .map_err(Failure::unwritable)?;
     for (index, buffer) in data.buffers.iter().enumerate() {
+        let blob = |digest: &Digest| map(&blobs.join(&**digest));
         let store = |fill: &Fill, file: &Path| match buffer.verbatim(fill) {
             Some(digest) => symlink(blobs.join(&**digest), file).map_err(Failure::unwritable),
-            None => write(
-                file,
-                &generate((data.seed_of(index), buffer), fill, |digest| {
-                    map(&blobs.join(&**digest))
-                })?,
-            ),
+            None => write(file, &generate((data.seed_of(index), buffer), fill, blob)?),
         };
         let (input, answer) = (input_file(fixture, index), expected_file(fixture, index));
         store(&buffer.fill, &input)?;

@@ -6,7 +6,7 @@ use farm_spec::data::image::channel_type;
 use farm_spec::data::{Element, Image};
 use farm_spec::launch::Data;
 use opencl3::command_queue::{
-    enqueue_copy_buffer_to_image, enqueue_copy_image, enqueue_copy_image_to_buffer,
+    CommandQueue, enqueue_copy_buffer_to_image, enqueue_copy_image, enqueue_copy_image_to_buffer,
     enqueue_fill_image, enqueue_read_image, enqueue_write_image,
 };
 use opencl3::event::Event;
@@ -18,7 +18,7 @@ use super::session::Session;
 use super::support::{lacks, needs_images};
 use crate::protocol::Failure;
 
-const ORIGIN: [usize; 3] = [0; 3];
+static ORIGIN: [usize; 3] = [0; 3];
 
 /// How the device can hold the memory at `index`, if that is an image. A skip names what it lacks.
 pub fn support(
@@ -46,23 +46,27 @@ pub fn support(
         };
         // A driver may refuse the question for a kind of image that it lacks.
         if let Some(format) = listed.unwrap_or_default().into_iter().find(is_wanted) {
-            let side = |axis| image.size.get(axis).copied().unwrap_or(0);
-            let description = cl_image_desc {
-                image_type,
-                image_width: side(0),
-                image_height: side(1),
-                image_depth: side(2),
-                image_array_size: image.layers.unwrap_or(0),
-                image_row_pitch: 0,
-                image_slice_pitch: 0,
-                num_mip_levels: 0,
-                num_samples: 0,
-                buffer: null_mut(),
-            };
+            let description = describe(image_type, &image.size, image.layers.unwrap_or(0));
             return Ok(Some((flags, format, description)));
         }
     }
     Err(lacks(format!("{kind} of CL_{} and {type_name}, as `{}` is", image.order, memory.name)))
+}
+
+pub fn describe(image_type: u32, sides: &[usize], layers: usize) -> cl_image_desc {
+    let side = |axis| sides.get(axis).copied().unwrap_or(0);
+    cl_image_desc {
+        image_type,
+        image_width: side(0),
+        image_height: side(1),
+        image_depth: side(2),
+        image_array_size: layers,
+        image_row_pitch: 0,
+        image_slice_pitch: 0,
+        num_mip_levels: 0,
+        num_samples: 0,
+        buffer: null_mut(),
+    }
 }
 
 fn check_size(session: &Session, image: &Image, is_in_buffer: bool) -> Result<(), Failure> {
@@ -112,58 +116,34 @@ pub fn create(
     image.map(Buffer::new).called(&format!("clCreateImage for `{name}`")).map_err(refused)
 }
 
-/// `into` has the image's size.
+/// `into` has the region's size.
 pub fn read(
-    session: &Session,
-    object: &Buffer<u8>,
-    image: &Image,
+    queue: &CommandQueue,
+    object: cl_mem,
+    region: [usize; 3],
     into: &mut [u8],
 ) -> Result<(), Failure> {
-    let queue = session.queue.get();
-    let region = image.region();
+    let [origin, region] = [&ORIGIN, &region].map(|sizes| sizes.as_ptr());
     let into = into.as_mut_ptr().cast();
     // SAFETY: the read blocks, and `into` has room for the region.
     let event = unsafe {
-        enqueue_read_image(
-            queue,
-            object.get(),
-            CL_BLOCKING,
-            ORIGIN.as_ptr(),
-            region.as_ptr(),
-            0,
-            0,
-            into,
-            0,
-            null(),
-        )
+        enqueue_read_image(queue.get(), object, CL_BLOCKING, origin, region, 0, 0, into, 0, null())
     };
     event.map(|event| drop(Event::new(event))).called("clEnqueueReadImage")
 }
 
-/// `pixels` has the image's size.
+/// `pixels` has the region's size.
 pub fn write(
-    session: &Session,
-    object: &Buffer<u8>,
-    image: &Image,
+    queue: &CommandQueue,
+    object: cl_mem,
+    region: [usize; 3],
     pixels: &[u8],
 ) -> Result<(), Failure> {
-    let queue = session.queue.get();
-    let region = image.region();
+    let [origin, region] = [&ORIGIN, &region].map(|sizes| sizes.as_ptr());
     let from = pixels.as_ptr().cast_mut().cast();
     // SAFETY: the write blocks, and only reads the region from `pixels`.
     let event = unsafe {
-        enqueue_write_image(
-            queue,
-            object.get(),
-            CL_BLOCKING,
-            ORIGIN.as_ptr(),
-            region.as_ptr(),
-            0,
-            0,
-            from,
-            0,
-            null(),
-        )
+        enqueue_write_image(queue.get(), object, CL_BLOCKING, origin, region, 0, 0, from, 0, null())
     };
     event.map(|event| drop(Event::new(event))).called("clEnqueueWriteImage")
 }
@@ -177,17 +157,10 @@ pub fn fill(
     let queue = session.queue.get();
     let region = image.region();
     let colour = image.fill_colour(element, value);
+    let colour = colour.as_ptr().cast();
     // SAFETY: the colour has four channels of four bytes, and the driver copies it.
     unsafe {
-        enqueue_fill_image(
-            queue,
-            object,
-            colour.as_ptr().cast(),
-            ORIGIN.as_ptr(),
-            region.as_ptr(),
-            0,
-            null(),
-        )
+        enqueue_fill_image(queue, object, colour, ORIGIN.as_ptr(), region.as_ptr(), 0, null())
     }
     .map(Event::new)
     .called("clEnqueueFillImage")

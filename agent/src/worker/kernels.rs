@@ -118,12 +118,8 @@ impl Loaded {
         announce(Phase::Transfer);
         let buffers = self.buffers.borrow();
         let mut bytes = Vec::new();
-        buffers.read_back(
-            session,
-            self.run.holders[index],
-            &buffers.data.buffers[index],
-            &mut bytes,
-        )?;
+        let holder = self.run.holders[index];
+        buffers.read_back(session, holder, &buffers.data.buffers[index], &mut bytes)?;
         Ok(bytes)
     }
 

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use farm_blas::library::LibraryKernel;
 use farm_expr::Bindings;
-use farm_model::Status;
 use farm_spec::data::blas::BlasCall;
 use farm_spec::launch::Reference;
 use opencl3::memory::ClMem;
@@ -47,13 +46,7 @@ pub fn run(
     let call = match &request.data.reference {
         Some(Reference::Blas(call)) => call.clone(),
         Some(Reference::Gemm(by_rows)) => by_rows.into(),
-        _ => {
-            return Err(Failure::new(
-                Status::LaunchError,
-                Cause::Refused,
-                "there is no call to make",
-            ));
-        }
+        _ => return Err(Failure::unlaunchable("there is no call to make")),
     };
     let mut shipped = Vec::new();
     for family in library.families {
@@ -66,17 +59,12 @@ pub fn run(
     let buffers = Buffers::new(session, request.data.clone(), &request.fixture)?;
     let name = call.name(precision);
     let place = Step { description: format!("{name} at {}", call.describe()), name };
-    let mut caller = Caller {
-        session,
-        request: &request,
-        calls: libraries::calls_of(library.id)?,
-        call,
-        buffers,
-        shipped,
-    };
+    let calls = libraries::calls_of(library.id)?;
+    let mut caller = Caller { session, request: &request, calls, call, buffers, shipped };
     send(&Message::Step(Some(place.clone())));
     let outcome = if request.is_timed {
-        caller.time(watcher).map(Some)
+        let most_threads = |cores| vec![cores as f64; request.variants.len()];
+        watcher.measure(session, most_threads, |_| caller.rounds()).map(Some)
     } else {
         caller.check_each().map(|()| None)
     };
@@ -106,11 +94,10 @@ impl Caller<'_> {
             (0..self.call.routine.operands().len()).map(|at| self.buffers.view(at).get()).collect();
         let queue = &self.session.queue;
         let precision = self.request.kernel.precision;
+        let call =
+            Enqueued { queue: queue.get(), precision, call: &self.call, operands: &operands };
         let start = self.session.start();
-        (self.calls.enqueue)(
-            &self.request.path,
-            Enqueued { queue: queue.get(), precision, call: &self.call, operands: &operands },
-        )?;
+        (self.calls.enqueue)(&self.request.path, call)?;
         queue.finish().called("clFinish")?;
         Ok(start.by_host_clock())
     }
@@ -127,25 +114,6 @@ impl Caller<'_> {
             without_binaries(self.session, || self.call_once(Phase::Compile))
                 .and_then(|_| self.check())
         })
-    }
-
-    fn time(&mut self, watcher: &mut Watcher) -> Result<Measured, Failure> {
-        let session = self.session;
-        let count = self.request.variants.len();
-        let mut measure = |watcher: &mut Watcher| {
-            let watch = Watcher::begin(session, |cores| vec![cores as f64; count]);
-            let mut series = self.rounds()?;
-            Ok::<_, Failure>(Measured {
-                disturbance: watcher.judge(session, watch, &mut series),
-                series,
-            })
-        };
-        let first = measure(watcher)?;
-        if first.disturbance.is_some() && watcher.wait_for_second_try(session) {
-            measure(watcher)
-        } else {
-            Ok(first)
-        }
     }
 
     fn rounds(&mut self) -> Result<Vec<Vec<Sample>>, Failure> {

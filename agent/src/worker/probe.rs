@@ -1,15 +1,15 @@
 //! A kernel that any working device gets right.
 
-use farm_model::Status;
 use opencl3::kernel::Kernel;
 use opencl3::memory::Buffer;
 use opencl3::program::Program;
 
+use super::buffers::wrong;
 use super::channel::announce;
 use super::errors::Called;
 use super::session::{Grid, Session};
 use super::transfer::{allocate, read};
-use crate::protocol::{Cause, Failure, Phase};
+use crate::protocol::{Failure, Phase};
 
 const SOURCE: &str = "__kernel void farm_probe(__global uint *out, uint salt) {
     out[get_global_id(0)] = (uint)get_global_id(0) * 2654435761u + salt;
@@ -37,11 +37,8 @@ impl Probe {
                 let program = Self::build(session)?;
                 let kernel = session.kernel(&program, "farm_probe")?;
                 session.release_later(program);
-                kept.insert(Self {
-                    kernel,
-                    out: allocate(session, 4 * ITEMS)?,
-                    salt: rand::random(),
-                })
+                let out = allocate(session, 4 * ITEMS)?;
+                kept.insert(Self { kernel, out, salt: rand::random() })
             }
         };
         probe.salt = probe.salt.wrapping_add(1);
@@ -62,11 +59,7 @@ impl Probe {
             .flat_map(|i| i.wrapping_mul(2_654_435_761).wrapping_add(probe.salt).to_le_bytes());
         match right.eq(got) {
             true => Ok(()),
-            false => Err(Failure::new(
-                Status::Fail,
-                Cause::Ran,
-                "a launch reported success but gave a wrong result",
-            )),
+            false => Err(wrong("a launch reported success but gave a wrong result")),
         }
     }
 }

@@ -28,11 +28,8 @@ type CreateWithIl =
 impl Session {
     /// Builds the commands' programs from the sources in `blobs`.
     pub fn build_all(&self, commands: &Commands, blobs: &Path) -> Result<Vec<Program>, Failure> {
-        commands
-            .programs()
-            .iter()
-            .map(|program| self.build(&Code::in_blobs(program, blobs)))
-            .collect()
+        let codes = commands.programs().iter().map(|program| Code::in_blobs(program, blobs));
+        codes.map(|code| self.build(&code)).collect()
     }
 
     pub fn build(&self, code: &Code) -> Result<Program, Failure> {
@@ -123,10 +120,8 @@ impl Session {
         let log = program.get_build_log(self.device.id()).unwrap_or_default();
         let first_error = log.lines().find(|line| line.to_lowercase().contains("error"));
         let detail = first_error.map_or(failure.detail, |line| {
-            Reason::quoting(
-                ReasonKind::Compiler,
-                format!("{:.400}", without_temporary_paths(line.trim())),
-            )
+            let words = format!("{:.400}", without_temporary_paths(line.trim()));
+            Reason::quoting(ReasonKind::Compiler, words)
         });
         Failure { status: Status::BuildError, cause: Cause::Refused, detail, log }
     }

@@ -40,12 +40,9 @@ pub fn finalists(
     for kernel in loaded {
         kernel.buffers.borrow_mut().use_fixture(session, &kernel.fixture)?;
     }
-    remarks.extend(
-        second_draws
-            .iter()
-            .all(Option::is_some)
-            .then(|| Remark::checked(Topic::OtherInputs, "other random inputs")),
-    );
+    if second_draws.iter().all(Option::is_some) {
+        remarks.push(Remark::checked(Topic::OtherInputs, "other random inputs"));
+    }
     Ok(remarks)
 }
 
@@ -85,10 +82,9 @@ fn stray_read(session: &Session, kernel: &Loaded, guard: Guard, failure: Failure
     match (0..names.len()).filter(|_| is_wrong_answer).find(decides) {
         Some(index) => {
             let name = &names[index];
-            let words = format!(
-                "it reads outside `{name}`: with other values around that, {}",
-                failure.detail
-            );
+            let detail = failure.detail;
+            let words =
+                format!("it reads outside `{name}`: with other values around that, {detail}");
             wrong(Reason::new(ReasonKind::StrayRead, words).in_buffer(name, None))
         }
         None => failure,
@@ -102,7 +98,6 @@ fn changed_inputs(session: &Session, kernel: &Loaded) -> Result<Vec<String>, Fai
     let unexpected = changed.filter(|index| !changed_file(&kernel.fixture, *index).exists());
     let but =
         if buffers.data.reference.is_some() { ", which the reference leaves alone" } else { "" };
-    Ok(unexpected
-        .map(|index| format!("it changes the input `{}`{but}", buffers.data.buffers[index].name))
-        .collect())
+    let names = unexpected.map(|index| &buffers.data.buffers[index].name);
+    Ok(names.map(|name| format!("it changes the input `{name}`{but}")).collect())
 }

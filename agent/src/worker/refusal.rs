@@ -24,43 +24,35 @@ pub fn explain(
         largest_group: kernel.get_work_group_size(device).unwrap_or_default(),
         local_bytes: kernel.get_local_mem_size(device).unwrap_or_default(),
     };
-    let cause = cause(limits, &own, global, local);
-    format!(
-        " for global {global:?}, local {local:?}{}",
-        cause.map_or(String::new(), |cause| format!(": {cause}"))
-    )
+    let cause = cause(limits, &own, global, local).map(|cause| format!(": {cause}"));
+    format!(" for global {global:?}, local {local:?}{}", cause.unwrap_or_default())
 }
 
 fn cause(limits: &Limits, own: &KernelLimits, global: &[usize], local: &[usize]) -> Option<String> {
+    let KernelLimits { required_group, largest_group, local_bytes } = own;
     let items = local.iter().copied().fold(1, usize::saturating_mul);
     let limit = limits.max_work_group_size;
     let mut axes = local.iter().zip(&limits.max_work_item_sizes).enumerate();
-    let mut required = own.required_group.iter().zip(local.iter().chain([&1; 3]));
-    Some(if own.required_group.iter().any(|size| *size > 0) && required.any(|(a, b)| a != b) {
-        format!(
-            "the kernel requires groups of {:?}, by its reqd_work_group_size",
-            own.required_group
-        )
+    let mut required = required_group.iter().zip(local.iter().chain([&1; 3]));
+    Some(if required_group.iter().any(|size| *size > 0) && required.any(|(a, b)| a != b) {
+        format!("the kernel requires groups of {required_group:?}, by its reqd_work_group_size")
     } else if items as u64 > limit {
         format!("a group of {items} is past the device's work-group limit of {limit}")
     } else if let Some((axis, (size, limit))) =
         axes.find(|(_, (size, limit))| **size as u64 > **limit)
     {
         format!("{size} is past the device's limit of {limit} in dimension {axis}")
-    } else if items > own.largest_group && own.largest_group > 0 {
+    } else if items > *largest_group && *largest_group > 0 {
         format!(
-            "a group of {items} is past this kernel's own limit of {}; the device's is {limit}",
-            own.largest_group
+            "a group of {items} is past this kernel's own limit of {largest_group}; the device's is {limit}"
         )
     } else if let Some((size, group)) =
         global.iter().zip(local).find(|(size, group)| **size % **group != 0)
     {
         format!("{size} is not a multiple of {group}. Add a constraint, or round_up = true")
-    } else if own.local_bytes > limits.local_memory_bytes {
-        format!(
-            "it needs {} bytes of local memory, and the device has {}",
-            own.local_bytes, limits.local_memory_bytes
-        )
+    } else if *local_bytes > limits.local_memory_bytes {
+        let available = limits.local_memory_bytes;
+        format!("it needs {local_bytes} bytes of local memory, and the device has {available}")
     } else {
         return None;
     })

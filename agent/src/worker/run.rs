@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use farm_model::{Status, StepTime};
+use farm_model::StepTime;
 use farm_spec::launch::{Argument, Command, Commands, Dispatch, Expansion, Operation};
 use opencl3::event::Event;
 use opencl3::program::Program;
@@ -35,9 +35,8 @@ impl Run {
         programs: &[Program],
         buffers: &Buffers,
     ) -> Result<Self, Failure> {
-        let Expansion { operations, holders, .. } = commands
-            .expand(&buffers.data)
-            .map_err(|error| Failure::new(Status::LaunchError, Cause::Refused, error.cause))?;
+        let Expansion { operations, holders, .. } =
+            commands.expand(&buffers.data).map_err(|error| Failure::unlaunchable(error.cause))?;
         let mut objects = Objects::new(programs.len());
         for operation in &operations {
             let prepared = objects.prepare(session, programs, buffers, &operation.command);
@@ -52,10 +51,8 @@ impl Run {
             let Command::Launch(Dispatch { global, local, .. }) = &operation.command else {
                 return None;
             };
-            let groups = global
-                .iter()
-                .zip(local.iter().chain(std::iter::repeat(&1)))
-                .map(|(size, group)| size.div_ceil(*group));
+            let sides = global.iter().zip(local.iter().chain(std::iter::repeat(&1)));
+            let groups = sides.map(|(size, group)| size.div_ceil(*group));
             let groups = groups.fold(1, usize::saturating_mul);
             operation.timed.then(|| groups as f64 / groups.div_ceil(cores.max(1)) as f64)
         };
@@ -141,16 +138,13 @@ impl Run {
                 let has_failed = |event: &Event| {
                     event.command_execution_status().is_ok_and(|status| status.0 < 0)
                 };
-                within(
-                    &stretch[events.iter().position(has_failed).unwrap_or(stretch.len() - 1)],
-                    failure,
-                )
+                let failed = events.iter().position(has_failed).unwrap_or(stretch.len() - 1);
+                within(&stretch[failed], failure)
             })?;
             if stretch[0].timed {
                 whole.add(&start.sample(first, last));
-                for (operation, event) in
-                    stretch.iter().zip(&events).filter(|(operation, _)| is_step(operation))
-                {
+                let timed = stretch.iter().zip(&events);
+                for (operation, event) in timed.filter(|(operation, _)| is_step(operation)) {
                     add(&mut steps, operation, span_ms(event, event));
                 }
             }
@@ -205,12 +199,11 @@ fn is_step(operation: &Operation) -> bool {
 fn add(steps: &mut StepTimes, operation: &Operation, time_ms: f64) {
     if is_step(operation) {
         let label = &operation.step;
-        let unseen = || StepTime {
+        let step = steps.entry(label.index).or_insert_with(|| StepTime {
             step: label.number.clone(),
             name: label.name.clone(),
             ..StepTime::default()
-        };
-        let step = steps.entry(label.index).or_insert_with(unseen);
+        });
         step.launches += 1;
         step.time_ms += time_ms;
     }

@@ -2,7 +2,8 @@
 
 use std::any::Any;
 use std::ffi::c_void;
-use std::sync::{Mutex, PoisonError};
+use std::ptr::null;
+use std::sync::Mutex;
 use std::time::Instant;
 
 use farm_model::{DeviceInfo, DeviceKind, Reason, ReasonKind, Status};
@@ -10,6 +11,7 @@ use farm_spec::launch::Dispatch;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::Device;
+use opencl3::error_codes::ClError;
 use opencl3::event::{CL_COMPLETE, CL_RUNNING, Event, create_user_event, set_user_event_status};
 use opencl3::kernel::Kernel;
 use opencl3::types::{cl_event, cl_int};
@@ -18,6 +20,7 @@ use super::channel::announce;
 use super::errors::{Called, refused};
 use super::thread_clock::ThreadClock;
 use super::{devices, refusal};
+use crate::mutex::locked;
 use crate::protocol::{Cause, DriverFile, Failure, Listed, Phase};
 use crate::timing::Sample;
 
@@ -32,22 +35,43 @@ pub struct Session {
     spent: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
-/// A kernel's global and local sizes. With no local sizes the driver chooses.
-pub type Geometry<'a> = (&'a [usize], &'a [usize]);
-
-/// A kernel's geometry and its global offset, which may be empty.
-#[derive(Clone, Copy)]
-pub struct Grid<'a>(Geometry<'a>, &'a [usize]);
+/// A launch's sizes. With no local sizes the driver chooses, and the offset may be empty too.
+#[derive(Clone, Copy, Default)]
+pub struct Grid<'a> {
+    pub global: &'a [usize],
+    pub local: &'a [usize],
+    pub offset: &'a [usize],
+}
 
 impl<'a> Grid<'a> {
     pub fn of(global: &'a [usize]) -> Self {
-        Self((global, &[]), &[])
+        Self { global, ..Self::default() }
+    }
+
+    pub fn in_groups(self, local: &'a [usize]) -> Self {
+        Self { local, ..self }
+    }
+
+    pub fn enqueue(
+        self,
+        queue: &CommandQueue,
+        kernel: &Kernel,
+        after: &[cl_event],
+    ) -> Result<Event, ClError> {
+        let rank = self.global.len();
+        let or_null = |sizes: &[usize]| if sizes.len() == rank { sizes.as_ptr() } else { null() };
+        let [offset, global, local] = [self.offset, self.global, self.local].map(or_null);
+        // SAFETY: each size array is null or has the stated number of dimensions. What the kernel
+        // itself does is not safe at all, which is why this is a process of its own.
+        unsafe {
+            queue.enqueue_nd_range_kernel(kernel.get(), rank as u32, offset, global, local, after)
+        }
     }
 }
 
 impl<'a> From<&'a Dispatch> for Grid<'a> {
     fn from(launch: &'a Dispatch) -> Self {
-        Self((&launch.global, &launch.local), &launch.offset)
+        Self { global: &launch.global, local: &launch.local, offset: &launch.offset }
     }
 }
 
@@ -59,11 +83,8 @@ impl Session {
                 && listed.files.iter().all(DriverFile::is_unchanged)
         };
         let changed = || {
-            Failure::new(
-                Status::NotRun,
-                Cause::Changed,
-                "the device is gone, or its driver changed",
-            )
+            let detail = "the device is gone, or its driver changed";
+            Failure::new(Status::NotRun, Cause::Changed, detail)
         };
         let (device, found) =
             devices::list()?.into_iter().find(|(_, found)| is_listed(found)).ok_or_else(changed)?;
@@ -74,23 +95,18 @@ impl Session {
     pub fn on(device: Device, info: DeviceInfo) -> Result<Self, Failure> {
         let context = Context::from_device(&device).called("clCreateContext")?;
         let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE);
-        Ok(Self {
-            device,
-            info,
-            queue: queue.called("clCreateCommandQueue")?,
-            context,
-            spent: Mutex::default(),
-        })
+        let queue = queue.called("clCreateCommandQueue")?;
+        Ok(Self { device, info, queue, context, spent: Mutex::default() })
     }
 
     /// Keeps OpenCL objects until the result has been sent. Drivers crash in releasing them, and
     /// that must not cost a good result.
     pub fn release_later(&self, objects: impl Any + Send) {
-        self.spent.lock().unwrap_or_else(PoisonError::into_inner).push(Box::new(objects));
+        locked(&self.spent).push(Box::new(objects));
     }
 
     pub fn release_spent(&self) {
-        self.spent.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        locked(&self.spent).clear();
     }
 
     /// Launches a kernel for the first time, announcing the run phase when it really begins.
@@ -103,7 +119,7 @@ impl Session {
         if !self.compiles_at_first_launch() {
             return self.launch(kernel, grid);
         }
-        *RUNNING_SINCE.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *locked(&RUNNING_SINCE) = None;
         let hold = Event::new(create_user_event(self.context.get()).called("clCreateUserEvent")?);
         let event = self.enqueue(kernel, grid, &[hold.get()]);
         let watched = event.and_then(|event| {
@@ -143,25 +159,11 @@ impl Session {
     pub fn enqueue(
         &self,
         kernel: &Kernel,
-        Grid((global, local), offset): Grid,
+        grid: Grid,
         after: &[cl_event],
     ) -> Result<Event, Failure> {
-        let or_null = |sizes: &[usize]| {
-            if sizes.len() == global.len() { sizes.as_ptr() } else { std::ptr::null() }
-        };
-        // SAFETY: the size arrays have the stated number of dimensions. What the kernel itself
-        // does is not safe at all, which is why this is a process of its own.
-        let event = unsafe {
-            let dimensions = global.len() as u32;
-            self.queue.enqueue_nd_range_kernel(
-                kernel.get(),
-                dimensions,
-                or_null(offset),
-                global.as_ptr(),
-                or_null(local),
-                after,
-            )
-        };
+        let Grid { global, local, .. } = grid;
+        let event = grid.enqueue(&self.queue, kernel, after);
         event.called("clEnqueueNDRangeKernel").map_err(|mut failure| {
             let words = failure.detail.words
                 + &refusal::explain(self.device.id(), &self.info.limits, kernel, global, local);
@@ -183,11 +185,7 @@ fn mark_running() -> Start {
         announce(Phase::Run);
         start
     };
-    RUNNING_SINCE
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
-        .get_or_insert_with(announced)
-        .clone()
+    locked(&RUNNING_SINCE).get_or_insert_with(announced).clone()
 }
 
 /// The clocks at the start of a run.

@@ -52,13 +52,8 @@ impl StandIn {
     /// A stand-in is never freed, since a library may keep it in a cache.
     pub fn new(device: cl_device_id, disguised_at: Vec<usize>) -> &'static Self {
         let (vendor_questions, programs) = Default::default();
-        Box::leak(Box::new(Self {
-            table: &TABLE,
-            device,
-            vendor_questions,
-            disguised_at,
-            programs,
-        }))
+        let table = &*TABLE;
+        Box::leak(Box::new(Self { table, device, vendor_questions, disguised_at, programs }))
     }
 
     pub fn handle(&self) -> *mut c_void {
@@ -200,9 +195,8 @@ unsafe extern "C" fn create_program(
                 String::from_utf8_lossy(slice::from_raw_parts((*strings.add(at)).cast(), length))
             }
         };
-        this.programs
-            .borrow_mut()
-            .push(((0..count as usize).map(part).collect(), this.vendor_questions.get()));
+        let source = (0..count as usize).map(part).collect();
+        this.programs.borrow_mut().push((source, this.vendor_questions.get()));
         this.created(error)
     }
 }

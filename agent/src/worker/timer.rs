@@ -34,81 +34,59 @@ impl Timer {
         schedule: Schedule,
     ) -> Result<Measured, Failure> {
         let first = &loaded[0].first;
-        let begin = || {
-            Watcher::begin(session, |cores| {
-                loaded.iter().map(|kernel| kernel.run.most_threads(cores)).collect()
-            })
-        };
-        let mut series = vec![vec![first.clone()]];
-        let is_ruled_out =
-            first.event_ms > schedule.first_run_cutoff_ms && events_are_believable(&series[0]);
-        let watch = begin();
-        if !is_ruled_out {
-            series = self.checked_rounds(session, loaded, schedule, Duration::ZERO)?;
-        }
-        let mut disturbance = self.watcher.judge(session, watch, &mut series);
-        if disturbance.is_some() && self.watcher.wait_for_second_try(session) {
-            let watch = begin();
-            series = self.checked_rounds(session, loaded, schedule, LEAST_WATCH)?;
-            disturbance = self.watcher.judge(session, watch, &mut series);
-        }
-        Ok(Measured { series, disturbance })
-    }
-
-    fn checked_rounds(
-        &mut self,
-        session: &Session,
-        loaded: &[Loaded],
-        schedule: Schedule,
-        least: Duration,
-    ) -> Result<Vec<Vec<Sample>>, Failure> {
-        let mut rounds = || self.rounds(session, loaded, schedule, least);
-        // A search checks only its last run, which may as well show a stray read.
-        if schedule.check_each {
-            rounds()
-        } else {
-            with_guard(session, &loaded[0], Guard::Lowest, rounds)
-        }
-    }
-
-    /// The rounds last for at least `least`.
-    fn rounds(
-        &mut self,
-        session: &Session,
-        loaded: &[Loaded],
-        schedule: Schedule,
-        least: Duration,
-    ) -> Result<Vec<Vec<Sample>>, Failure> {
-        let count = loaded.len();
-        let started = Instant::now();
-        let mut series = vec![Vec::new(); count];
-        for round in 1.. {
-            // Each round starts with another kernel, so that none always follows the same one.
-            for index in (0..count).map(|turn| (turn + round) % count) {
-                let kernel = &loaded[index];
-                send(&Message::Candidate(index as u32));
-                if count > 1 && kernel.first.event_ms < WARM_UP_BELOW_MS {
-                    kernel.run(session)?;
-                }
-                let flush = || if schedule.cold_caches { self.flush.run(session) } else { Ok(()) };
-                series[index].push(kernel.run.back_to_back(
-                    session,
-                    &mut kernel.buffers.borrow_mut(),
-                    flush,
-                )?);
-                if schedule.check_each && round <= schedule.max_rounds {
-                    kernel.check(session)?;
-                }
+        let is_ruled_out = first.event_ms > schedule.first_run_cutoff_ms
+            && events_are_believable(std::slice::from_ref(first));
+        let most_threads =
+            |cores| loaded.iter().map(|kernel| kernel.run.most_threads(cores)).collect();
+        self.watcher.measure(session, most_threads, |is_second_try| {
+            if is_ruled_out && !is_second_try {
+                return Ok(vec![vec![first.clone()]]);
             }
-            if round >= schedule.required_rounds
-                && started.elapsed() >= least
-                && has_enough(&series, schedule, started.elapsed())
-            {
-                break;
+            let least = if is_second_try { LEAST_WATCH } else { Duration::ZERO };
+            let mut rounds = || rounds(session, loaded, schedule, least, &mut self.flush);
+            // A search checks only its last run, which may as well show a stray read.
+            match schedule.check_each {
+                true => rounds(),
+                false => with_guard(session, &loaded[0], Guard::Lowest, rounds),
+            }
+        })
+    }
+}
+
+/// The rounds last for at least `least`.
+fn rounds(
+    session: &Session,
+    loaded: &[Loaded],
+    schedule: Schedule,
+    least: Duration,
+    caches: &mut CacheFlush,
+) -> Result<Vec<Vec<Sample>>, Failure> {
+    let count = loaded.len();
+    let started = Instant::now();
+    let mut series = vec![Vec::new(); count];
+    for round in 1.. {
+        // Each round starts with another kernel, so that none always follows the same one.
+        for index in (0..count).map(|turn| (turn + round) % count) {
+            let kernel = &loaded[index];
+            send(&Message::Candidate(index as u32));
+            if count > 1 && kernel.first.event_ms < WARM_UP_BELOW_MS {
+                kernel.run(session)?;
+            }
+            let flush = || if schedule.cold_caches { caches.run(session) } else { Ok(()) };
+            let sample = kernel.run.back_to_back(session, &mut kernel.buffers.borrow_mut(), flush);
+            series[index].push(sample?);
+            if schedule.check_each && round <= schedule.max_rounds {
+                kernel.check(session)?;
             }
         }
-        Ok(series)
+        if round >= schedule.required_rounds
+            && started.elapsed() >= least
+            && has_enough(&series, schedule, started.elapsed())
+        {
+            break;
+        }
     }
+    Ok(series)
 }
 
 fn has_enough(series: &[Vec<Sample>], schedule: Schedule, spent: Duration) -> bool {

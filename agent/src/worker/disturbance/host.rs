@@ -46,14 +46,10 @@ impl HostWatch {
                 None => return Some("its threads waited for a core".into()),
                 Some(taken) => Some(taken).filter(|taken| *taken >= LEAST_CORES)?,
             };
-            series
-                .iter_mut()
-                .zip(self.most_threads)
-                .for_each(|(samples, most)| leave_out_waits(samples, most));
-            return Some(format!(
-                "{}, so this is the CPU time of the kernel's threads",
-                busy(taken)
-            ));
+            for (samples, most) in series.iter_mut().zip(self.most_threads) {
+                leave_out_waits(samples, most);
+            }
+            return Some(busy(taken) + ", so this is the CPU time of the kernel's threads");
         }
         series.iter_mut().for_each(drop_held_up);
         let is_unsteady = |samples: &Vec<Sample>| {

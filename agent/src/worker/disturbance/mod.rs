@@ -12,6 +12,7 @@ use self::host::HostWatch;
 pub use self::host::LEAST_WATCH;
 use super::nvml::NvidiaCard;
 use super::session::Session;
+use crate::protocol::{Failure, Measured};
 use crate::timing::Sample;
 
 /// A card is looked at this often at most, which takes about a twentieth of its time.
@@ -29,11 +30,27 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    /// `most_threads` says how many of so many cores each series can keep busy.
-    pub fn begin(
+    /// Takes series of samples, and takes them again if they were disturbed. `take` is told whether
+    /// it makes the second try. `most_threads` says how many of so many cores each can keep busy.
+    pub fn measure(
+        &mut self,
         session: &Session,
-        most_threads: impl FnOnce(usize) -> Vec<f64>,
-    ) -> Option<HostWatch> {
+        most_threads: impl Fn(usize) -> Vec<f64>,
+        mut take: impl FnMut(bool) -> Result<Vec<Vec<Sample>>, Failure>,
+    ) -> Result<Measured, Failure> {
+        let mut is_second_try = false;
+        loop {
+            let watch = Self::begin(session, &most_threads);
+            let mut series = take(is_second_try)?;
+            let disturbance = self.judge(session, watch, &mut series);
+            if is_second_try || disturbance.is_none() || !self.wait_for_second_try(session) {
+                return Ok(Measured { series, disturbance });
+            }
+            is_second_try = true;
+        }
+    }
+
+    fn begin(session: &Session, most_threads: impl Fn(usize) -> Vec<f64>) -> Option<HostWatch> {
         if session.info.kind != DeviceKind::Cpu {
             return None;
         }
@@ -44,7 +61,7 @@ impl Watcher {
     }
 
     /// What disturbed these series. On a CPU it also takes the waits out of them.
-    pub fn judge(
+    fn judge(
         &mut self,
         session: &Session,
         watch: Option<HostWatch>,
@@ -55,10 +72,8 @@ impl Watcher {
         }
         if self.last_verdict.as_ref().is_none_or(|(at, _)| at.elapsed() >= VERDICT_LASTS) {
             let nvml = self.nvml.get_or_insert_with(|| NvidiaCard::open(session));
-            let verdict = nvml
-                .as_ref()
-                .and_then(NvidiaCard::disturbance)
-                .or_else(|| self.control.disturbance(session));
+            let of_nvml = nvml.as_ref().and_then(NvidiaCard::disturbance);
+            let verdict = of_nvml.or_else(|| self.control.disturbance(session));
             self.last_second_try = self.last_second_try.filter(|_| verdict.is_some());
             self.last_verdict = Some((Instant::now(), verdict));
         }
@@ -66,7 +81,7 @@ impl Watcher {
     }
 
     /// Returns false if a second try is not worth making.
-    pub fn wait_for_second_try(&mut self, session: &Session) -> bool {
+    fn wait_for_second_try(&mut self, session: &Session) -> bool {
         if session.info.kind == DeviceKind::Cpu {
             return true;
         }

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use farm_blas::library::clblast::{self, CLBLAST};
 use farm_blas::library::{Call, LibraryKernel, Storage};
 use farm_expr::Bindings;
-use farm_model::{Digest, Precision, Status};
+use farm_model::{Digest, Precision};
 use farm_spec::data::blas::{BlasCall, FILTER, Routine};
 use half::f16;
 use libloading::Library;
@@ -22,7 +22,7 @@ use opencl3::types::{cl_command_queue, cl_device_id, cl_event, cl_mem};
 
 use super::interface::{Enqueued, LibraryCalls};
 use crate::mutex::locked;
-use crate::protocol::{Cause, Failure};
+use crate::protocol::Failure;
 use crate::worker::contents::map;
 use crate::worker::session::Session;
 use crate::worker::stand_in::StandIn;
@@ -53,7 +53,7 @@ type Override = unsafe extern "C" fn(
 struct Complex<T>(T, T);
 
 fn unusable(detail: impl std::fmt::Display) -> Failure {
-    Failure::new(Status::LaunchError, Cause::Refused, detail.to_string())
+    Failure::unlaunchable(detail.to_string())
 }
 
 /// The library stays loaded, since it keeps OpenCL objects in caches of its own.
@@ -84,10 +84,8 @@ fn programs(path: &Path, session: &Session, kernel: LibraryKernel) -> Result<Vec
         let stand_in = StandIn::new(session.device.id(), disguised_at);
         let queue = stand_in.handle();
         let precision = kernel.precision;
-        match (
-            enqueue(path, Enqueued { queue, precision, call, operands: &[queue; 3] }),
-            stand_in.programs.take(),
-        ) {
+        let called = enqueue(path, Enqueued { queue, precision, call, operands: &[queue; 3] });
+        match (called, stand_in.programs.take()) {
             (Err(failure), programs) if programs.is_empty() => Err(failure),
             (_, programs) => Ok(programs),
         }
@@ -137,17 +135,11 @@ fn set(
     let values: Vec<_> =
         parameters.values().map(|value| value.as_i64().unwrap_or(0) as usize).collect();
     let code = kernel.precision.code() as c_int;
+    let device = session.device.id();
     // SAFETY: the signature is clblast_c.h's, and both arrays have the stated length.
     let status = unsafe {
         let call = load(path)?.get::<Override>(b"CLBlastOverrideParameters").map_err(unusable)?;
-        call(
-            session.device.id(),
-            table.as_ptr(),
-            code,
-            names.len(),
-            names.as_ptr(),
-            values.as_ptr(),
-        )
+        call(device, table.as_ptr(), code, names.len(), names.as_ptr(), values.as_ptr())
     };
     succeeded("CLBlastOverrideParameters", status)
 }

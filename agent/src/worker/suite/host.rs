@@ -1,6 +1,6 @@
 //! The OpenCL calls that most routines make, on buffers of 32-bit words.
 
-use std::ptr::{null, null_mut};
+use std::ptr::null_mut;
 use std::time::Duration;
 
 use farm_model::{Reason, ReasonKind};
@@ -17,7 +17,7 @@ use crate::protocol::{Failure, Phase};
 use crate::worker::buffers::wrong;
 use crate::worker::channel::announce;
 use crate::worker::errors::Called;
-use crate::worker::session::{Geometry, Session};
+use crate::worker::session::{Grid, Session};
 use crate::worker::support::lacks;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
@@ -53,12 +53,10 @@ impl Host<'_> {
 
     pub fn buffer(&self, contents: &[u32]) -> Outcome<Buffer<u32>> {
         let flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
-        let from = contents.as_ptr();
+        let from = contents.as_ptr().cast_mut().cast();
         // SAFETY: the driver only reads `contents`, and before it returns.
-        unsafe {
-            Buffer::create(&self.session.context, flags, contents.len(), from.cast_mut().cast())
-        }
-        .called("clCreateBuffer")
+        unsafe { Buffer::create(&self.session.context, flags, contents.len(), from) }
+            .called("clCreateBuffer")
     }
 
     pub fn queue(&self) -> Outcome<Queue> {
@@ -133,32 +131,12 @@ pub fn bind(kernel: &Kernel, memory: &[&dyn ClMem]) -> Outcome {
 pub struct Queue(pub CommandQueue);
 
 impl Queue {
-    pub fn enqueue(
-        &self,
-        kernel: &Kernel,
-        offset: &[usize],
-        (global, local): Geometry,
-        after: &[&Event],
-    ) -> Result<Event, ClError> {
-        let given =
-            |sizes: &[usize]| if sizes.len() == global.len() { sizes.as_ptr() } else { null() };
-        let dimensions = global.len() as u32;
-        let after = handles(after);
-        // SAFETY: each array is null or has the stated number of dimensions.
-        unsafe {
-            self.0.enqueue_nd_range_kernel(
-                kernel.get(),
-                dimensions,
-                given(offset),
-                global.as_ptr(),
-                given(local),
-                &after,
-            )
-        }
+    pub fn enqueue(&self, kernel: &Kernel, grid: Grid) -> Result<Event, ClError> {
+        grid.enqueue(&self.0, kernel, &[])
     }
 
     pub fn launch(&self, kernel: &Kernel, global: &[usize], after: &[&Event]) -> Outcome<Event> {
-        self.enqueue(kernel, &[], (global, &[]), after).called("clEnqueueNDRangeKernel")
+        Grid::of(global).enqueue(&self.0, kernel, &handles(after)).called("clEnqueueNDRangeKernel")
     }
 
     /// Enqueues host.cl's `advance`, whose effect is that of [`advanced`].
@@ -255,10 +233,8 @@ pub fn same(name: &str, got: &[u32], expected: &[u32]) -> Outcome {
 pub fn refuses<T>(what: &str, result: Result<T, ClError>, codes: &[cl_int]) -> Outcome {
     let got = result.err().map_or(0, |ClError(code)| code);
     let expected: Vec<_> = codes.iter().map(|&code| error_text(code)).collect();
-    ensure(
-        codes.contains(&got),
-        format!("{what} gave {}, expected {}", error_text(got), expected.join(" or ")),
-    )
+    let told = format!("{what} gave {}, expected {}", error_text(got), expected.join(" or "));
+    ensure(codes.contains(&got), told)
 }
 
 /// Runs `work` on several threads that start together, each with its own number.

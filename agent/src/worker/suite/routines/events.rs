@@ -1,13 +1,14 @@
 //! User events and callbacks.
 
 use std::ffi::c_void;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use opencl3::event::{CL_COMPLETE, CL_QUEUED, Event, set_user_event_status};
 use opencl3::memory::{ClMem, set_mem_object_destructor_callback};
 use opencl3::types::{cl_event, cl_int, cl_mem};
 
+use crate::mutex::locked;
 use crate::worker::errors::Called;
 use crate::worker::suite::host::*;
 
@@ -20,7 +21,7 @@ static CALLS: Mutex<Vec<(usize, cl_int)>> = Mutex::new(Vec::new());
 static CALLED: Condvar = Condvar::new();
 
 fn record(number: *mut c_void, status: cl_int) {
-    CALLS.lock().unwrap_or_else(PoisonError::into_inner).push((number.addr(), status));
+    locked(&CALLS).push((number.addr(), status));
     CALLED.notify_all();
 }
 
@@ -43,10 +44,9 @@ fn watch(event: &Event, number: usize) -> Outcome {
 
 /// The numbers of exactly `count` callbacks since the last look, all of which told of success.
 fn callbacks(count: usize) -> Outcome<Vec<usize>> {
-    let lock = || CALLS.lock().unwrap_or_else(PoisonError::into_inner);
-    drop(CALLED.wait_timeout_while(lock(), CALLBACK_PATIENCE, |calls| calls.len() < count));
+    drop(CALLED.wait_timeout_while(locked(&CALLS), CALLBACK_PATIENCE, |calls| calls.len() < count));
     std::thread::sleep(GRACE);
-    let calls = std::mem::take(&mut *lock());
+    let calls = std::mem::take(&mut *locked(&CALLS));
     ensure(calls.len() == count, format!("{} callbacks came, expected {count}", calls.len()))?;
     let number = |(number, status)| {
         ensure(status == CL_COMPLETE, format!("a callback had status {status}")).map(|()| number)
@@ -175,8 +175,6 @@ pub fn destructor_callbacks(host: &Host) -> Outcome {
     callbacks(0)?;
     drop(data);
     let order = callbacks(3)?;
-    ensure(
-        order == [2, 1, 0],
-        format!("the callbacks came in the order {order:?}, expected [2, 1, 0]"),
-    )
+    let told = format!("the callbacks came in the order {order:?}, expected [2, 1, 0]");
+    ensure(order == [2, 1, 0], told)
 }

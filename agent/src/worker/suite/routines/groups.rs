@@ -8,6 +8,7 @@ use opencl3::error_codes::{
 use opencl3::kernel::Kernel;
 
 use crate::worker::errors::Called;
+use crate::worker::session::Grid;
 use crate::worker::suite::host::*;
 use crate::worker::support::lacks;
 
@@ -66,7 +67,7 @@ fn mirror(host: &Host, kernel: &Kernel, local: &[usize], refusals: &[i32]) -> Ou
     let scratch = host.buffer(&blank)?;
     let out = host.buffer(&blank)?;
     bind(kernel, &[&scratch, &out])?;
-    let checked = match queue.enqueue(kernel, &[], (&global, local), &[]) {
+    let checked = match queue.enqueue(kernel, Grid::of(&global).in_groups(local)) {
         Err(ClError(code)) if refusals.contains(&code) => return Ok(()),
         launch => {
             launch.called("clEnqueueNDRangeKernel").and_then(|_| queue.expect(&out, &expected, &[]))
@@ -106,7 +107,7 @@ pub fn oversized_group(host: &Host) -> Outcome {
     let blank = vec![UNWRITTEN; 2 * local[0]];
     let (scratch, out) = (host.buffer(&blank)?, host.buffer(&blank)?);
     bind(&kernel, &[&scratch, &out])?;
-    let launch = queue.enqueue(&kernel, &[], (&local, &local), &[]);
+    let launch = queue.enqueue(&kernel, Grid::of(&local).in_groups(&local));
     queue.finish()?;
     let codes = [CL_INVALID_WORK_GROUP_SIZE, CL_INVALID_WORK_ITEM_SIZE];
     refuses("a group of twice the device's limit", launch, &codes)
@@ -117,7 +118,8 @@ pub fn global_offset(host: &Host) -> Outcome {
     let queue = host.queue()?;
     let out = host.buffer(&[UNWRITTEN; 24])?;
     bind(&kernel, &[&out])?;
-    queue.enqueue(&kernel, &[5, 60, 7], (&[4, 3, 2], &[]), &[]).called("clEnqueueNDRangeKernel")?;
+    let grid = Grid { offset: &[5, 60, 7], ..Grid::of(&[4, 3, 2]) };
+    queue.enqueue(&kernel, grid).called("clEnqueueNDRangeKernel")?;
     let ids = (0..24).map(|item| (5 + item % 4) | (60 + item / 4 % 3) << 8 | (7 + item / 12) << 16);
     queue.expect(&out, &ids.collect::<Vec<_>>(), &[])
 }
@@ -139,7 +141,7 @@ pub fn required_group_size(host: &Host) -> Outcome {
     mirror(host, &kernel, &[4, 2], &[])?;
     let (scratch, out) = (host.buffer(&[0; 32])?, host.buffer(&[0; 32])?);
     bind(&kernel, &[&scratch, &out])?;
-    let launch = queue.enqueue(&kernel, &[], (&[8, 4], &[2, 4]), &[]);
+    let launch = queue.enqueue(&kernel, Grid::of(&[8, 4]).in_groups(&[2, 4]));
     queue.finish()?;
     refuses("a group of another size than required", launch, &[CL_INVALID_WORK_GROUP_SIZE])
 }
@@ -160,7 +162,9 @@ pub fn all_local_memory(host: &Host) -> Outcome {
     // SAFETY: the kernel's other parameters are local memory and its length in words.
     unsafe { kernel.set_arg_local_buffer(1, 4 * words as usize).and(kernel.set_arg(2, &words)) }
         .called("clSetKernelArg")?;
-    queue.enqueue(&kernel, &[], (&[2 * items], &[items]), &[]).called("clEnqueueNDRangeKernel")?;
+    queue
+        .enqueue(&kernel, Grid::of(&[2 * items]).in_groups(&[items]))
+        .called("clEnqueueNDRangeKernel")?;
     let sum = |item: usize| {
         let read = ((item % items) as u32..words).step_by(items);
         read.map(|at| words - 1 - at + (item / items) as u32).fold(0, u32::wrapping_add)

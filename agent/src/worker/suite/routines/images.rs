@@ -4,11 +4,12 @@
 use opencl3::memory::{
     CL_MEM_COPY_HOST_PTR, CL_MEM_OBJECT_IMAGE2D, CL_MEM_OBJECT_IMAGE2D_ARRAY,
     CL_MEM_OBJECT_IMAGE3D, CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY, CL_RGBA, CL_UNORM_INT8,
-    CL_UNSIGNED_INT8, Image,
+    CL_UNSIGNED_INT8, ClMem, Image,
 };
-use opencl3::types::{CL_BLOCKING, cl_image_desc, cl_image_format};
+use opencl3::types::cl_image_format;
 
 use crate::worker::errors::Called;
+use crate::worker::images;
 use crate::worker::suite::host::*;
 use crate::worker::support::lacks;
 
@@ -26,18 +27,8 @@ fn pixels(count: usize) -> Vec<u32> {
 fn image(host: &Host, kind: u32, channel: u32, access: u64, pixels: &[u32]) -> Outcome<Image> {
     let format = cl_image_format { image_channel_order: CL_RGBA, image_channel_data_type: channel };
     let layers_if = |wanted| if kind == wanted { pixels.len() / PIXELS } else { 0 };
-    let description = cl_image_desc {
-        image_type: kind,
-        image_width: WIDTH,
-        image_height: HEIGHT,
-        image_depth: layers_if(CL_MEM_OBJECT_IMAGE3D),
-        image_array_size: layers_if(CL_MEM_OBJECT_IMAGE2D_ARRAY),
-        image_row_pitch: 0,
-        image_slice_pitch: 0,
-        num_mip_levels: 0,
-        num_samples: 0,
-        buffer: std::ptr::null_mut(),
-    };
+    let sides = [WIDTH, HEIGHT, layers_if(CL_MEM_OBJECT_IMAGE3D)];
+    let description = images::describe(kind, &sides, layers_if(CL_MEM_OBJECT_IMAGE2D_ARRAY));
     assert!(pixels.len() >= PIXELS, "an image has at least one layer");
     let flags = access | CL_MEM_COPY_HOST_PTR;
     let from = pixels.as_ptr().cast_mut().cast();
@@ -52,22 +43,7 @@ fn flat(host: &Host, access: u64, pixels: &[u32]) -> Outcome<Image> {
 
 fn expect_image(queue: &Queue, image: &Image, expected: &[u32]) -> Outcome {
     let mut got = vec![UNWRITTEN; PIXELS];
-    let origin = [0; 3];
-    let region = [WIDTH, HEIGHT, 1];
-    // SAFETY: `got` holds the region, and the read blocks.
-    unsafe {
-        queue.0.enqueue_read_image(
-            image,
-            CL_BLOCKING,
-            origin.as_ptr(),
-            region.as_ptr(),
-            0,
-            0,
-            got.as_mut_ptr().cast(),
-            &[],
-        )
-    }
-    .called("clEnqueueReadImage")?;
+    images::read(&queue.0, image.get(), [WIDTH, HEIGHT, 1], bytemuck::cast_slice_mut(&mut got))?;
     same("image", &got, expected)
 }
 
@@ -138,8 +114,8 @@ pub fn image_linear_filter(host: &Host) -> Outcome {
     })
 }
 
-const ORIGIN: [usize; 3] = [6, 2, 0];
-const REGION: [usize; 3] = [5, 4, 1];
+static ORIGIN: [usize; 3] = [6, 2, 0];
+static REGION: [usize; 3] = [5, 4, 1];
 
 fn region_at([left, top, _]: [usize; 3]) -> impl Iterator<Item = usize> {
     (top..top + REGION[1]).flat_map(move |y| (left..left + REGION[0]).map(move |x| y * WIDTH + x))
@@ -152,18 +128,10 @@ pub fn image_copy(host: &Host) -> Outcome {
     let (from, mut to) =
         (flat(host, CL_MEM_READ_ONLY, &pixels)?, flat(host, CL_MEM_WRITE_ONLY, &expected)?);
     let corner = [1, 3, 0];
+    let [source, target, region] = [&ORIGIN, &corner, &REGION].map(|sizes| sizes.as_ptr());
     // SAFETY: each array has three elements.
-    unsafe {
-        queue.0.enqueue_copy_image(
-            &from,
-            &mut to,
-            ORIGIN.as_ptr(),
-            corner.as_ptr(),
-            REGION.as_ptr(),
-            &[],
-        )
-    }
-    .called("clEnqueueCopyImage")?;
+    unsafe { queue.0.enqueue_copy_image(&from, &mut to, source, target, region, &[]) }
+        .called("clEnqueueCopyImage")?;
     region_at(ORIGIN).zip(region_at(corner)).for_each(|(from, to)| expected[to] = pixels[from]);
     expect_image(&queue, &to, &expected)
 }
@@ -173,17 +141,10 @@ pub fn image_fill(host: &Host) -> Outcome {
     let mut expected = pixels(PIXELS);
     let colour = [1_u32, 2, 3, 4];
     let mut image = flat(host, CL_MEM_WRITE_ONLY, &expected)?;
+    let [origin, region] = [&ORIGIN, &REGION].map(|sizes| sizes.as_ptr());
     // SAFETY: the colour has four channels, and the other arrays three elements.
-    unsafe {
-        queue.0.enqueue_fill_image(
-            &mut image,
-            colour.as_ptr().cast(),
-            ORIGIN.as_ptr(),
-            REGION.as_ptr(),
-            &[],
-        )
-    }
-    .called("clEnqueueFillImage")?;
+    unsafe { queue.0.enqueue_fill_image(&mut image, colour.as_ptr().cast(), origin, region, &[]) }
+        .called("clEnqueueFillImage")?;
     region_at(ORIGIN).for_each(|at| expected[at] = 0x0403_0201);
     expect_image(&queue, &image, &expected)
 }
@@ -194,16 +155,10 @@ pub fn image_to_buffer(host: &Host) -> Outcome {
     let mut expected = [UNWRITTEN; WORDS];
     let image = flat(host, CL_MEM_READ_ONLY, &pixels)?;
     let mut buffer = host.buffer(&expected)?;
+    let [origin, region] = [&ORIGIN, &REGION].map(|sizes| sizes.as_ptr());
     // SAFETY: each array has three elements.
     unsafe {
-        queue.0.enqueue_copy_image_to_buffer(
-            &image,
-            &mut buffer,
-            ORIGIN.as_ptr(),
-            REGION.as_ptr(),
-            4 * 8,
-            &[],
-        )
+        queue.0.enqueue_copy_image_to_buffer(&image, &mut buffer, origin, region, 4 * 8, &[])
     }
     .called("clEnqueueCopyImageToBuffer")?;
     region_at(ORIGIN).zip(8..).for_each(|(from, to)| expected[to] = pixels[from]);

@@ -205,10 +205,8 @@ pub fn host_pointer(host: &Host) -> Outcome {
     let data = data.called("clCreateBuffer")?;
     queue.advance(&kernel, &data, 1, &[])?;
     queue.mapped(&data, CL_MAP_READ, 32..WORDS, |words| {
-        ensure(
-            words.as_mut_ptr() == memory.wrapping_add(32),
-            "the map is not at the host pointer",
-        )?;
+        let is_in_place = words.as_mut_ptr() == memory.wrapping_add(32);
+        ensure(is_in_place, "the map is not at the host pointer")?;
         same("mapped", words, &[16; WORDS - 32])
     })
 }

@@ -40,9 +40,8 @@ fn compile(
     announce(Phase::Compile);
     let devices = [host.session.device.id()];
     let no_data = std::ptr::null_mut();
-    match compile_program(program.get(), &devices, c"", headers, names, None, no_data)
-        .called("clCompileProgram")
-    {
+    let compiled = compile_program(program.get(), &devices, c"", headers, names, None, no_data);
+    match compiled.called("clCompileProgram") {
         Ok(()) => Ok(program),
         Err(failure) => Err(host.session.build_failure(&program, failure)),
     }
@@ -85,10 +84,8 @@ pub fn link_units(host: &Host) -> Outcome {
 pub fn link_library(host: &Host) -> Outcome {
     let (function, constant) = (object(host, "FUNCTION")?, object(host, "CONSTANT")?);
     let library = link(host, c"-create-library", &[function.get(), constant.get()]);
-    link_and_run(
-        host,
-        &[object(host, "CALLER")?.get(), library.called("clLinkProgram of a library")?.0],
-    )
+    let caller = object(host, "CALLER")?;
+    link_and_run(host, &[caller.get(), library.called("clLinkProgram of a library")?.0])
 }
 
 /// The header is a program object, and exists in no folder.
@@ -140,10 +137,8 @@ pub fn binary_in_new_context(host: &Host) -> Outcome {
 pub fn binary_of_object(host: &Host) -> Outcome {
     let function =
         load(host, &binary(object(host, "FUNCTION")?)?).called("clCreateProgramWithBinary")?;
-    link_and_run(
-        host,
-        &[object(host, "CALLER")?.get(), function.get(), object(host, "CONSTANT")?.get()],
-    )
+    let caller = object(host, "CALLER")?;
+    link_and_run(host, &[caller.get(), function.get(), object(host, "CONSTANT")?.get()])
 }
 
 /// A driver may notice when the program is made, or only when it is built.
