@@ -72,13 +72,9 @@ fn binary(op: Op, left: Operand, right: Operand) -> Operand {
     }
     let are_integers = left.is_integer() && right.is_integer();
     let op = if op == TruncDiv && !are_integers { TrueDiv } else { op };
+    let name = format!("{op:?}").to_uppercase();
     Operand::Code {
-        text: format!(
-            "farm_apply(FARM_{}, {}, {})",
-            format!("{op:?}").to_uppercase(),
-            left.text(),
-            right.text()
-        ),
+        text: format!("farm_apply(FARM_{name}, {}, {})", left.text(), right.text()),
         is_integer: are_integers && op != TrueDiv || matches!(op, Eq | Ne | Lt | Le | Gt | Ge),
     }
 }

@@ -1,18 +1,9 @@
 //! A precedence-climbing parser that takes C's and Python's spelling of each operator.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use super::{Dialect, ExprError, MAX_DEPTH, MAX_LENGTH, Node, Op};
 use crate::value::Value;
-
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
-        r#"(?-u:[0-9.]+[eE][-+][0-9]+|[\w.]+)|'[^']*'|"[^"]*"|\*\*|//|<<|>>|&&|\|\||[<>=!]=|[^ \t\r\n]"#,
-    )
-    .expect("the token pattern is valid")
-});
 
 const CONDITIONAL: u8 = 1;
 const OR: u8 = 2;
@@ -26,7 +17,10 @@ pub(super) fn parse(text: &str, names: &[String], dialect: Dialect) -> Result<No
     if text.len() > MAX_LENGTH {
         return Err(ExprError::TooLarge);
     }
-    let tokens: Vec<_> = TOKEN.find_iter(text).map(|token| token.as_str()).collect();
+    let token = regex!(
+        r#"(?-u:[0-9.]+[eE][-+][0-9]+|[\w.]+)|'[^']*'|"[^"]*"|\*\*|//|<<|>>|&&|\|\||[<>=!]=|[^ \t\r\n]"#
+    );
+    let tokens: Vec<_> = token.find_iter(text).map(|token| token.as_str()).collect();
     let mut parser = Parser { tokens: &tokens, names, dialect, depth: 0 };
     let root = parser.expression(0)?;
     match parser.tokens.first() {

@@ -106,6 +106,11 @@ pub fn is_identifier(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
+/// `base`, with the values of `changes` in place of its own or after them.
+pub fn overridden(base: &Bindings, changes: &Bindings) -> Bindings {
+    base.clone().into_iter().chain(changes.clone()).collect()
+}
+
 /// Writes bindings as `A=1 B=2`.
 pub fn describe(bindings: &Bindings) -> String {
     let mut text = String::with_capacity(16 * bindings.len());

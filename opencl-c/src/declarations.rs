@@ -28,7 +28,7 @@ const QUALIFIERS: [&str; 16] = [
     "typedef",
 ];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Type {
     /// A numeric type as a spec names it, such as `uint` or `float4`.
     Number(String),
@@ -39,12 +39,13 @@ pub enum Type {
     /// Such as `image2d_array_t`.
     Image(String),
     Sampler,
+    #[default]
     Void,
     /// A type that a spec cannot describe, or that is not declared.
     Other(String),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Variable {
     pub name: String,
     pub of_type: Type,
@@ -57,13 +58,7 @@ pub struct Variable {
 
 impl Variable {
     pub fn unnamed(of_type: Type) -> Self {
-        Self {
-            name: String::new(),
-            of_type,
-            is_pointer: false,
-            length: None,
-            qualifiers: Vec::new(),
-        }
+        Self { of_type, ..Self::default() }
     }
 
     pub fn is(&self, qualifier: &str) -> bool {
@@ -125,10 +120,10 @@ fn split_attributes(tokens: &[String]) -> (Vec<String>, Vec<String>) {
     let mut attributes = Vec::new();
     let mut at = 0;
     while let Some(token) = tokens.get(at) {
-        let end = if token == "__attribute__" || token == "{" {
-            bracketed(tokens, at + usize::from(token != "{")).1
-        } else {
-            at + 1
+        let end = match &**token {
+            "__attribute__" => bracketed(tokens, at + 1).1,
+            "{" => bracketed(tokens, at).1,
+            _ => at + 1,
         };
         if token == "__attribute__" { &mut attributes } else { &mut kept }
             .extend_from_slice(&tokens[at..end]);
@@ -246,7 +241,7 @@ impl Declarations {
         attributes: &[String],
         depth: usize,
     ) -> (Variable, usize) {
-        let mut base = Variable::unnamed(Type::Void);
+        let mut base = Variable::default();
         let mut words = Vec::new();
         let mut at = 0;
         while let Some(token) = tokens.get(at).filter(|token| is_name(token)) {
@@ -270,11 +265,8 @@ impl Declarations {
                 words.push(token);
                 let width =
                     ["char", "short", "long"].into_iter().find(|width| words.contains(width));
-                let name = format!(
-                    "{}{}",
-                    if words.contains(&"unsigned") { "u" } else { "" },
-                    width.unwrap_or("int")
-                );
+                let sign = if words.contains(&"unsigned") { "u" } else { "" };
+                let name = format!("{sign}{}", width.unwrap_or("int"));
                 let word = if is_integer { &name } else { token };
                 base.of_type = builtin_type(word).unwrap_or_else(|| Type::Other(word.clone()));
             }
@@ -297,24 +289,19 @@ impl Declarations {
         let key = format!("{keyword} {}", tag.map_or("", |tag| tag));
         let has_body = tokens.get(open).is_some_and(|token| token == "{");
         let end = if has_body { bracketed(tokens, open).1 } else { open };
-        let has = |word: &str| attributes.iter().any(|token| token.trim_matches('_') == word);
+        let has = |list: &[String], word| list.iter().any(|own| own.trim_matches('_') == word);
+        let body = &tokens[open..end];
+        let is_aligned = has(body, "aligned") || has(attributes, "aligned");
         let of_type = match keyword {
             "enum" => Type::Number("int".into()),
             _ if !has_body => {
                 let known = self.types.get(&key).map(|known| known.of_type.clone());
                 return (known.unwrap_or(Type::Other(key)), end);
             }
-            "struct"
-                if depth < MAX_NESTING
-                    && end >= open + 2
-                    && !tokens[open..end]
-                        .iter()
-                        .chain(attributes)
-                        .any(|word| word.trim_matches('_') == "aligned") =>
-            {
+            "struct" if depth < MAX_NESTING && body.len() >= 2 && !is_aligned => {
                 let members = split_outside_brackets(&tokens[open + 1..end - 1], ";").into_iter();
                 let fields = members.flat_map(|member| self.variables(member, depth + 1)).collect();
-                Type::Struct { fields, is_packed: has("packed") }
+                Type::Struct { fields, is_packed: has(attributes, "packed") }
             }
             "struct" => Type::Other("a struct with its own alignment".into()),
             _ => Type::Other("a union".into()),

@@ -11,6 +11,7 @@ pub enum DriverMacros {
     Most,
 }
 
+const RESERVED_PREFIXES: [&str; 4] = ["__", "cl_", "FP_FAST_", "POCL_"];
 const FAST_MATH: &str = "__FAST_RELAXED_MATH__";
 
 pub const EITHER_DRIVER: [DriverMacros; 2] = [DriverMacros::Fewest, DriverMacros::Most];
@@ -70,9 +71,7 @@ impl Macros {
             None if name == "cl_khr_fp64" => true,
             _ if name == FAST_MATH => false,
             _ => {
-                let is_reserved = ["__", "cl_", "FP_FAST_", "POCL_"]
-                    .iter()
-                    .any(|prefix| name.starts_with(prefix));
+                let is_reserved = RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
                 // Include guards are often named like this, and no driver defines them.
                 let is_guard = name.trim_end_matches('_').to_uppercase().ends_with("_H");
                 self.driver == DriverMacros::Most && is_reserved && !is_guard

@@ -220,11 +220,9 @@ impl Preprocessor<'_> {
         let mut rest = tokens.iter();
         while let Some(token) = rest.next() {
             if token == "defined" {
-                let first = rest.next();
-                let name = if first.is_some_and(|token| token == "(") {
-                    (rest.next(), rest.next()).0
-                } else {
-                    first
+                let name = match rest.next() {
+                    Some(token) if token == "(" => (rest.next(), rest.next()).0,
+                    bare => bare,
                 };
                 resolved.push(u8::from(name.is_some_and(|name| self.is_defined(name))).to_string());
             } else {

@@ -37,11 +37,8 @@ fn reached_from(tokens: &[String], kernel: &str) -> Option<Vec<Vec<String>>> {
             return Some(reached);
         }
         for own in found.into_iter().map(|item| &tokens[item.whole]) {
-            names.extend(
-                own.iter()
-                    .map(|token| &**token)
-                    .filter(|token| is_name(token) && !is_builtin(token)),
-            );
+            let words = own.iter().map(String::as_str);
+            names.extend(words.filter(|word| is_name(word) && !is_builtin(word)));
             reached.push(own.to_vec());
         }
     }

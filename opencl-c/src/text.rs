@@ -2,19 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::{Captures, regex};
 
 /// `source` with its comments blanked out. Every byte keeps its offset and line.
 pub fn without_comments(source: &str) -> Cow<'_, str> {
     // What is never closed matches too, or the search for its end would begin again and again.
-    static PARTS: LazyLock<Regex> = LazyLock::new(|| {
-        let literal = r#""(?:[^"\\\n]|\\\r?(?s:.))*"?|'\\?"'"#;
-        Regex::new(&format!(r"{literal}|//[^\n]*|/\*(?s:.*?)(?:\*/|\z)"))
-            .expect("the pattern is valid")
-    });
-    PARTS.replace_all(source, |part: &Captures| {
+    let parts = regex!(r#""(?:[^"\\\n]|\\\r?(?s:.))*"?|'\\?"'|//[^\n]*|/\*(?s:.*?)(?:\*/|\z)"#);
+    parts.replace_all(source, |part: &Captures| {
         let part = &part[0];
         let is_closed_block = part.strip_prefix("/*").is_some_and(|rest| rest.ends_with("*/"));
         match is_closed_block || part.starts_with("//") {
@@ -46,15 +41,12 @@ pub struct Signatures {
 
 impl Signatures {
     pub fn read(source: &str) -> Self {
-        static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?-u:\b)void\s+([A-Za-z0-9_]+)\s*\(([^)]*)\)")
-                .expect("the pattern is valid")
-        });
+        let declaration = regex!(r"(?-u:\b)void\s+([A-Za-z0-9_]+)\s*\(([^)]*)\)");
         let source = without_comments(source);
         let defines = source.split("#define ").skip(1);
         let macros = defines.filter_map(|rest| Some(rest.split_once(' ')?.0)).collect();
         let mut declared = HashMap::new();
-        for found in DECLARATION.captures_iter(&source) {
+        for found in declaration.captures_iter(&source) {
             declared
                 .entry(found[1].to_owned())
                 .and_modify(|twice| *twice = Signature::Unknown)

@@ -53,6 +53,7 @@ pub fn undefined_names(tokens: &[String], declared: &Declarations) -> IndexMap<S
     let mut expects_name = false;
     for at in 0..tokens.len() {
         let previous = word(at.wrapping_sub(1));
+        let is_tag = ["struct", "union", "enum"].contains(&previous);
         match word(at) {
             "(" | "[" | "{" => {
                 depth += 1;
@@ -70,22 +71,13 @@ pub fn undefined_names(tokens: &[String], declared: &Declarations) -> IndexMap<S
                     && is_free(at + 1);
             }
             "," => expects_name = lists.last() == Some(&depth),
-            name if ["struct", "union", "enum", "goto"].contains(&previous) || is_type(at) => {
-                if is_name(previous) && !is_type(at)
-                    || ["struct", "union", "enum"].contains(&previous)
-                {
-                    &mut known
-                } else {
-                    &mut types
-                }
-                .insert(name);
+            name if is_tag || previous == "goto" || is_type(at) => {
+                if is_tag || !is_type(at) { &mut known } else { &mut types }.insert(name);
                 expects_name = true;
                 lists.extend((lists.last() != Some(&depth)).then_some(depth));
             }
             name if name == "*" || qualifier(name).is_some() => {}
-            name => {
-                known.extend(std::mem::take(&mut expects_name).then_some(name));
-            }
+            name => known.extend(std::mem::take(&mut expects_name).then_some(name)),
         }
     }
     let mut found = IndexMap::<String, Undefined>::new();
@@ -137,9 +129,8 @@ impl<'a> Body<'a> {
     }
 
     fn axis_of_call(&self, at: usize) -> Option<usize> {
-        let is_query = ["get_global_", "get_local_", "get_group_"]
-            .iter()
-            .any(|prefix| self.word(at).starts_with(prefix));
+        let queries = ["get_global_", "get_local_", "get_group_"];
+        let is_query = queries.iter().any(|prefix| self.word(at).starts_with(prefix));
         self.word(at + 2).parse().ok().filter(|axis| is_query && *axis < 3)
     }
 
@@ -173,11 +164,8 @@ impl<'a> Body<'a> {
     pub fn sizes_local_memory(&self, name: &str) -> bool {
         let is_local =
             |statement: &&[String]| statement.iter().any(|token| qualifier(token) == Some("local"));
-        self.tokens
-            .split(|token| token == ";")
-            .filter(is_local)
-            .flatten()
-            .any(|token| token == name)
+        let statements = self.tokens.split(|token| token == ";");
+        statements.filter(is_local).flatten().any(|token| token == name)
     }
 
     /// The name before the nearest bracket that is open at `at`.
@@ -187,10 +175,8 @@ impl<'a> Body<'a> {
             depth += i32::from(self.word(*before) == ")") - i32::from(self.word(*before) == "(");
             depth < 0
         };
-        (at.saturating_sub(200)..at)
-            .rev()
-            .find(is_open)
-            .map_or("", |open| self.word(open.wrapping_sub(1)))
+        let open = (at.saturating_sub(200)..at).rev().find(is_open);
+        open.map_or("", |open| self.word(open.wrapping_sub(1)))
     }
 
     /// False only if every use of the pointer plainly reads.
@@ -205,12 +191,8 @@ impl<'a> Body<'a> {
             let is_loaded = is_whole && self.function_around(at).starts_with("vload");
             // As in `(y[i]) = 3`, where the bracket is no call's or condition's.
             let opened = (1..).take_while(|back| self.word(at.wrapping_sub(*back)) == "(").count();
-            let own = opened
-                - usize::from(
-                    opened > 0
-                        && is_name(self.word(at.wrapping_sub(opened + 1)))
-                        && self.word(at - opened - 1) != "else",
-                );
+            let before = self.word(at.wrapping_sub(opened + 1));
+            let own = opened.saturating_sub(usize::from(is_name(before) && before != "else"));
             let closed = (0..own).take_while(|more| self.word(end + more) == ")").count();
             is_whole && !is_loaded
                 || ASSIGNMENTS.contains(&self.word(end + closed))

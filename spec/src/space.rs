@@ -22,6 +22,13 @@ pub struct Parameter {
     pub values: Vec<Value>,
 }
 
+impl Parameter {
+    /// The parameter's name, with its first value.
+    pub fn first(&self) -> (String, Value) {
+        (self.name.clone(), self.values[0].clone())
+    }
+}
+
 /// One depth of the walk: a parameter, and the constraints that are decided once it is set.
 #[derive(Clone, Debug)]
 struct Level {
@@ -145,12 +152,8 @@ impl Space {
 
     pub fn cursor(&self) -> Cursor {
         let count = self.parameters.len();
-        Cursor {
-            tried: vec![0],
-            first: vec![0; count],
-            point: vec![0; count],
-            values: self.values.clone(),
-        }
+        let values = self.values.clone();
+        Cursor { tried: vec![0], first: vec![0; count], point: vec![0; count], values }
     }
 
     /// Walks to the next allowed point, taking at most `*steps` steps and counting them off.

@@ -69,12 +69,8 @@ impl Winners {
         limits: &Limits,
         problem: &Bindings,
     ) -> Result<Option<Choice>, String> {
-        let names: Vec<_> = self
-            .entries
-            .iter()
-            .take(1)
-            .flat_map(|entry| entry.rule.problem.keys().cloned())
-            .collect();
+        let first = self.entries.first().into_iter();
+        let names: Vec<_> = first.flat_map(|entry| entry.rule.problem.keys().cloned()).collect();
         if problem.len() != names.len() || !names.iter().all(|name| problem.contains_key(name)) {
             return Err(format!("the problem needs just these values: {}", names.join(", ")));
         }
@@ -96,12 +92,11 @@ impl Rule {
     /// A rule's expressions read the parameters, the constants, the problem and the device's limits,
     /// in that order.
     pub fn parse(&self, text: &str) -> Result<Expr, ExprError> {
-        let own = [&self.parameters, &self.constants, &self.problem]
-            .into_iter()
-            .flat_map(Bindings::keys)
-            .cloned();
-        let names: Vec<_> =
-            own.chain(Limits::default().constants().map(|(name, _)| name.into())).collect();
+        let own = self.parameters.keys().chain(self.constants.keys()).chain(self.problem.keys());
+        let names: Vec<_> = own
+            .cloned()
+            .chain(Limits::default().constants().map(|(name, _)| name.into()))
+            .collect();
         Expr::parse(text, &names, self.dialect)
     }
 
@@ -133,17 +128,15 @@ impl Entry {
             texts.iter().map(|text| value(text)?.as_size(least).ok()).collect::<Option<Vec<_>>>()
         };
         let (global_size, local_size) = (sizes(&rule.global, 1)?, sizes(&rule.local, 1)?);
-        let is_valid =
-            rule.constraints.iter().all(|text| value(text).is_some_and(|value| value.is_true()))
-                && global_size.iter().zip(&local_size).all(|(global, local)| global % local == 0)
-                && local_size
-                    .iter()
-                    .zip(&limits.max_work_item_sizes)
-                    .all(|(size, most)| *size as u64 <= *most)
-                && local_size.iter().map(|size| *size as f64).product::<f64>()
-                    <= limits.max_work_group_size as f64
-                && sizes(&rule.local_bytes, 1)?.iter().sum::<usize>() as u64
-                    <= limits.local_memory_bytes;
+        let holds = |text| value(text).is_some_and(|value| value.is_true());
+        let mut sides = local_size.iter().zip(&limits.max_work_item_sizes);
+        let group: f64 = local_size.iter().map(|size| *size as f64).product();
+        let is_valid = rule.constraints.iter().all(holds)
+            && global_size.iter().zip(&local_size).all(|(global, local)| global % local == 0)
+            && sides.all(|(size, most)| *size as u64 <= *most)
+            && group <= limits.max_work_group_size as f64
+            && sizes(&rule.local_bytes, 1)?.iter().sum::<usize>() as u64
+                <= limits.local_memory_bytes;
         let fill_in = |options: String, (name, value): (&String, &Value)| {
             options.replace(&format!("{{{name}}}"), &value.to_string())
         };

@@ -72,9 +72,8 @@ impl Module {
         let mut names = HashMap::new();
         let mut ids = HashMap::new();
         let mut types = HashMap::new();
-        for (position, op, operands) in
-            instructions(&words).ok_or("the SPIR-V module is damaged")?
-        {
+        let instructions = instructions(&words).ok_or("the SPIR-V module is damaged")?;
+        for (position, op, operands) in instructions {
             match (op, operands) {
                 (Op::Name, [target, name @ ..]) => drop(names.insert(*target, literal(name))),
                 (Op::EntryPoint, [KERNEL, _, name @ ..]) => kernels.extend([literal(name)]),
@@ -135,14 +134,12 @@ impl Constant {
             Some(element) => element.encode(value).or_else(|| signed(element).encode(value)),
         };
         let of_type = self.element.map_or("bool".into(), |element| signed(element).to_string());
+        let id = self.id;
         let cause = || {
-            format!(
-                "specialisation constant {} is of type {of_type}, which cannot hold {value}",
-                self.id
-            )
+            format!("specialisation constant {id} is of type {of_type}, which cannot hold {value}")
         };
         let bits =
             bytes.ok_or_else(cause)?.iter().rfold(0, |bits, byte| bits << 8 | u64::from(*byte));
-        Ok(Setting { id: self.id, bits })
+        Ok(Setting { id, bits })
     }
 }

@@ -25,10 +25,8 @@ impl Module {
                 (Op::Function, [_, id, ..]) => is_inside = wanted == Some(*id),
                 (Op::FunctionParameter, [of_type, id]) if is_inside => {
                     let name = names.remove(id).unwrap_or_default();
-                    parameters.push(Variable {
-                        name,
-                        ..types.get(of_type).cloned().unwrap_or_else(unknown)
-                    });
+                    let of_type = types.get(of_type).cloned().unwrap_or_else(unknown);
+                    parameters.push(Variable { name, ..of_type });
                 }
                 (op, [result, operands @ ..]) => {
                     types.extend(declared_type(op, operands, &types).map(|found| (*result, found)));

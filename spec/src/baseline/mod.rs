@@ -77,10 +77,9 @@ impl Baseline {
 
     pub fn expected(&self, name: &str) -> Expected {
         let prefix = entry_name(name) + "@";
-        let subtests = self
-            .known
-            .range(prefix.clone()..)
-            .map_while(|(name, known)| Some((name.strip_prefix(&prefix)?.to_owned(), *known)));
+        let after = self.known.range(prefix.clone()..);
+        let subtests =
+            after.map_while(|(name, known)| Some((name.strip_prefix(&prefix)?.to_owned(), *known)));
         Expected {
             test: self.known(name),
             subtests: subtests.collect(),
@@ -93,25 +92,21 @@ impl Baseline {
         match self.known(name).verdict(status) {
             Verdict::Missing => Verdict::Missing,
             _ if self.skipped_by(name).is_some() => Verdict::Skip,
-            verdict if verdict > Verdict::ExpectedFail && self.is_flaky(name) => {
-                Verdict::KnownFlake
-            }
-            verdict => verdict,
+            verdict => self.excuse_flake(name, verdict),
         }
+    }
+
+    fn excuse_flake(&self, name: &str, verdict: Verdict) -> Verdict {
+        let is_excused = verdict > Verdict::ExpectedFail && self.is_flaky(name);
+        if is_excused { Verdict::KnownFlake } else { verdict }
     }
 
     /// Gives a test and its subtests their verdicts.
     pub fn judge(&self, name: &str, outcome: &mut Outcome) {
         let is_skipped = self.skipped_by(name).is_some();
         for subtest in &mut outcome.test_mut().subtests {
-            subtest.verdict =
-                match self.verdict(&format!("{name}@{}", subtest.name), subtest.status) {
-                    _ if is_skipped => Verdict::Skip,
-                    verdict if verdict > Verdict::ExpectedFail && self.is_flaky(name) => {
-                        Verdict::KnownFlake
-                    }
-                    verdict => verdict,
-                };
+            let own = self.verdict(&format!("{name}@{}", subtest.name), subtest.status);
+            subtest.verdict = if is_skipped { Verdict::Skip } else { self.excuse_flake(name, own) };
         }
         let failed = outcome.subtests().iter().filter(|sub| Known::of(sub.status) != Known::Pass);
         let own = match (self.verdict(name, outcome.status), failed.map(|sub| sub.verdict).max()) {
@@ -210,18 +205,14 @@ pub fn parse_entry(line: &str) -> Result<Option<(String, Known)>, String> {
 fn patterns(file: &BaselineFile, compiler: &Patterns) -> Result<RegexSet, SpecError> {
     let place = |number| format!("{}:{number}", file.name);
     if let Some((number, _)) = lines(file).nth(MAX_PATTERNS) {
-        return Err(SpecError::new(
-            place(number),
-            format!("past the limit of {MAX_PATTERNS} patterns"),
-        ));
+        let cause = format!("past the limit of {MAX_PATTERNS} patterns");
+        return Err(SpecError::new(place(number), cause));
     }
     // As a pattern it would match nothing, and the test would run after all.
     let is_entry = |line: &str| line.contains(',') && matches!(parse_entry(line), Ok(Some(_)));
     if let Some((number, _)) = lines(file).find(|(_, line)| is_entry(line)) {
-        return Err(SpecError::new(
-            place(number),
-            "expected a regular expression, not NAME,STATUS",
-        ));
+        let cause = "expected a regular expression, not NAME,STATUS";
+        return Err(SpecError::new(place(number), cause));
     }
     let (numbers, texts): (Vec<_>, Vec<_>) = lines(file).unzip();
     compiler.compile(&texts, &file.name, |index| place(numbers[index]))

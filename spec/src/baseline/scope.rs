@@ -1,6 +1,7 @@
 //! Which device classes a baseline file is for, as its name says: `WORDS[@VERSION]-fails.txt`.
 
 use farm_model::{BaselineKind, DeviceInfo};
+use itertools::Itertools;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Scope {
@@ -24,12 +25,8 @@ impl Scope {
 
     /// The scope that names one device model, and perhaps one version of its driver.
     pub fn of(device: &DeviceInfo, by_driver: bool) -> Self {
-        let mut model: Vec<String> = Vec::new();
-        for word in words(&format!("{} {} {}", device.platform, device.name, device.board)) {
-            if !model.contains(&word) && word != "all" {
-                model.push(word);
-            }
-        }
+        let all = words(&format!("{} {} {}", device.platform, device.name, device.board));
+        let model = all.into_iter().filter(|word| word != "all").unique().collect();
         Self { model, driver: if by_driver { words(&device.driver) } else { Vec::new() } }
     }
 

@@ -71,7 +71,7 @@ impl Buffer {
     }
 }
 
-/// Agents of the first work level take an expected blob as its bare digest.
+/// Stored repro folders hold an expected blob as its bare digest.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 enum Expected<D, F> {

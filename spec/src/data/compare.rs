@@ -121,13 +121,9 @@ pub fn compare(buffer: &Buffer, got: &[u8], expected: &[u8]) -> Result<(), Reaso
         let [got, expected] = [got, expected].map(|structs| record.column(field, structs));
         let locate = |index: usize| {
             let dot = if field.name.is_empty() { "" } else { "." };
-            let within = (field.count > 1).then(|| format!("[{}]", index % field.count));
-            format!(
-                "{name}[{}]{dot}{}{}",
-                index / field.count,
-                field.name,
-                within.unwrap_or_default()
-            )
+            let within =
+                if field.count > 1 { format!("[{}]", index % field.count) } else { "".into() };
+            format!("{name}[{}]{dot}{}{within}", index / field.count, field.name)
         };
         let default = || Tolerance::default_for(field.element, &expected);
         let tolerance = field.tolerance.unwrap_or_else(default);

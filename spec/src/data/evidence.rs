@@ -41,13 +41,9 @@ impl Answer<'_> {
     fn columns(&self) -> Vec<Column<'_>> {
         let Self { buffer, initial, expected } = *self;
         let Some(record) = &buffer.record else {
-            let (element, tolerance) = (buffer.element, buffer.tolerance_for(expected));
-            return vec![Column {
-                element,
-                tolerance,
-                initial: initial.into(),
-                expected: expected.into(),
-            }];
+            let tolerance = buffer.tolerance_for(expected);
+            let [initial, expected] = [initial, expected].map(Cow::from);
+            return vec![Column { element: buffer.element, tolerance, initial, expected }];
         };
         let column = |field: &super::Field| {
             let [initial, expected] =
@@ -64,7 +60,7 @@ impl Answer<'_> {
         let (columns, name) = (self.columns(), &self.buffer.name);
         let all = |holds: fn(&Column) -> bool| columns.iter().all(holds);
         let is_computed = has_inputs && self.buffer.expected.is_none();
-        Some(if all(|it| it.is_zero()) && is_computed {
+        Some(if all(|column| column.is_zero()) && is_computed {
             format!(
                 "the right answer for `{name}` is all zeros, which a kernel that computes nothing gives too. Check each input's `fill`, and the scalars' values"
             )

@@ -40,6 +40,12 @@ pub struct Layout {
 /// is then like a kernel's, which is far below any useful tolerance.
 const MOST_FOR_SPLITTING: usize = 1 << 30;
 
+/// The product of two complex numbers.
+#[inline]
+pub(super) fn times(x: [f64; 2], y: [f64; 2]) -> [f64; 2] {
+    [x[0] * y[0] - x[1] * y[1], x[0] * y[1] + x[1] * y[0]]
+}
+
 impl GemmProblem {
     /// The rows and columns of A, B and C.
     fn extents(&self) -> [(usize, usize); 3] {
@@ -54,10 +60,14 @@ impl GemmProblem {
         })
     }
 
-    fn layout(&self) -> Layout {
-        let transposed = [self.column_major, false, self.column_major];
+    /// The layout of one product of matrices without gaps.
+    pub(super) fn dense(&self, transposed: [bool; 3]) -> Layout {
         let pitches = self.stored_extents(transposed).map(|(_, columns)| columns);
-        self.layout.clone().unwrap_or(Layout { transposed, pitches, strides: [0; 3], batch: 1 })
+        Layout { transposed, pitches, strides: [0; 3], batch: 1 }
+    }
+
+    fn layout(&self) -> Layout {
+        self.layout.clone().unwrap_or(self.dense([self.column_major, false, self.column_major]))
     }
 
     /// How many scalars A, B and C hold.
@@ -65,10 +75,8 @@ impl GemmProblem {
         let Layout { transposed, pitches, strides, batch } = self.layout();
         std::array::from_fn(|at| {
             let own = self.stored_extents(transposed)[at].0.saturating_mul(pitches[at]);
-            strides[at]
-                .saturating_mul(batch.saturating_sub(1))
-                .saturating_add(own)
-                .saturating_mul(self.parts())
+            let before = strides[at].saturating_mul(batch.saturating_sub(1));
+            before.saturating_add(own).saturating_mul(self.parts())
         })
     }
 
@@ -82,12 +90,8 @@ impl GemmProblem {
         let mut answer = c.to_vec();
         for index in 0..layout.batch {
             let start = |at: usize| index * layout.strides[at] * self.parts() * element.size();
-            self.solve_one(
-                element,
-                &layout,
-                [&a[start(0)..], &b[start(1)..]],
-                &mut answer[start(2)..],
-            );
+            let operands = [&a[start(0)..], &b[start(1)..]];
+            self.solve_one(element, &layout, operands, &mut answer[start(2)..]);
         }
         answer
     }
@@ -103,10 +107,8 @@ impl GemmProblem {
             parallel::fill(&mut values, columns, |offset, piece| {
                 for (row, values) in (offset / columns..).zip(piece.chunks_exact_mut(columns)) {
                     for (column, value) in values.iter_mut().enumerate() {
-                        *value = element.read(
-                            &operands[at][(row * down + column * across) * item + part * size..]
-                                [..size],
-                        );
+                        let start = (row * down + column * across) * item + part * size;
+                        *value = element.read(&operands[at][start..][..size]);
                     }
                 }
             });
@@ -120,18 +122,15 @@ impl GemmProblem {
 
         let real = product(0, 0);
         let cross = self.complex.then(|| [product(1, 1), product(0, 1), product(1, 0)]);
-        let times =
-            |x: [f64; 2], y: [f64; 2]| [x[0] * y[0] - x[1] * y[1], x[0] * y[1] + x[1] * y[0]];
+
         let (lines, length) = self.stored_extents(layout.transposed)[2];
         let line_bytes = layout.pitches[2] * item;
         parallel::fill(&mut c[..lines * line_bytes], line_bytes, |offset, piece| {
             for (line, bytes) in (offset / line_bytes..).zip(piece.chunks_exact_mut(line_bytes)) {
                 for (along, one) in bytes.chunks_exact_mut(item).take(length).enumerate() {
-                    let i = if layout.transposed[2] {
-                        along * self.n + line
-                    } else {
-                        line * self.n + along
-                    };
+                    let (row, column) =
+                        if layout.transposed[2] { (along, line) } else { (line, along) };
+                    let i = row * self.n + column;
                     let (sum, old) = match &cross {
                         Some([ii, ri, ir]) => (
                             [real[i] - ii[i], ri[i] + ir[i]],

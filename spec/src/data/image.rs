@@ -1,5 +1,6 @@
 //! The shape and format of an image, and how a kernel samples it.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Element;
@@ -133,11 +134,11 @@ impl Image {
     pub(super) fn locate(&self, index: usize) -> String {
         let channels = self.order.channels();
         let mut pixel = index / channels;
-        let coordinates = self.extents().map(|extent| {
+        let mut coordinates = self.extents().map(|extent| {
             let coordinate = pixel % extent;
             pixel /= extent;
-            coordinate.to_string()
+            coordinate
         });
-        format!("({})[{}]", coordinates.collect::<Vec<_>>().join(", "), index % channels)
+        format!("({})[{}]", coordinates.join(", "), index % channels)
     }
 }

@@ -36,6 +36,14 @@ impl Items {
         }
     }
 
+    /// How many scalars one has.
+    pub fn scalars(&self) -> usize {
+        match self {
+            Self::Scalars(_) => 1,
+            Self::Structs(record) => record.fields.iter().map(|field| field.count).sum(),
+        }
+    }
+
     /// The text that stands for the array in a bundle.
     pub fn to_text(&self) -> String {
         match self {
@@ -89,9 +97,8 @@ impl Header {
             _ => return Err(wrong("it does not start as one of version 1, 2 or 3")),
         };
         let length = next(length_bytes)?.iter().rfold(0, |sum, byte| sum << 8 | usize::from(*byte));
-        let text = Some(next(length)?)
-            .filter(|text| text.len() == length)
-            .ok_or_else(|| wrong("its header is cut short"))?;
+        let text = Some(next(length)?).filter(|text| text.len() == length);
+        let text = text.ok_or_else(|| wrong("its header is cut short"))?;
         let text = String::from_utf8_lossy(&text).replace('"', "'");
         let mut descr = value_of("descr", &text).ok_or_else(|| wrong("its header has no type"))?;
         let before = &text[..text.len() - descr.len()];
@@ -230,9 +237,8 @@ impl<R: Read> Reader<R> {
             return Err(NpyError::Order);
         }
         let bytes = shape.iter().copied().try_fold(stored.size as u64, u64::checked_mul);
-        let bytes_left = bytes
-            .filter(|bytes| file_bytes.checked_sub(header_bytes) == Some(*bytes))
-            .ok_or(NpyError::Length)?;
+        let held = file_bytes.checked_sub(header_bytes);
+        let bytes_left = bytes.filter(|_| bytes == held).ok_or(NpyError::Length)?;
         let items = match item.is_struct {
             false => Items::Scalars(first.element),
             true if stored.packed_bytes() < stored.size => Items::Structs(stored.clone()),

@@ -2,6 +2,7 @@
 
 use farm_opencl_c::declarations::{Type, Variable};
 use farm_opencl_c::usage::Body;
+use itertools::Itertools;
 
 use super::proposal::{Proposal, axis_of_size};
 
@@ -38,21 +39,14 @@ impl Writer<'_> {
                 if kind.contains("buffer") || kind.contains("depth") || kind.contains("msaa") {
                     return Err(format!("an {kind}"));
                 }
-                let side = |axis: usize| {
-                    sizes
-                        .get(axis)
-                        .filter(|_| sizes.len() > 1)
-                        .map_or("256".into(), |number| format!("{number:?}"))
+                let side = |axis: usize| match sizes.get(axis) {
+                    Some(size) if sizes.len() > 1 => format!("{size:?}"),
+                    _ => "256".into(),
                 };
-                let sides =
-                    ["1d", "2d", "3d"].iter().position(|shape| kind.contains(shape)).unwrap_or(1)
-                        + 1;
-                let size = (0..sides).map(side).collect::<Vec<_>>().join(", ");
-                let layers = if kind.contains("array") {
-                    format!(", layers = {}", side(sides))
-                } else {
-                    String::new()
-                };
+                let sides = (1..=3).find(|sides| kind.contains(&format!("{sides}d"))).unwrap_or(2);
+                let size = (0..sides).map(side).join(", ");
+                let layers = kind.contains("array").then(|| format!(", layers = {}", side(sides)));
+                let layers = layers.unwrap_or_default();
                 let channel = self.body.channel_types(name).next().unwrap_or("float");
                 format!(
                     r#"type = "{channel}", image = {{ size = [{size}]{layers}, order = "RGBA" }}, fill = "random""#
@@ -60,10 +54,8 @@ impl Writer<'_> {
             }
             of_type if is_pointer && parameter.is("local") => {
                 let local = self.proposal.local.join(" * ");
-                format!(
-                    "{}, size = {local:?}, local = true",
-                    self.type_keys(of_type, None, &mut 0)?
-                )
+                let keys = self.type_keys(of_type, None, &mut 0)?;
+                format!("{keys}, size = {local:?}, local = true")
             }
             of_type if is_pointer => {
                 is_output = !is_read_only && self.body.may_write(name);
@@ -75,10 +67,8 @@ impl Writer<'_> {
                 };
                 let words = Type::Number("uint".into());
                 let of_type = if *of_type == Type::Void { &words } else { of_type };
-                format!(
-                    r#"{}, size = {size}, fill = "random""#,
-                    self.type_keys(of_type, None, &mut 0)?
-                )
+                let keys = self.type_keys(of_type, None, &mut 0)?;
+                format!(r#"{keys}, size = {size}, fill = "random""#)
             }
             of_type => self.type_keys(of_type, Some(name), &mut 0)?,
         };

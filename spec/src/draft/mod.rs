@@ -10,6 +10,7 @@ use farm_opencl_c::macros::Macros;
 use farm_opencl_c::preprocess::preprocess;
 use farm_opencl_c::usage::{Body, is_builtin, undefined_names};
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use self::arguments::Writer;
 use self::proposal::Proposal;
@@ -63,12 +64,8 @@ pub fn draft(source: &str, name: Option<&str>, paths: &Paths) -> Result<Draft, S
         gaps.push("mark what the kernel writes with `output = true`".into());
     }
     let text = write(&proposal, &kernel.name, &args, paths);
-    Ok(Draft {
-        kernel: kernel.name.clone(),
-        parameters: proposal.parameters.into_keys().collect(),
-        text,
-        gaps,
-    })
+    let parameters = proposal.parameters.into_keys().collect();
+    Ok(Draft { kernel: kernel.name.clone(), parameters, text, gaps })
 }
 
 fn propose(source: &str, name: Option<&str>) -> Result<Proposal, String> {
@@ -102,7 +99,7 @@ fn propose(source: &str, name: Option<&str>) -> Result<Proposal, String> {
 }
 
 fn choose<'a>(kernels: &'a [Kernel], name: Option<&str>) -> Result<&'a Kernel, String> {
-    let names = || kernels.iter().map(|kernel| &*kernel.name).collect::<Vec<_>>().join(", ");
+    let names = || kernels.iter().map(|kernel| &kernel.name).join(", ");
     match (kernels, name) {
         ([], _) => Err("it defines no kernel".into()),
         ([only], None) => Ok(only),
@@ -116,25 +113,21 @@ fn write(proposal: &Proposal, kernel: &str, args: &str, paths: &Paths) -> String
     let Proposal { global, local, run_time, .. } = proposal;
     let problem =
         proposal.problem.iter().map(|(name, (value, why))| format!("{name} = {value}  # {why}\n"));
-    let mut parameters: String = proposal
-        .parameters
-        .iter()
-        .map(|(name, (values, why))| format!("{name} = {values:?}  # {why}\n"))
-        .collect();
+    let parameters = proposal.parameters.iter();
+    let mut parameters: String =
+        parameters.map(|(name, (values, why))| format!("{name} = {values:?}  # {why}\n")).collect();
+    let mut options = "";
     if parameters.is_empty() {
-        parameters =
-            "OPTIONS = [\"\", \"-cl-mad-enable\"]  # the kernel leaves nothing else to tune\n"
-                .into();
+        parameters +=
+            "OPTIONS = [\"\", \"-cl-mad-enable\"]  # the kernel leaves nothing else to tune\n";
+        options = "options = [\"{OPTIONS}\"]\n";
     }
-    let options = if proposal.parameters.is_empty() { "options = [\"{OPTIONS}\"]\n" } else { "" };
     let include = match paths.include {
         [] => String::new(),
         folders => format!("include = {}\n", toml::Value::from(folders.to_vec())),
     };
-    let group: Vec<_> = local
-        .iter()
-        .map(|size| if size.contains(' ') { format!("({size})") } else { size.clone() })
-        .collect();
+    let factor =
+        |size: &String| if size.contains(' ') { format!("({size})") } else { size.clone() };
     format!(
         r#"# A first spec for `{kernel}`. The arguments' types come from its signature. Sizes and values are
 # guesses, so check them against how your program launches it.
@@ -169,7 +162,7 @@ global = {global:?}
 local = {local:?}
 "#,
         source = toml::Value::from(paths.source),
-        group = group.join(" * "),
+        group = local.iter().map(factor).join(" * "),
         problem = problem.collect::<String>(),
     )
 }

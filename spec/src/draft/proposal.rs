@@ -4,6 +4,7 @@ use farm_opencl_c::declarations::Kernel;
 use farm_opencl_c::preprocess::Preprocessed;
 use farm_opencl_c::usage::{Body, Undefined};
 use indexmap::IndexMap;
+use itertools::Itertools;
 use regex::Regex;
 
 /// For one, two and three dimensions: the names of the problem's sizes, and the value of each.
@@ -90,20 +91,16 @@ impl Proposal {
                 // Without a suffix it is the side of a square or a cube.
                 let axes =
                     if suffix.is_some() { group_axis..group_axis + 1 } else { 0..dimensions };
-                this.local[axes]
-                    .iter_mut()
-                    .filter(|slot| slot.is_empty())
-                    .for_each(|slot| slot.clone_from(name));
+                let open = this.local[axes].iter_mut().filter(|slot| slot.is_empty());
+                open.for_each(|slot| slot.clone_from(name));
                 (groups[group_axis].to_vec(), "looks like a work-group size")
             } else if let Some(axis) = axis_of_size(name, dimensions).filter(|_| {
                 in_code
                     && !is_per_item
                     && !is_like(name, ".*(block|tile|vec|unroll|filter|kernel|mask).*")
             }) {
-                this.problem.insert(
-                    name.clone(),
-                    (default.unwrap_or(size).to_string(), "looks like a size"),
-                );
+                let size = default.unwrap_or(size).to_string();
+                this.problem.insert(name.clone(), (size, "looks like a size"));
                 sizes[axis].get_or_insert(name.clone());
                 continue;
             } else if let Some(axis) =
@@ -117,29 +114,25 @@ impl Proposal {
                 (compared.clone(), "the values that `#if` compares it with")
             } else if !in_code && !is_like(name, ".*unroll.*") || matches!(default, Some(0 | 1)) {
                 let compared = source.compared_with.get(name).and_then(|values| values.first());
-                (
-                    vec![0, compared.copied().filter(|value| *value != 0).unwrap_or(1)],
-                    "looks like a switch",
-                )
+                let on = compared.copied().filter(|value| *value != 0).unwrap_or(1);
+                (vec![0, on], "looks like a switch")
             } else if let Some(default) = default {
                 (vec![default / 2, default.saturating_mul(2)], "around the source's default")
             } else {
                 (vec![1, 2, 4], "a guess")
             };
             values.splice(0..0, default);
-            let values: indexmap::IndexSet<_> = values.into_iter().collect();
+            let values: Vec<_> = values.into_iter().unique().collect();
             if positions.iter().all(is_elsewhere) {
                 this.problem
                     .insert(name.clone(), (values[0].to_string(), "only other kernels read it"));
             } else {
-                this.parameters.insert(name.clone(), (values.into_iter().collect(), remark));
+                this.parameters.insert(name.clone(), (values, remark));
             }
         }
         let unused = |name: &str, is_taken: &dyn Fn(&String) -> bool| {
-            (0..)
-                .map(|count| name.to_owned() + &"_".repeat(count))
-                .find(|name| !is_taken(name))
-                .unwrap_or_default()
+            let mut names = (0..).map(|count| name.to_owned() + &"_".repeat(count));
+            names.find(|name| !is_taken(name)).unwrap_or_default()
         };
         for axis in 0..dimensions {
             let name = sizes[axis].take().unwrap_or_else(|| {
@@ -168,12 +161,8 @@ impl Proposal {
         let constants = self.problem.iter().filter(|(name, _)| !self.run_time.contains(name));
         let constants =
             constants.map(|(name, (value, _))| (name.clone(), value.trim_matches('"').into()));
-        constants
-            .chain(
-                self.parameters
-                    .iter()
-                    .map(|(name, (values, _))| (name.clone(), values[0].to_string())),
-            )
-            .collect()
+        let parameters = self.parameters.iter();
+        let firsts = parameters.map(|(name, (values, _))| (name.clone(), values[0].to_string()));
+        constants.chain(firsts).collect()
     }
 }

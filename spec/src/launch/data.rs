@@ -57,11 +57,8 @@ impl Data {
     }
 
     pub fn for_call(call: BlasCall, element: Element) -> Self {
-        Self {
-            buffers: call.buffers(element),
-            reference: Some(Reference::Blas(call)),
-            ..Self::default()
-        }
+        let buffers = call.buffers(element);
+        Self { buffers, reference: Some(Reference::Blas(call)), ..Self::default() }
     }
 
     /// For a reference on the host: the buffers that it reads, with its output last.
@@ -91,19 +88,11 @@ impl Data {
 
     /// `index` counts the buffers, and then the views.
     pub fn memory(&self, index: usize) -> Memory<'_> {
-        if let Some(own @ Buffer { name, element, image, record, .. }) = self.buffers.get(index) {
-            let image = image.as_ref();
-            let record = record.as_ref();
+        if let Some(own @ &Buffer { ref name, element, .. }) = self.buffers.get(index) {
+            let image = own.image.as_ref();
+            let record = own.record.as_ref();
             let bytes = own.bytes();
-            return Memory {
-                name,
-                element: *element,
-                bytes,
-                image,
-                record,
-                buffer: index,
-                offset: 0,
-            };
+            return Memory { name, element, bytes, image, record, buffer: index, offset: 0 };
         }
         let &View { ref name, buffer, offset, bytes, element, ref image } =
             &self.views[index - self.buffers.len()];
@@ -201,18 +190,14 @@ impl Memory<'_> {
 
 impl std::fmt::Display for Memory<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let name = self.name;
-        let element = self.element;
+        let Self { name, element, .. } = self;
         let count = self.bytes / self.item_bytes();
         match (self.image, self.record) {
             (Some(image), _) => {
                 let extents: Vec<_> = image.extents().collect();
                 let normalized = if image.normalized { "normalised " } else { "" };
-                write!(
-                    f,
-                    "`{name}` (an image of {extents:?}, {normalized}{element} {})",
-                    image.order
-                )
+                let order = image.order;
+                write!(f, "`{name}` (an image of {extents:?}, {normalized}{element} {order})")
             }
             (_, Some(record)) => match self.scalar() {
                 Some(scalar) => write!(f, "`{name}` ({count} of {scalar}3)"),

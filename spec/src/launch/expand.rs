@@ -63,23 +63,17 @@ impl Expander {
     /// `values` are those of the script's first names.
     pub fn expand(&self, values: &[Value], data: &Data) -> Result<Expansion, ExpandError> {
         let names = self.script.names.len();
+        let mut all_values = values.to_vec();
+        all_values.resize(names, Value::Int(0));
+        let holders = (0..data.memories().count()).collect();
         let mut walk = Walk {
             expander: self,
             data,
-            values: values
-                .iter()
-                .cloned()
-                .chain(std::iter::repeat(Value::Int(0)))
-                .take(names)
-                .collect(),
+            values: all_values,
             is_set: (0..names).map(|slot| slot < values.len()).collect(),
             iteration: Vec::new(),
             outermost_loop: None,
-            done: Expansion {
-                operations: Vec::new(),
-                holders: (0..data.memories().count()).collect(),
-                cost: 0,
-            },
+            done: Expansion { holders, ..Expansion::default() },
         };
         walk.steps(&self.script.steps)?;
         if !walk.done.operations.iter().any(|operation| operation.timed) {
@@ -318,10 +312,8 @@ fn range(
     let items = memory.bytes / item;
     let size = size.unwrap_or(items.saturating_sub(first).max(1));
     if first + size > items {
-        return Err(format!(
-            "elements {first} to {} are past the end of {memory}",
-            first + size - 1
-        ));
+        let last = first + size - 1;
+        return Err(format!("elements {first} to {last} are past the end of {memory}"));
     }
     if memory.image.is_some() && size != items {
         return Err(format!("{memory} can be filled or copied only whole"));

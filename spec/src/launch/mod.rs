@@ -53,8 +53,8 @@ pub enum Commands {
 
 /// A kernel and the sizes that it is launched with, with every expression already evaluated.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    pub program: Program,
+pub struct Call<P = Program> {
+    pub program: P,
     pub kernel: String,
     pub global: Vec<usize>,
     /// Empty when the driver chooses.
@@ -62,6 +62,13 @@ pub struct Call {
     pub args: Vec<Argument>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub offset: Vec<usize>,
+}
+
+impl<P> Call<P> {
+    pub(crate) fn with_program<Q>(self, program: Q) -> Call<Q> {
+        let Self { kernel, global, local, args, offset, .. } = self;
+        Call { program, kernel, global, local, args, offset }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Argument, Call, Data, Label};
+use super::{Call, Data, Label};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Expansion {
@@ -29,18 +29,8 @@ pub enum Command {
     Copy { from: Transfer, to: Transfer, bytes: usize },
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Dispatch {
-    /// An index into [`super::Commands::programs`].
-    pub program: usize,
-    pub kernel: String,
-    pub global: Vec<usize>,
-    /// Empty when the driver chooses.
-    pub local: Vec<usize>,
-    /// Empty for a launch without an offset.
-    pub offset: Vec<usize>,
-    pub args: Vec<Argument>,
-}
+/// A launch whose program is an index into [`super::Commands::programs`].
+pub type Dispatch = Call<usize>;
 
 /// One end of a fill or a copy. An image is always taken whole.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,13 +43,11 @@ pub struct Transfer {
 
 impl Expansion {
     pub(super) fn of_call(call: &Call, data: &Data) -> Self {
-        let Call { kernel, global, local, args, offset, .. } = call.clone();
-        let name = kernel.clone();
-        let number = String::new();
+        let name = call.kernel.clone();
         let operation = Operation {
-            command: Command::Launch(Dispatch { program: 0, kernel, global, local, offset, args }),
+            command: Command::Launch(call.clone().with_program(0)),
             timed: true,
-            step: Label { index: 0, number, name, counters: Vec::new() }.into(),
+            step: Label { name, ..Label::default() }.into(),
             iteration: Vec::new(),
         };
         Self { operations: vec![operation], holders: (0..data.buffers.len()).collect(), cost: 1 }

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use farm_expr::{Dialect, Value};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Argument, Program};
@@ -78,7 +79,7 @@ pub struct Step {
 }
 
 /// How a step is told from the others.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Label {
     /// Counts the script's steps as they are written, from zero.
     pub index: usize,
@@ -149,9 +150,9 @@ impl Label {
             true => round.to_string(),
             false => format!("{counter}={round}"),
         };
-        let rounds: Vec<_> = self.counters.iter().zip(iteration).map(round).collect();
+        let rounds = self.counters.iter().zip(iteration).map(round).join(" ");
         let within = if rounds.is_empty() { "" } else { ", iteration " };
-        (!self.number.is_empty())
-            .then(|| format!("step {} ({}){within}{}", self.number, self.name, rounds.join(" ")))
+        let Self { number, name, .. } = self;
+        (!number.is_empty()).then(|| format!("step {number} ({name}){within}{rounds}"))
     }
 }

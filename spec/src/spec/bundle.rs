@@ -110,9 +110,8 @@ pub fn gather(path: &Path, text: String, files: &dyn Files) -> Result<Gathered, 
         if let Some(expect) = &arg.expect
             && let Many::One(Value::Text(name)) = expect.get_ref()
             && npy_name(expect).is_none()
-            && let Ok((file, _)) = files
-                .opener(&gatherer.folder.join(&**name), MAX_ARRAY_BYTES)
-                .and_then(|open| open())
+            && let Ok(open) = files.opener(&gatherer.folder.join(&**name), MAX_ARRAY_BYTES)
+            && let Ok((file, _)) = open()
             && npy::is_one(file)
         {
             gatherer.array(&Spanned::new(expect.span(), name.to_string()))?;
@@ -134,13 +133,8 @@ impl<'a> Gatherer<'a> {
     pub fn new(path: &'a Path, text: String, files: &'a dyn Files) -> Self {
         let bundle = Bundle { name: path.display().to_string(), text, ..Bundle::default() };
         let gathered = Gathered { bundle, arrays: Vec::new() };
-        Self {
-            gathered,
-            builds: Builds::default(),
-            folder: path.parent().unwrap_or(Path::new("")),
-            files,
-            reading: reading_allowance(),
-        }
+        let folder = path.parent().unwrap_or(Path::new(""));
+        Self { gathered, builds: Builds::default(), folder, files, reading: reading_allowance() }
     }
 
     pub fn document(&self) -> Document<'_> {
@@ -189,10 +183,8 @@ impl<'a> Gatherer<'a> {
     fn array(&mut self, name: &Spanned<String>) -> Result<(), SpecError> {
         if !self.gathered.bundle.arrays.contains_key(name.get_ref()) {
             let path = self.folder.join(name.get_ref());
-            let opener = self
-                .files
-                .opener(&path, MAX_ARRAY_BYTES)
-                .map_err(|error| self.unreadable(name, error))?;
+            let opener = self.files.opener(&path, MAX_ARRAY_BYTES);
+            let opener = opener.map_err(|error| self.unreadable(name, error))?;
             let source = ArraySource { path, digest: Digest::default(), opener };
             let mut hasher = blake3::Hasher::new();
             let mut reader = source.open().map_err(|error| self.unreadable(name, error))?;

@@ -1,9 +1,10 @@
 //! From a bundle's text to a [`Spec`].
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use farm_expr::{Bindings, MAX_MACRO_BYTES, Value, is_identifier};
 use farm_model::{Bundle, DeviceInfo, Digest};
+use itertools::Itertools;
 use toml::Spanned;
 
 use super::arguments::Arguments;
@@ -15,9 +16,9 @@ use super::metrics::Metrics;
 use super::options::split_options;
 use super::place::Place;
 use super::program::{ProgramSpec, ReadSource};
-use super::reference::{Answers, ReferenceSpec};
+use super::reference::ReferenceSpec;
 use super::steps::{StepsSpec, Surroundings, launch_keys, with_variables};
-use super::written::{Many, Table, TextOr};
+use super::written::{Many, Table, TextOr, bindings};
 use super::{Spec, values};
 use crate::launch::{Deadlines, Source};
 use crate::requirement::Requirement;
@@ -46,24 +47,12 @@ impl Spec {
             dialect: file.dialect,
         };
 
-        let stepped = with_variables(
-            &scope,
-            &[
-                &file.steps,
-                file.reference.as_ref().map_or(&None, |reference| &reference.get_ref().steps),
-            ],
-        )?;
-        let args = Arguments::compile(
-            &file.args,
-            [&scope, &stepped],
-            &bundle.arrays,
-            file.tolerance.as_ref(),
-        )?;
-        let sources: HashMap<_, _> = bundle
-            .sources
-            .iter()
-            .map(|(name, text)| (name.as_str(), ReadSource::of(text)))
-            .collect();
+        let reference_steps = file.reference.as_ref().map_or(&None, |own| &own.get_ref().steps);
+        let stepped = with_variables(&scope, &[&file.steps, reference_steps])?;
+        let tolerance = file.tolerance.as_ref();
+        let args = Arguments::compile(&file.args, [&scope, &stepped], &bundle.arrays, tolerance)?;
+        let sources: HashMap<_, _> =
+            bundle.sources.iter().map(|(name, text)| (&**name, ReadSource::of(text))).collect();
         let library = library.map(|(source, build)| ReadSource::in_library(source, build));
         let is_main = |name: &str| file.source.as_ref().is_some_and(|main| main.get_ref() == name);
         let around = Surroundings {
@@ -76,26 +65,15 @@ impl Spec {
         let missing = |what: &str| document.error(0..0, format!("the spec needs {what}"));
         let steps = StepsSpec::compile(launch_keys!(file, None), around, &missing)?;
         let tuned = (&scope, file.parameters.len());
-        let reference = file
-            .reference
-            .as_ref()
-            .map(|written| ReferenceSpec::compile(written, &steps, tuned, around));
-        let reference = reference.transpose()?;
-        let of_reference = match reference.as_ref().map(|reference| &reference.answers) {
-            Some(Answers::Steps(steps)) => &steps.programs[..],
-            Some(Answers::Gemm(_) | Answers::Blas(_)) | None => &[],
-        };
+        let reference = |written| ReferenceSpec::compile(written, &steps, tuned, around);
+        let reference = file.reference.as_ref().map(reference).transpose()?;
+        let of_reference =
+            reference.iter().flat_map(ReferenceSpec::steps).flat_map(|own| &own.programs);
         ProgramSpec::check_ids(steps.programs.iter().chain(of_reference), &file.constants, &scope)?;
 
         let own = file.constraints.iter().map(|constraint| scope.formula(constraint));
-        let added = narrowing
-            .iter()
-            .map(|text| scope.formula_at(Place::flag("--where"), &text.as_str().into()));
-        let problem: Bindings = file
-            .problem
-            .iter()
-            .map(|(name, value)| (name.to_string(), value.get_ref().clone()))
-            .collect();
+        let added = |text: &String| scope.formula_at(Place::flag("--where"), &text.as_str().into());
+        let problem = bindings(&file.problem);
         let in_problem = |name: &Spanned<String>| match problem.contains_key(name.get_ref()) {
             true => Ok(name.to_string()),
             false => Err(document.error(name.span(), format!("`{name}` is not in [problem]"))),
@@ -107,7 +85,7 @@ impl Spec {
         if options.contains('\0') {
             return Err(SpecError::new(&bundle.name, "a NUL character in the options"));
         }
-        let kernels: Vec<_> = steps.kernels().map(|(source, kernel, _)| (source, kernel)).collect();
+        let kernels: Vec<_> = steps.kernels().collect();
         let kernel_hash = match kernels[..] {
             [(source, kernel)] => Digest::of_json(&(source, kernel, &options)),
             _ => Digest::of_json(&(&kernels, &options)),
@@ -115,16 +93,10 @@ impl Spec {
         let parameters = parameters(&file, document)?;
         let defaults = Deadlines::default();
         let hint = |table: &Table<Value>| -> Result<Bindings, SpecError> {
-            let known = |(name, value): (&Spanned<String>, &Value)| match parameters
-                .iter()
-                .any(|parameter| parameter.name == *name.get_ref())
-            {
-                true => Ok((name.to_string(), value.clone())),
-                false => {
-                    Err(document.error(name.span(), format!("`{name}` is not in [parameters]")))
-                }
-            };
-            table.iter().map(known).collect()
+            if let Some(name) = table.keys().find(|name| !file.parameters.contains_key(*name)) {
+                return Err(document.error(name.span(), format!("`{name}` is not in [parameters]")));
+            }
+            Ok(table.iter().map(|(name, value)| (name.to_string(), value.clone())).collect())
         };
         Ok(Self {
             name: file.name.clone().unwrap_or_else(|| kernels[0].1.to_owned()),
@@ -142,7 +114,7 @@ impl Spec {
             hints: file.hints.iter().map(hint).collect::<Result<_, _>>()?,
             start: start(&file, &parameters, document)?,
             parameters,
-            constraints: own.chain(added).collect::<Result<_, _>>()?,
+            constraints: own.chain(narrowing.iter().map(added)).collect::<Result<_, _>>()?,
             own_constraints: file.constraints.len(),
             flops: scope.optional(&file.flops)?,
             metrics: Metrics::compile(&file.metrics, &scope)?,
@@ -192,7 +164,16 @@ fn names(
     Ok(names)
 }
 
-pub fn check_macro_name(name: &Spanned<String>, document: Document) -> Result<(), SpecError> {
+/// A table of macros that a test or a step defines.
+pub fn defines(table: &Table<Spanned<Value>>, document: Document) -> Result<Bindings, SpecError> {
+    for (name, value) in table {
+        check_macro_name(name, document)?;
+        check_macro_value(value, document)?;
+    }
+    Ok(bindings(table))
+}
+
+fn check_macro_name(name: &Spanned<String>, document: Document) -> Result<(), SpecError> {
     let text = name.get_ref();
     match is_identifier(text) {
         true => Ok(()),
@@ -200,7 +181,7 @@ pub fn check_macro_name(name: &Spanned<String>, document: Document) -> Result<()
     }
 }
 
-pub fn check_macro_value(value: &Spanned<Value>, document: Document) -> Result<(), SpecError> {
+fn check_macro_value(value: &Spanned<Value>, document: Document) -> Result<(), SpecError> {
     if value.get_ref().fits_a_macro() {
         return Ok(());
     }
@@ -245,9 +226,8 @@ pub(super) fn parameters(file: &SpecFile, document: Document) -> Result<Vec<Para
             }
         };
         listed.iter().try_for_each(|value| check_macro_value(value, document))?;
-        let mut seen = HashSet::new();
         let values = listed.into_iter().map(Spanned::into_inner);
-        let values: Vec<_> = values.filter(|value| seen.insert(value.to_string())).collect();
+        let values: Vec<_> = values.unique_by(Value::to_string).collect();
         if !(1..=usize::from(u16::MAX)).contains(&values.len()) {
             let cause =
                 format!("`{name}` needs from 1 to 65535 values; with none the space is empty");
@@ -264,18 +244,12 @@ fn start(
     parameters: &[Parameter],
     document: Document,
 ) -> Result<Bindings, SpecError> {
-    let mut start: Bindings = parameters
-        .iter()
-        .map(|parameter| (parameter.name.clone(), parameter.values[0].clone()))
-        .collect();
+    let mut start: Bindings = parameters.iter().map(Parameter::first).collect();
     for (name, value) in &file.start {
-        if !parameters
-            .iter()
-            .any(|parameter| parameter.name == *name.get_ref() && parameter.values.contains(value))
-        {
-            return Err(
-                document.error(name.span(), format!("{name} = {value} is not in [parameters]"))
-            );
+        let parameter = parameters.iter().find(|parameter| parameter.name == *name.get_ref());
+        if !parameter.is_some_and(|parameter| parameter.values.contains(value)) {
+            let cause = format!("{name} = {value} is not in [parameters]");
+            return Err(document.error(name.span(), cause));
         }
         start.insert(name.to_string(), value.clone());
     }

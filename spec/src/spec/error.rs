@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 
+use farm_expr::{Bindings, describe};
 use serde::de::DeserializeOwned;
 
 /// A refusal may quote its input, which may be megabytes long.
@@ -19,6 +20,11 @@ pub struct SpecError {
 impl SpecError {
     pub fn new(place: impl Display, cause: impl Display) -> Self {
         Self { place: shortened(place.to_string()), cause: shortened(cause.to_string()) }
+    }
+
+    /// Names the configuration that shows the error.
+    pub(super) fn with(self, parameters: &Bindings) -> Self {
+        Self::new(self.place, format!("{}, with {}", self.cause, describe(parameters)))
     }
 }
 

@@ -9,6 +9,7 @@ use toml::Spanned;
 
 use super::error::{Document, SpecError};
 use super::place::Place;
+use super::written::Many;
 use crate::allowance::Allowance;
 
 #[derive(Clone)]
@@ -72,8 +73,14 @@ impl Scope<'_> {
         written.as_ref().map(|written| self.formula(written)).transpose()
     }
 
-    pub fn list(&self, span: Range<usize>, written: &[Value]) -> Result<Vec<Formula>, SpecError> {
-        written.iter().map(|item| self.formula_at(self.file.at(span.clone()), item)).collect()
+    pub fn formulas(&self, written: &[Spanned<Value>]) -> Result<Vec<Formula>, SpecError> {
+        written.iter().map(|item| self.formula(item)).collect()
+    }
+
+    /// A real number, or a real and an imaginary part.
+    pub fn parts(&self, written: &Spanned<Many<Value>>) -> Result<Vec<Formula>, SpecError> {
+        let place = self.file.at(written.span());
+        written.get_ref().items().iter().map(|item| self.formula_at(place.clone(), item)).collect()
     }
 }
 
@@ -100,4 +107,15 @@ impl Formula {
     pub fn reads_any_of(&self, count: usize) -> bool {
         self.expr.slots().first().is_some_and(|slot| *slot < count)
     }
+}
+
+/// The value of what [`Scope::parts`] gave, or the real `default` if there are no parts.
+pub fn complex(parts: &[Formula], default: f64, values: &[Value]) -> Result<[f64; 2], SpecError> {
+    let part = |at: usize, default| parts.get(at).map_or(Ok(default), |part| part.number(values));
+    Ok([part(0, default)?, part(1, 0.0)?])
+}
+
+/// A switch that is not written is off.
+pub fn is_on(switch: &Option<Formula>, values: &[Value]) -> Result<bool, SpecError> {
+    switch.as_ref().map_or(Ok(false), |switch| Ok(switch.value(values)?.is_true()))
 }

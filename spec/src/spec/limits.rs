@@ -43,3 +43,10 @@ pub fn at_most(limit: usize, what: &str, count: usize) -> Result<(), String> {
 pub fn operations(limit: usize, of: &str) -> Allowance {
     Allowance::new(limit, format!("{of} are past the limit of {limit} operations in all"))
 }
+
+/// Words for `bytes` that are past a device's `limit`, if they are.
+pub fn past_memory(bytes: usize, limit: u64) -> Option<String> {
+    let needed = bytes.div_ceil(1 << 20);
+    (bytes as u64 > limit)
+        .then(|| format!("{needed} MiB, past the device's memory limit of {} MiB", limit >> 20))
+}

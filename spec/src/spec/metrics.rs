@@ -53,11 +53,8 @@ impl Metrics {
                 return Err(scope.error(name.span(), cause));
             }
             let formula = scope.with(&names).formula(written)?;
-            let mut read = formula
-                .expr
-                .slots()
-                .into_iter()
-                .filter_map(|slot| slot.checked_sub(scope.names.len()));
+            let slots = formula.expr.slots().into_iter();
+            let mut read = slots.filter_map(|slot| slot.checked_sub(scope.names.len()));
             let reads_energy = read.any(|position| metrics.reads_energy(position));
             metrics.0.push(Metric { name: text.clone(), formula, reads_energy });
             names.push(text.clone());
@@ -66,18 +63,15 @@ impl Metrics {
     }
 
     fn reads_energy(&self, position: usize) -> bool {
-        position
-            .checked_sub(MEASURED.len())
-            .map_or(position == 1, |index| self.0[index].reads_energy)
+        let metric = position.checked_sub(MEASURED.len());
+        metric.map_or(position == 1, |index| self.0[index].reads_energy)
     }
 
     /// The measured quantities and the metrics. One that cannot be worked out is its cause in words.
     fn evaluate(&self, mut values: Vec<Value>, time_ms: f64, joules: Option<f64>) -> Vec<Value> {
         let own = values.len();
-        values.extend([
-            Value::Float(time_ms),
-            joules.map_or("no energy was measured".into(), Value::Float),
-        ]);
+        values.push(Value::Float(time_ms));
+        values.push(joules.map_or("no energy was measured".into(), Value::Float));
         for metric in &self.0 {
             let number = metric.formula.number(&values);
             values.push(number.map_or_else(|error| Value::from(&*error.cause), Value::Float));
@@ -90,14 +84,10 @@ impl Spec {
     pub fn objective(&self, written: &str) -> Result<Option<Objective>, SpecError> {
         let (direction, name) = written.split_once(':').unwrap_or(("min", written));
         let is_maximized = direction.trim().eq_ignore_ascii_case("max");
-        let known: Vec<_> = OBJECTIVES
-            .into_iter()
-            .chain(self.metrics.0.iter().map(|metric| &*metric.name))
-            .collect();
-        let position = known
-            .iter()
-            .position(|known| *known == name.trim())
-            .or(MEASURED.iter().position(|known| *known == name.trim()));
+        let metrics = self.metrics.0.iter().map(|metric| &*metric.name);
+        let known: Vec<_> = OBJECTIVES.into_iter().chain(metrics).collect();
+        let among = |names: &[&str]| names.iter().position(|known| *known == name.trim());
+        let position = among(&known).or(among(&MEASURED));
         match position.filter(|_| is_maximized || direction.trim().eq_ignore_ascii_case("min")) {
             _ if written.is_empty() => Ok(None),
             Some(0) if !is_maximized => Ok(None),
@@ -153,19 +143,14 @@ impl Spec {
             format!("the objective `{name}` must be a number above zero: {}", all[position])
         })?;
         let moved = |time_ms, joules| {
-            self.metrics.evaluate(values.clone(), time_ms, joules)[position]
-                .as_f64()
-                .map_or(0.0, |other| other - value)
+            let all = self.metrics.evaluate(values.clone(), time_ms, joules);
+            all[position].as_f64().map_or(0.0, |other| other - value)
         };
         let by_time = moved(time_ms + timing.uncertainty_ms(), joules);
         let by_energy =
             moved(time_ms, energy.map(|energy| energy.joules + energy.uncertainty_joules));
-        timing.score = Some(Score {
-            objective: name.clone(),
-            is_maximized,
-            value,
-            uncertainty: by_time.hypot(by_energy),
-        });
+        let uncertainty = by_time.hypot(by_energy);
+        timing.score = Some(Score { objective: name.clone(), is_maximized, value, uncertainty });
         Ok(())
     }
 }

@@ -23,7 +23,7 @@ pub(crate) mod values;
 mod winner;
 pub(crate) mod written;
 
-use farm_expr::{Bindings, Value, describe};
+use farm_expr::{Bindings, Value, describe, overridden};
 use farm_model::{DeviceInfo, Digest};
 
 use self::arguments::{Arguments, BufferSpec};
@@ -91,7 +91,7 @@ impl Spec {
 
     /// Whole configurations, which need not be in the space.
     pub fn hints(&self) -> impl Iterator<Item = Bindings> {
-        self.hints.iter().map(|hint| self.start.clone().into_iter().chain(hint.clone()).collect())
+        self.hints.iter().map(|hint| overridden(&self.start, hint))
     }
 
     /// Whether a configuration is the same program for both problems.
@@ -138,10 +138,9 @@ impl Spec {
     /// The first constraint that is false. [`Self::launch`] explains one that cannot be worked out.
     pub fn false_constraint(&self, problem: &Bindings, parameters: &Bindings) -> Option<&str> {
         let values = self.values(problem, parameters).ok()?;
-        self.constraints
-            .iter()
-            .find(|constraint| constraint.value(&values).is_ok_and(|value| !value.is_true()))
-            .map(|constraint| &*constraint.text)
+        let is_false =
+            |formula: &&Formula| formula.value(&values).is_ok_and(|value| !value.is_true());
+        self.constraints.iter().find(is_false).map(|constraint| &*constraint.text)
     }
 
     fn meets(&self, constraints: &[Formula], problem: &Bindings, parameters: &Bindings) -> bool {
@@ -167,9 +166,7 @@ impl Spec {
         parameters: &Bindings,
         start: &Bindings,
     ) -> Result<Launch, SpecError> {
-        self.resolve(problem, parameters, start).map_err(|error| {
-            SpecError::new(error.place, format!("{}, with {}", error.cause, describe(parameters)))
-        })
+        self.resolve(problem, parameters, start).map_err(|error| error.with(parameters))
     }
 
     fn resolve(
@@ -179,27 +176,21 @@ impl Spec {
         start: &Bindings,
     ) -> Result<Launch, SpecError> {
         let values = self.values(problem, parameters)?;
-        if let Some((name, value)) =
-            problem.iter().chain(parameters).find(|(_, value)| !value.fits_a_macro())
-        {
-            return Err(SpecError::new(
-                &self.file,
-                format!("{value} cannot be the value of `{name}`"),
-            ));
+        let mut macros = problem.iter().chain(parameters);
+        if let Some((name, value)) = macros.find(|(_, value)| !value.fits_a_macro()) {
+            let cause = format!("{value} cannot be the value of `{name}`");
+            return Err(SpecError::new(&self.file, cause));
         }
         for constraint in &self.constraints {
             constraint.value(&values)?;
         }
         let mut data = self.args.resolve(&values)?;
-        data.reference = match &self.reference {
-            None => None,
-            Some(reference) => {
-                let of_start = self.start_for_reference(problem, start);
-                let parameters =
-                    if reference.follows_configuration { parameters } else { of_start };
-                Some(self.resolve_reference(reference, problem, parameters, &values, &mut data)?)
-            }
-        };
+        if let Some(reference) = &self.reference {
+            let of_start = self.start_for_reference(problem, start);
+            let own = if reference.follows_configuration { parameters } else { of_start };
+            data.reference =
+                Some(self.resolve_reference(reference, problem, own, &values, &mut data)?);
+        }
         let commands = self.steps.resolve(&values, &self.build(problem, parameters)?, &data)?;
         let mut programs = commands.programs().iter();
         let spirv =
@@ -207,6 +198,10 @@ impl Spec {
         let of_driver = self.requires.iter().filter(|need| need.is_met_by(&self.device).is_none());
         data.requires = of_driver.cloned().chain(spirv).collect();
         Ok(Launch { commands, data })
+    }
+
+    fn reference_steps(&self) -> Option<&StepsSpec> {
+        self.reference.as_ref()?.steps()
     }
 
     fn start_for_reference<'a>(
@@ -235,11 +230,10 @@ impl Spec {
         Ok(match &reference.answers {
             Answers::Gemm(gemm) => Reference::Gemm(gemm.resolve(trial_values, &data.buffers)?),
             Answers::Blas(blas) => Reference::Blas(blas.resolve(trial_values, &mut data.buffers)?),
-            Answers::Steps(steps) => Reference::Kernel(steps.resolve(
-                &values,
-                &self.build(problem, parameters)?,
-                data,
-            )?),
+            Answers::Steps(steps) => {
+                let build = self.build(problem, parameters)?;
+                Reference::Kernel(steps.resolve(&values, &build, data)?)
+            }
         })
     }
 
@@ -263,10 +257,9 @@ impl Spec {
             }
             Commands::Call(_) => Ok(0),
         };
-        let mut cost = expand(&self.steps, &launch.commands, &launch.data).map_err(|error| {
-            SpecError::new(error.place, format!("{}, with {}", error.cause, describe(parameters)))
-        })?;
-        if let Some(ReferenceSpec { answers: Answers::Steps(steps), .. }) = &self.reference
+        let cost = expand(&self.steps, &launch.commands, &launch.data);
+        let mut cost = cost.map_err(|error| error.with(parameters))?;
+        if let Some(steps) = self.reference_steps()
             && let Some(commands @ Commands::Sequence(_)) = launch.data.reference_commands()
         {
             cost += expand(steps, commands, &launch.data.for_reference())?;

@@ -1,17 +1,13 @@
 //! Build options, and the `-I` folders among them, which exist only on the submitter's machine.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 const FOLDER_FLAGS: [&str; 6] =
     ["-I", "-isystem", "-iquote", "-idirafter", "--include-directory=", "--include-directory"];
 
 /// The other options, as they were written, and the folders.
 pub(crate) fn split_options(options: &[String]) -> (String, Vec<String>) {
-    static WORD: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?:"[^"]*"|'[^']*'|\\ |\S)+"#).expect("the pattern is valid")
-    });
+    let words = regex!(r#"(?:"[^"]*"|'[^']*'|\\ |\S)+"#);
     let mut kept = Vec::new();
     let mut folders = Vec::new();
     let mut awaits_folder = false;
@@ -22,7 +18,7 @@ pub(crate) fn split_options(options: &[String]) -> (String, Vec<String>) {
             awaits_folder = false;
             continue;
         }
-        for word in WORD.find_iter(option).map(|word| word.as_str()) {
+        for word in words.find_iter(option).map(|word| word.as_str()) {
             let plain = unquoted(word);
             match FOLDER_FLAGS.iter().find_map(|flag| plain.strip_prefix(flag)) {
                 _ if std::mem::take(&mut awaits_folder) => folders.push(plain),

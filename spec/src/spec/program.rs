@@ -1,6 +1,6 @@
 //! A source that a spec or a test names, and how it is built for one configuration.
 
-use farm_expr::Bindings;
+use farm_expr::{Bindings, overridden};
 use farm_model::Digest;
 use farm_opencl_c::spirv::{Constant, Module};
 use farm_opencl_c::{Signature, Signatures};
@@ -34,14 +34,9 @@ impl ReadSource {
     pub fn of(text: &str) -> Self {
         let as_text = || Contents::Text(Signatures::read(text));
         let digest = Digest::of(text);
-        let module = Module::from_text(text);
-        let contents = module.map_or_else(as_text, Contents::Spirv);
-        Self {
-            source: Source::Blob(digest.clone()),
-            digest,
-            contents,
-            choosers: value_macros_in(text),
-        }
+        let contents = Module::from_text(text).map_or_else(as_text, Contents::Spirv);
+        let choosers = value_macros_in(text);
+        Self { source: Source::Blob(digest.clone()), digest, contents, choosers }
     }
 
     pub fn in_library(source: Source, build: &Digest) -> Self {
@@ -91,15 +86,10 @@ impl ProgramSpec {
             }
             Contents::Text(_) | Contents::Unseen => None,
         };
-        let ReadSource { source, digest, choosers, .. } = read;
-        Ok(Self {
-            source: source.clone(),
-            digest: digest.clone(),
-            place,
-            constants,
-            choosers: choosers.clone(),
-            own_defines: Bindings::new(),
-        })
+        let source = read.source.clone();
+        let digest = read.digest.clone();
+        let choosers = read.choosers.clone();
+        Ok(Self { source, digest, place, constants, choosers, own_defines: Bindings::new() })
     }
 
     /// Refuses an entry of `ids` that sets nothing in any of the programs.
@@ -129,8 +119,7 @@ impl ProgramSpec {
     }
 
     pub fn resolve(&self, build: &Build) -> Result<Program, SpecError> {
-        let mut defines = build.defines.clone();
-        defines.extend(self.own_defines.clone());
+        let mut defines = overridden(&build.defines, &self.own_defines);
         let setting = |constant: &Constant| {
             let setting = constant.set_to(defines.get(&constant.name)?);
             Some(setting.map_err(|cause| SpecError::new(&self.place, cause)))

@@ -6,9 +6,8 @@ use toml::Spanned;
 use super::blas::BlasSpec;
 use super::error::SpecError;
 use super::file::{GemmFile, ReferenceFile};
-use super::formula::{Formula, Scope};
+use super::formula::{Formula, Scope, complex, is_on};
 use super::steps::{StepsSpec, Surroundings, launch_keys};
-use super::written::Many;
 use crate::data::Buffer;
 use crate::data::gemm::{GemmProblem, Layout};
 
@@ -40,6 +39,10 @@ pub struct GemmSpec {
 }
 
 impl ReferenceSpec {
+    pub fn steps(&self) -> Option<&StepsSpec> {
+        if let Answers::Steps(steps) = &self.answers { Some(steps) } else { None }
+    }
+
     /// The first `parameters` names of `scope` are tuned.
     pub fn compile<'a>(
         written: &'a Spanned<ReferenceFile>,
@@ -54,8 +57,8 @@ impl ReferenceSpec {
         if !args.buffers.iter().any(|buffer| buffer.output) {
             return refuse("there is nothing to compare: mark an argument with output = true");
         }
-        let answers = match (file.kernel.is_some() || file.steps.is_some(), &file.gemm, &file.blas)
-        {
+        let is_launched = file.kernel.is_some() || file.steps.is_some();
+        let answers = match (is_launched, &file.gemm, &file.blas) {
             (false, None, Some(blas)) => {
                 Answers::Blas(BlasSpec::compile(blas, scope, place.clone())?.into())
             }
@@ -83,9 +86,8 @@ impl ReferenceSpec {
             let mut views =
                 steps.memories.iter().filter_map(|memory| memory.checked_sub(args.buffers.len()));
             follows_configuration |= views.any(|view| args.views[view].reads_any_of(parameters));
-            let is_tuned =
-                |(source, kernel, _)| trial.kernels().any(|own| own == (source, kernel, true));
-            if follows_configuration && steps.kernels().any(is_tuned) {
+
+            if follows_configuration && steps.kernels().any(|kernel| trial.times(kernel)) {
                 return refuse(
                     "a buffer's size depends on a parameter, so each configuration would be its own reference; name another kernel",
                 );
@@ -97,19 +99,13 @@ impl ReferenceSpec {
 
 impl GemmSpec {
     fn compile(file: &GemmFile, scope: &Scope, place: String) -> Result<Self, SpecError> {
-        let parts =
-            |scale: &Spanned<Many<Value>>| scope.list(scale.span(), scale.get_ref().items());
-        let (alpha, beta) = (parts(&file.alpha)?, parts(&file.beta)?);
+        let (alpha, beta) = (scope.parts(&file.alpha)?, scope.parts(&file.beta)?);
         if !matches!((alpha.len(), beta.len()), (1, 1) | (2, 2)) {
             return Err(SpecError::new(place, "alpha and beta are both numbers, or both pairs"));
         }
         let sizes = [scope.formula(&file.m)?, scope.formula(&file.n)?, scope.formula(&file.k)?];
-        let three = |all: [_; 3]| {
-            Ok::<_, SpecError>([
-                scope.optional(all[0])?,
-                scope.optional(all[1])?,
-                scope.optional(all[2])?,
-            ])
+        let three = |[a, b, c]: [_; 3]| -> Result<_, SpecError> {
+            Ok([scope.optional(a)?, scope.optional(b)?, scope.optional(c)?])
         };
         Ok(Self {
             place,
@@ -130,9 +126,7 @@ impl GemmSpec {
             return Ok(None);
         }
         let count = |formula: &Option<Formula>, default| {
-            formula
-                .as_ref()
-                .map_or(Ok(default), |formula| formula.number(values).map(|number| number as usize))
+            formula.as_ref().map_or(Ok(default), |formula| Ok(formula.number(values)? as usize))
         };
         let transposed =
             [self.transposed[0] != problem.column_major, self.transposed[1], problem.column_major];
@@ -143,32 +137,24 @@ impl GemmSpec {
             let whole = rows.saturating_mul(layout.pitches[at]);
             layout.strides[at] = count(&self.strides[at], whole)?;
             if layout.pitches[at] < columns || at == 2 && layout.strides[at] < whole {
-                return Err(SpecError::new(
-                    &self.place,
-                    "a leading dimension is less than its row, or the Cs of a batch overlap",
-                ));
+                let cause =
+                    "a leading dimension is less than its row, or the Cs of a batch overlap";
+                return Err(SpecError::new(&self.place, cause));
             }
         }
         Ok(Some(layout))
     }
 
     pub fn resolve(&self, values: &[Value], buffers: &[Buffer]) -> Result<GemmProblem, SpecError> {
-        let scale = |parts: &[Formula]| -> Result<_, SpecError> {
-            Ok([
-                parts[0].number(values)?,
-                parts.get(1).map_or(Ok(0.0), |part| part.number(values))?,
-            ])
-        };
-        let by_columns = self.column_major.as_ref().map(|formula| formula.value(values));
         let mut problem = GemmProblem {
             layout: None,
             m: self.sizes[0].size(values)?,
             n: self.sizes[1].size(values)?,
             k: self.sizes[2].size(values)?,
-            alpha: scale(&self.alpha)?,
-            beta: scale(&self.beta)?,
+            alpha: complex(&self.alpha, 1.0, values)?,
+            beta: complex(&self.beta, 0.0, values)?,
             complex: self.alpha.len() == 2,
-            column_major: by_columns.transpose()?.is_some_and(|value| value.is_true()),
+            column_major: is_on(&self.column_major, values)?,
         };
         problem.layout = self.layout(&problem, values)?;
         let fits = |[a, b, c]: &[Buffer; 3]| {

@@ -1,12 +1,14 @@
 //! What can be known to go wrong before anything runs.
 
-use farm_expr::{Bindings, describe};
+use farm_expr::{Bindings, describe, overridden};
 use farm_model::Reason;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
+use super::limits::past_memory;
 use super::{Spec, SpecError};
 use crate::launch::Data;
+use crate::requirement::Requirement;
 use crate::space::{Space, Step};
 
 /// How many configurations are resolved from the start of the space.
@@ -39,9 +41,8 @@ const MAX_LAUNCH_BYTES: usize = 64 << 10;
 impl Spec {
     /// Checks one problem, and returns the configuration that its search starts from.
     pub fn validate(&self, problem: &Bindings, space: &Space) -> Result<Bindings, CannotRun> {
-        if let Some(missing) =
-            self.requires.iter().find(|need| need.is_met_by(&self.device) == Some(false))
-        {
+        let lacks = |need: &&Requirement| need.is_met_by(&self.device) == Some(false);
+        if let Some(missing) = self.requires.iter().find(lacks) {
             return Err(CannotRun::Lacking(Reason::lacking(missing)));
         }
         let mut cursor = space.cursor();
@@ -76,15 +77,11 @@ impl Spec {
         let launch = self.launch(problem, &start, &start)?;
         launch.check_size(MAX_LAUNCH_BYTES).map_err(|cause| SpecError::new(&self.file, cause))?;
         let mut spent = self.check_steps(&launch, &start)?;
-        let checks = self
-            .checks
-            .iter()
-            .map(|check| problem.clone().into_iter().chain(check.clone()).collect());
+        let checks = self.checks.iter().map(|check| overridden(problem, check));
         let checks =
             checks.filter(|check| self.allows(check, &start)).map(|check| (check, start.clone()));
-        for (problem, parameters) in
-            checks.chain(points.iter().map(|point| (problem.clone(), space.bindings(point))))
-        {
+        let others = points.iter().map(|point| (problem.clone(), space.bindings(point)));
+        for (problem, parameters) in checks.chain(others) {
             let launch = self.launch(&problem, &parameters, &start)?;
             if spent < STEP_OPERATIONS_TRIED {
                 spent += self.check_steps(&launch, &parameters)?;
@@ -106,28 +103,17 @@ impl Spec {
     pub fn check_memory(&self, data: &Data) -> Result<(), CannotRun> {
         let limits = &self.device.limits;
         let largest = data.buffers.iter().max_by_key(|buffer| buffer.bytes());
-        let (place, what, bytes, limit) = match largest {
-            Some(buffer) if buffer.bytes() as u64 > limits.max_allocation_bytes => {
-                let arg = self.args.all.iter().find(|arg| arg.name == buffer.name);
-                let place = arg.map_or(self.file.clone(), |arg| arg.place.to_string());
-                (
-                    place,
-                    format!("buffer `{}` needs", buffer.name),
-                    buffer.bytes(),
-                    limits.max_allocation_bytes,
-                )
-            }
-            _ if data.bytes() as u64 > limits.global_memory_bytes => (
-                self.file.clone(),
-                "the buffers need".into(),
-                data.bytes(),
-                limits.global_memory_bytes,
-            ),
-            _ => return Ok(()),
+        let cause = if let Some(buffer) = largest
+            && let Some(excess) = past_memory(buffer.bytes(), limits.max_allocation_bytes)
+        {
+            let arg = self.args.all.iter().find(|arg| arg.name == buffer.name);
+            let place = arg.map_or(self.file.clone(), |arg| arg.place.to_string());
+            format!("{place}: buffer `{}` needs {excess}", buffer.name)
+        } else if let Some(excess) = past_memory(data.bytes(), limits.global_memory_bytes) {
+            format!("{}: the buffers need {excess}", self.file)
+        } else {
+            return Ok(());
         };
-        let (needed, limit) = (bytes.div_ceil(1 << 20), limit >> 20);
-        Err(CannotRun::Device(format!(
-            "{place}: {what} {needed} MiB, past the device's memory limit of {limit} MiB"
-        )))
+        Err(CannotRun::Device(cause))
     }
 }

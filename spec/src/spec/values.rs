@@ -1,9 +1,7 @@
 //! The Python lists in which specs and T1 files give a parameter's values, read without running Python.
 
-use std::sync::LazyLock;
-
 use farm_expr::{Dialect, Expr, Value};
-use regex::Regex;
+use regex::regex;
 
 use super::bundle::MAX_TEXT_BYTES;
 use super::limits::operations;
@@ -51,10 +49,7 @@ fn sum(text: &str, depth: usize, operations: &Allowance) -> Result<Vec<Value>, S
 }
 
 fn term_values(term: &str, depth: usize, operations: &Allowance) -> Result<Vec<Value>, String> {
-    static COMPREHENSION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?s)^(.+?)\sfor\s+([A-Za-z0-9_]+)\s+in\s(.+?)(?:\sif\s(.+))?$")
-            .expect("the pattern is valid")
-    });
+    let comprehension = regex!(r"(?s)^(.+?)\sfor\s+([A-Za-z0-9_]+)\s+in\s(.+?)(?:\sif\s(.+))?$");
     let inside = |open: &str, close: char| term.strip_prefix(open)?.strip_suffix(close);
     if let Some(inner) = inside("list(", ')') {
         return sum(inner, depth + 1, operations);
@@ -65,7 +60,7 @@ fn term_values(term: &str, depth: usize, operations: &Allowance) -> Result<Vec<V
     let list = inside("[", ']').or(inside("(", ')'));
     let list =
         list.ok_or_else(|| format!("`{term:.60}` is not a list, a range or a comprehension"))?;
-    let Some(parts) = COMPREHENSION.captures(list) else { return items(list, operations) };
+    let Some(parts) = comprehension.captures(list) else { return items(list, operations) };
     let names = [parts[2].to_owned()];
     let item = expression(&parts[1], &names)?;
     let condition = expression(parts.get(4).map_or("1", |c| c.as_str()), &names)?;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use farm_expr::Value;
+use farm_expr::{Bindings, Value};
 use indexmap::IndexMap;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
@@ -13,6 +13,10 @@ use toml::Spanned;
 /// A number, or a string that holds an expression.
 pub type Formula = Spanned<Value>;
 pub type Table<T> = IndexMap<Spanned<String>, T>;
+
+pub fn bindings(table: &Table<Spanned<Value>>) -> Bindings {
+    table.iter().map(|(name, value)| (name.to_string(), value.get_ref().clone())).collect()
+}
 
 #[derive(Clone, Deserialize)]
 #[serde(untagged, expecting = "expected a value or a list of values")]

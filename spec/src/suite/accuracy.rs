@@ -78,11 +78,8 @@ impl Accuracy {
             return Err(format!("names {element} `{function}`, for which there is no reference"));
         }
         let is_range = |[low, high]: &[f64; 2]| low < high && (high - low).is_finite();
-        if !(self.ulp >= 0.0
-            && self.ulp.is_finite()
-            && is_range(&self.x)
-            && self.y.iter().all(is_range))
-        {
+        let has_ranges = is_range(&self.x) && self.y.iter().all(is_range);
+        if !(0.0..f64::INFINITY).contains(&self.ulp) || !has_ranges {
             return Err("needs a `ulp` of at least 0, and ranges of [low, high]".into());
         }
         Ok(())

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Requirement, Routine};
 use crate::launch::{Launch, Program};
+use crate::spec::limits::past_memory;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TestCase {
@@ -70,16 +71,9 @@ impl TestCase {
         }
         let (data, limits) = (&self.launch()?.data, &device.limits);
         let largest = data.buffers.iter().map(|buffer| buffer.bytes()).max()?;
-        [(largest, limits.max_allocation_bytes), (data.bytes(), limits.global_memory_bytes)]
-            .into_iter()
-            .find(|&(needed, limit)| needed as u64 > limit)
-            .map(|(needed, limit)| {
-                let (needed, limit) = (needed.div_ceil(1 << 20), limit >> 20);
-                format!(
-                    "the test needs {needed} MiB, past the device's memory limit of {limit} MiB"
-                )
-                .into()
-            })
+        let excess = past_memory(largest, limits.max_allocation_bytes)
+            .or_else(|| past_memory(data.bytes(), limits.global_memory_bytes))?;
+        Some(format!("the test needs {excess}").into())
     }
 
     /// Work-items print in any order, so the texts may come in any order too.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use farm_expr::{Bindings, Dialect, Value};
+use farm_expr::{Dialect, Value};
 use farm_model::Bundle;
 use toml::Spanned;
 
@@ -15,7 +15,7 @@ use crate::allowance::Allowance;
 use crate::data::{Buffer, Fill, INDEX};
 use crate::launch::{Commands, Launch, Memory, Program};
 use crate::spec::arguments::Arguments;
-use crate::spec::compile::{check_macro_name, check_macro_value, requirements};
+use crate::spec::compile::{defines, requirements};
 use crate::spec::formula::Scope;
 use crate::spec::limits::{MAX_ARGUMENTS, MAX_ENTRIES, at_most, check_bundle, operations};
 use crate::spec::place::Place;
@@ -55,9 +55,8 @@ impl Suite {
             let test = compiler.test(written)?;
             if let Some(first) = names.insert(test.name.clone(), written.name.span()) {
                 let first = document.place(first);
-                return Err(
-                    compiler.error(written, format!("is a duplicate of the one at {first}"))
-                );
+                let cause = format!("is a duplicate of the one at {first}");
+                return Err(compiler.error(written, cause));
             }
             inline_bytes += test.case.inline.values().map(Vec::len).sum::<usize>();
             if inline_bytes > MAX_INLINE_BYTES {
@@ -112,12 +111,8 @@ impl Compiler<'_> {
         let (requires, stdout) = (self.requirements(test)?, self.stdout(test)?);
         let (action, inline) = self.action(test)?;
         let case = TestCase { action, requires, stdout, inline };
-        Ok(Test {
-            name,
-            timeout_ms: timeout_ms.transpose()?,
-            differential: test.differential,
-            case,
-        })
+        let timeout_ms = timeout_ms.transpose()?;
+        Ok(Test { name, timeout_ms, differential: test.differential, case })
     }
 
     fn requirements(&self, test: &TestFile) -> Result<Vec<Requirement>, SpecError> {
@@ -144,7 +139,10 @@ impl Compiler<'_> {
         };
         let expects = test.args.iter().any(|arg| arg.get_ref().expect.is_some());
         let checks_a_run = expects || test.differential || test.stdout.is_some();
-        let defines = self.defines(test)?;
+        let defines = defines(&test.defines, self.document)?;
+        if let Some((name, _)) = test.defines.get_key_value(INDEX) {
+            return Err(self.document.error(name.span(), "`i` is the index in formulas"));
+        }
         let (names, values): (_, Vec<_>) = defines.clone().into_iter().unzip();
         let scope = Scope {
             document: self.document,
@@ -165,34 +163,31 @@ impl Compiler<'_> {
                 || test.steps.is_some()
                 || !test.args.is_empty();
             if launches || test.differential || saying.is_some() {
-                return Err(
-                    self.error(test, "has a `routine`, which launches and checks for itself")
-                );
+                let cause = "has a `routine`, which launches and checks for itself";
+                return Err(self.error(test, cause));
             }
             routine.check().map_err(|cause| self.error(test, cause))?;
             let program = self.program(test, &scope, &build)?;
             if program.constants.is_some() {
-                return Err(
-                    self.error(test, "has a `routine`, which needs OpenCL C and not SPIR-V")
-                );
+                let cause = "has a `routine`, which needs OpenCL C and not SPIR-V";
+                return Err(self.error(test, cause));
             }
             return Ok((Action::Routine { program, routine }, Inline::new()));
         }
-        match (saying, checks_a_run) {
-            (Some(_), true) => Err(self.error(
-                test,
-                "must fail to build, so it can have no `expect`, `stdout` or `differential`",
-            )),
+        let cause = match (saying, checks_a_run) {
             (Some(saying), false) => {
                 let program = self.program(test, &scope, &build)?;
-                Ok((Action::FailToBuild { program, saying }, Inline::new()))
+                return Ok((Action::FailToBuild { program, saying }, Inline::new()));
             }
-            (None, true) => self.launch(test, &scope, &values, &build),
-            (None, false) => Err(self.error(
-                test,
-                "checks nothing: give it an `expect`, `stdout`, `build_error` or `differential`",
-            )),
-        }
+            (None, true) => return self.launch(test, &scope, &values, &build),
+            (Some(_), true) => {
+                "must fail to build, so it can have no `expect`, `stdout` or `differential`"
+            }
+            (None, false) => {
+                "checks nothing: give it an `expect`, `stdout`, `build_error` or `differential`"
+            }
+        };
+        Err(self.error(test, cause))
     }
 
     fn program(&self, test: &TestFile, scope: &Scope, build: &Build) -> Result<Program, SpecError> {
@@ -203,19 +198,6 @@ impl Compiler<'_> {
         let program = ProgramSpec::compile(source, read, &test.constants, scope)?;
         ProgramSpec::check_ids([&program].into_iter(), &test.constants, scope)?;
         program.resolve(build)
-    }
-
-    fn defines(&self, test: &TestFile) -> Result<Bindings, SpecError> {
-        let mut defines = Bindings::new();
-        for (name, value) in &test.defines {
-            check_macro_name(name, self.document)?;
-            check_macro_value(value, self.document)?;
-            if name.get_ref() == INDEX {
-                return Err(self.document.error(name.span(), "`i` is the index in formulas"));
-            }
-            defines.insert(name.to_string(), value.get_ref().clone());
-        }
-        Ok(defines)
     }
 
     fn launch(
@@ -274,9 +256,7 @@ fn is_bounded_by_other_limits(Launch { commands, data }: &Launch) -> bool {
     let is_plain = |memory: Memory| memory.image.is_none() && memory.record.is_none();
     let has_formula =
         data.buffers.iter().flat_map(Buffer::fills).any(|fill| matches!(fill, Fill::Formula(_)));
-    let has_steps = [commands]
-        .into_iter()
-        .chain(data.reference_commands())
-        .any(|commands| matches!(commands, Commands::Sequence(_)));
+    let is_sequence = |commands: &Commands| matches!(commands, Commands::Sequence(_));
+    let has_steps = is_sequence(commands) || data.reference_commands().is_some_and(is_sequence);
     !has_steps && !has_formula && data.views.is_empty() && data.memories().all(is_plain)
 }

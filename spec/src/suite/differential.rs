@@ -41,11 +41,8 @@ impl TestCase {
         let disagreement = |one| {
             let how =
                 all.clone().find_map(|other| difference(one, other).or(difference(other, one)));
-            (
-                one,
-                how.unwrap_or_default()
-                    .with(Introduced, "the devices disagree, with no majority: "),
-            )
+            let how = how.unwrap_or_default();
+            (one, how.with(Introduced, "the devices disagree, with no majority: "))
         };
         all.clone().map(disagreement).collect()
     }

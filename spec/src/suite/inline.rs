@@ -1,7 +1,7 @@
 //! Arrays that are written in the suite itself, as a list or as a formula of the index `i`.
 //!
 //! Small ones are worked out when the suite is submitted. That shows a mistake in any element at
-//! once, and agents of every level can run the test.
+//! once.
 
 use std::collections::BTreeMap;
 

@@ -49,33 +49,22 @@ impl<'a> WithArrays<'a> {
         element: Element,
         width: usize,
     ) -> Result<Vec<u8>, String> {
-        let bytes = self.raw(contents.data_source.as_ref())?;
-        let size = element.size();
+        let source = contents.data_source.as_ref().ok_or("BinaryRaw needs a DataSource")?;
+        let path = self.folder.join(source);
+        let bytes = self.files.read(&path, MAX_ARRAY_BYTES);
+        let bytes = bytes.map_err(|error| format!("cannot read {}: {error}", path.display()))?;
         if width != 3 {
             return Ok(bytes);
         }
-        Ok(bytes
-            .chunks(4 * size)
-            .flat_map(|vector| vector.iter().take(3 * size))
-            .copied()
-            .collect())
-    }
-
-    fn raw(&self, source: Option<&String>) -> Result<Vec<u8>, String> {
-        let path = self.folder.join(source.ok_or("BinaryRaw needs a DataSource")?);
-        self.files
-            .read(&path, MAX_ARRAY_BYTES)
-            .map_err(|error| format!("cannot read {}: {error}", path.display()))
+        let vectors = bytes.chunks(4 * element.size());
+        Ok(vectors.flat_map(|vector| vector.iter().take(3 * element.size())).copied().collect())
     }
 
     fn add(&mut self, name: String, element: Element, data: &[u8]) -> toml::Value {
-        let name_of_type = element.to_string();
-        let kind = if element.is_real() {
-            'f'
-        } else if name_of_type.starts_with('u') {
-            'u'
-        } else {
-            'i'
+        let kind = match element {
+            _ if element.is_real() => 'f',
+            _ if element.is_signed() => 'i',
+            _ => 'u',
         };
         let size = element.size();
         let length = data.len() / element.size();
@@ -117,11 +106,9 @@ pub fn convert(
 ) -> Result<Vec<Table>, String> {
     let is_argument =
         |name: &String| kernel.arguments.iter().any(|arg| arg.name.as_ref() == Some(name));
-    if let Some(stray) = kernel.reference_arguments.iter().find(|r| !is_argument(&r.target_name)) {
-        return Err(format!(
-            "a reference's TargetName, `{}`, is no argument's Name",
-            stray.target_name
-        ));
+    let mut targets = kernel.reference_arguments.iter().map(|reference| &reference.target_name);
+    if let Some(stray) = targets.find(|name| !is_argument(name)) {
+        return Err(format!("a reference's TargetName, `{stray}`, is no argument's Name"));
     }
     let convert_one = |(index, arg): (usize, &Argument)| {
         let name = arg.name.clone().unwrap_or_else(|| format!("argument{}", index + 1));
@@ -160,13 +147,8 @@ fn argument(
         return Err("a Symbol is CUDA's; pass it to the kernel as a Vector".into());
     }
     if arg.memory_type == MemoryType::Scalar {
-        set(
-            "value",
-            to_toml(&vec![
-                contents.fill_value.as_ref().ok_or("a Scalar needs a FillValue")?;
-                width
-            ])?,
-        );
+        let value = contents.fill_value.as_ref().ok_or("a Scalar needs a FillValue")?;
+        set("value", to_toml(&vec![value; width])?);
         return Ok(table);
     }
     let items = rewriter.apply(arg.size.as_ref().ok_or("it needs a Size")?);
@@ -182,9 +164,8 @@ fn argument(
         Some(FillType::Random) => {
             set("fill", "random".into());
             // KTT draws values up to a bound. Without one it would give only zeros, which prove little.
-            if let Some(bound) =
-                contents.fill_value.as_ref().and_then(Value::as_f64).filter(|bound| *bound != 0.0)
-            {
+            let bound = contents.fill_value.as_ref().and_then(Value::as_f64);
+            if let Some(bound) = bound.filter(|bound| *bound != 0.0) {
                 set("range", vec![bound.min(0.0), bound.max(0.0)].into());
             }
         }
@@ -216,13 +197,8 @@ fn argument(
                 values::constant(&size)?.as_i64().and_then(|length| usize::try_from(length).ok());
             let length = length.ok_or("its Size is not a whole number of elements")?;
             files.constants.spend(length.saturating_mul(element.size()))?;
-            array(
-                element
-                    .encode(value)
-                    .ok_or_else(|| format!("{value} is no {element}"))?
-                    .repeat(length),
-                files,
-            )
+            let one = element.encode(value).ok_or_else(|| format!("{value} is no {element}"))?;
+            array(one.repeat(length), files)
         }
         _ => {
             return Err(

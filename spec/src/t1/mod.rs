@@ -69,25 +69,19 @@ fn to_toml(value: &impl serde::Serialize) -> Result<toml::Value, String> {
 
 /// Every entry of one of these lists is held against every entry of another.
 fn check_lengths(space: &ConfigurationSpace, kernel: &Kernel) -> Result<(), String> {
-    [
-        ("TuningParameters", space.tuning_parameters.len()),
-        ("Conditions", space.conditions.len()),
-        ("ProblemSize entries", kernel.problem_size.len()),
-        ("Arguments", kernel.arguments.len()),
-        ("ReferenceArguments", kernel.reference_arguments.len()),
-    ]
-    .into_iter()
-    .try_for_each(|(what, count)| at_most(MAX_ARGUMENTS, what, count))
+    at_most(MAX_ARGUMENTS, "TuningParameters", space.tuning_parameters.len())?;
+    at_most(MAX_ARGUMENTS, "Conditions", space.conditions.len())?;
+    at_most(MAX_ARGUMENTS, "ProblemSize entries", kernel.problem_size.len())?;
+    at_most(MAX_ARGUMENTS, "Arguments", kernel.arguments.len())?;
+    at_most(MAX_ARGUMENTS, "ReferenceArguments", kernel.reference_arguments.len())
 }
 
 fn convert(t1: &T1File, files: &mut WithArrays) -> Result<Table, String> {
     let space = &t1.configuration_space;
     let kernel = &t1.kernel_specification;
-    if !kernel.language.eq_ignore_ascii_case("OpenCL") {
-        return Err(format!(
-            "its Language is {}, and farm runs only OpenCL kernels",
-            kernel.language
-        ));
+    let language = &kernel.language;
+    if !language.eq_ignore_ascii_case("OpenCL") {
+        return Err(format!("its Language is {language}, and farm runs only OpenCL kernels"));
     }
     check_lengths(space, kernel)?;
     let (operations, written) = values::allowances();

@@ -3,6 +3,7 @@
 mod solve;
 
 use farm_model::Precision;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::gemm::GemmProblem;
@@ -199,15 +200,9 @@ impl BlasCall {
 /// The call for one product of dense matrices that are stored by rows.
 impl From<&GemmProblem> for BlasCall {
     fn from(&GemmProblem { m, n, k, alpha, beta, complex, .. }: &GemmProblem) -> Self {
-        Self {
-            routine: Routine::Gemm,
-            sizes: vec![m, n, k],
-            alpha,
-            beta,
-            complex,
-            by_rows: true,
-            transposed: [false; 2],
-        }
+        let routine = Routine::Gemm;
+        let sizes = vec![m, n, k];
+        Self { routine, sizes, alpha, beta, complex, by_rows: true, transposed: [false; 2] }
     }
 }
 
@@ -221,7 +216,7 @@ impl BlasCall {
 
     /// The call's sizes, and how its matrices are stored.
     pub fn describe(&self) -> String {
-        let mut text = self.sizes.iter().map(usize::to_string).collect::<Vec<_>>().join("x");
+        let mut text = self.sizes.iter().join("x");
         if !matches!(self.routine, Routine::Axpy | Routine::Dot | Routine::Convgemm) {
             text += if self.by_rows { " by rows" } else { " by columns" };
         }

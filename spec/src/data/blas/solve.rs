@@ -2,11 +2,7 @@
 
 use super::{BLOCK, BlasCall, FILTER, Number, QUARTER, Routine};
 use crate::data::Element;
-use crate::data::gemm::{GemmProblem, Layout};
-
-fn times(x: Number, y: Number) -> Number {
-    [x[0] * y[0] - x[1] * y[1], x[0] * y[1] + x[1] * y[0]]
-}
+use crate::data::gemm::{GemmProblem, times};
 
 fn plus(x: Number, y: Number) -> Number {
     [x[0] + y[0], x[1] + y[1]]
@@ -21,12 +17,8 @@ impl BlasCall {
         let zero = [0.0; 2];
         let by_columns = !self.by_rows;
         let product = |sizes, scales, transposed| {
-            self.product(sizes, scales, transposed).solve(
-                element,
-                operands[0],
-                operands[1],
-                operands[2],
-            )
+            let problem = self.product(sizes, scales, transposed);
+            problem.solve(element, operands[0], operands[1], operands[2])
         };
         let numbers = || [0, 1].map(|at| self.numbers(element, operands[at]));
         let scales = [self.alpha, self.beta];
@@ -40,11 +32,8 @@ impl BlasCall {
                 return product([m, n, 1], [self.alpha, one], [false, false, by_columns]);
             }
             Routine::Gemm => {
-                return product(
-                    [m, n, k],
-                    scales,
-                    [by_columns != first, by_columns != second, by_columns],
-                );
+                let transposed = [by_columns != first, by_columns != second, by_columns];
+                return product([m, n, k], scales, transposed);
             }
             Routine::Convgemm => return self.convolve(element, operands),
             Routine::Axpy => {
@@ -63,10 +52,9 @@ impl BlasCall {
         };
         let mut bytes = operands[1].to_vec();
         let scalars = answer.iter().flat_map(|number| &number[..self.parts()]);
-        bytes
-            .chunks_exact_mut(element.size())
-            .zip(scalars)
-            .for_each(|(to, number)| element.write(*number, to));
+        for (to, number) in bytes.chunks_exact_mut(element.size()).zip(scalars) {
+            element.write(*number, to);
+        }
         bytes
     }
 
@@ -85,21 +73,10 @@ impl BlasCall {
         [alpha, beta]: [Number; 2],
         transposed: [bool; 3],
     ) -> GemmProblem {
-        let dense = GemmProblem {
-            m,
-            n,
-            k,
-            alpha,
-            beta,
-            complex: self.complex,
-            column_major: false,
-            layout: None,
-        };
-        let pitches = dense.stored_extents(transposed).map(|(_, columns)| columns);
-        GemmProblem {
-            layout: Some(Layout { transposed, pitches, strides: [0; 3], batch: 1 }),
-            ..dense
-        }
+        let complex = self.complex;
+        let plain =
+            GemmProblem { m, n, k, alpha, beta, complex, column_major: false, layout: None };
+        GemmProblem { layout: Some(plain.dense(transposed)), ..plain }
     }
 
     fn substitute(&self, scale: Number, [a, mut b]: [Vec<Number>; 2]) -> Vec<Number> {
@@ -120,11 +97,8 @@ impl BlasCall {
         let [channels, height, width, filters, _] = self.padded_sizes();
         let item = self.parts() * element.size();
         let [rows, columns] = [height, width].map(|side| side + 1 - FILTER);
-        let product = self.product(
-            [filters, rows * columns, self.terms()],
-            [[1.0, 0.0], [0.0; 2]],
-            [false; 3],
-        );
+        let sizes = [filters, rows * columns, self.terms()];
+        let product = self.product(sizes, [[1.0, 0.0], [0.0; 2]], [false; 3]);
         let of_image = |image: &[u8]| {
             let mut patches = Vec::new();
             for tap in 0..channels * FILTER * FILTER {

@@ -94,26 +94,17 @@ impl BufferSpec {
             (Some(image), ..) => Extent::Image(image),
             (_, Some(size), _) => Extent::Items(size),
             (_, _, Some(scalars)) => {
-                let count = scalars.div_ceil(scalars_of(&draft.items, lanes)) as i64;
+                let count = scalars.div_ceil(draft.items.scalars() * lanes) as i64;
                 Extent::Items(scope.formula_at(place.clone(), &count.into())?)
             }
             _ => return Err(draft.wrong("needs a `value` (a scalar) or a `size` (a buffer)")),
         };
         let tolerances = draft.tolerances(tolerance)?;
+        let output = file.output || expected.is_some();
+        let Draft { items, .. } = draft;
         let name = name.to_owned();
         let place = place.clone();
-        let output = file.output || expected.is_some();
-        Ok(Self {
-            name,
-            place,
-            output,
-            items: draft.items,
-            lanes,
-            extent,
-            fill,
-            expected,
-            tolerances,
-        })
+        Ok(Self { name, place, output, items, lanes, extent, fill, expected, tolerances })
     }
 
     pub fn has_expected(&self) -> bool {
@@ -166,19 +157,13 @@ impl BufferSpec {
         };
         let length = count.saturating_mul(record.as_ref().map_or(1, |record| record.size));
         if length >= MAX_SIZE {
-            return Err(SpecError::new(
-                size_place,
-                format!("`{}` is past the limit of 2^48 elements", self.name),
-            ));
+            let cause = format!("`{}` is past the limit of 2^48 elements", self.name);
+            return Err(SpecError::new(size_place, cause));
         }
-        let scalars = count * scalars_of(&self.items, 1);
+        let scalars = count * self.items.scalars();
         let contents = |contents: &Contents| {
-            match (
-                contents,
-                contents.scalars().filter(|given| *given != scalars),
-                &self.extent,
-                &image,
-            ) {
+            let other_length = contents.scalars().filter(|given| *given != scalars);
+            match (contents, other_length, &self.extent, &image) {
                 (Contents::Listed { place, .. }, Some(given), ..) => {
                     let cause = format!("the list has {given} values, but the buffer {scalars}");
                     return Err(SpecError::new(place, cause));
@@ -199,20 +184,12 @@ impl BufferSpec {
         let expected = self.expected.as_ref().map(contents).transpose()?;
         let mut tolerance = None;
         for (index, spec) in self.tolerances.iter().enumerate() {
-            let own = record
-                .as_mut()
-                .map_or(&mut tolerance, |record| &mut record.fields[index].tolerance);
+            let field = record.as_mut().map(|record| &mut record.fields[index]);
+            let own = field.map_or(&mut tolerance, |field| &mut field.tolerance);
             *own = spec.as_ref().map(|spec| spec.resolve(values)).transpose()?;
         }
         let plain = Buffer::new(&self.name, element, length, fill);
         Ok(Buffer { output: self.output, expected, tolerance, image, record, ..plain })
-    }
-}
-
-fn scalars_of(items: &Items, lanes: usize) -> usize {
-    match items {
-        Items::Scalars(_) => lanes,
-        Items::Structs(record) => record.fields.iter().map(|field| field.count).sum(),
     }
 }
 
@@ -270,8 +247,8 @@ impl Draft<'_> {
     }
 
     fn column(&self, element: Element, field: Option<&FieldFile>) -> Result<Contents, SpecError> {
-        let (own_fill, own_range) =
-            field.map_or((None, None), |field| (field.fill.as_ref(), field.range));
+        let own_fill = field.and_then(|field| field.fill.as_ref());
+        let own_range = field.and_then(|field| field.range);
         let fill = own_fill.or(self.file.fill.as_ref());
         let range = own_range.or(self.file.range);
         match (fill, fill.and_then(keyword).as_deref()) {
@@ -339,8 +316,8 @@ fn keyword(fill: &file::Contents) -> Option<String> {
 
 impl ToleranceSpec {
     fn compile(file: &ToleranceFile, scope: &Scope) -> Result<Self, SpecError> {
-        let (absolute, relative) =
-            (scope.optional(&file.absolute)?, scope.optional(&file.relative)?);
+        let absolute = scope.optional(&file.absolute)?;
+        let relative = scope.optional(&file.relative)?;
         Ok(Self { absolute, relative, ulp: file.ulp })
     }
 
@@ -352,10 +329,7 @@ impl ToleranceSpec {
                 bound => Err(formula.error(format!("{bound} is no tolerance"))),
             },
         };
-        Ok(Tolerance {
-            absolute: bound(&self.absolute)?,
-            relative: bound(&self.relative)?,
-            ulp: self.ulp,
-        })
+        let absolute = bound(&self.absolute)?;
+        Ok(Tolerance { absolute, relative: bound(&self.relative)?, ulp: self.ulp })
     }
 }

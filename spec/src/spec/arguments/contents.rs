@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use farm_expr::{Dialect, Value};
 use farm_model::ArrayFile;
+use itertools::Itertools;
 use toml::Spanned;
 
 use super::file::{self, npy_name};
@@ -93,14 +94,9 @@ impl<'a> Reader<'a> {
     /// A number, or an expression that may read the index.
     pub fn formula(&self, written: &file::Contents) -> Result<Contents, SpecError> {
         let place = self.scope.file.at(written.span());
-        let value = match written.get_ref() {
-            Many::One(value) if npy_name(written).is_none() => value,
-            _ => {
-                return Err(SpecError::new(
-                    place,
-                    "a list or a file gives whole structs, not one field",
-                ));
-            }
+        let (Many::One(value), None) = (written.get_ref(), npy_name(written)) else {
+            let cause = "a list or a file gives whole structs, not one field";
+            return Err(SpecError::new(place, cause));
         };
         let formula = self.indexed.formula_at(place, value)?;
         let mut slots = formula.expr.slots();
@@ -118,7 +114,7 @@ fn describe(items: &Items) -> String {
         1 => field.element.to_string(),
         count => format!("{count} {}", field.element),
     };
-    format!("structs of ({})", fields.iter().map(field).collect::<Vec<_>>().join(", "))
+    format!("structs of ({})", fields.iter().map(field).join(", "))
 }
 
 impl Contents {
@@ -135,10 +131,7 @@ impl Contents {
     /// How many scalars a file or a list gives.
     pub fn scalars(&self) -> Option<usize> {
         match self {
-            Self::File(array, Items::Scalars(_)) => Some(array.length as usize),
-            Self::File(array, Items::Structs(record)) => {
-                Some(array.length as usize * record.fields.iter().map(|f| f.count).sum::<usize>())
-            }
+            Self::File(array, items) => Some(array.length as usize * items.scalars()),
             Self::Listed { count, .. } => Some(*count),
             _ => None,
         }
@@ -157,10 +150,8 @@ impl Contents {
             Self::Zero => Fill::Constant(vec![0; element.size()]),
             Self::Constant(formula) => {
                 let value = formula.value(values)?;
-                let bytes = element.encode(&value);
-                Fill::Constant(
-                    bytes.ok_or_else(|| formula.error(format!("{value} is no {element}")))?,
-                )
+                let unfit = || formula.error(format!("{value} is no {element}"));
+                Fill::Constant(element.encode(&value).ok_or_else(unfit)?)
             }
             Self::Indexed { formula, reads, dialect } => {
                 let wrong = |cause| SpecError::new(&formula.place, cause);

@@ -40,8 +40,7 @@ impl ImageSpec {
         } else if lanes != 1 && lanes != order.channels() {
             format!("a pixel in the order {order} is no {element}{lanes}")
         } else if channel_type(element, file.normalized).is_some() {
-            let size =
-                file.size.iter().map(|size| scope.formula(size)).collect::<Result<_, _>>()?;
+            let size = scope.formulas(&file.size)?;
             let layers = scope.optional(&file.layers)?;
             return Ok(Self { place, size, layers, order, normalized: file.normalized });
         } else if file.normalized {

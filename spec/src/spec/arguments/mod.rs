@@ -137,11 +137,9 @@ impl Arg {
                     let (element, lanes) = types::vector(&written.element, scope)?;
                     Layout::vector(element, lanes, ()).size
                 };
-                let items = scope.optional(&written.size)?;
-                Passed::Local {
-                    items: items.ok_or_else(|| wrong("needs a `size`".into()))?,
-                    item_bytes,
-                }
+                let missing = || wrong("needs a `size`".into());
+                let items = scope.optional(&written.size)?.ok_or_else(missing)?;
+                Passed::Local { items, item_bytes }
             }
             _ => Passed::Fixed(Argument::Buffer(memory(kind, (&name, &place))?)),
         };
@@ -151,15 +149,8 @@ impl Arg {
             && [&written.fill, &written.expect].iter().all(|given| given.is_none())
             && !(written.file.is_some() || written.output || has_filled_field);
         let type_name = written.element.get_ref().trim().to_lowercase();
-        Ok(Self {
-            name,
-            place,
-            kind,
-            passed,
-            type_name,
-            is_reinterpreted: written.reinterpret,
-            lacks_fill,
-        })
+        let is_reinterpreted = written.reinterpret;
+        Ok(Self { name, place, kind, passed, type_name, is_reinterpreted, lacks_fill })
     }
 
     /// An argument that is written inside a step, where it is the `number`th.
@@ -197,10 +188,8 @@ impl Arguments {
         let mut buffers = Vec::new();
         let mut views = Vec::new();
         for (span, file) in written.iter().map(|arg| (arg.span(), arg.get_ref())) {
-            let name = file
-                .name
-                .clone()
-                .ok_or_else(|| scope.error(span.clone(), "missing field `name`"))?;
+            let unnamed = || scope.error(span.clone(), "missing field `name`");
+            let name = file.name.clone().ok_or_else(unnamed)?;
             let memory = |_, named: (&str, &Place)| {
                 let Some(of) = &file.of else {
                     buffers.push(BufferSpec::compile(file, named, &reader, tolerance)?);

@@ -60,9 +60,8 @@ fn lay_out<'a>(
         let field = written.get_ref();
         let error = |cause| scope.error(written.span(), cause);
         let is_struct = is_named(&field.element, "struct");
-        if let Some(key) =
-            stray_key(&field.keys(), if is_struct { "fields packed" } else { allowed })
-        {
+        let own_keys = if is_struct { "fields packed" } else { allowed };
+        if let Some(key) = stray_key(&field.keys(), own_keys) {
             return Err(error(format!("this field takes no `{key}`")));
         }
         let length = field.size.map(usize::from);
@@ -106,12 +105,8 @@ pub fn struct_value(arg: &ArgFile, scope: &Scope) -> Result<Passed<Formula>, Spe
     let mut parts = Vec::new();
     let mut taken = HashMap::new();
     for (field, (written, scalars)) in record.fields.iter().zip(members) {
-        let unset = || {
-            scope.error(
-                written.span(),
-                "a struct that is passed by value needs a `value` for each field",
-            )
-        };
+        let cause = "a struct that is passed by value needs a `value` for each field";
+        let unset = || scope.error(written.span(), cause);
         let values = written.get_ref().value.as_ref().ok_or_else(unset)?;
         let next = taken.entry(written.span()).or_insert(0);
         for offset in (field.offset..).step_by(field.element.size()).take(field.count) {

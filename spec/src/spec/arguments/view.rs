@@ -81,10 +81,8 @@ impl ViewSpec {
         if offset.saturating_add(bytes) > whole.bytes() {
             let end = offset / item + bytes / item;
             let length = whole.bytes() / item;
-            return Err(wrong(format!(
-                "ends after {end} elements, but `{}` has {length}",
-                whole.name
-            )));
+            let cause = format!("ends after {end} elements, but `{}` has {length}", whole.name);
+            return Err(wrong(cause));
         }
         let element = whole.element;
         let image = image.map(|(image, _)| image);

@@ -3,10 +3,11 @@
 //! Every header that it can name is written out, each under an `#if`. That cannot compare text, so
 //! a build also gets a number for the value of each macro that takes part in the choice.
 
-use farm_expr::{Bindings, Value};
+use farm_expr::{Bindings, Value, overridden};
 use farm_opencl_c::macros::{EITHER_DRIVER, Macros};
 use farm_opencl_c::preprocess::preprocess;
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use crate::allowance::Allowance;
 use crate::space::Parameter;
@@ -34,8 +35,7 @@ pub fn value_macro(name: &str, value: &Value) -> (String, Value) {
 /// The macros whose numbers a written-out source compares.
 pub fn value_macros_in(source: &str) -> Vec<String> {
     let names = source.split(VALUE_PREFIX).skip(1).filter_map(|rest| rest.split(' ').next());
-    let names: indexmap::IndexSet<_> = names.collect();
-    names.into_iter().map(str::to_owned).collect()
+    names.unique().map(str::to_owned).collect()
 }
 
 impl Builds {
@@ -49,13 +49,10 @@ impl Builds {
         let text = format!("{before}{MARKER} {words}\n");
         let read: Vec<_> =
             self.macros.iter().filter(|parameter| text.contains(&parameter.name)).collect();
-        let first: Bindings = read
-            .iter()
-            .map(|parameter| (parameter.name.clone(), parameter.values[0].clone()))
-            .collect();
+        let first: Bindings = read.iter().copied().map(Parameter::first).collect();
         let header_with = |changed: &Bindings| {
             reading.spend(2 * text.len())?;
-            self.header(&text, &first.clone().into_iter().chain(changed.clone()).collect())
+            self.header(&text, &overridden(&first, changed))
         };
         let mut combinations = vec![Bindings::new()];
         for Parameter { name, values } in read {
@@ -75,10 +72,8 @@ impl Builds {
                     "the header depends on more than {MAX_CHOICES} combinations of values"
                 ));
             } else if matters {
-                combinations = combinations
-                    .iter()
-                    .flat_map(|bindings| values.iter().map(|value| with(bindings, value)))
-                    .collect();
+                let pairs = combinations.iter().cartesian_product(values);
+                combinations = pairs.map(|(others, value)| with(others, value)).collect();
             }
         }
         let mut conditions = IndexMap::<_, Vec<_>>::new();
@@ -101,10 +96,8 @@ impl Builds {
         let mut headers = Vec::new();
         for driver in EITHER_DRIVER {
             let tokens = preprocess(text, &Macros { driver, ..macros.clone() })?.tokens;
-            let named = tokens
-                .iter()
-                .rposition(|token| token == MARKER)
-                .map(|at| tokens[at + 1..].concat());
+            let marker = tokens.iter().rposition(|token| token == MARKER);
+            let named = marker.map(|at| tokens[at + 1..].concat());
             headers.extend(named.filter(|name| name.starts_with(['"', '<'])));
         }
         match &headers[..] {

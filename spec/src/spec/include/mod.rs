@@ -2,14 +2,14 @@
 
 mod computed;
 
-use std::io;
+use std::io::ErrorKind::{IsADirectory, NotADirectory, NotFound};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use farm_model::Digest;
 use farm_opencl_c::preprocess::whole_lines;
 use farm_opencl_c::without_comments;
-use regex::{Captures, Regex};
+use itertools::Itertools;
+use regex::{Captures, regex};
 
 pub use self::computed::{Builds, value_macro, value_macros_in};
 use super::bundle::{Files, MAX_TEXT_BYTES};
@@ -55,12 +55,8 @@ pub fn write_out_includes(
     folders: &[PathBuf],
     files: &dyn Files,
 ) -> Result<String, SpecError> {
-    write_out_within(
-        &reading_allowance(),
-        path,
-        text,
-        Search { folders, files, builds: &Builds::default() },
-    )
+    let search = Search { folders, files, builds: &Builds::default() };
+    write_out_within(&reading_allowance(), path, text, search)
 }
 
 pub(super) fn write_out_within(
@@ -111,13 +107,10 @@ impl Includer<'_> {
         let mut conditions = 0_usize;
         let mut is_guarded = false;
         for (code, count) in whole_lines(&code) {
-            let line = lines.by_ref().take(count).collect::<Vec<_>>().join("\n");
+            let line = lines.by_ref().take(count).join("\n");
             let directive = code.trim_start().strip_prefix('#').map_or("", str::trim);
-            let (keyword, rest) = directive.split_at(
-                directive
-                    .find(|c: char| !c.is_ascii_alphabetic() && c != '_')
-                    .unwrap_or(directive.len()),
-            );
+            let rest = directive.trim_start_matches(|c: char| c.is_ascii_alphabetic() || c == '_');
+            let keyword = &directive[..directive.len() - rest.len()];
             let rest = rest.trim();
             let is_next = keyword == "include_next";
             let at =
@@ -155,9 +148,8 @@ impl Includer<'_> {
                 _ => self.out.extend([&line, "\n"]),
             }
             if self.out.len() > MAX_TEXT_BYTES {
-                return Err(
-                    at.error(format!("the source is past the limit of {MAX_TEXT_BYTES} bytes"))
-                );
+                let cause = format!("the source is past the limit of {MAX_TEXT_BYTES} bytes");
+                return Err(at.error(cause));
             }
         }
         if is_guarded {
@@ -197,9 +189,7 @@ impl Includer<'_> {
         }
         let is_conditional = at.is_conditional || choices.len() > 1;
         self.out += "#if 0\n";
-        for (header, condition) in
-            choices.iter().filter(|(header, _)| header_name(header).is_some())
-        {
+        for (header, condition) in choices.iter().filter(|(name, _)| header_name(name).is_some()) {
             self.out += &format!("#elif {condition}\n");
             self.include(Directive { is_conditional, ..at }, header)?;
         }
@@ -210,15 +200,12 @@ impl Includer<'_> {
 
     /// The line with each `__has_include` of a header that is here replaced by 1.
     fn with_includes_tested(&self, at: Directive, line: &str) -> String {
-        static TEST: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"__has_include\s*\(\s*("[^"]*"|<[^>]*>)\s*\)"#)
-                .expect("the pattern is valid")
-        });
+        let tests = regex!(r#"__has_include\s*\(\s*("[^"]*"|<[^>]*>)\s*\)"#);
         let answer = |test: &Captures| match self.find(at, &test[1]) {
             Ok(Some(_)) => "1".to_owned(),
             _ => test[0].to_owned(),
         };
-        TEST.replace_all(line, answer).into_owned()
+        tests.replace_all(line, answer).into_owned()
     }
 
     /// As for a compiler, the including file's folder comes first only for a name in quotes.
@@ -228,12 +215,8 @@ impl Includer<'_> {
         let (first, last) = if written.starts_with('"') { (own, None) } else { (None, own) };
         let listed = self.search.folders.iter().map(PathBuf::as_path);
         // Headers that were written on Windows have backslashes in their paths.
-        let paths = first
-            .into_iter()
-            .chain(listed)
-            .chain(last)
-            .map(|folder| folder.join(name.replace('\\', "/")));
-        for path in paths {
+        let name = name.replace('\\', "/");
+        for path in first.into_iter().chain(listed).chain(last).map(|folder| folder.join(&name)) {
             self.reading.spend(LOOK_UP_BYTES + path.as_os_str().len())?;
             match self.search.files.read_text(&path) {
                 Ok(text) => {
@@ -242,13 +225,7 @@ impl Includer<'_> {
                         return Ok(Some((path, text)));
                     }
                 }
-                Err(error)
-                    if matches!(
-                        error.kind(),
-                        io::ErrorKind::NotFound
-                            | io::ErrorKind::NotADirectory
-                            | io::ErrorKind::IsADirectory
-                    ) => {}
+                Err(error) if matches!(error.kind(), NotFound | NotADirectory | IsADirectory) => {}
                 Err(error) => return Err(format!("cannot read {}: {error}", path.display())),
             }
         }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use farm_model::{Remark, Topic};
 use farm_opencl_c::declarations::Type;
 
-use super::Side;
+use super::{Kernel, Side};
 use crate::launch::{Action, Argument, Command, Data, Passed};
 use crate::spec::Spec;
 
@@ -22,14 +22,14 @@ pub fn unfilled(spec: &Spec, sides: &[Side]) -> Vec<Remark> {
                 Action::Launch(_) | Action::Loop(_) | Action::Group(_) | Action::Set(_) => {}
             }
         }
-        for (_, launch) in side.launches() {
+        for (_, launch) in side.steps.launches() {
             let kernels = side.kernels(launch);
             let args = launch.args.iter().map(|index| side.steps.args[*index].memory());
-            for (position, memory) in args.enumerate().filter_map(|(at, it)| Some((at, it?))) {
+            for (position, memory) in args.enumerate() {
+                let Some(memory) = memory else { continue };
                 written.extend(kernels.is_empty().then_some(memory));
-                for (parameter, body) in
-                    kernels.iter().map(|it| (&it.parameters[position], &it.body))
-                {
+                for Kernel { parameters, body, .. } in &kernels {
+                    let parameter = &parameters[position];
                     let may_write = match parameter.of_type {
                         Type::Image(_) => parameter.is("write_only") || parameter.is("read_write"),
                         _ if parameter.is("const") || parameter.is("constant") => false,
@@ -42,30 +42,28 @@ pub fn unfilled(spec: &Spec, sides: &[Side]) -> Vec<Remark> {
         }
     }
     let is_only_read =
-        |it: usize| read.contains(&it) && !written.contains(&it) && !spec.args.has_views_of(it);
+        |at: usize| read.contains(&at) && !written.contains(&at) && !spec.args.has_views_of(at);
     let unfilled =
         spec.args.all.iter().filter(|arg| arg.lacks_fill && arg.memory().is_some_and(is_only_read));
-    let remark = |name: &String| {
-        Remark::unverified(
-            Topic::Spec,
-            format!(
-                "the input `{name}` has no `fill`, so it is all zeros, and a kernel that misreads it passes. \
+    let text = |name: &String| {
+        format!(
+            "the input `{name}` has no `fill`, so it is all zeros, and a kernel that misreads it passes. \
              Give it fill = \"random\", or fill = 0 if zeros are meant"
-            ),
         )
     };
-    unfilled.map(|arg| remark(&arg.name)).collect()
+    unfilled.map(|arg| Remark::unverified(Topic::Spec, text(&arg.name))).collect()
 }
 
 /// Reals that are zero in every launch, since `/` between integers truncates.
 pub fn truncated(side: &Side, data: &Data) -> Vec<Remark> {
-    let operations = side.commands.expand(data).map(|it| it.operations).unwrap_or_default();
+    let operations = side.commands.expand(data).unwrap_or_default().operations;
     let mut remarks = Vec::new();
-    for (step, launch) in side.launches() {
-        for (position, arg) in launch.args.iter().map(|it| &side.steps.args[*it]).enumerate() {
+    for (step, launch) in side.steps.launches() {
+        for (position, arg) in launch.args.iter().map(|at| &side.steps.args[*at]).enumerate() {
             let Passed::Value { parts, .. } = &arg.passed else { continue };
             let [part] = &parts[..] else { continue };
-            let own = operations.iter().filter(|operation| operation.step.index == step);
+            let own =
+                operations.iter().filter(|operation| operation.step.index == step.label.index);
             let mut zeros = own.map(|operation| match &operation.command {
                 Command::Launch(launch) => {
                     launch.args[position] == Argument::Scalar(vec![0; part.element.size()])

@@ -7,6 +7,7 @@ use farm_model::{Remark, Topic};
 use farm_opencl_c::declarations::{builtin_type, qualifier};
 use farm_opencl_c::preprocess::{is_name, preprocess, tokenize, whole_lines};
 use farm_opencl_c::without_comments;
+use itertools::Itertools;
 
 use super::{Inspector, Side};
 use crate::launch::Program;
@@ -37,12 +38,11 @@ impl Inspector<'_> {
                 texts.extend(self.misused(program, source, &mut mentions));
             }
         }
-        mentions
-            .read
-            .extend(self.spec.steps.programs.iter().flat_map(|it| it.names_set()).cloned());
-        let tuned = self.spec.parameters.iter().filter(|it| it.values.len() > 1);
+        let programs = self.spec.steps.programs.iter();
+        mentions.read.extend(programs.flat_map(|program| program.names_set()).cloned());
+        let tuned = self.spec.parameters.iter().filter(|parameter| parameter.values.len() > 1);
         let outside = self.spec.read_outside_the_source();
-        let idle = tuned.filter(|it| !outside.contains(&it.name));
+        let idle = tuned.filter(|parameter| !outside.contains(&parameter.name));
         texts.extend(idle.filter_map(|parameter| mentions.why_unread(parameter)));
         texts.into_iter().map(|text| Remark::note(Topic::Spec, text)).collect()
     }
@@ -63,30 +63,22 @@ impl Inspector<'_> {
                  Remove that line, or put it under #ifndef {name}"
             )
         });
-        let clash = |(at, name): (usize, &String)| {
+        let clashes = read.tokens.iter().enumerate().filter_map(|(at, name)| {
             macros.assumed.get(name).filter(|_| !read.redefined.contains_key(name))?;
-            let role = role_of(&read.tokens, at)?;
+            Some((name, role_of(&read.tokens, at)?))
+        });
+        let describe_clash = |(name, role): (&String, &str)| {
             let advice = match self.spec.problem.contains_key(name) {
                 true => format!(
                     "Add run_time = [\"{name}\"] to the spec, so that it is not made a macro"
                 ),
                 false => "Give the parameter another name".into(),
             };
-            Some((
-                name.clone(),
-                format!(
-                    "the macro `{name}` clashes with {role} in the source, and replaces it. {advice}"
-                ),
-            ))
+            format!(
+                "the macro `{name}` clashes with {role} in the source, and replaces it. {advice}"
+            )
         };
-        let mut seen = HashSet::new();
-        let clashes = read
-            .tokens
-            .iter()
-            .enumerate()
-            .filter_map(clash)
-            .filter(|(name, _)| seen.insert(name.clone()));
-        again.chain(clashes.map(|(_, text)| text)).collect()
+        again.chain(clashes.unique_by(|(name, _)| *name).map(describe_clash)).collect()
     }
 }
 
@@ -149,11 +141,8 @@ impl Mentions {
                 "the source only asks whether `{name}` is defined, which it is for every value. Write #if {name}, not #ifdef"
             ));
         }
-        let alike = self
-            .read
-            .iter()
-            .filter(|other| other.len() > 2 && other.eq_ignore_ascii_case(name))
-            .min();
+        let is_alike = |other: &&String| other.len() > 2 && other.eq_ignore_ascii_case(name);
+        let alike = self.read.iter().filter(is_alike).min();
         let hint = alike.map_or(String::new(), |other| format!(" (it reads `{other}`)"));
         Some(format!(
             "the source never reads the parameter `{name}`{hint}, so its values all give the same kernel"

@@ -17,11 +17,11 @@ use farm_opencl_c::macros::{EITHER_DRIVER, Macros};
 use farm_opencl_c::preprocess::preprocess;
 use farm_opencl_c::spirv::Module;
 use farm_opencl_c::usage::Body;
+use itertools::Itertools;
 
-use super::reference::Answers;
 use super::steps::StepsSpec;
 use super::{Spec, SpecError};
-use crate::launch::{Action, Commands, Data, Launch, LaunchStep, Program};
+use crate::launch::{Commands, Data, Launch, LaunchStep, Program};
 
 /// Other configurations that are tried before a type that may depend on a parameter is refused.
 const VARIATIONS_TRIED: usize = 16;
@@ -82,17 +82,8 @@ impl Spec {
         check_types(&[side], &launch.data).err().map(|error| error.cause)
     }
 
-    fn reference_steps(&self) -> Option<&StepsSpec> {
-        match &self.reference.as_ref()?.answers {
-            Answers::Steps(steps) => Some(steps),
-            Answers::Gemm(_) | Answers::Blas(_) => None,
-        }
-    }
-
     fn remark_on_own_reference(&self, problem: &Bindings, start: &Bindings) -> Option<Remark> {
-        let is_tuned =
-            |(source, kernel, _)| self.steps.kernels().any(|it| it == (source, kernel, true));
-        self.reference_steps()?.kernels().all(is_tuned).then(|| {
+        self.reference_steps()?.kernels().all(|kernel| self.steps.times(kernel)).then(|| {
             Remark::note(Topic::SelfReference, format!(
                 "the reference is the tuned kernel itself, with {}, so a mistake that all configurations share cannot show",
                 describe(self.start_for_reference(problem, start))
@@ -119,10 +110,8 @@ impl<'s> Inspector<'s> {
         let source = self.source(program).unwrap_or_default();
         if let Some(Ok(module)) = Module::from_text(source) {
             let kernel = |name: &String| (name.clone(), (module.parameters_of(name), Vec::new()));
-            return vec![Reading {
-                kernels: module.kernels.iter().take(256).map(kernel).collect(),
-                typedefs: HashMap::new(),
-            }];
+            let kernels = module.kernels.iter().take(256).map(kernel).collect();
+            return vec![Reading { kernels, typedefs: HashMap::new() }];
         }
         let read = |driver| {
             let tokens =
@@ -142,20 +131,18 @@ impl<'s> Inspector<'s> {
     }
 
     fn side<'a>(&self, steps: &'a StepsSpec, commands: &'a Commands) -> Side<'a> {
-        let readings = commands.programs().iter().map(|it| self.readings(it)).collect();
+        let readings = commands.programs().iter().map(|program| self.readings(program)).collect();
         Side { steps, commands, readings }
     }
 
     /// Whether the arguments fit with one parameter changed. The start may then simply be wrong.
     fn another_fits(&self, problem: &Bindings, start: &Bindings) -> bool {
-        let longest = self.spec.parameters.iter().map(|it| it.values.len()).max().unwrap_or(0);
-        let changes = (0..longest).flat_map(|index| {
-            self.spec
-                .parameters
-                .iter()
-                .filter_map(move |it| Some((&it.name, it.values.get(index)?)))
-        });
-        let changes = changes.filter(|(name, value)| start.get(*name) != Some(value));
+        let parameters = &self.spec.parameters;
+        let longest = parameters.iter().map(|parameter| parameter.values.len()).max().unwrap_or(0);
+        let changes = (0..longest)
+            .cartesian_product(parameters)
+            .filter_map(|(index, parameter)| Some((&parameter.name, parameter.values.get(index)?)))
+            .filter(|(name, value)| start.get(*name) != Some(value));
         changes.take(VARIATIONS_TRIED).any(|(name, value)| {
             let other = start.clone().into_iter().chain([(name.clone(), value.clone())]).collect();
             let Ok(launch) = self.spec.launch(problem, &other, start) else { return false };
@@ -166,14 +153,6 @@ impl<'s> Inspector<'s> {
 }
 
 impl Side<'_> {
-    /// Each launch as it is written, with its label's index.
-    fn launches(&self) -> impl Iterator<Item = (usize, &LaunchStep)> {
-        self.steps.script().all_steps().into_iter().filter_map(|step| match &step.action {
-            Action::Launch(launch) => Some((step.label.index, launch)),
-            _ => None,
-        })
-    }
-
     /// The launch's kernel in each reading that has it, with as many parameters as it is given.
     fn kernels(&self, launch: &LaunchStep) -> Vec<Kernel<'_>> {
         let found = self.readings[launch.program].iter().filter_map(|reading| {
@@ -188,11 +167,12 @@ impl Side<'_> {
 fn check_types(sides: &[Side], data: &Data) -> Result<Vec<Remark>, SpecError> {
     let mut unchecked = Vec::new();
     for side in sides {
-        let operations = side.commands.expand(data).map(|it| it.operations).unwrap_or_default();
+        let operations = side.commands.expand(data).unwrap_or_default().operations;
         let run: HashSet<_> = operations.iter().map(|operation| operation.step.index).collect();
-        for (_, launch) in side.launches().filter(|(index, _)| run.contains(index)) {
+        for (_, launch) in side.steps.launches().filter(|(step, _)| run.contains(&step.label.index))
+        {
             let (kernels, name) = (side.kernels(launch), &launch.kernel);
-            for (position, arg) in launch.args.iter().map(|it| &side.steps.args[*it]).enumerate() {
+            for (position, arg) in launch.args.iter().map(|at| &side.steps.args[*at]).enumerate() {
                 let check = |kernel: &Kernel| {
                     types::mismatch(arg, data, (name, &kernel.parameters[position]), kernel)
                 };
@@ -201,23 +181,18 @@ fn check_types(sides: &[Side], data: &Data) -> Result<Vec<Remark>, SpecError> {
                     Some(cause) if causes.len() == kernels.len() => {
                         return Err(SpecError::new(&arg.place, cause));
                     }
-                    Some(cause) => unchecked.push(Remark::note(
-                        Topic::Spec,
-                        format!("depending on the macros that a driver defines, {cause}"),
-                    )),
+                    Some(cause) => unchecked
+                        .push(format!("depending on the macros that a driver defines, {cause}")),
                     None => {}
                 }
             }
-            let remark = Remark::note(
-                Topic::Spec,
-                format!(
-                    "the signature of `{name}` could not be read, so its arguments' types were not checked"
-                ),
+            let remark = format!(
+                "the signature of `{name}` could not be read, so its arguments' types were not checked"
             );
             if kernels.is_empty() && !unchecked.contains(&remark) {
                 unchecked.push(remark);
             }
         }
     }
-    Ok(unchecked)
+    Ok(unchecked.into_iter().map(|text| Remark::note(Topic::Spec, text)).collect())
 }

@@ -31,11 +31,9 @@ pub fn mismatch(
         (kind, None) => kind.to_string(),
     };
     let refusal = |more: &str| {
-        Some(format!(
-            "`{}` is {given}, but kernel `{kernel}` takes `{}` there{more}",
-            arg.name,
-            declaration(parameter)
-        ))
+        let name = &arg.name;
+        let wanted = declaration(parameter);
+        Some(format!("`{name}` is {given}, but kernel `{kernel}` takes `{wanted}` there{more}"))
     };
     let is_same_kind = match (&parameter.of_type, arg.kind) {
         (_, Kind::Local) if parameter.points() => parameter.is("local"),
@@ -106,14 +104,11 @@ impl Item {
     }
 
     fn of_memory(memory: &Memory) -> Self {
-        match memory.record {
-            Some(record) => Self::of_record(record, !record.fields[0].name.is_empty()),
-            None => Self {
-                bytes: memory.element.size(),
-                scalars: vec![(memory.element, 0)],
-                is_struct: false,
-            },
-        }
+        let Some(record) = memory.record else {
+            let element = memory.element;
+            return Self { bytes: element.size(), scalars: vec![(element, 0)], is_struct: false };
+        };
+        Self::of_record(record, !record.fields[0].name.is_empty())
     }
 
     fn of_record(record: &crate::data::Record, is_struct: bool) -> Self {

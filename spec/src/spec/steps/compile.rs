@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
+use itertools::Itertools;
 use toml::Spanned;
 
 use super::file::{LaunchKeys, StepFile, Steps};
@@ -51,13 +52,10 @@ impl StepsSpec {
         missing: &dyn Fn(&str) -> SpecError,
     ) -> Result<Self, SpecError> {
         let scope = around.scope;
+        let names = scope.names.clone();
         let mut compiler = Compiler {
             around,
-            script: Script {
-                dialect: scope.dialect,
-                names: scope.names.clone(),
-                ..Script::default()
-            },
+            script: Script { dialect: scope.dialect, names, ..Script::default() },
             programs: Vec::new(),
             taken: HashMap::new(),
             memories: BTreeSet::new(),
@@ -160,9 +158,8 @@ impl Compiler<'_> {
                 missing("a `kernel`, `repeat`, `while`, `steps`, `set`, `swap`, `fill` or `copy`")
             })?;
         if let Some(key) = stray_key(&keys, allowed) {
-            return Err(
-                scope.error(written.span(), format!("a step with `{kind}` takes no `{key}`"))
-            );
+            let cause = format!("a step with `{kind}` takes no `{key}`");
+            return Err(scope.error(written.span(), cause));
         }
         let of_memory =
             file.fill.as_ref().or(file.copy.as_ref()).map(|name| format!("{kind} {name}"));
@@ -217,11 +214,9 @@ impl Compiler<'_> {
     /// The place among the names of a counter or a variable that is given a value.
     fn variable(&self, name: &Spanned<String>, nesting: &Nesting) -> Result<usize, SpecError> {
         let slot = self.script.names.iter().position(|known| known == name.get_ref());
-        slot.filter(|_| !nesting.counters.contains(name.get_ref())).ok_or_else(|| {
-            self.around
-                .scope
-                .error(name.span(), format!("`{name}` is the counter of a loop around it"))
-        })
+        let cause = || format!("`{name}` is the counter of a loop around it");
+        slot.filter(|_| !nesting.counters.contains(name.get_ref()))
+            .ok_or_else(|| self.around.scope.error(name.span(), cause()))
     }
 
     /// The place of a named argument among the file's.
@@ -233,8 +228,8 @@ impl Compiler<'_> {
             (Some(_), Some(_)) if !self.is_plain => format!("two arguments are named `{name}`"),
             (Some((position, _)), _) => return Ok(position),
             (None, _) => {
-                let known: Vec<_> = all.iter().map(|arg| &*arg.name).collect();
-                format!("no argument `{name}` (there are: {})", known.join(", "))
+                let known = all.iter().map(|arg| &arg.name).join(", ");
+                format!("no argument `{name}` (there are: {known})")
             }
         };
         Err(self.around.scope.error(span, cause))

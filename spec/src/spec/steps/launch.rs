@@ -1,6 +1,6 @@
 //! A step that launches a kernel, checked against its source where that can be done by reading.
 
-use farm_expr::{Bindings, is_identifier};
+use farm_expr::Bindings;
 use farm_opencl_c::Signature;
 use toml::Spanned;
 
@@ -8,7 +8,7 @@ use super::compile::Compiler;
 use super::file::{LaunchKeys, StepFile};
 use crate::launch::{LaunchStep, Part, Passed};
 use crate::spec::arguments::{Arg, Kind};
-use crate::spec::compile::check_macro_value;
+use crate::spec::compile::defines;
 use crate::spec::error::SpecError;
 use crate::spec::formula::Formula;
 use crate::spec::limits::{MAX_ARGUMENTS, at_most};
@@ -41,7 +41,8 @@ impl Compiler<'_> {
         let unsent =
             || scope.error(source.span(), format!("`{source}` was not sent with the spec"));
         let read = (around.read)(source.get_ref()).ok_or_else(unsent)?;
-        let defines = self.own_defines(step)?;
+        let own = step.and_then(|step| step.defines.as_ref());
+        let defines = own.map_or(Ok(Bindings::new()), |table| defines(table, scope.document))?;
         let is_same =
             |program: &ProgramSpec| program.digest == read.digest && program.own_defines == defines;
         let known = self.programs.iter().position(is_same);
@@ -62,20 +63,6 @@ impl Compiler<'_> {
         })
     }
 
-    fn own_defines(&self, step: Option<&StepFile>) -> Result<Bindings, SpecError> {
-        let scope = self.around.scope;
-        let written = step.and_then(|step| step.defines.as_ref()).into_iter().flatten();
-        let mut defines = Bindings::new();
-        for (name, value) in written {
-            if !is_identifier(name.get_ref()) {
-                return Err(scope.error(name.span(), format!("`{name}` cannot be a macro's name")));
-            }
-            check_macro_value(value, scope.document)?;
-            defines.insert(name.to_string(), value.get_ref().clone());
-        }
-        Ok(defines)
-    }
-
     /// The global size, the local size and the offset.
     fn sizes(
         &self,
@@ -93,7 +80,7 @@ impl Compiler<'_> {
             Some(list) if list.get_ref().len() != dimensions => {
                 Err(scope.error(list.span(), format!("`{key}` needs as many sizes as `global`")))
             }
-            Some(list) => list.get_ref().iter().map(|size| scope.formula(size)).collect(),
+            Some(list) => scope.formulas(list.get_ref()),
         };
         let (mut global, local) = (sizes("global", keys.global)?, sizes("local", keys.local)?);
         if let Some(flag) = keys.round_up.as_ref().filter(|flag| *flag.get_ref()) {
@@ -178,18 +165,14 @@ impl Compiler<'_> {
                 format!("kernel `{kernel}` takes {wanted} arguments, but the spec gives {given}");
             return Err(SpecError::new(place, cause));
         }
-        match given
-            .iter()
-            .zip(pointers)
-            .find(|((_, kind, _), pointer)| *pointer && !kind.is_pointer())
-        {
-            None => Ok(()),
-            Some(((index, kind, place), _)) => {
+        for ((index, kind, place), is_pointer) in given.iter().zip(pointers) {
+            if is_pointer && !kind.is_pointer() {
                 let name = &self.script.args[*index].0;
                 let cause =
                     format!("`{name}` is {kind}, but kernel `{kernel}` takes a pointer there");
-                Err(SpecError::new(place, cause))
+                return Err(SpecError::new(place, cause));
             }
         }
+        Ok(())
     }
 }

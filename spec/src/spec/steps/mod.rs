@@ -22,8 +22,8 @@ use super::place::Place;
 use super::program::{Build, ProgramSpec, ReadSource};
 use super::written::Table;
 use crate::launch::{
-    Action, Call, Command, Commands, Data, Dispatch, ExpandError, Expander, Expansion, Origin,
-    Script, Sequence,
+    Action, Command, Commands, Data, ExpandError, Expander, Expansion, LaunchStep, Origin, Script,
+    Sequence, Step,
 };
 
 /// What steps are compiled against.
@@ -86,25 +86,28 @@ impl StepsSpec {
         &self.expander.script
     }
 
-    /// Each launch's source, kernel, and whether it is timed.
-    pub fn kernels(&self) -> impl Iterator<Item = (&Digest, &str, bool)> {
+    /// Each launch as it is written, with its step.
+    pub fn launches(&self) -> impl Iterator<Item = (&Step, &LaunchStep)> {
         self.script().all_steps().into_iter().filter_map(|step| match &step.action {
-            Action::Launch(launch) => {
-                Some((&self.programs[launch.program].digest, &*launch.kernel, step.timed))
-            }
+            Action::Launch(launch) => Some((step, launch)),
             _ => None,
         })
     }
 
-    pub fn expand(&self, values: &[Value], data: &Data) -> Result<Expansion, SpecError> {
-        self.expander.expand(values, data).map_err(|error| self.locate(error))
+    /// Each launch's source and kernel.
+    pub fn kernels(&self) -> impl Iterator<Item = (&Digest, &str)> {
+        self.launches().map(|(_, launch)| (&self.programs[launch.program].digest, &*launch.kernel))
     }
 
-    fn locate(&self, ExpandError { origin, cause }: ExpandError) -> SpecError {
-        match origin {
+    pub fn times(&self, kernel: (&Digest, &str)) -> bool {
+        self.launches().zip(self.kernels()).any(|((step, _), own)| step.timed && own == kernel)
+    }
+
+    pub fn expand(&self, values: &[Value], data: &Data) -> Result<Expansion, SpecError> {
+        self.expander.expand(values, data).map_err(|ExpandError { origin, cause }| match origin {
             Origin::Term(term) => SpecError::new(&self.term_places[term], cause),
             Origin::Step(step) => SpecError::new(&self.step_places[step], cause),
-        }
+        })
     }
 
     /// Steps are left as they are written, so only [`Self::expand`] finds a mistake in them.
@@ -118,11 +121,9 @@ impl StepsSpec {
         let mut programs: Vec<_> = programs.collect::<Result<_, _>>()?;
         if self.is_plain
             && let Some(only) = self.expand(values, data)?.operations.pop()
-            && let Command::Launch(Dispatch { kernel, global, local, offset, args, .. }) =
-                only.command
+            && let Command::Launch(dispatch) = only.command
         {
-            let program = programs.remove(0);
-            return Ok(Commands::Call(Call { program, kernel, global, local, args, offset }));
+            return Ok(Commands::Call(dispatch.with_program(programs.remove(0))));
         }
         let values = values.to_vec();
         let script = self.expander.script.clone();
