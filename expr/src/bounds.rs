@@ -143,7 +143,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded_cases(3000))]
+        #![proptest_config(crate::tests::seeded_cases(3000))]
 
         #[test]
         fn every_value_lies_within_the_bounds(

@@ -151,6 +151,16 @@ mod tests {
 
     use super::*;
 
+    /// Property tests use a fixed seed, so that a failure repeats.
+    pub(crate) fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
+        proptest::test_runner::Config {
+            cases,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+            failure_persistence: None,
+            ..Default::default()
+        }
+    }
+
     fn run(text: &str, dialect: Dialect) -> Result<Value, ExprError> {
         let names = ["N".to_owned(), "T".to_owned()];
         Expr::parse(text, &names, dialect)?.eval(&[Value::Int(7), "float".into()])
@@ -223,7 +233,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded_cases(2000))]
+        #![proptest_config(seeded_cases(2000))]
 
         #[test]
         fn parentheses_never_change_a_result(text in "[-+*/%<>=!&|?:N0-9 .]{1,12}") {
@@ -231,16 +241,5 @@ mod tests {
                 prop_assert_eq!(run(&format!("({text})"), Dialect::C), Ok(value));
             }
         }
-    }
-}
-
-/// Property tests use a fixed seed, so that a failure repeats.
-#[cfg(test)]
-fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        cases,
-        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..Default::default()
     }
 }

@@ -74,7 +74,7 @@ impl ConformancePlan {
         class: &ClassReport,
     ) -> Result<Self, SpecError> {
         let filters: Vec<_> = task.filters.iter().map(String::as_str).collect();
-        let compile = || Patterns::new().compile(&filters, "--filter", |_| "--filter".into());
+        let compile = || Patterns::default().compile(&filters, "--filter", |_| "--filter".into());
         let mut plan = Self {
             name: task.installed.clone(),
             hash: Digest::of_json(&(&task.installed, &bundle.text, &bundle.sources)),

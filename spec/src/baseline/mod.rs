@@ -40,7 +40,7 @@ impl Baseline {
             files.iter().map(|file| (Scope::parse(&file.scope), file)).collect();
         files.sort_by_key(|(scope, _)| scope.narrowness());
         let (mut own, mut others) = (Self::default(), Self::default());
-        let compiler = Patterns::new();
+        let compiler = Patterns::default();
         for (scope, file) in files {
             let list = || patterns(file, &compiler).map(|set| (file.name.clone(), set));
             let baseline = if scope.covers(device) { &mut own } else { &mut others };

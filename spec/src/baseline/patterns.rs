@@ -16,8 +16,8 @@ const SMALLEST_SET_BYTES: usize = 16 << 10;
 
 pub struct Patterns(Allowance);
 
-impl Patterns {
-    pub fn new() -> Self {
+impl Default for Patterns {
+    fn default() -> Self {
         let limit = MAX_BYTES >> 20;
         let refusal = format!(
             "the patterns are past the limit of {limit} MiB when compiled; \
@@ -25,7 +25,9 @@ impl Patterns {
         );
         Self(Allowance::new(MAX_BYTES, refusal))
     }
+}
 
+impl Patterns {
     /// `place` names the list, and `place_of` a pattern by its position in it.
     pub fn compile(
         &self,

@@ -108,7 +108,9 @@ fn odd_one_out_is_the_one_beyond_the_tolerance_from_the_majority() {
     assert_eq!(odd(&[1.0]), []);
     assert_eq!(odd(&[0.92, 1.08, 1.0]), []);
     let told = "differs from the majority: out[1] is 2.0, expected 1.0 (1 of 2 elements are wrong)";
-    assert_eq!(odd(&[2.0, 1.0, 1.05]), [(0, told.into())]);
+    let [(0, reason)] = &odd(&[2.0, 1.0, 1.05])[..] else { panic!("only the first is odd") };
+    assert_eq!(reason.kind, farm_model::ReasonKind::WrongAnswer);
+    assert_eq!(reason.to_string(), told);
     assert_eq!(odd(&[1.0, 2.0]).len(), 2);
     assert_eq!(odd(&[1.0, 1.0, 2.0, 2.0]).len(), 4);
     assert_eq!(case.odd_ones_out(&[&[vec![0; 8]], &[vec![0; 3]], &[vec![0; 8]]])[0].0, 1);
