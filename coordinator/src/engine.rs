@@ -87,6 +87,7 @@ pub enum ToAgent {
     Probe(DeviceId),
 }
 
+#[derive(Default)]
 pub struct Engine {
     scheduler: Scheduler,
     probes: HashMap<DeviceId, Vec<Sender<()>>>,
@@ -102,16 +103,7 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(scheduler: Scheduler) -> Self {
-        Self {
-            scheduler,
-            probes: HashMap::new(),
-            disk_is_full: false,
-            unanswered: Vec::new(),
-            next_commit: Vec::new(),
-            after_next_commit: Vec::new(),
-            after_this_commit: None,
-            effects: Vec::new(),
-        }
+        Self { scheduler, ..Self::default() }
     }
 
     pub fn scheduler(&self) -> &Scheduler {
@@ -228,7 +220,7 @@ impl Engine {
             Action::Disconnect(session) => now.push(Effect::Disconnect(session)),
             Action::StartPlanner(id, source) => now.push(Effect::StartPlanner(id, source)),
             Action::StopPlanner(id) => now.push(Effect::StopPlanner(id)),
-            Action::AskPlanner(id, request) => return Some((id, request)),
+            Action::AskPlanner(id, request) => return Some((id, *request)),
         }
         None
     }

@@ -36,3 +36,11 @@ impl From<tokio::task::JoinError> for RequestError {
         Self::Internal(error.to_string())
     }
 }
+
+/// Returns from the function with a [`RequestError`] of this kind, and a formatted message.
+macro_rules! refuse {
+    ($kind:ident, $($message:tt)+) => {
+        return Err($crate::error::RequestError::$kind(format!($($message)+)))
+    };
+}
+pub(crate) use refuse;

@@ -16,6 +16,7 @@ mod runtime;
 pub mod scheduler;
 mod server;
 mod services;
+mod state;
 mod store;
 mod sweeps;
 
@@ -23,8 +24,9 @@ pub use crate::access::setup::Setup;
 pub use crate::clock::wall_clock;
 pub use crate::error::RequestError;
 pub use crate::listener::{Io, ListenError, Listener};
-pub use crate::server::{Coordinator, CoordinatorError, Settings};
+pub use crate::server::{Coordinator, CoordinatorError};
 pub use crate::services::{BackupPlan, Limits};
+pub use crate::state::Settings;
 pub use crate::store::{
     BackupFolder, Identity, IdentityError, Retention, Salvaged, Store, StoreError, write_durably,
 };

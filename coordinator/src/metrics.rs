@@ -54,24 +54,15 @@ impl Metrics {
         all.register("agents", "Agents that are connected", now(readings.agents));
         all.register("devices", "Devices, by state", devices);
         all.register("jobs", "Jobs that are running or queued", now(readings.jobs));
-        all.register(
-            "disk_full",
-            "1 while jobs wait for disk space",
-            now(readings.disk_is_full.into()),
-        );
+        let disk_full = now(readings.disk_is_full.into());
+        all.register("disk_full", "1 while jobs wait for disk space", disk_full);
         all.register("results", "Results made durable, by status", self.results.clone());
         all.register("refusals", "Requests refused for their token", readings.refusals);
-        all.register(
-            "commit_seconds",
-            "Time to write and sync a batch",
-            self.commit_seconds.clone(),
-        );
+        let commit_seconds = self.commit_seconds.clone();
+        all.register("commit_seconds", "Time to write and sync a batch", commit_seconds);
         if let Some(time) = readings.backed_up_at {
-            all.register(
-                "last_backup_timestamp_seconds",
-                "When the latest whole backup was written",
-                now(time as usize / 1000),
-            );
+            let help = "When the latest whole backup was written";
+            all.register("last_backup_timestamp_seconds", help, now(time as usize / 1000));
         }
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &all).map(|()| text)

@@ -10,14 +10,14 @@ use tokio_stream::Stream;
 use tonic::transport::Server;
 
 use crate::access::Access;
-use crate::dashboard::Dashboard;
 use crate::engine::Engine;
 use crate::listener::{Io, ListenError, Listener};
 use crate::metrics::Metrics;
 use crate::runtime::{Board, EngineHandle};
 use crate::scheduler::{self, Scheduler};
-use crate::services::{BackupPlan, Devices, Exports, Jobs, Limits, NamedLocks, Sessions, Storage};
-use crate::store::{Identity, IdentityError, Retention, Store, StoreError};
+use crate::services::{Devices, Exports, Jobs, NamedLocks, Sessions, Storage, Uploads};
+use crate::state::{FarmState, Settings};
+use crate::store::{Identity, IdentityError, Store, StoreError};
 use crate::sweeps::Sweeps;
 use crate::{admission, api};
 
@@ -38,38 +38,8 @@ pub enum CoordinatorError {
     Halted(String),
 }
 
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub scheduling: scheduler::Settings,
-    pub retention: Retention,
-    pub limits: Limits,
-    pub backups: Option<BackupPlan>,
-    /// How many jobs may be running or queued.
-    pub max_jobs: usize,
-    /// It runs only while commands use it, so it keeps no schedules, and it serves its dashboard
-    /// when asked to.
-    pub is_embedded: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        let (scheduling, retention, limits, backups) = Default::default();
-        Self { scheduling, retention, limits, backups, max_jobs: 1000, is_embedded: false }
-    }
-}
-
 #[derive(Clone)]
-pub struct Coordinator {
-    access: Arc<Access>,
-    engine: EngineHandle,
-    storage: Storage,
-    jobs: Jobs,
-    devices: Devices,
-    sweeps: Sweeps,
-    sessions: Sessions,
-    dashboard: Dashboard,
-    settings: Settings,
-}
+pub struct Coordinator(FarmState);
 
 impl Coordinator {
     /// Opens or creates the store in `data_dir`, and resumes the jobs that were running.
@@ -106,21 +76,20 @@ impl Coordinator {
             changes: Default::default(),
             locks: NamedLocks::default(),
         };
-        let dashboard = Dashboard {
-            access: access.clone(),
-            storage: storage.clone(),
-            jobs: jobs.clone(),
-            devices: devices.clone(),
-            sweeps: sweeps.clone(),
+        Ok(Self(FarmState {
             exports: Exports::new(storage.clone()),
-            limits: settings.limits,
-            metrics,
-            backups: settings.backups.as_ref().map(|plan| plan.folder.clone()),
-            is_private: settings.is_embedded,
+            uploads: Uploads::new(storage.clone()),
+            settings: settings.into(),
             started: Instant::now(),
-            url: sweeps.dashboard_url.clone(),
-        };
-        Ok(Self { access, engine, storage, jobs, devices, sweeps, sessions, dashboard, settings })
+            access,
+            engine,
+            storage,
+            jobs,
+            devices,
+            sweeps,
+            sessions,
+            metrics,
+        }))
     }
 
     /// A listener for [`Self::serve`].
@@ -130,12 +99,12 @@ impl Coordinator {
 
     /// What others call a listener.
     pub fn url_of(&self, listener: &Listener) -> String {
-        self.access.url_of(listener.address)
+        self.0.access.url_of(listener.address)
     }
 
     /// Starts serving the dashboard, unless it is being served, and returns its address.
     pub async fn serve_dashboard(&self, address: SocketAddr) -> Result<String, ListenError> {
-        self.dashboard.serve(address).await
+        self.0.serve_dashboard(address).await
     }
 
     /// Serves connections until the store fails. Stopping it at any moment loses nothing.
@@ -143,17 +112,8 @@ impl Coordinator {
         self,
         incoming: impl Stream<Item = std::io::Result<Io>>,
     ) -> Result<(), CoordinatorError> {
-        let Self { access, engine, jobs, sweeps, sessions, dashboard, storage, settings, .. } =
-            self;
-        let routes = api::routes(
-            access.clone(),
-            engine.clone(),
-            sweeps.clone(),
-            sessions.clone(),
-            dashboard,
-            settings.limits,
-        )
-        .await?;
+        let routes = api::routes(&self.0).await?;
+        let FarmState { access, engine, jobs, sweeps, sessions, storage, settings, .. } = self.0;
         let backups = async {
             match &settings.backups {
                 Some(plan) => plan.keep(&storage).await,
@@ -180,27 +140,27 @@ impl Coordinator {
     pub fn is_busy(&self) -> bool {
         let is_sweeping =
             |sweeps: Vec<Sweep>| sweeps.iter().any(|sweep| !sweep.unsettled.is_empty());
-        self.jobs.running() > 0 || self.storage.0.sweeps().is_ok_and(is_sweeping)
+        self.0.jobs.board.running_jobs() > 0 || self.0.storage.0.sweeps().is_ok_and(is_sweeping)
     }
 
     /// Resolves once a job is running or someone has asked about devices.
     pub async fn devices_are_wanted(&self) {
-        self.devices.wait_until_wanted().await;
+        self.0.devices.wait_until_wanted().await;
     }
 
     /// `None` on a farm that is not secured.
     pub fn identity(&self) -> Option<&Identity> {
-        self.access.identity.as_ref()
+        self.0.access.identity.as_ref()
     }
 
     /// Resolves when the scheduler answers, which one that hangs never does.
     pub async fn is_responsive(&self) -> bool {
-        self.devices.count().await.is_ok()
+        self.0.devices.count().await.is_ok()
     }
 
     /// Resolves once every result so far is on disk. Agents keep the reports that have none yet.
     pub async fn settle(&self) {
-        drop(self.engine.commit(Vec::new()).await);
+        drop(self.0.engine.commit(Vec::new()).await);
     }
 }
 

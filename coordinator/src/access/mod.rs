@@ -7,9 +7,9 @@ pub mod setup;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard};
 
 use farm_model::{Credential, Digest, Job, Role, Token, TokenName};
+use parking_lot::{Mutex, RwLock};
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::rules::roles_for;
 pub use self::sessions::SESSION_LASTS;
 use crate::clock::{next_of, wait_until, wall_clock};
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 use crate::store::{Identity, IdentityError, Store, StoreError};
 
 /// The roles that may look at devices, jobs, results and sweeps.
@@ -62,30 +62,25 @@ impl Caller {
             return Ok(self);
         }
         let needed: Vec<_> = roles.iter().map(Role::to_string).collect();
-        Err(RequestError::Forbidden(format!(
-            "the token `{}` has the role {}, and this needs {}",
-            self.token.name,
-            self.token.role,
+        let Token { name, role, .. } = &self.token;
+        refuse!(
+            Forbidden,
+            "the token `{name}` has the role {role}, and this needs {}",
             needed.join(" or ")
-        )))
+        )
     }
 
     pub fn may_steer(&self, job: &Job) -> Result<(), RequestError> {
         if self.token.role == Role::Admin || self.token.name == job.owner {
             return Ok(());
         }
-        let id = job.id.short();
-        let owner = &job.owner;
-        Err(RequestError::Forbidden(format!("job {id} is `{owner}`'s; ask them, or an admin")))
+        refuse!(Forbidden, "job {} is `{}`'s; ask them, or an admin", job.id.short(), job.owner)
     }
 }
 
 fn digest_of(token_or_secret: &str) -> Digest {
-    Digest::of(
-        token_or_secret
-            .parse()
-            .map_or(token_or_secret.to_owned(), |whole: Credential| whole.secret),
-    )
+    let whole = token_or_secret.parse::<Credential>();
+    Digest::of(whole.map_or(token_or_secret.to_owned(), |whole| whole.secret))
 }
 
 fn refusal(token: &Token, lapse: &str) -> RequestError {
@@ -134,30 +129,27 @@ impl Access {
         }
     }
 
-    fn callers(&self) -> RwLockReadGuard<'_, HashMap<Digest, Caller>> {
-        self.callers.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// `shown` is a whole token, or its secret.
     fn authenticate(&self, shown: Option<&str>) -> Result<Caller, RequestError> {
         if self.identity.is_none() {
             return Ok(Caller::trusted());
         }
-        let shown = shown.ok_or_else(|| {
-            RequestError::Unauthenticated(
-                "this farm needs a token; an admin makes one with `farm token create`".into(),
+        let Some(shown) = shown else {
+            refuse!(
+                Unauthenticated,
+                "this farm needs a token; an admin makes one with `farm token create`"
             )
-        })?;
+        };
         self.holder_of(&digest_of(shown))
     }
 
     fn holder_of(&self, secret: &Digest) -> Result<Caller, RequestError> {
-        let caller = self.callers().get(secret).cloned();
-        let caller = caller.ok_or_else(|| {
-            RequestError::Unauthenticated(
-                "this farm does not know the token; get a new one from an admin".into(),
+        let Some(caller) = self.callers.read().get(secret).cloned() else {
+            refuse!(
+                Unauthenticated,
+                "this farm does not know the token; get a new one from an admin"
             )
-        })?;
+        };
         match caller.token.lapse(wall_clock()) {
             Some(lapse) => Err(refusal(&caller.token, lapse)),
             None => Ok(caller),
@@ -166,13 +158,13 @@ impl Access {
 
     pub fn tokens(&self) -> Vec<Token> {
         let mut tokens: Vec<_> =
-            self.callers().values().map(|caller| caller.token.clone()).collect();
+            self.callers.read().values().map(|caller| caller.token.clone()).collect();
         tokens.sort_by(|a, b| a.name.cmp(&b.name));
         tokens
     }
 
     fn named(&self, name: &TokenName) -> Option<(Digest, Token)> {
-        let callers = self.callers();
+        let callers = self.callers.read();
         let (digest, caller) = callers.iter().find(|(_, caller)| caller.token.name == *name)?;
         Some((digest.clone(), caller.token.clone()))
     }
@@ -189,32 +181,25 @@ impl Access {
         valid_for_ms: Option<u64>,
         drivers: bool,
     ) -> Result<(Token, Credential), RequestError> {
-        let identity = self.identity.as_ref().ok_or_else(|| {
-            RequestError::WrongState(
-                "this farm has no tokens; `farm init` secures a coordinator".into(),
-            )
-        })?;
+        let Some(identity) = &self.identity else {
+            refuse!(WrongState, "this farm has no tokens; `farm init` secures a coordinator")
+        };
         if !name.is_well_formed() {
-            return Err(RequestError::Invalid(
-                "a token's name is up to 64 letters, digits, `-`, `_`, `.` and `@`".into(),
-            ));
+            refuse!(Invalid, "a token's name is up to 64 letters, digits, `-`, `_`, `.` and `@`");
         }
         if drivers && ![Role::Submitter, Role::Admin].contains(&role) {
-            return Err(RequestError::Invalid(
-                "only a token that submits jobs can bring drivers".into(),
-            ));
+            refuse!(Invalid, "only a token that submits jobs can bring drivers");
         }
         let _alone = self.changing.lock();
         if self.is_valid(&name) {
-            return Err(RequestError::WrongState(format!(
+            refuse!(
+                WrongState,
                 "there is a token `{name}` already; revoke it first, or choose another name"
-            )));
+            );
         }
         let old = self.named(&name).map(|(digest, _)| digest);
-        if old.is_none() && self.callers().len() >= MAX_TOKENS {
-            return Err(RequestError::LimitReached(format!(
-                "there are {MAX_TOKENS} tokens already"
-            )));
+        if old.is_none() && self.callers.read().len() >= MAX_TOKENS {
+            refuse!(LimitReached, "there are {MAX_TOKENS} tokens already");
         }
         let credential = identity.new_credential();
         let created_at = wall_clock();
@@ -243,7 +228,7 @@ impl Access {
         token: Token,
     ) -> Result<(), StoreError> {
         store.put_token(old.as_ref(), &digest, token.clone())?;
-        let mut callers = self.callers.write().unwrap_or_else(PoisonError::into_inner);
+        let mut callers = self.callers.write();
         old.and_then(|old| callers.remove(&old)).inspect(|old| old.lapsed.cancel());
         callers.insert(digest, Caller::of(token));
         self.tokens_changed.notify_one();
@@ -264,7 +249,7 @@ impl Access {
 
     /// Returns when the next token expires, or `None` if no token depends on the clock.
     fn end_expired(&self, now: u64) -> Option<u64> {
-        let mut callers = self.callers.write().unwrap_or_else(PoisonError::into_inner);
+        let mut callers = self.callers.write();
         for caller in callers.values_mut().filter(|caller| caller.token.lapse(now).is_some()) {
             // A new one takes its place, in case it is the clock that is wrong.
             std::mem::take(&mut caller.lapsed).cancel();

@@ -3,14 +3,14 @@
 //! They are kept only in memory, so neither a backup nor a stolen disk holds one.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use farm_model::Digest;
+use parking_lot::Mutex;
 
 use super::{Access, Caller, READERS, digest_of};
 use crate::clock::wall_clock;
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 
 pub const SESSION_LASTS: Duration = Duration::from_secs(7 * 24 * 3600);
 /// A further one ends that token's oldest.
@@ -26,10 +26,6 @@ struct Session {
 pub struct Sessions(Mutex<HashMap<Digest, Session>>);
 
 impl Access {
-    fn sessions(&self) -> MutexGuard<'_, HashMap<Digest, Session>> {
-        self.sessions.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Gives the new session's key.
     pub fn sign_in(&self, shown: &str) -> Result<String, RequestError> {
         let token = digest_of(shown);
@@ -37,7 +33,7 @@ impl Access {
         self.holder_of(&token)
             .and_then(|caller| caller.require(READERS))
             .inspect_err(|_| _ = self.refusals.inc())?;
-        let mut sessions = self.sessions();
+        let mut sessions = self.sessions.0.lock();
         sessions.retain(|_, session| session.ends_at > now);
         let own = sessions.iter().filter(|(_, session)| session.token == token);
         let oldest =
@@ -46,25 +42,19 @@ impl Access {
             sessions.remove(&oldest);
         }
         let key = Digest::of(rand::random::<[u8; 32]>()).to_string();
-        sessions.insert(
-            Digest::of(&key),
-            Session { token, ends_at: now + SESSION_LASTS.as_millis() as u64 },
-        );
+        let ends_at = now + SESSION_LASTS.as_millis() as u64;
+        sessions.insert(Digest::of(&key), Session { token, ends_at });
         Ok(key)
     }
 
     pub fn sign_out(&self, key: &str) {
-        self.sessions().remove(&Digest::of(key));
+        self.sessions.0.lock().remove(&Digest::of(key));
     }
 
     pub fn in_session(&self, key: &str) -> Result<Caller, RequestError> {
-        let token = self
-            .sessions()
-            .get(&Digest::of(key))
-            .filter(|session| session.ends_at > wall_clock())
-            .map(|session| session.token.clone());
-        self.holder_of(
-            &token.ok_or_else(|| RequestError::Unauthenticated("your session has ended".into()))?,
-        )
+        match self.sessions.0.lock().get(&Digest::of(key)) {
+            Some(session) if session.ends_at > wall_clock() => self.holder_of(&session.token),
+            _ => refuse!(Unauthenticated, "your session has ended"),
+        }
     }
 }

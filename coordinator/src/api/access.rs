@@ -1,22 +1,15 @@
 //! The `Access` service: each call, unwrapped and handed on.
 
-use std::sync::Arc;
-
 use farm_model::wire::Wire;
 use farm_proto::v1::access_server::Access;
 use farm_proto::v1::*;
 use tonic::{Request, Response};
 
 use super::{Reply, caller, parse, reply};
-use crate::services::Storage;
-
-pub struct AccessService {
-    pub access: Arc<crate::access::Access>,
-    pub storage: Storage,
-}
+use crate::state::FarmState;
 
 #[tonic::async_trait]
-impl Access for AccessService {
+impl Access for FarmState {
     async fn get_caller(&self, request: Request<GetCallerRequest>) -> Reply<Token> {
         reply(caller(&request)?.token)
     }

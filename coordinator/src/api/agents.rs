@@ -17,7 +17,7 @@ use super::{Replies, caller, parse};
 use crate::engine::{Command, Event, FromAgent, Hello, ToAgent};
 use crate::runtime::EngineHandle;
 use crate::scheduler::SessionId;
-use crate::services::DriverBuilds;
+use crate::state::FarmState;
 
 /// An agent that lets this many messages pile up unread is dropped.
 const OUTBOX_MESSAGES: usize = 1 << 16;
@@ -27,13 +27,8 @@ const MAX_CIRCUMSTANCES: usize = 16;
 const MESSAGES_PER_EVENT: usize = 64;
 const HELLO_WITHIN: Duration = Duration::from_secs(30);
 
-pub struct AgentsService {
-    pub engine: EngineHandle,
-    pub driver_builds: DriverBuilds,
-}
-
 #[tonic::async_trait]
-impl Agents for AgentsService {
+impl Agents for FarmState {
     type AttachStream = Replies<CoordinatorMessage>;
 
     async fn attach(
@@ -63,11 +58,11 @@ impl Agents for AgentsService {
 
         let host: Host = parse(hello.host)?;
         let held = parse(hello.held)?;
-        let drivers =
-            self.driver_builds.for_host(Host { connected: true, ..host.clone() }).map(|builds| {
-                let builds = farm_proto::v1::DriverBuilds { builds: builds.to_wire() };
-                Ok(CoordinatorMessage { kind: Some(Outgoing::Drivers(builds)) })
-            });
+        let builds = self.jobs.driver_builds.for_host(Host { connected: true, ..host.clone() });
+        let drivers = builds.map(|builds| {
+            let builds = farm_proto::v1::DriverBuilds { builds: builds.to_wire() };
+            Ok(CoordinatorMessage { kind: Some(Outgoing::Drivers(builds)) })
+        });
         let session = SessionId(rand::random());
         let (outbox, replies) = mpsc::channel(OUTBOX_MESSAGES);
         let hello = Box::new(Hello { instance: hello.instance, host, held });
@@ -141,10 +136,8 @@ fn within_limits(mut report: Report) -> Report {
     for text in texts_of(&mut outcome.detail, &mut outcome.reason).chain(attempts) {
         if text.len() > left {
             let end = (0..=left).rfind(|end| text.is_char_boundary(*end)).unwrap_or(0);
-            text.replace_range(
-                end..,
-                &format!("[cut at the limit of {} KiB]", MAX_LOG_BYTES >> 10),
-            );
+            text.truncate(end);
+            *text += &format!("[cut at the limit of {} KiB]", MAX_LOG_BYTES >> 10);
         }
         left = left.saturating_sub(text.len());
     }
@@ -160,10 +153,9 @@ fn texts_of<'a>(
     let words = reason.iter_mut().flat_map(|reason| {
         reason.circumstances.truncate(MAX_CIRCUMSTANCES);
         let added = reason.circumstances.iter_mut().map(|added| &mut added.words);
-        let place = reason
-            .place
-            .iter_mut()
-            .flat_map(|at| [&mut at.call, &mut at.step, &mut at.kernel, &mut at.buffer]);
+        let places = reason.place.iter_mut();
+        let place =
+            places.flat_map(|at| [&mut at.call, &mut at.step, &mut at.kernel, &mut at.buffer]);
         [&mut reason.words].into_iter().chain(added).chain(place.flatten())
     });
     sentence.into_iter().chain(words)

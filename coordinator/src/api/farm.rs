@@ -9,23 +9,14 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{Replies, Reply, blobs, caller, export, parse, reply, results};
-use crate::services::{Devices, Exports, Jobs, Limits, Sessions, Storage, Submitter, Uploads};
+use crate::services::Submitter;
+use crate::state::FarmState;
 
 const MAX_JOBS_LISTED: u32 = 1000;
 
-pub struct FarmService {
-    pub storage: Storage,
-    pub jobs: Jobs,
-    pub sessions: Sessions,
-    pub devices: Devices,
-    pub exports: Exports,
-    pub uploads: Uploads,
-    pub limits: Limits,
-}
-
-impl FarmService {
+impl FarmState {
     fn submitter<T>(&self, request: &Request<T>) -> Result<Submitter, Status> {
-        Ok(Submitter::of(caller(request)?, self.limits))
+        Ok(Submitter::of(caller(request)?, self.settings.limits))
     }
 
     async fn steer(&self, request: Request<JobName>, wanted: JobState) -> Reply<Job> {
@@ -36,7 +27,7 @@ impl FarmService {
 }
 
 #[tonic::async_trait]
-impl Farm for FarmService {
+impl Farm for FarmState {
     type GetBlobStream = Replies<Chunk>;
     type BackupStream = Replies<Chunk>;
     type ExportStream = Replies<ExportResponse>;
@@ -71,9 +62,8 @@ impl Farm for FarmService {
     }
 
     async fn get_blob(&self, request: Request<Blob>) -> Reply<Self::GetBlobStream> {
-        blobs::send_blob(&self.storage, parse(request.into_inner().digest)?)
-            .await
-            .map(Response::new)
+        let digest = parse(request.into_inner().digest)?;
+        blobs::send_blob(&self.storage, digest).await.map(Response::new)
     }
 
     async fn submit(&self, request: Request<SubmitRequest>) -> Reply<Job> {
@@ -153,9 +143,8 @@ impl Farm for FarmService {
         let job = self.jobs.find(&job).await?;
         by.may_steer(&job)?;
         let answers = self.sessions.measure(job, by.token.name, parse(proposals)?, after).await?;
-        Ok(Response::new(Box::pin(
-            ReceiverStream::new(answers).map(|answer| Ok(answer?.to_wire())),
-        )))
+        let answers = ReceiverStream::new(answers).map(|answer| Ok(answer?.to_wire()));
+        Ok(Response::new(Box::pin(answers)))
     }
 
     async fn end_session(&self, request: Request<JobName>) -> Reply<Job> {
@@ -175,11 +164,7 @@ impl Farm for FarmService {
         request: Request<ListResultsRequest>,
     ) -> Reply<Self::ListResultsStream> {
         let ListResultsRequest { job, after, logs } = request.into_inner();
-        Ok(Response::new(results::stream(
-            self.storage.clone(),
-            self.jobs.find(&job).await?.number,
-            after,
-            logs,
-        )))
+        let number = self.jobs.find(&job).await?.number;
+        Ok(Response::new(results::stream(self.storage.clone(), number, after, logs)))
     }
 }

@@ -10,7 +10,6 @@ mod results;
 mod sweeps;
 
 use std::pin::Pin;
-use std::sync::Arc;
 
 use farm_model::wire::Wire;
 use farm_proto::v1::access_server::AccessServer;
@@ -22,56 +21,36 @@ use tokio_stream::Stream;
 use tonic::Status;
 use tonic::service::Routes;
 
-use self::access::AccessService;
-use self::agents::AgentsService;
-use self::farm::FarmService;
-use self::sweeps::SweepsService;
-use crate::access::{Access, Caller};
-use crate::dashboard::Dashboard;
+use crate::access::Caller;
 use crate::error::RequestError;
-use crate::runtime::EngineHandle;
-use crate::services::{Limits, Sessions, Uploads};
+use crate::state::FarmState;
 use crate::store::StoreError;
-use crate::sweeps::Sweeps;
 
 type Reply<T> = Result<tonic::Response<T>, Status>;
 type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
 /// All of the services, behind the gate.
-pub async fn routes(
-    access: Arc<Access>,
-    engine: EngineHandle,
-    sweeps: Sweeps,
-    sessions: Sessions,
-    dashboard: Dashboard,
-    limits: Limits,
-) -> Result<Routes, tonic_reflection::server::Error> {
+pub async fn routes(farm: &FarmState) -> Result<Routes, tonic_reflection::server::Error> {
     let (reporter, health) = tonic_health::server::health_reporter();
-    reporter.set_serving::<FarmServer<FarmService>>().await;
-    reporter.set_serving::<AccessServer<AccessService>>().await;
-    reporter.set_serving::<AgentsServer<AgentsService>>().await;
-    reporter.set_serving::<SweepsServer<SweepsService>>().await;
+    reporter.set_serving::<FarmServer<FarmState>>().await;
+    reporter.set_serving::<AccessServer<FarmState>>().await;
+    reporter.set_serving::<AgentsServer<FarmState>>().await;
+    reporter.set_serving::<SweepsServer<FarmState>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let Sweeps { storage, jobs, devices, .. } = sweeps.clone();
-    let tokens = AccessService { access: access.clone(), storage: storage.clone() };
-    let exports = dashboard.exports.clone();
-    let uploads = Uploads::new(storage.clone());
-    let agents = AgentsService { engine, driver_builds: jobs.driver_builds.clone() };
-    let farm = FarmService { exports, uploads, limits, storage, jobs, devices, sessions };
-    let sweeps = SweepsService { sweeps, dashboard };
+
     let limit = MAX_MESSAGE_BYTES;
     let routes = Routes::new(health)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
-        .add_service(AccessServer::new(tokens))
-        .add_service(FarmServer::new(farm).max_decoding_message_size(limit))
-        .add_service(AgentsServer::new(agents).max_decoding_message_size(limit))
-        .add_service(SweepsServer::new(sweeps).max_decoding_message_size(limit));
-    let gate = axum::middleware::from_fn_with_state(access, gate::calls);
+        .add_service(AccessServer::new(farm.clone()))
+        .add_service(FarmServer::new(farm.clone()).max_decoding_message_size(limit))
+        .add_service(AgentsServer::new(farm.clone()).max_decoding_message_size(limit))
+        .add_service(SweepsServer::new(farm.clone()).max_decoding_message_size(limit));
+    let gate = axum::middleware::from_fn_with_state(farm.access.clone(), gate::calls);
     Ok(routes.into_axum_router().layer(gate).into())
 }
 

@@ -7,11 +7,11 @@ use axum::response::Redirect;
 use farm_model::{DeviceAction, DeviceId, JobState, Role};
 use maud::{Markup, html};
 
-use super::Dashboard;
+use super::FarmState;
 use super::params::Params;
 use super::parts::{device_path, job_path};
 use crate::access::{Caller, roles_for};
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 use crate::services::Submitter;
 
 #[derive(Clone, Copy, strum::Display, strum::EnumString)]
@@ -65,7 +65,7 @@ impl Action {
 }
 
 pub async fn act(
-    State(farm): State<Dashboard>,
+    State(farm): State<FarmState>,
     Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
     posted: Bytes,
@@ -77,7 +77,7 @@ pub async fn act(
     let target = posted.text("target");
     let by = caller.token.name.clone();
     if target.is_empty() {
-        return Err(RequestError::Invalid("the action names no `target`".into()));
+        refuse!(Invalid, "the action names no `target`");
     }
     let then = match action {
         Action::Cancel => {
@@ -85,9 +85,9 @@ pub async fn act(
             caller.may_steer(&job)?;
             job_path(&farm.jobs.steer(&job.id, JobState::Cancelled).await?.id)
         }
-        Action::Retry => {
-            job_path(&farm.jobs.retry(target, "", Submitter::of(caller, farm.limits)).await?.id)
-        }
+        Action::Retry => job_path(
+            &farm.jobs.retry(target, "", Submitter::of(caller, farm.settings.limits)).await?.id,
+        ),
         Action::RunSweep => format!("/sweeps/{}", farm.sweeps.start_run_now(target).await?.night()),
         Action::Accept | Action::Unaccept => {
             let acceptance =
@@ -96,11 +96,8 @@ pub async fn act(
             posted.own_path("then").into()
         }
         Action::Drain | Action::Resume => {
-            let wanted = if matches!(action, Action::Drain) {
-                DeviceAction::Drain
-            } else {
-                DeviceAction::Resume
-            };
+            let is_drain = matches!(action, Action::Drain);
+            let wanted = if is_drain { DeviceAction::Drain } else { DeviceAction::Resume };
             let devices = farm.devices.control(target, wanted).await?;
             device_path(devices.first().map_or(&DeviceId::default(), |device| &device.id))
         }

@@ -16,6 +16,7 @@ pub struct Dot {
     pub title: String,
 }
 
+#[derive(Default)]
 pub struct Chart {
     pub title: String,
     pub note: String,
@@ -34,11 +35,8 @@ pub struct Chart {
 pub fn round_ticks(highest: f64) -> Vec<(f64, String)> {
     let highest = if highest.is_normal() { highest } else { 1.0 };
     let power = 10_f64.powf((highest / 5.0).log10().floor());
-    let step = [1.0, 2.0, 5.0]
-        .map(|step| step * power)
-        .into_iter()
-        .find(|step| highest <= 5.0 * step)
-        .unwrap_or(10.0 * power);
+    let mut steps = [1.0, 2.0, 5.0].into_iter().map(|step| step * power);
+    let step = steps.find(|step| highest <= 5.0 * step).unwrap_or(10.0 * power);
     let decimals = (-step.log10() - 1e-9).ceil().max(0.0) as usize;
     let ticks = (0..=(highest / step - 1e-9).ceil() as u32).map(|at| f64::from(at) * step);
     ticks
@@ -64,14 +62,10 @@ impl Chart {
             }));
         }
         let radius = if self.dots.len() > 100 { 1.8 } else { 3.5 };
-        let anchor = |place: f64| {
-            if place > 90.0 {
-                "end"
-            } else if place < 10.0 {
-                "start"
-            } else {
-                "middle"
-            }
+        let anchor = |place: f64| match place {
+            ..10.0 => "start",
+            ..=90.0 => "middle",
+            _ => "end",
         };
         // A number that fits on neither line is left out. The list below still has it.
         let mut taken = [f64::MIN; 2];

@@ -1,11 +1,11 @@
 //! Two jobs side by side, or one kernel across devices.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use axum::extract::State;
 use farm_expr::describe;
 use farm_model::selector::Selector;
-use farm_model::{Best, ClassReport, Job, JobKind};
+use farm_model::{Best, ClassReport, Job};
 use farm_report::diff::DiffReport;
 use farm_report::winner::{Standing, caveats, speed};
 use maud::{Markup, html};
@@ -13,9 +13,10 @@ use maud::{Markup, html};
 use super::page::Page;
 use super::params::Params;
 use super::parts::{badge, cells, class_progress, device, job_path, state_of, table, when};
-use super::{Answer, Dashboard, night};
+use super::{Answer, FarmState, night};
 use crate::error::RequestError;
 use crate::history;
+use crate::store::Catalog;
 
 /// The classes of each job that have one model.
 type Sides<'a> = [Vec<&'a ClassReport>; 2];
@@ -30,7 +31,7 @@ fn side(job: &Job, classes: &[&ClassReport]) -> Markup {
     }
 }
 
-async fn two_jobs(farm: &Dashboard, before: &str, after: &str) -> Result<Markup, RequestError> {
+async fn two_jobs(farm: &FarmState, before: &str, after: &str) -> Result<Markup, RequestError> {
     let after = farm.jobs.find(after).await?;
     let before = match before {
         "" => {
@@ -69,13 +70,8 @@ async fn two_jobs(farm: &Dashboard, before: &str, after: &str) -> Result<Markup,
     })
 }
 
-async fn across_devices(farm: &Dashboard, kernel: &str) -> Result<Markup, RequestError> {
-    let devices = farm.devices.known().await?;
-    let name = kernel.to_owned();
-    let all = farm
-        .storage
-        .with(move |store| history::best(store, &name, &Selector::default(), &devices))
-        .await?;
+async fn across_devices(farm: &FarmState, kernel: &str) -> Result<Markup, RequestError> {
+    let all = farm.best(kernel.into(), Selector::default()).await?;
     let mut problems = BTreeMap::<_, Vec<&Best>>::new();
     for best in &all {
         let caches = if best.cold_caches { ", with cold caches" } else { "" };
@@ -105,17 +101,8 @@ async fn across_devices(farm: &Dashboard, kernel: &str) -> Result<Markup, Reques
     })
 }
 
-pub async fn page(State(farm): State<Dashboard>, params: Params) -> Answer {
-    let tuned = |store: &crate::store::Store| {
-        store.with_catalog(|all| {
-            all.jobs
-                .values()
-                .filter(|job| job.kind == Some(JobKind::Tuning))
-                .map(|job| job.name.clone())
-                .collect()
-        })
-    };
-    let kernels: BTreeSet<String> = farm.storage.with(tuned).await?;
+pub async fn page(State(farm): State<FarmState>, params: Params) -> Answer {
+    let kernels = farm.storage.with(|store| store.with_catalog(Catalog::kernels)).await?;
     let found = match (params.text("kernel"), params.text("after")) {
         ("", "") if params.text("before").is_empty() => Ok(html! {}),
         ("", "") => Err(RequestError::Invalid("name the other job too".into())),

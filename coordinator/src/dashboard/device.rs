@@ -8,10 +8,9 @@ use maud::{Markup, html};
 use super::actions::Action;
 use super::page::Page;
 use super::parts::{badge, cells, encoded, table, when};
-use super::{Answer, Dashboard, fleet, jobs};
+use super::{Answer, FarmState, fleet, jobs};
 use crate::access::Caller;
-use crate::error::RequestError;
-use crate::store::StoreError;
+use crate::error::refuse;
 
 const JOBS_SHOWN: usize = 20;
 
@@ -37,7 +36,7 @@ fn timeline(
 }
 
 pub async fn page(
-    State(farm): State<Dashboard>,
+    State(farm): State<FarmState>,
     Extension(caller): Extension<Caller>,
     Path(id): Path<String>,
 ) -> Answer {
@@ -45,16 +44,12 @@ pub async fn page(
     let fleet = farm.fleet().await?;
     let device = fleet.matching("").into_iter().find(|device| device.id == id);
     let own = id.clone();
-    let (record, is_drained) = farm
-        .storage
-        .with(move |store| {
-            Ok::<_, StoreError>((store.device_record(&own)?, store.drained()?.contains(&own)))
-        })
-        .await?;
+    let record = farm.storage.with(move |store| store.device_record(&own)).await?;
+    let is_drained = farm.storage.with(|store| store.drained()).await?.contains(&id);
     let own = id.clone();
     let numbers = farm.job_numbers(move |job| job.devices.contains(&own)).await?;
     if device.is_none() && record.health.is_empty() && numbers.is_empty() {
-        return Err(RequestError::NotFound(format!("there is no device `{id:.300}`")));
+        refuse!(NotFound, "there is no device `{id:.300}`");
     }
     let mut latest = farm.first_jobs(&numbers, JOBS_SHOWN).await?;
     latest.iter_mut().for_each(|job| job.classes.retain(|class| class.has_device(&id)));

@@ -9,7 +9,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use maud::{Markup, html};
 
-use super::Dashboard;
+use super::FarmState;
 use super::params::whole_number;
 use super::parts::job_path;
 use crate::error::RequestError;
@@ -24,9 +24,8 @@ fn own_files(definition: &JobDefinition) -> Vec<(&str, &str)> {
     let mut files = Vec::new();
     for bundle in definition.specs.values() {
         for (name, text) in [(&bundle.name, &bundle.text)].into_iter().chain(&bundle.sources) {
-            files.extend(
-                Some((&**name, &**text)).filter(|file| !text.is_empty() && !files.contains(file)),
-            );
+            let file = (&**name, &**text);
+            files.extend((!text.is_empty() && !files.contains(&file)).then_some(file));
         }
     }
     files
@@ -50,11 +49,8 @@ pub fn links(job: &Job, definition: &JobDefinition) -> Markup {
 
 /// `how` is `inline` or `attachment`.
 fn named(how: &str, name: &str, kind: &str, contents: Vec<u8>) -> Response {
-    let name = name
-        .rsplit('/')
-        .next()
-        .unwrap_or(name)
-        .replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_");
+    let name = name.rsplit('/').next().unwrap_or(name);
+    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c), "_");
     let headers = [
         (header::CONTENT_TYPE, kind.into()),
         (header::CONTENT_DISPOSITION, format!("{how}; filename=\"{name:.200}\"")),
@@ -82,7 +78,7 @@ async fn archive(folder: String, files: Vec<File>) -> Download {
 }
 
 pub async fn export(
-    State(farm): State<Dashboard>,
+    State(farm): State<FarmState>,
     Path((job, format)): Path<(String, String)>,
 ) -> Download {
     let format: ExportFormat =
@@ -102,7 +98,7 @@ pub async fn export(
 }
 
 pub async fn file(
-    State(farm): State<Dashboard>,
+    State(farm): State<FarmState>,
     Path((job, index)): Path<(String, String)>,
 ) -> Download {
     let index = whole_number(&index, "a file's number")?;
@@ -115,7 +111,7 @@ pub async fn file(
 }
 
 pub async fn repro(
-    State(farm): State<Dashboard>,
+    State(farm): State<FarmState>,
     Path((job, trial)): Path<(String, String)>,
 ) -> Download {
     let trial = whole_number(&trial, "a trial's number")?;

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use axum::extract::State;
 use farm_model::text::shared_device_warning;
-use farm_model::{Device, DeviceState, Host, HostName};
+use farm_model::{Device, DeviceInfo, DeviceState, Host, HostName};
 use maud::{Markup, html};
 
 use super::page::Page;
 use super::params::{Params, matches};
 use super::parts::{badge, cells, device_link, job_path, table, tile};
-use super::{Answer, Dashboard};
+use super::{Answer, FarmState};
 use crate::error::RequestError;
 
 const DEVICES_SHOWN: usize = 200;
@@ -24,10 +24,10 @@ pub struct Fleet {
     is_starting: bool,
 }
 
-impl Dashboard {
+impl FarmState {
     pub(super) async fn fleet(&self) -> Result<Fleet, RequestError> {
         let hosts = self.devices.hosts().await?;
-        let is_starting = match self.is_private {
+        let is_starting = match self.settings.is_embedded {
             // Its one agent starts when devices are first asked for.
             true => !hosts.iter().any(|host| host.connected),
             false => self.started.elapsed() < self.sweeps.settling_time,
@@ -46,10 +46,8 @@ impl Fleet {
     }
 
     fn needs_attention(&self, device: &Device) -> bool {
-        matches!(
-            device.state,
-            DeviceState::Quarantined | DeviceState::Broken | DeviceState::Offline
-        ) && !self.is_connecting(device)
+        use DeviceState::{Broken, Offline, Quarantined};
+        matches!(device.state, Quarantined | Broken | Offline) && !self.is_connecting(device)
     }
 
     pub fn state(&self, device: &Device) -> Markup {
@@ -62,12 +60,9 @@ impl Fleet {
             let labels: String =
                 device.labels.iter().map(|(key, value)| format!(" {key}={value}")).collect();
             let Device { id, class, state, info, .. } = device;
-            let label = device.info.label();
-            format!(
-                "{id} {class} {state} {label} {} {} {}{labels}",
-                info.vendor, info.board, info.driver
-            )
-            .to_lowercase()
+            let DeviceInfo { vendor, board, driver, .. } = info;
+            format!("{id} {class} {state} {} {vendor} {board} {driver}{labels}", info.label())
+                .to_lowercase()
         };
         let all = self.hosts.iter().flat_map(|host| &host.devices);
         let mut devices: Vec<_> =
@@ -127,7 +122,7 @@ pub fn work_or_trouble(device: &Device) -> Markup {
     }
 }
 
-pub async fn page(State(farm): State<Dashboard>, params: Params) -> Answer {
+pub async fn page(State(farm): State<FarmState>, params: Params) -> Answer {
     let fleet = farm.fleet().await?;
     let devices = fleet.matching(params.text("q"));
     let (shown, pager) = params.page(&devices, DEVICES_SHOWN)?;

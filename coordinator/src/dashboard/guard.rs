@@ -6,15 +6,21 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::Dashboard;
+use super::FarmState;
 use super::page::Page;
 use crate::access::Caller;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
+const FOREIGN: &str = "this request does not come from one of the dashboard's own pages";
+
 pub fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
+}
+
+pub fn has_bearer_token(headers: &HeaderMap) -> bool {
+    text_of(headers, "authorization").is_some_and(|text| text.to_lowercase().starts_with("bearer "))
 }
 
 /// A page on another site can point its own name at this address. Its requests still carry that
@@ -36,32 +42,22 @@ fn is_from_this_site(request: &Request) -> bool {
         (None, Some(origin)) => {
             origin.split_once("://").is_some_and(|(_, host)| Some(host) == text("host"))
         }
-        (None, None) => {
-            request.uri().path() == "/sign-in"
-                || text("authorization")
-                    .is_some_and(|header| header.to_lowercase().starts_with("bearer "))
-        }
+        (None, None) => request.uri().path() == "/sign-in" || has_bearer_token(request.headers()),
     }
 }
 
 pub async fn every_request(
-    State(farm): State<Dashboard>,
+    State(farm): State<FarmState>,
     request: Request,
     next: Next,
 ) -> Response {
     if farm.access.identity.is_none() && !names_this_host(request.headers()) {
-        return (
-            StatusCode::MISDIRECTED_REQUEST,
-            "open the dashboard by its address, or as localhost\n",
-        )
-            .into_response();
+        let advice = "open the dashboard by its address, or as localhost\n";
+        return (StatusCode::MISDIRECTED_REQUEST, advice).into_response();
     }
     let mut response = match request.method().is_safe() || is_from_this_site(&request) {
         true => next.run(request).await,
-        false => Page::of_error(
-            StatusCode::FORBIDDEN,
-            "this request does not come from one of the dashboard's own pages",
-        ),
+        false => Page::of_error(StatusCode::FORBIDDEN, FOREIGN),
     };
     let code = response.status();
     let caller = response.extensions_mut().remove::<Caller>();
@@ -74,9 +70,8 @@ pub async fn every_request(
     if let Some(page) = response.extensions_mut().remove::<Page>() {
         *response.body_mut() = Body::from(page.for_caller(caller.as_ref()));
         response.headers_mut().remove(header::CONTENT_LENGTH);
-        response
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
+        let html = HeaderValue::from_static("text/html; charset=utf-8");
+        response.headers_mut().insert(header::CONTENT_TYPE, html);
     }
     let usual = [
         (header::CONTENT_SECURITY_POLICY, POLICY),

@@ -10,12 +10,12 @@ use super::actions::Action;
 use super::page::Page;
 use super::params::Params;
 use super::parts::{badge, encoded, history_path, job_path, when};
-use super::{Answer, Dashboard, downloads, matrix, tuning};
+use super::{Answer, FarmState, downloads, matrix, tuning};
 use crate::access::Caller;
 use crate::error::RequestError;
 
 pub async fn page(
-    State(farm): State<Dashboard>,
+    State(farm): State<FarmState>,
     Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
     params: Params,

@@ -13,9 +13,9 @@ use strum::VariantNames;
 use super::page::Page;
 use super::params::{Params, matches};
 use super::parts::{badge, cells, class_progress, job_path, table, when};
-use super::{Answer, Dashboard};
+use super::{Answer, FarmState};
 use crate::error::RequestError;
-use crate::store::JobEntry;
+use crate::store::{Catalog, JobEntry};
 
 const JOBS_SHOWN: usize = 50;
 const CLASSES_SHOWN: usize = 8;
@@ -36,10 +36,8 @@ fn best(class: &ClassReport) -> Markup {
 }
 
 fn shapes(job: &Job) -> Markup {
-    let class = job
-        .classes
-        .iter()
-        .find(|class| !class.shapes().is_empty() && class.library_report().is_none());
+    let mut with_shapes = job.classes.iter().filter(|class| !class.shapes().is_empty());
+    let class = with_shapes.find(|class| class.library_report().is_none());
     html! { @if let Some([first, rest @ ..]) = class.map(ClassReport::shapes) {
         small { (describe(&first.problem)) @if !rest.is_empty() { ", and " (count(rest.len() as u64, "more shape")) } }
     } }
@@ -63,18 +61,20 @@ pub fn rows(jobs: &[Job]) -> Markup {
     table(["Job", "State", "Submitted (UTC)", "Results"], jobs.iter().map(row))
 }
 
-impl Dashboard {
+impl FarmState {
     /// The numbers of the jobs that are wanted, newest first.
     pub(super) async fn job_numbers(
         &self,
         is_wanted: impl Fn(&JobEntry) -> bool + Send + 'static,
     ) -> Result<Vec<u64>, RequestError> {
-        let wanted = move |(number, job): (&u64, &JobEntry)| is_wanted(job).then_some(*number);
-        self.storage
-            .with(|store| {
-                store.with_catalog(|all| all.jobs.iter().rev().filter_map(wanted).collect())
-            })
-            .await
+        let find = move |all: &Catalog| {
+            all.jobs
+                .iter()
+                .rev()
+                .filter_map(|(number, job)| is_wanted(job).then_some(*number))
+                .collect()
+        };
+        self.storage.with(|store| store.with_catalog(find)).await
     }
 
     /// The first so many of them, with their latest progress.
@@ -85,11 +85,11 @@ impl Dashboard {
     ) -> Result<Vec<Job>, RequestError> {
         let numbers = numbers[..numbers.len().min(limit)].to_vec();
         let stored = self.storage.with(move |store| store.jobs_numbered(&numbers)).await?;
-        Ok(stored.into_iter().map(|job| self.jobs.with_progress(job)).collect())
+        Ok(stored.into_iter().map(|job| self.jobs.board.current_now(job)).collect())
     }
 }
 
-pub async fn page(State(farm): State<Dashboard>, params: Params) -> Answer {
+pub async fn page(State(farm): State<FarmState>, params: Params) -> Answer {
     let before = params.number("before")?;
     let state = params.word::<JobState>("state")?;
     let kind =
@@ -108,10 +108,8 @@ pub async fn page(State(farm): State<Dashboard>, params: Params) -> Answer {
     let from = numbers.partition_point(|number| before.is_some_and(|before| *number >= before));
     let jobs = farm.first_jobs(&numbers[from..], JOBS_SHOWN).await?;
     let starting_at = |at: usize| {
-        params.with(&[(
-            "before",
-            &at.checked_sub(1).map_or(String::new(), |index| numbers[index].to_string()),
-        )])
+        let before = numbers[..at].last().map_or(String::new(), u64::to_string);
+        params.with(&[("before", &before)])
     };
     let body = html! {
         h1 { "Jobs" }

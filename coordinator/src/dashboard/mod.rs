@@ -24,8 +24,6 @@ mod trials;
 mod tuning;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Instant;
 
 use axum::Router;
 use axum::extract::State;
@@ -34,61 +32,36 @@ use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use farm_report::night::NightReport;
-use tokio::sync::OnceCell;
 
 use self::page::Page;
-use crate::access::Access;
 use crate::error::RequestError;
 use crate::listener::{ListenError, Listener};
-use crate::metrics::{self, Metrics, Readings};
-use crate::services::{Devices, Exports, Jobs, Limits, Storage};
-use crate::sweeps::Sweeps;
+use crate::metrics::{self, Readings};
+use crate::state::FarmState;
 
 type Answer = Result<Page, RequestError>;
-
-#[derive(Clone)]
-pub struct Dashboard {
-    pub access: Arc<Access>,
-    pub storage: Storage,
-    pub jobs: Jobs,
-    pub devices: Devices,
-    pub sweeps: Sweeps,
-    pub exports: Exports,
-    pub limits: Limits,
-    pub metrics: Arc<Metrics>,
-    pub backups: Option<crate::store::BackupFolder>,
-    /// Only this host's own user may connect.
-    pub is_private: bool,
-    pub started: Instant,
-    /// Set once it is being served.
-    pub url: Arc<OnceCell<String>>,
-}
 
 /// A run's page as one file, without links into the dashboard.
 pub fn standalone_report(report: &NightReport) -> String {
     Page::new(report.run.night(), "", night::body(report, night::Setting::File)).as_file()
 }
 
-async fn scrape(State(farm): State<Dashboard>) -> Result<Response, StatusCode> {
+async fn scrape(State(farm): State<FarmState>) -> Result<Response, StatusCode> {
     let (agents, devices) = farm.devices.count().await.or(Err(StatusCode::SERVICE_UNAVAILABLE))?;
-    let jobs = farm.jobs.running();
-    let disk_is_full = farm.storage.0.is_full();
-    let refusals = farm.access.refusals.clone();
-    let backed_up_at =
-        farm.backups.as_ref().map(|folder| folder.latest(&farm.storage.0).unwrap_or(0));
+    let backups = farm.settings.backups.as_ref();
     let text = farm.metrics.encode(Readings {
         agents,
         devices,
-        jobs,
-        disk_is_full,
-        refusals,
-        backed_up_at,
+        jobs: farm.jobs.board.running_jobs(),
+        disk_is_full: farm.storage.0.is_full(),
+        refusals: farm.access.refusals.clone(),
+        backed_up_at: backups.map(|plan| plan.folder.latest(&farm.storage.0).unwrap_or(0)),
     });
     let text = text.or(Err(StatusCode::INTERNAL_SERVER_ERROR))?;
     Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response())
 }
 
-impl Dashboard {
+impl FarmState {
     fn routes(&self) -> Router {
         let for_readers = Router::new()
             .route("/", get(overview::page))
@@ -122,13 +95,14 @@ impl Dashboard {
             .with_state(self.clone())
     }
 
-    /// Starts serving it, unless it is being served, and returns its address.
-    pub async fn serve(&self, address: SocketAddr) -> Result<String, ListenError> {
+    /// Starts serving the dashboard, unless it is being served, and returns its address.
+    pub async fn serve_dashboard(&self, address: SocketAddr) -> Result<String, ListenError> {
         let start = async || {
             let identity = self.access.identity.as_ref();
             let mut listener =
                 Listener::bind(address, identity.map(|identity| identity.acceptor("http/1.1")))?;
-            listener.is_private = self.is_private;
+            // Only this host's own user may connect to an embedded farm.
+            listener.is_private = self.settings.is_embedded;
             let url = self.access.url_of(listener.address) + "/";
             let storage = self.storage.clone();
             tokio::spawn(axum::serve(listener, self.routes()).into_future());
@@ -136,6 +110,6 @@ impl Dashboard {
             tokio::spawn(async move { storage.with(|store| store.with_catalog(|_| ())).await });
             Ok(url)
         };
-        self.url.get_or_try_init(start).await.cloned()
+        self.sweeps.dashboard_url.get_or_try_init(start).await.cloned()
     }
 }

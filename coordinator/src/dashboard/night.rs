@@ -13,7 +13,7 @@ use super::page::Page;
 use super::parts::{
     badge, cells, device_path, encoded, history_path, job_path, table, tile, trial_path, when,
 };
-use super::{Answer, Dashboard};
+use super::{Answer, FarmState};
 use crate::access::Caller;
 use crate::error::RequestError;
 use crate::history;
@@ -172,7 +172,7 @@ pub fn latest_with_results(store: &Store, sweep: &str) -> Result<Option<SweepRun
 }
 
 pub async fn page(
-    State(farm): State<Dashboard>,
+    State(farm): State<FarmState>,
     Extension(caller): Extension<Caller>,
     Path((sweep, run)): Path<(String, String)>,
 ) -> Answer {
@@ -181,10 +181,8 @@ pub async fn page(
         let run = history::find_night(store, &name)?;
         let is_latest =
             latest_with_results(store, &sweep)?.is_some_and(|latest| latest.number == run.number);
-        Ok::<_, RequestError>((
-            history::night_report(store, run)?,
-            is_latest && store.sweep(&sweep)?.is_some(),
-        ))
+        let is_latest = is_latest && store.sweep(&sweep)?.is_some();
+        Ok::<_, RequestError>((history::night_report(store, run)?, is_latest))
     });
     let (report, is_latest) = read.await?;
     let path = format!("/sweeps/{}", report.run.night());

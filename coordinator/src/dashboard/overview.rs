@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use super::night::{self, Setting};
 use super::page::Page;
 use super::parts::{badge, cells, table, when};
-use super::{Answer, Dashboard, jobs};
+use super::{Answer, FarmState, jobs};
 use crate::access::Caller;
 use crate::store::{Store, StoreError};
 
@@ -89,13 +89,9 @@ fn headline(mornings: &[Morning]) -> String {
     format!("{}: {}", count(mornings.len() as u64, "sweep"), parts.join(", "))
 }
 
-pub async fn page(State(farm): State<Dashboard>, Extension(caller): Extension<Caller>) -> Answer {
-    let read = |store: &Store| {
-        store
-            .sweeps()?
-            .into_iter()
-            .map(|sweep| Morning::read(store, sweep))
-            .collect::<Result<Vec<_>, _>>()
+pub async fn page(State(farm): State<FarmState>, Extension(caller): Extension<Caller>) -> Answer {
+    let read = |store: &Store| -> Result<Vec<_>, _> {
+        store.sweeps()?.into_iter().map(|sweep| Morning::read(store, sweep)).collect()
     };
     let mut mornings = farm.storage.with(read).await?;
     mornings.sort_by_cached_key(|morning| !morning.needs_attention());

@@ -1,16 +1,13 @@
 //! Jobs, tests, kernels, sweeps and devices, by any part of a name or id.
 
-use std::collections::BTreeSet;
-
 use axum::extract::State;
-use farm_model::JobKind;
 use maud::{Markup, html};
 
 use super::page::Page;
 use super::params::{Params, matches};
 use super::parts::{encoded, history_path};
-use super::{Answer, Dashboard, jobs};
-use crate::store::{Store, StoreError};
+use super::{Answer, FarmState, jobs};
+use crate::store::{Catalog, Store, StoreError};
 
 const NAMES_SHOWN: usize = 100;
 const ROWS_SHOWN: usize = 10;
@@ -25,29 +22,22 @@ fn names(title: &str, found: &[String], item: impl Fn(&str) -> Markup) -> Markup
 
 fn find_names(store: &Store, query: &str) -> Result<[Vec<String>; 3], StoreError> {
     let is_wanted = |name: &str| matches(&name.to_lowercase(), query);
-    let (kernels, tests): (BTreeSet<_>, Vec<_>) = store.with_catalog(|all| {
-        let kernels = all
-            .jobs
-            .values()
-            .filter(|job| job.kind == Some(JobKind::Tuning) && is_wanted(&job.name));
-        (
-            kernels.map(|job| job.name.clone()).collect(),
-            all.tests.iter().filter(|test| is_wanted(test)).cloned().collect(),
-        )
-    })?;
+    let kernels = store.with_catalog(Catalog::kernels)?;
+    let tests: Vec<_> = store
+        .with_catalog(|all| all.tests.iter().filter(|test| is_wanted(test)).cloned().collect())?;
     let tests = tests.iter().filter(|test| store.test_results(test).next().is_some());
     let sweeps = store.sweeps()?.into_iter();
     let sweeps = sweeps.filter(|sweep| {
         is_wanted(&sweep.name) || sweep.entries.iter().any(|entry| is_wanted(&entry.name))
     });
     Ok([
-        kernels.into_iter().collect(),
+        kernels.into_iter().filter(|kernel| is_wanted(kernel)).collect(),
         tests.take(NAMES_SHOWN + 1).map(ToString::to_string).collect(),
         sweeps.map(|sweep| sweep.name).collect(),
     ])
 }
 
-pub async fn page(State(farm): State<Dashboard>, params: Params) -> Answer {
+pub async fn page(State(farm): State<FarmState>, params: Params) -> Answer {
     let query = params.text("q").to_owned();
     let fleet = farm.fleet().await?;
     let for_names = query.clone();

@@ -8,8 +8,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 
-use super::Dashboard;
-use super::guard::text_of;
+use super::FarmState;
+use super::guard::{has_bearer_token, text_of};
 use super::page::Page;
 use super::params::Params;
 use crate::access::{READERS, SESSION_LASTS};
@@ -57,20 +57,18 @@ fn form(then: &str, refusal: Option<&RequestError>) -> Page {
 
 /// Puts the caller into the request for its handler, and into the response for the page's header.
 pub async fn require_reader(
-    State(farm): State<Dashboard>,
+    State(farm): State<FarmState>,
     params: Params,
     mut request: Request,
     next: Next,
 ) -> Response {
     let headers = request.headers();
     let wants_basic = !params.text("basic").is_empty();
-    let is_bearer = text_of(headers, "authorization")
-        .is_some_and(|header| header.to_lowercase().starts_with("bearer "));
+    let is_bearer = has_bearer_token(headers);
     let key = session_key(headers)
         .filter(|_| farm.access.identity.is_some() && !is_bearer && !wants_basic);
-    let refusal = match key
-        .map_or_else(|| farm.access.admit(headers, READERS), |key| farm.access.in_session(key))
-    {
+    let admit = || farm.access.admit(headers, READERS);
+    let refusal = match key.map_or_else(admit, |key| farm.access.in_session(key)) {
         Ok(caller) => {
             request.extensions_mut().insert(caller.clone());
             return (Extension(caller), next.run(request).await).into_response();
@@ -86,23 +84,20 @@ pub async fn require_reader(
     }
     let has_tried =
         key.map_or(headers.contains_key(header::AUTHORIZATION), |key| key != SIGNED_OUT);
-    let then = request
-        .uri()
-        .path_and_query()
-        .filter(|_| request.method().is_safe())
-        .map_or("/", |path| path.as_str());
+    let asked = request.uri().path_and_query().filter(|_| request.method().is_safe());
+    let then = asked.map_or("/", |path| path.as_str());
     let challenge = [(header::WWW_AUTHENTICATE, "Bearer realm=\"farm\"")];
     (refusal.http_status(), challenge, form(then, has_tried.then_some(&refusal))).into_response()
 }
 
-pub async fn page(State(farm): State<Dashboard>, params: Params) -> Response {
+pub async fn page(State(farm): State<FarmState>, params: Params) -> Response {
     match farm.access.identity {
         Some(_) => form(params.own_path("then"), None).into_response(),
         None => Redirect::to("/").into_response(),
     }
 }
 
-pub async fn start(State(farm): State<Dashboard>, headers: HeaderMap, posted: Bytes) -> Response {
+pub async fn start(State(farm): State<FarmState>, headers: HeaderMap, posted: Bytes) -> Response {
     let posted = Params::parse(&posted);
     match farm.access.sign_in(posted.text("token")) {
         Ok(key) => {
@@ -115,7 +110,7 @@ pub async fn start(State(farm): State<Dashboard>, headers: HeaderMap, posted: By
     }
 }
 
-pub async fn end(State(farm): State<Dashboard>, headers: HeaderMap) -> Response {
+pub async fn end(State(farm): State<FarmState>, headers: HeaderMap) -> Response {
     session_key(&headers).inspect(|key| farm.access.sign_out(key));
     set_key(&headers, SIGNED_OUT, "/sign-in")
 }

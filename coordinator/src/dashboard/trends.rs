@@ -15,7 +15,7 @@ use super::chart::{Chart, Dot};
 use super::page::Page;
 use super::params::Params;
 use super::parts::{badge, cells, encoded, history_path, job_path, table, tone, trial_path, when};
-use super::{Answer, Dashboard};
+use super::{Answer, FarmState};
 use crate::access::Caller;
 use crate::error::RequestError;
 use crate::history;
@@ -39,9 +39,9 @@ fn night_cells(run: &SweepRun) -> [Markup; 2] {
     }
 }
 
-pub async fn sweeps(State(farm): State<Dashboard>, Extension(caller): Extension<Caller>) -> Answer {
+pub async fn sweeps(State(farm): State<FarmState>, Extension(caller): Extension<Caller>) -> Answer {
     let read = |store: &Store| {
-        let with_latest = |sweep: Sweep| Ok((store.runs(&sweep.name, u64::MAX, 1)?.pop(), sweep));
+        let with_latest = |sweep: Sweep| Ok((store.latest_run(&sweep.name)?, sweep));
         store.sweeps()?.into_iter().map(with_latest).collect::<Result<Vec<_>, StoreError>>()
     };
     let sweeps = farm.storage.with(read).await?;
@@ -64,7 +64,7 @@ pub async fn sweeps(State(farm): State<Dashboard>, Extension(caller): Extension<
 
 /// The nights of a removed sweep stay.
 pub async fn sweep(
-    State(farm): State<Dashboard>,
+    State(farm): State<FarmState>,
     Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
     params: Params,
@@ -122,33 +122,20 @@ fn chart(history: &HistoryReport) -> Markup {
         let driver = point.moment.driver_beside(before.unwrap_or(point).moment);
         (index as f64 - 0.5, format!("driver {driver}, from {}", point.label))
     };
-    let dot =
-        |(index, (point, y)): (usize, (&Point, &Option<f64>))| {
-            let value = y.map_or(point.status.clone(), |y| {
-                if is_count { y.to_string() } else { milliseconds(y) }
-            });
-            Dot {
-                x: index as f64,
-                y: y.map(|y| y * scale),
-                sign: tone(&point.status).1,
-                title: format!(
-                    "{}: {value}{}",
-                    point.label,
-                    if is_disturbed(point) { ", disturbed" } else { "" }
-                ),
-            }
-        };
+    let dot = |(index, (point, y)): (usize, (&Point, &Option<f64>))| {
+        let in_words = |y: f64| if is_count { y.to_string() } else { milliseconds(y) };
+        let value = y.map_or(point.status.clone(), in_words);
+        let remark = if is_disturbed(point) { ", disturbed" } else { "" };
+        let title = format!("{}: {value}{remark}", point.label);
+        Dot { x: index as f64, y: y.map(|y| y * scale), sign: tone(&point.status).1, title }
+    };
     let dots: Vec<_> = points.iter().zip(&values).enumerate().map(dot).collect();
+    let new_drivers = points.iter().enumerate().filter(|(_, point)| point.has_new_driver);
     let ends = BTreeSet::from([0, points.len() - 1]);
     Chart {
         title: history.timeline.device.clone(),
         line: dots.iter().map(|dot| Some((dot.x, dot.y?))).collect(),
-        marks: points
-            .iter()
-            .enumerate()
-            .filter(|(_, point)| point.has_new_driver)
-            .map(mark)
-            .collect(),
+        marks: new_drivers.map(mark).collect(),
         x_ticks: ends.into_iter().map(|at| (at as f64, shortened(&points[at].label))).collect(),
         note,
         unit,
@@ -160,10 +147,8 @@ fn chart(history: &HistoryReport) -> Markup {
 
 /// A night of a sweep with a long name is known by its number.
 fn shortened(label: &str) -> String {
-    label
-        .rsplit_once('/')
-        .filter(|_| label.len() > 16)
-        .map_or(label.into(), |(_, number)| format!("night {number}"))
+    let night = label.rsplit_once('/').filter(|_| label.len() > 16);
+    night.map_or(label.into(), |(_, number)| format!("night {number}"))
 }
 
 fn summary(history: &HistoryReport) -> Markup {
@@ -180,16 +165,13 @@ fn is_disturbed(point: &Point) -> bool {
     point.moment.timing.as_ref().is_some_and(|timing| timing.is_disturbed())
 }
 
-pub async fn history(State(farm): State<Dashboard>, params: Params) -> Answer {
+pub async fn history(State(farm): State<FarmState>, params: Params) -> Answer {
     let name = params.text("name");
     let own = params.clone();
-    let read = move |store: &Store| {
-        Ok::<_, StoreError>((
-            history::subject_history(store, own.text("name"), own.text("sweep"))?,
-            store.sweeps()?,
-        ))
-    };
-    let (timelines, sweeps) = farm.storage.with(read).await?;
+    let read =
+        move |store: &Store| history::subject_history(store, own.text("name"), own.text("sweep"));
+    let timelines = farm.storage.with(read).await?;
+    let sweeps = farm.storage.with(|store| store.sweeps()).await?;
     let chosen = Some(params.text("sweep")).filter(|sweep| !sweep.is_empty());
     let sweeps: BTreeSet<_> = sweeps.iter().map(|sweep| &*sweep.name).chain(chosen).collect();
     let body = html! {

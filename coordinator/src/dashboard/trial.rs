@@ -12,22 +12,24 @@ use super::page::Page;
 use super::params::whole_number;
 use super::parts::{badge, cells, device_link, history_path, job_path, table, trial_path};
 use super::trials::reused;
-use super::{Answer, Dashboard};
-use crate::error::RequestError;
+use super::{Answer, FarmState};
+use crate::error::{RequestError, refuse};
 
 pub async fn page(
-    State(farm): State<Dashboard>,
+    State(farm): State<FarmState>,
     Path((name, number)): Path<(String, String)>,
 ) -> Answer {
-    let (number, job) = (whole_number(&number, "a trial's number")?, farm.jobs.find(&name).await?);
+    let number = whole_number(&number, "a trial's number")?;
+    let job = farm.jobs.find(&name).await?;
     let result = farm.storage.with(move |store| {
-        let mut result = store
-            .result(job.number, number)?
-            .ok_or_else(|| RequestError::NotFound("the job has no such trial".into()))?;
+        let Some(mut result) = store.result(job.number, number)? else {
+            refuse!(NotFound, "the job has no such trial")
+        };
         store.add_logs(job.number, &mut result).map(|()| result).map_err(RequestError::from)
     });
-    let (result, short, folder) =
-        (in_hindsight(&job, result.await?), job.id.short(), folder_name(&job.id, number));
+    let result = in_hindsight(&job, result.await?);
+    let short = job.id.short();
+    let folder = folder_name(&job.id, number);
     let outcome = &result.outcome;
     let subtests = outcome.subtests().iter().filter(|subtest| subtest.status != Status::Pass);
     let body = html! {
@@ -36,12 +38,12 @@ pub async fn page(
             "Trial " (number) " of " a href=(job_path(&job.id)) { (job.name) " " (short) } " on " (result.model) ", driver " (result.driver_label()) ". "
             @if result.trial.stage() == Stage::Test { a href=(history_path(&result.trial.key)) { "Its history →" } }
         }
-        @if let Some(trial) = result.trial.tuning().filter(|it| !it.problem.is_empty()) { p { "Problem: " code { (describe(&trial.problem)) } } }
+        @if let Some(trial) = result.trial.tuning().filter(|trial| !trial.problem.is_empty()) { p { "Problem: " code { (describe(&trial.problem)) } } }
         @if let Some(timing) = search_timing(&result) { p { "Median " (milliseconds(timing.median_ms)) (reused(result.reused_from.as_ref())) } }
         @if !detail(&result).is_empty() { section { pre { (detail(&result)) } } }
         @if subtests.clone().next().is_some() { section {
             h2 { "Subtests that did not pass" }
-            (table(["Subtest", "Status", "Verdict"], subtests.map(|it| (&it.name, cells! { { (it.name) } { (badge(&it.status)) } { (it.verdict) } }))))
+            (table(["Subtest", "Status", "Verdict"], subtests.map(|own| (&own.name, cells! { { (own.name) } { (badge(&own.status)) } { (own.verdict) } }))))
         } }
         @for (index, attempt) in outcome.attempts.iter().enumerate() { section {
             h2 { "Attempt " (index + 1) " " (badge(&attempt.status)) small { (device_link(&attempt.device)) ", " (milliseconds(attempt.duration_ms as f64)) } }

@@ -14,7 +14,7 @@ use strum::VariantNames;
 use super::page::Page;
 use super::params::{Params, matches};
 use super::parts::{badge, cells, device_link, job_path, table, trial_path};
-use super::{Answer, Dashboard};
+use super::{Answer, FarmState};
 use crate::error::RequestError;
 use crate::store::Store;
 
@@ -62,18 +62,19 @@ fn find(
     let (mut found, mut parameters) = (Vec::new(), BTreeSet::new());
     for result in store.results(job.number, 0) {
         let result = in_hindsight(job, result?);
-        for name in result.trial.parameters().iter().flat_map(|it| it.keys()) {
+        for name in result.trial.parameters().iter().flat_map(|values| values.keys()) {
             parameters.extend((!parameters.contains(name)).then(|| name.clone()));
         }
         let words = || {
-            let problem = result.trial.tuning().map(|it| describe(&it.problem)).unwrap_or_default();
+            let problem =
+                result.trial.tuning().map(|trial| describe(&trial.problem)).unwrap_or_default();
             let TrialResult { device, model, .. } = &result;
             let reused = result.reused_from.as_ref().map_or("", |_| "reused");
             format!("{} {problem} {device} {model} {} {reused}", result.subject(), detail(&result))
                 .to_lowercase()
         };
-        if status.is_none_or(|it| it == result.outcome.status)
-            && stage.is_none_or(|it| it == result.trial.stage())
+        if status.is_none_or(|wanted| wanted == result.outcome.status)
+            && stage.is_none_or(|wanted| wanted == result.trial.stage())
             && (class.is_empty() || class == result.class)
             && (cause.is_empty() || *cause == *cause_of(&result))
             && (query.is_empty() || matches(&words(), query))
@@ -111,18 +112,18 @@ fn row(job: &Job, result: &TrialResult) -> (u64, [Markup; 5]) {
 }
 
 pub async fn page(
-    State(farm): State<Dashboard>,
+    State(farm): State<FarmState>,
     Path(name): Path<String>,
     params: Params,
 ) -> Answer {
     let job = farm.jobs.find(&name).await?;
-    let (title, is_live) =
-        (format!("Trials of {} {}", job.name, job.id.short()), !job.state.is_finished());
+    let title = format!("Trials of {} {}", job.name, job.id.short());
+    let is_live = !job.state.is_finished();
     let body = farm.storage.with(move |store| {
         let (numbers, parameters) = find(store, &job, &params)?;
         let (shown, pager) = params.page(&numbers, TRIALS_SHOWN)?;
         let results = shown.iter().filter_map(|number| store.result(job.number, *number).transpose());
-        let results = results.map(|it| it.map(|it| in_hindsight(&job, it))).collect::<Result<Vec<_>, _>>()?;
+        let results = results.map(|read| read.map(|result| in_hindsight(&job, result))).collect::<Result<Vec<_>, _>>()?;
         let narrowed: Vec<_> = [("cause", "that failed alike"), ("class", "of one device class")]
             .into_iter()
             .filter(|(name, _)| !params.text(name).is_empty())
@@ -142,7 +143,7 @@ pub async fn page(
             section #trials {
                 @if job.pruned { p.empty { "Retention has removed its trials." } }
                 @else if results.is_empty() { p.empty { "No trial matches." } }
-                @else { (table(["Trial", "What", "Status", "Time", "Device"], results.iter().map(|it| row(&job, it)))) }
+                @else { (table(["Trial", "What", "Status", "Time", "Device"], results.iter().map(|result| row(&job, result)))) }
             }
             (pager)
         })

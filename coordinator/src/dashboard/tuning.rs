@@ -1,6 +1,6 @@
 //! A tuning job: its winners, its best so far over time, each parameter's effect, and its failures.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use farm_expr::describe;
 use farm_model::text::{count, figure, milliseconds};
@@ -24,11 +24,8 @@ const TRIALS_READ: usize = 12_000;
 const CAUSES_SHOWN: usize = 20;
 
 pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
-    let results = store
-        .results(job.number, 0)
-        .take(TRIALS_READ)
-        .map(|result| result.map(|result| in_hindsight(job, result)));
-    let results: Vec<_> = results.collect::<Result<_, _>>()?;
+    let read = store.results(job.number, 0).take(TRIALS_READ).collect::<Result<Vec<_>, _>>()?;
+    let results: Vec<_> = read.into_iter().map(|result| in_hindsight(job, result)).collect();
     Ok(html! {
         @if results.len() == TRIALS_READ { p { "The charts and causes of failure are those of its first " (TRIALS_READ) " trials." } }
         @for class in &job.classes {
@@ -112,20 +109,12 @@ fn best_so_far(search: &Search) -> Markup {
     }
     let end = dots.last().map_or(0.0, |dot| dot.x);
     line.push(best.map(|speed| (end, speed)));
-    let note = "with a dot for each trial, over the search's seconds".into();
+
     let x_ticks = round_ticks(end / 1e3).into_iter().map(|(at, label)| (at * 1e3, label + " s"));
     let x_ticks = x_ticks.filter(|(at, _)| *at <= end).collect();
-    Chart {
-        title: "Best so far".into(),
-        note,
-        unit: search.unit,
-        dots,
-        line,
-        marks: Vec::new(),
-        x_ticks,
-        is_count: false,
-    }
-    .render()
+    let title = "Best so far".into();
+    let note = "with a dot for each trial, over the search's seconds".into();
+    Chart { title, note, unit: search.unit, dots, line, x_ticks, ..Chart::default() }.render()
 }
 
 fn effects(search: &Search) -> Markup {
@@ -148,15 +137,12 @@ fn failures(job: &Job, results: &[&TrialResult]) -> Markup {
         causes.entry(cause_of(result)).or_insert((*result, 0)).1 += 1;
     }
     let mut causes = Vec::from_iter(causes);
-    let mut statuses = BTreeMap::new();
+    let mut statuses = BTreeSet::new();
     causes.sort_by_key(|(_, (first, count))| (std::cmp::Reverse(*count), first.number));
-    let mut ranked: Vec<_> = causes
-        .iter()
-        .map(|cause| (statuses.insert(cause.1.0.outcome.status, ()).is_some(), cause))
-        .collect();
-    ranked.sort_by_key(|(is_further, _)| *is_further);
+    let (commonest, further): (Vec<_>, Vec<_>) =
+        causes.iter().partition(|(_, (first, _))| statuses.insert(first.outcome.status));
     let trials = format!("{}/trials", job_path(&job.id));
-    let rows = ranked.iter().take(CAUSES_SHOWN).map(|(_, (cause, (first, n)))| {
+    let rows = commonest.iter().chain(&further).take(CAUSES_SHOWN).map(|(cause, (first, n))| {
         let cells = cells! {
             { (badge(&first.outcome.status)) }
             { a.number href={ (trials) "?cause=" (cause) } { (count(*n, "trial")) } }

@@ -31,22 +31,17 @@ pub fn best(
                     && selector.matches(device)
             }) || class.devices.iter().any(|id| selector.matches(&stand_in(id)))
         };
-        let classes: Vec<_> = job
+        let tuned = job
             .classes
             .iter()
-            .filter(|class| !class.devices.is_empty() && class.tuning().is_some())
-            .filter(is_selected)
-            .collect();
-        if !classes.is_empty() {
-            let Some(definition) = store.definition_if_whole(job.number)? else { continue };
-            let specs = definition.specs;
+            .filter(|class| !class.devices.is_empty() && class.tuning().is_some());
+        let classes: Vec<_> = tuned.filter(is_selected).collect();
+        if !classes.is_empty()
+            && let Some(definition) = store.definition_if_whole(job.number)?
+        {
             for class in classes {
-                winners.add_older(
-                    &job,
-                    class,
-                    &definition.request.task,
-                    specs.get(&class.class).map(Bundle::digest).unwrap_or_default(),
-                );
+                let spec = definition.specs.get(&class.class).map(Bundle::digest);
+                winners.add_older(&job, class, &definition.request.task, spec.unwrap_or_default());
             }
         }
     }

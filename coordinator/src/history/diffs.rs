@@ -5,7 +5,7 @@ use farm_report::diff::{Comparison, JobStatuses, Past, Relation, compare, summar
 
 use super::nights;
 use super::reading::{both, statuses};
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 use crate::store::{Store, StoreError};
 
 /// How many earlier jobs show how much a time usually moves, and where a test last ran.
@@ -69,10 +69,7 @@ pub fn job_diff(store: &Store, before: Option<Job>, after: Job) -> Result<Diff, 
         || RequestError::WrongState(format!("no job named `{:.80}` came before it", after.name));
     let before = earlier.last().ok_or_else(alone)?;
     if let Some(pruned) = [before, &after].into_iter().find(|job| job.pruned) {
-        return Err(RequestError::WrongState(format!(
-            "retention has removed the trials of job {}",
-            pruned.id.short()
-        )));
+        refuse!(WrongState, "retention has removed the trials of job {}", pruned.id.short());
     }
     let after = nights::with_second_times(store, after)?;
     let (found, ()) =

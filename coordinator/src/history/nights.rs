@@ -9,7 +9,7 @@ use farm_report::speed::{self, take_second_time};
 
 use super::HISTORY_JOBS;
 use super::reading::{both, statuses};
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 use crate::store::{Store, StoreError};
 
 /// Runs that have results and are numbered below `before`, newest first.
@@ -42,10 +42,8 @@ pub(super) fn entry_jobs<'a>(
     runs: &'a [SweepRun],
     entry: &str,
 ) -> Result<(Vec<&'a SweepRun>, Vec<Job>), StoreError> {
-    let own = runs
-        .iter()
-        .rev()
-        .filter_map(|run| Some((run, run.jobs.iter().find(|own| own.entry == entry)?)));
+    let with_job = |run: &'a SweepRun| Some((run, run.jobs.iter().find(|own| own.entry == entry)?));
+    let own = runs.iter().rev().filter_map(with_job);
     own.map(|(run, own)| Ok((run, job_of(store, run, own)?))).collect()
 }
 
@@ -86,11 +84,7 @@ fn hold_against(
         let past = Past::new(&earlier, &read).with_latest(latest.unwrap_or_default());
         let Comparison { changes, unfinished } =
             compare(&own.entry, &past, (&job, &statuses), Relation::EarlierNight)?;
-        let known = runs
-            .iter()
-            .take(1)
-            .flat_map(|run| &run.problems)
-            .filter(|problem| problem.name == own.entry);
+        let known = runs.iter().take(1).flat_map(|run| &run.problems);
         let findings = Findings {
             run,
             own,
@@ -99,7 +93,7 @@ fn hold_against(
             past: &past,
             nights: &nights.iter().map(|run| run.number).collect::<Vec<_>>(),
             changes: &changes,
-            known: known.collect(),
+            known: known.filter(|problem| problem.name == own.entry).collect(),
             is_redefined,
         };
         problems.extend(findings.problems()?);
@@ -163,7 +157,7 @@ pub fn find_night(store: &Store, name: &str) -> Result<SweepRun, RequestError> {
     let found = match name.split_once('/').map(|(sweep, number)| (sweep, number.parse())) {
         Some((sweep, Ok(number))) => store.run(sweep, number)?,
         Some(_) => None,
-        None => store.runs(name, u64::MAX, 1)?.pop(),
+        None => store.latest_run(name)?,
     };
     found.ok_or_else(|| {
         RequestError::NotFound(format!(
@@ -186,9 +180,7 @@ pub fn named_night_diff(store: &Store, before: &str, after: &str) -> Result<Diff
     let after = finished(after)?;
     match (before, &after.diff) {
         ("", Some(stored)) => Ok(stored.clone()),
-        ("", None) => {
-            Err(RequestError::WrongState(format!("{} has no run before it", after.night())))
-        }
+        ("", None) => refuse!(WrongState, "{} has no run before it", after.night()),
         _ => night_diff(store, &finished(before)?, &after),
     }
 }

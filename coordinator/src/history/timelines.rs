@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use farm_model::{Job, Stage, SweepRun, Timeline};
+use farm_model::{Job, Stage, SweepRun, Timeline, TrialResult};
 use farm_report::history::{PastJob, PastResult, timelines};
 
 use super::nights::{earlier_runs, entry_jobs, with_second_times};
@@ -96,21 +96,16 @@ fn test_history(store: &Store, name: &str, sweep: &str) -> Result<Vec<PastJob>, 
         let Some(Some(PastJob { results: Some(results), .. })) = past_jobs.get_mut(&number) else {
             continue;
         };
-        let Some(result) =
-            store.result(number, trial)?.filter(|result| result.trial.stage() == Stage::Test)
-        else {
-            continue;
-        };
+        let is_test = |result: &TrialResult| result.trial.stage() == Stage::Test;
+        let Some(result) = store.result(number, trial)?.filter(is_test) else { continue };
         let status = match subtest {
             None => Some(result.outcome.status),
             Some(name) => {
                 result.outcome.subtests().iter().find(|own| own.name == name).map(|own| own.status)
             }
         };
-        results.extend(
-            status
-                .map(|status| (result.class, PastResult { status, trial, device: result.device })),
-        );
+        let past = |status| PastResult { status, trial, device: result.device };
+        results.extend(status.map(|status| (result.class, past(status))));
     }
     let is_seen = |past: &PastJob| past.results.as_ref().is_some_and(|results| !results.is_empty());
     let past_jobs: Vec<_> = past_jobs.into_values().flatten().collect();

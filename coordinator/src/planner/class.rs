@@ -98,10 +98,8 @@ impl ClassPlanner {
     }
 
     /// Queues a trial that had attempts but no result when the job was stopped.
-    pub fn restore_unfinished(
-        &mut self,
-        TrialResult { trial, mut outcome, device, .. }: TrialResult,
-    ) {
+    pub fn restore_unfinished(&mut self, unfinished: TrialResult) {
+        let TrialResult { trial, mut outcome, device, .. } = unfinished;
         if self.plan.claim(&trial) {
             self.attempts.insert(trial.key.clone(), std::mem::take(&mut outcome.attempts));
             if outcome.status.is_failure() {
@@ -130,10 +128,8 @@ impl ClassPlanner {
                 && !self.has_passed(trial)
                 && self.plan.also_failed_on(trial).is_some_and(|twin| twin != device) =>
             {
-                self.attempts
-                    .entry(trial.key.clone())
-                    .or_default()
-                    .extend(outcome.attempts.clone());
+                let attempts = self.attempts.entry(trial.key.clone()).or_default();
+                attempts.extend(outcome.attempts.clone());
             }
             _ => return None,
         }
@@ -142,7 +138,7 @@ impl ClassPlanner {
     }
 
     fn has_passed(&self, trial: &Trial) -> bool {
-        self.attempts.get(&trial.key).into_iter().flatten().any(|it| it.status == Status::Pass)
+        self.attempts.get(&trial.key).into_iter().flatten().any(|past| past.status == Status::Pass)
     }
 
     fn placement(&self, trial: &Trial) -> Placement {
@@ -232,10 +228,8 @@ impl ClassPlanner {
     /// Gets one trial ready. If that trial needs no device, it is returned with its outcome.
     pub fn draw(&mut self) -> Option<(Trial, Outcome)> {
         if let Some(reason) = &self.failure {
-            return Some((
-                self.returned.pop_front()?,
-                Outcome::new(Status::NotRun, reason.clone()),
-            ));
+            let trial = self.returned.pop_front()?;
+            return Some((trial, Outcome::new(Status::NotRun, reason.clone())));
         }
         let trial = match self.next() {
             Next::Ready(trial) => trial,
@@ -294,7 +288,7 @@ impl ClassPlanner {
             build: self.report.info.build.clone(),
             kernel_hash: self.report.kernel_hash.clone(),
             unverified: self.report.is_unverified()
-                || outcome.remarks.iter().any(|it| it.kind == RemarkKind::Unverified),
+                || outcome.remarks.iter().any(|remark| remark.kind == RemarkKind::Unverified),
             elapsed_ms: self.report.elapsed_ms,
             ..TrialResult::new(trial, outcome)
         }

@@ -56,7 +56,7 @@ pub struct Update {
     pub classes: Vec<ClassUpdate>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct ClassUpdate {
     /// It counts exactly the results sent so far. A state other than running ends the class.
     pub report: ClassReport,

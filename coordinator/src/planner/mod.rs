@@ -12,7 +12,7 @@ use farm_model::{
     Attempt, ClassId, ClassReport, DeviceId, Disposition, Job, JobDefinition, JobPriors, JobState,
     Outcome, Report, Status, Trial, TrialResult,
 };
-use farm_plan::{DeviceNeeds, Plan};
+use farm_plan::Plan;
 
 use self::class::{ClassPlanner, TakenBack};
 pub use self::messages::{Answers, ClassUpdate, Prepared, Request, RequestKind, Update};
@@ -51,24 +51,23 @@ impl Planner {
         results: impl Iterator<Item = Result<TrialResult, E>>,
         unfinished: Vec<TrialResult>,
     ) -> Result<Self, E> {
-        let (mut plans, mut failed) = (Vec::new(), Vec::new());
+        let mut plans = Vec::new();
+        let mut failed = Vec::new();
         for report in job.classes.iter().filter(|report| report.state == JobState::Running) {
-            match farm_plan::plan_of(&definition, report) {
+            match farm_plan::plan_of(definition, report) {
                 Ok(mut plan) => {
                     priors.classes.get(&report.class).inspect(|priors| plan.use_priors(priors));
                     plans.push((report.clone(), plan));
                 }
-                Err(error) => failed.push(ClassUpdate {
-                    report: ClassReport {
-                        state: JobState::Failed,
-                        note: error.to_string().into(),
-                        ..report.clone()
-                    },
-                    needs: DeviceNeeds::default(),
-                    answers: Answers::default(),
-                    is_out_of_trials: true,
-                    abandoned_stage: None,
-                }),
+                Err(error) => {
+                    let note = error.to_string().into();
+                    let report = ClassReport { state: JobState::Failed, note, ..report.clone() };
+                    failed.push(ClassUpdate {
+                        report,
+                        is_out_of_trials: true,
+                        ..Default::default()
+                    });
+                }
             }
         }
         let mut planner = Self::new(plans, Vec::new());
@@ -107,7 +106,7 @@ impl Planner {
                 continue;
             }
             let Some(id) = drawing.pop_front() else { break };
-            let Some(class) = self.classes.get_mut(&id).filter(|it| it.is_drawing()) else {
+            let Some(class) = self.classes.get_mut(&id).filter(|class| class.is_drawing()) else {
                 continue;
             };
             if let Some((trial, outcome)) = class.draw() {
@@ -180,7 +179,9 @@ impl Planner {
     }
 
     fn take_back(&mut self, id: &ClassId, trial: Trial, attempts: Vec<Attempt>) {
-        let Some(class) = self.classes.get_mut(id).filter(|it| it.wants(&trial)) else { return };
+        let Some(class) = self.classes.get_mut(id).filter(|class| class.wants(&trial)) else {
+            return;
+        };
         match class.take_back(trial, attempts) {
             TakenBack::Queued => {}
             TakenBack::Attempted(unfinished) => self.update.unfinished.push(unfinished),

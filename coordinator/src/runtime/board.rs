@@ -1,9 +1,9 @@
 //! The latest state of each running job, for whoever watches it.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use farm_model::{Job, JobId, JobState};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 /// `None` while the job's results are being read back after a pause or a restart.
@@ -21,16 +21,12 @@ fn class_states(job: &Job) -> Vec<JobState> {
 }
 
 impl Board {
-    fn jobs(&self) -> MutexGuard<'_, HashMap<JobId, watch::Sender<Latest>>> {
-        self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn mark_resuming(&self, id: &JobId) {
-        self.jobs().entry(id.clone()).or_default();
+        self.jobs.lock().entry(id.clone()).or_default();
     }
 
     pub fn publish(&self, job: Job) {
-        let mut jobs = self.jobs();
+        let mut jobs = self.jobs.lock();
         if job.state == JobState::Running {
             let states = class_states(&job);
             let before = jobs.entry(job.id.clone()).or_default().send_replace(Some(job));
@@ -49,7 +45,7 @@ impl Board {
     }
 
     pub fn watch(&self, id: &JobId) -> Option<watch::Receiver<Latest>> {
-        self.jobs().get(id).map(watch::Sender::subscribe)
+        self.jobs.lock().get(id).map(watch::Sender::subscribe)
     }
 
     /// A running job's progress. It waits for one that is resuming.
@@ -70,10 +66,10 @@ impl Board {
 
     /// What `look` finds in the running jobs, apart from those that are resuming.
     pub fn find_all<T>(&self, look: impl Fn(&Job) -> Option<T>) -> Vec<T> {
-        self.jobs().values().filter_map(|latest| look(latest.borrow().as_ref()?)).collect()
+        self.jobs.lock().values().filter_map(|latest| look(latest.borrow().as_ref()?)).collect()
     }
 
     pub fn running_jobs(&self) -> usize {
-        self.jobs().len()
+        self.jobs.lock().len()
     }
 }

@@ -42,8 +42,8 @@ fn commit(store: &Store, metrics: &Metrics, changes: Vec<Change>) -> Result<(), 
         Change::Result { result, .. } => Some(result.outcome.status),
         _ => None,
     };
-    let (statuses, began): (Vec<_>, _) =
-        (changes.iter().filter_map(status).collect(), Instant::now());
+    let statuses: Vec<_> = changes.iter().filter_map(status).collect();
+    let began = Instant::now();
     store.commit(changes)?;
     metrics.commit_seconds.observe(began.elapsed().as_secs_f64());
     statuses.into_iter().for_each(|status| metrics.count_result(status));

@@ -45,12 +45,8 @@ impl Scheduler {
             }
             self.agent_left(old);
         }
-        let record = Session {
-            host: host.name.clone(),
-            instance,
-            heard_ms: self.awake_ms,
-            is_leaving: false,
-        };
+        let name = host.name.clone();
+        let record = Session { host: name, instance, heard_ms: self.awake_ms, is_leaving: false };
         self.fleet.sessions.insert(session, record);
         self.check_silence(session);
         self.warn_of_shared_devices(&host);
@@ -158,9 +154,8 @@ impl Scheduler {
             if !self.fleet.slots.contains_key(&id) {
                 self.fleet.classes.entry(device.class.clone()).or_default().insert(id.clone());
                 let (leases, reserved) = kept.remove(&id).unwrap_or_default();
-                self.fleet
-                    .slots
-                    .insert(id.clone(), Slot { device, session, leases, reserved, is_leaving });
+                let slot = Slot { device, session, leases, reserved, is_leaving };
+                self.fleet.slots.insert(id.clone(), slot);
                 self.fleet.mark_changed(&id);
                 state.devices.push(id);
             }
@@ -186,11 +181,8 @@ impl Scheduler {
         let why = if left.is_leaving { "its agent handed it back" } else { "its agent was lost" };
         leases.into_iter().for_each(|lease| self.take_back(lease, why));
         let reason = if left.is_leaving { "its agent was stopped" } else { "its agent was lost" };
-        self.store(Change::HostLeft {
-            name: left.host,
-            reason,
-            silent_ms: self.awake_ms.saturating_sub(left.heard_ms),
-        });
+        let silent_ms = self.awake_ms.saturating_sub(left.heard_ms);
+        self.store(Change::HostLeft { name: left.host, reason, silent_ms });
     }
 
     /// Takes the agent for lost if it has been silent too long, and otherwise looks again later.
@@ -247,12 +239,9 @@ impl Scheduler {
     /// The devices of connected agents, by the physical device that they are.
     fn by_hardware(&self) -> HashMap<&Digest, Vec<&Device>> {
         let mut views = HashMap::<_, Vec<_>>::new();
-        for slot in self.fleet.slots.values().filter(|slot| {
-            slot.session.is_some()
-                && !slot.device.hardware.is_empty()
-                && slot.device.upload.is_empty()
-        }) {
-            views.entry(&slot.device.hardware).or_default().push(&slot.device);
+        let online = self.fleet.slots.values().filter(|slot| slot.session.is_some());
+        for Slot { device, .. } in online.filter(|slot| slot.device.upload.is_empty()) {
+            views.entry(&device.hardware).or_default().push(device);
         }
         views
     }
@@ -271,20 +260,14 @@ impl Scheduler {
         let views = self.by_hardware();
         let add_current_state = |device: &mut Device| {
             let slot = &self.fleet.slots[&device.id];
-            let alike = views
-                .get(&slot.device.hardware)
-                .filter(|_| slot.session.is_some())
-                .into_iter()
-                .flatten();
+            let is_known = slot.session.is_some() && !slot.device.hardware.is_empty();
+            let alike = views.get(&slot.device.hardware).filter(|_| is_known).into_iter().flatten();
             let others =
                 alike.filter(|other| other.host != slot.device.host).take(MAX_SHARERS_NAMED);
             device.shared_with =
                 others.map(|other| other.id.clone()).collect::<BTreeSet<_>>().into_iter().collect();
-            let jobs = slot
-                .leases
-                .iter()
-                .map(|lease| self.jobs[&self.leases[lease].lane.0].job.id.clone());
-            device.jobs = jobs.collect::<BTreeSet<_>>().into_iter().collect();
+            let jobs = slot.leases.iter().map(|lease| &self.jobs[&self.leases[lease].lane.0].job);
+            device.jobs = Vec::from_iter(BTreeSet::from_iter(jobs.map(|job| job.id.clone())));
             device.state = self.fleet.shown_state(slot);
         };
         let shown = |(name, known): (&HostName, &HostState)| {

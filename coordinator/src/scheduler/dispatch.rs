@@ -44,11 +44,10 @@ impl Scheduler {
         let slot = self.fleet.slots.get(device).filter(|slot| slot.device.class == *class)?;
         self.fleet.has_room(slot).then_some(())?;
         let waiting = self.jobs.values().flat_map(|active| {
-            let lanes = active
-                .lanes
-                .iter()
-                .filter(|(_, lane)| lane.wants_slots() || lane.aimed.contains_key(device))
-                .filter(|(own, _)| active.may_use(own, &slot.device));
+            let lanes = active.lanes.iter().filter(|(own, lane)| {
+                (lane.wants_slots() || lane.aimed.contains_key(device))
+                    && active.may_use(own, &slot.device)
+            });
             lanes.map(|(own, lane)| (&active.job, own, lane))
         });
         let (job, class, _) = waiting.min_by_key(|(job, _, lane)| {

@@ -34,10 +34,8 @@ impl Scheduler {
                 in_lanes += lane.leases.len();
                 assert!(lane.reserved.len() <= lane.owed, "a slot waits for no trial");
                 for prepared in lane.aimed.values().flatten().chain(&lane.ready) {
-                    assert!(
-                        trials.insert((*job, class, &prepared.trial.key)),
-                        "a trial is out twice"
-                    );
+                    let is_new = trials.insert((*job, class, &prepared.trial.key));
+                    assert!(is_new, "a trial is out twice");
                 }
             }
         }

@@ -58,10 +58,8 @@ impl Scheduler {
         let message = api::Lease { ticket: sealed, work: prepared.work };
         self.actions.push(Action::Lease(session, message.into()));
         let state = LeaseState::Running { trial: ticket.trial, has_started: false };
-        self.hold(
-            ticket.lease,
-            Lease { lane: lane.clone(), device: ticket.device, session, state },
-        );
+        let lease = Lease { lane: lane.clone(), device: ticket.device, session, state };
+        self.hold(ticket.lease, lease);
     }
 
     fn hold(&mut self, id: LeaseId, lease: Lease) {
@@ -178,10 +176,8 @@ impl Scheduler {
                 let lane = lease.lane.clone();
                 let device = lease.device.clone();
                 self.fleet.vacate(&device, id);
-                self.ask_planner(
-                    &lane,
-                    RequestKind::Report { device, trial, report: report.into() },
-                );
+                let request = RequestKind::Report { device, trial, report: report.into() };
+                self.ask_planner(&lane, request);
             }
         }
     }

@@ -79,13 +79,14 @@ pub enum Action {
     Publish(Job),
     Disconnect(SessionId),
     StartPlanner(PlannerId, PlannerSource),
-    AskPlanner(PlannerId, Request),
+    AskPlanner(PlannerId, Box<Request>),
     StopPlanner(PlannerId),
 }
 
 /// A job's number and one of its classes.
 type LaneId = (u64, ClassId);
 
+#[derive(Default)]
 pub struct Scheduler {
     settings: Settings,
     /// Signs tickets. It is stored, so tickets outlive a restart.
@@ -111,24 +112,7 @@ pub struct Scheduler {
 impl Scheduler {
     /// Leases are numbered from `last_lease`, which must be far from any earlier run's numbers.
     pub fn new(settings: Settings, secret: [u8; 32], last_job: u64, last_lease: u64) -> Self {
-        Self {
-            settings,
-            secret,
-            clock: Clock::default(),
-            awake_ms: 0,
-            timers: Timers::default(),
-            fleet: Fleet::default(),
-            jobs: BTreeMap::new(),
-            last_job,
-            last_planner: 0,
-            leases: HashMap::new(),
-            last_lease,
-            last_turn: 0,
-            disk_is_full: false,
-            disk_is_behind: false,
-            changed_lanes: BTreeSet::new(),
-            actions: Vec::new(),
-        }
+        Self { settings, secret, last_job, last_lease, ..Self::default() }
     }
 
     /// Call it before the events that have come by this time.
@@ -190,6 +174,6 @@ impl Scheduler {
         let elapsed_ms = lane.budget.read(self.awake_ms);
         let wall_ms = self.clock.wall_ms;
         let request = Request { class: class.clone(), elapsed_ms, wall_ms, kind };
-        self.actions.push(Action::AskPlanner(active.planner, request));
+        self.actions.push(Action::AskPlanner(active.planner, request.into()));
     }
 }

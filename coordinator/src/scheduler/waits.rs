@@ -1,8 +1,7 @@
 //! What a lane waits for: its budget's end, devices that are away, and its planner.
 
-use farm_model::{DeviceState, HostName, OtherProtocol};
+use farm_model::{DeviceState, HostName};
 
-use super::fleet::HostState;
 use super::timers::Timer;
 use super::{LaneId, Scheduler};
 use crate::planner::RequestKind;
@@ -12,21 +11,14 @@ const QUARANTINE_GRACE_MS: u64 = 5000;
 /// Reserved slots wait this long for a trial. Then they go to other jobs, whatever their priority.
 const PLANNER_PATIENCE_MS: u64 = 1000;
 
-fn with_refusal<'a>(
-    (name, host): (&'a HostName, &HostState),
-) -> Option<(&'a HostName, OtherProtocol)> {
-    Some((name, host.refusal?))
-}
-
 impl Scheduler {
     /// Brings the changed lanes' budgets and timers up to date, and asks for their trials.
     pub(super) fn review_lanes(&mut self) {
         for class in std::mem::take(&mut self.fleet.changed_classes) {
             for (job, active) in &self.jobs {
-                let lanes = active
-                    .lanes
-                    .iter()
-                    .filter(|(own, lane)| class.may_serve(own) || lane.needs_sanitizer());
+                let lanes = active.lanes.iter();
+                let lanes =
+                    lanes.filter(|(own, lane)| class.may_serve(own) || lane.needs_sanitizer());
                 self.changed_lanes.extend(lanes.map(|(own, _)| (*job, own.clone())));
             }
         }
@@ -43,10 +35,9 @@ impl Scheduler {
         self.timers.set_by(Timer::Publish(id.0), active.next_publish_ms());
         let Some(lane) = active.lanes.get_mut(&id.1) else { return };
         lane.budget.set_running(lane.is_spending_budget(), now);
-        if lane.blocked.as_ref().map(|obstacle| &obstacle.0)
-            != obstacle.as_ref().map(|obstacle| &obstacle.0)
-        {
-            lane.blocked = obstacle.as_ref().map(|(reason, _)| (reason.clone(), now));
+        let reason = obstacle.as_ref().map(|(reason, _)| reason);
+        if lane.blocked.as_ref().map(|(before, _)| before) != reason {
+            lane.blocked = reason.map(|reason| (reason.clone(), now));
         }
         let is_timed = lane.budget.is_running() && !lane.planner_knows_budget_is_spent;
         let budget_ms = lane.report.budget_ms().filter(|_| is_timed);
@@ -104,12 +95,12 @@ impl Scheduler {
         let mut away = None;
         let mut sick = None;
         let mut refused = None;
+        let refusal_of = |name| Some((name, self.fleet.hosts.get::<HostName>(name)?.refusal?));
         let classes =
             self.fleet.classes.keys().filter(|own| own.may_serve(class) || lane.needs_sanitizer());
         let slots = classes.flat_map(|class| self.fleet.members(class));
         for slot in slots.filter(|slot| active.may_use(class, &slot.device)) {
-            let host = self.fleet.hosts.get_key_value(&slot.device.host);
-            refused = refused.or(host.and_then(with_refusal));
+            refused = refused.or_else(|| refusal_of(&slot.device.host));
             match self.fleet.state(slot) {
                 DeviceState::Ready | DeviceState::Busy => return None,
                 state @ (DeviceState::Offline | DeviceState::Drained) => away = Some((slot, state)),
@@ -121,7 +112,7 @@ impl Scheduler {
         if !lane.report.upload.is_empty() {
             // The devices of a job's own driver are not on record while their agent is away.
             let hosts = self.fleet.hosts.iter().filter(|(_, host)| host.accepts_drivers);
-            refused = refused.or(hosts.filter_map(with_refusal).next());
+            refused = refused.or(hosts.filter_map(|(name, _)| refusal_of(name)).next());
         }
         // An upgrade may take days, and must cost no queued work.
         if let Some((host, refusal)) = refused {

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::Storage;
 use crate::engine::{Command, Event};
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 use crate::runtime::EngineHandle;
 
 /// Longer than a probe's own deadlines, so that it only ends the wait for an agent that is gone.
@@ -72,12 +72,8 @@ impl Devices {
         devices.retain(|device| device.id.starts_with(name));
         match devices.len() {
             1 => Ok(devices),
-            0 => Err(RequestError::NotFound(format!(
-                "no device or host `{name:.300}`; see `farm devices`"
-            ))),
-            many => {
-                Err(RequestError::Invalid(format!("`{name}` starts the ids of {many} devices")))
-            }
+            0 => refuse!(NotFound, "no device or host `{name:.300}`; see `farm devices`"),
+            many => refuse!(Invalid, "`{name}` starts the ids of {many} devices"),
         }
     }
 
@@ -98,9 +94,7 @@ impl Devices {
         if hosts.iter().any(|host| host.connected)
             || devices.iter().any(|device| device.state != DeviceState::Offline)
         {
-            return Err(RequestError::WrongState(format!(
-                "`{name}` is connected; stop its agent first, or drain it"
-            )));
+            refuse!(WrongState, "`{name}` is connected; stop its agent first, or drain it");
         }
         let commands = match hosts.is_empty() {
             true => devices

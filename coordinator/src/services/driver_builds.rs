@@ -14,7 +14,7 @@ use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;
 
 use super::{Devices, Storage};
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 use crate::runtime::Board;
 use crate::store::Store;
 
@@ -174,18 +174,20 @@ impl DriverBuilds {
 }
 
 fn check_files(store: &Store, build: &DriverBuild) -> Result<(), RequestError> {
-    let refusal = |cause: String| RequestError::Invalid(format!("{}: {cause}", build.name));
     let files: BTreeMap<_, _> = build.files.iter().map(|file| (&file.digest, &file.path)).collect();
     let mut bytes = 0;
     for (digest, path) in files {
-        let missing = |_| {
-            refusal(format!(
-                "`{path}` was not uploaded whole, or retention has removed it; submit the build again"
-            ))
+        let Ok((_, length)) = store.blobs.file(digest) else {
+            refuse!(
+                Invalid,
+                "{}: `{path}` was not uploaded whole, or retention has removed it; submit the build again",
+                build.name
+            )
         };
-        bytes += store.blobs.file(digest).map_err(missing)?.1;
+        bytes += length;
     }
-    (bytes <= DriverBuild::MAX_BYTES)
-        .then_some(())
-        .ok_or_else(|| refusal("it is past the limit of 4 GiB".into()))
+    if bytes > DriverBuild::MAX_BYTES {
+        refuse!(Invalid, "{}: it is past the limit of 4 GiB", build.name);
+    }
+    Ok(())
 }

@@ -9,7 +9,7 @@ use farm_report::{File, StoredJob, export};
 use tokio::sync::Semaphore;
 
 use super::Storage;
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 use crate::store::{Store, StoreError};
 
 /// Making one holds all of a job's results in memory, so further requests wait.
@@ -57,10 +57,10 @@ impl Exports {
             if repro.data_bytes() > MAX_REPRO_BYTES {
                 let limit = MAX_REPRO_BYTES >> 20;
                 let id = stored.job.id.short();
-                let advice = format!(
+                refuse!(
+                    LimitReached,
                     "its buffers hold more than {limit} MiB; get it with `farm repro {id} {trial}`"
                 );
-                return Err(RequestError::LimitReached(advice));
             }
             let blob = |digest: Digest| store.blobs.get(&digest).map(|bytes| (digest, bytes));
             let blobs = repro.missing_blobs().into_iter().map(blob).collect::<Result<_, _>>()?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use farm_model::{Job, JobId, JobRequest, JobState, RunState, TokenName};
 use futures_util::stream::{self, BoxStream};
-use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::sync::{Semaphore, oneshot};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::WatchStream;
 use uuid::Uuid;
@@ -13,7 +13,7 @@ use super::{Devices, DriverBuilds, Limits, NamedLocks, Storage};
 use crate::access::Caller;
 use crate::admission;
 use crate::engine::Command;
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 use crate::runtime::{Board, EngineHandle, spawn_planning_thread};
 use crate::store::Store;
 
@@ -39,7 +39,7 @@ pub struct Jobs {
     engine: EngineHandle,
     storage: Storage,
     devices: Devices,
-    board: Arc<Board>,
+    pub board: Arc<Board>,
     pub driver_builds: DriverBuilds,
     /// How many may be running or queued.
     limit: usize,
@@ -59,36 +59,15 @@ impl Jobs {
     ) -> Self {
         let admissions = Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
         let driver_builds = DriverBuilds::new(storage.clone(), devices.clone(), board.clone());
-        Self {
-            engine,
-            storage,
-            devices,
-            board,
-            driver_builds,
-            limit,
-            admissions,
-            locks: NamedLocks::default(),
-        }
-    }
-
-    pub fn running(&self) -> usize {
-        self.board.running_jobs()
-    }
-
-    pub fn state_changes(&self) -> watch::Receiver<()> {
-        self.board.state_changes()
-    }
-
-    /// A stored job with its latest progress, for a list.
-    pub fn with_progress(&self, stored: Job) -> Job {
-        self.board.current_now(stored)
+        let locks = NamedLocks::default();
+        Self { engine, storage, devices, board, driver_builds, limit, admissions, locks }
     }
 
     /// Newest first.
     pub async fn list(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>, RequestError> {
         let before = before.unwrap_or(u64::MAX);
         let stored = self.storage.with(move |store| store.jobs_before(before, limit)).await?;
-        Ok(stored.into_iter().map(|job| self.with_progress(job)).collect())
+        Ok(stored.into_iter().map(|job| self.board.current_now(job)).collect())
     }
 
     /// `name` is a unique prefix of a job's id, or `last`.
@@ -136,9 +115,7 @@ impl Jobs {
         let id = id.or(Err(RequestError::Invalid("a job's id is a UUID".into())))?;
         if !may_bring_drivers && !request.drivers.is_empty() {
             let advice = "an admin makes one that may with `farm token create --drivers`";
-            return Err(RequestError::Forbidden(format!(
-                "the token `{owner}` may not bring drivers; {advice}"
-            )));
+            refuse!(Forbidden, "the token `{owner}` may not bring drivers; {advice}");
         }
         let job = Job { id: JobId::from(&id.to_string()), owner, ..Job::default() };
         let drivers = self.driver_builds.wait_for_devices(&job.id, &request).await?;
@@ -163,11 +140,12 @@ impl Jobs {
         self.storage.refuse_if_full()?;
         let permit = self.admissions.try_acquire();
         let limit = self.limit;
-        if permit.is_err() || self.running() > self.admissions.available_permits() {
-            return Err(RequestError::LimitReached(format!(
+        if permit.is_err() || self.board.running_jobs() > self.admissions.available_permits() {
+            refuse!(
+                LimitReached,
                 "the limit of {limit} running or queued jobs is reached; \
                  wait, cancel one, or raise `max_jobs` on the coordinator"
-            )));
+            );
         }
         let hosts = self.devices.hosts_with_uploads().await?;
         let store = self.storage.0.clone();
@@ -190,15 +168,10 @@ impl Jobs {
     pub async fn retry(&self, name: &str, id: &str, by: Submitter) -> Result<Job, RequestError> {
         let job = self.find(name).await?;
         if !job.state.is_finished() {
-            let id = job.id.short();
-            let state = job.state;
-            return Err(RequestError::WrongState(format!("job {id} is still {state}")));
+            refuse!(WrongState, "job {} is still {}", job.id.short(), job.state);
         }
         if job.is_session() {
-            return Err(RequestError::WrongState(format!(
-                "job {} was a session; run its program again",
-                job.id.short()
-            )));
+            refuse!(WrongState, "job {} was a session; run its program again", job.id.short());
         }
         let definition = self.storage.with(move |store| store.definition(job.number)).await?;
         self.submit(id, by, definition.request, Some(job.number)).await
@@ -207,20 +180,13 @@ impl Jobs {
     pub async fn delete(&self, job: &Job) -> Result<(), RequestError> {
         let id = job.id.clone();
         let number = job.number;
-        let state = job.state;
-        if !state.is_finished() {
-            return Err(RequestError::WrongState(format!(
-                "job {} is still {state}; cancel it first",
-                id.short()
-            )));
+        if !job.state.is_finished() {
+            refuse!(WrongState, "job {} is still {}; cancel it first", id.short(), job.state);
         }
         let delete = move |store: &Store| {
             // Its night would submit it again.
             match store.run_of(&id)?.filter(|run| run.state == RunState::Running) {
-                Some(run) => Err(RequestError::WrongState(format!(
-                    "its night {} is still running",
-                    run.night()
-                ))),
+                Some(run) => refuse!(WrongState, "its night {} is still running", run.night()),
                 None => Ok(store.delete_job(number)?),
             }
         };

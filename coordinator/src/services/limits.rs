@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {
@@ -16,18 +16,19 @@ impl Limits {
     /// `timeout_ms` is the longest that the job asks for, in its flags or its files.
     pub fn check_job(&self, priority: i32, timeout_ms: u64) -> Result<(), RequestError> {
         let time = |ms| humantime::format_duration(Duration::from_millis(ms));
-        Err(RequestError::Invalid(match (self.priority, self.timeout_ms) {
-            (Some(limit), _) if priority > limit => {
-                format!("the priority {priority} is past this farm's `max_priority` of {limit}")
-            }
-            (_, Some(limit)) if timeout_ms > limit => {
-                format!(
-                    "the job has a timeout of {}, which is past this farm's `max_timeout` of {}",
-                    time(timeout_ms),
-                    time(limit)
-                )
-            }
-            _ => return Ok(()),
-        }))
+        if let Some(limit) = self.priority.filter(|limit| priority > *limit) {
+            refuse!(
+                Invalid,
+                "the priority {priority} is past this farm's `max_priority` of {limit}"
+            );
+        }
+        let Some(limit) = self.timeout_ms.filter(|limit| timeout_ms > *limit) else {
+            return Ok(());
+        };
+        let [asked, limit] = [timeout_ms, limit].map(time);
+        refuse!(
+            Invalid,
+            "the job has a timeout of {asked}, which is past this farm's `max_timeout` of {limit}"
+        )
     }
 }

@@ -2,15 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use farm_model::{ClassId, Job, JobId, JobState, Proposal, TokenName, TrialKey, TrialResult};
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::Storage;
 use crate::engine::Command;
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 use crate::runtime::{Board, EngineHandle};
 use crate::store::{RESULTS_PER_READ, Store, StoreError};
 
@@ -28,9 +29,7 @@ pub struct Sessions {
 }
 
 fn require_session(job: &Job) -> Result<(), RequestError> {
-    job.is_session()
-        .then_some(())
-        .ok_or_else(|| RequestError::Invalid(format!("job {} is no session", job.id.short())))
+    if job.is_session() { Ok(()) } else { refuse!(Invalid, "job {} is no session", job.id.short()) }
 }
 
 impl Sessions {
@@ -43,10 +42,6 @@ impl Sessions {
         Self { engine, storage, board, patience, heard: Arc::default() }
     }
 
-    fn heard(&self) -> MutexGuard<'_, HashMap<JobId, Instant>> {
-        self.heard.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Gives the proposals' results that are numbered above `after`, as they come.
     pub async fn measure(
         &self,
@@ -57,25 +52,16 @@ impl Sessions {
     ) -> Result<mpsc::Receiver<Answer>, RequestError> {
         require_session(&job)?;
         if proposals.len() > Proposal::MOST_IN_A_CALL {
-            return Err(RequestError::Invalid(format!(
-                "a call has at most {} proposals",
-                Proposal::MOST_IN_A_CALL
-            )));
+            refuse!(Invalid, "a call has at most {} proposals", Proposal::MOST_IN_A_CALL);
         }
-        proposals
-            .iter()
-            .try_for_each(Proposal::check)
-            .map_err(|limit| RequestError::Invalid(limit.into()))?;
-        self.heard().insert(job.id.clone(), Instant::now());
+        let checked = proposals.iter().try_for_each(Proposal::check);
+        checked.map_err(|limit| RequestError::Invalid(limit.into()))?;
+        self.heard.lock().insert(job.id.clone(), Instant::now());
         let (sender, answers) = mpsc::channel(RESULTS_PER_READ);
-        let for_class = |class: &ClassId| {
-            proposals
-                .iter()
-                .map(|proposal| (class.clone(), proposal.key.clone()))
-                .collect::<Vec<_>>()
-        };
-        let open: HashSet<_> =
-            job.classes.iter().flat_map(|report| for_class(&report.class)).collect();
+        let mut open = HashSet::new();
+        for report in &job.classes {
+            open.extend(proposals.iter().map(|own| (report.class.clone(), own.key.clone())));
+        }
         if !open.is_empty() {
             self.keep_sources(by, &proposals).await?;
             self.engine.commit(vec![Command::Propose(job.id.clone(), proposals)]).await?;
@@ -85,7 +71,7 @@ impl Sessions {
                     () = sender.closed() => Ok(()),
                     relayed = this.relay(&job, open, after, &sender) => relayed,
                 };
-                this.heard().entry(job.id.clone()).and_modify(|heard| *heard = Instant::now());
+                this.heard.lock().entry(job.id.clone()).and_modify(|heard| *heard = Instant::now());
                 if let Err(error) = relayed {
                     drop(sender.send(Err(error)).await);
                 }
@@ -100,11 +86,8 @@ impl Sessions {
         by: TokenName,
         proposals: &[Proposal],
     ) -> Result<(), RequestError> {
-        let sources: HashSet<_> = proposals
-            .iter()
-            .map(|proposal| proposal.asked.source.clone())
-            .filter(|source| !source.is_empty())
-            .collect();
+        let sources = proposals.iter().map(|proposal| proposal.asked.source.clone());
+        let sources: HashSet<_> = sources.filter(|source| !source.is_empty()).collect();
         self.storage.refuse_if_full()?;
         let _kept = self.storage.keep_blobs().await;
         let keep = move |store: &Store| {
@@ -127,7 +110,7 @@ impl Sessions {
         let mut job_changes = self.board.state_changes();
         let number = job.number;
         while !open.is_empty() {
-            self.heard().insert(job.id.clone(), Instant::now());
+            self.heard.lock().insert(job.id.clone(), Instant::now());
             // Looked at first: a class is shown as ended only once all of its results are stored.
             let latest =
                 self.board.current(&job.id).await.filter(|job| job.state == JobState::Running);
@@ -135,12 +118,9 @@ impl Sessions {
             let page =
                 self.storage.with(move |store| store.page_of_results(number, after, true)).await?;
             if page.is_empty() {
-                let running: Vec<_> = latest
-                    .iter()
-                    .flat_map(|job| &job.classes)
-                    .filter(|report| report.state == JobState::Running)
-                    .collect();
-                open.retain(|(class, _)| running.iter().any(|report| report.class == *class));
+                let classes = latest.iter().flat_map(|job| &job.classes);
+                let running = classes.filter(|report| report.state == JobState::Running);
+                open.retain(|(class, _)| running.clone().any(|report| report.class == *class));
                 if !open.is_empty() {
                     tokio::select! {
                         _ = commits.changed() => {}
@@ -174,7 +154,7 @@ impl Sessions {
             if !abandoned.is_empty() {
                 drop(self.engine.commit(abandoned).await);
             }
-            let longest_silence = self.heard().values().map(Instant::elapsed).max();
+            let longest_silence = self.heard.lock().values().map(Instant::elapsed).max();
             let left = longest_silence.map(|silence| self.patience.saturating_sub(silence));
             drop(tokio::time::timeout(left.unwrap_or(Duration::MAX), job_changes.changed()).await);
         }
@@ -182,7 +162,7 @@ impl Sessions {
 
     /// Also starts the wait for sessions that have begun to run, and ends it for those that stopped.
     fn take_abandoned(&self) -> Vec<JobId> {
-        let mut heard = self.heard();
+        let mut heard = self.heard.lock();
         let running = self.board.find_all(|job| job.is_session().then(|| job.id.clone()));
         let last_heard = |id: &JobId| heard.get(id).copied().unwrap_or_else(Instant::now);
         *heard = running.iter().map(|id| (id.clone(), last_heard(id))).collect();

@@ -1,10 +1,11 @@
 //! Uploads, within each owner's limit.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use farm_model::{Digest, TokenName};
 use farm_spec::bundle::MAX_ARRAY_BYTES;
+use parking_lot::Mutex;
 use tokio_stream::{Stream, StreamExt};
 
 use super::Storage;
@@ -28,28 +29,24 @@ impl Arrival<'_> {
     /// Returns the owner's total.
     fn grow(&mut self, bytes: u64) -> u64 {
         self.bytes += bytes;
-        *self
-            .uploads
-            .arriving()
-            .entry(self.owner.clone())
-            .and_modify(|total| *total += bytes)
-            .or_insert(bytes)
+        let mut arriving = self.uploads.arriving.lock();
+        *arriving.entry(self.owner.clone()).and_modify(|total| *total += bytes).or_insert(bytes)
     }
 }
 
 impl Drop for Arrival<'_> {
     fn drop(&mut self) {
-        self.uploads.arriving().entry(self.owner.clone()).and_modify(|total| *total -= self.bytes);
+        self.uploads
+            .arriving
+            .lock()
+            .entry(self.owner.clone())
+            .and_modify(|total| *total -= self.bytes);
     }
 }
 
 impl Uploads {
     pub fn new(storage: Storage) -> Self {
         Self { storage, arriving: Arc::default() }
-    }
-
-    fn arriving(&self) -> MutexGuard<'_, HashMap<TokenName, u64>> {
-        self.arriving.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub async fn receive<E: From<RequestError>>(

@@ -10,7 +10,7 @@ use prost::Message;
 
 use super::collect::Named;
 use super::keys;
-use super::read::decode;
+use super::record::decode;
 
 const FINDINGS_LISTED: usize = 100;
 const USERS_NAMED: usize = 3;
@@ -28,7 +28,7 @@ pub struct Audit {
     /// Whether each is whole.
     blobs: HashMap<Digest, bool>,
     has_tokens: bool,
-    damage: Vec<String>,
+    pub damage: Vec<String>,
 }
 
 impl Audit {
@@ -50,7 +50,7 @@ impl Audit {
             (Some(keys::WITHOUT_ARRAYS), Some(_)) => drop(self.without_arrays.insert(job)),
             (Some(keys::TOKEN), Some(_)) => self.has_tokens = true,
             (Some(keys::SWEEP), None) => drop(self.sweeps.remove(key)),
-            (Some(keys::SWEEP), Some(value)) => match decode::<api::Sweep, _>(value) {
+            (Some(keys::SWEEP), Some(value)) => match decode::<Sweep>(value) {
                 Ok(sweep) => drop(self.sweeps.insert(key.into(), sweep)),
                 Err(error) => self.damage.push(error.to_string()),
             },
@@ -89,10 +89,6 @@ impl Audit {
         }
     }
 
-    pub fn add_damage(&mut self, damage: impl ToString) {
-        self.damage.push(damage.to_string());
-    }
-
     /// `folder` is where the blobs are said to be.
     pub fn finish(mut self, place: &Path, folder: &Path) -> StoreCheck {
         let mut broken = BTreeMap::<_, BTreeSet<String>>::new();
@@ -110,10 +106,8 @@ impl Audit {
             arrays.for_each(|array| need(array, "an array", job));
         }
         for sweep in self.sweeps.values() {
-            sweep
-                .arrays()
-                .iter()
-                .for_each(|array| need(array, "an array", &format!("the sweep {}", sweep.name)));
+            let user = format!("the sweep {}", sweep.name);
+            sweep.arrays().iter().for_each(|array| need(array, "an array", &user));
         }
         for ((digest, role), users) in broken {
             let state = if self.blobs.contains_key(&digest) { "damaged" } else { "missing" };
@@ -127,9 +121,8 @@ impl Audit {
         }
         let unlisted = self.damage.len().saturating_sub(FINDINGS_LISTED);
         self.damage.truncate(FINDINGS_LISTED);
-        self.damage.extend(
-            (unlisted > 0).then(|| format!("and {}", count(unlisted as u64, "other finding"))),
-        );
+        let others = count(unlisted as u64, "other finding");
+        self.damage.extend((unlisted > 0).then(|| format!("and {others}")));
         let jobs = self.jobs.len() as u64;
         let files = self.blobs.len() as u64;
         StoreCheck { place: place.display().to_string(), jobs, files, damage: self.damage }

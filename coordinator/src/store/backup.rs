@@ -7,7 +7,7 @@
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::{Component, Path};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use farm_proto::v1::backup_entry::Kind;
 use farm_proto::v1::{BackupEntry, BackupPiece, BackupRecord};
@@ -15,12 +15,13 @@ use farm_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use parking_lot::Mutex;
 use prost::Message;
 use sled::IVec;
 
 use super::batch::Batch;
 use super::migration::upgraded;
-use super::{Store, StoreError, at, keys, ledger, locked, sync, tokens};
+use super::{Store, StoreError, at, keys, ledger, sync, tokens};
 
 /// A backup holds records and files, and a restore brings those of any store format to today's.
 const FORMAT: u32 = 1;
@@ -38,10 +39,8 @@ impl<W: Write> Writer<W> {
     fn put(&mut self, kind: Kind) -> Result<(), StoreError> {
         let bytes = BackupEntry { kind: Some(kind) }.encode_to_vec();
         let length = (bytes.len() as u32).to_be_bytes();
-        self.0
-            .write_all(&length)
-            .and_then(|()| self.0.write_all(&bytes))
-            .map_err(StoreError::Backup)
+        self.0.write_all(&length).map_err(StoreError::Backup)?;
+        self.0.write_all(&bytes).map_err(StoreError::Backup)
     }
 
     fn put_record(&mut self, (key, value): (IVec, Option<IVec>)) -> Result<(), StoreError> {
@@ -72,10 +71,10 @@ impl<W: Write> Writer<W> {
 
 impl Store {
     pub(super) fn note_for_backups(&self, batch: &Batch) {
-        let mut backups = locked(&self.backups);
+        let mut backups = self.backups.lock();
         backups.retain(|backup| backup.strong_count() > 0);
         for touched in backups.iter().filter_map(|backup| backup.upgrade()) {
-            locked(&touched).extend(batch.0.keys().cloned());
+            touched.lock().extend(batch.0.keys().cloned());
         }
     }
 
@@ -84,7 +83,7 @@ impl Store {
         let mut out = Writer(BufWriter::new(GzEncoder::new(out, Compression::fast())));
         out.put(Kind::Format(FORMAT))?;
         let touched = Arc::new(Touched::default());
-        locked(&self.backups).push(Arc::downgrade(&touched));
+        self.backups.lock().push(Arc::downgrade(&touched));
         for entry in self.db.iter() {
             let (key, value) = entry?;
             if key != keys::SUMMARY {
@@ -93,8 +92,8 @@ impl Store {
         }
         let mut is_last = false;
         while !is_last {
-            let at_rest = self.durable();
-            let keys = std::mem::take(&mut *locked(&touched));
+            let at_rest = self.syncing.read();
+            let keys = std::mem::take(&mut *touched.lock());
             is_last = keys.len() <= KEYS_READ_AT_REST;
             let at_rest = is_last.then_some(at_rest);
             let read = |key: IVec| self.db.get(&key).map(|value| (key, value));
@@ -116,8 +115,8 @@ impl Store {
         if fs::read_dir(data_dir).map_err(at(data_dir))?.next().is_some() {
             return Err(StoreError::Occupied(data_dir.to_owned()));
         }
-        let draft = tempfile::Builder::new().prefix("restoring").tempdir_in(data_dir);
-        let draft = draft.map_err(at(data_dir))?;
+        let draft =
+            tempfile::TempDir::with_prefix_in("restoring", data_dir).map_err(at(data_dir))?;
         // Should this be cut short, no coordinator takes the remains for a store.
         let format = data_dir.join("format");
         super::write_durably(&format, super::RESTORING)?;
@@ -163,12 +162,8 @@ impl Store {
         let append = || {
             use std::os::unix::fs::OpenOptionsExt;
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            File::options()
-                .append(true)
-                .create(true)
-                .mode(0o600)
-                .open(&path)?
-                .write_all(&piece.data)
+            let mut file = File::options().append(true).create(true).mode(0o600).open(&path)?;
+            file.write_all(&piece.data)
         };
         append().map_err(at(&path))
     }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use sled::IVec;
 
+use super::record::{Record, encode};
+
 /// `None` removes a key.
 #[derive(Default)]
 pub struct Batch(pub BTreeMap<IVec, Option<IVec>>);
@@ -11,6 +13,10 @@ pub struct Batch(pub BTreeMap<IVec, Option<IVec>>);
 impl Batch {
     pub fn insert(&mut self, key: impl Into<IVec>, value: impl Into<IVec>) {
         self.0.insert(key.into(), Some(value.into()));
+    }
+
+    pub fn put(&mut self, key: impl Into<IVec>, record: impl Record) {
+        self.insert(key, encode(record));
     }
 
     pub fn remove(&mut self, key: impl Into<IVec>) {

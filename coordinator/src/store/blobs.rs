@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Seek, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use farm_model::Digest;
+use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 use tokio::sync::RwLock;
 

@@ -4,16 +4,16 @@
 //! It is read from the store when it is first wanted, and every commit keeps it up to date.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use farm_expr::describe;
 use farm_model::{DeviceId, Job, JobKind, JobState, TrialKey};
-use farm_proto::v1 as api;
+use parking_lot::Mutex;
 
 use super::batch::Batch;
-use super::read::{decode, number};
-use super::{Store, StoreError, keys, locked};
+use super::read::number;
+use super::record::decode;
+use super::{Store, StoreError, keys};
 
 #[derive(Default)]
 pub struct Catalog {
@@ -38,56 +38,50 @@ pub struct LazyCatalog {
     is_read: Mutex<bool>,
 }
 
+impl Catalog {
+    /// The names of the tuning jobs.
+    pub fn kernels(&self) -> BTreeSet<String> {
+        let tuning = self.jobs.values().filter(|job| job.kind == Some(JobKind::Tuning));
+        tuning.map(|job| job.name.clone()).collect()
+    }
+}
+
 impl JobEntry {
     fn of(job: &Job) -> Self {
         let models = job.classes.iter().map(|class| class.info.label());
-        let problems = job
-            .classes
-            .iter()
-            .flat_map(|class| class.shapes())
-            .map(|shape| describe(&shape.problem));
-        let words: BTreeSet<_> = models.chain(problems).collect();
+        let shapes = job.classes.iter().flat_map(|class| class.shapes());
+        let problems = shapes.map(|shape| describe(&shape.problem));
+        let words = Vec::from_iter(BTreeSet::from_iter(models.chain(problems))).join(" ");
+        let devices =
+            job.classes.iter().flat_map(|class| class.devices.iter().chain(&class.members));
         Self {
             name: job.name.clone(),
             state: job.state,
             kind: job.kind(),
-            devices: job
-                .classes
-                .iter()
-                .flat_map(|class| class.devices.iter().chain(&class.members))
-                .cloned()
-                .collect(),
-            words: format!(
-                "{} {} {} {}",
-                job.id,
-                job.name,
-                job.owner,
-                Vec::from_iter(words).join(" ")
-            )
-            .to_lowercase(),
+            devices: devices.cloned().collect(),
+            words: format!("{} {} {} {words}", job.id, job.name, job.owner).to_lowercase(),
         }
     }
 }
 
 impl Store {
     pub fn with_catalog<T>(&self, look: impl FnOnce(&Catalog) -> T) -> Result<T, StoreError> {
-        let mut is_read = locked(&self.catalog.is_read);
+        let mut is_read = self.catalog.is_read.lock();
         if !*is_read {
             self.catalog.is_wanted.store(true, Ordering::SeqCst);
             self.read_catalog()?;
             *is_read = true;
         }
         drop(is_read);
-        Ok(look(&locked(&self.catalog.catalog)))
+        Ok(look(&self.catalog.catalog.lock()))
     }
 
     fn read_catalog(&self) -> Result<(), StoreError> {
         for key in self.db.scan_prefix([keys::JOB]).keys() {
             // No commit may fall between reading a job and listing it.
-            let _durable = self.durable();
-            if let Some(bytes) = self.db.get(key?)? {
-                let job: Job = decode::<api::Job, _>(&bytes)?;
-                locked(&self.catalog.catalog).jobs.insert(job.number, JobEntry::of(&job));
+            let _durable = self.syncing.read();
+            if let Some(job) = self.get::<Job>(key?.to_vec())? {
+                self.catalog.catalog.lock().jobs.insert(job.number, JobEntry::of(&job));
             }
         }
         // Downwards, one key for each test: that of its latest result.
@@ -96,7 +90,7 @@ impl Store {
             self.db.range(vec![keys::TEST]..end).next_back().transpose()?
         {
             let result = self.result(number(&key[keys::HASHED_BYTES..])?, number(&trial)?)?;
-            locked(&self.catalog.catalog).tests.extend(result.map(|result| result.trial.key));
+            self.catalog.catalog.lock().tests.extend(result.map(|result| result.trial.key));
             end = key[..keys::HASHED_BYTES].into();
         }
         Ok(())
@@ -104,16 +98,15 @@ impl Store {
 
     pub(super) fn catalog_tests(&self, names: Vec<TrialKey>) {
         if self.catalog.is_wanted.load(Ordering::SeqCst) {
-            locked(&self.catalog.catalog).tests.extend(names);
+            self.catalog.catalog.lock().tests.extend(names);
         }
     }
 
     pub(super) fn catalog_jobs(&self, applied: &Batch) -> Result<(), StoreError> {
         let jobs = applied.0.iter().filter(|(key, _)| key.starts_with(&[keys::JOB]));
         for (key, value) in jobs.filter(|_| self.catalog.is_wanted.load(Ordering::SeqCst)) {
-            let job: Option<Job> =
-                value.as_ref().map(|bytes| decode::<api::Job, _>(bytes)).transpose()?;
-            let jobs = &mut locked(&self.catalog.catalog).jobs;
+            let job: Option<Job> = value.as_ref().map(|bytes| decode(bytes)).transpose()?;
+            let jobs = &mut self.catalog.catalog.lock().jobs;
             let number = number(&key[1..])?;
             match job {
                 Some(job) => jobs.insert(number, JobEntry::of(&job)),
@@ -125,10 +118,8 @@ impl Store {
 
     /// Those of these jobs that are still there.
     pub fn jobs_numbered(&self, numbers: &[u64]) -> Result<Vec<Job>, StoreError> {
-        let _durable = self.durable();
-        let stored = numbers
-            .iter()
-            .filter_map(|number| self.db.get(keys::numbered(keys::JOB, *number)).transpose());
-        stored.map(|bytes| decode::<api::Job, _>(&bytes?)).collect()
+        let _durable = self.syncing.read();
+        let job = |number: &u64| self.get(keys::numbered(keys::JOB, *number)).transpose();
+        numbers.iter().filter_map(job).collect()
     }
 }

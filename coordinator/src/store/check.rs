@@ -14,7 +14,7 @@ use super::error::Damage;
 use super::ledger::Summary;
 use super::tokens::{self, TokenCopy};
 use super::trial_copy::TrialCopy;
-use super::{Blobs, Store, StoreError, TLS_FOLDER, acknowledged, at, lock, locked};
+use super::{Blobs, Store, StoreError, TLS_FOLDER, acknowledged, at, lock};
 
 impl Store {
     pub fn exists_in(data_dir: &Path) -> bool {
@@ -25,7 +25,7 @@ impl Store {
     pub fn check(&self) -> Result<StoreCheck, StoreError> {
         let _kept = self.blobs.in_use.blocking_read();
         let data_dir = self.data_dir();
-        let at_rest = locked(&self.ledger);
+        let at_rest = self.ledger.lock();
         let copy = TrialCopy::of(data_dir)?;
         let acknowledged = acknowledged(data_dir);
         drop(at_rest);
@@ -52,22 +52,17 @@ impl Store {
         let mut blob = None::<BlobInPieces>;
         let mut tls = HashMap::<PathBuf, Vec<u8>>::new();
         let read = read_entries(File::open(path).map_err(at(path))?, |entry| {
-            let piece = match entry {
-                Kind::Record(record) => {
-                    audit.add_record(&record.key, record.value.as_deref());
-                    None
+            let mut piece = None;
+            match entry {
+                Kind::Record(record) => audit.add_record(&record.key, record.value.as_deref()),
+                Kind::Piece(of_tls) if Path::new(&of_tls.path).starts_with(TLS_FOLDER) => {
+                    tls.entry(of_tls.path.into()).or_default().extend(of_tls.data);
                 }
-                Kind::Piece(piece) if Path::new(&piece.path).starts_with(TLS_FOLDER) => {
-                    tls.entry(piece.path.into()).or_default().extend(piece.data);
-                    None
-                }
-                Kind::Piece(piece) => Some(piece),
-                Kind::Format(_) | Kind::End(_) => None,
-            };
-            let digest = piece
-                .as_ref()
-                .and_then(|damage| damage.path.strip_prefix("blobs/"))
-                .map(|name| Digest::from(&name));
+                Kind::Piece(other) => piece = Some(other),
+                Kind::Format(_) | Kind::End(_) => {}
+            }
+            let name = piece.as_ref().and_then(|piece| piece.path.strip_prefix("blobs/"));
+            let digest = name.map(|name| Digest::from(&name));
             if let Some(ended) = blob.take_if(|open| Some(&open.digest) != digest.as_ref()) {
                 let is_whole = ended.digest == ended.hasher.finalize().into();
                 audit.add_blob(ended.digest, is_whole, &ended.contents);
@@ -84,12 +79,12 @@ impl Store {
         audit.add_identity(TLS_FOLDER.as_ref(), !tls.is_empty(), |path| {
             io::read_to_string(&tls.get(path).ok_or(io::ErrorKind::NotFound)?[..])
         });
-        Ok(match read {
-            Err(StoreError::Backup(cause)) => {
-                only(path, format!("{} cannot be restored: {cause}", path.display()))
-            }
-            read => read.map(|()| audit.finish(path, Path::new("blobs")))?,
-        })
+        if let Err(StoreError::Backup(cause)) = read {
+            let damage = vec![format!("{} cannot be restored: {cause}", path.display())];
+            let place = path.display().to_string();
+            return Ok(StoreCheck { place, damage, ..StoreCheck::default() });
+        }
+        read.map(|()| audit.finish(path, Path::new("blobs")))
     }
 }
 
@@ -98,10 +93,6 @@ struct BlobInPieces {
     digest: Digest,
     hasher: blake3::Hasher,
     contents: Vec<u8>,
-}
-
-fn only(place: &Path, damage: String) -> StoreCheck {
-    StoreCheck { place: place.display().to_string(), damage: vec![damage], ..StoreCheck::default() }
 }
 
 fn check_copy(
@@ -114,14 +105,14 @@ fn check_copy(
     let folder = data_dir.join("blobs");
     if matches!(acknowledged, Ok(Some(_))) && TokenCopy::read(data_dir).is_none() {
         let cause = "is missing or damaged. It is a second copy, which the next start makes anew";
-        audit.add_damage(Damage::new(data_dir.join(tokens::FILE), cause));
+        audit.damage.push(Damage::new(data_dir.join(tokens::FILE), cause).to_string());
     }
     let verified = acknowledged.and_then(|acknowledged| {
         let verified = copy.verify(acknowledged, |key, value| audit.add_record(key, Some(value)));
         verified.map_err(|damage| damage.refusing(data_dir))
     });
     match verified {
-        Err(StoreError::Refused { damage, .. }) => audit.add_damage(with_advice(damage)),
+        Err(StoreError::Refused { damage, .. }) => audit.damage.push(with_advice(damage)),
         verified => drop(verified?),
     }
     let tls = data_dir.join(TLS_FOLDER);

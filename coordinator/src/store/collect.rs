@@ -5,11 +5,11 @@ use std::fs;
 use std::sync::Arc;
 
 use farm_model::{Digest, JobDefinition, Sweep};
-use farm_proto::v1 as api;
 
 use super::batch::Batch;
-use super::read::{decode, number};
-use super::{Store, StoreError, at, keys, locked};
+use super::read::number;
+use super::record::decode;
+use super::{Store, StoreError, at, keys};
 
 /// The blobs that a job's definition names.
 pub struct Named {
@@ -22,7 +22,7 @@ pub type Definitions = HashMap<Digest, Arc<Named>>;
 
 impl Named {
     pub fn in_definition(bytes: &[u8]) -> Result<Self, StoreError> {
-        let definition: JobDefinition = decode::<api::JobDefinition, _>(bytes)?;
+        let definition: JobDefinition = decode(bytes)?;
         let sources = definition.specs.values().flat_map(|bundle| bundle.sources.values());
         Ok(Self { sources: sources.map(Digest::of).collect(), arrays: definition.request.arrays() })
     }
@@ -45,7 +45,7 @@ impl JobBlobs {
 impl Store {
     /// Oldest first.
     pub(super) fn blobs_of_jobs(&self) -> Result<Vec<JobBlobs>, StoreError> {
-        let mut known = locked(&self.definitions);
+        let mut known = self.definitions.lock();
         let mut jobs = Vec::new();
         let mut earlier = std::mem::take(&mut *known);
         for record in self.db.scan_prefix([keys::DEFINITION]) {
@@ -54,11 +54,8 @@ impl Store {
             let definition = keys::digest_in(&value);
             let read =
                 || Named::in_definition(&self.blobs.get(&definition).ok()?).ok().map(Arc::new);
-            let named = known
-                .get(&definition)
-                .cloned()
-                .or_else(|| earlier.remove(&definition))
-                .or_else(read);
+            let cached = known.get(&definition).cloned().or_else(|| earlier.remove(&definition));
+            let named = cached.or_else(read);
             known.extend(named.clone().map(|named| (definition.clone(), named)));
             let keeps_arrays = !self.db.contains_key(keys::numbered(keys::WITHOUT_ARRAYS, job))?;
             jobs.push(JobBlobs { job, definition, named, keeps_arrays });
@@ -91,15 +88,14 @@ impl Store {
     /// Removes the blobs that nothing refers to. False if that must wait for a submit or a backup.
     pub fn collect_blobs(&self) -> Result<bool, StoreError> {
         // This first look reads the definitions, which submits then need not wait for.
-        locked(&self.blobs.pending).forget_old();
-        if self.unneeded_blobs()?.iter().all(|digest| locked(&self.blobs.pending).contains(digest))
-        {
+        self.blobs.pending.lock().forget_old();
+        if self.unneeded_blobs()?.iter().all(|digest| self.blobs.pending.lock().contains(digest)) {
             return Ok(true);
         }
         let Ok(_alone) = self.blobs.in_use.try_write() else { return Ok(false) };
         let mut unneeded = HashSet::<_>::from_iter(self.unneeded_blobs()?);
         let mut batch = Batch::default();
-        let pending = locked(&self.blobs.pending);
+        let pending = self.blobs.pending.lock();
         unneeded.retain(|digest| !pending.contains(digest));
         for path in unneeded.iter().map(|digest| self.blobs.path(digest)) {
             fs::remove_file(&path).map_err(at(&path))?;

@@ -3,10 +3,8 @@
 use std::fs;
 
 use farm_model::{Job, Stage, SweepRun};
-use farm_proto::v1 as api;
 
 use super::batch::Batch;
-use super::write::encode;
 use super::{Store, StoreError, keys};
 
 /// Removed in one commit, which holds up the results of running jobs.
@@ -18,33 +16,27 @@ impl Store {
         tracing::info!(job = %job.id, "removing its trials and logs");
         let number = job.number;
         let mut batch = Batch::default();
-        batch.insert(
-            keys::numbered(keys::JOB, number),
-            encode::<api::Job>(Job { pruned: true, ..job }),
-        );
+        batch.put(keys::numbered(keys::JOB, number), Job { pruned: true, ..job });
         for (count, result) in (1..).zip(self.results(number, 0)) {
             let result = result?;
             // Set-up holds the kernel that `export` needs, and finals and checks are the evidence.
             if matches!(result.trial.stage(), Stage::Search | Stage::Test | Stage::Sample) {
                 batch.remove(keys::test(number, &result));
-                [keys::RESULT, keys::LOGS]
-                    .into_iter()
-                    .for_each(|kind| batch.remove(keys::of_result(kind, number, result.number)));
+                batch.remove(keys::of_result(keys::RESULT, number, result.number));
+                batch.remove(keys::of_result(keys::LOGS, number, result.number));
             }
             if count % RESULTS_PER_BATCH == 0 {
                 self.apply_if_room(std::mem::take(&mut batch))?;
             }
         }
-        for key in self.db.scan_prefix(keys::numbered(keys::UNFINISHED, number)).keys() {
-            batch.remove(key?);
-        }
+        self.remove_prefixed(&mut batch, keys::numbered(keys::UNFINISHED, number))?;
         batch.remove(keys::numbered(keys::SIZE, number));
         self.apply_if_room(batch)
     }
 
     /// For a finished job. If this is cut short, the job is left as retention would leave it.
     pub fn delete_job(&self, number: u64) -> Result<(), StoreError> {
-        let _alone = super::locked(&self.removing);
+        let _alone = self.removing.lock();
         self.delete(self.job(number)?)
     }
 
@@ -62,9 +54,7 @@ impl Store {
             self.prune(job)?;
         }
         for kind in keys::OF_A_JOB {
-            for key in self.db.scan_prefix(keys::numbered(kind, number)).keys() {
-                batch.remove(key?);
-            }
+            self.remove_prefixed(&mut batch, keys::numbered(kind, number))?;
         }
         self.apply_if_room(batch)
     }
@@ -74,10 +64,9 @@ impl Store {
         let mut batch = Batch::default();
         run.job_ids().for_each(|job| batch.remove(keys::named(keys::NIGHT, job)));
         batch.remove(keys::hashed_and_numbered(keys::RUN, &run.sweep, run.number));
+        let folder = self.reports_folder(&run.sweep);
         for ending in ["md", "html"] {
-            drop(fs::remove_file(
-                self.reports_folder(&run.sweep).join(format!("{}.{ending}", run.number)),
-            ));
+            drop(fs::remove_file(folder.join(format!("{}.{ending}", run.number))));
         }
         self.apply_if_room(batch)
     }

@@ -103,11 +103,9 @@ impl Identity {
     pub fn save(&self, data_dir: &Path) -> Result<PathBuf, StoreError> {
         let folder = data_dir.join(TLS_FOLDER);
         fs::create_dir_all(&folder).map_err(at(&folder))?;
-        for (name, text) in
-            [(KEY, &self.key_pem), (CHAIN, &self.chain_pem), (ADDRESS, &self.address)]
-        {
-            write_durably(&folder.join(name), text)?;
-        }
+        write_durably(&folder.join(KEY), &self.key_pem)?;
+        write_durably(&folder.join(CHAIN), &self.chain_pem)?;
+        write_durably(&folder.join(ADDRESS), &self.address)?;
         Ok(folder.join(CHAIN))
     }
 

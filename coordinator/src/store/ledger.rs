@@ -62,13 +62,8 @@ impl Summary {
         let (counts, sum) = bytes.split_at_checked(32)?;
         let [commit, last_job, records, token_changes] =
             <[_; 4]>::try_from(counts.as_chunks().0).ok()?.map(u64::from_be_bytes);
-        Some(Self {
-            commit,
-            last_job,
-            records,
-            token_changes,
-            sum: u128::from_be_bytes(sum.try_into().ok()?),
-        })
+        let sum = u128::from_be_bytes(sum.try_into().ok()?);
+        Some(Self { commit, last_job, records, token_changes, sum })
     }
 }
 
@@ -83,10 +78,8 @@ impl Ledger {
     pub fn read(data_dir: &Path) -> Option<Summary> {
         let bytes = fs::read(data_dir.join(FILE)).ok()?;
         let slots = bytes.chunks(SLOT_DISTANCE).take(2).filter_map(|slot| slot.get(..SLOT_BYTES));
-        slots
-            .filter_map(unsealed)
-            .filter_map(Summary::from_bytes)
-            .max_by_key(|summary| summary.commit)
+        let whole = slots.filter_map(unsealed).filter_map(Summary::from_bytes);
+        whole.max_by_key(|summary| summary.commit)
     }
 
     /// `latest` must be durable in sled already.

@@ -20,6 +20,7 @@ mod ledger;
 mod migration;
 mod pending;
 mod read;
+mod record;
 mod retention;
 mod rotation;
 mod salvage;
@@ -34,14 +35,15 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, Weak};
+use std::sync::Weak;
 use std::time::Duration;
 
 use backon::{BlockingRetryable, ConstantBuilder};
+use parking_lot::{Mutex, RwLock};
 
 use self::batch::Batch;
 pub use self::blobs::Blobs;
-pub use self::catalog::JobEntry;
+pub use self::catalog::{Catalog, JobEntry};
 use self::error::Damage;
 pub use self::error::StoreError;
 pub(crate) use self::error::at;
@@ -104,14 +106,14 @@ impl Store {
             true => Summary::default(),
             false => TrialCopy::of(data_dir)?
                 .verify(acknowledged, |_, _| ())
-                .map_err(|it| it.refusing(data_dir))?,
+                .map_err(|damage| damage.refusing(data_dir))?,
         };
         make_private(data_dir)?;
-        let (db, blobs) = (open_sled(&folder)?, Blobs::open(data_dir.join("blobs"))?);
+        let db = open_sled(&folder)?;
+        let blobs = Blobs::open(data_dir.join("blobs"))?;
         // After a kill, the last commit may be whole and yet not on disk.
-        let large_pages =
-            fs::read_dir(folder.join("blobs")).into_iter().flatten().flatten().map(|it| it.path());
-        let synced_pages: HashSet<_> = large_pages.collect();
+        let large_pages = fs::read_dir(folder.join("blobs")).into_iter().flatten().flatten();
+        let synced_pages: HashSet<_> = large_pages.map(|page| page.path()).collect();
         let others = ["db", "conf", "blobs", ".", ".."].map(|name| folder.join(name));
         synced_pages.iter().chain(&others).try_for_each(|path| sync(path))?;
         let store = Self {
@@ -161,12 +163,8 @@ impl Store {
     }
 
     pub fn last_job(&self) -> u64 {
-        locked(&self.ledger).latest.last_job
+        self.ledger.lock().latest.last_job
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn open_sled(folder: &Path) -> sled::Result<sled::Db> {
@@ -192,12 +190,14 @@ fn acknowledged(data_dir: &Path) -> Result<Option<Summary>, StoreError> {
         Ok(bytes) => String::from_utf8_lossy(&bytes).trim().to_owned(),
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(at(&path)(error)),
         // The first commit comes before the format, and no other does.
-        Err(_) if summary.is_some_and(|it| it.commit > 1) => return refusal(&path, "is missing"),
+        Err(_) if summary.is_some_and(|last| last.commit > 1) => {
+            return refusal(&path, "is missing");
+        }
         Err(_) => return Ok(None),
     };
     match text.parse() {
         // The first commit of an upgrade that was cut short may be unacknowledged.
-        Ok(1) => Ok(summary.filter(|it| it.commit > 1)),
+        Ok(1) => Ok(summary.filter(|last| last.commit > 1)),
         Ok(2..=FORMAT) if summary.is_some() => Ok(summary),
         Ok(2..=FORMAT) => refusal(&data_dir.join(ledger::FILE), ledger::IS_LOST),
         Ok(found) if found > FORMAT => Err(StoreError::Format { path, found }),

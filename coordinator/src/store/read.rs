@@ -1,21 +1,16 @@
 //! Queries.
 
-use std::sync::{PoisonError, RwLockReadGuard};
-
 use farm_model::wire::Wire;
 use farm_model::{ClassId, DeviceId, Digest, Host, Job, JobDefinition, JobPriors, TrialResult};
 use farm_proto::v1 as api;
 use prost::Message;
 
 use super::batch::Batch;
+use super::record::{Record, decode, decode_all};
 use super::{Store, StoreError, keys};
 
 /// Results are read this many at a time, so that a long scan never holds up a commit.
 pub const RESULTS_PER_READ: usize = 512;
-
-pub(super) fn decode<M: Message + Default, T: Wire<M>>(bytes: &[u8]) -> Result<T, StoreError> {
-    Ok(T::from_wire(M::decode(bytes)?)?)
-}
 
 pub(super) fn number(bytes: &[u8]) -> Result<u64, StoreError> {
     let bytes = bytes.first_chunk().ok_or_else(|| StoreError::Damaged("a short key".into()))?;
@@ -23,8 +18,8 @@ pub(super) fn number(bytes: &[u8]) -> Result<u64, StoreError> {
 }
 
 impl Store {
-    pub(super) fn durable(&self) -> RwLockReadGuard<'_, ()> {
-        self.syncing.read().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn get<T: Record>(&self, key: Vec<u8>) -> Result<Option<T>, StoreError> {
+        self.db.get(key)?.map(|bytes| decode(&bytes)).transpose()
     }
 
     /// The key that tickets are signed with, made on first use.
@@ -40,22 +35,16 @@ impl Store {
     }
 
     pub fn job(&self, number: u64) -> Result<Job, StoreError> {
-        let _durable = self.durable();
-        let bytes = self.db.get(keys::numbered(keys::JOB, number))?;
-        decode::<api::Job, _>(
-            &bytes.ok_or_else(|| StoreError::Damaged(format!("job {number} is gone")))?,
-        )
+        let _durable = self.syncing.read();
+        let job = self.get(keys::numbered(keys::JOB, number))?;
+        job.ok_or_else(|| StoreError::Damaged(format!("job {number} is gone")))
     }
 
     /// The numbers of up to two jobs whose ids start so: enough to tell if there is just one.
     pub fn jobs_with_prefix(&self, prefix: &str) -> Result<Vec<u64>, StoreError> {
-        let _durable = self.durable();
-        self.db
-            .scan_prefix(keys::named(keys::JOB_ID, prefix))
-            .values()
-            .take(2)
-            .map(|v| number(&v?))
-            .collect()
+        let _durable = self.syncing.read();
+        let numbers = self.db.scan_prefix(keys::named(keys::JOB_ID, prefix)).values();
+        numbers.take(2).map(|bytes| number(&bytes?)).collect()
     }
 
     pub fn job_with_id(&self, id: &str) -> Result<Option<Job>, StoreError> {
@@ -65,28 +54,19 @@ impl Store {
 
     /// Newest first.
     pub fn jobs_before(&self, before: u64, limit: usize) -> Result<Vec<Job>, StoreError> {
-        let _durable = self.durable();
+        let _durable = self.syncing.read();
         let range = keys::numbered(keys::JOB, 0)..keys::numbered(keys::JOB, before);
-        self.db
-            .range(range)
-            .values()
-            .rev()
-            .take(limit)
-            .map(|v| decode::<api::Job, _>(&v?))
-            .collect()
+        decode_all(self.db.range(range).values().rev().take(limit))
     }
 
     pub fn running_jobs(&self) -> Result<Vec<Job>, StoreError> {
-        self.db
-            .scan_prefix([keys::RUNNING])
-            .keys()
-            .map(|key| self.job(number(&key?[1..])?))
-            .collect()
+        let running = self.db.scan_prefix([keys::RUNNING]).keys();
+        running.map(|key| self.job(number(&key?[1..])?)).collect()
     }
 
     pub fn definition(&self, job: u64) -> Result<JobDefinition, StoreError> {
         let digest = self.db.get(keys::numbered(keys::DEFINITION, job))?.unwrap_or_default();
-        decode::<api::JobDefinition, _>(&self.blobs.get(&keys::digest_in(&digest))?)
+        decode(&self.blobs.get(&keys::digest_in(&digest))?)
     }
 
     /// For looking back at other jobs, where one damaged file must not stop the rest.
@@ -100,7 +80,7 @@ impl Store {
     /// Empty for a job that has ended, or that was stored without any.
     pub fn priors(&self, job: u64) -> Result<JobPriors, StoreError> {
         let bytes = self.db.get(keys::numbered(keys::PRIORS, job))?;
-        decode::<api::JobPriors, _>(&bytes.unwrap_or_default())
+        decode(&bytes.unwrap_or_default())
     }
 
     /// A job's results numbered above `after`, in order.
@@ -111,13 +91,12 @@ impl Store {
     ) -> impl Iterator<Item = Result<TrialResult, StoreError>> {
         let mut ended = false;
         let pages = std::iter::from_fn(move || {
-            let _durable = self.durable();
+            let _durable = self.syncing.read();
             let [first, end] =
                 [after.saturating_add(1), u64::MAX].map(|n| keys::of_result(keys::RESULT, job, n));
             let values =
                 self.db.range(first..end).values().take(if ended { 0 } else { RESULTS_PER_READ });
-            let page: Vec<Result<TrialResult, _>> =
-                values.map(|v| decode::<api::TrialResult, _>(&v?)).collect();
+            let page: Vec<Result<TrialResult, _>> = values.map(|v| decode(&v?)).collect();
             match page.last()? {
                 Ok(last) => after = last.number,
                 Err(_) => ended = true,
@@ -143,9 +122,8 @@ impl Store {
     }
 
     pub fn result(&self, job: u64, number: u64) -> Result<Option<TrialResult>, StoreError> {
-        let _durable = self.durable();
-        let bytes = self.db.get(keys::of_result(keys::RESULT, job, number))?;
-        bytes.map(|bytes| decode::<api::TrialResult, _>(&bytes)).transpose()
+        let _durable = self.syncing.read();
+        self.get(keys::of_result(keys::RESULT, job, number))
     }
 
     /// The latest jobs of one name that are numbered below `before`, newest first.
@@ -157,11 +135,7 @@ impl Store {
     ) -> Result<Vec<Job>, StoreError> {
         let [first, end] = [0, before].map(|n| keys::hashed_and_numbered(keys::NAMED, name, n));
         let found = self.db.range(first..end).keys().rev().take(limit);
-        found
-            .map(|key| {
-                key.map_err(Into::into).and_then(|key| self.job(number(&key[key.len() - 8..])?))
-            })
-            .collect()
+        found.map(|key| self.job(number(&key?[keys::HASHED_BYTES..])?)).collect()
     }
 
     /// A test's results as job and result numbers, newest first.
@@ -182,8 +156,7 @@ impl Store {
 
     /// Trials that had an attempt without a result. They may have got one since.
     pub fn unfinished(&self, job: u64) -> Result<Vec<TrialResult>, StoreError> {
-        let values = self.db.scan_prefix(keys::numbered(keys::UNFINISHED, job)).values();
-        values.map(|value| decode::<api::TrialResult, _>(&value?)).collect()
+        decode_all(self.db.scan_prefix(keys::numbered(keys::UNFINISHED, job)).values())
     }
 
     /// The latest jobs that ran a kernel, newest first, each with the class that ran it.
@@ -202,11 +175,7 @@ impl Store {
     }
 
     pub fn hosts(&self) -> Result<Vec<Host>, StoreError> {
-        self.db
-            .scan_prefix([keys::HOST])
-            .values()
-            .map(|value| decode::<api::Host, _>(&value?))
-            .collect()
+        decode_all(self.db.scan_prefix([keys::HOST]).values())
     }
 
     pub fn drained(&self) -> Result<Vec<DeviceId>, StoreError> {

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use farm_model::{Job, JobId, RunState, SweepRun};
-use farm_proto::v1 as api;
 
 use super::batch::Batch;
 use super::collect::JobBlobs;
-use super::read::{decode, number};
-use super::{Store, StoreError, keys, locked};
+use super::read::number;
+use super::record::decode;
+use super::{Store, StoreError, keys};
 
 /// A sweep's latest diff can be made again, and its next one has something to compare with.
 const NIGHTS_KEPT: usize = 2;
@@ -33,26 +33,22 @@ impl Store {
         if limits == Retention::default() {
             return Ok(());
         }
-        let _alone = locked(&self.removing);
+        let _alone = self.removing.lock();
         let jobs = self.blobs_of_jobs()?;
         let of_sweeps = self.arrays_of_sweeps()?;
         let mut sizes = self.blobs.sizes()?;
         let mut users = HashMap::<_, usize>::new();
         // No job's going would free these.
         sizes.retain(|digest, _| !of_sweeps.contains(digest));
-        jobs.iter()
-            .flat_map(JobBlobs::arrays)
-            .for_each(|array| *users.entry(array).or_default() += 1);
+        for array in jobs.iter().flat_map(JobBlobs::arrays) {
+            *users.entry(array).or_default() += 1;
+        }
         let of_trials = self.db.scan_prefix([keys::SIZE]).values().map(|size| number(&size?));
         let mut total = of_trials.sum::<Result<u64, _>>()?
             + users.keys().filter_map(|digest| sizes.get(*digest)).sum::<u64>();
         let (baselines, mut kept_nights) = self.jobs_of_kept_nights()?;
         for blobs in &jobs {
-            let size = self
-                .db
-                .get(keys::numbered(keys::SIZE, blobs.job))?
-                .map(|size| number(&size))
-                .transpose()?;
+            let size = self.size_of(blobs.job)?;
             if size.is_none() && blobs.arrays().next().is_none() && limits.delete_after_ms.is_none()
             {
                 continue;
@@ -86,10 +82,9 @@ impl Store {
             }
             total = total.saturating_sub(size.unwrap_or(0));
         }
-        for record in
-            self.db.scan_prefix([keys::RUN]).values().filter(|_| limits.delete_after_ms.is_some())
-        {
-            let run: SweepRun = decode::<api::SweepRun, _>(&record?)?;
+        let runs = self.db.scan_prefix([keys::RUN]).values();
+        for record in runs.filter(|_| limits.delete_after_ms.is_some()) {
+            let run: SweepRun = decode(&record?)?;
             let is_expired =
                 run.finished_at.is_some_and(|time| is_past(limits.delete_after_ms, time, now));
             if is_expired && !kept_nights.remove(&run.night()) {
@@ -97,6 +92,11 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// The bytes of a job's results and logs. `None` if it has none, or they have been removed.
+    pub(super) fn size_of(&self, job: u64) -> Result<Option<u64>, StoreError> {
+        self.db.get(keys::numbered(keys::SIZE, job))?.map(|size| number(&size)).transpose()
     }
 
     fn is_latest(&self, job: &Job) -> Result<bool, StoreError> {

@@ -1,8 +1,8 @@
 //! A folder of scheduled backups, of which the oldest go.
 
+use std::fs;
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
-use std::{fs, io};
 
 use farm_model::StoreCheck;
 use farm_model::text::date;
@@ -37,22 +37,16 @@ impl BackupFolder {
             })
         };
         let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
-        let mut files: Vec<_> = entries
-            .filter(|entry| is_own(&entry.file_name().to_string_lossy()))
-            .map(|entry| entry.path())
-            .collect();
+        let own = entries.filter(|entry| is_own(&entry.file_name().to_string_lossy()));
+        let mut files: Vec<_> = own.map(|entry| entry.path()).collect();
         files.sort();
         files
     }
 
     /// When the latest whole one was written.
     pub fn latest(&self, store: &Store) -> Option<u64> {
-        let written = self
-            .files(&store.id().ok()?, WHOLE)
-            .pop()?
-            .metadata()
-            .and_then(|metadata| metadata.modified())
-            .ok()?;
+        let latest = self.files(&store.id().ok()?, WHOLE).pop()?;
+        let written = latest.metadata().ok()?.modified().ok()?;
         Some(written.duration_since(UNIX_EPOCH).ok()?.as_millis() as u64)
     }
 
@@ -63,15 +57,10 @@ impl BackupFolder {
         self.files(&id, PARTIAL)
             .iter()
             .try_for_each(|path| fs::remove_file(path).map_err(at(path)))?;
-        let create = || {
-            fs::create_dir_all(&self.path)?;
-            tempfile::Builder::new()
-                .prefix(&name)
-                .suffix(PARTIAL)
-                .rand_bytes(0)
-                .tempfile_in(&self.path)
-        };
-        let file = create().map_err(|error: io::Error| at(&self.path)(error))?;
+        fs::create_dir_all(&self.path).map_err(at(&self.path))?;
+        let mut partial = tempfile::Builder::new();
+        partial.prefix(&name).suffix(PARTIAL).rand_bytes(0);
+        let file = partial.tempfile_in(&self.path).map_err(at(&self.path))?;
         store.back_up(file.as_file())?;
         let check = Store::check_backup(file.path())?;
         let ending = if check.damage.is_empty() { WHOLE } else { DAMAGED };

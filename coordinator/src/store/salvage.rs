@@ -2,22 +2,21 @@
 
 use std::collections::HashSet;
 use std::fs;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use farm_model::{Job, JobState, RunState, Sweep, SweepRun, Token};
-use farm_proto::v1 as api;
 use serde::Serialize;
 use sled::IVec;
 
 use super::batch::Batch;
 use super::ledger::{self, Ledger, Summary};
 use super::migration::upgraded;
-use super::read::decode;
+use super::record::{decode, encode};
 use super::rotation::time_in_name;
 use super::tokens::TokenCopy;
 use super::trial_copy::{TrialCopy, guarded};
-use super::write::encode;
-use super::{Store, StoreError, acknowledged, at, keys, lock, locked, sync, tokens};
+use super::{Store, StoreError, acknowledged, at, keys, lock, sync, tokens};
 
 /// The format goes last, since it says that the rest is there.
 const REPLACED: [&str; 4] = ["sled", ledger::FILE, tokens::FILE, "format"];
@@ -70,17 +69,12 @@ impl Store {
             .map(|later| data_dir.join(format!("damaged-{}", time_in_name(now + 1000 * later))));
         let kept_in = names.into_iter().find(|path| !path.exists()).unwrap_or_default();
         let mut report = Salvaged { damage: damage.to_string(), kept_in, ..Salvaged::default() };
-        let draft = tempfile::Builder::new()
-            .prefix("salvaging")
-            .tempdir_in(data_dir)
-            .map_err(at(data_dir))?;
+        let draft =
+            tempfile::TempDir::with_prefix_in("salvaging", data_dir).map_err(at(data_dir))?;
         Self::open(draft.path())?.fill_from(data_dir, now, &mut report)?;
 
         let kept_in = &report.kept_in;
-        let mut private = fs::DirBuilder::new();
-        std::os::unix::fs::DirBuilderExt::mode(&mut private, 0o700)
-            .create(kept_in)
-            .map_err(at(kept_in))?;
+        fs::DirBuilder::new().mode(0o700).create(kept_in).map_err(at(kept_in))?;
         // What is left of lost jobs would otherwise be collected.
         let blobs = super::Blobs::at(data_dir.join("blobs"));
         fs::create_dir(kept_in.join("blobs")).map_err(at(kept_in))?;
@@ -122,11 +116,8 @@ impl Store {
         let mut batch = Batch::default();
         let mut jobs = HashSet::new();
         for (key, value) in records(keys::JOB) {
-            let Some(mut job) =
-                decode::<api::Job, Job>(&value).ok().filter(|job| defined.contains(&job.number))
-            else {
-                continue;
-            };
+            let job = decode::<Job>(&value).ok().filter(|job| defined.contains(&job.number));
+            let Some(mut job) = job else { continue };
             if !job.state.is_finished() {
                 report.jobs_cancelled += 1;
                 (job.state, job.finished_at) = (JobState::Cancelled, Some(now));
@@ -137,7 +128,7 @@ impl Store {
             jobs.insert(job.number);
             batch.insert(keys::named(keys::JOB_ID, &job.id), &job.number.to_be_bytes());
             batch.insert(keys::hashed_and_numbered(keys::NAMED, &job.name, job.number), &[]);
-            batch.insert(key, encode::<api::Job>(job));
+            batch.put(key, job);
             self.apply_if_long(&mut batch)?;
         }
         // Without the key that signs tickets, no agent's old work is taken for a new job's.
@@ -162,9 +153,9 @@ impl Store {
             None => {
                 report.all_tokens_revoked = data_dir.join(super::TLS_FOLDER).exists();
                 for (key, value) in records(keys::TOKEN) {
-                    let mut token: Token = decode::<api::Token, _>(&value)?;
+                    let mut token: Token = decode(&value)?;
                     token.revoked_at.get_or_insert(now);
-                    batch.insert(key, encode::<api::Token>(token));
+                    batch.put(key, token);
                 }
             }
         }
@@ -172,7 +163,7 @@ impl Store {
             highest(|summary| summary.last_job).max(jobs.iter().copied().max().unwrap_or(0));
         (report.jobs, report.jobs_submitted) = (jobs.len() as u64, last_job);
         // The counts go on past the damaged store's, so that none of its files can pass for this one's.
-        let mut ledger = locked(&self.ledger);
+        let mut ledger = self.ledger.lock();
         ledger.latest.last_job = last_job;
         ledger.latest.commit += highest(|summary| summary.commit) + 1;
         ledger.latest.token_changes += highest(|summary| summary.token_changes) + 1;
@@ -182,31 +173,20 @@ impl Store {
     }
 
     pub(super) fn apply_if_long(&self, batch: &mut Batch) -> Result<(), StoreError> {
-        if batch.0.len() < RECORDS_PER_BATCH {
-            Ok(())
-        } else {
-            self.apply_if_room(std::mem::take(batch))
-        }
+        let is_long = batch.0.len() >= RECORDS_PER_BATCH;
+        if is_long { self.apply_if_room(std::mem::take(batch)) } else { Ok(()) }
     }
 }
 
 /// A night that was running at the point of loss is long over, and must not be run or reported again.
 fn settled(kind: u8, value: &[u8], now: u64) -> Option<Vec<u8>> {
     match kind {
-        keys::SWEEP => {
-            let sweep: Sweep = decode::<api::Sweep, _>(value).ok()?;
-            Some(encode::<api::Sweep>(Sweep { unsettled: Vec::new(), ..sweep }))
-        }
+        keys::SWEEP => Some(encode(Sweep { unsettled: Vec::new(), ..decode(value).ok()? })),
         keys::RUN => {
-            let run = decode::<api::SweepRun, SweepRun>(value)
-                .ok()
-                .filter(|run| run.state == RunState::Running)?;
-            Some(encode::<api::SweepRun>(SweepRun {
-                state: RunState::Skipped,
-                note: NOTE.into(),
-                finished_at: Some(now),
-                ..run
-            }))
+            let run =
+                decode::<SweepRun>(value).ok().filter(|run| run.state == RunState::Running)?;
+            let state = RunState::Skipped;
+            Some(encode(SweepRun { state, note: NOTE.into(), finished_at: Some(now), ..run }))
         }
         _ => None,
     }

@@ -1,29 +1,20 @@
 //! Sweeps and their runs.
 
 use farm_model::{JobId, Sweep, SweepRun};
-use farm_proto::v1 as api;
 
 use super::batch::Batch;
-use super::read::decode;
-use super::write::encode;
+use super::record::decode_all;
 use super::{Store, StoreError, keys};
 
 impl Store {
     pub fn sweeps(&self) -> Result<Vec<Sweep>, StoreError> {
-        let _durable = self.durable();
-        self.db
-            .scan_prefix([keys::SWEEP])
-            .values()
-            .map(|value| decode::<api::Sweep, _>(&value?))
-            .collect()
+        let _durable = self.syncing.read();
+        decode_all(self.db.scan_prefix([keys::SWEEP]).values())
     }
 
     pub fn sweep(&self, name: &str) -> Result<Option<Sweep>, StoreError> {
-        let _durable = self.durable();
-        self.db
-            .get(keys::named(keys::SWEEP, name))?
-            .map(|bytes| decode::<api::Sweep, _>(&bytes))
-            .transpose()
+        let _durable = self.syncing.read();
+        self.get(keys::named(keys::SWEEP, name))
     }
 
     /// The latest runs that are numbered below `before`, newest first.
@@ -33,20 +24,18 @@ impl Store {
         before: u64,
         limit: usize,
     ) -> Result<Vec<SweepRun>, StoreError> {
-        let _durable = self.durable();
-        let [first, end] =
-            [0, before].map(|number| keys::hashed_and_numbered(keys::RUN, sweep, number));
-        self.db
-            .range(first..end)
-            .values()
-            .rev()
-            .take(limit)
-            .map(|v| decode::<api::SweepRun, _>(&v?))
-            .collect()
+        let _durable = self.syncing.read();
+        let key = |number| keys::hashed_and_numbered(keys::RUN, sweep, number);
+        decode_all(self.db.range(key(0)..key(before)).values().rev().take(limit))
     }
 
     pub fn run(&self, sweep: &str, number: u64) -> Result<Option<SweepRun>, StoreError> {
-        Ok(self.runs(sweep, number.saturating_add(1), 1)?.pop().filter(|run| run.number == number))
+        let _durable = self.syncing.read();
+        self.get(keys::hashed_and_numbered(keys::RUN, sweep, number))
+    }
+
+    pub fn latest_run(&self, sweep: &str) -> Result<Option<SweepRun>, StoreError> {
+        Ok(self.runs(sweep, u64::MAX, 1)?.pop())
     }
 
     /// "sweep/number", or nothing for a job that was submitted by itself.
@@ -70,12 +59,9 @@ impl Store {
             for job in run.job_ids() {
                 batch.insert(keys::named(keys::NIGHT, job), run.night().as_bytes());
             }
-            batch.insert(
-                keys::hashed_and_numbered(keys::RUN, &sweep.name, run.number),
-                encode::<api::SweepRun>(run),
-            );
+            batch.put(keys::hashed_and_numbered(keys::RUN, &sweep.name, run.number), run);
         }
-        batch.insert(keys::named(keys::SWEEP, &sweep.name), encode::<api::Sweep>(sweep));
+        batch.put(keys::named(keys::SWEEP, &sweep.name), sweep);
         self.apply_if_room(batch)
     }
 

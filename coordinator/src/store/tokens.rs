@@ -14,9 +14,8 @@ use super::batch::Batch;
 use super::error::Damage;
 use super::files::{replace, sealed, unsealed};
 use super::ledger::Summary;
-use super::read::decode;
-use super::write::encode;
-use super::{Store, StoreError, keys, locked};
+use super::record::{decode, encode};
+use super::{Store, StoreError, keys};
 
 pub const FILE: &str = "tokens";
 
@@ -42,15 +41,11 @@ impl TokenCopy {
 
     /// A crash leaves the copy one change ahead at most.
     pub fn check_against(&self, stored: &Summary, data_dir: &Path) -> Result<(), Damage> {
-        match self.changes.saturating_sub(stored.token_changes) {
-            0 | 1 => Ok(()),
-            lost => Err(Damage::new(
-                data_dir.join("sled"),
-                format!(
-                    "is older than the file `{FILE}` beside it, and lacks the last {lost} changes of tokens"
-                ),
-            )),
-        }
+        let lost = self.changes.saturating_sub(stored.token_changes);
+        let cause = format!(
+            "is older than the file `{FILE}` beside it, and lacks the last {lost} changes of tokens"
+        );
+        if lost <= 1 { Ok(()) } else { Err(Damage::new(data_dir.join("sled"), cause)) }
     }
 
     pub fn add_to(self, batch: &mut Batch) {
@@ -62,11 +57,9 @@ impl TokenCopy {
 
 impl Store {
     pub fn tokens(&self) -> Result<Tokens, StoreError> {
-        let token = |entry: sled::Result<(sled::IVec, sled::IVec)>| {
-            let (key, value) = entry?;
-            Ok((keys::digest_in(&key), decode::<api::Token, _>(&value)?))
-        };
-        self.db.scan_prefix([keys::TOKEN]).map(token).collect()
+        let token =
+            |(key, value): (sled::IVec, sled::IVec)| Ok((keys::digest_in(&key), decode(&value)?));
+        self.db.scan_prefix([keys::TOKEN]).map(|entry| token(entry?)).collect()
     }
 
     /// Callers change one token at a time.
@@ -83,16 +76,16 @@ impl Store {
         if self.is_full() {
             return Err(StoreError::Full);
         }
-        let changes = locked(&self.ledger).latest.token_changes;
+        let changes = self.ledger.lock().latest.token_changes;
         self.write_copy(all, changes + 1)?;
         old.into_iter().for_each(|old| batch.remove(keys::named(keys::TOKEN, old)));
-        batch.insert(keys::named(keys::TOKEN, digest), encode::<api::Token>(token));
+        batch.put(keys::named(keys::TOKEN, digest), token);
         self.apply(batch)
     }
 
     /// Completes a change that only the copy has, or else makes the copy anew.
     pub(super) fn settle_tokens(&self) -> Result<(), StoreError> {
-        let changes = || locked(&self.ledger).latest.token_changes;
+        let changes = || self.ledger.lock().latest.token_changes;
         if let Some(ahead) =
             TokenCopy::read(self.data_dir()).filter(|copy| copy.changes > changes())
         {
@@ -108,7 +101,7 @@ impl Store {
         tokens.sort_by(|one, other| one.0.cmp(&other.0));
         let record = |(digest, token): (Digest, Token)| {
             let key = keys::named(keys::TOKEN, &digest);
-            let value = Some(encode::<api::Token>(token));
+            let value = Some(encode(token));
             api::BackupRecord { key, value }.encode_length_delimited_to_vec()
         };
         let bytes = sealed(&Vec::from_iter(

@@ -97,19 +97,18 @@ impl TrialCopy {
             Ok(_) => None,
         };
         let damaged = |cause: String| {
-            let held = acknowledged.map(|acknowledged| {
-                format!(
-                    ". It should hold {}, of jobs up to number {}",
-                    count(acknowledged.records, "record"),
-                    acknowledged.last_job
-                )
-            });
+            let held =
+                acknowledged.map_or(String::new(), |Summary { records, last_job, .. }| {
+                    format!(
+                        ". It should hold {}, of jobs up to number {last_job}",
+                        count(records, "record")
+                    )
+                });
             match state {
-                Some(state) => Damage::new(&log, state.to_owned() + &held.unwrap_or_default()),
-                None => Damage::new(
-                    &self.original,
-                    format!("is damaged or cut short: {cause}{}", held.unwrap_or_default()),
-                ),
+                Some(state) => Damage::new(&log, format!("{state}{held}")),
+                None => {
+                    Damage::new(&self.original, format!("is damaged or cut short: {cause}{held}"))
+                }
             }
         };
         let db = self.open().map_err(damaged)?;
@@ -132,11 +131,7 @@ impl TrialCopy {
         })?;
         let stored = stored.unwrap_or_default();
         let data_dir = self.original.parent().unwrap_or(&self.original);
-        let beside_tokens = |summary: Summary| {
-            TokenCopy::read(data_dir)
-                .map_or(Ok(()), |acknowledged| acknowledged.check_against(&summary, data_dir))
-                .map(|()| summary)
-        };
+
         let Some(acknowledged) = acknowledged else {
             // The copy of the tokens is written after the format, so it too shows a later store.
             return match stored.commit > 1 || data_dir.join(tokens::FILE).exists() {
@@ -147,7 +142,10 @@ impl TrialCopy {
         if (stored.commit > acknowledged.commit || stored == acknowledged)
             && stored.has_same_records(&found)
         {
-            return beside_tokens(stored);
+            let copy = TokenCopy::read(data_dir);
+            return copy
+                .map_or(Ok(()), |copy| copy.check_against(&stored, data_dir))
+                .map(|()| stored);
         }
         let state = state.unwrap_or("is damaged or cut short");
         Err(Damage::new(log, format!("{state}: {}", loss(&acknowledged, &stored, &found))))

@@ -5,13 +5,13 @@ use farm_model::{Digest, TokenName};
 use super::batch::Batch;
 use super::blobs::NewBlob;
 use super::read::number;
-use super::{Store, StoreError, keys, locked};
+use super::{Store, StoreError, keys};
 
 impl Store {
     pub fn finish_upload(&self, owner: &TokenName, new: NewBlob) -> Result<Digest, StoreError> {
         let digest = new.digest();
         let mut batch = Batch::default();
-        locked(&self.blobs.pending).add(owner, &digest);
+        self.blobs.pending.lock().add(owner, &digest);
         batch.insert(keys::uploaded(owner, &digest), &new.bytes().to_be_bytes());
         self.apply_if_room(batch)?;
         self.blobs.finish(new)
@@ -20,7 +20,7 @@ impl Store {
     /// Whether a blob is here and whole. If so, it is kept as if it had just been uploaded.
     pub fn claim_blob(&self, owner: &TokenName, digest: &Digest) -> bool {
         // First, so that it cannot go between the look and the claim.
-        locked(&self.blobs.pending).add(owner, digest);
+        self.blobs.pending.lock().add(owner, digest);
         let is_whole = self.blobs.file(digest).is_ok();
         if !is_whole {
             self.end_waiting(owner, [digest]);
@@ -34,7 +34,7 @@ impl Store {
         owner: &TokenName,
         digests: impl IntoIterator<Item = &'a Digest>,
     ) {
-        let mut pending = locked(&self.blobs.pending);
+        let mut pending = self.blobs.pending.lock();
         digests.into_iter().for_each(|digest| pending.remove(owner, digest));
     }
 

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::PathBuf;
-use std::sync::PoisonError;
 
 use farm_model::wire::Wire;
 use farm_model::{JobState, Stage, TrialResult};
@@ -11,13 +10,9 @@ use farm_proto::v1 as api;
 use prost::Message;
 
 use super::batch::Batch;
-use super::read::number;
-use super::{Store, StoreError, at, keys, locked, sync};
+use super::record::encode;
+use super::{Store, StoreError, at, keys, sync};
 use crate::change::Change;
-
-pub(super) fn encode<M: Message>(record: impl Wire<M>) -> Vec<u8> {
-    record.to_wire().encode_to_vec()
-}
 
 impl Store {
     /// Applies all of the changes or none, and returns once they would survive a power cut.
@@ -29,17 +24,15 @@ impl Store {
         for change in changes {
             if let Change::Result { job, result } = &change {
                 indexed.insert(keys::kernel(&result.kernel_hash, *job, &result.class));
-                tests.extend(
-                    (result.trial.stage() == Stage::Test).then(|| result.trial.key.clone()),
-                );
+                let is_test = result.trial.stage() == Stage::Test;
+                tests.extend(is_test.then(|| result.trial.key.clone()));
             }
             self.add(&mut batch, &mut grown, change)?;
         }
         let has_results = !grown.is_empty();
         for (job, bytes) in grown {
-            let key = keys::numbered(keys::SIZE, job);
-            let before = self.db.get(&key)?.map_or(Ok(0), |size| number(&size))?;
-            batch.insert(key, &(before + bytes).to_be_bytes());
+            let size = self.size_of(job)?.unwrap_or(0) + bytes;
+            batch.insert(keys::numbered(keys::SIZE, job), &size.to_be_bytes());
         }
         for key in indexed {
             if !self.db.contains_key(&key)? {
@@ -53,7 +46,7 @@ impl Store {
     }
 
     pub(super) fn apply(&self, batch: Batch) -> Result<(), StoreError> {
-        let mut ledger = locked(&self.ledger);
+        let mut ledger = self.ledger.lock();
         let mut changes = sled::Batch::default();
         let mut summary = ledger.latest;
         summary.commit += 1;
@@ -70,7 +63,7 @@ impl Store {
             }
         }
         changes.insert(keys::SUMMARY, summary.to_bytes());
-        let _syncing = self.syncing.write().unwrap_or_else(PoisonError::into_inner);
+        let _syncing = self.syncing.write();
         self.db.apply_batch(changes)?;
         ledger.latest = summary;
         self.note_for_backups(&batch);
@@ -82,6 +75,11 @@ impl Store {
         ledger.acknowledge(summary)
     }
 
+    /// Adds the removal of every record whose key starts so.
+    pub(super) fn remove_prefixed(&self, batch: &mut Batch, prefix: Vec<u8>) -> sled::Result<()> {
+        self.db.scan_prefix(prefix).keys().try_for_each(|key| key.map(|key| batch.remove(key)))
+    }
+
     pub(super) fn apply_if_room(&self, batch: Batch) -> Result<(), StoreError> {
         if self.is_full() { Err(StoreError::Full) } else { self.apply(batch) }
     }
@@ -91,7 +89,7 @@ impl Store {
         let folder = self.folder.join("blobs");
         let entries = fs::read_dir(&folder).map_err(at(&folder))?;
         let present: HashSet<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
-        let mut synced = locked(&self.synced_pages);
+        let mut synced = self.synced_pages.lock();
         for path in present.difference(&synced) {
             // sled may have dropped the page again in the meantime.
             sync(path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
@@ -124,25 +122,22 @@ impl Store {
                 }
                 batch.insert(keys::hashed_and_numbered(keys::NAMED, &job.name, job.number), &[]);
                 batch.insert(keys::named(keys::JOB_ID, &job.id), &job.number.to_be_bytes());
-                batch.insert(keys::numbered(keys::JOB, job.number), encode::<api::Job>(job));
+                batch.put(keys::numbered(keys::JOB, job.number), job);
             }
             Change::Definition { job, definition, priors } => {
-                batch.insert(keys::numbered(keys::PRIORS, job), encode::<api::JobPriors>(priors));
-                let digest = self.blobs.put(&encode::<api::JobDefinition>(*definition))?;
+                batch.put(keys::numbered(keys::PRIORS, job), priors);
+                let digest = self.blobs.put(&encode(*definition))?;
                 batch.insert(keys::numbered(keys::DEFINITION, job), digest.as_bytes());
             }
             Change::Result { job, result } => {
                 *grown.entry(job).or_default() += add_result(batch, job, *result)
             }
             Change::Attempts { job, unfinished } => {
-                batch.insert(
-                    keys::unfinished(job, &unfinished),
-                    encode::<api::TrialResult>(*unfinished),
-                );
+                batch.put(keys::unfinished(job, &unfinished), *unfinished);
             }
             Change::HostForgotten(name) => {
                 batch.remove(keys::named(keys::HOST, &name));
-                self.forget_devices_of(batch, &name)?;
+                self.remove_prefixed(batch, keys::named(keys::DEVICE, &format!("{name}/")))?;
             }
             Change::HostLeft { name, reason, silent_ms } => {
                 self.note_host_left(batch, &name, reason, silent_ms)?
@@ -151,7 +146,7 @@ impl Store {
                 if host.connected {
                     self.note_host(batch, &host)?;
                 }
-                batch.insert(keys::named(keys::HOST, &host.name), encode::<api::Host>(host))
+                batch.put(keys::named(keys::HOST, &host.name), host)
             }
         }
         Ok(())
@@ -175,6 +170,6 @@ fn add_result(batch: &mut Batch, job: u64, mut result: TrialResult) -> u64 {
         insert(keys::of_result(keys::LOGS, job, number), logged.encode_to_vec());
         attempts.iter_mut().for_each(|attempt| attempt.log.clear());
     }
-    insert(keys::of_result(keys::RESULT, job, number), encode::<api::TrialResult>(result));
+    insert(keys::of_result(keys::RESULT, job, number), encode(result));
     bytes
 }

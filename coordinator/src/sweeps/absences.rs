@@ -1,7 +1,7 @@
 //! The devices that a night should have had, and did not.
 
 use farm_model::selector::Selector;
-use farm_model::{Absence, DeviceState, Sweep, SweepRun};
+use farm_model::{Absence, Device, DeviceState, Sweep, SweepRun};
 
 use super::Sweeps;
 use crate::error::RequestError;
@@ -25,25 +25,18 @@ impl Sweeps {
             .filter(|device| !matches!(device.state, DeviceState::Ready | DeviceState::Busy));
         let selected =
             unusable.filter(|device| selectors.iter().any(|selector| selector.matches(device)));
-        let mut absent: Vec<_> = selected
-            .map(|device| Absence {
-                device: device.id.clone(),
-                model: device.info.name.clone(),
-                reason: format!(
-                    "{}: {}",
-                    device.state,
-                    device.reason.lines().next().unwrap_or_default()
-                )
-                .trim_end_matches(": ")
-                .into(),
-            })
-            .collect();
+        let absence = |device: &&Device| {
+            let reason =
+                format!("{}: {}", device.state, device.reason.lines().next().unwrap_or_default());
+            let reason = reason.trim_end_matches(": ").into();
+            Absence { device: device.id.clone(), model: device.info.name.clone(), reason }
+        };
+        let mut absent: Vec<_> = selected.map(absence).collect();
 
         let run = run.clone();
         let updated_at = sweep.updated_at;
-        for known in
-            self.storage.with(move |store| expected_devices(store, &run, updated_at)).await?
-        {
+        let expected = self.storage.with(move |store| expected_devices(store, &run, updated_at));
+        for known in expected.await? {
             // An offline host's devices stay listed, unless an admin has had them forgotten.
             let is_its_host = |name: &str| known.device.split('/').next() == Some(name);
             if hosts.iter().any(|host| host.connected && is_its_host(&host.name))

@@ -4,7 +4,7 @@ use farm_model::{Acceptance, SweepProblem, TokenName};
 
 use super::Sweeps;
 use crate::clock::wall_clock;
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 use crate::history;
 
 const MAX_NOTE_BYTES: usize = 500;
@@ -19,9 +19,7 @@ impl Sweeps {
         acceptance: Option<(TokenName, String)>,
     ) -> Result<Vec<SweepProblem>, RequestError> {
         if acceptance.as_ref().is_some_and(|(_, note)| note.len() > MAX_NOTE_BYTES) {
-            return Err(RequestError::Invalid(format!(
-                "a note holds up to {MAX_NOTE_BYTES} bytes"
-            )));
+            refuse!(Invalid, "a note holds up to {MAX_NOTE_BYTES} bytes");
         }
         let _alone = self.locks.lock(name).await;
         let sweep = self.storage.sweep(name).await?;
@@ -34,9 +32,10 @@ impl Sweeps {
             |name: &&String| run.problems.iter().all(|problem| !problem.answers_to(name.trim()));
         if let Some(unknown) = names.iter().find(is_unknown) {
             let night = run.night();
-            return Err(RequestError::NotFound(format!(
+            refuse!(
+                NotFound,
                 "{night} has no problem `{unknown:.200}`; see `farm sweep show {night}`"
-            )));
+            );
         }
         let is_meant = |problem: &SweepProblem| {
             names.is_empty() || names.iter().any(|name| problem.answers_to(name.trim()))
@@ -44,18 +43,11 @@ impl Sweeps {
         let mut changed = Vec::new();
         for problem in run.problems.iter_mut().filter(|problem| is_meant(problem)) {
             if problem.is_accepted() != acceptance.is_some() {
-                let at = wall_clock();
-                let status = problem.status;
-                let time_ms = problem.time_ms;
+                let SweepProblem { status, time_ms, .. } = *problem;
                 let extent = problem.extent();
-                problem.accepted = acceptance.clone().map(|(by, note)| Acceptance {
-                    by,
-                    note,
-                    at,
-                    status,
-                    time_ms,
-                    extent,
-                });
+                let at = wall_clock();
+                let accepted = |(by, note)| Acceptance { by, note, at, status, time_ms, extent };
+                problem.accepted = acceptance.clone().map(accepted);
                 changed.push(problem.clone());
             }
         }

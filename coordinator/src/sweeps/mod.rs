@@ -19,7 +19,7 @@ use farm_schedule::Schedule;
 use tokio::sync::{OnceCell, watch};
 
 use crate::clock::wall_clock;
-use crate::error::RequestError;
+use crate::error::{RequestError, refuse};
 use crate::services::{Devices, Jobs, NamedLocks, Storage};
 use crate::store::{Store, StoreError};
 
@@ -110,9 +110,7 @@ impl Sweeps {
         let known = self.storage.with(|store| store.sweeps()).await?;
         let old = known.iter().find(|old| old.name == sweep.name);
         if old.is_none() && known.len() >= MAX_SWEEPS {
-            return Err(RequestError::LimitReached(format!(
-                "there are {MAX_SWEEPS} sweeps already"
-            )));
+            refuse!(LimitReached, "there are {MAX_SWEEPS} sweeps already");
         }
         (sweep.paused, sweep.unsettled) =
             old.map(|old| (old.paused, old.unsettled.clone())).unwrap_or_default();
@@ -130,11 +128,8 @@ impl Sweeps {
         }
         if let Some(mut run) = self.current_run(&sweep).await? {
             for job in run.jobs.iter_mut().filter(|job| !job.state.is_finished()) {
-                job.state = self
-                    .jobs
-                    .steer(&job.job, JobState::Cancelled)
-                    .await
-                    .map_or(JobState::Cancelled, |job| job.state);
+                let cancelled = self.jobs.steer(&job.job, JobState::Cancelled).await;
+                job.state = cancelled.map_or(JobState::Cancelled, |job| job.state);
             }
             for recheck in run.jobs.iter().flat_map(|own| &own.rechecks) {
                 drop(self.jobs.steer(&recheck.job, JobState::Cancelled).await);
@@ -150,11 +145,10 @@ impl Sweeps {
     async fn unsettled_runs(&self, sweep: &Sweep) -> Result<Vec<SweepRun>, RequestError> {
         let name = sweep.name.clone();
         let numbers = sweep.unsettled.clone();
-        self.storage
-            .with(move |store| {
-                numbers.iter().filter_map(|n| store.run(&name, *n).transpose()).collect()
-            })
-            .await
+        let read = move |store: &Store| {
+            numbers.iter().filter_map(|number| store.run(&name, *number).transpose()).collect()
+        };
+        self.storage.with(read).await
     }
 
     async fn current_run(&self, sweep: &Sweep) -> Result<Option<SweepRun>, RequestError> {
@@ -165,7 +159,7 @@ impl Sweeps {
         let _alone = self.locks.lock(name).await;
         let mut sweep = self.storage.sweep(name).await?;
         if let Some(going) = self.current_run(&sweep).await? {
-            return Err(RequestError::WrongState(format!("{} is still running", going.night())));
+            refuse!(WrongState, "{} is still running", going.night());
         }
         self.begin_run(&mut sweep, RunState::Running, String::new()).await
     }

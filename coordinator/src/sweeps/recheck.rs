@@ -28,12 +28,8 @@ fn request_for(mut first: JobRequest, recheck: &Recheck) -> JobRequest {
         ..SearchOptions::default()
     };
     // An id also selects those that it is the start of.
-    JobRequest {
-        selectors: vec![format!("id={}", recheck.device)],
-        each_device: true,
-        search,
-        ..first
-    }
+    let selectors = vec![format!("id={}", recheck.device)];
+    JobRequest { selectors, each_device: true, search, ..first }
 }
 
 impl Sweeps {
@@ -58,10 +54,8 @@ impl Sweeps {
         for own in &mut run.jobs {
             for recheck in own.rechecks.iter_mut().filter(|recheck| !recheck.state.is_finished()) {
                 let request = sweep.request_of(&own.entry).map(|first| request_for(first, recheck));
-                recheck.state = self
-                    .drive_job(sweep, &recheck.job, request, is_overdue)
-                    .await?
-                    .unwrap_or(JobState::Failed);
+                let driven = self.drive_job(sweep, &recheck.job, request, is_overdue).await?;
+                recheck.state = driven.unwrap_or(JobState::Failed);
             }
         }
         Ok(run.jobs.iter().flat_map(|own| &own.rechecks).all(|recheck| recheck.state.is_finished()))

@@ -19,8 +19,8 @@ impl Sweeps {
         note: String,
     ) -> Result<SweepRun, RequestError> {
         let name = sweep.name.clone();
-        let latest = self.storage.with(move |store| store.runs(&name, u64::MAX, 1)).await?;
-        let number = latest.first().map_or(0, |run| run.number) + 1;
+        let latest = self.storage.with(move |store| store.latest_run(&name)).await?;
+        let number = latest.map_or(0, |run| run.number) + 1;
         let mut run = SweepRun {
             sweep: sweep.name.clone(),
             number,
@@ -30,15 +30,8 @@ impl Sweeps {
             ..SweepRun::default()
         };
         if state == RunState::Running {
-            run.jobs = sweep
-                .entries
-                .iter()
-                .map(|entry| RunJob {
-                    entry: entry.name.clone(),
-                    job: new_job_id(),
-                    ..RunJob::default()
-                })
-                .collect();
+            let job = |entry| RunJob { entry, job: new_job_id(), ..RunJob::default() };
+            run.jobs = sweep.entries.iter().map(|entry| job(entry.name.clone())).collect();
             run.absent = self.absences(sweep, &run).await?;
         } else {
             end(&mut run, sweep);
@@ -55,6 +48,7 @@ impl Sweeps {
         before: SweepRun,
     ) -> Result<(), RequestError> {
         let mut run = before.clone();
+        let next_try = |run: &SweepRun| run.webhook.as_ref()?.next_try;
         if run.state == RunState::Running {
             let is_overdue = wall_clock().saturating_sub(run.started_at) > sweep.deadline_ms;
             self.drive_jobs(sweep, &mut run, is_overdue).await?;
@@ -68,22 +62,15 @@ impl Sweeps {
                 end(&mut run, sweep);
                 let defined_at = sweep.updated_at;
                 let render = self.render_page;
-                run = self
-                    .storage
-                    .with(move |store| conclude(store, run, defined_at, render))
-                    .await?;
+                let concluded =
+                    self.storage.with(move |store| conclude(store, run, defined_at, render));
+                run = concluded.await?;
                 tracing::info!(night = run.night(), "{}", NightSummary::of(&run).headline());
             }
-        } else if run
-            .webhook
-            .as_ref()
-            .and_then(|delivery| delivery.next_try)
-            .is_some_and(|time| time <= wall_clock())
-        {
+        } else if next_try(&run).is_some_and(|time| time <= wall_clock()) {
             run.webhook = Some(webhook::deliver(sweep, &run, self.dashboard_url.get()).await);
         }
-        let is_settled = run.state != RunState::Running
-            && run.webhook.as_ref().is_none_or(|delivery| delivery.next_try.is_none());
+        let is_settled = run.state != RunState::Running && next_try(&run).is_none();
         sweep.unsettled.retain(|number| !is_settled || *number != run.number);
         if is_settled || run != before {
             self.save(sweep, vec![run]).await?;
@@ -126,14 +113,8 @@ impl Sweeps {
             }
             (Err(RequestError::NotFound(_)), Some(request)) if !is_overdue => {
                 let owner = (&format!("sweep:{}", sweep.name)).into();
-                self.jobs
-                    .submit(
-                        id,
-                        Submitter { owner, limits: Limits::default(), may_bring_drivers: false },
-                        request,
-                        None,
-                    )
-                    .await
+                let by = Submitter { owner, limits: Limits::default(), may_bring_drivers: false };
+                self.jobs.submit(id, by, request, None).await
             }
             (found, _) => found,
         };

@@ -67,7 +67,7 @@ impl Sweeps {
     /// Steps a sweep whenever something may be due for it. Returns its name once it is removed.
     async fn follow(self, name: String, settled_at: Instant) -> String {
         let mut changes = self.changes.subscribe();
-        let mut job_changes = self.jobs.state_changes();
+        let mut job_changes = self.jobs.board.state_changes();
         let mut last_error = String::new();
         loop {
             changes.mark_unchanged();
@@ -128,31 +128,20 @@ impl Sweeps {
         }
         let due = schedule.catch_up(due_at, wall_clock(), sweep.deadline_ms);
         let since = farm_model::text::date(due_at);
+        sweep.next_due = due.next;
         if let Some(going) = self.current_run(sweep).await? {
-            sweep.next_due = due.next;
             let name = sweep.name.clone();
-            let latest = self.storage.with(move |store| store.runs(&name, u64::MAX, 1)).await?;
+            let latest = self.storage.with(move |store| store.latest_run(&name)).await?;
             // One record stands for all the times that one run overlaps.
-            if latest.first().is_some_and(|run| run.state == RunState::Skipped) {
+            if latest.is_some_and(|run| run.state == RunState::Skipped) {
                 return self.save(sweep, Vec::new()).await;
             }
-            return self
-                .begin_run(
-                    sweep,
-                    RunState::Skipped,
-                    format!("{} was still running at {since}", going.night()),
-                )
-                .await
-                .map(drop);
+            let note = format!("{} was still running at {since}", going.night());
+            return self.begin_run(sweep, RunState::Skipped, note).await.map(drop);
         }
-        sweep.next_due = due.next;
         if due.missed {
-            self.begin_run(
-                sweep,
-                RunState::Missed,
-                format!("the coordinator was not running at {since}"),
-            )
-            .await?;
+            let note = format!("the coordinator was not running at {since}");
+            self.begin_run(sweep, RunState::Missed, note).await?;
         }
         if due.start {
             self.begin_run(sweep, RunState::Running, String::new()).await?;

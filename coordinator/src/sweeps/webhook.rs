@@ -49,10 +49,8 @@ fn body(format: WebhookFormat, run: &SweepRun, dashboard: Option<&String>) -> Va
             json!({ "content": message, "allowed_mentions": { "parse": [] } })
         }
         WebhookFormat::Teams => {
-            let blocks: Vec<_> = message
-                .lines()
-                .map(|text| json!({ "type": "TextBlock", "text": text, "wrap": true }))
-                .collect();
+            let block = |text| json!({ "type": "TextBlock", "text": text, "wrap": true });
+            let blocks: Vec<_> = message.lines().map(block).collect();
             let card = json!({ "type": "AdaptiveCard", "version": "1.2", "body": blocks });
             let attachment = json!({ "contentType": "application/vnd.microsoft.card.adaptive", "content": card });
             json!({ "type": "message", "attachments": [attachment] })
@@ -72,12 +70,8 @@ pub async fn deliver(sweep: &Sweep, run: &SweepRun, dashboard: Option<&String>) 
             .timeout_global(Some(ANSWER_WITHIN))
             .max_redirects(0)
             .http_status_as_error(false);
-        let answer = config
-            .build()
-            .new_agent()
-            .post(&address)
-            .content_type("application/json")
-            .send(body.to_string());
+        let request = config.build().new_agent().post(&address);
+        let answer = request.content_type("application/json").send(body.to_string());
         match answer.map(|answer| answer.status()) {
             Ok(status) if status.is_success() => Ok(()),
             Ok(status) => Err(format!("HTTP {status}")),
@@ -90,10 +84,9 @@ pub async fn deliver(sweep: &Sweep, run: &SweepRun, dashboard: Option<&String>) 
         Err(cause) if tries >= MAX_TRIES => {
             Delivery { tries, next_try: None, outcome: format!("given up: {cause}") }
         }
-        Err(cause) => Delivery {
-            tries,
-            next_try: Some(wall_clock() + (FIRST_RETRY_MS << (tries - 1))),
-            outcome: cause,
-        },
+        Err(outcome) => {
+            let next_try = Some(wall_clock() + (FIRST_RETRY_MS << (tries - 1)));
+            Delivery { tries, next_try, outcome }
+        }
     }
 }
