@@ -119,7 +119,7 @@ def replay_input(space: Space) -> str:
 
 
 def run_farm(space: Space, seeds: int, outstanding: int) -> Counts:
-    command = ["cargo", "run", "-q", "--release", "-p", "farm-plan"]
+    command = ["cargo", "run", "-q", "--release", "-p", "farm-search"]
     command += ["--example", "replay", "--", str(seeds), str(BUDGET), str(outstanding)]
     output = subprocess.check_output(command, input=replay_input(space), text=True, cwd=ROOT)
     counts: Counts = json.loads(output)["evaluations"]

@@ -1,7 +1,7 @@
 //! The least and the greatest value that an expression can take while some names are still open.
 
 use super::eval::apply;
-use super::{Node, Op};
+use super::tree::{Node, Op};
 use crate::value::Value;
 
 /// Both ends are of one type, and are numbers unless they are equal.
@@ -143,7 +143,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::tests::seeded_cases(3000))]
+        #![proptest_config(crate::expression::tests::seeded_cases(3000))]
 
         #[test]
         fn every_value_lies_within_the_bounds(

@@ -1,6 +1,6 @@
 //! Checked evaluation: integers stay exact, and nothing wraps or panics.
 
-use super::{ExprError, Node, Op};
+use super::tree::{ExprError, Node, Op};
 use crate::value::Value;
 
 pub(super) fn eval(node: &Node, values: &[Value]) -> Result<Value, ExprError> {

@@ -1,7 +1,8 @@
 //! An expression as C, on doubles. NaN stands for an error, and `farm_apply` of the exported header
 //! does the arithmetic.
 
-use super::{Expr, Node, Op, eval};
+use super::tree::{Node, Op};
+use super::{Expr, eval};
 use crate::value::Value;
 
 #[derive(Clone)]

@@ -2,7 +2,7 @@
 
 use regex::regex;
 
-use super::{Dialect, ExprError, MAX_DEPTH, MAX_LENGTH, Node, Op};
+use super::tree::{Dialect, ExprError, MAX_DEPTH, MAX_LENGTH, Node, Op};
 use crate::value::Value;
 
 const CONDITIONAL: u8 = 1;

@@ -5,28 +5,10 @@ use farm_proto::v1 as api;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DeviceId, Output, Reason, Remark, Subtest, TestStep, Timing, TrialKind, TuningStep, Verdict,
-    api_enum,
+    DeviceId, Output, Reason, Remark, Status, Subtest, TestStep, Timing, TrialKind, TuningStep,
+    Verdict,
 };
 use crate::wire::{Wire, WireError};
-
-// `NotRun` comes first so that a missing status can never be read as a pass.
-api_enum!(Status { NotRun, Pass, Fail, BuildError, LaunchError, Crash, Timeout, Skip, Flake });
-
-impl Status {
-    pub fn is_failure(self) -> bool {
-        matches!(
-            self,
-            Self::Fail | Self::BuildError | Self::LaunchError | Self::Crash | Self::Timeout
-        )
-    }
-
-    /// Whether it shows a fault in a configuration's code, and not just a problem that is too large
-    /// for it, or that it cannot be launched on.
-    pub fn shows_wrong_code(self) -> bool {
-        matches!(self, Self::Fail | Self::Flake | Self::Crash)
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
 pub struct Attempt {

@@ -3,16 +3,8 @@
 use farm_expr::Bindings;
 use serde::Serialize;
 
-use super::{Digest, TrialKey};
+use super::{Asked, Digest, TrialKey};
 use crate::wire::Wire;
-
-#[derive(Clone, Debug, Default, PartialEq, Wire)]
-pub struct Asked {
-    pub source: String,
-    pub outputs: bool,
-    pub untimed: bool,
-    pub least_runs: u32,
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Wire)]
 pub struct Proposal {

@@ -88,3 +88,14 @@ pub struct Score {
     pub value: f64,
     pub uncertainty: f64,
 }
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
+pub struct Ranked {
+    pub parameters: Bindings,
+    #[serde(flatten)]
+    pub timing: Timing,
+    pub gflops: Option<f64>,
+    pub tie: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+}

@@ -3,7 +3,7 @@
 use farm_expr::Bindings;
 use farm_proto::v1::{self as api, Purpose};
 
-use super::{Asked, api_enum, id_type};
+use super::{api_enum, id_type};
 use crate::wire::{Wire, WireError, wire_required};
 
 id_type!(TrialKey);
@@ -32,6 +32,14 @@ pub struct TuningTrial {
     pub step: TuningStep,
     /// In a session.
     pub asked: Option<Box<Asked>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Wire)]
+pub struct Asked {
+    pub source: String,
+    pub outputs: bool,
+    pub untimed: bool,
+    pub least_runs: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]

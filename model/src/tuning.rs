@@ -3,7 +3,7 @@
 use farm_expr::Bindings;
 use serde::Serialize;
 
-use super::{DeviceId, Digest, LibraryReport, Reason, Status, Timing};
+use super::{DeviceId, Digest, LibraryReport, Ranked, Reason, Status};
 use crate::wire::Wire;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,17 +21,6 @@ pub struct TuningReport {
     pub session: bool,
     /// Empty for the time.
     pub objective: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
-pub struct Ranked {
-    pub parameters: Bindings,
-    #[serde(flatten)]
-    pub timing: Timing,
-    pub gflops: Option<f64>,
-    pub tie: bool,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub remarks: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]

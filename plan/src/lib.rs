@@ -14,7 +14,6 @@ mod proposals;
 mod rating;
 pub mod reduce;
 mod remarks;
-pub mod search;
 mod session;
 mod shape;
 #[cfg(test)]

@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use farm_expr::{Bindings, describe};
 use farm_model::{Outcome, SearchOptions, Status, Strategy, Timing};
-use farm_spec::space::{Point, Space};
+use farm_search::space::{Point, Space};
+use farm_search::{self, Proposal, StrategyKind};
 
 use super::Next;
 use super::trade_off::TradeOff;
-use crate::search::{self, Proposal, StrategyKind};
 
 /// A space of at most this many configurations is searched whole by default.
 const SMALL_SPACE: usize = 256;
@@ -62,7 +62,7 @@ pub struct ShapeSearch {
     pub leaders: Vec<(Bindings, Timing)>,
     pub trade_off: TradeOff,
     space: Space,
-    strategy: Box<dyn search::Strategy>,
+    strategy: Box<dyn farm_search::Strategy>,
     /// Tried before anything that the strategy proposes.
     hints: VecDeque<Bindings>,
     /// Those that another shape is running. They are tried here once they have been compiled there.

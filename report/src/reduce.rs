@@ -118,7 +118,7 @@ pub fn markdown(
     );
     for (index, buffer) in launch.data.buffers.iter().enumerate() {
         let start = match &buffer.fill {
-            farm_spec::data::Fill::Constant(bytes) if buffer.record.is_none() => {
+            farm_data::Fill::Constant(bytes) if buffer.record.is_none() => {
                 format!("all {}", buffer.element.show(bytes))
             }
             _ => format!("from buffer{index}.input"),

@@ -3,10 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use farm_expr::{Dialect, Expr, Value};
 use farm_model::{Bundle, DeviceInfo, Limits};
 
-use crate::space::{Parameter, Space};
 use crate::spec::SpecError;
 use crate::spec::bundle::{Files, gather};
 
@@ -57,15 +55,4 @@ pub fn device() -> DeviceInfo {
 
 pub fn bundle(text: &str) -> Result<Bundle, SpecError> {
     Ok(gather(Path::new("s.toml"), text.into(), &vec![("scale.cl", SOURCE)])?.bundle)
-}
-
-/// `count` parameters `P0`, `P1`, ..., each with the values `0..width`.
-pub fn grid(count: usize, width: i64, constraints: &[&str]) -> Space {
-    let names: Vec<_> = (0..count).map(|i| format!("P{i}")).collect();
-    let values: Vec<_> = (0..width).map(Value::Int).collect();
-    let parameters =
-        names.iter().map(|name| Parameter { name: name.clone(), values: values.clone() });
-    let constraints: Vec<_> =
-        constraints.iter().map(|text| Expr::parse(text, &names, Dialect::C).unwrap()).collect();
-    Space::new(parameters.collect(), &[], &constraints)
 }

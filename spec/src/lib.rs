@@ -3,14 +3,12 @@
 
 mod allowance;
 pub mod baseline;
-pub mod data;
 pub mod draft;
 #[doc(hidden)]
 pub mod fixtures;
 pub mod launch;
 pub mod metering;
 pub mod requirement;
-pub mod space;
 mod spec;
 pub mod suite;
 pub mod t1;

@@ -1,6 +1,6 @@
 //! Wrong kernels that are faster than the right one, and slips in a spec that would let one win.
 
-use farm_spec::data::{Element, random};
+use farm_data::{Element, random};
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Sandbox, assert_contains, by_parameter, fixture};

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Sandbox, assert_contains};
 
-/// `now` may have more fields than `then`.
+/// `now` may have more fields than `then`. The changelog names the one that has gone.
 fn keeps(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (Value::Object(now), Value::Object(then)) => {
-            then.iter().all(|(name, then)| now.get(name).is_some_and(|now| keeps(now, then)))
+            let mut kept = then.iter().filter(|(name, _)| *name != "work_level");
+            kept.all(|(name, then)| now.get(name).is_some_and(|now| keeps(now, then)))
         }
         (Value::Array(now), Value::Array(then)) => {
             now.len() == then.len() && now.iter().zip(then).all(|(now, then)| keeps(now, then))
@@ -90,7 +91,7 @@ fn a_repro_folder_that_a_release_saved_still_runs_and_knows_its_fault_after_an_e
     for (edit, is_reproduced) in
         [("i == 77 ? NAN", true), ("i == 9 ? NAN", true), ("i == 77 ? 5.0f", false)]
     {
-        sandbox.write("saved/kernel.cl", &source.replace("i == 77 ? NAN", edit));
+        sandbox.write("saved/kernel.cl", source.replace("i == 77 ? NAN", edit));
         let again = sandbox.run("repro --run saved --json").exits(1).json();
         assert_eq!(again["reproduced"], is_reproduced, "{again}");
     }

@@ -1,7 +1,7 @@
 //! Takes a kernel's outputs from its runner to the coordinator, for a session's caller to fetch.
 
+use farm_data::Buffer;
 use farm_model::Output;
-use farm_spec::data::Buffer;
 
 use crate::protocol::request::ReadOutput;
 use crate::protocol::{Failure, MAX_FRAME_BYTES};

@@ -55,5 +55,5 @@ pub fn check_arguments(
 }
 
 fn is_number(name: &str) -> bool {
-    name.trim_end_matches(|c: char| c.is_ascii_digit()).parse::<farm_spec::data::Element>().is_ok()
+    name.trim_end_matches(|c: char| c.is_ascii_digit()).parse::<farm_data::Element>().is_ok()
 }

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
+use farm_data::{self, Fill, Guard, compare};
 use farm_model::{DeviceKind, Reason, ReasonKind, Status};
-use farm_spec::data::{self, Fill, Guard, compare};
 use farm_spec::launch::{Data, Memory};
 use memmap2::Mmap;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
@@ -103,9 +103,9 @@ impl Buffers {
         session: &Session,
         data: Data,
         placement: Placement,
-        contents: impl Fn(usize, &data::Buffer) -> Result<Contents, Failure>,
+        contents: impl Fn(usize, &farm_data::Buffer) -> Result<Contents, Failure>,
     ) -> Result<Self, Failure> {
-        let slot = |(index, buffer): (usize, &data::Buffer)| {
+        let slot = |(index, buffer): (usize, &farm_data::Buffer)| {
             let Contents { input, expected } = contents(index, buffer)?;
             let is_bare = buffer.image.is_some() || placement == Placement::Bare;
             let guard =
@@ -291,7 +291,7 @@ impl Buffers {
         &self,
         session: &Session,
         slot: usize,
-        buffer: &data::Buffer,
+        buffer: &farm_data::Buffer,
         into: &mut Vec<u8>,
     ) -> Result<(), Failure> {
         let Slot { view, whole, front, input, .. } = &self.slots[slot];
@@ -306,7 +306,7 @@ impl Buffers {
     pub fn changed(
         &self,
         session: &Session,
-        is_chosen: fn(&data::Buffer) -> bool,
+        is_chosen: fn(&farm_data::Buffer) -> bool,
     ) -> Result<Vec<usize>, Failure> {
         let mut scratch = self.scratch.borrow_mut();
         let mut changed = Vec::new();

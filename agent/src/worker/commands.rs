@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::ptr::{null, null_mut};
 
-use farm_spec::data;
 use farm_spec::launch::{Argument, Command, Dispatch, Operation, Transfer};
 use opencl3::command_queue::{enqueue_copy_buffer, enqueue_fill_buffer};
 use opencl3::event::Event;
@@ -26,7 +25,7 @@ pub struct Objects {
     /// The kernels, by program and then by name.
     kernels: Vec<HashMap<String, BoundKernel>>,
     views: HashMap<usize, View>,
-    samplers: Vec<(data::Sampler, Sampler)>,
+    samplers: Vec<(farm_data::Sampler, Sampler)>,
 }
 
 struct BoundKernel {
@@ -83,10 +82,14 @@ impl Objects {
         Ok(())
     }
 
-    fn prepare_sampler(&mut self, session: &Session, wanted: data::Sampler) -> Result<(), Failure> {
+    fn prepare_sampler(
+        &mut self,
+        session: &Session,
+        wanted: farm_data::Sampler,
+    ) -> Result<(), Failure> {
         if self.samplers.iter().all(|(known, _)| *known != wanted) {
             needs_images(session)?;
-            let data::Sampler { normalized, addressing, filter } = wanted;
+            let farm_data::Sampler { normalized, addressing, filter } = wanted;
             let context = &session.context;
             let made =
                 Sampler::create(context, normalized.into(), addressing as u32, filter as u32);

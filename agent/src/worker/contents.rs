@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use farm_data::{Buffer, Fill};
 use farm_model::Digest;
-use farm_spec::data::{Buffer, Fill};
 use memmap2::{Mmap, MmapMut};
 
 use crate::protocol::Failure;

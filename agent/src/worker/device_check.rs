@@ -3,7 +3,7 @@
 //! It can only pass an output: whatever it does not pass, the host judges. And it passes one only
 //! if, in the same launch, it has found an error that was planted there, and has seen every element.
 
-use farm_spec::data::{self, Element, Tolerance};
+use farm_data::{self, Element, Tolerance};
 use opencl3::kernel::Kernel;
 use opencl3::memory::Buffer;
 
@@ -31,14 +31,18 @@ pub struct DeviceCheck {
 }
 
 impl DeviceCheck {
-    pub fn suits(buffer: &data::Buffer) -> bool {
+    pub fn suits(buffer: &farm_data::Buffer) -> bool {
         buffer.image.is_none()
             && buffer.record.is_none()
             && buffer.bytes() >= LEAST_BYTES
             && u32::try_from(buffer.length).is_ok()
     }
 
-    pub fn new(session: &Session, buffer: &data::Buffer, expected: &[u8]) -> Result<Self, Failure> {
+    pub fn new(
+        session: &Session,
+        buffer: &farm_data::Buffer,
+        expected: &[u8],
+    ) -> Result<Self, Failure> {
         let element = buffer.element;
         let tolerance = buffer.tolerance_for(expected);
         let raw = ["uchar", "ushort", "uint", "ulong"][element.size().ilog2() as usize];

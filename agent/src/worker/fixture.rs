@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
+use farm_data::{Answer, Buffer, Fill, is_blank, remark_on_answers, second_poison};
 use farm_expr::describe;
 use farm_model::{Digest, Remark, Topic};
-use farm_spec::data::{Answer, Buffer, Fill, is_blank, remark_on_answers, second_poison};
 use farm_spec::launch::{Command, Commands, Data};
 use opencl3::program::Program;
 

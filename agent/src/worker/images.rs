@@ -2,8 +2,8 @@
 
 use std::ptr::{null, null_mut};
 
-use farm_spec::data::image::channel_type;
-use farm_spec::data::{Element, Image};
+use farm_data::image::channel_type;
+use farm_data::{Element, Image};
 use farm_spec::launch::Data;
 use opencl3::command_queue::{
     CommandQueue, enqueue_copy_buffer_to_image, enqueue_copy_image, enqueue_copy_image_to_buffer,

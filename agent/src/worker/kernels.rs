@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use farm_data::Guard;
 use farm_model::DeviceKind;
-use farm_spec::data::Guard;
 use farm_spec::launch::Data;
 use opencl3::program::Program;
 

@@ -4,8 +4,8 @@
 use std::time::{Duration, Instant};
 
 use farm_blas::library::LibraryKernel;
+use farm_data::blas::BlasCall;
 use farm_expr::Bindings;
-use farm_spec::data::blas::BlasCall;
 use farm_spec::launch::Reference;
 use opencl3::memory::ClMem;
 

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use farm_data::Guard;
 use farm_model::{CircumstanceKind, Reason, ReasonKind, Remark, Status, Topic};
-use farm_spec::data::Guard;
 
 use super::buffers::wrong;
 use super::channel::send;

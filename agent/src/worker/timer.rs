@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use farm_spec::data::Guard;
+use farm_data::Guard;
 
 use super::cache_flush::CacheFlush;
 use super::channel::send;

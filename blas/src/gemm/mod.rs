@@ -3,9 +3,9 @@
 mod builtin;
 mod layout;
 
+use farm_data::Element;
 use farm_expr::{Bindings, Value};
 use farm_model::{Bundle, DeviceInfo, ExportFormat, GemmKernel, GemmLayout, Xgemm};
-use farm_spec::data::Element;
 use farm_spec::{CannotRun, Spec, SpecError};
 
 pub use self::builtin::{Builtin, Geometry};

@@ -1,8 +1,8 @@
 //! How a library's tunable parts are described.
 
+use farm_data::blas::{BlasCall, Routine};
 use farm_expr::{Bindings, Value};
 use farm_model::{DeviceInfo, ExportFormat, Precision};
-use farm_spec::data::blas::{BlasCall, Routine};
 
 #[derive(Debug)]
 pub struct Library {

@@ -6,9 +6,9 @@ mod extract;
 mod family;
 mod spec;
 
+use farm_data::blas::BlasCall;
 use farm_expr::{Bindings, Value};
 use farm_model::{DeviceInfo, Precision};
-use farm_spec::data::blas::BlasCall;
 use farm_spec::launch::{Data, LibraryKernelId};
 use farm_spec::work::Order;
 use serde::{Deserialize, Serialize};

@@ -1,7 +1,7 @@
 //! A family's kernel, written out as an ordinary spec.
 
+use farm_data::Element;
 use farm_model::DeviceInfo;
-use farm_spec::data::Element;
 
 use super::LibraryKernel;
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use farm_data::compare;
 use farm_model::{Asked, Status, TrialResult};
 use farm_plan::reduce::{Sizes, Symptom};
-use farm_spec::data::compare;
 use farm_spec::launch::Launch;
 
 use crate::error::Error;

@@ -9,11 +9,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use farm_data::Fill;
 use farm_model::{Digest, JobRequest, Proposal, Status, TrialResult};
 use farm_report::reduce::{Checks, markdown};
 use farm_report::repro::Repro;
 use farm_report::{CannotReduce, File, StoredJob};
-use farm_spec::data::Fill;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 

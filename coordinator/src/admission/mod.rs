@@ -7,13 +7,13 @@ mod test_history;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use farm_data::npy::Items;
 use farm_model::selector::{Selector, SelectorError};
 use farm_model::{
     Bundle, ClassReport, Device, Host, Job, JobDefinition, JobPriors, JobRequest, JobState, Priors,
     Reason, TrialResult,
 };
 use farm_plan::{Admission, History, Plan};
-use farm_spec::data::npy::Items;
 use farm_spec::{CannotRun, SpecError};
 
 use crate::error::RequestError;

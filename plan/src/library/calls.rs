@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use farm_blas::library::{Call, LibraryKernel, Method};
+use farm_data::blas::{BlasCall, Routine};
 use farm_expr::{Bindings, Value};
 use farm_model::{Status, Timing, TrialKey, TrialResult};
-use farm_spec::data::blas::{BlasCall, Routine};
 
 use super::LibraryPlan;
 

@@ -1,8 +1,8 @@
 //! One routine's real calls with the shipped parameters, and with all that were chosen.
 
+use farm_data::blas::{BlasCall, Routine};
 use farm_expr::Bindings;
 use farm_model::{CallReport, FamilyState, Timing};
-use farm_spec::data::blas::{BlasCall, Routine};
 
 use super::calls::{Failed, Subject, slowest};
 use super::settle::{Comparison, Settler};

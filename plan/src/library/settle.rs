@@ -2,9 +2,9 @@
 //! still needed to say so.
 
 use farm_blas::library::LibraryKernel;
+use farm_data::blas::Routine;
 use farm_expr::Bindings;
 use farm_model::{CallReport, Digest, FamilyReport, FamilyState, Trial, TuningStep};
-use farm_spec::data::blas::Routine;
 
 use super::calls::{Columns, Failed, LEAST_GAIN, Subject, clear_gain, slowest};
 use super::{LibraryPlan, Part};

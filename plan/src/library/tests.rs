@@ -1,10 +1,10 @@
 //! The plan's decisions, on a scripted device.
 
+use farm_data::blas::{BlasCall, Routine};
 use farm_model::{
     FamilyReport, FamilyState, JobRequest, LibraryReport, LibrarySource, LibraryTuning, Outcome,
     Precision, SearchOptions, Status, Task, Timing,
 };
-use farm_spec::data::blas::{BlasCall, Routine};
 use farm_spec::fixtures::device;
 use farm_spec::launch::Reference;
 

@@ -1,9 +1,9 @@
 //! Smaller forms of a trial's launch. A form only names what to take away, so that it cannot be
 //! anything which a spec could not be.
 
+use farm_data::{Buffer, Fill};
 use farm_expr::{Bindings, Value};
 use farm_model::Digest;
-use farm_spec::data::{Buffer, Fill};
 use farm_spec::launch::{Commands, Launch, Source};
 use farm_spec::work::{Order, Subject, Work};
 

@@ -5,6 +5,7 @@ use std::io;
 use std::path::Path;
 
 use farm_blas::library::clblast::XGEMM;
+use farm_data::{self, npy};
 use farm_expr::{Dialect, Expr, Value};
 use farm_model::selector::Selector;
 use farm_model::{
@@ -16,7 +17,6 @@ use farm_plan::{Plan, TunePlan};
 use farm_schedule::Schedule;
 use farm_spec::baseline::{Baseline, Scope, parse_entry};
 use farm_spec::bundle::{self, Files, write_out_includes};
-use farm_spec::data::{self, npy};
 use farm_spec::draft::{Paths, draft};
 use farm_spec::launch::{Launch, MAX_LAUNCHES};
 use farm_spec::suite::{self, Requirement, Suite};
@@ -186,7 +186,7 @@ fn as_its_agent(launch: &Launch) {
         let made = buffer.fills().filter(|fill| fill.blob().is_none());
         for bytes in made.filter_map(|fill| buffer.contents(fill, index, &[]).ok()) {
             assert_eq!(
-                (bytes.len(), data::compare(buffer, &bytes, &bytes)),
+                (bytes.len(), farm_data::compare(buffer, &bytes, &bytes)),
                 (buffer.bytes(), Ok(()))
             );
         }

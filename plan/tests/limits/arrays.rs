@@ -1,4 +1,4 @@
-use farm_spec::data::npy;
+use farm_data::npy;
 
 use super::assert_refused;
 

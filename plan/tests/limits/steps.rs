@@ -1,7 +1,7 @@
 use std::path::Path;
 
+use farm_data::npy;
 use farm_model::{DeviceInfo, Limits};
-use farm_spec::data::npy;
 use farm_spec::suite::{self, Suite};
 use farm_spec::{CannotRun, Spec, bundle};
 

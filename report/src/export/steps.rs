@@ -1,6 +1,6 @@
 //! A winner's steps, as the commands that an application enqueues.
 
-use farm_spec::data::{Image, Sampler};
+use farm_data::{Image, Sampler};
 use farm_spec::launch::{
     Action, Argument, Command, Data, Expansion, Memory, Operation, Passed, Script, Sequence, Step,
     Term,

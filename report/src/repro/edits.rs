@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
+use farm_data::Fill;
 use farm_model::Digest;
 use farm_model::text::without_bom;
 use farm_opencl_c::spirv;
 use farm_spec::SpecError;
-use farm_spec::data::Fill;
 use farm_spec::launch::{Launch, Reference, Source};
 use farm_spec::suite::Action;
 use farm_spec::work::{Order, Subject};

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
+use farm_data::image::channel_type;
+use farm_data::{Buffer, Element, Fill, Tolerance};
 use farm_model::{DeviceInfo, Digest};
-use farm_spec::data::image::channel_type;
-use farm_spec::data::{Buffer, Element, Fill, Tolerance};
 use farm_spec::launch::{Argument, Command, Commands, Data, Launch, Memory, Operation};
 use farm_spec::suite::TestCase;
 

@@ -1,12 +1,12 @@
 //! A trial's memory, and where its right answers come from.
 
+use farm_data::blas::BlasCall;
+use farm_data::gemm::GemmProblem;
+use farm_data::{Buffer, Element, Fill, Image, Record, View};
 use farm_model::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::Commands;
-use crate::data::blas::BlasCall;
-use crate::data::gemm::GemmProblem;
-use crate::data::{Buffer, Element, Fill, Image, Record, View};
 use crate::requirement::Requirement;
 
 /// Inputs and right answers. Launches with equal data share one copy of it.

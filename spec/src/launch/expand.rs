@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use farm_data::Element;
 use farm_expr::{Expr, Value};
 
 use super::{
     Action, Argument, Command, Data, Dispatch, Expansion, LaunchStep, LoopStep, Memory, Operation,
     Passed, Script, Step, Term, Transfer, Written,
 };
-use crate::data::Element;
 
 /// Launches, fills and copies in one run of a trial.
 pub const MAX_LAUNCHES: usize = 10_000;

@@ -7,6 +7,7 @@ mod expand;
 mod operation;
 mod script;
 
+use farm_data::Sampler;
 use farm_expr::Bindings;
 use farm_model::{Digest, JobRequest};
 use farm_opencl_c::compiles_alike;
@@ -21,7 +22,6 @@ pub use self::operation::{Command, Dispatch, Expansion, Operation, Transfer};
 pub use self::script::{
     Action, Label, LaunchStep, LoopStep, Part, Passed, Script, Sequence, Step, Term, Written,
 };
-use crate::data::Sampler;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Deadlines {

@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
+use farm_data::Element;
 use farm_expr::{Dialect, Value};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Argument, Program};
-use crate::data::Element;
 
 /// A script, for one configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

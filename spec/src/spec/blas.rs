@@ -1,13 +1,13 @@
 //! A spec's `reference.blas`: a routine that the host works out.
 
+use farm_data::Buffer;
+use farm_data::blas::{BlasCall, FILTER, Routine};
 use farm_expr::Value;
 use itertools::Itertools;
 
 use super::error::SpecError;
 use super::file::BlasFile;
 use super::formula::{Formula, Scope, complex, is_on};
-use crate::data::Buffer;
-use crate::data::blas::{BlasCall, FILTER, Routine};
 
 pub struct BlasSpec {
     place: String,

@@ -1,39 +1,25 @@
 //! Gathers the files that a spec names, so that it can run on any host.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+use farm_data::npy;
 use farm_expr::Value;
-use farm_model::text::without_bom;
 use farm_model::{ArrayFile, Bundle, Digest};
 use farm_opencl_c::spirv;
+use farm_search::space::Parameter;
 use toml::Spanned;
 
 use super::arguments::{ArgFile, npy_name};
 use super::error::{Document, SpecError};
 use super::file::SpecFile;
+pub use super::files::{Files, MAX_ARRAY_BYTES, MAX_TEXT_BYTES, Opener, opener_in_memory};
 pub use super::include::write_out_includes;
 use super::include::{Builds, Search, reading_allowance, write_out_within};
 use super::options::split_options;
 use super::steps::step_sources;
 use super::written::Many;
 use crate::allowance::Allowance;
-use crate::data::npy;
-use crate::space::Parameter;
-
-/// The most that a spec, or a source with its includes, may hold.
-pub const MAX_TEXT_BYTES: usize = 4 << 20;
-/// The most that one `.npy` file may hold.
-pub const MAX_ARRAY_BYTES: usize = 2 << 30;
-
-/// Gives a file from its start, and its length, as often as it is called.
-pub type Opener = Arc<dyn Fn() -> io::Result<(Box<dyn Read + Send>, u64)> + Send + Sync>;
-
-pub fn opener_in_memory(bytes: Vec<u8>) -> Opener {
-    let bytes = Arc::<[u8]>::from(bytes);
-    Arc::new(move || Ok((Box::new(io::Cursor::new(bytes.clone())), bytes.len() as u64)))
-}
 
 /// A `.npy` file that a bundle names. It is read again if the farm lacks it.
 #[derive(Clone)]
@@ -47,25 +33,6 @@ impl ArraySource {
     pub fn open(&self) -> Result<npy::Reader<Box<dyn Read + Send>>, npy::NpyError> {
         let (file, bytes) = (self.opener)().map_err(npy::NpyError::Data)?;
         npy::Reader::new(file, bytes)
-    }
-}
-
-/// Reads files on the caller's behalf. A file longer than `limit` is an error.
-pub trait Files {
-    fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>>;
-
-    /// For a file that need not fit in memory.
-    fn opener(&self, path: &Path, limit: usize) -> io::Result<Opener> {
-        self.read(path, limit).map(opener_in_memory)
-    }
-
-    /// Bytes that are not UTF-8, as in an old comment, become replacement characters.
-    fn read_text(&self, path: &Path) -> io::Result<String> {
-        let text = String::from_utf8_lossy(&self.read(path, MAX_TEXT_BYTES)?).into_owned();
-        match text.contains('\0') {
-            true => Err(io::Error::other("it is not UTF-8 text; save it as UTF-8")),
-            false => Ok(without_bom(&text).to_owned()),
-        }
     }
 }
 

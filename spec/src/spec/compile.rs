@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use farm_expr::{Bindings, MAX_MACRO_BYTES, Value, is_identifier};
+use farm_expr::{Bindings, Value};
 use farm_model::{Bundle, DeviceInfo, Digest};
+use farm_search::space::Parameter;
 use itertools::Itertools;
 use toml::Spanned;
 
@@ -12,6 +13,7 @@ use super::error::{Document, SpecError};
 use super::file::SpecFile;
 use super::formula::Scope;
 use super::limits::{MAX_ARGUMENTS, MAX_ENTRIES, at_most, check_bundle, operations};
+use super::macros::{check_macro_name, check_macro_value};
 use super::metrics::Metrics;
 use super::options::split_options;
 use super::place::Place;
@@ -22,7 +24,6 @@ use super::written::{Many, Table, TextOr, bindings};
 use super::{Spec, values};
 use crate::launch::{Deadlines, Source};
 use crate::requirement::Requirement;
-use crate::space::Parameter;
 
 const MAX_OPERATIONS: usize = 1 << 16;
 
@@ -162,34 +163,6 @@ fn names(
     }
     names.extend(device.limits.constants().map(|(name, _)| name.to_owned()));
     Ok(names)
-}
-
-/// A table of macros that a test or a step defines.
-pub fn defines(table: &Table<Spanned<Value>>, document: Document) -> Result<Bindings, SpecError> {
-    for (name, value) in table {
-        check_macro_name(name, document)?;
-        check_macro_value(value, document)?;
-    }
-    Ok(bindings(table))
-}
-
-fn check_macro_name(name: &Spanned<String>, document: Document) -> Result<(), SpecError> {
-    let text = name.get_ref();
-    match is_identifier(text) {
-        true => Ok(()),
-        false => Err(document.error(name.span(), format!("`{text}` cannot be a macro's name"))),
-    }
-}
-
-fn check_macro_value(value: &Spanned<Value>, document: Document) -> Result<(), SpecError> {
-    if value.get_ref().fits_a_macro() {
-        return Ok(());
-    }
-    let cause = format!(
-        "this cannot be a macro's value, which is a finite number or one line of at most \
-         {MAX_MACRO_BYTES} bytes"
-    );
-    Err(document.error(value.span(), cause))
 }
 
 pub fn requirements(

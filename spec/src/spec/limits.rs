@@ -1,11 +1,11 @@
 //! The limits that specs, suites and T1 problems have in common. The manual lists them.
 
+use farm_data::npy::Items;
 use farm_model::Bundle;
 
-use super::bundle::{MAX_ARRAY_BYTES, MAX_TEXT_BYTES};
 use super::error::SpecError;
+use super::files::{MAX_ARRAY_BYTES, MAX_TEXT_BYTES};
 use crate::allowance::Allowance;
-use crate::data::npy::Items;
 
 /// For each table of macros, and for `checks`.
 pub const MAX_ENTRIES: usize = 256;

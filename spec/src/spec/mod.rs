@@ -6,10 +6,12 @@ pub mod bundle;
 pub(crate) mod compile;
 mod error;
 mod file;
+mod files;
 pub(crate) mod formula;
 pub(crate) mod include;
 mod inspect;
 pub(crate) mod limits;
+pub(crate) mod macros;
 mod metrics;
 pub(crate) mod options;
 pub(crate) mod place;
@@ -25,6 +27,7 @@ pub(crate) mod written;
 
 use farm_expr::{Bindings, Value, describe, overridden};
 use farm_model::{DeviceInfo, Digest};
+use farm_search::space::{Parameter, Space};
 
 use self::arguments::{Arguments, BufferSpec};
 pub use self::compile::{deserialize_time, parse_milliseconds};
@@ -38,7 +41,6 @@ use self::steps::StepsSpec;
 pub use self::validate::CannotRun;
 use crate::launch::{Commands, Data, Deadlines, Launch, Reference, Script};
 use crate::requirement::Requirement;
-use crate::space::{Parameter, Space};
 
 /// A spec, checked and bound to one device class.
 pub struct Spec {

@@ -1,5 +1,7 @@
 //! Where a spec's right answers come from.
 
+use farm_data::Buffer;
+use farm_data::gemm::{GemmProblem, Layout};
 use farm_expr::Value;
 use toml::Spanned;
 
@@ -8,8 +10,6 @@ use super::error::SpecError;
 use super::file::{GemmFile, ReferenceFile};
 use super::formula::{Formula, Scope, complex, is_on};
 use super::steps::{StepsSpec, Surroundings, launch_keys};
-use crate::data::Buffer;
-use crate::data::gemm::{GemmProblem, Layout};
 
 pub struct ReferenceSpec {
     pub answers: Answers,

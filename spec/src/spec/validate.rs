@@ -2,6 +2,7 @@
 
 use farm_expr::{Bindings, describe, overridden};
 use farm_model::Reason;
+use farm_search::space::{Space, Step};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
@@ -9,7 +10,6 @@ use super::limits::past_memory;
 use super::{Spec, SpecError};
 use crate::launch::Data;
 use crate::requirement::Requirement;
-use crate::space::{Space, Step};
 
 /// How many configurations are resolved from the start of the space.
 const CONFIGURATIONS_TRIED: usize = 300;

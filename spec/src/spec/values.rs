@@ -3,7 +3,7 @@
 use farm_expr::{Dialect, Expr, Value};
 use regex::regex;
 
-use super::bundle::MAX_TEXT_BYTES;
+use super::files::MAX_TEXT_BYTES;
 use super::limits::operations;
 use crate::allowance::Allowance;
 

@@ -1,11 +1,11 @@
 //! A math function's error in ULPs, against a host reference of higher precision.
 
+use farm_data::Element;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
 use super::precise::Precise;
-use crate::data::Element;
 
 pub const SAMPLES: usize = 4096;
 

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use farm_data::{Buffer, Fill, INDEX};
 use farm_expr::{Dialect, Value};
 use farm_model::Bundle;
 use toml::Spanned;
@@ -12,12 +13,12 @@ use super::file::{BuildError, SuiteFile, TestFile};
 use super::inline::{self, Inline};
 use super::{Action, Requirement, Suite, Test, TestCase};
 use crate::allowance::Allowance;
-use crate::data::{Buffer, Fill, INDEX};
 use crate::launch::{Commands, Launch, Memory, Program};
 use crate::spec::arguments::Arguments;
-use crate::spec::compile::{defines, requirements};
+use crate::spec::compile::requirements;
 use crate::spec::formula::Scope;
 use crate::spec::limits::{MAX_ARGUMENTS, MAX_ENTRIES, at_most, check_bundle, operations};
+use crate::spec::macros::defines;
 use crate::spec::place::Place;
 use crate::spec::program::{Build, ProgramSpec, ReadSource};
 use crate::spec::steps::{StepsSpec, Surroundings, launch_keys, with_variables};

@@ -1,10 +1,10 @@
 //! Compares devices with each other where no right answer is known.
 
+use farm_data::compare;
 use farm_model::CircumstanceKind::Introduced;
 use farm_model::Reason;
 
 use super::TestCase;
-use crate::data::compare;
 
 /// Outputs are kept with every result, so they must be small.
 pub const MAX_OUTPUT_BYTES: usize = 64 << 10;

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
+use farm_search::space::Parameter;
 use indexmap::IndexMap;
 use toml::Spanned;
 
 use super::file::SuiteFile;
-use crate::space::Parameter;
 use crate::spec::SpecError;
 use crate::spec::bundle::{Files, Gathered, Gatherer};
 use crate::spec::include::Builds;

@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 
+use farm_data::{Buffer, Fill};
 use farm_model::Digest;
 
 use crate::allowance::Allowance;
-use crate::data::{Buffer, Fill};
 
 /// The most that one test's inline arrays may hold, since they travel with it.
 const MAX_INLINE_BYTES: usize = 256 << 10;

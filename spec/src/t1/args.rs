@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use farm_data::Element;
 use farm_expr::Value;
 use toml::Table;
 
@@ -12,7 +13,6 @@ use super::file::{
 };
 use super::{Rewriter, to_toml};
 use crate::allowance::Allowance;
-use crate::data::Element;
 use crate::spec::bundle::{Files, MAX_ARRAY_BYTES};
 use crate::spec::values;
 

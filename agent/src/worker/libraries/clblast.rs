@@ -8,9 +8,9 @@ use std::sync::Mutex;
 
 use farm_blas::library::clblast::{self, CLBLAST};
 use farm_blas::library::{Call, LibraryKernel, Storage};
+use farm_data::blas::{BlasCall, FILTER, Routine};
 use farm_expr::Bindings;
 use farm_model::{Digest, Precision};
-use farm_spec::data::blas::{BlasCall, FILTER, Routine};
 use half::f16;
 use libloading::Library;
 use opencl3::device::{

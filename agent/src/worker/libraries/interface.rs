@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use farm_blas::library::{Library, LibraryKernel};
+use farm_data::blas::BlasCall;
 use farm_expr::Bindings;
 use farm_model::{Digest, Precision};
-use farm_spec::data::blas::BlasCall;
 use opencl3::types::{cl_command_queue, cl_mem};
 
 use crate::protocol::Failure;

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use farm_data::{Buffer, Fill, second_poison};
 use farm_model::{CircumstanceKind, Digest};
-use farm_spec::data::{Buffer, Fill, second_poison};
 use farm_spec::launch::Launch;
 use farm_spec::suite::TestCase;
 use memmap2::Mmap;

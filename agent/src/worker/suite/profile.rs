@@ -1,6 +1,6 @@
 //! Skips tests that use what a device may lawfully lack, though they do not name it as a requirement.
 
-use farm_spec::data::Element;
+use farm_data::Element;
 use farm_spec::launch::{Command, Expansion, Program};
 use opencl3::device::CL_FP_INF_NAN;
 

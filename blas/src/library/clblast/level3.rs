@@ -1,6 +1,6 @@
 //! CLBlast's families for routines that take only matrices.
 
-use farm_spec::data::blas::Routine::{self, *};
+use farm_data::blas::Routine::{self, *};
 
 use super::{A_TRANSPOSED, B_TRANSPOSED, CLBLAST, COLUMNS, ROWS};
 use crate::library::{Call, Family, Kernel, Method, Storage};

@@ -3,8 +3,8 @@
 mod level3;
 mod vectors;
 
+use farm_data::blas::Routine;
 use farm_model::{ExportFormat, Precision};
-use farm_spec::data::blas::Routine;
 
 use self::level3::*;
 pub use self::level3::{GEMM_ROUTINE, XGEMM};
@@ -71,10 +71,10 @@ const B_TRANSPOSED: Storage = Storage { by_rows: false, transposed: [false, true
 #[cfg(test)]
 mod tests {
     use farm_model::{Digest, GemmKernel, Xgemm};
+    use farm_search::space::Step;
     use farm_spec::Spec;
     use farm_spec::fixtures::device;
     use farm_spec::launch::Source;
-    use farm_spec::space::Step;
 
     use crate::Workload;
 

@@ -1,6 +1,6 @@
 //! CLBlast's families for routines that take vectors.
 
-use farm_spec::data::blas::Routine::*;
+use farm_data::blas::Routine::*;
 
 use super::{A_TRANSPOSED, CLBLAST, COLUMNS, ROWS};
 use crate::library::{Call, Family, Kernel, Method};

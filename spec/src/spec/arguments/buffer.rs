@@ -1,15 +1,15 @@
 //! A buffer or an image with contents of its own, from how it is written to one configuration's.
 
+use farm_data::image::full_scale;
+use farm_data::layout::Layout;
+use farm_data::npy::Items;
+use farm_data::{Buffer, Element, Record, Tolerance};
 use farm_expr::{MAX_SIZE, Value};
 
 use super::contents::{Contents, Reader};
 use super::file::{self, ArgFile, FieldFile, ToleranceFile, npy_name};
 use super::image::ImageSpec;
 use super::types;
-use crate::data::image::full_scale;
-use crate::data::layout::Layout;
-use crate::data::npy::Items;
-use crate::data::{Buffer, Element, Record, Tolerance};
 use crate::spec::error::SpecError;
 use crate::spec::formula::{Formula, Scope};
 use crate::spec::place::Place;

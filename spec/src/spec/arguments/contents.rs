@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use farm_data::npy::Items;
+use farm_data::{Element, Fill, INDEX, IndexFormula, Record};
 use farm_expr::{Dialect, Value};
 use farm_model::ArrayFile;
 use itertools::Itertools;
 use toml::Spanned;
 
 use super::file::{self, npy_name};
-use crate::data::npy::Items;
-use crate::data::{Element, Fill, INDEX, IndexFormula, Record};
 use crate::spec::error::SpecError;
 use crate::spec::formula::{Formula, Scope};
 use crate::spec::place::Place;
@@ -110,7 +110,7 @@ impl<'a> Reader<'a> {
 
 fn describe(items: &Items) -> String {
     let Items::Structs(Record { fields, .. }) = items else { return items.to_text() };
-    let field = |field: &crate::data::Field| match field.count {
+    let field = |field: &farm_data::Field| match field.count {
         1 => field.element.to_string(),
         count => format!("{count} {}", field.element),
     };

@@ -1,12 +1,12 @@
 //! Images and samplers, from how they are written.
 
+use farm_data::image::{Addressing, ChannelOrder, Filter, channel_type};
+use farm_data::{Element, Image, Sampler};
 use farm_expr::{MAX_SIZE, Value};
 use farm_model::ArrayFile;
 use toml::Spanned;
 
 use super::file::{ArgFile, ImageFile};
-use crate::data::image::{Addressing, ChannelOrder, Filter, channel_type};
-use crate::data::{Element, Image, Sampler};
 use crate::spec::error::SpecError;
 use crate::spec::formula::{Formula, Scope};
 use crate::spec::place::Place;

@@ -10,6 +10,7 @@ mod view;
 
 use std::collections::BTreeMap;
 
+use farm_data::layout::Layout;
 use farm_expr::Value;
 use farm_model::ArrayFile;
 use toml::Spanned;
@@ -22,7 +23,6 @@ use super::error::SpecError;
 use super::formula::{Formula, Scope};
 use super::place::Place;
 use super::written::stray_key;
-use crate::data::layout::Layout;
 use crate::launch::{Argument, Data, Passed};
 
 pub struct Arguments {

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
+use farm_data::layout::Layout;
+use farm_data::{Element, Record};
 use strum::VariantNames;
 use toml::Spanned;
 
 use super::file::{ArgFile, Contents, FieldFile};
-use crate::data::layout::Layout;
-use crate::data::{Element, Record};
 use crate::launch::{Part, Passed};
 use crate::spec::error::SpecError;
 use crate::spec::formula::{Formula, Scope};

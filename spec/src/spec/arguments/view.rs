@@ -1,11 +1,11 @@
 //! A sub-buffer, or an image in a buffer.
 
+use farm_data::{Buffer, Element, View};
 use farm_expr::Value;
 
 use super::file::ArgFile;
 use super::image::ImageSpec;
 use super::types;
-use crate::data::{Buffer, Element, View};
 use crate::spec::error::SpecError;
 use crate::spec::formula::{Formula, Scope};
 use crate::spec::place::Place;

@@ -6,11 +6,11 @@
 use farm_expr::{Bindings, Value, overridden};
 use farm_opencl_c::macros::{EITHER_DRIVER, Macros};
 use farm_opencl_c::preprocess::preprocess;
+use farm_search::space::Parameter;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::allowance::Allowance;
-use crate::space::Parameter;
 
 const VALUE_PREFIX: &str = "FARM_VALUE_OF_";
 const MARKER: &str = "FARM_INCLUDES";

@@ -12,8 +12,8 @@ use itertools::Itertools;
 use regex::{Captures, regex};
 
 pub use self::computed::{Builds, value_macro, value_macros_in};
-use super::bundle::{Files, MAX_TEXT_BYTES};
 use super::error::SpecError;
+use super::files::{Files, MAX_TEXT_BYTES};
 use crate::allowance::Allowance;
 
 const MAX_INCLUDE_DEPTH: usize = 64;

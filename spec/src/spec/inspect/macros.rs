@@ -7,11 +7,11 @@ use farm_model::{Remark, Topic};
 use farm_opencl_c::declarations::{builtin_type, qualifier};
 use farm_opencl_c::preprocess::{is_name, preprocess, tokenize, whole_lines};
 use farm_opencl_c::without_comments;
+use farm_search::space::Parameter;
 use itertools::Itertools;
 
 use super::{Inspector, Side};
 use crate::launch::Program;
-use crate::space::Parameter;
 use crate::spec::Spec;
 
 /// The words after which a number may stand.

@@ -1,10 +1,10 @@
 //! Whether a kernel's parameter takes an argument as it is described.
 
+use farm_data::layout::Layout;
+use farm_data::{Element, Fill, Image};
 use farm_opencl_c::declarations::{Type, Variable, builtin_type};
 
 use super::Kernel;
-use crate::data::layout::Layout;
-use crate::data::{Element, Fill, Image};
 use crate::launch::{Data, Memory, Passed};
 use crate::spec::arguments::{Arg, Kind};
 
@@ -111,7 +111,7 @@ impl Item {
         Self::of_record(record, !record.fields[0].name.is_empty())
     }
 
-    fn of_record(record: &crate::data::Record, is_struct: bool) -> Self {
+    fn of_record(record: &farm_data::Record, is_struct: bool) -> Self {
         let scalars = record.fields.iter().flat_map(|field| {
             (0..field.count).map(|at| (field.element, field.offset + at * field.element.size()))
         });

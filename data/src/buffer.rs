@@ -40,6 +40,36 @@ pub struct View {
 }
 
 impl Buffer {
+    /// The blob that holds exactly the bytes which `fill` stands for, if there is one.
+    pub fn verbatim<'a>(&self, fill: &'a Fill) -> Option<&'a Digest> {
+        fill.blob().filter(|_| self.record.is_none())
+    }
+
+    /// The bytes that `fill` stands for. `blob` is the blob that it names, if it names one. Random
+    /// values depend on `position` alone, so every host and every repro sees the same inputs.
+    pub fn contents(&self, fill: &Fill, position: usize, blob: &[u8]) -> Result<Vec<u8>, String> {
+        let whole = match fill {
+            Fill::Blob(_) => Some(blob),
+            Fill::Listed(bytes) => Some(&bytes[..]),
+            _ => None,
+        };
+        let Some(record) = &self.record else {
+            let made = || fill.elements(self.element, self.length, position as u64);
+            return whole.map_or_else(made, |bytes| Ok(bytes.to_vec()));
+        };
+        if let Some(packed) = whole {
+            return Ok(record.spread(packed));
+        }
+        let mut bytes = vec![0; self.bytes()];
+        for (index, field) in record.fields.iter().enumerate() {
+            let own = if let Fill::Fields(fills) = fill { &fills[index] } else { fill };
+            let length = self.bytes() / record.size * field.count;
+            let seed = (index as u64) << 32 | position as u64;
+            record.set_column(field, &own.elements(field.element, length, seed)?, &mut bytes);
+        }
+        Ok(bytes)
+    }
+
     /// A plain buffer that is not read back.
     pub fn new(name: &str, element: Element, length: usize, fill: Fill) -> Self {
         Self {

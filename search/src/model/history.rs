@@ -1,9 +1,10 @@
 //! Every outcome so far, and the few of them that the model is fitted to.
 
-use farm_spec::space::Point;
 use indexmap::IndexMap;
 use rand::Rng;
 use rand::seq::IndexedRandom;
+
+use crate::space::Point;
 
 /// A fit costs the cube of this.
 const TRAINING_LIMIT: usize = 144;

@@ -1,12 +1,8 @@
-//! Search strategies. They choose points and learn from outcomes, with no clock or I/O.
-
-mod exhaustive;
-mod model;
-mod random;
+//! What every strategy does.
 
 use std::collections::HashSet;
 
-use farm_spec::space::{Point, Space};
+use crate::space::{Point, Space};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Proposal {
@@ -24,22 +20,4 @@ pub trait Strategy: Send {
     /// Reports a point's time in milliseconds, or `None` if it failed. Outcomes arrive in any
     /// order, also for points that were never proposed: hints, and results read back on resume.
     fn observe(&mut self, _space: &Space, _point: &Point, _time_ms: Option<f64>) {}
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StrategyKind {
-    Exhaustive,
-    Random,
-    /// Guided by a model of the outcomes so far. See docs/search.md.
-    Model,
-}
-
-impl StrategyKind {
-    pub fn start(self, space: &Space, seed: u64) -> Box<dyn Strategy> {
-        match self {
-            Self::Exhaustive => Box::new(exhaustive::Exhaustive::new(space)),
-            Self::Random => Box::new(random::Random::new(space, seed)),
-            Self::Model => Box::new(model::Model::new(space, seed)),
-        }
-    }
 }

@@ -274,14 +274,25 @@ impl Level {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use std::collections::HashSet;
 
+    use farm_expr::Dialect;
     use rand::SeedableRng;
     use rand_chacha::ChaCha8Rng;
 
     use super::*;
-    use crate::fixtures::grid;
+
+    /// `count` parameters `P0`, `P1`, ..., each with the values `0..width`.
+    pub fn grid(count: usize, width: i64, constraints: &[&str]) -> Space {
+        let names: Vec<_> = (0..count).map(|i| format!("P{i}")).collect();
+        let values: Vec<_> = (0..width).map(Value::Int).collect();
+        let parameters =
+            names.iter().map(|name| Parameter { name: name.clone(), values: values.clone() });
+        let constraints: Vec<_> =
+            constraints.iter().map(|text| Expr::parse(text, &names, Dialect::C).unwrap()).collect();
+        Space::new(parameters.collect(), &[], &constraints)
+    }
 
     #[test]
     fn walk_finds_exactly_the_allowed_points() {

@@ -1,9 +1,8 @@
 //! How alike the scores of two configurations are, and learning that from the scores.
 
-use farm_spec::space::Space;
-
 use super::cholesky::dot;
 use super::features::{self, Feature, gap};
+use crate::space::Space;
 
 /// A positive quantity that climbs towards its most probable value, under a log-normal prior.
 struct Learned {

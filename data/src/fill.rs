@@ -6,7 +6,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
-use super::{Buffer, Element};
+use super::Element;
 
 /// The name by which a formula reads an element's position.
 pub const INDEX: &str = "i";
@@ -46,7 +46,7 @@ impl IndexFormula {
     }
 
     /// The operations that filling one element takes.
-    pub(crate) fn operations(&self) -> usize {
+    pub fn operations(&self) -> usize {
         self.parse().map_or(0, |expr| expr.operations())
     }
 
@@ -84,7 +84,12 @@ impl Fill {
         }
     }
 
-    fn elements(&self, element: Element, length: usize, seed: u64) -> Result<Vec<u8>, String> {
+    pub(crate) fn elements(
+        &self,
+        element: Element,
+        length: usize,
+        seed: u64,
+    ) -> Result<Vec<u8>, String> {
         Ok(match self {
             Self::Poison => element.poison().repeat(length),
             Self::Constant(bytes) => bytes.repeat(length),
@@ -108,36 +113,4 @@ pub fn random(element: Element, length: usize, [low, high]: [f64; 2], seed: u64)
         }
     });
     bytes
-}
-
-impl Buffer {
-    /// The blob that holds exactly the bytes which `fill` stands for, if there is one.
-    pub fn verbatim<'a>(&self, fill: &'a Fill) -> Option<&'a Digest> {
-        fill.blob().filter(|_| self.record.is_none())
-    }
-
-    /// The bytes that `fill` stands for. `blob` is the blob that it names, if it names one. Random
-    /// values depend on `position` alone, so every host and every repro sees the same inputs.
-    pub fn contents(&self, fill: &Fill, position: usize, blob: &[u8]) -> Result<Vec<u8>, String> {
-        let whole = match fill {
-            Fill::Blob(_) => Some(blob),
-            Fill::Listed(bytes) => Some(&bytes[..]),
-            _ => None,
-        };
-        let Some(record) = &self.record else {
-            let made = || fill.elements(self.element, self.length, position as u64);
-            return whole.map_or_else(made, |bytes| Ok(bytes.to_vec()));
-        };
-        if let Some(packed) = whole {
-            return Ok(record.spread(packed));
-        }
-        let mut bytes = vec![0; self.bytes()];
-        for (index, field) in record.fields.iter().enumerate() {
-            let own = if let Fill::Fields(fills) = fill { &fills[index] } else { fill };
-            let length = self.bytes() / record.size * field.count;
-            let seed = (index as u64) << 32 | position as u64;
-            record.set_column(field, &own.elements(field.element, length, seed)?, &mut bytes);
-        }
-        Ok(bytes)
-    }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use farm_spec::space::{Point, Space};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use super::exhaustive::Exhaustive;
 use super::{Proposal, Strategy};
+use crate::space::{Point, Space};
 
 const DRAWS_PER_CALL: usize = 200;
 /// Under tight constraints one draw takes thousands of random words, so these bound a call too.

@@ -1,8 +1,9 @@
 //! Getting out of a valley that has been searched to the bottom.
 
-use farm_spec::space::{Point, Space};
 use rand::Rng;
 use rand::seq::IteratorRandom;
+
+use crate::space::{Point, Space};
 
 /// A part of the space without some of the best point's values. The default is the whole space.
 #[derive(Default)]

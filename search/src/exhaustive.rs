@@ -2,9 +2,8 @@
 
 use std::collections::HashSet;
 
-use farm_spec::space::{Cursor, Point, Space, Step};
-
 use super::{Proposal, Strategy};
+use crate::space::{Cursor, Point, Space, Step};
 
 /// Bounds one call to about ten milliseconds, since the job's results wait for it.
 const STEPS_PER_CALL: u64 = 50_000;

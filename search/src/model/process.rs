@@ -1,9 +1,8 @@
 //! Gaussian process regression: a predicted score for any point, and how unsure that is.
 
-use farm_spec::space::Point;
-
 use super::cholesky::{Cholesky, add_scaled, dot};
 use super::kernel::{Columns, Kernel};
+use crate::space::Point;
 
 pub struct Process {
     /// The measured points, then the pending ones.

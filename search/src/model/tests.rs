@@ -1,9 +1,8 @@
 use std::collections::{HashSet, VecDeque};
 
-use farm_spec::fixtures::grid;
-use farm_spec::space::{Point, Space};
-
-use crate::search::{Proposal, Strategy, StrategyKind};
+use crate::space::tests::grid;
+use crate::space::{Point, Space};
+use crate::{Proposal, Strategy, StrategyKind};
 
 /// A search and its caller's books.
 struct Run<'a> {

@@ -1,8 +1,8 @@
 //! The right answers of BLAS routines, worked out on the host.
 
 use super::{BLOCK, BlasCall, FILTER, Number, QUARTER, Routine};
-use crate::data::Element;
-use crate::data::gemm::{GemmProblem, times};
+use crate::Element;
+use crate::gemm::{GemmProblem, times};
 
 fn plus(x: Number, y: Number) -> Number {
     [x[0] + y[0], x[1] + y[1]]

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use farm_spec::space::{Point, Space};
 use rand::Rng;
 use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
+
+use crate::space::{Point, Space};
 
 /// Random points are kept for reuse, since tight constraints make them dear to draw.
 const SAMPLE_LIMIT: usize = 4096;

@@ -12,7 +12,6 @@ mod tests;
 
 use std::collections::HashSet;
 
-use farm_spec::space::{Point, Space};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -23,6 +22,7 @@ use self::kernel::Kernel;
 use self::process::Process;
 use super::random::Random;
 use super::{Proposal, Strategy};
+use crate::space::{Point, Space};
 
 /// Proposals are random until there are this many outcomes.
 const OPENING: usize = 6;

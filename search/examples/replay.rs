@@ -9,8 +9,8 @@ use std::io;
 use std::time::Instant;
 
 use farm_expr::{Dialect, Expr, Value};
-use farm_plan::search::{Proposal, StrategyKind};
-use farm_spec::space::{Parameter, Point, Space};
+use farm_search::space::{Parameter, Point, Space};
+use farm_search::{Proposal, StrategyKind};
 use indexmap::IndexMap;
 
 #[derive(serde::Deserialize)]

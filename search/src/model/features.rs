@@ -1,7 +1,8 @@
 //! The respects in which two configurations can differ.
 
 use farm_expr::Value;
-use farm_spec::space::{Parameter, Space};
+
+use crate::space::{Parameter, Space};
 
 /// One view of one parameter. Two values differ in it by the [`gap`] between their coordinates.
 pub struct Feature {

@@ -1,0 +1,62 @@
+//! How near to the right answer an element must be.
+
+use serde::{Deserialize, Serialize};
+
+use super::Element;
+
+/// An element is right within `absolute + relative * |expected|`, or within `ulp` steps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tolerance {
+    pub absolute: f64,
+    pub relative: f64,
+    pub ulp: u64,
+}
+
+impl Tolerance {
+    /// Allows for reordered sums. The absolute part follows the data's typical size, since a fixed
+    /// one would accept zeros for an answer that is made of small numbers.
+    pub fn default_for(element: Element, expected: &[u8]) -> Self {
+        let relative = match element {
+            Element::Half => 1e-2,
+            Element::Float => 1e-4,
+            Element::Double => 1e-11,
+            _ => return Self::default(),
+        };
+        let elements = expected.chunks_exact(element.size());
+        let step = (elements.len() / 1000) | 1;
+        let sample = elements.step_by(step).map(|bytes| element.read(bytes).abs());
+        let mut sizes: Vec<_> = sample.filter(|size| size.is_normal()).collect();
+        sizes.sort_by(f64::total_cmp);
+        let typical = sizes.get(sizes.len() / 2).copied().unwrap_or(0.0);
+        Self { absolute: relative * typical, relative, ulp: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn is_near(&self, got: f64, expected: f64) -> bool {
+        // Written so that a NaN or an infinity on either side is never near.
+        (got - expected).abs() - self.relative * expected.abs() <= self.absolute
+    }
+
+    pub fn accepts(&self, element: Element, got: &[u8], expected: &[u8]) -> bool {
+        if got == expected {
+            return true;
+        }
+        let (x, y) = (element.read(got), element.read(expected));
+        if !element.is_real() {
+            let distance = element.read_integer(got).abs_diff(element.read_integer(expected));
+            return distance as f64 <= self.absolute + self.relative * y.abs();
+        }
+        if x.is_nan() && y.is_nan() {
+            return got != element.poison();
+        }
+        let steps = || ordinal(got).abs_diff(ordinal(expected));
+        self.is_near(x, y) || x.is_finite() && y.is_finite() && steps() <= self.ulp
+    }
+}
+
+/// A real's position among all values of its type, with both zeros at zero.
+fn ordinal(bytes: &[u8]) -> i64 {
+    let bits = Element::Ulong.read_integer(bytes) as u64;
+    let sign = 1 << (8 * bytes.len() - 1);
+    if bits & sign == 0 { bits as i64 } else { -((bits ^ sign) as i64) }
+}
