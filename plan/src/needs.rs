@@ -15,9 +15,8 @@ pub struct DeviceNeeds {
 
 impl DeviceNeeds {
     pub fn are_met_by(&self, device: &Device) -> bool {
-        self.library
-            .iter()
-            .all(|(library, build)| device.libraries.0.get(library.id) == Some(build))
+        let mut library = self.library.iter();
+        library.all(|(library, build)| device.libraries.0.get(library.id) == Some(build))
             && self.suite.iter().all(|suite| device.suites.contains(suite))
     }
 }

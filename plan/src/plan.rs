@@ -85,7 +85,7 @@ pub trait Plan: Send {
     fn admit(&self) -> Result<Admission, SpecError>;
 
     /// Takes in what was known when the job was submitted.
-    fn use_priors(&mut self, priors: &Priors);
+    fn use_priors(&mut self, _priors: &Priors) {}
 
     /// For each shape, what its measurements are valid for on this class.
     fn fingerprints(&self) -> Vec<Digest> {
@@ -119,7 +119,9 @@ pub trait Plan: Send {
 
     fn work(&self, trial: &Trial) -> Result<Work, SpecError>;
 
-    fn placement(&self, trial: &Trial) -> Placement;
+    fn placement(&self, _trial: &Trial) -> Placement {
+        Placement::Any
+    }
 
     /// A second device on which the trial has failed before. A pass counts once it has run there too.
     fn also_failed_on(&self, _trial: &Trial) -> Option<&DeviceId> {

@@ -16,28 +16,19 @@ pub struct Proposals {
 }
 
 impl Proposals {
-    pub fn add(
-        &mut self,
-        Proposal { key, asked, .. }: &Proposal,
-        problem: &Bindings,
-        step: TuningStep,
-    ) {
+    pub fn add(&mut self, proposal: &Proposal, problem: &Bindings, step: TuningStep) {
+        let Proposal { key, asked, .. } = proposal;
         if self.known.insert(key.clone()) {
-            let trial = TuningTrial {
-                shape: 0,
-                problem: problem.clone(),
-                step,
-                asked: Some(asked.clone().into()),
-            };
+            let asked = Some(asked.clone().into());
+            let trial = TuningTrial { shape: 0, problem: problem.clone(), step, asked };
             self.waiting.push_back(Trial { key: key.clone(), kind: TrialKind::Tuning(trial) });
         }
     }
 
     pub fn next(&mut self) -> Next {
-        self.waiting
-            .pop_front()
-            .inspect(|trial| drop(self.running.insert(trial.key.clone(), trial.clone())))
-            .into()
+        let trial = self.waiting.pop_front();
+        self.running.extend(trial.iter().map(|trial| (trial.key.clone(), trial.clone())));
+        trial.into()
     }
 
     pub fn claim(&mut self, trial: &Trial) -> bool {
@@ -58,10 +49,7 @@ impl Proposals {
     }
 
     pub fn in_words(&self) -> &'static str {
-        if self.waiting.is_empty() && self.running.is_empty() {
-            "waiting for its caller"
-        } else {
-            "measuring"
-        }
+        let is_idle = self.waiting.is_empty() && self.running.is_empty();
+        if is_idle { "waiting for its caller" } else { "measuring" }
     }
 }

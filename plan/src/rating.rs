@@ -34,12 +34,9 @@ impl Rating {
         };
         let configurations = trial.step.parameters().into_iter().chain(trial.step.finalists());
         let unrated =
-            (0..).zip(configurations.zip(timings)).find_map(|(index, (parameters, timing))| {
-                Some((
-                    index,
-                    spec.rate(self.objective.as_ref(), (&trial.problem, parameters), timing)
-                        .err()?,
-                ))
+            (0..).zip(configurations.zip(timings)).find_map(|(index, (values, timing))| {
+                let rated = spec.rate(self.objective.as_ref(), (&trial.problem, values), timing);
+                Some((index, rated.err()?))
             });
         if let Some((index, cause)) = unrated {
             let is_final = matches!(trial.step, TuningStep::Final(_));

@@ -20,10 +20,8 @@ impl Remarks {
     }
 
     fn doubt(&self) -> Option<&str> {
-        self.0
-            .iter()
-            .find(|remark| remark.kind == RemarkKind::Unverified)
-            .map(|remark| &*remark.text)
+        let doubt = self.0.iter().find(|remark| remark.kind == RemarkKind::Unverified)?;
+        Some(&doubt.text)
     }
 
     pub fn why_unverified(&self, spec: &Spec) -> Option<&str> {

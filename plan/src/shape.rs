@@ -89,18 +89,14 @@ impl ShapeSearch {
         options: &SearchOptions,
         seed: u64,
     ) -> Self {
+        let budget = options.budget_trials.unwrap_or(u64::MAX);
         let count = |limit| space.enumerate(limit).map(|points| points.len() as u64);
+        let may_end_before = |size: u64| options.budget_ms.is_some() || budget < size;
         let (kind, size) = match options.strategy {
             Strategy::Auto => match count(SMALL_SPACE) {
+                Some(size) if !may_end_before(size) => (StrategyKind::Exhaustive, Some(size)),
                 // A budget may end it early, so the most promising come first.
-                Some(size)
-                    if options.budget_ms.is_some()
-                        || options.budget_trials.is_some_and(|budget| budget < size) =>
-                {
-                    (StrategyKind::Model, Some(size))
-                }
-                Some(size) => (StrategyKind::Exhaustive, Some(size)),
-                None => (StrategyKind::Model, None),
+                size => (StrategyKind::Model, size),
             },
             Strategy::Exhaustive => (StrategyKind::Exhaustive, count(100_000)),
             Strategy::Random => (StrategyKind::Random, None),
@@ -113,11 +109,7 @@ impl ShapeSearch {
             disturbed: 0,
             tried: 0,
             strategy: kind.start(&space, seed),
-            allowance: if options.fixed.is_some() {
-                1
-            } else {
-                options.budget_trials.unwrap_or(u64::MAX)
-            },
+            allowance: if options.fixed.is_some() { 1 } else { budget },
             problem,
             first_allowed: start.clone(),
             start_key: ConfigKey::of(&start),
@@ -213,11 +205,8 @@ impl ShapeSearch {
             Proposal::Try(point) => {
                 let parameters = self.space.bindings(&point);
                 self.taken.insert(point);
-                if self.mark_running(&parameters) {
-                    Next::Ready(parameters)
-                } else {
-                    Next::Searching
-                }
+                let is_new = self.mark_running(&parameters);
+                if is_new { Next::Ready(parameters) } else { Next::Searching }
             }
             Proposal::Later => Next::Searching,
             Proposal::Exhausted => {

@@ -33,11 +33,8 @@ impl TradeOff {
             least = least.min(joules);
             joules < before
         };
-        self.0
-            .iter()
-            .filter(move |(parameters, _)| !rejected(parameters))
-            .filter(saves_energy)
-            .take(MAX_SHOWN)
+        let kept = self.0.iter().filter(move |(parameters, _)| !rejected(parameters));
+        kept.filter(saves_energy).take(MAX_SHOWN)
     }
 }
 

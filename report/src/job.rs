@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use farm_model::text::{date, milliseconds};
 use farm_model::{ClassDetails, ClassReport, Job, JobState, Reason};
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::library;
@@ -21,11 +22,9 @@ pub fn json(job: &Job) -> Value {
         if let Some(library) = class.library_report() {
             let own = &mut json["classes"][index]["library"];
             own["gain"] = library::mean_gain(library).into();
-            library
-                .calls
-                .iter()
-                .enumerate()
-                .for_each(|(at, call)| own["calls"][at]["gain"] = call.gain().into());
+            for (at, call) in library.calls.iter().enumerate() {
+                own["calls"][at]["gain"] = call.gain().into();
+            }
         }
     }
     json
@@ -54,8 +53,7 @@ pub fn tally(class: &ClassReport) -> &BTreeMap<String, u64> {
 
 /// "3 pass, 1 fail".
 pub fn in_words<'a>(counts: impl IntoIterator<Item = (&'a String, &'a u64)>) -> String {
-    let counts: Vec<_> = counts.into_iter().map(|(word, n)| format!("{n} {word}")).collect();
-    counts.join(", ")
+    counts.into_iter().map(|(word, n)| format!("{n} {word}")).join(", ")
 }
 
 /// A class's trials by status, passes first.

@@ -21,14 +21,8 @@ pub fn family_row(class: &ClassReport, family: &FamilyReport) -> Vec<String> {
         FamilyState::Open | FamilyState::Shipped | FamilyState::Failed => family.note.clone(),
     };
     let FamilyReport { family: name, precision, state, gain, .. } = family;
-    vec![
-        name.clone(),
-        precision.to_string(),
-        tried.to_string(),
-        state.to_string(),
-        times(*gain),
-        last,
-    ]
+    let result = state.to_string();
+    vec![name.clone(), precision.to_string(), tried.to_string(), result, times(*gain), last]
 }
 
 pub fn call_row(call: &CallReport) -> Vec<String> {
@@ -64,9 +58,6 @@ pub fn summary(report: &LibraryReport) -> String {
 pub fn caveat(report: &LibraryReport) -> Option<String> {
     let disturbed: Vec<_> = report.calls.iter().filter(|call| call.after.is_disturbed()).collect();
     let cause = &disturbed.first()?.after.disturbed;
-    Some(format!(
-        "the timing of {} of the {} calls was disturbed: {cause}",
-        disturbed.len(),
-        report.calls.len()
-    ))
+    let (some, all) = (disturbed.len(), report.calls.len());
+    Some(format!("the timing of {some} of the {all} calls was disturbed: {cause}"))
 }

@@ -21,13 +21,7 @@ pub fn table<const N: usize>(
     let body: String =
         rows.map(|row| format!("| {} |\n", row.map(|cell| escape(&cell)).join(" | "))).collect();
     if body.is_empty() {
-        body
-    } else {
-        format!(
-            "\n## {}\n\n| {} |\n|{}\n{body}",
-            escape(title),
-            header.join(" | "),
-            "---|".repeat(N)
-        )
+        return body;
     }
+    format!("\n## {}\n\n| {} |\n|{}\n{body}", escape(title), header.join(" | "), "---|".repeat(N))
 }

@@ -81,11 +81,8 @@ impl MatrixBuilder {
     }
 
     pub fn add(&mut self, result: &TrialResult) {
-        let (Some(TestStep::Test), Some(&column)) =
-            (result.trial.test_step(), self.columns.get(&result.class))
-        else {
-            return;
-        };
+        let Some(&column) = self.columns.get(&result.class) else { return };
+        let Some(TestStep::Test) = result.trial.test_step() else { return };
         let status = result.outcome.status;
         let verdict = verdict(&result.outcome);
         let explanation = (verdict >= Verdict::Flake).then(|| explain_test(&result.outcome));

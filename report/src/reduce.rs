@@ -19,11 +19,9 @@ pub struct FailingLaunch {
 impl Repro<'_> {
     pub fn failing_launch(&self) -> Result<FailingLaunch, CannotReduce> {
         let result = self.result;
-        if !result.outcome.status.is_failure() || result.trial.is_for_sanitizer() {
-            return Err(CannotReduce::NoFailure {
-                trial: result.number,
-                status: result.outcome.status,
-            });
+        let status = result.outcome.status;
+        if !status.is_failure() || result.trial.is_for_sanitizer() {
+            return Err(CannotReduce::NoFailure { trial: result.number, status });
         }
         let index = result.outcome.culprit().unwrap_or(0) as usize;
         Ok(FailingLaunch { launches: launches_of(self.work()), index })
@@ -48,11 +46,9 @@ impl Checks {
     /// What has been shown of the kernel, and what has not.
     pub fn in_words(&self) -> [String; 2] {
         let other = match &self.other {
-            Ok(class) => format!(
-                "It passes on {}, driver {}.",
-                class.info.label(),
-                class.info.driver_label()
-            ),
+            Ok(ClassReport { info, .. }) => {
+                format!("It passes on {}, driver {}.", info.label(), info.driver_label())
+            }
             Err(why) => format!("NOT SHOWN to pass elsewhere: {why}."),
         };
         let sanitizer = match &self.sanitizer {
@@ -75,28 +71,20 @@ pub fn markdown(
     outcome: &Outcome,
     checks: &Checks,
 ) -> String {
+    let right_answer = "The value that is called expected below, and no write outside a buffer.";
     let (title, expected) = match outcome.status {
-        Status::Fail => (
-            "A wrong result",
-            "The value that is called expected below, and no write outside a buffer.",
-        ),
+        Status::Fail => ("A wrong result", right_answer),
         Status::BuildError => ("A kernel does not build", "The kernel builds."),
         Status::Timeout => ("A hang", "The kernel builds, runs and ends."),
         Status::Crash => ("A crash", "The kernel builds, runs and ends."),
         _ => ("A launch fails", "The launch succeeds."),
     };
-    let doubt = if checks.other.is_ok() && checks.sanitizer.is_ok() {
-        ""
-    } else {
-        ", NOT SHOWN to be the driver's fault (see Checks)"
-    };
+    let is_shown = checks.other.is_ok() && checks.sanitizer.is_ok();
+    let doubt = if is_shown { "" } else { ", NOT SHOWN to be the driver's fault (see Checks)" };
+    let DeviceInfo { name, vendor, platform, opencl_version, .. } = device;
+    let driver = device.driver_label();
     let about = format!(
-        "Device:   {} ({})\nPlatform: {}, {}\nDriver:   {}",
-        device.name,
-        device.vendor,
-        device.platform,
-        device.opencl_version,
-        device.driver_label()
+        "Device:   {name} ({vendor})\nPlatform: {platform}, {opencl_version}\nDriver:   {driver}"
     );
     let mut sizes = match &launch.commands {
         Commands::Call(call) if call.local.is_empty() => format!(
@@ -108,14 +96,9 @@ pub fn markdown(
         }
         Commands::Sequence(_) => "several steps, which launch.h lists\n".into(),
     };
-    sizes.extend(
-        launch
-            .commands
-            .programs()
-            .iter()
-            .filter(|program| !program.options.is_empty())
-            .map(|program| format!("build options: {}\n", program.options)),
-    );
+    for program in launch.commands.programs().iter().filter(|own| !own.options.is_empty()) {
+        sizes += &format!("build options: {}\n", program.options);
+    }
     for (index, buffer) in launch.data.buffers.iter().enumerate() {
         let start = match &buffer.fill {
             farm_data::Fill::Constant(bytes) if buffer.record.is_none() => {

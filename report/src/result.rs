@@ -6,7 +6,7 @@ use farm_expr::Bindings;
 use farm_model::text::{date, milliseconds};
 use farm_model::{
     Attempt, CircumstanceKind, Digest, Job, Outcome, Reason, Stage, Status, Subtest, TestStep,
-    Timing, TrialKind, TrialResult, TuningStep, TuningTrial, Verdict,
+    Timing, TrialResult, TuningStep, TuningTrial, Verdict,
 };
 use serde::Serialize;
 
@@ -70,21 +70,11 @@ impl<'a> ResultLine<'a> {
         let trial = &result.trial;
         let outcome = &result.outcome;
         // Every line that is not a test's has both keys, even if they are empty.
-        let or_empty = |values: Option<_>| Some(values.map_or(Cow::default(), Cow::Borrowed));
-        let (name, problem, parameters, finalists) = match &trial.kind {
-            TrialKind::Conformance(TestStep::Test | TestStep::Sample) => {
-                (Some(&*trial.key), None, None, &[][..])
-            }
-            TrialKind::Conformance(TestStep::List) => {
-                (None, or_empty(None), or_empty(None), &[][..])
-            }
-            TrialKind::Tuning(own) => (
-                None,
-                or_empty(Some(&own.problem)),
-                or_empty(own.step.parameters()),
-                own.step.finalists(),
-            ),
-        };
+        let or_empty = |values: Option<_>| values.map_or(Cow::default(), Cow::Borrowed);
+        let tuning = trial.tuning();
+        let is_test = matches!(trial.test_step(), Some(TestStep::Test | TestStep::Sample));
+        let name = is_test.then_some(&*trial.key);
+        let finalists = tuning.map_or(&[][..], |own| own.step.finalists());
         let finalist = |(index, parameters): (usize, _)| Finalist {
             parameters,
             // Real calls have several times for each, which the job's report gives.
@@ -102,8 +92,8 @@ impl<'a> ResultLine<'a> {
             kernel_hash: &result.kernel_hash,
             own_source_hash: trial.own_source().map(Digest::of),
             name,
-            problem,
-            parameters,
+            problem: (!is_test).then(|| or_empty(tuning.map(|own| &own.problem))),
+            parameters: (!is_test).then(|| or_empty(tuning.and_then(|own| own.step.parameters()))),
             verdict: outcome.verdict(),
             duration_ms: name.map(|_| outcome.duration_ms()),
             subtests: outcome.subtests(),
@@ -170,12 +160,8 @@ pub fn sort_by_test(results: &mut [TrialResult]) {
 pub fn detail(result: &TrialResult) -> String {
     let label =
         (result.unverified && result.outcome.status == Status::Pass).then_some("unverified");
-    let disturbed = result
-        .outcome
-        .timings()
-        .first()
-        .filter(|timing| timing.is_disturbed())
-        .map(|timing| format!("disturbed: {}", timing.disturbed));
+    let disturbed = result.outcome.timings().first().filter(|timing| timing.is_disturbed());
+    let disturbed = disturbed.map(|timing| format!("disturbed: {}", timing.disturbed));
     let own = result.outcome.detail.to_string();
     let parts = label.into_iter().chain([&*own]).chain(disturbed.as_deref());
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
@@ -192,19 +178,12 @@ pub fn has_log(result: &TrialResult) -> bool {
 /// The result and each attempt at it, with what they printed.
 pub fn log(result: &TrialResult) -> String {
     let number = result.number;
-    let outcome = &result.outcome;
-    let mut text = format!(
-        "trial {number}, {}: {} {}\n",
-        result.subject_with_problem(),
-        outcome.status,
-        detail(result)
-    );
-    for (number, attempt) in (1..).zip(&outcome.attempts) {
+    let Outcome { status, attempts, .. } = &result.outcome;
+    let subject = result.subject_with_problem();
+    let mut text = format!("trial {number}, {subject}: {status} {}\n", detail(result));
+    for (number, attempt @ Attempt { device, status, detail, .. }) in (1..).zip(attempts) {
         let took = milliseconds(attempt.duration_ms as f64);
-        text += &format!(
-            "  attempt {number} on {}, {took}: {} {}\n",
-            attempt.device, attempt.status, attempt.detail
-        );
+        text += &format!("  attempt {number} on {device}, {took}: {status} {detail}\n");
         text.extend(attempt.log.lines().map(|line| format!("    | {line}\n")));
     }
     text

@@ -69,14 +69,10 @@ impl<'a> Search<'a> {
     pub fn sample(&self) -> impl Iterator<Item = Timed<'a>> {
         let last = self.trials.len() - 1;
         let step = self.trials.len().div_ceil(TRIALS_SAMPLED);
-        let is_kept = move |index: usize, timed: &Timed| {
-            timed.is_record || index == last || index.is_multiple_of(step)
+        let is_kept = move |(index, timed): &(usize, Timed)| {
+            timed.is_record || *index == last || index.is_multiple_of(step)
         };
-        self.trials
-            .iter()
-            .enumerate()
-            .filter(move |(index, timed)| is_kept(*index, timed))
-            .map(|(_, timed)| *timed)
+        self.trials.iter().copied().enumerate().filter(is_kept).map(|(_, timed)| timed)
     }
 
     /// Of each parameter that took more than one value.
@@ -101,11 +97,8 @@ impl<'a> Search<'a> {
         bests.truncate(VALUES_SHOWN);
         bests.sort_by(|a, b| a.0.as_f64().unwrap_or(0.0).total_cmp(&b.0.as_f64().unwrap_or(0.0)));
         let fastest = self.trials.iter().map(|trial| trial.time_ms).fold(f64::MAX, f64::min);
-        let best = |(value, time_ms): (_, f64)| BestWithValue {
-            value,
-            time_ms,
-            percent: (100.0 * fastest / time_ms).round(),
-        };
+        let percent = |time_ms: f64| (100.0 * fastest / time_ms).round();
+        let best = |(value, time_ms)| BestWithValue { value, time_ms, percent: percent(time_ms) };
         bests.into_iter().map(best).collect()
     }
 }

@@ -79,10 +79,9 @@ impl Space {
         values.extend_from_slice(constants);
 
         // Setting first the parameters that decide a constraint soonest prunes near the root.
-        let mut open: Vec<(Vec<usize>, &Expr)> = constraints
-            .iter()
-            .map(|expr| (expr.slots().into_iter().filter(|&slot| slot < count).collect(), expr))
-            .collect();
+        let reads = |expr: &Expr| expr.slots().into_iter().filter(|&slot| slot < count).collect();
+        let mut open: Vec<(Vec<usize>, _)> =
+            constraints.iter().map(|expr| (reads(expr), expr)).collect();
         let mut unset: Vec<_> = (0..count).collect();
         let mut levels = Vec::new();
         while let Some(&fallback) = unset.first() {

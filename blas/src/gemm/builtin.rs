@@ -78,11 +78,8 @@ impl<'a> Builtin<'a> {
 
     /// Single precision stays off them, since they would round its inputs.
     fn has_tensor_cores(&self) -> bool {
-        let major = self
-            .device
-            .architecture
-            .strip_prefix("SM")
-            .and_then(|version| version.split('.').next()?.parse().ok());
+        let version = self.device.architecture.strip_prefix("SM");
+        let major = version.and_then(|version| version.split('.').next()?.parse().ok());
         matches!(
             (self.task.precision, major),
             (Precision::Half, Some(8_u32..)) | (Precision::Double, Some(9..))
@@ -98,14 +95,12 @@ impl<'a> Builtin<'a> {
         ];
         let switches =
             switches.map(|(name, is_on)| format!("#define {name} {}\n", u8::from(is_on))).concat();
-        let tensor =
-            self.has_tensor_cores().then_some(include_str!("../../kernels/gemm_tensor.cl"));
-        let start = [&switches, include_str!("../../kernels/gemm_problem.cl"), self.kind.source];
-        let parts: Vec<_> = start
-            .into_iter()
-            .chain(tensor)
-            .chain([include_str!("../../kernels/gemm_kernels.cl")])
-            .collect();
+        let mut parts =
+            vec![&switches, include_str!("../../kernels/gemm_problem.cl"), self.kind.source];
+        parts.extend(
+            self.has_tensor_cores().then_some(include_str!("../../kernels/gemm_tensor.cl")),
+        );
+        parts.push(include_str!("../../kernels/gemm_kernels.cl"));
         parts.join("\n")
     }
 
@@ -155,10 +150,8 @@ impl<'a> Builtin<'a> {
     }
 
     fn checks(&self) -> String {
-        let plain = PLAIN_CHECKS
-            .iter()
-            .filter(|_| self.has_steps())
-            .map(|index| format!("{}, PLAIN = 1", CHECKS[*index]));
+        let plain = PLAIN_CHECKS.iter().filter(|_| self.has_steps());
+        let plain = plain.map(|index| format!("{}, PLAIN = 1", CHECKS[*index]));
         let check = |(index, check): (usize, String)| {
             // Rows and matrices are tight, padded and aligned, or padded by an odd amount.
             let value = |name: &str| match name {

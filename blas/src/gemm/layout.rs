@@ -90,20 +90,17 @@ impl Layout for GemmLayout {
             let row = value(columns).unwrap_or(0);
             let pitch = value(&format!("LD{letter}")).unwrap_or(row);
             if pitch < row {
-                return Err(SpecError::new(
-                    format!("--ld{small}"),
-                    format!(
-                        "{pitch} is less than a row of {letter}, which has {columns}={row} elements"
-                    ),
-                ));
+                let cause = format!(
+                    "{pitch} is less than a row of {letter}, which has {columns}={row} elements"
+                );
+                return Err(SpecError::new(format!("--ld{small}"), cause));
             }
             let least = pitch.saturating_mul(value(rows).unwrap_or(0));
             let is_too_small = |stride: &i64| *stride < least && (*stride != 0 || letter == 'C');
             if let Some(stride) = value(&format!("STRIDE_{letter}")).filter(is_too_small) {
-                return Err(SpecError::new(
-                    format!("--stride-{small}"),
-                    format!("{stride} is less than one {letter}, which takes {least} elements"),
-                ));
+                let cause =
+                    format!("{stride} is less than one {letter}, which takes {least} elements");
+                return Err(SpecError::new(format!("--stride-{small}"), cause));
             }
         }
         Ok(())

@@ -3,6 +3,8 @@
 mod builtin;
 mod layout;
 
+use std::iter::zip;
+
 use farm_data::Element;
 use farm_expr::{Bindings, Value};
 use farm_model::{Bundle, DeviceInfo, ExportFormat, GemmKernel, GemmLayout, Xgemm};
@@ -128,26 +130,18 @@ impl Workload for Xgemm {
             ));
         }
         if layout.is_strided() {
-            let pitches = ["lda", "ldb", "ldc"]
-                .into_iter()
-                .zip(&matrices)
+            let pitches = zip(["lda", "ldb", "ldc"], &matrices)
                 .map(|(name, matrix)| (name, "int", matrix.pitch()));
-            let strides = ["stride_a", "stride_b", "stride_c"]
-                .into_iter()
-                .zip(&matrices)
+            let strides = zip(["stride_a", "stride_b", "stride_c"], &matrices)
                 .map(|(name, matrix)| (name, "long", matrix.stride()));
-            for (name, of_type, value) in
-                pitches.chain(strides).chain([("batch", "int", layout.batch().into())])
-            {
+            let batch = ("batch", "int", layout.batch().into());
+            for (name, of_type, value) in pitches.chain(strides).chain([batch]) {
                 args.push(format!("name = '{name}', type = '{of_type}', value = '{value}'"));
                 of_reference += &format!(", {name} = '{value}'");
             }
         }
-        for (name, is_on) in
-            [("transpose_a", layout.transpose_a), ("transpose_b", layout.transpose_b)]
-        {
-            of_reference.extend(is_on.then(|| format!(", {name} = true")));
-        }
+        of_reference.extend(layout.transpose_a.then_some(", transpose_a = true"));
+        of_reference.extend(layout.transpose_b.then_some(", transpose_b = true"));
         let values = layout.values();
         let run_time: String = values.iter().map(|(name, _)| format!(", '{name}'")).collect();
         let mut values: String =
@@ -191,13 +185,8 @@ args = [\n{args}]
             beta_value = self.beta.unwrap_or(2.0),
             code = precision.code(),
         );
-        let sources = builtin.map(|builtin| ("gemm.cl".to_owned(), builtin.source()));
-        Ok(Bundle {
-            name: "tune-xgemm".into(),
-            text,
-            sources: sources.into_iter().collect(),
-            ..Bundle::default()
-        })
+        let sources = builtin.iter().map(|builtin| ("gemm.cl".into(), builtin.source())).collect();
+        Ok(Bundle { name: "tune-xgemm".into(), text, sources, ..Bundle::default() })
     }
 }
 

@@ -19,9 +19,10 @@ pub struct Args {
 pub async fn run(settings: &Settings, Args { kernel, on }: Args) -> Result<Exit, Error> {
     let best = settings.connect().await?.best(&kernel, on).await?;
     if best.is_empty() {
-        return Err(Error::NoResult(format!(
+        let why = format!(
             "no verified winner of `{kernel}` is on record for those devices; see `farm jobs`"
-        )));
+        );
+        return Err(Error::NoResult(why));
     }
     settings.output.print(&best, || best.iter().map(entry).collect::<Vec<_>>().join("\n\n"))?;
     Ok(Exit::Done)
@@ -33,14 +34,9 @@ fn entry(best: &Best) -> String {
         best.earlier_spec.then(|| "the spec has changed since".into()),
         best.cold_caches.then(|| "timed with cold caches".into()),
     ]);
-    format!(
-        "{}, driver {}\n  problem:    {}\n  parameters: {}\n  {}, from job {}{}",
-        best.info.label(),
-        best.info.driver_label(),
-        describe(&best.problem),
-        describe(&best.winner.parameters),
-        speed(&best.winner),
-        best.job.short(),
-        remarks.flatten().map(|text| format!("\n  {text}")).collect::<String>()
-    )
+    let remarks: String = remarks.flatten().map(|text| format!("\n  {text}")).collect();
+    let device = format!("{}, driver {}", best.info.label(), best.info.driver_label());
+    let [problem, parameters] = [&best.problem, &best.winner.parameters].map(describe);
+    let result = format!("{}, from job {}", speed(&best.winner), best.job.short());
+    format!("{device}\n  problem:    {problem}\n  parameters: {parameters}\n  {result}{remarks}")
 }

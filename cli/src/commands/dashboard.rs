@@ -21,9 +21,8 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     if std::io::stdout().is_terminal() && url.starts_with("http") {
         // Where there is no browser, the printed address will do.
         let mut open = Command::new("xdg-open");
-        drop(
-            open.arg(&url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn(),
-        );
+        open.arg(&url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        drop(open.spawn());
     }
     if client.is_embedded() {
         terminal::note("Ctrl-C stops it");

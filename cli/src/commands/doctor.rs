@@ -33,12 +33,8 @@ pub async fn run(settings: &Settings) -> Result<Exit, Error> {
         let mut lines = vec![format!("Drivers come from {}", vendors_path().display())];
         lines.extend(config.map(|file| format!("Settings come from {}", file.display())));
         lines.extend(drivers.iter().map(explain));
-        lines.push(String::from(match has_clblast {
-            true => "\nCLBlast is installed.",
-            false => {
-                "\nCLBlast is not installed. Only --kernel clblast needs it: install libclblast1."
-            }
-        }));
+        let advice = "not installed. Only --kernel clblast needs it: install libclblast1";
+        lines.push(format!("\nCLBlast is {}.", if has_clblast { "installed" } else { advice }));
         lines.push(match &warning {
             None => "Workers are confined with Landlock.".into(),
             Some(warning) => format!("WARNING: {warning}."),

@@ -20,9 +20,8 @@ pub struct Args {
 pub async fn run(settings: &Settings, Args { name, sweep }: Args) -> Result<Exit, Error> {
     let timelines = settings.connect().await?.history(&name, sweep).await?;
     if timelines.is_empty() {
-        return Err(Error::Usage(format!(
-            "no test, kernel or sweep entry named `{name}` has a result"
-        )));
+        let why = format!("no test, kernel or sweep entry named `{name}` has a result");
+        return Err(Error::Usage(why));
     }
     let text = || timelines.iter().map(section).collect::<Vec<_>>().join("\n\n");
     settings.output.print(&timelines, text)?;

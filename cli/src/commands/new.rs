@@ -34,12 +34,10 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let summary = json!({ "spec": path, "kernel": draft.kernel, "parameters": draft.parameters, "to_do": draft.gaps });
     settings.output.print(&summary, || {
         let gaps: String = draft.gaps.iter().map(|gap| format!("To do: {gap}.\n")).collect();
-        format!(
-            "Wrote {path} for `{}`, with the parameters {}.\n{gaps}Check its sizes and values, then run: farm submit tune {}",
-            draft.kernel,
-            draft.parameters.join(", "),
-            shlex::try_quote(&path).unwrap_or_default()
-        )
+        let (kernel, parameters) = (&draft.kernel, draft.parameters.join(", "));
+        let wrote = format!("Wrote {path} for `{kernel}`, with the parameters {parameters}.");
+        let quoted = shlex::try_quote(&path).unwrap_or_default();
+        format!("{wrote}\n{gaps}Check its sizes and values, then run: farm submit tune {quoted}")
     })?;
     Ok(Exit::Done)
 }

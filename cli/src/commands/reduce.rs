@@ -46,15 +46,11 @@ pub fn ask(AskArgs { folder }: AskArgs) -> Result<Exit, Error> {
 pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let client = Arc::new(settings.connect().await?);
     let stored = client.stored_job(&args.job, true).await?;
-    let folder = args
-        .out
-        .unwrap_or_else(|| format!("reduced-{}-{}", stored.job.id.short(), args.trial).into());
+    let usual = format!("reduced-{}-{}", stored.job.id.short(), args.trial);
+    let folder = args.out.unwrap_or(usual.into());
     files::check_empty_folder(&folder)?;
-    let options = Options {
-        budget: Duration::from_millis(args.budget),
-        timeout_ms: args.timeout,
-        parallel: args.parallel.into(),
-    };
+    let budget = Duration::from_millis(args.budget);
+    let options = Options { budget, timeout_ms: args.timeout, parallel: args.parallel.into() };
     let mut signals = StopSignals::new()?;
     let stop = Notify::new();
     let mut reducing = std::pin::pin!(reduce::reduce(&client, &stored, args.trial, options, &stop));

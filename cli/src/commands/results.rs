@@ -39,13 +39,10 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let mut out = BufWriter::new(std::io::stdout());
     let mut rows = Vec::new();
     while let Some(result) = results.try_next().await? {
-        let result = in_hindsight(&job, result);
-        match is_wanted(&result) {
-            true if settings.output.json => {
-                terminal::json_line(&mut out, &ResultLine::of(&result))?
-            }
-            true => rows.push(result),
-            false => {}
+        let Some(result) = Some(in_hindsight(&job, result)).filter(is_wanted) else { continue };
+        match settings.output.json {
+            true => terminal::json_line(&mut out, &ResultLine::of(&result))?,
+            false => rows.push(result),
         }
     }
     match job.kind() {

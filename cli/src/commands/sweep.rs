@@ -160,9 +160,8 @@ async fn start(
     if detach {
         return settings.output.print(&run, || name).map(|()| Exit::Done);
     }
-    terminal::note(&format!(
-        "{name} is running. Ctrl-C leaves it running; see `farm sweep show {name}`"
-    ));
+    let advice = format!("Ctrl-C leaves it running; see `farm sweep show {name}`");
+    terminal::note(&format!("{name} is running. {advice}"));
     let mut announced = Vec::new();
     let announce_finished_jobs = |run: &SweepRun| {
         for job in &run.jobs {

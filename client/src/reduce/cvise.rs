@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -78,14 +79,10 @@ impl Run {
         at_once: usize,
     ) -> Result<(), Error> {
         let path = |name: &str| self.folder.path().join(name);
-        let quoted = |path: &Path| {
-            shlex::try_quote(&path.to_string_lossy()).map(String::from).unwrap_or_default()
-        };
-        let test = format!(
-            "#!/bin/sh\nexec {} ask-reducer {}\n",
-            quoted(&reducer.judge.client.program),
-            quoted(self.folder.path())
-        );
+        let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
+        let program = quoted(&reducer.judge.client.program).unwrap_or_default();
+        let folder = quoted(self.folder.path()).unwrap_or_default();
+        let test = format!("#!/bin/sh\nexec {program} ask-reducer {folder}\n");
         for (name, text) in [(KERNEL, source), ("passes.json", passes), ("test", &test)] {
             std::fs::write(path(name), text)?;
         }
@@ -93,19 +90,9 @@ impl Run {
         let listener = UnixListener::bind(socket_in(&std::fs::File::open(self.folder.path())?))?;
         let log = std::fs::File::create(path("log"))?;
         let mut cvise = Command::new("cvise");
-        cvise.args([
-            "--tidy",
-            "--shaddap",
-            "--skip-key-off",
-            "--timeout",
-            "3600",
-            "--pass-group-file",
-            "passes.json",
-            "--n",
-            &at_once.to_string(),
-            "./test",
-            KERNEL,
-        ]);
+        cvise.args(["--tidy", "--shaddap", "--skip-key-off", "--timeout", "3600"]);
+        cvise.args(["--pass-group-file", "passes.json", "--n", &at_once.to_string()]);
+        cvise.args(["./test", KERNEL]);
         cvise.current_dir(self.folder.path()).env("TMPDIR", self.folder.path()).process_group(0);
         let mut cvise = cvise.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
         self.group = cvise.id().and_then(|id| Pid::from_raw(id as i32));
@@ -119,13 +106,9 @@ impl Run {
         };
         self.group = None;
         let log = std::fs::read_to_string(path("log"))?;
-        let end: Vec<_> = log.lines().rev().take(5).collect();
-        status.success().then_some(()).ok_or_else(|| {
-            Error::NotReduced(format!(
-                "C-Vise failed: {}",
-                end.into_iter().rev().collect::<Vec<_>>().join("\n")
-            ))
-        })
+        let failure =
+            Error::NotReduced(format!("C-Vise failed: {}", log.lines().tail(5).join("\n")));
+        if status.success() { Ok(()) } else { Err(failure) }
     }
 }
 

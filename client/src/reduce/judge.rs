@@ -41,26 +41,21 @@ pub async fn run_on(
 ) -> Result<Vec<TrialResult>, Error> {
     let asked = Asked { source: candidate.source.to_string(), outputs, ..Asked::default() };
     let mut results = Vec::new();
-    session
-        .measure(vec![(candidate.sizes.0.clone(), asked)], |_, result| results.push(result))
-        .await?;
+    let proposal = (candidate.sizes.0.clone(), asked);
+    session.measure(vec![proposal], |_, result| results.push(result)).await?;
     Ok(results)
 }
 
 async fn passes(session: Option<&Session>, candidate: &Candidate) -> Result<bool, Error> {
     let Some(session) = session else { return Ok(true) };
-    Ok(run_on(session, candidate, false)
-        .await?
-        .iter()
-        .all(|result| result.outcome.status == Status::Pass))
+    let results = run_on(session, candidate, false).await?;
+    Ok(results.iter().all(|result| result.outcome.status == Status::Pass))
 }
 
 impl Judge {
     pub fn launch(&self, candidate: &Candidate) -> Result<Launch, Error> {
-        candidate
-            .sizes
-            .apply(&self.launches, &candidate.source)
-            .map_err(|cause| Error::Setting(cause.into()))
+        let launch = candidate.sizes.apply(&self.launches, &candidate.source);
+        launch.map_err(|cause| Error::Setting(cause.into()))
     }
 
     /// Returns `None` if the candidate no longer fails.
@@ -77,9 +72,8 @@ impl Judge {
             return Ok(None);
         }
         let Some(other) = self.other.as_ref().filter(|_| outputs) else {
-            return Ok(passes(self.other.as_ref(), candidate)
-                .await?
-                .then_some(Evidence { result, right_outputs: Vec::new() }));
+            let passes = passes(self.other.as_ref(), candidate).await?;
+            return Ok(passes.then_some(Evidence { result, right_outputs: Vec::new() }));
         };
         let right = run_on(other, candidate, true).await?.remove(0).outcome;
         if right.status != Status::Pass || right.outputs == result.outcome.outputs {
@@ -89,9 +83,8 @@ impl Judge {
         let mut right_outputs = Vec::new();
         let mut difference = None;
         let buffers = launch.data.buffers.iter().filter(|buffer| buffer.output);
-        for (buffer, (own, right)) in
-            buffers.zip(result.outcome.outputs.iter().zip(&right.outputs)).collect::<Vec<_>>()
-        {
+        let pairs = result.outcome.outputs.iter().zip(&right.outputs);
+        for (buffer, (own, right)) in buffers.zip(pairs).collect::<Vec<_>>() {
             let own = self.client.download(&own.digest).await?;
             let right = self.client.download(&right.digest).await?;
             difference = difference.or(compare(buffer, &own, &right).err());

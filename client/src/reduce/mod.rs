@@ -161,9 +161,8 @@ async fn shrink(
         cvise::Run::new()?.run(reducer, &reducer.best().source, cvise::DROP_LINES, at_once).await?;
         // C-Vise cannot see into macros with arguments. By now, little is left for them to expand to.
         let best = reducer.best();
-        let expanded = reducer.judge.launch(&best)?.commands.programs()[0]
-            .words_in_code(&best.source)
-            .join(" ");
+        let launch = reducer.judge.launch(&best)?;
+        let expanded = launch.commands.programs()[0].words_in_code(&best.source).join(" ");
         let start =
             if reducer.try_source(expanded.clone()).await? { &expanded } else { &*best.source };
         cvise::Run::new()?.run(reducer, start, cvise::SHRINK, at_once).await
@@ -177,14 +176,8 @@ async fn shrink(
 
 /// Has C-Vise lay the code out. It is no loss if that fails.
 async fn tidy(reducer: &Arc<Reducer>) {
-    if let Ok(mut cvise) = cvise::Run::new() {
-        drop(
-            tokio::time::timeout(
-                TIDY_WITHIN,
-                cvise.run(reducer, &reducer.best().source, cvise::TIDY, 1),
-            )
-            .await,
-        );
-        reducer.prefer(cvise.source());
-    }
+    let Ok(mut cvise) = cvise::Run::new() else { return };
+    let source = reducer.best().source;
+    drop(tokio::time::timeout(TIDY_WITHIN, cvise.run(reducer, &source, cvise::TIDY, 1)).await);
+    reducer.prefer(cvise.source());
 }

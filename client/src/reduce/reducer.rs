@@ -36,18 +36,11 @@ fn weight(source: &str) -> usize {
 }
 
 impl Reducer {
-    pub fn new(judge: Judge, first: Candidate, evidence: Evidence) -> Self {
-        Self {
-            judge,
-            state: State {
-                best: first,
-                evidence: evidence.into(),
-                verdicts: HashMap::new(),
-                tried: 0,
-                told: Instant::now(),
-            }
-            .into(),
-        }
+    pub fn new(judge: Judge, best: Candidate, evidence: Evidence) -> Self {
+        let evidence = Arc::new(evidence);
+        let state =
+            State { best, evidence, verdicts: HashMap::new(), tried: 0, told: Instant::now() };
+        Self { judge, state: state.into() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -77,9 +70,8 @@ impl Reducer {
         state.tried += 1;
         state.verdicts.insert(candidate.source.clone(), evidence.clone());
         let still_fails = evidence.is_some();
-        if let Some(evidence) =
-            evidence.filter(|_| weight(&candidate.source) < weight(&state.best.source))
-        {
+        let is_smaller = weight(&candidate.source) < weight(&state.best.source);
+        if let Some(evidence) = evidence.filter(|_| is_smaller) {
             state.best = candidate;
             state.evidence = evidence;
         }
@@ -94,16 +86,11 @@ impl Reducer {
     /// Takes a source that is laid out better, if it is known to fail and is no larger.
     pub fn prefer(&self, source: Option<String>) {
         let mut state = self.state();
-        let known = source.and_then(|text| {
-            state
-                .verdicts
-                .get_key_value(&*text)
-                .and_then(|(source, evidence)| Some((source.clone(), evidence.clone()?)))
-        });
-        if let Some((source, evidence)) =
-            known.filter(|(source, _)| weight(source) <= weight(&state.best.source))
+        if let Some(source) = source
+            && weight(&source) <= weight(&state.best.source)
+            && let Some(evidence) = state.verdicts.get(&*source).cloned().flatten()
         {
-            state.best.source = source;
+            state.best.source = source.into();
             state.evidence = evidence;
         }
     }
@@ -114,18 +101,14 @@ impl Reducer {
         loop {
             let best = self.best();
             let change = |form: &Sizes| {
-                Vec::from_iter(
-                    form.0
-                        .clone()
-                        .into_iter()
-                        .filter(|(name, value)| best.sizes.0.get(name) != Some(value)),
-                )
+                let changed =
+                    form.0.iter().filter(|(name, new)| best.sizes.0.get(*name) != Some(*new));
+                Vec::from_iter(changed.map(|(name, new)| (name.clone(), new.clone())))
             };
-            let mut forms = best
-                .sizes
-                .smaller(&self.judge.launch(&best)?, self.judge.sanitizer.is_some())
-                .into_iter();
-            let Some(sizes) = forms.find(|form| !refused.contains(&change(form))) else {
+            let forms =
+                best.sizes.smaller(&self.judge.launch(&best)?, self.judge.sanitizer.is_some());
+            let Some(sizes) = forms.into_iter().find(|form| !refused.contains(&change(form)))
+            else {
                 return Ok(());
             };
             refused.push(change(&sizes));

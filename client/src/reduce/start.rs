@@ -5,6 +5,7 @@ use std::sync::Arc;
 use farm_model::{ClassReport, DeviceKind, JobRequest, SessionOptions, Status, TrialResult};
 use farm_plan::reduce::{Sizes, Symptom, reads_open_group_size};
 use farm_report::reduce::{Checks, FailingLaunch};
+use itertools::Itertools;
 
 use super::judge::{Candidate, Judge, run_on};
 use super::reducer::Reducer;
@@ -38,11 +39,8 @@ impl Sessions {
         request.drivers.retain(|build| has_driver && build.id() == self.class.upload);
         request.search.session = Some(SessionOptions { shrinks: Some(self.failed.trial.clone()) });
         request.search.sanitize = sanitize;
-        let session = Session::open(
-            self.client.clone(),
-            PreparedJob { request, arrays: Vec::new(), files: Vec::new() },
-        )
-        .await?;
+        let job = PreparedJob { request, arrays: Vec::new(), files: Vec::new() };
+        let session = Session::open(self.client.clone(), job).await?;
         self.opened.push(session.job.id.clone());
         Ok(session)
     }
@@ -68,10 +66,8 @@ impl Sessions {
         &mut self,
         whole: &Candidate,
     ) -> Result<Result<ClassReport, String>, Error> {
-        let all = match self
-            .open(format!("class!={}", self.class.class.of_devices()), false, false)
-            .await
-        {
+        let others = format!("class!={}", self.class.class.of_devices());
+        let all = match self.open(others, false, false).await {
             Err(Error::BadRequest(_)) => {
                 return Ok(Err("the farm has no other device class that can run it".into()));
             }
@@ -80,27 +76,16 @@ impl Sessions {
         let results = run_on(&all, whole, false).await.unwrap_or_default();
         let class_of =
             |result: &TrialResult| all.job.classes.iter().find(|class| class.class == result.class);
-        let passed = results
-            .iter()
-            .filter(|result| result.outcome.status == Status::Pass)
-            .filter_map(|result| Some((class_of(result)?, result)));
+        let passed = results.iter().filter(|result| result.outcome.status == Status::Pass);
+        let passed = passed.filter_map(|result| Some((class_of(result)?, result)));
         let chosen = passed.min_by_key(|(class, result)| {
-            (
-                class.info.kind != DeviceKind::Cpu,
-                class.info.name.contains("Oclgrind"),
-                result.outcome.duration_ms(),
-            )
+            let is_simulator = class.info.name.contains("Oclgrind");
+            (class.info.kind != DeviceKind::Cpu, is_simulator, result.outcome.duration_ms())
         });
-        let ends: Vec<_> = results
-            .iter()
-            .take(3)
-            .map(|result| format!("{} on {}", result.outcome.status, result.model))
-            .collect();
+        let end = |result: &TrialResult| format!("{} on {}", result.outcome.status, result.model);
+        let ends = results.iter().take(3).map(end).join(", ");
         let found = chosen.map(|(class, _)| class.clone()).ok_or_else(|| {
-            format!(
-                "it passes on no other class ({}), so the kernel itself may be wrong",
-                ends.join(", ")
-            )
+            format!("it passes on no other class ({ends}), so the kernel itself may be wrong")
         });
         all.end().await?;
         Ok(found)
@@ -129,14 +114,10 @@ impl Sessions {
         };
 
         // Another class's outputs can be the answers only where a buffer has no padding.
-        let can_compare = other.is_some()
-            && launches[index].data.buffers.iter().all(|buffer| {
-                !buffer.output
-                    || buffer
-                        .record
-                        .as_ref()
-                        .is_none_or(|record| record.size == record.packed_bytes())
-            });
+        let outputs = launches[index].data.buffers.iter().filter(|buffer| buffer.output);
+        let mut records = outputs.filter_map(|buffer| buffer.record.as_ref());
+        let can_compare =
+            other.is_some() && records.all(|record| record.size == record.packed_bytes());
         let mut judge = Judge {
             client: self.client.clone(),
             launches,
@@ -153,10 +134,8 @@ impl Sessions {
                 // Oclgrind is a simulator, and needs few work-groups.
                 reducer.shrink_sizes().await?;
                 let sanitizer = self.sanitizer(&reducer.best()).await?;
-                let checks = Checks {
-                    other: other_class,
-                    sanitizer: sanitizer.as_ref().map(drop).map_err(String::clone),
-                };
+                let vouched = sanitizer.as_ref().map(drop).map_err(String::clone);
+                let checks = Checks { other: other_class, sanitizer: vouched };
                 reducer.judge.sanitizer = sanitizer.ok();
                 return Ok((reducer, checks));
             }
@@ -177,9 +156,7 @@ impl Sessions {
     /// The inner error says why Oclgrind cannot vouch for the kernel.
     async fn sanitizer(&mut self, candidate: &Candidate) -> Result<Result<Session, String>, Error> {
         let session = match self.open(self.own_class(), true, true).await {
-            Err(Error::BadRequest(_)) => {
-                return Ok(Err("no agent has Oclgrind".into()));
-            }
+            Err(Error::BadRequest(_)) => return Ok(Err("no agent has Oclgrind".into())),
             opened => opened?,
         };
         let outcome = run_on(&session, candidate, false).await?.remove(0).outcome;

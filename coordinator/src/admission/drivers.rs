@@ -7,6 +7,7 @@ use farm_model::{
     ClassReport, Device, DeviceInfo, DeviceState, Digest, DriverBuild, Host, HostName, JobRequest,
     JobState,
 };
+use itertools::Itertools;
 
 use super::Refusal;
 
@@ -29,22 +30,15 @@ pub fn usable_hosts(
         if well.iter().any(|device| selector.matches(device)) {
             continue;
         }
-        let sick: Vec<_> = sick
-            .iter()
-            .filter(|device| device.state == DeviceState::Broken || selector.matches(device))
-            .collect();
-        let reasons: String = sick
-            .iter()
-            .take(REASONS_LISTED)
-            .map(|device| format!("\n  on {}: {}", device.host, device.reason))
-            .collect();
-        let offered: String = well
-            .iter()
-            .take(REASONS_LISTED)
-            .map(|device| {
-                format!("\n  on {}: {} ({})", device.host, device.info.name, device.info.kind)
-            })
-            .collect();
+        let matters =
+            |device: &&Device| device.state == DeviceState::Broken || selector.matches(device);
+        let reason = |device: &Device| format!("\n  on {}: {}", device.host, device.reason);
+        let reasons: String =
+            sick.into_iter().filter(matters).take(REASONS_LISTED).map(reason).collect();
+        let offer = |Device { host, info, .. }: &Device| {
+            format!("\n  on {host}: {} ({})", info.name, info.kind)
+        };
+        let offered: String = well.into_iter().take(REASONS_LISTED).map(offer).collect();
         return Err(match (reasons.is_empty(), offered.is_empty()) {
             (false, _) if *name == request.against => Refusal::NoDevice(format!("the driver `{name}`, which the others are held against, cannot be used:{reasons}")),
             (false, _) => Refusal::DriverUnusable(format!("the driver `{name}` cannot be used:{reasons}")),
@@ -80,18 +74,13 @@ pub fn pair(
     if request.against.is_empty() {
         return Ok([classes, left_out].concat());
     }
-    let upload = request
-        .drivers
-        .iter()
-        .position(|build| build.name == request.against)
-        .map_or(Digest::default(), |at| ids[at].clone());
+    let against = request.drivers.iter().position(|build| build.name == request.against);
+    let upload = against.map_or(Digest::default(), |at| ids[at].clone());
     let (mut references, mut others): (Vec<_>, Vec<_>) =
         classes.into_iter().partition(|class| class.upload == upload);
     let places = |class: &ClassReport| {
-        let own = hosts
-            .iter()
-            .flat_map(|host| &host.devices)
-            .filter(|device| class.members.contains(&device.id));
+        let devices = hosts.iter().flat_map(|host| &host.devices);
+        let own = devices.filter(|device| class.members.contains(&device.id));
         own.map(|device| (&device.host, &device.hardware)).collect::<BTreeSet<_>>()
     };
     for class in &mut others {
@@ -103,25 +92,18 @@ pub fn pair(
         let alike = references.iter().filter(|reference| {
             reference.info.platform == info.platform && likeness(reference) != (false, false)
         });
-        class.against = alike
-            .max_by_key(|reference| likeness(reference))
-            .map(|reference| reference.class.clone())
-            .ok_or_else(|| {
-                Refusal::NoDevice(format!(
-                    "`{}` has no device like {}, to hold that against",
-                    request.against,
-                    class.label()
-                ))
-            })?;
+        let Some(likest) = alike.max_by_key(|reference| likeness(reference)) else {
+            let (against, label) = (&request.against, class.label());
+            let cause = format!("`{against}` has no device like {label}, to hold that against");
+            return Err(Refusal::NoDevice(cause));
+        };
+        class.against = likest.class.clone();
     }
     let mut lost = Vec::new();
     for (build, id) in request.drivers.iter().zip(&ids).filter(|(_, id)| **id != upload) {
         let own = || others.iter().filter(|class| class.upload == *id);
-        let was_offered_on = |name: &HostName| {
-            hosts.iter().any(|host| {
-                host.name == *name && host.devices.iter().any(|device| device.upload == *id)
-            })
-        };
+        let offers = hosts.iter().filter(|host| host.devices.iter().any(|own| own.upload == *id));
+        let was_offered_on = |name: &HostName| offers.clone().any(|host| host.name == *name);
         for reference in &references {
             if own().any(|class| class.info.platform == reference.info.platform)
                 && own().all(|class| class.against != reference.class)
@@ -162,20 +144,12 @@ fn left_out(hosts: &[Host], request: &JobRequest) -> Vec<ClassReport> {
         let broken: Vec<_> = devices
             .filter(|device| device.upload == id && device.state == DeviceState::Broken)
             .collect();
-        let first = broken.first()?;
-        let names: Vec<_> =
-            broken.iter().take(ClassReport::MEMBERS_NAMED).map(|device| &*device.host).collect();
+        let Device { host, reason, .. } = broken.first()?;
+        let names =
+            broken.iter().take(ClassReport::MEMBERS_NAMED).map(|device| &device.host).join(", ");
         let mut report =
             ended(build, "", DeviceInfo { name: "no device".into(), ..DeviceInfo::default() });
-        report.skip(
-            format!(
-                "it cannot be used on {}. On {}: {}",
-                names.join(", "),
-                first.host,
-                first.reason
-            )
-            .into(),
-        );
+        report.skip(format!("it cannot be used on {names}. On {host}: {reason}").into());
         Some(report)
     };
     request.drivers.iter().filter_map(of_build).collect()

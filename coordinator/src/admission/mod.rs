@@ -103,11 +103,9 @@ pub fn admit(
         let devices = hosts.iter().flat_map(|host| &host.devices);
         let class = report.class.clone();
         let only = report.only_device().cloned();
-        let members = devices.filter(|device| {
-            *device.class == *class.of_devices()
-                && only.iter().all(|only| *only == device.id)
-                && selector.matches(device)
-        });
+        let members = devices
+            .filter(|device| *device.class == *class.of_devices() && selector.matches(device))
+            .filter(|device| only.iter().all(|only| *only == device.id));
         match plan(store, &request, &report, members.collect(), retry_of) {
             Ok(mut planned) => {
                 job.name = planned.name;
@@ -172,10 +170,8 @@ fn plan(
         }
         History::Tests { never_reused } => {
             let passes = retry_of.map(|job| test_history::passes(store, &never_reused, class, job));
-            (
-                test_history::priors(store, &*plan, class, &usable)?,
-                passes.transpose()?.unwrap_or_default(),
-            )
+            let priors = test_history::priors(store, &*plan, class, &usable)?;
+            (priors, passes.transpose()?.unwrap_or_default())
         }
     };
     Ok(Planned { name, plan, bundle, priors: Priors { remarks, ..priors }, reused, timeout_ms })

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use farm_blas::library::Library;
 use farm_model::selector::Selector;
 use farm_model::{ClassReport, Device, DeviceState, Digest, Host, JobRequest};
+use itertools::Itertools;
 
 use super::Refusal;
 
@@ -39,34 +40,30 @@ pub fn classes(
     if classes.is_empty() {
         return Err(Refusal::NoDevice(what_there_is(hosts, &request.selectors)));
     }
-    let report = |members: Vec<&Device>| ClassReport {
-        class: match request.each_device {
-            true => members[0].class.for_one(&members[0].id),
-            false => members[0].class.clone(),
-        },
-        members: members
-            .iter()
-            .take(ClassReport::MEMBERS_NAMED)
-            .map(|device| device.id.clone())
-            .collect(),
-        info: members[0].info.clone(),
-        upload: members[0].upload.clone(),
-        library: farm_blas::workload_of(&request.task)
-            .and_then(|workload| workload.library())
-            .and_then(|library| commonest_build(library, &members))
-            .unwrap_or_default(),
-        ..ClassReport::default()
+    let library = farm_blas::workload_of(&request.task).and_then(|workload| workload.library());
+    let report = |members: Vec<&Device>| {
+        let Device { id, class, info, upload, .. } = members[0];
+        let named = members.iter().take(ClassReport::MEMBERS_NAMED);
+        ClassReport {
+            class: if request.each_device { class.for_one(id) } else { class.clone() },
+            members: named.map(|device| device.id.clone()).collect(),
+            info: info.clone(),
+            upload: upload.clone(),
+            library: library.and_then(|own| commonest_build(own, &members)).unwrap_or_default(),
+            ..ClassReport::default()
+        }
     };
     Ok(classes.into_values().map(report).collect())
 }
 
 /// Results of two library builds must not mix, so the class tunes the one that most hosts have.
 fn commonest_build(library: &Library, members: &[&Device]) -> Option<Digest> {
-    let mut counts = BTreeMap::new();
-    for build in members.iter().filter_map(|device| device.libraries.0.get(library.id)) {
-        *counts.entry(build).or_insert(0) += 1;
-    }
-    counts.into_iter().max_by_key(|(_, count)| *count).map(|(digest, _)| digest.clone())
+    let builds = members.iter().filter_map(|device| device.libraries.0.get(library.id));
+    builds
+        .counts()
+        .into_iter()
+        .max_by_key(|&(build, count)| (count, build))
+        .map(|(build, _)| build.clone())
 }
 
 fn what_there_is(hosts: &[Host], selectors: &[String]) -> String {
@@ -90,9 +87,8 @@ fn what_there_is(hosts: &[Host], selectors: &[String]) -> String {
             ),
         }
     }));
-    lines.extend(
-        devices.clone().nth(DEVICES_LISTED).map(|_| "  and more: see `farm devices`".into()),
-    );
+    let unlisted = devices.clone().nth(DEVICES_LISTED);
+    lines.extend(unlisted.map(|_| "  and more: see `farm devices`".into()));
     let advised = hosts.iter().filter(|host| !host.advice.is_empty()).take(DEVICES_LISTED);
     lines.extend(advised.map(|host| format!("  {}: {}", host.name, host.advice)));
     lines.join("\n")

@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use axum::response::Redirect;
 use farm_model::{DeviceAction, DeviceId, JobState, Role};
 use maud::{Markup, html};
@@ -65,7 +65,7 @@ impl Action {
 }
 
 pub async fn act(
-    State(farm): State<FarmState>,
+    farm: FarmState,
     Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
     posted: Bytes,

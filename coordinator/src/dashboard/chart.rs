@@ -39,9 +39,8 @@ pub fn round_ticks(highest: f64) -> Vec<(f64, String)> {
     let step = steps.find(|step| highest <= 5.0 * step).unwrap_or(10.0 * power);
     let decimals = (-step.log10() - 1e-9).ceil().max(0.0) as usize;
     let ticks = (0..=(highest / step - 1e-9).ceil() as u32).map(|at| f64::from(at) * step);
-    ticks
-        .map(|tick| (tick, if tick == 0.0 { "0".into() } else { format!("{tick:.decimals$}") }))
-        .collect()
+    let label = |tick: f64| if tick == 0.0 { "0".into() } else { format!("{tick:.decimals$}") };
+    ticks.map(|tick| (tick, label(tick))).collect()
 }
 
 impl Chart {
@@ -56,10 +55,9 @@ impl Chart {
         let percent = |place: f64| format!("{place:.1}%");
         let mut path = String::new();
         for stretch in self.line.split(Option::is_none) {
-            let points = stretch.iter().flatten().enumerate();
-            path.extend(points.map(|(i, (a, b))| {
-                format!("{}{:.1} {:.1}", if i == 0 { 'M' } else { 'L' }, x(*a), y(*b))
-            }));
+            for (index, (a, b)) in stretch.iter().flatten().enumerate() {
+                path += &format!("{}{:.1} {:.1}", if index == 0 { 'M' } else { 'L' }, x(*a), y(*b));
+            }
         }
         let radius = if self.dots.len() > 100 { 1.8 } else { 3.5 };
         let anchor = |place: f64| match place {

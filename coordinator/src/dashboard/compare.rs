@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use axum::extract::State;
 use farm_expr::describe;
 use farm_model::selector::Selector;
 use farm_model::{Best, ClassReport, Job};
@@ -101,7 +100,7 @@ async fn across_devices(farm: &FarmState, kernel: &str) -> Result<Markup, Reques
     })
 }
 
-pub async fn page(State(farm): State<FarmState>, params: Params) -> Answer {
+pub async fn page(farm: FarmState, params: Params) -> Answer {
     let kernels = farm.storage.with(|store| store.with_catalog(Catalog::kernels)).await?;
     let found = match (params.text("kernel"), params.text("after")) {
         ("", "") if params.text("before").is_empty() => Ok(html! {}),

@@ -1,7 +1,7 @@
 //! One device: how it is now, its drivers and its health over time, and its results.
 
 use axum::Extension;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use farm_model::{Device, DeviceEvent, DeviceId, DeviceRecord, DeviceState};
 use maud::{Markup, html};
 
@@ -36,7 +36,7 @@ fn timeline(
 }
 
 pub async fn page(
-    State(farm): State<FarmState>,
+    farm: FarmState,
     Extension(caller): Extension<Caller>,
     Path(id): Path<String>,
 ) -> Answer {

@@ -1,6 +1,6 @@
 //! What can be taken away from a job: its exports, its own files, and a trial's repro folder.
 
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use farm_model::{ExportFormat, Job, JobDefinition};
@@ -71,36 +71,26 @@ async fn archive(folder: String, files: Vec<File>) -> Download {
         }
         archive.into_inner()?.finish()
     };
-    let packed = tokio::task::spawn_blocking(pack)
-        .await?
-        .map_err(|error| RequestError::Internal(error.to_string()))?;
+    let packed = tokio::task::spawn_blocking(pack).await?;
+    let packed = packed.map_err(|error| RequestError::Internal(error.to_string()))?;
     Ok(named("attachment", &name, "application/gzip", packed))
 }
 
-pub async fn export(
-    State(farm): State<FarmState>,
-    Path((job, format)): Path<(String, String)>,
-) -> Download {
+pub async fn export(farm: FarmState, Path((job, format)): Path<(String, String)>) -> Download {
     let format: ExportFormat =
         format.parse().map_err(|_| RequestError::NotFound("there is no such format".into()))?;
     let job = farm.jobs.find(&job).await?;
     let folder = format!("{}-{format}", job.id.short());
     let mut made = farm.exports.make(job, format).await?;
-    made.files.extend(
-        (!made.notes.is_empty()).then(|| File::new("NOTES.txt", made.notes.join("\n") + "\n")),
-    );
+    let notes = File::new("NOTES.txt", made.notes.join("\n") + "\n");
+    made.files.extend((!made.notes.is_empty()).then_some(notes));
     match <[File; 1]>::try_from(made.files) {
-        Ok([only]) => {
-            Ok(named("attachment", &only.name, "application/octet-stream", only.contents))
-        }
+        Ok([one]) => Ok(named("attachment", &one.name, "application/octet-stream", one.contents)),
         Err(files) => archive(folder, files).await,
     }
 }
 
-pub async fn file(
-    State(farm): State<FarmState>,
-    Path((job, index)): Path<(String, String)>,
-) -> Download {
+pub async fn file(farm: FarmState, Path((job, index)): Path<(String, String)>) -> Download {
     let index = whole_number(&index, "a file's number")?;
     let number = farm.jobs.find(&job).await?.number;
     let definition = farm.storage.with(move |store| store.definition(number)).await?;
@@ -110,10 +100,7 @@ pub async fn file(
     Ok(named("inline", name, "text/plain; charset=utf-8", text.into()))
 }
 
-pub async fn repro(
-    State(farm): State<FarmState>,
-    Path((job, trial)): Path<(String, String)>,
-) -> Download {
+pub async fn repro(farm: FarmState, Path((job, trial)): Path<(String, String)>) -> Download {
     let trial = whole_number(&trial, "a trial's number")?;
     let job = farm.jobs.find(&job).await?;
     archive(farm_report::repro::folder_name(&job.id, trial), farm.exports.repro(job, trial).await?)

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use axum::extract::State;
 use farm_model::text::shared_device_warning;
 use farm_model::{Device, DeviceInfo, DeviceState, Host, HostName};
 use maud::{Markup, html};
@@ -67,9 +66,8 @@ impl Fleet {
         let all = self.hosts.iter().flat_map(|host| &host.devices);
         let mut devices: Vec<_> =
             all.filter(|device| query.is_empty() || matches(&words(device), query)).collect();
-        devices.sort_by_key(|device| {
-            (!self.needs_attention(device), device.state != DeviceState::Busy)
-        });
+        let is_idle = |device: &Device| device.state != DeviceState::Busy;
+        devices.sort_by_key(|device| (!self.needs_attention(device), is_idle(device)));
         devices
     }
 
@@ -122,7 +120,7 @@ pub fn work_or_trouble(device: &Device) -> Markup {
     }
 }
 
-pub async fn page(State(farm): State<FarmState>, params: Params) -> Answer {
+pub async fn page(farm: FarmState, params: Params) -> Answer {
     let fleet = farm.fleet().await?;
     let devices = fleet.matching(params.text("q"));
     let (shown, pager) = params.page(&devices, DEVICES_SHOWN)?;

@@ -1,7 +1,7 @@
 //! What stands around every request: which ones are answered at all, and under which policy.
 
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -46,11 +46,7 @@ fn is_from_this_site(request: &Request) -> bool {
     }
 }
 
-pub async fn every_request(
-    State(farm): State<FarmState>,
-    request: Request,
-    next: Next,
-) -> Response {
+pub async fn every_request(farm: FarmState, request: Request, next: Next) -> Response {
     if farm.access.identity.is_none() && !names_this_host(request.headers()) {
         let advice = "open the dashboard by its address, or as localhost\n";
         return (StatusCode::MISDIRECTED_REQUEST, advice).into_response();

@@ -1,7 +1,7 @@
 //! The frame of one job's page.
 
 use axum::Extension;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use farm_model::{JobKind, JobState};
 use farm_report::job::duration;
 use maud::html;
@@ -15,7 +15,7 @@ use crate::access::Caller;
 use crate::error::RequestError;
 
 pub async fn page(
-    State(farm): State<FarmState>,
+    farm: FarmState,
     Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
     params: Params,

@@ -1,6 +1,5 @@
 //! The list of jobs.
 
-use axum::extract::State;
 use farm_expr::describe;
 use farm_model::text::count;
 use farm_model::{ClassReport, Job, JobKind, JobState};
@@ -68,11 +67,8 @@ impl FarmState {
         is_wanted: impl Fn(&JobEntry) -> bool + Send + 'static,
     ) -> Result<Vec<u64>, RequestError> {
         let find = move |all: &Catalog| {
-            all.jobs
-                .iter()
-                .rev()
-                .filter_map(|(number, job)| is_wanted(job).then_some(*number))
-                .collect()
+            let wanted = all.jobs.iter().rev().filter(|(_, job)| is_wanted(job));
+            wanted.map(|(number, _)| *number).collect()
         };
         self.storage.with(|store| store.with_catalog(find)).await
     }
@@ -89,7 +85,7 @@ impl FarmState {
     }
 }
 
-pub async fn page(State(farm): State<FarmState>, params: Params) -> Answer {
+pub async fn page(farm: FarmState, params: Params) -> Answer {
     let before = params.number("before")?;
     let state = params.word::<JobState>("state")?;
     let kind =

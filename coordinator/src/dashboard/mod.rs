@@ -23,10 +23,12 @@ mod trial;
 mod trials;
 mod tuning;
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 
 use axum::Router;
-use axum::extract::State;
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
@@ -46,7 +48,7 @@ pub fn standalone_report(report: &NightReport) -> String {
     Page::new(report.run.night(), "", night::body(report, night::Setting::File)).as_file()
 }
 
-async fn scrape(State(farm): State<FarmState>) -> Result<Response, StatusCode> {
+async fn scrape(farm: FarmState) -> Result<Response, StatusCode> {
     let (agents, devices) = farm.devices.count().await.or(Err(StatusCode::SERVICE_UNAVAILABLE))?;
     let backups = farm.settings.backups.as_ref();
     let text = farm.metrics.encode(Readings {
@@ -59,6 +61,14 @@ async fn scrape(State(farm): State<FarmState>) -> Result<Response, StatusCode> {
     });
     let text = text.or(Err(StatusCode::INTERNAL_SERVER_ERROR))?;
     Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response())
+}
+
+impl FromRequestParts<Self> for FarmState {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(_: &mut Parts, farm: &Self) -> Result<Self, Infallible> {
+        Ok(farm.clone())
+    }
 }
 
 impl FarmState {

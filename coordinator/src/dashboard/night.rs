@@ -1,7 +1,7 @@
 //! One run of a sweep.
 
 use axum::Extension;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use farm_model::{Change, JobId, RunState, SweepProblem, SweepRun};
 use farm_report::diff::{DiffReport, kind_in_words};
 use farm_report::night::problems::{age, detail};
@@ -172,7 +172,7 @@ pub fn latest_with_results(store: &Store, sweep: &str) -> Result<Option<SweepRun
 }
 
 pub async fn page(
-    State(farm): State<FarmState>,
+    farm: FarmState,
     Extension(caller): Extension<Caller>,
     Path((sweep, run)): Path<(String, String)>,
 ) -> Answer {

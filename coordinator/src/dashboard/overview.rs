@@ -1,7 +1,6 @@
 //! The morning's page: every sweep in a line, what needs attention, running jobs, and the fleet.
 
 use axum::Extension;
-use axum::extract::State;
 use farm_model::text::count;
 use farm_model::{JobState, RunState, Sweep, SweepRun};
 use farm_report::night::NightSummary;
@@ -89,7 +88,7 @@ fn headline(mornings: &[Morning]) -> String {
     format!("{}: {}", count(mornings.len() as u64, "sweep"), parts.join(", "))
 }
 
-pub async fn page(State(farm): State<FarmState>, Extension(caller): Extension<Caller>) -> Answer {
+pub async fn page(farm: FarmState, Extension(caller): Extension<Caller>) -> Answer {
     let read = |store: &Store| -> Result<Vec<_>, _> {
         store.sweeps()?.into_iter().map(|sweep| Morning::read(store, sweep)).collect()
     };

@@ -1,6 +1,5 @@
 //! Jobs, tests, kernels, sweeps and devices, by any part of a name or id.
 
-use axum::extract::State;
 use maud::{Markup, html};
 
 use super::page::Page;
@@ -37,7 +36,7 @@ fn find_names(store: &Store, query: &str) -> Result<[Vec<String>; 3], StoreError
     ])
 }
 
-pub async fn page(State(farm): State<FarmState>, params: Params) -> Answer {
+pub async fn page(farm: FarmState, params: Params) -> Answer {
     let query = params.text("q").to_owned();
     let fleet = farm.fleet().await?;
     let for_names = query.clone();

@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use axum::body::Bytes;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
@@ -28,9 +28,8 @@ fn cookie_name(headers: &HeaderMap) -> String {
 
 fn session_key(headers: &HeaderMap) -> Option<&str> {
     let name = cookie_name(headers);
-    text_of(headers, "cookie")?
-        .split(';')
-        .find_map(|pair| pair.trim().strip_prefix(&name)?.strip_prefix('='))
+    let mut cookies = text_of(headers, "cookie")?.split(';');
+    cookies.find_map(|pair| pair.trim().strip_prefix(&name)?.strip_prefix('='))
 }
 
 fn set_key(headers: &HeaderMap, key: &str, then: &str) -> Response {
@@ -57,7 +56,7 @@ fn form(then: &str, refusal: Option<&RequestError>) -> Page {
 
 /// Puts the caller into the request for its handler, and into the response for the page's header.
 pub async fn require_reader(
-    State(farm): State<FarmState>,
+    farm: FarmState,
     params: Params,
     mut request: Request,
     next: Next,
@@ -90,14 +89,14 @@ pub async fn require_reader(
     (refusal.http_status(), challenge, form(then, has_tried.then_some(&refusal))).into_response()
 }
 
-pub async fn page(State(farm): State<FarmState>, params: Params) -> Response {
+pub async fn page(farm: FarmState, params: Params) -> Response {
     match farm.access.identity {
         Some(_) => form(params.own_path("then"), None).into_response(),
         None => Redirect::to("/").into_response(),
     }
 }
 
-pub async fn start(State(farm): State<FarmState>, headers: HeaderMap, posted: Bytes) -> Response {
+pub async fn start(farm: FarmState, headers: HeaderMap, posted: Bytes) -> Response {
     let posted = Params::parse(&posted);
     match farm.access.sign_in(posted.text("token")) {
         Ok(key) => {
@@ -110,7 +109,7 @@ pub async fn start(State(farm): State<FarmState>, headers: HeaderMap, posted: By
     }
 }
 
-pub async fn end(State(farm): State<FarmState>, headers: HeaderMap) -> Response {
+pub async fn end(farm: FarmState, headers: HeaderMap) -> Response {
     session_key(&headers).inspect(|key| farm.access.sign_out(key));
     set_key(&headers, SIGNED_OUT, "/sign-in")
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use axum::Extension;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use farm_model::text::milliseconds;
 use farm_model::{Sweep, SweepRun};
 use farm_report::history::{HistoryReport, Point, Series, timelines};
@@ -39,7 +39,7 @@ fn night_cells(run: &SweepRun) -> [Markup; 2] {
     }
 }
 
-pub async fn sweeps(State(farm): State<FarmState>, Extension(caller): Extension<Caller>) -> Answer {
+pub async fn sweeps(farm: FarmState, Extension(caller): Extension<Caller>) -> Answer {
     let read = |store: &Store| {
         let with_latest = |sweep: Sweep| Ok((store.latest_run(&sweep.name)?, sweep));
         store.sweeps()?.into_iter().map(with_latest).collect::<Result<Vec<_>, StoreError>>()
@@ -64,7 +64,7 @@ pub async fn sweeps(State(farm): State<FarmState>, Extension(caller): Extension<
 
 /// The nights of a removed sweep stay.
 pub async fn sweep(
-    State(farm): State<FarmState>,
+    farm: FarmState,
     Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
     params: Params,
@@ -165,7 +165,7 @@ fn is_disturbed(point: &Point) -> bool {
     point.moment.timing.as_ref().is_some_and(|timing| timing.is_disturbed())
 }
 
-pub async fn history(State(farm): State<FarmState>, params: Params) -> Answer {
+pub async fn history(farm: FarmState, params: Params) -> Answer {
     let name = params.text("name");
     let own = params.clone();
     let read =

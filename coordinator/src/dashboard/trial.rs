@@ -1,6 +1,6 @@
 //! One trial: each attempt's log, and how to run it again.
 
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use farm_expr::describe;
 use farm_model::text::milliseconds;
 use farm_model::{Stage, Status};
@@ -15,10 +15,7 @@ use super::trials::reused;
 use super::{Answer, FarmState};
 use crate::error::{RequestError, refuse};
 
-pub async fn page(
-    State(farm): State<FarmState>,
-    Path((name, number)): Path<(String, String)>,
-) -> Answer {
+pub async fn page(farm: FarmState, Path((name, number)): Path<(String, String)>) -> Answer {
     let number = whole_number(&number, "a trial's number")?;
     let job = farm.jobs.find(&name).await?;
     let result = farm.storage.with(move |store| {

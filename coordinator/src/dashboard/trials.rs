@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use farm_expr::{Value, describe};
 use farm_model::text::milliseconds;
 use farm_model::{ClassId, Digest, Job, JobId, Stage, Status, TrialResult};
@@ -111,11 +111,7 @@ fn row(job: &Job, result: &TrialResult) -> (u64, [Markup; 5]) {
     (result.number, cells)
 }
 
-pub async fn page(
-    State(farm): State<FarmState>,
-    Path(name): Path<String>,
-    params: Params,
-) -> Answer {
+pub async fn page(farm: FarmState, Path(name): Path<String>, params: Params) -> Answer {
     let job = farm.jobs.find(&name).await?;
     let title = format!("Trials of {} {}", job.name, job.id.short());
     let is_live = !job.state.is_finished();
@@ -124,10 +120,8 @@ pub async fn page(
         let (shown, pager) = params.page(&numbers, TRIALS_SHOWN)?;
         let results = shown.iter().filter_map(|number| store.result(job.number, *number).transpose());
         let results = results.map(|read| read.map(|result| in_hindsight(&job, result))).collect::<Result<Vec<_>, _>>()?;
-        let narrowed: Vec<_> = [("cause", "that failed alike"), ("class", "of one device class")]
-            .into_iter()
-            .filter(|(name, _)| !params.text(name).is_empty())
-            .collect();
+let mut narrowed = vec![("cause", "that failed alike"), ("class", "of one device class")];
+        narrowed.retain(|(name, _)| !params.text(name).is_empty());
         Ok::<_, RequestError>(html! {
             h1 { "Trials of " a href=(job_path(&job.id)) { (job.name) " " (job.id.short()) } }
             form.filters #filters {

@@ -82,10 +82,9 @@ impl Audit {
         if (exists || self.has_tokens)
             && let Err(error) = super::Identity::from_files(folder, read)
         {
-            self.damage.push(format!(
-                "{} is damaged: {error}. Take that folder from a backup",
-                folder.display()
-            ));
+            let folder = folder.display();
+            self.damage
+                .push(format!("{folder} is damaged: {error}. Take that folder from a backup"));
         }
     }
 

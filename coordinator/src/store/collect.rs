@@ -73,11 +73,11 @@ impl Store {
         for job in self.blobs_of_jobs()? {
             let Some(named) = &job.named else {
                 let path = self.blobs.path(&job.definition);
-                return Err(StoreError::Damaged(format!(
-                    "{} is the definition of job number {}, and no file is removed until that is whole or deleted",
-                    path.display(),
-                    job.job
-                )));
+                let whose =
+                    format!("{} is the definition of job number {}", path.display(), job.job);
+                let cause =
+                    format!("{whose}, and no file is removed until that is whole or deleted");
+                return Err(StoreError::Damaged(cause));
             };
             needed
                 .extend(named.sources.iter().chain(job.arrays()).chain([&job.definition]).cloned());

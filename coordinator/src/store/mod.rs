@@ -102,11 +102,12 @@ impl Store {
         let is_new = acknowledged.is_none()
             && !folder.join("db").exists()
             && !data_dir.join(tokens::FILE).exists();
+        let verify = |copy: TrialCopy| copy.verify(acknowledged, |_, _| ());
         let summary = match is_new {
             true => Summary::default(),
-            false => TrialCopy::of(data_dir)?
-                .verify(acknowledged, |_, _| ())
-                .map_err(|damage| damage.refusing(data_dir))?,
+            false => {
+                verify(TrialCopy::of(data_dir)?).map_err(|damage| damage.refusing(data_dir))?
+            }
         };
         make_private(data_dir)?;
         let db = open_sled(&folder)?;

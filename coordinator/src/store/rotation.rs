@@ -54,9 +54,8 @@ impl BackupFolder {
     pub fn add(&self, store: &Store, now: u64) -> Result<(PathBuf, StoreCheck), StoreError> {
         let id = store.id()?;
         let name = format!("{START}{}-{id}", time_in_name(now));
-        self.files(&id, PARTIAL)
-            .iter()
-            .try_for_each(|path| fs::remove_file(path).map_err(at(path)))?;
+        let left_over = self.files(&id, PARTIAL);
+        left_over.iter().try_for_each(|path| fs::remove_file(path).map_err(at(path)))?;
         fs::create_dir_all(&self.path).map_err(at(&self.path))?;
         let mut partial = tempfile::Builder::new();
         partial.prefix(&name).suffix(PARTIAL).rand_bytes(0);

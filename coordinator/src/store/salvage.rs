@@ -146,9 +146,8 @@ impl Store {
             [Ledger::read(data_dir), stored.and_then(|(_, bytes)| Summary::from_bytes(&bytes))];
         let highest =
             |count: fn(&Summary) -> u64| summaries.iter().flatten().map(count).max().unwrap_or(0);
-        match TokenCopy::read(data_dir)
-            .filter(|copy| copy.changes >= highest(|summary| summary.token_changes))
-        {
+        let token_changes = highest(|summary| summary.token_changes);
+        match TokenCopy::read(data_dir).filter(|copy| copy.changes >= token_changes) {
             Some(copy) => copy.add_to(&mut batch),
             None => {
                 report.all_tokens_revoked = data_dir.join(super::TLS_FOLDER).exists();
@@ -166,7 +165,7 @@ impl Store {
         let mut ledger = self.ledger.lock();
         ledger.latest.last_job = last_job;
         ledger.latest.commit += highest(|summary| summary.commit) + 1;
-        ledger.latest.token_changes += highest(|summary| summary.token_changes) + 1;
+        ledger.latest.token_changes += token_changes + 1;
         drop(ledger);
         self.apply_if_room(batch)?;
         self.settle_tokens()

@@ -86,9 +86,8 @@ impl Store {
     /// Completes a change that only the copy has, or else makes the copy anew.
     pub(super) fn settle_tokens(&self) -> Result<(), StoreError> {
         let changes = || self.ledger.lock().latest.token_changes;
-        if let Some(ahead) =
-            TokenCopy::read(self.data_dir()).filter(|copy| copy.changes > changes())
-        {
+        let copy = TokenCopy::read(self.data_dir());
+        if let Some(ahead) = copy.filter(|copy| copy.changes > changes()) {
             let mut batch = Batch::default();
             self.tokens()?.iter().for_each(|(old, _)| batch.remove(keys::named(keys::TOKEN, old)));
             ahead.add_to(&mut batch);
@@ -104,9 +103,8 @@ impl Store {
             let value = Some(encode(token));
             api::BackupRecord { key, value }.encode_length_delimited_to_vec()
         };
-        let bytes = sealed(&Vec::from_iter(
-            changes.to_be_bytes().into_iter().chain(tokens.into_iter().flat_map(record)),
-        ));
+        let records = tokens.into_iter().flat_map(record);
+        let bytes = sealed(&Vec::from_iter(changes.to_be_bytes().into_iter().chain(records)));
         let path = self.data_dir().join(FILE);
         if fs::read(&path).is_ok_and(|old| old == bytes) { Ok(()) } else { replace(&path, &bytes) }
     }

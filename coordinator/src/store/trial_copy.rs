@@ -22,12 +22,10 @@ pub struct TrialCopy {
 
 fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     for entry in fs::read_dir(from)? {
-        let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+        let (path, copy) = entry.map(|entry| (entry.path(), to.join(entry.file_name())))?;
         let copied = match path.is_dir() {
-            true => {
-                fs::create_dir(to.join(&name)).and_then(|()| copy_folder(&path, &to.join(&name)))
-            }
-            false => fs::copy(&path, to.join(&name)).map(drop),
+            true => fs::create_dir(&copy).and_then(|()| copy_folder(&path, &copy)),
+            false => fs::copy(&path, &copy).map(drop),
         };
         // A running sled removes the pages that it has replaced.
         copied.or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
@@ -65,10 +63,8 @@ impl TrialCopy {
     /// Removes those that a killed process has left. The store's lock must be held.
     pub fn remove_stale(data_dir: &Path) {
         let entries = fs::read_dir(data_dir).into_iter().flatten().flatten();
-        for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
-        {
-            drop(fs::remove_dir_all(entry.path()));
-        }
+        let stale = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
+        stale.for_each(|entry| drop(fs::remove_dir_all(entry.path())));
     }
 
     pub fn open(&self) -> Result<sled::Db, String> {
@@ -78,9 +74,8 @@ impl TrialCopy {
     /// sled can do without its settings and snapshots, which may be what is damaged.
     pub fn keep_only_the_log(&self) {
         let entries = fs::read_dir(self.folder.path()).into_iter().flatten().flatten();
-        entries
-            .filter(|entry| entry.file_name() != "db")
-            .for_each(|entry| drop(fs::remove_file(entry.path())));
+        let others = entries.filter(|entry| entry.file_name() != "db");
+        others.for_each(|entry| drop(fs::remove_file(entry.path())));
     }
 
     /// Reads every record, and makes sure that they are all that was `acknowledged`. A store of
@@ -99,10 +94,8 @@ impl TrialCopy {
         let damaged = |cause: String| {
             let held =
                 acknowledged.map_or(String::new(), |Summary { records, last_job, .. }| {
-                    format!(
-                        ". It should hold {}, of jobs up to number {last_job}",
-                        count(records, "record")
-                    )
+                    let records = count(records, "record");
+                    format!(". It should hold {records}, of jobs up to number {last_job}")
                 });
             match state {
                 Some(state) => Damage::new(&log, format!("{state}{held}")),
@@ -126,9 +119,8 @@ impl TrialCopy {
                 Ok(())
             })
         });
-        read.map_err(|cause| {
-            damaged(format!("{cause}, after {}", count(found.records, "record")))
-        })?;
+        let records = count(found.records, "record");
+        read.map_err(|cause| damaged(format!("{cause}, after {records}")))?;
         let stored = stored.unwrap_or_default();
         let data_dir = self.original.parent().unwrap_or(&self.original);
 
@@ -142,10 +134,8 @@ impl TrialCopy {
         if (stored.commit > acknowledged.commit || stored == acknowledged)
             && stored.has_same_records(&found)
         {
-            let copy = TokenCopy::read(data_dir);
-            return copy
-                .map_or(Ok(()), |copy| copy.check_against(&stored, data_dir))
-                .map(|()| stored);
+            let Some(copy) = TokenCopy::read(data_dir) else { return Ok(stored) };
+            return copy.check_against(&stored, data_dir).map(|()| stored);
         }
         let state = state.unwrap_or("is damaged or cut short");
         Err(Damage::new(log, format!("{state}: {}", loss(&acknowledged, &stored, &found))))
@@ -153,22 +143,18 @@ impl TrialCopy {
 }
 
 fn loss(acknowledged: &Summary, stored: &Summary, found: &Summary) -> String {
-    let jobs = match (found.last_job.max(stored.last_job) + 1, acknowledged.last_job) {
-        (first, last) if first < last => {
-            format!(". Jobs number {first} to {last} are among what is lost")
-        }
-        (first, last) if first == last => format!(". Job number {last} is among what is lost"),
+    let first = found.last_job.max(stored.last_job) + 1;
+    let jobs = match acknowledged.last_job {
+        last if first < last => format!(". Jobs number {first} to {last} are among what is lost"),
+        last if first == last => format!(". Job number {last} is among what is lost"),
         _ => String::new(),
     };
+    let (readable, records) = (count(found.records, "record"), stored.records);
+    let commits = count(acknowledged.commit, "commit");
     match acknowledged.commit.saturating_sub(stored.commit) {
-        0 => format!(
-            "{} can be read, and they are not the {} that were stored{jobs}",
-            count(found.records, "record"),
-            stored.records
-        ),
-        lost => format!(
-            "it lacks the last {lost} of the {} that were acknowledged{jobs}",
-            count(acknowledged.commit, "commit")
-        ),
+        0 => {
+            format!("{readable} can be read, and they are not the {records} that were stored{jobs}")
+        }
+        lost => format!("it lacks the last {lost} of the {commits} that were acknowledged{jobs}"),
     }
 }

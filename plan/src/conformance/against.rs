@@ -4,16 +4,19 @@ use std::collections::HashMap;
 
 use farm_model::{ClassId, ClassReport, Outcome, Status, TrialKey, Verdict};
 
+#[derive(Default)]
 pub enum Against {
+    #[default]
     Nothing,
     /// Others are held against this class, so whatever it does is expected.
     Itself,
     Class(Reference),
 }
 
+#[derive(Default)]
 pub struct Reference {
     pub class: ClassId,
-    pub is_running: bool,
+    pub has_ended: bool,
     pub statuses: HashMap<TrialKey, Status>,
 }
 
@@ -22,11 +25,7 @@ impl Against {
         match &report.against {
             class if class.is_empty() => Self::Nothing,
             class if *class == report.class => Self::Itself,
-            class => Self::Class(Reference {
-                class: class.clone(),
-                is_running: true,
-                statuses: HashMap::new(),
-            }),
+            class => Self::Class(Reference { class: class.clone(), ..Reference::default() }),
         }
     }
 
@@ -41,19 +40,18 @@ impl Against {
 
     /// A test runs only once it is known what to expect of it.
     pub fn holds_back(&self, test: &TrialKey) -> bool {
-        matches!(self, Self::Class(reference) if reference.is_running && !reference.statuses.contains_key(test))
+        matches!(self, Self::Class(reference) if !reference.has_ended && !reference.statuses.contains_key(test))
     }
 
     /// Only what is worse than on the reference fails the job. A test that no longer runs is worse.
     pub fn amend(&self, test: &TrialKey, outcome: &mut Outcome) {
         let status = outcome.status;
-        let mut before = None;
-        match self {
+        let before = match self {
             Self::Nothing => return,
-            Self::Itself => {}
+            Self::Itself => None,
             // A test that the reference lacks is new, unless the reference stopped early, which fails the job itself.
-            Self::Class(reference) => before = reference.statuses.get(test).copied(),
-        }
+            Self::Class(reference) => reference.statuses.get(test).copied(),
+        };
         let amended = |verdict, status| match verdict {
             Verdict::Regression if !matches!(self, Self::Itself) => verdict,
             Verdict::Regression | Verdict::Improvement | Verdict::NeedlessSkip => match status {

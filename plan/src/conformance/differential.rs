@@ -23,12 +23,9 @@ struct Sample {
 impl Peers {
     pub fn record(&mut self, result: &TrialResult) {
         let reply = result.outcome.test();
+        let only = Some(&result.device).filter(|_| result.class.is_for_one());
         let sample = (result.trial.test_step() == Some(TestStep::Sample)).then(|| Sample {
-            device: label(
-                Some(&result.device).filter(|_| result.class.is_for_one()),
-                &result.model,
-                &result.driver_label(),
-            ),
+            device: label(only, &result.model, &result.driver_label()),
             output: reply.map(|reply| reply.sample.clone()).unwrap_or_default(),
         });
         let samples = self.samples.entry(result.trial.key.clone()).or_default();
@@ -55,19 +52,15 @@ impl Peers {
     ) -> Outcome {
         let others = self.samples.get(test).into_iter().flatten();
         // Every class compares the outputs in the same order, so all find the same odd one.
-        let mut all: BTreeMap<_, _> = others
-            .filter_map(|(class, sample)| {
-                sample.as_ref().map(|s| (class, (&*s.device, &*s.output)))
-            })
-            .collect();
+        let others = others.filter_map(|(class, sample)| Some((class, sample.as_ref()?)));
+        let mut all: BTreeMap<_, _> =
+            others.map(|(class, sample)| (class, (&*sample.device, &*sample.output))).collect();
         all.insert(class, (label, output));
         let own = all.keys().take_while(|other| **other < class).count();
         let (devices, outputs): (Vec<_>, Vec<_>) = all.into_values().unzip();
         if devices.len() == 1 {
-            return Outcome::new(
-                Status::Skip,
-                "no other device class gave an output to compare with",
-            );
+            let why = "no other device class gave an output to compare with";
+            return Outcome::new(Status::Skip, why);
         }
         let odd: BTreeMap<_, _> = case.odd_ones_out(&outputs).into_iter().collect();
         let others = |are_odd: bool| {

@@ -8,7 +8,6 @@ mod differential;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use farm_model::{
@@ -21,6 +20,7 @@ use farm_spec::launch::Deadlines;
 use farm_spec::suite::{Suite, Test};
 use farm_spec::work::{Order, Subject, Work};
 use farm_spec::{CannotRun, SpecError};
+use itertools::Itertools;
 use regex::RegexSet;
 
 use self::against::Against;
@@ -31,6 +31,7 @@ use crate::plan::{Admission, History, Kind, Planned};
 /// An installed test is a whole program, which compiles and runs any number of kernels.
 const INSTALLED_TIMEOUT_MS: u64 = 600_000;
 
+#[derive(Default)]
 pub struct ConformancePlan {
     name: String,
     hash: Digest,
@@ -46,10 +47,7 @@ pub struct ConformancePlan {
     baseline: Baseline,
     recheck_skips: bool,
     cases: HashMap<TrialKey, Test>,
-    durations: BTreeMap<TrialKey, u64>,
-    has_twins: bool,
-    failed_on: BTreeMap<TrialKey, DeviceId>,
-    also_failed_on: BTreeMap<TrialKey, DeviceId>,
+    priors: Priors,
     /// `None` until an installed suite is listed.
     total: Option<u64>,
     /// The step of the trial that each unfinished test, or the listing, is due.
@@ -75,36 +73,21 @@ impl ConformancePlan {
     ) -> Result<Self, SpecError> {
         let filters: Vec<_> = task.filters.iter().map(String::as_str).collect();
         let compile = || Patterns::default().compile(&filters, "--filter", |_| "--filter".into());
+        let info = &class.info;
         let mut plan = Self {
             name: task.installed.clone(),
             hash: Digest::of_json(&(&task.installed, &bundle.text, &bundle.sources)),
             installed: Some(task.installed.clone()).filter(|name| !name.is_empty()),
             is_users_suite: task.suite.is_some(),
             class: class.class.clone(),
-            label: differential::label(
-                class.only_device(),
-                &class.info.name,
-                &class.info.driver_label(),
-            ),
+            label: differential::label(class.only_device(), &info.name, &info.driver_label()),
             timeout_ms: request.timeout_ms,
             compile_timeout_ms: request.compile_timeout_ms,
             filters: (!filters.is_empty()).then(compile).transpose()?,
             baseline: Baseline::new(&task.baselines, &class.info)?,
             recheck_skips: task.recheck_skips,
-            cases: HashMap::new(),
-            durations: BTreeMap::new(),
-            has_twins: false,
-            failed_on: BTreeMap::new(),
-            also_failed_on: BTreeMap::new(),
-            total: None,
-            due: HashMap::new(),
-            unclaimed: BTreeSet::new(),
-            queue: Vec::new(),
-            samples: BTreeMap::new(),
-            peers: Peers::default(),
             against: Against::of(class),
-            verdicts: BTreeMap::new(),
-            failure: None,
+            ..Self::default()
         };
         if plan.installed.is_some() {
             plan.enqueue(Trial::list_tests().key, TestStep::List);
@@ -145,31 +128,24 @@ impl ConformancePlan {
 
     /// A test that never ran may be the longest of all, so it goes first.
     fn sort_queue(&mut self) {
-        self.queue.sort_by_key(|name| self.durations.get(name).copied().unwrap_or(u64::MAX));
+        let durations = &self.priors.test_durations_ms;
+        self.queue.sort_by_key(|name| durations.get(name).copied().unwrap_or(u64::MAX));
     }
 
     fn compare(&self, name: &TrialKey, output: &[Vec<u8>]) -> Option<Outcome> {
         if matches!(self.against, Against::Itself) {
-            return Some(Outcome::new(
-                Status::Skip,
-                "its output is what the other drivers' are held against",
-            ));
+            let why = "its output is what the other drivers' are held against";
+            return Some(Outcome::new(Status::Skip, why));
         }
-        Some(self.peers.compare(
-            name,
-            &self.cases.get(name)?.case,
-            (&self.class, &self.label),
-            output,
-        ))
+        let case = &self.cases.get(name)?.case;
+        Some(self.peers.compare(name, case, (&self.class, &self.label), output))
     }
 
     /// The outcome of a differential test, by its sample alone.
     fn by_sample(&self, name: &TrialKey) -> Option<Outcome> {
         let sample = self.samples.get(name)?;
-        Some(Outcome {
-            attempts: sample.attempts.clone(),
-            ..self.compare(name, &sample.test()?.sample)?
-        })
+        let compared = self.compare(name, &sample.test()?.sample)?;
+        Some(Outcome { attempts: sample.attempts.clone(), ..compared })
     }
 
     fn is_due(&self, trial: &Trial) -> bool {
@@ -183,11 +159,9 @@ impl ConformancePlan {
             // One that is held back is queued again when it no longer is.
             let is_held_back =
                 |key: &TrialKey| self.total.is_some() && self.against.holds_back(key);
-            std::iter::from_fn(|| self.queue.pop()).find(|key| {
-                self.unclaimed.contains(key)
-                    && !self.samples.contains_key(key)
-                    && !is_held_back(key)
-            })
+            let is_open =
+                |key: &TrialKey| self.unclaimed.contains(key) && !self.samples.contains_key(key);
+            std::iter::from_fn(|| self.queue.pop()).find(|key| is_open(key) && !is_held_back(key))
         })?;
         self.unclaimed.remove(&key);
         let step = *self.due.get(&key)?;
@@ -213,19 +187,12 @@ impl Plan for ConformancePlan {
             asked.max().filter(|_| self.timeout_ms.is_none() && self.is_users_suite).unwrap_or(0);
         let never_reused =
             self.cases.keys().filter(|name| self.is_differential(name)).cloned().collect();
-        Ok(Admission {
-            name: self.name.clone(),
-            timeout_ms,
-            history: History::Tests { never_reused },
-            ..Admission::default()
-        })
+        let history = History::Tests { never_reused };
+        Ok(Admission { name: self.name.clone(), timeout_ms, history, ..Admission::default() })
     }
 
     fn use_priors(&mut self, priors: &Priors) {
-        self.durations = priors.test_durations_ms.clone();
-        self.has_twins = priors.has_twins;
-        self.failed_on = priors.failed_on.clone();
-        self.also_failed_on = priors.also_failed_on.clone();
+        self.priors = priors.clone();
         self.sort_queue();
     }
 
@@ -248,14 +215,13 @@ impl Plan for ConformancePlan {
             (Some(suite), _) if trial.test_step() == Some(TestStep::List) => {
                 return Ok(Work::new(Order::ListTests(suite.clone()), defaults));
             }
-            (Some(suite), _) => (
-                Subject::Installed { suite: suite.clone(), test: name.to_string() },
-                INSTALLED_TIMEOUT_MS,
-            ),
-            (_, Some(test)) => (
-                Subject::Case(test.case.clone().into()),
-                test.timeout_ms.unwrap_or(defaults.run_ms),
-            ),
+            (Some(suite), _) => {
+                let test = name.to_string();
+                (Subject::Installed { suite: suite.clone(), test }, INSTALLED_TIMEOUT_MS)
+            }
+            (_, Some(Test { case, timeout_ms, .. })) => {
+                (Subject::Case(case.clone().into()), timeout_ms.unwrap_or(defaults.run_ms))
+            }
             _ => return Err(SpecError::new(&self.name, format!("there is no test `{name}`"))),
         };
         let mut expected = self.baseline.expected(name);
@@ -271,11 +237,11 @@ impl Plan for ConformancePlan {
     }
 
     fn placement(&self, trial: &Trial) -> Placement {
-        self.failed_on.get(&trial.key).cloned().map_or(Placement::Any, Placement::Preferably)
+        self.priors.failed_on.get(&trial.key).cloned().map_or(Placement::Any, Placement::Preferably)
     }
 
     fn also_failed_on(&self, trial: &Trial) -> Option<&DeviceId> {
-        self.also_failed_on.get(&trial.key).filter(|_| !self.is_differential(&trial.key))
+        self.priors.also_failed_on.get(&trial.key).filter(|_| !self.is_differential(&trial.key))
     }
 
     fn wants_twin_for(&self, trial: &Trial, outcome: &Outcome) -> bool {
@@ -284,7 +250,7 @@ impl Plan for ConformancePlan {
             self.baseline.judge(&trial.key, &mut judged);
             judged.verdict() == Some(Verdict::Regression)
         };
-        self.has_twins
+        self.priors.has_twins
             && !matches!(self.against, Against::Itself)
             && outcome.status.is_failure()
             && trial.test_step() == Some(TestStep::Test)
@@ -374,10 +340,10 @@ impl Plan for ConformancePlan {
             classes.iter().filter(|class| **class != self.class && self.against.has_as_peer(class));
         self.peers.running = others.cloned().collect();
         if let Against::Class(reference) = &mut self.against
-            && reference.is_running
+            && !reference.has_ended
             && !classes.contains(&reference.class)
         {
-            reference.is_running = false;
+            reference.has_ended = true;
             self.queue.extend(self.unclaimed.iter().cloned());
         }
     }
@@ -390,11 +356,9 @@ impl Plan for ConformancePlan {
         if !self.due.is_empty() {
             return None;
         }
-        let mut news: Vec<_> = self.verdicts.iter().filter(|(v, _)| v.is_unexpected()).collect();
-        news.sort_by_key(|(verdict, _)| Reverse(**verdict));
-        let news: Vec<_> =
-            news.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
-        let news = (!news.is_empty()).then(|| format!("unexpected results: {}", news.join(", ")));
+        let news = self.verdicts.iter().rev().filter(|(verdict, _)| verdict.is_unexpected());
+        let news = news.map(|(verdict, count)| format!("{count} {verdict}")).join(", ");
+        let news = (!news.is_empty()).then(|| format!("unexpected results: {news}"));
         Some(self.failure.clone().or(news).map_or(Ok(()), |why| Err(why.into())))
     }
 

@@ -60,8 +60,8 @@ impl LibraryPlan {
     pub(super) fn squares(&self, kernel: LibraryKernel, group: usize) -> Vec<Call> {
         let largest = kernel.family.sizes_with(&self.shape)[0].as_i64().unwrap_or(0) as usize;
         let Call(routine, sizes, storage) = kernel.family.calls_to_time(&self.shape).remove(0);
-        let sides =
-            SQUARES.get(group).copied().unwrap_or_default().iter().filter(|side| **side <= largest);
+        let sides = SQUARES.get(group).copied().unwrap_or_default();
+        let sides = sides.iter().filter(|side| **side <= largest);
         sides.map(|side| Call(routine, vec![*side; sizes.len()], storage)).collect()
     }
 

@@ -21,12 +21,8 @@ impl Settler<'_> {
             return Some(Comparison::Timed(Vec::new()));
         }
         let precision = part.kernel.precision;
-        let calls: Vec<_> = self
-            .plan
-            .calls_of_routine(routine)
-            .iter()
-            .map(|call| call.in_precision(precision))
-            .collect();
+        let calls = self.plan.calls_of_routine(routine);
+        let calls: Vec<_> = calls.iter().map(|call| call.in_precision(precision)).collect();
         let name = calls[0].name(precision);
         let report = |before: Option<&Vec<Timing>>, after: &[Timing]| {
             let one = |(at, (call, after)): (usize, (&BlasCall, &Timing))| CallReport {
@@ -52,28 +48,22 @@ impl Settler<'_> {
                 Ok(times) => match slowest(&times[1], &times[0]) {
                     None => return Some(report(Some(&times[1]), &times[0])),
                     Some((call, percent)) if slower_before == Some(call) || round == 2 => {
-                        let why = format!(
-                            "with faster ones, {name} at {} took {percent:.0}% longer",
-                            calls[call].describe()
-                        );
-                        return Some(Comparison::Blames(
-                            self.most_harmful(routine, call, &tuned)?,
-                            why,
-                        ));
+                        let at = calls[call].describe();
+                        let why =
+                            format!("with faster ones, {name} at {at} took {percent:.0}% longer");
+                        let part = self.most_harmful(routine, call, &tuned)?;
+                        return Some(Comparison::Blames(part, why));
                     }
                     Some((call, _)) => (round, slower_before) = (round + 1, Some(call)),
                 },
                 Err(Failed { variant: Some(1), .. }) => drop(variants.pop()),
                 Err(Failed { variant: Some(_), detail }) if !tuned.is_empty() => {
-                    return Some(Comparison::Blames(
-                        self.least_gain(&tuned),
-                        format!("with faster ones, {name} failed ({detail})"),
-                    ));
+                    let why = format!("with faster ones, {name} failed ({detail})");
+                    return Some(Comparison::Blames(self.least_gain(&tuned), why));
                 }
                 Err(Failed { detail, .. }) => {
-                    return Some(Comparison::Fails(format!(
-                        "{name} could not be timed ({detail})"
-                    )));
+                    let why = format!("{name} could not be timed ({detail})");
+                    return Some(Comparison::Fails(why));
                 }
             }
         }
@@ -87,23 +77,12 @@ impl Settler<'_> {
         let without =
             |left_out: &usize| self.settings_of(tuned.iter().copied().filter(|at| at != left_out));
         let variants = tuned.iter().map(without).collect();
-        Some(
-            match self.measure(
-                &self.parts[tuned[0]],
-                Subject::Routine(routine, Some(call)),
-                variants,
-                0,
-            )? {
-                Ok(times) => {
-                    *tuned
-                        .iter()
-                        .zip(times)
-                        .min_by(|a, b| a.1[0].median_ms.total_cmp(&b.1[0].median_ms))?
-                        .0
-                }
-                Err(_) => self.least_gain(tuned),
-            },
-        )
+        let subject = Subject::Routine(routine, Some(call));
+        let Ok(times) = self.measure(&self.parts[tuned[0]], subject, variants, 0)? else {
+            return Some(self.least_gain(tuned));
+        };
+        let times = tuned.iter().zip(times).map(|(part, column)| (*part, column[0].median_ms));
+        times.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(part, _)| part)
     }
 
     /// One whose shipped parameters fail comes last.

@@ -122,9 +122,8 @@ impl LibraryPlan {
 
     fn next_in_searches(&mut self) -> Next {
         let mut order: Vec<_> = (0..self.parts.len()).collect();
-        order.sort_by(|a, b| {
-            self.parts[*b].effort.claim().total_cmp(&self.parts[*a].effort.claim())
-        });
+        let claim = |at: &usize| self.parts[*at].effort.claim();
+        order.sort_by(|a, b| claim(b).total_cmp(&claim(a)));
         for index in order {
             let part = &mut self.parts[index];
             match part.search.as_mut().map_or(Next::Nothing, TunePlan::next_in_search) {
@@ -159,10 +158,8 @@ impl Kind for &LibraryTuning {
 
 impl Plan for LibraryPlan {
     fn admit(&self) -> Result<Admission, SpecError> {
-        let history = History::Measurements {
-            kernels: self.fingerprints().len(),
-            with_sanitizer_findings: false,
-        };
+        let kernels = self.fingerprints().len();
+        let history = History::Measurements { kernels, with_sanitizer_findings: false };
         Ok(Admission { name: self.library.id.into(), history, ..Admission::default() })
     }
 
@@ -196,24 +193,18 @@ impl Plan for LibraryPlan {
     }
 
     fn claim(&mut self, trial: &Trial) -> bool {
-        match self.inward(trial) {
-            Some((part, own)) if trial.is_counted() => {
-                self.parts[part].search.as_mut().is_some_and(|search| search.claim(&own))
-            }
-            _ => {
-                self.settlement.due.contains(trial)
-                    && self.running.insert(trial.key.clone(), trial.clone()).is_none()
-            }
-        }
+        let Some((part, own)) = self.inward(trial).filter(|_| trial.is_counted()) else {
+            return self.settlement.due.contains(trial)
+                && self.running.insert(trial.key.clone(), trial.clone()).is_none();
+        };
+        self.parts[part].search.as_mut().is_some_and(|search| search.claim(&own))
     }
 
     fn wants(&self, trial: &Trial) -> bool {
-        match self.inward(trial) {
-            Some((part, own)) if trial.is_counted() => {
-                self.parts[part].search.as_ref().is_some_and(|search| search.wants(&own))
-            }
-            _ => self.running.get(&trial.key) == Some(trial),
-        }
+        let Some((part, own)) = self.inward(trial).filter(|_| trial.is_counted()) else {
+            return self.running.get(&trial.key) == Some(trial);
+        };
+        self.parts[part].search.as_ref().is_some_and(|search| search.wants(&own))
     }
 
     fn abandoned_stage(&self) -> Option<Stage> {
@@ -265,12 +256,8 @@ impl Plan for LibraryPlan {
                 part.shipped = Some(found.shipped.clone())
             }
             (Some(TuningStep::ReadLibrary), _) => {
-                part.fail(
-                    &outcome
-                        .detail
-                        .clone()
-                        .with(CircumstanceKind::LibraryUnusable, self.library.name),
-                );
+                let reason = outcome.detail.clone();
+                part.fail(&reason.with(CircumstanceKind::LibraryUnusable, self.library.name));
             }
             _ => {}
         }

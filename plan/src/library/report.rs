@@ -24,16 +24,13 @@ impl LibraryPlan {
             part.search.iter().for_each(|search| search.describe(&mut own));
             if let ClassDetails::Tuning(TuningReport { shapes, failures, .. }) = own.details {
                 report.total = report.total.zip(own.total).map(|(sum, own)| sum + own);
-                whole
-                    .shapes
-                    .extend(shapes.into_iter().map(|shape| with_applied_winner(shape, family)));
+                let shapes = shapes.into_iter().map(|shape| with_applied_winner(shape, family));
+                whole.shapes.extend(shapes);
                 whole.failures.extend(failures);
             }
         }
-        report.details = ClassDetails::Tuning(TuningReport {
-            library: Some(LibraryReport { families, calls }),
-            ..whole
-        });
+        whole.library = Some(LibraryReport { families, calls });
+        report.details = ClassDetails::Tuning(whole);
         let note: String = match self.settlement.due.first().map(|trial| trial.stage()) {
             Some(Stage::Setup) => format!("reading {}'s kernels", self.library.name),
             _ if self.is_searching() => "searching".into(),
@@ -47,17 +44,13 @@ impl LibraryPlan {
     pub(super) fn why_unsuccessful(&self) -> Option<String> {
         let failed =
             self.settlement.families.iter().filter(|family| family.state == FamilyState::Failed);
-        let mut causes: Vec<_> = failed
-            .map(|family| {
-                format!("{} in {} precision: {}", family.family, family.precision, family.note)
-            })
-            .collect();
-        causes.extend(self.settlement.failures.clone());
-        let more = causes.len().checked_sub(1)?;
-        Some(
-            causes.swap_remove(0)
-                + &if more > 0 { format!(" (and {more} more)") } else { String::new() },
-        )
+        let cause = |FamilyReport { family, precision, note, .. }: &FamilyReport| {
+            format!("{family} in {precision} precision: {note}")
+        };
+        let mut causes = failed.map(cause).chain(self.settlement.failures.clone());
+        let first = causes.next()?;
+        let more = causes.count();
+        Some(if more > 0 { format!("{first} (and {more} more)") } else { first })
     }
 }
 
@@ -68,9 +61,8 @@ fn with_applied_winner(mut shape: ShapeReport, family: &FamilyReport) -> ShapeRe
         Some(rank @ 1..) => {
             shape.finalists[..=rank].rotate_right(1);
             shape.winner = Some(shape.finalists[0].clone());
-            shape.remarks.push(
-                "other finalists are faster alone, but real calls did not bear that out".into(),
-            );
+            let remark = "other finalists are faster alone, but real calls did not bear that out";
+            shape.remarks.push(remark.into());
         }
         Some(0) | None => {}
     }

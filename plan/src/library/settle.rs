@@ -4,7 +4,8 @@
 use farm_blas::library::LibraryKernel;
 use farm_data::blas::Routine;
 use farm_expr::Bindings;
-use farm_model::{CallReport, Digest, FamilyReport, FamilyState, Trial, TuningStep};
+use farm_model::{CallReport, Digest, FamilyReport, FamilyState, Timing, Trial, TuningStep};
+use itertools::Itertools;
 
 use super::calls::{Columns, Failed, LEAST_GAIN, Subject, clear_gain, slowest};
 use super::{LibraryPlan, Part};
@@ -125,16 +126,14 @@ impl<'a> Settler<'a> {
 
     /// The parts that bear on a routine.
     pub fn parts_of(&self, routine: Routine) -> Vec<usize> {
-        (0..self.parts.len())
-            .filter(|at| self.parts[*at].kernel.family.routines.contains(&routine))
-            .collect()
+        let bears = |at: &usize| self.parts[*at].kernel.family.routines.contains(&routine);
+        (0..self.parts.len()).filter(bears).collect()
     }
 
     pub fn settings_of(&self, parts: impl IntoIterator<Item = usize>) -> Bindings {
         let tuned = parts.into_iter().filter(|at| self.families[*at].state == FamilyState::Tuned);
-        tuned
-            .flat_map(|at| self.parts[at].kernel.family.settings(&self.families[at].parameters))
-            .collect()
+        let own = |at: usize| self.parts[at].kernel.family.settings(&self.families[at].parameters);
+        tuned.flat_map(own).collect()
     }
 
     /// A threshold stays open here, unless it has failed.
@@ -180,15 +179,14 @@ impl<'a> Settler<'a> {
         let of_shipped = shape.finalists.iter().find(|finalist| finalist.parameters == *shipped);
         if of_shipped.is_none() && !self.plan.is_fixed {
             let winner = shape.winner?.parameters;
-            return Some(
-                self.harm_of(part, &winner).map_or(Decision::Tuned(winner, None), Decision::Failed),
-            );
+            let harm = self.harm_of(part, &winner);
+            return Some(harm.map_or(Decision::Tuned(winner, None), Decision::Failed));
         }
         let ahead = shape.finalists.iter().take_while(|finalist| finalist.parameters != *shipped);
-        let ahead = ahead.filter(|finalist| {
-            of_shipped
-                .is_none_or(|own| own.timing.median_ms >= LEAST_GAIN * finalist.timing.median_ms)
-        });
+        let is_clearly_faster = |other: &Timing| {
+            of_shipped.is_none_or(|own| own.timing.median_ms >= LEAST_GAIN * other.median_ms)
+        };
+        let ahead = ahead.filter(|finalist| is_clearly_faster(&finalist.timing));
         // With fixed values the shipped kernel is not timed, so the other may well be slower.
         let kernel =
             if of_shipped.is_some() { "a faster kernel" } else { "the kernel with these values" };
@@ -207,9 +205,7 @@ impl<'a> Settler<'a> {
                 Err(Failed { variant: None, detail }) => {
                     return Some(Decision::Failed(format!("real calls: {detail}")));
                 }
-                Err(Failed { detail, .. }) => {
-                    format!("{kernel} failed in real calls ({detail})")
-                }
+                Err(Failed { detail, .. }) => format!("{kernel} failed in real calls ({detail})"),
                 Ok(times) => {
                     match (slowest(&times[1], &times[0]), clear_gain(&times[1], &times[0])) {
                         (None, Some(gain)) => {
@@ -217,12 +213,9 @@ impl<'a> Settler<'a> {
                         }
                         (None, None) => format!("{kernel} gave no faster calls"),
                         (Some((call, percent)), _) => {
-                            let call = family.calls_to_time(&self.plan.shape)[call]
-                                .in_precision(part.kernel.precision);
-                            format!(
-                                "{kernel} made the call at {} take {percent:.0}% longer",
-                                call.describe()
-                            )
+                            let calls = family.calls_to_time(&self.plan.shape);
+                            let at = calls[call].in_precision(part.kernel.precision).describe();
+                            format!("{kernel} made the call at {at} take {percent:.0}% longer")
                         }
                     }
                 }
@@ -255,10 +248,8 @@ impl<'a> Settler<'a> {
     }
 
     pub fn harm_of(&self, part: &Part, parameters: &Bindings) -> Option<String> {
-        let found = self
-            .harmful
-            .iter()
-            .find(|(kernel, own, _)| *kernel == part.kernel && own == parameters);
+        let mut harmful = self.harmful.iter();
+        let found = harmful.find(|(kernel, own, _)| *kernel == part.kernel && own == parameters);
         found.map(|(.., how)| how.clone())
     }
 
@@ -266,11 +257,9 @@ impl<'a> Settler<'a> {
     /// slower are passed over, and whatever rested on them is worked out again.
     fn decide_all(&mut self) -> Vec<(Routine, Option<Comparison>)> {
         let parts = self.parts;
-        let mut routines: Vec<_> =
-            parts.iter().flat_map(|part| part.kernel.family.routines).copied().collect();
+        let routines = parts.iter().flat_map(|part| part.kernel.family.routines).copied();
+        let mut routines = routines.sorted().dedup().collect_vec();
         routines.retain(|routine| (self.plan.library.has)(*routine, parts[0].kernel.precision));
-        routines.sort();
-        routines.dedup();
         loop {
             self.due.clear();
             self.families =

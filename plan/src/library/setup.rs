@@ -8,9 +8,10 @@ use farm_expr::{Bindings, Dialect, Expr};
 use farm_model::{Bundle, ClassReport, JobRequest, LibraryTuning, SearchOptions, Strategy};
 use farm_spec::launch::Deadlines;
 use farm_spec::{CannotRun, SpecError};
+use itertools::Itertools;
 
 use super::budget::Effort;
-use super::{LibraryPlan, Part};
+use super::{LibraryPlan, Part, key_suffix};
 use crate::TunePlan;
 
 const BUDGET_FOR_EACH_PRECISION_MS: u64 = 90_000;
@@ -37,47 +38,41 @@ fn can_read(family: &Family, expression: &str) -> bool {
 /// Sizes, constraints and fixed values go to the families that have their names. One must.
 fn check_options(options: &SearchOptions, kernels: &[LibraryKernel]) -> Result<(), SpecError> {
     let any = |holds: &dyn Fn(&Family) -> bool| kernels.iter().any(|kernel| holds(kernel.family));
-    let sizes = options.shapes.iter().flatten();
-    let fixed = options.fixed.iter().flatten();
-    let (flag, cause) = if options.sanitize {
-        ("--sanitize", "an installed library's kernel cannot be sanitized".into())
+    let sizes = || options.shapes.iter().flatten();
+    let mut fixed = options.fixed.iter().flatten();
+    let refuse = |flag: &str, cause: &str| Err(SpecError::new(flag, cause));
+    let is_unreadable = |text: &&String| !any(&|family| can_read(family, text));
+    if options.sanitize {
+        refuse("--sanitize", "an installed library's kernel cannot be sanitized")
     } else if options.shapes.len() > 1 {
-        ("--shape", "a library has one set of parameters for all sizes, so give it once".into())
+        refuse("--shape", "a library has one set of parameters for all sizes, so give it once")
+    } else if let Some((name, _)) = sizes().find(|(name, _)| !any(&|own| has_size(own, name))) {
+        refuse("--shape", &format!("none of the job's families has a size `{name}`"))
     } else if let Some((name, _)) =
-        sizes.clone().find(|(name, _)| !any(&|family| has_size(family, name)))
+        sizes().find(|(_, size)| !matches!(size.as_i64(), Some(1..=0x4000_0000)))
     {
-        ("--shape", format!("none of the job's families has a size `{name}`"))
-    } else if let Some((name, _)) =
-        sizes.clone().find(|(_, size)| !matches!(size.as_i64(), Some(1..=0x4000_0000)))
-    {
-        ("--shape", format!("{name} must be a whole number from 1 to 2^30"))
-    } else if let Some((name, _)) =
-        fixed.clone().find(|(name, _)| !any(&|family| has_parameter(family, name)))
-    {
-        ("--fixed", format!("none of the job's kernels has a parameter `{name}`"))
-    } else if let Some(text) =
-        options.constraints.iter().find(|text| !any(&|family| can_read(family, text)))
-    {
-        ("--where", format!("`{text}` is no expression of one kernel's parameters and sizes"))
+        refuse("--shape", &format!("{name} must be a whole number from 1 to 2^30"))
+    } else if let Some((name, _)) = fixed.find(|(name, _)| !any(&|own| has_parameter(own, name))) {
+        refuse("--fixed", &format!("none of the job's kernels has a parameter `{name}`"))
+    } else if let Some(text) = options.constraints.iter().find(is_unreadable) {
+        refuse(
+            "--where",
+            &format!("`{text}` is no expression of one kernel's parameters and sizes"),
+        )
     } else {
-        return Ok(());
-    };
-    Err(SpecError::new(flag, cause))
+        Ok(())
+    }
 }
 
 fn options_for(family: &Family, all: &SearchOptions) -> SearchOptions {
     let only = |values: &Bindings, has: fn(&Family, &str) -> bool| {
         values.clone().into_iter().filter(|(name, _)| has(family, name)).collect()
     };
+    let readable = all.constraints.iter().filter(|text| can_read(family, text));
     SearchOptions {
         shapes: all.shapes.iter().map(|shape| only(shape, has_size)).collect(),
         fixed: all.fixed.as_ref().map(|values| only(values, has_parameter)),
-        constraints: all
-            .constraints
-            .iter()
-            .filter(|text| can_read(family, text))
-            .cloned()
-            .collect(),
+        constraints: readable.cloned().collect(),
         ..all.clone()
     }
 }
@@ -88,10 +83,8 @@ pub fn check_library_job(
     options: &SearchOptions,
 ) -> Result<Vec<LibraryKernel>, SpecError> {
     if options.energy || !options.objective.is_empty() {
-        return Err(SpecError::new(
-            "--objective and --energy",
-            "a whole library is tuned for time alone",
-        ));
+        let cause = "a whole library is tuned for time alone";
+        return Err(SpecError::new("--objective and --energy", cause));
     }
     let kernels = kernels_of(task)?;
     check_options(options, &kernels).map(|()| kernels)
@@ -123,19 +116,11 @@ impl LibraryPlan {
         for kernel in kernels {
             let own =
                 JobRequest { search: options_for(kernel.family, &options), ..request.clone() };
-            let plan = |_| {
-                TunePlan::of_kernel(
-                    &own,
-                    &spec_of(specs, kernel),
-                    &class.info,
-                    Some(kernel),
-                    &class.library,
-                )
-            };
+            let spec = spec_of(specs, kernel);
+            let plan =
+                |_| TunePlan::of_kernel(&own, &spec, &class.info, Some(kernel), &class.library);
             let (search, failure) = match kernel.family.kernel().map(plan).transpose() {
-                Ok(search) => {
-                    (search.map(|search| search.with_key_suffix(super::key_suffix(kernel))), None)
-                }
+                Ok(search) => (search.map(|own| own.with_key_suffix(key_suffix(kernel))), None),
                 // An empty space is the user's slip if the user narrowed it.
                 Err(error @ CannotRun::Spec(_)) if !own.search.constraints.is_empty() => {
                     return Err(error);
@@ -153,26 +138,18 @@ impl LibraryPlan {
         let lacking = |kernel: &LibraryKernel| {
             let extension =
                 kernel.missing_extension(&class.info).filter(|_| !task.precisions.is_empty())?;
-            Some(format!(
-                "{} precision is left out, since the device lacks {extension}",
-                kernel.precision
-            ))
+            let precision = kernel.precision;
+            Some(format!("{precision} precision is left out, since the device lacks {extension}"))
         };
-        let mut remarks: Vec<_> = left_out.iter().filter_map(lacking).collect();
-        remarks.dedup();
-        let usual = Deadlines::default();
         let mut plan = Self {
             library,
             build: class.library.clone(),
             shape: options.shapes.first().cloned().unwrap_or_default(),
-            deadlines: Deadlines {
-                compile_ms: request.compile_timeout_ms.unwrap_or(usual.compile_ms),
-                run_ms: request.timeout_ms.unwrap_or(usual.run_ms),
-            },
+            deadlines: Deadlines::default().overridden_by(request),
             budget_ms: options.budget_ms,
             cold_caches: options.cold_caches,
             is_fixed: options.fixed.is_some(),
-            remarks,
+            remarks: left_out.iter().filter_map(lacking).dedup().collect(),
             parts,
             measurements: Default::default(),
             settlement: Default::default(),

@@ -62,12 +62,8 @@ impl Settler<'_> {
             values.iter().copied().filter(|value| *value != shipped).chain([shipped]).collect();
         let checked = part.kernel.family.checked_calls.len();
         loop {
-            match self.measure(
-                part,
-                Subject::Family,
-                values.iter().map(|value| with(*value)).collect(),
-                0,
-            )? {
+            let variants = values.iter().map(|value| with(*value)).collect();
+            match self.measure(part, Subject::Family, variants, 0)? {
                 Ok(times) => {
                     let timed =
                         times.iter().map(|column| column.iter().skip(checked).cloned().collect());
@@ -94,28 +90,17 @@ impl Settler<'_> {
             let leads = sizes
                 .iter()
                 .rev()
-                .take_while(|(_, below, above)| above.median_ms < below.median_ms)
-                .count();
-            if calls.is_empty() || leads >= LEADS {
+                .take_while(|(_, below, above)| above.median_ms < below.median_ms);
+            if calls.is_empty() || leads.count() >= LEADS {
                 break;
             }
-            match self.measure(
-                part,
-                Subject::Squares(group),
-                vec![with(Family::NEVER), with(0)],
-                0,
-            )? {
-                Ok(times) => {
-                    let both = times[0].iter().cloned().zip(times[1].iter().cloned());
-                    sizes.extend(
-                        calls
-                            .iter()
-                            .zip(both)
-                            .map(|(call, (below, above))| (call.1[0], below, above)),
-                    );
-                }
+            let variants = vec![with(Family::NEVER), with(0)];
+            let times = match self.measure(part, Subject::Squares(group), variants, 0)? {
+                Ok(times) => times,
                 Err(failed) => return Some(Err(failed.detail.clone())),
-            }
+            };
+            let sides = calls.iter().map(|call| call.1[0]);
+            sizes.extend(itertools::izip!(sides, times[0].clone(), times[1].clone()));
         }
         let between =
             sizes.windows(2).map(|two| ((two[0].0 + two[1].0) / 2).next_multiple_of(STEP));
@@ -127,12 +112,8 @@ impl Settler<'_> {
                 .map(|(side, below, above)| if (*side as i64) < value { below } else { above });
             (value, taken.cloned().collect())
         };
-        Some(Ok(values
-            .map(|size| size as i64)
-            .filter(|size| *size != shipped)
-            .chain([shipped])
-            .map(row)
-            .collect()))
+        let others = values.map(|size| size as i64).filter(|size| *size != shipped);
+        Some(Ok(others.chain([shipped]).map(row).collect()))
     }
 
     fn choose(&self, part: &Part, mut table: Table, shipped: i64) -> FamilyReport {
@@ -150,10 +131,8 @@ impl Settler<'_> {
                     let both = before.iter().cloned().zip(after.iter().cloned());
                     let (old, new): (Vec<_>, Vec<_>) = both.filter(|(old, new)| old != new).unzip();
                     clear_gain(&old, &new).filter(|_| slowest(&old, &new).is_none())?;
-                    Some(Decision::Tuned(
-                        parameters(part, *value),
-                        Some(mean_ms(before) / mean_ms(after)),
-                    ))
+                    let gain = mean_ms(before) / mean_ms(after);
+                    Some(Decision::Tuned(parameters(part, *value), Some(gain)))
                 };
                 harmless.find_map(better).unwrap_or(Decision::Shipped(why_not))
             }
@@ -164,10 +143,7 @@ impl Settler<'_> {
             ..Ranked::default()
         };
         let problem = part.kernel.family.sizes_with(&self.plan.shape);
-        FamilyReport {
-            problem,
-            candidates: table.iter().map(candidate).collect(),
-            ..part.report(Some(decision))
-        }
+        let candidates = table.iter().map(candidate).collect();
+        FamilyReport { problem, candidates, ..part.report(Some(decision)) }
     }
 }

@@ -5,8 +5,8 @@ mod symptom;
 
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, CheckKind, ClassDetails, ClassReport, DeviceInfo, Digest, JobRequest, Priors, Proposal,
-    Reason, ShapeReport, Trial, TrialResult, TuningReport, TuningStep,
+    Bundle, CheckKind, ClassDetails, ClassReport, DeviceInfo, Digest, JobRequest, Proposal, Reason,
+    ShapeReport, Trial, TrialResult, TuningReport, TuningStep,
 };
 use farm_spec::launch::{Deadlines, Launch};
 use farm_spec::work::{Order, Readings, Work};
@@ -15,7 +15,7 @@ use farm_spec::{CannotRun, SpecError};
 pub use self::sizes::{Sizes, launches_of};
 pub use self::symptom::{Symptom, reads_open_group_size};
 use super::proposals::Proposals;
-use super::{DeviceNeeds, Next, Placement, Plan};
+use super::{DeviceNeeds, Next, Plan};
 use crate::plan::{Admission, Kind, Planned};
 
 struct ReducePlan {
@@ -58,15 +58,12 @@ impl Plan for ReducePlan {
         Ok(Admission { name: "reduce".into(), timeout_ms, ..Admission::default() })
     }
 
-    fn use_priors(&mut self, _: &Priors) {}
-
     fn propose(&mut self, proposals: &[Proposal]) {
         for proposal in proposals {
             let sizes = proposal.parameters.clone();
-            let step = if self.sanitizes {
-                TuningStep::Check(CheckKind::Sanitizer, sizes)
-            } else {
-                TuningStep::Search(sizes)
+            let step = match self.sanitizes {
+                true => TuningStep::Check(CheckKind::Sanitizer, sizes),
+                false => TuningStep::Search(sizes),
             };
             self.proposals.add(proposal, &Bindings::new(), step);
         }
@@ -91,22 +88,14 @@ impl Plan for ReducePlan {
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
         let sizes = Sizes(trial.parameters().cloned().unwrap_or_default());
         let asked = trial.asked().cloned().unwrap_or_default();
-        let launch = sizes
-            .apply(&self.launches, &asked.source)
-            .map_err(|cause| SpecError::new(&trial.key, cause))?;
-        let order = if self.sanitizes {
-            Order::Sanitize(launch.for_sanitizer().into())
-        } else {
-            Order::Verify(vec![launch])
+        let launch = sizes.apply(&self.launches, &asked.source);
+        let launch = launch.map_err(|cause| SpecError::new(&trial.key, cause))?;
+        let order = match self.sanitizes {
+            true => Order::Sanitize(launch.for_sanitizer().into()),
+            false => Order::Verify(vec![launch]),
         };
-        Ok(Work {
-            readings: Readings { outputs: asked.outputs, ..Readings::default() },
-            ..Work::new(order, self.deadlines)
-        })
-    }
-
-    fn placement(&self, _: &Trial) -> Placement {
-        Placement::Any
+        let readings = Readings { outputs: asked.outputs, ..Readings::default() };
+        Ok(Work { readings, ..Work::new(order, self.deadlines) })
     }
 
     fn record(&mut self, result: &TrialResult) {

@@ -6,6 +6,7 @@ use farm_expr::{Bindings, Value};
 use farm_model::Digest;
 use farm_spec::launch::{Commands, Launch, Source};
 use farm_spec::work::{Order, Subject, Work};
+use itertools::Itertools;
 
 /// Which of the trial's launches it is.
 const LAUNCH: &str = "LAUNCH";
@@ -29,11 +30,8 @@ pub fn launches_of(work: &Work) -> Vec<Launch> {
     let mut launches = Vec::from_iter(case.launch().cloned());
     for data in launches.iter_mut().map(|launch| &mut launch.data) {
         data.requires.clone_from(&case.requires);
-        for fill in data
-            .buffers
-            .iter_mut()
-            .flat_map(|buffer| [&mut buffer.fill].into_iter().chain(&mut buffer.expected))
-        {
+        let buffers = data.buffers.iter_mut();
+        for fill in buffers.flat_map(|own| [&mut own.fill].into_iter().chain(&mut own.expected)) {
             if let Some(bytes) = fill.blob().and_then(|digest| case.inline.get(digest)) {
                 *fill = Fill::Listed(bytes.clone());
             }
@@ -56,13 +54,9 @@ impl Sizes {
     }
 
     fn with(&self, name: &str, index: impl std::fmt::Display, value: usize) -> Self {
-        Self(
-            self.0
-                .clone()
-                .into_iter()
-                .chain([(format!("{name}{index}"), Value::Int(value as i64))])
-                .collect(),
-        )
+        let mut form = self.clone();
+        form.0.insert(format!("{name}{index}"), Value::Int(value as i64));
+        form
     }
 
     fn get(&self, name: &str, index: impl std::fmt::Display) -> Option<usize> {
@@ -71,15 +65,10 @@ impl Sizes {
 
     /// `source` is the whole text of its first program, with the macros in it.
     pub fn apply(&self, launches: &[Launch], source: &str) -> Result<Launch, &'static str> {
-        let mut launch = launches
-            .get(self.get(LAUNCH, "").unwrap_or(0))
-            .ok_or("the trial has no such launch")?
-            .clone();
-        let program = launch
-            .commands
-            .programs_mut()
-            .first_mut()
-            .filter(|program| program.constants.is_none() && !source.is_empty());
+        let launch = launches.get(self.get(LAUNCH, "").unwrap_or(0));
+        let mut launch = launch.ok_or("the trial has no such launch")?.clone();
+        let program = launch.commands.programs_mut().first_mut();
+        let program = program.filter(|program| program.constants.is_none() && !source.is_empty());
         let program = program.ok_or("only OpenCL C can be reduced")?;
         program.source = Source::Blob(Digest::of(source));
         program.defines = Bindings::new();
@@ -103,13 +92,10 @@ impl Sizes {
         };
         call.global.iter_mut().enumerate().for_each(|(index, size)| cut(size, GLOBAL, index));
         call.local.iter_mut().enumerate().for_each(|(index, size)| cut(size, LOCAL, index));
-        for (index, buffer) in
-            data.buffers.iter_mut().enumerate().filter(|(_, buffer)| is_plain(buffer))
+        for (index, buffer) in data.buffers.iter_mut().enumerate().filter(|(_, own)| is_plain(own))
         {
-            if let Some(bytes) = self
-                .get(FILL, index)
-                .and_then(|number| buffer.element.encode(&Value::Int(number as i64)))
-            {
+            let number = self.get(FILL, index).map(|number| Value::Int(number as i64));
+            if let Some(bytes) = number.and_then(|number| buffer.element.encode(&number)) {
                 buffer.fill = Fill::Constant(bytes);
             }
             if can_be_cut(buffer) {
@@ -125,45 +111,31 @@ impl Sizes {
     /// The next forms to try, boldest first. `launch` is what this one gives. A smaller group or
     /// buffer can make a kernel wrong by itself, so those are only for where that is checked.
     pub fn smaller(&self, launch: &Launch, is_checked: bool) -> Vec<Self> {
-        let (Commands::Call(call), true) =
-            (&launch.commands, launch.data.views.is_empty() && self.get(ANSWERS, "") != Some(1))
-        else {
+        let Commands::Call(call) = &launch.commands else { return Vec::new() };
+        if !launch.data.views.is_empty() || self.get(ANSWERS, "") == Some(1) {
             return Vec::new();
-        };
+        }
         let steps = |count: usize| {
-            let mut smaller = vec![1, count / 16, count / 2];
-            smaller.retain(|less| (1..count).contains(less));
-            smaller.dedup();
-            smaller
+            let smaller = [1, count / 16, count / 2].into_iter();
+            smaller.filter(move |less| (1..count).contains(less)).dedup()
         };
         let mut forms = Vec::new();
         for (index, &global) in call.global.iter().enumerate() {
             let local = call.local.get(index).copied().unwrap_or(1);
-            forms.extend(
-                steps(global / local)
-                    .into_iter()
-                    .map(|groups| self.with(GLOBAL, index, groups * local)),
-            );
-            let groups = steps(local).into_iter().filter(|_| is_checked && global == local);
-            forms
-                .extend(groups.map(|size| self.with(GLOBAL, index, size).with(LOCAL, index, size)));
+            let with_global = |size| self.with(GLOBAL, index, size);
+            forms.extend(steps(global / local).map(|groups| with_global(groups * local)));
+            if is_checked && global == local {
+                forms.extend(steps(local).map(|size| with_global(size).with(LOCAL, index, size)));
+            }
         }
-        for (index, buffer) in launch
-            .data
-            .buffers
-            .iter()
-            .enumerate()
-            .filter(|(_, buffer)| is_checked && is_plain(buffer))
-        {
-            forms.extend(
-                steps(buffer.length)
-                    .into_iter()
-                    .filter(|_| can_be_cut(buffer))
-                    .map(|length| self.with(LENGTH, index, length)),
-            );
-            forms.extend(
-                (!matches!(buffer.fill, Fill::Constant(_))).then(|| self.with(FILL, index, 1)),
-            );
+        let buffers = launch.data.buffers.iter().enumerate();
+        for (index, buffer) in buffers.filter(|(_, buffer)| is_checked && is_plain(buffer)) {
+            if can_be_cut(buffer) {
+                forms.extend(steps(buffer.length).map(|length| self.with(LENGTH, index, length)));
+            }
+            if !matches!(buffer.fill, Fill::Constant(_)) {
+                forms.push(self.with(FILL, index, 1));
+            }
         }
         forms
     }

@@ -15,7 +15,7 @@ use super::proposals::Proposals;
 use super::rating::Rating;
 use super::remarks::Remarks;
 use super::trade_off::TradeOff;
-use super::{DeviceNeeds, Next, Placement, Plan};
+use super::{DeviceNeeds, Next, Plan};
 use crate::plan::{Admission, Kind, Planned};
 
 struct SessionPlan {
@@ -67,23 +67,18 @@ impl SessionPlan {
     }
 
     fn launch(&self, trial: &Trial) -> Result<Launch, SpecError> {
-        let parameters = trial
-            .parameters()
-            .ok_or_else(|| SpecError::new(&trial.key, "the job has no such trial"))?;
-        self.spec
-            .check_names(parameters)
-            .map_err(|cause| SpecError::new(&self.bundle.name, cause))?;
-        let mut launch = self.spec.launch(&self.problem, parameters, &self.start)?;
-        self.spec
-            .check_memory(&launch.data)
-            .map_err(|cause| SpecError::new("this configuration", cause))?;
+        let foreign = || SpecError::new(&trial.key, "the job has no such trial");
+        let parameters = trial.parameters().ok_or_else(foreign)?;
+        let spec = &self.spec;
+        spec.check_names(parameters).map_err(|cause| SpecError::new(&self.bundle.name, cause))?;
+        let mut launch = spec.launch(&self.problem, parameters, &self.start)?;
+        spec.check_memory(&launch.data).map_err(|why| SpecError::new("this configuration", why))?;
         if let Some(own) = trial.own_source() {
             let programs = launch.commands.programs_mut();
             let replaced = programs[0].source.clone();
-            programs
-                .iter_mut()
-                .filter(|program| program.source == replaced)
-                .for_each(|program| program.source = Source::Blob(Digest::of(own)));
+            for program in programs.iter_mut().filter(|program| program.source == replaced) {
+                program.source = Source::Blob(Digest::of(own));
+            }
         }
         Ok(launch)
     }
@@ -160,25 +155,15 @@ impl Plan for SessionPlan {
         let Asked { outputs, untimed, least_runs, .. } = trial.asked().cloned().unwrap_or_default();
         let leader =
             self.leader.as_ref().filter(|_| self.rating.is_time_alone() && least_runs == 0);
+        let best_ms = leader.map(|(_, timing)| timing.median_ms);
         let order = match untimed {
             true => Order::Verify(vec![launch]),
-            false => Order::Measure {
-                launch: launch.into(),
-                best_ms: leader.map(|(_, timing)| timing.median_ms),
-            },
+            false => Order::Measure { launch: launch.into(), best_ms },
         };
         let readings =
             Readings { outputs, each_time: true, least_runs, energy: self.rating.energy };
-        Ok(Work {
-            order,
-            deadlines: self.spec.deadlines,
-            cold_caches: self.options.cold_caches,
-            readings,
-        })
-    }
-
-    fn placement(&self, _: &Trial) -> Placement {
-        Placement::Any
+        let cold_caches = self.options.cold_caches;
+        Ok(Work { cold_caches, readings, ..Work::new(order, self.spec.deadlines) })
     }
 
     fn outcome_without_running(&self, trial: &Trial) -> Option<Outcome> {

@@ -6,6 +6,7 @@ use farm_model::text::count;
 use farm_model::{
     Change, ChangeKind, CircumstanceKind, ClassReport, Job, JobState, Status, Verdict,
 };
+use itertools::Itertools;
 
 use super::statuses::{JobStatuses, Past, TrialStatus};
 use crate::lineage;
@@ -46,10 +47,8 @@ pub fn compare<E>(
     let before = past.jobs.last().map_or(&[][..], |job| &job.classes);
     let expects_the_same = relation != Relation::OtherRequest;
     let mut found = Comparison::default();
-    for gone in before
-        .iter()
-        .filter(|old| expects_the_same && old.has_run() && !lineage::lives_on(old, before, job))
-    {
+    let is_gone = |old: &&ClassReport| old.has_run() && !lineage::lives_on(old, before, job);
+    for gone in before.iter().filter(|old| expects_the_same && is_gone(old)) {
         let detail = "it ran before, and not now".into();
         found.changes.push(Change { kind: ChangeKind::Absent, detail, ..about(gone) });
     }
@@ -119,18 +118,15 @@ pub fn compare<E>(
             }
         }
         let timed = Timed::all(job, class).filter(Timed::is_watched);
-        found
-            .changes
-            .extend(timed.filter_map(|timed| speed_change(timed, &past.jobs, relation, &blank)));
+        let changes = timed.filter_map(|timed| speed_change(timed, &past.jobs, relation, &blank));
+        found.changes.extend(changes);
     }
     Ok(found)
 }
 
 fn context(before: &ClassReport, after: &ClassReport) -> Vec<String> {
     let hosts = |class: &ClassReport| {
-        let hosts: BTreeSet<_> =
-            class.devices.iter().filter_map(|id| id.split('/').next()).collect();
-        hosts.into_iter().collect::<Vec<_>>().join(", ")
+        class.devices.iter().filter_map(|id| id.split('/').next()).sorted().dedup().join(", ")
     };
     let source = |class: &ClassReport| format!("{:.8}", class.kernel_hash);
     let facts = [
@@ -156,15 +152,9 @@ fn status_change<E>(
     // Searches and subtests come and go, so only a fault in one is worth reading further back.
     let is_whole_test = new.verdict.is_some() && new.parent.is_none();
     let latest = classes.iter().rposition(|class| class.is_some_and(ClassReport::has_run));
-    let mut only_latest = Vec::new();
-    let classes = match latest.filter(|_| !is_whole_test && !new.status.is_failure()) {
-        Some(at) => {
-            only_latest.resize(at, None);
-            only_latest.push(classes[at]);
-            &only_latest
-        }
-        None => classes,
-    };
+    let only_latest = latest.filter(|_| !is_whole_test && !new.status.is_failure());
+    let only_latest = only_latest.map(|at| [vec![None; at], vec![classes[at]]].concat());
+    let classes = only_latest.as_deref().unwrap_or(classes);
     let old = past.results(classes, name).next().transpose()?.map(|(_, old)| old);
     // Neither a twin's pass nor a flake has ended a failure.
     let has_been_failing = || {

@@ -15,11 +15,8 @@ pub use self::statuses::{JobStatuses, Past};
 const CHANGES_KEPT: usize = 500;
 
 /// Counts all the changes, and keeps the gravest.
-pub fn summarize(
-    before: String,
-    after: String,
-    Comparison { mut changes, unfinished }: Comparison,
-) -> Diff {
+pub fn summarize(before: String, after: String, comparison: Comparison) -> Diff {
+    let Comparison { mut changes, unfinished } = comparison;
     let mut counts = BTreeMap::new();
     changes.iter().for_each(|change| *counts.entry(change.kind.to_string()).or_default() += 1);
     changes.sort_by(|a, b| (a.kind, &a.name, &a.subject).cmp(&(b.kind, &b.name, &b.subject)));

@@ -66,6 +66,7 @@ impl JobStatuses {
         };
         let twin = result.alike_on_twin().cloned();
         let TrialResult { outcome, number, class, device, passed_on_twin, .. } = result;
+        let mut of_subtests = outcome.subtests().iter().map(|subtest| subtest.verdict);
         let whole = TrialStatus {
             status: outcome.status,
             verdict: outcome.verdict(),
@@ -76,24 +77,18 @@ impl JobStatuses {
             reason: outcome.detail.kind,
             detail: format!("{:.300}", outcome.detail),
             parent: None,
-            is_told_by_subtest: outcome
-                .subtests()
-                .iter()
-                .any(|expected| Some(expected.verdict) == outcome.verdict()),
+            is_told_by_subtest: of_subtests.any(|verdict| Some(verdict) == outcome.verdict()),
         };
         let statuses = self.0.entry(class).or_default();
         for subtest in outcome.subtests() {
             let own = TrialStatus {
                 status: subtest.status,
                 verdict: Some(subtest.verdict),
-                device: whole.device.clone(),
-                twin: whole.twin.clone(),
-                passed_on_twin: whole.passed_on_twin.clone(),
-                trial: number,
                 reason: ReasonKind::Other,
                 detail: String::new(),
                 parent: Some(name.clone()),
                 is_told_by_subtest: false,
+                ..whole.clone()
             };
             statuses.insert(format!("{name}@{}", subtest.name), own);
         }
@@ -119,11 +114,8 @@ pub struct Past<'a, E> {
 
 impl<'a, E> Past<'a, E> {
     pub fn new(jobs: &'a [Job], read: &'a dyn Fn(&Job) -> Result<JobStatuses, E>) -> Self {
-        Self {
-            jobs: jobs.iter().collect(),
-            statuses: jobs.iter().map(|_| OnceCell::new()).collect(),
-            read,
-        }
+        let statuses = jobs.iter().map(|_| OnceCell::new()).collect();
+        Self { jobs: jobs.iter().collect(), statuses, read }
     }
 
     /// For a caller that has read the latest job's already.
@@ -152,10 +144,9 @@ impl<'a, E> Past<'a, E> {
         let readable =
             classes.filter(|(at, class)| !self.jobs[*at].pruned && !class.devices.is_empty());
         readable.take(JOBS_SEARCHED).filter_map(move |(at, class)| {
-            let found = self
-                .statuses(at)
-                .map(|all| all.get(class, name).filter(|test| test.status != Status::NotRun));
-            found.map(|found| Some((at, found?))).transpose()
+            let found = self.statuses(at).map(|all| all.get(class, name)).transpose()?;
+            let has_run = !found.as_ref().is_ok_and(|test| test.status == Status::NotRun);
+            has_run.then(|| found.map(|test| (at, test)))
         })
     }
 }

@@ -19,10 +19,9 @@ pub fn files(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Error
             Verdict::NeedlessSkip => Verdict::NeedlessSkip,
             gravest => baseline.verdict(&trial.key, outcome.status).min(gravest),
         };
-        let subtests = outcome
-            .subtests()
-            .iter()
-            .map(|s| (format!("{}@{}", trial.key, s.name), s.status, s.verdict, 0));
+        let subtests = outcome.subtests().iter();
+        let subtests =
+            subtests.map(|s| (format!("{}@{}", trial.key, s.name), s.status, s.verdict, 0));
         let test = (trial.key.to_string(), outcome.status, own, outcome.duration_ms());
         for (name, status, verdict, ms) in [test].into_iter().chain(subtests) {
             let word = match verdict {

@@ -25,18 +25,13 @@ pub fn junit(stored: &StoredJob) -> Result<Vec<u8>, Error> {
             job.classes.iter().find(is_twin).map_or(info.driver.clone(), |_| info.driver_label());
         let device = xml(&format!("{} ({} {driver})", class.short_label(), info.platform));
         let mut suite = TestSuite::new(&device);
-        suite.add_properties([
-            ("class", &*class.class),
-            ("job", &*job.id),
-            ("build", &*xml(&info.build)),
-        ]);
+        let build = xml(&info.build);
+        suite.add_properties([("class", &*class.class), ("job", &*job.id), ("build", &*build)]);
         let tests = stored.tests(class);
         // CI must not take a class that stopped early for one that had nothing to report.
         if class.total != Some(tests.len() as u64) && !class.skipped {
-            let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
             let state = if class.state == JobState::Running { job.state } else { class.state };
-            status.set_message(xml(&format!("not every test ran ({state}): {}", class.note)));
-            suite.add_test_case(TestCase::new("farm", status));
+            suite.add_test_case(error(&format!("not every test ran ({state}): {}", class.note)));
         }
         for result in tests {
             let mut case = TestCase::new(xml(&result.trial.key), junit_status(result));
@@ -51,12 +46,16 @@ pub fn junit(stored: &StoredJob) -> Result<Vec<u8>, Error> {
 
 /// For a job that could not start, since its driver does not work.
 pub fn junit_of_refusal(cause: &str) -> Result<Vec<u8>, Error> {
-    let mut report = Report::new("farm");
     let mut suite = TestSuite::new("farm");
+    suite.add_test_case(error(cause));
+    Ok(Report::new("farm").add_test_suite(suite).to_string()?.into_bytes())
+}
+
+/// Stands for the tests that did not run.
+fn error(cause: &str) -> TestCase {
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
     status.set_message(xml(cause));
-    suite.add_test_case(TestCase::new("farm", status));
-    Ok(report.add_test_suite(suite).to_string()?.into_bytes())
+    TestCase::new("farm", status)
 }
 
 /// What fails the job fails here. A failure that the baseline excuses counts as skipped.

@@ -50,11 +50,8 @@ pub fn formats(job: &Job, task: &Task) -> Vec<ExportFormat> {
     use ExportFormat::*;
     let has_winner =
         job.classes.iter().flat_map(ClassReport::shapes).any(|shape| shape.winner.is_some());
-    let mut families = job
-        .classes
-        .iter()
-        .filter_map(ClassReport::library_report)
-        .flat_map(|library| &library.families);
+    let libraries = job.classes.iter().filter_map(ClassReport::library_report);
+    let mut families = libraries.flat_map(|library| &library.families);
     let has_parameters = has_winner || families.any(|family| !family.parameters.is_empty());
     let has_trials = !job.pruned && crate::job::trials(job) > 0;
     let Some(workload) = farm_blas::workload_of(task) else {
@@ -62,17 +59,10 @@ pub fn formats(job: &Job, task: &Task) -> Vec<ExportFormat> {
     };
     // A library's source is in the job's results.
     let has_source = workload.library().is_none() || !job.pruned;
-    let offers: [(&[_], _); 3] = [
-        (&[Cl], has_winner && has_source),
-        (workload.formats(), has_parameters),
-        (&[T4, Csv], has_trials),
-    ];
-    offers
-        .iter()
-        .filter(|(_, is_offered)| *is_offered)
-        .flat_map(|(formats, _)| *formats)
-        .copied()
-        .collect()
+    let mut formats = Vec::from_iter((has_winner && has_source).then_some(Cl));
+    formats.extend(workload.formats().iter().filter(|_| has_parameters));
+    formats.extend([T4, Csv].into_iter().filter(|_| has_trials));
+    formats
 }
 
 /// Whether the results must come with their attempts' logs.

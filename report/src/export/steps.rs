@@ -16,10 +16,8 @@ pub fn formulas(script: &Script, step: &Step) -> [Vec<String>; 3] {
 /// A line for each step that runs, with its sizes the first time that it does.
 pub fn outline(script: &Script, expansion: &Expansion) -> Vec<String> {
     let line = |step: &Step| {
-        let mut own = expansion
-            .operations
-            .iter()
-            .filter(|operation| operation.step.index == step.label.index);
+        let operations = expansion.operations.iter();
+        let mut own = operations.filter(|operation| operation.step.index == step.label.index);
         let mut line = step.label.at(&[])?;
         if let Command::Launch(launch) = &own.next()?.command {
             line += &format!(": global {:?}, local {:?}", launch.global, launch.local);
@@ -33,12 +31,8 @@ pub fn outline(script: &Script, expansion: &Expansion) -> Vec<String> {
 }
 
 /// Memory has the names that it starts with. `sources` are the programs' files.
-pub fn describe(
-    Sequence { script, values, .. }: &Sequence,
-    expansion: &Expansion,
-    data: &Data,
-    sources: &[&str],
-) -> Value {
+pub fn describe(whole: &Sequence, expansion: &Expansion, data: &Data, sources: &[&str]) -> Value {
+    let Sequence { script, values, .. } = whole;
     let steps = script.all_steps();
     let variables = &script.names[values.len()..];
     let command = |operation: &Operation| {
@@ -48,18 +42,14 @@ pub fn describe(
             (Command::Launch(launch), action) => {
                 let taken =
                     if let Action::Launch(written) = action { &written.args[..] } else { &[] };
-                let args = launch
-                    .args
-                    .iter()
-                    .zip(taken)
-                    .map(|(arg, at)| argument(arg, &script.args[*at], data));
+                let args = launch.args.iter().zip(taken);
+                let args = args.map(|(arg, at)| argument(arg, &script.args[*at], data));
                 // One that reads a counter or a variable means nothing outside its loop.
                 let [global_formulas, local_formulas, _] = formulas(script, step).map(|all| {
-                    let mut words = all
-                        .iter()
-                        .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
-                    (!words.any(|word| variables.iter().any(|name| name == word)))
-                        .then(|| all.clone())
+                    let is_gap = |c: char| !c.is_alphanumeric() && c != '_';
+                    let mut words = all.iter().flat_map(|text| text.split(is_gap));
+                    let varies = words.any(|word| variables.iter().any(|name| name == word));
+                    (!varies).then(|| all.clone())
                 });
                 json!({
                     "kernel": launch.kernel,

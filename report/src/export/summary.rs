@@ -17,11 +17,9 @@ pub fn markdown(stored: &StoredJob) -> String {
     let mut unexpected = Vec::new();
     let mut better = Vec::new();
     for class in &job.classes {
-        let reference = job
-            .classes
-            .iter()
-            .filter(|other| other.class == class.against && other.class != class.class);
-        let before: HashMap<_, _> = reference
+        let others = job.classes.iter().filter(|other| other.class != class.class);
+        let before: HashMap<_, _> = others
+            .filter(|other| other.class == class.against)
             .flat_map(|other| stored.tests(other))
             .map(|result| (&result.trial.key, result.outcome.status))
             .collect();
@@ -29,12 +27,8 @@ pub fn markdown(stored: &StoredJob) -> String {
             let was = before.get(&trial.key);
             let now = was.map_or(String::new(), |was| format!("{was} on {against}, and here "))
                 + &explain_test(outcome);
-            let row = [
-                trial.key.to_string(),
-                class.short_label(),
-                number.to_string(),
-                format!("{now:.300}"),
-            ];
+            let now = format!("{now:.300}");
+            let row = [trial.key.to_string(), class.short_label(), number.to_string(), now];
             if verdict(outcome).is_unexpected() {
                 unexpected.push(row);
             } else if outcome.status == Status::Pass && was.is_some_and(|was| was.is_failure()) {

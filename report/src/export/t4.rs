@@ -16,10 +16,8 @@ pub fn files(stored: &StoredJob, class: &ClassReport) -> Vec<File> {
         name => name,
     };
     let file = |(index, shape): (usize, &ShapeReport)| {
-        let results: Vec<_> = tried(stored, class, index)
-            .into_iter()
-            .filter_map(|trial| entry(trial, objective))
-            .collect();
+        let trials = tried(stored, class, index).into_iter();
+        let results: Vec<_> = trials.filter_map(|trial| entry(trial, objective)).collect();
         let metadata = json!({
             "timeunit": "milliseconds",
             "device": class.info.name,
@@ -28,18 +26,14 @@ pub fn files(stored: &StoredJob, class: &ClassReport) -> Vec<File> {
             "problem": shape.problem,
         });
         let t4 = json!({ "schema_version": "1.0.0", "metadata": metadata, "results": results });
-        File::json(
-            format!("{}{}.t4.json", class_stem(stored, class), shape_suffix(class, index)),
-            &t4,
-        )
+        let name = format!("{}{}.t4.json", class_stem(stored, class), shape_suffix(class, index));
+        File::json(name, &t4)
     };
     class.shapes().iter().enumerate().map(file).collect()
 }
 
-fn entry(
-    Tried { parameters, search, deciding, detail, .. }: Tried,
-    objective: &str,
-) -> Option<Value> {
+fn entry(tried: Tried, objective: &str) -> Option<Value> {
+    let Tried { parameters, search, deciding, detail, .. } = tried;
     let invalidity = match deciding.outcome.status {
         Status::Pass => "correct",
         Status::Fail | Status::Flake => "correctness",
@@ -53,9 +47,8 @@ fn entry(
         time.iter().map(|ms| json!({ "name": "time", "value": ms, "unit": "ms" })).collect();
     for (name, value) in deciding.outcome.timing().iter().flat_map(figures_of) {
         let is_energy = ["energy_j", "energy_uncertainty_j"].contains(&&*name);
-        measurements.push(
-            json!({ "name": name, "value": value, "unit": if is_energy { "J" } else { "" } }),
-        );
+        let unit = if is_energy { "J" } else { "" };
+        measurements.push(json!({ "name": name, "value": value, "unit": unit }));
     }
     if !detail.is_empty() {
         measurements.push(json!({ "name": "detail", "value": detail, "unit": "" }));

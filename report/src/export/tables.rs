@@ -25,12 +25,8 @@ pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec
         tried.deciding.outcome.timing().map(|timing| figures_of(&timing)).unwrap_or_default()
     };
     let measured: Bindings = trials.iter().flat_map(figures).collect();
-    let names = first
-        .problem
-        .keys()
-        .chain(first.parameters.keys())
-        .chain(measured.keys())
-        .map(String::as_str);
+    let names = [first.problem, first.parameters, &measured].map(Bindings::keys);
+    let names = names.into_iter().flatten().map(String::as_str);
     let row = |tried @ Tried { problem, parameters, search, deciding, detail }: &Tried| {
         let timing = deciding.outcome.timing();
         let timing = timing.as_ref();
@@ -47,11 +43,8 @@ pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec
             text(detail),
         ];
         let own = figures(tried);
-        let values = first
-            .parameters
-            .keys()
-            .map(|name| parameters.get(name))
-            .chain(measured.keys().map(|name| own.get(name)));
+        let values = first.parameters.keys().map(|name| parameters.get(name));
+        let values = values.chain(measured.keys().map(|name| own.get(name)));
         cells.extend(problem.values().map(Some).chain(values).map(|value| match value {
             Some(Value::Text(words)) => text(words),
             number => number.map(Value::to_string).unwrap_or_default(),
@@ -96,9 +89,6 @@ fn table<'a>(
 
 /// A cell that a spreadsheet will not take for a formula.
 fn text(cell: &str) -> String {
-    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-        format!("'{cell}")
-    } else {
-        cell.into()
-    }
+    let is_like_formula = cell.starts_with(['=', '+', '-', '@', '\t', '\r']);
+    if is_like_formula { format!("'{cell}") } else { cell.into() }
 }

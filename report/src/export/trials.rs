@@ -1,7 +1,7 @@
 //! The configurations that a search tried, and how each ended up.
 
 use farm_expr::{Bindings, Value};
-use farm_model::{ClassReport, Timing, TrialResult, TuningStep, TuningTrial};
+use farm_model::{ClassReport, Timing, TrialResult, TuningStep};
 
 use crate::result::detail;
 use crate::stored::StoredJob;
@@ -27,9 +27,7 @@ pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Ve
     let rejections: Vec<_> = late.filter_map(|late| Some((late.rejects()?, late))).collect();
     let tried = |search: &'a TrialResult| {
         let trial = search.trial.tuning().filter(|trial| trial.shape == shape)?;
-        let TuningTrial { problem, step: TuningStep::Search(parameters), .. } = trial else {
-            return None;
-        };
+        let TuningStep::Search(parameters) = &trial.step else { return None };
         let rejection = rejections.iter().find(|(rejected, _)| *rejected == parameters);
         let deciding = rejection.map_or(search, |(_, late)| late);
         let dropped =
@@ -38,7 +36,7 @@ pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Ve
             Some(dropped) => format!("dropped: {}", dropped.detail),
             None => detail(deciding),
         };
-        Some(Tried { problem, parameters, search, deciding, detail })
+        Some(Tried { problem: &trial.problem, parameters, search, deciding, detail })
     };
     stored.results_of(class).filter_map(tried).collect()
 }
@@ -48,8 +46,6 @@ pub fn figures_of(timing: &Timing) -> Bindings {
     let energy = timing.energy.iter().flat_map(|energy| {
         [("energy_j", energy.joules), ("energy_uncertainty_j", energy.uncertainty_joules)]
     });
-    energy
-        .map(|(name, value)| (name.to_owned(), Value::Float(value)))
-        .chain(timing.metrics.clone())
-        .collect()
+    let energy = energy.map(|(name, value)| (name.to_owned(), Value::Float(value)));
+    energy.chain(timing.metrics.clone()).collect()
 }

@@ -41,20 +41,17 @@ pub fn timelines(name: &str, past_jobs: &[PastJob]) -> Vec<Timeline> {
         for class in &job.classes {
             // The twin that was upgraded last has joined the other's line.
             let has_joined = |(end, line): &(usize, Vec<Option<&ClassReport>>)| {
-                *end > at
-                    && line[at + 1..]
-                        .iter()
-                        .flatten()
-                        .any(|later| lineage::share_a_device(class, later))
+                let mut later = line.iter().skip(at + 1).flatten();
+                *end > at && later.any(|later| lineage::share_a_device(class, later))
             };
             if followed.contains(&(at, &class.class)) || lines.iter().any(has_joined) {
                 continue;
             }
             let mut line = lineage::follow(job, class, None, &jobs[..at]);
             line.push(Some(class));
-            followed.extend(
-                line.iter().enumerate().filter_map(|(at, entry)| Some((at, &(*entry)?.class))),
-            );
+            let classes =
+                line.iter().enumerate().filter_map(|(at, own)| Some((at, &(*own)?.class)));
+            followed.extend(classes);
             lines.push((at, line));
         }
     }
@@ -82,18 +79,15 @@ fn timelines_of(name: &str, past_jobs: &[PastJob], line: &[Option<&ClassReport>]
         };
         latest = Some(class);
         for (subject, moment) in moments(name, past, class, &blank) {
-            if moment.status == Status::NotRun
-                && (class.state == JobState::Cancelled || class.skipped)
-            {
+            let is_excused = class.state == JobState::Cancelled || class.skipped;
+            if moment.status == Status::NotRun && is_excused {
                 continue;
             }
-            if own.iter().all(|timeline| timeline.subject != subject) {
-                own.push(Timeline { subject: subject.clone(), ..Timeline::default() });
-            }
-            for timeline in own.iter_mut().filter(|timeline| timeline.subject == subject) {
-                timeline.device = class.label();
-                timeline.moments.push(moment.clone());
-            }
+            let known = own.iter().position(|timeline| timeline.subject == subject);
+            own.extend(known.is_none().then(|| Timeline { subject, ..Timeline::default() }));
+            let index = known.unwrap_or(own.len() - 1);
+            own[index].device = class.label();
+            own[index].moments.push(moment);
         }
     }
     let jobs: Vec<_> = past_jobs.iter().map(|past| &past.job).collect();
@@ -157,14 +151,8 @@ fn moments(
                 JobState::Succeeded => Status::Pass,
                 _ => Status::Fail,
             };
-            return vec![(
-                name.into(),
-                Moment {
-                    status,
-                    failures: Some(failures).filter(|_| status != Status::NotRun),
-                    ..blank
-                },
-            )];
+            let failures = Some(failures).filter(|_| status != Status::NotRun);
+            return vec![(name.into(), Moment { status, failures, ..blank })];
         }
     };
     let moment = |shape: &ShapeReport| {
@@ -175,16 +163,9 @@ fn moments(
             }
             None => Status::NotRun,
         };
-
-        (
-            shape_subject(class, shape),
-            Moment {
-                status,
-                device: shape.device.clone(),
-                timing: shape.winner.as_ref().map(|w| w.timing.clone()),
-                ..blank.clone()
-            },
-        )
+        let timing = shape.winner.as_ref().map(|winner| winner.timing.clone());
+        let moment = Moment { status, device: shape.device.clone(), timing, ..blank.clone() };
+        (shape_subject(class, shape), moment)
     };
     tuning.shapes.iter().map(moment).collect()
 }
@@ -195,21 +176,17 @@ fn first_failure(ran: &[(usize, &Moment)], expected: &[&DeviceId]) -> Option<usi
     let mut passed_on = HashSet::new();
     let mut first = None::<usize>;
     for (at, (_, moment)) in ran.iter().enumerate().rev() {
-        let is_still_there = expected.contains(&&moment.device);
-        match (moment.status.is_failure(), first) {
-            (true, _)
-                if passed_on.is_empty()
-                    || is_still_there && !passed_on.contains(&moment.device) =>
-            {
-                first = Some(at)
-            }
-            (true, _) => {}
-            (false, Some(first))
-                if ran[first].1.device == moment.device || ran[first].1.device.is_empty() =>
-            {
-                break;
-            }
-            (false, _) => drop(passed_on.insert(&moment.device)),
+        let Moment { status, device, .. } = moment;
+        let is_unmended = expected.contains(&device) && !passed_on.contains(device);
+        let is_where_it_failed = |first: usize| {
+            let failed_on = &ran[first].1.device;
+            failed_on == device || failed_on.is_empty()
+        };
+        match status.is_failure() {
+            true if passed_on.is_empty() || is_unmended => first = Some(at),
+            true => {}
+            false if first.is_some_and(is_where_it_failed) => break,
+            false => drop(passed_on.insert(device)),
         }
     }
     first
@@ -220,12 +197,8 @@ fn summarize(
     slowdown: Option<(&Job, Step)>,
     expected: &[&DeviceId],
 ) -> Timeline {
-    let ran = timeline
-        .moments
-        .iter()
-        .enumerate()
-        .filter(|(_, moment)| !matches!(moment.status, Status::NotRun | Status::Skip));
-    let ran: Vec<_> = ran.collect();
+    let mut ran: Vec<_> = timeline.moments.iter().enumerate().collect();
+    ran.retain(|(_, moment)| !matches!(moment.status, Status::NotRun | Status::Skip));
     let failing = first_failure(&ran, expected).map(|at| {
         let has_passed_elsewhere = ran[at..].iter().any(|(_, run)| !run.status.is_failure());
         let place =
@@ -234,10 +207,8 @@ fn summarize(
     });
     let first_bad = failing.or_else(|| {
         let (job, step) = slowdown?;
-        Some((
-            ran.iter().position(|(_, run)| run.job == job.id)?,
-            format!("{:.0}% slower", step.percent()),
-        ))
+        let at = ran.iter().position(|(_, run)| run.job == job.id)?;
+        Some((at, format!("{:.0}% slower", step.percent())))
     });
     let is_absent = timeline.moments.last().is_some_and(|moment| moment.status == Status::NotRun);
     timeline.summary = match (&first_bad, ran.last()) {
@@ -253,12 +224,9 @@ fn summarize(
                 }
                 Some(_) => " as before".into(),
             };
-            format!(
-                "{what} since {} ({:.10}), with driver {}{cause}",
-                label(bad),
-                date(bad.at),
-                good.map_or(bad.driver_label(), |good| bad.driver_beside(good))
-            )
+            let driver = good.map_or(bad.driver_label(), |good| bad.driver_beside(good));
+            let day = date(bad.at);
+            format!("{what} since {} ({day:.10}), with driver {driver}{cause}", label(bad))
         }
         (None, Some((_, last))) if !is_absent => format!("{} in {}", last.status, label(last)),
         _ => "no result".into(),

@@ -64,11 +64,8 @@ impl<E> Findings<'_, E> {
 
     fn on_devices_yet_to_pass(&self, known: &SweepProblem) -> Option<SweepProblem> {
         let has_passed = |device: &DeviceId| {
-            let mut results = self
-                .job
-                .classes
-                .iter()
-                .filter_map(|class| self.statuses.get(class, &known.subject));
+            let classes = self.job.classes.iter();
+            let mut results = classes.filter_map(|class| self.statuses.get(class, &known.subject));
             results.any(|now| now.status == Status::Pass && now.is_from(device))
         };
         let mut left =

@@ -7,6 +7,7 @@ use farm_model::{
     Change, ChangeKind, ClassReport, DeviceId, Job, JobState, ProblemKind, RunJob, Status,
     SweepProblem, SweepRun, Verdict,
 };
+use itertools::Itertools;
 
 use crate::diff::{JobStatuses, Past, TrialStatus};
 use crate::lineage;
@@ -52,24 +53,20 @@ impl<'a, E> Findings<'a, E> {
         if lines.is_empty() {
             let known = self.known.iter().copied().find(|problem| problem.class.is_empty());
             let detail = format!("it could not start: {}", self.own.refusal);
-            found.push(
-                self.continuing(known, SweepProblem { detail, ..self.blank(ProblemKind::Failing) }),
-            );
+            let new = SweepProblem { detail, ..self.blank(ProblemKind::Failing) };
+            found.push(self.continuing(known, new));
         }
         for line in &lines {
             let mut own = self.of_trials(line)?;
             own.extend(self.of_class(line, own.is_empty()));
             own.extend(self.of_dropped_tests(line)?);
-            own.extend(
-                Timed::all(self.job, line.class).filter_map(|timed| self.of_speed(line, timed)),
-            );
+            let timed = Timed::all(self.job, line.class);
+            own.extend(timed.filter_map(|timed| self.of_speed(line, timed)));
             found.extend(own);
         }
         let is_seen_again = |known: &SweepProblem| {
-            found.iter().any(|new| {
-                new.id == known.id
-                    && (new.device == known.device || new.kind != ProblemKind::Slower)
-            })
+            let mut same = found.iter().filter(|new| new.id == known.id);
+            same.any(|new| new.device == known.device || new.kind != ProblemKind::Slower)
         };
         let unseen = self.known.iter().filter(|known| !is_seen_again(known));
         let unseen: Vec<_> = unseen.filter_map(|known| self.what_is_left(known, &lines)).collect();
@@ -128,9 +125,8 @@ impl<'a, E> Findings<'a, E> {
     }
 
     fn has_change(&self, class: &ClassReport, kind: ChangeKind, subject: &str) -> bool {
-        self.changes.iter().any(|problem| {
-            problem.kind == kind && problem.class == class.class && problem.subject == subject
-        })
+        let mut own = self.changes.iter().filter(|change| change.class == class.class);
+        own.any(|change| change.kind == kind && change.subject == subject)
     }
 
     fn of_trials(&self, line: &Line) -> Result<Vec<SweepProblem>, E> {
@@ -159,25 +155,21 @@ impl<'a, E> Findings<'a, E> {
                 }
                 _ => format!("{}: {}", now.status, now.detail).trim_end_matches(": ").into(),
             };
-            let subject = name.clone();
-            let trial = Some(now.trial);
-            let status = now.status;
             let mut new = SweepProblem {
-                subject,
+                subject: name.clone(),
                 detail,
-                trial,
-                status,
+                trial: Some(now.trial),
+                status: now.status,
                 twin: now.twin.clone().filter(|_| kind == ProblemKind::Failing),
                 ..self.about(line.class, kind, Some(&now.device))
             };
             let known = self.known_as(line, &new);
-            if known.is_none()
-                && is_news.is_some_and(|change| !self.has_change(line.class, change, name))
-            {
+            let is_old = is_news.is_some_and(|change| !self.has_change(line.class, change, name));
+            if known.is_none() && is_old {
                 continue;
             }
             if let Some(known) =
-                known.filter(|problem| problem.twin.is_some() && problem.class == new.class)
+                known.filter(|known| known.twin.is_some() && known.class == new.class)
             {
                 let is_untried = |device: &&DeviceId| {
                     **device != new.device
@@ -257,6 +249,7 @@ impl<'a, E> Findings<'a, E> {
         let not_run = || self.statuses.of(class).filter(|(_, test)| test.status == Status::NotRun);
         let is_away =
             class.devices.is_empty() && class.members.iter().any(|device| self.is_away(device));
+        let has_run_all_tests = class.tests().is_some() && class.total == Some(class.trials());
         let (kind, detail) = match unrun {
             _ if class.skipped => (ProblemKind::Absent, class.note.to_string()),
             _ if class.state != JobState::Failed => return None,
@@ -266,12 +259,7 @@ impl<'a, E> Findings<'a, E> {
                 (ProblemKind::Absent, format!("{} did not run: {why}", count(*unrun, "test")))
             }
             None if is_away => (ProblemKind::Absent, class.note.to_string()),
-            None if class.tests().is_some()
-                && class.total == Some(class.trials())
-                && !has_no_other =>
-            {
-                return None;
-            }
+            None if has_run_all_tests && !has_no_other => return None,
             None => (ProblemKind::Failing, class.note.to_string()),
         };
         // Of twins, one is named only if all the trouble was there.
@@ -281,11 +269,7 @@ impl<'a, E> Findings<'a, E> {
         }
         let new = SweepProblem {
             detail: format!("{detail:.300}"),
-            device: places
-                .iter()
-                .find(|_| places.len() == 1)
-                .map(|device| (*device).clone())
-                .unwrap_or_default(),
+            device: places.into_iter().exactly_one().ok().cloned().unwrap_or_default(),
             tests_not_run: unrun.copied().unwrap_or(0),
             ..self.about(class, kind, None)
         };
@@ -314,11 +298,9 @@ impl<'a, E> Findings<'a, E> {
         let before_ms = known
             .and_then(|problem| problem.before_ms)
             .filter(|ms| is_same_work() && trend.is_above(*ms));
-        let step = match (before_ms, trend.lasting_slowdown()) {
-            (Some(from_ms), _) => {
-                Step { job: self.nights.len(), from_ms, to_ms: trend.level_ms()? }
-            }
-            (None, lasting) => lasting?,
+        let step = match before_ms {
+            Some(from_ms) => Step { job: self.nights.len(), from_ms, to_ms: trend.level_ms()? },
+            None => trend.lasting_slowdown()?,
         };
         let new = SweepProblem {
             detail: describe_step(&step),

@@ -25,15 +25,8 @@ impl NightReport {
         }
         let row = |problem: &SweepProblem| {
             let SweepProblem { id, kind, name, subject, device, .. } = problem.clone();
-            [
-                id,
-                kind.to_string(),
-                name,
-                subject,
-                device.to_string(),
-                age(run, problem),
-                detail(problem),
-            ]
+            let age = age(run, problem);
+            [id, kind.to_string(), name, subject, device.to_string(), age, detail(problem)]
         };
         let header = ["Id", "Problem", "Job", "What", "Device", "When", "Detail"];
         let (accepted, open): (Vec<_>, Vec<_>) =

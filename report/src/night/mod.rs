@@ -12,6 +12,7 @@ use farm_model::{
     ChangeKind, ClassReport, Delivery, Job, JobState, ProblemKind, RunJob, RunState, SweepProblem,
     SweepRun,
 };
+use itertools::Itertools;
 
 pub use self::findings::Findings;
 use crate::diff::DiffReport;
@@ -81,9 +82,8 @@ impl JobRow {
         let mut result = result_line(class);
         if class.state == JobState::Cancelled && run.state == RunState::TimedOut {
             let when = if class.devices.is_empty() { "before its turn" } else { "before its end" };
-            result = format!("{result}; the night's deadline came {when}")
-                .trim_start_matches("; ")
-                .into();
+            let both = format!("{result}; the night's deadline came {when}");
+            result = both.trim_start_matches("; ").into();
         }
         Self {
             job: job.clone(),
@@ -172,11 +172,11 @@ impl<'a> NightSummary<'a> {
             return Vec::new();
         }
         let total = |(kind, labels): (ChangeKind, [&'static str; 2])| {
-            let count = match kind {
-                ChangeKind::Absent => self.absent_devices(),
-                _ => {
-                    self.diff.as_ref().and_then(|diff| diff.counts.get(&kind).copied()).unwrap_or(0)
-                }
+            let changes = self.diff.as_ref().and_then(|diff| diff.counts.get(&kind).copied());
+            let count = if kind == ChangeKind::Absent {
+                self.absent_devices()
+            } else {
+                changes.unwrap_or(0)
             };
             Total { kind, label: labels[usize::from(count != 1)], count }
         };
@@ -207,9 +207,8 @@ impl<'a> NightSummary<'a> {
             };
             *counts.entry(words).or_default() += 1;
         }
-        let parts: Vec<_> =
-            counts.iter().map(|((_, words), count)| format!("{count} {words}")).collect();
-        (!parts.is_empty()).then(|| parts.join(", "))
+        let parts = counts.iter().map(|((_, words), count)| format!("{count} {words}")).join(", ");
+        (!parts.is_empty()).then_some(parts)
     }
 
     fn has_new_slowdown(&self) -> bool {
@@ -218,11 +217,8 @@ impl<'a> NightSummary<'a> {
 
     /// Without those whose absence is accepted.
     fn absent_devices(&self) -> u64 {
-        let accepted = self
-            .run
-            .problems
-            .iter()
-            .filter(|problem| problem.name.is_empty() && problem.is_accepted());
+        let of_devices = self.run.problems.iter().filter(|problem| problem.name.is_empty());
+        let accepted = of_devices.filter(|problem| problem.is_accepted());
         self.run.absent.len().saturating_sub(accepted.count()) as u64
     }
 
@@ -235,10 +231,7 @@ impl<'a> NightSummary<'a> {
                 && own.peek().is_some()
                 && !own.any(SweepProblem::needs_attention)
         };
-        self.run
-            .jobs
-            .iter()
-            .filter(|job| job.state != JobState::Succeeded && !is_accepted(job))
-            .count()
+        let jobs = self.run.jobs.iter();
+        jobs.filter(|job| job.state != JobState::Succeeded && !is_accepted(job)).count()
     }
 }

@@ -38,21 +38,14 @@ pub fn list(run: &mut SweepRun, mut found: Vec<SweepProblem>, before: &[SweepPro
     }
     let mut ids = HashSet::new();
     // Twins that have parted ways each go on with what was one problem.
-    for problem in
-        found.iter_mut().filter(|problem| problem.id.is_empty() || !ids.insert(problem.id.clone()))
-    {
+    let needs_id = |own: &&mut SweepProblem| own.id.is_empty() || !ids.insert(own.id.clone());
+    for problem in found.iter_mut().filter(needs_id) {
         let SweepProblem { kind, name, subject, class, device, .. } = &*problem;
         problem.id = Digest::of_json(&(kind, name, subject, class, device, run.number))[..6].into();
     }
     // Accepted ones are kept first, since only the list remembers that they are.
-    let order = |problem: &SweepProblem| {
-        (
-            problem.kind,
-            problem.since,
-            problem.name.clone(),
-            problem.subject.clone(),
-            problem.device.clone(),
-        )
+    let order = |SweepProblem { kind, since, name, subject, device, .. }: &SweepProblem| {
+        (*kind, *since, name.clone(), subject.clone(), device.clone())
     };
     found.sort_by_cached_key(|problem| (!problem.is_accepted(), order(problem)));
     run.unlisted_problems = found.len().saturating_sub(PROBLEMS_KEPT) as u64;
@@ -63,13 +56,13 @@ pub fn list(run: &mut SweepRun, mut found: Vec<SweepProblem>, before: &[SweepPro
 
 /// "since nightly/3", and when it was last seen if that was not on this night.
 pub fn age(run: &SweepRun, problem: &SweepProblem) -> String {
-    let since = format!("since {}/{}", run.sweep, problem.since);
-    match problem.last_seen == run.number {
+    let SweepProblem { since, last_seen, .. } = problem;
+    let since = format!("since {}/{since}", run.sweep);
+    match *last_seen == run.number {
         true => since,
-        false => format!(
-            "{since}; last seen in {}/{}, and not tried there again",
-            run.sweep, problem.last_seen
-        ),
+        false => {
+            format!("{since}; last seen in {}/{last_seen}, and not tried there again", run.sweep)
+        }
     }
 }
 
@@ -78,12 +71,7 @@ pub fn detail(problem: &SweepProblem) -> String {
     let Some(accepted) = &problem.accepted else { return problem.detail.clone() };
     let how =
         if problem.is_accepted() { "accepted" } else { "it has changed since it was accepted" };
-    let text = format!(
-        "{}; {how} by {} on {:.10}: {}",
-        problem.detail,
-        accepted.by,
-        date(accepted.at),
-        accepted.note
-    );
+    let (by, day) = (&accepted.by, date(accepted.at));
+    let text = format!("{}; {how} by {by} on {day:.10}: {}", problem.detail, accepted.note);
     text.trim_end_matches(": ").into()
 }

@@ -1,7 +1,5 @@
 //! What a user has changed in a repro folder since it was written.
 
-use std::collections::HashMap;
-
 use farm_data::Fill;
 use farm_model::Digest;
 use farm_model::text::without_bom;
@@ -11,10 +9,8 @@ use farm_spec::launch::{Launch, Reference, Source};
 use farm_spec::suite::Action;
 use farm_spec::work::{Order, Subject};
 
-use super::Manifest;
+use super::{Blobs, Manifest};
 use crate::file::File;
-
-type Blobs = HashMap<Digest, Vec<u8>>;
 
 impl Manifest {
     /// Makes the work run the sources and data that the folder holds now, and names those that differ.
@@ -30,17 +26,12 @@ impl Manifest {
         let launches = self.work.order.launches().iter();
         let shows = |launch: &Launch| {
             let program = launch.commands.programs().first()?;
-            Some(
-                program.text(&String::from_utf8_lossy(blobs.get(program.blob()?)?)).into_bytes()
-                    == read("kernel.cl").ok()?,
-            )
+            let text = program.text(&String::from_utf8_lossy(blobs.get(program.blob()?)?));
+            Some(text.into_bytes() == read("kernel.cl").ok()?)
         };
         let shown: Vec<_> = launches.map(|launch| shows(launch) == Some(true)).collect();
-        let index = shown
-            .iter()
-            .position(|differs| *differs)
-            .filter(|_| shown.get(self.launch) != Some(&true))
-            .unwrap_or(self.launch);
+        let other = shown.iter().position(|is_shown| *is_shown);
+        let index = other.filter(|_| shown.get(self.launch) != Some(&true)).unwrap_or(self.launch);
 
         let mut edited = Vec::new();
         for File { name, contents } in self.standalone_files(index, blobs).unwrap_or_default() {
@@ -88,10 +79,9 @@ fn put_in(launch: &mut Launch, name: &str, contents: Vec<u8>) -> Result<Vec<u8>,
         _ => &mut launch.commands,
     };
     let program = &mut commands.programs_mut()[number.parse::<usize>().unwrap_or(1) - 1];
-    let text = if ending == "spv" {
-        spirv::as_text(&contents)?
-    } else {
-        without_bom(&String::from_utf8_lossy(&contents)).into()
+    let text = match ending {
+        "spv" => spirv::as_text(&contents)?,
+        _ => without_bom(&String::from_utf8_lossy(&contents)).into(),
     };
     // The file has its macros, or its constants, in it.
     program.source = Source::Blob(Digest::of(&text));

@@ -9,8 +9,10 @@ use farm_model::text::plain;
 use farm_model::{
     CircumstanceKind, ClassReport, DeviceInfo, Digest, JobId, Reason, Stage, Status, TrialResult,
 };
-use farm_spec::launch::{Data, Launch, Source};
+use farm_plan::reduce::launches_of;
+use farm_spec::launch::{Launch, Source};
 use farm_spec::work::{Order, Subject, Work};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
@@ -23,6 +25,8 @@ pub const MANIFEST: &str = "trial.json";
 pub const BLOBS: &str = "blobs";
 /// Folders of every format up to this one can be run.
 pub const FORMAT: u32 = 6;
+
+type Blobs = HashMap<Digest, Vec<u8>>;
 
 /// What `farm repro --run` reads.
 #[derive(Serialize, Deserialize)]
@@ -42,32 +46,19 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn reason(&self) -> Reason {
-        self.reason
-            .clone()
-            .unwrap_or_else(|| farm_model::migration::reason_in(&self.detail, self.status))
+        let from_detail = || farm_model::migration::reason_in(&self.detail, self.status);
+        self.reason.clone().unwrap_or_else(from_detail)
     }
 
     /// `None` if the work has no such launch, or it never reached a driver.
-    fn standalone_files(
-        &self,
-        index: usize,
-        blobs: &HashMap<Digest, Vec<u8>>,
-    ) -> Option<Vec<File>> {
+    fn standalone_files(&self, index: usize, blobs: &Blobs) -> Option<Vec<File>> {
         let (launch, test) = match &self.work.order {
             Order::Test { subject: Subject::Case(case), .. } => (case.launch()?, Some(&**case)),
             order => (order.launches().get(index)?, None),
         };
-        let data = Data {
-            is_second_draw: self.reason().has(CircumstanceKind::OtherInputs),
-            ..launch.data.clone()
-        };
-        standalone::files(
-            &Launch { data, commands: launch.commands.clone() },
-            test,
-            &self.device,
-            blobs,
-        )
-        .ok()
+        let mut launch = launch.clone();
+        launch.data.is_second_draw = self.reason().has(CircumstanceKind::OtherInputs);
+        standalone::files(&launch, test, &self.device, blobs).ok()
     }
 }
 
@@ -80,7 +71,7 @@ pub struct Repro<'a> {
     pub result: &'a TrialResult,
     pub class: &'a ClassReport,
     work: Work,
-    blobs: HashMap<Digest, Vec<u8>>,
+    blobs: Blobs,
 }
 
 impl<'a> Repro<'a> {
@@ -89,12 +80,8 @@ impl<'a> Repro<'a> {
         let missing = || Error::NoSuchTrial { job: stored.job.id.clone(), number };
         let result =
             stored.results.iter().find(|result| result.number == number).ok_or_else(missing)?;
-        let class = stored
-            .job
-            .classes
-            .iter()
-            .find(|class| class.class == result.class)
-            .ok_or_else(missing)?;
+        let mut classes = stored.job.classes.iter();
+        let class = classes.find(|class| class.class == result.class).ok_or_else(missing)?;
         let mut plan = farm_plan::plan_of(&stored.definition, class)?;
         for setup in stored.results_of(class).filter(|result| result.trial.stage() == Stage::Setup)
         {
@@ -118,12 +105,8 @@ impl<'a> Repro<'a> {
         let added = blobs.into_iter().map(|bytes| (Digest::of(&bytes), bytes));
         let work = Work::new(Order::Verify(vec![launch]), self.work.deadlines);
         let needed = work.order.blobs();
-        let blobs = self
-            .blobs
-            .into_iter()
-            .chain(added)
-            .filter(|(digest, _)| needed.contains(&digest))
-            .collect();
+        let all = self.blobs.into_iter().chain(added);
+        let blobs = all.filter(|(digest, _)| needed.contains(&digest)).collect();
         Self { result, class: self.class, work, blobs }
     }
 
@@ -138,32 +121,21 @@ impl<'a> Repro<'a> {
 
     /// The size of its largest launch's buffers.
     pub fn data_bytes(&self) -> usize {
-        let of_test = if let Order::Test { subject: Subject::Case(case), .. } = &self.work.order {
-            case.launch()
-        } else {
-            None
-        };
-        self.work
-            .order
-            .launches()
-            .iter()
-            .chain(of_test)
-            .map(|launch| launch.data.bytes())
-            .max()
-            .unwrap_or(0)
+        launches_of(&self.work).iter().map(|launch| launch.data.bytes()).max().unwrap_or(0)
     }
 
     /// What the trial needs from the farm's uploads, each once.
     pub fn missing_blobs(&self) -> Vec<Digest> {
         let needed = self.work.order.blobs().into_iter();
-        let mut missing: Vec<_> =
-            needed.filter(|digest| !self.blobs.contains_key(*digest)).cloned().collect();
-        missing.sort();
-        missing.dedup();
-        missing
+        needed
+            .filter(|digest| !self.blobs.contains_key(*digest))
+            .sorted()
+            .dedup()
+            .cloned()
+            .collect()
     }
 
-    pub fn files(self, fetched: HashMap<Digest, Vec<u8>>) -> Vec<File> {
+    pub fn files(self, fetched: Blobs) -> Vec<File> {
         let Self { result, class: ClassReport { info: device, .. }, work, mut blobs } = self;
         blobs.extend(fetched);
         if let Order::Test { subject: Subject::Case(case), .. } = &work.order {
@@ -172,15 +144,11 @@ impl<'a> Repro<'a> {
 
         let outcome = &result.outcome;
         let mut files = Vec::new();
-        let mut readme = format!(
-            "Device: {} ({})\nDriver: {} {}, {}\n\n{}\nWith farm:    farm repro --run . [--debugger]\n",
-            device.name,
-            device.vendor,
-            device.platform,
-            device.driver_label(),
-            device.opencl_version,
-            log(result)
-        );
+        let DeviceInfo { name, vendor, platform, opencl_version, .. } = device;
+        let driver = format!("{platform} {}, {opencl_version}", device.driver_label());
+        let mut readme =
+            format!("Device: {name} ({vendor})\nDriver: {driver}\n\n{}\n", log(result));
+        readme += "With farm:    farm repro --run . [--debugger]\n";
         let manifest = Manifest {
             format: FORMAT,
             device: device.clone(),

@@ -1,17 +1,15 @@
 //! A trial as a plain C program with its data, which is what a driver's vendor asks for.
 
-use std::collections::HashMap;
-
 use farm_data::image::channel_type;
-use farm_data::{Buffer, Element, Fill, Tolerance};
-use farm_model::{DeviceInfo, Digest};
+use farm_data::{Buffer, Element, Fill, Sampler, Tolerance};
+use farm_model::DeviceInfo;
 use farm_spec::launch::{Argument, Command, Commands, Data, Launch, Memory, Operation};
 use farm_spec::suite::TestCase;
+use itertools::Itertools;
 
-use crate::export::literal;
+use super::Blobs;
+use crate::export::{literal, program_file};
 use crate::file::File;
-
-type Blobs = HashMap<Digest, Vec<u8>>;
 
 /// `blobs` holds everything that the launch names. It fails where the trial's steps or data cannot
 /// be worked out, and the trial then never reached a driver.
@@ -28,19 +26,13 @@ pub fn files(
     let mut runs = String::new();
     let of_reference =
         data.reference_commands().map(|commands| ("reference", commands, data.for_reference()));
-    for (role, commands, data) in
-        of_reference.into_iter().chain([("kernel", &launch.commands, data.clone())])
-    {
+    let of_kernel = ("kernel", &launch.commands, data.clone());
+    for (role, commands, data) in of_reference.into_iter().chain([of_kernel]) {
         runs += &run(role, commands, &data, programs.len())?;
         for (index, program) in commands.programs().iter().enumerate() {
             let source =
                 program.blob().and_then(|digest| blobs.get(digest)).ok_or("a source is missing")?;
-            let file = crate::export::program_file(
-                role,
-                index,
-                program,
-                &String::from_utf8_lossy(source),
-            )?;
+            let file = program_file(role, index, program, &String::from_utf8_lossy(source))?;
             programs.push((program, file.name.clone()));
             files.push(file);
         }
@@ -56,6 +48,9 @@ pub fn files(
         let is_spirv = u8::from(own.constants.is_some());
         format!("    {{\"{file}\", {options}, {is_spirv}, {stand_in}}},\n")
     };
+    let prints = test.iter().flat_map(|test| &test.stdout).map(|text| literal(text) + ", ");
+    let memories =
+        data.memories().enumerate().map(|(at, view)| memory(view, data.buffers.get(at), data));
     let header = format!(
         "// The trial that repro.c runs. The last run is the one under test.
 #define USES_SPIRV {}
@@ -67,15 +62,9 @@ static const struct program PROGRAMS[] = {{\n{}}};
 static const struct run RUNS[] = {{\n{runs}}};\n",
         u8::from(programs.iter().any(|(program, _)| program.constants.is_some())),
         u8::from(test.is_none()),
-        test.iter()
-            .flat_map(|test| &test.stdout)
-            .map(|text| literal(text) + ", ")
-            .collect::<String>(),
+        prints.collect::<String>(),
         literal(&device.name),
-        data.memories()
-            .enumerate()
-            .map(|(index, view)| memory(view, data.buffers.get(index), data))
-            .collect::<String>(),
+        memories.collect::<String>(),
         programs.iter().enumerate().map(program).collect::<String>(),
     );
     files.push(File::new("launch.h", header));
@@ -86,11 +75,7 @@ fn arrays(data: &Data, blobs: &Blobs) -> Result<Vec<File>, String> {
     let contents = |index, buffer: &Buffer, fill: &Fill| {
         buffer.contents(fill, data.seed_of(index), fill.blob().map_or(&[], |digest| &blobs[digest]))
     };
-    let inputs = data
-        .buffers
-        .iter()
-        .enumerate()
-        .map(|(index, buffer)| contents(index, buffer, &buffer.fill));
+    let inputs = data.buffers.iter().enumerate().map(|(at, own)| contents(at, own, &own.fill));
     let inputs: Vec<_> = inputs.collect::<Result<_, _>>()?;
     let mut files = Vec::new();
     for (index, (buffer, shared)) in
@@ -105,10 +90,8 @@ fn arrays(data: &Data, blobs: &Blobs) -> Result<Vec<File>, String> {
         };
         files.extend(expected.map(|bytes| File::new(format!("buffer{index}.expected"), bytes)));
         if shared.length != buffer.length {
-            files.push(File::new(
-                format!("buffer{index}.reference"),
-                contents(index, &shared, &shared.fill)?,
-            ));
+            let bytes = contents(index, &shared, &shared.fill)?;
+            files.push(File::new(format!("buffer{index}.reference"), bytes));
         }
     }
     let input = |(index, bytes)| File::new(format!("buffer{index}.input"), bytes);
@@ -121,9 +104,9 @@ fn memory(memory: Memory, own: Option<&Buffer>, data: &Data) -> String {
     let mut text =
         format!("    {{.name = {}, .item_bytes = {}", literal(memory.name), memory.item_bytes());
     text += &format!(", .whole = {}", memory.buffer);
-    if own.is_some()
-        && data.views.iter().any(|view| view.buffer == memory.buffer && view.image.is_some())
-    {
+    let holds_image =
+        data.views.iter().any(|view| view.buffer == memory.buffer && view.image.is_some());
+    if own.is_some() && holds_image {
         text += ", .holds_an_image = 1";
     }
     if let Some(image) = memory.image {
@@ -141,13 +124,9 @@ fn memory(memory: Memory, own: Option<&Buffer>, data: &Data) -> String {
         return text + &format!(", .is_view = 1, .offset = {offset}, .bytes = {bytes}}},\n");
     };
     let fields: Vec<_> = match &buffer.record {
-        Some(record) => record
-            .fields
-            .iter()
-            .map(|member| {
-                field(&member.name, member.element, [member.count, member.offset], member.tolerance)
-            })
-            .collect(),
+        Some(record) => Vec::from_iter(record.fields.iter().map(|member| {
+            field(&member.name, member.element, [member.count, member.offset], member.tolerance)
+        })),
         None => {
             let of_image =
                 memory.image.filter(|image| image.normalized).map(|_| buffer.tolerance_for(&[]));
@@ -191,11 +170,8 @@ fn run(
     first_program: usize,
 ) -> Result<String, String> {
     let expansion = commands.expand(data).map_err(|error| error.cause)?;
-    let commands: String = expansion
-        .operations
-        .iter()
-        .map(|operation| command(operation, data, first_program))
-        .collect();
+    let operations = expansion.operations.iter();
+    let commands: String = operations.map(|own| command(own, data, first_program)).collect();
     let count = expansion.operations.len();
     let holders = list(&[&expansion.holders[..], &[0]].concat());
     Ok(format!(
@@ -247,17 +223,15 @@ fn argument(argument: &Argument) -> String {
             format!("{{VALUE, .bytes = {}, .value = {}}}, ", bytes.len(), literal(bytes))
         }
         Argument::Null => "{MEMORY, .memory = -1}, ".into(),
-        Argument::Sampler(it) => format!(
-            "{{SAMPLER, .sampler = {{{}, {:#x}, {:#x}}}}}, ",
-            u8::from(it.normalized),
-            it.addressing as u32,
-            it.filter as u32
-        ),
+        Argument::Sampler(Sampler { normalized, addressing, filter }) => {
+            let [addressing, filter] = [*addressing as u32, *filter as u32];
+            let normalized = u8::from(*normalized);
+            format!("{{SAMPLER, .sampler = {{{normalized}, {addressing:#x}, {filter:#x}}}}}, ")
+        }
     }
 }
 
 /// An initialiser of an array, whose remaining elements are zero.
 fn list(numbers: &[usize]) -> String {
-    let numbers: Vec<_> = numbers.iter().map(usize::to_string).collect();
-    format!("{{{}}}", if numbers.is_empty() { "0".into() } else { numbers.join(", ") })
+    if numbers.is_empty() { "{0}".into() } else { format!("{{{}}}", numbers.iter().join(", ")) }
 }

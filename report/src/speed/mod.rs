@@ -24,12 +24,8 @@ pub fn subject(problem: &Bindings, parameters: &Bindings) -> String {
 }
 
 pub fn describe_step(step: &Step) -> String {
-    format!(
-        "{} → {} ({:+.0}%)",
-        milliseconds(step.from_ms),
-        milliseconds(step.to_ms),
-        step.percent()
-    )
+    let [from, to] = [step.from_ms, step.to_ms].map(milliseconds);
+    format!("{from} → {to} ({:+.0}%)", step.percent())
 }
 
 impl<'a> Timed<'a> {
@@ -141,14 +137,10 @@ pub fn suspects(job: &Job, earlier: &[&Job]) -> Vec<Recheck> {
 /// Puts a recheck's time in place of the first, unless it merely confirms that.
 pub fn take_second_time(job: &mut Job, recheck: &Recheck, second: &Job) {
     let again = second.classes.iter().find(|class| class.only_device() == Some(&recheck.device));
-    let Some(again) = again.and_then(|class| class.shapes().first()?.start.as_ref()) else {
-        return;
-    };
+    let again = again.and_then(|class| class.shapes().first()?.start.as_ref());
     let class = job.classes.iter_mut().find(|class| class.class == recheck.class);
-    let Some(shape) = class.and_then(|class| class.shapes_mut().get_mut(recheck.shape as usize))
-    else {
-        return;
-    };
+    let shape = class.and_then(|class| class.shapes_mut().get_mut(recheck.shape as usize));
+    let (Some(again), Some(shape)) = (again, shape) else { return };
     let all = shape.start.iter_mut().chain(&mut shape.winner).chain(&mut shape.finalists);
     for first in all.filter(|first| first.parameters == recheck.parameters) {
         let (then, now) = (&first.timing, &again.timing);

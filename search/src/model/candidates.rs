@@ -64,9 +64,8 @@ impl Candidates {
         self.draw(space, rng);
         let mut contest = Contest { space, taken, rate, seen: HashSet::new(), rated: Vec::new() };
         self.runners_up.drain(..).for_each(|point| contest.enter(point));
-        self.sample
-            .choose_multiple(rng, RATINGS / 4)
-            .for_each(|point| contest.enter(point.clone()));
+        let sampled = self.sample.choose_multiple(rng, RATINGS / 4);
+        sampled.for_each(|point| contest.enter(point.clone()));
         for attempt in 0..RATINGS * 3 {
             let rated = &contest.rated;
             if rated.len() >= RATINGS {

@@ -93,10 +93,9 @@ impl Model {
     fn refit(&mut self, space: &Space, taken: &HashSet<Point>) -> Option<Fit> {
         self.update_pending(taken);
         let (leader, since_gain) = self.history.leader()?;
-        let detour = if since_gain > PATIENCE && self.rng.random() {
-            Detour::around(space, leader, &mut self.rng)
-        } else {
-            Detour::default()
+        let detour = match since_gain > PATIENCE && self.rng.random() {
+            true => Detour::around(space, leader, &mut self.rng),
+            false => Detour::default(),
         };
         let scored = self.history.training_set(|point| detour.allows(point), &mut self.rng);
         if scored.len() < OPENING {

@@ -61,9 +61,8 @@ pub async fn folder(
 
     if let Some(debugger) = debugger {
         let words = shlex::split(&debugger).unwrap_or_default();
-        let (program, arguments) = words
-            .split_first()
-            .ok_or_else(|| Error::Usage("--debugger names no command".into()))?;
+        let no_command = || Error::Usage("--debugger names no command".into());
+        let (program, arguments) = words.split_first().ok_or_else(no_command)?;
         let mut command = std::process::Command::new(program);
         local.debug(&device.id, &manifest.work, command.args(arguments)).await?;
         // Ctrl-C is for the debugger, which needs this process's files to stay.
@@ -86,10 +85,8 @@ pub async fn folder(
     });
     settings.output.print(&json, || {
         let log = outcome.attempts.last().map_or("", |attempt| &attempt.log);
-        format!(
-            "{log}now:      {} {}\nrecorded: {} {}",
-            outcome.status, outcome.detail, manifest.status, manifest.detail
-        )
+        let now = format!("{} {}", outcome.status, outcome.detail);
+        format!("{log}now:      {now}\nrecorded: {} {}", manifest.status, manifest.detail)
     })?;
     Ok(if outcome.status == Status::Pass { Exit::Done } else { Exit::Unsuccessful })
 }

@@ -6,16 +6,11 @@ use crate::error::{Error, Exit, complain};
 
 /// A commit is good or bad only if something ran on it.
 pub fn exit_of(job: &Job) -> Exit {
+    let regression = Verdict::Regression.to_string();
+    let has_failed = |class: &ClassReport| class.state == JobState::Failed && class.has_run();
     let has_gone_wrong = |class: &ClassReport| match &class.details {
-        ClassDetails::Conformance(tests) => {
-            tests.verdicts.contains_key(&Verdict::Regression.to_string())
-        }
-        ClassDetails::Tuning(_) => {
-            class.state == JobState::Failed
-                && class.has_run()
-                && !class.is_unverified()
-                && is_whole(class)
-        }
+        ClassDetails::Conformance(tests) => tests.verdicts.contains_key(&regression),
+        ClassDetails::Tuning(_) => has_failed(class) && !class.is_unverified() && is_whole(class),
         ClassDetails::Unplanned => false,
     };
     let tested = || job.classes.iter().filter(|class| !class.skipped);

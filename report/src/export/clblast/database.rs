@@ -1,12 +1,13 @@
 //! The files that CLBlast's own tuners write, which its `database.py` imports.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use farm_blas::library::LibraryKernel;
 use farm_blas::library::clblast::{CLBLAST, common_names};
 use farm_expr::{Bindings, describe};
 use farm_model::text::count;
 use farm_model::{ClassReport, DeviceInfo, DeviceKind, Ranked, ShapeReport};
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{settled, tuned_kernel};
@@ -28,7 +29,7 @@ struct Writer<'a> {
     files: Vec<File>,
     /// How many passing configurations are left out, by the reason.
     left_out: BTreeMap<&'static str, u64>,
-    odd_sizes: Vec<&'static str>,
+    odd_sizes: BTreeSet<&'static str>,
 }
 
 pub fn database(
@@ -41,27 +42,23 @@ pub fn database(
         class,
         files: Vec::new(),
         left_out: BTreeMap::new(),
-        odd_sizes: Vec::new(),
+        odd_sizes: BTreeSet::new(),
     };
     if class.library_report().is_none() {
         let kernel = tuned_kernel(stored)?;
         for (index, shape) in class.shapes().iter().enumerate() {
-            shape.winner.iter().for_each(|winner| {
-                writer.add_search(kernel, index, &winner.parameters, &shape_suffix(class, index))
-            });
+            let Some(winner) = &shape.winner else { continue };
+            writer.add_search(kernel, index, &winner.parameters, &shape_suffix(class, index));
         }
     }
     for (kernel, family) in settled(class, on_note) {
         let had = writer.files.len();
         match family.shape {
             Some(shape) => writer.add_search(kernel, shape as usize, &family.parameters, ""),
-            None => writer.add(
-                kernel,
-                &family.problem,
-                family.candidates.iter().map(entry).collect(),
-                &family.parameters,
-                "",
-            ),
+            None => {
+                let entries = family.candidates.iter().map(entry).collect();
+                writer.add(kernel, &family.problem, entries, &family.parameters, "")
+            }
         }
         if writer.files.len() == had {
             on_note(format!(
@@ -71,16 +68,11 @@ pub fn database(
         }
     }
     for (why, n) in writer.left_out {
-        on_note(format!(
-            "left out for {}: {} that passed, but {why}",
-            class.short_label(),
-            count(n, "configuration")
-        ));
+        let passed = count(n, "configuration");
+        on_note(format!("left out for {}: {passed} that passed, but {why}", class.short_label()));
     }
-    writer.odd_sizes.sort();
-    writer.odd_sizes.dedup();
     if !writer.odd_sizes.is_empty() {
-        let families = writer.odd_sizes.join(", ");
+        let families = writer.odd_sizes.iter().join(", ");
         on_note(format!(
             "CLBlast's database has other sizes for {families}, so `database.py` will ask which entries to keep"
         ));
@@ -99,12 +91,8 @@ fn identity(info: &DeviceInfo) -> [String; 4] {
         DeviceKind::Gpu => "GPU",
         DeviceKind::Accelerator => "accelerator",
     };
-    common_names([
-        kind,
-        &info.vendor,
-        &info.architecture,
-        if info.board.is_empty() { &info.name } else { &info.board },
-    ])
+    let name = if info.board.is_empty() { &info.name } else { &info.board };
+    common_names([kind, &info.vendor, &info.architecture, name])
 }
 
 /// Each of a family's files: its name, the kernel's, and the one parameter that it is limited to.
@@ -176,11 +164,7 @@ impl Writer<'_> {
         winner: &Bindings,
         suffix: &str,
     ) {
-        let Some(best_ms) =
-            entries.iter().find(|(parameters, _)| parameters == winner).map(|(_, time)| *time)
-        else {
-            return;
-        };
+        let Some(&(_, best_ms)) = entries.iter().find(|(own, _)| own == winner) else { return };
         let all = entries.len();
         entries.retain(|(parameters, time)| parameters == winner || *time > best_ms);
         entries.sort_by(|a, b| a.1.total_cmp(&b.1));
@@ -188,7 +172,7 @@ impl Writer<'_> {
             *self.left_out.entry(FASTER).or_default() += (all - entries.len()) as u64;
         }
         if kernel.family.sizes_with(problem) != kernel.family.sizes_with(&Bindings::new()) {
-            self.odd_sizes.push(kernel.family.name);
+            self.odd_sizes.insert(kernel.family.name);
         }
         let said =
             self.stored.library_source(self.class, kernel).and_then(|found| found.device.clone());
@@ -225,10 +209,8 @@ impl Writer<'_> {
                 1 => String::new(),
                 _ => format!("_{:.40}-{}", slug(&name), class_tag(self.stored, self.class)),
             };
-            self.files.push(File::json(
-                format!("{}_{family}_{code}{device}{suffix}.json", CLBLAST.id),
-                &file,
-            ));
+            let name = format!("{}_{family}_{code}{device}{suffix}.json", CLBLAST.id);
+            self.files.push(File::json(name, &file));
         }
     }
 }

@@ -38,10 +38,8 @@ fn settled<'a>(
             (FamilyState::Failed, _) => note,
             _ => "the job has not settled it",
         };
-        on_note(format!(
-            "{family} in {precision} precision is left out for {}: {why}",
-            class.short_label()
-        ));
+        let label = class.short_label();
+        on_note(format!("{family} in {precision} precision is left out for {label}: {why}"));
     }
     settled
 }

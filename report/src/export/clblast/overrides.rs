@@ -3,6 +3,7 @@
 use farm_blas::library::LibraryKernel;
 use farm_expr::{Bindings, describe};
 use farm_model::{ClassReport, FamilyState};
+use itertools::Itertools;
 
 use super::{settled, tuned_kernel};
 use crate::error::Error;
@@ -45,18 +46,14 @@ static inline CLBlastStatusCode farm_apply_{function}(cl_device_id device) {{
             format!(". Tables that differ from the shipped ones: {tuned} of {}", families.len());
         let tables: Vec<_> =
             families.iter().map(|(kernel, family)| (*kernel, &family.parameters)).collect();
-        return Ok(Vec::from_iter(
-            (!tables.is_empty()).then(|| file(String::new(), what, &tables)),
-        ));
+        let only = (!tables.is_empty()).then(|| file(String::new(), what, &tables));
+        return Ok(Vec::from_iter(only));
     }
     let kernel = tuned_kernel(stored)?;
     let shapes = class.shapes().iter().enumerate().filter_map(|(index, shape)| {
         let what = format!(" for {}", describe(&shape.problem));
-        Some(file(
-            shape_suffix(class, index),
-            what,
-            &[(kernel, &shape.winner.as_ref()?.parameters)],
-        ))
+        let winner = shape.winner.as_ref()?;
+        Some(file(shape_suffix(class, index), what, &[(kernel, &winner.parameters)]))
     });
     let overall = class.overall().map(|best| {
         file("-overall".into(), " for all of its shapes".into(), &[(kernel, &best.parameters)])
@@ -65,8 +62,6 @@ static inline CLBlastStatusCode farm_apply_{function}(cl_device_id device) {{
 }
 
 fn table((kernel, parameters): &(LibraryKernel, &Bindings)) -> String {
-    let names: Vec<_> = parameters.keys().map(|name| format!("{name:?}")).collect();
-    let values: Vec<_> = parameters.values().map(ToString::to_string).collect();
     format!(
         "    if (status == CLBlastSuccess) {{
         const char *names[] = {{{}}};
@@ -74,8 +69,8 @@ fn table((kernel, parameters): &(LibraryKernel, &Bindings)) -> String {
         status = CLBlastOverrideParameters(device, \"{}\", (CLBlastPrecision){}, {}, names, values);
     }}
 ",
-        names.join(", "),
-        values.join(", "),
+        parameters.keys().map(|name| format!("{name:?}")).join(", "),
+        parameters.values().join(", "),
         kernel.family.table,
         kernel.precision.code(),
         parameters.len(),

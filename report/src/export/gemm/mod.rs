@@ -33,13 +33,9 @@ pub fn headers(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Err
             source.lines().map(|line| format!("    {:?},\n", format!("{line}\n"))).collect();
         let Geometry { block: [m, n, k], items, is_two_dimensional, split, groups } =
             Builtin::new(task, &class.info).geometry(&winner.parameters);
+        let problem = describe(&shape.problem);
         let heading = [
-            format!(
-                "{}, tuned by farm for {} at {}",
-                stored.job.name,
-                class.info.label(),
-                describe(&shape.problem)
-            ),
+            format!("{}, tuned by farm for {} at {problem}", stored.job.name, class.info.label()),
             describe(&winner.parameters),
             "Call farm_gemm_create, farm_gemm_launch and farm_gemm_release, which follow the source.".into(),
         ];
@@ -72,10 +68,8 @@ static const char *farm_gemm_source[] = {{
             (stored.job.classes.len() > 1).then(|| format!("-{}", class_tag(stored, class)));
         let prefix = format!("farm_{}{}{suffix}", job_stem(stored), of_class.unwrap_or_default())
             .replace('-', "_");
-        files.push(File::new(
-            format!("{}{suffix}.h", class_stem(stored, class)),
-            text.replace("farm_gemm", &prefix),
-        ));
+        let name = format!("{}{suffix}.h", class_stem(stored, class));
+        files.push(File::new(name, text.replace("farm_gemm", &prefix)));
     }
     Ok(files)
 }
