@@ -104,7 +104,7 @@ fn a_final_or_a_check_that_could_not_be_run_is_named_as_the_cause() {
                 false => timed(trial, |step| 8.0 / step as f64),
             }
         });
-        assert_eq!(plan.ending(), Some(Err(cause.into())));
+        assert_eq!(plan.ending().unwrap().unwrap_err().to_string(), cause);
     }
 }
 

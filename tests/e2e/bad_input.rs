@@ -95,7 +95,7 @@ fn store_in_use_or_from_a_later_release_is_left_alone() {
         "another coordinator is using",
     );
     farm.coordinator.kill();
-    assert_eq!(farm.read("data/coordinator/format"), "2\n");
+    assert_eq!(farm.read("data/coordinator/format"), "3\n");
     farm.write("data/coordinator/format", "99\n");
     assert_contains(
         farm.run("coordinator --listen 127.0.0.1:0").exits(2).stderr,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Sandbox, assert_contains};
+use crate::harness::{Cluster, Sandbox, assert_contains, fixture};
 
 /// `now` may have more fields than `then`. The changelog names the one that has gone.
 fn keeps(now: &Value, then: &Value) -> bool {
@@ -75,6 +75,9 @@ fn a_race_that_a_release_found_still_keeps_its_configuration_from_winning() {
     let release = releases().join("0.2.0-29775d0");
     sandbox.run(&format!("restore {:?}", release.join("backup"))).exits(0);
     fs::copy(release.join("token"), sandbox.path("token")).unwrap();
+    for name in ["race.toml", "race.cl"] {
+        sandbox.write(name, fixture(name));
+    }
     let farm = Cluster::new(sandbox);
     farm.token("node2", "--role agent");
     let _agent = farm.agent("node2 --token-file node2");
@@ -88,6 +91,8 @@ fn a_repro_folder_that_a_release_saved_still_runs_and_knows_its_fault_after_an_e
     let saved = releases().join("0.2.0-29775d0/repro");
     sandbox.run_program(&format!("cp -r {saved:?} saved")).exits(0);
     let source = fs::read_to_string(saved.join("kernel.cl")).unwrap();
+    // The saved reference has the start's macros, with which it does not build.
+    sandbox.write("saved/reference.cl", &source);
     for (edit, is_reproduced) in
         [("i == 77 ? NAN", true), ("i == 9 ? NAN", true), ("i == 77 ? 5.0f", false)]
     {
