@@ -230,7 +230,8 @@ pub async fn again_if_killed<T, F: Future<Output = Result<T, Failure>>>(
 }
 
 fn during(phase: Phase, mut failure: Failure) -> Failure {
-    failure.detail.phase = Some(phase);
+    // A wrong answer shows while it is read back, but the run has made it.
+    failure.detail.phase = Some(if failure.status == Status::Fail { Phase::Run } else { phase });
     failure
 }
 
