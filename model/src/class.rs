@@ -152,7 +152,7 @@ impl ClassReport {
 
     /// What its winners are chosen by, where that is not the time.
     pub fn objective(&self) -> Option<&str> {
-        self.tuning().map(|tuning| &*tuning.objective).filter(|it| !it.is_empty())
+        Some(&*self.tuning()?.objective).filter(|objective| !objective.is_empty())
     }
 
     pub fn is_unverified(&self) -> bool {
@@ -289,7 +289,10 @@ impl Serialize for ClassReport {
                 if !tuning.objective.is_empty() {
                     map.serialize_entry("objective", &tuning.objective)?;
                 }
-                tuning.library.iter().try_for_each(|it| map.serialize_entry("library", it))?;
+                tuning
+                    .library
+                    .iter()
+                    .try_for_each(|report| map.serialize_entry("library", report))?;
             }
             ClassDetails::Conformance(tests) => map.serialize_entry("tests", tests)?,
         }

@@ -54,16 +54,16 @@ impl TrialResult {
 
     /// For a test that two twins have run: the one beside `device`, if it too passed, or it too failed.
     pub fn alike_on_twin(&self) -> Option<&DeviceId> {
-        let (attempts, is_other) =
-            (&self.outcome.attempts, |it: &&Attempt| it.device != self.device);
+        let attempts = self.outcome.attempts.iter();
+        let is_other = |attempt: &&Attempt| attempt.device != self.device;
         let found = match self.outcome.status {
-            Status::Pass => attempts.iter().filter(is_other).find(|it| it.status == Status::Pass),
+            Status::Pass => attempts.filter(is_other).find(|twin| twin.status == Status::Pass),
             status if status.is_failure() && self.passed_on_twin.is_none() => {
-                attempts.iter().rev().take_while(is_other).find(|it| it.status.is_failure())
+                attempts.rev().take_while(is_other).find(|twin| twin.status.is_failure())
             }
             _ => None,
         };
-        found.filter(|_| self.trial.test_step().is_some()).map(|it| &it.device)
+        found.filter(|_| self.trial.test_step().is_some()).map(|twin| &twin.device)
     }
 
     /// The configuration that passed the search, and failed here in a final or a check.

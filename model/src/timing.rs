@@ -42,9 +42,8 @@ impl Timing {
     }
 
     fn uncertainty_of_cost(&self) -> f64 {
-        self.score
-            .as_ref()
-            .map_or(self.uncertainty_ms(), |it| self.cost() * it.uncertainty / it.value)
+        let Some(score) = &self.score else { return self.uncertainty_ms() };
+        self.cost() * score.uncertainty / score.value
     }
 
     /// Whether the measurements cannot tell the two costs apart. Half a percent always ties, since

@@ -106,8 +106,7 @@ impl Trial {
 
     /// Such a trial runs on any host that has Oclgrind, whatever its class.
     pub fn is_for_sanitizer(&self) -> bool {
-        self.tuning()
-            .is_some_and(|it| matches!(it.step, TuningStep::Check(CheckKind::Sanitizer, _)))
+        self.stage_and_purpose().1 == Purpose::Sanitize
     }
 
     pub fn test_step(&self) -> Option<TestStep> {

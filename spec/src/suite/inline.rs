@@ -48,6 +48,6 @@ pub fn work_out(
     if !matches!(buffer.fill, Fill::Constant(_)) {
         buffer.fill = as_blob(buffer, &buffer.fill)?;
     }
-    buffer.expected = buffer.expected.as_ref().map(|it| as_blob(buffer, it)).transpose()?;
+    buffer.expected = buffer.expected.as_ref().map(|fill| as_blob(buffer, fill)).transpose()?;
     Ok(())
 }
