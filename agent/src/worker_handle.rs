@@ -151,7 +151,7 @@ impl WorkerHandle {
                         continue;
                     };
                     match rmp_serde::from_slice(&frame) {
-                        Ok(Message::Done(reply)) => return Ok(reply.map_err(|failure| during(phase, failure))),
+                        Ok(Message::Done(reply)) => return Ok(reply),
                         Ok(Message::Step(next)) => *step = next,
                         Ok(Message::Candidate(index)) => self.candidate = Some(index),
                         Ok(Message::Phase(next)) => {
@@ -230,8 +230,7 @@ pub async fn again_if_killed<T, F: Future<Output = Result<T, Failure>>>(
 }
 
 fn during(phase: Phase, mut failure: Failure) -> Failure {
-    // A wrong answer shows while it is read back, but the run has made it.
-    failure.detail.phase = Some(if failure.status == Status::Fail { Phase::Run } else { phase });
+    failure.detail.phase = Some(phase);
     failure
 }
 

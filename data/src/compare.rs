@@ -96,6 +96,7 @@ fn compare_elements(
     let (kind, found) = match element.read(x) {
         _ if x == element.poison() => (ReasonKind::Unwritten, "was not written".into()),
         value if value.is_nan() => (ReasonKind::NotANumber, "is NaN".into()),
+        value if value.is_infinite() => (ReasonKind::Infinite, format!("is {value}")),
         _ => (ReasonKind::WrongAnswer, format!("is {}", element.show(x))),
     };
     let right = match element.is_real() && y == element.poison() {

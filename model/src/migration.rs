@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 use farm_proto::v1 as api;
 use regex::Regex;
 
+use crate::ReasonKind::{CallFailed, Compiler, Constraint, Lacking, Sanitizer};
 use crate::wire::Wire;
-use crate::{CircumstanceKind, Phase, Reason, ReasonKind, Status};
+use crate::{CircumstanceKind, Phase, Place, Reason, ReasonKind, Status};
 
 const PHASES: [(&str, Phase); 6] = [
     ("driver start-up", Phase::Startup),
@@ -56,7 +57,7 @@ static KINDS: LazyLock<Vec<(ReasonKind, Regex)>> = LazyLock::new(|| {
         (Deadline, r"(?<phase>.*) did not end within (?<words>.*)"),
         (MemoryCap, r".* passed its memory cap of (?<words>\d+ MiB)(?: during (?<phase>.*))?"),
         (Corrupted, r"the kernel corrupted its worker, where the probe then failed: (?<words>.*)"),
-        (CallFailed, r"(?<call>cl[A-Z][^:]*): (?<words>\w+ \((?<code>-?\d+)\).*)"),
+        (CallFailed, r"cl[A-Z][^:]*: \w+ \((?<code>-?\d+)\).*"),
         (
             Sanitizer,
             r"Oclgrind: (?<words>.*), in kernel `(?<kernel>\w*)`(?: at line (?<line>\d+))?",
@@ -65,6 +66,7 @@ static KINDS: LazyLock<Vec<(ReasonKind, Regex)>> = LazyLock::new(|| {
         (StrayWrite, r"a write .* of the buffer, at (?<buffer>\w+)\[(?<index>-?\d+)\]"),
         (Unwritten, r"(?<buffer>\w+)(?:\[(?<index>\d+)\]|\W.*)? was not written(?:, .*)?"),
         (NotANumber, r"(?<buffer>\w+)(?:\[(?<index>\d+)\]|\W.*) is NaN, .* are wrong\)"),
+        (Infinite, r"(?<buffer>\w+)(?:\[(?<index>\d+)\]|\W.*) is -?inf, .* are wrong\)"),
         (WrongAnswer, r"(?<buffer>\w+)(?:\[(?<index>\d+)\]|\W.*) is \S+, .* are wrong\)"),
         (Lacking, r"the device lacks (?<words>.*)"),
         (NoMeter, r"the device has no energy meter: (?<words>.*)"),
@@ -115,36 +117,31 @@ fn parse(sentence: &str, status: Status) -> Reason {
     let matched =
         KINDS.iter().find_map(|(kind, pattern)| Some((*kind, pattern.captures(sentence)?)));
     let Some((kind, found)) = matched else {
-        let is_compilers = status == Status::BuildError && !sentence.is_empty();
-        return if is_compilers {
-            Reason::quoting(ReasonKind::Compiler, sentence)
-        } else {
-            sentence.into()
+        return match status {
+            Status::BuildError if !sentence.is_empty() => Reason::quoting(Compiler, sentence),
+            _ => sentence.into(),
         };
     };
     let group = |name| found.name(name).map(|found| found.as_str());
     let words = group("words").unwrap_or(sentence);
+    let code = group("code").and_then(|code| code.parse().ok());
     let mut reason = match kind {
-        ReasonKind::CallFailed
-        | ReasonKind::Sanitizer
-        | ReasonKind::Lacking
-        | ReasonKind::Constraint => Reason::quoting(kind, words),
+        CallFailed => return Reason::call_failed(code.unwrap_or_default(), words.into()),
+        Sanitizer | Lacking | Constraint => Reason::quoting(kind, words),
         _ => Reason::new(kind, words),
     };
     let signal = (1..).zip(SIGNALS.split(' ')).find(|(_, name)| *name == words);
-    reason.code =
-        group("code").and_then(|code| code.parse().ok()).or(signal.map(|(number, _)| number));
-    reason.phase =
-        PHASES.iter().find(|(name, _)| Some(*name) == group("phase")).map(|(_, phase)| *phase);
-    let place = crate::Place {
-        call: group("call").map(Into::into),
-        step: None,
+    reason.code = code.or(signal.map(|(number, _)| number));
+    let named = PHASES.iter().find(|(name, _)| Some(*name) == group("phase"));
+    reason.phase = reason.phase.or(named.map(|(_, phase)| *phase));
+    let place = Place {
         kernel: group("kernel").map(Into::into),
         line: group("line").and_then(|line| line.parse().ok()),
         buffer: group("buffer").map(Into::into),
         index: group("index").and_then(|index| index.parse().ok()),
+        ..Place::default()
     };
-    reason.place = (place != crate::Place::default()).then(|| place.into());
+    reason.place = (place != Place::default()).then(|| place.into());
     reason
 }
 
@@ -246,6 +243,14 @@ mod tests {
             (
                 "y[0] is NaN, expected 1.0 (1 of 1 elements are wrong), with other random inputs",
                 json!({"kind": "not-a-number", "circumstances": [{"kind": "other-inputs", "words": ""}]}),
+            ),
+            (
+                "clCreateKernel `k`: CL_INVALID_KERNEL_NAME (-46)",
+                json!({"phase": "compile", "place": {"call": "clCreateKernel"}}),
+            ),
+            (
+                "y[3] is -inf, expected 1.0 (1 of 4 elements are wrong)",
+                json!({"kind": "infinite", "phase": "run"}),
             ),
             ("listed in skips.txt", json!({"kind": "skip-list"})),
             ("the cat did not end within a day", json!({"kind": "other"})),

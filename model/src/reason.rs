@@ -3,10 +3,9 @@
 //! Decisions read its kind, phase, code and place. Its words are only shown.
 
 use std::fmt;
-use std::sync::LazyLock;
 
 use farm_proto::v1 as api;
-use regex::Regex;
+use regex::regex;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -17,6 +16,7 @@ api_enum!(ReasonKind {
     Other,
     WrongAnswer,
     NotANumber,
+    Infinite,
     Unwritten,
     StrayWrite,
     StrayRead,
@@ -128,21 +128,39 @@ pub struct Cause {
 impl Reason {
     /// For a kind that says all there is to the cause.
     pub fn new(kind: ReasonKind, words: impl Into<String>) -> Self {
-        Self { kind, words: words.into(), ..Self::default() }
+        use ReasonKind::*;
+        let phase = match kind {
+            WrongAnswer | NotANumber | Infinite | Unwritten | StrayWrite | StrayRead => {
+                Some(Phase::Run)
+            }
+            Compiler => Some(Phase::Compile),
+            _ => None,
+        };
+        Self { kind, phase, words: words.into(), ..Self::default() }
     }
 
     /// For a kind that has many causes, as a compiler's messages have. They are told apart here,
     /// once, by their first line without its numbers.
     pub fn quoting(kind: ReasonKind, words: impl Into<String>) -> Self {
-        static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"-?(0x[0-9a-f]+|[0-9]+(\.[0-9]+)?(e-?[0-9]+)?)").expect("it is valid")
-        });
+        let number = regex!(r"-?(0x[0-9a-f]+|[0-9]+(\.[0-9]+)?(e-?[0-9]+)?)");
         let words = words.into();
         let fingerprint = words.lines().next().map(|line| {
-            let hash = blake3::hash(NUMBER.replace_all(line, "").as_bytes());
+            let hash = blake3::hash(number.replace_all(line, "").as_bytes());
             u32::from_le_bytes(*hash.as_bytes().first_chunk().expect("a hash is longer"))
         });
         Self { fingerprint, ..Self::new(kind, words) }
+    }
+
+    /// `words` start with the OpenCL function's name.
+    pub fn call_failed(code: i32, words: String) -> Self {
+        let call = words.split([' ', ':']).next().unwrap_or_default().to_owned();
+        let phase = match &*call {
+            "clEnqueueNDRangeKernel" => Some(Phase::Run),
+            "clBuildProgram" | "clCreateKernel" => Some(Phase::Compile),
+            _ => None,
+        };
+        let place = Some(Place { call: Some(call), ..Place::default() }.into());
+        Self { phase, code: Some(code), place, ..Self::quoting(ReasonKind::CallFailed, words) }
     }
 
     pub fn lacking(what: impl fmt::Display) -> Self {
@@ -182,16 +200,6 @@ impl Reason {
         Cause { kind, phase, code, fingerprint, place: [call, step, kernel, buffer] }
     }
 
-    /// Whether both have one cause, as far as `recorded` tells. A stored sentence may not name a phase or a step.
-    pub fn is_like(&self, recorded: &Self) -> bool {
-        let (own, recorded) = (self.cause(), recorded.cause());
-        let places = own.place.iter().zip(&recorded.place);
-        (own.kind, own.code, own.fingerprint)
-            == (recorded.kind, recorded.code, recorded.fingerprint)
-            && recorded.phase.is_none_or(|phase| own.phase == Some(phase))
-            && places.into_iter().all(|(own, recorded)| recorded.is_none() || own == recorded)
-    }
-
     /// The same with only the start of its words' first line, for a report that lists many.
     pub fn abridged(&self) -> Self {
         let words = format!("{:.400}", self.words.lines().next().unwrap_or_default());
@@ -222,11 +230,10 @@ impl Reason {
 
     fn sentence(&self) -> String {
         let words = &self.words;
-        let Place { call, kernel, line, .. } = *self.place.clone().unwrap_or_default();
+        let Place { kernel, line, .. } = *self.place.clone().unwrap_or_default();
         let phase = self.phase.map(Phase::in_words);
         let during = phase.map(|phase| format!(" during {phase}")).unwrap_or_default();
         match self.kind {
-            ReasonKind::CallFailed => format!("{}: {words}", call.unwrap_or_default()),
             ReasonKind::Signal => format!("killed by {words}{during}"),
             ReasonKind::Exit => format!("exited with status {}{during}", self.code.unwrap_or(0)),
             ReasonKind::Deadline => format!("{} did not end within {words}", phase.unwrap_or("it")),

@@ -1,6 +1,6 @@
 //! Turns an OpenCL call's error into a failure.
 
-use farm_model::{Reason, ReasonKind, Status};
+use farm_model::{Reason, Status};
 use opencl3::error_codes::{ClError, error_text};
 
 use super::panic_reply;
@@ -15,10 +15,8 @@ impl<T, E: Into<ClError>> Called<T> for Result<T, E> {
     fn called(self, function: &str) -> Result<T, Failure> {
         self.map_err(|error| {
             let ClError(code) = error.into();
-            let mut detail =
-                Reason::quoting(ReasonKind::CallFailed, format!("{} ({code})", error_text(code)));
-            detail.code = Some(code);
-            detail.place_mut().call = Some(function.into());
+            let words = format!("{function}: {} ({code})", error_text(code));
+            let detail = Reason::call_failed(code, words);
             panic_reply::record_error(&detail);
             Failure::new(Status::LaunchError, Cause::Ran, detail)
         })

@@ -6,7 +6,7 @@ use std::ptr::null;
 use std::sync::Mutex;
 use std::time::Instant;
 
-use farm_model::{DeviceInfo, DeviceKind, Reason, ReasonKind, Status};
+use farm_model::{DeviceInfo, DeviceKind, Reason, Status};
 use farm_spec::launch::Dispatch;
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
@@ -167,9 +167,7 @@ impl Session {
         event.called("clEnqueueNDRangeKernel").map_err(|mut failure| {
             let words = failure.detail.words
                 + &refusal::explain(self.device.id(), &self.info.limits, kernel, global, local);
-            // One error code has several causes, which the explanation tells apart.
-            let Reason { words, fingerprint, .. } = Reason::quoting(ReasonKind::CallFailed, words);
-            failure.detail = Reason { words, fingerprint, ..failure.detail };
+            failure.detail = Reason::call_failed(failure.detail.code.unwrap_or_default(), words);
             refused(failure)
         })
     }

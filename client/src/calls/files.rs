@@ -42,10 +42,8 @@ impl Client {
         let mut missing: BTreeSet<_> = digests.map(Digest::to_string).collect();
         if !missing.is_empty() {
             let request = Blobs { digests: missing.iter().cloned().collect() };
-            match self.farm_api().find_missing_blobs(request).await {
-                Err(older) if older.code() == tonic::Code::Unimplemented => {}
-                answer => missing = answer?.into_inner().digests.into_iter().collect(),
-            }
+            let answer = self.farm_api().find_missing_blobs(request).await?;
+            missing = answer.into_inner().digests.into_iter().collect();
         }
         for array in arrays {
             if missing.remove(&*array.digest) {

@@ -14,6 +14,7 @@ use crate::disk::{has_extension, read_text};
 use crate::error::Error;
 
 const MAX_FILES: usize = DriverBuild::MAX_FILES;
+const QUOTING: &str = r"with each quote closed, and `\\` for a backslash within double quotes";
 const ENVIRONMENT: &str = "driver.env";
 
 /// A file to upload as it is.
@@ -177,8 +178,8 @@ fn environment(found: &BTreeMap<String, PathBuf>) -> Result<BTreeMap<String, Str
     // An archive often has one folder that holds it all.
     let folder = format!("{}/{}", DriverBuild::FOLDER, name.trim_end_matches(ENVIRONMENT));
     let setting = |(number, line): (usize, &str)| {
-        let (variable, value) =
-            assignment(line).ok_or_else(|| format!("{name}:{number}: a line is NAME=VALUE"))?;
+        let malformed = || format!("{name}:{number}: a line is NAME=VALUE, {QUOTING}");
+        let (variable, value) = assignment(line).ok_or_else(malformed)?;
         let value = value
             .replace("${BUILD}", DriverBuild::FOLDER)
             .replace(DriverBuild::FOLDER, folder.trim_end_matches('/'));

@@ -74,7 +74,7 @@ pub async fn folder(
 
     let outcome = local.run(&device.id, &manifest.work).await;
     let outcome = outcome.map_err(|why| Error::NoResult(why.into()))?;
-    let has_same_cause = outcome.detail.is_like(&manifest.reason());
+    let has_same_cause = outcome.detail.cause() == manifest.reason().cause();
     let json = serde_json::json!({
         "device": device.id,
         "status": outcome.status,
