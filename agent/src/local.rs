@@ -137,8 +137,11 @@ impl Local {
             };
             let shared = data.for_reference();
             script.push((make(shared.clone()), shared.with_macros_of(&commands).map(make)));
-            script
-                .push((Load { commands, codes, data, fixture, is_for_search: false }.into(), None));
+            script.push((
+                Load { commands, codes, data, fixture, is_for_search: false, has_finals: false }
+                    .into(),
+                None,
+            ));
         }
         script.push((Probe.into(), None));
         let file = self.machine.scratch.join("script");

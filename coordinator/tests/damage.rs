@@ -19,6 +19,7 @@ fn add_job(store: &Store, number: u64) {
     store.blobs.put(source.as_bytes()).unwrap();
     let bundle = Bundle { sources: [("k.cl".into(), source)].into(), ..Bundle::default() };
     let definition = JobDefinition {
+        checks_version: JobDefinition::CHECKS_VERSION,
         request: JobRequest::new(Task::Tune(bundle.clone())),
         specs: [("c".into(), bundle)].into(),
     };

@@ -25,6 +25,27 @@ pub struct Buffer {
     /// For scratch space whose size is tuned: the length that the reference is given.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reference_length: Option<usize>,
+    #[serde(default, skip_serializing_if = "Role::is_scratch")]
+    pub role: Role,
+}
+
+/// What is asked of a buffer that is not marked as an output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// It may end as anything.
+    #[default]
+    Scratch,
+    /// It is compared if the reference writes it.
+    Blank,
+    /// It is compared if the reference writes it, and must otherwise stay as it is.
+    Input,
+}
+
+impl Role {
+    pub fn is_scratch(&self) -> bool {
+        *self == Self::Scratch
+    }
 }
 
 /// A part of a buffer under a name of its own: a sub-buffer, or an image that lies in the buffer.
@@ -83,6 +104,7 @@ impl Buffer {
             image: None,
             record: None,
             reference_length: None,
+            role: Role::Scratch,
         }
     }
 

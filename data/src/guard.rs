@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Buffer, Element, random};
 
+/// The kernel that fills local and private memory with a [`Guard::word`].
+pub const SCRUB_SOURCE: &str = include_str!("scrub.cl");
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Guard {
     /// Numbers that differ between buffers, so that copying one guard into another, or adding to
@@ -29,6 +32,17 @@ impl Guard {
             None => self.value(buffer.element),
         };
         one.into_iter().cycle().take(length).collect()
+    }
+
+    /// What local and private memory holds before a run. Its type is not known there, so each word
+    /// is much the same to every type: NaN, far below zero, far above it, or zero.
+    pub fn word(self) -> u32 {
+        match self {
+            Self::Ordinary => 0x7ff5_7ff5,
+            Self::Lowest => 0xfbff_fbff,
+            Self::Highest => 0x7bff_7bff,
+            Self::Odd => 0,
+        }
     }
 
     fn value(self, element: Element) -> Vec<u8> {

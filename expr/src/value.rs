@@ -113,8 +113,19 @@ pub fn overridden(base: &Bindings, changes: &Bindings) -> Bindings {
 
 /// Writes bindings as `A=1 B=2`.
 pub fn describe(bindings: &Bindings) -> String {
-    let mut text = String::with_capacity(16 * bindings.len());
-    for (name, value) in bindings {
+    write_pairs(bindings.iter())
+}
+
+/// A text that is the same for equal bindings, in whichever order they are listed.
+pub fn identity(bindings: &Bindings) -> String {
+    let mut pairs: Vec<_> = bindings.iter().collect();
+    pairs.sort_unstable_by_key(|(name, _)| *name);
+    write_pairs(pairs.into_iter())
+}
+
+fn write_pairs<'a>(pairs: impl ExactSizeIterator<Item = (&'a String, &'a Value)>) -> String {
+    let mut text = String::with_capacity(16 * pairs.len());
+    for (name, value) in pairs {
         text.extend([if text.is_empty() { "" } else { " " }, name, "="]);
         fmt::write(&mut text, format_args!("{value}")).expect("a string takes any text");
     }

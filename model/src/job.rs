@@ -169,6 +169,16 @@ impl JobRequest {
 pub struct JobDefinition {
     pub request: JobRequest,
     pub specs: BTreeMap<ClassId, Bundle>,
+    pub checks_version: u32,
+}
+
+impl JobDefinition {
+    /// Goes up whenever a search can fail a kernel that it passed before.
+    pub const CHECKS_VERSION: u32 = 1;
+
+    pub fn new(request: JobRequest, specs: BTreeMap<ClassId, Bundle>) -> Self {
+        Self { request, specs, checks_version: Self::CHECKS_VERSION }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Wire)]

@@ -39,6 +39,7 @@ api_enum!(ReasonKind {
     SameCode,
     Unverified,
     Waiting,
+    ChangedInput,
 });
 
 api_enum!(Phase { Startup, Compile, Transfer, Run, Reference, Teardown });

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use farm_expr::{Bindings, describe};
+use farm_expr::{Bindings, describe, identity};
 use farm_model::{Outcome, SearchOptions, Status, Strategy, Timing};
 use farm_search::space::{Point, Space};
 use farm_search::{self, Proposal, StrategyKind};
@@ -29,15 +29,19 @@ pub struct ConfigKey(u64);
 
 impl ConfigKey {
     pub fn of(parameters: &Bindings) -> Self {
-        let digest = blake3::hash(describe(parameters).as_bytes());
-        Self(u64::from_be_bytes(*digest.as_bytes().first_chunk().expect("a digest is longer")))
+        Self(short_digest(&identity(parameters)))
     }
 }
 
-impl std::fmt::Display for ConfigKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:016x}", self.0)
-    }
+/// A configuration's part of a trial's key. Running jobs have theirs stored, so unlike a
+/// [`ConfigKey`] it follows the order of the parameters, which is one throughout a job.
+pub fn key_in_trial(parameters: &Bindings) -> String {
+    format!("{:016x}", short_digest(&describe(parameters)))
+}
+
+fn short_digest(text: &str) -> u64 {
+    let digest = blake3::hash(text.as_bytes());
+    u64::from_be_bytes(*digest.as_bytes().first_chunk().expect("a digest is longer"))
 }
 
 pub struct ShapeSearch {
@@ -148,7 +152,12 @@ impl ShapeSearch {
     }
 
     pub fn hint(&mut self, parameters: &Bindings) {
-        self.hints.extend(self.space.locate(parameters).map(|point| self.space.bindings(&point)));
+        self.hints.extend(self.in_own_terms(parameters));
+    }
+
+    /// Another spec's configuration with only this space's parameters, in their order, if the space has it.
+    pub fn in_own_terms(&self, parameters: &Bindings) -> Option<Bindings> {
+        self.space.locate(parameters).map(|point| self.space.bindings(&point))
     }
 
     /// Sets a configuration aside that another shape is about to run.
@@ -318,5 +327,18 @@ impl ShapeSearch {
         self.passed.contains_key(&self.start_key)
             && ((self.is_spent() || is_all_taken) && idle && self.promised.is_empty()
                 || time_is_up && (idle || !self.leaders.is_empty()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn order_is_no_part_of_a_configuration_but_stored_trial_keys_keep_it() {
+        let listed = |names: [&str; 2]| Bindings::from(names.map(|name| (name.into(), 1.into())));
+        let (one, other) = (listed(["S", "G"]), listed(["G", "S"]));
+        assert_eq!(ConfigKey::of(&one), ConfigKey::of(&other));
+        assert_eq!(key_in_trial(&one), blake3::hash(b"S=1 G=1").to_hex()[..16]);
     }
 }

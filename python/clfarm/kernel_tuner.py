@@ -111,6 +111,9 @@ def _checked_arguments(
                 arg["tolerance"] = {"absolute": float(atol), "relative": _RELATIVE_TOLERANCE}
             elif atol >= 1:
                 arg["tolerance"] = {"absolute": float(atol)}
+        elif "fill" in arg:
+            # Kernel Tuner asks nothing of an array whose answer is None.
+            arg["scratch"] = True
     return args
 
 

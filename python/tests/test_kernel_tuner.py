@@ -57,6 +57,14 @@ def test_wrong_answer_stops_the_script(verify: object) -> None:
         tune(1)
 
 
+def test_array_without_an_answer_may_be_written() -> None:
+    source = SOURCE.replace("const ", "").replace("== 5);", "== 5), x[i] = -1;")
+    [result], _ = clfarm.tune_kernel(
+        "triple", source, *CALL[2:], {"block_size_x": [32], "flaw": [0]}, answer=[3 * X, None, None]
+    )
+    assert result["verified"]
+
+
 def test_generator_and_defines_reach_the_kernel() -> None:
     def generate(params: dict[str, int]) -> str:
         return SOURCE.replace("3 *", f"{params['factor']} *")

@@ -42,6 +42,14 @@ def test_own_source_is_held_against_the_specs_reference(farm: clfarm.Farm) -> No
     assert (wrong.status, wrong.outputs, mismatched.status) == ("fail", {}, "launch-error")
 
 
+def test_kernel_that_changes_its_input_is_not_verified(farm: clfarm.Farm) -> None:
+    source = Path("shift.cl").read_text().replace("__global const", "__global")
+    spoiling = source.replace("+ by;", "+ by; from[get_global_id(0)] = 0;")
+    with farm.session("shift.toml") as session:
+        [result] = session.measure([Configuration({}, spoiling)])
+    assert (result.reason["kind"], result.verified) == ("changed-input", False)
+
+
 def test_idle_time_costs_no_budget(farm: clfarm.Farm) -> None:
     with farm.session("shift.toml", budget="1h") as session:
         session.measure([{}])

@@ -3,7 +3,7 @@
 use farm_data::{Element, random};
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Sandbox, assert_contains, by_parameter, fixture};
+use crate::harness::{Cluster, Sandbox, assert_contains, by_parameter, fixture, statuses};
 
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new().with_one_worker();
@@ -75,13 +75,102 @@ fn wrong_answers_and_stray_accesses_never_win() {
     }
 }
 
+/// What the plain C program of a plant's trial prints. It must call the kernel wrong too.
+fn in_plain_c(sandbox: &Sandbox, plant: i64) -> String {
+    let trial = &by_parameter(&sandbox.results("last"), "PLANT")[&plant]["trial"];
+    sandbox.run(&format!("repro last {trial} --out r{plant}")).exits(0);
+    let program = format!("sh -c 'cd r{plant} && cc -o repro repro.c -lOpenCL -lm && ./repro'");
+    sandbox.run_program(&program).exits(1).stdout
+}
+
 #[test]
-fn a_winner_that_changes_an_input_is_named_beside_its_time() {
+fn a_changed_input_or_a_skipped_buffer_wins_only_where_the_spec_calls_it_scratch() {
     let sandbox = sandbox();
-    let remark = "it changes the input `x`, which the reference leaves alone";
-    assert_eq!(tune(&sandbox, "PLANT == 17", "")["winner"]["remarks"], json!([remark]));
-    for command in ["status last", "best twice"] {
-        assert_contains(sandbox.run(command).exits(0).stdout, remark);
+    let shape = tune(&sandbox, "PLANT in [17, 23]", "");
+    assert_eq!(shape["winner"]["parameters"]["PLANT"], 0);
+    let faults = [(17, "it changes the input `x`"), (23, "order[0] is 0, expected 1")];
+    assert_caught(&sandbox, &faults);
+    for (plant, fault) in faults {
+        assert_contains(in_plain_c(&sandbox, plant), fault);
+    }
+
+    for name in ["x", "order"] {
+        let key = format!("name = \"{name}\",");
+        sandbox.edit("planted.toml", &key, &format!("{key} scratch = true,"));
+    }
+    tune(&sandbox, "PLANT in [17, 23]", "");
+    assert_eq!(statuses(&by_parameter(&sandbox.results("last"), "PLANT")), ["pass"; 3]);
+    sandbox.edit("planted.toml", "output = true", "output = true, scratch = true");
+    assert_contains(sandbox.run("submit tune planted.toml").exits(2).stderr, "cannot be scratch");
+}
+
+#[test]
+fn a_large_input_that_is_changed_on_a_gpu_never_wins_even_if_the_device_sees_nothing() {
+    for (faults, is_dropped) in [("", false), ("launch noop if=kernel=farm_differs", true)] {
+        let sandbox = Sandbox::with_faults(&format!("device gpu\n{faults}")).with_one_worker();
+        sandbox.write(
+            "k.cl",
+            "kernel void k(global int *in, global int *out) { *out = in[5]; in[99999] += SPOIL; }",
+        );
+        sandbox.write(
+            "k.toml",
+            "source = 'k.cl'\nkernel = 'k'\nglobal = [1]\nparameters.SPOIL = [1, 0]
+            args = [{ name = 'in', type = 'int', size = 100000, fill = 3 },
+                { name = 'out', type = 'int', size = 1, expect = 3 }]",
+        );
+        let shape = &sandbox.json("submit tune k.toml")["classes"][0]["shapes"][0];
+        assert_eq!(shape["winner"]["parameters"]["SPOIL"], 0);
+        assert_eq!(shape["dropped"][0].is_object(), is_dropped, "{shape}");
+        let reason = &by_parameter(&sandbox.results("last"), "SPOIL")[&1]["reason"];
+        assert_eq!(reason["kind"], "changed-input");
+        assert_eq!(reason["place"], json!({ "buffer": "in", "index": 99999 }));
+    }
+}
+
+#[test]
+fn buffers_that_change_places_are_compared_by_their_last_names() {
+    let sandbox = Sandbox::new().with_one_worker();
+    sandbox.write(
+        "k.cl",
+        "kernel void next(global const int *from, global int *to) { *to = *from + 1; }
+        kernel void next_plainly(global const int *from, global int *to) { *to = 1 + *from; }
+        kernel void spoil(global int *any) { *any = 77; }",
+    );
+    let round = "{ kernel = 'next', global = [1] }, { swap = ['state', 'spare'] }";
+    let spec = format!(
+        "source = 'k.cl'\nparameters.SPOIL = [0, 1]
+        args = [{{ name = 'state', type = 'int', size = 1, fill = 4, output = true }},
+            {{ name = 'spare', type = 'int', size = 1 }}]
+        steps = [{{ repeat = 3, steps = [{round}] }},
+            {{ kernel = 'spoil', global = [1], args = ['spare'], when = 'SPOIL' }}]
+        reference.steps = [{{ repeat = 3, steps = [{}] }}]",
+        round.replace("'next'", "'next_plainly'")
+    );
+    sandbox.write("k.toml", spec);
+    sandbox.run("submit tune k.toml").exits(0);
+    let results = by_parameter(&sandbox.results("last"), "SPOIL");
+    assert_eq!(statuses(&results), ["pass", "fail"]);
+    assert_contains(&results[&1]["detail"], "spare[0] is 77, expected 6");
+}
+
+/// The right kernel runs first in the one worker, and leaves what 24 needs.
+#[test]
+fn what_is_left_in_local_or_private_memory_lets_no_kernel_pass() {
+    let sandbox = sandbox();
+    let shape = tune(&sandbox, "24 <= PLANT <= 26", "");
+    assert_eq!(shape["winner"]["parameters"]["PLANT"], 0);
+    assert_caught(&sandbox, &[(24, "y[0] is NaN"), (25, "in unwritten local"), (26, "is NaN")]);
+    assert_contains(in_plain_c(&sandbox, 24), "y[0] is nan");
+}
+
+#[test]
+fn a_configuration_is_one_finalist_in_whichever_order_a_spec_lists_its_parameters() {
+    let sandbox = Sandbox::new().with_one_worker();
+    for parameters in ["MARK = [0]\nIDLE = [1]", "IDLE = [1]\nMARK = [0]", "MARK = [0]"] {
+        sandbox
+            .write("shift.toml", fixture("shift.toml").replace("MARK = [0, 1, 2, 3]", parameters));
+        let shape = &sandbox.json("submit tune shift.toml")["classes"][0]["shapes"][0];
+        assert_eq!(shape["finalists"].as_array().unwrap().len(), 1, "{shape}");
     }
 }
 
@@ -101,7 +190,7 @@ fn races_and_uninitialised_memory_are_caught_by_another_hosts_oclgrind() {
     );
     let _sanitizer = farm.agent("b --config with.toml");
 
-    let shape = tune(&farm, "18 <= PLANT <= 21", "--sanitize --on host=a");
+    let shape = tune(&farm, "18 <= PLANT <= 21 || PLANT == 27", "--sanitize --on host=a");
     assert_eq!(shape["winner"]["parameters"]["PLANT"], 0);
     assert_contains(&shape["checks"], "Oclgrind for N=256");
     assert_caught(
@@ -111,6 +200,7 @@ fn races_and_uninitialised_memory_are_caught_by_another_hosts_oclgrind() {
             (19, "data race at local memory"),
             (20, "Uninitialized value"),
             (21, "Invalid read of size 4"),
+            (27, "data race at local memory"),
         ],
     );
     assert_eq!(farm.json("status last")["classes"][0]["devices"], json!(["a/pocl/0"]));
@@ -203,7 +293,7 @@ fn slips_in_what_is_compared_or_passed_are_named() {
     sandbox.write(
         "k.cl",
         "kernel void k(T w, global float *y, global float *z) {
-            int i = get_global_id(0); y[i] = i + 1 + 0 * w; }
+            int i = get_global_id(0); z[i] = y[i] = i + 1 + 0 * w; }
         kernel void plain(float w, global float *y, global float *z) {
             int i = get_global_id(0); z[i] = y[i] = i + 1; }",
     );
@@ -213,7 +303,6 @@ fn slips_in_what_is_compared_or_passed_are_named() {
             { name = 'y', type = 'float', size = 64, output = true }, { name = 'z', type = 'float', size = 64 }]";
     sandbox.write("k.toml", spec);
     let report = sandbox.run("submit tune k.toml").exits(0).stdout;
-    assert_contains(&report, "the reference writes `z`, which is not compared");
     assert_contains(
         &report,
         "at T=int: `w` is a scalar of type float, but kernel `k` takes `int w`",

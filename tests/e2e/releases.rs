@@ -83,6 +83,8 @@ fn a_race_that_a_release_found_still_keeps_its_configuration_from_winning() {
     let _agent = farm.agent("node2 --token-file node2");
     let report = farm.run("submit tune race.toml --on host=node2").exits(0).stdout;
     assert_contains(report, "dropped WAITS=0: fail: in job ");
+    // That release held its passes to fewer checks.
+    assert_eq!(farm.json("status last")["classes"][0]["reused"], 0);
 }
 
 #[test]

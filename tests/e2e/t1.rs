@@ -45,6 +45,17 @@ fn t1_problem_is_tuned_and_verified_and_written_as_t4() {
 }
 
 #[test]
+fn only_a_buffer_that_is_declared_as_written_may_change_without_a_reference() {
+    let sandbox = sandbox();
+    sandbox.edit("double.cl", "global const", "global");
+    sandbox.edit("double.cl", "SLOPPY;", "SLOPPY; in[get_global_id(0)] = 0;");
+    let tune = "submit tune double.json --fixed";
+    assert_contains(sandbox.run(tune).exits(1).stdout, "it changes the input `in`");
+    sandbox.edit("double.json", "\"Size\": 64", "\"Size\": 64, \"AccessType\": \"ReadWrite\"");
+    sandbox.run(tune).exits(0);
+}
+
+#[test]
 fn wrong_t1_problem_names_the_cause() {
     let sandbox = sandbox();
     for (from, to, message) in [

@@ -124,6 +124,8 @@ pub struct Load {
     pub fixture: PathBuf,
     /// The device may then check the result itself.
     pub is_for_search: bool,
+    /// Finals will read its inputs back before it can win. A session has none.
+    pub has_finals: bool,
 }
 
 /// Checks the loaded kernels with other guards, and each on the fixture that is given for it.

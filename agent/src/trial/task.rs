@@ -100,7 +100,12 @@ impl Task<'_> {
                     |launch: &PreparedLaunch| Some(launch.second_draw.as_ref()?.path.clone());
                 let second_draws = launches.iter().map(second_draw).collect();
                 let is_for_search = matches!(timing, TimingMode::Search { .. });
-                let loads = launches.iter().map(|launch| launch.load(&mut codes, is_for_search));
+                let has_finals = !readings.each_time;
+                let loads = launches.iter().map(|launch| Load {
+                    is_for_search,
+                    has_finals,
+                    ..launch.load(&mut codes)
+                });
                 let loads = loads.collect();
                 let checked =
                     check_and_time(runner, loads, second_draws, timing, readings, supervision);
@@ -118,7 +123,7 @@ impl Task<'_> {
                 Ok(outcome)
             }
             Self::RunUnguarded(ref launch) => {
-                let load = launch.load(&mut codes.into_iter(), false);
+                let load = launch.load(&mut codes.into_iter());
                 runner.call(RunUnguarded(load), supervision).await.map(|()| pass)
             }
             Self::ReadLibrary(kernel) => {
@@ -139,11 +144,18 @@ impl PreparedLaunch<'_> {
     }
 
     /// Takes its own from `codes`.
-    fn load(&self, codes: &mut impl Iterator<Item = Code>, is_for_search: bool) -> Load {
+    fn load(&self, codes: &mut impl Iterator<Item = Code>) -> Load {
         let codes = codes.take(self.sources.len()).collect();
         let data = self.dataset.data.clone();
         let fixture = self.dataset.fixture.path.clone();
-        Load { commands: self.commands.clone(), codes, data, fixture, is_for_search }
+        Load {
+            commands: self.commands.clone(),
+            codes,
+            data,
+            fixture,
+            is_for_search: false,
+            has_finals: false,
+        }
     }
 
     /// The remarks on its right answers.

@@ -3,16 +3,17 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use farm_data::{self, Fill, Guard, compare};
-use farm_model::{DeviceKind, Reason, ReasonKind, Status};
+use farm_data::{self, Fill, Guard, Role, compare};
+use farm_model::{CircumstanceKind, DeviceKind, Reason, ReasonKind, Status};
 use farm_spec::launch::{Data, Memory};
 use memmap2::Mmap;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 
 use super::contents::{self, Contents};
-use super::device_check::DeviceCheck;
+use super::device_check::{DeviceCheck, LEAST_BYTES};
 use super::errors::Called;
 use super::images;
+use super::input_check::differs;
 use super::session::Session;
 use super::support::lacks;
 use super::transfer::{allocate, read, write};
@@ -86,6 +87,17 @@ pub fn wrong(detail: impl Into<Reason>) -> Failure {
 impl View {
     pub fn object(&self) -> &Buffer<u8> {
         self.image.as_ref().unwrap_or(&self.part)
+    }
+}
+
+impl Slot {
+    /// Whether an input is quickly read back, or the device has found a change in it.
+    fn is_worth_reading(&self, session: &Session) -> bool {
+        let size = self.front + self.input.len() + self.guard.len();
+        let copies = self.whole.as_ref().zip(self.pristine.as_ref());
+        session.info.kind == DeviceKind::Cpu
+            || self.input.len() < LEAST_BYTES
+            || copies.is_some_and(|(whole, pristine)| differs(session, whole, pristine, size))
     }
 }
 
@@ -267,11 +279,20 @@ impl Buffers {
         Ok(None)
     }
 
-    /// Hands each output to `judge`, after making sure that the guards are whole. `holders` says
-    /// which buffer has each one's name by now.
+    /// The buffers that are marked as outputs, or that the reference writes.
+    pub fn outputs(&self) -> Vec<usize> {
+        let is_output = |index: &usize| {
+            self.data.buffers[*index].output || self.slots[*index].expected.is_some()
+        };
+        (0..self.slots.len()).filter(is_output).collect()
+    }
+
+    /// Hands each of `outputs` to `judge`, after making sure that the guards are whole. `holders`
+    /// says which buffer has each one's name by now.
     pub fn read_outputs(
         &self,
         session: &Session,
+        outputs: &[usize],
         holders: &[usize],
         mut judge: impl FnMut(usize, &[u8]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
@@ -279,9 +300,8 @@ impl Buffers {
             return Err(wrong(stray));
         }
         let mut scratch = self.scratch.borrow_mut();
-        let buffers = self.data.buffers.iter().enumerate();
-        for (index, buffer) in buffers.filter(|(_, buffer)| buffer.output) {
-            self.read_back(session, holders[index], buffer, &mut scratch)?;
+        for &index in outputs {
+            self.read_back(session, holders[index], &self.data.buffers[index], &mut scratch)?;
             judge(index, &scratch)?;
         }
         Ok(())
@@ -302,26 +322,44 @@ impl Buffers {
         }
     }
 
-    /// The chosen buffers that are no outputs, and have been written to.
-    pub fn changed(
-        &self,
-        session: &Session,
-        is_chosen: fn(&farm_data::Buffer) -> bool,
-    ) -> Result<Vec<usize>, Failure> {
-        let mut scratch = self.scratch.borrow_mut();
-        let mut changed = Vec::new();
-        let buffers = self.data.buffers.iter().enumerate();
-        for (index, buffer) in buffers.filter(|(_, buffer)| !buffer.output && is_chosen(buffer)) {
-            self.read_back(session, index, buffer, &mut scratch)?;
-            changed.extend((**scratch != *self.input(index)).then_some(index));
+    /// Where a buffer first differs from what it started as, in bytes.
+    pub fn first_change(&self, session: &Session, index: usize) -> Result<Option<usize>, Failure> {
+        let mut now = self.scratch.borrow_mut();
+        self.read_back(session, index, &self.data.buffers[index], &mut now)?;
+        let before = self.input(index);
+        let position = || now.iter().zip(before).position(|(now, before)| now != before);
+        Ok((**now != *before).then(position).flatten())
+    }
+
+    /// Fails if the last run changed an input that the reference leaves alone. With `on_device`, a
+    /// large input is read back only if the device finds a change in it.
+    pub fn check_inputs(&self, session: &Session, on_device: bool) -> Result<(), Failure> {
+        for (index, (slot, buffer)) in self.slots.iter().zip(&self.data.buffers).enumerate() {
+            let must_stay = buffer.role == Role::Input
+                && slot.expected.is_none()
+                && !contents::changed_file(&self.fixture, index).exists();
+            if !must_stay || on_device && !slot.is_worth_reading(session) {
+                continue;
+            }
+            if let Some(byte) = self.first_change(session, index)? {
+                let name = &buffer.name;
+                let item = byte / buffer.item_bytes();
+                let words = format!(
+                    "it changes the input `{name}`, first at element {item}. If it may, give `{name}` scratch = true"
+                );
+                let change = Reason::new(ReasonKind::ChangedInput, words);
+                return Err(
+                    self.unless_damaged(session, wrong(change.in_buffer(name, Some(item as i64))))
+                );
+            }
         }
-        Ok(changed)
+        Ok(())
     }
 
     /// True if all outputs are right, with the large ones checked on the device. False says nothing.
     pub fn pass_on_device(&mut self, session: &Session, holders: &[usize]) -> bool {
-        let buffers = self.data.buffers.iter().cloned().enumerate();
-        let outputs: Vec<_> = buffers.filter(|(_, buffer)| buffer.output).collect();
+        let with_buffer = |index: usize| (index, self.data.buffers[index].clone());
+        let outputs: Vec<_> = self.outputs().into_iter().map(with_buffer).collect();
         let has_room = |index: usize| {
             self.slots[index].pristine.is_some() && self.slots[index].expected.is_some()
         };
@@ -355,14 +393,21 @@ impl Buffers {
     }
 
     pub fn check(&self, session: &Session, holders: &[usize]) -> Result<(), Failure> {
-        let verdict = self.read_outputs(session, holders, |index, got| {
+        let verdict = self.read_outputs(session, &self.outputs(), holders, |index, got| {
             let buffer = &self.data.buffers[index];
             let is_poisoned = |fill: &Fill| match fill {
                 Fill::Fields(fields) => fields.contains(&Fill::Poison),
                 whole => *whole == Fill::Poison,
             };
             match &self.slots[index].expected {
-                Some(expected) => compare(buffer, got, expected).map_err(wrong),
+                Some(expected) if buffer.output => compare(buffer, got, expected).map_err(wrong),
+                Some(expected) => compare(buffer, got, expected).map_err(|difference| {
+                    let name = &buffer.name;
+                    let advice = format!(
+                        ". The reference writes `{name}`; if that is no result, give it scratch = true"
+                    );
+                    wrong(difference.with(CircumstanceKind::Explained, advice))
+                }),
                 None if is_poisoned(&buffer.fill) && got == self.input(holders[index]) => {
                     let words = format!("{} was not written", buffer.name);
                     Err(wrong(
@@ -372,10 +417,14 @@ impl Buffers {
                 None => Ok(()),
             }
         });
-        verdict.map_err(|failure| match self.copies_are_whole(session) {
+        verdict.map_err(|failure| self.unless_damaged(session, failure))
+    }
+
+    fn unless_damaged(&self, session: &Session, failure: Failure) -> Failure {
+        match self.copies_are_whole(session) {
             true => failure,
             false => Failure { cause: Cause::Damaged, ..failure },
-        })
+        }
     }
 
     fn copies_are_whole(&self, session: &Session) -> bool {

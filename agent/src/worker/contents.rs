@@ -22,7 +22,7 @@ pub fn expected_file(fixture: &Path, buffer: usize) -> PathBuf {
     fixture.join(format!("{buffer}.expected"))
 }
 
-/// This file exists if the reference changes the buffer, which is an input.
+/// This file exists if the reference changes the buffer, which is not marked as an output.
 pub fn changed_file(fixture: &Path, buffer: usize) -> PathBuf {
     fixture.join(format!("{buffer}.changed"))
 }

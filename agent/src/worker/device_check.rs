@@ -13,8 +13,8 @@ use super::session::{Grid, Session};
 use super::transfer::{allocate, read, write};
 use crate::protocol::{Failure, Phase};
 
-/// A smaller output is read back as quickly.
-const LEAST_BYTES: usize = 256 << 10;
+/// A smaller buffer is read back as quickly.
+pub const LEAST_BYTES: usize = 256 << 10;
 /// The device's rounding must not pass what the host would fail.
 const MARGIN: f64 = 0.99;
 const ITEMS_PER_UNIT: usize = 1024;

@@ -148,16 +148,27 @@ fn run_reference(
     let mut buffers = Buffers::new(session, data.clone(), fixture)?;
     let run = Run::new(session, commands, &programs, &buffers)?;
     run.first(session, &mut buffers)?;
+    let mut outputs = buffers.outputs();
+    let mut remarks = Vec::new();
+    for index in written_without_mark(session, &buffers, &run.holders, fixture)? {
+        let Buffer { name, reference_length, .. } = &data.buffers[index];
+        match reference_length {
+            None => outputs.push(index),
+            Some(_) => remarks.push(Remark::note(Topic::ChangedInput, format!(
+                "the reference writes `{name}`, which is not compared, since its size is tuned. If it is no result, give it scratch = true"
+            ))),
+        }
+    }
     let mut changed = false;
     let mut ambiguous = Vec::new();
-    let kept = buffers.read_outputs(session, &run.holders, |index, answer| {
+    let kept = buffers.read_outputs(session, &outputs, &run.holders, |index, answer| {
         let buffer = &data.buffers[index];
         let holder = run.holders[index];
-        changed |= answer != buffers.input(holder);
+        changed |= buffer.output && answer != buffers.input(holder);
         if buffer.expected.is_some() {
             return Ok(());
         }
-        if is_blank(buffer, answer) {
+        if buffer.output && is_blank(buffer, answer) {
             let name = &buffer.name;
             return Err(wrong(format!(
                 "it left `{name}` unwritten or all NaN (if it reads `{name}`, give that a `fill`)"
@@ -173,16 +184,6 @@ fn run_reference(
             "it changed no output. Check each input's `fill`, and the scalars' values",
         ));
     }
-    let mut remarks = Vec::new();
-    for index in buffers.changed(session, |_| true)? {
-        write(&changed_file(fixture, index), &[])?;
-        remarks.extend(run.takes_once(index).then(|| {
-            Remark::note(Topic::ChangedInput, format!(
-                "the reference writes `{}`, which is not compared. If it is a result, give it output = true",
-                data.buffers[index].name
-            ))
-        }));
-    }
     if ambiguous.is_empty() {
         session.release_later((run, programs, buffers));
     } else {
@@ -190,6 +191,27 @@ fn run_reference(
         change_poison(session, (commands, programs), data, fixture, ambiguous)?;
     }
     Ok(remarks)
+}
+
+/// The buffers that the reference has written, though they are neither outputs nor scratch. Each
+/// goes by its name after all swaps. Trials need not keep any buffer that it has changed.
+fn written_without_mark(
+    session: &Session,
+    buffers: &Buffers,
+    holders: &[usize],
+    fixture: &Path,
+) -> Result<Vec<usize>, Failure> {
+    let mut written = Vec::new();
+    for (index, &holder) in holders.iter().enumerate() {
+        let is_asked_for = |index: usize| !buffers.data.buffers[index].role.is_scratch();
+        if (is_asked_for(index) || is_asked_for(holder))
+            && buffers.first_change(session, holder)?.is_some()
+        {
+            write(&changed_file(fixture, holder), &[])?;
+            written.extend(is_asked_for(index).then_some(index));
+        }
+    }
+    Ok(written)
 }
 
 /// Runs the reference again on the second poison. Where its answer stays the same it wrote the
@@ -209,7 +231,8 @@ fn change_poison(
     let mut buffers = Buffers::holding(session, data.clone(), Placement::Guarded, contents)?;
     let run = Run::new(session, commands, &programs, &buffers)?;
     run.first(session, &mut buffers)?;
-    buffers.read_outputs(session, &run.holders, |index, again| {
+    let indices: Vec<_> = outputs.iter().map(|output| output.index).collect();
+    buffers.read_outputs(session, &indices, &run.holders, |index, again| {
         let Some(output) = outputs.iter_mut().find(|output| output.index == index) else {
             return Ok(());
         };

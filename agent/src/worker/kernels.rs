@@ -43,7 +43,7 @@ impl Bench {
     pub fn load(
         &mut self,
         session: &Session,
-        Load { commands, codes, data, fixture, is_for_search }: Load,
+        Load { commands, codes, data, fixture, is_for_search, has_finals }: Load,
     ) -> Result<(), Failure> {
         send(&Message::Candidate(self.loaded.len() as u32));
         if self.built.0 != codes {
@@ -60,6 +60,7 @@ impl Bench {
         let first = run.first(session, &mut buffers.borrow_mut())?;
         let loaded = Loaded { run, buffers, fixture, first };
         if is_for_search { loaded.check(session) } else { loaded.check_on_host(session) }?;
+        loaded.buffers.borrow().check_inputs(session, is_for_search && has_finals)?;
         self.loaded.push(loaded);
         Ok(())
     }

@@ -4,6 +4,7 @@
 use std::time::{Duration, Instant};
 
 use farm_blas::library::LibraryKernel;
+use farm_data::Guard;
 use farm_data::blas::BlasCall;
 use farm_expr::Bindings;
 use farm_spec::launch::Reference;
@@ -14,6 +15,7 @@ use super::channel::{announce, send};
 use super::disturbance::Watcher;
 use super::errors::Called;
 use super::libraries::{self, Enqueued, LibraryCalls};
+use super::scrub::{Footprint, scrub, scrub_freed_buffers};
 use super::session::Session;
 use super::unused_binaries::without_binaries;
 use crate::protocol::request::CallLibrary;
@@ -110,6 +112,11 @@ impl Caller<'_> {
     fn check_each(&mut self) -> Result<(), Failure> {
         self.request.variants.iter().try_for_each(|variant| {
             self.switch_to(variant)?;
+            scrub(self.session, Footprint::UNKNOWN, Guard::Ordinary);
+            scrub_freed_buffers(
+                self.session,
+                self.buffers.data.memories().map(|memory| memory.bytes),
+            );
             // The library compiles and runs within one call.
             without_binaries(self.session, || self.call_once(Phase::Compile))
                 .and_then(|_| self.check())

@@ -1,4 +1,5 @@
-//! Further checks of kernels that have passed once: with other guards, and with other inputs.
+//! Further checks of kernels that have passed once: with other values in guards and in local
+//! memory, and with other inputs.
 
 use std::path::PathBuf;
 
@@ -7,7 +8,6 @@ use farm_model::{CircumstanceKind, Reason, ReasonKind, Remark, Status, Topic};
 
 use super::buffers::wrong;
 use super::channel::send;
-use super::contents::changed_file;
 use super::kernels::Loaded;
 use super::session::Session;
 use crate::protocol::{Cause, Failure, Message, Step};
@@ -22,19 +22,20 @@ pub fn finalists(
     for (index, kernel) in (0..).zip(loaded) {
         send(&Message::Candidate(index));
         for guard in [Guard::Lowest, Guard::Highest, Guard::Odd] {
-            with_guard(session, kernel, guard, || kernel.run(session).map(drop))?;
+            let run = || {
+                kernel.run.scrub(session, &kernel.buffers.borrow(), guard)?;
+                kernel.run(session).map(drop)
+            };
+            with_guard(session, kernel, guard, run).map_err(name_other_values)?;
         }
-        let changed = changed_inputs(session, kernel)?.into_iter();
-        remarks.extend(changed.map(|text| Remark {
-            finalist: Some(index),
-            ..Remark::note(Topic::ChangedInput, text)
-        }));
     }
     for ((index, kernel), fixture) in (0..).zip(loaded).zip(second_draws) {
         let Some(fixture) = fixture else { continue };
         send(&Message::Candidate(index));
         kernel.buffers.borrow_mut().use_fixture(session, fixture)?;
+        kernel.run.scrub(session, &kernel.buffers.borrow(), Guard::Ordinary)?;
         run_and_check(session, kernel)
+            .and_then(|()| kernel.buffers.borrow().check_inputs(session, false))
             .map_err(|failure| failure.with(CircumstanceKind::OtherInputs, ""))?;
     }
     for kernel in loaded {
@@ -44,6 +45,16 @@ pub fn finalists(
         remarks.push(Remark::checked(Topic::OtherInputs, "other random inputs"));
     }
     Ok(remarks)
+}
+
+fn name_other_values(failure: Failure) -> Failure {
+    match failure.detail.kind {
+        ReasonKind::WrongAnswer | ReasonKind::NotANumber => failure.with(
+            CircumstanceKind::Explained,
+            ", in a run with other values in unwritten local and private memory",
+        ),
+        _ => failure,
+    }
 }
 
 /// Has `run` leave an answer with these guards in place, and checks it.
@@ -89,15 +100,4 @@ fn stray_read(session: &Session, kernel: &Loaded, guard: Guard, failure: Failure
         }
         None => failure,
     }
-}
-
-/// What the last run did to inputs that the reference leaves alone.
-fn changed_inputs(session: &Session, kernel: &Loaded) -> Result<Vec<String>, Failure> {
-    let buffers = kernel.buffers.borrow();
-    let changed = buffers.changed(session, |buffer| buffer.fill.has_contents())?.into_iter();
-    let unexpected = changed.filter(|index| !changed_file(&kernel.fixture, *index).exists());
-    let but =
-        if buffers.data.reference.is_some() { ", which the reference leaves alone" } else { "" };
-    let names = unexpected.map(|index| &buffers.data.buffers[index].name);
-    Ok(names.map(|name| format!("it changes the input `{name}`{but}")).collect())
 }

@@ -3,8 +3,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use farm_data::Guard;
 use farm_model::StepTime;
-use farm_spec::launch::{Argument, Command, Commands, Dispatch, Expansion, Operation};
+use farm_spec::launch::{Command, Commands, Dispatch, Expansion, Operation};
 use opencl3::event::Event;
 use opencl3::program::Program;
 
@@ -12,6 +13,7 @@ use super::buffers::{Buffers, wrong};
 use super::channel::{announce, send};
 use super::commands::Objects;
 use super::errors::Called;
+use super::scrub::{Footprint, scrub};
 use super::session::{Session, span_ms};
 use crate::protocol::{Cause, Failure, Message, Phase, Step};
 use crate::timing::Sample;
@@ -59,16 +61,6 @@ impl Run {
         self.operations.iter().filter_map(of_launch).fold(1.0, f64::max)
     }
 
-    /// Whether only one launch has the buffer, which then carries nothing from step to step.
-    pub fn takes_once(&self, buffer: usize) -> bool {
-        let uses = self.operations.iter().map(|operation| match &operation.command {
-            Command::Launch(launch) => usize::from(launch.args.contains(&Argument::Buffer(buffer))),
-            Command::Copy { from, .. } => usize::from(from.memory == buffer),
-            Command::Fill { .. } => 0,
-        });
-        uses.sum::<usize>() == 1
-    }
-
     pub fn is_one_command(&self) -> bool {
         self.operations.len() == 1
     }
@@ -86,7 +78,10 @@ impl Run {
                 Command::Launch(launch) if launched.insert(machine_code(launch)) => self
                     .objects
                     .bind(session, buffers, (&self.operations, index), launch)
-                    .and_then(|kernel| session.first_launch(kernel, launch.into())),
+                    .and_then(|kernel| {
+                        scrub(session, Footprint::of(session, kernel), Guard::Ordinary);
+                        session.first_launch(kernel, launch.into())
+                    }),
                 _ => self.one(session, buffers, index),
             };
             let one = one.map_err(|failure| within(operation, after_others(index, failure)))?;
@@ -100,6 +95,19 @@ impl Run {
         }
         announce(Phase::Transfer);
         Ok(Sample { steps: steps.into_values().collect(), ..whole })
+    }
+
+    /// Fills local and private memory for the first launch of the next run.
+    pub fn scrub(&self, session: &Session, buffers: &Buffers, guard: Guard) -> Result<(), Failure> {
+        for (index, operation) in self.operations.iter().enumerate() {
+            if let Command::Launch(launch) = &operation.command {
+                let kernel =
+                    self.objects.bind(session, buffers, (&self.operations, index), launch)?;
+                scrub(session, Footprint::of(session, kernel), guard);
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn one(&self, session: &Session, buffers: &Buffers, index: usize) -> Result<Sample, Failure> {

@@ -1,6 +1,7 @@
 //! An open device: launching kernels on it.
 
 use std::any::Any;
+use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ptr::null;
 use std::sync::Mutex;
@@ -14,6 +15,7 @@ use opencl3::device::Device;
 use opencl3::error_codes::ClError;
 use opencl3::event::{CL_COMPLETE, CL_RUNNING, Event, create_user_event, set_user_event_status};
 use opencl3::kernel::Kernel;
+use opencl3::memory::Buffer;
 use opencl3::types::{cl_event, cl_int};
 
 use super::channel::announce;
@@ -32,7 +34,15 @@ pub struct Session {
     pub info: DeviceInfo,
     pub context: Context,
     pub queue: CommandQueue,
+    /// By their kernels' names and build options. `None` is for one that the driver does not build.
+    pub helpers: Mutex<HashMap<(&'static str, String), Option<Helper>>>,
     spent: Mutex<Vec<Box<dyn Any + Send>>>,
+}
+
+/// A kernel of the worker's own, and a small buffer for it to signal in.
+pub struct Helper {
+    pub kernel: Kernel,
+    pub flags: Buffer<u8>,
 }
 
 /// A launch's sizes. With no local sizes the driver chooses, and the offset may be empty too.
@@ -96,7 +106,14 @@ impl Session {
         let context = Context::from_device(&device).called("clCreateContext")?;
         let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE);
         let queue = queue.called("clCreateCommandQueue")?;
-        Ok(Self { device, info, queue, context, spent: Mutex::default() })
+        Ok(Self {
+            device,
+            info,
+            queue,
+            context,
+            helpers: Mutex::default(),
+            spent: Mutex::default(),
+        })
     }
 
     /// Keeps OpenCL objects until the result has been sent. Drivers crash in releasing them, and
@@ -140,9 +157,11 @@ impl Session {
     fn compiles_at_first_launch(&self) -> bool {
         let is_threaded =
             !["basic-", "cpu-minimal-"].iter().any(|prefix| self.info.name.starts_with(prefix));
-        self.info.platform == "Portable Computing Language"
-            && self.info.kind == DeviceKind::Cpu
-            && is_threaded
+        self.is_pocl_on_cpu() && is_threaded
+    }
+
+    pub fn is_pocl_on_cpu(&self) -> bool {
+        self.info.platform == "Portable Computing Language" && self.info.kind == DeviceKind::Cpu
     }
 
     pub fn launch(&self, kernel: &Kernel, grid: Grid) -> Result<Sample, Failure> {

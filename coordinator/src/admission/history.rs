@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use farm_expr::{Bindings, describe};
+use farm_expr::{Bindings, identity};
 use farm_model::{
-    Bundle, CircumstanceKind, ClassReport, Dropped, Job, JobRequest, Priors, ReasonKind,
-    TrialResult, TuningStep, TuningTrial,
+    Bundle, CircumstanceKind, ClassReport, Dropped, Job, JobDefinition, JobRequest, Priors,
+    ReasonKind, TrialResult, TuningStep, TuningTrial,
 };
 use farm_plan::Plan;
 
@@ -84,11 +84,11 @@ fn winners<'a>(reports: impl Iterator<Item = &'a ClassReport>) -> impl Iterator<
     let mut seen = HashSet::new();
     winners
         .map(|winner| winner.parameters.clone())
-        .filter(move |winner| seen.insert(describe(winner)))
+        .filter(move |winner| seen.insert(identity(winner)))
 }
 
 /// Passes from earlier runs of the very same problem, newest first. Failures are run again, since
-/// their cause may have been the machine, and so are disturbed times.
+/// their cause may have been the machine, and so are disturbed times, and passes of fewer checks.
 fn measurements<'a>(
     store: &Store,
     new: &dyn Plan,
@@ -102,6 +102,7 @@ fn measurements<'a>(
     for (job, report) in runs {
         let old = store
             .definition_if_whole(job.number)?
+            .filter(|definition| definition.checks_version == JobDefinition::CHECKS_VERSION)
             .map(|definition| farm_plan::plan_of(&definition, report));
         let Some(Ok(old)) = old else { continue };
         let position = |fingerprint| wanted.iter().position(|wanted| *wanted == fingerprint);

@@ -137,7 +137,7 @@ pub fn admit(
     }
     let mut planner = Box::new(Planner::new(plans, reused));
     let first_update = planner.step([], || true).unwrap_or_default();
-    let definition = JobDefinition { request, specs };
+    let definition = JobDefinition::new(request, specs);
     Ok((NewJob { job, selector, definition, priors, planner, first_update }, timeout_ms))
 }
 

@@ -75,7 +75,7 @@ pub fn admit(id: JobId, request: JobRequest, priors: &Priors) -> NewJob {
         (class.class.clone(), farm_plan::bundle_of(&request, &class.info).unwrap())
     };
     let (specs, priority) = (classes.iter().map(spec).collect(), request.priority);
-    let definition = JobDefinition { request, specs };
+    let definition = JobDefinition::new(request, specs);
     let plan = |class: &ClassReport| {
         let mut plan = farm_plan::plan_of(&definition, class).unwrap();
         plan.use_priors(priors);

@@ -23,7 +23,7 @@ use super::failures::Failures;
 use super::finals::Final;
 use super::rating::Rating;
 use super::remarks::Remarks;
-use super::shape::{ConfigKey, ShapeSearch};
+use super::shape::{ShapeSearch, key_in_trial};
 use super::{DeviceNeeds, Next, Placement, Plan};
 use crate::plan::{Admission, History, Kind, Planned};
 
@@ -133,7 +133,7 @@ impl TunePlan {
     }
 
     fn search_trial(&self, shape: usize, parameters: Bindings) -> Trial {
-        let key = format!("search/{shape}/{}", ConfigKey::of(&parameters));
+        let key = format!("search/{shape}/{}", key_in_trial(&parameters));
         self.trial(key, shape, TuningStep::Search(parameters))
     }
 
@@ -217,7 +217,8 @@ impl Plan for TunePlan {
                 self.spec.hints().for_each(|parameters| shape.hint(&parameters));
             }
             if self.fixed.is_none() {
-                shape.earlier_winners.clone_from(&priors.winners);
+                let winners = priors.winners.iter().filter_map(|winner| shape.in_own_terms(winner));
+                shape.earlier_winners = winners.collect();
             }
         }
         self.remarks.add(&priors.remarks);

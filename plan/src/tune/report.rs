@@ -1,7 +1,7 @@
 //! What a tuning plan's results add up to.
 
 use farm_blas::library::Method;
-use farm_expr::{Bindings, describe};
+use farm_expr::{Bindings, describe, identity};
 use farm_model::text::count;
 use farm_model::{
     CircumstanceKind, ClassDetails, ClassReport, Dropped, Ranked, Reason, ReasonKind, RemarkKind,
@@ -22,7 +22,7 @@ impl TunePlan {
         let mut dropped: Vec<_> = shapes
             .iter()
             .flat_map(|shape| &shape.dropped)
-            .map(|dropped| describe(&dropped.parameters))
+            .map(|dropped| identity(&dropped.parameters))
             .collect();
         dropped.sort();
         dropped.dedup();

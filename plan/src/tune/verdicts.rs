@@ -13,7 +13,7 @@ use farm_model::{
 
 use super::{Phase, TunePlan};
 use crate::finals::overall;
-use crate::shape::ConfigKey;
+use crate::shape::{ConfigKey, key_in_trial};
 
 #[derive(Default)]
 pub struct Verdicts {
@@ -149,6 +149,7 @@ impl TunePlan {
             .chain(own)
             .filter(|(kind, on)| !self.verdicts.checked.contains(&(key, *kind, *on)));
         let trial = |(kind, on): (CheckKind, usize)| {
+            let key = key_in_trial(parameters);
             let (name, shape) = match kind {
                 CheckKind::OtherProblems => (format!("check/{key}"), shape),
                 CheckKind::Shape => (format!("shape/{on}/{key}"), on),

@@ -14,7 +14,18 @@ use crate::speed::subject;
 const JOBS_SEARCHED: usize = 20;
 
 #[derive(Default)]
-pub struct JobStatuses(HashMap<ClassId, HashMap<String, TrialStatus>>);
+pub struct JobStatuses {
+    by_class: HashMap<ClassId, HashMap<String, TrialStatus>>,
+    /// Each configuration's name in this job, by [`in_any_order`].
+    configurations: HashMap<String, String>,
+}
+
+/// What the names of one configuration share, however their specs order its values.
+fn in_any_order(name: &str) -> String {
+    let mut values: Vec<_> = name.split([' ', ':']).collect();
+    values.sort_unstable();
+    values.join(" ")
+}
 
 #[derive(Clone)]
 pub(crate) struct TrialStatus {
@@ -59,7 +70,9 @@ impl JobStatuses {
             TrialKind::Tuning(trial) => match (&trial.step, result.rejects()) {
                 // A rejection replaces that configuration's pass in the search.
                 (TuningStep::Search(parameters), _) | (_, Some(parameters)) => {
-                    subject(&trial.problem, parameters)
+                    let name = subject(&trial.problem, parameters);
+                    self.configurations.insert(in_any_order(&name), name.clone());
+                    name
                 }
                 (_, None) => return,
             },
@@ -79,7 +92,7 @@ impl JobStatuses {
             parent: None,
             is_told_by_subtest: of_subtests.any(|verdict| Some(verdict) == outcome.verdict()),
         };
-        let statuses = self.0.entry(class).or_default();
+        let statuses = self.by_class.entry(class).or_default();
         for subtest in outcome.subtests() {
             let own = TrialStatus {
                 status: subtest.status,
@@ -96,11 +109,12 @@ impl JobStatuses {
     }
 
     pub(crate) fn of(&self, class: &ClassReport) -> impl Iterator<Item = (&String, &TrialStatus)> {
-        self.0.get(&class.class).into_iter().flatten()
+        self.by_class.get(&class.class).into_iter().flatten()
     }
 
     pub(crate) fn get(&self, class: &ClassReport, name: &str) -> Option<&TrialStatus> {
-        self.0.get(&class.class)?.get(name)
+        let statuses = self.by_class.get(&class.class)?;
+        statuses.get(name).or_else(|| statuses.get(self.configurations.get(&in_any_order(name))?))
     }
 }
 

@@ -34,6 +34,8 @@ struct memory {
         size_t size[3], layers, region[3];
     } image;
     int holds_an_image; // then the device has no guard before it
+    // Unless it is scratch, it is compared if the reference writes it. An input must otherwise stay as it is.
+    enum { SCRATCH, BLANK, INPUT } role;
     int is_output, poison_is_a_number, field_count;
     const struct field *fields;
     int is_view, whole; // a buffer is its own whole
@@ -82,17 +84,20 @@ enum {
     RUN_COUNT = sizeof RUNS / sizeof *RUNS,
     GUARD_BYTES = 4096,
     USUAL_GUARD = 0x42,
+    USUAL_LEFTOVER = 0x7ff57ff5,
 };
 
 // The memory of one run. Contents have a guard on either side, and `bytes` counts neither.
 struct state {
     char *contents[MEMORY_COUNT + 1];
     size_t bytes[MEMORY_COUNT + 1];
+    int is_changed[MEMORY_COUNT + 1];
     cl_mem guarded[MEMORY_COUNT + 1], objects[MEMORY_COUNT + 1];
 };
 
 static const size_t ORIGIN[3];
 static char guard; // the byte around each buffer
+static cl_uint leftover; // the word that local memory holds before a launch
 static int has_compared;
 static cl_device_id device;
 static cl_context context;
@@ -245,6 +250,40 @@ static cl_mem storage(struct state *state, int m) {
     return MEMORIES[m].image.type ? object(state, m) : state->guarded[MEMORIES[m].whole];
 }
 
+// A kernel that reads local memory which it has not written may be right by the luck of what is there.
+static void scrub_local_memory(cl_kernel next) {
+    static cl_kernel kernel;
+    static cl_mem started;
+    cl_ulong used = 0, all = 0;
+    cl_device_type type = 0;
+    cl_uint units = 1;
+    char name[512] = "";
+    clGetKernelWorkGroupInfo(next, device, CL_KERNEL_LOCAL_MEM_SIZE, sizeof used, &used, NULL);
+    clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name - 1, name, NULL);
+    if (used < 4 || strstr(name, "Oclgrind")) return;
+    clGetDeviceInfo(device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof all, &all, NULL);
+    clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, NULL);
+    clGetDeviceInfo(device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units, &units, NULL);
+    const size_t one = 1, groups = 32 * units;
+    cl_int error;
+    if (!kernel) {
+        const char *source = SCRUB_SOURCE;
+        cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, &error);
+        check(error ? error : clBuildProgram(program, 1, &device, "-DOWN_WORDS=1", NULL, NULL), "building the scrub");
+        kernel = clCreateKernel(program, "farm_scrub", &error);
+        started = clCreateBuffer(context, CL_MEM_READ_WRITE, 4 * groups, NULL, &error);
+    }
+    cl_uint *zeros = calloc(groups, 4);
+    check(clEnqueueWriteBuffer(queue, started, CL_TRUE, 0, 4 * groups, zeros, 0, NULL, NULL), "the scrub");
+    free(zeros);
+    const cl_uint words = (cl_uint)(all - 64) / 4;
+    const cl_uint numbers[] = {words, 1, leftover, 1, (cl_uint)groups, type & CL_DEVICE_TYPE_CPU ? units : 0};
+    clSetKernelArg(kernel, 0, 4 * (size_t)words, NULL);
+    for (cl_uint n = 0; n < 6; n++) clSetKernelArg(kernel, n + 1, sizeof *numbers, &numbers[n]);
+    clSetKernelArg(kernel, 7, sizeof started, &started);
+    check(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &groups, &one, 0, NULL, NULL), "the scrub");
+}
+
 static cl_int launch(struct state *state, const struct command *command) {
     cl_int error;
     cl_kernel kernel = clCreateKernel(build(command->program), command->kernel, &error);
@@ -263,6 +302,7 @@ static cl_int launch(struct state *state, const struct command *command) {
         }
         check(error, "clSetKernelArg");
     }
+    if (!getenv("BACK_TO_BACK")) scrub_local_memory(kernel);
     const size_t *offset = memcmp(command->offset, ORIGIN, sizeof ORIGIN) ? command->offset : NULL;
     const size_t *local = command->local[0] ? command->local : NULL;
     return clEnqueueNDRangeKernel(queue, kernel, command->dimensions, offset, command->global, local, 0, NULL, NULL);
@@ -303,13 +343,16 @@ static void perform(const struct run *run, struct state *state, int other_poison
         if (!getenv("BACK_TO_BACK")) check(clFinish(queue), "clFinish");
     }
     for (int m = 0; m < MEMORY_COUNT && !MEMORIES[m].is_view; m++) {
-        char *into = state->contents[m] + GUARD_BYTES;
+        char *into = state->contents[m] + GUARD_BYTES, *before = malloc(state->bytes[m]);
+        memcpy(before, into, state->bytes[m]);
         check(MEMORIES[m].image.type
                   ? clEnqueueReadImage(queue, state->objects[m], CL_TRUE, ORIGIN, MEMORIES[m].image.region, 0, 0,
                                        into, 0, NULL, NULL)
                   : clEnqueueReadBuffer(queue, state->guarded[m], CL_TRUE, 0, start(m) + state->bytes[m] + GUARD_BYTES,
                                         into - start(m), 0, NULL, NULL),
               "reading back");
+        state->is_changed[m] = memcmp(before, into, state->bytes[m]) != 0;
+        free(before);
     }
 }
 
@@ -378,12 +421,14 @@ static int is_right(const struct memory *own, const struct field *field, const c
     return 1;
 }
 
-static int run_and_check(int other_poison, char own_guard) {
+static int run_and_check(int other_poison, char own_guard, cl_uint own_leftover) {
     const struct run *first = &RUNS[0], *last = &RUNS[RUN_COUNT - 1];
     struct state reference = {0}, got = {0};
     guard = USUAL_GUARD;
+    leftover = USUAL_LEFTOVER;
     if (RUN_COUNT > 1) perform(first, &reference, other_poison);
     guard = own_guard;
+    leftover = own_leftover;
     perform(last, &got, other_poison);
     int right = 1;
     for (int m = 0; m < MEMORY_COUNT && !MEMORIES[m].is_view; m++) {
@@ -392,7 +437,12 @@ static int run_and_check(int other_poison, char own_guard) {
         char *stored = read_buffer(m, "expected", &stored_bytes);
         const char *expected = stored_bytes == got.bytes[m] ? stored : reference.contents[first->holders[m]];
         right &= guards_are_whole(own, got.contents[m], got.bytes[m]);
-        for (int f = 0; f < own->field_count && own->is_output && expected; f++)
+        const int is_compared = own->is_output || (own->role != SCRATCH && reference.is_changed[first->holders[m]]);
+        if (own->role == INPUT && !is_compared && !reference.is_changed[m] && got.is_changed[m]) {
+            printf("it changes the input `%s`\n", own->name);
+            right = 0;
+        }
+        for (int f = 0; f < own->field_count && is_compared && expected; f++)
             right &= is_right(own, &own->fields[f], got.contents[last->holders[m]], expected, got.bytes[m]);
         free(stored);
     }
@@ -408,9 +458,11 @@ static int run_and_check(int other_poison, char own_guard) {
 
 // A kernel that reads outside a buffer may be right by the luck of what lies there.
 static int is_right_with_other_guards(void) {
-    for (const char *byte = "\xfe\x7f\xff\x80"; *byte; byte++) {
-        printf("again, with bytes of %#x around each buffer\n", (unsigned char)*byte);
-        if (!run_and_check(0, *byte)) return 0;
+    const cl_uint leftovers[] = {0xfbfffbff, 0x7bff7bff, 0, USUAL_LEFTOVER};
+    for (int turn = 0; turn < 4; turn++) {
+        const char byte = "\xfe\x7f\xff\x80"[turn];
+        printf("again, with bytes of %#x around each buffer\n", (unsigned char)byte);
+        if (!run_and_check(0, byte, leftovers[turn])) return 0;
     }
     return 1;
 }
@@ -463,8 +515,8 @@ int main(int argc, char **argv) {
     int needs_other_poison = 0;
     for (int m = 0; m < MEMORY_COUNT; m++) needs_other_poison |= MEMORIES[m].poison_is_a_number;
     if (PRINTS[0]) begin_capture();
-    const int right = run_and_check(0, USUAL_GUARD) && has_printed_right() &&
-                      (!needs_other_poison || run_and_check(1, USUAL_GUARD)) &&
+    const int right = run_and_check(0, USUAL_GUARD, USUAL_LEFTOVER) && has_printed_right() &&
+                      (!needs_other_poison || run_and_check(1, USUAL_GUARD, USUAL_LEFTOVER)) &&
                       (!TRIES_OTHER_GUARDS || is_right_with_other_guards());
     puts(!right ? "wrong" : has_compared ? "right" : "it ran, but there is no answer here to compare with");
     return !right;

@@ -1,7 +1,7 @@
 //! A trial as a plain C program with its data, which is what a driver's vendor asks for.
 
 use farm_data::image::channel_type;
-use farm_data::{Buffer, Element, Fill, Sampler, Tolerance};
+use farm_data::{Buffer, Element, Fill, Role, SCRUB_SOURCE, Sampler, Tolerance};
 use farm_model::DeviceInfo;
 use farm_spec::launch::{Argument, Command, Commands, Data, Launch, Memory, Operation};
 use farm_spec::suite::TestCase;
@@ -57,6 +57,7 @@ pub fn files(
 #define TRIES_OTHER_GUARDS {}
 static const char *const PRINTS[] = {{{}NULL}};
 static const char DEVICE[] = {};
+static const char SCRUB_SOURCE[] = {};
 static const struct memory MEMORIES[] = {{\n{}    {{0}},\n}};
 static const struct program PROGRAMS[] = {{\n{}}};
 static const struct run RUNS[] = {{\n{runs}}};\n",
@@ -64,6 +65,7 @@ static const struct run RUNS[] = {{\n{runs}}};\n",
         u8::from(test.is_none()),
         prints.collect::<String>(),
         literal(&device.name),
+        literal(SCRUB_SOURCE),
         memories.collect::<String>(),
         programs.iter().enumerate().map(program).collect::<String>(),
     );
@@ -133,6 +135,12 @@ fn memory(memory: Memory, own: Option<&Buffer>, data: &Data) -> String {
             vec![field("", buffer.element, [1, 0], buffer.tolerance.or(of_image))]
         }
     };
+    match buffer.role {
+        _ if buffer.reference_length.is_some() => {}
+        Role::Scratch => {}
+        Role::Blank => text += ", .role = BLANK",
+        Role::Input => text += ", .role = INPUT",
+    }
     let is_number = buffer.fill == Fill::Poison && !buffer.element.is_real();
     text + &format!(
         ", .is_output = {}, .poison_is_a_number = {},\n     .field_count = {}, .fields = (const struct field[]){{{}}}}},\n",

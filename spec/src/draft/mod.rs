@@ -145,7 +145,8 @@ constraints = ["{group} <= MAX_WORK_GROUP_SIZE"]
 # Problem values and parameters reach the kernel as macros, except for these.
 run_time = {run_time:?}
 
-# In the kernel's order. Each buffer with `output = true` is compared with the reference's.
+# In the kernel's order. Each buffer must end as the reference leaves it. For working memory,
+# put `scratch = true` in place of `output = true`.
 args = [
 {args}]
 

@@ -2,7 +2,7 @@
 
 use farm_data::blas::BlasCall;
 use farm_data::gemm::GemmProblem;
-use farm_data::{Buffer, Element, Fill, Image, Record, View};
+use farm_data::{Buffer, Element, Fill, Image, Record, Role, View};
 use farm_model::Digest;
 use serde::{Deserialize, Serialize};
 
@@ -52,7 +52,9 @@ impl Data {
     pub fn remove_answers(&mut self) {
         self.reference = None;
         for buffer in &mut self.buffers {
-            (buffer.expected, buffer.reference_length) = (None, None);
+            buffer.expected = None;
+            buffer.reference_length = None;
+            buffer.role = Role::Scratch;
         }
     }
 

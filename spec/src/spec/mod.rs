@@ -36,7 +36,7 @@ use self::formula::Formula;
 use self::metrics::Metrics;
 pub use self::metrics::Objective;
 use self::program::Build;
-use self::reference::{Answers, ReferenceSpec};
+use self::reference::{Answers, ReferenceSpec, assign_roles};
 use self::steps::StepsSpec;
 pub use self::validate::CannotRun;
 use crate::launch::{Commands, Data, Deadlines, Launch, Reference, Script};
@@ -193,6 +193,7 @@ impl Spec {
             data.reference =
                 Some(self.resolve_reference(reference, problem, own, &values, &mut data)?);
         }
+        assign_roles(&self.args, self.reference.as_ref(), &mut data.buffers);
         let commands = self.steps.resolve(&values, &self.build(problem, parameters)?, &data)?;
         let mut programs = commands.programs().iter();
         let spirv =

@@ -1,10 +1,11 @@
 //! Where a spec's right answers come from.
 
-use farm_data::Buffer;
 use farm_data::gemm::{GemmProblem, Layout};
+use farm_data::{Buffer, Fill, Role};
 use farm_expr::Value;
 use toml::Spanned;
 
+use super::arguments::{Arguments, BufferSpec};
 use super::blas::BlasSpec;
 use super::error::SpecError;
 use super::file::{GemmFile, ReferenceFile};
@@ -79,7 +80,10 @@ impl ReferenceSpec {
         let (own_scratch, others): (Vec<_>, Vec<_>) = (0..args.buffers.len())
             .filter(|index| args.buffers[*index].size_reads(parameters))
             .partition(|index| {
-                has_steps && args.buffers[*index].is_scratch() && !args.has_views_of(*index)
+                let buffer = &args.buffers[*index];
+                (has_steps || buffer.scratch)
+                    && buffer.is_plain_space()
+                    && !args.has_views_of(*index)
             });
         let mut follows_configuration = !others.is_empty();
         if let Answers::Steps(steps) = &answers {
@@ -94,6 +98,25 @@ impl ReferenceSpec {
             }
         }
         Ok(Self { answers, follows_configuration, own_scratch })
+    }
+}
+
+/// Says what is asked of each buffer that is no output. A spec without right answers asks nothing.
+pub fn assign_roles(args: &Arguments, reference: Option<&ReferenceSpec>, buffers: &mut [Buffer]) {
+    if reference.is_none() && !args.buffers.iter().any(BufferSpec::has_expected) {
+        return;
+    }
+    let steps = reference.and_then(ReferenceSpec::steps);
+    for (index, (buffer, written)) in buffers.iter_mut().zip(&args.buffers).enumerate() {
+        // Zeros that the reference is not given are a counter, or the like.
+        let holds_zeros_for_reference = buffer.fill != Fill::Poison
+            && !args.lacks_fill(index)
+            && steps.is_some_and(|steps| steps.memories.contains(&index));
+        let is_input = buffer.reference_length.is_none()
+            && (buffer.fill.has_contents() || holds_zeros_for_reference);
+        if !written.output && !written.scratch {
+            buffer.role = if is_input { Role::Input } else { Role::Blank };
+        }
     }
 }
 

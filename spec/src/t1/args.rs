@@ -114,13 +114,8 @@ pub fn convert(
         let name = arg.name.clone().unwrap_or_else(|| format!("argument{}", index + 1));
         let reference =
             kernel.reference_arguments.iter().find(|reference| reference.target_name == name);
-        let is_written =
-            matches!(arg.access_type, Some(AccessType::WriteOnly | AccessType::ReadWrite))
-                || arg.output == 1
-                || arg.output == true;
-        // Once some outputs have references, the other written buffers are the kernel's scratch.
-        let is_output = is_written && kernel.reference_arguments.is_empty();
-        argument(&name, arg, reference, is_output, rewriter, files)
+        let has_references = !kernel.reference_arguments.is_empty();
+        argument(&name, arg, reference, has_references, rewriter, files)
             .map_err(|cause| format!("argument `{name}`: {cause}"))
     };
     kernel.arguments.iter().enumerate().map(convert_one).collect()
@@ -130,7 +125,7 @@ fn argument(
     name: &str,
     arg: &Argument,
     reference: Option<&Reference>,
-    is_output: bool,
+    has_references: bool,
     rewriter: &Rewriter,
     files: &mut WithArrays,
 ) -> Result<Table, String> {
@@ -158,7 +153,13 @@ fn argument(
         set("local", true.into());
         return Ok(table);
     }
-    set("output", is_output.into());
+    let is_written = matches!(arg.access_type, Some(AccessType::WriteOnly | AccessType::ReadWrite))
+        || arg.output == 1
+        || arg.output == true;
+    // Once some outputs have references, the other written buffers are the kernel's scratch.
+    if is_written && reference.is_none() {
+        set(if has_references { "scratch" } else { "output" }, true.into());
+    }
     match contents.fill_type {
         None => {}
         Some(FillType::Random) => {

@@ -91,7 +91,7 @@ pub fn run(
     }
     let mut output = Vec::new();
     if differential {
-        buffers.read_outputs(session, &run.holders, |_, bytes| {
+        buffers.read_outputs(session, &buffers.outputs(), &run.holders, |_, bytes| {
             output.push(bytes.to_vec());
             Ok(())
         })?;

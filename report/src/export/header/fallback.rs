@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use farm_expr::{Bindings, describe};
+use farm_expr::{Bindings, identity};
 use farm_model::{ClassReport, ShapeReport};
 
 use crate::export::trials::tried;
@@ -41,7 +41,7 @@ pub fn best_across_classes<'a>(
             .map(move |parameters| (class, parameters))
     });
     let log_cost = |parameters| {
-        costs.iter().map(|own| Some(own.get(&describe(parameters))?.ln())).sum::<Option<f64>>()
+        costs.iter().map(|own| Some(own.get(&identity(parameters))?.ln())).sum::<Option<f64>>()
     };
     let rated = candidates.filter_map(|candidate| Some((log_cost(candidate.1)?, candidate)));
     rated.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
@@ -55,18 +55,18 @@ fn costs(
     shape: &ShapeReport,
 ) -> HashMap<String, f64> {
     let searched = tried(stored, class, index).into_iter().filter_map(|trial| {
-        Some((describe(trial.parameters), trial.deciding.outcome.timing()?.cost()))
+        Some((identity(trial.parameters), trial.deciding.outcome.timing()?.cost()))
     });
     let mut costs: HashMap<_, _> = searched
         .chain(
             shape
                 .finalists
                 .iter()
-                .map(|finalist| (describe(&finalist.parameters), finalist.timing.cost())),
+                .map(|finalist| (identity(&finalist.parameters), finalist.timing.cost())),
         )
         .collect();
     for dropped in &shape.dropped {
-        costs.remove(&describe(&dropped.parameters));
+        costs.remove(&identity(&dropped.parameters));
     }
     costs
 }

@@ -19,6 +19,7 @@ pub struct BufferSpec {
     pub name: String,
     pub place: Place,
     pub output: bool,
+    pub scratch: bool,
     /// What it is made of, and for a vector without padding how many of them an item has.
     items: Items,
     lanes: usize,
@@ -101,10 +102,14 @@ impl BufferSpec {
         };
         let tolerances = draft.tolerances(tolerance)?;
         let output = file.output || expected.is_some();
+        let scratch = file.scratch;
+        if output && scratch {
+            return Err(draft.wrong("is an output, so it cannot be scratch too"));
+        }
         let Draft { items, .. } = draft;
         let name = name.to_owned();
         let place = place.clone();
-        Ok(Self { name, place, output, items, lanes, extent, fill, expected, tolerances })
+        Ok(Self { name, place, output, scratch, items, lanes, extent, fill, expected, tolerances })
     }
 
     pub fn has_expected(&self) -> bool {
@@ -115,8 +120,8 @@ impl BufferSpec {
         matches!(self.extent, Extent::Image(_))
     }
 
-    /// Whether the buffer starts with nothing of the problem in it, and is not compared.
-    pub fn is_scratch(&self) -> bool {
+    /// Whether the buffer is no output, and starts with nothing of the problem in it.
+    pub fn is_plain_space(&self) -> bool {
         let is_plain = |contents: &Contents| {
             matches!(contents, Contents::Zero | Contents::Poison | Contents::Constant(_))
         };

@@ -25,6 +25,9 @@ pub struct ArgFile {
     pub file: Option<Spanned<String>>,
     #[serde(default)]
     pub output: bool,
+    /// A kernel may leave anything in it.
+    #[serde(default)]
+    pub scratch: bool,
     pub expect: Option<Contents>,
     pub tolerance: Option<ToleranceFile>,
     pub image: Option<Spanned<ImageFile>>,
@@ -83,7 +86,7 @@ pub struct ToleranceFile {
 
 impl ArgFile {
     /// Whether each key is given. A `tolerance` is let pass anywhere.
-    pub(super) fn keys(&self) -> [(&'static str, bool); 17] {
+    pub(super) fn keys(&self) -> [(&'static str, bool); 18] {
         [
             ("value", self.value.is_some()),
             ("size", self.size.is_some()),
@@ -92,6 +95,7 @@ impl ArgFile {
             ("range", self.range.is_some()),
             ("file", self.file.is_some()),
             ("output", self.output),
+            ("scratch", self.scratch),
             ("expect", self.expect.is_some()),
             ("image", self.image.is_some()),
             ("of", self.of.is_some()),

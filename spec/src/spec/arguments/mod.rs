@@ -93,10 +93,10 @@ impl Kind {
             Self::Local => "local size",
             Self::Null => "null",
             Self::Buffer | Self::Image if is_struct => {
-                "size fill range file output expect fields packed"
+                "size fill range file output expect scratch fields packed"
             }
-            Self::Buffer => "size fill range file output expect",
-            Self::Image => "image fill range file output expect",
+            Self::Buffer => "size fill range file output expect scratch",
+            Self::Image => "image fill range file output expect scratch",
             Self::SubBuffer => "of offset size",
             Self::BufferImage => "of offset image",
         }
@@ -213,6 +213,11 @@ impl Arguments {
     pub fn formulas(&self) -> impl Iterator<Item = &Formula> {
         let of_views = self.views.iter().flat_map(ViewSpec::formulas);
         self.buffers.iter().flat_map(BufferSpec::formulas).chain(of_views)
+    }
+
+    /// Whether the buffer starts as zeros only because nothing was said.
+    pub fn lacks_fill(&self, buffer: usize) -> bool {
+        self.all.iter().any(|arg| arg.lacks_fill && arg.memory() == Some(buffer))
     }
 
     pub fn has_views_of(&self, buffer: usize) -> bool {
