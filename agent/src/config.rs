@@ -11,6 +11,8 @@ use serde::Deserialize;
 use crate::linux;
 use crate::slurm::Allocation;
 
+const DEBIAN_OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -21,7 +23,8 @@ pub struct Config {
     pub labels: BTreeMap<String, String>,
     /// The CLBlast library to tune. Default: `libclblast.so.1`, wherever the system has it.
     pub clblast: PathBuf,
-    /// Oclgrind's driver, for `--sanitize`. Default: where Debian's package puts it.
+    /// Oclgrind's driver, which checks winners for races. Default: `FARM_OCLGRIND`, else where
+    /// Debian's package puts it.
     pub oclgrind: PathBuf,
     /// Where energy meters are looked for, in a container that has them elsewhere. Default: `/sys`.
     pub sysfs: PathBuf,
@@ -111,7 +114,7 @@ impl Default for Config {
             data_dir: None,
             labels: BTreeMap::new(),
             clblast: "libclblast.so.1".into(),
-            oclgrind: "/usr/lib/oclgrind/liboclgrind-rt-icd.so".into(),
+            oclgrind: std::env::var_os("FARM_OCLGRIND").unwrap_or(DEBIAN_OCLGRIND.into()).into(),
             sysfs: linux::energy::SYSFS.into(),
             compile_workers: None,
             worker_memory_mib: 4096,

@@ -117,7 +117,11 @@ impl Local {
                 let blobs = cache.blobs.clone();
                 script.push((RunTest { case, blobs }.into(), None));
             }
-            Order::Measure { .. } | Order::Compare(_) | Order::Verify(_) | Order::Sanitize(_) => {}
+            Order::Measure { .. }
+            | Order::Compare(_)
+            | Order::Verify(_)
+            | Order::Sanitize(_)
+            | Order::Simulate { .. } => {}
             // These orders have no launches of their own.
             Order::ReadLibrary(_)
             | Order::CheckInLibrary { .. }

@@ -9,7 +9,7 @@ pub struct DeviceNeeds {
     pub library: Option<(&'static Library, Digest)>,
     /// An installed suite.
     pub suite: Option<String>,
-    /// For now the plan's trials are for any host that has Oclgrind, whatever its devices are.
+    /// Its trials for Oclgrind wait for a host that is away. Otherwise they soon end as not run.
     pub sanitizer: bool,
 }
 

@@ -46,6 +46,7 @@ class TuneOptions(SessionOptions, total=False):
     fresh: bool
     fixed: Mapping[str, Value]
     sanitize: bool
+    no_sanitize: bool
 
 
 class ConformanceOptions(JobOptions, total=False):

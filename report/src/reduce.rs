@@ -52,7 +52,7 @@ impl Checks {
             Err(why) => format!("NOT SHOWN to pass elsewhere: {why}."),
         };
         let sanitizer = match &self.sanitizer {
-            Ok(()) => "Oclgrind finds no race, stray access or uninitialised value in it.".into(),
+            Ok(()) => "Oclgrind finds no race, stray access, uninitialised value or undefined arithmetic in it.".into(),
             Err(why) => format!("NOT SHOWN to be a valid kernel: {why}."),
         };
         [other, sanitizer]

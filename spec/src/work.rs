@@ -51,8 +51,11 @@ pub enum Order {
     Compare(Vec<Launch>),
     /// Check the launches.
     Verify(Vec<Launch>),
-    /// Run the launch under the host's Oclgrind, in place of the device.
+    /// Run the launch under the host's Oclgrind, in place of the device, with [`Scope::Arithmetic`].
     Sanitize(Box<Launch>),
+    /// Run the launches under the host's Oclgrind, each within its scope, until one settles whether
+    /// the kernel is clean. The reply names that one.
+    Simulate { launches: Vec<Launch>, scopes: Vec<Scope> },
     /// Reply with the kernel's source and parameters, as the host's library has them.
     #[serde(rename = "inspect-clblast")]
     ReadLibrary(LibraryKernelId),
@@ -89,11 +92,35 @@ pub enum Subject {
     },
 }
 
+/// How much of a launch Oclgrind runs, and what a fault in that shows.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scope {
+    Whole,
+    /// All of it. A division by zero, a signed overflow and the like are faults too.
+    Arithmetic,
+    /// All of a problem that the kernel may not be meant for. A fault needs confirming on a real one.
+    Derived,
+    /// Only the first work-groups, which see the whole launch's sizes. Later steps then have other
+    /// inputs than on a device, so a fault of theirs needs confirming.
+    FirstGroups,
+}
+
+impl Scope {
+    /// The size in bytes to which buffers are cut, if they are. To find races, Oclgrind keeps
+    /// 48 bytes for each of the data's.
+    pub fn longest_buffer(self, data: &Data) -> Option<usize> {
+        (self == Self::FirstGroups && data.bytes() > 16 << 20).then_some(4 << 20)
+    }
+}
+
 impl Order {
     pub fn launches(&self) -> &[Launch] {
         match self {
             Self::Measure { launch, .. } | Self::Sanitize(launch) => std::slice::from_ref(launch),
-            Self::Compare(launches) | Self::Verify(launches) => launches,
+            Self::Compare(launches) | Self::Verify(launches) | Self::Simulate { launches, .. } => {
+                launches
+            }
             Self::ReadLibrary(_)
             | Self::CheckInLibrary { .. }
             | Self::CallLibrary { .. }
@@ -105,7 +132,9 @@ impl Order {
     pub fn launches_mut(&mut self) -> &mut [Launch] {
         match self {
             Self::Measure { launch, .. } | Self::Sanitize(launch) => std::slice::from_mut(launch),
-            Self::Compare(launches) | Self::Verify(launches) => launches,
+            Self::Compare(launches) | Self::Verify(launches) | Self::Simulate { launches, .. } => {
+                launches
+            }
             Self::ReadLibrary(_)
             | Self::CheckInLibrary { .. }
             | Self::CallLibrary { .. }

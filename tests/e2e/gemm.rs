@@ -94,8 +94,8 @@ fn layouts_that_overlap_and_impossible_problems_are_refused() {
 
 #[test]
 fn best_keeps_the_winners_of_every_layout_and_each_can_be_sanitized() {
-    let sandbox = Sandbox::new().with_one_worker();
-    for flags in ["--batch 3", "--sanitize", "--alpha 1"] {
+    let sandbox = Sandbox::new().with_one_worker().with_oclgrind();
+    for flags in ["--batch 3 --no-sanitize", "--sanitize", "--alpha 1 --no-sanitize"] {
         sandbox.run(&format!("submit tune-xgemm --shape 32x32x32 {flags} --fixed")).exits(0);
     }
     let best = sandbox.run("best").exits(0).stdout;

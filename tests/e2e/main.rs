@@ -35,6 +35,7 @@ mod planted;
 mod power_cuts;
 mod protocol;
 mod python;
+mod races;
 mod reduce;
 mod releases;
 mod repro;

@@ -176,7 +176,7 @@ fn a_configuration_is_one_finalist_in_whichever_order_a_spec_lists_its_parameter
 
 #[test]
 fn races_and_uninitialised_memory_are_caught_by_another_hosts_oclgrind() {
-    let farm = Cluster::new(sandbox());
+    let farm = Cluster::new(sandbox().with_oclgrind());
     farm.write("without.toml", "agent.oclgrind = 'none'\nagent.compile_workers = 1");
     let _tuner = farm.agent("a --config without.toml");
     assert_contains(

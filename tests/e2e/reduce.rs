@@ -22,7 +22,7 @@ args = [
 
 /// Its one job has failed on the driver `faulty`, in trial 1.
 fn after_failure(faults: &str) -> Sandbox {
-    let sandbox = Sandbox::with_faults(faults);
+    let sandbox = Sandbox::with_faults(faults).with_oclgrind();
     sandbox.write("times.cl", KERNEL);
     sandbox.write("times.toml", SPEC);
     sandbox.run("submit tune times.toml").exits(1);
@@ -89,6 +89,45 @@ fn answer_that_depends_on_an_open_local_size_is_not_laid_on_the_driver() {
         sandbox.read("bug/REPORT.md"),
         "# A wrong result, NOT SHOWN to be the driver's fault",
     );
+}
+
+#[test]
+fn undefined_arithmetic_is_not_laid_on_the_driver() {
+    let sandbox = Sandbox::new().with_one_worker().with_oclgrind();
+    sandbox.write("times.toml", SPEC.replace("256", "16"));
+    for (value, fault) in [
+        ("((int2)(7) / (int2)(1, in[0] - 1)).x", "division by zero"),
+        ("in[1] * 0x40000000", "signed overflow"),
+        ("in[1] * 1e10f", "conversion out of range"),
+    ] {
+        sandbox.write("times.cl", KERNEL.replace("in[get_global_id(0)]*7", value));
+        sandbox.run("submit tune times.toml").exits(1);
+        let mut reducing = sandbox.start(&format!("reduce last 1 --out '{fault}' --budget 1s"));
+        reducing.wait_for_output("valid kernel");
+        assert_contains(
+            reducing.printed().stderr,
+            &format!(
+                "a fault of its own. Oclgrind: Undefined {fault}, in kernel `times` at line 3"
+            ),
+        );
+    }
+}
+
+#[test]
+fn a_drivers_bug_in_a_kernel_that_reads_an_image_is_not_laid_on_the_kernel() {
+    let sandbox =
+        Sandbox::with_faults("source miscompile *7=>*8").with_one_worker().with_oclgrind();
+    sandbox.write(
+        "times.cl",
+        "kernel void times(read_only image2d_t in, global int *out) {
+            const int i = get_global_id(0);
+            out[i] = read_imagei(in, (int2)(i / 4, 0))[i % 4]*7 / (get_image_height(in) << 32);
+        }",
+    );
+    let image = "image = { size = [4, 1], order = 'RGBA' }, fill";
+    sandbox.write("times.toml", SPEC.replace("size = 256, fill", image).replace("256", "16"));
+    sandbox.run("submit tune times.toml").exits(1);
+    sandbox.start("reduce last 1 --out bug --budget 1s").wait_for_output("Oclgrind finds no race");
 }
 
 #[test]

@@ -50,6 +50,8 @@ pub struct Fault {
 pub enum Policy<'a> {
     /// Every fault does, except a refusal in a sound worker.
     Tuning,
+    /// None does, since a simulator would end the same way again.
+    Simulation,
     /// Whatever the baseline does not expect does, even a pass.
     Test(&'a Expected),
 }
@@ -160,6 +162,7 @@ impl Policy<'_> {
     fn needs_confirming(self, Evidence { outcome, kind }: &Evidence) -> bool {
         match self {
             Self::Tuning => !matches!(kind, EvidenceKind::Completed | EvidenceKind::PlainRefusal),
+            Self::Simulation => false,
             Self::Test(expected) => {
                 outcome.status != Status::NotRun && !expected.is_met_by(outcome)
             }
@@ -176,7 +179,7 @@ impl Policy<'_> {
                 let detail = first.outcome.detail.with(CircumstanceKind::WrongOnce, "");
                 Outcome { status: Status::Flake, detail, ..first.outcome }
             }
-            Self::Tuning => second.outcome,
+            Self::Tuning | Self::Simulation => second.outcome,
             Self::Test(_) if second.outcome.status == Status::NotRun => second.outcome,
             Self::Test(expected) => expected.reconcile(first.outcome, second.outcome),
         }

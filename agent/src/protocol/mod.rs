@@ -16,6 +16,8 @@ use crate::timing::Sample;
 pub const MAX_FRAME_BYTES: usize = 256 << 20;
 /// The process name by which workers tell each other from other users of a GPU.
 pub const WORKER_NAME: &std::ffi::CStr = c"farm-worker";
+/// In Oclgrind's report of undefined arithmetic, the fault's name comes after this.
+pub const UNDEFINED_PREFIX: &str = "%farm.undefined.";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Code {

@@ -7,6 +7,7 @@ use farm_expr::Bindings;
 use farm_model::{Digest, Energy, LibrarySource, Remark};
 use farm_spec::launch::{Commands, Data};
 use farm_spec::suite::TestCase;
+use farm_spec::work::Scope;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -66,7 +67,7 @@ requests! {
     Time => Measured,
     MeasureEnergy => Result<Vec<Energy>, String>,
     ReadOutput => ByteBuf,
-    RunUnguarded => (),
+    Simulate => (),
     Unload => (),
     RunTest => Vec<Vec<u8>>,
     FindLibrary => Digest,
@@ -132,9 +133,14 @@ pub struct Load {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Recheck(pub Vec<Option<PathBuf>>);
 
-/// Runs a kernel once on buffers of their exact sizes, for a driver that checks accesses itself.
+/// Runs a kernel once on buffers of their exact sizes, under Oclgrind, which checks accesses itself.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct RunUnguarded(pub Load);
+pub struct Simulate {
+    pub load: Load,
+    pub scope: Scope,
+    /// The library of the driver.
+    pub oclgrind: PathBuf,
+}
 
 /// Times the loaded kernels, interleaved.
 #[derive(Debug, Serialize, Deserialize)]

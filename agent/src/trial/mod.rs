@@ -9,6 +9,7 @@ mod lease;
 mod library_calls;
 mod materials;
 mod measure;
+mod oclgrind_log;
 mod outputs;
 mod sanitize;
 mod task;
@@ -18,7 +19,7 @@ use farm_blas::library::LibraryKernel;
 use farm_model::{Outcome, Reply, Status};
 use farm_spec::baseline::Expected;
 use farm_spec::launch::Deadlines;
-use farm_spec::work::{Order, Subject, Work};
+use farm_spec::work::{Order, Scope, Subject, Work};
 
 use self::attempts::run_test_attempts;
 use self::case::CaseTest;
@@ -41,7 +42,7 @@ pub async fn run(
     device.machine.restore_folders();
     device.machine.confinement.homes.note_use();
     let sanitizer = match work.order {
-        Order::Sanitize(_) => match inventory.sanitizer().await {
+        Order::Sanitize(_) | Order::Simulate { .. } => match inventory.sanitizer().await {
             Ok(sanitizer) => Some(sanitizer),
             Err(cause) => {
                 return Completion::not_run(format!("Oclgrind does not start: {cause}"));
@@ -74,7 +75,12 @@ async fn gather_and_run(
         }
         Order::Compare(_) => return launch(TimingMode::Final { cold_caches }).await,
         Order::Verify(_) => return launch(TimingMode::Untimed).await,
-        Order::Sanitize(launch) => return Ok(sanitize::run(&runner, launch).await),
+        Order::Sanitize(_) => {
+            return sanitize::run(&runner, order.launches(), &[Scope::Arithmetic]).await;
+        }
+        Order::Simulate { launches, scopes } => {
+            return sanitize::run(&runner, launches, scopes).await;
+        }
         Order::ReadLibrary(id) => {
             Task::ReadLibrary(LibraryKernel::named(id).map_err(Completion::not_run)?)
         }

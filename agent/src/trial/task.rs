@@ -6,20 +6,20 @@ use std::sync::Arc;
 use farm_blas::library::LibraryKernel;
 use farm_model::{Digest, Outcome, Remark, RemarkKind, Reply, Status};
 use farm_spec::launch::{Commands, Data};
-use farm_spec::work::Readings;
+use farm_spec::work::{Readings, Scope};
 
 use super::dataset::Dataset;
 use super::library_calls::LibraryCalls;
 use super::measure::{TimingMode, check_and_time};
 use crate::cache::Entry;
-use crate::protocol::request::{Load, MakeFixture, ReadLibrary, RunUnguarded};
+use crate::protocol::request::{Load, MakeFixture, ReadLibrary, Simulate};
 use crate::protocol::{Code, Failure};
 use crate::worker_handle::{Supervision, WorkerHandle};
 
 pub enum Task<'a> {
     MakeFixture { data: &'a Data, folder: &'a Path, in_place_of: Option<&'a Commands> },
     Launch { launches: Vec<PreparedLaunch<'a>>, timing: TimingMode, readings: Readings },
-    RunUnguarded(PreparedLaunch<'a>),
+    Simulate(PreparedLaunch<'a>, Scope),
     ReadLibrary(LibraryKernel),
     CallLibrary(LibraryCalls<'a>),
 }
@@ -41,7 +41,7 @@ impl Task<'_> {
             Self::Launch { launches, .. } => {
                 launches.iter().map(|launch| launch.dataset.data.bytes()).max()
             }
-            Self::RunUnguarded(launch) => Some(launch.dataset.data.bytes()),
+            Self::Simulate(launch, _) => Some(launch.dataset.data.bytes()),
             Self::ReadLibrary(_) => None,
             Self::CallLibrary(calls) => {
                 calls.datasets.iter().map(|dataset| dataset.data.bytes()).max()
@@ -57,7 +57,7 @@ impl Task<'_> {
                 .zip(launches)
                 .flat_map(|(index, launch)| launch.codes().map(move |code| (index, code)))
                 .collect(),
-            Self::RunUnguarded(launch) => launch.codes().map(|code| (0, code)).collect(),
+            Self::Simulate(launch, _) => launch.codes().map(|code| (0, code)).collect(),
             Self::MakeFixture { .. } | Self::ReadLibrary(_) | Self::CallLibrary(_) => Vec::new(),
         }
     }
@@ -122,9 +122,10 @@ impl Task<'_> {
                 }
                 Ok(outcome)
             }
-            Self::RunUnguarded(ref launch) => {
+            Self::Simulate(ref launch, scope) => {
                 let load = launch.load(&mut codes.into_iter());
-                runner.call(RunUnguarded(load), supervision).await.map(|()| pass)
+                let oclgrind = runner.machine.config.oclgrind.clone();
+                runner.call(Simulate { load, scope, oclgrind }, supervision).await.map(|()| pass)
             }
             Self::ReadLibrary(kernel) => {
                 let request = ReadLibrary { path: library_path(runner, kernel)?, kernel };

@@ -38,7 +38,9 @@ impl TuningRunner<'_> {
     pub async fn run_compiled(&self, task: &Task<'_>, compiled: Option<Compiled>) -> Completion {
         let compiled = Mutex::new(compiled);
         let attempt = |fresh| timed(self.attempt(task, locked(&compiled).take(), fresh));
-        run_attempts(self.device, Policy::Tuning, attempt).await
+        let policy =
+            if let Task::Simulate(..) = task { Policy::Simulation } else { Policy::Tuning };
+        run_attempts(self.device, policy, attempt).await
     }
 
     fn supervision(&self, data_bytes: u64) -> Supervision {
@@ -76,6 +78,8 @@ impl TuningRunner<'_> {
         if let Some(same) = identity.as_ref().and_then(|identity| measured.get(job, identity)) {
             return Ok(Completed::new(same, String::new()));
         }
+        // Oclgrind reports only the first few faults in the life of its process.
+        let fresh = fresh || matches!(task, Task::Simulate(..));
         let mut runner = workers.take(Role::Runner, fresh).await?;
         (self.lease.on_start)();
         let run = async {

@@ -256,6 +256,16 @@ impl Buffers {
         session.queue.finish().called("clFinish")
     }
 
+    /// Writes a buffer's own bytes over it, all at once.
+    pub fn rewrite(&mut self, session: &Session, index: usize) -> Result<(), Failure> {
+        let Slot { whole: Some(whole), front, input, .. } = &mut self.slots[index] else {
+            return Ok(());
+        };
+        let mut bytes = vec![0; input.len()];
+        read(session, whole, *front, &mut bytes)?;
+        write(session, whole, *front, &bytes)
+    }
+
     /// The first write outside a buffer, if there has been one.
     pub fn find_stray_write(&self, session: &Session) -> Result<Option<Reason>, Failure> {
         for (slot, buffer) in self.slots.iter().zip(&self.data.buffers) {

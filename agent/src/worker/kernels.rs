@@ -9,9 +9,8 @@ use farm_model::DeviceKind;
 use farm_spec::launch::Data;
 use opencl3::program::Program;
 
-use super::buffers::{Buffers, Placement};
+use super::buffers::Buffers;
 use super::channel::{announce, send};
-use super::contents::in_fixture;
 use super::run::Run;
 use super::session::Session;
 use crate::protocol::request::Load;
@@ -128,19 +127,4 @@ impl Loaded {
         announce(Phase::Transfer);
         self.run.check(session, &mut self.buffers.borrow_mut())
     }
-}
-
-pub fn run_unguarded(
-    session: &Session,
-    Load { commands, codes, data, fixture, .. }: Load,
-) -> Result<(), Failure> {
-    let programs = codes.iter().map(|code| session.build(code)).collect::<Result<Vec<_>, _>>()?;
-    announce(Phase::Transfer);
-    let mut buffers = Buffers::holding(session, data, Placement::Bare, |index, buffer| {
-        in_fixture(&fixture, index, buffer)
-    })?;
-    let run = Run::new(session, &commands, &programs, &buffers)?;
-    run.first(session, &mut buffers)?;
-    session.release_later((run, programs, buffers));
-    Ok(())
 }

@@ -24,6 +24,7 @@ mod libraries;
 mod library_calls;
 mod meter;
 mod nvml;
+mod oclgrind;
 mod panic_reply;
 mod probe;
 mod programs;
@@ -124,9 +125,7 @@ impl Worker {
             AnyRequest::Recheck(again) => {
                 reply(*again, |again| recheck::finalists(session?, &self.bench.loaded, &again.0))
             }
-            AnyRequest::RunUnguarded(run) => {
-                reply(*run, |run| kernels::run_unguarded(session?, run.0))
-            }
+            AnyRequest::Simulate(run) => reply(*run, |run| oclgrind::simulate(session?, run)),
             AnyRequest::Time(time) => {
                 reply(*time, |time| self.timer.time(session?, &self.bench.loaded, time.0))
             }

@@ -37,8 +37,17 @@ impl Run {
         programs: &[Program],
         buffers: &Buffers,
     ) -> Result<Self, Failure> {
-        let Expansion { operations, holders, .. } =
+        let expansion =
             commands.expand(&buffers.data).map_err(|error| Failure::unlaunchable(error.cause))?;
+        Self::of_expansion(session, expansion, programs, buffers)
+    }
+
+    pub fn of_expansion(
+        session: &Session,
+        Expansion { operations, holders, .. }: Expansion,
+        programs: &[Program],
+        buffers: &Buffers,
+    ) -> Result<Self, Failure> {
         let mut objects = Objects::new(programs.len());
         for operation in &operations {
             let prepared = objects.prepare(session, programs, buffers, &operation.command);
@@ -106,6 +115,22 @@ impl Run {
                 scrub(session, Footprint::of(session, kernel), guard);
                 break;
             }
+        }
+        Ok(())
+    }
+
+    /// Runs on fresh inputs, with one deadline for all commands. `after` gets each that has ended.
+    pub fn one_by_one(
+        &self,
+        session: &Session,
+        buffers: &mut Buffers,
+        after: impl Fn(&Command, &mut Buffers) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
+        buffers.restore(session)?;
+        announce(Phase::Run);
+        for (index, operation) in self.operations.iter().enumerate() {
+            self.one(session, buffers, index).map_err(|failure| within(operation, failure))?;
+            after(&operation.command, buffers)?;
         }
         Ok(())
     }

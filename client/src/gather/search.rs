@@ -37,10 +37,13 @@ pub struct Search {
     #[arg(long, value_name = "NAME=VALUE,...", value_parser = values, num_args = 0..=1, default_missing_value = "",
         conflicts_with_all = ["budget", "trials", "strategy"])]
     fixed: Option<Bindings>,
-    /// Run the winner under Oclgrind's checks for races, uninitialised memory and stray accesses,
-    /// and take the next finalist if it fails them
+    /// Fail unless the winner has passed Oclgrind's checks for races, uninitialised memory and stray
+    /// accesses [default: they run where they can]
     #[arg(long)]
     sanitize: bool,
+    /// Do not run the winner under Oclgrind
+    #[arg(long, conflicts_with = "sanitize")]
+    no_sanitize: bool,
     /// Empty the device's caches before each timed run
     #[arg(long)]
     cold_caches: bool,
@@ -65,6 +68,7 @@ impl From<Search> for SearchOptions {
             constraints: search.r#where,
             fixed: search.fixed,
             sanitize: search.sanitize,
+            no_sanitize: search.no_sanitize,
             cold_caches: search.cold_caches,
             objective: search.objective.unwrap_or_default(),
             energy: search.energy,

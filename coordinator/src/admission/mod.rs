@@ -114,6 +114,7 @@ pub fn admit(
                     store_files(store, &planned.bundle)?;
                 }
                 reused.extend(planned.reused);
+                planned.priors.has_sanitizer = Some(has_sanitizer);
                 planned.plan.use_priors(&planned.priors);
                 priors.classes.insert(report.class.clone(), planned.priors);
                 plans.push((report.clone(), planned.plan));

@@ -35,8 +35,8 @@ pub enum RequestKind {
     },
     /// The trial has no lease any more. It comes with an attempt if its kernel had started.
     TakeBack(Trial, Option<Attempt>),
-    /// The trial was for a twin, and none is ready.
-    NoTwin(Trial),
+    /// The trial was for a twin or for Oclgrind, and none is ready. The reason may be empty.
+    NoDevice(Trial, String),
     /// From a session's caller.
     Propose(Arc<[Proposal]>),
     BudgetIsSpent,

@@ -143,10 +143,10 @@ impl Planner {
             RequestKind::TakeBack(trial, attempt) => {
                 self.take_back(&id, trial, attempt.into_iter().collect());
             }
-            RequestKind::NoTwin(trial) if class.wants(&trial) => {
-                self.record(&id, trial, Outcome::default());
+            RequestKind::NoDevice(trial, reason) if class.wants(&trial) => {
+                self.record(&id, trial, Outcome::new(Status::NotRun, reason));
             }
-            RequestKind::NoTwin(_) | RequestKind::BudgetIsSpent => {}
+            RequestKind::NoDevice(..) | RequestKind::BudgetIsSpent => {}
             RequestKind::Propose(proposals) => class.plan.propose(&proposals),
             RequestKind::GiveUp(reason) => class.give_up(reason),
         }

@@ -45,8 +45,9 @@ impl Scheduler {
         self.fleet.has_room(slot).then_some(())?;
         let waiting = self.jobs.values().flat_map(|active| {
             let lanes = active.lanes.iter().filter(|(own, lane)| {
-                (lane.wants_slots() || lane.aimed.contains_key(device))
-                    && active.may_use(own, &slot.device)
+                lane.has_sanitizer_trial_for(&slot.device)
+                    || (lane.wants_slots() || lane.aimed.contains_key(device))
+                        && active.may_use(own, &slot.device)
             });
             lanes.map(|(own, lane)| (&active.job, own, lane))
         });
@@ -63,12 +64,19 @@ impl Scheduler {
         let now = self.awake_ms;
         let turn = self.last_turn + 1;
         let lane = self.jobs.get(&id.0).and_then(|active| active.lanes.get(&id.1));
-        let has_allowance = lane.is_some_and(|lane| {
-            lane.owed < MAX_OWED || !lane.ready.is_empty() || lane.aimed.contains_key(device)
-        });
+        let described = &self.fleet.slots[device].device;
+        let sanitizes = lane.is_some_and(|lane| lane.has_sanitizer_trial_for(described));
+        let has_allowance = sanitizes
+            || lane.is_some_and(|lane| {
+                lane.owed < MAX_OWED || !lane.ready.is_empty() || lane.aimed.contains_key(device)
+            });
         let Some(lane) = has_allowance.then(|| self.lane_mut(id)).flatten() else { return false };
         lane.last_turn = turn;
-        if let Some(prepared) = lane.take_aimed(device).or_else(|| lane.ready.pop_front()) {
+        let prepared = match sanitizes {
+            true => lane.for_sanitizer.pop_front(),
+            false => lane.take_aimed(device).or_else(|| lane.ready.pop_front()),
+        };
+        if let Some(prepared) = prepared {
             self.grant(id, device, prepared);
         } else {
             if lane.reserved.is_empty() {

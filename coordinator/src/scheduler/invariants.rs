@@ -33,7 +33,9 @@ impl Scheduler {
             for (class, lane) in &active.lanes {
                 in_lanes += lane.leases.len();
                 assert!(lane.reserved.len() <= lane.owed, "a slot waits for no trial");
-                for prepared in lane.aimed.values().flatten().chain(&lane.ready) {
+                for prepared in
+                    lane.aimed.values().chain([&lane.ready, &lane.for_sanitizer]).flatten()
+                {
                     let is_new = trials.insert((*job, class, &prepared.trial.key));
                     assert!(is_new, "a trial is out twice");
                 }

@@ -38,14 +38,11 @@ pub(super) struct ActiveJob {
 }
 
 impl ActiveJob {
-    /// Whether a device may take the next trial of one of its running classes.
+    /// Whether a device may take the trials of one of its running classes, other than Oclgrind's.
     pub fn may_use(&self, class: &ClassId, device: &Device) -> bool {
         let Some(Lane { needs: Some(needs), report, .. }) = self.lanes.get(class) else {
             return false;
         };
-        if needs.sanitizer {
-            return device.sanitizer && device.upload.is_empty();
-        }
         device.class.may_serve(class)
             && device.upload == report.upload
             && report.only_device().is_none_or(|only| *only == device.id)

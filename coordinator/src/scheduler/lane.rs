@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use farm_model::{ClassReport, DeviceId, LeaseId, Reason, ReasonKind, Stage, Trial};
+use farm_model::{ClassReport, Device, DeviceId, LeaseId, Reason, ReasonKind, Stage, Trial};
 use farm_plan::DeviceNeeds;
 
 use crate::planner::Prepared;
@@ -25,6 +25,8 @@ pub(super) struct Lane {
     pub ready: VecDeque<Prepared>,
     /// Trials that wait for one device. No queue here is empty.
     pub aimed: BTreeMap<DeviceId, VecDeque<Prepared>>,
+    /// Trials that wait for any host that has Oclgrind, whatever its devices are.
+    pub for_sanitizer: VecDeque<Prepared>,
     pub is_out_of_trials: bool,
     /// No slot is kept for it until its planner has caught up.
     pub is_slow: bool,
@@ -62,6 +64,10 @@ impl Stopwatch {
     }
 }
 
+pub(super) fn can_sanitize(device: &Device) -> bool {
+    device.sanitizer && device.upload.is_empty()
+}
+
 impl Lane {
     /// Whether a free slot is of any use to it.
     pub fn wants_slots(&self) -> bool {
@@ -78,7 +84,8 @@ impl Lane {
 
     /// Takes a trial out of those that wait for a slot. False if it is not among them.
     pub fn withdraw(&mut self, trial: &Trial) -> bool {
-        let was_there = self.aimed.values_mut().chain([&mut self.ready]).any(|queue| {
+        let queues = self.aimed.values_mut().chain([&mut self.ready, &mut self.for_sanitizer]);
+        let was_there = queues.into_iter().any(|queue| {
             let position = queue.iter().position(|prepared| prepared.trial == *trial);
             position.and_then(|position| queue.remove(position)).is_some()
         });
@@ -86,9 +93,13 @@ impl Lane {
         was_there
     }
 
-    /// Its trials are then for any host that has Oclgrind, and not for its own class.
-    pub fn needs_sanitizer(&self) -> bool {
-        self.needs.as_ref().is_some_and(|needs| needs.sanitizer)
+    pub fn has_sanitizer_trial_for(&self, device: &Device) -> bool {
+        !self.for_sanitizer.is_empty() && can_sanitize(device)
+    }
+
+    /// Whether the only trials that it has to hand out are Oclgrind's.
+    pub fn waits_for_sanitizer(&self) -> bool {
+        !self.for_sanitizer.is_empty() && !self.wants_slots() && self.aimed.is_empty()
     }
 
     /// A budget is spent only while the lane has the devices' attention, or could have it, and

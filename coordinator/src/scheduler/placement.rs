@@ -1,4 +1,4 @@
-//! Trials that are for one device of their class. Each waits in its lane for a slot there.
+//! Trials that are for one device of their class, or for Oclgrind. Each waits in its lane for a slot there.
 
 use farm_model::{DeviceId, DeviceState, Digest};
 use farm_plan::Placement;
@@ -38,15 +38,21 @@ impl Scheduler {
         slot.map(|slot| slot.device.id.clone())
     }
 
-    /// Gives the trial back if any device may take it.
+    /// Gives the trial back if any device of its class may take it.
     pub(super) fn aim(&mut self, id: &LaneId, prepared: Prepared) -> Option<Prepared> {
+        if prepared.trial.is_for_sanitizer() {
+            self.lane_mut(id)?.for_sanitizer.push_back(prepared);
+            let classes: Vec<_> = self.fleet.classes.keys().cloned().collect();
+            classes.iter().for_each(|class| self.fleet.mark_class_free(class));
+            return None;
+        }
         match (self.device_for(id, &prepared.placement), &prepared.placement) {
             (Some(device), _) => {
                 self.fleet.mark_free(&device);
                 self.lane_mut(id)?.aimed.entry(device).or_default().push_back(prepared);
             }
             (None, Placement::TwinOf(_)) => {
-                self.ask_planner(id, RequestKind::NoTwin(prepared.trial))
+                self.ask_planner(id, RequestKind::NoDevice(prepared.trial, String::new()))
             }
             (None, _) => return Some(prepared),
         }

@@ -52,7 +52,6 @@ impl Scheduler {
         let answers = update.answers;
         let Some(lane) = self.lane_mut(id) else { return };
         let wanted_slots = lane.wants_slots();
-        let needed_sanitizer = lane.needs_sanitizer();
         lane.budget.raise_to(update.report.elapsed_ms, now);
         (lane.report, lane.needs) = (update.report, Some(update.needs));
         lane.is_out_of_trials = update.is_out_of_trials;
@@ -71,11 +70,7 @@ impl Scheduler {
         if let Some(stage) = update.abandoned_stage.filter(|stage| before != Some(*stage)) {
             self.abandon(id, stage);
         }
-        let Some(lane) = self.lane_mut(id).filter(|lane| lane.wants_slots()) else { return };
-        if lane.needs_sanitizer() {
-            let classes: Vec<_> = self.fleet.classes.keys().cloned().collect();
-            classes.iter().for_each(|class| self.fleet.mark_class_free(class));
-        } else if !wanted_slots || needed_sanitizer {
+        if self.lane_mut(id).is_some_and(|lane| lane.wants_slots()) && !wanted_slots {
             self.fleet.mark_serving_free(&id.1);
         }
     }

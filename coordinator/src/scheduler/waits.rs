@@ -2,6 +2,7 @@
 
 use farm_model::{DeviceState, HostName};
 
+use super::lane::can_sanitize;
 use super::timers::Timer;
 use super::{LaneId, Scheduler};
 use crate::planner::RequestKind;
@@ -18,7 +19,7 @@ impl Scheduler {
             for (job, active) in &self.jobs {
                 let lanes = active.lanes.iter();
                 let lanes =
-                    lanes.filter(|(own, lane)| class.may_serve(own) || lane.needs_sanitizer());
+                    lanes.filter(|(own, lane)| class.may_serve(own) || lane.waits_for_sanitizer());
                 self.changed_lanes.extend(lanes.map(|(own, _)| (*job, own.clone())));
             }
         }
@@ -69,11 +70,16 @@ impl Scheduler {
         if let (Some((before, since)), Some((reason, patience_ms))) = (&lane.blocked, obstacle)
             && *before == reason
             && now - since >= patience_ms
-            && !std::mem::replace(&mut lane.is_giving_up, true)
         {
-            let unleased =
-                lane.ready.drain(..).map(|prepared| RequestKind::TakeBack(prepared.trial, None));
-            requests.extend(unleased.chain([RequestKind::GiveUp(reason)]));
+            if lane.waits_for_sanitizer() {
+                let trials = lane.for_sanitizer.drain(..).map(|prepared| prepared.trial);
+                requests.extend(trials.map(|trial| RequestKind::NoDevice(trial, reason.clone())));
+            } else if !std::mem::replace(&mut lane.is_giving_up, true) {
+                let unleased = lane.ready.drain(..).chain(lane.for_sanitizer.drain(..));
+                requests
+                    .extend(unleased.map(|prepared| RequestKind::TakeBack(prepared.trial, None)));
+                requests.push(RequestKind::GiveUp(reason));
+            }
         }
         if !lane.reserved.is_empty() && now - lane.waiting_since_ms >= PLANNER_PATIENCE_MS {
             lane.is_slow = true;
@@ -83,23 +89,34 @@ impl Scheduler {
     }
 
     /// Why no device can take a lane's work, and how long that is worth waiting out.
-    fn obstacle(&self, (job, class): &LaneId) -> Option<(String, u64)> {
-        let active = self.jobs.get(job)?;
-        let lane = active.lanes.get(class).filter(|lane| lane.needs.is_some())?;
+    fn obstacle(&self, id: &LaneId) -> Option<(String, u64)> {
+        let lane = self.jobs.get(&id.0)?.lanes.get(&id.1)?;
+        let needs = lane.needs.as_ref()?;
         if self.disk_is_full {
             return Some(("the coordinator's disk is full".into(), u64::MAX));
         }
-        if !lane.leases.is_empty() {
-            return None;
-        }
+        let (reason, patience_ms) = self.absence(id)?;
+        let can_do_without = lane.waits_for_sanitizer() && !needs.sanitizer;
+        Some((reason, if can_do_without { QUARANTINE_GRACE_MS } else { patience_ms }))
+    }
+
+    /// The obstacle of a lane whose devices are all out of service.
+    fn absence(&self, (job, class): &LaneId) -> Option<(String, u64)> {
+        let active = self.jobs.get(job)?;
+        let lane = active.lanes.get(class).filter(|lane| lane.leases.is_empty())?;
+        let is_for_sanitizer = lane.waits_for_sanitizer();
+        let would_do = |device| match is_for_sanitizer {
+            true => can_sanitize(device),
+            false => active.may_use(class, device),
+        };
         let mut away = None;
         let mut sick = None;
         let mut refused = None;
         let refusal_of = |name| Some((name, self.fleet.hosts.get::<HostName>(name)?.refusal?));
         let classes =
-            self.fleet.classes.keys().filter(|own| own.may_serve(class) || lane.needs_sanitizer());
+            self.fleet.classes.keys().filter(|own| own.may_serve(class) || is_for_sanitizer);
         let slots = classes.flat_map(|class| self.fleet.members(class));
-        for slot in slots.filter(|slot| active.may_use(class, &slot.device)) {
+        for slot in slots.filter(|slot| would_do(&slot.device)) {
             refused = refused.or_else(|| refusal_of(&slot.device.host));
             match self.fleet.state(slot) {
                 DeviceState::Ready | DeviceState::Busy => return None,
@@ -126,7 +143,7 @@ impl Scheduler {
                 let reason = slot.device.reason.lines().next().unwrap_or_default();
                 (format!("{} is {state}: {reason}", slot.device.id), QUARANTINE_GRACE_MS)
             }
-            (None, None) if lane.needs_sanitizer() => {
+            (None, None) if is_for_sanitizer => {
                 ("no agent has Oclgrind".into(), QUARANTINE_GRACE_MS)
             }
             (None, None) if !lane.report.upload.is_empty() => {

@@ -2,7 +2,9 @@
 
 mod orders;
 mod report;
+mod sanitizing;
 mod setup;
+mod simulations;
 mod verdicts;
 
 use std::collections::HashMap;
@@ -11,9 +13,9 @@ use farm_blas::Workload;
 use farm_blas::library::LibraryKernel;
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, CircumstanceKind, ClassId, ClassReport, DeviceInfo, Digest, JobRequest, LibrarySource,
-    Outcome, Priors, Reason, RemarkKind, Reply, Stage, Status, Trial, TrialKey, TrialKind,
-    TrialResult, TuningStep, TuningTrial,
+    Bundle, CheckKind, CircumstanceKind, ClassId, ClassReport, DeviceInfo, Digest, JobRequest,
+    LibrarySource, Outcome, Priors, Reason, RemarkKind, Reply, Stage, Status, Trial, TrialKey,
+    TrialKind, TrialResult, TuningStep, TuningTrial,
 };
 use farm_spec::work::Work;
 use farm_spec::{CannotRun, Spec, SpecError};
@@ -54,13 +56,15 @@ pub struct TunePlan {
     budget_trials: Option<u64>,
     fixed: Option<Bindings>,
     time_is_up: bool,
+    time_is_nearly_up: bool,
     phase: Phase,
     failure: Option<Reason>,
     shapes: Vec<ShapeSearch>,
     finals: Vec<Final>,
     turn: usize,
     cold_caches: bool,
-    sanitizes: bool,
+    /// Whether the job fails if Oclgrind cannot check a winner.
+    requires_sanitizer: bool,
     verdicts: Verdicts,
     remarks: Remarks,
     rating: Rating,
@@ -199,14 +203,17 @@ impl Kind for Tuning<'_> {
 impl Plan for TunePlan {
     fn admit(&self) -> Result<Admission, SpecError> {
         let remarks = self.inspect()?;
-        if self.sanitizes {
+        if self.requires_sanitizer {
             self.check_sanitizing()?;
         }
         Ok(Admission {
             name: self.spec.name.clone(),
             timeout_ms: self.spec.deadlines.longest_changed(),
             remarks,
-            history: History::Measurements { kernels: 1, with_sanitizer_findings: !self.sanitizes },
+            history: History::Measurements {
+                kernels: 1,
+                with_sanitizer_findings: !self.requires_sanitizer,
+            },
         })
     }
 
@@ -222,6 +229,7 @@ impl Plan for TunePlan {
             }
         }
         self.remarks.add(&priors.remarks);
+        self.verdicts.use_sanitizer(priors.has_sanitizer);
         priors.dropped.iter().for_each(|dropped| self.verdicts.inherit(dropped));
     }
 
@@ -235,8 +243,11 @@ impl Plan for TunePlan {
     }
 
     fn next(&mut self) -> Next {
-        match self.next_in_search() {
-            Next::Nothing => self.due().into_iter().find(|trial| self.mark_running(trial)).into(),
+        let early = self.early_sanitizer_trial();
+        match if early.is_some() { Next::Nothing } else { self.next_in_search() } {
+            Next::Nothing => {
+                self.due().into_iter().chain(early).find(|trial| self.mark_running(trial)).into()
+            }
             found => found,
         }
     }
@@ -247,6 +258,9 @@ impl Plan for TunePlan {
                 self.phase == Phase::Search
                     && self.shapes.get_mut(*shape).is_some_and(|shape| shape.claim(parameters))
             }
+            Some(TuningTrial {
+                step: TuningStep::Check(CheckKind::Sanitizer, parameters), ..
+            }) => self.verdicts.sanitized(parameters).is_none() && self.mark_running(trial),
             _ => {
                 // After a restart, nothing else may have noticed yet that the search is over.
                 self.close_search_if_over();
@@ -271,8 +285,7 @@ impl Plan for TunePlan {
 
     fn needs(&self) -> DeviceNeeds {
         let library = self.library.clone().map(|(kernel, build)| (kernel.family.library, build));
-        let sanitizer = self.sanitizes && self.due().first().is_some_and(Trial::is_for_sanitizer);
-        DeviceNeeds { library, sanitizer, suite: None }
+        DeviceNeeds { library, sanitizer: self.requires_sanitizer, suite: None }
     }
 
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
@@ -286,6 +299,12 @@ impl Plan for TunePlan {
             }
             _ => Placement::Any,
         }
+    }
+
+    fn outcome_without_running(&self, trial: &Trial) -> Option<Outcome> {
+        let parameters = trial.parameters().filter(|_| trial.is_for_sanitizer())?;
+        let error = self.simulations(trial.tuning()?.shape, parameters).err()?;
+        Some(Outcome::new(Status::Skip, error.cause))
     }
 
     fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {
@@ -347,6 +366,7 @@ impl Plan for TunePlan {
 
     fn set_elapsed(&mut self, elapsed_ms: u64) {
         self.time_is_up = self.budget_ms.is_some_and(|budget| elapsed_ms >= budget);
+        self.time_is_nearly_up = self.budget_ms.is_some_and(|budget| elapsed_ms >= budget / 4 * 3);
         self.close_search_if_over();
     }
 

@@ -2,18 +2,12 @@
 
 use farm_expr::{Bindings, describe};
 use farm_model::{CheckKind, CircumstanceKind, Digest, Outcome, Trial, TuningStep, TuningTrial};
-use farm_spec::launch::{Argument, Command, Deadlines, Launch};
+use farm_spec::launch::{Argument, Command, Launch};
 use farm_spec::work::{Order, Readings, Work};
 use farm_spec::{Spec, SpecError};
 
 use super::TunePlan;
 use crate::shape::ShapeSearch;
-
-/// Oclgrind is a simulator. It gets the largest problem within the first size, in work-items and in
-/// bytes beyond the smallest problem's, or else the smallest within the second.
-const QUICK_TO_SANITIZE: (usize, usize) = (1 << 16, 256 << 10);
-const MOST_TO_SANITIZE: (usize, usize) = (1 << 22, 64 << 20);
-const SANITIZER_DEADLINE_MS: u64 = 300_000;
 
 /// The spec's `checks`, as far as its constraints allow them for a configuration.
 pub fn other_problems(spec: &Spec, shape: &ShapeSearch, parameters: &Bindings) -> Vec<Bindings> {
@@ -78,9 +72,12 @@ impl TunePlan {
                 Order::Verify(vec![launch(&shape.problem, parameters)?])
             }
             (TuningStep::Check(CheckKind::Sanitizer, parameters), _) => {
-                deadlines =
-                    Deadlines { run_ms: deadlines.run_ms.max(SANITIZER_DEADLINE_MS), ..deadlines };
-                Order::Sanitize(self.sanitized_launch(*index, parameters)?.1.into())
+                deadlines.run_ms = self.sanitizer_deadline_ms();
+                let simulations = self.simulations(*index, parameters)?;
+                Order::Simulate {
+                    scopes: simulations.iter().map(|simulation| simulation.scope).collect(),
+                    launches: simulations.into_iter().map(|simulation| simulation.launch).collect(),
+                }
             }
         };
         for launch in order.launches() {
@@ -124,45 +121,6 @@ impl TunePlan {
         Some(whole[..12].into())
     }
 
-    /// The problem that Oclgrind gets, and its launch.
-    pub(super) fn sanitized_launch(
-        &self,
-        shape: usize,
-        parameters: &Bindings,
-    ) -> Result<(Bindings, Launch), SpecError> {
-        let own = &self.shapes[shape];
-        let shapes = self
-            .shapes
-            .iter()
-            .map(|other| other.problem.clone())
-            .filter(|problem| self.spec.allows(problem, parameters));
-        let mut sized = Vec::new();
-        for problem in shapes.chain(other_problems(&self.spec, own, parameters)) {
-            let launch = self.spec.launch(&problem, parameters, &own.first_allowed)?;
-            sized.push(((launch.data.bytes(), work_items(&launch)), problem, launch));
-        }
-        sized.sort_by_key(|(size, ..)| *size);
-        let is_within = |(items, bytes)| {
-            move |(size, ..): &((usize, usize), _, _)| size.0 <= bytes && size.1 <= items
-        };
-        // What even the smallest takes is scratch space, as a rule, and costs no time.
-        let least = sized.first().map_or(0, |((bytes, _), ..)| *bytes);
-        let bytes = (least + QUICK_TO_SANITIZE.1).min(MOST_TO_SANITIZE.1);
-        let chosen = sized.iter().rposition(is_within((QUICK_TO_SANITIZE.0, bytes)));
-        let Some(chosen) = chosen.or(sized.iter().position(is_within(MOST_TO_SANITIZE))) else {
-            let items = MOST_TO_SANITIZE.0;
-            let mebibytes = MOST_TO_SANITIZE.1 >> 20;
-            return Err(SpecError::new(
-                "--sanitize",
-                format!(
-                    "Oclgrind needs a problem of at most {items} work-items and {mebibytes} MiB; add a small one to the spec, as in checks = [{{ N = 4096 }}]"
-                ),
-            ));
-        };
-        let (_, problem, launch) = sized.swap_remove(chosen);
-        Ok((problem, launch.for_sanitizer()))
-    }
-
     /// A check's result does not show which problem it ran, so its detail must.
     pub(super) fn name_checked_problem(&self, trial: &Trial, outcome: &mut Outcome) {
         let Some(TuningTrial { shape, step: TuningStep::Check(kind, parameters), .. }) =
@@ -172,7 +130,9 @@ impl TunePlan {
         };
         let problem = match kind {
             CheckKind::Sanitizer => {
-                self.sanitized_launch(*shape, parameters).ok().map(|(problem, _)| problem)
+                let simulations = self.simulations(*shape, parameters).unwrap_or_default();
+                let index = outcome.culprit().unwrap_or(0) as usize;
+                simulations.into_iter().nth(index).map(|simulation| simulation.problem)
             }
             CheckKind::OtherProblems if self.library.is_none() => {
                 let problems = other_problems(&self.spec, &self.shapes[*shape], parameters);
@@ -186,17 +146,4 @@ impl TunePlan {
         };
         outcome.detail.add(CircumstanceKind::ForProblem, problem);
     }
-}
-
-fn work_items(launch: &Launch) -> usize {
-    let operations = launch
-        .commands
-        .expand(&launch.data)
-        .map(|expansion| expansion.operations)
-        .unwrap_or_default();
-    let items = operations.iter().map(|operation| match &operation.command {
-        Command::Launch(launch) => launch.global.iter().copied().fold(1, usize::saturating_mul),
-        Command::Fill { .. } | Command::Copy { .. } => 0,
-    });
-    items.fold(0, usize::saturating_add)
 }

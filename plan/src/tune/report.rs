@@ -220,6 +220,7 @@ impl TunePlan {
             unsanitized = unsanitized.or(self
                 .verdicts
                 .sanitized(&winner.parameters)
+                .filter(|_| self.requires_sanitizer)
                 .and_then(|verdict| verdict.clone().err()));
             unchecked = unchecked
                 .or(report.dropped.into_iter().find(|dropped| dropped.status == Status::NotRun));

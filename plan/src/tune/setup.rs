@@ -10,7 +10,7 @@ use farm_spec::launch::Source;
 use farm_spec::{CannotRun, Spec, SpecError};
 
 use super::orders::other_problems;
-use super::verdicts::Verdicts;
+use super::verdicts::{OF_A_LIBRARY, Verdicts};
 use super::{Phase, TunePlan};
 use crate::failures::Failures;
 use crate::finals::Final;
@@ -51,6 +51,11 @@ impl TunePlan {
                 format!("a job has at most {MAX_SHAPES} shapes"),
             )
             .into());
+        }
+        if options.sanitize && options.no_sanitize {
+            return Err(
+                SpecError::new("--sanitize", "it cannot be given with --no-sanitize").into()
+            );
         }
         let source = library.map(|kernel| (Source::Library(kernel.id()), build));
         let mut spec = Spec::compile(bundle, device, &options.constraints, source)?;
@@ -114,16 +119,17 @@ impl TunePlan {
             library_facts: None,
             asked,
             cold_caches: options.cold_caches,
-            sanitizes: options.sanitize,
+            requires_sanitizer: options.sanitize,
             budget_ms: options.budget_ms.or(open_ended.then_some(DEFAULT_BUDGET_MS)),
             budget_trials: options.budget_trials,
             fixed: options.fixed.clone(),
             time_is_up: false,
+            time_is_nearly_up: false,
             phase: if library.is_some() { Phase::ReadingLibrary } else { Phase::Search },
             failure: None,
             finals: shapes.iter().map(|_| Final::default()).collect(),
             turn: 0,
-            verdicts: Verdicts::default(),
+            verdicts: Verdicts::new(options, library.is_some()),
             remarks: Remarks::default(),
             best_elsewhere: HashMap::new(),
             rating,
@@ -160,11 +166,8 @@ impl TunePlan {
     /// Refuses a job whose winner Oclgrind could not be given.
     pub fn check_sanitizing(&self) -> Result<(), SpecError> {
         if self.library.is_some() {
-            return Err(SpecError::new(
-                "--sanitize",
-                "an installed library's kernel cannot be sanitized",
-            ));
+            return Err(SpecError::new("--sanitize", OF_A_LIBRARY));
         }
-        self.sanitized_launch(0, &self.shapes[0].start).map(drop)
+        self.simulations(0, &self.shapes[0].start).map(drop)
     }
 }

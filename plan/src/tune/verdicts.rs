@@ -7,13 +7,15 @@ use std::collections::{HashMap, HashSet};
 
 use farm_expr::Bindings;
 use farm_model::{
-    CheckKind, Dropped, Outcome, Overall, Reason, Reply, Status, Trial, TrialResult, TuningStep,
-    TuningTrial,
+    CheckKind, Dropped, Outcome, Overall, Reason, Reply, SearchOptions, Status, Trial, TrialResult,
+    TuningStep, TuningTrial,
 };
 
 use super::{Phase, TunePlan};
 use crate::finals::overall;
 use crate::shape::{ConfigKey, key_in_trial};
+
+pub const OF_A_LIBRARY: &str = "an installed library's kernel cannot be sanitized";
 
 #[derive(Default)]
 pub struct Verdicts {
@@ -23,6 +25,10 @@ pub struct Verdicts {
     checked: HashSet<(ConfigKey, CheckKind, usize)>,
     /// What each run under Oclgrind showed: the problem that it passed, or why it could not be run.
     sanitized: HashMap<ConfigKey, Result<Reason, Reason>>,
+    /// Stands for every configuration's run under Oclgrind, in a job that has none.
+    unsanitized: Option<Result<Reason, Reason>>,
+    /// Whether the job leaves it to the farm's agents if Oclgrind runs.
+    sanitizes_where_possible: bool,
 }
 
 pub struct Rejection {
@@ -33,13 +39,41 @@ pub struct Rejection {
 }
 
 impl Verdicts {
+    pub fn new(options: &SearchOptions, is_of_library: bool) -> Self {
+        let why_not = if is_of_library {
+            Some(OF_A_LIBRARY)
+        } else if options.no_sanitize {
+            Some("the job has --no-sanitize")
+        } else {
+            (!options.sanitize).then_some("the job has no --sanitize")
+        };
+        Self {
+            unsanitized: why_not.map(|why| Err(why.into())),
+            sanitizes_where_possible: !(is_of_library || options.no_sanitize || options.sanitize),
+            ..Self::default()
+        }
+    }
+
+    /// `has_sanitizer` is as in the job's priors.
+    pub fn use_sanitizer(&mut self, has_sanitizer: Option<bool>) {
+        if let Some(has_sanitizer) = has_sanitizer.filter(|_| self.sanitizes_where_possible) {
+            self.unsanitized = (!has_sanitizer).then(|| Err("no agent has Oclgrind".into()));
+        }
+    }
+
+    /// How many configurations Oclgrind has been given.
+    pub fn sanitizer_runs(&self) -> usize {
+        self.sanitized.len()
+    }
+
     pub fn rejection(&self, shape: usize, parameters: &Bindings) -> Option<&Rejection> {
         let key = (!self.rejections.is_empty()).then(|| ConfigKey::of(parameters))?;
         self.rejections.get(&(key, None)).or_else(|| self.rejections.get(&(key, Some(shape))))
     }
 
+    /// What Oclgrind passed it on, or why it did not. `None` while that check is still to come.
     pub fn sanitized(&self, parameters: &Bindings) -> Option<&Result<Reason, Reason>> {
-        self.sanitized.get(&ConfigKey::of(parameters))
+        self.sanitized.get(&ConfigKey::of(parameters)).or(self.unsanitized.as_ref())
     }
 
     /// Takes an earlier job's verdict as this one's.
@@ -142,7 +176,7 @@ impl TunePlan {
             (0..self.shapes.len()).filter(has_not_run).map(|other| (CheckKind::Shape, other));
         let own = [
             (CheckKind::OtherProblems, !self.spec.checks.is_empty() || self.library.is_some()),
-            (CheckKind::Sanitizer, self.sanitizes),
+            (CheckKind::Sanitizer, self.verdicts.sanitized(parameters).is_none()),
         ];
         let own = own.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(kind, _)| (kind, 0));
         let open = on_shapes
@@ -186,20 +220,6 @@ impl TunePlan {
         let mut keys = HashSet::new();
         let checks = winners.iter().flat_map(|(shape, winner)| self.open_checks(*shape, winner));
         due.extend(checks.filter(|trial| keys.insert(trial.key.clone())));
-        // Oclgrind's trials go to other devices, so the two sorts are never out at the same time.
-        let mut first =
-            self.running.values().chain(due.iter().filter(|trial| !trial.is_for_sanitizer()));
-        let is_sanitizing = first.next().is_none_or(Trial::is_for_sanitizer);
-        if self.sanitizes {
-            due.retain(|trial| trial.is_for_sanitizer() == is_sanitizing);
-            due.extend(
-                self.running
-                    .values()
-                    .filter(|trial| !due.contains(trial))
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            );
-        }
         due
     }
 }

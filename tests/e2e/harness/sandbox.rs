@@ -76,6 +76,13 @@ impl Sandbox {
         self
     }
 
+    /// Its agents check winners for races, and reduced kernels for faults of their own. That takes
+    /// seconds, so other sandboxes have no Oclgrind.
+    pub fn with_oclgrind(mut self) -> Self {
+        self.set_env("FARM_OCLGRIND", "/usr/lib/oclgrind/liboclgrind-rt-icd.so");
+        self
+    }
+
     pub fn add_system_driver(&self, name: &str) {
         let icd = fs::read(format!("/etc/OpenCL/vendors/{name}.icd"));
         self.write(
@@ -227,6 +234,7 @@ impl Sandbox {
         }
         // Shared by all tests, which mostly build the same few kernels.
         command.env("POCL_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("pocl"));
+        command.env("FARM_OCLGRIND", "none");
         command.envs(self.env.iter().cloned());
         self.reaper.adopt(&mut command);
         command

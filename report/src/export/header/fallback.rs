@@ -29,7 +29,7 @@ pub fn best_across_classes<'a>(
     let candidates = searches.iter().flat_map(|&(class, (_, shape))| {
         // Finalists that did not win have had no check on other problems, or under Oclgrind.
         let has_further_checks = class.shapes().len() > 1
-            || stored.definition.request.search.sanitize
+            || stored.results_of(class).any(|result| result.trial.is_for_sanitizer())
             || farm_plan::tuning_spec(&stored.definition, class, problem)
                 .is_ok_and(|spec| !spec.checks.is_empty());
         let checked = shape.finalists.iter().take(if has_further_checks { 1 } else { usize::MAX });
