@@ -14,6 +14,9 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     Patterns {
         function: pattern(r"^define [^@]*(?<name>@[^(]+)(?s:.*?)^\}$"),
         shuffle: pattern(r"(?<start> = shufflevector .*, <\d+ x i32> <)(?<mask>[^>]*)"),
+        wide_shuffle: pattern(
+            r"^  (?<result>%\S+) = shufflevector (?<type><(?<lanes>\d+) x (?<lane>\w+)>) (?<a><[^>]*>|[^ ,]+), <[^>]*> (?<b><[^>]*>|[^ ,]+), <\d+ x i32> <(?<mask>[^>]*i32 (?:8|9|1\d)\b[^>]*)>.*$",
+        ),
         image_call: pattern(
             r"^  (?<result>%\S+) = (?<call>call spir_func (?<type><\d x \w+>|i32|i64) @_Z\d+(?:read_image|get_image_).*)$",
         ),
@@ -26,6 +29,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
 struct Patterns {
     function: Regex,
     shuffle: Regex,
+    wide_shuffle: Regex,
     image_call: Regex,
     shared_load: Regex,
 }
@@ -47,6 +51,7 @@ impl Additions {
 pub fn remove(module: &str) -> String {
     let mut additions = Additions::default();
     let module = define_masks(module);
+    let module = split_wide_shuffles(&module, &mut additions);
     let module = trust_images(&module, &mut additions);
     let module = make_swap_loops_atomic(&module, &mut additions);
     module + &String::from_iter(additions.functions)
@@ -58,6 +63,34 @@ fn define_masks(module: &str) -> String {
         found["start"].to_owned() + &found["mask"].replace("undef", "0").replace("poison", "0")
     };
     PATTERNS.shuffle.replace_all(module, define).into()
+}
+
+/// Oclgrind takes one index for LLVM's mark of an undefined element. Which one depends on LLVM's
+/// version, so every shuffle that may have it moves its elements one at a time.
+fn split_wide_shuffles(module: &str, additions: &mut Additions) -> String {
+    let split = |found: &Captures| {
+        let (type_name, lane) = (&found["type"], &found["lane"]);
+        let lanes: usize = found["lanes"].parse().unwrap_or(1);
+        let indices = found["mask"].split(", ").filter_map(|index| index[4..].parse().ok());
+        let indices: Vec<usize> = indices.collect();
+        let result_type = format!("<{} x {lane}>", indices.len());
+        let mut code = String::new();
+        let mut vector = "zeroinitializer".to_owned();
+        for (position, index) in indices.into_iter().enumerate() {
+            let from = &found[if index < lanes { "a" } else { "b" }];
+            let [element, next] = [(); 2].map(|()| additions.new_value());
+            code += &format!(
+                "  {element} = extractelement {type_name} {from}, i32 {}\n",
+                index % lanes
+            );
+            code += &format!(
+                "  {next} = insertelement {result_type} {vector}, {lane} {element}, i32 {position}\n"
+            );
+            vector = next;
+        }
+        format!("{code}  {} = bitcast {result_type} {vector} to {result_type}", &found["result"])
+    };
+    PATTERNS.wide_shuffle.replace_all(module, split).into()
 }
 
 /// Oclgrind does not track images, and takes stray bytes of its own to say whether one is

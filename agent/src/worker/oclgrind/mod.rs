@@ -24,6 +24,9 @@ pub fn simulate(session: &Session, request: Simulate) -> Result<(), Failure> {
     let mut modules = Vec::new();
     for code in &codes {
         let module = false_alarms::remove(&llvm.text_of(&session.binary(code)?)?);
+        if module.contains("async_work_group_strided_copy") {
+            return Err(Failure::unlaunchable("it loses track of what a strided copy initialises"));
+        }
         modules.push(if scope == Scope::Arithmetic { arithmetic::check(&module) } else { module });
     }
     let mut expansion =
