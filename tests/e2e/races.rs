@@ -81,7 +81,9 @@ fn common_idioms_pass_and_a_fault_beside_them_is_still_found() {
             const int i = get_global_id(0), l = get_local_id(0);
             if (FAULT != 2) tile[l] = read_imagef(picture, (int2)(l, i / get_image_width(picture))).x;
             add(total, ((float16)read_imagef(picture, (int2)(l, 0)).x).hi.s3);
-            spare[i] += (float3)(1, 2, FAULT == 1 ? *total : tile[l]);
+            float4 colour;
+            colour.x = i;
+            spare[i] += (float3)(fmax(colour, 1).x, 2, FAULT == 1 ? *total : tile[l]);
         }",
     );
     sandbox.write(

@@ -17,6 +17,7 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         wide_shuffle: pattern(
             r"^  (?<result>%\S+) = shufflevector (?<type><(?<lanes>\d+) x (?<lane>\w+)>) (?<a><[^>]*>|[^ ,]+), <[^>]*> (?<b><[^>]*>|[^ ,]+), <\d+ x i32> <(?<mask>[^>]*i32 (?:8|9|1\d)\b[^>]*)>.*$",
         ),
+        vector_variable: pattern(r"^  (?<name>%\S+) = alloca (?<type><\d+ x \w+>), align \d+$"),
         image_call: pattern(
             r"^  (?<result>%\S+) = (?<call>call spir_func (?<type><\d x \w+>|i32|i64) @_Z\d+(?:read_image|get_image_).*)$",
         ),
@@ -30,6 +31,7 @@ struct Patterns {
     function: Regex,
     shuffle: Regex,
     wide_shuffle: Regex,
+    vector_variable: Regex,
     image_call: Regex,
     shared_load: Regex,
 }
@@ -55,6 +57,23 @@ pub fn remove(module: &str) -> String {
     let module = trust_images(&module, &mut additions);
     let module = make_swap_loops_atomic(&module, &mut additions);
     module + &String::from_iter(additions.functions)
+}
+
+/// Image code often sets three elements of a vector and carries the fourth along unused. Oclgrind
+/// blames whole vectors for that, so a variable that is set by elements starts as zeros.
+pub fn excuse_spare_elements(module: &str) -> String {
+    let in_function = |function: &Captures| {
+        let initialize = |variable: &Captures| {
+            let type_name = &variable["type"];
+            let pointer = format!("{type_name}* {}", &variable["name"]);
+            match function[0].contains(&format!("{type_name}, {pointer}, i64 0, ")) {
+                true => format!("{}\n  store {type_name} zeroinitializer, {pointer}", &variable[0]),
+                false => variable[0].to_owned(),
+            }
+        };
+        PATTERNS.vector_variable.replace_all(&function[0], initialize).into_owned()
+    };
+    PATTERNS.function.replace_all(module, in_function).into()
 }
 
 /// A vector of three is stored as one of four, with an undefined last element. Oclgrind crashes on that.

@@ -27,7 +27,10 @@ pub fn simulate(session: &Session, request: Simulate) -> Result<(), Failure> {
         if module.contains("async_work_group_strided_copy") {
             return Err(Failure::unlaunchable("it loses track of what a strided copy initialises"));
         }
-        modules.push(if scope == Scope::Arithmetic { arithmetic::check(&module) } else { module });
+        modules.push(match scope {
+            Scope::Arithmetic => arithmetic::check(&module),
+            _ => false_alarms::excuse_spare_elements(&module),
+        });
     }
     let mut expansion =
         commands.expand(&data).map_err(|error| Failure::unlaunchable(error.cause))?;
