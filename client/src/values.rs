@@ -72,8 +72,8 @@ pub fn pair(text: &str) -> Result<(String, String), String> {
 pub fn values(text: &str) -> Result<Bindings, String> {
     let binding = |part| {
         let (name, value) = pair(part)?;
-        let number = value.parse().map(Value::Int).or_else(|_| finite(&value).map(Value::Float));
-        Ok((name, number.unwrap_or_else(|_| value.as_str().into())))
+        let number = Value::parse_number(&value).transpose().map_err(|error| error.to_string())?;
+        Ok((name, number.unwrap_or_else(|| value.as_str().into())))
     };
     text.split(',').filter(|part| !part.trim().is_empty()).map(binding).collect()
 }
@@ -86,7 +86,7 @@ pub fn shape(text: &str) -> Result<Bindings, String> {
         return Ok(sizes.map(|(name, size)| (name.to_owned(), size.into())).into());
     }
     let shape = values(text)?;
-    match shape.values().find(|value| value.as_f64().is_none()) {
+    match shape.values().find(|value| value.rounded().is_none()) {
         Some(text) => Err(format!("`{text}` is not a number")),
         None => Ok(shape),
     }

@@ -75,18 +75,17 @@ impl Element {
     pub fn encode(self, value: &Value) -> Option<Vec<u8>> {
         let mut bytes = vec![0; self.size()];
         if self.is_real() {
-            let number = value.as_f64()?;
+            let number = value.rounded()?;
             self.write(number, &mut bytes);
             (self.read(&bytes).is_finite() == number.is_finite()).then_some(bytes)
         } else {
-            let number = value.as_i64()?;
+            let number = value.as_i128()?;
             bytes.copy_from_slice(&number.to_le_bytes()[..self.size()]);
-            (self.read_integer(&bytes) == number.into()).then_some(bytes)
+            (self.read_integer(&bytes) == number).then_some(bytes)
         }
     }
 
-    /// The same for one item of an array. TOML's integers end at 2^63, so a larger `ulong` is
-    /// written as a string.
+    /// The same for one item of an array. Any `ulong` may be in quotes there.
     pub fn encode_item(self, index: usize, value: &Value) -> Result<Vec<u8>, String> {
         let wide = match (self, value) {
             (Self::Ulong, Value::Text(digits)) => digits.trim().parse::<u64>().ok(),

@@ -28,12 +28,20 @@ pub(super) fn apply(op: Op, left: Value, right: Value) -> Result<Value, ExprErro
     if let (Value::Int(a), Value::Int(b)) = (&left, &right) {
         return integers(op, *a, *b);
     }
+    if matches!(op, Op::Lt | Op::Le | Op::Gt | Op::Ge)
+        && left.as_wide().or(right.as_wide()).is_some()
+        && let Some((a, b)) = left.as_i128().zip(right.as_i128())
+    {
+        return Ok(compare(op, a, b));
+    }
+    let unusable =
+        |value: Value| value.as_wide().map_or(ExprError::NotANumber(value), ExprError::Wide);
     match (left.as_f64(), right.as_f64()) {
         (Some(a), Some(b)) => floats(op, a, b),
         _ if op == Op::Eq => Ok((left == right).into()),
         _ if op == Op::Ne => Ok((left != right).into()),
-        (None, _) => Err(ExprError::NotANumber(left)),
-        (_, None) => Err(ExprError::NotANumber(right)),
+        (None, _) => Err(unusable(left)),
+        (_, None) => Err(unusable(right)),
     }
 }
 

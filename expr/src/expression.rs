@@ -96,6 +96,19 @@ pub(crate) mod tests {
     }
 
     #[test]
+    fn integers_of_64_bits_stay_exact() {
+        for (text, expected) in [
+            ("N ? 18446744073709551615 : 0", "18446744073709551615"),
+            ("0x8000000000000001", "9223372036854775809"),
+            ("-9223372036854775808", "-9223372036854775808"),
+            ("N < 18446744073709551614 < 18446744073709551615", "1"),
+            ("18446744073709551614 == 18446744073709551615", "0"),
+        ] {
+            assert_eq!(run(text, Dialect::C).unwrap().to_string(), expected);
+        }
+    }
+
+    #[test]
     fn python_dialect_divides_exactly() {
         assert_eq!(run("N / 2", Dialect::Python), Ok(Value::Float(3.5)));
         assert_eq!(run("-N % 2", Dialect::Python), Ok(Value::Int(1)));
@@ -114,6 +127,9 @@ pub(crate) mod tests {
             ("sqrt(N)", "unknown function `sqrt`"),
             ("2 ** 80", "64 bits"),
             ("1 << 63", "64 bits"),
+            ("18446744073709551616", "the integer 18446744073709551616 does not fit in 64 bits"),
+            ("0x10000000000000000", "does not fit in 64 bits"),
+            ("9223372036854775808 - 1", "9223372036854775808 is past the limit of 2^63 - 1"),
             ("T + 1", "`float` is not a number"),
         ] {
             let message = run(text, Dialect::C).unwrap_err().to_string();

@@ -3,7 +3,7 @@
 use regex::regex;
 
 use super::tree::{Dialect, ExprError, MAX_DEPTH, MAX_LENGTH, Node, Op};
-use crate::value::Value;
+use crate::value::{IntegerTooLarge, Value};
 
 const CONDITIONAL: u8 = 1;
 const OR: u8 = 2;
@@ -156,6 +156,8 @@ impl<'a> Parser<'a> {
                 self.expect(")")?;
                 inner
             }
+            // Its digits alone are a wide integer, which cannot be negated.
+            "-" if self.eat("9223372036854775808") => Node::Const(Value::Int(i64::MIN)),
             "-" => binary(Op::Sub, Node::Const(Value::Int(0)), self.expression(UNARY)?),
             "!" => not(self.expression(UNARY)?),
             "not" => not(self.expression(NOT)?),
@@ -180,13 +182,15 @@ impl<'a> Parser<'a> {
 }
 
 fn number(token: &str) -> Result<Node, ExprError> {
-    let integer = match token.strip_prefix("0x") {
-        Some(digits) => i64::from_str_radix(digits, 16),
-        None => token.parse(),
+    let is_hex =
+        |digits: &&str| !digits.is_empty() && digits.bytes().all(|b| b.is_ascii_hexdigit());
+    let value = match token.strip_prefix("0x").filter(is_hex) {
+        Some(digits) => u64::from_str_radix(digits, 16)
+            .map(Value::unsigned)
+            .map_err(|_| IntegerTooLarge(token.into())),
+        None => Value::parse_number(token).ok_or_else(|| unexpected(token))?,
     };
-    let float = || token.parse().ok().filter(|x: &f64| x.is_finite()).map(Value::Float);
-    let value = integer.ok().map(Value::Int).or_else(float);
-    value.map(Node::Const).ok_or_else(|| unexpected(token))
+    Ok(Node::Const(value?))
 }
 
 fn call(function: &str, arguments: Vec<Node>) -> Result<Node, ExprError> {

@@ -1,6 +1,6 @@
 //! An expression as it is parsed, and what can go wrong with one.
 
-use crate::value::Value;
+use crate::value::{IntegerTooLarge, Value};
 
 /// Longest expression accepted, in bytes.
 pub const MAX_LENGTH: usize = 4096;
@@ -30,6 +30,10 @@ pub enum ExprError {
     DivisionByZero,
     #[error("the result does not fit in 64 bits")]
     Overflow,
+    #[error(transparent)]
+    Literal(#[from] IntegerTooLarge),
+    #[error("{0} is past the limit of 2^63 - 1 for arithmetic")]
+    Wide(u64),
     #[error("`{0}` is not a number")]
     NotANumber(Value),
 }

@@ -12,18 +12,76 @@ pub const MAX_MACRO_BYTES: usize = 4096;
 pub const MAX_SIZE: usize = 1 << 48;
 
 /// A parameter value or the result of an expression. Truth values are the integers 0 and 1.
+///
+/// A *wide* integer, from 2^63 to 2^64 - 1, is kept as the text of its digits, which TOML, the API and
+/// the preprocessor all carry exactly.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected a number or a string")]
+#[serde(untagged, from = "Written")]
 pub enum Value {
     Int(i64),
     Float(f64),
     Text(Arc<str>),
 }
 
+/// The first variant that fits is taken, so a wide integer needs one before `Float`.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a number or a string")]
+enum Written {
+    Int(i64),
+    Wide(u64),
+    Float(f64),
+    Text(Arc<str>),
+}
+
+impl From<Written> for Value {
+    fn from(written: Written) -> Self {
+        match written {
+            Written::Int(n) => Self::Int(n),
+            Written::Wide(n) => Self::unsigned(n),
+            Written::Float(x) => Self::Float(x),
+            Written::Text(text) => Self::Text(text),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("the integer {0:.40} does not fit in 64 bits")]
+pub struct IntegerTooLarge(pub String);
+
 /// Named values, in the order in which the spec lists them.
 pub type Bindings = IndexMap<String, Value>;
 
 impl Value {
+    pub fn unsigned(n: u64) -> Self {
+        i64::try_from(n).map_or_else(|_| Self::Text(n.to_string().into()), Self::Int)
+    }
+
+    /// Returns `None` if the text is no finite decimal number. An integer never becomes a real.
+    pub fn parse_number(text: &str) -> Option<Result<Self, IntegerTooLarge>> {
+        let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
+        if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+            return text.parse().ok().filter(|x: &f64| x.is_finite()).map(Self::Float).map(Ok);
+        }
+        let integer = text.parse().map(Self::Int).or_else(|_| text.parse().map(Self::unsigned));
+        Some(integer.map_err(|_| IntegerTooLarge(text.into())))
+    }
+
+    /// The value of a wide integer.
+    pub fn as_wide(&self) -> Option<u64> {
+        let Self::Text(digits) = self else { return None };
+        digits.trim().parse().ok().filter(|n| i64::try_from(*n).is_err())
+    }
+
+    /// The value of an integer of either width.
+    pub fn as_i128(&self) -> Option<i128> {
+        self.as_i64().map(i128::from).or_else(|| self.as_wide().map(i128::from))
+    }
+
+    /// The value for a place that holds only reals, where a wide integer is rounded too.
+    pub fn rounded(&self) -> Option<f64> {
+        self.as_f64().or_else(|| self.as_wide().map(|n| n as f64))
+    }
+
     pub fn as_f64(&self) -> Option<f64> {
         match self {
             Self::Int(n) => Some(*n as f64),

@@ -63,6 +63,9 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items() if item is not None}
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        # JSON would carry it as a real.
+        raise InputError(f"the integer {value} does not fit in 64 bits")
     if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -40,8 +40,10 @@ fn value_of(object: &Bound<PyAny>) -> PyResult<Value> {
     Ok(if object.is_instance_of::<PyBool>() {
         Value::Boolean(object.extract()?)
     } else if object.is_instance_of::<PyInt>() {
-        let too_large = |_| InputError::new_err(format!("{object} is past the limit of 2^63 - 1"));
-        Value::Integer(object.extract().map_err(too_large)?)
+        // TOML's integers end at 2^63, and a spec takes a larger one as its digits.
+        let wide = |_| object.extract().map(|n: u64| Value::String(n.to_string()));
+        let too_large = |_| InputError::new_err(format!("{object} does not fit in 64 bits"));
+        object.extract().map(Value::Integer).or_else(wide).map_err(too_large)?
     } else if object.is_instance_of::<PyFloat>() {
         Value::Float(object.extract()?)
     } else if object.is_instance_of::<PyString>() {

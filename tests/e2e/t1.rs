@@ -60,6 +60,8 @@ fn wrong_t1_problem_names_the_cause() {
     let sandbox = sandbox();
     for (from, to, message) in [
         ("\"OpenCL\"", "\"CUDA\"", "double.json: its Language is CUDA"),
+        ("Threshold", "Treshold", "unknown key `ValidationTreshold` in ReferenceArguments"),
+        ("\"CUDA\"", "\"OpenGL\"", "unknown GlobalSizeType `OpenGL`"),
         ("range(2, 5)", "rang(2, 5)", "Values of `GROUP`"),
         (
             "GROUP / 8",

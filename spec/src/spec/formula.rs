@@ -95,7 +95,7 @@ impl Formula {
 
     pub fn number(&self, values: &[Value]) -> Result<f64, SpecError> {
         let value = self.value(values)?;
-        let number = value.as_f64().filter(|number| number.is_finite());
+        let number = value.rounded().filter(|number| number.is_finite());
         number.ok_or_else(|| self.error(format!("`{value}` is not a finite number")))
     }
 

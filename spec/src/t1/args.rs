@@ -165,7 +165,7 @@ fn argument(
         Some(FillType::Random) => {
             set("fill", "random".into());
             // KTT draws values up to a bound. Without one it would give only zeros, which prove little.
-            let bound = contents.fill_value.as_ref().and_then(Value::as_f64);
+            let bound = contents.fill_value.as_ref().and_then(Value::rounded);
             if let Some(bound) = bound.filter(|bound| *bound != 0.0) {
                 set("range", vec![bound.min(0.0), bound.max(0.0)].into());
             }

@@ -1,4 +1,4 @@
-//! The parts of a T1 file that matter here. The format lets tuners add keys, so others are ignored.
+//! The parts of a T1 file that matter here. `keys` lists all that it may have.
 
 use farm_expr::Value;
 use serde::Deserialize;

@@ -2,6 +2,7 @@
 
 mod args;
 mod file;
+mod keys;
 
 use std::path::Path;
 
@@ -22,8 +23,11 @@ pub fn gather(
     files: &dyn Files,
     search: &mut SearchOptions,
 ) -> Result<Gathered, SpecError> {
-    let t1: T1File =
-        serde_json::from_str(text).map_err(|error| SpecError::new(path.display(), error))?;
+    let malformed = |error: serde_json::Error| SpecError::new(path.display(), error);
+    // The keys come first, since a misspelt one would otherwise be reported as a missing one.
+    keys::check(&text.parse().map_err(malformed)?, "")
+        .map_err(|cause| SpecError::new(path.display(), cause))?;
+    let t1: T1File = serde_json::from_str(text).map_err(malformed)?;
     let mut files = WithArrays::new(files, path.parent().unwrap_or(Path::new("")));
     let converted = apply_search(&t1, search).and_then(|()| convert(&t1, &mut files));
     let spec = converted.map_err(|cause| SpecError::new(path.display(), cause))?;
@@ -82,6 +86,12 @@ fn convert(t1: &T1File, files: &mut WithArrays) -> Result<Table, String> {
     let language = &kernel.language;
     if !language.eq_ignore_ascii_case("OpenCL") {
         return Err(format!("its Language is {language}, and farm runs only OpenCL kernels"));
+    }
+    let is_known = |kind: &&String| {
+        ["OpenCL", "CUDA", "Vulkan"].iter().any(|known| known.eq_ignore_ascii_case(kind))
+    };
+    if let Some(kind) = kernel.global_size_type.as_ref().filter(|kind| !is_known(kind)) {
+        return Err(format!("unknown GlobalSizeType `{kind}` (there are OpenCL, CUDA, Vulkan)"));
     }
     check_lengths(space, kernel)?;
     let (operations, written) = values::allowances();
