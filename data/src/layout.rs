@@ -7,7 +7,7 @@ use super::{Element, Field, Record};
 #[derive(Clone)]
 pub struct Layout<T> {
     pub size: usize,
-    alignment: usize,
+    pub alignment: usize,
     /// Their names are paths, such as `.body[1].mass`.
     members: Vec<(Field, T)>,
 }
@@ -32,6 +32,24 @@ impl<T: Clone> Layout<T> {
 
     pub fn push(&mut self, name: &str, member: &Self, is_packed: bool) -> Result<(), String> {
         self.place(&format!(".{name:.64}"), member, if is_packed { 1 } else { member.alignment })
+    }
+
+    /// Adds a member that starts at `offset`, whatever its alignment.
+    pub fn push_at(&mut self, name: &str, member: &Self, offset: usize) -> Result<(), String> {
+        if offset < self.size {
+            return Err(format!("the fields before this one end at byte {}", self.size));
+        }
+        self.size = offset;
+        self.push(name, member, true)
+    }
+
+    /// Ends a struct that has this size, whatever its alignment.
+    pub fn close_at(self, size: usize) -> Result<Self, String> {
+        check_limits(size, 0)?;
+        if size < self.size.max(1) {
+            return Err(format!("the struct's fields take {} bytes", self.size));
+        }
+        Ok(Self { size, alignment: self.alignment.min(1 << size.trailing_zeros()), ..self })
     }
 
     /// Ends a struct, with the padding that aligns the next one in an array.

@@ -6,7 +6,8 @@ use std::rc::Rc;
 
 use farm_expr::Element;
 
-use super::preprocess::{bracketed, evaluate, is_name};
+use super::packing::Packing;
+use super::tokens::{bracketed, evaluate, is_name};
 
 const MAX_NESTING: usize = 8;
 const QUALIFIERS: [&str; 16] = [
@@ -34,7 +35,7 @@ pub enum Type {
     Number(String),
     Struct {
         fields: Rc<[Variable]>,
-        is_packed: bool,
+        packing: Packing,
     },
     /// Such as `image2d_array_t`.
     Image(String),
@@ -54,6 +55,9 @@ pub struct Variable {
     pub length: Option<i64>,
     /// The qualifiers of the variable, or of what it points to, without their underscores.
     pub qualifiers: Vec<String>,
+    pub packing: Packing,
+    /// What a typedef has made of its type's alignment, as in [`Packing::aligned`].
+    pub typedef_alignment: Option<usize>,
 }
 
 impl Variable {
@@ -188,8 +192,10 @@ impl Declarations {
     }
 
     fn read_statement(&mut self, tokens: &[String]) {
-        for variable in self.variables(tokens, 0) {
+        for mut variable in self.variables(tokens, 0) {
             if variable.is("typedef") {
+                variable.typedef_alignment =
+                    variable.packing.aligned.or(variable.typedef_alignment);
                 self.types.insert(variable.name.clone(), variable);
             }
         }
@@ -212,16 +218,17 @@ impl Declarations {
 
     /// What one declaration declares, such as `const float *a, b[4]`.
     fn variables(&mut self, tokens: &[String], depth: usize) -> Vec<Variable> {
-        let (tokens, attributes) = split_attributes(tokens);
-        let (base, rest) = self.base_type(&tokens, &attributes, depth);
+        let (base, rest) = self.base_type(tokens, depth);
         let declarator = |tokens: &[String]| {
+            let (tokens, attributes) = split_attributes(tokens);
             let name =
                 tokens.iter().position(|token| is_name(token) && qualifier(token).is_none())?;
             let mut variable = Variable { name: tokens[name].clone(), ..base.clone() };
+            variable.packing.read(&attributes, 0);
             let mut at = name + 1;
             variable.is_pointer |= tokens[..name].contains(&"*".into());
             while tokens.get(at).is_some_and(|token| token == "[") {
-                let (inside, end) = bracketed(tokens, at);
+                let (inside, end) = bracketed(&tokens, at);
                 let length = inside.first().and_then(|length| evaluate(length)).unwrap_or(0);
                 (variable.length, at) =
                     (Some(variable.length.unwrap_or(1).saturating_mul(length)), end);
@@ -235,29 +242,28 @@ impl Declarations {
     }
 
     /// The nameless variable that a declaration starts with, and where its declarators start.
-    fn base_type(
-        &mut self,
-        tokens: &[String],
-        attributes: &[String],
-        depth: usize,
-    ) -> (Variable, usize) {
+    fn base_type(&mut self, tokens: &[String], depth: usize) -> (Variable, usize) {
         let mut base = Variable::default();
         let mut words = Vec::new();
         let mut at = 0;
         while let Some(token) = tokens.get(at).filter(|token| is_name(token)) {
             let is_integer =
                 ["signed", "unsigned", "char", "short", "int", "long"].contains(&&**token);
-            if let Some(word) = qualifier(token) {
+            if token == "__attribute__" {
+                at = base.packing.read(tokens, at);
+                continue;
+            } else if let Some(word) = qualifier(token) {
                 base.qualifiers.push(word.into());
             } else if !words.is_empty() && !is_integer {
                 break;
             } else if ["struct", "union", "enum"].contains(&&**token) {
-                (base.of_type, at) = self.compound(tokens, at, attributes, depth);
+                (base.of_type, at) = self.compound(tokens, at, base.packing.limit.take(), depth);
                 words.push("");
                 continue;
             } else if let Some(known) = self.types.get(token) {
                 (base.of_type, base.is_pointer, base.length) =
                     (known.of_type.clone(), known.is_pointer, known.length);
+                base.typedef_alignment = known.typedef_alignment;
                 base.qualifiers
                     .extend(known.qualifiers.iter().filter(|word| *word != "typedef").cloned());
                 words.push("");
@@ -275,35 +281,38 @@ impl Declarations {
         (base, at)
     }
 
-    /// The struct, union or enum whose keyword is at `at`, and where it ends.
+    /// The struct, union or enum whose keyword is at `at`, and where it ends. Its own attributes
+    /// follow the keyword or the body. Compilers give those in other places to the declared name.
     fn compound(
         &mut self,
         tokens: &[String],
         at: usize,
-        attributes: &[String],
+        limit: Option<usize>,
         depth: usize,
     ) -> (Type, usize) {
-        let tag = tokens.get(at + 1).filter(|token| is_name(token));
         let keyword = &*tokens[at];
-        let open = at + 1 + usize::from(tag.is_some());
+        let mut packing = Packing { limit, is_packed: limit == Some(1), aligned: None };
+        let after_attributes = packing.read(tokens, at + 1);
+        let tag = tokens.get(after_attributes).filter(|token| is_name(token));
+        let open = after_attributes + usize::from(tag.is_some());
         let key = format!("{keyword} {}", tag.map_or("", |tag| tag));
-        let has_body = tokens.get(open).is_some_and(|token| token == "{");
-        let end = if has_body { bracketed(tokens, open).1 } else { open };
-        let has = |list: &[String], word| list.iter().any(|own| own.trim_matches('_') == word);
-        let body = &tokens[open..end];
-        let is_aligned = has(body, "aligned") || has(attributes, "aligned");
+        if tokens.get(open).is_none_or(|token| token != "{") {
+            let known = self.types.get(&key).map(|known| known.of_type.clone());
+            let unknown =
+                if keyword == "enum" { Type::Number("int".into()) } else { Type::Other(key) };
+            return (known.unwrap_or(unknown), open);
+        }
+        let close = bracketed(tokens, open).1;
+        let end = packing.read(tokens, close);
         let of_type = match keyword {
-            "enum" => Type::Number("int".into()),
-            _ if !has_body => {
-                let known = self.types.get(&key).map(|known| known.of_type.clone());
-                return (known.unwrap_or(Type::Other(key)), end);
-            }
-            "struct" if depth < MAX_NESTING && body.len() >= 2 && !is_aligned => {
-                let members = split_outside_brackets(&tokens[open + 1..end - 1], ";").into_iter();
+            "enum" if packing == Packing::default() => Type::Number("int".into()),
+            "enum" => Type::Other("an enum with its own size or alignment".into()),
+            "struct" if depth < MAX_NESTING && close - open >= 2 => {
+                let members = split_outside_brackets(&tokens[open + 1..close - 1], ";").into_iter();
                 let fields = members.flat_map(|member| self.variables(member, depth + 1)).collect();
-                Type::Struct { fields, is_packed: has(attributes, "packed") }
+                Type::Struct { fields, packing }
             }
-            "struct" => Type::Other("a struct with its own alignment".into()),
+            "struct" => Type::Other("a struct that nests too deep".into()),
             _ => Type::Other("a union".into()),
         };
         self.types

@@ -2,10 +2,12 @@
 
 pub mod declarations;
 pub mod macros;
+pub mod packing;
 pub mod preprocess;
 mod reach;
 pub mod spirv;
 mod text;
+pub mod tokens;
 pub mod usage;
 
 pub use self::reach::compiles_alike;

@@ -2,13 +2,12 @@
 
 use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
-use std::sync::LazyLock;
 
-use farm_expr::{Dialect, Expr};
 use indexmap::IndexMap;
-use regex::Regex;
 
 use super::macros::Macros;
+use super::packing::PackPragmas;
+use super::tokens::{bracketed, evaluate, is_name, tokenize, value_of};
 use super::without_comments;
 
 const MAX_TOKENS: usize = 4_000_000;
@@ -41,48 +40,9 @@ struct Preprocessor<'a> {
     branches: Vec<(bool, bool)>,
     /// The name in the last directive, if that was `#ifndef`.
     just_tested: Option<String>,
+    packing: PackPragmas,
     tokens_left: Cell<usize>,
     out: Preprocessed,
-}
-
-pub fn is_name(token: &str) -> bool {
-    token.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-}
-
-/// The value of an integer expression without names.
-pub fn evaluate(tokens: &[String]) -> Option<i64> {
-    let words: Vec<_> =
-        tokens.iter().map(|token| token.trim_end_matches(['u', 'U', 'l', 'L'])).collect();
-    Expr::parse(&words.join(" "), &[], Dialect::C).ok()?.eval(&[]).ok()?.as_i64()
-}
-
-/// The tokens after the bracket at `open` and before its match, split at their own commas.
-pub fn bracketed(tokens: &[String], open: usize) -> (Vec<&[String]>, usize) {
-    let mut parts = Vec::new();
-    let mut start = open + 1;
-    let mut depth = 0;
-    for (at, token) in tokens.iter().enumerate().skip(open) {
-        depth += i32::from(matches!(&**token, "(" | "[" | "{"));
-        depth -= i32::from(matches!(&**token, ")" | "]" | "}"));
-        if depth <= 0 || depth == 1 && token == "," {
-            parts.push(&tokens[start.min(at)..at]);
-            start = at + 1;
-        }
-        if depth <= 0 {
-            return (parts, at + 1);
-        }
-    }
-    (parts, tokens.len())
-}
-
-pub fn tokenize(text: &str) -> Vec<String> {
-    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        let literal =
-            r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\.?[0-9](?:[eEpP][-+]|[0-9A-Za-z_.])*"#;
-        let operator = r"\#\#|->|\+\+|--|&&|\|\||<<=?|>>=?|[-+*/%&|^<>=!]=|\.\.\.";
-        Regex::new(&format!(r"{literal}|[A-Za-z_][0-9A-Za-z_]*|{operator}|\S")).expect("valid")
-    });
-    TOKEN.find_iter(text).map(|token| token.as_str().to_owned()).collect()
 }
 
 pub fn preprocess(source: &str, given: &Macros) -> Result<Preprocessed, String> {
@@ -92,6 +52,7 @@ pub fn preprocess(source: &str, given: &Macros) -> Result<Preprocessed, String> 
         macros: HashMap::new(),
         branches: Vec::new(),
         just_tested: None,
+        packing: PackPragmas::default(),
         tokens_left: MAX_TOKENS.into(),
         out: Preprocessed::default(),
     };
@@ -124,7 +85,7 @@ impl Preprocessor<'_> {
             match line.trim_start().strip_prefix('#') {
                 Some(directive) => {
                     let expanded = self.expand(std::mem::take(&mut code), &mut Vec::new())?;
-                    self.out.tokens.extend(expanded);
+                    self.emit(&expanded)?;
                     self.directive(directive)?;
                 }
                 None if self.is_active() => code.extend(tokenize(&line)),
@@ -132,6 +93,30 @@ impl Preprocessor<'_> {
             }
             self.place.iter_mut().for_each(|(_, number)| *number = number.wrapping_add(count));
         }
+        Ok(())
+    }
+
+    fn emit(&mut self, mut tokens: &[String]) -> Result<(), String> {
+        while let Some((token, rest)) = tokens.split_first() {
+            if let [_, quoted, _, after @ ..] = rest
+                && token == "_Pragma"
+                && let [name, arguments @ ..] = &tokenize(quoted.trim_matches('"'))[..]
+                && name == "pack"
+            {
+                self.pack(arguments)?;
+                tokens = after;
+                continue;
+            }
+            self.out.tokens.extend(self.packing.attribute_for(tokens).into_iter().flatten());
+            self.out.tokens.push(token.clone());
+            tokens = rest;
+        }
+        Ok(())
+    }
+
+    fn pack(&mut self, arguments: &[String]) -> Result<(), String> {
+        let arguments = self.expand(arguments.to_vec(), &mut Vec::new())?;
+        self.packing.apply(&arguments);
         Ok(())
     }
 
@@ -200,6 +185,7 @@ impl Preprocessor<'_> {
                     rest[1..].iter().for_each(|named| *file = named.trim_matches('"').into());
                 }
             }
+            "pragma" if name == "pack" => self.pack(&rest[1..])?,
             "pragma" if name == "unroll" => drop(self.note_names(rest[1..].to_vec())?),
             _ => {}
         }
@@ -234,7 +220,7 @@ impl Preprocessor<'_> {
             let value = self.given.assumed.get(name).filter(|value| !is_name(value)).cloned();
             *name = value.unwrap_or_else(|| u8::from(self.given.driver_defines(name)).to_string());
         }
-        Ok(evaluate(&tokens).is_some_and(|value| value != 0))
+        Ok(value_of(&tokens).and_then(|value| value.as_i128()).is_some_and(|value| value != 0))
     }
 
     fn spend(&self, tokens: usize) -> Result<(), String> {

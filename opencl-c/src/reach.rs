@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::declarations::{function_name, top_level_items};
 use super::macros::{EITHER_DRIVER, Macros};
-use super::preprocess::{is_name, preprocess};
+use super::preprocess::preprocess;
+use super::tokens::is_name;
 use super::usage::is_builtin;
 
 /// Bounds the search in a source whose functions form one long chain.

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::declarations::{Declarations, builtin_type, qualifier};
-use super::preprocess::{bracketed, is_name};
+use super::tokens::{bracketed, is_name};
 
 const KEYWORDS: &str = "if else for while do switch case default break continue return goto sizeof \
     struct union enum true false NULL INFINITY NAN MAXFLOAT HUGE_VAL HUGE_VALF CHAR_BIT";

@@ -1,10 +1,12 @@
 //! A kernel's parameters, written as a spec's arguments.
 
 use farm_opencl_c::declarations::{Type, Variable};
+use farm_opencl_c::packing::Packing;
 use farm_opencl_c::usage::Body;
 use itertools::Itertools;
 
 use super::proposal::{Proposal, axis_of_size};
+use crate::declared_layout::struct_layout;
 
 /// Typedefs can nest structs to any size in a few lines.
 const MAX_FIELDS: usize = 256;
@@ -16,6 +18,18 @@ pub struct Argument {
 
 fn is_integer(name: &str) -> bool {
     !["half", "float", "double"].iter().any(|real| name.starts_with(real))
+}
+
+/// Whether a type needs more than `packed = true` to give its layout. `budget` bounds the search.
+fn needs_offsets(of_type: &Type, budget: &mut usize) -> bool {
+    let Type::Struct { fields, packing } = of_type else { return false };
+    let is_moved = |field: &Variable| {
+        *budget = budget.saturating_sub(1);
+        field.packing != Packing::default()
+            || field.typedef_alignment.is_some()
+            || *budget > 0 && needs_offsets(&field.of_type, budget)
+    };
+    packing.aligned.is_some() || packing.limit > Some(1) || fields.iter().any(is_moved)
 }
 
 pub struct Writer<'a> {
@@ -88,23 +102,38 @@ impl Writer<'_> {
                 let value = name.map(|name| format!(", value = {}", self.value(name, number)));
                 Ok(format!("type = {number:?}{}", value.unwrap_or_default()))
             }
-            Type::Struct { fields, is_packed } => {
-                let field = |field: &Variable| {
+            Type::Struct { fields, packing } => {
+                let unknown = "a struct whose layout cannot be worked out";
+                let explicit = needs_offsets(of_type, &mut { MAX_FIELDS })
+                    .then(|| struct_layout(fields, packing).ok_or(unknown))
+                    .transpose()?;
+                let field = |(index, field): (usize, &Variable)| {
                     *fields_so_far += 1;
                     if field.is_pointer || *fields_so_far > MAX_FIELDS {
                         return Err(format!(
                             "a struct with a pointer, or with over {MAX_FIELDS} fields"
                         ));
                     }
-                    let keys =
+                    let mut keys =
                         self.type_keys(&field.of_type, name.map(|_| &*field.name), fields_so_far)?;
+                    if let Some((_, offsets)) = &explicit {
+                        keys += &format!(", offset = {}", offsets[index]);
+                    }
                     let size = field.length.map(|length| format!(", size = {length}"));
                     Ok(format!("{{ name = {:?}, {keys}{} }}", field.name, size.unwrap_or_default()))
                 };
-                let fields =
-                    fields.iter().map(field).collect::<Result<Vec<_>, _>>()?.join(",\n        ");
-                let packed = if *is_packed { ", packed = true" } else { "" };
-                Ok(format!("type = \"struct\"{packed}, fields = [\n        {fields},\n    ]"))
+                let fields = fields
+                    .iter()
+                    .enumerate()
+                    .map(field)
+                    .collect::<Result<Vec<_>, _>>()?
+                    .join(",\n        ");
+                let layout = match &explicit {
+                    Some((whole, _)) => format!(", bytes = {}", whole.size),
+                    None if packing.is_packed => ", packed = true".into(),
+                    None => String::new(),
+                };
+                Ok(format!("type = \"struct\"{layout}, fields = [\n        {fields},\n    ]"))
             }
             Type::Other(what) | Type::Image(what) => Err(what.clone()),
             Type::Sampler | Type::Void => Err("no plain value".into()),

@@ -98,6 +98,21 @@ fn images_samplers_structs_and_local_memory_are_described() {
 }
 
 #[test]
+fn packed_and_aligned_structs_keep_their_layout() {
+    let spec = spec(
+        "#pragma pack(push, 1)\ntypedef struct tight { char a; int b; } tight_t;\n#pragma pack(2)
+        typedef struct { char a; int b; } even;\n#pragma pack(pop)
+        typedef struct { char a; even b[2]; int c; } __attribute__((aligned(32))) wide;
+        kernel void k(global tight_t *x, global wide *y) { x[get_global_id(0)].b = y[0].c; }",
+    );
+    assert_eq!((column(&spec, "packed"), column(&spec, "bytes")), ("true -".into(), "- 32".into()));
+    let fields = spec["args"][1]["fields"].as_array().unwrap();
+    let offsets: Vec<_> = fields.iter().map(|field| field["offset"].to_string()).collect();
+    assert_eq!(offsets, ["0", "2", "16"]);
+    assert_eq!(fields[1]["bytes"].as_integer(), Some(6));
+}
+
+#[test]
 fn what_cannot_be_described_is_named() {
     let source = "typedef union { int a; } u; kernel void k(u both) {} kernel void l() {}";
     let gaps = try_draft(source, Some("k")).unwrap().gaps;

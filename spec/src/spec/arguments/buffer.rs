@@ -207,6 +207,9 @@ fn structs<'a>(
     if let (None, Some(name)) = (&file.fields, file.file.clone().or(named))
         && let (_, Items::Structs(record)) = reader.array(&name)?
     {
+        if file.bytes.is_some() {
+            return Err(reader.scope.error(file.element.span(), "`bytes` needs `fields`"));
+        }
         return Ok((if file.packed { record.without_padding() } else { record }, Vec::new()));
     }
     let (record, members) = types::record(file, "fill range tolerance", reader.scope)?;

@@ -39,13 +39,15 @@ pub struct ArgFile {
     pub fields: Option<Vec<Spanned<FieldFile>>>,
     #[serde(default)]
     pub packed: bool,
+    /// A struct's whole size.
+    pub bytes: Option<usize>,
     pub addressing: Option<Spanned<String>>,
     pub filter: Option<Spanned<String>>,
     #[serde(default, alias = "normalised")]
     pub normalized: bool,
-    /// The kernel is meant to read its bytes as another type.
-    #[serde(default)]
-    pub reinterpret: bool,
+    /// Whether the kernel is meant to read its bytes as another type. If that is not said, it may do
+    /// so only with a buffer of bytes.
+    pub reinterpret: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -69,6 +71,9 @@ pub struct FieldFile {
     pub fields: Option<Vec<Spanned<FieldFile>>>,
     #[serde(default)]
     pub packed: bool,
+    pub bytes: Option<usize>,
+    /// In bytes, from the start of the struct that has the field.
+    pub offset: Option<usize>,
     pub value: Option<Contents>,
     pub fill: Option<Contents>,
     pub range: Option<[f64; 2]>,
@@ -86,7 +91,7 @@ pub struct ToleranceFile {
 
 impl ArgFile {
     /// Whether each key is given. A `tolerance` is let pass anywhere.
-    pub(super) fn keys(&self) -> [(&'static str, bool); 18] {
+    pub(super) fn keys(&self) -> [(&'static str, bool); 19] {
         [
             ("value", self.value.is_some()),
             ("size", self.size.is_some()),
@@ -103,6 +108,7 @@ impl ArgFile {
             ("null", self.null),
             ("fields", self.fields.is_some()),
             ("packed", self.packed),
+            ("bytes", self.bytes.is_some()),
             ("addressing", self.addressing.is_some()),
             ("filter", self.filter.is_some()),
             ("normalized", self.normalized),
@@ -111,10 +117,11 @@ impl ArgFile {
 }
 
 impl FieldFile {
-    pub(super) fn keys(&self) -> [(&'static str, bool); 6] {
+    pub(super) fn keys(&self) -> [(&'static str, bool); 7] {
         [
             ("fields", self.fields.is_some()),
             ("packed", self.packed),
+            ("bytes", self.bytes.is_some()),
             ("value", self.value.is_some()),
             ("fill", self.fill.is_some()),
             ("range", self.range.is_some()),

@@ -40,7 +40,7 @@ pub struct Arg {
     pub passed: Passed<Formula>,
     /// The type as it was written.
     pub type_name: String,
-    pub is_reinterpreted: bool,
+    pub reinterpret: Option<bool>,
     /// The argument is an input that starts as zeros only because nothing was said.
     pub lacks_fill: bool,
 }
@@ -87,13 +87,13 @@ impl Kind {
     fn keys(self, is_struct: bool) -> &'static str {
         match self {
             Self::Scalar => "value",
-            Self::Struct => "fields packed",
+            Self::Struct => "fields packed bytes",
             Self::Sampler => "addressing filter normalized",
-            Self::Local if is_struct => "local size fields packed",
+            Self::Local if is_struct => "local size fields packed bytes",
             Self::Local => "local size",
             Self::Null => "null",
             Self::Buffer | Self::Image if is_struct => {
-                "size fill range file output expect scratch fields packed"
+                "size fill range file output expect scratch fields packed bytes"
             }
             Self::Buffer => "size fill range file output expect scratch",
             Self::Image => "image fill range file output expect scratch",
@@ -149,8 +149,8 @@ impl Arg {
             && [&written.fill, &written.expect].iter().all(|given| given.is_none())
             && !(written.file.is_some() || written.output || has_filled_field);
         let type_name = written.element.get_ref().trim().to_lowercase();
-        let is_reinterpreted = written.reinterpret;
-        Ok(Self { name, place, kind, passed, type_name, is_reinterpreted, lacks_fill })
+        let reinterpret = written.reinterpret;
+        Ok(Self { name, place, kind, passed, type_name, reinterpret, lacks_fill })
     }
 
     /// An argument that is written inside a step, where it is the `number`th.

@@ -43,13 +43,14 @@ pub fn record<'a>(
     allowed: &str,
     scope: &Scope,
 ) -> Result<(Record, Vec<Member<'a>>), SpecError> {
-    Ok(lay_out(&arg.element, &arg.fields, arg.packed, allowed, scope)?.finish())
+    Ok(lay_out(&arg.element, &arg.fields, arg.packed, arg.bytes, allowed, scope)?.finish())
 }
 
 fn lay_out<'a>(
     of_type: &Spanned<String>,
     fields: &'a Option<Vec<Spanned<FieldFile>>>,
     is_packed: bool,
+    bytes: Option<usize>,
     allowed: &str,
     scope: &Scope,
 ) -> Result<Layout<Member<'a>>, SpecError> {
@@ -60,13 +61,13 @@ fn lay_out<'a>(
         let field = written.get_ref();
         let error = |cause| scope.error(written.span(), cause);
         let is_struct = is_named(&field.element, "struct");
-        let own_keys = if is_struct { "fields packed" } else { allowed };
+        let own_keys = if is_struct { "fields packed bytes" } else { allowed };
         if let Some(key) = stray_key(&field.keys(), own_keys) {
             return Err(error(format!("this field takes no `{key}`")));
         }
         let length = field.size.map(usize::from);
         let mut member = if is_struct {
-            lay_out(&field.element, &field.fields, field.packed, allowed, scope)?
+            lay_out(&field.element, &field.fields, field.packed, field.bytes, allowed, scope)?
         } else {
             let (element, lanes) = vector(&field.element, scope)?;
             Layout::vector(element, lanes, (written, lanes.saturating_mul(length.unwrap_or(1))))
@@ -75,9 +76,15 @@ fn lay_out<'a>(
             member = member.array(length).map_err(error)?;
         }
         let name = field.name.clone().unwrap_or_else(|| format!("field{number}"));
-        layout.push(&name, &member, is_packed).map_err(error)?;
+        match field.offset {
+            Some(offset) => layout.push_at(&name, &member, offset).map_err(error)?,
+            None => layout.push(&name, &member, is_packed).map_err(error)?,
+        }
     }
-    Ok(layout.close())
+    match bytes {
+        Some(bytes) => layout.close_at(bytes).map_err(|cause| scope.error(of_type.span(), cause)),
+        None => Ok(layout.close()),
+    }
 }
 
 /// A scalar or a vector. A list makes a vector of a scalar type too.

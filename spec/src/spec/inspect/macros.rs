@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 
 use farm_model::{Remark, Topic};
 use farm_opencl_c::declarations::{builtin_type, qualifier};
-use farm_opencl_c::preprocess::{is_name, preprocess, tokenize, whole_lines};
+use farm_opencl_c::preprocess::{preprocess, whole_lines};
+use farm_opencl_c::tokens::{is_name, tokenize};
 use farm_opencl_c::without_comments;
 use farm_search::space::Parameter;
 use itertools::Itertools;

@@ -49,6 +49,7 @@ fn an_argument_of_another_type_is_refused_with_both_types() {
         ("global float *x", format!("type = 'int', {RANDOM}"), "takes `global float *x`"),
         ("global float *x", format!("type = 'uchar', {RANDOM}"), "a buffer of uchar"),
         ("global half *x", format!("type = 'ushort', {RANDOM}"), "a buffer of ushort"),
+        ("global int *x", format!("type = 'uchar', {RANDOM}, reinterpret = false"), "of uchar"),
         ("global uchar *x", format!("type = 'float', {RANDOM}"), "takes `global uchar *x`"),
         ("PTR(real, x)", format!("type = 'float', {RANDOM}"), "takes `global double *x`"),
         ("local float *x", format!("type = 'float', {RANDOM}"), "takes `local float *x`"),
@@ -98,6 +99,30 @@ fn deliberate_reinterpretation_is_accepted() {
     ] {
         assert_eq!(one_argument(parameter, body, &keys), Ok(String::new()), "{parameter}");
     }
+}
+
+#[test]
+fn a_struct_is_held_to_its_packed_or_aligned_layout() {
+    let check = |source: &str, keys: &str, more: &str| {
+        let source = format!("{source}\nkernel void k(global S *s) {{}}");
+        let fields = format!("[{{ type = 'short' }}, {{ type = 'float'{more} }}]");
+        let arg = format!("{{ name = 's', type = 'struct', {RANDOM}, fields = {fields}{keys} }}");
+        inspect(&source, &arg, "")
+    };
+    let packed = "#pragma pack(2)\ntypedef struct { short a; float b; } S;";
+    assert!(check(packed, "", "").unwrap_err().contains("has no float at byte 4"));
+    assert_eq!(check(packed, ", packed = true", ""), Ok(String::new()));
+    let aligned = "typedef struct { short a; float b __attribute__((aligned(8))); } S;";
+    assert!(check(aligned, "", "").unwrap_err().contains("has no float at byte 4"));
+    assert!(check(aligned, "", ", offset = 8").unwrap_err().contains("16 bytes and not 12"));
+    assert_eq!(check(aligned, ", bytes = 16", ", offset = 8"), Ok(String::new()));
+    assert_eq!(
+        check(aligned, ", bytes = 16", ", offset = 8 }, { type = 'uint'"),
+        Ok(String::new())
+    );
+    assert!(check(aligned, ", bytes = 16", "").unwrap_err().contains("has no float at byte 4"));
+    assert!(check(aligned, "", ", offset = 1").unwrap_err().contains("end at byte 2"));
+    assert!(check(aligned, ", bytes = 7", "").unwrap_err().contains("take 8 bytes"));
 }
 
 #[test]

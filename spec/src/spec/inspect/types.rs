@@ -1,10 +1,10 @@
 //! Whether a kernel's parameter takes an argument as it is described.
 
-use farm_data::layout::Layout;
 use farm_data::{Element, Fill, Image};
 use farm_opencl_c::declarations::{Type, Variable, builtin_type};
 
 use super::Kernel;
+use crate::declared_layout::layout;
 use crate::launch::{Data, Memory, Passed};
 use crate::spec::arguments::{Arg, Kind};
 
@@ -22,6 +22,7 @@ pub fn mismatch(
     (kernel, parameter): (&str, &Variable),
     Kernel { body, typedefs, .. }: &Kernel,
 ) -> Option<String> {
+    let is_reinterpreted = arg.reinterpret == Some(true);
     let memory = arg.memory().map(|index| data.memory(index));
     let image = memory.and_then(|memory| memory.image);
     let given = match (arg.kind, image) {
@@ -59,11 +60,11 @@ pub fn mismatch(
         let used: Vec<_> = body.channel_types(&parameter.name).collect();
         let advice =
             if used.contains(&"float") { "; store reals, or add normalized = true" } else { "" };
-        let is_misread = !used.is_empty() && !used.contains(&own) && !arg.is_reinterpreted;
+        let is_misread = !used.is_empty() && !used.contains(&own) && !is_reinterpreted;
         return is_misread
             .then(|| refusal(&format!(", and uses its channels as {}{advice}", used[0])))?;
     }
-    let wanted = Item::of_type(&parameter.of_type).filter(|_| !arg.is_reinterpreted)?;
+    let wanted = Item::of_type(&parameter.of_type).filter(|_| !is_reinterpreted)?;
     let difference = match (&arg.passed, memory) {
         (Passed::Value { bytes, parts }, _) => {
             let scalars = parts.iter().map(|part| (part.element, part.offset)).collect();
@@ -79,8 +80,9 @@ pub fn mismatch(
                 matches!(data.buffers[memory.buffer].fill, Fill::Random { .. } | Fill::Formula(_));
             let differs_from = |wanted: &Item| {
                 let has_reals = wanted.scalars.iter().all(|(element, _)| element.is_real());
+                let takes_raw = wanted.is_struct || !(is_made_up && has_reals);
                 Item::of_memory(&memory)
-                    .differs_from(wanted, wanted.is_struct || !(is_made_up && has_reals))
+                    .differs_from(wanted, takes_raw && arg.reinterpret.is_none())
             };
             let may_fit = |cast: &str| {
                 let named = || Some(typedefs.get(cast)?.of_type.clone());
@@ -134,7 +136,13 @@ impl Item {
                 let there = wanted.scalars.binary_search_by_key(at, |(_, offset)| *offset);
                 there.is_ok_and(|index| stands_for(*own, wanted.scalars[index].0))
             };
-            let odd = self.scalars.iter().find(|scalar| !is_wanted(scalar) && scalar.0.size() > 1);
+            // A field in the kernel's padding is harmless only if none of the kernel's is left unset.
+            let sets_all = wanted.scalars.iter().all(|(_, at)| {
+                self.scalars.binary_search_by_key(at, |(_, offset)| *offset).is_ok()
+            });
+            let is_padding =
+                |(own, at): &&(Element, usize)| own.size() == 1 || sets_all && !wanted.covers(*at);
+            let odd = self.scalars.iter().find(|scalar| !is_wanted(scalar) && !is_padding(scalar));
             let odd = odd.map(|(own, at)| format!(", which has no {own} at byte {at}"));
             return odd.or_else(|| self.differs_in_size(wanted));
         }
@@ -146,34 +154,15 @@ impl Item {
         (!is_bytes && !shares_a_type).then(String::new)
     }
 
+    /// Whether a byte belongs to one of the scalars.
+    fn covers(&self, byte: usize) -> bool {
+        let started = self.scalars.partition_point(|(_, offset)| *offset <= byte);
+        self.scalars[..started].last().is_some_and(|(own, offset)| byte < offset + own.size())
+    }
+
     fn differs_in_size(&self, wanted: &Self) -> Option<String> {
         (self.bytes != wanted.bytes)
             .then(|| format!(", which has {} bytes and not {}", wanted.bytes, self.bytes))
-    }
-}
-
-/// `None` for a type that is not known in full, or is past a struct's limits.
-fn layout(of_type: &Type) -> Option<Layout<()>> {
-    match of_type {
-        Type::Number(name) => {
-            let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());
-            let lanes = name[scalar.len()..].parse().unwrap_or(1);
-            (1..=16).contains(&lanes).then_some(())?;
-            Some(Layout::vector(scalar.parse().ok()?, lanes, ()))
-        }
-        Type::Struct { fields, is_packed } if !fields.is_empty() => {
-            let mut whole = Layout::open();
-            for field in fields.iter() {
-                let mut member = layout(&field.of_type).filter(|_| !field.is_pointer)?;
-                if let Some(length) = field.length {
-                    member =
-                        member.array(usize::try_from(length).ok().filter(|it| *it > 0)?).ok()?;
-                }
-                whole.push(&field.name, &member, *is_packed).ok()?;
-            }
-            Some(whole.close())
-        }
-        _ => None,
     }
 }
 
