@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import _native
+from .arrays import Array, padded
 from .errors import InputError
 from .job import Job
 from .options import (
@@ -26,7 +28,7 @@ from .options import (
     macros,
 )
 from .session import Configuration, Session
-from .spec import Array, Spec, arguments, request
+from .spec import Spec, arguments, request
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -148,7 +150,7 @@ class Farm:
             "parameters": {name: [value] for name, value in values.items()},
             "args": described,
         }
-        with self.session(spec, **options) as session:
+        with session_for_arguments(self, spec, **options) as session:
             results = session.measure([Configuration({}, outputs=True, timed=False)])
         for result in results:
             result.raise_unless_passed()
@@ -159,3 +161,17 @@ class Farm:
             ]
             for result in results
         }
+
+
+def session_for_arguments(farm: Farm, spec: Mapping[str, Any], **options: Any) -> Session:
+    """For a spec whose `args` are from `arguments`. Structs without padding go as they lie, as from
+    PyOpenCL. They get padding only if the kernel's signature refuses them without it."""
+
+    def lacks_padding(arg: Mapping[str, Any]) -> bool:
+        return "fill" in arg and padded(arg["fill"].dtype) != arg["fill"].dtype
+
+    if any(map(lacks_padding, spec["args"])):
+        packed = [arg | {"packed": lacks_padding(arg)} for arg in spec["args"]]
+        with suppress(InputError):
+            return farm.session({**spec, "args": packed}, **options)
+    return farm.session(spec, **options)

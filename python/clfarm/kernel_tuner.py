@@ -12,7 +12,7 @@ import numpy as np
 
 from . import spec
 from .errors import InputError, KernelError, UnsupportedError
-from .farm import Farm, connect
+from .farm import Farm, connect, session_for_arguments
 from .kernel_space import Kernel, Params, configurations
 from .observers.nvml import NVMLObserver
 from .session import Result
@@ -103,10 +103,15 @@ def _checked_arguments(
             if (
                 "fill" not in arg
                 or not isinstance(expected, np.ndarray)
-                or expected.dtype != arg["fill"].dtype
+                or not np.can_cast(expected.dtype, arg["fill"].dtype, "equiv")
             ):
                 raise InputError(f"answer {index} and its argument must be arrays of one type")
-            arg["expect"] = expected.ravel()
+            if expected.size != arg["fill"].size:
+                raise InputError(
+                    f"answer {index} has {expected.size} elements, and its argument {arg['fill'].size}"
+                )
+            # Kernel Tuner compares the two index by index, however each lies in memory.
+            arg["expect"] = expected.reshape(arg["fill"].shape)
             if expected.dtype.kind in "fc":
                 arg["tolerance"] = {"absolute": float(atol), "relative": _RELATIVE_TOLERANCE}
             elif atol >= 1:
@@ -227,14 +232,14 @@ def tune_kernel(
         )
 
     # A check that is content with a kernel which does nothing verifies none.
-    can_fail = not accepts([arg["fill"].copy() if "output" in arg else None for arg in args])
+    can_fail = not accepts([arg["fill"].copy("K") if "output" in arg else None for arg in args])
     found, keys = {}, [*tune_params, "time", *observed, *metrics]
     options: dict[str, Any] = {
         "budget": limits.get("time_limit"),
         "objective": "energy" if observed else None,
     }
-    with _farm().session(
-        kernel.spec(space[0], args), on=f"class={chosen['class']}", **options
+    with session_for_arguments(
+        _farm(), kernel.spec(space[0], args), on=f"class={chosen['class']}", **options
     ) as session:
         for result in session.stream(asked):
             params = space[result.index]
@@ -313,7 +318,8 @@ def run_kernel(
     args, chosen = _checked_arguments(arguments, None, 0, True), _device(platform, device)
     if not quiet:
         print(f"Using: {chosen['name']}")
-    with _farm().session(kernel.spec(dict(params), args), on=f"class={chosen['class']}") as session:
+    table = kernel.spec(dict(params), args)
+    with session_for_arguments(_farm(), table, on=f"class={chosen['class']}") as session:
         [result] = session.measure([kernel.configuration(dict(params), outputs=True, timed=False)])
     result.raise_unless_passed()
     return [

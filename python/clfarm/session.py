@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from . import _native
+from .arrays import DTYPES, Array, Form
 from .errors import FarmError, InputError, KernelError, SessionError
 from .job import Job
 from .options import Value, macros
-from .spec import DTYPES, Array
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Session:
     """Made by `Farm.session`."""
 
     def __init__(
-        self, connection: _native.Connection, native: _native.Session, forms: dict[str, Array]
+        self, connection: _native.Connection, native: _native.Session, forms: dict[str, Form]
     ) -> None:
         self._connection = connection
         self._native: _native.Session | None = native
@@ -141,13 +141,5 @@ class Session:
     def _array(self, name: str, digest: str, element: str) -> Array:
         data = bytearray(self._connection.download(digest))
         form = self._forms.get(name)
-        if form is not None:
-            own = form.dtype.newbyteorder("=")
-            # A structured array without padding has been given OpenCL's.
-            padded = (
-                np.dtype(own.descr, align=True) if own.names and not own.isalignedstruct else own
-            )
-            for layout in own, padded:
-                if layout.itemsize * form.size == len(data):
-                    return np.frombuffer(data, layout).reshape(form.shape).astype(own, copy=False)
-        return np.frombuffer(data, DTYPES[element])
+        formed = form.read(data) if form else None
+        return np.frombuffer(data, DTYPES[element]) if formed is None else formed

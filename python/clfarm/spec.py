@@ -8,23 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from . import _native
+from .arrays import Array, Form, as_answer, as_contents, scalars, type_name
 from .errors import InputError
 from .options import FileName, as_json, plain
 
-Array = NDArray[Any]
 Spec = FileName | Mapping[str, Any]
-
-DTYPES: dict[str, np.dtype[Any]] = {
-    name: np.dtype(code)
-    for name, code in zip(
-        "char uchar short ushort int uint long ulong half float double".split(),
-        "i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split(),
-        strict=True,
-    )
-}
 
 
 @dataclass(frozen=True)
@@ -35,33 +26,17 @@ class Local:
     dtype: DTypeLike = np.float32
 
 
-def scalars(value: Array | np.generic) -> Array:
-    """The same values as OpenCL has them: complex numbers are pairs, and truth values are bytes."""
-    array = np.ascontiguousarray(value, dtype=value.dtype.newbyteorder("="))
-    if array.dtype.fields and "s0" in array.dtype.fields:
-        # One of PyOpenCL's vector types.
-        return array.view(array.dtype[0])
-    if array.dtype.kind == "c":
-        return array.view(array.real.dtype)
-    return array.view(np.uint8) if array.dtype.kind == "b" else array
-
-
-def type_name(dtype: np.dtype[Any]) -> str:
-    if dtype.names:
-        return "struct"
-    for name, known in DTYPES.items():
-        if known == dtype:
-            return name
-    raise InputError(f"OpenCL has no type for NumPy's {dtype}")
-
-
 def arguments(values: Sequence[Any]) -> list[dict[str, Any]]:
     """The `args` of a spec, for a kernel's arguments in their order."""
     described: list[dict[str, Any]] = []
     for index, value in enumerate(values):
         entry: dict[str, Any]
         if isinstance(value, Local):
-            entry = {"type": type_name(np.dtype(value.dtype)), "size": value.size, "local": True}
+            dtype = np.dtype(value.dtype)
+            # A complex number or a vector is several scalars.
+            lanes = scalars(np.zeros(1, dtype)).size
+            size = value.size if lanes == 1 else f"({value.size}) * {lanes}"
+            entry = {"type": type_name(dtype), "size": size, "local": True}
         elif isinstance(value, np.ndarray) and value.ndim > 0:
             entry = {"fill": value}
         elif isinstance(value, np.ndarray | np.generic) and not scalars(value).dtype.names:
@@ -80,14 +55,22 @@ def is_code(source: object) -> bool:
     return isinstance(source, str) and any(sign in source for sign in "\n{")
 
 
+def _save(path: Path, argument: str, array: Array) -> None:
+    try:
+        np.save(path, scalars(array), allow_pickle=False)
+    except ValueError as error:
+        raise InputError(f"the array for `{argument}` cannot be sent: {error}") from error
+
+
 class Files:
     """The temporary files that stand for a spec's arrays and its inline sources."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.paths: dict[str, Path] = {}
-        # For each argument, an array without contents that has the type and shape of its output.
-        self.forms: dict[str, Array] = {}
+        # By the arguments' names: each array, and its file.
+        self._contents: dict[str, tuple[Array, Path]] = {}
+        self._answers: dict[str, tuple[Array, Path]] = {}
 
     def _new(self, ending: str) -> Path:
         # The names are the same each time, so that a job can reuse an earlier one's measurements.
@@ -95,11 +78,21 @@ class Files:
         self.paths[name] = self._folder / name
         return self.paths[name]
 
-    def array(self, argument: str, array: Array) -> str:
-        self.forms.setdefault(argument, np.broadcast_to(np.zeros((), array.dtype), array.shape))
+    def array(self, argument: str, key: str, array: Array) -> str:
+        """Names the array's file. It takes the place of an earlier one for that argument and role."""
         path = self._new(".npy")
-        np.save(path, scalars(array), allow_pickle=False)
+        (self._answers if key == "expect" else self._contents)[argument] = array, path
         return path.name
+
+    def save_arrays(self) -> dict[str, Form]:
+        """Writes the arrays' files, and gives the form of each argument's output."""
+        contents = {name: array for name, (array, _) in self._contents.items()}
+        answers = {name: array for name, (array, _) in self._answers.items()}
+        for name, (array, path) in self._contents.items():
+            _save(path, name, as_contents(name, array))
+        for name, (array, path) in self._answers.items():
+            _save(path, name, as_answer(name, array, contents.get(name)))
+        return {name: Form.of(array) for name, array in (answers | contents).items()}
 
     def table(self, table: Mapping[str, Any]) -> dict[str, Any]:
         """A spec, or its reference, or a step."""
@@ -122,9 +115,12 @@ class Files:
         for key in "fill", "file", "expect", "value":
             value = argument.get(key)
             if isinstance(value, np.ndarray | np.generic):
-                converted.setdefault("type", type_name(scalars(value).dtype))
+                converted.setdefault("type", type_name(value.dtype))
+                if value.dtype.kind == "b":
+                    # Truth values travel as bytes, but are not the raw memory of another type.
+                    converted.setdefault("reinterpret", False)
             if isinstance(value, np.ndarray) and value.ndim > 0 and key != "value":
-                converted[key] = self.array(argument.get("name", ""), value)
+                converted[key] = self.array(argument.get("name", ""), key, value)
             elif isinstance(value, np.ndarray | np.generic):
                 items = scalars(value).tolist()
                 converted[key] = items[0] if len(items) == 1 else items
@@ -137,7 +133,7 @@ def request(
     arrays: Mapping[str, Array] | None,
     expect: Mapping[str, Array] | None,
     options: Mapping[str, Any],
-) -> Iterator[tuple[_native.Request, dict[str, Array]]]:
+) -> Iterator[tuple[_native.Request, dict[str, Form]]]:
     """A request, which is good until the block ends, and the forms of its outputs."""
     with tempfile.TemporaryDirectory(prefix="clfarm-") as folder:
         files = Files(Path(folder))
@@ -146,9 +142,10 @@ def request(
         else:
             path, table = Path(spec), None
         changes = [
-            (name, key, files.array(name, np.asarray(array)))
+            (name, key, files.array(name, key, np.asarray(array)))
             for key, given in (("file", arrays), ("expect", expect))
             for name, array in (given or {}).items()
         ]
+        forms = files.save_arrays()
         keywords = as_json(options, "tune")
-        yield _native.Request.tuning(path, table, changes, files.paths, keywords), files.forms
+        yield _native.Request.tuning(path, table, changes, files.paths, keywords), forms

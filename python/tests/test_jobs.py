@@ -99,7 +99,7 @@ def test_run_gives_arrays_in_their_own_shapes_and_types(farm: clfarm.Farm) -> No
         n[i] += by * TIMES;
     }"""
     z = (np.arange(12) + 1j).astype(np.complex64).reshape(3, 4).T
-    args = [z, np.arange(12, dtype=">i4"), clfarm.Local(4, np.int32), np.int32(5)]
+    args = [z, np.arange(12, dtype="i4"), clfarm.Local(4, np.int32), np.int32(5)]
     [(turned, counted, _, by)] = farm.run(source, "turn", args, 12, defines={"TIMES": 2}).values()
     np.testing.assert_array_equal(turned, z * np.complex64(1j), strict=True)
     np.testing.assert_array_equal(counted, np.arange(10, 22, dtype=np.int32), strict=True)
@@ -110,11 +110,48 @@ def test_run_gives_arrays_in_their_own_shapes_and_types(farm: clfarm.Farm) -> No
         farm.run(source, "turn", [*args[:3], 5], 12)
 
 
+def test_arrays_reach_the_kernel_as_they_lie_or_are_refused(farm: clfarm.Farm) -> None:
+    source = "kernel void k(global int *n) { n[get_global_id(0)] += 10 * get_global_id(0); }"
+    columns = np.asfortranarray(np.arange(6, dtype="i4").reshape(2, 3))
+    right = np.array([[0, 21, 42], [13, 34, 55]], "i4")
+    [[got]] = farm.run(source, "k", [columns], 6).values()
+    assert got.flags.f_contiguous and got.tolist() == right.tolist()
+    clfarm.tune_kernel("k", source, 6, [columns], {"block_size_x": [1]}, answer=[right.ravel()])
+    args = [{"name": "n", "fill": np.zeros(6, "i4"), "expect": right}]
+    spec = {"source": source, "kernel": "k", "global": [6], "parameters": {"A": [1]}, "args": args}
+    with farm.session(spec, arrays={"n": columns}) as session:
+        assert session.measure([{}])[0].verified
+
+    for array, cause in [
+        (np.arange(12, dtype="i4")[::2], "not contiguous"),
+        (columns.astype(">i4"), "byte order"),
+        (np.ones(24, bool), "takes `global int"),
+        (np.arange(6), "takes `global int"),
+        (np.array(list("abcdef")), "no type for"),
+    ]:
+        with pytest.raises(clfarm.InputError, match=cause):
+            farm.run(source, "k", [array], 6)
+    with pytest.raises(clfarm.InputError, match="Give both one shape"):
+        farm.tune(spec, arrays={"n": columns}, expect={"n": right.ravel()})
+    with pytest.raises(clfarm.InputError, match="ravel"):
+        farm.tune(spec, expect={"n": np.asfortranarray(right)})
+
+
+def test_integers_of_64_bits_stay_exact(farm: clfarm.Farm) -> None:
+    source = "kernel void k(global ulong *n, ulong given) { n[0] = SEED; n[1] = given; }"
+    args = [np.zeros(2, "u8"), np.uint64(2**63 + 1)]
+    [[got, _]] = farm.run(source, "k", args, 1, defines={"SEED": 2**64 - 3}).values()
+    assert got.tolist() == [2**64 - 3, 2**63 + 1]
+    with pytest.raises(clfarm.InputError, match="does not fit in 64 bits"):
+        farm.tune("shift.toml", fixed={"MARK": 2**64})
+
+
 def test_structs_without_padding_come_back_as_they_went(farm: clfarm.Farm) -> None:
     source = "typedef struct { char a; float b; } S; kernel void k(global S *s) { s[get_global_id(0)].b += 1; }"
     packed = np.array([(1, 2.0), (3, 4.0)], [("a", "i1"), ("b", "f4")])
-    [[changed]] = farm.run(source, "k", [packed], 2).values()
-    assert changed.dtype == packed.dtype and changed.tolist() == [(1, 3.0), (3, 5.0)]
+    for pragma in "", "#pragma pack(1)\n":
+        [[changed]] = farm.run(pragma + source, "k", [packed], 2).values()
+        assert changed.dtype == packed.dtype and changed.tolist() == [(1, 3.0), (3, 5.0)]
     with pytest.raises(clfarm.InputError, match="positions of arrays"):
         farm.run(source, "k", [packed], 2, outputs=[1])
 
