@@ -16,11 +16,11 @@ impl Operand {
         Self::Code { text: "NAN".into(), is_integer: false }
     }
 
-    fn is_integer(&self) -> bool {
+    pub fn is_integer(&self) -> bool {
         matches!(self, Self::Known(Value::Int(_)) | Self::Code { is_integer: true, .. })
     }
 
-    fn text(&self) -> String {
+    pub fn text(&self) -> String {
         match self {
             Self::Known(value) => format!("{:?}", value.as_f64().unwrap_or(value.is_true().into())),
             Self::Code { text, .. } => text.clone(),
@@ -30,8 +30,8 @@ impl Operand {
 
 impl Expr {
     /// `operands` line up with the names that it was parsed against.
-    pub fn in_c(&self, operands: &[Operand]) -> String {
-        translate(&self.root, operands).text()
+    pub fn in_c(&self, operands: &[Operand]) -> Operand {
+        translate(&self.root, operands)
     }
 }
 

@@ -2,6 +2,8 @@
 //!
 //! This is the JSON of `farm export --format header`. The C header beside it makes the same choice.
 
+use std::collections::HashMap;
+
 use farm_expr::{Bindings, Dialect, Expr, ExprError, Value};
 use farm_model::{JobId, Limits};
 use serde::{Deserialize, Serialize};
@@ -42,12 +44,44 @@ pub struct Rule {
     pub dialect: Dialect,
     pub constraints: Vec<String>,
     /// Empty for a spec with steps.
+    #[serde(flatten)]
+    pub launch: LaunchSizes,
+    /// The counters and variables of the steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct LaunchSizes {
     pub global: Vec<String>,
     pub local: Vec<String>,
     pub offset: Vec<String>,
     /// For each argument in local memory.
     pub local_bytes: Vec<String>,
 }
+
+/// As much of a step as decides the sizes of launches. A variable is named by its place in the rule's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Step {
+    Launch(LaunchSizes),
+    Set {
+        variable: usize,
+        value: String,
+    },
+    /// A step with a condition is a loop of one round.
+    Loop {
+        count: String,
+        condition: String,
+        counter: Option<usize>,
+        steps: Vec<Step>,
+    },
+}
+
+/// A configuration is not valid for a problem on which its loops take more rounds in all.
+pub const MAX_ROUNDS: usize = 1_000_000;
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Choice {
@@ -89,13 +123,14 @@ impl Winners {
 }
 
 impl Rule {
-    /// A rule's expressions read the parameters, the constants, the problem and the device's limits,
-    /// in that order.
+    /// A rule's expressions read the parameters, the constants, the problem, the device's limits and
+    /// the variables, in that order.
     pub fn parse(&self, text: &str) -> Result<Expr, ExprError> {
         let own = self.parameters.keys().chain(self.constants.keys()).chain(self.problem.keys());
         let names: Vec<_> = own
             .cloned()
             .chain(Limits::default().constants().map(|(name, _)| name.into()))
+            .chain(self.variables.iter().cloned())
             .collect();
         Expr::parse(text, &names, self.dialect)
     }
@@ -122,27 +157,20 @@ impl Entry {
         };
         let asked: Vec<_> = rule.problem.iter().map(typed).collect::<Option<_>>()?;
         let values = rule.parameters.values().chain(rule.constants.values()).chain(&asked).cloned();
-        let values: Vec<_> = values.chain(limits.constants().map(|(_, value)| value)).collect();
-        let value = |text: &String| rule.parse(text).ok()?.eval(&values).ok();
-        let sizes = |texts: &[String], least| {
-            texts.iter().map(|text| value(text)?.as_size(least).ok()).collect::<Option<Vec<_>>>()
-        };
-        let (global_size, local_size) = (sizes(&rule.global, 1)?, sizes(&rule.local, 1)?);
-        let holds = |text| value(text).is_some_and(|value| value.is_true());
-        let mut sides = local_size.iter().zip(&limits.max_work_item_sizes);
-        let group: f64 = local_size.iter().map(|size| *size as f64).product();
-        let is_valid = rule.constraints.iter().all(holds)
-            && global_size.iter().zip(&local_size).all(|(global, local)| global % local == 0)
-            && sides.all(|(size, most)| *size as u64 <= *most)
-            && group <= limits.max_work_group_size as f64
-            && sizes(&rule.local_bytes, 1)?.iter().sum::<usize>() as u64
-                <= limits.local_memory_bytes;
+        let values = values.chain(limits.constants().map(|(_, value)| value));
+        let values = values.chain(rule.variables.iter().map(|_| Value::Int(0))).collect();
+        let mut walk = Walk { rule, limits, values, parsed: HashMap::new(), rounds: 0 };
+        for constraint in &rule.constraints {
+            walk.value(constraint).filter(Value::is_true)?;
+        }
+        let [global_size, local_size, offset] = walk.launch(&rule.launch)?;
+        walk.steps(&rule.steps)?;
         let fill_in = |options: String, (name, value): (&String, &Value)| {
             options.replace(&format!("{{{name}}}"), &value.to_string())
         };
-        is_valid.then_some(Choice {
+        Some(Choice {
             options: rule.problem.keys().zip(&asked).fold(rule.options.clone(), fill_in),
-            offset: sizes(&rule.offset, 0)?,
+            offset,
             parameters: rule.parameters.clone(),
             tuned_for: rule.problem.clone(),
             is_fallback: self.device.is_none(),
@@ -150,5 +178,71 @@ impl Entry {
             global_size,
             local_size,
         })
+    }
+}
+
+/// Works a rule out for one device and problem. Its methods return `None` where that is not valid.
+struct Walk<'a> {
+    rule: &'a Rule,
+    limits: &'a Limits,
+    values: Vec<Value>,
+    parsed: HashMap<&'a str, Option<Expr>>,
+    rounds: usize,
+}
+
+impl<'a> Walk<'a> {
+    fn value(&mut self, text: &'a str) -> Option<Value> {
+        let expr = self.parsed.entry(text).or_insert_with(|| self.rule.parse(text).ok());
+        expr.as_ref()?.eval(&self.values).ok()
+    }
+
+    fn set(&mut self, variable: usize, value: Value) -> Option<()> {
+        let first = self.values.len() - self.rule.variables.len();
+        *self.values[first..].get_mut(variable)? = value;
+        Some(())
+    }
+
+    /// The global size, the local size and the offset.
+    fn launch(&mut self, launch: &'a LaunchSizes) -> Option<[Vec<usize>; 3]> {
+        let limits = self.limits;
+        let mut sizes = |texts: &'a [String], least| -> Option<Vec<_>> {
+            texts.iter().map(|text| self.value(text)?.as_size(least).ok()).collect()
+        };
+        let global = sizes(&launch.global, 1)?;
+        let local = sizes(&launch.local, 1)?;
+        let offset = sizes(&launch.offset, 0)?;
+        let local_bytes: usize = sizes(&launch.local_bytes, 1)?.iter().sum();
+        let mut sides = local.iter().zip(&limits.max_work_item_sizes);
+        let group: f64 = local.iter().map(|size| *size as f64).product();
+        let fits = global.iter().zip(&local).all(|(global, local)| global % local == 0)
+            && sides.all(|(size, most)| *size as u64 <= *most)
+            && group <= limits.max_work_group_size as f64
+            && local_bytes as u64 <= limits.local_memory_bytes;
+        fits.then_some([global, local, offset])
+    }
+
+    fn steps(&mut self, steps: &'a [Step]) -> Option<()> {
+        for step in steps {
+            match step {
+                Step::Launch(launch) => drop(self.launch(launch)?),
+                Step::Set { variable, value } => {
+                    let value = self.value(value)?;
+                    self.set(*variable, value)?;
+                }
+                Step::Loop { count, condition, counter, steps } => {
+                    for round in 0..self.value(count)?.as_size(0).ok()? {
+                        self.rounds = Some(self.rounds + 1).filter(|all| *all <= MAX_ROUNDS)?;
+                        if let Some(counter) = counter {
+                            self.set(*counter, Value::Int(round as i64))?;
+                        }
+                        if !self.value(condition)?.is_true() {
+                            break;
+                        }
+                        self.steps(steps)?;
+                    }
+                }
+            }
+        }
+        Some(())
     }
 }

@@ -85,3 +85,55 @@ fn header_and_json_agree_on_every_operator() {
     assert_eq!(listed.stdout, valid.collect::<String>());
     assert_contains(&listed.stdout, "95:96 97:128 ");
 }
+
+#[test]
+fn winner_is_valid_only_where_each_of_its_steps_can_launch() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "fold.cl",
+        "kernel void fold(global int *x, local int *spare) { x[get_global_id(0)] = 7; }",
+    );
+    sandbox.write(
+        "fold.toml",
+        "source = 'fold.cl'
+        problem = { N = 32 }
+        parameters = { GROUP = [4] }
+        args = [
+            { name = 'x', type = 'int', size = 'N', expect = 7 },
+            { name = 'spare', type = 'int', size = 'N == 16 ? LOCAL_MEM_SIZE : 1', local = true },
+        ]
+        steps = [
+            { set = { n = 'N' } },
+            { while = 'n >= GROUP', index = 't', steps = [
+                { kernel = 'fold', global = ['n'], local = ['GROUP'], when = 't != 1' },
+                { set = { n = 'n / 2' } },
+            ] },
+        ]",
+    );
+    sandbox.run("submit tune fold.toml").exits(0);
+    sandbox.run("export last --format header").exits(0);
+    sandbox.write(
+        "list.c",
+        r#"#define CL_TARGET_OPENCL_VERSION 120
+        #include <CL/cl.h>
+        #include "fold-winners.h"
+        int main(void) {
+            cl_platform_id platform; cl_device_id device; struct fold_choice choice;
+            clGetPlatformIDs(1, &platform, NULL); clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL);
+            for (struct fold_problem problem = {4}; problem.N <= 40; problem.N++)
+                if (fold_choose(device, problem, &choice)) printf("%lld ", problem.N);
+        }"#,
+    );
+    sandbox.run_program(&format!("cc -std=c99 -pedantic list.c -o list {FLAGS}")).exits(0);
+    // The second round launches nothing, the third has a quarter of N, and 16 lacks local memory.
+    assert_eq!(sandbox.run_program("./list").exits(0).stdout, "4 8 12 32 ");
+
+    let winners: Winners = serde_json::from_str(&sandbox.read("fold-winners.json")).unwrap();
+    let limits: Limits =
+        serde_json::from_value(sandbox.json("devices")[0]["limits"].clone()).unwrap();
+    let is_valid = |size: &i64| {
+        let problem = [("N".into(), (*size).into())].into();
+        winners.choose(&DeviceName::default(), &limits, &problem).unwrap().is_some()
+    };
+    assert_eq!(Vec::from_iter((4..=40).filter(is_valid)), [4, 8, 12, 32]);
+}

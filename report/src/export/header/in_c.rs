@@ -1,9 +1,10 @@
 //! Fills in `winners.h`.
 
-use farm_expr::{Bindings, Operand, Value, describe};
+use farm_expr::{Bindings, Value, describe};
 use farm_spec::SpecError;
 use farm_spec::winners::{Entry, Rule, Winners};
 
+use super::validity::Translator;
 use crate::export::names::{comment, literal};
 
 const TEMPLATE: &str = include_str!("winners.h");
@@ -80,25 +81,6 @@ fn entry(
     Entry { device, verified, rule }: &Entry,
     parameters: &[(&String, Kind)],
 ) -> Result<String, SpecError> {
-    let code = |text: String, is_integer| Operand::Code { text, is_integer };
-    let asked = rule.problem.iter().map(|(name, value)| match value {
-        Value::Text(_) => Operand::Known(value.clone()),
-        _ => code(format!("(double)problem.{name}"), Kind::of(value) == Kind::Integer),
-    });
-    let limits = ["group", "local_bytes", "units"].map(|name| code(format!("device.{name}"), true));
-    let known =
-        rule.parameters.values().chain(rule.constants.values()).cloned().map(Operand::Known);
-    let operands: Vec<_> = known.chain(asked).chain(limits).collect();
-    let in_c = |texts: &[String]| {
-        let one = |text: &String| {
-            Ok(rule.parse(text).map_err(|error| SpecError::new(text, error))?.in_c(&operands))
-        };
-        texts.iter().map(one).collect::<Result<Vec<_>, SpecError>>()
-    };
-    let list = |texts: &[String]| {
-        in_c(texts).map(|all| if all.is_empty() { "0".into() } else { all.join(", ") })
-    };
-
     let rank = device.as_ref().map_or("2".into(), |device| {
         format!(
             "farm_rank(&device, {}, {}, {})",
@@ -120,13 +102,6 @@ fn entry(
             }
         }
     }
-    conditions.extend(
-        in_c(&rule.constraints)?
-            .iter()
-            .map(|condition| format!("\n        && farm_holds({condition})")),
-    );
-    let local_bytes: String =
-        in_c(&rule.local_bytes)?.iter().map(|bytes| format!(" + {bytes}")).collect();
     let assign = |(name, kind): &(&String, Kind)| match (kind, &rule.parameters[*name]) {
         (Kind::Word, value) => {
             format!("        choice->parameters.{name} = {};\n", literal(value.to_string()))
@@ -134,8 +109,8 @@ fn entry(
         (_, value) => format!("        choice->parameters.{name} = {value};\n"),
     };
     Ok(format!(
-        "    {{ // {}\n    const double global[3] = {{{}}}, local[3] = {{{}}}, offset[3] = {{{}}};
-    if (farm_fits(&device, {}, global, local, offset, {}, 0{local_bytes}){conditions}
+        "    {{ // {}\n{}
+    if (is_valid{conditions}
         && farm_is_nearest(&best, {rank}, {distance})) {{
         farm_set(&choice->launch, {}, global, local, offset);
         length = snprintf(choice->options, sizeof choice->options, {});
@@ -145,12 +120,8 @@ fn entry(
     }}
     }}\n",
         comment(&describe(&rule.parameters)),
-        list(&rule.global)?,
-        list(&rule.local)?,
-        list(&rule.offset)?,
-        rule.global.len(),
-        u8::from(!rule.local.is_empty()),
-        rule.global.len(),
+        Translator::new(rule).statements()?,
+        rule.launch.global.len(),
         options(rule),
         parameters.iter().map(assign).collect::<String>(),
         literal(describe(&rule.problem)),

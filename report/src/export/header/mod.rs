@@ -2,6 +2,7 @@
 
 mod fallback;
 mod in_c;
+mod validity;
 
 use farm_expr::{Bindings, describe};
 use farm_model::{ClassReport, Task};
