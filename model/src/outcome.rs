@@ -58,6 +58,9 @@ pub struct LibrarySource {
     /// Type, vendor, architecture and name, as the library looks them up. Results of store format 1 have none.
     #[serde(default)]
     pub device: Option<[String; 4]>,
+    /// The library's release, such as `[1, 6, 3]`. Empty if it is not known, which counts as the oldest.
+    #[serde(default)]
+    pub version: Vec<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use farm_expr::{Bindings, describe, identity};
+use farm_expr::{Bindings, Dialect, Expr, describe, identity};
 use farm_model::{Outcome, SearchOptions, Status, Strategy, Timing};
 use farm_search::space::{Point, Space};
 use farm_search::{self, Proposal, StrategyKind};
@@ -133,6 +133,18 @@ impl ShapeSearch {
             wrong_answers: HashMap::new(),
             given_up: HashSet::new(),
         }
+    }
+
+    /// Adds a constraint on the parameters, before the search begins. Reused results may be in by then.
+    pub fn narrow(&mut self, constraint: &str) {
+        let names: Vec<_> = self.space.parameters().iter().map(|own| own.name.clone()).collect();
+        let constraint = Expr::parse(constraint, &names, Dialect::C);
+        self.space.narrow(constraint.expect("it is a built-in constraint on these parameters"));
+        let space = &self.space;
+        self.size = self.size.and_then(|size| Some(space.enumerate(size as usize)?.len() as u64));
+        self.space_size.take();
+        self.taken.retain(|point| space.allows(point));
+        self.hints.retain(|hint| space.locate(hint).is_some());
     }
 
     /// Replaces the starting configuration with one that need not be in the space.

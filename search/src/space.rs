@@ -117,6 +117,13 @@ impl Space {
         Self { parameters, values, levels, ranges }
     }
 
+    /// Adds a constraint. The order of the walk stays, so cursors remain good.
+    pub fn narrow(&mut self, constraint: Expr) {
+        let depths =
+            constraint.slots().into_iter().filter_map(|slot| Some(self.ranges.get(slot)?.0));
+        self.levels[depths.max().unwrap_or(0)].constraints.push(constraint);
+    }
+
     pub fn parameters(&self) -> &[Parameter] {
         &self.parameters
     }

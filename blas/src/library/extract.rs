@@ -51,7 +51,7 @@ impl Family {
         };
         let lines = source.lines().map(str::trim_end).filter(|line| !line.is_empty());
         let source = lines.flat_map(|line| [line, "\n"]).collect();
-        Ok(LibrarySource { source, shipped, thresholds, device: None })
+        Ok(LibrarySource { source, shipped, thresholds, ..LibrarySource::default() })
     }
 }
 

@@ -1,7 +1,7 @@
 //! How a library's tunable parts are described.
 
 use farm_data::blas::{BlasCall, Routine};
-use farm_expr::{Bindings, Value};
+use farm_expr::{Bindings, Dialect, Expr, Value};
 use farm_model::{DeviceInfo, ExportFormat, Precision};
 
 #[derive(Debug)]
@@ -23,6 +23,27 @@ pub struct Library {
     pub families: &'static [&'static Family],
     /// Whether the library has a routine in a precision.
     pub has: fn(Routine, Precision) -> bool,
+    /// A routine's calls beside those of its families, which no new parameters may slow down.
+    pub further_calls: fn(Routine) -> Vec<Call>,
+    pub restrictions: &'static [Restriction],
+}
+
+/// Values that pass as a kernel, and that the library's older releases cannot launch.
+#[derive(Debug)]
+pub struct Restriction {
+    pub family: &'static str,
+    pub fixed_in: [u32; 3],
+    /// What the parameters must meet before that release.
+    pub constraint: &'static str,
+}
+
+impl Restriction {
+    pub fn allows(&self, parameters: &Bindings) -> bool {
+        let (names, values): (Vec<_>, Vec<_>) = parameters.clone().into_iter().unzip();
+        let holds =
+            Expr::parse(self.constraint, &names, Dialect::C).and_then(|expr| expr.eval(&values));
+        holds.is_ok_and(|value| value.is_true())
+    }
 }
 
 /// One table of a library's parameters, in any precision.
@@ -37,6 +58,8 @@ pub struct Family {
     pub built_by: Routine,
     /// The routines whose speed it bears on.
     pub routines: &'static [Routine],
+    /// Further routines whose kernels take its parameters. They are only timed, and only if it changes.
+    pub shared_with: &'static [Routine],
     /// The macros that the library defines for each device.
     pub parameters: &'static [&'static str],
     /// Each size's name, its default, and what it is rounded up to a multiple of. The defaults are
@@ -126,6 +149,16 @@ impl Family {
             Method::Search(kernel) => Some(kernel),
             Method::Choice(_) | Method::Crossover => None,
         }
+    }
+
+    pub fn all_routines(&self) -> impl Iterator<Item = Routine> {
+        self.routines.iter().chain(self.shared_with).copied()
+    }
+
+    /// Those that hold for a release of the library.
+    pub fn restrictions(&self, version: &[u32]) -> impl Iterator<Item = &'static Restriction> {
+        let all = self.library.restrictions.iter();
+        all.filter(move |own| own.family == self.name && version < &own.fixed_in[..])
     }
 
     /// The kernels have no edge handling. Rounding up to the largest tile gives every configuration

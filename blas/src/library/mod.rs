@@ -14,7 +14,7 @@ use farm_spec::work::Order;
 use serde::{Deserialize, Serialize};
 
 pub use self::extract::UnknownProgram;
-pub use self::family::{Call, Family, Kernel, Library, Method, Storage};
+pub use self::family::{Call, Family, Kernel, Library, Method, Restriction, Storage};
 
 /// Every library that agents look for.
 pub const LIBRARIES: [&Library; 1] = [&clblast::CLBLAST];

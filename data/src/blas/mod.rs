@@ -11,6 +11,8 @@ use super::{Buffer, Element, Fill, Tolerance};
 
 /// The side of a convolution's filters.
 pub const FILTER: usize = 3;
+/// The problems in one batched call.
+pub const BATCH: usize = 4;
 /// The sides of a block of an inverse, and of the quarters of its diagonal pages.
 const BLOCK: usize = 64;
 const QUARTER: usize = 16;
@@ -27,7 +29,7 @@ const QUARTER: usize = 16;
     Deserialize,
     strum::Display,
     strum::EnumString,
-    strum::VariantNames,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
@@ -46,16 +48,72 @@ pub enum Routine {
     Convgemm,
     /// One step of inverting a lower triangle's diagonal blocks: `B21 = A21 * B11` in each page.
     InverseStep,
+
+    // The host has no answer for the rest, which are only timed. Their matrices are square.
+    // These take only vectors:
+    Copy,
+    Scal,
+    Swap,
+    Had,
+    AxpyBatched,
+    Dotc,
+    Nrm2,
+    Asum,
+    Sum,
+    Amax,
+    Amin,
+    Max,
+    Min,
+    // These take matrices:
+    Gbmv,
+    Symv,
+    Sbmv,
+    Spmv,
+    Hemv,
+    Hbmv,
+    Hpmv,
+    Trmv,
+    Tbmv,
+    Tpmv,
+    Gerc,
+    Syr,
+    Spr,
+    Syr2,
+    Spr2,
+    Her,
+    Hpr,
+    Her2,
+    Hpr2,
+    Symm,
+    Hemm,
+    Trmm,
+    Syrk,
+    Syr2k,
+    Herk,
+    Her2k,
+    GemmBatched,
+    GemmStridedBatched,
+    Im2col,
+    Col2im,
 }
 
 impl Routine {
+    /// Whether the host can work out the right output.
+    pub fn has_answer(self) -> bool {
+        self <= Self::InverseStep
+    }
+
+    pub fn takes_only_vectors(self) -> bool {
+        matches!(self, Self::Axpy | Self::Dot) || (Self::Copy..=Self::Min).contains(&self)
+    }
+
     /// The names of its sizes, in order.
     pub fn sizes(self) -> &'static [&'static str] {
         match self {
-            Self::Axpy | Self::Dot | Self::Trsv | Self::InverseStep => &["n"],
             Self::Gemv | Self::Ger | Self::Omatcopy | Self::Trsm => &["m", "n"],
             Self::Gemm => &["m", "n", "k"],
             Self::Convgemm => &["channels", "height", "width", "filters", "batch"],
+            _ => &["n"],
         }
     }
 
@@ -68,8 +126,8 @@ impl Routine {
             Self::Ger => &["x", "y", "a"],
             Self::Trsv => &["a", "x"],
             Self::Omatcopy | Self::Trsm | Self::InverseStep => &["a", "b"],
-            Self::Gemm => &["a", "b", "c"],
             Self::Convgemm => &["images", "filters", "results"],
+            _ => &["a", "b", "c"],
         }
     }
 
@@ -124,18 +182,24 @@ impl BlasCall {
                 &[batch, filters, height, width],
             ],
             Routine::InverseStep => &[&[m, m], &[m.div_ceil(BLOCK), BLOCK, BLOCK]],
+            Routine::AxpyBatched => &[&[BATCH, m], &[BATCH, m], &[1]],
+            Routine::GemmBatched | Routine::GemmStridedBatched => &[&[BATCH, m, m], &[BATCH, m, m], &[BATCH, m, m]],
+            Routine::Im2col | Routine::Col2im => &[&[m, m], &[m, m, FILTER, FILTER], &[1]],
+            other if other.takes_only_vectors() => &[&[m], &[m], &[m]],
+            // That is room for a vector, and for a packed or banded matrix too.
+            _ => &[&[m, m], &[m, m], &[m, m]],
         };
         let length =
             |sides: &&[usize]| sides.iter().copied().fold(self.parts(), usize::saturating_mul);
         extents.iter().map(length).collect()
     }
 
-    /// Returns `None` for a routine that only moves data.
+    /// Returns `None` for a routine that only moves data, or has no answer.
     pub fn flops(&self) -> Option<f64> {
         let outputs = (self.lengths().last()? / self.parts()) as f64;
         let per_term = if self.complex { 8.0 } else { 2.0 };
         let share = if matches!(self.routine, Routine::Trsv | Routine::Trsm) { 0.5 } else { 1.0 };
-        (self.routine != Routine::Omatcopy)
+        (self.routine != Routine::Omatcopy && self.routine.has_answer())
             .then(|| per_term * share * outputs * self.terms() as f64)
     }
 
@@ -143,12 +207,12 @@ impl BlasCall {
     fn terms(&self) -> usize {
         let [m, n, k, ..] = self.padded_sizes();
         match self.routine {
-            Routine::Axpy | Routine::Ger | Routine::Omatcopy => 1,
             Routine::Gemv if !self.transposed[0] => n,
             Routine::Dot | Routine::Gemv | Routine::Trsv | Routine::Trsm => m,
             Routine::Gemm => k,
             Routine::Convgemm => m * FILTER * FILTER,
             Routine::InverseStep => QUARTER,
+            _ => 1,
         }
     }
 
@@ -174,7 +238,7 @@ impl BlasCall {
     pub fn buffers(&self, element: Element) -> Vec<Buffer> {
         let names = self.routine.operands();
         let buffer = |(at, length): (usize, usize)| {
-            let output = at + 1 == names.len();
+            let output = at + 1 == names.len() && self.routine.has_answer();
             let high = match self.routine {
                 // Larger elements would make the solution grow without bound.
                 Routine::Trsv | Routine::Trsm if !output => (self.terms() as f64).sqrt().recip(),
@@ -207,17 +271,30 @@ impl From<&GemmProblem> for BlasCall {
 }
 
 impl BlasCall {
+    /// The routine's name in a C interface, such as Sgemm, iDamax or SaxpyBatched.
+    pub fn function(&self, precision: Precision) -> String {
+        use Routine::*;
+        let letter = precision.letter();
+        let mut stem = format!("{:?}", self.routine);
+        stem[..1].make_ascii_lowercase();
+        match (self.routine, precision) {
+            (Amax | Amin | Max | Min, _) => format!("i{letter}{stem}"),
+            (Nrm2 | Asum | Sum, Precision::ComplexSingle) => format!("Sc{stem}"),
+            (Nrm2 | Asum | Sum, Precision::ComplexDouble) => format!("Dz{stem}"),
+            (Dot | Ger, _) if self.complex => format!("{letter}{stem}u"),
+            _ => format!("{letter}{stem}"),
+        }
+    }
+
     /// The routine's name in BLAS, such as SGEMM.
     pub fn name(&self, precision: Precision) -> String {
-        let is_unconjugated = self.complex && matches!(self.routine, Routine::Dot | Routine::Ger);
-        format!("{}{}{}", precision.letter(), self.routine, if is_unconjugated { "u" } else { "" })
-            .to_uppercase()
+        self.function(precision).to_uppercase()
     }
 
     /// The call's sizes, and how its matrices are stored.
     pub fn describe(&self) -> String {
         let mut text = self.sizes.iter().join("x");
-        if !matches!(self.routine, Routine::Axpy | Routine::Dot | Routine::Convgemm) {
+        if !self.routine.takes_only_vectors() && self.routine != Routine::Convgemm {
             text += if self.by_rows { " by rows" } else { " by columns" };
         }
         let transposed =

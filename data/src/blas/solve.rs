@@ -9,8 +9,8 @@ fn plus(x: Number, y: Number) -> Number {
 }
 
 impl BlasCall {
-    /// The right output for these operands, which have [`Self::lengths`].
-    pub fn solve(&self, element: Element, operands: &[&[u8]]) -> Vec<u8> {
+    /// The right output for these operands, which have [`Self::lengths`], if the routine has an answer.
+    pub fn solve(&self, element: Element, operands: &[&[u8]]) -> Option<Vec<u8>> {
         let [m, n, k, ..] = self.padded_sizes();
         let [first, second] = self.transposed;
         let one = [1.0, 0.0];
@@ -18,7 +18,7 @@ impl BlasCall {
         let by_columns = !self.by_rows;
         let product = |sizes, scales, transposed| {
             let problem = self.product(sizes, scales, transposed);
-            problem.solve(element, operands[0], operands[1], operands[2])
+            Some(problem.solve(element, operands[0], operands[1], operands[2]))
         };
         let numbers = || [0, 1].map(|at| self.numbers(element, operands[at]));
         let scales = [self.alpha, self.beta];
@@ -35,7 +35,7 @@ impl BlasCall {
                 let transposed = [by_columns != first, by_columns != second, by_columns];
                 return product([m, n, k], scales, transposed);
             }
-            Routine::Convgemm => return self.convolve(element, operands),
+            Routine::Convgemm => return Some(self.convolve(element, operands)),
             Routine::Axpy => {
                 let [x, y] = numbers();
                 x.into_iter().zip(y).map(|(x, y)| plus(times(self.alpha, x), y)).collect()
@@ -49,13 +49,14 @@ impl BlasCall {
             Routine::Trsv => self.substitute(one, numbers()),
             Routine::Trsm => self.substitute(self.alpha, numbers()),
             Routine::InverseStep => inverse_step(m, numbers()),
+            _ => return None,
         };
         let mut bytes = operands[1].to_vec();
         let scalars = answer.iter().flat_map(|number| &number[..self.parts()]);
         for (to, number) in bytes.chunks_exact_mut(element.size()).zip(scalars) {
             element.write(*number, to);
         }
-        bytes
+        Some(bytes)
     }
 
     fn numbers(&self, element: Element, bytes: &[u8]) -> Vec<Number> {
@@ -153,7 +154,7 @@ mod tests {
             operands.iter().map(|operand| operand.len()).collect::<Vec<_>>()
         );
         let operands: Vec<&[u8]> = operands.iter().map(|operand| cast_slice(operand)).collect();
-        pod_collect_to_vec(&call.solve(Element::Double, &operands))
+        pod_collect_to_vec(&call.solve(Element::Double, &operands).unwrap())
     }
 
     #[test]

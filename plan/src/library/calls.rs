@@ -46,11 +46,13 @@ impl Subject {
 }
 
 impl LibraryPlan {
-    /// Those of all of the routine's families, whichever of them the job tunes.
+    /// Those of all of the routine's families, whichever of them the job tunes, and small ones.
     pub(super) fn calls_of_routine(&self, routine: Routine) -> Vec<Call> {
         let all = self.library.families.iter().flat_map(|family| family.calls_to_time(&self.shape));
         let mut calls = Vec::new();
-        for call in all.filter(|call| call.0 == routine) {
+        for call in
+            all.filter(|call| call.0 == routine).chain((self.library.further_calls)(routine))
+        {
             calls.extend((!calls.contains(&call)).then_some(call));
         }
         calls.sort_by_key(|Call(_, sizes, _)| sizes.iter().copied().fold(1, usize::saturating_mul));

@@ -17,7 +17,8 @@ impl Settler<'_> {
         let tuned = in_state(FamilyState::Tuned);
         let part = &self.parts[own[0]];
         in_state(FamilyState::Open).is_empty().then_some(())?;
-        if in_state(FamilyState::Failed).len() == own.len() {
+        let has_nothing_to_show = !routine.has_answer() && tuned.is_empty();
+        if has_nothing_to_show || in_state(FamilyState::Failed).len() == own.len() {
             return Some(Comparison::Timed(Vec::new()));
         }
         let precision = part.kernel.precision;
@@ -58,6 +59,13 @@ impl Settler<'_> {
                 },
                 Err(Failed { variant: Some(1), .. }) => drop(variants.pop()),
                 Err(Failed { variant: Some(_), detail }) if !tuned.is_empty() => {
+                    // An older library may lack the routine, or a driver may fail on it.
+                    let subject = Subject::Routine(routine, None);
+                    if !routine.has_answer()
+                        && self.measure(part, subject, vec![Bindings::new()], 0)?.is_err()
+                    {
+                        return Some(Comparison::Timed(Vec::new()));
+                    }
                     let why = format!("with faster ones, {name} failed ({detail})");
                     return Some(Comparison::Blames(self.least_gain(&tuned), why));
                 }

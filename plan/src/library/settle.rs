@@ -117,7 +117,8 @@ impl<'a> Settler<'a> {
         round: u32,
     ) -> Option<&'a Result<Columns, Failed>> {
         let problem = subject.problem(part.kernel);
-        let key = format!("calls/{:.16}/{round}", Digest::of_json(&(&problem, &variants)));
+        let calls = self.plan.calls_of(part.kernel, &problem);
+        let key = format!("calls/{:.16}/{round}", Digest::of_json(&(&problem, &variants, calls)));
         let trial = part.trial(&key, problem, TuningStep::Calls(variants));
         let found = self.plan.measurements.get(&trial.key);
         self.due.extend(found.is_none().then_some(trial));
@@ -126,7 +127,7 @@ impl<'a> Settler<'a> {
 
     /// The parts that bear on a routine.
     pub fn parts_of(&self, routine: Routine) -> Vec<usize> {
-        let bears = |at: &usize| self.parts[*at].kernel.family.routines.contains(&routine);
+        let bears = |at: &usize| self.parts[*at].kernel.family.all_routines().contains(&routine);
         (0..self.parts.len()).filter(bears).collect()
     }
 
@@ -257,7 +258,7 @@ impl<'a> Settler<'a> {
     /// slower are passed over, and whatever rested on them is worked out again.
     fn decide_all(&mut self) -> Vec<(Routine, Option<Comparison>)> {
         let parts = self.parts;
-        let routines = parts.iter().flat_map(|part| part.kernel.family.routines).copied();
+        let routines = parts.iter().flat_map(|part| part.kernel.family.all_routines());
         let mut routines = routines.sorted().dedup().collect_vec();
         routines.retain(|routine| (self.plan.library.has)(*routine, parts[0].kernel.precision));
         loop {

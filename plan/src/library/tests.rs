@@ -121,10 +121,10 @@ fn a_faster_kernel_is_taken_only_if_real_calls_gain() {
         run(&mut plan(&["xgemv"], whole_spaces()), |_, settings| Some(as_the_kernel(settings)));
     assert_eq!(chosen(&report, "xgemv"), (FamilyState::Tuned, vec![256, 4]));
     let LibraryReport { calls, .. } = report.library_report().unwrap();
-    assert!(
-        calls.iter().all(|call| (call.gain().unwrap() - 8.0 * 1.4 / 1.1).abs() < 1e-9)
-            && calls.len() == 8
-    );
+    assert!(calls.iter().all(|call| (call.gain().unwrap() - 8.0 * 1.4 / 1.1).abs() < 1e-9));
+    let mut routines: Vec<_> = calls.iter().map(|call| &*call.routine).collect();
+    routines.dedup();
+    assert_eq!(routines.join(" "), "SGEMV STRSV SGBMV SSYMV SSBMV SSPMV STRMV STBMV STPMV");
 
     let mut resumed = plan(&["xgemv"], whole_spaces());
     results.iter().for_each(|result| resumed.record(result));
@@ -155,6 +155,49 @@ fn a_winner_that_is_wrong_on_an_odd_size_or_slows_another_routine_gives_way() {
             })
         });
     assert_eq!((chosen(&report, "xgemv").1, report.shapes()[0].dropped.len()), (vec![256, 2], 0));
+}
+
+#[test]
+fn shipped_values_stay_where_a_small_call_or_a_routine_on_the_same_kernel_loses() {
+    let gains = |settings: &Bindings| 1.0 / value(settings, "Xger.WGS1", 32);
+    let is_new = |settings: &Bindings| value(settings, "Xger.WGS1", 32) != 32.0;
+    for (routine, name) in [(Routine::Ger, "SGER at 64x64"), (Routine::Syr, "SSYR at 64")] {
+        let (_, report) = run(&mut plan(&["xger"], whole_spaces()), |call, settings| {
+            let loses = call.routine == routine && call.sizes[0] == 64 && is_new(settings);
+            Some(if loses { 1.3 / 32.0 } else { gains(settings) })
+        });
+        assert_eq!(chosen(&report, "xger"), (FamilyState::Shipped, vec![32, 1, 1]));
+        let note = &family(&report, "xger").note;
+        assert!(note.contains(&format!("{name} by columns took 30% longer")), "{note}");
+    }
+    // A routine that fails with the shipped values too is no evidence against the new ones.
+    for (fails_always, state) in [(true, FamilyState::Tuned), (false, FamilyState::Shipped)] {
+        let mut plan = plan(&["xger"], whole_spaces());
+        let (_, report) = run(&mut plan, |call, settings| {
+            let fails = call.routine == Routine::Spr2 && (fails_always || is_new(settings));
+            (!fails).then(|| gains(settings))
+        });
+        assert_eq!((family(&report, "xger").state, plan.ending()), (state, Some(Ok(()))));
+    }
+}
+
+#[test]
+fn an_old_library_gets_no_register_tiles_of_unequal_sides() {
+    let narrow = "GEMMK && MWG >= 64 && NWG >= 64 && MDIMC * NDIMC == 4 && KREG * VWM * VWN == 1";
+    let search = SearchOptions { constraints: vec![narrow.into()], ..whole_spaces() };
+    let (results, _) = run(&mut plan(&["xgemm"], search), |_, _| Some(1.0));
+    let tried = results.iter().filter(|result| result.trial.is_counted());
+    let tiles = tried.filter_map(|result| result.trial.tuning()?.step.parameters());
+    let mut tiles: Vec<_> = tiles.map(|own| format!("{}x{}", own["MWG"], own["NWG"])).collect();
+    tiles.sort();
+    // The scripted library ships with ones.
+    assert_eq!(tiles, ["128x128", "1x1", "64x64"]);
+
+    let fixed = [("MWG".into(), 64.into()), ("NWG".into(), 128.into())].into();
+    let search = SearchOptions { fixed: Some(fixed), ..SearchOptions::default() };
+    let (_, report) = run(&mut plan(&["xgemm"], search), |_, _| Some(1.0));
+    let note = &family(&report, "xgemm").note;
+    assert_eq!(note, "CLBlast before 1.6.3 needs GEMMK == 0 || MWG == NWG");
 }
 
 #[test]

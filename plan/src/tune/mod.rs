@@ -10,7 +10,7 @@ mod verdicts;
 use std::collections::HashMap;
 
 use farm_blas::Workload;
-use farm_blas::library::LibraryKernel;
+use farm_blas::library::{LibraryKernel, Restriction};
 use farm_expr::Bindings;
 use farm_model::{
     Bundle, CheckKind, CircumstanceKind, ClassId, ClassReport, DeviceInfo, Digest, JobRequest,
@@ -172,13 +172,31 @@ impl TunePlan {
         self.library.as_ref().map_or("", |(kernel, _)| kernel.family.library.name)
     }
 
+    /// What the hosts' release of the library cannot launch, once that is known.
+    fn restrictions(&self) -> impl Iterator<Item = &'static Restriction> {
+        let known = self.library.iter().zip(&self.library_facts);
+        known.flat_map(|((kernel, _), facts)| kernel.family.restrictions(&facts.version))
+    }
+
     fn record_library(&mut self, outcome: &Outcome) {
         if let Reply::Library(source) = &outcome.reply {
+            self.library_facts = Some(LibrarySource { source: String::new(), ..*source.clone() });
+            let restrictions: Vec<_> = self.restrictions().collect();
             for shape in &mut self.shapes {
+                restrictions.iter().for_each(|restriction| shape.narrow(restriction.constraint));
                 shape.start_from(source.shipped.clone());
                 self.fixed.iter().for_each(|values| shape.fix(values));
             }
-            self.library_facts = Some(LibrarySource { source: String::new(), ..*source.clone() });
+            let start = &self.shapes[0].start;
+            let broken = restrictions.iter().find(|restriction| !restriction.allows(start));
+            if let Some(Restriction { fixed_in: [major, minor, patch], constraint, .. }) =
+                broken.filter(|_| self.fixed.is_some())
+            {
+                let library = self.library_name();
+                self.fail(
+                    format!("{library} before {major}.{minor}.{patch} needs {constraint}").into(),
+                );
+            }
         } else {
             let library = self.library_name();
             self.failure =

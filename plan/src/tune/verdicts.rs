@@ -153,7 +153,12 @@ impl TunePlan {
     }
 
     pub(super) fn rejected_for(&self, shape: usize) -> impl Fn(&Bindings) -> bool {
-        move |parameters| self.verdicts.rejection(shape, parameters).is_some()
+        move |parameters| {
+            // An earlier job's results may hold what this one's search leaves out.
+            let is_restricted =
+                self.restrictions().any(|restriction| !restriction.allows(parameters));
+            is_restricted || self.verdicts.rejection(shape, parameters).is_some()
+        }
     }
 
     pub(super) fn best_overall(&self) -> Option<Overall> {

@@ -68,7 +68,8 @@ impl Data {
         match self.reference.as_ref()? {
             Reference::Kernel(_) => None,
             Reference::Gemm(_) => Some(vec![0, 1, 2]),
-            Reference::Blas(call) => call.find_operands(&self.buffers),
+            Reference::Blas(call) if call.routine.has_answer() => call.find_operands(&self.buffers),
+            Reference::Blas(_) => None,
         }
     }
 
@@ -80,7 +81,7 @@ impl Data {
             Reference::Gemm(gemm) => {
                 Some(gemm.solve(element, operands[0], operands[1], operands[2]))
             }
-            Reference::Blas(call) => Some(call.solve(element, operands)),
+            Reference::Blas(call) => call.solve(element, operands),
         }
     }
 

@@ -4,6 +4,7 @@ use farm_data::Buffer;
 use farm_data::blas::{BlasCall, FILTER, Routine};
 use farm_expr::Value;
 use itertools::Itertools;
+use strum::VariantArray;
 
 use super::error::SpecError;
 use super::file::BlasFile;
@@ -21,7 +22,12 @@ pub struct BlasSpec {
 
 impl BlasSpec {
     pub fn compile(file: &BlasFile, scope: &Scope, place: String) -> Result<Self, SpecError> {
-        let routine: Routine = scope.word(&file.routine, "routine")?;
+        let written = &file.routine;
+        let named = written.get_ref().trim().parse::<Routine>().ok();
+        let routine = named.filter(|routine| routine.has_answer()).ok_or_else(|| {
+            let known = Routine::VARIANTS.iter().filter(|routine| routine.has_answer()).join(", ");
+            scope.error(written.span(), format!("unknown routine `{written}` (there are {known})"))
+        })?;
         let parts = |scale: Option<_>| scale.map_or(Ok(Vec::new()), |scale| scope.parts(scale));
         let (alpha, beta) = (parts(file.alpha.as_ref())?, parts(file.beta.as_ref())?);
         let is_never_transposed =

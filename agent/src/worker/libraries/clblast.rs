@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use farm_blas::library::clblast::{self, CLBLAST};
 use farm_blas::library::{Call, LibraryKernel, Storage};
-use farm_data::blas::{BlasCall, FILTER, Routine};
+use farm_data::blas::{BATCH, BlasCall, FILTER, Routine};
 use farm_expr::Bindings;
 use farm_model::{Digest, Precision};
 use half::f16;
@@ -28,7 +28,7 @@ use crate::worker::session::Session;
 use crate::worker::stand_in::StandIn;
 
 pub static CALLS: LibraryCalls =
-    LibraryCalls { library: &CLBLAST, digest, programs, identity, set, enqueue };
+    LibraryCalls { library: &CLBLAST, digest, version, programs, identity, set, enqueue };
 
 const ROW_MAJOR: c_int = 101;
 const COLUMN_MAJOR: c_int = 102;
@@ -67,9 +67,17 @@ fn load(path: &Path) -> Result<&'static Library, Failure> {
     Ok(locked(&LOADED).entry(path.into()).or_insert(Box::leak(Box::new(library))))
 }
 
-fn digest(path: &Path) -> Result<Digest, Failure> {
+fn file(path: &Path) -> Result<PathBuf, Failure> {
     let file = crate::worker::build::file_of(load(path)?, c"CLBlastOverrideParameters");
-    Ok(Digest::of(map(&file.ok_or_else(|| unusable("it has no CLBlastOverrideParameters"))?)?))
+    file.ok_or_else(|| unusable("it has no CLBlastOverrideParameters"))
+}
+
+fn digest(path: &Path) -> Result<Digest, Failure> {
+    Ok(Digest::of(map(&file(path)?)?))
+}
+
+fn version(path: &Path) -> Result<Vec<u32>, Failure> {
+    Ok(clblast::version_of(&file(path)?.file_name().unwrap_or_default().to_string_lossy()))
 }
 
 /// For Arm's GPUs the library unrolls loops and settles every `#if` itself, so that the text no
@@ -150,26 +158,25 @@ fn succeeded(function: &str, status: c_int) -> Result<(), Failure> {
 
 fn enqueue(path: &Path, what: Enqueued) -> Result<(), Failure> {
     let library = load(path)?;
+    let half = |number| f16::from_f64(number).to_bits();
+    let single = |number| number as f32;
+    let double = |number| number;
     match what.precision {
-        Precision::Half => enqueue_with(library, what, |[real, _]| f16::from_f64(real).to_bits()),
-        Precision::Single => enqueue_with(library, what, |[real, _]| real as f32),
-        Precision::Double => enqueue_with(library, what, |[real, _]| real),
-        Precision::ComplexSingle => {
-            enqueue_with(library, what, |[real, imaginary]| Complex(real as f32, imaginary as f32))
-        }
-        Precision::ComplexDouble => {
-            enqueue_with(library, what, |[real, imaginary]| Complex(real, imaginary))
-        }
+        Precision::Half => enqueue_with(library, what, half, |real, _| real),
+        Precision::Single => enqueue_with(library, what, single, |real, _| real),
+        Precision::Double => enqueue_with(library, what, double, |real, _| real),
+        Precision::ComplexSingle => enqueue_with(library, what, single, Complex),
+        Precision::ComplexDouble => enqueue_with(library, what, double, Complex),
     }
 }
 
-/// `scalar` turns alpha and beta into the type that this precision's routines take.
+/// `real` and `join` turn alpha and beta into the type that this precision's routines take.
 #[rustfmt::skip]
-fn enqueue_with<T>(library: &Library, what: Enqueued, scalar: impl Fn([f64; 2]) -> T) -> Result<(), Failure> {
+fn enqueue_with<R, T>(library: &Library, what: Enqueued, real: fn(f64) -> R, join: fn(R, R) -> T) -> Result<(), Failure> {
     let Enqueued { mut queue, precision, call, operands } = what;
     let &BlasCall { routine, by_rows, transposed: [first, second], .. } = call;
-    let name = call.name(precision);
-    let name = format!("CLBlast{}{}", &name[..1], name[1..].to_lowercase());
+    let name = format!("CLBlast{}", call.function(precision));
+    let scalar = |parts: [f64; 2]| join(real(parts[0]), real(parts[1]));
     let alpha = scalar(call.alpha);
     let beta = scalar(call.beta);
     let [m, n, k, filters, batch] = call.padded_sizes();
@@ -178,6 +185,10 @@ fn enqueue_with<T>(library: &Library, what: Enqueued, scalar: impl Fn([f64; 2]) 
     let [turn_a, turn_b] = [first, second].map(|is_transposed| if is_transposed { TRANSPOSED } else { NOT_TRANSPOSED });
     let pitch = |rows: usize, columns: usize, is_transposed: bool| if by_rows != is_transposed { columns } else { rows };
     let dense = pitch(m, n, false);
+    let band = m / 8;
+    let [alphas, betas] = [call.alpha, call.beta].map(|scale| [scale; BATCH].map(scalar));
+    let [vectors, matrices] = [m, m * m].map(|step| std::array::from_fn::<_, BATCH, _>(|at| at * step));
+    let [real_alpha, real_beta] = [call.alpha[0], call.beta[0]].map(real);
 
     // Each group is of one type: enums, sizes, a scalar, or a buffer with its offset and stride.
     macro_rules! call {
@@ -191,36 +202,138 @@ fn enqueue_with<T>(library: &Library, what: Enqueued, scalar: impl Fn([f64; 2]) 
         };
         (@as $kind:ty, $argument:expr) => { $kind };
     }
+    use Routine::*;
     let status = match routine {
-        Routine::Axpy => call!(usize: [m], T: [alpha], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1]),
-        Routine::Dot => call!(usize: [m], cl_mem: [c], usize: [0], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1]),
-        Routine::Gemv => call!(
+        Axpy => call!(usize: [m], T: [alpha], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1]),
+        Dot | Dotc => call!(usize: [m], cl_mem: [c], usize: [0], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1]),
+        Gemv => call!(
             c_int: [layout, turn_a], usize: [m, n], T: [alpha], cl_mem: [a], usize: [0, dense], cl_mem: [b], usize: [0, 1],
             T: [beta], cl_mem: [c], usize: [0, 1]
         ),
-        Routine::Ger => call!(
+        Ger => call!(
             c_int: [layout], usize: [m, n], T: [alpha], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1],
             cl_mem: [c], usize: [0, dense]
         ),
-        Routine::Trsv => call!(
+        Trsv => call!(
             c_int: [layout, LOWER, NOT_TRANSPOSED, UNIT_DIAGONAL], usize: [m], cl_mem: [a], usize: [0, m], cl_mem: [b], usize: [0, 1]
         ),
-        Routine::Omatcopy => call!(
+        Omatcopy => call!(
             c_int: [layout, turn_a], usize: [m, n], T: [alpha], cl_mem: [a], usize: [0, dense], cl_mem: [b], usize: [0, pitch(m, n, first)]
         ),
-        Routine::Gemm => call!(
+        Gemm => call!(
             c_int: [layout, turn_a, turn_b], usize: [m, n, k], T: [alpha], cl_mem: [a], usize: [0, pitch(m, k, first)],
             cl_mem: [b], usize: [0, pitch(k, n, second)], T: [beta], cl_mem: [c], usize: [0, dense]
         ),
-        Routine::Trsm => call!(
+        Trsm => call!(
             c_int: [layout, LEFT, LOWER, NOT_TRANSPOSED, UNIT_DIAGONAL], usize: [m, n], T: [alpha], cl_mem: [a], usize: [0, m],
             cl_mem: [b], usize: [0, dense]
         ),
-        Routine::Convgemm => call!(
+        Convgemm => call!(
             c_int: [CROSS_CORRELATION], usize: [m, n, k, FILTER, FILTER, 0, 0, 1, 1, 1, 1, filters, batch],
             cl_mem: [a], usize: [0], cl_mem: [b], usize: [0], cl_mem: [c], usize: [0]
         ),
-        Routine::InverseStep => return Err(unusable("the library has no such routine")),
+        Copy | Swap => call!(usize: [m], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1]),
+        Scal => call!(usize: [m], T: [alpha], cl_mem: [a], usize: [0, 1]),
+        Had => call!(
+            usize: [m], T: [alpha], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1], T: [beta], cl_mem: [c],
+            usize: [0, 1]
+        ),
+        AxpyBatched => call!(
+            usize: [m], *const T: [alphas.as_ptr()], cl_mem: [a], *const usize: [vectors.as_ptr()], usize: [1],
+            cl_mem: [b], *const usize: [vectors.as_ptr()], usize: [1, BATCH]
+        ),
+        Nrm2 | Asum | Sum | Amax | Amin | Max | Min => call!(
+            usize: [m], cl_mem: [c], usize: [0], cl_mem: [a], usize: [0, 1]
+        ),
+        Gbmv => call!(
+            c_int: [layout, turn_a], usize: [m, m, band, band], T: [alpha], cl_mem: [a], usize: [0, m], cl_mem: [b],
+            usize: [0, 1], T: [beta], cl_mem: [c], usize: [0, 1]
+        ),
+        Symv | Hemv => call!(
+            c_int: [layout, LOWER], usize: [m], T: [alpha], cl_mem: [a], usize: [0, m], cl_mem: [b], usize: [0, 1],
+            T: [beta], cl_mem: [c], usize: [0, 1]
+        ),
+        Sbmv | Hbmv => call!(
+            c_int: [layout, LOWER], usize: [m, band], T: [alpha], cl_mem: [a], usize: [0, m], cl_mem: [b],
+            usize: [0, 1], T: [beta], cl_mem: [c], usize: [0, 1]
+        ),
+        Spmv | Hpmv => call!(
+            c_int: [layout, LOWER], usize: [m], T: [alpha], cl_mem: [a], usize: [0], cl_mem: [b], usize: [0, 1],
+            T: [beta], cl_mem: [c], usize: [0, 1]
+        ),
+        Trmv => call!(
+            c_int: [layout, LOWER, NOT_TRANSPOSED, UNIT_DIAGONAL], usize: [m], cl_mem: [a], usize: [0, m],
+            cl_mem: [b], usize: [0, 1]
+        ),
+        Tbmv => call!(
+            c_int: [layout, LOWER, NOT_TRANSPOSED, UNIT_DIAGONAL], usize: [m, band], cl_mem: [a], usize: [0, m],
+            cl_mem: [b], usize: [0, 1]
+        ),
+        Tpmv => call!(
+            c_int: [layout, LOWER, NOT_TRANSPOSED, UNIT_DIAGONAL], usize: [m], cl_mem: [a], usize: [0], cl_mem: [b],
+            usize: [0, 1]
+        ),
+        Gerc => call!(
+            c_int: [layout], usize: [m, m], T: [alpha], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1],
+            cl_mem: [c], usize: [0, m]
+        ),
+        Syr | Her => call!(
+            c_int: [layout, LOWER], usize: [m], R: [real_alpha], cl_mem: [a], usize: [0, 1], cl_mem: [c],
+            usize: [0, m]
+        ),
+        Spr | Hpr => call!(
+            c_int: [layout, LOWER], usize: [m], R: [real_alpha], cl_mem: [a], usize: [0, 1], cl_mem: [c], usize: [0]
+        ),
+        Syr2 | Her2 => call!(
+            c_int: [layout, LOWER], usize: [m], T: [alpha], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1],
+            cl_mem: [c], usize: [0, m]
+        ),
+        Spr2 | Hpr2 => call!(
+            c_int: [layout, LOWER], usize: [m], T: [alpha], cl_mem: [a], usize: [0, 1], cl_mem: [b], usize: [0, 1],
+            cl_mem: [c], usize: [0]
+        ),
+        Symm | Hemm => call!(
+            c_int: [layout, LEFT, LOWER], usize: [m, m], T: [alpha], cl_mem: [a], usize: [0, m], cl_mem: [b],
+            usize: [0, m], T: [beta], cl_mem: [c], usize: [0, m]
+        ),
+        Trmm => call!(
+            c_int: [layout, LEFT, LOWER, NOT_TRANSPOSED, UNIT_DIAGONAL], usize: [m, m], T: [alpha], cl_mem: [a],
+            usize: [0, m], cl_mem: [b], usize: [0, m]
+        ),
+        Syrk => call!(
+            c_int: [layout, LOWER, NOT_TRANSPOSED], usize: [m, m], T: [alpha], cl_mem: [a], usize: [0, m], T: [beta],
+            cl_mem: [c], usize: [0, m]
+        ),
+        Herk => call!(
+            c_int: [layout, LOWER, NOT_TRANSPOSED], usize: [m, m], R: [real_alpha], cl_mem: [a], usize: [0, m],
+            R: [real_beta], cl_mem: [c], usize: [0, m]
+        ),
+        Syr2k => call!(
+            c_int: [layout, LOWER, NOT_TRANSPOSED], usize: [m, m], T: [alpha], cl_mem: [a], usize: [0, m],
+            cl_mem: [b], usize: [0, m], T: [beta], cl_mem: [c], usize: [0, m]
+        ),
+        Her2k => call!(
+            c_int: [layout, LOWER, NOT_TRANSPOSED], usize: [m, m], T: [alpha], cl_mem: [a], usize: [0, m],
+            cl_mem: [b], usize: [0, m], R: [real_beta], cl_mem: [c], usize: [0, m]
+        ),
+        GemmBatched => call!(
+            c_int: [layout, turn_a, turn_b], usize: [m, m, m], *const T: [alphas.as_ptr()], cl_mem: [a],
+            *const usize: [matrices.as_ptr()], usize: [m], cl_mem: [b], *const usize: [matrices.as_ptr()], usize: [m],
+            *const T: [betas.as_ptr()], cl_mem: [c], *const usize: [matrices.as_ptr()], usize: [m, BATCH]
+        ),
+        GemmStridedBatched => call!(
+            c_int: [layout, turn_a, turn_b], usize: [m, m, m], T: [alpha], cl_mem: [a], usize: [0, m, m * m],
+            cl_mem: [b], usize: [0, m, m * m], T: [beta], cl_mem: [c], usize: [0, m, m * m, BATCH]
+        ),
+        Im2col => call!(
+            c_int: [CROSS_CORRELATION], usize: [1, m, m, FILTER, FILTER, 0, 0, 1, 1, 1, 1], cl_mem: [a], usize: [0],
+            cl_mem: [b], usize: [0]
+        ),
+        Col2im => call!(
+            c_int: [CROSS_CORRELATION], usize: [1, m, m, FILTER, FILTER, 0, 0, 1, 1, 1, 1], cl_mem: [b], usize: [0],
+            cl_mem: [a], usize: [0]
+        ),
+        InverseStep => return Err(unusable("the library has no such routine")),
     };
     succeeded(&name, status)
 }

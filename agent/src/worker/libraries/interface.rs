@@ -16,6 +16,8 @@ pub struct LibraryCalls {
     pub library: &'static Library,
     /// The digest of the file that the path leads to, if that is this library.
     pub digest: fn(&Path) -> Result<Digest, Failure>,
+    /// The library's release, as in a `LibrarySource`.
+    pub version: fn(&Path) -> Result<Vec<u32>, Failure>,
     /// The sources that a call of the family's routine builds, as the library has them.
     pub programs: fn(&Path, &Session, LibraryKernel) -> Result<Vec<String>, Failure>,
     /// The device's type, vendor, architecture and name, as the library looks them up.

@@ -29,7 +29,11 @@ pub fn read(
     let found = kernel.family.extract(&(calls.programs)(path, session, kernel)?);
     let found = found
         .map_err(|unknown| Failure::new(Status::BuildError, Cause::Refused, unknown.to_string()))?;
-    Ok(LibrarySource { device: (calls.identity)(session), ..found })
+    Ok(LibrarySource {
+        device: (calls.identity)(session),
+        version: (calls.version)(path)?,
+        ..found
+    })
 }
 
 #[cfg(test)]

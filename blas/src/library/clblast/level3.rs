@@ -10,6 +10,8 @@ const ALWAYS_INDIRECT: &[(&str, i64)] = &[(THRESHOLD, 0)];
 const MATRIX: &[(&str, i64, i64)] = &[("M", 1024, 256), ("N", 1024, 256)];
 /// GEMM copies and pads around its main kernel, and TRSM is made of GEMMs.
 const COPYING: &[Routine] = &[Omatcopy, Gemm, Trsm];
+const MADE_OF_GEMM: &[Routine] =
+    &[Symm, Hemm, Trmm, Syrk, Syr2k, Herk, Her2k, GemmBatched, GemmStridedBatched];
 
 fn with_a_quarter(size: &[usize], storage: Storage) -> Vec<Call> {
     [4, 1].map(|by| Call(Omatcopy, vec![size[0] / by, size[size.len() - 1] / by], storage)).into()
@@ -25,6 +27,7 @@ pub static COPY: Family = Family {
     table: "Copy",
     built_by: Omatcopy,
     routines: COPYING,
+    shared_with: &[Symm, Hemm, Trmm, Syrk, Syr2k, Herk, Her2k, Im2col, Col2im],
     parameters: &["COPY_DIMX", "COPY_DIMY", "COPY_VW", "COPY_WPT"],
     sizes: MATRIX,
     timed_calls: |size| with_a_quarter(size, COLUMNS),
@@ -46,6 +49,7 @@ pub static PAD: Family = Family {
     table: "Pad",
     built_by: Omatcopy,
     routines: COPYING,
+    shared_with: MADE_OF_GEMM,
     parameters: &["PAD_DIMX", "PAD_DIMY", "PAD_WPTX", "PAD_WPTY"],
     sizes: MATRIX,
     timed_calls: |size| vec![one_short(Omatcopy, size, COLUMNS)],
@@ -71,6 +75,7 @@ pub static TRANSPOSE: Family = Family {
     table: "Transpose",
     built_by: Omatcopy,
     routines: COPYING,
+    shared_with: MADE_OF_GEMM,
     parameters: &["TRA_DIM", "TRA_PAD", "TRA_SHUFFLE", "TRA_WPT"],
     sizes: &[("M", 1024, 256)],
     timed_calls: |size| with_a_quarter(size, A_TRANSPOSED),
@@ -91,6 +96,7 @@ pub static PADTRANSPOSE: Family = Family {
     table: "Padtranspose",
     built_by: Omatcopy,
     routines: COPYING,
+    shared_with: MADE_OF_GEMM,
     parameters: &["PADTRA_PAD", "PADTRA_TILE", "PADTRA_WPT"],
     sizes: MATRIX,
     timed_calls: |size| vec![one_short(Omatcopy, size, A_TRANSPOSED)],
@@ -115,6 +121,7 @@ pub static XGEMM: Family = Family {
     table: "Xgemm",
     built_by: Gemm,
     routines: &[Gemm, Trsm],
+    shared_with: MADE_OF_GEMM,
     parameters: &[
         "GEMMK", "KREG", "KWG", "KWI", "MDIMA", "MDIMC", "MWG", "NDIMB", "NDIMC", "NWG", "SA",
         "SB", "STRM", "STRN", "VWM", "VWN",
@@ -143,6 +150,7 @@ pub static XGEMM_DIRECT: Family = Family {
     table: "XgemmDirect",
     built_by: Gemm,
     routines: &[Gemm, Trsm],
+    shared_with: &[Symm, Hemm, Trmm, GemmBatched, GemmStridedBatched],
     parameters: &[
         "KWID", "MDIMAD", "MDIMCD", "NDIMBD", "NDIMCD", "PADA", "PADB", "VWMD", "VWND", "WGD",
     ],
@@ -172,6 +180,7 @@ pub static INVERT: Family = Family {
     table: "Invert",
     built_by: Trsm,
     routines: &[Trsm],
+    shared_with: &[],
     parameters: &["INTERNAL_BLOCK_SIZE", "LOCALPAD", "TMMWGSX", "TMMWGSY"],
     sizes: &[("ORDER", 128, 64)],
     timed_calls: |size| {
@@ -194,6 +203,7 @@ pub static XCONVGEMM: Family = Family {
     table: "Xconvgemm",
     built_by: Convgemm,
     routines: &[Convgemm],
+    shared_with: &[],
     parameters: &[
         "KWID", "MDIMAD", "MDIMCD", "NDIMBD", "NDIMCD", "PADA", "PADB", "VWMD", "VWND", "WGD",
     ],
@@ -229,6 +239,7 @@ pub static GEMM_ROUTINE: Family = Family {
     table: "GemmRoutine",
     built_by: Gemm,
     routines: &[Gemm, Trsm],
+    shared_with: &[],
     parameters: &["XGEMM_MIN_INDIRECT_SIZE"],
     sizes: &[("LARGEST", 2048, 128)],
     timed_calls: |size| vec![Call(Gemm, vec![size[0] / 4; 3], ROWS)],

@@ -3,13 +3,13 @@
 mod level3;
 mod vectors;
 
-use farm_data::blas::Routine;
+use farm_data::blas::Routine::{self, *};
 use farm_model::{ExportFormat, Precision};
 
 use self::level3::*;
 pub use self::level3::{GEMM_ROUTINE, XGEMM};
 use self::vectors::*;
-use super::{Library, Storage};
+use super::{Call, Library, Restriction, Storage};
 
 pub static CLBLAST: Library = Library {
     id: "clblast",
@@ -41,11 +41,41 @@ pub static CLBLAST: Library = Library {
         &TRSV_ROUTINE,
     ],
     has: |routine, precision| match routine {
-        Routine::Trsv | Routine::Trsm => precision != Precision::Half,
-        Routine::Convgemm => !precision.is_complex(),
+        Trsv | Trsm => precision != Precision::Half,
+        Convgemm | Symv | Sbmv | Spmv | Syr | Spr | Syr2 | Spr2 => !precision.is_complex(),
+        Dotc | Gerc | Hemv | Hbmv | Hpmv | Her | Hpr | Her2 | Hpr2 | Hemm | Herk | Her2k => {
+            precision.is_complex()
+        }
         _ => true,
     },
+    further_calls,
+    restrictions: &[Restriction {
+        family: "xgemm",
+        fixed_in: [1, 6, 3],
+        constraint: "GEMMK == 0 || MWG == NWG",
+    }],
 };
+
+/// Large work-groups and tiles win at a family's own sizes, and are mostly idle at this one.
+const SMALL: usize = 64;
+
+fn further_calls(routine: Routine) -> Vec<Call> {
+    let call = |side, storage| Call(routine, vec![side; routine.sizes().len()], storage);
+    match routine {
+        Axpy | Dot | Ger | Trsv | Gemm | Trsm => vec![call(SMALL, COLUMNS)],
+        Gemv => vec![call(SMALL, COLUMNS), call(SMALL, ROWS)],
+        Omatcopy => vec![call(SMALL, COLUMNS), call(SMALL, A_TRANSPOSED)],
+        Convgemm => vec![Call(Convgemm, vec![3, 10, 10, 8, 1], ROWS)],
+        _ if routine.takes_only_vectors() => vec![call(SMALL, COLUMNS), call(1 << 18, COLUMNS)],
+        _ => vec![call(SMALL, COLUMNS), call(512, COLUMNS)],
+    }
+}
+
+/// The release in a file's name, such as `libclblast.so.1.6.3`. The library has no call that tells it.
+pub fn version_of(file_name: &str) -> Vec<u32> {
+    let numbers = file_name.split_once(".so.").map_or("", |(_, numbers)| numbers);
+    numbers.split('.').map_while(|number| number.parse().ok()).collect()
+}
 
 /// A device's type, vendor, architecture and name, with the library's changes to their spelling.
 pub fn common_names([kind, vendor, architecture, name]: [&str; 4]) -> [String; 4] {
@@ -77,6 +107,17 @@ mod tests {
     use farm_spec::launch::Source;
 
     use crate::Workload;
+
+    #[test]
+    fn xgemm_is_restricted_unless_the_files_name_shows_a_fixed_release() {
+        let restrictions =
+            ["so.1.5.3", "so.1.6.2", "so.1", "so", "so.1.6.3", "so.1.10.0"].map(|ending| {
+                super::XGEMM
+                    .restrictions(&super::version_of(&format!("libclblast.{ending}")))
+                    .count()
+            });
+        assert_eq!(restrictions, [1, 1, 1, 1, 0, 0]);
+    }
 
     /// The counts are those that CLBlast's own tuner prints for a device with these limits.
     #[test]

@@ -11,6 +11,7 @@ pub static XAXPY: Family = Family {
     table: "Xaxpy",
     built_by: Axpy,
     routines: &[Axpy],
+    shared_with: &[Copy, Scal, Swap, Had, AxpyBatched],
     parameters: &["WGS", "WPT", "VW"],
     sizes: &[("N", 1 << 22, 1 << 17)],
     timed_calls: |size| {
@@ -33,6 +34,7 @@ pub static XDOT: Family = Family {
     table: "Xdot",
     built_by: Dot,
     routines: &[Dot],
+    shared_with: &[Dotc, Nrm2, Asum, Sum, Amax, Amin, Max, Min],
     parameters: &["WGS1", "WGS2"],
     sizes: &[("N", 1 << 21, 1 << 12)],
     timed_calls: |size| [size[0] / 32 + 1, size[0]].map(|n| Call(Dot, vec![n], COLUMNS)).into(),
@@ -53,6 +55,7 @@ pub static XGEMV: Family = Family {
     table: "Xgemv",
     built_by: Gemv,
     routines: &[Gemv, Trsv],
+    shared_with: &[Gbmv, Symv, Sbmv, Spmv, Hemv, Hbmv, Hpmv, Trmv, Tbmv, Tpmv],
     parameters: &["WGS1", "WPT1"],
     sizes: &[("M", 2048, 1024), ("N", 2048, 256)],
     timed_calls: |size| {
@@ -79,6 +82,7 @@ pub static XGEMV_FAST: Family = Family {
     table: "XgemvFast",
     built_by: Gemv,
     routines: &[Gemv, Trsv],
+    shared_with: &[],
     parameters: &["WGS2", "WPT2", "VW2"],
     sizes: &[("M", 2048, 1024), ("N", 2048, 256)],
     timed_calls: |size| {
@@ -101,6 +105,7 @@ pub static XGEMV_FAST_ROT: Family = Family {
     table: "XgemvFastRot",
     built_by: Gemv,
     routines: &[Gemv, Trsv],
+    shared_with: &[],
     parameters: &["WGS3", "WPT3", "VW3"],
     sizes: &[("M", 2048, 1024), ("N", 2048, 256)],
     timed_calls: |size| [4, 1].map(|by| Call(Gemv, vec![size[0] / by, size[1] / by], ROWS)).into(),
@@ -125,6 +130,7 @@ pub static XGER: Family = Family {
     table: "Xger",
     built_by: Ger,
     routines: &[Ger],
+    shared_with: &[Gerc, Syr, Spr, Syr2, Spr2, Her, Hpr, Her2, Hpr2],
     parameters: &["WGS1", "WGS2", "WPT"],
     sizes: &[("M", 1024, 64), ("N", 1024, 64)],
     timed_calls: |size| {
@@ -150,6 +156,7 @@ pub static TRSV_ROUTINE: Family = Family {
     table: "TrsvRoutine",
     built_by: Trsv,
     routines: &[Trsv],
+    shared_with: &[],
     parameters: &["TRSV_BLOCK_SIZE"],
     sizes: &[("N", 1024, 32)],
     timed_calls: |size| [size[0] / 4 - 1, size[0]].map(|n| Call(Trsv, vec![n], ROWS)).into(),

@@ -143,12 +143,16 @@ impl Writer<'_> {
     fn add_search(&mut self, kernel: LibraryKernel, index: usize, winner: &Bindings, suffix: &str) {
         let ShapeReport { problem, finalists, dropped, .. } = &self.class.shapes()[index];
         let mut entries: Entries = finalists.iter().map(entry).collect();
+        let version =
+            self.stored.library_source(self.class, kernel).map_or(&[][..], |found| &found.version);
         for it in tried(self.stored, self.class, index) {
             let is_new = finalists.iter().all(|finalist| finalist.parameters != *it.parameters);
             let Some(timing) = it.search.outcome.timing().filter(|_| is_new) else { continue };
             if dropped.iter().any(|dropped| dropped.parameters == *it.parameters) {
                 *self.left_out.entry("then failed in the finals or in real calls").or_default() +=
                     1;
+            } else if kernel.family.restrictions(version).any(|own| !own.allows(it.parameters)) {
+                *self.left_out.entry("this release of CLBlast cannot launch").or_default() += 1;
             } else {
                 entries.push((it.parameters.clone(), timing.median_ms));
             }
