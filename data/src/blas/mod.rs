@@ -183,7 +183,9 @@ impl BlasCall {
             ],
             Routine::InverseStep => &[&[m, m], &[m.div_ceil(BLOCK), BLOCK, BLOCK]],
             Routine::AxpyBatched => &[&[BATCH, m], &[BATCH, m], &[1]],
-            Routine::GemmBatched | Routine::GemmStridedBatched => &[&[BATCH, m, m], &[BATCH, m, m], &[BATCH, m, m]],
+            Routine::GemmBatched | Routine::GemmStridedBatched => {
+                &[&[BATCH, m, m], &[BATCH, m, m], &[BATCH, m, m]]
+            }
             Routine::Im2col | Routine::Col2im => &[&[m, m], &[m, m, FILTER, FILTER], &[1]],
             other if other.takes_only_vectors() => &[&[m], &[m], &[m]],
             // That is room for a vector, and for a packed or banded matrix too.
