@@ -164,6 +164,27 @@ fn what_is_left_in_local_or_private_memory_lets_no_kernel_pass() {
 }
 
 #[test]
+fn what_an_earlier_job_left_in_a_programs_variable_lets_no_kernel_pass() {
+    let farm = Cluster::new(Sandbox::new().with_one_worker());
+    let _agent = farm.agent("a");
+    farm.write(
+        "k.cl",
+        "global int kept;
+        kernel void k(global int *out, int sets) { if (sets) kept = 42; *out = kept; }",
+    );
+    farm.write(
+        "k.toml",
+        "source = 'k.cl'\nkernel = 'k'\nglobal = [1]\noptions = '-cl-std=CL2.0'
+        problem.SETS = 1\nrun_time = ['SETS']\nparameters.IDLE = [0]
+        args = [{ name = 'out', type = 'int', size = 1, expect = 42 },
+            { name = 'sets', type = 'int', value = 'SETS' }]",
+    );
+    farm.run("submit tune k.toml").exits(0);
+    let report = farm.run("submit tune k.toml --shape SETS=0").exits(1).stdout;
+    assert_contains(report, "out[0] is 0, expected 42");
+}
+
+#[test]
 fn a_configuration_is_one_finalist_in_whichever_order_a_spec_lists_its_parameters() {
     let sandbox = Sandbox::new().with_one_worker();
     for parameters in ["MARK = [0]\nIDLE = [1]", "IDLE = [1]\nMARK = [0]", "MARK = [0]"] {

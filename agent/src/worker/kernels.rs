@@ -45,7 +45,8 @@ impl Bench {
         Load { commands, codes, data, fixture, is_for_search, has_finals }: Load,
     ) -> Result<(), Failure> {
         send(&Message::Candidate(self.loaded.len() as u32));
-        if self.built.0 != codes {
+        // A run on another dataset must not find what this one leaves in the programs' variables.
+        if self.built.0 != codes || commands.programs().iter().any(|own| own.may_have_variables()) {
             session.release_later(std::mem::take(&mut self.built));
             let programs =
                 codes.iter().map(|code| session.build(code)).collect::<Result<_, _>>()?;

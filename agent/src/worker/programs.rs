@@ -5,7 +5,7 @@ use std::path::Path;
 
 use farm_model::text::without_temporary_paths;
 use farm_model::{Reason, ReasonKind, Status};
-use farm_spec::launch::{Buildable, Commands};
+use farm_spec::launch::{self, Buildable, Commands};
 use farm_spec::requirement::{Requirement, Version};
 use opencl3::kernel::Kernel;
 use opencl3::program::{
@@ -19,6 +19,7 @@ use super::devices::LOADER;
 use super::errors::{Called, refused};
 use super::session::Session;
 use super::support::check_requirements;
+use crate::mutex::locked;
 use crate::protocol::{Cause, Code, Failure, Phase};
 
 type FindExtension = unsafe extern "C" fn(cl_platform_id, *const c_char) -> Option<CreateWithIl>;
@@ -38,17 +39,18 @@ impl Session {
                 let source = std::fs::read_to_string(file)
                     .map_err(|error| Failure::of_host("the source", error))?;
                 let unreadable = |cause| Failure::new(Status::BuildError, Cause::Refused, cause);
+                let options = self.options_for(program);
                 match program.buildable(&source).map_err(unreadable)? {
                     Buildable::Text(text)
                         if Version::within(&self.info.opencl_version) < Some(Version(1, 2)) =>
                     {
-                        self.build_text(&text, &program.options)
+                        self.build_text(&text, &options)
                     }
                     // The option changes no code. It has the driver describe the kernels' parameters.
                     Buildable::Text(text) => {
-                        self.build_text(&text, &format!("-cl-kernel-arg-info {}", program.options))
+                        self.build_text(&text, &format!("-cl-kernel-arg-info {options}"))
                     }
-                    Buildable::Spirv(module) => self.build_spirv(&module, &program.options),
+                    Buildable::Spirv(module) => self.build_spirv(&module, &options),
                 }
             }
             Code::Binary(binary) => {
@@ -57,6 +59,19 @@ impl Session {
                     .called("loading the binary")
             }
         }
+    }
+
+    /// PoCL loads equal programs only once in a process, so they would share their variables. A
+    /// macro makes each further build differ.
+    fn options_for(&self, program: &launch::Program) -> String {
+        let mut options = program.options.clone();
+        if self.is_pocl_on_cpu() && program.may_have_variables() {
+            let mut builds = locked(&self.builds);
+            let count = builds.entry(program.options.clone()).or_default();
+            options.extend((*count > 0).then(|| format!(" -DFARM_EARLIER_BUILDS={count}")));
+            *count += 1;
+        }
+        options
     }
 
     pub fn build_text(&self, text: &str, options: &str) -> Result<Program, Failure> {

@@ -36,6 +36,8 @@ pub struct Session {
     pub queue: CommandQueue,
     /// By their kernels' names and build options. `None` is for one that the driver does not build.
     pub helpers: Mutex<HashMap<(&'static str, String), Option<Helper>>>,
+    /// How many programs that may have variables were built, by their options.
+    pub builds: Mutex<HashMap<String, u32>>,
     spent: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
@@ -112,6 +114,7 @@ impl Session {
             queue,
             context,
             helpers: Mutex::default(),
+            builds: Mutex::default(),
             spent: Mutex::default(),
         })
     }

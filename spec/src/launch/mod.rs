@@ -120,6 +120,12 @@ impl Program {
         format!("{}#line 1\n{source}", defines.collect::<String>())
     }
 
+    /// Whether its language has variables at program scope, which last from one launch to the next.
+    pub fn may_have_variables(&self) -> bool {
+        let mut versions = self.options.split(' ').filter_map(|word| word.strip_prefix("-cl-std="));
+        self.constants.is_some() || versions.any(|version| !version.starts_with("CL1."))
+    }
+
     pub(crate) fn macros(&self) -> Macros {
         let mut macros = Macros::in_options(&self.options);
         let own = self.defines.iter().map(|(name, value)| (name.clone(), value.to_string()));
