@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use farm_expr::Bindings;
 use farm_proto::v1 as api;
 use serde::{Serialize, Serializer};
 
 use super::{
-    CircumstanceKind, ClassId, DeviceId, DeviceInfo, Digest, JobKind, JobState, LibraryReport,
-    Overall, Reason, ShapeReport, Status, TestReport, TuningReport,
+    CircumstanceKind, ClassId, DeviceId, DeviceInfo, Digest, Evidence, JobKind, JobState,
+    LibraryReport, Overall, Reason, ShapeReport, Status, TestReport, TuningReport, Verification,
+    VerificationLevel,
 };
 use crate::wire::{Wire, WireError};
 
@@ -37,6 +39,7 @@ pub struct ClassReport {
 
 /// The part of a class's report that depends on the kind of job.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "the larger is the usual one")]
 pub enum ClassDetails {
     /// The class cannot run the job, and the report's note says why.
     #[default]
@@ -159,6 +162,34 @@ impl ClassReport {
         self.tuning().is_some_and(|tuning| tuning.unverified)
     }
 
+    /// The most that a pass of this job can show.
+    pub fn verification_level(&self) -> VerificationLevel {
+        match self.tuning() {
+            Some(tuning) if tuning.unverified => VerificationLevel::Unverified,
+            Some(tuning) if tuning.self_reference => VerificationLevel::Unchanged,
+            _ => VerificationLevel::Verified,
+        }
+    }
+
+    /// The record of a configuration that has passed on `shape`. Without one of its own, it has
+    /// only the search's comparison.
+    pub fn verification(&self, shape: &ShapeReport, parameters: &Bindings) -> Verification {
+        let mut own = shape.finalists.iter().filter(|ranked| ranked.parameters == *parameters);
+        let own = own.find_map(|ranked| ranked.verification.clone());
+        own.unwrap_or_else(|| Verification::new(self.verification_level()))
+    }
+
+    pub fn evidence(&self) -> &[Evidence] {
+        self.tuning().map_or(&[], |tuning| &tuning.evidence)
+    }
+
+    /// A device's finding counts only where that device, with that driver, may have run.
+    pub fn is_subject_to(&self, evidence: &Evidence) -> bool {
+        evidence.is_from_sanitizer()
+            || self.class.of_devices() == evidence.class.of_devices()
+                && self.has_device(&evidence.device)
+    }
+
     /// From 0 to 1, by whichever budget is nearer its end.
     pub fn progress(&self) -> f64 {
         let share = |done: u64, limit: Option<u64>| {
@@ -198,6 +229,8 @@ impl Wire<api::ClassReport> for ClassReport {
             elapsed_ms: self.elapsed_ms,
             budget_ms: tuning.budget_ms,
             unverified: tuning.unverified,
+            self_reference: tuning.self_reference,
+            evidence: tuning.evidence.to_wire(),
             shapes: tuning.shapes.to_wire(),
             overall: tuning.overall.to_wire(),
             remarks: tuning.remarks,
@@ -222,6 +255,8 @@ impl Wire<api::ClassReport> for ClassReport {
             None => ClassDetails::Tuning(TuningReport {
                 budget_ms: wire.budget_ms,
                 unverified: wire.unverified,
+                self_reference: wire.self_reference,
+                evidence: Wire::from_wire(wire.evidence)?,
                 shapes: Wire::from_wire(wire.shapes)?,
                 overall: Wire::from_wire(wire.overall)?,
                 remarks: wire.remarks,
@@ -280,6 +315,7 @@ impl Serialize for ClassReport {
         match &self.details {
             ClassDetails::Unplanned => {}
             ClassDetails::Tuning(tuning) => {
+                map.serialize_entry("self_reference", &tuning.self_reference)?;
                 map.serialize_entry("remarks", &tuning.remarks)?;
                 map.serialize_entry("failures", &tuning.failures)?;
                 map.serialize_entry("cold_caches", &tuning.cold_caches)?;

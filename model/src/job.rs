@@ -80,6 +80,12 @@ pub struct SearchOptions {
     pub objective: String,
     pub energy: bool,
     pub session: Option<SessionOptions>,
+    pub overruled: Vec<Bindings>,
+}
+
+/// Whether a configuration has all the values of one of `named`.
+pub fn is_named(named: &[Bindings], parameters: &Bindings) -> bool {
+    named.iter().any(|values| values.iter().all(|(name, own)| parameters.get(name) == Some(own)))
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Wire)]
@@ -193,6 +199,7 @@ pub struct Priors {
     pub failed_on: BTreeMap<TrialKey, DeviceId>,
     pub dropped: Vec<super::Dropped>,
     pub also_failed_on: BTreeMap<TrialKey, DeviceId>,
+    pub evidence: Vec<super::Evidence>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Wire)]

@@ -7,6 +7,7 @@ mod class;
 mod conformance;
 mod device;
 mod driver;
+mod evidence;
 mod export;
 mod history;
 mod job;
@@ -29,6 +30,7 @@ pub mod text;
 mod timing;
 mod trial;
 mod tuning;
+mod verification;
 pub mod wire;
 
 pub use access::*;
@@ -37,6 +39,7 @@ pub use class::*;
 pub use conformance::*;
 pub use device::*;
 pub use driver::*;
+pub use evidence::*;
 pub use export::*;
 pub use history::*;
 pub use job::*;
@@ -56,6 +59,7 @@ pub use sweep::*;
 pub use timing::*;
 pub use trial::*;
 pub use tuning::*;
+pub use verification::*;
 
 /// Defines a string type that cannot be mixed up with other ids.
 macro_rules! id_type {

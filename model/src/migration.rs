@@ -8,7 +8,10 @@ use regex::Regex;
 
 use crate::ReasonKind::{CallFailed, Compiler, Constraint, Lacking, Sanitizer};
 use crate::wire::Wire;
-use crate::{CircumstanceKind, Phase, Place, Reason, ReasonKind, Status};
+use crate::{
+    CircumstanceKind, Finding, Phase, Place, Reason, ReasonKind, Status, Topic, Verification,
+    VerificationLevel,
+};
 
 const PHASES: [(&str, Phase); 6] = [
     ("driver start-up", Phase::Startup),
@@ -80,7 +83,9 @@ static KINDS: LazyLock<Vec<(ReasonKind, Regex)>> = LazyLock::new(|| {
 });
 
 /// By how a remark starts.
-const TOPICS: [(&str, api::Topic); 10] = [
+const TOPICS: [(&str, api::Topic); 12] = [
+    ("Oclgrind", api::Topic::Races),
+    ("the winner was not run on", api::Topic::OtherProblems),
     ("the reference is the tuned kernel", api::Topic::SelfReference),
     ("it changes the input", api::Topic::ChangedInput),
     ("the reference writes", api::Topic::ChangedInput),
@@ -151,10 +156,49 @@ fn add_reason(reason: &mut Option<api::Reason>, sentence: &str, status: i32) {
     }
 }
 
+fn topic_of(text: &str) -> api::Topic {
+    let known = TOPICS.iter().find(|(start, _)| text.starts_with(start));
+    known.map_or(api::Topic::Other, |(_, topic)| *topic)
+}
+
 fn add_topics(remarks: &mut [api::Remark]) {
     for remark in remarks.iter_mut().filter(|remark| remark.topic == 0) {
-        let known = TOPICS.iter().find(|(start, _)| remark.text.starts_with(start));
-        remark.topic = known.map_or(0, |(_, topic)| *topic as i32);
+        remark.set_topic(topic_of(&remark.text));
+    }
+}
+
+/// Gives each winner the record of what its report says, and no more.
+fn add_verifications(class: &mut api::ClassReport) {
+    class.self_reference |=
+        class.remarks.iter().any(|remark| topic_of(remark) == api::Topic::SelfReference);
+    let level = match (class.unverified, class.self_reference) {
+        (true, _) => VerificationLevel::Unverified,
+        (false, true) => VerificationLevel::Unchanged,
+        (false, false) => VerificationLevel::Verified,
+    };
+    let finding = |text: &String, otherwise| match Topic::from_wire(topic_of(text) as i32) {
+        Ok(Topic::Other) | Err(_) => Finding::new(otherwise, text),
+        Ok(topic) => Finding::new(topic, text),
+    };
+    let unsanitized = class.note.strip_prefix("the winner was not sanitized: ");
+    for shape in &mut class.shapes {
+        let Some(winner) = shape.winner.as_mut().filter(|winner| winner.verification.is_none())
+        else {
+            continue;
+        };
+        let mut record = Verification::new(level);
+        record.checked.extend(shape.checks.iter().map(|text| finding(text, Topic::OtherProblems)));
+        let remarks = shape.remarks.iter().map(|text| finding(text, Topic::Other));
+        record.not_checked.extend(remarks.filter(|remark| remark.topic == Topic::OtherProblems));
+        let unsanitized = unsanitized.filter(|_| !record.has_passed(Topic::Races));
+        record.not_checked.extend(unsanitized.map(|why| Finding::new(Topic::Races, why)));
+        let dropped = Vec::<crate::Dropped>::from_wire(shape.dropped.clone()).unwrap_or_default();
+        record.not_checked.extend(dropped.iter().filter_map(crate::Dropped::as_given_up));
+        winner.verification = record.to_wire();
+        for finalist in &mut shape.finalists {
+            finalist.verification = Verification::new(level).to_wire();
+        }
+        shape.finalists.iter_mut().take(1).for_each(|first| *first = winner.clone());
     }
 }
 
@@ -196,6 +240,7 @@ pub fn type_job(job: &mut api::Job) {
         for group in &mut class.failures {
             add_reason(&mut group.reason, &group.detail, group.status);
         }
+        add_verifications(class);
     }
 }
 

@@ -4,7 +4,7 @@ use farm_expr::{Bindings, describe};
 
 use super::{
     Attempt, CheckKind, ClassId, DeviceId, Digest, JobId, Outcome, Status, TestStep, Trial,
-    TrialKind, TuningStep,
+    TrialKind, TuningStep, VerificationLevel,
 };
 use crate::wire::Wire;
 
@@ -21,6 +21,7 @@ pub struct TrialResult {
     #[wire(outcome_of = trial)]
     pub outcome: Outcome,
     pub unverified: bool,
+    pub verification: Option<VerificationLevel>,
     pub reused_from: Option<JobId>,
     pub passed_on_twin: Option<DeviceId>,
     pub elapsed_ms: u64,
@@ -40,12 +41,20 @@ impl TrialResult {
             passed_on_twin: None,
             kernel_hash: Digest::default(),
             unverified: false,
+            verification: None,
             reused_from: None,
             elapsed_ms: 0,
             recorded_at: 0,
             trial,
             outcome,
         }
+    }
+
+    /// What its pass shows. `None` if it did not pass.
+    pub fn verification_level(&self) -> Option<VerificationLevel> {
+        let limit = self.unverified.then_some(VerificationLevel::Unverified);
+        let level = limit.max(self.verification).unwrap_or_default();
+        (self.outcome.status == Status::Pass).then_some(level)
     }
 
     pub fn driver_label(&self) -> String {

@@ -97,4 +97,6 @@ pub struct Ranked {
     pub tie: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<super::Verification>,
 }

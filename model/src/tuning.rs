@@ -1,9 +1,12 @@
 //! What a tuning job has found on one device class.
 
-use farm_expr::Bindings;
+use farm_expr::{Bindings, describe};
 use serde::Serialize;
 
-use super::{DeviceId, Digest, LibraryReport, Ranked, Reason, Status};
+use super::{
+    CircumstanceKind, DeviceId, Digest, Evidence, Finding, LibraryReport, Ranked, Reason, Status,
+    Topic, Verification,
+};
 use crate::wire::Wire;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -11,6 +14,9 @@ pub struct TuningReport {
     pub budget_ms: Option<u64>,
     /// Nothing tells right from wrong, so a pass says only that the kernel ran.
     pub unverified: bool,
+    /// The reference is the tuned kernel itself, so a pass says that an answer is the start's.
+    pub self_reference: bool,
+    pub evidence: Vec<Evidence>,
     /// At least one, unless the job tunes only a library's thresholds.
     pub shapes: Vec<ShapeReport>,
     pub overall: Option<Overall>,
@@ -44,6 +50,12 @@ pub struct ShapeReport {
 }
 
 impl ShapeReport {
+    /// The records of its winner and its finalists, each with its configuration.
+    pub fn verifications_mut(&mut self) -> impl Iterator<Item = (&Bindings, &mut Verification)> {
+        let all = self.winner.iter_mut().chain(&mut self.finalists);
+        all.filter_map(|ranked| Some((&ranked.parameters, ranked.verification.as_mut()?)))
+    }
+
     /// How many times as fast as the starting configuration the winner is, or as good by another objective.
     pub fn gain(&self) -> Option<f64> {
         Some(self.start.as_ref()?.timing.cost() / self.winner.as_ref()?.timing.cost())
@@ -64,6 +76,20 @@ pub struct Dropped {
     #[wire(sentence)]
     pub detail: Reason,
     pub on_other_shape: bool,
+}
+
+impl Dropped {
+    /// The entry in a winner's record, if this one is out only because its checks did not end.
+    pub fn as_given_up(&self) -> Option<Finding> {
+        let is_given_up = matches!(self.status, Status::NotRun | Status::Timeout);
+        is_given_up.then(|| Finding::of(Topic::GivenUp, self.why_unchecked()))
+    }
+
+    pub fn why_unchecked(&self) -> Reason {
+        let doubt =
+            format!("{} may be faster, and could not be checked: ", describe(&self.parameters));
+        self.detail.clone().with(CircumstanceKind::Introduced, doubt)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]

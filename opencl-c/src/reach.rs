@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use super::declarations::{function_name, top_level_items};
 use super::macros::{EITHER_DRIVER, Macros};
-use super::preprocess::preprocess;
-use super::tokens::is_name;
+use super::preprocess::{preprocess, whole_lines};
+use super::tokens::{is_name, tokenize};
 use super::usage::is_builtin;
+use super::without_comments;
 
 /// Bounds the search in a source whose functions form one long chain.
 const MAX_CALL_DEPTH: usize = 64;
@@ -20,6 +21,30 @@ pub fn compiles_alike(source: &str, kernel: &str, builds: &[Macros; 2]) -> bool 
         });
         one.is_some() && one == other
     })
+}
+
+/// The tokens that make `kernel` what it is. Comments, layout, other kernels and branches that are
+/// not taken leave them as they are. Where the kernel cannot be picked out, they are the whole source's.
+pub fn code_of(source: &str, kernel: &str, macros: &Macros) -> Vec<String> {
+    let plain = without_comments(source);
+    let lines = Vec::from_iter(whole_lines(&plain).map(|(line, _)| tokenize(&line)));
+    let is_directive =
+        |line: &[String], name: &str| matches!(line, [hash, own, ..] if hash == "#" && own == name);
+    let reached = |driver| {
+        let read = preprocess(source, &Macros { driver, ..macros.clone() }).ok()?;
+        let code = reached_from(&read.tokens, kernel)?.concat();
+        code.iter().any(|token| token == kernel).then_some(code)
+    };
+    if let [Some(fewest), Some(most)] = EITHER_DRIVER.map(reached) {
+        // Preprocessing drops pragmas, which a compiler heeds.
+        let pragmas = lines.into_iter().filter(|line| is_directive(line, "pragma"));
+        return [fewest, most].into_iter().chain(pragmas).flatten().collect();
+    }
+    let given = macros.defined.iter().chain(&macros.assumed);
+    let mut given = Vec::from_iter(given.map(|(name, value)| format!("{name}={value}")));
+    given.sort();
+    let code = lines.into_iter().filter(|line| !is_directive(line, "line")).flatten();
+    code.chain(given).collect()
 }
 
 fn reached_from(tokens: &[String], kernel: &str) -> Option<Vec<Vec<String>>> {
@@ -62,5 +87,21 @@ mod tests {
         let alike = ["calls", "typed", "branches", "plain"]
             .map(|kernel| compiles_alike(source, kernel, &builds));
         assert_eq!(alike, [false, false, false, true]);
+    }
+
+    #[test]
+    fn a_kernels_code_changes_only_with_what_it_runs() {
+        let source = "int f() { return 1; } kernel void other() { int a; }
+            kernel void k(global int *o) {\n#if A\n*o = 5;\n#endif\n*o += f(); }";
+        let code = |source: &str| code_of(source, "k", &Macros::in_options("-DA=0"));
+        for (from, to, is_same) in [
+            ("*o +=", "/* more */ *o\n +=", true),
+            ("int a", "int b", true),
+            ("= 5", "= 6", true),
+            ("return 1", "return 2", false),
+            ("#endif", "#endif\n#pragma unroll", false),
+        ] {
+            assert_eq!(code(&source.replace(from, to)) == code(source), is_same, "{to}");
+        }
     }
 }

@@ -14,6 +14,7 @@ mod proposals;
 mod rating;
 pub mod reduce;
 mod remarks;
+mod review;
 mod session;
 mod shape;
 #[cfg(test)]
@@ -26,4 +27,5 @@ pub use self::kinds::{bundle_of, new_plan, plan_of, tuning_spec};
 pub use self::library::check_library_job;
 pub use self::needs::DeviceNeeds;
 pub use self::plan::{Admission, History, Next, Placement, Plan};
+pub use self::review::Review;
 pub use self::tune::TunePlan;

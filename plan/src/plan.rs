@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, ClassId, ClassReport, DeviceId, DeviceInfo, Digest, JobRequest, Outcome, Priors,
-    Proposal, Reason, Remark, Stage, Trial, TrialKey, TrialResult,
+    Bundle, ClassId, ClassReport, DeviceId, DeviceInfo, Digest, Evidence, JobRequest, Outcome,
+    Priors, Proposal, Reason, Remark, Stage, Trial, TrialKey, TrialResult,
 };
 use farm_spec::work::Work;
 use farm_spec::{CannotRun, SpecError};
@@ -39,7 +39,7 @@ pub enum History {
     #[default]
     Nothing,
     /// Their times, and their winners as hints for each of `kernels`.
-    Measurements { kernels: usize, with_sanitizer_findings: bool },
+    Measurements { kernels: usize, with_evidence: bool },
     /// How long each test took, and where it failed. A retry keeps passes, but not of these tests.
     Tests { never_reused: HashSet<TrialKey> },
 }
@@ -86,6 +86,11 @@ pub trait Plan: Send {
 
     /// Takes in what was known when the job was submitted.
     fn use_priors(&mut self, _priors: &Priors) {}
+
+    /// Whether another job's evidence can be about any of this plan's configurations.
+    fn may_be_subject_to(&self, _evidence: &Evidence) -> bool {
+        false
+    }
 
     /// For each shape, what its measurements are valid for on this class.
     fn fingerprints(&self) -> Vec<Digest> {

@@ -109,6 +109,25 @@ fn a_final_or_a_check_that_could_not_be_run_is_named_as_the_cause() {
 }
 
 #[test]
+fn a_winners_record_names_a_faster_one_that_was_given_up_and_a_check_that_did_not_run() {
+    let search = SearchOptions { sanitize: true, ..SearchOptions::default() };
+    let (_, report) = run(&mut plan("checks = [{ N = 128 }]", search), |trial| {
+        match trial.is_for_sanitizer() || trial.stage() == Stage::Check && steps(trial).eq([8]) {
+            true => Outcome::new(Status::NotRun, "lost"),
+            false => timed(trial, |step| 8.0 / step as f64),
+        }
+    });
+    let record = report.shapes()[0].winner.as_ref().unwrap().verification.as_ref().unwrap();
+    let lines = [
+        "verified; races not checked",
+        "races not checked: lost",
+        "given up: STEP=8 may be faster, and could not be checked: lost",
+        "also checked with: 1 other problem",
+    ];
+    assert_eq!(record.lines(), lines);
+}
+
+#[test]
 fn search_ends_when_its_trials_are_given_up_and_none_has_passed() {
     let given_up = Outcome { attempts: vec![Attempt::default()], ..Outcome::default() };
     let bundle = bundle(&SCALE.replace("[parameters]", "[parameters]\nMORE = [1, 2, 3]")).unwrap();

@@ -17,6 +17,7 @@ from .job import Job, Winner
 from .kernel_tuner import run_kernel, tune_kernel
 from .session import Configuration, Result, Session
 from .spec import Local
+from .verification import Verification
 from .winners import Choice, Winners
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "SessionError",
     "UnreachableError",
     "UnsupportedError",
+    "Verification",
     "Winner",
     "Winners",
     "__version__",

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from . import _native
 from .errors import InputError, NoResultError
 from .options import FileName, Time, Value
+from .verification import Verification
 
 if TYPE_CHECKING:
     import pandas
@@ -39,6 +40,7 @@ class Winner:
     metrics: dict[str, float]
     # What you should know before you use it.
     remarks: list[str]
+    verification: Verification
 
 
 def _text(time: Time) -> str:
@@ -81,7 +83,7 @@ class Job:
 
     @property
     def succeeded(self) -> bool:
-        """Every class has a verified winner, or no unexpected test result."""
+        """Every class had a winner that its checks bore out, or no unexpected test result."""
         return self.state == "succeeded"
 
     def refresh(self) -> Job:
@@ -118,17 +120,19 @@ class Job:
                 remarks = [*part["remarks"], *shape["remarks"], *best.get("remarks", [])]
                 if "disturbed" in best:
                     remarks.append(f"the timing was disturbed: {best['disturbed']}")
+                verification = Verification(**best["verification"])
                 winner = Winner(
                     parameters=best["parameters"],
                     problem=shape["problem"],
                     device=shape["device"],
                     time_ms=best["time_ms"],
                     gain=shape["gain"],
-                    verified=not part["unverified"],
+                    verified=verification.level == "verified",
                     tie=best["tie"],
                     energy_j=best.get("energy_j"),
                     metrics=best.get("metrics", {}),
                     remarks=remarks,
+                    verification=verification,
                 )
                 score = best.get("score", {"value": best["time_ms"], "is_maximized": False})
                 found.append((-score["value"] if score["is_maximized"] else score["value"], winner))

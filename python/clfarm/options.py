@@ -45,6 +45,7 @@ class TuneOptions(SessionOptions, total=False):
     seed: int
     fresh: bool
     fixed: Mapping[str, Value]
+    overrule: Mapping[str, Value] | Sequence[Mapping[str, Value]]
     sanitize: bool
     no_sanitize: bool
 

@@ -63,7 +63,7 @@ class Result(dict[str, Any]):
 
     @property
     def verified(self) -> bool:
-        """Its answer was compared with a right one."""
+        """Its answer was compared with an independent one. `self["verification"]` says more."""
         return bool(self["verified"])
 
     @property

@@ -9,6 +9,7 @@ from typing import Any
 from . import _native
 from .errors import InputError, NoResultError
 from .options import FileName, Value, macros
+from .verification import Verification
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Choice:
     # No winner of this device is valid here, and this one did best across all of the job's devices.
     is_fallback: bool
     verified: bool
+    # None in a file of a release before 0.3.0.
+    verification: Verification | None
 
 
 class Winners:
@@ -62,4 +65,5 @@ class Winners:
         if found is None:
             raise NoResultError(f"no winner is valid for {problem} on {name['name']}")
         sizes = {key: tuple(found[key]) or None for key in ("global_size", "local_size", "offset")}
-        return Choice(**(found | sizes))
+        record = found["verification"] and Verification(**found["verification"])
+        return Choice(**(found | sizes | {"verification": record}))

@@ -16,6 +16,8 @@ INPUTS = {"from": START, "to": 2 * START}
 def test_frame_has_the_columns_of_the_commands_lines(farm: clfarm.Farm) -> None:
     job = farm.tune("shift.toml", arrays=INPUTS, expect={"to": 3 * START + 0.5}, where="MARK < 2")
     assert job.succeeded and job.winner.verified and job.winner.parameters["MARK"] in (0, 1)
+    status = subprocess.check_output(["farm", "status", job.id], text=True)
+    assert all(line in status for line in str(job.winner.verification).splitlines())
     printed = subprocess.check_output(["farm", "results", job.id, "--json"], text=True)
     lines, frame = [json.loads(line) for line in printed.splitlines()], job.results()
     assert set(lines[0]) <= set(frame.columns)

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use farm_expr::{Bindings, describe};
-use farm_model::{Best, ClassId, ClassReport, Digest, Job, Ranked, Task};
+use farm_model::{Best, ClassId, ClassReport, Digest, Job, Ranked, Task, VerificationLevel};
 
 /// Jobs of which a newer one replaces an older: a class's, of the same variant of the workload.
 type Lineage = (ClassId, String);
@@ -64,7 +64,10 @@ impl BestWinners {
                 continue;
             }
             contest.is_void |= tuning.unverified;
-            if let Some(winner) = shape.winner.as_ref().filter(|winner| contest.is_won_by(winner)) {
+            let winner = shape.winner.as_ref().filter(|winner| {
+                class.verification(shape, &winner.parameters).level != VerificationLevel::Refuted
+            });
+            if let Some(winner) = winner.filter(|winner| contest.is_won_by(winner)) {
                 contest.best = Some(Best {
                     kernel: job.name.clone(),
                     class: class.class.clone(),
@@ -79,7 +82,7 @@ impl BestWinners {
             let timed = shape
                 .finalists
                 .iter()
-                .filter(|finalist| shape.winner.is_some() && !finalist.timing.is_disturbed());
+                .filter(|finalist| winner.is_some() && !finalist.timing.is_disturbed());
             let dropped = shape.dropped.iter().map(|dropped| &dropped.parameters);
             contest
                 .superseded

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use farm_model::text::{date, milliseconds};
-use farm_model::{ClassDetails, ClassReport, Job, JobState, Reason};
+use farm_model::{ClassDetails, ClassReport, Job, JobState, Reason, VerificationLevel};
 use itertools::Itertools;
 use serde_json::Value;
 
 use crate::library;
-use crate::winner::{Standing, speed, unverified_suffix};
+use crate::winner::{Standing, level_suffix, speed, verifications};
 
 /// A job as `--json` gives it.
 pub fn json(job: &Job) -> Value {
@@ -35,8 +35,11 @@ pub fn duration(job: &Job) -> Option<String> {
     job.finished_at.map(|end| milliseconds(end.saturating_sub(job.submitted_at) as f64))
 }
 
-pub fn is_unverified(job: &Job) -> bool {
-    job.classes.iter().any(ClassReport::is_unverified)
+/// The least that any of its classes or winners has.
+pub fn verification_level(job: &Job) -> VerificationLevel {
+    let of_winners = job.classes.iter().flat_map(verifications).map(|(_, record)| record.level);
+    let of_classes = job.classes.iter().map(ClassReport::verification_level);
+    of_winners.chain(of_classes).max().unwrap_or_default()
 }
 
 pub fn trials(job: &Job) -> u64 {
@@ -82,7 +85,7 @@ pub fn current_note<'a>(job: &Job, class: &'a ClassReport) -> Option<&'a Reason>
 pub fn progress_line(class: &ClassReport) -> String {
     let shape = class.shapes().first().filter(|_| class.library_report().is_none());
     let leader = shape.and_then(|shape| shape.leader.as_ref());
-    let label = unverified_suffix(class.is_unverified());
+    let label = level_suffix(class.verification_level());
     let best = leader.map_or(String::new(), |leader| format!("; best {}{label}", speed(leader)));
     let doing =
         if class.note.is_empty() { class.state.to_string() } else { class.note.to_string() };

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use farm_expr::Bindings;
 use farm_model::text::{date, milliseconds};
 use farm_model::{
-    Attempt, CircumstanceKind, Digest, Job, Outcome, Reason, Stage, Status, Subtest, TestStep,
-    Timing, TrialResult, TuningStep, TuningTrial, Verdict,
+    Attempt, CircumstanceKind, ClassReport, Digest, Job, Outcome, Reason, Stage, Status, Subtest,
+    TestStep, Timing, TrialResult, TuningStep, TuningTrial, Verdict, VerificationLevel,
 };
 use serde::Serialize;
 
@@ -38,8 +38,11 @@ pub struct ResultLine<'a> {
     duration_ms: Option<u64>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     subtests: &'a [Subtest],
-    /// The answer was compared with a reference, and was right.
+    /// The answer was compared with an independent one, and nothing shows it wrong.
     verified: bool,
+    /// What a configuration's pass shows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    verification: Option<VerificationLevel>,
     #[serde(flatten)]
     timing: Option<Timing>,
     attempts: usize,
@@ -98,7 +101,8 @@ impl<'a> ResultLine<'a> {
             duration_ms: name.map(|_| outcome.duration_ms()),
             subtests: outcome.subtests(),
             status: outcome.status,
-            verified: outcome.status == Status::Pass && !result.unverified,
+            verified: is_verified(result),
+            verification: result.verification_level().filter(|_| trial.tuning().is_some()),
             timing: search_timing(result),
             attempts: outcome.attempts.len(),
             detail: detail(result),
@@ -117,12 +121,12 @@ impl<'a> ResultLine<'a> {
 }
 
 /// A search's result as the job has come to see it. A pass is a failure once the configuration has
-/// been dropped, and unverified once the right answer is known to prove nothing.
+/// been dropped, and is worth no more than its configuration's record says.
 pub fn in_hindsight(job: &Job, mut result: TrialResult) -> TrialResult {
     let Some(class) = job.classes.iter().find(|class| class.class == result.class) else {
         return result;
     };
-    result.unverified |= class.is_unverified();
+    limit_to_record(class, &mut result);
     if let Some(TuningTrial { shape, step: TuningStep::Search(parameters), .. }) =
         result.trial.tuning()
         && let Some(shape) = class.shapes().get(*shape)
@@ -135,6 +139,17 @@ pub fn in_hindsight(job: &Job, mut result: TrialResult) -> TrialResult {
         }
     }
     result
+}
+
+pub(crate) fn limit_to_record(class: &ClassReport, result: &mut TrialResult) {
+    let recorded = result.trial.tuning().and_then(|trial| {
+        Some(class.verification(class.shapes().get(trial.shape)?, trial.step.parameters()?).level)
+    });
+    result.verification = result.verification.max(recorded).max(Some(class.verification_level()));
+}
+
+pub(crate) fn is_verified(result: &TrialResult) -> bool {
+    result.verification_level().is_some_and(VerificationLevel::is_verified)
 }
 
 /// A configuration's own time. Finals and checks have none.
@@ -156,10 +171,10 @@ pub fn sort_by_test(results: &mut [TrialResult]) {
     results.sort_by_cached_key(|result| (result.trial.key.clone(), result.class.clone()));
 }
 
-/// The outcome's detail. A pass that nothing was compared with says so, wherever it is shown.
+/// The outcome's detail. A pass that is less than verified says so, wherever it is shown.
 pub fn detail(result: &TrialResult) -> String {
-    let label =
-        (result.unverified && result.outcome.status == Status::Pass).then_some("unverified");
+    let level = result.verification_level().filter(|level| !level.is_verified());
+    let label = level.map(VerificationLevel::in_words);
     let disturbed = result.outcome.timings().first().filter(|timing| timing.is_disturbed());
     let disturbed = disturbed.map(|timing| format!("disturbed: {}", timing.disturbed));
     let own = result.outcome.detail.to_string();

@@ -1,10 +1,12 @@
 //! What a tuning job has found for one problem on one device class.
 
+use std::collections::BTreeSet;
+
 use farm_expr::{Bindings, describe};
 use farm_model::text::{count, figure, milliseconds};
 use farm_model::{
     ClassReport, Dropped, Energy, FailureGroup, Overall, Ranked, ReasonKind, Score, ShapeReport,
-    StepTime, Timing,
+    StepTime, Timing, Verification, VerificationLevel,
 };
 
 /// How many finalists a short list has, besides the starting configuration.
@@ -16,8 +18,7 @@ pub struct Standing<'a> {
     /// The winner, or until there is one the fastest of the search.
     pub best: &'a Ranked,
     pub has_winner: bool,
-    /// Its answer was compared with a reference.
-    pub is_verified: bool,
+    pub verification: Verification,
     /// How many times as fast as the start the winner is. `None` if the start did not pass.
     pub gain: Option<f64>,
     /// How many finalists cannot be told apart, the winner among them. Zero if it won clearly.
@@ -55,12 +56,13 @@ impl<'a> Standing<'a> {
             ];
             Finalist { ranked, roles: roles.into_iter().flatten().collect() }
         };
+        let best = shape.winner.as_ref().or(shape.leader.as_ref())?;
         Some(Self {
             shape,
             problem: &shape.problem,
-            best: shape.winner.as_ref().or(shape.leader.as_ref())?,
+            best,
             has_winner,
-            is_verified: !class.is_unverified(),
+            verification: class.verification(shape, &best.parameters),
             gain: shape.gain(),
             tied: shape.finalists.iter().filter(|finalist| finalist.tie).count(),
             finalists: shape.finalists.iter().enumerate().map(finalist).collect(),
@@ -94,19 +96,11 @@ impl<'a> Standing<'a> {
         self.shape.trade_off.iter().map(row).collect()
     }
 
-    pub fn verification(&self) -> &'static str {
-        verification(self.is_verified)
-    }
-
-    /// What a user should know before using the winner.
+    /// What a user should know before using the winner, besides its verification.
     pub fn caveats(&self) -> Vec<String> {
-        [caveats(self.best), self.shape.remarks.clone()].concat()
-    }
-
-    /// What the winner has passed besides the usual comparison.
-    pub fn checks(&self) -> Option<String> {
-        let is_shown = self.has_winner && self.is_verified && !self.shape.checks.is_empty();
-        is_shown.then(|| format!("also checked with: {}", self.shape.checks.join(", ")))
+        let mut all = [caveats(self.best), self.shape.remarks.clone()].concat();
+        all.retain(|caveat| self.verification.not_checked.iter().all(|own| own.detail != *caveat));
+        all
     }
 
     /// For a trial with steps: each one's number, name, launches, time and share.
@@ -127,7 +121,10 @@ impl<'a> Standing<'a> {
     }
 
     pub fn one_line(&self) -> String {
-        let label = unverified_suffix(!self.is_verified);
+        let label = match self.verification.summary() {
+            plain if plain == VerificationLevel::Verified.in_words() => String::new(),
+            summary => format!(" ({summary})"),
+        };
         let disturbed = if self.best.timing.is_disturbed() { " (disturbed)" } else { "" };
         let remarks: String =
             self.best.remarks.iter().map(|remark| format!(" ({remark})")).collect();
@@ -151,13 +148,13 @@ pub struct BestOverall<'a> {
     pub parameters: &'a Bindings,
     /// Behind each problem's fastest, on average.
     pub percent_behind: f64,
-    pub verification: &'static str,
+    pub verification: Verification,
 }
 
 impl<'a> BestOverall<'a> {
     pub fn of(class: &'a ClassReport) -> Option<Self> {
         let Overall { parameters, slowdown } = class.overall()?;
-        let verification = verification(!class.is_unverified());
+        let verification = class.verification(class.shapes().first()?, parameters);
         Some(Self { parameters, percent_behind: (slowdown - 1.0) * 100.0, verification })
     }
 }
@@ -262,11 +259,19 @@ pub fn objective(score: &Score) -> String {
     format!("{} {}", if score.is_maximized { "highest" } else { "lowest" }, score.objective)
 }
 
-fn verification(is_verified: bool) -> &'static str {
-    if is_verified { "verified" } else { "unverified" }
+/// The record of each of a class's winners, with its shape.
+pub fn verifications(class: &ClassReport) -> impl Iterator<Item = (&ShapeReport, Verification)> {
+    let own =
+        |shape: &ShapeReport| Some(class.verification(shape, &shape.winner.as_ref()?.parameters));
+    class.shapes().iter().filter_map(move |shape| Some((shape, own(shape)?)))
 }
 
-/// What follows a figure or a state that no reference has confirmed.
-pub fn unverified_suffix(is_unverified: bool) -> &'static str {
-    if is_unverified { " (unverified)" } else { "" }
+/// For a class with many winners: each verdict that any of them has, once.
+pub fn summaries(class: &ClassReport) -> BTreeSet<String> {
+    verifications(class).map(|(_, record)| record.summary()).collect()
+}
+
+/// What follows a figure or a state that is less than verified.
+pub fn level_suffix(level: VerificationLevel) -> String {
+    if level.is_verified() { String::new() } else { format!(" ({level})") }
 }

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use farm_expr::{Bindings, Dialect, Expr, ExprError, Value};
-use farm_model::{JobId, Limits};
+use farm_model::{JobId, Limits, Verification};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +20,9 @@ pub struct Entry {
     /// `None` for a configuration that is best across all of the job's classes.
     pub device: Option<DeviceName>,
     pub verified: bool,
+    /// `None` in the files of releases before 0.3.0.
+    #[serde(default)]
+    pub verification: Option<Verification>,
     #[serde(flatten)]
     pub rule: Rule,
 }
@@ -93,6 +96,7 @@ pub struct Choice {
     pub tuned_for: Bindings,
     pub is_fallback: bool,
     pub verified: bool,
+    pub verification: Option<Verification>,
 }
 
 impl Winners {
@@ -175,6 +179,7 @@ impl Entry {
             tuned_for: rule.problem.clone(),
             is_fallback: self.device.is_none(),
             verified: self.verified,
+            verification: self.verification.clone(),
             global_size,
             local_size,
         })

@@ -51,5 +51,6 @@ mod t1;
 mod timing;
 mod tuning;
 mod twins;
+mod verdicts;
 mod webhooks;
 mod winners_header;

@@ -35,7 +35,7 @@ fn winner_ties_gain_and_exports_follow_the_objective() {
     assert_eq!(winner["metrics"]["rate"], 4096.0 / winner["time_ms"].as_f64().unwrap());
 
     let most = sandbox.run("submit tune shift.toml --objective max:size").exits(0).stdout;
-    assert_contains(&most, "winner by highest size (verified)");
+    assert_contains(&most, "winner by highest size (verified; races not checked)");
     assert_contains(&most, "2.00x as good as the start");
     let exported = |format: &str| {
         sandbox.read(sandbox.json(&format!("export last --format {format}"))[0].as_str().unwrap())

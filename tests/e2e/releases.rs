@@ -7,11 +7,17 @@ use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Sandbox, assert_contains, fixture};
 
-/// `now` may have more fields than `then`. The changelog names the one that has gone.
+/// `now` may have more fields than `then`. The changelog names the one that has gone, and says that a
+/// kernel which was its own reference is no longer called verified.
 fn keeps(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (Value::Object(now), Value::Object(then)) => {
-            let mut kept = then.iter().filter(|(name, _)| *name != "work_level");
+            let gone: &[_] = match now.get("verification").is_some_and(|level| level == "unchanged")
+            {
+                true => &["verified", "detail"],
+                false => &["work_level"],
+            };
+            let mut kept = then.iter().filter(|(name, _)| !gone.contains(&name.as_str()));
             kept.all(|(name, then)| now.get(name).is_some_and(|now| keeps(now, then)))
         }
         (Value::Array(now), Value::Array(then)) => {
@@ -33,6 +39,9 @@ fn check(release: &Path, sandbox: Sandbox) {
         assert!(keeps(&now, &then), "{command}:\n{now}\nwas\n{then}");
     }
     check_types(&farm, &answers);
+    let record = &farm.json("best spin")[0]["verification"];
+    assert_eq!(record["level"], "unchanged");
+    assert_contains(&record["summary"], "races not checked");
     // These need the stored definitions and sources.
     assert_eq!(farm.json("status last")["classes"][0]["state"], "running");
     let first = farm.json("jobs").as_array().unwrap().last().unwrap()["id"].clone();
@@ -70,8 +79,8 @@ fn releases() -> PathBuf {
 }
 
 #[test]
-fn a_race_that_a_release_found_still_keeps_its_configuration_from_winning() {
-    let sandbox = Sandbox::with_stock_pocl();
+fn an_alarm_that_a_release_stored_is_checked_again_and_bars_nothing_by_itself() {
+    let sandbox = Sandbox::with_stock_pocl().with_oclgrind();
     let release = releases().join("0.2.0-29775d0");
     sandbox.run(&format!("restore {:?}", release.join("backup"))).exits(0);
     fs::copy(release.join("token"), sandbox.path("token")).unwrap();
@@ -81,10 +90,15 @@ fn a_race_that_a_release_found_still_keeps_its_configuration_from_winning() {
     let farm = Cluster::new(sandbox);
     farm.token("node2", "--role agent");
     let _agent = farm.agent("node2 --token-file node2");
-    let report = farm.run("submit tune race.toml --on host=node2").exits(0).stdout;
-    assert_contains(report, "dropped WAITS=0: fail: in job ");
+    let racy = "submit tune race.toml --on host=node2 --fixed WAITS=0";
+    let report = farm.run(&format!("{racy} --no-sanitize")).exits(0).stdout;
+    assert_contains(report, "An earlier release raised that alarm");
     // That release held its passes to fewer checks.
     assert_eq!(farm.json("status last")["classes"][0]["reused"], 0);
+    assert_contains(
+        farm.run(&format!("{racy} --sanitize")).exits(1).stdout,
+        "dropped WAITS=0: fail: Oclgrind",
+    );
 }
 
 #[test]

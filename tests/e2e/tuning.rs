@@ -126,7 +126,7 @@ fn spec_without_a_reference_is_unverified_wherever_it_is_shown() {
     for command in ["jobs", "status last", "results last", "results last --json"] {
         assert_contains(sandbox.run(command).exits(0).stdout, "unverified");
     }
-    for (format, label) in [("cl", "UNVERIFIED"), ("csv", "unverified"), ("t4", "unverified")] {
+    for (format, label) in [("cl", "// unverified"), ("csv", "unverified"), ("t4", "unverified")] {
         let files = sandbox.json(&format!("export last --format {format}"));
         assert_contains(sandbox.read(files[0].as_str().unwrap()), label);
     }

@@ -1,7 +1,7 @@
 //! `farm best`.
 
 use farm_expr::describe;
-use farm_model::Best;
+use farm_model::{Best, Verification};
 use farm_report::winner::{caveats, speed};
 
 use crate::error::{Error, Exit};
@@ -29,7 +29,8 @@ pub async fn run(settings: &Settings, Args { kernel, on }: Args) -> Result<Exit,
 }
 
 fn entry(best: &Best) -> String {
-    let caveats = caveats(&best.winner).into_iter().map(Some);
+    let record = best.winner.verification.iter().flat_map(Verification::lines);
+    let caveats = record.chain(caveats(&best.winner)).map(Some);
     let remarks = caveats.chain([
         best.earlier_spec.then(|| "the spec has changed since".into()),
         best.cold_caches.then(|| "timed with cold caches".into()),

@@ -2,8 +2,8 @@
 
 use farm_model::Job;
 use farm_model::text::date;
-use farm_report::job::{is_unverified, json, trials};
-use farm_report::winner::unverified_suffix;
+use farm_report::job::{json, trials, verification_level};
+use farm_report::winner::level_suffix;
 
 use crate::error::{Error, Exit};
 use crate::settings::Settings;
@@ -28,7 +28,7 @@ fn row(job: &Job) -> Vec<String> {
         job.id.short().to_owned(),
         job.name.clone(),
         job.owner.to_string(),
-        format!("{}{}", job.state, unverified_suffix(is_unverified(job))),
+        format!("{}{}", job.state, level_suffix(verification_level(job))),
         job.classes.len().to_string(),
         trials(job).to_string(),
         job.priority.to_string(),

@@ -30,7 +30,8 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
     }
     if let Some(BestOverall { parameters, percent_behind, verification }) = BestOverall::of(class) {
         lines.push(format!(
-            "\nbest overall ({verification}), {percent_behind:.1}% behind each shape's {} on average: {}",
+            "\nbest overall ({}), {percent_behind:.1}% behind each shape's {} on average: {}",
+            verification.summary(),
             if class.objective().is_some() { "best" } else { "fastest" },
             describe(parameters)
         ));
@@ -55,6 +56,7 @@ fn library_report(class: &ClassReport, report: &LibraryReport) -> Vec<String> {
         .chain(titled(library::FAMILY_COLUMNS, families.collect()))
         .chain(titled(library::CALL_COLUMNS, report.calls.iter().map(library::call_row).collect()))
         .chain([format!("\n{}", library::summary(report))])
+        .chain(winner::summaries(class).into_iter().map(|summary| format!("verdict: {summary}")))
         .chain(library::caveat(report).map(|caveat| format!("note: {caveat}")))
         .collect()
 }
@@ -74,7 +76,7 @@ fn shape_report(class: &ClassReport, shape: &ShapeReport) -> Option<String> {
 
 fn standing_report(standing: &Standing) -> String {
     let title = standing.title();
-    let verification = standing.verification();
+    let verification = standing.verification.summary();
     let best = format!("{title} ({verification}): {}", speed(standing.best));
     let title = "\n\nnone beat these in both time and energy:\n";
     let trade_off =
@@ -95,7 +97,8 @@ fn standing_report(standing: &Standing) -> String {
         tied => format!(", in a tie of {tied}"),
     };
     let caveats = standing.caveats().into_iter().map(|caveat| format!("note: {caveat}"));
-    let caveat: String = caveats.chain(standing.checks()).map(|line| format!("\n{line}")).collect();
+    let caveat: String =
+        caveats.chain(standing.verification.notes()).map(|line| format!("\n{line}")).collect();
     let header = ["", "MEDIAN", "SPREAD", "GFLOPS", "CONFIGURATION"];
     let finalists = table(&header, standing.short_list().map(row));
     let header = ["STEP", "NAME", "LAUNCHES", "TIME", "SHARE"];

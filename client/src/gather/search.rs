@@ -44,6 +44,10 @@ pub struct Search {
     /// Do not run the winner under Oclgrind
     #[arg(long, conflicts_with = "sanitize")]
     no_sanitize: bool,
+    /// Let the configurations with these values win, in spite of earlier jobs' evidence and Oclgrind's
+    /// alarms. The verdict says so. Repeat it for several
+    #[arg(long, value_name = "NAME=VALUE,...", value_parser = values)]
+    overrule: Vec<Bindings>,
     /// Empty the device's caches before each timed run
     #[arg(long)]
     cold_caches: bool,
@@ -73,6 +77,7 @@ impl From<Search> for SearchOptions {
             objective: search.objective.unwrap_or_default(),
             energy: search.energy,
             session: None,
+            overruled: search.overrule,
         }
     }
 }

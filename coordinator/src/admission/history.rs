@@ -1,11 +1,11 @@
-//! What a new job takes from earlier ones: their measurements, and their winners as hints.
+//! What a new job takes from earlier ones: their measurements, their winners as hints, and their evidence.
 
 use std::collections::HashSet;
 
 use farm_expr::{Bindings, identity};
 use farm_model::{
-    Bundle, CircumstanceKind, ClassReport, Dropped, Job, JobDefinition, JobRequest, Priors,
-    ReasonKind, TrialResult, TuningStep, TuningTrial,
+    Bundle, CircumstanceKind, ClassReport, Dropped, Evidence, Job, JobDefinition, JobRequest,
+    Priors, ReasonKind, TrialResult, TuningStep, TuningTrial,
 };
 use farm_plan::Plan;
 
@@ -50,8 +50,24 @@ pub fn read(
     Ok((Priors { hints, winners, ..Priors::default() }, reused))
 }
 
-/// A race is in the code, whichever device ran it, and a job without `--sanitize` would not see it.
-pub fn dropped_by_sanitizer(
+/// The latest of each piece of evidence that may count against the plan's configurations.
+pub fn evidence(
+    store: &Store,
+    plan: &dyn Plan,
+    class: &ClassReport,
+) -> Result<Vec<Evidence>, StoreError> {
+    let mut evidence = store.evidence()?;
+    let mut seen = HashSet::new();
+    evidence.retain(|own| {
+        class.is_subject_to(own)
+            && plan.may_be_subject_to(own)
+            && seen.insert((own.code.clone(), identity(&own.parameters)))
+    });
+    Ok(evidence)
+}
+
+/// What Oclgrind dropped in jobs that left no evidence, as those of releases before 0.3.0 did not.
+pub fn unconfirmed_alarms(
     store: &Store,
     plan: &dyn Plan,
     bundle: &Bundle,
@@ -59,8 +75,9 @@ pub fn dropped_by_sanitizer(
     let mut found = Vec::<Dropped>::new();
     for (number, class) in store.runs_of(&plan.kernel_hash(), RUNS_CONSIDERED)? {
         let job = store.job(number)?;
+        let own = job.classes.iter().filter(|report| report.class == class);
         let shapes =
-            job.classes.iter().filter(|report| report.class == class).flat_map(ClassReport::shapes);
+            own.filter(|report| report.evidence().is_empty()).flat_map(ClassReport::shapes);
         for dropped in shapes.flat_map(|shape| &shape.dropped) {
             if dropped.detail.kind == ReasonKind::Sanitizer
                 && !dropped.detail.has(CircumstanceKind::InEarlierJob)

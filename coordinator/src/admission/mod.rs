@@ -161,11 +161,12 @@ fn plan(
     }
     let (priors, reused) = match history {
         History::Nothing => Default::default(),
-        History::Measurements { kernels, with_sanitizer_findings } => {
+        History::Measurements { kernels, with_evidence } => {
             let (mut priors, reused) =
                 history::read(store, &*plan, class, request, kernels, retry_of)?;
-            if with_sanitizer_findings {
-                priors.dropped = history::dropped_by_sanitizer(store, &*plan, &bundle)?;
+            if with_evidence {
+                priors.evidence = history::evidence(store, &*plan, class)?;
+                priors.dropped = history::unconfirmed_alarms(store, &*plan, &bundle)?;
             }
             (priors, reused)
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use farm_expr::describe;
 use farm_model::selector::Selector;
-use farm_model::{Best, ClassReport, Job};
+use farm_model::{Best, ClassReport, Job, Verification};
 use farm_report::diff::DiffReport;
 use farm_report::winner::{Standing, caveats, speed};
 use maud::{Markup, html};
@@ -84,7 +84,7 @@ async fn across_devices(farm: &FarmState, kernel: &str) -> Result<Markup, Reques
             (100.0 * fastest.winner.timing.median_ms / best.winner.timing.median_ms).round();
         let cells = cells! {
             { (device(&best.info)) }
-            { span.number { (speed(&best.winner)) } @for caveat in caveats(&best.winner) { small { (caveat) } } }
+            { span.number { (speed(&best.winner)) } @for caveat in best.winner.verification.iter().flat_map(Verification::lines).chain(caveats(&best.winner)) { small { (caveat) } } }
             { meter max="100" value=(percent) {} " " (percent) "%" }
             { code { (describe(&best.winner.parameters)) } }
             { a href=(job_path(&best.job)) { (best.job.short()) } @if best.earlier_spec { small { "with an earlier spec" } } }

@@ -3,7 +3,7 @@
 use farm_expr::describe;
 use farm_model::text::count;
 use farm_model::{ClassReport, Job, JobKind, JobState};
-use farm_report::job::is_unverified;
+use farm_report::job::verification_level;
 use farm_report::library;
 use farm_report::winner::{Standing, speed};
 use maud::{Markup, html};
@@ -14,6 +14,7 @@ use super::params::{Params, matches};
 use super::parts::{badge, cells, class_progress, job_path, table, when};
 use super::{Answer, FarmState};
 use crate::error::RequestError;
+use crate::history::reviewed;
 use crate::store::{Catalog, JobEntry};
 
 const JOBS_SHOWN: usize = 50;
@@ -46,7 +47,7 @@ pub fn rows(jobs: &[Job]) -> Markup {
     let row = |job: &Job| {
         let cells = cells! {
             { a href=(job_path(&job.id)) { (job.name) } " " code { (job.id.short()) } (shapes(job)) }
-            { (badge(&job.state)) @if is_unverified(job) { " " (badge(&"unverified")) } }
+            { (badge(&job.state)) @if !verification_level(job).is_verified() { " " (badge(&verification_level(job))) } }
             { (when(job.submitted_at)) @if !job.owner.is_empty() { small { "by " (job.owner) } } }
             {
                 @for class in job.classes.iter().take(CLASSES_SHOWN) {
@@ -80,7 +81,8 @@ impl FarmState {
         limit: usize,
     ) -> Result<Vec<Job>, RequestError> {
         let numbers = numbers[..numbers.len().min(limit)].to_vec();
-        let stored = self.storage.with(move |store| store.jobs_numbered(&numbers)).await?;
+        let stored =
+            self.storage.with(move |store| reviewed(store, store.jobs_numbered(&numbers)?)).await?;
         Ok(stored.into_iter().map(|job| self.jobs.board.current_now(job)).collect())
     }
 }

@@ -14,12 +14,11 @@ pub fn tone(word: &str) -> (&'static str, &'static str) {
         "faster" | "improvement" => ("good", "▲"),
         "slower" => ("bad", "▼"),
         "running" | "busy" | "connecting" | "open" => ("info", "●"),
-        "new-driver" | "new-device" | "tie" | "start" => ("info", "◆"),
+        "new-driver" | "new-device" | "unchanged" | "tie" | "start" => ("info", "◆"),
         "flake" | "known-flake" => ("warn", "~"),
         "absent" | "offline" | "not-run" | "missing" | "missed" | "skipped" => ("warn", "∅"),
-        "timed-out" | "unverified" | "needless-skip" | "attention" | "outdated" | "disturbed" => {
-            ("warn", "!")
-        }
+        "timed-out" | "unverified" | "overruled" | "needless-skip" | "attention" | "outdated"
+        | "disturbed" => ("warn", "!"),
         "skip" | "reused" | "removed" | "shipped" | "drained" | "paused" | "cancelled"
         | "expected-fail" => ("quiet", "–"),
         _ => ("bad", "✕"),

@@ -30,7 +30,7 @@ pub async fn page(farm: FarmState, Path((name, number)): Path<(String, String)>)
     let outcome = &result.outcome;
     let subtests = outcome.subtests().iter().filter(|subtest| subtest.status != Status::Pass);
     let body = html! {
-        h1 { (result.subject()) " " (badge(&outcome.status)) @if result.unverified { " " (badge(&"unverified")) } }
+        h1 { (result.subject()) " " (badge(&outcome.status)) @if let Some(level) = result.verification_level().filter(|level| !level.is_verified()) { " " (badge(&level)) } }
         p.lead {
             "Trial " (number) " of " a href=(job_path(&job.id)) { (job.name) " " (short) } " on " (result.model) ", driver " (result.driver_label()) ". "
             @if result.trial.stage() == Stage::Test { a href=(history_path(&result.trial.key)) { "Its history →" } }

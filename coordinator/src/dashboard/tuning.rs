@@ -45,7 +45,7 @@ pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
                     (remarks(winner::dropped(shape)))
                     @if let Some(search) = Search::of(index, shape, &own) { div.columns { (best_so_far(&search)) (effects(&search)) } }
                 } }
-                @if let Some(overall) = BestOverall::of(class) { p { "Best over all shapes: " code { (describe(overall.parameters)) } } }
+                @if let Some(overall) = BestOverall::of(class) { p { "Best over all shapes: " code { (describe(overall.parameters)) } " (" (overall.verification.summary()) ")" } }
                 (failures(job, &own))
             }
         }
@@ -61,7 +61,8 @@ fn whole_library(class: &ClassReport, report: &LibraryReport) -> Markup {
 }
 
 fn standing(standing: &Standing) -> Markup {
-    let label = format!("{}, {}", standing.title(), standing.verification());
+    let label = format!("{}, {}", standing.title(), standing.verification.summary());
+    let level = standing.verification.level;
     let steps = standing.steps();
     let score = standing.best.timing.score.as_ref();
     let trade_off = standing.trade_off();
@@ -75,14 +76,14 @@ fn standing(standing: &Standing) -> Markup {
     };
     html! {
         div.tiles {
-            (tile(milliseconds(standing.best.timing.median_ms), &label, if standing.is_verified { "" } else { "unverified" }))
+            (tile(milliseconds(standing.best.timing.median_ms), &label, &if level.is_verified() { String::new() } else { level.to_string() }))
             @if let Some(score) = score { (tile(figure(score.value), &winner::objective(score), "")) }
             @if let Some(energy) = winner::energy(&standing.best.timing) { (tile(energy, "energy of a run", "")) }
             @if let Some(gflops) = standing.best.gflops { (tile(format!("{gflops:.1}"), "GFLOPS", "")) }
             @if let Some(gain) = standing.gain { (tile(format!("{gain:.2}×"), if score.is_some() { "as good as the start" } else { "the start's speed" }, "")) }
         }
         p.best data-key="best" { "With " code { (describe(&standing.best.parameters)) } }
-        (remarks(standing.caveats().into_iter().chain(standing.checks())))
+        (remarks(standing.verification.notes().into_iter().chain(standing.caveats())))
         @if !standing.finalists.is_empty() {
             (table(["Finalist", "Median", "Spread", "Configuration"], standing.finalists.iter().map(row).enumerate()))
         }

@@ -5,9 +5,10 @@ use farm_model::{Best, Bundle, ClassReport, Device, DeviceId};
 use farm_report::best::BestWinners;
 
 use super::JOBS_SEARCHED;
+use super::review::reviewed;
 use crate::store::{Store, StoreError};
 
-/// For each class and problem, the fastest verified winner of the kernel's latest spec.
+/// For each class and problem, the fastest trusted winner of the kernel's latest spec.
 pub fn best(
     store: &Store,
     kernel: &str,
@@ -15,7 +16,7 @@ pub fn best(
     devices: &[Device],
 ) -> Result<Vec<Best>, StoreError> {
     let mut winners = BestWinners::default();
-    for job in store.jobs_named(kernel, u64::MAX, JOBS_SEARCHED)? {
+    for job in reviewed(store, store.jobs_named(kernel, u64::MAX, JOBS_SEARCHED)?)? {
         let is_selected = |class: &&ClassReport| {
             // A class may be on record long after its devices have gone.
             let stand_in = |id: &DeviceId| Device {

@@ -4,6 +4,7 @@ mod best;
 mod diffs;
 mod nights;
 mod reading;
+mod review;
 mod timelines;
 
 pub use self::best::best;
@@ -11,6 +12,7 @@ pub use self::diffs::{changes_since, job_diff, jobs_before};
 pub use self::nights::{
     earlier_runs, find_night, judge_night, named_night_diff, night_report, suspects,
 };
+pub use self::review::reviewed;
 pub use self::timelines::{entry_history, subject_history};
 
 /// How many jobs or nights back a history goes.

@@ -289,6 +289,8 @@ impl ClassPlanner {
             kernel_hash: self.report.kernel_hash.clone(),
             unverified: self.report.is_unverified()
                 || outcome.remarks.iter().any(|remark| remark.kind == RemarkKind::Unverified),
+            verification: Some(self.report.verification_level())
+                .filter(|level| !level.is_verified()),
             elapsed_ms: self.report.elapsed_ms,
             ..TrialResult::new(trial, outcome)
         }

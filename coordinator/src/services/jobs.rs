@@ -14,6 +14,7 @@ use crate::access::Caller;
 use crate::admission;
 use crate::engine::Command;
 use crate::error::{RequestError, refuse};
+use crate::history::reviewed;
 use crate::runtime::{Board, EngineHandle, spawn_planning_thread};
 use crate::store::Store;
 
@@ -66,7 +67,10 @@ impl Jobs {
     /// Newest first.
     pub async fn list(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>, RequestError> {
         let before = before.unwrap_or(u64::MAX);
-        let stored = self.storage.with(move |store| store.jobs_before(before, limit)).await?;
+        let stored = self
+            .storage
+            .with(move |store| reviewed(store, store.jobs_before(before, limit)?))
+            .await?;
         Ok(stored.into_iter().map(|job| self.board.current_now(job)).collect())
     }
 
@@ -87,7 +91,9 @@ impl Jobs {
         let stored = found.await?;
         match self.board.current(&stored.id).await {
             Some(live) => Ok(live),
-            None if stored.state != JobState::Running => Ok(stored),
+            None if stored.state != JobState::Running => {
+                Ok(self.storage.with(|store| reviewed(store, vec![stored])).await?.remove(0))
+            }
             // It has stopped since it was read, and a running job's record has old counts.
             None => self.storage.with(move |store| store.job(stored.number)).await,
         }

@@ -48,10 +48,12 @@ pub const TOKEN: u8 = b'c';
 pub const WITHOUT_ARRAYS: u8 = b'y';
 /// Then an owner's name, hashed, and a blob's digest: the size of what they uploaded.
 pub const UPLOADED: u8 = b'o';
+/// Then job number: its evidence against configurations, if it has any.
+pub const EVIDENCE: u8 = b'v';
 
 /// The kinds whose keys go on with a job's number.
-pub const OF_A_JOB: [u8; 9] =
-    [JOB, RUNNING, DEFINITION, PRIORS, RESULT, LOGS, UNFINISHED, SIZE, WITHOUT_ARRAYS];
+pub const OF_A_JOB: [u8; 10] =
+    [JOB, RUNNING, DEFINITION, PRIORS, RESULT, LOGS, UNFINISHED, SIZE, WITHOUT_ARRAYS, EVIDENCE];
 pub const HASHED_BYTES: usize = 13;
 const DIGEST_CHARS: usize = 64;
 

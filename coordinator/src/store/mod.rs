@@ -13,6 +13,7 @@ mod collect;
 mod delete;
 mod devices;
 mod error;
+mod evidence;
 mod files;
 mod identity;
 mod keys;
@@ -59,7 +60,7 @@ use self::trial_copy::TrialCopy;
 
 /// Raised, with a migration in `Store::open`, whenever stored data changes its meaning.
 /// Format 2 adds the summary, the ledger and the copy of the tokens. Format 3 adds types to
-/// faults, notes, remarks and trials.
+/// faults, notes, remarks and trials, and a record of its checks to each winner.
 const FORMAT: u32 = 3;
 /// Holds the certificate and its key, which a backup includes.
 pub const TLS_FOLDER: &str = "tls";

@@ -14,7 +14,18 @@ macro_rules! records {
         $(impl Record for farm_model::$name { type Message = farm_proto::v1::$name; })*
     };
 }
-records!(DeviceRecord, Host, Job, JobDefinition, JobPriors, Sweep, SweepRun, Token, TrialResult);
+records!(
+    DeviceRecord,
+    Host,
+    Job,
+    JobDefinition,
+    JobEvidence,
+    JobPriors,
+    Sweep,
+    SweepRun,
+    Token,
+    TrialResult
+);
 
 pub fn encode(record: impl Record) -> Vec<u8> {
     record.to_wire().encode_to_vec()

@@ -10,6 +10,7 @@ use farm_proto::v1 as api;
 use prost::Message;
 
 use super::batch::Batch;
+use super::evidence::add_evidence;
 use super::record::encode;
 use super::{Store, StoreError, at, keys, sync};
 use crate::change::Change;
@@ -122,6 +123,7 @@ impl Store {
                 }
                 batch.insert(keys::hashed_and_numbered(keys::NAMED, &job.name, job.number), &[]);
                 batch.insert(keys::named(keys::JOB_ID, &job.id), &job.number.to_be_bytes());
+                add_evidence(batch, &job);
                 batch.put(keys::numbered(keys::JOB, job.number), job);
             }
             Change::Definition { job, definition, priors } => {

@@ -25,6 +25,7 @@ fn request_for(mut first: JobRequest, recheck: &Recheck) -> JobRequest {
         shapes: shape.into_iter().collect(),
         fixed: Some(recheck.parameters.clone()),
         cold_caches: first.search.cold_caches,
+        overruled: first.search.overruled.clone(),
         ..SearchOptions::default()
     };
     // An id also selects those that it is the start of.

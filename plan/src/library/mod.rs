@@ -159,7 +159,7 @@ impl Kind for &LibraryTuning {
 impl Plan for LibraryPlan {
     fn admit(&self) -> Result<Admission, SpecError> {
         let kernels = self.fingerprints().len();
-        let history = History::Measurements { kernels, with_sanitizer_findings: false };
+        let history = History::Measurements { kernels, with_evidence: false };
         Ok(Admission { name: self.library.id.into(), history, ..Admission::default() })
     }
 

@@ -44,6 +44,8 @@ fn check_options(options: &SearchOptions, kernels: &[LibraryKernel]) -> Result<(
     let is_unreadable = |text: &&String| !any(&|family| can_read(family, text));
     if options.sanitize {
         refuse("--sanitize", "an installed library's kernel cannot be sanitized")
+    } else if !options.overruled.is_empty() {
+        refuse("--overrule", "no other job's evidence counts against a whole library's parameters")
     } else if options.shapes.len() > 1 {
         refuse("--shape", "a library has one set of parameters for all sizes, so give it once")
     } else if let Some((name, _)) = sizes().find(|(name, _)| !any(&|own| has_size(own, name))) {

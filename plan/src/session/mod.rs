@@ -40,10 +40,10 @@ impl SessionPlan {
         let is_plain = options.shapes.len() <= 1
             && options.fixed.is_none()
             && options.budget_trials.is_none()
+            && options.overruled.is_empty()
             && !options.sanitize;
         if !is_plain || !matches!(request.task, Task::Tune(_)) {
-            let cause =
-                "it takes a spec and at most one shape, and no `fixed`, `trials` or `sanitize`";
+            let cause = "it takes a spec and at most one shape, and no `fixed`, `trials`, `overrule` or `sanitize`";
             return Err(SpecError::new("a session", cause).into());
         }
         let mut spec = Spec::compile(bundle, &class.info, &options.constraints, None)?;
@@ -221,6 +221,7 @@ impl Plan for SessionPlan {
             shapes: vec![shape],
             budget_ms: self.options.budget_ms,
             unverified: self.remarks.why_unverified(&self.spec).is_some(),
+            self_reference: self.spec.is_own_reference(),
             remarks: self.remarks.texts(),
             failures: self.failures.commonest(),
             cold_caches: self.options.cold_caches,

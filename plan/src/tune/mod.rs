@@ -1,11 +1,13 @@
 //! A tuning job on one class: set-up, search, finals, and the winners' checks.
 
+mod evidence;
 mod orders;
 mod report;
 mod sanitizing;
 mod setup;
 mod simulations;
 mod verdicts;
+mod verification;
 
 use std::collections::HashMap;
 
@@ -13,13 +15,14 @@ use farm_blas::Workload;
 use farm_blas::library::{LibraryKernel, Restriction};
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, CheckKind, CircumstanceKind, ClassId, ClassReport, DeviceInfo, Digest, JobRequest,
-    LibrarySource, Outcome, Priors, Reason, RemarkKind, Reply, Stage, Status, Trial, TrialKey,
-    TrialKind, TrialResult, TuningStep, TuningTrial,
+    Bundle, CheckKind, CircumstanceKind, ClassId, ClassReport, DeviceInfo, Digest, Evidence,
+    JobRequest, LibrarySource, Outcome, Priors, Reason, RemarkKind, Reply, Stage, Status, Trial,
+    TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
 };
 use farm_spec::work::Work;
 use farm_spec::{CannotRun, Spec, SpecError};
 
+use self::evidence::EvidenceFile;
 use self::verdicts::Verdicts;
 use super::failures::Failures;
 use super::finals::Final;
@@ -66,6 +69,7 @@ pub struct TunePlan {
     /// Whether the job fails if Oclgrind cannot check a winner.
     requires_sanitizer: bool,
     verdicts: Verdicts,
+    evidence: EvidenceFile,
     remarks: Remarks,
     rating: Rating,
     /// The least cost so far on each of the job's other classes, by shape.
@@ -228,10 +232,7 @@ impl Plan for TunePlan {
             name: self.spec.name.clone(),
             timeout_ms: self.spec.deadlines.longest_changed(),
             remarks,
-            history: History::Measurements {
-                kernels: 1,
-                with_sanitizer_findings: !self.requires_sanitizer,
-            },
+            history: History::Measurements { kernels: 1, with_evidence: true },
         })
     }
 
@@ -248,7 +249,11 @@ impl Plan for TunePlan {
         }
         self.remarks.add(&priors.remarks);
         self.verdicts.use_sanitizer(priors.has_sanitizer);
-        priors.dropped.iter().for_each(|dropped| self.verdicts.inherit(dropped));
+        self.take_evidence(priors);
+    }
+
+    fn may_be_subject_to(&self, evidence: &Evidence) -> bool {
+        evidence.may_concern_job(&self.spec.name, &self.shapes[0].first_allowed)
     }
 
     fn fingerprints(&self) -> Vec<Digest> {
@@ -335,7 +340,7 @@ impl Plan for TunePlan {
         let Some(TuningTrial { shape, problem, step, .. }) = result.trial.tuning() else { return };
         let outcome = &result.outcome;
         self.running.remove(&result.trial.key);
-        self.verdicts.record(result, self.shapes.len() > 1);
+        self.weigh(result);
         match step {
             TuningStep::ReadLibrary => self.record_library(outcome),
             TuningStep::Search(parameters) => {

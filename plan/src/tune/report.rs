@@ -8,7 +8,6 @@ use farm_model::{
     ShapeReport, Stage, Status, Timing, TuningReport,
 };
 
-use super::orders::other_problems;
 use super::{Phase, TunePlan};
 
 /// A winner whose times spread by more than this share of their median is called erratic.
@@ -18,7 +17,19 @@ const SHORTEST_ERRATIC_MS: f64 = 0.25;
 
 impl TunePlan {
     pub(super) fn fill_in(&self, report: &mut ClassReport) {
-        let shapes: Vec<_> = (0..self.shapes.len()).map(|index| self.shape_report(index)).collect();
+        let mut shapes: Vec<_> =
+            (0..self.shapes.len()).map(|index| self.shape_report(index)).collect();
+        let overall =
+            self.best_overall().filter(|best| self.open_checks(0, &best.parameters).is_empty());
+        for (index, shape) in shapes.iter_mut().enumerate() {
+            let is_overall = |ranked: &&mut Ranked| {
+                overall.iter().any(|best| best.parameters == ranked.parameters)
+            };
+            if let Some(best) = shape.finalists.iter_mut().find(is_overall) {
+                best.verification =
+                    Some(self.verification(index, &best.parameters, &shape.dropped));
+            }
+        }
         let mut dropped: Vec<_> = shapes
             .iter()
             .flat_map(|shape| &shape.dropped)
@@ -28,10 +39,10 @@ impl TunePlan {
         dropped.dedup();
         report.details = ClassDetails::Tuning(TuningReport {
             shapes,
-            overall: self
-                .best_overall()
-                .filter(|best| self.open_checks(0, &best.parameters).is_empty()),
+            overall,
             unverified: self.remarks.why_unverified(&self.spec).is_some(),
+            self_reference: self.spec.is_own_reference(),
+            evidence: self.evidence.found.clone(),
             budget_ms: self.budget_ms,
             remarks: self.remarks.texts(),
             failures: self.failures.commonest(),
@@ -64,23 +75,32 @@ impl TunePlan {
         let shape = &self.shapes[index];
         let last = &self.finals[index];
         let rejected = self.rejected_for(index);
-        let texts = |about: Option<&Bindings>, kind| {
-            let own = last.remarks(about).filter(move |remark| remark.kind == kind);
-            own.map(|remark| remark.text.clone()).collect::<Vec<_>>().into_iter()
+        let notes = |about: &Bindings| {
+            let own = last.remarks(Some(about)).filter(|remark| remark.kind == RemarkKind::Note);
+            own.map(|remark| remark.text.clone()).collect()
         };
         let ranked = |parameters: &Bindings, timing: &Timing, tie| Ranked {
             gflops: self.spec.flops(&shape.problem, parameters).map(|n| n / timing.median_ms / 1e6),
             parameters: Bindings::clone(parameters),
             timing: timing.clone(),
-            remarks: texts(Some(parameters), RemarkKind::Note).collect(),
+            remarks: notes(parameters),
+            verification: None,
             tie,
         };
         let ranking = last.ranking(&shape.start, &rejected);
-        let finalists: Vec<_> =
+        let mut finalists: Vec<_> =
             ranking.iter().map(|((p, timing), tie)| ranked(p, timing, *tie)).collect();
+        let dropped = self.dropped(index);
+        // With several shapes, a finalist that has won none has not run on all of them.
+        let recorded = if self.shapes.len() == 1 { finalists.len() } else { 1 };
+        for finalist in finalists.iter_mut().take(recorded) {
+            finalist.verification = Some(self.verification(index, &finalist.parameters, &dropped));
+        }
         let winner =
             finalists.first().filter(|first| self.open_checks(index, &first.parameters).is_empty());
-        let mut checks: Vec<_> = texts(None, RemarkKind::Checked).collect();
+        let passed =
+            winner.iter().flat_map(|winner| &winner.verification).flat_map(|own| &own.checked);
+        let checks = passed.map(|finding| finding.detail.clone()).collect();
         let own = last
             .remarks(None)
             .filter(|remark| remark.kind == RemarkKind::Note && !self.remarks.has(remark));
@@ -88,7 +108,6 @@ impl TunePlan {
         if let Some(winner) = winner {
             remarks.extend(self.doubts_about_speed(index, winner));
             remarks.extend(self.checks_ruled_out(index, &winner.parameters));
-            checks.extend(self.checks_passed(index, &winner.parameters));
         }
         remarks.extend(self.unused_by_library(index));
         let leader = shape.leaders.iter().find(|(parameters, _)| !rejected(parameters));
@@ -101,7 +120,7 @@ impl TunePlan {
                 .timing(&shape.start)
                 .filter(|_| !rejected(&shape.start))
                 .map(|timing| ranked(&shape.start, timing, false)),
-            dropped: self.dropped(index),
+            dropped,
             tried: shape.tried,
             trade_off: shape
                 .trade_off
@@ -135,31 +154,6 @@ impl TunePlan {
                  it takes its direct kernel on this device. `farm submit tune-{}` tunes both, and the size between them",
                 library.name, library.id
             )
-        })
-    }
-
-    fn checks_passed(&self, index: usize, winner: &Bindings) -> Vec<String> {
-        let shape = &self.shapes[index];
-        let others = other_problems(&self.spec, shape, winner)
-            .iter()
-            .filter(|problem| **problem != shape.problem)
-            .count();
-        let others = match &self.library {
-            Some(_) => Some(format!("real calls of {}", self.library_name())),
-            None => (others > 0).then(|| count(others as u64, "other problem")),
-        };
-        let sanitized = self.verdicts.sanitized(winner).and_then(|verdict| verdict.as_ref().ok());
-        others
-            .into_iter()
-            .chain(sanitized.map(|problem| format!("Oclgrind {problem}").trim().to_owned()))
-            .collect()
-    }
-
-    fn checks_ruled_out(&self, index: usize, winner: &Bindings) -> Option<String> {
-        let run = other_problems(&self.spec, &self.shapes[index], winner).len();
-        (self.library.is_none() && run < self.spec.checks.len()).then(|| {
-            let left_out = self.spec.checks.len() - run;
-            format!("the winner was not run on {left_out} of the spec's `checks`, which the constraints rule out for it")
         })
     }
 
@@ -225,11 +219,7 @@ impl TunePlan {
             unchecked = unchecked
                 .or(report.dropped.into_iter().find(|dropped| dropped.status == Status::NotRun));
         }
-        let unchecked = unchecked.map(|Dropped { parameters, detail, .. }| {
-            let doubt =
-                format!("{} may be faster, and could not be checked: ", describe(&parameters));
-            detail.with(CircumstanceKind::Introduced, doubt)
-        });
+        let unchecked = unchecked.as_ref().map(Dropped::why_unchecked);
         let unverified = self
             .remarks
             .why_unverified(&self.spec)

@@ -9,6 +9,7 @@ use farm_model::{Bundle, DeviceInfo, Digest, JobRequest, Remark, Task};
 use farm_spec::launch::Source;
 use farm_spec::{CannotRun, Spec, SpecError};
 
+use super::evidence::EvidenceFile;
 use super::orders::other_problems;
 use super::verdicts::{OF_A_LIBRARY, Verdicts};
 use super::{Phase, TunePlan};
@@ -61,6 +62,16 @@ impl TunePlan {
         let mut spec = Spec::compile(bundle, device, &options.constraints, source)?;
         spec.deadlines = spec.deadlines.overridden_by(request);
         let rating = Rating::new(&spec, options)?;
+        for values in &options.overruled {
+            if values.is_empty() {
+                return Err(SpecError::new(
+                    "--overrule",
+                    "name a configuration, as NAME=VALUE,...",
+                )
+                .into());
+            }
+            spec.check_names(values)?;
+        }
 
         let mut shapes = Vec::<ShapeSearch>::new();
         let mut asked = Vec::new();
@@ -130,6 +141,7 @@ impl TunePlan {
             finals: shapes.iter().map(|_| Final::default()).collect(),
             turn: 0,
             verdicts: Verdicts::new(options, library.is_some()),
+            evidence: EvidenceFile::new(bundle, &options.overruled),
             remarks: Remarks::default(),
             best_elsewhere: HashMap::new(),
             rating,

@@ -78,6 +78,7 @@ fn one(
             description[key] = value.clone();
         }
     }
+    let verification = class.verification(shape, parameters);
     let header = [
         format!(
             "{}, tuned by farm for {} ({} {})",
@@ -86,22 +87,17 @@ fn one(
             info.platform,
             info.driver_label()
         ),
-        if class.is_unverified() {
-            "UNVERIFIED: nothing told a right answer from a wrong one"
-        } else {
-            "verified"
-        }
-        .into(),
-        format!("problem:     {}", describe(&shape.problem)),
+        verification.summary(),
     ];
+    let problem = format!("problem:     {}", describe(&shape.problem));
+    let header = header.into_iter().chain(verification.notes()).chain([problem]);
     let options = &programs[0].options;
     let caveats = timed.map(caveats).unwrap_or_default();
     let objective = class
         .objective()
         .map(|objective| format!("chosen by the objective {objective}, not by its time"));
     let notes = objective.iter().chain(&caveats).map(|caveat| format!("note:        {caveat}"));
-    let header =
-        header.into_iter().chain(lines).chain([format!("options:     {options}")]).chain(notes);
+    let header = header.chain(lines).chain([format!("options:     {options}")]).chain(notes);
     let header: String = header.map(|line| format!("// {}\n", comment(&line).trim_end())).collect();
     for (file, _) in
         files.iter_mut().zip(programs).filter(|(_, program)| program.constants.is_none())
@@ -121,7 +117,8 @@ fn one(
     let common = json!({
         "problem": shape.problem,
         "parameters": parameters,
-        "verified": !class.is_unverified(),
+        "verified": verification.level.is_verified(),
+        "verification": verification,
         "time_ms": timed.map(|timed| timed.timing.median_ms),
         "device": info.name,
         "driver": info.driver,

@@ -13,7 +13,8 @@ mod t4;
 mod tables;
 mod trials;
 
-use farm_model::{ClassReport, ExportFormat, Job, JobKind, Task};
+use farm_expr::describe;
+use farm_model::{ClassReport, ExportFormat, Job, JobKind, Task, VerificationLevel};
 
 pub use self::junit::{junit, junit_of_refusal};
 pub(crate) use self::kernel::program_file;
@@ -23,6 +24,7 @@ pub use self::tables::tests_csv;
 use crate::error::Error;
 use crate::file::File;
 use crate::stored::StoredJob;
+use crate::winner::verifications;
 
 pub fn description(format: ExportFormat) -> &'static str {
     match format {
@@ -78,6 +80,16 @@ pub fn files(
 ) -> Result<Vec<File>, Error> {
     let job = &stored.job;
     let mut files = Vec::new();
+    for class in &job.classes {
+        // CLBlast's database has no place for a record, and a refutation must not be missed.
+        let is_told =
+            |level| format == ExportFormat::Clblast || level == VerificationLevel::Refuted;
+        for (shape, record) in verifications(class).filter(|(_, record)| is_told(record.level)) {
+            let problem = describe(&shape.problem);
+            let record = record.lines().join("; ");
+            on_note(format!("the winner for {} {problem}: {record}", class.short_label()));
+        }
+    }
     match job.kind() {
         Some(JobKind::Conformance) => files = of_tests(stored, format)?,
         _ if format == ExportFormat::Header => files = header::files(stored, &mut on_note)?,

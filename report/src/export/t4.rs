@@ -24,6 +24,7 @@ pub fn files(stored: &StoredJob, class: &ClassReport) -> Vec<File> {
             "driver": class.info.driver,
             "build": class.info.build,
             "problem": shape.problem,
+            "winner": shape.winner,
         });
         let t4 = json!({ "schema_version": "1.0.0", "metadata": metadata, "results": results });
         let name = format!("{}{}.t4.json", class_stem(stored, class), shape_suffix(class, index));
@@ -33,7 +34,7 @@ pub fn files(stored: &StoredJob, class: &ClassReport) -> Vec<File> {
 }
 
 fn entry(tried: Tried, objective: &str) -> Option<Value> {
-    let Tried { parameters, search, deciding, detail, .. } = tried;
+    let Tried { parameters, search, deciding, detail, is_verified, .. } = tried;
     let invalidity = match deciding.outcome.status {
         Status::Pass => "correct",
         Status::Fail | Status::Flake => "correctness",
@@ -59,7 +60,7 @@ fn entry(tried: Tried, objective: &str) -> Option<Value> {
         "objectives": [objective],
         "times": { "runtimes": time.as_slice() },
         "invalidity": invalidity,
-        "correctness": u8::from(time.is_some() && !search.unverified),
+        "correctness": u8::from(time.is_some() && is_verified),
         "measurements": measurements,
     }))
 }

@@ -27,7 +27,7 @@ pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec
     let measured: Bindings = trials.iter().flat_map(figures).collect();
     let names = [first.problem, first.parameters, &measured].map(Bindings::keys);
     let names = names.into_iter().flatten().map(String::as_str);
-    let row = |tried @ Tried { problem, parameters, search, deciding, detail }: &Tried| {
+    let row = |tried @ Tried { problem, parameters, search, deciding, detail, .. }: &Tried| {
         let timing = deciding.outcome.timing();
         let timing = timing.as_ref();
         let mut cells = vec![
@@ -36,7 +36,7 @@ pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec
             text(&search.model),
             text(&search.driver),
             deciding.outcome.status.to_string(),
-            (timing.is_some() && !search.unverified).to_string(),
+            (timing.is_some() && tried.is_verified).to_string(),
             timing.map_or(String::new(), |timing| timing.median_ms.to_string()),
             timing.map_or(String::new(), |timing| timing.spread_ms.to_string()),
             search.outcome.attempts.len().to_string(),

@@ -3,7 +3,7 @@
 use farm_expr::{Bindings, Value};
 use farm_model::{ClassReport, Timing, TrialResult, TuningStep};
 
-use crate::result::detail;
+use crate::result::{detail, is_verified, limit_to_record};
 use crate::stored::StoredJob;
 
 pub struct Tried<'a> {
@@ -12,8 +12,9 @@ pub struct Tried<'a> {
     pub search: &'a TrialResult,
     /// The search's result, or that of the final or check which the configuration then failed.
     pub deciding: &'a TrialResult,
-    /// The deciding result's, or why one that was right here cannot win.
+    /// The deciding result's, or why one that was right here cannot win. A winner's ends with its record.
     pub detail: String,
+    pub is_verified: bool,
 }
 
 /// In the order in which they were recorded.
@@ -32,11 +33,22 @@ pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Ve
         let deciding = rejection.map_or(search, |(_, late)| late);
         let dropped =
             class.shapes()[shape].dropped.iter().find(|dropped| dropped.parameters == *parameters);
-        let detail = match dropped.filter(|dropped| dropped.on_other_shape) {
-            Some(dropped) => format!("dropped: {}", dropped.detail),
-            None => detail(deciding),
-        };
-        Some(Tried { problem: &trial.problem, parameters, search, deciding, detail })
+        let mut judged = deciding.clone();
+        limit_to_record(class, &mut judged);
+        let mut parts =
+            vec![match dropped.filter(|dropped| dropped.on_other_shape || rejection.is_none()) {
+                Some(dropped) => format!("dropped: {}", dropped.detail),
+                None => detail(&judged),
+            }];
+        let winner =
+            class.shapes()[shape].winner.iter().filter(|own| own.parameters == *parameters);
+        let record = winner.flat_map(|winner| &winner.verification);
+        parts.extend(record.map(|record| format!("winner: {}", record.lines().join("; "))));
+        parts.retain(|part| !part.is_empty());
+        let is_barred = dropped.is_some_and(|dropped| !dropped.on_other_shape);
+        let is_verified = is_verified(&judged) && !is_barred;
+        let detail = parts.join("; ");
+        Some(Tried { problem: &trial.problem, parameters, search, deciding, detail, is_verified })
     };
     stored.results_of(class).filter_map(tried).collect()
 }

@@ -12,7 +12,6 @@ use farm_model::{
 use super::label;
 use crate::lineage;
 use crate::speed::{Step, Timed};
-use crate::winner::unverified_suffix;
 
 /// A job in which the test or kernel ran.
 #[derive(Default)]
@@ -101,7 +100,7 @@ fn timelines_of(name: &str, past_jobs: &[PastJob], line: &[Option<&ClassReport>]
 }
 
 fn shape_subject(class: &ClassReport, shape: &ShapeReport) -> String {
-    describe(&shape.problem) + unverified_suffix(class.is_unverified())
+    describe(&shape.problem) + if class.is_unverified() { " (unverified)" } else { "" }
 }
 
 /// Of the latest winner, or else the latest start. Other configurations' times say nothing of theirs.

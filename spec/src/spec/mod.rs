@@ -3,6 +3,7 @@
 pub(crate) mod arguments;
 mod blas;
 pub mod bundle;
+mod code;
 pub(crate) mod compile;
 mod error;
 mod file;
@@ -76,6 +77,13 @@ impl Spec {
         let mut outputs = self.args.buffers.iter().filter(|buffer| buffer.output).peekable();
         outputs.peek().is_some()
             && (self.reference.is_some() || outputs.all(BufferSpec::has_expected))
+    }
+
+    /// Whether answers are compared only with those of the tuned kernel itself.
+    pub fn is_own_reference(&self) -> bool {
+        let mut outputs = self.args.buffers.iter().filter(|buffer| buffer.output);
+        let is_tuned = |steps: &StepsSpec| steps.kernels().all(|kernel| self.steps.times(kernel));
+        self.reference_steps().is_some_and(is_tuned) && !outputs.all(BufferSpec::has_expected)
     }
 
     /// The spec's problem with a shape's values in place of its own.

@@ -10,6 +10,7 @@ use crate::error::Error;
 use crate::export::names::{class_stem, comment, shape_suffix};
 use crate::file::File;
 use crate::stored::StoredJob;
+use crate::winner::{BestOverall, summaries};
 
 /// For the whole library, one function. For one kernel, a function for each shape.
 pub fn overrides(
@@ -17,11 +18,14 @@ pub fn overrides(
     class: &ClassReport,
     on_note: &mut dyn FnMut(String),
 ) -> Result<Vec<File>, Error> {
-    let file = |suffix: String, what: String, tables: &[(LibraryKernel, &Bindings)]| {
+    let file = |suffix: String,
+                what: String,
+                record: Vec<String>,
+                tables: &[(LibraryKernel, &Bindings)]| {
         let name = class_stem(stored, class) + &suffix;
         let text = format!(
             "// CLBlast's parameters for {device}, tuned by farm{what}.
-// Include this file, and call its function once before CLBlast's first call on the device.
+{record}// Include this file, and call its function once before CLBlast's first call on the device.
 #include <clblast_c.h>
 
 static inline CLBlastStatusCode farm_apply_{function}(cl_device_id device) {{
@@ -32,6 +36,7 @@ static inline CLBlastStatusCode farm_apply_{function}(cl_device_id device) {{
             device =
                 comment(&format!("{} (driver {})", class.info.name, class.info.driver_label())),
             what = comment(&what),
+            record = String::from_iter(record.iter().map(|line| format!("// {}\n", comment(line)))),
             function = name.replace('-', "_"),
             tables = tables.iter().map(table).collect::<String>(),
         );
@@ -46,17 +51,20 @@ static inline CLBlastStatusCode farm_apply_{function}(cl_device_id device) {{
             format!(". Tables that differ from the shipped ones: {tuned} of {}", families.len());
         let tables: Vec<_> =
             families.iter().map(|(kernel, family)| (*kernel, &family.parameters)).collect();
-        let only = (!tables.is_empty()).then(|| file(String::new(), what, &tables));
+        let record = Vec::from_iter(summaries(class));
+        let only = (!tables.is_empty()).then(|| file(String::new(), what, record, &tables));
         return Ok(Vec::from_iter(only));
     }
     let kernel = tuned_kernel(stored)?;
     let shapes = class.shapes().iter().enumerate().filter_map(|(index, shape)| {
         let what = format!(" for {}", describe(&shape.problem));
-        let winner = shape.winner.as_ref()?;
-        Some(file(shape_suffix(class, index), what, &[(kernel, &winner.parameters)]))
+        let winner = &shape.winner.as_ref()?.parameters;
+        let record = class.verification(shape, winner).lines();
+        Some(file(shape_suffix(class, index), what, record, &[(kernel, winner)]))
     });
-    let overall = class.overall().map(|best| {
-        file("-overall".into(), " for all of its shapes".into(), &[(kernel, &best.parameters)])
+    let overall = BestOverall::of(class).map(|best| {
+        let what = " for all of its shapes".into();
+        file("-overall".into(), what, best.verification.lines(), &[(kernel, best.parameters)])
     });
     Ok(shapes.chain(overall).collect())
 }

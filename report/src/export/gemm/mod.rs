@@ -37,8 +37,10 @@ pub fn headers(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Err
         let heading = [
             format!("{}, tuned by farm for {} at {problem}", stored.job.name, class.info.label()),
             describe(&winner.parameters),
-            "Call farm_gemm_create, farm_gemm_launch and farm_gemm_release, which follow the source.".into(),
         ];
+        let usage = "Call farm_gemm_create, farm_gemm_launch and farm_gemm_release, which follow the source.";
+        let record = class.verification(shape, &winner.parameters).lines();
+        let heading = heading.into_iter().chain(record).chain([usage.into()]);
         let text = format!(
             "{heading}#pragma once
 
@@ -53,7 +55,7 @@ static const char *farm_gemm_source[] = {{
 {lines}}};
 
 {functions}",
-            heading = heading.map(|line| format!("// {}\n", comment(&line))).concat(),
+            heading = heading.map(|line| format!("// {}\n", comment(&line))).collect::<String>(),
             strided = u8::from(task.layout.is_strided()),
             transposes_a = u8::from(task.layout.transpose_a),
             transposes_b = u8::from(task.layout.transpose_b),

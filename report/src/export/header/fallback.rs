@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 
 use farm_expr::{Bindings, identity};
-use farm_model::{ClassReport, ShapeReport};
+use farm_model::{ClassReport, ShapeReport, VerificationLevel};
 
 use crate::export::trials::tried;
 use crate::stored::StoredJob;
 
 /// Of those that have passed all of a winner's checks on one class, and were measured on every class
-/// that ran: the least costly, as a geometric mean. It comes with such a class.
+/// that ran: the least costly, as a geometric mean. It comes with such a class, and its shape.
 pub fn best_across_classes<'a>(
     stored: &'a StoredJob,
     problem: &Bindings,
-) -> Option<(&'a ClassReport, &'a Bindings)> {
+) -> Option<(&'a ClassReport, &'a ShapeReport, &'a Bindings)> {
     let own = |class: &'a ClassReport| {
         Some((
             class,
@@ -38,12 +38,15 @@ pub fn best_across_classes<'a>(
             .filter(|_| shape.winner.is_some())
             .map(|ranked| &ranked.parameters)
             .chain(overall)
-            .map(move |parameters| (class, parameters))
+            .filter(move |parameters| {
+                class.verification(shape, parameters).level != VerificationLevel::Refuted
+            })
+            .map(move |parameters| (class, shape, parameters))
     });
     let log_cost = |parameters| {
         costs.iter().map(|own| Some(own.get(&identity(parameters))?.ln())).sum::<Option<f64>>()
     };
-    let rated = candidates.filter_map(|candidate| Some((log_cost(candidate.1)?, candidate)));
+    let rated = candidates.filter_map(|candidate| Some((log_cost(candidate.2)?, candidate)));
     rated.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
 }
 

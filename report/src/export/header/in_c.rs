@@ -1,6 +1,7 @@
 //! Fills in `winners.h`.
 
 use farm_expr::{Bindings, Value, describe};
+use farm_model::Verification;
 use farm_spec::SpecError;
 use farm_spec::winners::{Entry, Rule, Winners};
 
@@ -78,7 +79,7 @@ fn members<'a>(all: impl Iterator<Item = &'a Bindings> + Clone) -> Vec<(&'a Stri
 }
 
 fn entry(
-    Entry { device, verified, rule }: &Entry,
+    Entry { device, verified, verification, rule }: &Entry,
     parameters: &[(&String, Kind)],
 ) -> Result<String, SpecError> {
     let rank = device.as_ref().map_or("2".into(), |device| {
@@ -117,6 +118,7 @@ fn entry(
 {}        choice->chosen_for = {};
         choice->is_fallback = {};
         choice->is_verified = {};
+        choice->verification = {};
     }}
     }}\n",
         comment(&describe(&rule.parameters)),
@@ -127,6 +129,7 @@ fn entry(
         literal(describe(&rule.problem)),
         u8::from(device.is_none()),
         u8::from(*verified),
+        literal(verification.iter().flat_map(Verification::lines).collect::<Vec<_>>().join("\n")),
     ))
 }
 

@@ -4,8 +4,10 @@ mod fallback;
 mod in_c;
 mod validity;
 
+use std::collections::BTreeSet;
+
 use farm_expr::{Bindings, describe};
-use farm_model::{ClassReport, Task};
+use farm_model::{ClassReport, ShapeReport, Task, VerificationLevel};
 use farm_spec::winners::{DeviceName, Entry, Winners};
 
 use super::names::job_stem;
@@ -19,10 +21,16 @@ pub fn files(stored: &StoredJob, on_note: &mut dyn FnMut(String)) -> Result<Vec<
             "that format is for a spec of your own; see --format c, and clblast-override".into(),
         ));
     }
-    let entry = |class: &ClassReport, device, problem: &Bindings, parameters: &Bindings| {
+    let entry = |class: &ClassReport, device, shape: &ShapeReport, parameters: &Bindings| {
+        let problem = &shape.problem;
         let rule = farm_plan::tuning_spec(&stored.definition, class, problem)?
             .rule(problem, parameters)?;
-        Ok::<_, Error>(Entry { device, verified: !class.is_unverified(), rule })
+        let record = class.verification(shape, parameters);
+        let verified = record.level.is_verified();
+        // An application would run a refuted winner without a look at its record.
+        let is_refuted = record.level == VerificationLevel::Refuted;
+        let entry = Entry { device, verified, verification: Some(record), rule };
+        Ok::<_, Error>((!is_refuted).then_some(entry))
     };
     let mut entries = Vec::new();
     let mut problems = Vec::new();
@@ -37,7 +45,7 @@ pub fn files(stored: &StoredJob, on_note: &mut dyn FnMut(String)) -> Result<Vec<
         for (shape, winner) in
             class.shapes().iter().filter_map(|shape| Some((shape, shape.winner.as_ref()?)))
         {
-            entries.push(entry(class, Some(device.clone()), &shape.problem, &winner.parameters)?);
+            entries.extend(entry(class, Some(device.clone()), shape, &winner.parameters)?);
             problems.extend((!problems.contains(&&shape.problem)).then_some(&shape.problem));
         }
         if entries.len() == before {
@@ -46,7 +54,9 @@ pub fn files(stored: &StoredJob, on_note: &mut dyn FnMut(String)) -> Result<Vec<
     }
     for problem in problems {
         match fallback::best_across_classes(stored, problem) {
-            Some((class, parameters)) => entries.push(entry(class, None, problem, parameters)?),
+            Some((class, shape, parameters)) => {
+                entries.extend(entry(class, None, shape, parameters)?)
+            }
             None => on_note(format!(
                 "no finalist passed on every class, so unknown devices get none that was tuned for {}",
                 describe(problem)
@@ -56,8 +66,10 @@ pub fn files(stored: &StoredJob, on_note: &mut dyn FnMut(String)) -> Result<Vec<
     if entries.is_empty() {
         return Ok(Vec::new());
     }
-    if entries.iter().any(|entry| !entry.verified) {
-        on_note("some winners are unverified: nothing told a right answer from a wrong one".into());
+    let records =
+        entries.iter().filter(|entry| !entry.verified).flat_map(|entry| &entry.verification);
+    for summary in BTreeSet::from_iter(records.map(|record| record.summary())) {
+        on_note(format!("some winners have the verdict: {summary}"));
     }
     let stem = job_stem(stored);
     let winners = Winners { name: stored.job.name.clone(), job: stored.job.id.clone(), entries };

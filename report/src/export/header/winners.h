@@ -171,6 +171,8 @@ struct tuned_choice {
     // No winner of this device is valid here, and this one did best across all of the job's devices.
     int is_fallback;
     int is_verified;
+    // Its verdict on the first line, and then what was checked, what was not, and what speaks against it.
+    const char *verification;
 };
 
 // Gives the winner of the nearest problem that is valid for this one, on this device. Returns 0 if none is.

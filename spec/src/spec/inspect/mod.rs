@@ -83,7 +83,7 @@ impl Spec {
     }
 
     fn remark_on_own_reference(&self, problem: &Bindings, start: &Bindings) -> Option<Remark> {
-        self.reference_steps()?.kernels().all(|kernel| self.steps.times(kernel)).then(|| {
+        self.is_own_reference().then(|| {
             Remark::note(Topic::SelfReference, format!(
                 "the reference is the tuned kernel itself, with {}, so a mistake that all configurations share cannot show",
                 describe(self.start_for_reference(problem, start))
