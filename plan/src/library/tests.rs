@@ -135,7 +135,9 @@ fn a_faster_kernel_is_taken_only_if_real_calls_gain() {
 
     let (_, report) = run(&mut plan(&["xgemv"], whole_spaces()), |_, _| Some(1.0));
     assert_eq!(chosen(&report, "xgemv"), (FamilyState::Shipped, vec![32, 1]));
-    assert_eq!(report.shapes()[0].winner, report.shapes()[0].start);
+    let shape = &report.shapes()[0];
+    let [winner, start] = [&shape.winner, &shape.start].map(|ranked| ranked.as_ref().unwrap());
+    assert_eq!((&winner.parameters, &winner.timing), (&start.parameters, &start.timing));
 }
 
 #[test]
