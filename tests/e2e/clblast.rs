@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::harness::{Sandbox, assert_contains};
 
 /// Two small configurations, one of each of the kernel's variants.
-const BOTH_VARIANTS: &str = "--strategy exhaustive --where 'MWG == 32 && NWG == 32 && MDIMC == 8 && NDIMC == 8' \
+const BOTH_VARIANTS: &str = "--strategy exhaustive --where 'MWG == 16 && NWG == 16 && MDIMC == 8 && NDIMC == 8' \
     --where 'MDIMA == 8 && NDIMB == 8 && KWG <= 16 && KREG == 1 && VWM * VWN == 1 && SA + SB + STRM + STRN == 0'";
 
 fn sandbox() -> Sandbox {
