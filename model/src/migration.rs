@@ -60,7 +60,7 @@ static KINDS: LazyLock<Vec<(ReasonKind, Regex)>> = LazyLock::new(|| {
         (Deadline, r"(?<phase>.*) did not end within (?<words>.*)"),
         (MemoryCap, r".* passed its memory cap of (?<words>\d+ MiB)(?: during (?<phase>.*))?"),
         (Corrupted, r"the kernel corrupted its worker, where the probe then failed: (?<words>.*)"),
-        (CallFailed, r"cl[A-Z][^:]*: \w+ \((?<code>-?\d+)\).*"),
+        (CallFailed, r"(?<call>cl[A-Z]\w*)[^:]*: \w+ \((?<code>-?\d+)\).*"),
         (
             Sanitizer,
             r"Oclgrind: (?<words>.*), in kernel `(?<kernel>\w*)`(?: at line (?<line>\d+))?",
@@ -131,7 +131,10 @@ fn parse(sentence: &str, status: Status) -> Reason {
     let words = group("words").unwrap_or(sentence);
     let code = group("code").and_then(|code| code.parse().ok());
     let mut reason = match kind {
-        CallFailed => return Reason::call_failed(code.unwrap_or_default(), words.into()),
+        CallFailed => {
+            let call = group("call").unwrap_or_default();
+            return Reason::call_failed(call, code.unwrap_or_default(), words.into());
+        }
         Sanitizer | Lacking | Constraint => Reason::quoting(kind, words),
         _ => Reason::new(kind, words),
     };

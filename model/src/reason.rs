@@ -152,15 +152,14 @@ impl Reason {
         Self { fingerprint, ..Self::new(kind, words) }
     }
 
-    /// `words` start with the OpenCL function's name.
-    pub fn call_failed(code: i32, words: String) -> Self {
-        let call = words.split([' ', ':']).next().unwrap_or_default().to_owned();
-        let phase = match &*call {
+    /// `call` is the OpenCL function's name.
+    pub fn call_failed(call: &str, code: i32, words: String) -> Self {
+        let phase = match call {
             "clEnqueueNDRangeKernel" => Some(Phase::Run),
             "clBuildProgram" | "clCreateKernel" => Some(Phase::Compile),
             _ => None,
         };
-        let place = Some(Place { call: Some(call), ..Place::default() }.into());
+        let place = Some(Place { call: Some(call.into()), ..Place::default() }.into());
         Self { phase, code: Some(code), place, ..Self::quoting(ReasonKind::CallFailed, words) }
     }
 

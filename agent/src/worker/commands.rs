@@ -142,7 +142,7 @@ impl Objects {
                 }
             };
             if set.is_err() {
-                set.called(&format!("clSetKernelArg for argument {}", number + 1))
+                set.called_with("clSetKernelArg", &format!("for argument {}", number + 1))
                     .map_err(refused)?;
             }
         }

@@ -7,16 +7,22 @@ use super::panic_reply;
 use crate::protocol::{Cause, Failure};
 
 /// Names the OpenCL call and its error.
-pub trait Called<T> {
-    fn called(self, function: &str) -> Result<T, Failure>;
+pub trait Called<T>: Sized {
+    fn called(self, function: &str) -> Result<T, Failure> {
+        self.called_with(function, "")
+    }
+
+    /// `particulars` follow the function's name, as in "of 64 bytes".
+    fn called_with(self, function: &str, particulars: &str) -> Result<T, Failure>;
 }
 
 impl<T, E: Into<ClError>> Called<T> for Result<T, E> {
-    fn called(self, function: &str) -> Result<T, Failure> {
+    fn called_with(self, function: &str, particulars: &str) -> Result<T, Failure> {
         self.map_err(|error| {
             let ClError(code) = error.into();
-            let words = format!("{function}: {} ({code})", error_text(code));
-            let detail = Reason::call_failed(code, words);
+            let call = format!("{function} {particulars}");
+            let words = format!("{}: {} ({code})", call.trim_end(), error_text(code));
+            let detail = Reason::call_failed(function, code, words);
             panic_reply::record_error(&detail);
             Failure::new(Status::LaunchError, Cause::Ran, detail)
         })
@@ -25,4 +31,8 @@ impl<T, E: Into<ClError>> Called<T> for Result<T, E> {
 
 pub fn refused(failure: Failure) -> Failure {
     Failure { cause: Cause::Refused, ..failure }
+}
+
+pub fn wrong(detail: impl Into<Reason>) -> Failure {
+    Failure::new(Status::Fail, Cause::Ran, detail)
 }

@@ -10,11 +10,12 @@ use farm_model::{Digest, Remark, Topic};
 use farm_spec::launch::{Command, Commands, Data};
 use opencl3::program::Program;
 
-use super::buffers::{Buffers, Placement, wrong};
+use super::buffers::{Buffers, Placement};
 use super::channel::announce;
 use super::contents::{
     self, Contents, changed_file, expected_file, generate, input_file, map, read_only,
 };
+use super::errors::wrong;
 use super::run::Run;
 use super::session::Session;
 use super::{images, support};

@@ -113,7 +113,7 @@ pub fn create(
     let image =
         unsafe { create_image(session.context.get(), flags, &format, &description, null_mut()) };
     let name = data.memory(index).name;
-    image.map(Buffer::new).called(&format!("clCreateImage for `{name}`")).map_err(refused)
+    image.map(Buffer::new).called_with("clCreateImage", &format!("for `{name}`")).map_err(refused)
 }
 
 /// `into` has the region's size.

@@ -19,6 +19,7 @@ mod fixture;
 mod helper;
 mod images;
 mod input_check;
+mod judging;
 mod kernels;
 mod libraries;
 mod library_calls;

@@ -4,9 +4,8 @@ use opencl3::kernel::Kernel;
 use opencl3::memory::Buffer;
 use opencl3::program::Program;
 
-use super::buffers::wrong;
 use super::channel::announce;
-use super::errors::Called;
+use super::errors::{Called, wrong};
 use super::session::{Grid, Session};
 use super::transfer::{allocate, read};
 use crate::protocol::{Failure, Phase};

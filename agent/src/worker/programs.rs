@@ -56,7 +56,7 @@ impl Session {
             Code::Binary(binary) => {
                 announce(Phase::Compile);
                 Program::create_and_build_from_binary(&self.context, &[binary], "")
-                    .called("loading the binary")
+                    .called_with("clBuildProgram", "of a binary")
             }
         }
     }
@@ -149,7 +149,8 @@ impl Session {
     }
 
     pub fn kernel(&self, program: &Program, name: &str) -> Result<Kernel, Failure> {
-        let kernel = Kernel::create(program, name).called(&format!("clCreateKernel `{name}`"));
+        let kernel =
+            Kernel::create(program, name).called_with("clCreateKernel", &format!("`{name}`"));
         kernel.map_err(|failure| Failure { status: Status::BuildError, ..refused(failure) })
     }
 }

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use farm_data::Guard;
 use farm_model::{CircumstanceKind, Reason, ReasonKind, Remark, Status, Topic};
 
-use super::buffers::wrong;
 use super::channel::send;
+use super::errors::wrong;
 use super::kernels::Loaded;
 use super::session::Session;
 use crate::protocol::{Cause, Failure, Message, Step};

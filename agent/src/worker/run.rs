@@ -9,10 +9,10 @@ use farm_spec::launch::{Command, Commands, Dispatch, Expansion, Operation};
 use opencl3::event::Event;
 use opencl3::program::Program;
 
-use super::buffers::{Buffers, wrong};
+use super::buffers::Buffers;
 use super::channel::{announce, send};
 use super::commands::Objects;
-use super::errors::Called;
+use super::errors::{Called, wrong};
 use super::scrub::{Footprint, scrub};
 use super::session::{Session, span_ms};
 use crate::protocol::{Cause, Failure, Message, Phase, Step};

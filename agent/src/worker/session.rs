@@ -186,10 +186,12 @@ impl Session {
     ) -> Result<Event, Failure> {
         let Grid { global, local, .. } = grid;
         let event = grid.enqueue(&self.queue, kernel, after);
-        event.called("clEnqueueNDRangeKernel").map_err(|mut failure| {
+        let function = "clEnqueueNDRangeKernel";
+        event.called(function).map_err(|mut failure| {
+            let code = failure.detail.code.unwrap_or_default();
             let words = failure.detail.words
                 + &refusal::explain(self.device.id(), &self.info.limits, kernel, global, local);
-            failure.detail = Reason::call_failed(failure.detail.code.unwrap_or_default(), words);
+            failure.detail = Reason::call_failed(function, code, words);
             refused(failure)
         })
     }

@@ -11,7 +11,7 @@ pub fn allocate(session: &Session, bytes: usize) -> Result<Buffer<u8>, Failure> 
     // SAFETY: no host pointer is passed.
     let buffer =
         unsafe { Buffer::create(&session.context, CL_MEM_READ_WRITE, bytes, std::ptr::null_mut()) };
-    buffer.called(&format!("clCreateBuffer of {bytes} bytes"))
+    buffer.called_with("clCreateBuffer", &format!("of {bytes} bytes"))
 }
 
 pub fn read(

@@ -14,9 +14,8 @@ use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_event, cl_int, cl_map_flags};
 
 use crate::protocol::{Failure, Phase};
-use crate::worker::buffers::wrong;
 use crate::worker::channel::announce;
-use crate::worker::errors::Called;
+use crate::worker::errors::{Called, wrong};
 use crate::worker::session::{Grid, Session};
 use crate::worker::support::lacks;
 

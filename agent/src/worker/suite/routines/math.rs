@@ -2,7 +2,7 @@
 
 use farm_spec::suite::accuracy::{Accuracy, SAMPLES};
 
-use crate::worker::buffers::wrong;
+use crate::worker::errors::wrong;
 use crate::worker::suite::host::{Host, Outcome, bind};
 use crate::worker::suite::profile::is_embedded;
 use crate::worker::support::lacks;

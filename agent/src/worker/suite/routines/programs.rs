@@ -85,7 +85,7 @@ pub fn link_library(host: &Host) -> Outcome {
     let (function, constant) = (object(host, "FUNCTION")?, object(host, "CONSTANT")?);
     let library = link(host, c"-create-library", &[function.get(), constant.get()]);
     let caller = object(host, "CALLER")?;
-    link_and_run(host, &[caller.get(), library.called("clLinkProgram of a library")?.0])
+    link_and_run(host, &[caller.get(), library.called_with("clLinkProgram", "of a library")?.0])
 }
 
 /// The header is a program object, and exists in no folder.
@@ -118,7 +118,7 @@ fn load(host: &Host, binary: &[u8]) -> Result<Program, ClError> {
 
 fn load_and_run(host: &Host, binary: &[u8]) -> Outcome<Program> {
     let mut program = load(host, binary).called("clCreateProgramWithBinary")?;
-    program.build(&[host.session.device.id()], "").called("clBuildProgram of a binary")?;
+    program.build(&[host.session.device.id()], "").called_with("clBuildProgram", "of a binary")?;
     advances(host, &host.session.kernel(&program, "advance")?).map(|()| program)
 }
 
