@@ -19,6 +19,9 @@ pub enum RequestError {
     LimitReached(String),
     #[error("{0}")]
     Unauthenticated(String),
+    /// It has expired, or was revoked.
+    #[error("{0}, and run `farm join`")]
+    TokenLapsed(String),
     #[error("{0}")]
     Forbidden(String),
     #[error("{0}")]

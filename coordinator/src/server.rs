@@ -79,6 +79,7 @@ impl Coordinator {
         Ok(Self(FarmState {
             exports: Exports::new(storage.clone()),
             uploads: Uploads::new(storage.clone()),
+            posted_forms: Default::default(),
             settings: settings.into(),
             started: Instant::now(),
             access,

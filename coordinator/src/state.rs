@@ -10,7 +10,9 @@ use crate::access::Access;
 use crate::error::RequestError;
 use crate::metrics::Metrics;
 use crate::runtime::EngineHandle;
-use crate::services::{BackupPlan, Devices, Exports, Jobs, Limits, Sessions, Storage, Uploads};
+use crate::services::{
+    BackupPlan, Devices, Exports, Jobs, Limits, RecentRequests, Sessions, Storage, Uploads,
+};
 use crate::store::Retention;
 use crate::sweeps::Sweeps;
 use crate::{history, scheduler};
@@ -46,6 +48,7 @@ pub struct FarmState {
     pub sessions: Sessions,
     pub exports: Exports,
     pub uploads: Uploads,
+    pub posted_forms: RecentRequests,
     pub metrics: Arc<Metrics>,
     pub settings: Arc<Settings>,
     pub started: Instant,

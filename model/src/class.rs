@@ -89,6 +89,11 @@ impl ClassReport {
         }
     }
 
+    /// Whether the job's other classes are held against it.
+    pub fn is_reference(&self) -> bool {
+        !self.against.is_empty() && self.against == self.class
+    }
+
     pub fn has_device(&self, device: &DeviceId) -> bool {
         self.members.contains(device) || self.devices.contains(device)
     }

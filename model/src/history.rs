@@ -29,6 +29,50 @@ pub struct Diff {
     pub counts: BTreeMap<String, u64>,
     pub changes: Vec<Change>,
     pub unfinished: Vec<String>,
+    pub coverage: Option<Coverage>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
+pub struct Coverage {
+    pub compared: BTreeMap<String, u64>,
+    pub with_older_jobs: u64,
+    pub not_compared: BTreeMap<String, u64>,
+    pub omissions: Vec<Omission>,
+    pub running: Vec<String>,
+}
+
+impl Coverage {
+    pub fn extend(&mut self, other: Self) {
+        let add = |own: &mut BTreeMap<String, u64>, more: BTreeMap<String, u64>| {
+            more.into_iter().for_each(|(noun, count)| *own.entry(noun).or_default() += count);
+        };
+        add(&mut self.compared, other.compared);
+        add(&mut self.not_compared, other.not_compared);
+        self.with_older_jobs += other.with_older_jobs;
+        self.omissions.extend(other.omissions);
+        self.running.extend(other.running);
+    }
+}
+
+api_enum!(OmissionCause {
+    OtherKernel,
+    Disturbed,
+    OtherProblem,
+    OtherCaches,
+    OtherWork,
+    OtherClock,
+    NoEarlierResult,
+    NoLaterResult,
+});
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
+pub struct Omission {
+    pub cause: OmissionCause,
+    pub name: String,
+    pub subject: String,
+    pub device: String,
+    pub class: ClassId,
+    pub detail: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]

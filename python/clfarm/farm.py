@@ -66,6 +66,13 @@ class Farm:
         """By a unique prefix of its id."""
         return Job(self._connection, self._connection.job(name))
 
+    def diff(self, *jobs: Job | str) -> dict[str, Any]:
+        """As `farm diff --json` gives it, for two jobs or nights, or for one and the one before."""
+        if len(jobs) not in (1, 2):
+            raise InputError("`diff` takes one or two jobs or nights")
+        *before, after = [job.id if isinstance(job, Job) else job for job in jobs]
+        return dict(json.loads(self._connection.diff(before[0] if before else None, after)))
+
     def tune(
         self,
         spec: Spec,

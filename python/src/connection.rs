@@ -92,6 +92,11 @@ impl Connection {
         Ok(job_json(&wait_and(py, following, show)?))
     }
 
+    fn diff(&self, py: Python, before: Option<String>, after: String) -> PyResult<String> {
+        let diff = || self.0.diff(before.clone(), after.clone());
+        Ok(to_json(&wait(py, self.0.with_reconnect(diff))?))
+    }
+
     fn results(&self, py: Python, id: &str, all: bool) -> PyResult<Vec<String>> {
         let StoredJob { job, results, .. } = self.stored(py, id, false)?;
         let wanted = results.into_iter().filter(|result| all || result.trial.is_counted());

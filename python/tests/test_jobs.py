@@ -46,6 +46,9 @@ def test_wrong_answer_from_numpy_leaves_no_winner(farm: clfarm.Farm) -> None:
     assert list(job.results()["status"]) == ["fail"]
     with pytest.raises(clfarm.NoResultError, match="no configuration passed"):
         _ = job.winner
+    printed = subprocess.check_output(["farm", "diff", job.id, job.id, "--json"], text=True)
+    assert farm.diff(job, job.id) == json.loads(printed)
+    assert farm.diff(job, job)["coverage"]["compared"] == {"configuration": 1}
 
 
 def test_failed_trial_is_reduced_to_a_folder(farm: clfarm.Farm) -> None:

@@ -43,6 +43,16 @@ pub fn lives_on(old: &ClassReport, beside: &[ClassReport], job: &Job) -> bool {
     })
 }
 
+/// An edited kernel keeps its name, and a renamed spec its source. Tests go by their own names, so
+/// any two suites pass.
+pub fn is_same_kernel(
+    (one_job, one): (&Job, &ClassReport),
+    (other_job, other): (&Job, &ClassReport),
+) -> bool {
+    let are_suites = one.tuning().is_none() && other.tuning().is_none();
+    are_suites || one_job.name == other_job.name || one.kernel_hash == other.kernel_hash
+}
+
 pub fn share_a_device(one: &ClassReport, other: &ClassReport) -> bool {
     one.members.iter().chain(&one.devices).any(|device| other.has_device(device))
 }

@@ -43,18 +43,24 @@ pub struct Cell {
 }
 
 /// What a cell's status alone does not tell.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
 pub enum Remark {
     /// It ran, though it is on the list of skips.
+    #[strum(to_string = "skip list")]
     OnSkipList,
+    #[strum(to_string = "flaky subtest")]
     FlakySubtest,
+    #[strum(to_string = "expected")]
     ExpectedFailure,
+    #[strum(to_string = "known flake")]
     KnownFlake,
+    #[strum(to_string = "NEEDLESS SKIP")]
     NeedlessSkip,
+    #[strum(to_string = "IMPROVED")]
     Improved,
-    NewFailure,
-    /// The test itself passed.
-    NewSubtestFailure,
+    /// It fails the job, even where its own status is a pass or a skip.
+    #[strum(to_string = "NEW")]
+    Regression,
 }
 
 /// As much of a matrix as fits in one report.
@@ -109,14 +115,12 @@ impl MatrixBuilder {
 }
 
 impl Matrix {
-    /// Keeps the tests whose names hold `part`, in any case, and that have the verdict on some class.
-    pub fn filter(&mut self, part: &str, verdict: Option<Verdict>) {
-        let part = part.to_lowercase();
+    /// Keeps the tests whose names are wanted, and that have the verdict on some class.
+    pub fn filter(&mut self, is_wanted: impl Fn(&str) -> bool, verdict: Option<Verdict>) {
         let has =
             |row: &Row, verdict| row.cells.iter().flatten().any(|cell| cell.verdict == verdict);
-        self.rows.retain(|row| {
-            row.test.to_lowercase().contains(&part) && verdict.is_none_or(|wanted| has(row, wanted))
-        });
+        self.rows
+            .retain(|row| is_wanted(&row.test) && verdict.is_none_or(|wanted| has(row, wanted)));
     }
 
     pub fn excerpt(&self) -> Excerpt<'_> {
@@ -165,8 +169,7 @@ impl Cell {
             Verdict::KnownFlake => Remark::KnownFlake,
             Verdict::NeedlessSkip => Remark::NeedlessSkip,
             Verdict::Improvement => Remark::Improved,
-            Verdict::Regression if self.status == Status::Pass => Remark::NewSubtestFailure,
-            Verdict::Regression => Remark::NewFailure,
+            Verdict::Regression => Remark::Regression,
         })
     }
 }

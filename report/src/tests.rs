@@ -4,7 +4,7 @@ use crate::diff::{JobStatuses, Past, Relation, compare, summarize};
 use crate::history::{HistoryReport, PastJob, timelines};
 use crate::matrix::MatrixBuilder;
 
-fn class(model: &str, driver: &str, time: Option<(f64, f64)>) -> ClassReport {
+pub fn class(model: &str, driver: &str, time: Option<(f64, f64)>) -> ClassReport {
     let info = DeviceInfo { name: model.into(), driver: driver.into(), ..DeviceInfo::default() };
     let ranked = time.map(|(median_ms, spread_ms)| Ranked {
         timing: Timing { median_ms, spread_ms, runs: 20, ..Timing::default() },
@@ -12,6 +12,7 @@ fn class(model: &str, driver: &str, time: Option<(f64, f64)>) -> ClassReport {
     });
     ClassReport {
         class: info.class(),
+        state: JobState::Succeeded,
         counts: [("pass".into(), 1)].into(),
         devices: vec![model.into()],
         details: ClassDetails::Tuning(TuningReport {
@@ -27,8 +28,8 @@ fn class(model: &str, driver: &str, time: Option<(f64, f64)>) -> ClassReport {
     }
 }
 
-fn job(classes: Vec<ClassReport>) -> Job {
-    Job { classes, ..Job::default() }
+pub fn job(classes: Vec<ClassReport>) -> Job {
+    Job { classes, state: JobState::Succeeded, ..Job::default() }
 }
 
 type Tested = (Job, Vec<(&'static str, Status)>);

@@ -4,7 +4,7 @@ use farm_proto::v1::JobName;
 use farm_proto::v1::farm_client::FarmClient;
 use serde_json::json;
 
-use crate::harness::browser::{Browser, Make};
+use crate::harness::browser::{Browser, ENTER, Make};
 use crate::harness::{Cluster, assert_contains, wait_for};
 use crate::sweeps::{WORSE, sandbox};
 
@@ -37,6 +37,7 @@ fn a_morning(make: Make) {
     farm.add_faulty_driver();
     wait_for("the new driver", || (farm.json("devices")[0]["driver"] == "2.0").then_some(()));
     farm.run("sweep run night --report report.html").exits(1);
+    let night = farm.json("sweep show night/1");
     farm.write("long.toml", format!("name = '{LONG_NAME}'\n{}", farm.read("spin.toml")));
     let tuned = farm.json("submit tune long.toml")["id"].as_str().unwrap().to_owned();
 
@@ -53,6 +54,10 @@ fn a_morning(make: Make) {
         ("device", "devices/a/faulty/0".into()),
         ("history", "history?name=spinning".into()),
         ("compare", format!("compare?kernel={LONG_NAME}")),
+        (
+            "diff",
+            format!("compare?before={}&after={tuned}", night["jobs"][1]["job"].as_str().unwrap()),
+        ),
     ];
     let report = ("report", format!("file://{}", farm.path("report.html").display()));
     for (name, url) in
@@ -69,7 +74,9 @@ fn a_morning(make: Make) {
             json!([0, false])
         );
     }
-    work_during_updates(&mut browser, &farm);
+    let held = work_during_updates(&mut browser, &farm);
+    cancel_and_retry(&mut browser, &farm, &held);
+    watch_the_last_job_end(&mut browser, &farm);
 
     browser.open(&site);
     farm.coordinator.kill();
@@ -114,8 +121,8 @@ fn find_the_new_failure(browser: &mut Browser) {
     assert_contains(browser.text(), "failing since night/2");
 }
 
-/// A row comes in above the one that is in use, whose job then moves on.
-fn work_during_updates(browser: &mut Browser, farm: &Cluster) {
+/// A row comes in above the one that is in use, whose job then moves on. Gives that job.
+fn work_during_updates(browser: &mut Browser, farm: &Cluster) -> String {
     farm.set_faults(WORSE);
     farm.hold_marks(3..4);
     let held = farm.detach("tune shift.toml");
@@ -143,13 +150,47 @@ fn work_during_updates(browser: &mut Browser, farm: &Cluster) {
         browser.eval("[document.activeElement.textContent, String(getSelection())]"),
         json!(["shift", held[..8]])
     );
+    held
+}
 
+fn cancel_and_retry(browser: &mut Browser, farm: &Cluster, held: &str) {
     browser.open(&format!("{}jobs/{held}", farm.dashboard));
     assert!(
         !browser.text().contains("running") && !browser.text().contains("searching"),
         "{}",
         browser.text()
     );
-    browser.follow("Cancel this job");
+    browser.tab_to("Cancel this job");
+    browser.press(ENTER);
+    browser.wait_for_text(&format!("Stop job {held:.8} for good?"));
+    browser.screenshot("confirmation");
+    browser.follow("Yes, cancel it");
     assert_contains(browser.eval("$('h1').textContent"), "cancelled");
+
+    let jobs_before = farm.json("jobs").as_array().unwrap().len();
+    let retry = browser.place_of(".action button");
+    // The page ignores a click so soon after the last action.
+    browser.eval("sessionStorage.clear()");
+    browser.click(&retry, 2);
+    browser.wait_for_text("Cancel this job");
+    browser.click(&retry, 1);
+    let jobs = farm.json("jobs");
+    assert_eq!(jobs.as_array().unwrap().len(), jobs_before + 1);
+    assert_eq!(jobs[0]["state"], "running");
+}
+
+/// All of its page is selected meanwhile, and a newer job comes.
+fn watch_the_last_job_end(browser: &mut Browser, farm: &Cluster) {
+    let watched = farm.json("status last")["id"].as_str().unwrap().to_owned();
+    browser.open(&format!("{}jobs/last", farm.dashboard));
+    browser.eval("getSelection().selectAllChildren($('main'))");
+    farm.detach("conformance checks.toml --filter three");
+    farm.set_faults(WORSE);
+    browser.wait_until("!$('main').hasAttribute('data-live')");
+    browser.screenshot("ended");
+    let at_the_end = browser.eval("$('main').textContent");
+    assert_contains(&at_the_end, "winner, verified");
+    assert_eq!(browser.eval("location.pathname"), format!("/jobs/{watched}"));
+    browser.open(&format!("{}jobs/{watched}", farm.dashboard));
+    assert_eq!(browser.eval("$('main').textContent"), at_the_end);
 }

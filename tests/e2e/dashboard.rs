@@ -11,6 +11,19 @@ impl Cluster {
         page
     }
 
+    /// Checks that /compare says all that `farm diff` does, and calls nothing absent. Gives the page.
+    #[track_caller]
+    fn shows_one_diff(&self, before: &str, after: &str) -> String {
+        let page = self.page(&format!("compare?before={before}&after={after}"));
+        let printed = self.run(&format!("diff {before} {after}")).stdout;
+        let headline = printed.lines().next().unwrap().split_once(": ").unwrap().1;
+        assert_contains(&page, &format!("{headline}</p>"));
+        let details = printed.lines().filter_map(|line| line.strip_prefix("    the "));
+        details.for_each(|detail| assert_contains(&page, detail));
+        assert!(!page.contains("absent"), "{page}");
+        page
+    }
+
     /// As one of the dashboard's own pages would.
     pub fn post(&self, path: &str, form: &str, options: &str) -> (u16, String) {
         self.get(path, &format!("-H 'Sec-Fetch-Site: same-origin' -d '{form}' {options}"))
@@ -66,7 +79,10 @@ fn failures_are_grouped_and_all_can_be_found_and_downloaded() {
     assert_eq!(farm.page("jobs/last/export/csv"), farm.read(&csv));
     assert_eq!(farm.page("jobs/last/files/0"), farm.read("shift.toml"));
 
-    assert_eq!(farm.post("actions/retry", "target=last", "").0, 303);
+    for _ in 0..2 {
+        assert_eq!(farm.post("actions/retry", &format!("target={first}&once=1"), "").0, 303);
+    }
+    assert_eq!(rows(&farm.page("jobs")).len(), 2);
     farm.run("wait last").exits(0);
     assert_eq!(marks("sort=MARK&q=reused"), "0 1 10");
     assert_contains(farm.page("compare?after=last"), &format!("shift {first}</a>"));
@@ -124,7 +140,13 @@ fn the_morning_leads_with_trouble_and_a_device_has_its_past() {
     let night = farm.json("sweep show night/2");
     let checks = format!("jobs/{}", night["jobs"][0]["job"].as_str().unwrap());
     assert_eq!(rows(&farm.page(&format!("{checks}?verdict=regression"))), ["five"]);
-    assert_eq!(rows(&farm.page(&format!("{checks}?q=HRE"))), ["three"]);
+    assert_eq!(rows(&farm.page(&format!("{checks}?q=EE+thr"))), ["three"]);
+    let [tuned, filtered] = ["tune spin.toml --fixed", "conformance checks.toml --filter three"]
+        .map(|job| farm.json(&format!("submit {job}"))["id"].as_str().unwrap().to_owned());
+    let unlike = farm.shows_one_diff(&filtered, &tuned);
+    assert_contains(unlike, "`checks` and `spin` are different kernels");
+    farm.run("submit conformance checks.toml --filter five").exits(1);
+    assert_contains(farm.shows_one_diff("", "last"), "the later job has no result: three");
     let accept = format!(
         "target=night&problem={}&note=known&then=//elsewhere",
         night["problems"][0]["id"].as_str().unwrap()
@@ -139,6 +161,10 @@ fn the_morning_leads_with_trouble_and_a_device_has_its_past() {
             .contains("waiting: a/faulty/0 is drained")
             .then_some(())
     });
+    assert_contains(farm.shows_one_diff(&filtered, &stalled), "is still running");
+    let dropped = farm.detach("conformance checks.toml");
+    farm.run(&format!("cancel {dropped}")).exits(0);
+    assert_contains(farm.shows_one_diff("", &dropped), "was cancelled");
     agent.kill();
     wait_for("the loss", || {
         farm.page("devices/a/faulty/0").contains("its agent was lost").then_some(())

@@ -90,6 +90,22 @@ fn build_that_loses_a_device_or_no_longer_compiles_a_test_is_worse() {
     sandbox.run("submit conformance suite.toml --filter known --driver one --against installed --on vendor=fault|pocl").exits(1);
     let history = sandbox.run("history known").exits(0).stdout;
     assert!(!history.contains("one+"), "{history}");
+
+    // A test that the build skips has no failure to show, so the command and the page must mark it.
+    sandbox.write("one/rules", "embedded on");
+    sandbox.write("one.cl", sandbox.read("one.cl").replace("*x = 11", "long y = 11; *x = y"));
+    let skipped = "submit conformance suite.toml --filter kept --driver one --against installed";
+    let printed = sandbox.run(skipped).exits(1).stdout;
+    for part in ["the reference for the other drivers", "skip (NEW)"] {
+        assert_contains(&printed, part);
+    }
+    let mut dashboard = sandbox.start("dashboard");
+    let url = dashboard.wait_for_output("dashboard at ");
+    let page =
+        sandbox.run_program(&format!("curl -sS --noproxy '*' {url}jobs/last")).exits(0).stdout;
+    for part in ["reference</span> installed: ", "\">one: ", "regression</span> "] {
+        assert_contains(&page, part);
+    }
 }
 
 #[test]

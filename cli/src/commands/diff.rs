@@ -1,6 +1,6 @@
 //! `farm diff`.
 
-use farm_model::Change;
+use farm_model::{Change, Omission};
 use farm_report::diff::{DiffReport, kind_in_words};
 
 use crate::error::{Error, Exit};
@@ -22,14 +22,18 @@ pub async fn run(settings: &Settings, Args { mut jobs }: Args) -> Result<Exit, E
 }
 
 fn text(report: &DiffReport) -> String {
-    let changes: String = report.changes.iter().map(entry).collect();
-    let more = match report.unlisted {
-        0 => String::new(),
-        unlisted => format!("\n\nand {unlisted} more"),
-    };
-    let cancelled = |job| format!("\n\nUNFINISHED: {job} was cancelled");
-    let unfinished: String = report.unfinished.iter().map(cancelled).collect();
-    format!("{} → {}: {}{changes}{more}{unfinished}", report.before, report.after, report.summary())
+    let mut paragraphs =
+        vec![format!("{} → {}: {}", report.before, report.after, report.headline())];
+    paragraphs.extend(report.changes.iter().map(entry));
+    paragraphs.extend((report.unlisted > 0).then(|| format!("and {} more", report.unlisted)));
+    paragraphs.extend(report.unfinished_parts().iter().map(|part| format!("UNFINISHED: {part}")));
+    paragraphs.extend(report.omissions().iter().map(omission));
+    paragraphs.extend(report.extent());
+    paragraphs.join("\n\n")
+}
+
+fn omission(Omission { name, subject, device, detail, .. }: &Omission) -> String {
+    format!("NOT COMPARED: {subject} in {name}, on {device}\n    {detail}")
 }
 
 fn entry(change: &Change) -> String {
@@ -39,5 +43,5 @@ fn entry(change: &Change) -> String {
     let facts: String = context.iter().map(|fact| format!("\n    also changed: {fact}")).collect();
     let logs =
         trial.map_or(String::new(), |trial| format!("\n    farm logs {} {trial}", job.short()));
-    format!("\n\n{kind}: {subject}in {name}, on {device}\n    {detail}{facts}{logs}")
+    format!("{kind}: {subject}in {name}, on {device}\n    {detail}{facts}{logs}")
 }

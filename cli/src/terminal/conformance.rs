@@ -2,7 +2,7 @@
 
 use farm_model::{ClassReport, Job};
 use farm_report::job::{failure, in_words, statuses};
-use farm_report::matrix::{Cell, Excerpt, Explained, Matrix, Remark, Row};
+use farm_report::matrix::{Cell, Excerpt, Explained, Matrix, Row};
 
 use super::{heading, table};
 
@@ -22,6 +22,7 @@ fn class_report((column, class): (usize, &ClassReport)) -> String {
         lines.push(format!("baseline: {}", tests.baselines.join(", ")));
         lines.push(format!("verdicts: {}", in_words(&tests.verdicts)));
     }
+    lines.extend(class.is_reference().then(|| "the reference for the other drivers".into()));
     lines.extend(class.skipped.then(|| class.note.to_string()));
     lines.extend(failure(class).map(|why| format!("FAILED: {why}")));
     lines.join("\n    ")
@@ -62,15 +63,6 @@ fn row(row: &Row) -> Vec<String> {
 }
 
 fn cell(cell: &Cell) -> String {
-    let remark = match cell.remark() {
-        None => return cell.status.to_string(),
-        Some(Remark::OnSkipList) => "skip list",
-        Some(Remark::FlakySubtest) => "flaky subtest",
-        Some(Remark::ExpectedFailure) => "expected",
-        Some(Remark::KnownFlake) => "known flake",
-        Some(Remark::NeedlessSkip) => "NEEDLESS SKIP",
-        Some(Remark::Improved) => "IMPROVED",
-        Some(Remark::NewFailure | Remark::NewSubtestFailure) => "NEW",
-    };
-    format!("{} ({remark})", cell.status)
+    let status = cell.status;
+    cell.remark().map_or(status.to_string(), |remark| format!("{status} ({remark})"))
 }

@@ -84,8 +84,8 @@ fn digest_of(token_or_secret: &str) -> Digest {
 }
 
 fn refusal(token: &Token, lapse: &str) -> RequestError {
-    RequestError::Unauthenticated(format!(
-        "the token `{}` is {lapse}; get a new one from an admin, and run `farm join`",
+    RequestError::TokenLapsed(format!(
+        "the token `{}` is {lapse}; get a new one from an admin",
         token.name
     ))
 }

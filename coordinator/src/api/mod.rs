@@ -65,7 +65,9 @@ impl From<RequestError> for Status {
             RequestError::LimitReached(_) | RequestError::Store(StoreError::Full) => {
                 Code::ResourceExhausted
             }
-            RequestError::Unauthenticated(_) => Code::Unauthenticated,
+            RequestError::Unauthenticated(_) | RequestError::TokenLapsed(_) => {
+                Code::Unauthenticated
+            }
             RequestError::Forbidden(_) => Code::PermissionDenied,
             RequestError::TimedOut(_) => Code::DeadlineExceeded,
             RequestError::Stopping => Code::Unavailable,

@@ -4,8 +4,9 @@ use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::Path;
 use axum::response::Redirect;
-use farm_model::{DeviceAction, DeviceId, JobState, Role};
+use farm_model::{DeviceAction, DeviceId, Digest, JobState, Role};
 use maud::{Markup, html};
+use uuid::Uuid;
 
 use super::FarmState;
 use super::params::Params;
@@ -38,6 +39,15 @@ impl Action {
         roles_for(call).unwrap_or_default()
     }
 
+    /// What an action that stops work asks first, and the answer that confirms it.
+    fn confirmation(self, target: &str) -> Option<(String, &'static str)> {
+        match self {
+            Self::Cancel => Some((format!("Stop job {target:.8} for good?"), "Yes, cancel it")),
+            Self::Drain => Some((format!("Take {target} out of service?"), "Yes, drain it")),
+            Self::Retry | Self::RunSweep | Self::Accept | Self::Unaccept | Self::Resume => None,
+        }
+    }
+
     /// Nothing for a caller who may not do it. `fields` stand before the button.
     pub fn form(self, caller: &Caller, target: &str, fields: Markup) -> Markup {
         let label = match self {
@@ -53,8 +63,12 @@ impl Action {
         html! { @if caller.clone().require(self.roles()).is_ok() {
             form.action method="post" action={ "/actions/" (self) } data-key={ (self) " " (target) } {
                 input type="hidden" name="target" value=(target);
+                input type="hidden" name="once" value=(Uuid::new_v4());
                 (fields)
-                button { (label) }
+                @match self.confirmation(target) {
+                    None => button { (label) },
+                    Some((question, answer)) => details { summary { (label) } p { (question) " " button.bad { (answer) } } },
+                }
             }
         } }
     }
@@ -64,6 +78,7 @@ impl Action {
     }
 }
 
+/// A form that is posted again with the same `once` leads to where it led the first time.
 pub async fn act(
     farm: FarmState,
     Extension(caller): Extension<Caller>,
@@ -74,6 +89,22 @@ pub async fn act(
         name.parse().map_err(|_| RequestError::NotFound("there is no such action".into()))?;
     let caller = caller.require(action.roles())?;
     let posted = Params::parse(&posted);
+    let once = match posted.text("once") {
+        "" => Uuid::new_v4().to_string(),
+        given => given.into(),
+    };
+    let key = Digest::of_json(&(&caller.token.name, name, once));
+    let work = carry_out(farm.clone(), caller, action, posted);
+    Ok(Redirect::to(&farm.posted_forms.once(key, work).await?))
+}
+
+/// Gives the page to go on to.
+async fn carry_out(
+    farm: FarmState,
+    caller: Caller,
+    action: Action,
+    posted: Params,
+) -> Result<String, RequestError> {
     let target = posted.text("target");
     let by = caller.token.name.clone();
     if target.is_empty() {
@@ -103,5 +134,5 @@ pub async fn act(
         }
     };
     tracing::info!(%by, %action, target, "from the dashboard");
-    Ok(Redirect::to(&then))
+    Ok(then)
 }

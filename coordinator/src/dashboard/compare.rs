@@ -12,7 +12,7 @@ use maud::{Markup, html};
 use super::page::Page;
 use super::params::Params;
 use super::parts::{badge, cells, class_progress, device, job_path, state_of, table, when};
-use super::{Answer, FarmState, night};
+use super::{Answer, FarmState, coverage, night};
 use crate::error::RequestError;
 use crate::history;
 use crate::store::Catalog;
@@ -30,43 +30,70 @@ fn side(job: &Job, classes: &[&ClassReport]) -> Markup {
     }
 }
 
-async fn two_jobs(farm: &FarmState, before: &str, after: &str) -> Result<Markup, RequestError> {
-    let after = farm.jobs.find(after).await?;
-    let before = match before {
-        "" => {
-            let own = after.clone();
-            farm.storage.with(move |store| history::jobs_before(store, &own)).await?.0.pop()
-        }
-        named => Some(farm.jobs.find(named).await?),
+/// What is shown below the form.
+#[derive(Default)]
+struct Found {
+    body: Markup,
+    /// With whole ids, which `last` and a prefix stand for only now.
+    address: Option<String>,
+    is_live: bool,
+}
+
+impl From<Markup> for Found {
+    fn from(body: Markup) -> Self {
+        Self { body, ..Self::default() }
+    }
+}
+
+async fn two_jobs(farm: &FarmState, params: &Params) -> Result<Found, RequestError> {
+    let after = farm.jobs.find(params.text("after")).await?;
+    let named = match params.text("before") {
+        "" => None,
+        name => Some(farm.jobs.find(name).await?),
     };
-    let Some(before) = before else {
-        return Ok(
-            html! { section { p.empty { "No job named " (after.name) " came before it. Name one to compare it with." } } },
-        );
-    };
-    let one = before.clone();
-    let other = after.clone();
-    let diff = farm.storage.with(move |store| history::job_diff(store, Some(one), other)).await;
+    let named_id = named.as_ref().map_or("", |job| &*job.id);
+    let address =
+        Some(format!("/compare{}", params.with(&[("before", named_id), ("after", &after.id)])));
+    let is_live = named.iter().chain([&after]).any(|job| !job.state.is_finished());
+    let body = farm.storage.with(move |store| {
+        let before = match &named {
+            None => history::jobs_before(store, &after)?.0.pop(),
+            named => named.clone(),
+        };
+        Ok::<_, RequestError>(match before {
+            None => html! { section { p.empty { "No job named " (after.name) " came before it. Name one to compare it with." } } },
+            Some(before) => html! {
+                (side_by_side(&before, &after))
+                section #changes { h2 { "Changes" } @match history::job_diff(store, named, after) {
+                    Ok(diff) => (changes(&DiffReport::of(&diff))),
+                    Err(error) => p.empty { "They cannot be worked out: " (error) "." },
+                } }
+            },
+        })
+    });
+    Ok(Found { body: body.await?, address, is_live })
+}
+
+fn changes(diff: &DiffReport) -> Markup {
+    html! {
+        p.lead { @if diff.has_alarms() { (badge(&"attention")) " " } (diff.headline()) }
+        @if !diff.changes.is_empty() { (night::changes(diff, true)) }
+        (coverage::of(diff))
+    }
+}
+
+fn side_by_side(before: &Job, after: &Job) -> Markup {
     let mut models = BTreeMap::<_, Sides>::new();
-    for (at, job) in [&before, &after].into_iter().enumerate() {
+    for (at, job) in [before, after].into_iter().enumerate() {
         job.classes
             .iter()
             .for_each(|class| models.entry(class.label()).or_default()[at].push(class));
     }
     let rows = models.iter().map(|(model, [old, new])| {
-        (model, cells! { { (model) } { (side(&before, old)) } { (side(&after, new)) } })
+        (model, cells! { { (model) } { (side(before, old)) } { (side(after, new)) } })
     });
     let link = |job: &Job| html! { a href=(job_path(&job.id)) { (job.name) " " (job.id.short()) } " of " (when(job.submitted_at)) };
-    Ok(html! {
-        section { h2 { "From " (link(&before)) " to " (link(&after)) } (table(["Device", "Before", "After"], rows)) }
-        section { h2 { "Changes" } @match &diff {
-            Ok(diff) if diff.changes.is_empty() => p.empty {
-                "None was found. Only tests of one name, and the times and verdicts of one problem and configuration, are compared. The table above has the rest."
-            },
-            Ok(diff) => (night::changes(&DiffReport::of(diff), true)),
-            Err(error) => p.empty { "They cannot be worked out: " (error) "." },
-        } }
-    })
+    html! { section { h2 { "From " (link(before)) " to " (link(after)) } (table(["Device", "Before", "After"], rows)) } }
 }
 
 async fn across_devices(farm: &FarmState, kernel: &str) -> Result<Markup, RequestError> {
@@ -103,15 +130,15 @@ async fn across_devices(farm: &FarmState, kernel: &str) -> Result<Markup, Reques
 pub async fn page(farm: FarmState, params: Params) -> Answer {
     let kernels = farm.storage.with(|store| store.with_catalog(Catalog::kernels)).await?;
     let found = match (params.text("kernel"), params.text("after")) {
-        ("", "") if params.text("before").is_empty() => Ok(html! {}),
+        ("", "") if params.text("before").is_empty() => Ok(Found::default()),
         ("", "") => Err(RequestError::Invalid("name the other job too".into())),
-        ("", after) => two_jobs(&farm, params.text("before"), after).await,
-        (kernel, _) => across_devices(&farm, kernel).await,
+        ("", _) => two_jobs(&farm, &params).await,
+        (kernel, _) => across_devices(&farm, kernel).await.map(Found::from),
     };
     // The form stays, so that a mistyped id can be mended.
     let found = found.or_else(|error| match error {
         RequestError::NotFound(_) | RequestError::Invalid(_) => {
-            Ok(html! { section { p role="alert" { (error) } } })
+            Ok(html! { section { p role="alert" { (error) } } }.into())
         }
         other => Err(other),
     })?;
@@ -123,7 +150,7 @@ pub async fn page(farm: FarmState, params: Params) -> Answer {
             button { "Compare the jobs" }
         }
         form.filters { (params.choice("kernel", "One kernel", "choose", &kernels)) button { "Compare its devices" } }
-        (found)
+        (found.body)
     };
-    Ok(Page::new("Compare", "/compare", body))
+    Ok(Page::new("Compare", "/compare", body).live_if(found.is_live).pinned_to(found.address))
 }

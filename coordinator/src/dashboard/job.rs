@@ -23,6 +23,7 @@ pub async fn page(
     let job = farm.jobs.find(&name).await?;
     let title = format!("{} {}", job.name, job.id.short());
     let is_live = !job.state.is_finished();
+    let address = params.at(&job_path(&job.id));
     let body = farm.storage.with(move |store| {
         let night = store.night_of(&job.id)?;
         let definition = store.definition_if_whole(job.number)?;
@@ -54,5 +55,5 @@ pub async fn page(
             @if let Some(definition) = definition { (downloads::links(&job, &definition)) }
         })
     });
-    Ok(Page::new(title, "/jobs", body.await?).live_if(is_live))
+    Ok(Page::new(title, "/jobs", body.await?).live_if(is_live).pinned_to(address))
 }

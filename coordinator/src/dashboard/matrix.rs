@@ -6,7 +6,7 @@ use farm_report::matrix::{Cell, Matrix, MatrixBuilder, Remark, Row};
 use maud::{Markup, html};
 use strum::VariantNames;
 
-use super::params::Params;
+use super::params::{Params, matches};
 use super::parts::{badge, class_heading, class_progress, history_path, job_path, trial_path};
 use crate::error::RequestError;
 use crate::history;
@@ -31,14 +31,14 @@ fn read(store: &Store, job: &Job, earlier: (&[Job], Relation)) -> Result<Matrix,
 }
 
 fn badges(cell: &Cell) -> Markup {
-    let remark = cell.remark();
     html! {
-        @if remark == Some(Remark::ExpectedFailure) { (badge(&cell.verdict)) } @else { (badge(&cell.status)) }
-        @match (cell.change, remark) {
-            (Some(change), _) => { " " strong.change { (kind_in_words(change)) } }
-            (None, Some(Remark::Improved | Remark::NeedlessSkip | Remark::NewSubtestFailure)) => { " " (badge(&cell.verdict)) }
-            (None, _) => {}
+        @match cell.remark() {
+            None => (badge(&cell.status)),
+            Some(Remark::ExpectedFailure) => (badge(&cell.verdict)),
+            Some(remark @ (Remark::OnSkipList | Remark::FlakySubtest)) => { (badge(&cell.status)) " " span.label { (remark) } }
+            Some(Remark::KnownFlake | Remark::NeedlessSkip | Remark::Improved | Remark::Regression) => { (badge(&cell.status)) " " (badge(&cell.verdict)) }
         }
+        @if let Some(change) = cell.change { " " strong.change { (kind_in_words(change)) } }
     }
 }
 
@@ -49,7 +49,7 @@ pub fn body(store: &Store, job: &Job, params: &Params) -> Result<Markup, Request
     }
     let mut matrix = read(store, job, (&earlier, relation))?;
     let has_results = !matrix.rows.is_empty();
-    matrix.filter(params.text("q"), params.word("verdict")?);
+    matrix.filter(|test| matches(&test.to_lowercase(), params.text("q")), params.word("verdict")?);
     let (rows, pager) = params.page(&matrix.rows, TESTS_SHOWN)?;
     Ok(html! { section #matrix {
         form.filters #filters {

@@ -4,6 +4,7 @@
 mod actions;
 mod chart;
 mod compare;
+mod coverage;
 mod device;
 mod downloads;
 mod fleet;

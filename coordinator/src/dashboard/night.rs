@@ -82,7 +82,7 @@ pub fn changes(diff: &DiffReport, linked: bool) -> Markup {
     };
     html! {
         @if diff.changes.is_empty() {
-            p.empty { "Nothing changed since " (diff.before) "." }
+            p.empty { "Since " (diff.before) ": " (diff.headline()) "." }
         } @else {
             (table(["Change", "What", "Device", "Detail", "Also changed there"], diff.changes.iter().map(row).enumerate()))
         }
@@ -151,7 +151,7 @@ pub fn body(report: &NightReport, setting: Setting) -> Markup {
         h1 { (link(linked.then(|| format!("/sweeps/{}", run.sweep)), html! { (run.sweep) })) "/" (run.number) " " (badge(&night.verdict())) }
         (lead(&night))
         (tiles(&night))
-        @if let Some(diff) = &night.diff { section #changes { h2 { "Changes since " (diff.before) } (changes(diff, linked)) } }
+        @if let Some(diff) = &night.diff { section #changes { h2 { "Changes since " (diff.before) } (changes(diff, linked)) (super::coverage::of(diff)) } }
         @for are_accepted in [false, true] {
             @let list = problems(run, are_accepted, usize::MAX, setting);
             @if !list.0.is_empty() { section data-key=(are_accepted) { (list) } }

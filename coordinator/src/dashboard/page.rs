@@ -32,9 +32,19 @@ pub struct Page {
     title: String,
     /// The navigation entry that it belongs under.
     section: &'static str,
-    /// It shows something that changes, so the script keeps it up to date.
-    is_live: bool,
+    refresh: Refresh,
+    /// Where the script fetches it again, if the address that was asked for may come to mean another.
+    address: Option<String>,
     body: Markup,
+}
+
+/// How often the script fetches a page again.
+#[derive(Clone, Copy, PartialEq)]
+enum Refresh {
+    Never,
+    /// What it shows has ended, but may yet be refuted, pruned or deleted.
+    Seldom,
+    Often,
 }
 
 pub fn asset(kind: &'static str, text: &'static str) -> impl IntoResponse {
@@ -43,11 +53,20 @@ pub fn asset(kind: &'static str, text: &'static str) -> impl IntoResponse {
 
 impl Page {
     pub fn new(title: impl Into<String>, section: &'static str, body: Markup) -> Self {
-        Self { title: title.into(), section, is_live: false, body }
+        Self { title: title.into(), section, refresh: Refresh::Seldom, address: None, body }
     }
 
     pub fn live_if(self, is_live: bool) -> Self {
-        Self { is_live, ..self }
+        if is_live { Self { refresh: Refresh::Often, ..self } } else { self }
+    }
+
+    /// For a page that shows nothing of the farm, or that answers a form.
+    pub fn never_refreshed(self) -> Self {
+        Self { refresh: Refresh::Never, ..self }
+    }
+
+    pub fn pinned_to(self, address: impl Into<Option<String>>) -> Self {
+        Self { address: address.into(), ..self }
     }
 
     pub fn as_file(&self) -> String {
@@ -92,7 +111,7 @@ impl Page {
                     a.skip href="#content" { "Skip to the content" }
                     header { span.brand { "farm" } (header) }
                     p #connection role="status" {}
-                    main #content data-live[self.is_live] { (self.body) }
+                    main #content data-live[self.refresh == Refresh::Often] data-settled[self.refresh == Refresh::Seldom] data-address=[&self.address] { (self.body) }
                 }
             }
         };
@@ -101,7 +120,7 @@ impl Page {
 
     pub fn of_error(code: StatusCode, message: &str) -> Response {
         let body = html! { h1 { (code) } p { (message) } p { a href="/" { "To the overview" } } };
-        (code, Self::new(code.to_string(), "", body)).into_response()
+        (code, Self::new(code.to_string(), "", body).never_refreshed()).into_response()
     }
 }
 
@@ -119,7 +138,7 @@ impl RequestError {
             Self::WrongState(_) | Self::DriverUnusable(_) | Self::LimitReached(_) => {
                 StatusCode::CONFLICT
             }
-            Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
+            Self::Unauthenticated(_) | Self::TokenLapsed(_) => StatusCode::UNAUTHORIZED,
             Self::Forbidden(_) => StatusCode::FORBIDDEN,
             Self::TimedOut(_) | Self::Stopping | Self::Store(StoreError::Full) => {
                 StatusCode::SERVICE_UNAVAILABLE

@@ -74,6 +74,11 @@ impl Params {
         format!("?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(all).finish())
     }
 
+    /// The address of another page, with the same values.
+    pub fn at(&self, path: &str) -> String {
+        if self.0.is_empty() { path.into() } else { format!("{path}{}", self.with(&[])) }
+    }
+
     pub fn field(&self, name: &str, label: &str) -> Markup {
         html! { label { (label) input name=(name) value=(self.text(name)); } }
     }

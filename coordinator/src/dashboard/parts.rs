@@ -14,9 +14,11 @@ pub fn tone(word: &str) -> (&'static str, &'static str) {
         "faster" | "improvement" => ("good", "▲"),
         "slower" => ("bad", "▼"),
         "running" | "busy" | "connecting" | "open" => ("info", "●"),
-        "new-driver" | "new-device" | "unchanged" | "tie" | "start" => ("info", "◆"),
+        "new-driver" | "new-device" | "unchanged" | "tie" | "start" | "reference" => ("info", "◆"),
         "flake" | "known-flake" => ("warn", "~"),
-        "absent" | "offline" | "not-run" | "missing" | "missed" | "skipped" => ("warn", "∅"),
+        "absent" | "offline" | "not-run" | "missing" | "missed" | "skipped" | "unfinished" => {
+            ("warn", "∅")
+        }
         "timed-out" | "unverified" | "overruled" | "needless-skip" | "attention" | "outdated"
         | "disturbed" => ("warn", "!"),
         "skip" | "reused" | "removed" | "shipped" | "drained" | "paused" | "cancelled"
@@ -73,7 +75,12 @@ pub fn device(info: &DeviceInfo) -> Markup {
 }
 
 pub fn class_heading(class: &ClassReport) -> Markup {
-    html! { @if let Some(only) = class.only_device() { code { (only) } " " } (device(&class.info)) }
+    html! {
+        @if class.is_reference() { (badge(&"reference")) " " }
+        @if let Some(driver) = class.driver_name() { (driver) ": " }
+        @if let Some(only) = class.only_device() { code { (only) } " " }
+        (device(&class.info))
+    }
 }
 
 pub fn job_path(job: &JobId) -> String {

@@ -42,7 +42,9 @@ fn set_key(headers: &HeaderMap, key: &str, then: &str) -> Response {
 fn form(then: &str, refusal: Option<&RequestError>) -> Page {
     let body = html! { section.narrow {
         h1 { "Sign in" }
-        @if let Some(refusal) = refusal { p role="alert" { (refusal.to_string().trim_end_matches(", and run `farm join`")) "." } }
+        @if let Some(refusal) = refusal { p role="alert" {
+            @if let RequestError::TokenLapsed(cause) = refusal { (cause) } @else { (refusal) } "."
+        } }
         @if matches!(refusal, Some(RequestError::Forbidden(_))) { p { "The token that " code { "farm init" } " prints is for agents." } }
         form.filters method="post" action="/sign-in" {
             input type="hidden" name="then" value=(then);
@@ -51,7 +53,7 @@ fn form(then: &str, refusal: Option<&RequestError>) -> Page {
         }
         p.empty { "An admin makes a token with " code { "farm token create NAME --role viewer" } "." }
     } };
-    Page::new("Sign in", "", body)
+    Page::new("Sign in", "", body).never_refreshed()
 }
 
 /// Puts the caller into the request for its handler, and into the response for the page's header.

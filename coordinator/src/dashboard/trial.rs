@@ -9,13 +9,17 @@ use farm_report::result::{detail, in_hindsight, search_timing};
 use maud::html;
 
 use super::page::Page;
-use super::params::whole_number;
+use super::params::{Params, whole_number};
 use super::parts::{badge, cells, device_link, history_path, job_path, table, trial_path};
 use super::trials::reused;
 use super::{Answer, FarmState};
 use crate::error::{RequestError, refuse};
 
-pub async fn page(farm: FarmState, Path((name, number)): Path<(String, String)>) -> Answer {
+pub async fn page(
+    farm: FarmState,
+    Path((name, number)): Path<(String, String)>,
+    params: Params,
+) -> Answer {
     let number = whole_number(&number, "a trial's number")?;
     let job = farm.jobs.find(&name).await?;
     let result = farm.storage.with(move |store| {
@@ -53,5 +57,6 @@ pub async fn page(farm: FarmState, Path((name, number)): Path<(String, String)>)
             p { a href={ (trial_path(&job.id, number)) "/repro" } { "Download that folder" } }
         }
     };
-    Ok(Page::new(result.subject(), "/jobs", body))
+    let page = Page::new(result.subject(), "/jobs", body).live_if(!job.state.is_finished());
+    Ok(page.pinned_to(params.at(&trial_path(&job.id, number))))
 }

@@ -115,12 +115,13 @@ pub async fn page(farm: FarmState, Path(name): Path<String>, params: Params) -> 
     let job = farm.jobs.find(&name).await?;
     let title = format!("Trials of {} {}", job.name, job.id.short());
     let is_live = !job.state.is_finished();
+    let address = params.at(&format!("{}/trials", job_path(&job.id)));
     let body = farm.storage.with(move |store| {
         let (numbers, parameters) = find(store, &job, &params)?;
         let (shown, pager) = params.page(&numbers, TRIALS_SHOWN)?;
         let results = shown.iter().filter_map(|number| store.result(job.number, *number).transpose());
         let results = results.map(|read| read.map(|result| in_hindsight(&job, result))).collect::<Result<Vec<_>, _>>()?;
-let mut narrowed = vec![("cause", "that failed alike"), ("class", "of one device class")];
+        let mut narrowed = vec![("cause", "that failed alike"), ("class", "of one device class")];
         narrowed.retain(|(name, _)| !params.text(name).is_empty());
         Ok::<_, RequestError>(html! {
             h1 { "Trials of " a href=(job_path(&job.id)) { (job.name) " " (job.id.short()) } }
@@ -142,5 +143,5 @@ let mut narrowed = vec![("cause", "that failed alike"), ("class", "of one device
             (pager)
         })
     });
-    Ok(Page::new(title, "/jobs", body.await?).live_if(is_live))
+    Ok(Page::new(title, "/jobs", body.await?).live_if(is_live).pinned_to(address))
 }

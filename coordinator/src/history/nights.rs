@@ -82,8 +82,7 @@ fn hold_against(
         let job = job_of(store, run, own)?;
         let (latest, statuses) = both(|| earlier.last().map(read).transpose(), || read(&job))?;
         let past = Past::new(&earlier, &read).with_latest(latest.unwrap_or_default());
-        let Comparison { changes, unfinished } =
-            compare(&own.entry, &past, (&job, &statuses), Relation::EarlierNight)?;
+        let found = compare(&own.entry, &past, (&job, &statuses), Relation::EarlierNight)?;
         let known = runs.iter().take(1).flat_map(|run| &run.problems);
         let findings = Findings {
             run,
@@ -92,13 +91,12 @@ fn hold_against(
             statuses: &statuses,
             past: &past,
             nights: &nights.iter().map(|run| run.number).collect::<Vec<_>>(),
-            changes: &changes,
+            changes: &found.changes,
             known: known.filter(|problem| problem.name == own.entry).collect(),
             is_redefined,
         };
         problems.extend(findings.problems()?);
-        all.changes.extend(changes);
-        all.unfinished.extend(unfinished);
+        all.extend(found);
     }
     // A device or a driver is new once, however many jobs saw it.
     let mut seen = HashSet::new();

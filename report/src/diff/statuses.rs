@@ -150,8 +150,8 @@ impl<'a, E> Past<'a, E> {
     /// A test's results on these classes, one for each job, newest first and each with its job.
     pub(crate) fn results<'b>(
         &'b self,
-        classes: &'b [Option<&ClassReport>],
-        name: &'b str,
+        classes: &[Option<&ClassReport>],
+        name: &str,
     ) -> impl Iterator<Item = Result<(usize, &'b TrialStatus), E>> {
         let classes =
             classes.iter().enumerate().rev().filter_map(|(at, class)| Some((at, (*class)?)));

@@ -139,11 +139,35 @@ impl Browser {
             .unwrap();
     }
 
+    /// The middle of an element, for [`Self::click`].
+    pub fn place_of(&mut self, selector: &str) -> Value {
+        self.eval(&format!(
+            "(box => ({{ x: Math.round(box.x + box.width / 2), y: Math.round(box.y + box.height / 2) }}))\
+             ($({selector:?}).getBoundingClientRect())"
+        ))
+    }
+
+    /// Clicks on whatever is there, without waiting for a page that this leads to.
+    pub fn click(&mut self, place: &Value, times: usize) {
+        let mut steps = vec![json!({ "type": "pointerMove", "x": place["x"], "y": place["y"] })];
+        for how in ["pointerDown", "pointerUp"].repeat(times) {
+            steps.push(json!({ "type": how, "button": 0 }));
+        }
+        let actions = json!([{ "type": "pointer", "id": "mouse", "actions": steps }]);
+        // A browser may report that the page went away between two clicks.
+        drop(
+            self.call(
+                "input.performActions",
+                json!({ "context": self.context, "actions": actions }),
+            ),
+        );
+    }
+
     /// Presses Tab until the focus is on something with this text or name.
     #[track_caller]
     pub fn tab_to(&mut self, text: &str) {
         let is_there = format!(
-            "(it => it.name == {0} || it.matches('a, button') && it.textContent.includes({0}))(document.activeElement)",
+            "(it => it.name == {0} || it.matches('a, button, summary') && it.textContent.includes({0}))(document.activeElement)",
             json!(text)
         );
         let found = (0..120).any(|_| {
