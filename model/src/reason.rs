@@ -131,9 +131,8 @@ impl Reason {
     pub fn new(kind: ReasonKind, words: impl Into<String>) -> Self {
         use ReasonKind::*;
         let phase = match kind {
-            WrongAnswer | NotANumber | Infinite | Unwritten | StrayWrite | StrayRead => {
-                Some(Phase::Run)
-            }
+            WrongAnswer | NotANumber | Infinite | Unwritten | StrayWrite | StrayRead
+            | ChangedInput => Some(Phase::Run),
             Compiler => Some(Phase::Compile),
             _ => None,
         };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::api_enum;
 use crate::wire::Wire;
 
-api_enum!(RemarkKind { Note, Unverified, Checked });
+api_enum!(RemarkKind { Note, Unverified, Checked, NotChecked });
 api_enum!(Topic {
     Other,
     Spec,
@@ -14,6 +14,7 @@ api_enum!(Topic {
     OtherProblems,
     Races,
     GivenUp,
+    Leftovers,
     ChangedInput,
     Guards,
     OtherInputs,
@@ -36,6 +37,11 @@ impl Remark {
 
     pub fn unverified(topic: Topic, text: impl Into<String>) -> Self {
         Self { kind: RemarkKind::Unverified, ..Self::note(topic, text) }
+    }
+
+    /// `text` follows the words "not checked:".
+    pub fn not_checked(topic: Topic, text: impl Into<String>) -> Self {
+        Self { kind: RemarkKind::NotChecked, ..Self::note(topic, text) }
     }
 
     pub fn checked(topic: Topic, text: impl Into<String>) -> Self {

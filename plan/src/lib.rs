@@ -4,6 +4,7 @@
 //! results. So replaying them resumes it.
 
 mod conformance;
+mod evidence;
 mod failures;
 mod finals;
 mod kinds;

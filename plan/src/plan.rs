@@ -38,8 +38,8 @@ pub struct Admission {
 pub enum History {
     #[default]
     Nothing,
-    /// Their times, and their winners as hints for each of `kernels`.
-    Measurements { kernels: usize, with_evidence: bool },
+    /// Their times, their evidence, and their winners as hints for each of `kernels`.
+    Measurements { kernels: usize },
     /// How long each test took, and where it failed. A retry keeps passes, but not of these tests.
     Tests { never_reused: HashSet<TrialKey> },
 }
@@ -89,6 +89,11 @@ pub trait Plan: Send {
 
     /// Whether another job's evidence can be about any of this plan's configurations.
     fn may_be_subject_to(&self, _evidence: &Evidence) -> bool {
+        false
+    }
+
+    /// Whether the trial runs a configuration only because the evidence against it is overruled.
+    fn overrules_evidence_for(&self, _trial: &Trial) -> bool {
         false
     }
 

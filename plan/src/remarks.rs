@@ -36,7 +36,15 @@ impl Remarks {
         self.0.iter().any(|known| known.text == remark.text)
     }
 
+    /// Without the checks that could not be made, which a winner's record names.
     pub fn texts(&self) -> Vec<String> {
-        self.0.iter().map(|remark| remark.text.clone()).collect()
+        let others = self.0.iter().filter(|remark| remark.kind != RemarkKind::NotChecked);
+        others.map(|remark| remark.text.clone()).collect()
+    }
+
+    /// For a job that has no winner, and so no record.
+    pub fn checks_not_made(&self) -> impl Iterator<Item = String> {
+        let own = self.0.iter().filter(|remark| remark.kind == RemarkKind::NotChecked);
+        own.map(|remark| format!("not checked: {}", remark.text))
     }
 }

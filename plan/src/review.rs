@@ -4,6 +4,7 @@
 //! their jobs as stored, keep their conclusions.
 
 use std::collections::HashMap;
+use std::iter::repeat;
 
 use farm_expr::Bindings;
 use farm_model::{
@@ -20,7 +21,7 @@ pub struct Review {
 
 /// Release 0.1.0, which named no builds, did not note a kernel that was its own reference.
 fn may_hide_self_reference(class: &ClassReport) -> bool {
-    class.info.build.is_empty() && !class.shapes().is_empty()
+    class.info.build.is_empty() && !class.shapes().is_empty() && class.library_report().is_none()
 }
 
 impl Review {
@@ -41,19 +42,21 @@ impl Review {
     }
 
     pub fn apply(&mut self, job: &mut Job, definition: &JobDefinition) {
-        for class in job.classes.iter_mut().filter(|class| class.library_report().is_none()) {
+        for class in job.classes.iter_mut() {
             let stored = class.clone();
             let ClassDetails::Tuning(tuning) = &mut class.details else { continue };
             tuning.self_reference |= may_hide_self_reference(&stored)
                 && tuning_spec(definition, &stored, &Bindings::new())
                     .is_ok_and(|spec| spec.is_own_reference());
-            let records = tuning.shapes.iter_mut().flat_map(|shape| shape.verifications_mut());
-            for (parameters, record) in records {
+            let shapes = tuning.shapes.iter_mut().zip(stored.shapes());
+            let records = shapes
+                .flat_map(|(shape, stored)| shape.verifications_mut().zip(repeat(&stored.problem)));
+            for ((parameters, record), problem) in records {
                 if tuning.self_reference {
                     record.limit_to(VerificationLevel::Unchanged);
                 }
                 let is_named = is_named(&definition.request.search.overruled, parameters);
-                for evidence in self.against(&job.name, definition, &stored, parameters) {
+                for evidence in self.against(&job.name, definition, &stored, problem, parameters) {
                     // Nobody can have overruled a wrong answer that came later.
                     let could_be_known =
                         evidence.is_from_sanitizer() || evidence.job_number < job.number;
@@ -68,13 +71,14 @@ impl Review {
         name: &str,
         definition: &JobDefinition,
         class: &ClassReport,
+        problem: &Bindings,
         parameters: &Bindings,
     ) -> Vec<&Evidence> {
         let Some(bundle) = definition.specs.get(&class.class) else { return Vec::new() };
         let is_about = |evidence: &&Evidence| {
-            let question = (bundle.digest(), &class.class, parameters, &evidence.code);
+            let question = (bundle.digest(), &class.class, problem, parameters, &evidence.code);
             *self.is_about.entry(Digest::of_json(&question)).or_insert_with(|| {
-                tuning_spec(definition, class, &evidence.problem)
+                tuning_spec(definition, class, problem)
                     .is_ok_and(|spec| spec.is_refuted_by(evidence, bundle, parameters))
             })
         };

@@ -1,7 +1,7 @@
 use farm_expr::{Bindings, Value, describe};
 use farm_model::{
-    Attempt, ClassReport, Digest, JobRequest, Outcome, Priors, Reply, SearchOptions, Stage, Status,
-    Task, Timing, Trial, TrialResult,
+    Attempt, ClassReport, Digest, JobRequest, Outcome, Priors, Proposal, Reply, SearchOptions,
+    SessionOptions, Stage, Status, Task, Timing, Trial, TrialResult,
 };
 use farm_spec::fixtures::{SCALE, bundle, device};
 
@@ -468,4 +468,37 @@ fn shapes_that_share_configurations_end_in_whatever_order_their_results_come() {
             }
         }
     }
+}
+
+#[test]
+fn a_session_leaves_evidence_and_runs_nothing_that_has_some_against_it_unless_overruled() {
+    let proposal =
+        Proposal { parameters: [("STEP".into(), 4.into())].into(), ..Proposal::default() };
+    let session = |overruled, evidence| {
+        let bundle = bundle(SCALE).unwrap();
+        let search = SearchOptions {
+            session: Some(SessionOptions::default()),
+            overruled,
+            ..SearchOptions::default()
+        };
+        let request = JobRequest { search, ..JobRequest::new(Task::Tune(bundle.clone())) };
+        let class = ClassReport { info: device(), ..ClassReport::default() };
+        let mut plan = new_plan(&request, &bundle, &class).unwrap();
+        plan.use_priors(&Priors { evidence, ..Priors::default() });
+        plan.propose(std::slice::from_ref(&proposal));
+        let trial = plan.next().ready().unwrap();
+        (plan, trial)
+    };
+    let (mut first, trial) = session(Vec::new(), Vec::new());
+    let mut report = ClassReport::default();
+    for (status, found) in [(Status::Fail, 0), (Status::Pass, 0), (Status::Fail, 1)] {
+        let result = TrialResult::new(trial.clone(), Outcome::new(status, ""));
+        first.record(&TrialResult { class: "c".into(), ..result });
+        first.describe(&mut report);
+        assert_eq!(report.evidence().len(), found);
+    }
+    let (next, trial) = session(Vec::new(), report.evidence().to_vec());
+    assert_eq!(next.outcome_without_running(&trial).unwrap().status, Status::Fail);
+    let (next, trial) = session(vec![proposal.parameters.clone()], report.evidence().to_vec());
+    assert!(next.outcome_without_running(&trial).is_none() && next.overrules_evidence_for(&trial));
 }

@@ -37,6 +37,7 @@ class SessionOptions(JobOptions, total=False):
     cold_caches: bool
     objective: str
     energy: bool
+    overrule: Mapping[str, Value] | Sequence[Mapping[str, Value]]
 
 
 class TuneOptions(SessionOptions, total=False):
@@ -45,7 +46,6 @@ class TuneOptions(SessionOptions, total=False):
     seed: int
     fresh: bool
     fixed: Mapping[str, Value]
-    overrule: Mapping[str, Value] | Sequence[Mapping[str, Value]]
     sanitize: bool
     no_sanitize: bool
 

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use farm_expr::{Bindings, describe};
+use farm_expr::{Bindings, describe, identity};
 use farm_model::{Best, ClassId, ClassReport, Digest, Job, Ranked, Task, VerificationLevel};
 
 /// Jobs of which a newer one replaces an older: a class's, of the same variant of the workload.
@@ -50,7 +50,7 @@ impl BestWinners {
             let key = (
                 class.info.label(),
                 class.class.clone(),
-                describe(&shape.problem),
+                identity(&shape.problem),
                 tuning.cold_caches,
             );
             let open = || Contest {
@@ -106,7 +106,7 @@ impl BestWinners {
             let key = (
                 best.info.label(),
                 best.class.of_devices(),
-                describe(&best.problem),
+                identity(&best.problem),
                 best.cold_caches,
             );
             let rank = |best: &Best| {
@@ -117,7 +117,11 @@ impl BestWinners {
                 *kept = best;
             }
         }
-        contests.into_values().cloned().collect()
+        let mut list: Vec<_> = contests.into_values().cloned().collect();
+        list.sort_by_cached_key(|best| {
+            (best.info.label(), best.class.of_devices().to_string(), describe(&best.problem))
+        });
+        list
     }
 }
 

@@ -104,13 +104,22 @@ pub enum Scope {
     /// Only the first work-groups, which see the whole launch's sizes. Later steps then have other
     /// inputs than on a device, so a fault of theirs needs confirming.
     FirstGroups,
+    /// The first work-groups, with each loop left after its first rounds. That leaves memory unwritten,
+    /// so reads of such memory are not looked for. It may change indices, so any fault needs confirming.
+    FirstRounds,
+    /// The first work-groups, for longer and without the look at unwritten memory, to confirm a race.
+    Races,
 }
 
 impl Scope {
+    pub fn runs_only_first_groups(self) -> bool {
+        matches!(self, Self::FirstGroups | Self::FirstRounds | Self::Races)
+    }
+
     /// The size in bytes to which buffers are cut, if they are. To find races, Oclgrind keeps
     /// 48 bytes for each of the data's.
     pub fn longest_buffer(self, data: &Data) -> Option<usize> {
-        (self == Self::FirstGroups && data.bytes() > 16 << 20).then_some(4 << 20)
+        (self.runs_only_first_groups() && data.bytes() > 16 << 20).then_some(4 << 20)
     }
 }
 

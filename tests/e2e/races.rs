@@ -48,6 +48,20 @@ fn a_race_between_neighbouring_groups_is_found_too() {
 }
 
 #[test]
+fn a_kernel_too_heavy_to_simulate_is_checked_in_the_first_rounds_of_its_loops() {
+    let body = "int sum = 0, turn = 0;
+        do {
+            tile[l] = x[i];
+            barrier(CLK_LOCAL_MEM_FENCE);
+            for (int k = 0; k < 200; k++) sum += tile[k % 32];
+            barrier(CLK_GLOBAL_MEM_FENCE | CLK_LOCAL_MEM_FENCE);
+        } while (++turn < 500);
+        y[i] = sum / turn / 100;";
+    let sandbox = sandbox(512, body);
+    assert_contains(sandbox.run("submit tune k.toml").exits(0).stdout, "the first rounds of loops");
+}
+
+#[test]
 fn a_fault_that_only_a_derived_problem_has_drops_nothing() {
     let body =
         "y[i] = x[i] + x[get_global_size(0) == N && get_num_groups(0) == N / 32 ? 60000 : -1];";

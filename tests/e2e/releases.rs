@@ -7,18 +7,11 @@ use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Sandbox, assert_contains, fixture};
 
-/// `now` may have more fields than `then`. The changelog names the one that has gone, and says that a
-/// kernel which was its own reference is no longer called verified.
+/// `now` may have more fields than `then`.
 fn keeps(now: &Value, then: &Value) -> bool {
     match (now, then) {
         (Value::Object(now), Value::Object(then)) => {
-            let gone: &[_] = match now.get("verification").is_some_and(|level| level == "unchanged")
-            {
-                true => &["verified", "detail"],
-                false => &["work_level"],
-            };
-            let mut kept = then.iter().filter(|(name, _)| !gone.contains(&name.as_str()));
-            kept.all(|(name, then)| now.get(name).is_some_and(|now| keeps(now, then)))
+            then.iter().all(|(name, then)| now.get(name).is_some_and(|now| keeps(now, then)))
         }
         (Value::Array(now), Value::Array(then)) => {
             now.len() == then.len() && now.iter().zip(then).all(|(now, then)| keeps(now, then))
@@ -27,15 +20,41 @@ fn keeps(now: &Value, then: &Value) -> bool {
     }
 }
 
+/// Makes the changelog's changes to what a release has printed. `now` is the same part of today's.
+fn upgrade(then: &mut Value, now: &Value, is_own_reference: bool) {
+    if is_own_reference && then["verified"] == true {
+        let unchanged = "answer unchanged from the starting configuration's";
+        let old = then["detail"].as_str().unwrap();
+        then["detail"] = format!("{unchanged}; {old}").trim_end_matches("; ").into();
+        then["verified"] = false.into();
+        then["verification"] = "unchanged".into();
+    }
+    if let Some(fields) = then.as_object_mut() {
+        assert_eq!(now.get("work_level"), None);
+        fields.remove("work_level");
+        fields.iter_mut().for_each(|(name, then)| upgrade(then, &now[name], is_own_reference));
+    }
+    for (at, then) in then.as_array_mut().into_iter().flatten().enumerate() {
+        upgrade(then, &now[at], is_own_reference);
+    }
+}
+
 fn check(release: &Path, sandbox: Sandbox) {
     fs::copy(release.join("token"), sandbox.path("token")).unwrap();
     let farm = Cluster::new(sandbox);
     let answers = fs::read_to_string(release.join("answers")).unwrap();
+    let mut is_of_spin = false;
     for answer in format!("\n{answers}").split("\n$ ").skip(1) {
         let mut lines = answer.lines();
         let command = lines.next().unwrap();
-        let then = lines.map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
+        let mut then: Value =
+            lines.map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
         let now = farm.run(&format!("{command} --json")).exits(0).lines().into();
+        // A job's status comes before its results. Only this kernel is its own reference.
+        if command.starts_with("status") {
+            is_of_spin = then[0]["name"].as_str().unwrap().starts_with("spin");
+        }
+        upgrade(&mut then, &now, is_of_spin);
         assert!(keeps(&now, &then), "{command}:\n{now}\nwas\n{then}");
     }
     check_types(&farm, &answers);

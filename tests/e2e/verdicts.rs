@@ -95,3 +95,28 @@ fn a_kernel_that_is_its_own_reference_is_only_unchanged_wherever_it_is_shown() {
     let line = &sandbox.results("last")[0];
     assert_eq!((&line["verified"], &line["verification"]), (&false.into(), &"unchanged".into()));
 }
+
+#[test]
+fn a_refused_scrub_and_a_buffer_of_a_tuned_size_are_on_the_record() {
+    let sandbox = Sandbox::with_faults("launch error -5 if=kernel=farm_scrub").with_one_worker();
+    sandbox.write(
+        "k.cl",
+        "kernel void k(global int *out, global int *parts) { *out = *parts = 1; }
+        kernel void plainly(global int *out, global int *parts) { *parts = *out = 1; }",
+    );
+    for problem in ["{ M = 1, N = 2 }", "{ N = 2, M = 1 }"] {
+        let spec = format!(
+            "source = 'k.cl'\nproblem = {problem}\nparameters.PARTS = [2]
+            args = [{{ name = 'out', type = 'int', size = 1, output = true }},
+                {{ name = 'parts', type = 'int', size = 'PARTS' }}]
+            steps = [{{ kernel = 'k', global = [1] }}]
+            reference = {{ kernel = 'plainly', global = [1] }}"
+        );
+        sandbox.write("k.toml", spec);
+        let notes = record(&sandbox.json("submit tune k.toml"))["notes"].to_string();
+        assert_contains(&notes, "not checked: reads of unwritten local and private memory");
+        assert_contains(&notes, "not checked: `parts`, which the reference writes");
+    }
+    // Both specs have the same problem.
+    assert_eq!(sandbox.json("best k").as_array().unwrap().len(), 1);
+}

@@ -62,7 +62,7 @@ requests! {
     ProbeCompiler => (),
     Compile => ByteBuf,
     MakeFixture => Vec<Remark>,
-    Load => (),
+    Load => Option<Remark>,
     Recheck => Vec<Remark>,
     Time => Measured,
     MeasureEnergy => Result<Vec<Energy>, String>,

@@ -56,10 +56,10 @@ pub async fn check_and_time(
 ) -> Result<Outcome, Failure> {
     let on_cpu = |cpu| supervision.on_cpu_device(cpu);
     let wanted = loads.first().filter(|_| readings.outputs).map(|load| load.data.buffers.clone());
-    for load in loads {
-        runner.call(load, on_cpu(CpuUse::ExclusiveWhileRunning)).await?;
-    }
     let mut outcome = Outcome::new(Status::Pass, "");
+    for load in loads {
+        outcome.remarks.extend(runner.call(load, on_cpu(CpuUse::ExclusiveWhileRunning)).await?);
+    }
     match outputs::hand_in(runner, &wanted.unwrap_or_default(), supervision).await? {
         Ok(outputs) => outcome.outputs = outputs,
         Err(cause) => {
@@ -70,6 +70,7 @@ pub async fn check_and_time(
     let schedule = match timing {
         TimingMode::Untimed => return Ok(outcome),
         TimingMode::Final { cold_caches } => {
+            // These say the same for each finalist, and cover its further runs too.
             outcome.remarks = runner.call(Recheck(second_draws), supervision).await?;
             Schedule { cold_caches, ..FINAL }
         }

@@ -1,6 +1,6 @@
 //! Runs launches under Oclgrind, and weighs what it finds. A fault counts only if a real problem has it.
 
-use farm_model::{CircumstanceKind, Disposition, Outcome, Reason, Reply, Status};
+use farm_model::{CircumstanceKind, Disposition, Outcome, Reason, ReasonKind, Reply, Status};
 use farm_spec::launch::{Command, Launch};
 use farm_spec::work::Scope;
 
@@ -9,12 +9,24 @@ use super::oclgrind_log::{self, FaultKind, Finding};
 use super::task::Task;
 use super::tuning::TuningRunner;
 
+/// Only a kernel that seems to race has to wait so many times as long.
+const PATIENCE_WITH_A_RACE: u64 = 15;
+
 /// What one launch showed.
 struct Simulated {
     findings: Vec<Finding>,
     /// Why it did not run to its end, if it did not.
     unfinished: Option<Reason>,
     outcome: Outcome,
+}
+
+/// What the launches so far have left open.
+#[derive(Default)]
+struct Doubts {
+    /// A fault that is not proven, and the scope in which it showed.
+    suspected: Option<(Finding, Scope)>,
+    /// The last launch's scope, if that ran out of time.
+    too_slow: Option<Scope>,
 }
 
 /// The runner's device is Oclgrind's. An error hands the trial back.
@@ -25,30 +37,33 @@ pub async fn run(
 ) -> Result<Completion, Completion> {
     let mut attempts = Vec::new();
     let mut verdict = Outcome::default();
-    let mut suspected: Option<Finding> = None;
+    let mut doubts = Doubts::default();
     for (index, (launch, &scope)) in (0..).zip(launches.iter().zip(scopes)) {
+        if !doubts.may_be_settled_by(launch, scope, scopes) {
+            continue;
+        }
         let Simulated { findings, unfinished, outcome } = simulate(runner, launch, scope).await?;
         attempts.extend(outcome.attempts);
         let settle = |status, detail| Outcome::new(status, detail).with(Reply::Culprit(index));
-        if let Some(fault) = proven(&findings, launch, scope, suspected.as_ref()) {
+        if let Some(fault) = doubts.proven(&findings, launch, scope) {
             verdict = settle(Status::Fail, fault.reason.clone());
             break;
         }
-        // A size that the kernel is not meant for shows in other faults. A race is worth a word.
-        if suspected.as_ref().is_some_and(|fault| fault.kind == FaultKind::Race) {
-            break;
+        let is_too_slow = unfinished.as_ref().is_some_and(|why| why.kind == ReasonKind::Deadline);
+        doubts.too_slow = is_too_slow.then_some(scope);
+        // A size that the kernel is not meant for shows in other faults. A race there is worth a word.
+        let is_cleared = findings.is_empty() && unfinished.is_none();
+        if doubts.race().is_some_and(|(_, seen_in)| *seen_in != Scope::FirstRounds || !is_cleared) {
+            continue;
         }
-        suspected = findings.into_iter().next();
-        verdict = match (&suspected, unfinished) {
-            (Some(fault), _) => settle(Status::Skip, unproven(fault, launch, scope)),
+        doubts.suspected = findings.into_iter().next().map(|fault| (fault, scope));
+        verdict = match (&doubts.suspected, unfinished) {
+            (Some((fault, _)), _) => settle(Status::Skip, unproven(fault, launch, scope)),
             (None, Some(why)) => settle(
                 Status::Skip,
                 why.with(CircumstanceKind::Introduced, "Oclgrind cannot run it: "),
             ),
-            (None, None) if scope == Scope::FirstGroups => {
-                settle(Status::Pass, "on the first work-groups".into())
-            }
-            (None, None) => settle(Status::Pass, Reason::default()),
+            (None, None) => settle(Status::Pass, extent(scope).into()),
         };
         if verdict.status == Status::Pass || outcome.status == Status::BuildError {
             break;
@@ -57,11 +72,73 @@ pub async fn run(
     Ok(Completion::done(Outcome { attempts, ..verdict }))
 }
 
+/// What a pass says of how much has run.
+fn extent(scope: Scope) -> &'static str {
+    match scope {
+        Scope::Whole | Scope::Arithmetic | Scope::Derived => "",
+        Scope::FirstGroups => "on the first work-groups",
+        Scope::FirstRounds => "for races in the first work-groups and the first rounds of loops",
+        Scope::Races => "for races in the first work-groups",
+    }
+}
+
+impl Doubts {
+    fn race(&self) -> Option<&(Finding, Scope)> {
+        self.suspected.as_ref().filter(|(fault, _)| fault.kind == FaultKind::Race)
+    }
+
+    fn may_be_settled_by(&self, launch: &Launch, scope: Scope, all: &[Scope]) -> bool {
+        match scope {
+            Scope::Whole | Scope::Arithmetic | Scope::Derived => true,
+            // They are as many as a derived problem has, with longer loops.
+            Scope::FirstGroups => {
+                self.too_slow != Some(Scope::Derived)
+                    || self.suspected.is_some()
+                    || !all.contains(&Scope::FirstRounds)
+            }
+            Scope::FirstRounds => self.too_slow.is_some() && self.race().is_none(),
+            Scope::Races => self.race().is_some_and(|(race, seen_in)| {
+                (self.too_slow.is_some() || *seen_in == Scope::FirstRounds)
+                    && self.is_real(race, launch)
+            }),
+        }
+    }
+
+    fn proven<'a>(
+        &self,
+        findings: &'a [Finding],
+        launch: &Launch,
+        scope: Scope,
+    ) -> Option<&'a Finding> {
+        match scope {
+            Scope::Whole | Scope::Arithmetic => findings.first(),
+            Scope::Derived | Scope::FirstRounds => None,
+            Scope::FirstGroups | Scope::Races => {
+                let is_sound = |fault: &&Finding| !is_past_cut(fault, launch, scope);
+                findings.iter().take_while(is_sound).find(|fault| self.is_real(fault, launch))
+            }
+        }
+    }
+
+    /// Whether a fault in the first work-groups of a real problem is the kernel's. Later steps have
+    /// other inputs than on a device, but those do not explain a fault that a derived problem has too.
+    fn is_real(&self, fault: &Finding, launch: &Launch) -> bool {
+        let is_same = |(other, seen_in): &(Finding, Scope)| {
+            *seen_in == Scope::Derived && other.reason == fault.reason
+        };
+        is_only_first_launch(launch, &fault.kernel) || self.suspected.as_ref().is_some_and(is_same)
+    }
+}
+
 async fn simulate(
     runner: &TuningRunner<'_>,
     launch: &Launch,
     scope: Scope,
 ) -> Result<Simulated, Completion> {
+    let mut runner = *runner;
+    if scope == Scope::Races {
+        runner.deadlines.run_ms = runner.deadlines.run_ms.saturating_mul(PATIENCE_WITH_A_RACE);
+    }
     let run = async {
         match runner.launch(launch).await {
             Ok(prepared) => runner.run(&Task::Simulate(prepared, scope)).await,
@@ -84,27 +161,6 @@ async fn simulate(
     };
     let gave_up = last.and_then(|attempt| oclgrind_log::why_it_gave_up(&attempt.log));
     Ok(Simulated { findings: findings.collect(), unfinished: gave_up.or(failure), outcome })
-}
-
-/// `suspected` is from a derived problem. With the same fault in the first work-groups of a real
-/// one, neither the size nor the inputs explain it.
-fn proven<'a>(
-    findings: &'a [Finding],
-    launch: &Launch,
-    scope: Scope,
-    suspected: Option<&Finding>,
-) -> Option<&'a Finding> {
-    match scope {
-        Scope::Whole | Scope::Arithmetic => findings.first(),
-        Scope::Derived => None,
-        Scope::FirstGroups => {
-            let mut sound = findings.iter().take_while(|fault| !is_past_cut(fault, launch, scope));
-            sound.find(|fault| {
-                is_only_first_launch(launch, &fault.kernel)
-                    || suspected.is_some_and(|other| other.reason == fault.reason)
-            })
-        }
-    }
 }
 
 fn is_past_cut(fault: &Finding, launch: &Launch, scope: Scope) -> bool {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use farm_blas::library::LibraryKernel;
-use farm_model::{Digest, Outcome, Remark, RemarkKind, Reply, Status};
+use farm_model::{Digest, Outcome, Remark, RemarkKind, Reply, Status, Topic};
 use farm_spec::launch::{Commands, Data};
 use farm_spec::work::{Readings, Scope};
 
@@ -119,6 +119,15 @@ impl Task<'_> {
                     }
                 } else if let Some(first) = launches.first() {
                     outcome.remarks.extend_from_slice(first.remarks());
+                }
+                let lacks_second_draw = |launch: &PreparedLaunch| {
+                    launch.second_draw.is_none() && launch.dataset.data.second_draw().is_some()
+                };
+                if matches!(timing, TimingMode::Final { .. })
+                    && launches.iter().any(lacks_second_draw)
+                {
+                    let why = "other random inputs, on which the reference fails";
+                    outcome.remarks.push(Remark::not_checked(Topic::OtherInputs, why));
                 }
                 Ok(outcome)
             }

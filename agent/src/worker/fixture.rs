@@ -155,8 +155,8 @@ fn run_reference(
         let Buffer { name, reference_length, .. } = &data.buffers[index];
         match reference_length {
             None => outputs.push(index),
-            Some(_) => remarks.push(Remark::note(Topic::ChangedInput, format!(
-                "the reference writes `{name}`, which is not compared, since its size is tuned. If it is no result, give it scratch = true"
+            Some(_) => remarks.push(Remark::not_checked(Topic::Answer, format!(
+                "`{name}`, which the reference writes, since its size is tuned. If it is no result, give it scratch = true"
             ))),
         }
     }

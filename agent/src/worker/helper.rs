@@ -14,18 +14,18 @@ pub struct HelperSource {
 }
 
 impl Session {
-    /// Hands the helper to `launch`. Returns `None` if the driver does not build it, or refuses to run it.
+    /// Hands the helper to `launch`. Fails if the driver does not build it, or refuses to run it.
     pub fn with_helper<T>(
         &self,
         source: &HelperSource,
         launch: impl FnOnce(&mut Helper) -> Result<T, Failure>,
-    ) -> Option<T> {
+    ) -> Result<T, Failure> {
         let mut helpers = locked(&self.helpers);
         let key = (source.kernel, source.options.clone());
         // PoCL ends its compiling only at the first launch.
         announce(if helpers.contains_key(&key) { Phase::Transfer } else { Phase::Compile });
-        let helper = helpers.entry(key).or_insert_with(|| self.build_helper(source).ok());
-        let launched = helper.as_mut().and_then(|helper| launch(helper).ok());
+        let helper = helpers.entry(key).or_insert_with(|| self.build_helper(source));
+        let launched = helper.as_mut().map_err(|failure| failure.clone()).and_then(launch);
         announce(Phase::Transfer);
         launched
     }

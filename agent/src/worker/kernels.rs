@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use farm_data::Guard;
-use farm_model::DeviceKind;
+use farm_model::{DeviceKind, Remark};
 use farm_spec::launch::Data;
 use opencl3::program::Program;
 
@@ -38,12 +38,13 @@ pub struct Loaded {
 }
 
 impl Bench {
-    /// Runs the kernel once on fresh inputs, and checks its answer.
+    /// Runs the kernel once on fresh inputs, and checks its answer. The remark is on a check that
+    /// could not be made.
     pub fn load(
         &mut self,
         session: &Session,
         Load { commands, codes, data, fixture, is_for_search, has_finals }: Load,
-    ) -> Result<(), Failure> {
+    ) -> Result<Option<Remark>, Failure> {
         send(&Message::Candidate(self.loaded.len() as u32));
         // A run on another dataset must not find what this one leaves in the programs' variables.
         if self.built.0 != codes || commands.programs().iter().any(|own| own.may_have_variables()) {
@@ -61,8 +62,9 @@ impl Bench {
         let loaded = Loaded { run, buffers, fixture, first };
         if is_for_search { loaded.check(session) } else { loaded.check_on_host(session) }?;
         loaded.buffers.borrow().check_inputs(session, is_for_search && has_finals)?;
+        let unscrubbed = loaded.run.unscrubbed.get().cloned();
         self.loaded.push(loaded);
-        Ok(())
+        Ok(unscrubbed)
     }
 
     fn buffers(

@@ -112,7 +112,8 @@ impl Caller<'_> {
     fn check_each(&mut self) -> Result<(), Failure> {
         self.request.variants.iter().try_for_each(|variant| {
             self.switch_to(variant)?;
-            scrub(self.session, Footprint::UNKNOWN, Guard::Ordinary);
+            // A driver that refuses has done so in the finals too, whose record says it.
+            drop(scrub(self.session, Footprint::UNKNOWN, Guard::Ordinary));
             scrub_freed_buffers(
                 self.session,
                 self.buffers.data.memories().map(|memory| memory.bytes),

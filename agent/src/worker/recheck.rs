@@ -38,8 +38,10 @@ pub fn finalists(
             .and_then(|()| kernel.buffers.borrow().check_inputs(session, false))
             .map_err(|failure| failure.with(CircumstanceKind::OtherInputs, ""))?;
     }
-    for kernel in loaded {
+    for (index, kernel) in (0..).zip(loaded) {
         kernel.buffers.borrow_mut().use_fixture(session, &kernel.fixture)?;
+        let unscrubbed = kernel.run.unscrubbed.get().cloned();
+        remarks.extend(unscrubbed.map(|remark| Remark { finalist: Some(index), ..remark }));
     }
     if second_draws.iter().all(Option::is_some) {
         remarks.push(Remark::checked(Topic::OtherInputs, "other random inputs"));

@@ -1,10 +1,11 @@
 //! Runs a trial's commands: one at a time to find which of them goes wrong, or back to back to
 //! time them.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashSet};
 
 use farm_data::Guard;
-use farm_model::StepTime;
+use farm_model::{Remark, StepTime};
 use farm_spec::launch::{Command, Commands, Dispatch, Expansion, Operation};
 use opencl3::event::Event;
 use opencl3::program::Program;
@@ -24,6 +25,8 @@ pub struct Run {
     /// For each buffer, the one that has its name at the end.
     pub holders: Vec<usize>,
     objects: Objects,
+    /// Set once the driver has refused to scrub memory for it.
+    pub unscrubbed: OnceCell<Remark>,
 }
 
 /// Each step's time so far, by its label's index.
@@ -53,7 +56,7 @@ impl Run {
             let prepared = objects.prepare(session, programs, buffers, &operation.command);
             prepared.map_err(|failure| within(operation, failure))?;
         }
-        Ok(Self { operations, holders, objects })
+        Ok(Self { operations, holders, objects, unscrubbed: OnceCell::new() })
     }
 
     /// How many of a CPU's threads its widest launch can keep busy, on average.
@@ -88,7 +91,7 @@ impl Run {
                     .objects
                     .bind(session, buffers, (&self.operations, index), launch)
                     .and_then(|kernel| {
-                        scrub(session, Footprint::of(session, kernel), Guard::Ordinary);
+                        self.scrub_for(session, Footprint::of(session, kernel), Guard::Ordinary);
                         session.first_launch(kernel, launch.into())
                     }),
                 _ => self.one(session, buffers, index),
@@ -106,17 +109,24 @@ impl Run {
         Ok(Sample { steps: steps.into_values().collect(), ..whole })
     }
 
-    /// Fills local and private memory for the first launch of the next run.
+    /// Fills as much local and private memory as any launch of the next run may read.
     pub fn scrub(&self, session: &Session, buffers: &Buffers, guard: Guard) -> Result<(), Failure> {
+        let mut footprint = Footprint::default();
         for (index, operation) in self.operations.iter().enumerate() {
             if let Command::Launch(launch) = &operation.command {
                 let kernel =
                     self.objects.bind(session, buffers, (&self.operations, index), launch)?;
-                scrub(session, Footprint::of(session, kernel), guard);
-                break;
+                footprint = footprint.covering(Footprint::of(session, kernel));
             }
         }
+        self.scrub_for(session, footprint, guard);
         Ok(())
+    }
+
+    fn scrub_for(&self, session: &Session, footprint: Footprint, guard: Guard) {
+        if let Err(refusal) = scrub(session, footprint, guard) {
+            self.unscrubbed.get_or_init(|| refusal);
+        }
     }
 
     /// Runs on fresh inputs, with one deadline for all commands. `after` gets each that has ended.

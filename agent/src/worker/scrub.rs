@@ -2,7 +2,7 @@
 //! is right by what ran before it.
 
 use farm_data::{Guard, SCRUB_SOURCE};
-use farm_model::DeviceKind;
+use farm_model::{DeviceKind, Remark, Topic};
 use opencl3::kernel::Kernel;
 use opencl3::memory::Buffer;
 
@@ -28,7 +28,7 @@ const LEAST_LOCAL_BYTES: u64 = 256;
 const LOCAL_SLACK: u64 = 64;
 
 /// The memory that a kernel may read before it has written it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Footprint {
     local_bytes: u64,
     private_bytes: u64,
@@ -48,6 +48,13 @@ impl Footprint {
         }
     }
 
+    pub fn covering(self, other: Self) -> Self {
+        Self {
+            local_bytes: self.local_bytes.max(other.local_bytes),
+            private_bytes: self.private_bytes.max(other.private_bytes),
+        }
+    }
+
     /// A GPU's compute unit has more local memory than one group may take, and leaves gaps between
     /// groups. Groups of many sizes together cover it.
     fn local_sizes_on_gpu(self, most: u64) -> impl Iterator<Item = u64> {
@@ -58,12 +65,13 @@ impl Footprint {
     }
 }
 
-/// Fills local and private memory with the word for `guard`, and waits for that.
-pub fn scrub(session: &Session, footprint: Footprint, guard: Guard) {
+/// Fills local and private memory with the word for `guard`, and waits for that. A driver that
+/// refuses is no fault of the kernel's, so the error is a remark for its record.
+pub fn scrub(session: &Session, footprint: Footprint, guard: Guard) -> Result<(), Remark> {
     let info = &session.info;
     // Oclgrind gives each group new memory, and knows what has been written there.
     if info.platform == "Oclgrind" {
-        return;
+        return Ok(());
     }
     let wanted = footprint.private_bytes.clamp(LEAST_PRIVATE_BYTES, MOST_PRIVATE_BYTES);
     let private_bytes = if session.is_pocl_on_cpu() {
@@ -78,7 +86,7 @@ pub fn scrub(session: &Session, footprint: Footprint, guard: Guard) {
         flag_bytes: 4 * GROUPS_PER_THREAD * compute_units(session),
     };
     let all_local = info.limits.local_memory_bytes.saturating_sub(LOCAL_SLACK);
-    session.with_helper(&source, |helper| {
+    let filled = session.with_helper(&source, |helper| {
         let mut fill = |local_bytes: u64, private_bytes| {
             enqueue(session, helper, local_bytes as usize, private_bytes, guard.word())
         };
@@ -91,6 +99,12 @@ pub fn scrub(session: &Session, footprint: Footprint, guard: Guard) {
         }
         session.queue.finish().called("clFinish")
     });
+    filled.map_err(|failure| {
+        let cause = failure.detail.abridged();
+        Remark::not_checked(Topic::Leftovers, format!(
+            "reads of unwritten local and private memory, which the driver did not let farm overwrite ({cause})"
+        ))
+    })
 }
 
 fn compute_units(session: &Session) -> usize {

@@ -34,12 +34,14 @@ pub struct Session {
     pub info: DeviceInfo,
     pub context: Context,
     pub queue: CommandQueue,
-    /// By their kernels' names and build options. `None` is for one that the driver does not build.
-    pub helpers: Mutex<HashMap<(&'static str, String), Option<Helper>>>,
+    /// By their kernels' names and build options.
+    pub helpers: Mutex<HashMap<(&'static str, String), BuiltHelper>>,
     /// How many programs that may have variables were built, by their options.
     pub builds: Mutex<HashMap<String, u32>>,
     spent: Mutex<Vec<Box<dyn Any + Send>>>,
 }
+
+type BuiltHelper = Result<Helper, Failure>;
 
 /// A kernel of the worker's own, and a small buffer for it to signal in.
 pub struct Helper {

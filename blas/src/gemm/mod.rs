@@ -216,4 +216,16 @@ mod tests {
             }
         }
     }
+
+    #[test]
+    fn a_librarys_tiles_need_not_fit_its_checks() {
+        let task = Xgemm { kernel: GemmKernel::Clblast, ..Xgemm::default() };
+        let source = farm_spec::launch::Source::Library(task.library_kernel().unwrap().id());
+        let library = Some((source, &farm_model::Digest::default()));
+        let narrowing = ["MWG >= 32".into()];
+        let spec = Spec::compile(&task.bundle(&device()).unwrap(), &device(), &narrowing, library)
+            .unwrap();
+        let start = spec.validate(&spec.problem, &spec.space(&spec.problem)).unwrap();
+        assert!(start["MWG"].as_i64() >= Some(32));
+    }
 }

@@ -116,7 +116,7 @@ fn measurements<'a>(
     let mut seen = HashSet::new();
     let mut rejected = Vec::new();
     let mut jobs_read = 0;
-    for (job, report) in runs {
+    for (job, report) in runs.filter(|_| !wanted.is_empty()) {
         let old = store
             .definition_if_whole(job.number)?
             .filter(|definition| definition.checks_version == JobDefinition::CHECKS_VERSION)

@@ -161,13 +161,11 @@ fn plan(
     }
     let (priors, reused) = match history {
         History::Nothing => Default::default(),
-        History::Measurements { kernels, with_evidence } => {
+        History::Measurements { kernels } => {
             let (mut priors, reused) =
                 history::read(store, &*plan, class, request, kernels, retry_of)?;
-            if with_evidence {
-                priors.evidence = history::evidence(store, &*plan, class)?;
-                priors.dropped = history::unconfirmed_alarms(store, &*plan, &bundle)?;
-            }
+            priors.evidence = history::evidence(store, &*plan, class)?;
+            priors.dropped = history::unconfirmed_alarms(store, &*plan, &bundle)?;
             (priors, reused)
         }
         History::Tests { never_reused } => {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use farm_model::{
     Attempt, CircumstanceKind, ClassReport, DeviceId, JobState, Outcome, Reason, RemarkKind,
-    Status, Trial, TrialKey, TrialResult,
+    Status, Trial, TrialKey, TrialResult, VerificationLevel,
 };
 use farm_plan::{Next, Placement, Plan};
 
@@ -280,6 +280,8 @@ impl ClassPlanner {
 
     fn result(&self, trial: Trial, outcome: Outcome) -> TrialResult {
         let device = outcome.attempts.last().map(|attempt| attempt.device.clone());
+        let limit =
+            self.plan.overrules_evidence_for(&trial).then_some(VerificationLevel::Overruled);
         TrialResult {
             class: self.report.class.clone(),
             device: device.unwrap_or_default(),
@@ -289,7 +291,8 @@ impl ClassPlanner {
             kernel_hash: self.report.kernel_hash.clone(),
             unverified: self.report.is_unverified()
                 || outcome.remarks.iter().any(|remark| remark.kind == RemarkKind::Unverified),
-            verification: Some(self.report.verification_level())
+            verification: limit
+                .max(Some(self.report.verification_level()))
                 .filter(|level| !level.is_verified()),
             elapsed_ms: self.report.elapsed_ms,
             ..TrialResult::new(trial, outcome)

@@ -13,6 +13,8 @@ use super::LibraryPlan;
 pub const LEAST_GAIN: f64 = 1.03;
 /// A call is slower if it takes this much longer, by share and by time, and is no tie.
 const SLOWER: (f64, f64) = (1.05, 0.003);
+/// A call is shown not to be slower only if the noise cannot hide a loss of this much.
+const HIDDEN_LOSS: f64 = 1.15;
 
 /// Which calls a trial makes. It is kept in the trial's problem.
 #[derive(Clone, Copy)]
@@ -130,15 +132,45 @@ pub fn mean_ms<'a>(times: impl IntoIterator<Item = &'a Timing>) -> f64 {
     (logs.iter().sum::<f64>() / logs.len() as f64).exp()
 }
 
+/// What one measurement shows of a call's new time.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shown {
+    NotSlower,
+    Slower,
+    Doubtful,
+    Disturbed,
+}
+
+fn exceeds(time_ms: f64, old: &Timing, share: f64) -> bool {
+    time_ms > (share * old.median_ms).max(old.median_ms + SLOWER.1)
+}
+
+fn is_slower(old: &Timing, new: &Timing) -> bool {
+    exceeds(new.median_ms, old, SLOWER.0) && !new.ties_with(old)
+}
+
+pub fn shown(old: &Timing, new: &Timing) -> Shown {
+    let at_worst_ms = new.median_ms + new.uncertainty_ms().hypot(old.uncertainty_ms());
+    if old.is_disturbed() || new.is_disturbed() {
+        Shown::Disturbed
+    } else if is_slower(old, new) {
+        Shown::Slower
+    } else if exceeds(new.median_ms, old, SLOWER.0) || exceeds(at_worst_ms, old, HIDDEN_LOSS) {
+        Shown::Doubtful
+    } else {
+        Shown::NotSlower
+    }
+}
+
+pub fn percent_longer(old: &Timing, new: &Timing) -> f64 {
+    100.0 * (new.median_ms / old.median_ms - 1.0)
+}
+
 /// The call that has lost most, if one is clearly slower, with how much longer it takes in percent.
 pub fn slowest(before: &[Timing], after: &[Timing]) -> Option<(usize, f64)> {
-    let is_slower = |(_, (old, new)): &(usize, (&Timing, &Timing))| {
-        new.median_ms > (SLOWER.0 * old.median_ms).max(old.median_ms + SLOWER.1)
-            && !new.ties_with(old)
-    };
-    let slower = before.iter().zip(after).enumerate().filter(is_slower);
+    let slower = before.iter().zip(after).enumerate().filter(|(_, (old, new))| is_slower(old, new));
     slower
-        .map(|(call, (old, new))| (call, 100.0 * (new.median_ms / old.median_ms - 1.0)))
+        .map(|(call, (old, new))| (call, percent_longer(old, new)))
         .max_by(|a, b| a.1.total_cmp(&b.1))
 }
 

@@ -4,8 +4,43 @@ use farm_data::blas::{BlasCall, Routine};
 use farm_expr::Bindings;
 use farm_model::{CallReport, FamilyState, Timing};
 
-use super::calls::{Failed, Subject, slowest};
+use super::calls::{Failed, Shown, Subject, percent_longer, shown};
 use super::settle::{Comparison, Settler};
+
+/// A routine is timed until each of its calls is shown not to be slower, but at most this often.
+const MOST_ROUNDS: u32 = 4;
+
+/// One call's measurements. It is cleared once more of them show it not slower than slower.
+#[derive(Clone, Default)]
+struct Tally {
+    slower: u32,
+    not_slower: u32,
+    /// From the last measurement until it was cleared. `before` is `None` if the shipped parameters fail.
+    before: Option<Timing>,
+    after: Timing,
+    last: Option<Shown>,
+}
+
+impl Tally {
+    fn is_cleared(&self) -> bool {
+        self.not_slower > self.slower
+    }
+
+    fn add(&mut self, before: &Timing, after: &Timing) {
+        if !self.is_cleared() {
+            let shown = shown(before, after);
+            self.slower += u32::from(shown == Shown::Slower);
+            self.not_slower += u32::from(shown == Shown::NotSlower);
+            self.before = Some(before.clone());
+            self.after = after.clone();
+            self.last = Some(shown);
+        }
+    }
+
+    fn percent_longer(&self) -> f64 {
+        self.before.as_ref().map_or(0.0, |before| percent_longer(before, &self.after))
+    }
+}
 
 impl Settler<'_> {
     /// `None` until the results are there.
@@ -25,42 +60,34 @@ impl Settler<'_> {
         let calls = self.plan.calls_of_routine(routine);
         let calls: Vec<_> = calls.iter().map(|call| call.in_precision(precision)).collect();
         let name = calls[0].name(precision);
-        let report = |before: Option<&Vec<Timing>>, after: &[Timing]| {
-            let one = |(at, (call, after)): (usize, (&BlasCall, &Timing))| CallReport {
+        let report = |tallies: Vec<Tally>| {
+            let one = |(call, Tally { before, after, .. }): (&BlasCall, Tally)| CallReport {
                 routine: name.clone(),
                 precision,
                 call: call.describe(),
-                before: before.map(|times| times[at].clone()),
-                after: after.clone(),
+                before,
+                after,
                 flops: call.flops(),
             };
-            Comparison::Timed(calls.iter().zip(after).enumerate().map(one).collect())
+            Comparison::Timed(calls.iter().zip(tallies).map(one).collect())
         };
+        // A family whose shipped parameters fail has none to go back to.
+        let optional = tuned.iter().copied().filter(|at| self.families[*at].gain.is_some());
+        let optional: Vec<_> = optional.collect();
+        let subject = Subject::Routine(routine, None);
         let mut variants = vec![self.settings_of(tuned.iter().copied())];
         variants.extend((!tuned.is_empty()).then(Bindings::new));
-        // Parameters are given up only for a call that is slower twice.
+        let mut tallies = vec![Tally::default(); calls.len()];
         let mut round = 0;
-        let mut slower_before = None;
         loop {
-            match self.measure(part, Subject::Routine(routine, None), variants.clone(), round)? {
-                Ok(times) if times.len() == 1 => {
-                    return Some(report(tuned.is_empty().then_some(&times[0]), &times[0]));
+            let times = match self.measure(part, subject, variants.clone(), round)? {
+                Ok(times) => times,
+                Err(Failed { variant: Some(1), .. }) => {
+                    variants.pop();
+                    continue;
                 }
-                Ok(times) => match slowest(&times[1], &times[0]) {
-                    None => return Some(report(Some(&times[1]), &times[0])),
-                    Some((call, percent)) if slower_before == Some(call) || round == 2 => {
-                        let at = calls[call].describe();
-                        let why =
-                            format!("with faster ones, {name} at {at} took {percent:.0}% longer");
-                        let part = self.most_harmful(routine, call, &tuned)?;
-                        return Some(Comparison::Blames(part, why));
-                    }
-                    Some((call, _)) => (round, slower_before) = (round + 1, Some(call)),
-                },
-                Err(Failed { variant: Some(1), .. }) => drop(variants.pop()),
                 Err(Failed { variant: Some(_), detail }) if !tuned.is_empty() => {
                     // An older library may lack the routine, or a driver may fail on it.
-                    let subject = Subject::Routine(routine, None);
                     if !routine.has_answer()
                         && self.measure(part, subject, vec![Bindings::new()], 0)?.is_err()
                     {
@@ -71,9 +98,50 @@ impl Settler<'_> {
                 }
                 Err(Failed { detail, .. }) => {
                     let why = format!("{name} could not be timed ({detail})");
-                    return Some(Comparison::Fails(why));
+                    return Some(match optional.is_empty() {
+                        true => Comparison::Fails(why),
+                        false => Comparison::Inconclusive(optional, why),
+                    });
                 }
+            };
+            if let [only] = &times[..] {
+                let alone = |after: &Timing| Tally {
+                    before: tuned.is_empty().then(|| after.clone()),
+                    after: after.clone(),
+                    ..Tally::default()
+                };
+                return Some(report(only.iter().map(alone).collect()));
             }
+            for (tally, before, after) in itertools::izip!(&mut tallies, &times[1], &times[0]) {
+                tally.add(before, after);
+            }
+            round += 1;
+            let open = tallies.iter().enumerate().filter(|(_, tally)| !tally.is_cleared());
+            let worst = open.max_by(|(_, a), (_, b)| {
+                a.slower.cmp(&b.slower).then(a.percent_longer().total_cmp(&b.percent_longer()))
+            });
+            let Some((call, tally)) = worst else { return Some(report(tallies)) };
+            let at = calls[call].describe();
+            let why = match tally.last {
+                _ if tally.slower > 1 => {
+                    format!(
+                        "with faster ones, {name} at {at} took {:.0}% longer",
+                        tally.percent_longer()
+                    )
+                }
+                _ if round < MOST_ROUNDS => continue,
+                _ if optional.is_empty() => return Some(report(tallies)),
+                Some(Shown::Disturbed) => {
+                    let cause = &tally.after.disturbed;
+                    let why = format!(
+                        "with faster ones, the timing of {name} at {at} was disturbed ({cause})"
+                    );
+                    return Some(Comparison::Inconclusive(optional, why));
+                }
+                _ => format!("with faster ones, {name} at {at} was not shown to be as fast"),
+            };
+            let suspects = if tally.slower > 1 { &tuned } else { &optional };
+            return Some(Comparison::Blames(self.most_harmful(routine, call, suspects)?, why));
         }
     }
 

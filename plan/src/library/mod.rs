@@ -19,8 +19,8 @@ use farm_blas::Workload;
 use farm_blas::library::{Library, LibraryKernel};
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, CircumstanceKind, ClassReport, DeviceInfo, Digest, JobRequest, LibraryTuning, Priors,
-    Reason, Reply, Stage, Trial, TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
+    Bundle, CircumstanceKind, ClassReport, DeviceInfo, Digest, Evidence, JobRequest, LibraryTuning,
+    Priors, Reason, Reply, Stage, Trial, TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
 };
 use farm_spec::launch::Deadlines;
 use farm_spec::work::{Order, Work};
@@ -159,15 +159,20 @@ impl Kind for &LibraryTuning {
 impl Plan for LibraryPlan {
     fn admit(&self) -> Result<Admission, SpecError> {
         let kernels = self.fingerprints().len();
-        let history = History::Measurements { kernels, with_evidence: false };
+        let history = History::Measurements { kernels };
         Ok(Admission { name: self.library.id.into(), history, ..Admission::default() })
     }
 
     fn use_priors(&mut self, priors: &Priors) {
         for search in self.parts.iter_mut().filter_map(|part| part.search.as_mut()) {
             let hints = search.in_space(&priors.hints).take(HINTS_FOR_EACH).cloned().collect();
-            search.use_priors(&Priors { hints, ..Priors::default() });
+            let evidence = priors.evidence.clone();
+            search.use_priors(&Priors { hints, evidence, ..Priors::default() });
         }
+    }
+
+    fn may_be_subject_to(&self, evidence: &Evidence) -> bool {
+        self.searches().any(|(_, search)| search.may_be_subject_to(evidence))
     }
 
     fn fingerprints(&self) -> Vec<Digest> {

@@ -22,11 +22,14 @@ impl LibraryPlan {
         for (part, family) in self.parts.iter().zip(&families) {
             let mut own = ClassReport::default();
             part.search.iter().for_each(|search| search.describe(&mut own));
-            if let ClassDetails::Tuning(TuningReport { shapes, failures, .. }) = own.details {
+            if let ClassDetails::Tuning(TuningReport { shapes, failures, evidence, .. }) =
+                own.details
+            {
                 report.total = report.total.zip(own.total).map(|(sum, own)| sum + own);
                 let shapes = shapes.into_iter().map(|shape| with_applied_winner(shape, family));
                 whole.shapes.extend(shapes);
                 whole.failures.extend(failures);
+                whole.evidence.extend(evidence);
             }
         }
         whole.library = Some(LibraryReport { families, calls });

@@ -34,8 +34,9 @@ pub(super) struct Settler<'a> {
     /// One for each of them.
     pub families: Vec<FamilyReport>,
     pub due: Vec<Trial>,
-    /// Parameters that made a routine slower or wrong beside the other families', and how.
-    harmful: Vec<(LibraryKernel, Bindings, String)>,
+    /// Parameters that made a routine slower or wrong beside the other families', and how. `None`
+    /// stands for all of a kernel's new ones.
+    harmful: Vec<(LibraryKernel, Option<Bindings>, String)>,
 }
 
 /// How a routine's real calls went.
@@ -43,6 +44,8 @@ pub enum Comparison {
     Timed(Vec<CallReport>),
     /// A part whose new parameters must go, and why.
     Blames(usize, String),
+    /// Parts that keep their shipped parameters, since the timing would say as little of any others.
+    Inconclusive(Vec<usize>, String),
     /// Whatever the parameters are.
     Fails(String),
 }
@@ -97,7 +100,9 @@ impl LibraryPlan {
                     Some(Comparison::Timed(calls)) => all.calls.extend(calls),
                     Some(Comparison::Fails(why)) => all.failures.push(why),
                     // Nothing is called tuned while a routine may yet show it to be slower.
-                    Some(Comparison::Blames(..)) | None => settler.reopen(routine),
+                    Some(Comparison::Blames(..) | Comparison::Inconclusive(..)) | None => {
+                        settler.reopen(routine)
+                    }
                 }
             }
             all.families.extend(settler.families);
@@ -250,7 +255,10 @@ impl<'a> Settler<'a> {
 
     pub fn harm_of(&self, part: &Part, parameters: &Bindings) -> Option<String> {
         let mut harmful = self.harmful.iter();
-        let found = harmful.find(|(kernel, own, _)| *kernel == part.kernel && own == parameters);
+        let is_new = part.shipped.as_ref() != Some(parameters);
+        let found = harmful.find(|(kernel, own, _)| {
+            *kernel == part.kernel && own.as_ref().map_or(is_new, |own| own == parameters)
+        });
         found.map(|(.., how)| how.clone())
     }
 
@@ -271,12 +279,19 @@ impl<'a> Settler<'a> {
             (0..parts.len()).for_each(|at| self.decide_threshold(at));
             let comparisons: Vec<_> =
                 routines.iter().map(|routine| (*routine, self.compare(*routine))).collect();
-            let blamed = comparisons.iter().find_map(|(_, comparison)| match comparison {
-                Some(Comparison::Blames(part, how)) => Some((*part, how.clone())),
-                _ => None,
-            });
-            let Some((at, how)) = blamed else { return comparisons };
-            self.harmful.push((parts[at].kernel, self.families[at].parameters.clone(), how));
+            let harm =
+                comparisons.iter().find_map(|(_, comparison)| match comparison.as_ref()? {
+                    Comparison::Blames(at, how) => {
+                        let parameters = self.families[*at].parameters.clone();
+                        Some(vec![(parts[*at].kernel, Some(parameters), how.clone())])
+                    }
+                    Comparison::Inconclusive(all, why) => {
+                        Some(all.iter().map(|at| (parts[*at].kernel, None, why.clone())).collect())
+                    }
+                    Comparison::Timed(_) | Comparison::Fails(_) => None,
+                });
+            let Some(harm) = harm else { return comparisons };
+            self.harmful.extend(harm);
         }
     }
 

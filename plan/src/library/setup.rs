@@ -29,6 +29,10 @@ fn has_parameter(family: &Family, name: &str) -> bool {
     family.kernel().is_some() && family.parameters.contains(&name)
 }
 
+fn has_parameters(family: &Family, values: &Bindings) -> bool {
+    !values.is_empty() && values.keys().all(|name| has_parameter(family, name))
+}
+
 fn can_read(family: &Family, expression: &str) -> bool {
     let names = family.parameters.iter().chain(family.sizes.iter().map(|(name, ..)| name));
     let names: Vec<_> = names.chain(&["PRECISION"]).map(|name| name.to_string()).collect();
@@ -44,8 +48,8 @@ fn check_options(options: &SearchOptions, kernels: &[LibraryKernel]) -> Result<(
     let is_unreadable = |text: &&String| !any(&|family| can_read(family, text));
     if options.sanitize {
         refuse("--sanitize", "an installed library's kernel cannot be sanitized")
-    } else if !options.overruled.is_empty() {
-        refuse("--overrule", "no other job's evidence counts against a whole library's parameters")
+    } else if options.overruled.iter().any(|values| !any(&|own| has_parameters(own, values))) {
+        refuse("--overrule", "name values of one kernel's parameters")
     } else if options.shapes.len() > 1 {
         refuse("--shape", "a library has one set of parameters for all sizes, so give it once")
     } else if let Some((name, _)) = sizes().find(|(name, _)| !any(&|own| has_size(own, name))) {
@@ -71,7 +75,9 @@ fn options_for(family: &Family, all: &SearchOptions) -> SearchOptions {
         values.clone().into_iter().filter(|(name, _)| has(family, name)).collect()
     };
     let readable = all.constraints.iter().filter(|text| can_read(family, text));
+    let overruled = all.overruled.iter().filter(|values| has_parameters(family, values));
     SearchOptions {
+        overruled: overruled.cloned().collect(),
         shapes: all.shapes.iter().map(|shape| only(shape, has_size)).collect(),
         fixed: all.fixed.as_ref().map(|values| only(values, has_parameter)),
         constraints: readable.cloned().collect(),

@@ -39,10 +39,18 @@ fn run(
     plan: &mut LibraryPlan,
     call: impl Fn(&BlasCall, &Bindings) -> Option<f64>,
 ) -> (Vec<TrialResult>, ClassReport) {
-    let timed = |times: Vec<f64>| {
-        let timing = |median_ms| Timing { median_ms, runs: 9, ..Timing::default() };
-        Outcome::new(Status::Pass, "").with(Reply::Timings(times.into_iter().map(timing).collect()))
-    };
+    run_with_timings(plan, |own, settings| call(own, settings).map(steady))
+}
+
+fn steady(median_ms: f64) -> Timing {
+    Timing { median_ms, runs: 9, ..Timing::default() }
+}
+
+fn run_with_timings(
+    plan: &mut LibraryPlan,
+    call: impl Fn(&BlasCall, &Bindings) -> Option<Timing>,
+) -> (Vec<TrialResult>, ClassReport) {
+    let timed = |times| Outcome::new(Status::Pass, "").with(Reply::Timings(times));
     let mut results = Vec::new();
     while let Some(trial) = plan.next().ready() {
         let step = &trial.tuning().unwrap().step;
@@ -75,7 +83,14 @@ fn run(
                     timed,
                 )
             }
-            _ => timed(step.parameters().into_iter().chain(step.finalists()).map(xgemv).collect()),
+            _ => timed(
+                step.parameters()
+                    .into_iter()
+                    .chain(step.finalists())
+                    .map(xgemv)
+                    .map(steady)
+                    .collect(),
+            ),
         };
         results.push(TrialResult::new(trial, outcome));
         plan.record(&results[results.len() - 1]);
@@ -180,6 +195,54 @@ fn shipped_values_stay_where_a_small_call_or_a_routine_on_the_same_kernel_loses(
             (!fails).then(|| gains(settings))
         });
         assert_eq!((family(&report, "xger").state, plan.ending()), (state, Some(Ok(()))));
+    }
+}
+
+#[test]
+fn a_disturbed_or_doubtful_call_is_timed_again_and_otherwise_keeps_the_shipped_values() {
+    let disturbed = Timing { disturbed: "a busy host".into(), ..steady(1.0) };
+    let slower_within_noise = Timing { spread_ms: 2.0, ..steady(1.4) };
+    let equal_within_noise = Timing { spread_ms: 2.0, ..steady(1.0) };
+    for (odd, note) in [
+        (disturbed, "the timing of SSYR at 64 by columns was disturbed (a busy host)"),
+        (slower_within_noise, "SSYR at 64 by columns was not shown to be as fast"),
+        (equal_within_noise, "SSYR at 64 by columns was not shown to be as fast"),
+    ] {
+        for odd_rounds in [2, u32::MAX] {
+            let rounds = std::cell::Cell::new(0);
+            let (_, report) =
+                run_with_timings(&mut plan(&["xger"], whole_spaces()), |call, settings| {
+                    let group = value(settings, "Xger.WGS1", 32);
+                    let is_watched =
+                        call.routine == Routine::Syr && call.sizes[0] == 64 && group != 32.0;
+                    let is_odd = is_watched && rounds.replace(rounds.get() + 1) < odd_rounds;
+                    Some(if is_odd { odd.clone() } else { steady(32.0 / group) })
+                });
+            let own = family(&report, "xger");
+            match odd_rounds {
+                2 => assert_eq!((own.state, rounds.get()), (FamilyState::Tuned, 3)),
+                _ => assert!(
+                    own.state == FamilyState::Shipped && own.note.ends_with(note),
+                    "{own:?}"
+                ),
+            }
+        }
+    }
+}
+
+#[test]
+fn values_that_one_job_has_shown_wrong_stay_out_of_the_next_unless_they_are_overruled() {
+    let (_, first) = run(&mut plan(&["xgemv"], whole_spaces()), |call, settings| {
+        let is_wrong = call.sizes == [131, 67] && value(settings, "Xgemv.WPT1", 1) == 4.0;
+        (!is_wrong).then(|| as_the_kernel(settings))
+    });
+    let priors = Priors { evidence: first.evidence().to_vec(), ..Priors::default() };
+    let named = Bindings::from([("WPT1".into(), 4.into())]);
+    for (overruled, per_thread) in [(vec![], 2), (vec![named], 4)] {
+        let mut next = plan(&["xgemv"], SearchOptions { overruled, ..whole_spaces() });
+        next.use_priors(&priors);
+        let (_, report) = run(&mut next, |_, settings| Some(as_the_kernel(settings)));
+        assert_eq!(chosen(&report, "xgemv").1, [256, per_thread]);
     }
 }
 

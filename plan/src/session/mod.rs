@@ -1,22 +1,26 @@
 //! A session on one class: it runs what its caller proposes, and names no winner.
 
+use std::collections::HashSet;
+
 use farm_expr::Bindings;
 use farm_model::{
-    Asked, Bundle, ClassDetails, ClassReport, DeviceInfo, Digest, JobRequest, Outcome, Priors,
-    Proposal, Ranked, Reason, ReasonKind, Reply, SearchOptions, ShapeReport, Status, Task, Timing,
-    Trial, TrialResult, TuningReport, TuningStep,
+    Asked, Bundle, ClassDetails, ClassReport, DeviceInfo, Digest, Evidence, JobRequest, Outcome,
+    Priors, Proposal, Ranked, Reason, ReasonKind, Reply, SearchOptions, ShapeReport, Status, Task,
+    Timing, Trial, TrialResult, TuningReport, TuningStep,
 };
 use farm_spec::launch::{Launch, Source};
 use farm_spec::work::{Order, Readings, Work};
 use farm_spec::{CannotRun, Spec, SpecError};
 
+use super::evidence::{EvidenceFile, as_bar, shown_by};
 use super::failures::Failures;
 use super::proposals::Proposals;
 use super::rating::Rating;
 use super::remarks::Remarks;
+use super::shape::ConfigKey;
 use super::trade_off::TradeOff;
 use super::{DeviceNeeds, Next, Plan};
-use crate::plan::{Admission, Kind, Planned};
+use crate::plan::{Admission, History, Kind, Planned};
 
 struct SessionPlan {
     spec: Spec,
@@ -32,6 +36,9 @@ struct SessionPlan {
     trade_off: TradeOff,
     remarks: Remarks,
     failures: Failures,
+    evidence: EvidenceFile,
+    /// What has passed here with the spec's own source, or has won an earlier job.
+    passed: HashSet<ConfigKey>,
 }
 
 impl SessionPlan {
@@ -40,10 +47,10 @@ impl SessionPlan {
         let is_plain = options.shapes.len() <= 1
             && options.fixed.is_none()
             && options.budget_trials.is_none()
-            && options.overruled.is_empty()
             && !options.sanitize;
         if !is_plain || !matches!(request.task, Task::Tune(_)) {
-            let cause = "it takes a spec and at most one shape, and no `fixed`, `trials`, `overrule` or `sanitize`";
+            let cause =
+                "it takes a spec and at most one shape, and no `fixed`, `trials` or `sanitize`";
             return Err(SpecError::new("a session", cause).into());
         }
         let mut spec = Spec::compile(bundle, &class.info, &options.constraints, None)?;
@@ -60,6 +67,8 @@ impl SessionPlan {
             trade_off: TradeOff::default(),
             remarks: Remarks::default(),
             failures: Failures::default(),
+            evidence: EvidenceFile::new(&spec, bundle, &options.overruled)?,
+            passed: HashSet::new(),
             spec,
             problem,
             options,
@@ -93,6 +102,24 @@ impl SessionPlan {
         self.spec.argument_mismatch(&bundle, &self.launch(trial).ok()?)
     }
 
+    /// Evidence is about the spec's code, and so never about a trial's own source.
+    fn evidence_against(&self, trial: &Trial) -> Option<Evidence> {
+        let parameters = trial.parameters().filter(|_| trial.own_source().is_none())?;
+        self.evidence.against(&self.spec, parameters).into_iter().next()
+    }
+
+    /// A configuration that has passed, and is then wrong, leaves evidence.
+    fn weigh(&mut self, result: &TrialResult, parameters: &Bindings) {
+        let key = ConfigKey::of(parameters);
+        if result.outcome.status == Status::Pass {
+            self.passed.insert(key);
+        } else if let Some(evidence) = shown_by(result, &self.spec, parameters)
+            && self.passed.remove(&key)
+        {
+            self.evidence.add(&self.spec, evidence);
+        }
+    }
+
     fn ranked(&self, (parameters, timing): &(Bindings, Timing)) -> Ranked {
         let timing = Timing { times_ms: Vec::new(), ..timing.clone() };
         let gflops = self.spec.flops(&self.problem, parameters).map(|n| n / timing.median_ms / 1e6);
@@ -119,12 +146,23 @@ impl Plan for SessionPlan {
             name: self.spec.name.clone(),
             timeout_ms: self.spec.deadlines.longest_changed(),
             remarks: self.spec.inspect(&self.bundle, &self.problem, &self.start)?,
-            ..Admission::default()
+            history: History::Measurements { kernels: 1 },
         })
     }
 
     fn use_priors(&mut self, priors: &Priors) {
         self.remarks.add(&priors.remarks);
+        self.evidence.earlier.clone_from(&priors.evidence);
+        self.passed.extend(priors.winners.iter().map(ConfigKey::of));
+    }
+
+    fn may_be_subject_to(&self, evidence: &Evidence) -> bool {
+        evidence.may_concern_job(&self.spec.name, &self.start)
+    }
+
+    fn overrules_evidence_for(&self, trial: &Trial) -> bool {
+        trial.parameters().is_some_and(|parameters| self.evidence.is_overruled_for(parameters))
+            && self.evidence_against(trial).is_some()
     }
 
     fn propose(&mut self, proposals: &[Proposal]) {
@@ -170,8 +208,16 @@ impl Plan for SessionPlan {
         if self.options.budget_ms.is_some_and(|budget| self.elapsed_ms >= budget) {
             return Some(Outcome::new(Status::NotRun, Reason::new(ReasonKind::BudgetSpent, "")));
         }
-        let broken = self.spec.false_constraint(&self.problem, trial.parameters()?)?;
-        Some(Outcome::new(Status::Skip, Reason::quoting(ReasonKind::Constraint, broken)))
+        let parameters = trial.parameters()?;
+        if let Some(broken) = self.spec.false_constraint(&self.problem, parameters) {
+            return Some(Outcome::new(
+                Status::Skip,
+                Reason::quoting(ReasonKind::Constraint, broken),
+            ));
+        }
+        let evidence =
+            self.evidence_against(trial).filter(|_| !self.evidence.is_overruled_for(parameters))?;
+        Some(Outcome::new(evidence.status, as_bar(&evidence)))
     }
 
     fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {
@@ -186,11 +232,15 @@ impl Plan for SessionPlan {
         outcome.outputs.retain(|_| outcome.status == Status::Pass);
     }
 
-    fn record(&mut self, TrialResult { trial, outcome, .. }: &TrialResult) {
+    fn record(&mut self, result: &TrialResult) {
+        let TrialResult { trial, outcome, .. } = result;
         self.proposals.finish(trial);
         self.tried += u64::from(outcome.status != Status::NotRun);
         self.remarks.add(&outcome.remarks);
         let Some(parameters) = trial.parameters() else { return };
+        if trial.own_source().is_none() {
+            self.weigh(result, parameters);
+        }
         self.failures.record((0, &self.problem), parameters, outcome);
         if let Some(timing) = outcome.timing() {
             self.trade_off.add(parameters, &timing);
@@ -222,10 +272,16 @@ impl Plan for SessionPlan {
             budget_ms: self.options.budget_ms,
             unverified: self.remarks.why_unverified(&self.spec).is_some(),
             self_reference: self.spec.is_own_reference(),
-            remarks: self.remarks.texts(),
+            remarks: self
+                .remarks
+                .texts()
+                .into_iter()
+                .chain(self.remarks.checks_not_made())
+                .collect(),
             failures: self.failures.commonest(),
             cold_caches: self.options.cold_caches,
             session: true,
+            evidence: self.evidence.found.clone(),
             objective: self.rating.objective_in_words(),
             ..TuningReport::default()
         });

@@ -15,15 +15,15 @@ use farm_blas::Workload;
 use farm_blas::library::{LibraryKernel, Restriction};
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, CheckKind, CircumstanceKind, ClassId, ClassReport, DeviceInfo, Digest, Evidence,
-    JobRequest, LibrarySource, Outcome, Priors, Reason, RemarkKind, Reply, Stage, Status, Trial,
-    TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
+    Bundle, CheckKind, CircumstanceKind, ClassId, ClassReport, DeviceInfo, Digest, Dropped,
+    Evidence, JobRequest, LibrarySource, Outcome, Priors, Reason, RemarkKind, Reply, Stage, Status,
+    Trial, TrialKey, TrialKind, TrialResult, TuningStep, TuningTrial,
 };
 use farm_spec::work::Work;
 use farm_spec::{CannotRun, Spec, SpecError};
 
-use self::evidence::EvidenceFile;
 use self::verdicts::Verdicts;
+use super::evidence::EvidenceFile;
 use super::failures::Failures;
 use super::finals::Final;
 use super::rating::Rating;
@@ -70,6 +70,10 @@ pub struct TunePlan {
     requires_sanitizer: bool,
     verdicts: Verdicts,
     evidence: EvidenceFile,
+    /// What would have barred a configuration that the submitter has named, with this plan's values.
+    overruled: Vec<Evidence>,
+    /// Oclgrind's alarms from releases that raised false ones too.
+    unconfirmed_alarms: Vec<Dropped>,
     remarks: Remarks,
     rating: Rating,
     /// The least cost so far on each of the job's other classes, by shape.
@@ -191,6 +195,7 @@ impl TunePlan {
                 shape.start_from(source.shipped.clone());
                 self.fixed.iter().for_each(|values| shape.fix(values));
             }
+            self.apply_earlier_evidence(&self.shapes[0].start.clone());
             let start = &self.shapes[0].start;
             let broken = restrictions.iter().find(|restriction| !restriction.allows(start));
             if let Some(Restriction { fixed_in: [major, minor, patch], constraint, .. }) =
@@ -232,7 +237,7 @@ impl Plan for TunePlan {
             name: self.spec.name.clone(),
             timeout_ms: self.spec.deadlines.longest_changed(),
             remarks,
-            history: History::Measurements { kernels: 1, with_evidence: true },
+            history: History::Measurements { kernels: 1 },
         })
     }
 

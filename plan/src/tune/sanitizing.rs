@@ -7,7 +7,7 @@ use super::{Phase, TunePlan};
 
 const REQUIRED_DEADLINE_MS: u64 = 300_000;
 /// Unless the check is required, a run gets this share of the search's budget, or of a minute.
-/// A check has at most two runs, and is to add less than a tenth to the job.
+/// A right kernel's check uses it up twice at most, and is to add less than a tenth to the job.
 const SHARE_OF_BUDGET: u64 = 30;
 const SHORTEST_BUDGET_MS: u64 = 60_000;
 /// For each shape. More would take too much from the search.

@@ -9,10 +9,10 @@ use farm_model::{Bundle, DeviceInfo, Digest, JobRequest, Remark, Task};
 use farm_spec::launch::Source;
 use farm_spec::{CannotRun, Spec, SpecError};
 
-use super::evidence::EvidenceFile;
 use super::orders::other_problems;
 use super::verdicts::{OF_A_LIBRARY, Verdicts};
 use super::{Phase, TunePlan};
+use crate::evidence::EvidenceFile;
 use crate::failures::Failures;
 use crate::finals::Final;
 use crate::rating::Rating;
@@ -62,16 +62,7 @@ impl TunePlan {
         let mut spec = Spec::compile(bundle, device, &options.constraints, source)?;
         spec.deadlines = spec.deadlines.overridden_by(request);
         let rating = Rating::new(&spec, options)?;
-        for values in &options.overruled {
-            if values.is_empty() {
-                return Err(SpecError::new(
-                    "--overrule",
-                    "name a configuration, as NAME=VALUE,...",
-                )
-                .into());
-            }
-            spec.check_names(values)?;
-        }
+        let evidence = EvidenceFile::new(&spec, bundle, &options.overruled)?;
 
         let mut shapes = Vec::<ShapeSearch>::new();
         let mut asked = Vec::new();
@@ -141,7 +132,9 @@ impl TunePlan {
             finals: shapes.iter().map(|_| Final::default()).collect(),
             turn: 0,
             verdicts: Verdicts::new(options, library.is_some()),
-            evidence: EvidenceFile::new(bundle, &options.overruled),
+            evidence,
+            overruled: Vec::new(),
+            unconfirmed_alarms: Vec::new(),
             remarks: Remarks::default(),
             best_elsewhere: HashMap::new(),
             rating,

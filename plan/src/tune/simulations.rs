@@ -18,7 +18,7 @@ const QUICK_IF_REQUIRED: Size = Size { bytes: 256 << 10, work_items: 1 << 16 };
 const MOST: Size = Size { bytes: 16 << 20, work_items: 1 << 13 };
 const MOST_IF_REQUIRED: Size = Size { bytes: 64 << 20, work_items: 1 << 22 };
 /// A derived problem shrinks until it is within this size.
-const DERIVED: Size = Size { bytes: 64 << 10, work_items: 1 << 10 };
+const DERIVED: Size = Size { bytes: 64 << 10, work_items: 1 << 9 };
 /// Limits a problem of which only the first work-groups run: its inputs, and what is kept of them.
 const MOST_BYTES_MADE: usize = 1 << 30;
 const MOST_BYTES_KEPT: usize = 32 << 20;
@@ -48,6 +48,15 @@ struct Candidate {
 impl Size {
     fn is_within(self, limit: Self) -> bool {
         self.bytes <= limit.bytes && self.work_items <= limit.work_items
+    }
+
+    /// Whether a tenth has gone of what was too large for a derived problem. Less than that comes
+    /// from a value such as a filter's width, without which neighbours would have nothing to share.
+    fn is_progress_from(self, before: Self) -> bool {
+        let has_shrunk = |now: usize, then: usize, most| then > most && now <= then - then / 10;
+        self.is_within(before)
+            && (has_shrunk(self.bytes, before.bytes, DERIVED.bytes)
+                || has_shrunk(self.work_items, before.work_items, DERIVED.work_items))
     }
 }
 
@@ -117,8 +126,13 @@ impl TunePlan {
                 shrink(smallest, |problem| candidate(Some(problem).filter(is_allowed)?).ok());
             derived.size.is_within(most).then(|| derived.with_scope(Scope::Derived))
         });
-        let part = smallest.can_run_in_part().then(|| smallest.with_scope(Scope::FirstGroups));
-        let all: Vec<_> = small.into_iter().chain(part).collect();
+        let parts: &[Scope] = match self.requires_sanitizer {
+            _ if !smallest.can_run_in_part() => &[],
+            true => &[Scope::FirstGroups],
+            false => &[Scope::FirstGroups, Scope::FirstRounds, Scope::Races],
+        };
+        let parts = parts.iter().map(|scope| smallest.with_scope(*scope));
+        let all: Vec<_> = small.into_iter().chain(parts).collect();
         if all.is_empty() { Err(too_large()) } else { Ok(all) }
     }
 }
@@ -147,8 +161,7 @@ fn shrink(start: &Candidate, candidate: impl Fn(Bindings) -> Option<Candidate>) 
         let problems =
             changes.map(|change| best.problem.clone().into_iter().chain([change]).collect());
         let smaller = problems.filter_map(&candidate).find(|next| {
-            next.size != best.size
-                && next.size.is_within(best.size)
+            next.size.is_progress_from(best.size)
                 && next.has_whole_groups
                 && next.groups >= best.groups.min(2)
         });

@@ -21,10 +21,16 @@ impl TunePlan {
         dropped: &[Dropped],
     ) -> Verification {
         let mut record = self.comparison();
-        let in_finals = self.finals[index].remarks(None);
-        let passed = in_finals.filter(|remark| remark.kind == RemarkKind::Checked);
-        record.checked.extend(passed.map(|remark| Finding::new(remark.topic, &remark.text)));
-        for evidence in self.evidence.overruled.iter().filter(|own| own.parameters == *parameters) {
+        let last = &self.finals[index];
+        for remark in last.remarks(None).chain(last.remarks(Some(parameters))) {
+            let finding = Finding::new(remark.topic, &remark.text);
+            match remark.kind {
+                RemarkKind::Checked => record.checked.push(finding),
+                RemarkKind::NotChecked => record.not_checked.push(finding),
+                RemarkKind::Note | RemarkKind::Unverified => {}
+            }
+        }
+        for evidence in self.overruled.iter().filter(|own| own.parameters == *parameters) {
             record.add_evidence(evidence.finding(), true);
         }
         self.add_other_problems(&mut record, index, parameters);
@@ -96,7 +102,7 @@ impl TunePlan {
             None => Finding::new(Topic::Races, "it was not run under Oclgrind"),
         };
         record.not_checked.push(why_not);
-        let alarms = self.evidence.unconfirmed.iter().filter(|own| own.parameters == *parameters);
+        let alarms = self.unconfirmed_alarms.iter().filter(|own| own.parameters == *parameters);
         record.against.extend(alarms.map(|alarm| {
             let doubt = ". An earlier release raised that alarm, which may be false";
             Finding::of(Topic::Races, alarm.detail.clone().with(CircumstanceKind::Explained, doubt))

@@ -107,6 +107,7 @@ impl Spec {
                 run_ms: milliseconds(document, &file.timeout, defaults.run_ms)?,
             },
             checks: file.checks.iter().map(check).collect::<Result<_, _>>()?,
+            is_of_library: library.is_some(),
             file: bundle.name.clone(),
             options,
             requires: requires(&file, document, device)?,

@@ -52,6 +52,8 @@ pub struct Spec {
     /// The problem that shapes and checks override.
     pub problem: Bindings,
     pub checks: Vec<Bindings>,
+    /// Its checks are then real calls of the library, which pads their sizes for the kernel.
+    is_of_library: bool,
     file: String,
     options: String,
     requires: Vec<Requirement>,

@@ -77,7 +77,8 @@ impl Spec {
         let launch = self.launch(problem, &start, &start)?;
         launch.check_size(MAX_LAUNCH_BYTES).map_err(|cause| SpecError::new(&self.file, cause))?;
         let mut spent = self.check_steps(&launch, &start)?;
-        let checks = self.checks.iter().map(|check| overridden(problem, check));
+        let launched = self.checks.iter().filter(|_| !self.is_of_library);
+        let checks = launched.map(|check| overridden(problem, check));
         let checks =
             checks.filter(|check| self.allows(check, &start)).map(|check| (check, start.clone()));
         let others = points.iter().map(|point| (problem.clone(), space.bindings(point)));

@@ -4,6 +4,7 @@
 mod arithmetic;
 mod false_alarms;
 mod first_groups;
+mod first_rounds;
 mod llvm;
 
 use farm_spec::launch::Command;
@@ -20,6 +21,9 @@ use crate::protocol::{Code, Failure, Phase};
 
 pub fn simulate(session: &Session, request: Simulate) -> Result<(), Failure> {
     let Simulate { load: Load { commands, codes, data, fixture, .. }, scope, oclgrind } = request;
+    let is_for_races = matches!(scope, Scope::FirstRounds | Scope::Races);
+    let quicker = is_for_races.then(|| without_check_of_unwritten_memory(session)).transpose()?;
+    let session = quicker.as_ref().unwrap_or(session);
     let llvm = Llvm::of(&oclgrind)?;
     let mut modules = Vec::new();
     for code in &codes {
@@ -29,12 +33,13 @@ pub fn simulate(session: &Session, request: Simulate) -> Result<(), Failure> {
         }
         modules.push(match scope {
             Scope::Arithmetic => arithmetic::check(&module),
+            Scope::FirstRounds => first_rounds::keep(&module),
             _ => false_alarms::excuse_spare_elements(&module),
         });
     }
     let mut expansion =
         commands.expand(&data).map_err(|error| Failure::unlaunchable(error.cause))?;
-    if scope == Scope::FirstGroups {
+    if scope.runs_only_first_groups() {
         modules = first_groups::keep(&mut expansion.operations, &modules);
     }
     let build = |module: &String| session.build(&Code::Binary(llvm.bitcode_of(module)?.into()));
@@ -59,4 +64,11 @@ pub fn simulate(session: &Session, request: Simulate) -> Result<(), Failure> {
     })?;
     announce(Phase::Teardown);
     Ok(())
+}
+
+/// That check takes more than half of Oclgrind's time. Each new context reads the setting again.
+fn without_check_of_unwritten_memory(session: &Session) -> Result<Session, Failure> {
+    // SAFETY: Oclgrind has threads only during a launch, and the worker's own read no variable.
+    unsafe { std::env::remove_var("OCLGRIND_UNINITIALIZED") };
+    Session::on(session.device, session.info.clone())
 }

@@ -12,6 +12,8 @@ const MATRIX: &[(&str, i64, i64)] = &[("M", 1024, 256), ("N", 1024, 256)];
 const COPYING: &[Routine] = &[Omatcopy, Gemm, Trsm];
 const MADE_OF_GEMM: &[Routine] =
     &[Symm, Hemm, Trmm, Syrk, Syr2k, Herk, Her2k, GemmBatched, GemmStridedBatched];
+/// Like GEMM, these take the direct kernel below its threshold.
+const MAY_BE_DIRECT: &[Routine] = &[Symm, Hemm, Trmm, GemmBatched, GemmStridedBatched];
 
 fn with_a_quarter(size: &[usize], storage: Storage) -> Vec<Call> {
     [4, 1].map(|by| Call(Omatcopy, vec![size[0] / by, size[size.len() - 1] / by], storage)).into()
@@ -150,7 +152,7 @@ pub static XGEMM_DIRECT: Family = Family {
     table: "XgemmDirect",
     built_by: Gemm,
     routines: &[Gemm, Trsm],
-    shared_with: &[Symm, Hemm, Trmm, GemmBatched, GemmStridedBatched],
+    shared_with: MAY_BE_DIRECT,
     parameters: &[
         "KWID", "MDIMAD", "MDIMCD", "NDIMBD", "NDIMCD", "PADA", "PADB", "VWMD", "VWND", "WGD",
     ],
@@ -239,7 +241,7 @@ pub static GEMM_ROUTINE: Family = Family {
     table: "GemmRoutine",
     built_by: Gemm,
     routines: &[Gemm, Trsm],
-    shared_with: &[],
+    shared_with: MAY_BE_DIRECT,
     parameters: &["XGEMM_MIN_INDIRECT_SIZE"],
     sizes: &[("LARGEST", 2048, 128)],
     timed_calls: |size| vec![Call(Gemm, vec![size[0] / 4; 3], ROWS)],
