@@ -81,12 +81,21 @@ impl Verification {
         self.limit_to(level);
     }
 
+    /// Whether the verdict's line has to say that races were not checked.
+    fn is_open_to_races(&self) -> bool {
+        self.level < VerificationLevel::Unverified
+            && !self.has_passed(Topic::Races)
+            && self.overruled.iter().all(|finding| finding.topic != Topic::Races)
+    }
+
+    /// Whether the verdict's line is "verified" and no more.
+    pub fn is_plainly_verified(&self) -> bool {
+        self.level.is_verified() && !self.is_open_to_races()
+    }
+
     /// The verdict's own line.
     pub fn summary(&self) -> String {
-        let is_silent_on_races = self.level >= VerificationLevel::Unverified
-            || self.has_passed(Topic::Races)
-            || self.overruled.iter().any(|finding| finding.topic == Topic::Races);
-        let races = if is_silent_on_races { "" } else { "; races not checked" };
+        let races = if self.is_open_to_races() { "; races not checked" } else { "" };
         format!("{}{races}", self.level.in_words())
     }
 

@@ -1,6 +1,6 @@
 //! Evidence against configurations: what a plan takes from other jobs, and what it leaves for them.
 
-use farm_expr::Bindings;
+use farm_expr::{Bindings, describe};
 use farm_model::{
     Bundle, CheckKind, CircumstanceKind, Evidence, Outcome, Reason, ReasonKind, TrialResult,
     TuningStep, is_named,
@@ -79,6 +79,14 @@ pub fn shown_by(result: &TrialResult, spec: &Spec, parameters: &Bindings) -> Opt
         reason: detail.abridged(),
         ..Evidence::default()
     };
+    // The result of a check on another problem names that already.
+    let is_of_shape = !matches!(
+        trial.step,
+        TuningStep::Check(CheckKind::OtherProblems | CheckKind::Sanitizer, _)
+    );
+    if is_of_shape && !trial.problem.is_empty() {
+        evidence.reason.add(CircumstanceKind::ForProblem, describe(&trial.problem));
+    }
     if !matches!(trial.step, TuningStep::Check(CheckKind::Sanitizer, _)) {
         evidence.class = result.class.clone();
         evidence.device = result.device.clone();

@@ -40,6 +40,8 @@ impl Error {
 pub enum CannotReduce {
     #[error("trial {trial} is no failure on a device: its status is {status}")]
     NoFailure { trial: u64, status: Status },
+    #[error("trial {trial} is no failure on a device: Oclgrind found that fault in the kernel")]
+    FoundByOclgrind { trial: u64 },
     #[error(
         "only a launch of OpenCL C can be reduced; this trial is host code, a program or SPIR-V"
     )]

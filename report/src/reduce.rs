@@ -20,7 +20,10 @@ impl Repro<'_> {
     pub fn failing_launch(&self) -> Result<FailingLaunch, CannotReduce> {
         let result = self.result;
         let status = result.outcome.status;
-        if !status.is_failure() || result.trial.is_for_sanitizer() {
+        if status.is_failure() && result.trial.is_for_sanitizer() {
+            return Err(CannotReduce::FoundByOclgrind { trial: result.number });
+        }
+        if !status.is_failure() {
             return Err(CannotReduce::NoFailure { trial: result.number, status });
         }
         let index = result.outcome.culprit().unwrap_or(0) as usize;

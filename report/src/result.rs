@@ -141,9 +141,24 @@ pub fn in_hindsight(job: &Job, mut result: TrialResult) -> TrialResult {
     result
 }
 
+/// Whether what a final or a check rejects is out of this shape's running.
+pub(crate) fn counts_for_shape(class: &ClassReport, late: &TrialResult, shape: usize) -> bool {
+    // A library's shapes are different kernels.
+    late.rejects_for_all_shapes() && class.library_report().is_none()
+        || late.trial.tuning().is_some_and(|tuning| tuning.shape == shape)
+}
+
 pub(crate) fn limit_to_record(class: &ClassReport, result: &mut TrialResult) {
     let recorded = result.trial.tuning().and_then(|trial| {
-        Some(class.verification(class.shapes().get(trial.shape)?, trial.step.parameters()?).level)
+        let shape = class.shapes().get(trial.shape)?;
+        let parameters = trial.step.parameters()?;
+        // A pass on this shape has not shown the fault that it was dropped for.
+        let is_dropped = shape.dropped.iter().any(|dropped| dropped.parameters == *parameters);
+        Some(if is_dropped {
+            VerificationLevel::Unverified
+        } else {
+            class.verification(shape, parameters).level
+        })
     });
     result.verification = result.verification.max(recorded).max(Some(class.verification_level()));
 }

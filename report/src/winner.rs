@@ -121,9 +121,9 @@ impl<'a> Standing<'a> {
     }
 
     pub fn one_line(&self) -> String {
-        let label = match self.verification.summary() {
-            plain if plain == VerificationLevel::Verified.in_words() => String::new(),
-            summary => format!(" ({summary})"),
+        let label = match self.verification.is_plainly_verified() {
+            true => String::new(),
+            false => format!(" ({})", self.verification.summary()),
         };
         let disturbed = if self.best.timing.is_disturbed() { " (disturbed)" } else { "" };
         let remarks: String =

@@ -54,8 +54,8 @@ pub enum Order {
     /// Run the launch under the host's Oclgrind, in place of the device, with [`Scope::Arithmetic`].
     Sanitize(Box<Launch>),
     /// Run the launches under the host's Oclgrind, each within its scope, until one settles whether
-    /// the kernel is clean. The reply names that one.
-    Simulate { launches: Vec<Launch>, scopes: Vec<Scope> },
+    /// the kernel is clean. The reply names that one. With `is_required`, a look at races alone is no pass.
+    Simulate { launches: Vec<Launch>, scopes: Vec<Scope>, is_required: bool },
     /// Reply with the kernel's source and parameters, as the host's library has them.
     #[serde(rename = "inspect-clblast")]
     ReadLibrary(LibraryKernelId),

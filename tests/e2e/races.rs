@@ -48,6 +48,19 @@ fn a_race_between_neighbouring_groups_is_found_too() {
 }
 
 #[test]
+fn a_race_between_rounds_is_found_though_the_small_problem_has_only_one() {
+    let body = "int sum = 0;
+        for (int turn = 0; turn < N / 4096 + 1; turn++) {
+            tile[l] = x[i];
+            barrier(CLK_LOCAL_MEM_FENCE);
+            sum += tile[31 - l];
+        }
+        y[i] = 2 * sum / (N / 4096 + 1);";
+    let sandbox = sandbox(1 << 14, body);
+    assert_contains(sandbox.run(TUNE).exits(1).stdout, "data race at local memory");
+}
+
+#[test]
 fn a_kernel_too_heavy_to_simulate_is_checked_in_the_first_rounds_of_its_loops() {
     let body = "int sum = 0, turn = 0;
         do {
@@ -95,8 +108,13 @@ fn common_idioms_pass_and_a_fault_beside_them_is_still_found() {
             const int i = get_global_id(0), l = get_local_id(0);
             if (FAULT != 2) tile[l] = read_imagef(picture, (int2)(l, i / get_image_width(picture))).x;
             add(total, ((float16)read_imagef(picture, (int2)(l, 0)).x).hi.s3);
+            struct body { float3 place; float mass; } own;
+            local struct body bodies[16];
+            own.place = l;
+            own.mass = 1;
+            bodies[l] = own;
             float4 colour;
-            colour.x = i;
+            colour.x = i * bodies[l].mass;
             spare[i] += (float3)(fmax(colour, 1).x, 2, FAULT == 1 ? *total : tile[l]);
         }",
     );

@@ -71,12 +71,25 @@ fn a_wrong_answer_counts_only_on_its_device_and_where_the_constraints_allow_its_
     sandbox.write("checked.toml", format!("checks = [{{ COUNT = 64 }}]\n{spec}"));
     let failed = sandbox.run("submit tune checked.toml --fixed --json").exits(1).json();
     assert_eq!([level(&on_first), level(&on_second)], ["verified", "refuted"]);
-    assert_contains(sandbox.run(tune).exits(1).stdout, "name it with --overrule");
+    // The trial that `results` lists as failed stands for the check that it failed.
+    sandbox.run(&format!("repro {} 1 --out bug", failed["id"])).exits(0);
+    assert_contains(sandbox.read("bug/README.txt"), "for COUNT=64");
+    sandbox.write("renamed.toml", spec.replace("COUNT", "LENGTH"));
+    assert_contains(
+        sandbox.run("submit tune renamed.toml --fixed").exits(1).stdout,
+        "name it with --overrule",
+    );
     sandbox.write("shift.toml", format!("constraints = ['COUNT > 64']\n{spec}"));
     assert_eq!(level(&sandbox.json(tune)), "verified");
 
     sandbox.run(&format!("delete {}", failed["id"])).exits(0);
     assert_eq!(level(&on_second), "verified");
+
+    sandbox.write("shift.toml", spec);
+    sandbox.run(&format!("{tune} --shape COUNT=64 --shape COUNT=2048")).exits(1);
+    let passed = sandbox.results("last").into_iter().find(|line| line["status"] == "pass");
+    assert_eq!(passed.unwrap()["verified"], false);
+    assert_contains(sandbox.run(tune).exits(1).stdout, "for COUNT=64");
 }
 
 #[test]
@@ -108,14 +121,17 @@ fn a_refused_scrub_and_a_buffer_of_a_tuned_size_are_on_the_record() {
         let spec = format!(
             "source = 'k.cl'\nproblem = {problem}\nparameters.PARTS = [2]
             args = [{{ name = 'out', type = 'int', size = 1, output = true }},
-                {{ name = 'parts', type = 'int', size = 'PARTS' }}]
-            steps = [{{ kernel = 'k', global = [1] }}]
-            reference = {{ kernel = 'plainly', global = [1] }}"
+                {{ name = 'parts', type = 'int', size = 'PARTS' }},
+                {{ name = 'status', type = 'int', size = 1, fill = 7, expect = 7 }},
+                {{ name = 'in', type = 'int', size = 1, fill = 'random' }}]
+            steps = [{{ kernel = 'k', global = [1], args = ['out', 'parts'] }}]
+            reference = {{ kernel = 'plainly', global = [1], args = ['out', 'parts'] }}"
         );
         sandbox.write("k.toml", spec);
         let notes = record(&sandbox.json("submit tune k.toml"))["notes"].to_string();
         assert_contains(&notes, "not checked: reads of unwritten local and private memory");
         assert_contains(&notes, "not checked: `parts`, which the reference writes");
+        assert_contains(&notes, "around its buffers, other random inputs");
     }
     // Both specs have the same problem.
     assert_eq!(sandbox.json("best k").as_array().unwrap().len(), 1);

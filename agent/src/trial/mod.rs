@@ -76,10 +76,10 @@ async fn gather_and_run(
         Order::Compare(_) => return launch(TimingMode::Final { cold_caches }).await,
         Order::Verify(_) => return launch(TimingMode::Untimed).await,
         Order::Sanitize(_) => {
-            return sanitize::run(&runner, order.launches(), &[Scope::Arithmetic]).await;
+            return sanitize::run(&runner, order.launches(), &[Scope::Arithmetic], true).await;
         }
-        Order::Simulate { launches, scopes } => {
-            return sanitize::run(&runner, launches, scopes).await;
+        Order::Simulate { launches, scopes, is_required } => {
+            return sanitize::run(&runner, launches, scopes, *is_required).await;
         }
         Order::ReadLibrary(id) => {
             Task::ReadLibrary(LibraryKernel::named(id).map_err(Completion::not_run)?)

@@ -30,6 +30,8 @@ pub enum FaultKind {
 
 pub struct Finding {
     pub kind: FaultKind,
+    /// It is a race between a read and a write of local memory, as a missing barrier makes.
+    pub lacks_barrier: bool,
     pub kernel: String,
     pub reason: Reason,
 }
@@ -59,5 +61,6 @@ fn finding(report: &[&str]) -> Option<Finding> {
     reason.place_mut().kernel = Some(kernel.clone());
     reason.place_mut().line =
         after("At line ").and_then(|rest| rest.split(' ').next()?.parse().ok());
-    Some(Finding { kind: *kind, kernel, reason })
+    let lacks_barrier = heading.starts_with("Read-write data race at local");
+    Some(Finding { kind: *kind, lacks_barrier, kernel, reason })
 }

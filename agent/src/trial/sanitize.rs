@@ -20,13 +20,17 @@ struct Simulated {
     outcome: Outcome,
 }
 
-/// What the launches so far have left open.
+/// What the launches so far have shown, and left open.
 #[derive(Default)]
-struct Doubts {
+struct Doubts<'a> {
     /// A fault that is not proven, and the scope in which it showed.
     suspected: Option<(Finding, Scope)>,
     /// The last launch's scope, if that ran out of time.
     too_slow: Option<Scope>,
+    /// A launch that had no fault. At the real size a loop may have more rounds, which can race.
+    passed: Option<(&'a Launch, Outcome)>,
+    /// Whether the first rounds of loops may stand in for launches that take too long.
+    takes_first_rounds: bool,
 }
 
 /// The runner's device is Oclgrind's. An error hands the trial back.
@@ -34,12 +38,13 @@ pub async fn run(
     runner: &TuningRunner<'_>,
     launches: &[Launch],
     scopes: &[Scope],
+    is_required: bool,
 ) -> Result<Completion, Completion> {
     let mut attempts = Vec::new();
     let mut verdict = Outcome::default();
-    let mut doubts = Doubts::default();
+    let mut doubts = Doubts { takes_first_rounds: !is_required, ..Doubts::default() };
     for (index, (launch, &scope)) in (0..).zip(launches.iter().zip(scopes)) {
-        if !doubts.may_be_settled_by(launch, scope, scopes) {
+        if !doubts.may_be_settled_by(launch, scope) {
             continue;
         }
         let Simulated { findings, unfinished, outcome } = simulate(runner, launch, scope).await?;
@@ -56,17 +61,26 @@ pub async fn run(
         if doubts.race().is_some_and(|(_, seen_in)| *seen_in != Scope::FirstRounds || !is_cleared) {
             continue;
         }
-        doubts.suspected = findings.into_iter().next().map(|fault| (fault, scope));
-        verdict = match (&doubts.suspected, unfinished) {
-            (Some((fault, _)), _) => settle(Status::Skip, unproven(fault, launch, scope)),
-            (None, Some(why)) => settle(
+        let counts = |fault: &Finding| doubts.passed.is_none() || fault.kind == FaultKind::Race;
+        doubts.suspected = findings.into_iter().find(counts).map(|fault| (fault, scope));
+        let suspected = doubts.suspected.as_ref().map(|(fault, _)| fault);
+        verdict = match (suspected, &doubts.passed, unfinished) {
+            // Loops that are cut short explain other races easily, so those take nothing from a pass.
+            (_, Some((_, pass)), _) if suspected.is_none_or(|race| !race.lacks_barrier) => {
+                pass.clone()
+            }
+            (Some(fault), ..) => settle(Status::Skip, unproven(fault, launch, scope)),
+            (None, _, Some(why)) => settle(
                 Status::Skip,
                 why.with(CircumstanceKind::Introduced, "Oclgrind cannot run it: "),
             ),
-            (None, None) => settle(Status::Pass, extent(scope).into()),
+            (None, _, None) => settle(Status::Pass, extent(scope).into()),
         };
-        if verdict.status == Status::Pass || outcome.status == Status::BuildError {
+        if outcome.status == Status::BuildError {
             break;
+        }
+        if verdict.status == Status::Pass {
+            doubts.passed.get_or_insert((launch, verdict.clone()));
         }
     }
     Ok(Completion::done(Outcome { attempts, ..verdict }))
@@ -82,21 +96,23 @@ fn extent(scope: Scope) -> &'static str {
     }
 }
 
-impl Doubts {
+impl Doubts<'_> {
     fn race(&self) -> Option<&(Finding, Scope)> {
         self.suspected.as_ref().filter(|(fault, _)| fault.kind == FaultKind::Race)
     }
 
-    fn may_be_settled_by(&self, launch: &Launch, scope: Scope, all: &[Scope]) -> bool {
+    fn may_be_settled_by(&self, launch: &Launch, scope: Scope) -> bool {
         match scope {
             Scope::Whole | Scope::Arithmetic | Scope::Derived => true,
-            // They are as many as a derived problem has, with longer loops.
             Scope::FirstGroups => {
-                self.too_slow != Some(Scope::Derived)
-                    || self.suspected.is_some()
-                    || !all.contains(&Scope::FirstRounds)
+                // They are as many as a derived problem has, with longer loops.
+                let is_hopeless = self.too_slow == Some(Scope::Derived) && self.suspected.is_none();
+                self.passed.is_none() && !(is_hopeless && self.takes_first_rounds)
             }
-            Scope::FirstRounds => self.too_slow.is_some() && self.race().is_none(),
+            Scope::FirstRounds => match &self.passed {
+                Some((passed, _)) => *passed != launch,
+                None => self.takes_first_rounds && self.too_slow.is_some() && self.race().is_none(),
+            },
             Scope::Races => self.race().is_some_and(|(race, seen_in)| {
                 (self.too_slow.is_some() || *seen_in == Scope::FirstRounds)
                     && self.is_real(race, launch)

@@ -75,6 +75,7 @@ impl TunePlan {
                 deadlines.run_ms = self.sanitizer_deadline_ms();
                 let simulations = self.simulations(*index, parameters)?;
                 Order::Simulate {
+                    is_required: self.requires_sanitizer,
                     scopes: simulations.iter().map(|simulation| simulation.scope).collect(),
                     launches: simulations.into_iter().map(|simulation| simulation.launch).collect(),
                 }

@@ -96,7 +96,8 @@ impl Candidate {
 
 impl TunePlan {
     /// A small problem, and then the first work-groups of the job's smallest. Those settle what
-    /// the first leaves open, because it is derived or takes too long.
+    /// the first leaves open, because it is derived or takes too long. The tuned problem comes last,
+    /// for races that a small one's loops have too few rounds for.
     pub(super) fn simulations(
         &self,
         shape: usize,
@@ -126,13 +127,16 @@ impl TunePlan {
                 shrink(smallest, |problem| candidate(Some(problem).filter(is_allowed)?).ok());
             derived.size.is_within(most).then(|| derived.with_scope(Scope::Derived))
         });
-        let parts: &[Scope] = match self.requires_sanitizer {
-            _ if !smallest.can_run_in_part() => &[],
-            true => &[Scope::FirstGroups],
-            false => &[Scope::FirstGroups, Scope::FirstRounds, Scope::Races],
-        };
-        let parts = parts.iter().map(|scope| smallest.with_scope(*scope));
-        let all: Vec<_> = small.into_iter().chain(parts).collect();
+        let mut all = Vec::from_iter(small);
+        if smallest.can_run_in_part() {
+            let is_tuned = |candidate: &&Candidate| candidate.problem == own.problem;
+            let tuned = candidates.iter().find(is_tuned).filter(|tuned| tuned.can_run_in_part());
+            all.push(smallest.with_scope(Scope::FirstGroups));
+            all.extend(
+                [Scope::FirstRounds, Scope::Races]
+                    .map(|scope| tuned.unwrap_or(smallest).with_scope(scope)),
+            );
+        }
         if all.is_empty() { Err(too_large()) } else { Ok(all) }
     }
 }

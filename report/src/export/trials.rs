@@ -3,7 +3,7 @@
 use farm_expr::{Bindings, Value};
 use farm_model::{ClassReport, Timing, TrialResult, TuningStep};
 
-use crate::result::{detail, is_verified, limit_to_record};
+use crate::result::{counts_for_shape, detail, is_verified, limit_to_record};
 use crate::stored::StoredJob;
 
 pub struct Tried<'a> {
@@ -19,12 +19,7 @@ pub struct Tried<'a> {
 
 /// In the order in which they were recorded.
 pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Vec<Tried<'a>> {
-    let counts_here = |late: &&TrialResult| {
-        // A library's shapes are different kernels.
-        late.rejects_for_all_shapes() && class.library_report().is_none()
-            || late.trial.tuning().is_some_and(|tuning| tuning.shape == shape)
-    };
-    let late = stored.results_of(class).filter(counts_here);
+    let late = stored.results_of(class).filter(|late| counts_for_shape(class, late, shape));
     let rejections: Vec<_> = late.filter_map(|late| Some((late.rejects()?, late))).collect();
     let tried = |search: &'a TrialResult| {
         let trial = search.trial.tuning().filter(|trial| trial.shape == shape)?;
@@ -45,8 +40,7 @@ pub fn tried<'a>(stored: &'a StoredJob, class: &ClassReport, shape: usize) -> Ve
         let record = winner.flat_map(|winner| &winner.verification);
         parts.extend(record.map(|record| format!("winner: {}", record.lines().join("; "))));
         parts.retain(|part| !part.is_empty());
-        let is_barred = dropped.is_some_and(|dropped| !dropped.on_other_shape);
-        let is_verified = is_verified(&judged) && !is_barred;
+        let is_verified = is_verified(&judged);
         let detail = parts.join("; ");
         Some(Tried { problem: &trial.problem, parameters, search, deciding, detail, is_verified })
     };

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::file::File;
-use crate::result::log;
+use crate::result::{counts_for_shape, in_hindsight, log};
 use crate::stored::StoredJob;
 
 pub const MANIFEST: &str = "trial.json";
@@ -75,13 +75,22 @@ pub struct Repro<'a> {
 }
 
 impl<'a> Repro<'a> {
-    /// The job's results must have their logs.
+    /// The job's results must have their logs. A configuration that passed, and was then dropped,
+    /// stands for the trial that it failed.
     pub fn of(stored: &'a StoredJob, number: u64) -> Result<Self, Error> {
         let missing = || Error::NoSuchTrial { job: stored.job.id.clone(), number };
         let result =
             stored.results.iter().find(|result| result.number == number).ok_or_else(missing)?;
         let mut classes = stored.job.classes.iter();
         let class = classes.find(|class| class.class == result.class).ok_or_else(missing)?;
+        let is_rejection = |late: &&TrialResult| {
+            let own = result.trial.tuning().filter(|own| counts_for_shape(class, late, own.shape));
+            own.is_some_and(|own| late.rejects() == own.step.parameters())
+        };
+        let is_dropped =
+            in_hindsight(&stored.job, result.clone()).outcome.status != result.outcome.status;
+        let result =
+            stored.results_of(class).filter(|_| is_dropped).find(is_rejection).unwrap_or(result);
         let mut plan = farm_plan::plan_of(&stored.definition, class)?;
         for setup in stored.results_of(class).filter(|result| result.trial.stage() == Stage::Setup)
         {

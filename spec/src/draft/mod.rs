@@ -64,7 +64,10 @@ pub fn draft(source: &str, name: Option<&str>, paths: &Paths) -> Result<Draft, S
         gaps.push("mark what the kernel writes with `output = true`".into());
     }
     let text = write(&proposal, &kernel.name, &args, paths);
-    let parameters = proposal.parameters.into_keys().collect();
+    let mut parameters: Vec<_> = proposal.parameters.into_keys().collect();
+    if parameters.is_empty() {
+        parameters.push("OPTIONS".into());
+    }
     Ok(Draft { kernel: kernel.name.clone(), parameters, text, gaps })
 }
 

@@ -79,8 +79,10 @@ impl Proposal {
                 this.local.iter().position(|size| size.split(' ').any(|word| word == name));
             let suffix = axis_by_suffix(name).filter(|axis| *axis < dimensions);
             let is_per_item = is_like(name, WORK_NAMES) || is_like(name, "tile_size_[xyz]");
-            let is_group =
-                !is_per_item && (is_like(name, GROUP_NAMES) || body.sizes_local_memory(name));
+            let is_for_others = positions.iter().all(is_elsewhere);
+            let is_group = !is_per_item
+                && !is_for_others
+                && (is_like(name, GROUP_NAMES) || body.sizes_local_memory(name));
             let group_axis = is_required.or(suffix).unwrap_or(0);
             let (mut values, remark) = if *is_type {
                 this.problem.insert(name.clone(), ("\"float\"".into(), "a type"));
@@ -103,8 +105,9 @@ impl Proposal {
                 this.problem.insert(name.clone(), (size, "looks like a size"));
                 sizes[axis].get_or_insert(name.clone());
                 continue;
-            } else if let Some(axis) =
-                body.axis_met(name, &["*"]).or(is_per_item.then_some(suffix.unwrap_or(0)))
+            } else if let Some(axis) = body
+                .axis_met(name, &["*"])
+                .or((is_per_item && !is_for_others).then_some(suffix.unwrap_or(0)))
             {
                 divisors[axis] += &format!(" / {name}");
                 (vec![1, 2, 4], "looks like the work of one work-item")
@@ -123,7 +126,7 @@ impl Proposal {
             };
             values.splice(0..0, default);
             let values: Vec<_> = values.into_iter().unique().collect();
-            if positions.iter().all(is_elsewhere) {
+            if is_for_others {
                 this.problem
                     .insert(name.clone(), (values[0].to_string(), "only other kernels read it"));
             } else {

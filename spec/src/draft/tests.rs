@@ -113,6 +113,15 @@ fn packed_and_aligned_structs_keep_their_layout() {
 }
 
 #[test]
+fn a_macro_of_another_kernel_is_no_work_group_size() {
+    let spec = spec(
+        "kernel void other(global int *x) { *x = TILE; }
+        kernel void k(global int *x) { x[get_global_id(0)] = 1; }",
+    );
+    assert_eq!(spec["local"].to_string(), r#"["GROUP"]"#);
+}
+
+#[test]
 fn what_cannot_be_described_is_named() {
     let source = "typedef union { int a; } u; kernel void k(u both) {} kernel void l() {}";
     let gaps = try_draft(source, Some("k")).unwrap().gaps;

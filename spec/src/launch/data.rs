@@ -129,16 +129,16 @@ impl Data {
         index | usize::from(self.is_second_draw) << 24
     }
 
-    /// The same with other random inputs, if it has any and a kernel works out all the answers.
+    /// The same with other random inputs, if it has any and a kernel works out an answer. An answer
+    /// that the spec gives is for the first draw only.
     pub fn second_draw(&self) -> Option<Self> {
-        let is_random = |fill: &Fill| matches!(fill, Fill::Random { .. });
-        let has_random = self.buffers.iter().any(|buffer| match &buffer.fill {
-            Fill::Fields(fields) => fields.iter().any(is_random),
-            whole => is_random(whole),
-        });
-        let is_open = self.reference_commands().is_some()
-            && self.buffers.iter().all(|buffer| buffer.expected.is_none());
-        (has_random && is_open).then(|| Self { is_second_draw: true, ..self.clone() })
+        self.reference_commands()?;
+        self.buffers.iter().find(|buffer| buffer.fill.is_random())?;
+        let mut second = Self { is_second_draw: true, ..self.clone() };
+        for buffer in &mut second.buffers {
+            buffer.output &= buffer.expected.take().is_none();
+        }
+        second.buffers.iter().any(|buffer| buffer.output).then_some(second)
     }
 
     /// For when the reference does not build. It may share its source with a starting configuration

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use farm_expr::Bindings;
+use farm_expr::{Bindings, Value};
 use farm_model::{Bundle, Digest, Evidence};
 use farm_opencl_c::code_of;
 
@@ -30,9 +30,7 @@ impl Spec {
         bundle: &Bundle,
         parameters: &Bindings,
     ) -> Option<Digest> {
-        let mut shape = evidence.problem.clone();
-        shape.retain(|name, _| self.problem.contains_key(name));
-        let problem = self.problem_with(&shape).ok()?;
+        let problem = self.problem_with(&self.in_own_names(&evidence.problem)).ok()?;
         self.meets(&self.constraints[..self.own_constraints], &problem, parameters).then_some(())?;
         let Launch { commands, mut data } = self.launch(&problem, parameters, parameters).ok()?;
         let run = self.digest_of_commands(&commands, &data, bundle)?;
@@ -52,6 +50,18 @@ impl Spec {
         data.views.iter_mut().for_each(|view| view.name.clear());
         let options = Vec::from_iter(commands.programs().iter().map(|program| &program.options));
         Some(Digest::of_json(&(run, options, data, reference)))
+    }
+
+    /// Another spec's problem. Names that only one of the two has are taken, in their order, for
+    /// renamed ones. A wrong guess gives another digest.
+    fn in_own_names(&self, other: &Bindings) -> Bindings {
+        let is_new = |name: &&String| !other.contains_key(*name) && !self.for_checks.contains(name);
+        let mut new_names = self.problem.keys().filter(is_new);
+        let own = |(name, value): (&String, &Value)| {
+            let name = if self.problem.contains_key(name) { name } else { new_names.next()? };
+            Some((name.clone(), value.clone()))
+        };
+        other.iter().filter_map(own).collect()
     }
 
     fn digest_of_commands(

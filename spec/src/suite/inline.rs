@@ -37,7 +37,11 @@ pub fn work_out(
                 evaluation.spend(buffer.length * formula.operations())?;
                 formula.elements(buffer.element, 0..buffer.length)?
             }
-            Fill::Poison | Fill::Random { .. } | Fill::Blob(_) | Fill::Fields(_) => {
+            Fill::Poison
+            | Fill::Random { .. }
+            | Fill::RandomWide { .. }
+            | Fill::Blob(_)
+            | Fill::Fields(_) => {
                 return Ok(fill.clone());
             }
         };

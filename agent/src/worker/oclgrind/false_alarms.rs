@@ -18,6 +18,10 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
             r"^  (?<result>%\S+) = shufflevector (?<type><(?<lanes>\d+) x (?<lane>\w+)>) (?<a><[^>]*>|[^ ,]+), <[^>]*> (?<b><[^>]*>|[^ ,]+), <\d+ x i32> <(?<mask>[^>]*i32 (?:8|9|1\d)\b[^>]*)>.*$",
         ),
         vector_variable: pattern(r"^  (?<name>%\S+) = alloca (?<type><\d+ x \w+>), align \d+$"),
+        struct_copy: pattern(
+            r"^(?<start>  call void @llvm\.memcpy\.p(?<space>[13])i8.*, (?<type>i8(?: addrspace\(\d\))?\*)(?: \w+)*) (?<from>%[\w.]+),",
+        ),
+        padded_type: pattern(r"^%\S+ = type .*(?:\[\d+ x i8\]|<3 x )|^%union\."),
         image_call: pattern(
             r"^  (?<result>%\S+) = (?<call>call spir_func (?<type><\d x \w+>|i32|i64) @_Z\d+(?:read_image|get_image_).*)$",
         ),
@@ -32,6 +36,8 @@ struct Patterns {
     shuffle: Regex,
     wide_shuffle: Regex,
     vector_variable: Regex,
+    struct_copy: Regex,
+    padded_type: Regex,
     image_call: Regex,
     shared_load: Regex,
 }
@@ -54,6 +60,7 @@ pub fn remove(module: &str) -> String {
     let mut additions = Additions::default();
     let module = define_masks(module);
     let module = split_wide_shuffles(&module, &mut additions);
+    let module = excuse_padding(&module, &mut additions);
     let module = trust_images(&module, &mut additions);
     let module = make_swap_loops_atomic(&module, &mut additions);
     module + &String::from_iter(additions.functions)
@@ -110,6 +117,23 @@ fn split_wide_shuffles(module: &str, additions: &mut Additions) -> String {
         format!("{code}  {} = bitcast {result_type} {vector} to {result_type}", &found["result"])
     };
     PATTERNS.wide_shuffle.replace_all(module, split).into()
+}
+
+/// Oclgrind blames a struct that is copied out of private memory for each unset byte, and takes the
+/// padding that the compiler spells out for a field. Where it cannot see the type, it only notes which
+/// bytes are unset, and blames whatever uses them.
+fn excuse_padding(module: &str, additions: &mut Additions) -> String {
+    let has_padding = PATTERNS.padded_type.is_match(module);
+    let hide_type = |copy: &Captures| {
+        let is_to_global_memory = &copy["space"] == "1";
+        if is_to_global_memory && !has_padding {
+            return copy[0].to_owned();
+        }
+        let from = format!("{} {}", &copy["type"], &copy["from"]);
+        let hidden = additions.new_value();
+        format!("  {hidden} = select i1 true, {from}, {from}\n{} {hidden},", &copy["start"])
+    };
+    PATTERNS.struct_copy.replace_all(module, hide_type).into()
 }
 
 /// Oclgrind does not track images, and takes stray bytes of its own to say whether one is

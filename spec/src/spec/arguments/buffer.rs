@@ -3,7 +3,7 @@
 use farm_data::image::full_scale;
 use farm_data::layout::Layout;
 use farm_data::npy::Items;
-use farm_data::{Buffer, Element, Record, Tolerance};
+use farm_data::{Buffer, Element, Fill, Record, Tolerance};
 use farm_expr::{MAX_SIZE, Value};
 
 use super::contents::{Contents, Reader};
@@ -256,14 +256,17 @@ impl Draft<'_> {
 
     fn column(&self, element: Element, field: Option<&FieldFile>) -> Result<Contents, SpecError> {
         let own_fill = field.and_then(|field| field.fill.as_ref());
-        let own_range = field.and_then(|field| field.range);
+        let own_range = field.and_then(|field| field.range.as_ref());
         let fill = own_fill.or(self.file.fill.as_ref());
-        let range = own_range.or(self.file.range);
+        let range = own_range.or(self.file.range.as_ref());
         match (fill, fill.and_then(keyword).as_deref()) {
-            (_, Some("random")) => self
-                .random_range(element, range)
-                .map(Contents::Random)
-                .ok_or_else(|| self.wrong("needs a `range` of [low, high] that its type can hold")),
+            (_, Some("random")) => {
+                Fill::random(element, range.unwrap_or(&self.usual_range(element)))
+                    .map(Contents::Random)
+                    .ok_or_else(|| {
+                        self.wrong("needs a `range` of [low, high] that its type can hold")
+                    })
+            }
             _ if own_range.is_some() || own_fill.is_none() && range.is_some() => {
                 Err(self.wrong("has a `range` without fill = \"random\""))
             }
@@ -274,20 +277,14 @@ impl Draft<'_> {
         }
     }
 
-    /// Values are drawn from `low` up to, but not including, `high`.
-    fn random_range(&self, element: Element, written: Option<[f64; 2]>) -> Option<[f64; 2]> {
-        let [low, high] =
-            written.unwrap_or_else(|| match (element.is_real(), self.is_normalized) {
-                (true, _) => [-1.0, 1.0],
-                (_, true) if element.is_signed() => {
-                    [-full_scale(element), full_scale(element) + 1.0]
-                }
-                (_, true) => [0.0, full_scale(element) + 1.0],
-                _ => [0.0, 100.0],
-            });
-        let top = if element.is_real() { high } else { high - 1.0 };
-        let fits = |x: f64| x.is_finite() && element.encode(&Value::Float(x)).is_some();
-        (low < high && fits(low) && fits(top)).then_some([low, high])
+    fn usual_range(&self, element: Element) -> [Value; 2] {
+        let range = match (element.is_real(), self.is_normalized) {
+            (true, _) => [-1.0, 1.0],
+            (_, true) if element.is_signed() => [-full_scale(element), full_scale(element) + 1.0],
+            (_, true) => [0.0, full_scale(element) + 1.0],
+            _ => [0.0, 100.0],
+        };
+        range.map(Value::Float)
     }
 
     fn expected(&self) -> Result<Option<Contents>, SpecError> {

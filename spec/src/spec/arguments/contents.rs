@@ -23,7 +23,7 @@ pub enum Contents {
     Zero,
     Constant(Formula),
     Indexed { formula: Formula, reads: Vec<(String, usize)>, dialect: Dialect },
-    Random([f64; 2]),
+    Random(Fill),
     File(ArrayFile, Items),
     Listed { bytes: Vec<u8>, count: usize, place: Place },
     Fields(Vec<Contents>),
@@ -168,7 +168,7 @@ impl Contents {
                 formula.elements(element, [0, length - 1].into_iter()).map_err(wrong)?;
                 Fill::Formula(formula)
             }
-            Self::Random([low, high]) => Fill::Random { low: *low, high: *high },
+            Self::Random(fill) => fill.clone(),
             Self::File(array, _) => Fill::Blob(array.digest.clone()),
             Self::Listed { bytes, .. } => Fill::Listed(bytes.clone()),
             Self::Fields(all) => {

@@ -21,7 +21,7 @@ pub struct ArgFile {
     #[serde(default)]
     pub local: bool,
     pub fill: Option<Contents>,
-    pub range: Option<[f64; 2]>,
+    pub range: Option<[Value; 2]>,
     pub file: Option<Spanned<String>>,
     #[serde(default)]
     pub output: bool,
@@ -76,7 +76,7 @@ pub struct FieldFile {
     pub offset: Option<usize>,
     pub value: Option<Contents>,
     pub fill: Option<Contents>,
-    pub range: Option<[f64; 2]>,
+    pub range: Option<[Value; 2]>,
     pub tolerance: Option<ToleranceFile>,
 }
 

@@ -76,8 +76,10 @@ pub fn mismatch(
         }
         (_, Some(memory)) => {
             // Bytes that were drawn or computed one by one make no sensible reals.
-            let is_made_up =
-                matches!(data.buffers[memory.buffer].fill, Fill::Random { .. } | Fill::Formula(_));
+            let is_made_up = matches!(
+                data.buffers[memory.buffer].fill,
+                Fill::Random { .. } | Fill::RandomWide { .. } | Fill::Formula(_)
+            );
             let differs_from = |wanted: &Item| {
                 let has_reals = wanted.scalars.iter().all(|(element, _)| element.is_real());
                 let takes_raw = wanted.is_struct || !(is_made_up && has_reals);
