@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use crate::linux;
 use crate::slurm::Allocation;
+use crate::store_register::StoreRegister;
 
 const DEBIAN_OCLGRIND: &str = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
 
@@ -60,6 +61,9 @@ pub struct Config {
     pub readable: Vec<PathBuf>,
     /// More places that they must not read.
     pub hidden: Vec<PathBuf>,
+    /// The stores that these name are hidden too.
+    #[serde(skip)]
+    pub store_registers: Vec<StoreRegister>,
     #[serde(skip)]
     pub allocation: Option<Allocation>,
     /// Drivers' settings, by the name of the `.icd` file, without that ending.
@@ -130,6 +134,7 @@ impl Default for Config {
             writable: Vec::new(),
             readable: Vec::new(),
             hidden: Vec::new(),
+            store_registers: Vec::new(),
             allocation: Allocation::of_this_job(),
             drivers: BTreeMap::new(),
             suites: BTreeMap::new(),

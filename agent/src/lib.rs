@@ -19,6 +19,7 @@ mod prefetch;
 mod process;
 mod protocol;
 mod slurm;
+mod store_register;
 mod timing;
 mod trial;
 mod uploads;
@@ -42,6 +43,7 @@ pub use crate::local::{DriverReport, Local};
 use crate::machine::Machine;
 pub use crate::process::confinement_gaps;
 pub use crate::slurm::Allocation;
+pub use crate::store_register::StoreRegister;
 
 /// Serves the coordinator behind `channel` with this host's devices. Once `leaving` is set, it
 /// finishes the work in hand and returns.

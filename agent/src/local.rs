@@ -5,10 +5,10 @@ use std::io;
 use std::process::Command;
 use std::sync::Arc;
 
+use farm_files::TemporaryFolder;
 use farm_model::{Device, DeviceId, Digest, Disposition, Host, Libraries, Outcome};
 use farm_spec::work::{Order, Subject, Work};
 use serde::Serialize;
-use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 use crate::blob_source::BlobSource;
@@ -23,7 +23,7 @@ use crate::trial::{self, Completion, InstalledTest, LeaseContext};
 pub struct Local {
     machine: Arc<Machine>,
     inventory: Arc<Inventory>,
-    _folder: TempDir,
+    _folder: TemporaryFolder,
 }
 
 #[derive(Serialize)]
@@ -41,7 +41,7 @@ impl Local {
         config: Config,
         blobs: HashMap<Digest, Vec<u8>>,
     ) -> Result<Self, AgentError> {
-        let folder = TempDir::new()
+        let folder = TemporaryFolder::new()
             .map_err(|source| AgentError::DataDir { path: std::env::temp_dir(), source })?;
         let machine = Machine::open(config, folder.path(), BlobSource::Given(blobs))?;
         Ok(Self { inventory: Inventory::survey(machine.clone()).await, machine, _folder: folder })

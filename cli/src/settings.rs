@@ -2,10 +2,11 @@
 
 use std::env;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use farm_agent::StoreRegister;
 use farm_client::location::{ConfigFile, data_dir, usual_data_dir};
 use farm_client::{Client, Location, tokens};
 use farm_coordinator::{BackupFolder, BackupPlan, Limits, Retention, scheduler};
@@ -153,6 +154,8 @@ impl Settings {
         let mut settings = Self { location, output: Output { json }, log_format, server, agent };
         let secrets = settings.secrets();
         settings.agent.hidden.extend(secrets);
+        let data = data_dir().into_iter().chain(usual_data_dir());
+        settings.agent.store_registers = data.map(StoreRegister::in_data_dir).collect();
         Ok(settings)
     }
 
@@ -173,6 +176,20 @@ impl Settings {
             .chain(keys.into_iter().flatten().chain(named.map(PathBuf::from)).chain(others))
             .chain(self.server.backup.iter().map(|backup| backup.folder.clone()))
             .collect()
+    }
+
+    /// Tells this user's agents of a store, unless it is in a place that they know.
+    pub fn hide_from_workers(&self, store: &Path) {
+        if self.agent.hidden.iter().any(|known| known == store) {
+            return;
+        }
+        let register = data_dir().map(StoreRegister::in_data_dir).map_err(std::io::Error::other);
+        if let Err(error) = register.and_then(|register| register.add(store)) {
+            let store = store.display();
+            terminal::note(&format!(
+                "this user's agents cannot be told to hide {store} from workers, so add it to their `hidden`: {error}"
+            ));
+        }
     }
 
     pub fn coordinator_dir(&self, named: Option<PathBuf>) -> Result<PathBuf, Error> {

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use farm_spec::bundle::{Files, Opener, opener_in_memory};
-use tempfile::NamedTempFile;
 
 use crate::error::Error;
 
@@ -47,11 +46,4 @@ pub fn read_text(path: &Path) -> Result<String, Error> {
 pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension()
         .is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
-}
-
-/// Gives a written file its absolute name, durably and all at once.
-pub(crate) fn persist(file: NamedTempFile, path: &Path) -> io::Result<()> {
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    File::open(path.parent().unwrap_or(path))?.sync_all()
 }

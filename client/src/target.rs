@@ -44,6 +44,13 @@ pub fn address_in(url: &str, default_port: u16) -> Result<String, Error> {
     is_whole.then_some(address).ok_or(Error::Setting(cause))
 }
 
+fn peer_speaks_no_tls(status: &tonic::Status) -> bool {
+    let causes = std::iter::successors(std::error::Error::source(status), |error| error.source());
+    let wrapped = causes.filter_map(|cause| cause.downcast_ref::<std::io::Error>()?.get_ref());
+    let mut of_tls = wrapped.filter_map(|cause| cause.downcast_ref::<rustls::Error>());
+    of_tls.any(|error| matches!(error, rustls::Error::InvalidMessage(_)))
+}
+
 impl Target {
     /// Returns `None` for the embedded farm.
     pub fn of(location: &Location, holder: Holder) -> Result<Option<Self>, Error> {
@@ -107,9 +114,7 @@ impl Target {
         };
         let cause = root_cause(&status).replace("unexpected error: ", "");
         let hint = match self.credential {
-            Some(_) if cause.contains("corrupt message") => {
-                "; if it has no TLS, name it with http://"
-            }
+            Some(_) if peer_speaks_no_tls(&status) => "; if it has no TLS, name it with http://",
             None if status.code() != Code::Unavailable => {
                 "; if it has TLS, `farm join` it with a token"
             }

@@ -4,10 +4,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use farm_files::Draft;
 use farm_model::Credential;
-use tempfile::NamedTempFile;
 
-use crate::disk::{persist, read_text};
+use crate::disk::read_text;
 use crate::error::Error;
 use crate::location::{Location, usual_folders};
 use crate::notice::{Notice, OnNotice};
@@ -71,9 +71,9 @@ pub fn write(file: &Path, credential: &Credential, on_notice: &OnNotice) -> Resu
         on_notice(Notice::EarlierTokenMoved(previous(&file)));
     }
     let not_saved = |path: &Path, source| Error::TokenNotSaved { path: path.into(), source };
-    let mut draft = NamedTempFile::new_in(folder).map_err(|error| not_saved(folder, error))?;
-    writeln!(draft, "{}", credential.reveal())
-        .and_then(|()| persist(draft, &file))
+    let draft = Draft::new_in(folder).map_err(|error| not_saved(folder, error))?;
+    writeln!(draft.file(), "{}", credential.reveal())
+        .and_then(|()| draft.persist(&file))
         .map_err(|error| not_saved(&file, error))
 }
 

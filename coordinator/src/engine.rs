@@ -3,7 +3,7 @@
 //! Events go in and effects come out. It never waits, for the disk or for anything else.
 //! `runtime` gives it threads and a clock, and the simulation gives it neither.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use farm_model::selector::Selector;
 use farm_model::{
@@ -73,6 +73,8 @@ pub enum Effect {
     /// There is one at a time.
     Commit(Vec<Change>),
     Publish(Box<Job>),
+    /// The job with this number has news that a full disk holds up.
+    PublishWaitForDisk(u64),
     /// [`Event::ListHosts`] may have another answer.
     HostsChanged,
     Answer(Sender<()>),
@@ -95,10 +97,16 @@ pub struct Engine {
     /// Commands that have yet to join `after_next_commit`, behind the actions that they caused.
     unanswered: Vec<Sender<()>>,
     next_commit: Vec<Change>,
+    /// The jobs that have results in the commit that is under way.
+    jobs_in_this_commit: HashSet<u64>,
     after_next_commit: Vec<Effect>,
     /// `None` while nothing is being committed.
     after_this_commit: Option<Vec<Effect>>,
     effects: Vec<Effect>,
+}
+
+fn job_of_result(change: &Change) -> Option<u64> {
+    if let Change::Result { job, .. } = change { Some(*job) } else { None }
 }
 
 impl Engine {
@@ -130,6 +138,7 @@ impl Engine {
             self.effects.append(&mut self.after_next_commit);
         } else if !is_committing {
             self.after_this_commit = Some(std::mem::take(&mut self.after_next_commit));
+            self.jobs_in_this_commit = self.next_commit.iter().filter_map(job_of_result).collect();
             self.effects.push(Effect::Commit(std::mem::take(&mut self.next_commit)));
         }
         std::mem::take(&mut self.effects)
@@ -160,6 +169,7 @@ impl Engine {
             Event::PlannerUpdated(planner, update) => scheduler.planner_updated(planner, update),
             Event::PlannerFailed(planner, reason) => scheduler.planner_failed(planner, &reason),
             Event::Committed => {
+                self.jobs_in_this_commit.clear();
                 self.effects.extend(self.after_this_commit.take().unwrap_or_default());
             }
             Event::DiskIsFull(is_full) => {
@@ -212,8 +222,15 @@ impl Engine {
             Action::Release(session, id) => later.push(Effect::Send(session, ToAgent::Release(id))),
             Action::Publish(job) => {
                 // Nothing commits on a full disk, and that is just what watchers need to be told.
-                if self.disk_is_full && job.state == JobState::Running {
-                    now.push(Effect::Publish(job.clone().into()));
+                if self.disk_is_full {
+                    let mut waiting = self.next_commit.iter().filter_map(job_of_result);
+                    let is_on_disk = job.state == JobState::Running
+                        && !self.jobs_in_this_commit.contains(&job.number)
+                        && !waiting.any(|number| number == job.number);
+                    now.push(match is_on_disk {
+                        true => Effect::Publish(job.clone().into()),
+                        false => Effect::PublishWaitForDisk(job.number),
+                    });
                 }
                 later.push(Effect::Publish(job.into()));
             }

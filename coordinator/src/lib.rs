@@ -28,9 +28,10 @@ pub use crate::server::{Coordinator, CoordinatorError};
 pub use crate::services::{BackupPlan, Limits};
 pub use crate::state::Settings;
 pub use crate::store::{
-    BackupFolder, Identity, IdentityError, Retention, Salvaged, Store, StoreError, write_durably,
+    BackupFolder, DAMAGED_ENDING, Identity, IdentityError, Retention, Salvaged, Store, StoreError,
+    write_durably,
 };
 
 /// All that a coordinator keeps in its data directory.
-pub const DATA_DIR_ENTRIES: [&str; 8] =
-    ["acknowledged", "blobs", "format", "lock", "reports", "sled", "tls", "tokens"];
+pub const DATA_DIR_ENTRIES: [&str; 9] =
+    ["acknowledged", "blobs", "format", "lock", "reports", "reserve", "sled", "tls", "tokens"];

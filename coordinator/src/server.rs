@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use farm_model::Sweep;
+use farm_model::{Job, Sweep};
 use tokio_stream::Stream;
 use tonic::transport::Server;
 
@@ -175,7 +175,12 @@ fn recover(
         Scheduler::new(settings, store.secret()?, store.last_job(), rand::random::<u64>() >> 1);
     store.hosts()?.into_iter().for_each(|host| scheduler.remember_host(host));
     store.drained()?.into_iter().for_each(|device| scheduler.remember_drained(device));
-    for job in store.running_jobs()? {
+    let running = store.running_jobs()?;
+    if running.iter().any(Job::is_session) {
+        // After an error no blob is removed either, and tidying says why.
+        drop(store.keep_unneeded_blobs());
+    }
+    for job in running {
         board.mark_resuming(&job.id);
         let selector = admission::selector_of(store, job.number)?;
         scheduler.resume(job, selector);

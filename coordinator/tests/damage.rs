@@ -18,11 +18,8 @@ fn add_job(store: &Store, number: u64) {
     let source = format!("kernel {number}");
     store.blobs.put(source.as_bytes()).unwrap();
     let bundle = Bundle { sources: [("k.cl".into(), source)].into(), ..Bundle::default() };
-    let definition = JobDefinition {
-        checks_version: JobDefinition::CHECKS_VERSION,
-        request: JobRequest::new(Task::Tune(bundle.clone())),
-        specs: [("c".into(), bundle)].into(),
-    };
+    let request = JobRequest::new(Task::Tune(bundle.clone()));
+    let definition = JobDefinition::new(request, [("c".into(), bundle)].into());
     let job = Job {
         number,
         id: (&format!("{number:08}")).into(),

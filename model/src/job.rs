@@ -177,6 +177,7 @@ pub struct JobDefinition {
     pub request: JobRequest,
     pub specs: BTreeMap<ClassId, Bundle>,
     pub checks_version: u32,
+    pub max_timeout_ms: Option<u64>,
 }
 
 impl JobDefinition {
@@ -184,7 +185,7 @@ impl JobDefinition {
     pub const CHECKS_VERSION: u32 = 1;
 
     pub fn new(request: JobRequest, specs: BTreeMap<ClassId, Bundle>) -> Self {
-        Self { request, specs, checks_version: Self::CHECKS_VERSION }
+        Self { request, specs, checks_version: Self::CHECKS_VERSION, max_timeout_ms: None }
     }
 }
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import clfarm
@@ -91,6 +92,31 @@ def test_session_outlives_a_restart_with_one_result_for_each(lab: Lab) -> None:
         hold(None)
         assert sorted((it.index, it.status) for it in results) == [(it, "pass") for it in range(6)]
     assert len(session.job.results()) == 6
+
+
+def test_a_restart_keeps_a_sessions_outputs_and_ends_those_of_a_finished_run(lab: Lab) -> None:
+    def arrays_of(size: int) -> list[str]:
+        return start("find", "data/coordinator/blobs", "-size", f"{size}c").communicate()[0].split()
+
+    def restart() -> None:
+        lab.stop_coordinator()
+        lab.start_coordinator()
+
+    given = np.ones(1000, "f4")
+    lab.farm.run("kernel void k(global float *a) { a[0] = 2; }", "k", [given], 1)
+    run = lab.farm.job()
+    assert len(arrays_of(given.nbytes)) == 2
+    restart()
+    wait_for(lambda: not arrays_of(given.nbytes))
+
+    wait_for(lambda: lab.farm.devices()[0]["state"] == "ready")
+    with lab.farm.session("shift.toml") as session:
+        results = session.stream([clfarm.Configuration({}, outputs=True, timed=False)])
+        wait_for(lambda: len(session.job.results()))
+        restart()
+        # Deleting a job removes every file that is not needed.
+        assert start("farm", "delete", run.id, "--coordinator", lab.url).wait() == 0
+        assert next(results).outputs["to"].size == 2048
 
 
 def test_session_ends_when_its_caller_is_gone_and_only_then(lab: Lab) -> None:

@@ -135,7 +135,7 @@ fn read_only_folder_that_a_worker_left_does_not_stop_the_next_agent() {
 }
 
 #[test]
-fn worker_has_no_token_and_a_folder_that_goes_with_it() {
+fn worker_has_no_token_no_store_and_a_folder_that_goes_with_it() {
     let mut farm = Cluster::secured(Sandbox::with_faults(""));
     let token = farm.read("agent.token");
     farm.set_faults(&format!("build peek {}", farm.path("agent.token").display()));
@@ -148,7 +148,19 @@ fn worker_has_no_token_and_a_folder_that_goes_with_it() {
         "peek: Permission denied",
     );
 
-    let worker = children_of(agent.pid())[0];
+    // This store is younger than the workers.
+    farm.run("init --data-dir elsewhere --token-file other-token").exits(0);
+    farm.set_faults(&format!(
+        "launch peek {} if=MARK_",
+        farm.path("elsewhere/tls/key.pem").display()
+    ));
+    farm.run("submit tune shift.toml --fixed --fresh --token-file token").exits(0);
+    assert_contains(
+        farm.run("logs last --token-file token").exits(0).stdout,
+        "peek: Permission denied",
+    );
+
+    let worker = *children_of(agent.pid()).last().unwrap();
     let environment = fs::read_to_string(format!("/proc/{worker}/environ")).unwrap();
     assert!(!environment.contains(&secret_of(&token)));
     let folder = fs::read_link(format!("/proc/{worker}/cwd")).unwrap();

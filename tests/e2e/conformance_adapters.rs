@@ -22,17 +22,30 @@ fn configure_with_flags(sandbox: &Sandbox, workers: u32) {
 }
 
 #[test]
-fn piglit_runs_on_two_vendors_drivers() {
-    let sandbox = Sandbox::with_stock_pocl();
+fn each_suite_runs_on_each_driver() {
+    let mut sandbox = Sandbox::with_stock_pocl();
     add_oclgrind(&sandbox);
+    sandbox.add_system_driver("rusticl");
+    sandbox.set_env("RUSTICL_ENABLE", "llvmpipe");
+    sandbox.set_env("LP_CL", "1");
+    let drivers = ["/pocl/", "/oclgrind/", "/rusticl/"];
     let filter = "^custom@run simple|^api@clretainmemobject|^program@execute@get-global-id$";
     sandbox.run(&format!("submit conformance piglit --filter '{filter}'")).exits(0);
-    for driver in ["/pocl/", "/oclgrind/"] {
+    for driver in drivers {
         let results = by_name(&sandbox, driver);
         assert_eq!(results.values().filter(|result| result["status"] == "pass").count(), 3);
         let subtest = &results["program@execute@get-global-id"]["subtests"][0];
         assert_eq!(subtest["name"], "1D- global_size 4 0 0- local_size 1 0 0");
     }
+    sandbox.run("submit conformance clblast --filter '^xcopy$'").exits(0);
+    for driver in drivers {
+        assert_eq!(column(&by_name(&sandbox, driver), "status"), "xcopy=pass");
+    }
+    sandbox.run("submit conformance --filter '^event/'").exits(0);
+    for driver in drivers {
+        assert_contains(column(&by_name(&sandbox, driver), "status"), "=pass");
+    }
+    assert_ne!(sandbox.run_program("find data -name 'mesa_shader_cache*'").stdout, "");
 }
 
 #[test]
@@ -119,14 +132,16 @@ fn the_cts_spir_program_is_read_from_what_it_prints() {
 }
 
 #[test]
-fn a_write_that_the_confinement_denies_is_not_laid_on_the_driver() {
+fn confinement_is_blamed_only_for_a_test_that_passes_where_it_may_write() {
     let sandbox = Sandbox::new();
     configure(&sandbox, "own", "");
     sandbox.write_program("own/writes", "echo > log.txt");
+    sandbox.write_program("own/fails", "echo > log.txt; exit 1");
+    sandbox.write_program("own/warns", "mkdir ../cache; exit 1");
     sandbox.run("submit conformance own").exits(1);
-    let result = &by_name(&sandbox, "")["writes"];
-    assert_eq!(result["status"], "not-run");
-    assert_contains(&result["detail"], "log.txt: Permission denied");
+    let results = by_name(&sandbox, "");
+    assert_eq!(column(&results, "status"), "fails=fail warns=fail writes=not-run");
+    assert_contains(&results["writes"]["detail"], "log.txt: Permission denied");
 }
 
 #[test]

@@ -124,7 +124,10 @@ fn a_damaged_source_fails_its_job_and_no_device_and_a_submit_repairs_it() {
     let job = farm.detach("tune shift.toml");
     let source = format!("#line 1 \"shift.cl\"\n{}", farm.read("shift.cl"));
     let blob = format!("{STORE}/blobs/{}", Digest::of(source));
+    farm.run("backup whole.bak").exits(0);
     flip(&farm, &blob, 100);
+    assert_contains(farm.run("backup whole.bak").exits(1).stdout, "whole.bak.damaged");
+    farm.run("store check whole.bak").exits(0);
     let finding = format!("is damaged. It is a source of job {job:.8}");
     for command in ["store check", "backup farm.bak", "store check farm.bak"] {
         assert_contains(farm.run(command).exits(1).stdout, &finding);
@@ -161,10 +164,8 @@ fn scheduled_backups_are_rotated_and_leave_other_farms_files_alone() {
     assert_contains(farm.get("metrics", "").1, "farm_last_backup_timestamp_seconds 1");
     farm.coordinator.kill();
     let names = farm.run_program("ls backups").exits(0).stdout;
-    let (old, new): (Vec<_>, Vec<_>) = names
-        .lines()
-        .filter(|it| !it.ends_with(".partial"))
-        .partition(|it| it.contains("2020") || it.contains("mine"));
+    let (old, new): (Vec<_>, Vec<_>) =
+        names.lines().partition(|it| it.contains("2020") || it.contains("mine"));
     // The kill may have come between a backup and its rotation.
     assert!(old == others && (2..=3).contains(&new.len()), "{names}");
     farm.run(&format!("restore backups/{} --embedded", new[0])).exits(0);

@@ -204,14 +204,29 @@ fn agent_and_token_must_both_allow_it_and_the_build_outlasts_only_its_job() {
 }
 
 #[test]
+fn one_driver_of_an_installed_tree_is_named_by_its_icd_file_and_links_to_the_host_are_left_out() {
+    let sandbox = with_suite(Sandbox::without_drivers().with_one_worker());
+    sandbox.write_build("out/usr", "");
+    sandbox.write("out/etc/OpenCL/vendors/mine.icd", "libmine.so");
+    let link = |target, name| std::os::unix::fs::symlink(target, sandbox.path(name)).unwrap();
+    link("/usr/lib/libfault.so.1".into(), "out/usr/lib/libmine.so");
+    link(sandbox.path("vendors"), "out/etc/OpenCL/vendors/system");
+    sandbox.run_program("tar cf out.tar -C out .").exits(0);
+    for tree in ["out", "out.tar"] {
+        let driver = format!("--driver {tree}/etc/OpenCL/vendors/mine.icd");
+        sandbox.run(&format!("submit conformance suite.toml --filter kept {driver}")).exits(0);
+    }
+}
+
+#[test]
 fn build_that_reaches_outside_of_its_folder_is_refused() {
     let sandbox = Sandbox::without_drivers();
     let refusal =
         |build: &str| sandbox.run(&format!("submit conformance --driver {build}")).exits(2).stderr;
     for (change, cause) in [
-        ("ln -s ../shift.cl build/link", "leads out of the build"),
+        ("ln -sf ../../shift.cl build/lib/libfault.so", "which is not in the build"),
         ("echo libpocl.so.2 > build/etc/fault.icd", "which is not in the build"),
-        ("cp build/etc/fault.icd build/second.icd", "this has 2"),
+        ("cp build/etc/fault.icd build/second.icd", "it has 2 drivers"),
         (
             "echo MESA_SHADER_CACHE_DIR=/ > build/driver.env",
             "it cannot set `MESA_SHADER_CACHE_DIR`",

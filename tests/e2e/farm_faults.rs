@@ -151,13 +151,15 @@ fn partition_heals() {
 }
 
 #[test]
-fn full_disk_holds_jobs_until_there_is_room() {
+fn full_disk_holds_jobs_until_there_is_room_and_lets_an_admin_make_some() {
     let mut sandbox = sandbox();
     let mount = "mkdir -p data/coordinator && mount -t tmpfs -o size=64m none data/coordinator";
     let _namespace = sandbox.enter_namespaces("--map-root-user", "--mount", mount);
-    let farm = Cluster::new(sandbox);
+    let mut farm = Cluster::new(sandbox);
     let _agent = farm.agent("a");
-    let job = farm.detach(TUNE);
+    let old = farm.detach(TUNE);
+    farm.run(&format!("cancel {old}")).exits(0);
+    let job = farm.detach(&format!("{TUNE} --fresh"));
     let seen = wait_until_halfway(&farm, &job);
     assert_contains(
         farm.run_program("cp /dev/zero data/coordinator/filler").exits(1).stderr,
@@ -166,6 +168,12 @@ fn full_disk_holds_jobs_until_there_is_room() {
     go_on(&farm);
     wait_for_note(&farm, &job, "waiting: the coordinator's disk is full");
     assert_contains(farm.run("submit tune shift.toml").exits(3).stderr, "disk is full");
+    let shown = farm.json(&format!("status {job}"))["classes"][0]["counts"]["pass"].clone();
+    assert!(shown.as_u64().unwrap() <= farm.results(&job).len() as u64, "{shown}");
+
+    farm.restart_coordinator();
+    wait_for_note(&farm, &job, "waiting: the coordinator's disk is full");
+    farm.run(&format!("delete {old}")).exits(0);
     farm.run_program("rm data/coordinator/filler").exits(0);
     assert_ends_whole(&farm, &job, &seen);
 }

@@ -25,6 +25,7 @@ mod growth;
 mod hardware;
 mod health;
 mod jobs;
+mod kills;
 mod monitoring;
 mod nights;
 mod objectives;

@@ -13,6 +13,8 @@ fn an_agent_goes_on_after_a_cleaner_has_removed_its_files() {
     for cleaner in ["true", "rm -r own", "find own/agent-scratch -type f -delete"] {
         farm.run_program(cleaner).exits(0);
         farm.run("submit tune shift.toml --fixed --fresh").exits(0);
+        let open = farm.run_program("find own data/coordinator -maxdepth 2 -perm /077").stdout;
+        assert_eq!(open, "", "{cleaner}");
         assert_eq!(farm.results("last")[0]["attempts"], 1, "{cleaner}");
     }
 }
@@ -39,9 +41,11 @@ fn an_embedded_farm_that_ignores_a_setting_or_is_frozen_says_so() {
 #[test]
 fn limits_bind_submitters_and_not_admins() {
     let sandbox = Sandbox::new();
-    sandbox
-        .write("config.toml", "[server]\nmax_priority = 5\nmax_timeout = '5s'\nmax_upload_mib = 1");
-    let farm = Cluster::secured(sandbox);
+    sandbox.write(
+        "config.toml",
+        "[server]\nmax_priority = 5\nmax_timeout = '90s'\nmax_upload_mib = 1",
+    );
+    let mut farm = Cluster::secured(sandbox);
     let _agent = farm.agent("a");
     ["ann", "bob"].into_iter().for_each(|name| drop(farm.token(name, "--role submitter")));
     let submit = |more: &str| farm.run(&format!("submit tune shift.toml --fixed {more}"));
@@ -52,8 +56,8 @@ fn limits_bind_submitters_and_not_admins() {
     ] {
         assert_contains(submit(&format!("{flags} --token-file ann")).exits(2).stderr, limit);
     }
-    farm.edit("shift.toml", "\"3s\"", "\"6s\"");
-    assert_contains(submit("--token-file ann").exits(2).stderr, "a timeout of 6s");
+    farm.edit("shift.toml", "\"3s\"", "\"2m\"");
+    assert_contains(submit("--token-file ann").exits(2).stderr, "a timeout of 2m");
     submit("--priority 6").exits(0);
 
     use_array(&farm, 1.0);
@@ -63,4 +67,16 @@ fn limits_bind_submitters_and_not_admins() {
     assert_contains(farm.run("delete last --token-file bob").exits(3).stderr, "is `ann`'s");
     farm.run("delete last --token-file ann").exits(0);
     submit("--token-file ann").exits(0);
+
+    // A default deadline is shortened, and stays so when the limit is lifted by a restart.
+    farm.edit("shift.toml", "timeout = \"3s\"", "");
+    farm.set_faults("build hang if=MARK_1$");
+    farm.run("device drain a").exits(0);
+    farm.write("config.toml", "server.max_timeout = '500ms'");
+    farm.restart_coordinator();
+    farm.detach("tune shift.toml --fixed MARK=1 --token-file ann");
+    farm.write("config.toml", "");
+    farm.restart_coordinator();
+    farm.run("device resume a").exits(0);
+    assert_contains(farm.run("wait last").exits(1).stdout, "500ms");
 }

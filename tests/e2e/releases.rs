@@ -93,7 +93,7 @@ fn check_types(farm: &Cluster, answers: &str) {
     }
 }
 
-fn releases() -> PathBuf {
+pub fn releases() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/releases")
 }
 

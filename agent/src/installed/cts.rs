@@ -11,7 +11,9 @@ use farm_model::{Outcome, Status, Subtest};
 use futures_util::future::BoxFuture;
 use serde::Deserialize;
 
-use super::{Adapter, Finished, Suite, Target, Test, command_within, cts_spir, programs};
+use super::{
+    Adapter, Finished, Suite, Target, Test, command_within, cts_spir, linked_folder, programs,
+};
 use crate::config::SuiteConfig;
 use crate::process::Process;
 
@@ -36,14 +38,8 @@ impl Adapter for Cts {
     /// one, with links to all that its own holds.
     fn choose_folder(&self, command: &mut Command, target: &Target) -> io::Result<()> {
         let program = PathBuf::from(command.get_program());
-        let folder = target.scratch.join("run");
-        std::fs::create_dir(&folder)?;
-        if !cts_spir::is_spir_test(&program) {
-            for entry in program.parent().unwrap_or(&program).read_dir()?.flatten() {
-                std::os::unix::fs::symlink(entry.path(), folder.join(entry.file_name()))?;
-            }
-        }
-        command.current_dir(folder);
+        let original = program.parent().filter(|_| !cts_spir::is_spir_test(&program));
+        command.current_dir(linked_folder(original, target.scratch)?);
         Ok(())
     }
 

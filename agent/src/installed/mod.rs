@@ -203,16 +203,6 @@ impl Suite {
             outcome.detail = Reason::quoting(ReasonKind::Suite, words);
             outcome.status = Status::Fail;
         }
-        let denial = self.confinement.denial_in(run.output);
-        if let Some(line) = denial.filter(|_| outcome.status.is_failure()) {
-            return Outcome::new(
-                Status::NotRun,
-                format!(
-                    "its failure may be the agent's confinement, and not the driver: {line:.300}. \
-                     Have it write to TMPDIR, or add that place to `writable` in the agent's config"
-                ),
-            );
-        }
         // Of subtests that share a name, and of too many, those that failed are the ones to keep.
         let subtests = &mut outcome.test_mut().subtests;
         subtests.sort_by_key(|subtest| !has_failed(subtest));
@@ -234,6 +224,16 @@ fn command_within(suite: &SuiteConfig, program: &Path) -> io::Result<Command> {
     let mut command = Command::new(&program);
     command.current_dir(program.parent().unwrap_or(&folder)).envs(&suite.env);
     Ok(command)
+}
+
+/// Makes a folder in `scratch` that can be written to, with links to all that `original` holds.
+pub fn linked_folder(original: Option<&Path>, scratch: &Path) -> io::Result<PathBuf> {
+    let folder = scratch.join("run");
+    std::fs::create_dir(&folder)?;
+    for entry in original.map(Path::read_dir).transpose()?.into_iter().flatten().flatten() {
+        std::os::unix::fs::symlink(entry.path(), folder.join(entry.file_name()))?;
+    }
+    Ok(folder)
 }
 
 /// The programs up to `depth` folders below `folder`, relative to it. Hidden ones are left out.

@@ -18,7 +18,7 @@ const SHARED_MEMORY: &str = "/dev/shm";
 /// A child may read all that is not hidden, and write only where that is allowed.
 #[derive(Clone)]
 pub struct Policy {
-    hidden: Vec<PathBuf>,
+    pub hidden: Vec<PathBuf>,
     /// Exceptions to `hidden`.
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,

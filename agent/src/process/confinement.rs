@@ -1,12 +1,12 @@
 //! What a child may see and change. A kernel on a CPU driver is native code, so this is what
 //! stands between a submitter and the agent's token.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use tempfile::TempDir;
 
@@ -14,6 +14,8 @@ use super::environment;
 use super::home::Homes;
 use crate::config::Config;
 use crate::linux::sandbox::{self, Policy, Sandbox};
+use crate::mutex::locked;
+use crate::store_register::StoreRegister;
 
 #[derive(Clone)]
 pub struct Confinement {
@@ -22,11 +24,18 @@ pub struct Confinement {
     scratch: PathBuf,
     /// `None` if children run without a sandbox.
     policy: Option<Policy>,
+    store_registers: Vec<StoreRegister>,
+    /// The registered stores that every running child is kept from.
+    hidden_stores: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 /// What a child can do here in spite of its sandbox.
 pub fn confinement_gaps(config: &Config) -> Vec<&'static str> {
     sandbox::gaps(config.unix_sockets)
+}
+
+fn registered_stores(registers: &[StoreRegister]) -> BTreeSet<PathBuf> {
+    registers.iter().flat_map(StoreRegister::stores).collect()
 }
 
 impl Confinement {
@@ -45,7 +54,26 @@ impl Confinement {
         policy.writable.push(shared.into());
         policy.writable.extend_from_slice(&config.writable);
         let policy = (config.landlock && sandbox::has_landlock()).then_some(policy);
-        Ok(Self { env, homes: homes.into(), scratch: scratch.into(), policy })
+        let store_registers = config.store_registers.clone();
+        let hidden_stores = Arc::new(Mutex::new(registered_stores(&store_registers)));
+        Ok(Self {
+            env,
+            homes: homes.into(),
+            scratch: scratch.into(),
+            policy,
+            store_registers,
+            hidden_stores,
+        })
+    }
+
+    /// A sandbox cannot be changed, so workers that are older than a store are not used again.
+    pub fn hide_new_stores(&self) {
+        let registered = registered_stores(&self.store_registers);
+        let mut hidden = locked(&self.hidden_stores);
+        if !registered.is_subset(&hidden) {
+            self.homes.replace();
+        }
+        *hidden = registered;
     }
 
     /// This confinement, with more places to write to.
@@ -58,6 +86,7 @@ impl Confinement {
     }
 
     /// The first line of a child's output that may tell of something which its sandbox refused.
+    /// That is no evidence, since drivers also complain of what they can do without.
     pub fn denial_in<'a>(&self, output: &'a str) -> Option<&'a str> {
         self.policy.as_ref()?;
         output.lines().find(|line| sandbox::may_be_denial(line)).map(str::trim)
@@ -76,6 +105,8 @@ impl Confinement {
     ) -> io::Result<Option<Sandbox>> {
         let mut env = self.env.clone();
         env.insert("HOME".into(), home.into());
+        // Mesa would take the home in the password file, which is closed to it.
+        env.insert("XDG_CACHE_HOME".into(), home.join(".cache").into());
         // NVIDIA's binaries are PTX, and the machine code travels only through its cache. Without
         // one the runner would compile everything again, alone.
         env.insert("CUDA_CACHE_DISABLE".into(), "0".into());
@@ -91,7 +122,8 @@ impl Confinement {
             command.current_dir(folder);
         }
         command.env_clear().envs(&env);
-        let Some(policy) = &self.policy else { return Ok(None) };
+        let Some(mut policy) = self.policy.clone() else { return Ok(None) };
+        policy.hidden.extend(locked(&self.hidden_stores).iter().cloned());
         let is_cache = |name: &OsString| {
             ["_CACHE_DIR", "_CACHE_PATH"].iter().any(|end| name.to_string_lossy().ends_with(end))
         };

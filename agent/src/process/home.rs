@@ -78,7 +78,7 @@ fn bytes_in(root: &Path) -> u64 {
 impl Homes {
     /// Goes on with the latest home in `root`, and removes whatever else is there.
     pub fn open(root: PathBuf, limit_bytes: u64) -> io::Result<Self> {
-        fs::create_dir_all(&root)?;
+        farm_files::create_private_folder(&root)?;
         let paths: Vec<_> = fs::read_dir(&root)?.flatten().map(|entry| entry.path()).collect();
         let number = |path: &PathBuf| {
             path.file_name()?.to_str()?.parse::<u32>().ok().filter(|_| !path.is_symlink())

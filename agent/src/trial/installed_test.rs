@@ -1,14 +1,17 @@
 //! One attempt at a test of an installed suite, which is a program of its own.
 
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
-use farm_model::{Reason, Status};
+use farm_model::{Outcome, Reason, Status};
 use farm_spec::launch::Deadlines;
 
 use crate::blame::{AttemptEnd, Completed, Interruption};
 use crate::device::{Device, Role};
-use crate::installed::{Finished, Target};
+use crate::installed::{Finished, Suite, Target, Test, linked_folder};
 use crate::linux::child;
 use crate::process::{Process, printable};
 use crate::protocol::{Cause, Failure};
@@ -24,6 +27,34 @@ pub struct InstalledTest<'a> {
     pub suite: &'a str,
     pub name: &'a str,
     pub deadlines: Deadlines,
+}
+
+/// Where a test's program starts.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    AsItsAdapterSays,
+    /// In a stand-in for that folder, which it may write to.
+    InWritableFolder,
+}
+
+/// One run of a test's program.
+struct Run {
+    completed: Completed,
+    /// A line of its output that may tell of something which its sandbox refused.
+    denial: Option<String>,
+    wrote_to_stand_in: bool,
+}
+
+/// Moves a command to a stand-in for its folder. That is dated 1970, so that any write shows.
+fn move_to_stand_in(command: &mut Command, scratch: &Path) -> io::Result<PathBuf> {
+    let folder = linked_folder(command.get_current_dir(), scratch)?;
+    File::open(&folder)?.set_modified(UNIX_EPOCH)?;
+    command.current_dir(&folder);
+    Ok(folder)
+}
+
+fn was_written_to(stand_in: &Path) -> bool {
+    stand_in.metadata().and_then(|about| about.modified()).is_ok_and(|time| time != UNIX_EPOCH)
 }
 
 impl InstalledTest<'_> {
@@ -43,13 +74,37 @@ impl InstalledTest<'_> {
         if let Some(kind) = test.only_on.filter(|kind| *kind != device.listed.info.kind) {
             return unrun(Status::Skip, format!("it is for devices of type {kind}"));
         }
+        let Run { mut completed, denial, .. } =
+            self.run(&suite, &test, Start::AsItsAdapterSays).await?;
+        // A complaint only suggests this control. The evidence is that the test then writes, and passes.
+        if let Some(denial) = denial.filter(|_| completed.outcome.status.is_failure())
+            && let Ok(control) = self.run(&suite, &test, Start::InWritableFolder).await
+            && control.wrote_to_stand_in
+            && control.completed.outcome.status == Status::Pass
+        {
+            let detail = format!(
+                "it passes only where it may write to its folder, which the agent's confinement \
+                 forbids: {denial:.300}. Have it write to TMPDIR, or add that folder to `writable` \
+                 in the agent's config"
+            );
+            completed.outcome = Outcome::new(Status::NotRun, detail);
+        }
+        Ok(completed)
+    }
+
+    async fn run(&self, suite: &Suite, test: &Test, start: Start) -> Result<Run, Interruption> {
+        let device = self.device;
         let confinement = &suite.confinement;
         let folder = device.driver.write_vendors_folder().and_then(|()| confinement.new_folder());
         let folder =
             folder.map_err(|error| Interruption::DeviceFault(Failure::unwritable(error)))?;
         let scratch = folder.path().to_owned();
         let target = Target { info: &device.listed.info, place: &device.place, scratch: &scratch };
-        let started = suite.command(&test, &target).and_then(|mut command| {
+        let mut stand_in = None;
+        let started = suite.command(test, &target).and_then(|mut command| {
+            if start == Start::InWritableFolder {
+                stand_in = Some(move_to_stand_in(&mut command, &scratch)?);
+            }
             device.driver.configure(&mut command);
             command.stdin(std::process::Stdio::null());
             Process::spawn_in(folder, command.into(), OUTPUT_BYTES, confinement)
@@ -57,7 +112,9 @@ impl InstalledTest<'_> {
         let mut process = match started {
             Ok(process) => process,
             Err(error) => {
-                return unrun(Status::NotRun, format!("{}: {error}", test.program.display()));
+                let cause = format!("{}: {error}", test.program.display());
+                let completed = Completed::without_running(Status::NotRun, cause);
+                return Ok(Run { completed, denial: None, wrote_to_stand_in: false });
             }
         };
 
@@ -72,14 +129,18 @@ impl InstalledTest<'_> {
             }
         };
         let output = [&stdout, &stderr].map(|bytes| String::from_utf8_lossy(bytes)).join("\n");
-        let mut outcome = suite.interpret(&test, &target, &Finished { status, output: &output });
+        let mut outcome = suite.interpret(test, &target, &Finished { status, output: &output });
         let Reason { words, circumstances, .. } = &mut outcome.detail;
         for words in circumstances.iter_mut().map(|added| &mut added.words).chain([words]) {
             *words = printable(format!("{words:.1000}").as_bytes());
         }
         let log = if outcome.status == Status::Pass { String::new() } else { log() };
         let was_killed = child::was_killed(status);
-        Ok(Completed { outcome, log, was_killed })
+        Ok(Run {
+            completed: Completed { outcome, log, was_killed },
+            denial: confinement.denial_in(&output).map(|line| printable(line.as_bytes())),
+            wrote_to_stand_in: stand_in.is_some_and(|folder| was_written_to(&folder)),
+        })
     }
 
     /// Waits for the program's end. It is stopped while a CPU is timed, and so is its deadline.

@@ -40,6 +40,7 @@ pub async fn run(
     lease: &LeaseContext,
 ) -> Completion {
     device.machine.restore_folders();
+    device.machine.confinement.hide_new_stores();
     device.machine.confinement.homes.note_use();
     let sanitizer = match work.order {
         Order::Sanitize(_) | Order::Simulate { .. } => match inventory.sanitizer().await {

@@ -59,7 +59,7 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit, Error> {
         Some(folder) => folder,
         // On a cluster the home folder is shared, and slow.
         None if config.allocation.is_some() => {
-            temporary = tempfile::Builder::new().prefix("farm-agent").tempdir()?;
+            temporary = farm_files::TemporaryFolder::new()?;
             temporary.path().into()
         }
         None => data_dir()?.join("agent").join(config.host_name()),

@@ -63,8 +63,9 @@ pub async fn run(settings: Settings, args: Args) -> Result<Exit, Error> {
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap_or_default();
     let server = &settings.server;
     let listen = args.listen.as_deref().or(server.listen.as_deref()).map(resolve).transpose()?;
-    let coordinator =
-        Coordinator::open(&settings.coordinator_dir(args.data_dir)?, server.settings(false)?)?;
+    let data_dir = settings.coordinator_dir(args.data_dir)?;
+    let coordinator = Coordinator::open(&data_dir, server.settings(false)?)?;
+    settings.hide_from_workers(&data_dir);
     let (address, usual_http) = listen.map_or(usual_addresses(&coordinator), |own| (own, None));
     let http = match args.http.as_deref().or(server.http.as_deref()) {
         Some(text) if text.trim().eq_ignore_ascii_case("off") => None,

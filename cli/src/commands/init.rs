@@ -66,13 +66,14 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let pin = identity.pin.clone();
     folder.stop_service()?;
     let setup = Setup::new(Store::open(&folder.path)?, identity)?;
+    settings.hide_from_workers(&folder.path);
 
     let file = tokens::file_for(&settings.location, Holder::User);
     let own = tokens::read(&file).ok().filter(|own| setup.role_of(own) == Some(Role::Admin));
     let admin = own.map_or_else(|| setup.issue(Role::Admin), Ok)?;
     let admin = Credential { address: address.clone(), pin, ..admin };
     tokens::write(&file, &admin, &terminal::notice)?;
-    let needs_agent = has_new_pin || !setup.has_token(Role::Agent);
+    let needs_agent = has_new_pin || setup.follows_unfinished || !setup.has_token(Role::Agent);
     let agent =
         needs_agent.then(|| setup.issue(Role::Agent)).transpose()?.map(|token| token.reveal());
     let certificate = setup.certificate.clone();
@@ -104,5 +105,6 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
             file.display()
         )
     })?;
+    Setup::finish(&folder.path)?;
     started.map(|_| Exit::Done)
 }

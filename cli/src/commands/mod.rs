@@ -133,6 +133,12 @@ enum Command {
 
 impl CommandLine {
     pub fn run(self) -> Result<Exit, Error> {
+        if matches!(
+            self.command,
+            Command::Coordinator(_) | Command::Agent(_) | Command::Embedded | Command::Worker(_)
+        ) {
+            farm_files::make_new_files_private();
+        }
         let mut builder = match self.command {
             // A worker has no runtime: every thread in it is its driver's.
             Command::Worker(args) => return worker::run(args),

@@ -28,6 +28,7 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let folder = DataDir::of(settings, named)?;
     Store::restore(backup, &folder.path)?;
     let damage = Store::check_folder(&folder.path)?.damage;
+    settings.hide_from_workers(&folder.path);
     let address = Identity::load(&folder.path).ok().flatten().map(|identity| identity.address);
     let json = serde_json::json!({ "data_dir": folder.path, "address": address, "damage": damage });
     settings.output.print(&json, || {

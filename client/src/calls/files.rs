@@ -12,7 +12,6 @@ use farm_spec::bundle::ArraySource;
 use tokio_stream::Stream;
 
 use crate::client::Client;
-use crate::disk::persist;
 use crate::error::Error;
 use crate::gather::PlainFile;
 use crate::notice::Notice;
@@ -90,20 +89,14 @@ impl Client {
         Ok(bytes)
     }
 
-    /// Returns the backup's size. An earlier one at `path` stays until this is whole and on disk.
-    pub async fn save_backup(&self, path: &Path) -> Result<usize, Error> {
-        let path = &std::path::absolute(path).map_err(Error::at(path))?;
-        if path.exists() && !path.is_file() {
-            return Err(Error::Setting(format!("{} is not a file", path.display())));
-        }
-        let folder = path.parent().unwrap_or(path);
-        let mut file = tempfile::NamedTempFile::new_in(folder).map_err(Error::at(folder))?;
+    /// Returns the backup's size. An error calls the file `path`.
+    pub async fn write_backup(&self, mut file: &File, path: &Path) -> Result<usize, Error> {
         let mut chunks = self.farm_api().backup(BackupRequest {}).await?.into_inner();
         let mut bytes = 0;
         while let Some(chunk) = chunks.message().await? {
             file.write_all(&chunk.data).map_err(Error::at(path))?;
             bytes += chunk.data.len();
         }
-        persist(file, path).map_err(Error::at(path)).map(|()| bytes)
+        Ok(bytes)
     }
 }

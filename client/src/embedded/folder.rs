@@ -1,11 +1,11 @@
 //! The embedded farm's folder, with its socket and its locks.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
+use farm_files::create_private_folder;
 use farm_proto::{Connection, connection};
 use tonic::transport::Endpoint;
 
@@ -25,12 +25,8 @@ pub fn folder_path() -> Result<PathBuf, Error> {
 impl EmbeddedFolder {
     pub fn open() -> Result<Self, Error> {
         let path = folder_path()?;
-        let open = || {
-            std::fs::create_dir_all(&path)?;
-            std::fs::set_permissions(&path, Permissions::from_mode(0o700))?;
-            File::open(&path)
-        };
-        Ok(Self { handle: open().map_err(Error::at(&path))?, path })
+        let handle = create_private_folder(&path).and_then(|()| File::open(&path));
+        Ok(Self { handle: handle.map_err(Error::at(&path))?, path })
     }
 
     /// A socket's path may hold only about 100 bytes, so it is reached through the open folder.

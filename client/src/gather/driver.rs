@@ -1,4 +1,4 @@
-//! A driver's build, from a folder or a tar archive.
+//! A driver's build, from a folder or a tar archive, or from one `.icd` file in either.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
@@ -7,8 +7,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use farm_files::TemporaryFolder;
 use farm_model::{BuildFile, Digest, DriverBuild};
-use tempfile::TempDir;
+use itertools::Itertools;
 
 use crate::disk::{has_extension, read_text};
 use crate::error::Error;
@@ -22,7 +23,7 @@ pub struct PlainFile {
     pub path: PathBuf,
     pub digest: Digest,
     /// The unpacked archive that it lies in.
-    _folder: Option<Arc<TempDir>>,
+    _folder: Option<Arc<TemporaryFolder>>,
 }
 
 /// What reports call a build: the end of its path as it was typed.
@@ -33,14 +34,30 @@ pub fn name_of(path: &Path) -> String {
     if ["", "..", DriverBuild::INSTALLED].contains(&&*name) { format!("./{name}") } else { name }
 }
 
+/// Splits the path of an `.icd` file into its build's folder or archive, and its name in that.
+fn split_icd_path(icd: &Path) -> Option<(&Path, &Path)> {
+    let folder = icd.parent().filter(|_| has_extension(icd, &["icd"]) && !icd.is_dir())?;
+    let archive = folder.ancestors().find(|ancestor| ancestor.is_file());
+    // As in PREFIX/etc/OpenCL/vendors.
+    let prefix = folder.ancestors().nth(3).filter(|_| folder.ends_with("OpenCL/vendors"));
+    let tree = archive.or(prefix).unwrap_or(folder);
+    Some((tree, icd.strip_prefix(tree).ok()?))
+}
+
 pub fn driver(path: &Path) -> Result<(DriverBuild, Vec<PlainFile>), Error> {
     let refusal = |cause: String| Error::Setting(format!("{}: {cause}", path.display()));
     let unusable = |cause: String| Error::DriverUnusable(format!("{}: {cause}", path.display()));
-    let is_folder = path.metadata().map_err(Error::at(path))?.is_dir();
-    let unpacked = (!is_folder).then(|| unpack(path).map(Arc::new)).transpose();
+    let absolute = std::path::absolute(path).map_err(Error::at(path))?;
+    let (tree, icd) = split_icd_path(&absolute).unzip();
+    let tree = tree.unwrap_or(path);
+    if tree.parent().is_none() && tree.has_root() {
+        return Err(refusal("it is this host's own, and no build; leave out --driver".into()));
+    }
+    let is_folder = tree.metadata().map_err(Error::at(path))?.is_dir();
+    let unpacked = (!is_folder).then(|| unpack(tree).map(Arc::new)).transpose();
     let unpacked = unpacked
         .map_err(|error| refusal(format!("it cannot be unpacked as a .tar or .tar.gz: {error}")))?;
-    let root = unpacked.as_ref().map_or(path, |folder| folder.path());
+    let root = unpacked.as_ref().map_or(tree, |folder| folder.path());
     let root = root.canonicalize().map_err(Error::at(path))?;
     let mut found = BTreeMap::new();
     walk(&root, &mut vec![root.clone()], "", &mut found)
@@ -49,7 +66,7 @@ pub fn driver(path: &Path) -> Result<(DriverBuild, Vec<PlainFile>), Error> {
     let mut build = DriverBuild { name: name_of(path), ..DriverBuild::default() };
     let mut digests = HashMap::new();
     let mut bytes = 0;
-    build.library = library(&root, &found).map_err(unusable)?;
+    build.library = library(&root, &found, icd).map_err(unusable)?;
     build.env = environment(&found).map_err(refusal)?;
     for (name, real) in found {
         let about = real.metadata().map_err(Error::at(&real))?;
@@ -73,9 +90,9 @@ pub fn driver(path: &Path) -> Result<(DriverBuild, Vec<PlainFile>), Error> {
     Ok((build, digests.into_iter().map(file).collect()))
 }
 
-fn unpack(path: &Path) -> io::Result<TempDir> {
+fn unpack(path: &Path) -> io::Result<TemporaryFolder> {
     let file = File::open(path)?;
-    let folder = TempDir::new()?;
+    let folder = TemporaryFolder::new()?;
     let is_packed = has_extension(path, &["gz", "tgz"]);
     let stream: Box<dyn Read> =
         if is_packed { Box::new(flate2::read::MultiGzDecoder::new(file)) } else { Box::new(file) };
@@ -110,11 +127,7 @@ fn walk(
     for entry in fs::read_dir(&way[way.len() - 1])? {
         let entry = entry?;
         let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
-        // A link that leads nowhere is as good as absent.
-        let Ok(real) = entry.path().canonicalize() else { continue };
-        let real = Some(real).filter(|real| real.starts_with(root));
-        let real = real
-            .ok_or_else(|| io::Error::other(format!("the link `{name}` leads out of the build")))?;
+        let Some(real) = real_path_within(root, &entry.path()) else { continue };
         if real.is_dir() && !way.contains(&real) {
             way.push(real);
             // Counted too, since links to folders can multiply them.
@@ -135,24 +148,46 @@ fn walk(
     Ok(())
 }
 
+/// Returns `None` for a link that leads nowhere, or out of the build, which is as good as absent.
+fn real_path_within(root: &Path, path: &Path) -> Option<PathBuf> {
+    let within = |path: &Path| path.canonicalize().ok().filter(|real| real.starts_with(root));
+    // In a tree from `make install DESTDIR=`, a link may name the place that the tree is meant for.
+    within(path).or_else(|| within(&root.join(path.read_link().ok()?.strip_prefix("/").ok()?)))
+}
+
 fn text_of(path: &Path) -> Result<String, String> {
     read_text(path).map_err(|error| error.to_string())
 }
 
-/// The file that the build's `.icd` file names. It is never one that the host has installed.
-fn library(root: &Path, found: &BTreeMap<String, PathBuf>) -> Result<String, String> {
+/// The file that the build's only `.icd` file names, or the `chosen` one. It is never one that the
+/// host has installed.
+fn library(
+    root: &Path,
+    found: &BTreeMap<String, PathBuf>,
+    chosen: Option<&Path>,
+) -> Result<String, String> {
     // By real path, so that a file counts once however many links lead to it.
     let files_where = |fits: &dyn Fn(&str, &PathBuf) -> bool| -> BTreeMap<_, _> {
         let fitting = found.iter().filter(|(name, real)| fits(name, real));
         fitting.map(|(name, real)| (real, name)).collect()
     };
-    let icds = files_where(&|name, _| name.ends_with(".icd"));
-    let [(icd, icd_name)] = Vec::from_iter(icds.clone())[..] else {
-        let names: String = icds.values().take(5).map(|name| format!(", {name}")).collect();
-        return Err(format!(
-            "a build has one .icd file, which names its library, and this has {}{names}",
-            icds.len()
-        ));
+    let is_chosen = |name: &str| chosen.is_none_or(|chosen| Path::new(name) == chosen);
+    let icds = files_where(&|name, _| name.ends_with(".icd") && is_chosen(name));
+    let (icd, icd_name) = match Vec::from_iter(icds.clone())[..] {
+        [only] => only,
+        [] if chosen.is_some() => return Err("the build has no such file".into()),
+        [] => {
+            return Err(
+                "a build has an .icd file, which names its library, and this has none".into()
+            );
+        }
+        [..] => {
+            let names = icds.values().take(5).join(", ");
+            return Err(format!(
+                "it has {} drivers; add one's path to the build's: {names}",
+                icds.len()
+            ));
+        }
     };
     let text = text_of(icd)?;
     let written = Path::new(text.trim().lines().next().unwrap_or_default().trim());

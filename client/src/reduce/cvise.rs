@@ -8,9 +8,9 @@ use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
+use farm_files::TemporaryFolder;
 use itertools::Itertools;
 use rustix::process::{Pid, Signal, kill_process_group};
-use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::process::Command;
@@ -51,7 +51,7 @@ pub async fn require() -> Result<(), Error> {
 
 /// C-Vise's working folder. Its processes end when this is dropped.
 pub struct Run {
-    folder: TempDir,
+    folder: TemporaryFolder,
     group: Option<Pid>,
 }
 
@@ -63,7 +63,7 @@ impl Drop for Run {
 
 impl Run {
     pub fn new() -> Result<Self, Error> {
-        Ok(Self { folder: TempDir::new()?, group: None })
+        Ok(Self { folder: TemporaryFolder::new()?, group: None })
     }
 
     /// The last candidate that it has kept.

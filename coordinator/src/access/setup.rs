@@ -1,25 +1,41 @@
 //! `farm init`'s work on a store that no coordinator has open.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use farm_model::{Credential, Role, TokenName};
 
 use super::Access;
 use crate::clock::wall_clock;
 use crate::error::RequestError;
-use crate::store::{Identity, IdentityError, Store};
+use crate::store::{Identity, IdentityError, Store, StoreError, at, write_durably};
+
+/// This file is there until the tokens have been shown.
+const UNFINISHED: &str = "init-unfinished";
 
 pub struct Setup {
     /// The file that other programs need in order to trust this coordinator.
     pub certificate: PathBuf,
+    /// The last `farm init` was cut short, so nobody may have seen the tokens that it made.
+    pub follows_unfinished: bool,
     store: Store,
     access: Access,
 }
 
 impl Setup {
     pub fn new(store: Store, identity: Identity) -> Result<Self, IdentityError> {
+        let marker = store.data_dir().join(UNFINISHED);
+        let follows_unfinished = marker.exists();
+        write_durably(&marker, "")?;
         let certificate = identity.save(store.data_dir())?;
-        Ok(Self { certificate, access: Access::new(&store, Some(identity))?, store })
+        let access = Access::new(&store, Some(identity))?;
+        Ok(Self { certificate, follows_unfinished, access, store })
+    }
+
+    /// Call it once the tokens have been shown.
+    pub fn finish(data_dir: &Path) -> Result<(), StoreError> {
+        let marker = data_dir.join(UNFINISHED);
+        fs::remove_file(&marker).map_err(at(&marker))
     }
 
     /// The role of a credential that this farm would accept.

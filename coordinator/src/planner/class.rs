@@ -226,7 +226,7 @@ impl ClassPlanner {
     }
 
     /// Gets one trial ready. If that trial needs no device, it is returned with its outcome.
-    pub fn draw(&mut self) -> Option<(Trial, Outcome)> {
+    pub fn draw(&mut self, max_timeout_ms: Option<u64>) -> Option<(Trial, Outcome)> {
         if let Some(reason) = &self.failure {
             let trial = self.returned.pop_front()?;
             return Some((trial, Outcome::new(Status::NotRun, reason.clone())));
@@ -249,7 +249,8 @@ impl ClassPlanner {
             return Some((trial, outcome));
         }
         match self.plan.work(&trial) {
-            Ok(work) => {
+            Ok(mut work) => {
+                work.deadlines = work.deadlines.at_most(max_timeout_ms.unwrap_or(u64::MAX));
                 let work = serde_json::to_vec(&work).expect("work has string keys");
                 let placement = self.placement(&trial);
                 self.answers.trials.push(Prepared { trial, work, placement });

@@ -22,6 +22,8 @@ const DRAWS_PER_STEP: usize = 512;
 
 #[derive(Default)]
 pub struct Planner {
+    /// No trial gets a longer deadline than this.
+    pub max_timeout_ms: Option<u64>,
     /// The classes that have not ended.
     classes: BTreeMap<ClassId, ClassPlanner>,
     /// Earlier jobs' results that it has yet to take as its own.
@@ -71,6 +73,7 @@ impl Planner {
             }
         }
         let mut planner = Self::new(plans, Vec::new());
+        planner.max_timeout_ms = definition.max_timeout_ms;
         planner.update.classes = failed;
         for result in results {
             planner.share(&result?);
@@ -109,7 +112,7 @@ impl Planner {
             let Some(class) = self.classes.get_mut(&id).filter(|class| class.is_drawing()) else {
                 continue;
             };
-            if let Some((trial, outcome)) = class.draw() {
+            if let Some((trial, outcome)) = class.draw(self.max_timeout_ms) {
                 self.record(&id, trial, outcome);
             }
             drawing.push_back(id);

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
-use farm_model::{Job, JobId, JobState};
+use farm_model::{Job, JobId, JobState, Reason, ReasonKind};
 use parking_lot::Mutex;
 use tokio::sync::watch;
+
+use crate::scheduler::DISK_IS_FULL;
 
 /// `None` while the job's results are being read back after a pause or a restart.
 type Latest = Option<Job>;
@@ -37,6 +39,16 @@ impl Board {
             watchers.send_replace(Some(job));
         }
         self.state_changes.send_replace(());
+    }
+
+    /// Shows the job as it last was, and what it waits for. `stored` stands in for one that is resuming.
+    pub fn publish_wait_for_disk(&self, stored: Job) {
+        let Some(live) = self.watch(&stored.id) else { return };
+        let mut job = live.borrow().clone().unwrap_or(stored);
+        for class in job.classes.iter_mut().filter(|class| !class.state.is_finished()) {
+            class.note = Reason::new(ReasonKind::Waiting, DISK_IS_FULL);
+        }
+        self.publish(job);
     }
 
     /// Changes when any job starts or stops running, or one of its classes ends.

@@ -189,6 +189,9 @@ impl Runner {
             // A committer that has ended has said why, and the coordinator is stopping.
             Effect::Commit(changes) => drop(self.commits.send(changes)),
             Effect::Publish(job) => self.board.publish(*job),
+            Effect::PublishWaitForDisk(job) => {
+                self.board.publish_wait_for_disk(self.store.job(job).ok()?)
+            }
             Effect::HostsChanged => self.host_changes.send_replace(()),
             Effect::Answer(reply) => reply.send(()).unwrap_or_default(),
             Effect::StartPlanner(id, source) => return self.planners.start(id, source),

@@ -26,6 +26,14 @@ pub struct NewJob {
     pub first_update: Update,
 }
 
+impl NewJob {
+    /// Shortens its default deadlines, now and after a restart.
+    pub fn limit_timeouts(&mut self, limit_ms: Option<u64>) {
+        self.definition.max_timeout_ms = limit_ms;
+        self.planner.max_timeout_ms = limit_ms;
+    }
+}
+
 pub(super) struct ActiveJob {
     /// Its reports are current only for classes that have ended.
     pub job: Job,

@@ -33,6 +33,7 @@ use crate::planner::{Planner, Request, RequestKind};
 /// While any timer is set, the scheduler asks to be woken at least this often. So a gap of twice
 /// that is a stall of the coordinator itself, which is charged neither to budgets nor to agents.
 const LONGEST_SLEEP_MS: u64 = 500;
+pub const DISK_IS_FULL: &str = "the coordinator's disk is full";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {

@@ -93,7 +93,7 @@ impl Scheduler {
         let lane = self.jobs.get(&id.0)?.lanes.get(&id.1)?;
         let needs = lane.needs.as_ref()?;
         if self.disk_is_full {
-            return Some(("the coordinator's disk is full".into(), u64::MAX));
+            return Some((super::DISK_IS_FULL.into(), u64::MAX));
         }
         let (reason, patience_ms) = self.absence(id)?;
         let can_do_without = lane.waits_for_sanitizer() && !needs.sanitizer;

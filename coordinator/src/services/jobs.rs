@@ -162,9 +162,10 @@ impl Jobs {
         let failed =
             |cause: String| RequestError::Internal(format!("cannot plan the job: {cause}"));
         spawn_planning_thread(admit).map_err(|error| failed(error.to_string()))?;
-        let (new, timeout_ms) =
+        let (mut new, timeout_ms) =
             admitted.await.map_err(|_| failed("see the coordinator's log".into()))??;
         limits.check_job(new.job.priority, timeout_ms)?;
+        new.limit_timeouts(limits.timeout_ms);
         self.engine.commit(vec![Command::Submit(new.into())]).await?;
         drop(permit);
         tracing::info!(job = %id, %owner, "submitted");

@@ -34,12 +34,13 @@ impl Storage {
         self.with(move |store| store.sweep(&own)).await?.ok_or_else(missing)
     }
 
-    /// Applies retention, and removes the blobs that nothing needs.
+    /// Applies retention, keeps the reserve of room, and removes the blobs that nothing needs.
     pub async fn keep_tidy(&self, limits: Retention) -> Infallible {
         loop {
             if let Err(error) = self.with(move |store| store.retain(limits, wall_clock())).await {
                 tracing::warn!("retention failed: {error}");
             }
+            self.0.keep_reserve();
             let pause = if self.collect_blobs().await { TIDY_EVERY } else { COLLECT_AGAIN_AFTER };
             drop(tokio::time::timeout(pause, self.0.is_untidy.notified()).await);
         }

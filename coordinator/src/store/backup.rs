@@ -4,11 +4,12 @@
 //! go on and note the keys that they touch, and those are written again after the scan. A backup
 //! is therefore the store at the instant when no touched key was left.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::{Component, Path};
 use std::sync::Arc;
 
+use farm_files::{TemporaryFolder, remove_abandoned};
 use farm_proto::v1::backup_entry::Kind;
 use farm_proto::v1::{BackupEntry, BackupPiece, BackupRecord};
 use farm_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES};
@@ -21,7 +22,7 @@ use sled::IVec;
 
 use super::batch::Batch;
 use super::migration::upgraded;
-use super::{Store, StoreError, at, keys, ledger, sync, tokens};
+use super::{Store, StoreError, acknowledged, at, keys, ledger, sync, tokens, write_durably};
 
 /// A backup holds records and files, and a restore brings those of any store format to today's.
 const FORMAT: u32 = 1;
@@ -109,25 +110,35 @@ impl Store {
         finish().map_err(StoreError::Backup)
     }
 
-    /// Makes `data_dir`, which must be absent or empty, from a backup. A failure leaves it as it was.
+    /// Makes `data_dir` from a backup. It must be absent or empty, and a failure leaves it so. A restore
+    /// that was cut short begins anew.
     pub fn restore(backup: impl Read, data_dir: &Path) -> Result<(), StoreError> {
         fs::create_dir_all(data_dir).map_err(at(data_dir))?;
-        if fs::read_dir(data_dir).map_err(at(data_dir))?.next().is_some() {
+        let lock = File::open(data_dir).map_err(at(data_dir))?;
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            return Err(StoreError::InUse(data_dir.to_owned()));
+        }
+        remove_abandoned(data_dir);
+        let entries = || FOLDERS.into_iter().chain(["sled", ledger::FILE, tokens::FILE]);
+        if let Err(StoreError::HalfRestored(_)) = acknowledged(data_dir) {
+            for path in entries().map(|name| data_dir.join(name)).filter(|path| path.exists()) {
+                fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).map_err(at(&path))?;
+            }
+        } else if fs::read_dir(data_dir).map_err(at(data_dir))?.next().is_some() {
             return Err(StoreError::Occupied(data_dir.to_owned()));
         }
-        let draft =
-            tempfile::TempDir::with_prefix_in("restoring", data_dir).map_err(at(data_dir))?;
         // Should this be cut short, no coordinator takes the remains for a store.
         let format = data_dir.join("format");
-        super::write_durably(&format, super::RESTORING)?;
+        write_durably(&format, super::RESTORING)?;
+        let draft = TemporaryFolder::new_in(data_dir).map_err(at(data_dir))?;
         let filled = Self::open(draft.path()).and_then(|store| store.fill(backup));
         filled.inspect_err(|_| drop(fs::remove_file(&format)))?;
-        for name in FOLDERS.into_iter().chain(["sled", ledger::FILE, tokens::FILE, "format"]) {
-            if draft.path().join(name).exists() {
-                fs::rename(draft.path().join(name), data_dir.join(name)).map_err(at(data_dir))?;
-            }
+        for name in entries().filter(|name| draft.path().join(name).exists()) {
+            fs::rename(draft.path().join(name), data_dir.join(name)).map_err(at(data_dir))?;
         }
-        sync(data_dir)
+        drop(draft);
+        sync(data_dir)?;
+        write_durably(&format, &super::FORMAT.to_string())
     }
 
     fn fill(&self, backup: impl Read) -> Result<(), StoreError> {

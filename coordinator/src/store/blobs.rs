@@ -6,13 +6,12 @@ use std::io::{self, Seek, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use farm_files::Draft;
 use farm_model::Digest;
 use parking_lot::Mutex;
-use tempfile::NamedTempFile;
 use tokio::sync::RwLock;
 
 use super::error::{Damage, StoreError, at};
-use super::files::persist;
 use super::pending::Pending;
 
 pub struct Blobs {
@@ -24,14 +23,14 @@ pub struct Blobs {
 
 /// A blob being written. Dropping it leaves nothing behind.
 pub struct NewBlob {
-    file: NamedTempFile,
+    draft: Draft,
     hasher: blake3::Hasher,
 }
 
 impl NewBlob {
     pub fn append(&mut self, bytes: &[u8]) -> Result<(), StoreError> {
         self.hasher.update(bytes);
-        self.file.write_all(bytes).map_err(at(self.file.path()))
+        self.draft.file().write_all(bytes).map_err(at(self.draft.path()))
     }
 
     pub fn digest(&self) -> Digest {
@@ -63,14 +62,15 @@ impl Blobs {
     }
 
     pub fn begin(&self) -> Result<NewBlob, StoreError> {
-        let file = NamedTempFile::new_in(self.folder.join("incoming")).map_err(at(&self.folder))?;
-        Ok(NewBlob { file, hasher: blake3::Hasher::new() })
+        let draft = Draft::new_in(&self.folder.join("incoming")).map_err(at(&self.folder))?;
+        Ok(NewBlob { draft, hasher: blake3::Hasher::new() })
     }
 
     /// It replaces any blob of its name, which repairs a damaged one.
     pub(super) fn finish(&self, new: NewBlob) -> Result<Digest, StoreError> {
         let digest = new.digest();
-        persist(new.file, &self.path(&digest)).map(|()| digest)
+        let path = self.path(&digest);
+        new.draft.persist(&path).map_err(at(&path)).map(|()| digest)
     }
 
     pub fn put(&self, bytes: &[u8]) -> Result<Digest, StoreError> {

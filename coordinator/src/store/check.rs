@@ -18,7 +18,9 @@ use super::{Blobs, Store, StoreError, TLS_FOLDER, acknowledged, at, lock};
 
 impl Store {
     pub fn exists_in(data_dir: &Path) -> bool {
-        ["format", "sled", super::ledger::FILE].iter().any(|name| data_dir.join(name).exists())
+        ["format", "sled", super::ledger::FILE, super::SALVAGING]
+            .iter()
+            .any(|name| data_dir.join(name).exists())
     }
 
     /// What is on its disk, while it runs. Commits wait only until sled's files are copied.

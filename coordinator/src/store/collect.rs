@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::sync::Arc;
 
-use farm_model::{Digest, JobDefinition, Sweep};
+use farm_model::{Digest, JobDefinition, Sweep, TokenName};
 
 use super::batch::Batch;
 use super::read::number;
@@ -85,6 +85,15 @@ impl Store {
         Ok(present.into_keys().filter(|digest| !needed.contains(digest)).collect())
     }
 
+    /// Counts each blob that nothing refers to as just uploaded. A running session's outputs are among
+    /// those, and a restart has forgotten when they came.
+    pub fn keep_unneeded_blobs(&self) -> Result<(), StoreError> {
+        for digest in self.unneeded_blobs()? {
+            self.blobs.pending.lock().add(&TokenName::default(), &digest);
+        }
+        Ok(())
+    }
+
     /// Removes the blobs that nothing refers to. False if that must wait for a submit or a backup.
     pub fn collect_blobs(&self) -> Result<bool, StoreError> {
         // This first look reads the definitions, which submits then need not wait for.
@@ -107,6 +116,6 @@ impl Store {
                 batch.remove(key);
             }
         }
-        self.apply_if_room(batch).map(|()| true)
+        self.apply_even_if_full(batch).map(|()| true)
     }
 }

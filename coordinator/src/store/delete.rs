@@ -26,12 +26,12 @@ impl Store {
                 batch.remove(keys::of_result(keys::LOGS, number, result.number));
             }
             if count % RESULTS_PER_BATCH == 0 {
-                self.apply_if_room(std::mem::take(&mut batch))?;
+                self.apply_even_if_full(std::mem::take(&mut batch))?;
             }
         }
         self.remove_prefixed(&mut batch, keys::numbered(keys::UNFINISHED, number))?;
         batch.remove(keys::numbered(keys::SIZE, number));
-        self.apply_if_room(batch)
+        self.apply_even_if_full(batch)
     }
 
     /// For a finished job. If this is cut short, the job is left as retention would leave it.
@@ -56,7 +56,7 @@ impl Store {
         for kind in keys::OF_A_JOB {
             self.remove_prefixed(&mut batch, keys::numbered(kind, number))?;
         }
-        self.apply_if_room(batch)
+        self.apply_even_if_full(batch)
     }
 
     /// Its jobs are deleted apart.
@@ -68,6 +68,6 @@ impl Store {
         for ending in ["md", "html"] {
             drop(fs::remove_file(folder.join(format!("{}.{ending}", run.number))));
         }
-        self.apply_if_room(batch)
+        self.apply_even_if_full(batch)
     }
 }

@@ -23,8 +23,10 @@ pub enum StoreError {
          --embedded for the embedded farm), or run `farm store salvage {data_dir}` to go on with what can still be read"
     )]
     Refused { data_dir: PathBuf, damage: Damage },
-    #[error("a restore into {0} was cut short; empty the folder, and restore again")]
+    #[error("a restore into {0} was cut short; run it again")]
     HalfRestored(PathBuf),
+    #[error("a salvage was cut short; run `farm store salvage {0}` again")]
+    HalfSalvaged(PathBuf),
     #[error("{0} is not empty; move it aside, or name another --data-dir")]
     Occupied(PathBuf),
     #[error("{0} holds no store")]

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-use tempfile::NamedTempFile;
+use farm_files::Draft;
 
 use super::error::{StoreError, at};
 
@@ -15,16 +15,8 @@ pub fn write_durably(path: &Path, text: &str) -> Result<(), StoreError> {
 
 pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result<(), StoreError> {
     let folder = path.parent().unwrap_or(path);
-    let mut file = NamedTempFile::new_in(folder).map_err(at(folder))?;
-    file.write_all(bytes).map_err(at(path))?;
-    persist(file, path)
-}
-
-/// Gives a written file its name, durably and all at once.
-pub(super) fn persist(file: NamedTempFile, path: &Path) -> Result<(), StoreError> {
-    file.as_file().sync_all().map_err(at(path))?;
-    file.persist(path).map_err(|error| at(path)(error.error))?;
-    path.parent().map_or(Ok(()), sync)
+    let draft = Draft::new_in(folder).map_err(at(folder))?;
+    draft.file().write_all(bytes).and_then(|()| draft.persist(path)).map_err(at(path))
 }
 
 pub(super) fn sync(path: &Path) -> Result<(), StoreError> {

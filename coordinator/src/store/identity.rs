@@ -4,17 +4,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
+use farm_files::TemporaryFolder;
 use farm_model::{Credential, Digest};
 use farm_proto::{crypto_provider, pin_of};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::{StoreError, TLS_FOLDER, at, write_durably};
+use super::{StoreError, TLS_FOLDER, at, sync, write_durably};
 
 const CHAIN: &str = "cert.pem";
 const KEY: &str = "key.pem";
 const ADDRESS: &str = "address";
+/// New files wait in this folder until all are whole, and then count in place of the old ones.
+const NEXT_FOLDER: &str = "tls-next";
 const OWN_NAME: &str = "farm coordinator";
 
 #[derive(Debug, thiserror::Error)]
@@ -85,10 +88,15 @@ impl Identity {
     /// `None` where `farm init` has not been run.
     pub fn load(data_dir: &Path) -> Result<Option<Self>, IdentityError> {
         let folder = data_dir.join(TLS_FOLDER);
-        if !folder.try_exists().map_err(at(&folder))? {
+        let next = data_dir.join(NEXT_FOLDER);
+        if !folder.try_exists().map_err(at(&folder))? && !next.exists() {
             return Ok(None);
         }
-        Self::from_files(&folder, |path| fs::read_to_string(path)).map(Some)
+        let read = |path: &Path| {
+            let newer = next.join(path.file_name().unwrap_or_default());
+            fs::read_to_string(if newer.exists() { &newer } else { path })
+        };
+        Self::from_files(&folder, read).map(Some)
     }
 
     pub(super) fn from_files(
@@ -101,12 +109,13 @@ impl Identity {
 
     /// Returns the certificate's file.
     pub fn save(&self, data_dir: &Path) -> Result<PathBuf, StoreError> {
-        let folder = data_dir.join(TLS_FOLDER);
-        fs::create_dir_all(&folder).map_err(at(&folder))?;
-        write_durably(&folder.join(KEY), &self.key_pem)?;
-        write_durably(&folder.join(CHAIN), &self.chain_pem)?;
-        write_durably(&folder.join(ADDRESS), &self.address)?;
-        Ok(folder.join(CHAIN))
+        let draft = TemporaryFolder::new_in(data_dir).map_err(at(data_dir))?;
+        write_durably(&draft.path().join(KEY), &self.key_pem)?;
+        write_durably(&draft.path().join(CHAIN), &self.chain_pem)?;
+        write_durably(&draft.path().join(ADDRESS), &self.address)?;
+        draft.persist(&data_dir.join(NEXT_FOLDER)).map_err(at(data_dir))?;
+        finish_saving(data_dir)?;
+        Ok(data_dir.join(TLS_FOLDER).join(CHAIN))
     }
 
     pub fn host(&self) -> &str {
@@ -122,6 +131,22 @@ impl Identity {
         tls.alpn_protocols = vec![protocol.into()];
         Arc::new(tls).into()
     }
+}
+
+/// Moves a saved identity's files to their places. It may be cut short and repeated.
+pub(super) fn finish_saving(data_dir: &Path) -> Result<(), StoreError> {
+    let folder = data_dir.join(TLS_FOLDER);
+    let next = data_dir.join(NEXT_FOLDER);
+    if !next.exists() {
+        return Ok(());
+    }
+    fs::create_dir_all(&folder).map_err(at(&folder))?;
+    for name in [KEY, CHAIN, ADDRESS].into_iter().filter(|name| next.join(name).exists()) {
+        fs::rename(next.join(name), folder.join(name)).map_err(at(&folder))?;
+    }
+    sync(&folder)?;
+    fs::remove_dir(&next).map_err(at(&next))?;
+    sync(data_dir)
 }
 
 fn host_of(address: &str) -> &str {

@@ -44,7 +44,7 @@ pub const RUN: u8 = b'w';
 pub const NIGHT: u8 = b'g';
 /// Then the digest of a token's secret: the token.
 pub const TOKEN: u8 = b'c';
-/// Then job number: present once retention has let the job's arrays go.
+/// Then job number: present once the job's arrays may go.
 pub const WITHOUT_ARRAYS: u8 = b'y';
 /// Then an owner's name, hashed, and a blob's digest: the size of what they uploaded.
 pub const UPLOADED: u8 = b'o';

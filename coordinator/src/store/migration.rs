@@ -38,6 +38,6 @@ impl Store {
                 self.apply_if_long(&mut batch)?;
             }
         }
-        if batch.0.is_empty() { Ok(()) } else { self.apply_if_room(batch) }
+        if batch.0.is_empty() { Ok(()) } else { self.apply_even_if_full(batch) }
     }
 }

@@ -25,6 +25,7 @@ mod record;
 mod retention;
 mod rotation;
 mod salvage;
+mod space;
 mod sweeps;
 mod tokens;
 mod trial_copy;
@@ -34,12 +35,12 @@ mod write;
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Weak;
 use std::time::Duration;
 
 use backon::{BlockingRetryable, ConstantBuilder};
+use farm_files::{create_private_folder, remove_abandoned};
 use parking_lot::{Mutex, RwLock};
 
 use self::batch::Batch;
@@ -54,7 +55,7 @@ pub use self::identity::{Identity, IdentityError};
 use self::ledger::{Ledger, Summary};
 pub use self::read::RESULTS_PER_READ;
 pub use self::retention::Retention;
-pub use self::rotation::BackupFolder;
+pub use self::rotation::{BackupFolder, DAMAGED_ENDING};
 pub use self::salvage::Salvaged;
 use self::trial_copy::TrialCopy;
 
@@ -66,10 +67,10 @@ const FORMAT: u32 = 3;
 pub const TLS_FOLDER: &str = "tls";
 /// In place of the format, while a backup is being restored.
 const RESTORING: &str = "restoring";
+/// This folder is there while a salvage puts its new store in the damaged one's place.
+const SALVAGING: &str = "salvaging";
 /// sled would take 1 GiB. It counts pages by their size on disk, and they take more in memory.
 const CACHE_BYTES: u64 = 32 << 20;
-/// With less than this free, nothing is written. It covers the largest commit with room to spare.
-const RESERVE_BYTES: u64 = 24 << 20;
 
 pub struct Store {
     pub blobs: Blobs,
@@ -97,7 +98,7 @@ impl Store {
     pub fn open(data_dir: &Path) -> Result<Self, StoreError> {
         fs::create_dir_all(data_dir).map_err(at(data_dir))?;
         let lock = lock(data_dir)?;
-        TrialCopy::remove_stale(data_dir);
+        remove_abandoned(data_dir);
         let acknowledged = acknowledged(data_dir)?;
         let folder = data_dir.join("sled");
         let is_new = acknowledged.is_none()
@@ -110,7 +111,12 @@ impl Store {
                 verify(TrialCopy::of(data_dir)?).map_err(|damage| damage.refusing(data_dir))?
             }
         };
-        make_private(data_dir)?;
+        space::use_reserve_if_needed(data_dir);
+        identity::finish_saving(data_dir)?;
+        // The data directory itself may be shared.
+        for folder in ["sled", "blobs", "reports"].map(|name| data_dir.join(name)) {
+            create_private_folder(&folder).map_err(at(&folder))?;
+        }
         let db = open_sled(&folder)?;
         let blobs = Blobs::open(data_dir.join("blobs"))?;
         // After a kill, the last commit may be whole and yet not on disk.
@@ -153,12 +159,6 @@ impl Store {
         self.data_dir().join("reports").join(sweep)
     }
 
-    pub fn is_full(&self) -> bool {
-        let free =
-            rustix::fs::statvfs(&self.folder).map(|fs| fs.f_bavail.saturating_mul(fs.f_frsize));
-        free.is_ok_and(|free| free < RESERVE_BYTES)
-    }
-
     /// Tells this farm's backups from another's. A restore keeps it, and a salvage does not.
     fn id(&self) -> Result<String, StoreError> {
         Ok(blake3::hash(&self.secret()?).to_hex()[..8].into())
@@ -186,7 +186,11 @@ fn lock(data_dir: &Path) -> Result<File, StoreError> {
 ///
 /// The version is a plain file, so that it is read before anything that it governs.
 fn acknowledged(data_dir: &Path) -> Result<Option<Summary>, StoreError> {
-    let (path, summary) = (data_dir.join("format"), Ledger::read(data_dir));
+    if data_dir.join(SALVAGING).exists() {
+        return Err(StoreError::HalfSalvaged(data_dir.into()));
+    }
+    let path = data_dir.join("format");
+    let summary = Ledger::read(data_dir);
     let refusal = |path: &Path, cause: &str| Err(Damage::new(path, cause).refusing(data_dir));
     let text = match fs::read(&path) {
         Ok(bytes) => String::from_utf8_lossy(&bytes).trim().to_owned(),
@@ -209,14 +213,4 @@ fn acknowledged(data_dir: &Path) -> Result<Option<Summary>, StoreError> {
         }
         _ => refusal(&path, "is damaged, and should hold the number of the store's format"),
     }
-}
-
-/// They hold users' sources and the key that signs tickets. The data directory itself may be shared.
-fn make_private(data_dir: &Path) -> Result<(), StoreError> {
-    for folder in ["sled", "blobs", "reports"].map(|name| data_dir.join(name)) {
-        let closed = fs::create_dir_all(&folder)
-            .and_then(|()| fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)));
-        closed.map_err(at(&folder))?;
-    }
-    Ok(())
 }

@@ -65,7 +65,7 @@ impl Store {
             if was_due && blobs.arrays().next().is_some() {
                 let mut batch = Batch::default();
                 batch.insert(keys::numbered(keys::WITHOUT_ARRAYS, job.number), &[]);
-                self.apply_if_room(batch)?;
+                self.apply_even_if_full(batch)?;
                 for array in blobs.arrays() {
                     let left = users.entry(array).and_modify(|count| *count -= 1).or_default();
                     total -= sizes.get(array).filter(|_| *left == 0).unwrap_or(&0);

@@ -4,16 +4,15 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::UNIX_EPOCH;
 
+use farm_files::Draft;
 use farm_model::StoreCheck;
 use farm_model::text::date;
 
-use super::files::persist;
 use super::{Store, StoreError, at};
 
 const START: &str = "farm-";
 const WHOLE: &str = ".bak";
-const DAMAGED: &str = ".damaged";
-const PARTIAL: &str = ".partial";
+pub const DAMAGED_ENDING: &str = ".damaged";
 
 #[derive(Clone, Debug)]
 pub struct BackupFolder {
@@ -54,17 +53,13 @@ impl BackupFolder {
     pub fn add(&self, store: &Store, now: u64) -> Result<(PathBuf, StoreCheck), StoreError> {
         let id = store.id()?;
         let name = format!("{START}{}-{id}", time_in_name(now));
-        let left_over = self.files(&id, PARTIAL);
-        left_over.iter().try_for_each(|path| fs::remove_file(path).map_err(at(path)))?;
         fs::create_dir_all(&self.path).map_err(at(&self.path))?;
-        let mut partial = tempfile::Builder::new();
-        partial.prefix(&name).suffix(PARTIAL).rand_bytes(0);
-        let file = partial.tempfile_in(&self.path).map_err(at(&self.path))?;
-        store.back_up(file.as_file())?;
-        let check = Store::check_backup(file.path())?;
-        let ending = if check.damage.is_empty() { WHOLE } else { DAMAGED };
+        let draft = Draft::new_in(&self.path).map_err(at(&self.path))?;
+        store.back_up(draft.file())?;
+        let check = Store::check_backup(draft.path())?;
+        let ending = if check.damage.is_empty() { WHOLE } else { DAMAGED_ENDING };
         let path = self.path.join(name + ending);
-        persist(file, &path)?;
+        draft.persist(&path).map_err(at(&path))?;
         // A clock that was set back must not make the newest the first to go.
         let others = self.files(&id, ending).into_iter().filter(|other| *other != path);
         for old in others.rev().skip(self.keep.saturating_sub(1)) {

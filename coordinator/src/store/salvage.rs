@@ -1,29 +1,34 @@
 //! Makes a sound store from what can be read of a damaged one, and keeps the damaged files.
+//!
+//! The new store is built apart, in a folder that is named `salvaging` once it is whole. Until then
+//! nothing has changed. From then on only a salvage opens the store, and it goes on with the exchange.
 
 use std::collections::HashSet;
 use std::fs;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use farm_files::{TemporaryFolder, remove_abandoned};
 use farm_model::{Job, JobState, RunState, Sweep, SweepRun, Token};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sled::IVec;
 
 use super::batch::Batch;
+use super::files::replace;
 use super::ledger::{self, Ledger, Summary};
 use super::migration::upgraded;
 use super::record::{decode, encode};
 use super::rotation::time_in_name;
 use super::tokens::TokenCopy;
 use super::trial_copy::{TrialCopy, guarded};
-use super::{Store, StoreError, acknowledged, at, keys, lock, sync, tokens};
+use super::{SALVAGING, Store, StoreError, acknowledged, at, keys, lock, sync, tokens};
 
-/// The format goes last, since it says that the rest is there.
 const REPLACED: [&str; 4] = ["sled", ledger::FILE, tokens::FILE, "format"];
+const NEW_STORE: &str = "new";
+const REPORT: &str = "salvaged.json";
 const RECORDS_PER_BATCH: usize = 20_000;
 const NOTE: &str = "it was cancelled when the damaged store was salvaged";
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Salvaged {
     pub damage: String,
     /// Where the damaged files are now.
@@ -58,40 +63,31 @@ impl Store {
             return Err(StoreError::Absent(data_dir.into()));
         }
         let _lock = lock(data_dir)?;
+        remove_abandoned(data_dir);
         let damage = match acknowledged(data_dir) {
+            Err(StoreError::HalfSalvaged(_)) => return exchange(data_dir, now).map(Some),
             Err(StoreError::Refused { damage, .. }) => damage,
             acknowledged => match TrialCopy::of(data_dir)?.verify(acknowledged?, |_, _| ()) {
                 Ok(_) => return Ok(None),
                 Err(damage) => damage,
             },
         };
-        let names = (0..)
-            .map(|later| data_dir.join(format!("damaged-{}", time_in_name(now + 1000 * later))));
-        let kept_in = names.into_iter().find(|path| !path.exists()).unwrap_or_default();
-        let mut report = Salvaged { damage: damage.to_string(), kept_in, ..Salvaged::default() };
-        let draft =
-            tempfile::TempDir::with_prefix_in("salvaging", data_dir).map_err(at(data_dir))?;
-        Self::open(draft.path())?.fill_from(data_dir, now, &mut report)?;
+        let mut report = Salvaged { damage: damage.to_string(), ..Salvaged::default() };
+        let draft = TemporaryFolder::new_in(data_dir).map_err(at(data_dir))?;
+        Self::open(&draft.path().join(NEW_STORE))?.fill_from(data_dir, now, &mut report)?;
 
-        let kept_in = &report.kept_in;
-        fs::DirBuilder::new().mode(0o700).create(kept_in).map_err(at(kept_in))?;
         // What is left of lost jobs would otherwise be collected.
         let blobs = super::Blobs::at(data_dir.join("blobs"));
-        fs::create_dir(kept_in.join("blobs")).map_err(at(kept_in))?;
+        let kept_blobs = draft.path().join("blobs");
+        fs::create_dir(&kept_blobs).map_err(at(&kept_blobs))?;
         for digest in blobs.sizes().unwrap_or_default().into_keys() {
-            drop(fs::hard_link(blobs.path(&digest), kept_in.join("blobs").join(&*digest)));
+            drop(fs::hard_link(blobs.path(&digest), kept_blobs.join(&*digest)));
         }
-        for name in REPLACED {
-            let path = data_dir.join(name);
-            let old = kept_in.join(name);
-            // A small file is replaced at one stroke, so that a salvage that is cut short is refused.
-            let kept = match path.is_dir() {
-                true => fs::rename(&path, old),
-                false => path.exists().then(|| fs::copy(&path, old)).transpose().map(drop),
-            };
-            kept.and_then(|()| fs::rename(draft.path().join(name), &path)).map_err(at(&path))?;
-        }
-        sync(kept_in).and_then(|()| sync(data_dir)).map(|()| Some(report))
+        sync(&kept_blobs)?;
+        let report = serde_json::to_vec(&report).expect("a report has string keys");
+        replace(&draft.path().join(REPORT), &report)?;
+        draft.persist(&data_dir.join(SALVAGING)).map_err(at(data_dir))?;
+        exchange(data_dir, now).map(Some)
     }
 
     fn fill_from(
@@ -173,8 +169,30 @@ impl Store {
 
     pub(super) fn apply_if_long(&self, batch: &mut Batch) -> Result<(), StoreError> {
         let is_long = batch.0.len() >= RECORDS_PER_BATCH;
-        if is_long { self.apply_if_room(std::mem::take(batch)) } else { Ok(()) }
+        if is_long { self.apply_even_if_full(std::mem::take(batch)) } else { Ok(()) }
     }
+}
+
+/// Puts the new store in the damaged one's place. It may be cut short and repeated.
+fn exchange(data_dir: &Path, now: u64) -> Result<Salvaged, StoreError> {
+    let folder = data_dir.join(SALVAGING);
+    let report = fs::read(folder.join(REPORT)).and_then(|json| Ok(serde_json::from_slice(&json)?));
+    let report: Salvaged = report.map_err(at(&folder.join(REPORT)))?;
+    let new = folder.join(NEW_STORE);
+    for name in REPLACED.into_iter().filter(|name| new.join(name).exists()) {
+        let path = data_dir.join(name);
+        if path.exists() {
+            fs::rename(&path, folder.join(name)).map_err(at(&path))?;
+        }
+        fs::rename(new.join(name), &path).map_err(at(&path))?;
+    }
+    sync(&folder).and_then(|()| sync(data_dir))?;
+    new.exists().then(|| fs::remove_dir_all(&new)).transpose().map_err(at(&new))?;
+    let mut names =
+        (0..).map(|later| data_dir.join(format!("damaged-{}", time_in_name(now + 1000 * later))));
+    let kept_in = names.find(|path| !path.exists()).unwrap_or_default();
+    fs::rename(&folder, &kept_in).map_err(at(&kept_in))?;
+    sync(data_dir).map(|()| Salvaged { kept_in, ..report })
 }
 
 /// A night that was running at the point of loss is long over, and must not be run or reported again.

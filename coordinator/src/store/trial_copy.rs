@@ -5,18 +5,19 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use farm_files::TemporaryFolder;
 use farm_model::text::count;
-use tempfile::TempDir;
 
 use super::error::{Damage, StoreError, at};
 use super::ledger::{self, Summary};
+use super::space::{SLED_BYTES, free_bytes};
 use super::tokens::{self, TokenCopy};
 use super::{keys, open_sled};
 
-const PREFIX: &str = "sled-copy-";
+const SHARED_MEMORY: &str = "/dev/shm";
 
 pub struct TrialCopy {
-    folder: TempDir,
+    folder: TemporaryFolder,
     original: PathBuf,
 }
 
@@ -43,28 +44,23 @@ pub fn guarded<T>(work: impl FnOnce() -> sled::Result<T>) -> Result<T, String> {
 }
 
 impl TrialCopy {
-    /// It goes beside the store, or to the temporary folder if that disk has no room.
+    /// It goes beside the store. If that disk has no room it goes to the temporary folder, or to memory.
     pub fn of(data_dir: &Path) -> Result<Self, StoreError> {
         let original = data_dir.join("sled");
         let copy_to = |place: &Path| {
-            let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-            let folder =
-                tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(place)?;
+            let folder = TemporaryFolder::new_in(place)?;
             original.exists().then(|| copy_folder(&original, folder.path())).transpose()?;
-            Ok(folder)
+            // Opening the copy writes to it, and a failure of that would pass for damage.
+            let has_room = free_bytes(place) >= SLED_BYTES;
+            if has_room { Ok(folder) } else { Err(io::Error::from(io::ErrorKind::StorageFull)) }
         };
-        let folder = copy_to(data_dir).or_else(|_: io::Error| copy_to(&env::temp_dir()));
+        let folder = copy_to(data_dir)
+            .or_else(|_| copy_to(&env::temp_dir()))
+            .or_else(|_| copy_to(SHARED_MEMORY.as_ref()));
         let no_copy = |error: io::Error| {
             io::Error::other(format!("it cannot be copied, to be checked: {error}"))
         };
         Ok(Self { folder: folder.map_err(no_copy).map_err(at(&original))?, original })
-    }
-
-    /// Removes those that a killed process has left. The store's lock must be held.
-    pub fn remove_stale(data_dir: &Path) {
-        let entries = fs::read_dir(data_dir).into_iter().flatten().flatten();
-        let stale = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX));
-        stale.for_each(|entry| drop(fs::remove_dir_all(entry.path())));
     }
 
     pub fn open(&self) -> Result<sled::Db, String> {

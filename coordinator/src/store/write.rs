@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use farm_model::wire::Wire;
-use farm_model::{JobState, Stage, TrialResult};
+use farm_model::{ClassReport, Job, JobState, Stage, TrialResult};
 use farm_proto::v1 as api;
 use prost::Message;
 
@@ -81,10 +81,6 @@ impl Store {
         self.db.scan_prefix(prefix).keys().try_for_each(|key| key.map(|key| batch.remove(key)))
     }
 
-    pub(super) fn apply_if_room(&self, batch: Batch) -> Result<(), StoreError> {
-        if self.is_full() { Err(StoreError::Full) } else { self.apply(batch) }
-    }
-
     /// sled writes each such file once, so only those that are new since the last commit need it.
     fn sync_large_pages(&self) -> Result<(), StoreError> {
         let folder = self.folder.join("blobs");
@@ -121,6 +117,9 @@ impl Store {
                 if job.state.is_finished() {
                     batch.remove(keys::numbered(keys::PRIORS, job.number));
                 }
+                if is_done_with_arrays(&job) {
+                    batch.insert(keys::numbered(keys::WITHOUT_ARRAYS, job.number), &[]);
+                }
                 batch.insert(keys::hashed_and_numbered(keys::NAMED, &job.name, job.number), &[]);
                 batch.insert(keys::named(keys::JOB_ID, &job.id), &job.number.to_be_bytes());
                 add_evidence(batch, &job);
@@ -153,6 +152,16 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// A session cannot be retried. So once it ends, only a failure or a time is worth running again, and
+/// one that merely fetched outputs has neither.
+fn is_done_with_arrays(job: &Job) -> bool {
+    let mut reports = job.classes.iter().filter_map(ClassReport::tuning);
+    let has_finding = reports.any(|report| {
+        !report.failures.is_empty() || report.shapes.iter().any(|shape| shape.leader.is_some())
+    });
+    job.is_session() && job.state.is_finished() && !has_finding
 }
 
 /// Logs are kept apart from results, which are scanned far more often. Returns the bytes added.

@@ -181,12 +181,12 @@ impl World {
             Effect::Publish(job) => {
                 let counted: u64 = job.classes.iter().map(ClassReport::trials).sum();
                 let is_durable = counted <= self.disk.counted_results(job.number);
-                assert!(is_durable || self.has_been_full(), "users saw what is not on disk");
+                assert!(is_durable, "users saw what is not on disk");
                 self.resuming.remove(&job.number);
                 let before = self.shown.insert(job.number, *job);
                 assert!(before.is_none_or(|job| !job.state.is_finished()), "a job came back");
             }
-            Effect::Answer(_) | Effect::HostsChanged => {}
+            Effect::Answer(_) | Effect::HostsChanged | Effect::PublishWaitForDisk(_) => {}
             Effect::StartPlanner(id, source) => {
                 let planner = match source {
                     PlannerSource::Given(planner) => *planner,
@@ -199,11 +199,6 @@ impl World {
             }
             Effect::StopPlanner(id) => drop(self.planners.remove(&id)),
         }
-    }
-
-    /// On a full disk, progress is shown at once, since nothing commits.
-    fn has_been_full(&self) -> bool {
-        self.tally.contains_key("disk filled")
     }
 
     fn commit(&mut self) {

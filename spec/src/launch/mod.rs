@@ -230,6 +230,10 @@ impl Deadlines {
         }
     }
 
+    pub fn at_most(self, limit_ms: u64) -> Self {
+        Self { compile_ms: self.compile_ms.min(limit_ms), run_ms: self.run_ms.min(limit_ms) }
+    }
+
     /// The longer of those that are not the default. Zero if both are.
     pub fn longest_changed(&self) -> u64 {
         let both =
