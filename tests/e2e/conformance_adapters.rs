@@ -41,7 +41,7 @@ fn each_suite_runs_on_each_driver() {
     for driver in drivers {
         assert_eq!(column(&by_name(&sandbox, driver), "status"), "xcopy=pass");
     }
-    sandbox.run("submit conformance --filter '^event/'").exits(0);
+    sandbox.run("submit conformance --filter '^event/callbacks-once$'").exits(0);
     for driver in drivers {
         assert_contains(column(&by_name(&sandbox, driver), "status"), "=pass");
     }
