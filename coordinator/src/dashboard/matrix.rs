@@ -1,6 +1,6 @@
 //! A conformance job: tests against device classes, with what changed on top.
 
-use farm_model::{Job, JobState, Verdict};
+use farm_model::{ChangeKind, Job, JobState, Verdict};
 use farm_report::diff::{JobStatuses, Relation, kind_in_words};
 use farm_report::matrix::{Cell, Matrix, MatrixBuilder, Remark, Row};
 use maud::{Markup, html};
@@ -34,6 +34,7 @@ fn badges(cell: &Cell) -> Markup {
     html! {
         @match cell.remark() {
             None => (badge(&cell.status)),
+            Some(Remark::Regression) if cell.change == Some(ChangeKind::NewFailure) => (badge(&cell.status)),
             Some(Remark::ExpectedFailure) => (badge(&cell.verdict)),
             Some(remark @ (Remark::OnSkipList | Remark::FlakySubtest)) => { (badge(&cell.status)) " " span.label { (remark) } }
             Some(Remark::KnownFlake | Remark::NeedlessSkip | Remark::Improved | Remark::Regression) => { (badge(&cell.status)) " " (badge(&cell.verdict)) }

@@ -190,8 +190,12 @@ impl Browser {
         self.wait_until("!window.isOld");
     }
 
-    /// Of the whole page, into `target/tmp/screenshots`, for people to look at.
+    /// Of the whole page, into `target/tmp/screenshots`, for people to look at. Painting is slow, so
+    /// it is done only if `SCREENSHOTS` is set.
     pub fn screenshot(&mut self, name: &str) {
+        if std::env::var_os("SCREENSHOTS").is_none() {
+            return;
+        }
         let params = json!({ "context": self.context, "origin": "document" });
         let image = self.call("browsingContext.captureScreenshot", params).unwrap();
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("screenshots");
