@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use std::{env, fs, io};
 
 use farm_model::text::without_bom;
-use farm_model::{Digest, DriverBuild};
+use farm_model::{DeviceId, Digest, DriverBuild};
 
 use crate::config::{Config, DriverConfig};
 
@@ -139,7 +139,7 @@ impl Driver {
         ];
         env.extend(caches.map(|name| (name.to_owned(), shown(&folder.join("cache")))));
         Self {
-            name: format!("build-{upload:.8}-{vendor:.32}"),
+            name: format!("{}{upload:.8}-{vendor:.32}", DeviceId::BUILD_PREFIX),
             library: shown(&library),
             build: build.name.clone(),
             env,

@@ -142,6 +142,7 @@ impl Server {
             backups: self.backup.as_ref().filter(|_| !is_embedded).map(Backup::plan).transpose()?,
             max_jobs: self.max_jobs.unwrap_or(farm_coordinator::Settings::default().max_jobs),
             is_embedded,
+            read_build: farm_client::gather::read_build,
         })
     }
 }

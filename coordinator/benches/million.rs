@@ -125,7 +125,8 @@ fn job(number: u64) -> Vec<Change> {
 }
 
 fn fill(store: &Store) -> Fallible<()> {
-    let entries = ["tests", "gemm"].map(|name| SweepEntry { name: name.into(), request: None });
+    let entries =
+        ["tests", "gemm"].map(|name| SweepEntry { name: name.into(), ..SweepEntry::default() });
     let sweep = Sweep { name: "nightly".into(), entries: entries.to_vec(), ..Sweep::default() };
     for number in 1..=NIGHTS {
         let mut run = SweepRun {

@@ -71,6 +71,7 @@ impl Coordinator {
             devices: devices.clone(),
             dashboard_url: Arc::default(),
             render_page: crate::dashboard::standalone_report,
+            read_build: settings.read_build,
             keeps_schedules: !settings.is_embedded,
             settling_time: agent_timeout,
             changes: Default::default(),

@@ -14,7 +14,7 @@ use crate::services::{
     BackupPlan, Devices, Exports, Jobs, Limits, RecentRequests, Sessions, Storage, Uploads,
 };
 use crate::store::Retention;
-use crate::sweeps::Sweeps;
+use crate::sweeps::{ReadBuild, Sweeps};
 use crate::{history, scheduler};
 
 #[derive(Clone, Debug)]
@@ -28,12 +28,23 @@ pub struct Settings {
     /// It runs only while commands use it, so it keeps no schedules, and it serves its dashboard
     /// when asked to.
     pub is_embedded: bool,
+    /// For the builds that sweeps read anew each night.
+    pub read_build: ReadBuild,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         let (scheduling, retention, limits, backups) = Default::default();
-        Self { scheduling, retention, limits, backups, max_jobs: 1000, is_embedded: false }
+        let read_build: ReadBuild = |_, _| Err("this coordinator reads no builds".into());
+        Self {
+            scheduling,
+            retention,
+            limits,
+            backups,
+            max_jobs: 1000,
+            is_embedded: false,
+            read_build,
+        }
     }
 }
 

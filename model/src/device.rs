@@ -57,6 +57,28 @@ impl Limits {
 /// How many characters of a class's id say its model and driver version.
 const VERSION_PART: usize = 12;
 
+impl DeviceId {
+    /// How the name of a driver that a job brings starts. The build's digest follows.
+    pub const BUILD_PREFIX: &str = "build-";
+
+    pub fn host(&self) -> &str {
+        self.split('/').next().unwrap_or(self)
+    }
+
+    pub fn is_of_build(&self) -> bool {
+        self.split('/').nth(1).is_some_and(|driver| driver.starts_with(Self::BUILD_PREFIX))
+    }
+
+    /// The id with its build's name in place of the digest, so that it stays the same when that
+    /// build is replaced. `build` is as in [`DeviceInfo`].
+    pub fn across_builds(&self, build: &str) -> Self {
+        let Some((name, digest)) = build.rsplit_once('+') else { return self.clone() };
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let [from, to] = [digest, &name].map(|part| format!("/{}{part}-", Self::BUILD_PREFIX));
+        (&self.replacen(&from, &to, 1)).into()
+    }
+}
+
 impl ClassId {
     /// What a job that runs on each device calls this one's part.
     pub fn for_one(&self, device: &DeviceId) -> Self {

@@ -90,6 +90,11 @@ pub struct Moment {
     pub failures: Option<u64>,
     pub build: String,
     pub device: DeviceId,
+    #[serde(skip_serializing_if = "Bindings::is_empty")]
+    pub parameters: Bindings,
+    #[serde(skip)]
+    pub work: Digest,
+    pub missed: bool,
 }
 
 impl Moment {

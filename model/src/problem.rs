@@ -1,8 +1,10 @@
 //! Something that a sweep has found wrong, for as long as it lasts.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use super::{ClassId, DeviceId, JobId, Status, TokenName, api_enum};
+use super::{ClassId, DeviceId, Digest, JobId, Status, TokenName, api_enum};
 use crate::text::serialize_date;
 use crate::wire::Wire;
 
@@ -33,6 +35,13 @@ pub struct SweepProblem {
     pub accepted: Option<Acceptance>,
     pub twin: Option<DeviceId>,
     pub tests_not_run: u64,
+    #[serde(skip)]
+    pub causes: Vec<Digest>,
+    #[serde(skip)]
+    pub least_time_ms: Option<f64>,
+    #[serde(skip)]
+    pub is_in_diff: bool,
+    pub later: Option<Acceptance>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
@@ -46,6 +55,9 @@ pub struct Acceptance {
     pub time_ms: Option<f64>,
     #[serde(skip)]
     pub extent: u64,
+    #[serde(skip)]
+    pub causes: Vec<Digest>,
+    pub is_taken_back: bool,
 }
 
 impl SweepProblem {
@@ -63,11 +75,34 @@ impl SweepProblem {
 
     pub fn is_accepted(&self) -> bool {
         self.accepted.as_ref().is_some_and(|accepted| {
-            let times = accepted.time_ms.zip(self.time_ms);
+            let times = accepted.time_ms.zip(self.least_time_ms.or(self.time_ms));
             accepted.status == self.status
                 && self.extent() <= accepted.extent
+                && self.causes.iter().all(|cause| accepted.causes.contains(cause))
                 && times.is_none_or(|(then, now)| now <= then * Self::ACCEPTED_MARGIN)
         })
+    }
+
+    /// An acceptance of it as it is now. Causes that were accepted before stay so.
+    pub fn acceptance(&self, by: TokenName, note: String, at: u64) -> Acceptance {
+        let earlier = self.accepted.iter().flat_map(|accepted| &accepted.causes);
+        Acceptance {
+            by,
+            note,
+            at,
+            status: self.status,
+            time_ms: self.time_ms,
+            extent: self.extent(),
+            causes: BTreeSet::from_iter(earlier.chain(&self.causes)).into_iter().cloned().collect(),
+            is_taken_back: false,
+        }
+    }
+
+    /// With what has been decided since its night ended.
+    pub fn for_next_night(&self) -> Self {
+        let accepted = self.later.clone().or_else(|| self.accepted.clone());
+        let accepted = accepted.filter(|accepted| !accepted.is_taken_back);
+        Self { accepted, later: None, is_in_diff: false, ..self.clone() }
     }
 
     pub fn needs_attention(&self) -> bool {
@@ -77,8 +112,7 @@ impl SweepProblem {
 
     /// Whether a user who gives this name means it.
     pub fn answers_to(&self, name: &str) -> bool {
-        let host = self.device.split('/').next().unwrap_or_default();
-        let names = [&*self.id, &self.name, &self.subject, &self.device, host];
+        let names = [&*self.id, &self.name, &self.subject, &self.device, self.device.host()];
         !name.is_empty() && names.iter().any(|own| own.eq_ignore_ascii_case(name))
     }
 }

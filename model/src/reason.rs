@@ -9,7 +9,7 @@ use regex::regex;
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::api_enum;
+use super::{Digest, api_enum};
 use crate::wire::{Wire, WireError};
 
 api_enum!(ReasonKind {
@@ -124,6 +124,13 @@ pub struct Cause {
     fingerprint: Option<u32>,
     /// The call, step, kernel and buffer.
     place: [Option<String>; 4],
+}
+
+impl Cause {
+    /// For a record that must know the cause again.
+    pub fn digest(&self) -> Digest {
+        Digest::of_json(self)[..12].into()
+    }
 }
 
 impl Reason {

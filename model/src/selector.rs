@@ -117,7 +117,9 @@ impl Key {
             Self::Driver => within(&info.driver),
             Self::Build => within(&info.build),
             Self::Class => device.class.starts_with(value),
-            Self::Id => device.id.to_lowercase().starts_with(value),
+            Self::Id => [&device.id, &device.id.across_builds(&info.build)]
+                .iter()
+                .any(|id| id.to_lowercase().starts_with(value)),
         }
     }
 }

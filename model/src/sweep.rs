@@ -1,7 +1,11 @@
+use std::collections::BTreeMap;
+
 use farm_expr::Bindings;
 use serde::Serialize;
 
-use super::{ClassId, DeviceId, Diff, JobId, JobRequest, JobState, SweepProblem, api_enum};
+use super::{
+    ClassId, DeviceId, Diff, Digest, JobId, JobRequest, JobState, SweepProblem, Timing, api_enum,
+};
 use crate::text::{serialize_date, serialize_optional_date};
 use crate::wire::Wire;
 
@@ -52,6 +56,8 @@ pub struct SweepEntry {
     pub name: String,
     #[serde(skip)]
     pub request: Option<JobRequest>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub build_paths: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
@@ -76,7 +82,7 @@ pub struct Sweep {
 
 impl Sweep {
     /// The uploads that its jobs need.
-    pub fn arrays(&self) -> std::collections::BTreeSet<super::Digest> {
+    pub fn arrays(&self) -> std::collections::BTreeSet<Digest> {
         self.entries.iter().flat_map(|entry| &entry.request).flat_map(JobRequest::arrays).collect()
     }
 
@@ -98,6 +104,7 @@ pub struct RunJob {
     pub refusal: String,
     pub state: JobState,
     pub rechecks: Vec<Recheck>,
+    pub missed_devices: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
@@ -109,6 +116,12 @@ pub struct Recheck {
     pub shape: u32,
     pub parameters: Bindings,
     pub problem: Bindings,
+    #[serde(skip)]
+    pub upload: Digest,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub control: JobId,
+    #[serde(flatten)]
+    pub timing: Option<Timing>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
@@ -116,6 +129,8 @@ pub struct Absence {
     pub device: DeviceId,
     pub model: String,
     pub reason: String,
+    #[serde(skip)]
+    pub is_new: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Wire)]
@@ -145,8 +160,10 @@ pub struct SweepRun {
 }
 
 impl SweepRun {
+    /// A build's devices exist only during its job, so they are missed along with their host's.
     pub fn has_missed(&self, device: &DeviceId) -> bool {
-        self.absent.iter().any(|absence| absence.device == *device)
+        let mut absent = self.absent.iter().map(|absence| &absence.device);
+        absent.any(|own| own == device || device.is_of_build() && own.host() == device.host())
     }
 
     /// Its rechecks' too.

@@ -24,6 +24,22 @@ pub struct Timing {
     pub score: Option<Score>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub times_ms: Vec<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Repeats>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, Wire)]
+pub struct Repeats {
+    pub own: Measurements,
+    pub control: Option<Measurements>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, Wire)]
+pub struct Measurements {
+    pub taken: u32,
+    pub kept: u32,
+    pub time_ms: f64,
+    pub deviation: f64,
 }
 
 impl Timing {

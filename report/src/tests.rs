@@ -135,7 +135,7 @@ fn slowdown_must_exceed_the_floor_and_the_spread_and_be_undisturbed() {
     assert!(is_slower((10.0, 0.2), timed((12.0, 0.2))));
     assert!(!is_slower((10.0, 0.0), timed((10.5, 0.0))));
     assert!(!is_slower((10.0, 1.5), timed((12.0, 1.5))));
-    let mut disturbed = timed((40.0, 0.2));
+    let mut disturbed = timed((25.0, 0.2));
     disturbed.shapes_mut()[0].start.as_mut().unwrap().timing.disturbed = "a busy host".into();
     assert!(!is_slower((10.0, 0.2), disturbed));
 }

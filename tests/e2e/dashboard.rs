@@ -5,7 +5,7 @@ use crate::sweeps::{WORSE, sandbox};
 
 impl Cluster {
     #[track_caller]
-    fn page(&self, path: &str) -> String {
+    pub fn page(&self, path: &str) -> String {
         let (code, page) = self.get(path, "");
         assert_eq!(code, 200, "{path}: {page}");
         page
@@ -131,7 +131,10 @@ fn the_morning_leads_with_trouble_and_a_device_has_its_past() {
     assert_contains(&overview, "2 sweeps: 1 needs attention, 1 clean, 1 paused");
     assert_contains(&overview, "<span>new failure</span>");
     assert_eq!(rows(&overview)[..2], ["night", "calm"]);
-    assert_contains(farm.page("sweeps/night"), "<li>driver 2.0, from night/2</li>");
+    let trends = farm.page("sweeps/night");
+    for part in ["<li>driver 2.0, from night/2</li>", ">12.0 ms</text>", "night/1: 10.0 ms</a>"] {
+        assert_contains(&trends, part);
+    }
     assert!(
         farm.page("history?name=three").contains("calm/1")
             && !farm.page("history?name=three&sweep=night").contains("calm/1")

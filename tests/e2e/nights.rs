@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Sandbox, assert_contains, wait_for};
-use crate::sweeps::{STEADY, sandbox};
+use crate::sweeps::{STEADY, WORSE, sandbox};
 
 /// Faults that give every kernel this time.
 pub fn taking(ms: u64) -> String {
@@ -34,6 +34,33 @@ fn farm_with(sweep: &str) -> (Cluster, crate::harness::Service) {
     farm.write("night.toml", sweep);
     farm.run("sweep add night.toml").exits(0);
     (farm, agent)
+}
+
+/// The command, the saved files and the pages have the same verdict, and the same later note.
+#[track_caller]
+fn assert_one_story(farm: &Cluster, night: &str, verdict: &str, later: &str) {
+    let later = format!("Later: {later}, which counts from the next night.");
+    let shown = farm.run(&format!("sweep show {night}")).exits(0).stdout;
+    assert_eq!(shown.trim_end(), farm.report(night, "md").trim_end());
+    assert_contains(&shown, &format!("Verdict: **{verdict}**"));
+    assert_contains(&shown, &later);
+    let list = farm.run("sweep list").exits(0).stdout;
+    assert_contains(&list, &format!("{night}: {verdict} ("));
+    assert_contains(&list, &later);
+    for page in [farm.report(night, "html"), farm.page(&format!("sweeps/{night}"))] {
+        assert_contains(&page, &format!(" {verdict}</span></h1>"));
+        assert_contains(&page, &later);
+    }
+    for list in ["", "sweeps", "sweeps/night"] {
+        assert_contains(farm.page(list), &later);
+    }
+}
+
+impl Cluster {
+    /// The file that the coordinator has saved.
+    pub fn report(&self, night: &str, ending: &str) -> String {
+        self.read(&format!("data/coordinator/reports/{night}.{ending}"))
+    }
 }
 
 const BENCHMARK: &str = "[[benchmark]]\nname = 'spinning'\nspec = 'spin.toml'\n";
@@ -66,14 +93,16 @@ fn a_slowdown_is_listed_every_night_until_it_is_accepted_and_again_if_it_grows()
         "has no problem `nothing`",
     );
     farm.run(&format!("sweep accept night {} --note 'bug 7'", slow["problems"][0]["id"])).exits(0);
+    assert_one_story(&farm, "night/4", "attention", "1 problem accepted");
     assert_eq!(run(24, 0)["problems"][0]["accepted"]["note"], "bug 7");
     run(30, 1);
-    assert_contains(
-        farm.run("sweep run night").exits(1).stdout,
-        "it has changed since it was accepted",
-    );
+    let grown = farm.run("sweep show night/6").exits(0).stdout;
+    assert_contains(&grown, "# night/6: 1 slower\n");
+    assert_contains(&grown, "it has changed since it was accepted");
     run(24, 0);
+    assert_contains(farm.page(""), ">Take back<");
     farm.run("sweep accept night --undo").exits(0);
+    assert_one_story(&farm, "night/7", "clean", "1 acceptance taken back");
     run(24, 1);
     assert_eq!(run(10, 0)["problems"], json!([]));
 }
@@ -115,6 +144,74 @@ fn failures_of_tests_and_configurations_last_until_they_are_fixed_or_accepted() 
     );
     farm.set_faults(&format!("{STEADY}\nread garble if=bytes=20$"));
     assert_eq!(problems(&night(&farm, 1)), ["failing five a/faulty/0 since 7"]);
+}
+
+#[test]
+fn an_accepted_failure_returns_with_another_cause() {
+    let (farm, _agent) = farm_with(BENCHMARK);
+    farm.set_faults(&format!("{STEADY}\nlaunch error -5 if=GROUP_8$"));
+    night(&farm, 1);
+    farm.run("sweep accept night").exits(0);
+    night(&farm, 0);
+    farm.set_faults(&format!("{STEADY}\nlaunch error -4 if=GROUP_8$"));
+    night(&farm, 1);
+}
+
+#[test]
+fn a_sweeps_only_device_is_one_problem_when_it_is_absent() {
+    let sandbox = sandbox();
+    sandbox.write("config.toml", "server = { agent_timeout = '3s', device_wait = '1ms' }");
+    let farm = Cluster::new(sandbox);
+    let mut agent = farm.agent("a");
+    farm.run("sweep add night.toml").exits(0);
+    night(&farm, 0);
+    agent.kill();
+    farm.wait_for_device("a", "offline");
+    assert_eq!(problems(&night(&farm, 1)), ["absent  a/faulty/0 since 2"]);
+    let page = farm.page("sweeps/night/2");
+    assert_contains(&page, "\">1 device absent. Started");
+    assert_contains(&page, "<strong>1</strong><span>device absent");
+    farm.run("diff night").exits(1);
+    farm.run("sweep accept night a").exits(0);
+    assert_contains(farm.run("sweep run night").exits(0).stdout, "1 device absent, accepted");
+}
+
+#[test]
+fn a_sweep_tests_the_build_that_is_at_its_path_each_night() {
+    let sandbox = sandbox();
+    sandbox.write("config.toml", "agent.accept_drivers = true");
+    sandbox.write_build("lab/out", STEADY);
+    let files = format!("{SUITE}driver = 'out'\nagainst = 'installed'\n{BENCHMARK}driver = 'out'");
+    sandbox.write(
+        "lab/night.toml",
+        files.replace("suite = '", "suite = '../").replace("spec = '", "spec = '../"),
+    );
+    let farm = Cluster::new(sandbox);
+    let _agent = farm.agent("a");
+    assert_contains(
+        farm.run("sweep add lab/night.toml").exits(0).stderr,
+        "the build that is then at",
+    );
+    night(&farm, 0);
+
+    farm.write("lab/out/rules", WORSE);
+    let run = night(&farm, 1);
+    let found =
+        ["failing five a/build-out-fault/0 since 2", "slower GROUP=8 a/build-out-fault/0 since 2"];
+    assert_eq!((problems(&run), &run["absent"]), (found.map(String::from).into(), &json!([])));
+    let rechecks = run["jobs"][1]["rechecks"].as_array().unwrap();
+    let control = rechecks.iter().find(|recheck| recheck.get("control").is_some()).unwrap();
+    assert_eq!(control["time_ms"], 10.0);
+    assert_contains(
+        &farm.json("history five --sweep night")[1]["summary"],
+        "failing since night/2",
+    );
+
+    farm.run("sweep accept night").exits(0);
+    farm.write("lab/out/more", "another build");
+    night(&farm, 0);
+    fs::remove_dir_all(farm.path("lab/out")).unwrap();
+    assert_contains(farm.run("sweep run night").exits(1).stdout, "No such file");
 }
 
 #[test]

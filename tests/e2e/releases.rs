@@ -58,6 +58,7 @@ fn check(release: &Path, sandbox: Sandbox) {
         assert!(keeps(&now, &then), "{command}:\n{now}\nwas\n{then}");
     }
     check_types(&farm, &answers);
+    assert_contains(farm.run("sweep show night/2").exits(0).stdout, "Verdict: **clean**");
     let record = &farm.json("best spin")[0]["verification"];
     assert_eq!(record["level"], "unchanged");
     assert_contains(&record["summary"], "races not checked");

@@ -108,7 +108,7 @@ fn absent_device_is_shown_as_absent_every_night() {
     let night = farm.run("sweep run night --json").exits(1).json();
     assert_eq!(
         (&night["absent"][0]["device"], &night["diff"]["counts"]["absent"]),
-        (&json!("leaving/faulty/0"), &json!(2))
+        (&json!("leaving/faulty/0"), &json!(1))
     );
 
     std::fs::remove_file(farm.path("vendors/faulty.icd")).unwrap();
@@ -172,11 +172,25 @@ fn night_that_the_coordinator_slept_through_is_missed_or_made_up() {
             &farm,
             &format!("schedule = '30 2 * * *'\ntime_zone = 'Europe/Oslo'\ndeadline = '{deadline}'"),
         );
+        let states = if state == "missed" { vec!["finished", state] } else { vec![state] };
+        if state == "missed" {
+            farm.run("sweep run night").exits(0);
+        }
         assert_eq!(farm.json("sweep list")[0]["next_due"], "2031-05-06T00:30:00Z");
         farm.coordinator.kill();
         farm.write("clock", "@2031-05-06 01:30:00");
         farm.restart_coordinator();
-        assert_eq!(wait_for_states(&farm, &[state]).len(), 1);
+        assert_eq!(wait_for_states(&farm, &states).len(), states.len());
+        if state == "missed" {
+            assert_contains(farm.report("night/2", "md"), "Verdict: **missed**");
+            assert_contains(farm.page("sweeps/night"), "night/2: missed</a>");
+            for name in ["spinning", "five"] {
+                assert_contains(
+                    farm.run(&format!("history {name}")).exits(0).stdout,
+                    "night/2 was missed",
+                );
+            }
+        }
         assert_eq!(farm.json("sweep list")[0]["next_due"], "2031-05-07T00:30:00Z");
         // That clock turns out to have been a year ahead.
         farm.coordinator.kill();
@@ -259,8 +273,13 @@ fn wrong_sweep_file_names_place_and_cause() {
         ("checks.toml", "gone.toml", "night.toml:3:1: gone.toml: No such file"),
         ("spinning", "checks", "night.toml:7:1: two jobs are named `checks`"),
         ("spec =", "timeout = 'soon'\nspec =", "night.toml:7:1: invalid value 'soon'"),
-        ("spec =", "objective = false\nspec =", "`false`"),
-        ("spec =", "driver = 'build'\nspec =", "night.toml:9:1: unknown key `driver`"),
+        (
+            "spec =",
+            "objective = false\nspec =",
+            "night.toml:9:1: `objective` is `false`, but takes a value",
+        ),
+        ("spec =", "energy = 'no'\nspec =", "but takes true or false"),
+        ("spec =", "driver = 'build'\nspec =", "night.toml:7:1: build: No such file"),
         ("spec =", "budget = '1s'\nspec =", "night.toml:9:1: unknown key `budget`"),
         ("spec =", "on = 'rack=1'\nspec =", "unknown selector key `rack`"),
         ("GROUP", "GRUOP", "night.toml:7:1: its kernel has no parameter `GRUOP`"),

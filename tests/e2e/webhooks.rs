@@ -48,10 +48,12 @@ fn each_chat_service_gets_only_the_fields_that_it_takes() {
                 hook.0.local_addr().unwrap()
             ),
         );
-        farm.run("sweep run night").exits(1);
+        let report = farm.run("sweep run night").exits(1).stdout;
+        let (night, headline) = report[2..].lines().next().unwrap().split_once(": ").unwrap();
         let body = hook.answer("200 OK");
         assert!(body.as_object().unwrap().keys().eq(fields), "{body}");
-        assert_contains(body.pointer(text).unwrap(), ": attention (");
+        assert_contains(&report, "Verdict: **attention**");
+        assert_contains(body.pointer(text).unwrap(), &format!("{night}: attention ({headline})"));
     }
     farm.edit("night.toml", "teams", "irc");
     assert_contains(
@@ -78,6 +80,8 @@ fn deadline_cancels_and_the_webhook_is_retried_across_a_restart() {
 
     let first = answer("503 Service Unavailable");
     assert_eq!((&first["clean"], &first["run"]["state"]), (&json!(false), &json!("timed-out")));
+    assert_contains(&report, &format!("# {}\n", first["text"].as_str().unwrap()));
+    assert_contains(&report, &format!("Verdict: **{}**", first["verdict"].as_str().unwrap()));
     wait_for("the failure", || (runs(&farm)[0]["webhook"]["tries"] != 0).then_some(()));
     farm.coordinator.kill();
     while hook.0.accept().is_ok() {}

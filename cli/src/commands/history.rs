@@ -35,12 +35,13 @@ fn section(timeline: &Timeline) -> String {
 }
 
 fn row(point: &Point) -> Vec<String> {
+    let first_bad = point.is_first_bad.then(|| "← first bad".to_owned());
     vec![
         point.label.clone(),
         date(point.moment.at),
         point.moment.driver_label(),
         point.status.clone(),
         point.moment.timing.as_ref().map_or(String::new(), |timing| milliseconds(timing.median_ms)),
-        if point.is_first_bad { "← first bad" } else { "" }.into(),
+        Vec::from_iter(first_bad.into_iter().chain(point.remarks())).join("; "),
     ]
 }

@@ -1,5 +1,6 @@
 //! `farm sweep`.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use farm_client::disk::has_extension;
@@ -79,7 +80,21 @@ pub async fn run(settings: &Settings, command: Command) -> Result<Exit, Error> {
 async fn add(settings: &Settings, file: &Path) -> Result<(), Error> {
     let prepared = gather::sweep(file, &terminal::notice)?;
     let client = settings.connect().await?;
+    let paths_in = |sweep: &Sweep| -> BTreeSet<String> {
+        sweep.entries.iter().flat_map(|entry| entry.build_paths.values().cloned()).collect()
+    };
+    let asked = paths_in(&prepared.sweep);
     let sweep = client.put_sweep(prepared).await?;
+    let shared = paths_in(&sweep);
+    for path in &asked {
+        terminal::note(&match shared.contains(path) {
+            true => format!("each night tests the build that is then at {path}"),
+            false => format!(
+                "the coordinator does not find this build at {path}, so each night tests the copy \
+                 that it has now; add the sweep again after each build"
+            ),
+        });
+    }
     if client.is_embedded() && !sweep.schedule.is_empty() {
         terminal::note(
             "the embedded farm keeps no schedule; use `farm sweep run`, or a `farm coordinator`",
@@ -103,7 +118,10 @@ async fn accept(
     let header = ["ID", "PROBLEM", "JOB", "WHAT", "DEVICE", "DETAIL"];
     settings.output.print(&problems, || match problems.len() {
         0 => "there was nothing to change".into(),
-        _ => format!("{done}:\n{}", terminal::table(&header, problems.iter().map(row))),
+        _ => format!(
+            "{done}, from the next night:\n{}",
+            terminal::table(&header, problems.iter().map(row))
+        ),
     })
 }
 
@@ -121,7 +139,8 @@ async fn list(settings: &Settings) -> Result<(), Error> {
     let mut rows = Vec::new();
     for sweep in &sweeps {
         let runs = client.runs(&sweep.name).await?;
-        let latest = runs.first().map(|run| NightSummary::of(run).title()).unwrap_or_default();
+        let latest =
+            runs.first().map(|run| format!("{}: {}", run.night(), result(run))).unwrap_or_default();
         let schedule = sweep.schedule.clone();
         let zone = sweep.time_zone.clone();
         rows.push(vec![sweep.name.clone(), schedule, zone, next_run(sweep), latest]);
@@ -139,8 +158,7 @@ async fn show(settings: &Settings, name: &str, file: Option<&Path>) -> Result<()
     let sweep =
         sweep.ok_or_else(|| Error::Usage(format!("no sweep `{name}`; see `farm sweep list`")))?;
     let runs = client.runs(name).await?;
-    let row =
-        |run: &SweepRun| vec![run.night(), date(run.started_at), NightSummary::of(run).headline()];
+    let row = |run: &SweepRun| vec![run.night(), date(run.started_at), result(run)];
     settings.output.print(&serde_json::json!({ "sweep": sweep, "runs": runs }), || {
         let table = terminal::table(&["NIGHT", "STARTED", "RESULT"], runs.iter().map(row));
         format!("{}\n\n{table}", summary(&sweep))
@@ -188,6 +206,11 @@ fn print_night(
         std::fs::write(file, report).map_err(at(file))?;
     }
     settings.output.print(&night.run, || night.markdown.trim_end().into())
+}
+
+fn result(run: &SweepRun) -> String {
+    let night = NightSummary::of(run);
+    night.later_note().iter().fold(night.line(), |line, later| format!("{line}. {later}"))
 }
 
 fn next_run(sweep: &Sweep) -> String {

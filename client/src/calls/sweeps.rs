@@ -17,9 +17,9 @@ pub struct RenderedNight {
 }
 
 impl Client {
-    /// Uploads the sweep's arrays, and adds it or replaces the one of that name.
+    /// Uploads the sweep's arrays and builds, and adds it or replaces the one of that name.
     pub async fn put_sweep(&self, prepared: PreparedSweep) -> Result<Sweep, Error> {
-        self.upload(&prepared.arrays, &[]).await?;
+        self.upload(&prepared.arrays, &prepared.files).await?;
         let request: api::Sweep = prepared.sweep.to_wire();
         decode(self.sweeps_api().put_sweep(request).await?)
     }

@@ -20,5 +20,5 @@ pub use self::driver::PlainFile;
 pub use self::job::{JobOptions, PreparedJob};
 pub use self::kinds::Submission;
 pub use self::search::Search;
-pub use self::sweep::{PreparedSweep, sweep};
+pub use self::sweep::{PreparedSweep, read_build, sweep};
 pub use self::tuning::tuning_of_text;

@@ -1,14 +1,17 @@
 //! Sweep files.
 
+use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
 
-use farm_model::{Sweep, SweepEntry, WebhookFormat};
+use farm_model::{DriverBuild, JobRequest, Sweep, SweepEntry, WebhookFormat};
 use farm_schedule::{Schedule, ScheduleError};
 use farm_spec::{Document, SpecError, parse_milliseconds};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::sweep_job::{JobTable, Section, submission};
+use super::driver::{PlainFile, driver, name_of};
+use super::sweep_job::{JobTable, Section, build_paths, submission};
 use crate::disk::read_text;
 use crate::error::Error;
 use crate::notice::OnNotice;
@@ -42,6 +45,8 @@ pub struct PreparedSweep {
     pub sweep: Sweep,
     /// To be uploaded before the sweep is added.
     pub arrays: Vec<farm_spec::bundle::ArraySource>,
+    /// The files of its drivers, to be uploaded likewise.
+    pub files: Vec<PlainFile>,
 }
 
 pub fn sweep(path: &Path, on_notice: &OnNotice) -> Result<PreparedSweep, Error> {
@@ -79,6 +84,7 @@ pub fn sweep(path: &Path, on_notice: &OnNotice) -> Result<PreparedSweep, Error> 
     })?;
 
     let mut arrays = Vec::new();
+    let mut files = Vec::new();
     let folder = path.parent().unwrap_or(Path::new(""));
     for (section, jobs) in [
         (Section::Conformance, &file.conformance),
@@ -96,8 +102,9 @@ pub fn sweep(path: &Path, on_notice: &OnNotice) -> Result<PreparedSweep, Error> 
             if sweep.entries.iter().any(|entry| entry.name == name) {
                 return Err(here(format!("two jobs are named `{name}`")).into());
             }
-            sweep.entries.push(SweepEntry { name, request: Some(prepared.request) });
+            sweep.entries.push(entry(name, prepared.request, job, folder)?);
             arrays.extend(prepared.arrays);
+            files.extend(prepared.files);
         }
     }
     if sweep.entries.is_empty() {
@@ -105,5 +112,40 @@ pub fn sweep(path: &Path, on_notice: &OnNotice) -> Result<PreparedSweep, Error> 
             SpecError::new(&name, "it has no [[conformance]], [[benchmark]] or [[tune]]").into()
         );
     }
-    Ok(PreparedSweep { sweep, arrays })
+    Ok(PreparedSweep { sweep, arrays, files })
+}
+
+/// A build is named as the file writes it, so that it is the same one from wherever the sweep is added.
+fn entry(
+    name: String,
+    mut request: JobRequest,
+    job: &JobTable,
+    folder: &Path,
+) -> Result<SweepEntry, Error> {
+    let mut paths = BTreeMap::new();
+    for written in build_paths(job) {
+        let path = folder.join(&written);
+        let as_read = name_of(&path);
+        let Some(build) = request.drivers.iter_mut().find(|build| build.name == as_read) else {
+            continue;
+        };
+        build.name = name_of(Path::new(&written));
+        if request.against == as_read {
+            request.against = build.name.clone();
+        }
+        // Not resolved, since a link may be what is replaced each night.
+        let path = std::path::absolute(&path).map_err(Error::at(&path))?;
+        paths.insert(build.name.clone(), path.display().to_string());
+    }
+    Ok(SweepEntry { name, request: Some(request), build_paths: paths })
+}
+
+/// For a coordinator, which reads a sweep's build anew each night. `keep` gets each of its files.
+pub fn read_build(
+    path: &Path,
+    keep: &dyn Fn(&Path) -> io::Result<()>,
+) -> Result<DriverBuild, String> {
+    let (build, files) = driver(path).map_err(|error| error.to_string())?;
+    files.iter().try_for_each(|file| keep(&file.path)).map_err(|error| error.to_string())?;
+    Ok(build)
 }

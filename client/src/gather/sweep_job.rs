@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use clap::{Arg, FromArgMatches, ValueHint};
+use farm_model::DriverBuild;
 use farm_spec::{Document, SpecError};
 use toml::{Spanned, Value};
 
 use super::kinds::Submission;
 
-/// The coordinator refuses these options in a sweep.
-const NOT_IN_SWEEPS: [&str; 3] = ["drivers", "against", "wait_for_devices"];
+/// The coordinator refuses this option in a sweep.
+const NOT_IN_SWEEPS: &str = "wait_for_devices";
 
 pub type JobTable = Spanned<BTreeMap<Spanned<String>, Value>>;
 
@@ -47,6 +48,14 @@ pub fn submission(
             let cause = format!("unknown key `{key}` (there are {})", known.join(", "));
             return Err(document.error(key.span(), cause));
         }
+        let is_switch =
+            options.get(key.get_ref()).is_some_and(|own| !own.get_action().takes_values());
+        if let Some(wrong) = each_of(value).iter().find(|value| value.is_bool() != is_switch) {
+            let wanted = if is_switch { "true or false" } else { "a value, and is no switch" };
+            return Err(
+                document.error(key.span(), format!("`{key}` is `{wrong}`, but takes {wanted}"))
+            );
+        }
         values.insert(key.get_ref(), value.clone());
     }
 
@@ -54,9 +63,8 @@ pub fn submission(
     let mut positional = vec!["--".to_owned()];
     for (key, value) in &values {
         let Some(option) = options.get(*key) else { continue };
-        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         let words = if option.is_positional() { &mut positional } else { &mut flags };
-        words.extend(values.iter().filter_map(|value| word(option, value, folder)));
+        words.extend(each_of(value).iter().filter_map(|value| word(option, value, folder)));
     }
     let matches = parser.try_get_matches_from([flags, positional].concat());
     matches.and_then(|matches| Submission::from_arg_matches(&matches)).map_err(|error| {
@@ -65,6 +73,17 @@ pub fn submission(
         let cause = message.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
         document.error(job.span(), cause.split_whitespace().collect::<Vec<_>>().join(" "))
     })
+}
+
+/// A list repeats its key.
+fn each_of(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+/// The paths of the job's builds, as the file has them.
+pub fn build_paths(job: &JobTable) -> impl Iterator<Item = String> {
+    let values = ["driver", "against"].into_iter().filter_map(|key| job.get_ref().get(key));
+    values.flat_map(each_of).map(text_of)
 }
 
 /// The subcommand of `farm submit` that the job stands for.
@@ -94,7 +113,7 @@ fn options_by_key(section: Section, kind: &clap::Command) -> BTreeMap<String, &A
         |option: &Arg| option.get_long().unwrap_or(option.get_id().as_str()).replace('-', "_");
     let mut options: BTreeMap<_, _> = kind
         .get_arguments()
-        .filter(|option| !NOT_IN_SWEEPS.contains(&option.get_id().as_str()))
+        .filter(|option| option.get_id() != NOT_IN_SWEEPS)
         .map(|option| (key(option), option))
         .collect();
     if let Some(fixed) = options.remove("fixed").filter(|_| section == Section::Benchmark) {
@@ -107,8 +126,9 @@ fn options_by_key(section: Section, kind: &clap::Command) -> BTreeMap<String, &A
 /// The argument that gives `option` this value. A switch that is off has none.
 fn word(option: &Arg, value: &Value, folder: &Path) -> Option<String> {
     let mut text = text_of(value);
-    let is_installed_suite = option.get_id() == "suite" && !text.contains(['/', '.']);
-    if option.get_value_hint() == ValueHint::AnyPath && !is_installed_suite {
+    let is_installed = option.get_id() == "suite" && !text.contains(['/', '.'])
+        || option.get_id() == "against" && text == DriverBuild::INSTALLED;
+    if option.get_value_hint() == ValueHint::AnyPath && !is_installed {
         text = folder.join(text).display().to_string();
     }
     let long = option.get_long().map(|long| format!("--{long}"));

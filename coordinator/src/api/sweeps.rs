@@ -51,6 +51,7 @@ impl Sweeps for FarmState {
         // The counts are enough for a list. GetReport has the changes.
         for run in &mut runs {
             run.diff.iter_mut().for_each(|diff| diff.changes.clear());
+            run.jobs.iter_mut().for_each(|own| own.rechecks.clear());
             run.problems.iter_mut().for_each(|problem| problem.detail.clear());
         }
         Ok(Response::new(ListRunsResponse { runs: runs.to_wire() }))
@@ -70,7 +71,7 @@ impl Sweeps for FarmState {
     async fn accept_problems(&self, request: Request<AcceptRequest>) -> Reply<AcceptResponse> {
         let by = caller(&request)?.token.name;
         let AcceptRequest { sweep, names, note, undo } = request.into_inner();
-        let problems = self.sweeps.accept(&sweep, &names, (!undo).then_some((by, note))).await?;
+        let problems = self.sweeps.accept(&sweep, &names, by, (!undo).then_some(note)).await?;
         Ok(Response::new(AcceptResponse { problems: problems.to_wire() }))
     }
 

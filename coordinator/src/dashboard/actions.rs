@@ -121,9 +121,8 @@ async fn carry_out(
         ),
         Action::RunSweep => format!("/sweeps/{}", farm.sweeps.start_run_now(target).await?.night()),
         Action::Accept | Action::Unaccept => {
-            let acceptance =
-                matches!(action, Action::Accept).then(|| (by.clone(), posted.text("note").into()));
-            farm.sweeps.accept(target, &[posted.text("problem").into()], acceptance).await?;
+            let note = matches!(action, Action::Accept).then(|| posted.text("note").into());
+            farm.sweeps.accept(target, &[posted.text("problem").into()], by.clone(), note).await?;
             posted.own_path("then").into()
         }
         Action::Drain | Action::Resume => {

@@ -7,12 +7,18 @@ use maud::{Markup, html};
 
 /// Numbers of verticals that are closer than this many percent go on another line.
 const ROOM_FOR_A_NUMBER: f64 = 7.0;
+/// In percent of the width and of the height.
+const ROOM_FOR_A_LABEL: (f64, f64) = (30.0, 8.0);
 
+#[derive(Default)]
 pub struct Dot {
     pub x: f64,
     /// `None` draws its sign on the axis: there is no value there.
     pub y: Option<f64>,
+    /// Stands below a value.
     pub sign: &'static str,
+    /// Stands above it.
+    pub label: String,
     pub title: String,
 }
 
@@ -28,6 +34,8 @@ pub struct Chart {
     pub line: Vec<Option<(f64, f64)>>,
     /// Dashed verticals. They get numbers, and their texts stand below the chart.
     pub marks: Vec<(f64, String)>,
+    /// What the dots' signs mean.
+    pub legend: Vec<String>,
     pub x_ticks: Vec<(f64, String)>,
 }
 
@@ -72,6 +80,16 @@ impl Chart {
             taken[line] = place;
             Some(-6 - 14 * line as i32)
         };
+        // Later values are written first, and one that would cover another is left out.
+        let mut written = Vec::<(f64, f64)>::new();
+        let mut has_room = |x: f64, y: f64| {
+            let covers = |other: &(f64, f64)| {
+                (other.0 - x).abs() < ROOM_FOR_A_LABEL.0 && (other.1 - y).abs() < ROOM_FOR_A_LABEL.1
+            };
+            let is_free = !written.iter().any(covers);
+            written.extend(is_free.then_some((x, y)));
+            is_free
+        };
         html! { figure {
             figcaption { (self.title) small { (self.note) } }
             div.plot { svg role="img" aria-label={ (self.title) ", in " (self.unit) } {
@@ -86,13 +104,20 @@ impl Chart {
                     @if let Some(height) = line_for(x(*at)) { text.mark x=(percent(x(*at))) y=(height) text-anchor="middle" { (number) } }
                 }
                 svg viewBox="0 0 100 100" preserveAspectRatio="none" { path.line d=(path) {} }
-                @for dot in &self.dots {
+                @for dot in self.dots.iter().rev() {
                     @match dot.y {
-                        Some(value) => circle cx=(percent(x(dot.x))) cy=(percent(y(value))) r=(radius) { title { (dot.title) } },
+                        Some(value) => {
+                            circle cx=(percent(x(dot.x))) cy=(percent(y(value))) r=(radius) { title { (dot.title) } }
+                            @if !dot.sign.is_empty() { text.mark x=(percent(x(dot.x))) y=(percent(y(value))) dy="17" text-anchor="middle" { (dot.sign) } }
+                            @if !dot.label.is_empty() && has_room(x(dot.x), y(value)) {
+                                text x=(percent(x(dot.x))) y=(percent(y(value))) dy="-8" text-anchor=(anchor(x(dot.x))) { (dot.label) }
+                            }
+                        },
                         None => text.gap x=(percent(x(dot.x))) y="100%" dy="-5" text-anchor="middle" { title { (dot.title) } (dot.sign) },
                     }
                 }
             } }
+            @if !self.legend.is_empty() { p.marks { (self.legend.join(" · ")) } }
             @if !self.marks.is_empty() { ol.marks { @for (_, label) in &self.marks { li { (label) } } } }
         } }
     }

@@ -40,12 +40,13 @@ impl Setting<'_> {
 
     fn acceptance(self, run: &SweepRun, problem: &SweepProblem) -> Markup {
         let Self::Latest(caller, then) = self else { return html! {} };
+        let is_accepted = problem.for_next_night().is_accepted();
         let fields = html! {
             input type="hidden" name="problem" value=(problem.id);
             input type="hidden" name="then" value=(then);
-            @if !problem.is_accepted() { input name="note" maxlength="160" placeholder="Why" aria-label="Why it is accepted"; }
+            @if !is_accepted { input name="note" maxlength="160" placeholder="Why" aria-label="Why it is accepted"; }
         };
-        (if problem.is_accepted() { Action::Unaccept } else { Action::Accept })
+        (if is_accepted { Action::Unaccept } else { Action::Accept })
             .form(caller, &run.sweep, fields)
     }
 }
@@ -90,11 +91,8 @@ pub fn changes(diff: &DiffReport, linked: bool) -> Markup {
     }
 }
 
-/// Absent devices have a list of their own.
 pub fn problems(run: &SweepRun, are_accepted: bool, limit: usize, setting: Setting) -> Markup {
-    let own = run.problems.iter().filter(|problem| {
-        problem.is_accepted() == are_accepted && (are_accepted || !problem.name.is_empty())
-    });
+    let own = run.problems.iter().filter(|problem| problem.is_accepted() == are_accepted);
     let more = own.clone().count().saturating_sub(limit) as u64
         + if are_accepted { 0 } else { run.unlisted_problems };
     let row = |problem: &SweepProblem| {
@@ -104,7 +102,7 @@ pub fn problems(run: &SweepRun, are_accepted: bool, limit: usize, setting: Setti
         let cells = cells! {
             { (badge(&problem.kind)) small { code { (problem.id) } } }
             { (subject(&problem.subject, name, setting.has_links().then_some(path))) }
-            { (problem.model) small { (link((setting.has_links() && !device.is_empty()).then(|| device_path(device)), html! { (device) })) } }
+            { (problem.model) small { (link((setting.has_links() && !device.is_empty() && !device.is_of_build()).then(|| device_path(device)), html! { (device) })) } }
             { (age(run, problem)) }
             { (detail(problem)) (setting.acceptance(run, problem)) }
         };
@@ -117,14 +115,16 @@ pub fn problems(run: &SweepRun, are_accepted: bool, limit: usize, setting: Setti
     } } }
 }
 
-pub fn absences(run: &SweepRun, setting: Setting) -> Markup {
-    html! { @for absence in run.absent.iter().take(ABSENCES_SHOWN) { div.absence data-key=(absence.device) {
+pub fn absences(night: &NightSummary, setting: Setting) -> Markup {
+    html! { @for absence in night.other_absences().take(ABSENCES_SHOWN) { div.absence data-key=(absence.device) {
         (badge(&"absent")) " " (link(setting.has_links().then(|| device_path(&absence.device)), html! { code { (absence.device) } }))
         " " (absence.model) ": " (absence.reason)
-        @for problem in run.problems.iter().filter(|problem| problem.name.is_empty() && problem.device == absence.device && !problem.is_accepted()) {
-            (setting.acceptance(run, problem))
-        }
     } } }
+}
+
+/// A night's verdict and its reasons, for a list.
+pub fn result(night: &NightSummary) -> Markup {
+    html! { (badge(&night.verdict())) " " (night.explanation()) @if let Some(later) = night.later_note() { small { (later) } } }
 }
 
 pub fn lead(night: &NightSummary) -> Markup {
@@ -132,6 +132,7 @@ pub fn lead(night: &NightSummary) -> Markup {
     html! { p.lead {
         @if !explanation.is_empty() { (explanation) ". " }
         "Started " (when(night.run.started_at)) " UTC. " @if night.run.has_results() { (night.run.note) }
+        @if let Some(later) = night.later_note() { " " strong { (later) } }
     } }
 }
 
@@ -156,7 +157,7 @@ pub fn body(report: &NightReport, setting: Setting) -> Markup {
             @let list = problems(run, are_accepted, usize::MAX, setting);
             @if !list.0.is_empty() { section data-key=(are_accepted) { (list) } }
         }
-        @if !run.absent.is_empty() { section #absent { h2 { "Absent" } (absences(run, setting)) } }
+        @if night.other_absences().next().is_some() { section #absent { h2 { "Absent" } (absences(&night, setting)) } }
         @if !report.rows.is_empty() {
             section #jobs { h2 { "Jobs" } (table(["Job", "Device", "State", "Result"], report.rows.iter().map(row).enumerate())) }
         }

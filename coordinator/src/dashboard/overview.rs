@@ -46,13 +46,23 @@ impl Morning {
         self.night.as_ref().is_some_and(|run| !NightSummary::of(run).is_clean())
     }
 
+    /// The night whose problems stand.
+    fn latest_list(&self) -> Option<&SweepRun> {
+        self.with_results.as_ref().or(self.night.as_ref())
+    }
+
+    /// A clean night has them too, for what can be taken back.
+    fn has_details(&self) -> bool {
+        self.needs_attention() || self.latest_list().is_some_and(|run| !run.problems.is_empty())
+    }
+
     fn row(&self) -> (&str, [Markup; 3]) {
         let sweep = &self.sweep;
         let night = self.night.as_ref().map(NightSummary::of);
         let cells = cells! {
             { a href={ "/sweeps/" (sweep.name) } { (sweep.name) } @if sweep.paused { " " (badge(&"paused")) } }
             { @if let Some(run) = &self.night { a href={ "/sweeps/" (run.night()) } { (run.night()) } small { (when(run.started_at)) " UTC" } } }
-            { @match night { Some(night) => { (badge(&night.verdict())) " " (night.explanation()) }, None => "No night has ended yet" } }
+            { @match night { Some(night) => { (night::result(&night)) }, None => "No night has ended yet" } }
         };
         (&sweep.name, cells)
     }
@@ -63,10 +73,14 @@ impl Morning {
         html! { section data-key={ "sweep " (run.sweep) } {
             h2 { a href={ "/sweeps/" (run.night()) } { (run.night()) } " " (badge(&night.verdict())) @if self.sweep.paused { " " (badge(&"paused")) } }
             (night::lead(&night))
-            (night::tiles(&night))
-            @if let Some(diff) = &night.diff { (night::changes(&diff.limited(ROWS_SHOWN), true)) }
-            (night::problems(self.with_results.as_ref().unwrap_or(run), false, ROWS_SHOWN, setting))
-            (night::absences(run, setting))
+            @if self.needs_attention() {
+                (night::tiles(&night))
+                @if let Some(diff) = &night.diff { (night::changes(&diff.limited(ROWS_SHOWN), true)) }
+            }
+            @for are_accepted in [false, true] {
+                (night::problems(self.latest_list().unwrap_or(run), are_accepted, ROWS_SHOWN, setting))
+            }
+            (night::absences(&night, setting))
         } }
     }
 }
@@ -103,7 +117,7 @@ pub async fn page(farm: FarmState, Extension(caller): Extension<Caller>) -> Answ
     let body = html! {
         h1 { @if mornings.is_empty() { "Overview" } @else { (headline(&mornings)) } }
         @if !mornings.is_empty() { section #sweeps { (table(["Sweep", "Latest night", "Result"], mornings.iter().map(Morning::row))) } }
-        @for morning in mornings.iter().filter(|morning| morning.needs_attention()) { @if let Some(run) = &morning.night { (morning.details(run, &caller)) } }
+        @for morning in mornings.iter().filter(|morning| morning.has_details()) { @if let Some(run) = &morning.night { (morning.details(run, &caller)) } }
         @if !running.is_empty() { section #running {
             h2 { "Running now" }
             (jobs::rows(&running))

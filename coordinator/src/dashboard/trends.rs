@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use axum::Extension;
 use axum::extract::Path;
-use farm_model::text::milliseconds;
-use farm_model::{Sweep, SweepRun};
+use farm_model::{Moment, Sweep, SweepRun};
 use farm_report::history::{HistoryReport, Point, Series, timelines};
 use farm_report::night::NightSummary;
 use maud::{Markup, html};
@@ -15,13 +14,15 @@ use super::chart::{Chart, Dot};
 use super::page::Page;
 use super::params::Params;
 use super::parts::{badge, cells, encoded, history_path, job_path, table, tone, trial_path, when};
-use super::{Answer, FarmState};
+use super::{Answer, FarmState, night};
 use crate::access::Caller;
 use crate::error::RequestError;
 use crate::history;
 use crate::store::{Store, StoreError};
 
 const NIGHTS_SHOWN: usize = 60;
+const DISTURBED: &str = "!";
+const NEW_WINNER: &str = "◆";
 
 fn timetable(sweep: &Sweep) -> Markup {
     html! {
@@ -32,10 +33,9 @@ fn timetable(sweep: &Sweep) -> Markup {
 }
 
 fn night_cells(run: &SweepRun) -> [Markup; 2] {
-    let night = NightSummary::of(run);
     cells! {
         { a href={ "/sweeps/" (run.night()) } { (run.night()) } small { (when(run.started_at)) " UTC" } }
-        { (badge(&night.verdict())) " " (night.explanation()) }
+        { (night::result(&NightSummary::of(run))) }
     }
 }
 
@@ -75,8 +75,7 @@ pub async fn sweep(
         let sweep = store.sweep(&name)?;
         let mut runs = store.runs(&name, before.unwrap_or(u64::MAX), NIGHTS_SHOWN + 1)?;
         let older = runs.split_off(runs.len().min(NIGHTS_SHOWN)).pop();
-        let finished: Vec<_> = runs.iter().filter(|run| run.has_results()).cloned().collect();
-        let entries: Vec<_> = match (&sweep, finished.first()) {
+        let entries: Vec<_> = match (&sweep, runs.iter().find(|run| run.has_results())) {
             (None, _) if runs.is_empty() => return Err(RequestError::NotFound(format!("there is no sweep `{name:.80}`"))),
             (_, None) => Vec::new(),
             (Some(sweep), _) => sweep.entries.iter().map(|entry| &entry.name).collect(),
@@ -86,12 +85,12 @@ pub async fn sweep(
             h1 { (name) @if sweep.is_none() { " " (badge(&"removed")) } }
             @if let Some(sweep) = &sweep { div.lead { (timetable(sweep)) (Action::RunSweep.button(&caller, &name)) } }
             @for entry in entries {
-                @let past_jobs = history::entry_history(store, &finished, entry)?;
+                @let past_jobs = history::entry_history(store, &runs, entry)?;
                 section data-key={ "entry " (entry) } {
                     h2 { @if sweep.is_some() { a href={ (history_path(entry)) "&sweep=" (name) } { (entry) } } @else { (entry) } }
                     div.columns { @for timeline in timelines(entry, &past_jobs) {
                         @let history = HistoryReport::of(&timeline);
-                        div { (chart(&history)) (summary(&history)) }
+                        div { (chart(&history)) (summary(&history)) (strip(history.excerpt())) }
                     } }
                 }
             }
@@ -122,19 +121,39 @@ fn chart(history: &HistoryReport) -> Markup {
         let driver = point.moment.driver_beside(before.unwrap_or(point).moment);
         (index as f64 - 0.5, format!("driver {driver}, from {}", point.label))
     };
-    let dot = |(index, (point, y)): (usize, (&Point, &Option<f64>))| {
-        let in_words = |y: f64| if is_count { y.to_string() } else { milliseconds(y) };
-        let value = y.map_or(point.status.clone(), in_words);
-        let remark = if is_disturbed(point) { ", disturbed" } else { "" };
-        let title = format!("{}: {value}{remark}", point.label);
-        Dot { x: index as f64, y: y.map(|y| y * scale), sign: tone(&point.status).1, title }
+    // The last value is written out, and so are those on both sides of the step.
+    let is_labelled = |index: usize| {
+        points.iter().rposition(|point| point.value().is_some()) == Some(index)
+            || points[index..].iter().take(2).any(|point| point.is_first_bad)
+    };
+    let dot = |(index, (point, y)): (usize, (&Point, &Option<f64>))| Dot {
+        x: index as f64,
+        y: y.map(|y| y * scale),
+        sign: match y {
+            None => tone(&point.status).1,
+            Some(_) if point.is_disturbed() => DISTURBED,
+            Some(_) if point.has_new_winner => NEW_WINNER,
+            Some(_) => "",
+        },
+        label: point.value().filter(|_| is_labelled(index)).unwrap_or_default(),
+        title: in_words(point),
     };
     let dots: Vec<_> = points.iter().zip(&values).enumerate().map(dot).collect();
     let new_drivers = points.iter().enumerate().filter(|(_, point)| point.has_new_driver);
     let ends = BTreeSet::from([0, points.len() - 1]);
+    let legend = [
+        (DISTURBED, "disturbed time"),
+        (NEW_WINNER, "new winner"),
+        (tone("missed").1, "missed night, or absent device"),
+    ];
+    let legend = legend.iter().filter(|(sign, _)| dots.iter().any(|dot| dot.sign == *sign));
+    let stretch = |(point, dot): (&Point, &Dot)| {
+        point.has_new_work.then_some(None).into_iter().chain([dot.y.map(|y| (dot.x, y))])
+    };
     Chart {
         title: history.timeline.device.clone(),
-        line: dots.iter().map(|dot| Some((dot.x, dot.y?))).collect(),
+        line: points.iter().zip(&dots).flat_map(stretch).collect(),
+        legend: legend.map(|(sign, meaning)| format!("{sign} {meaning}")).collect(),
         marks: new_drivers.map(mark).collect(),
         x_ticks: ends.into_iter().map(|at| (at as f64, shortened(&points[at].label))).collect(),
         note,
@@ -152,7 +171,7 @@ fn shortened(label: &str) -> String {
 }
 
 fn summary(history: &HistoryReport) -> Markup {
-    let disturbed = history.points.iter().filter(|point| is_disturbed(point)).count();
+    let disturbed = history.points.iter().filter(|point| point.is_disturbed()).count();
     html! { p {
         // It is about the results, and knows nothing of what a sweep has accepted.
         @if history.needs_attention() { span.warn { "! " } }
@@ -161,8 +180,24 @@ fn summary(history: &HistoryReport) -> Markup {
     } }
 }
 
-fn is_disturbed(point: &Point) -> bool {
-    point.moment.timing.as_ref().is_some_and(|timing| timing.is_disturbed())
+/// Its night, and all that is known of it beyond a plain pass.
+fn in_words(point: &Point) -> String {
+    let status = Some(point.status.clone()).filter(|status| status != "pass");
+    let facts: Vec<_> = status.into_iter().chain(point.value()).chain(point.remarks()).collect();
+    format!("{}: {}", point.label, facts.join(", ")).trim_end_matches(": ").into()
+}
+
+fn strip<'a>(points: impl Iterator<Item = &'a Point<'a>>) -> Markup {
+    let path = |Moment { job, night, trial, missed, .. }: &Moment| match trial {
+        _ if *missed => format!("/sweeps/{night}"),
+        Some(trial) => trial_path(job, *trial),
+        None => job_path(job),
+    };
+    html! { div.strip { @for point in points {
+        @let (class, sign) = tone(if point.is_disturbed() { "disturbed" } else { &point.status });
+        @if point.starts_driver { span.label { "driver " (point.moment.driver_label()) } }
+        a class={ "badge " (class) } href=(path(point.moment)) { (sign) " " (in_words(point)) }
+    } } }
 }
 
 pub async fn history(farm: FarmState, params: Params) -> Answer {
@@ -190,12 +225,7 @@ pub async fn history(farm: FarmState, params: Params) -> Answer {
             @let history = HistoryReport::of(timeline);
             (summary(&history))
             (chart(&history))
-            div.strip { @for Point { moment, label, status, starts_driver, .. } in &history.points {
-                @let (class, sign) = tone(status);
-                @if *starts_driver { span.label { "driver " (moment.driver_label()) } }
-                a class={ "badge " (class) } href=(moment.trial.map_or(job_path(&moment.job), |trial| trial_path(&moment.job, trial)))
-                    aria-label={ (label) ": " (status) } { (sign) " " (label) @if status != "pass" { ": " (status) } }
-            } }
+            (strip(history.points.iter()))
         } }
     };
     Ok(Page::new(format!("History of {name}"), "/sweeps", body))

@@ -106,7 +106,7 @@ fn best_so_far(search: &Search) -> Markup {
             line.extend([best.replace(trial.speed), best].map(|speed| Some((x, speed?))));
         }
         let title = format!("{}: {}", milliseconds(trial.time_ms), describe(trial.parameters));
-        dots.push(Dot { x, y: Some(trial.speed), sign: "", title });
+        dots.push(Dot { x, y: Some(trial.speed), title, ..Dot::default() });
     }
     let end = dots.last().map_or(0.0, |dot| dot.x);
     line.push(best.map(|speed| (end, speed)));

@@ -5,6 +5,7 @@ use farm_model::{Best, Bundle, ClassReport, Device, DeviceId};
 use farm_report::best::BestWinners;
 
 use super::JOBS_SEARCHED;
+use super::nights::without_rechecks;
 use super::review::reviewed;
 use crate::store::{Store, StoreError};
 
@@ -16,7 +17,8 @@ pub fn best(
     devices: &[Device],
 ) -> Result<Vec<Best>, StoreError> {
     let mut winners = BestWinners::default();
-    for job in reviewed(store, store.jobs_named(kernel, u64::MAX, JOBS_SEARCHED)?)? {
+    let jobs = without_rechecks(store, store.jobs_named(kernel, u64::MAX, JOBS_SEARCHED)?)?;
+    for job in reviewed(store, jobs)? {
         let is_selected = |class: &&ClassReport| {
             // A class may be on record long after its devices have gone.
             let stand_in = |id: &DeviceId| Device {

@@ -10,7 +10,8 @@ mod timelines;
 pub use self::best::best;
 pub use self::diffs::{changes_since, job_diff, jobs_before};
 pub use self::nights::{
-    earlier_runs, find_night, judge_night, named_night_diff, night_report, suspects,
+    earlier_runs, find_night, judge_night, named_night_diff, next_rechecks, night_report,
+    open_problems,
 };
 pub use self::review::reviewed;
 pub use self::timelines::{entry_history, subject_history};

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use farm_model::{ChangeKind, Diff, Job, JobState, Recheck, RunJob, SweepProblem, SweepRun};
 use farm_report::diff::{Comparison, Past, Relation, compare, summarize};
 use farm_report::night::{Findings, NightReport, problems};
-use farm_report::speed::{self, take_second_time};
+use farm_report::speed;
 
 use super::HISTORY_JOBS;
-use super::reading::{both, statuses};
+use super::reading::{across_builds, both, statuses};
 use crate::error::{RequestError, refuse};
 use crate::store::{Store, StoreError};
 
@@ -22,13 +22,29 @@ pub fn earlier_runs(store: &Store, sweep: &str, before: u64) -> Result<Vec<Sweep
 /// With the times that were measured again. A job that could not start has no classes.
 fn job_of(store: &Store, run: &SweepRun, own: &RunJob) -> Result<Job, StoreError> {
     let nothing = || Job { id: own.job.clone(), submitted_at: run.started_at, ..Job::default() };
-    let mut job = store.job_with_id(&own.job)?.unwrap_or_else(nothing);
-    for recheck in &own.rechecks {
-        store
-            .job_with_id(&recheck.job)?
-            .inspect(|second| take_second_time(&mut job, recheck, second));
+    let job = store.job_with_id(&own.job)?.unwrap_or_else(nothing);
+    let mut rechecks = own.rechecks.clone();
+    for recheck in rechecks.iter_mut().filter(|recheck| recheck.timing.is_none()) {
+        let second = store.job_with_id(&recheck.job)?;
+        recheck.timing = second.and_then(|second| speed::timing_in(&second, recheck));
     }
-    Ok(job)
+    Ok(speed::with_rechecks(across_builds(job), &rechecks))
+}
+
+/// A recheck's time is in the job that it checks.
+pub(super) fn without_rechecks(store: &Store, mut jobs: Vec<Job>) -> Result<Vec<Job>, StoreError> {
+    let mut seen = HashSet::new();
+    let mut rechecks = HashSet::new();
+    for job in &jobs {
+        if !seen.contains(&job.id)
+            && let Some(run) = store.run_of(&job.id)?
+        {
+            seen.extend(run.job_ids().cloned());
+            rechecks.extend(run.jobs.into_iter().flat_map(|own| own.rechecks).map(|own| own.job));
+        }
+    }
+    jobs.retain(|job| !rechecks.contains(&job.id));
+    Ok(jobs)
 }
 
 pub(super) fn with_second_times(store: &Store, job: Job) -> Result<Job, StoreError> {
@@ -43,7 +59,7 @@ pub(super) fn entry_jobs<'a>(
     entry: &str,
 ) -> Result<(Vec<&'a SweepRun>, Vec<Job>), StoreError> {
     let with_job = |run: &'a SweepRun| Some((run, run.jobs.iter().find(|own| own.entry == entry)?));
-    let own = runs.iter().rev().filter_map(with_job);
+    let own = runs.iter().rev().filter(|run| run.has_results()).filter_map(with_job);
     own.map(|(run, own)| Ok((run, job_of(store, run, own)?))).collect()
 }
 
@@ -57,14 +73,32 @@ pub(super) fn same_entry_before(store: &Store, job: &Job) -> Result<Option<Vec<J
     Ok(Some(jobs).filter(|jobs| !jobs.is_empty()))
 }
 
-/// For each of a run's jobs, the times that are to be measured again.
-pub fn suspects(store: &Store, run: &SweepRun) -> Result<Vec<Vec<Recheck>>, StoreError> {
+/// For each of a run's jobs, the next round of its rechecks.
+pub fn next_rechecks(store: &Store, run: &SweepRun) -> Result<Vec<Vec<Recheck>>, StoreError> {
     let runs = earlier_runs(store, &run.sweep, run.number)?;
     let of_entry = |own: &RunJob| {
         let (_, earlier) = entry_jobs(store, &runs, &own.entry)?;
-        Ok(speed::suspects(&job_of(store, run, own)?, &Vec::from_iter(&earlier)))
+        Ok(speed::next_rechecks(
+            &job_of(store, run, own)?,
+            &Vec::from_iter(&earlier),
+            &own.rechecks,
+        ))
     };
     run.jobs.iter().map(of_entry).collect()
+}
+
+/// What a night's jobs show.
+#[derive(Default)]
+struct Judgement {
+    comparison: Comparison,
+    problems: Vec<SweepProblem>,
+    /// For each job, whether a part of it had no device to run on.
+    missed_devices: Vec<bool>,
+}
+
+/// The list that the night after the latest of `runs` starts from.
+pub fn open_problems(runs: &[SweepRun]) -> Vec<SweepProblem> {
+    runs.iter().take(1).flat_map(|run| &run.problems).map(SweepProblem::for_next_night).collect()
 }
 
 /// What has changed since the latest of `runs`, which come newest first, and all that is wrong.
@@ -73,17 +107,17 @@ fn hold_against(
     runs: &[SweepRun],
     run: &SweepRun,
     is_redefined: bool,
-) -> Result<(Comparison, Vec<SweepProblem>), StoreError> {
-    let mut all = Comparison::default();
-    let mut problems = Vec::new();
+) -> Result<Judgement, StoreError> {
+    let Judgement { comparison: mut all, mut problems, mut missed_devices } = Judgement::default();
+    let known = open_problems(runs);
     let read = |job: &Job| statuses(store, job);
     for own in &run.jobs {
         let (nights, earlier) = entry_jobs(store, runs, &own.entry)?;
         let job = job_of(store, run, own)?;
         let (latest, statuses) = both(|| earlier.last().map(read).transpose(), || read(&job))?;
         let past = Past::new(&earlier, &read).with_latest(latest.unwrap_or_default());
-        let found = compare(&own.entry, &past, (&job, &statuses), Relation::EarlierNight)?;
-        let known = runs.iter().take(1).flat_map(|run| &run.problems);
+        let mut found = compare(&own.entry, &past, (&job, &statuses), Relation::EarlierNight)?;
+        let changes = std::mem::take(&mut found.changes);
         let findings = Findings {
             run,
             own,
@@ -91,30 +125,37 @@ fn hold_against(
             statuses: &statuses,
             past: &past,
             nights: &nights.iter().map(|run| run.number).collect::<Vec<_>>(),
-            changes: &found.changes,
-            known: known.filter(|problem| problem.name == own.entry).collect(),
+            changes: &changes,
+            known: known.iter().filter(|problem| problem.name == own.entry).collect(),
             is_redefined,
         };
         problems.extend(findings.problems()?);
-        all.extend(found);
+        missed_devices.push(findings.has_missed_devices());
+        let own_changes = changes.iter().filter(|change| !findings.follows_from_absence(change));
+        all.extend(Comparison { changes: own_changes.cloned().collect(), ..found });
     }
     // A device or a driver is new once, however many jobs saw it.
     let mut seen = HashSet::new();
     all.changes
         .retain(|change| change.kind < ChangeKind::NewDriver || seen.insert(change.class.clone()));
-    Ok((all, problems))
+    all.changes.extend(runs.iter().take(1).flat_map(|before| problems::new_absences(run, before)));
+    Ok(Judgement { comparison: all, problems, missed_devices })
 }
 
 /// Gives a run whose jobs have ended its diff and its problems. `defined_at` is when its sweep was added.
 pub fn judge_night(store: &Store, run: &mut SweepRun, defined_at: u64) -> Result<(), StoreError> {
     let runs = earlier_runs(store, &run.sweep, run.number)?;
     let is_redefined = runs.first().is_some_and(|before| before.started_at < defined_at);
-    let (changes, found) = hold_against(store, &runs, run, is_redefined)?;
-    problems::list(run, found, runs.first().map_or(&[], |before| &before.problems));
+    let judgement = hold_against(store, &runs, run, is_redefined)?;
+    problems::list(run, judgement.problems, &open_problems(&runs));
+    for (own, missed_devices) in run.jobs.iter_mut().zip(judgement.missed_devices) {
+        own.missed_devices = missed_devices;
+    }
     if let Some(before) = runs.first() {
+        run.absent.iter_mut().for_each(|own| own.is_new = !before.has_missed(&own.device));
         match pruned_entry(store, before)? {
             Some(cause) => run.note = format!("not compared with {}: {cause}", before.night()),
-            None => run.diff = Some(summarize(before.night(), run.night(), changes)),
+            None => run.diff = Some(summarize(before.night(), run.night(), judgement.comparison)),
         }
     }
     Ok(())
@@ -143,7 +184,11 @@ fn night_diff(store: &Store, before: &SweepRun, after: &SweepRun) -> Result<Diff
         return Err(RequestError::WrongState(cause));
     }
     let runs = earlier_runs(store, &before.sweep, before.number + 1)?;
-    Ok(summarize(before.night(), after.night(), hold_against(store, &runs, after, false)?.0))
+    Ok(summarize(
+        before.night(),
+        after.night(),
+        hold_against(store, &runs, after, false)?.comparison,
+    ))
 }
 
 pub fn night_report(store: &Store, run: SweepRun) -> Result<NightReport, StoreError> {

@@ -1,11 +1,12 @@
 //! One test or kernel, through the jobs that ran it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use farm_model::{Job, Stage, SweepRun, Timeline, TrialResult};
+use farm_model::{Job, RunState, Stage, SweepRun, Timeline, TrialResult};
 use farm_report::history::{PastJob, PastResult, timelines};
 
-use super::nights::{earlier_runs, entry_jobs, with_second_times};
+use super::nights::{entry_jobs, with_second_times, without_rechecks};
+use super::reading::{across_builds, result_across_builds};
 use super::{HISTORY_JOBS, JOBS_SEARCHED};
 use crate::store::{Store, StoreError};
 
@@ -17,13 +18,13 @@ pub fn subject_history(
 ) -> Result<Vec<Timeline>, StoreError> {
     let of_test = test_history(store, name, sweep)?;
     if !of_test.is_empty() {
-        return Ok(timelines(name, &of_test));
+        return Ok(timelines(name, &with_missed_nights(store, of_test)?));
     }
     // Two sweeps' entries of one name need have nothing in common.
     let mut found = Vec::new();
     for known in store.sweeps()?.iter().filter(|known| sweep.is_empty() || known.name == sweep) {
         if known.entries.iter().any(|entry| entry.name == name) {
-            let runs = earlier_runs(store, &known.name, u64::MAX)?;
+            let runs = store.runs(&known.name, u64::MAX, HISTORY_JOBS)?;
             found.extend(timelines(name, &entry_history(store, &runs, name)?));
         }
     }
@@ -31,17 +32,41 @@ pub fn subject_history(
         return Ok(found);
     }
     let mut past_jobs = Vec::new();
-    for job in store.jobs_named(name, u64::MAX, HISTORY_JOBS)?.into_iter().rev() {
+    let jobs = without_rechecks(store, store.jobs_named(name, u64::MAX, JOBS_SEARCHED)?)?;
+    for job in jobs.into_iter().take(HISTORY_JOBS).rev() {
         if job.state.is_finished() {
             past_jobs.extend(if_in_sweep(store, with_second_times(store, job)?, sweep)?);
         }
     }
-    Ok(timelines(name, &past_jobs))
+    Ok(timelines(name, &with_missed_nights(store, past_jobs)?))
 }
 
 fn of_night(job: Job, run: &SweepRun) -> PastJob {
     let absent = run.absent.iter().map(|absence| absence.device.clone()).collect();
-    PastJob { job, night: run.night(), absent, results: None }
+    PastJob { job, night: run.night(), absent, is_missed: false, results: None }
+}
+
+/// Puts each of the runs that was missed in its place among the jobs.
+fn add_missed(past_jobs: &mut Vec<PastJob>, runs: &[SweepRun]) {
+    for run in runs.iter().filter(|run| run.state == RunState::Missed) {
+        // A run that starts late follows the missed one at once.
+        let place = past_jobs.iter().position(|past| past.job.submitted_at >= run.started_at);
+        let job = Job { submitted_at: run.started_at, ..Job::default() };
+        let missed = PastJob { is_missed: true, ..of_night(job, run) };
+        past_jobs.insert(place.unwrap_or(past_jobs.len()), missed);
+    }
+}
+
+/// Those of each sweep that has a job among them.
+fn with_missed_nights(
+    store: &Store,
+    mut past_jobs: Vec<PastJob>,
+) -> Result<Vec<PastJob>, StoreError> {
+    let nights = past_jobs.iter().filter_map(|past| past.night.split_once('/'));
+    for sweep in BTreeSet::from_iter(nights.map(|(sweep, _)| sweep.to_owned())) {
+        add_missed(&mut past_jobs, &store.runs(&sweep, u64::MAX, HISTORY_JOBS)?);
+    }
+    Ok(past_jobs)
 }
 
 pub fn entry_history(
@@ -49,25 +74,23 @@ pub fn entry_history(
     runs: &[SweepRun],
     entry: &str,
 ) -> Result<Vec<PastJob>, StoreError> {
-    let (runs, jobs) = entry_jobs(store, runs, entry)?;
-    Ok(jobs.into_iter().zip(runs).map(|(job, run)| of_night(job, run)).collect())
+    let (nights, jobs) = entry_jobs(store, runs, entry)?;
+    let mut past_jobs = jobs.into_iter().zip(nights).map(|(job, run)| of_night(job, run)).collect();
+    add_missed(&mut past_jobs, runs);
+    Ok(past_jobs)
 }
 
-/// A recheck is left out, since its time is in the job that it checks. So is a driver that the job
-/// brought, since it says nothing of the installed one.
+/// A driver that a single job brought is left out, since it says nothing of the installed one. A
+/// sweep's builds follow one another, and so have a history.
 fn if_in_sweep(store: &Store, mut job: Job, sweep: &str) -> Result<Option<PastJob>, StoreError> {
+    if let Some(run) = store.run_of(&job.id)? {
+        let is_wanted = sweep.is_empty() || run.sweep == sweep;
+        return Ok(is_wanted.then(|| of_night(across_builds(job), &run)));
+    }
     let had_classes = !job.classes.is_empty();
     job.classes.retain(|class| class.upload.is_empty());
-    if had_classes && job.classes.is_empty() {
-        return Ok(None);
-    }
-    let is_wanted = |run: &SweepRun| {
-        (sweep.is_empty() || run.sweep == sweep) && run.jobs.iter().any(|own| own.job == job.id)
-    };
-    Ok(match store.run_of(&job.id)? {
-        Some(run) => is_wanted(&run).then(|| of_night(job, &run)),
-        None => sweep.is_empty().then(|| PastJob { job, ..PastJob::default() }),
-    })
+    let is_wanted = sweep.is_empty() && !(had_classes && job.classes.is_empty());
+    Ok(is_wanted.then(|| PastJob { job, ..PastJob::default() }))
 }
 
 /// `name` is a test's, or `TEST@SUBTEST`.
@@ -97,7 +120,10 @@ fn test_history(store: &Store, name: &str, sweep: &str) -> Result<Vec<PastJob>, 
             continue;
         };
         let is_test = |result: &TrialResult| result.trial.stage() == Stage::Test;
-        let Some(result) = store.result(number, trial)?.filter(is_test) else { continue };
+        let Some(result) = store.result(number, trial)?.filter(is_test).map(result_across_builds)
+        else {
+            continue;
+        };
         let status = match subtest {
             None => Some(result.outcome.status),
             Some(name) => {

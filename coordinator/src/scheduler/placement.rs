@@ -24,9 +24,10 @@ impl Scheduler {
             }
             Placement::Steady(_) if usable().nth(1).is_none() => None,
             // Other devices may come and go without changing which has the least digest.
-            Placement::Steady(seed) => {
-                usable().min_by_key(|slot| Digest::of(format!("{seed}{}", slot.device.id)))
-            }
+            Placement::Steady(seed) => usable().min_by_key(|slot| {
+                let id = slot.device.id.across_builds(&slot.device.info.build);
+                Digest::of(format!("{seed}{id}"))
+            }),
             Placement::TwinOf(first) => {
                 let lane = &self.jobs.get(&id.0)?.lanes.get(&id.1)?;
                 let waiting =

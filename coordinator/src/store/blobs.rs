@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, Seek, Write};
-use std::path::PathBuf;
+use std::io::{self, Read, Seek, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use farm_files::Draft;
@@ -81,6 +81,16 @@ impl Blobs {
         let mut new = self.begin()?;
         new.append(bytes)?;
         self.finish(new)
+    }
+
+    pub fn put_file(&self, path: &Path) -> Result<(), StoreError> {
+        let mut file = File::open(path).map_err(at(path))?;
+        let mut new = self.begin()?;
+        let mut piece = vec![0; farm_proto::CHUNK_BYTES];
+        while let bytes @ 1.. = file.read(&mut piece).map_err(at(path))? {
+            new.append(&piece[..bytes])?;
+        }
+        if self.file(&new.digest()).is_ok() { Ok(()) } else { self.finish(new).map(drop) }
     }
 
     /// The file from its start, and its length.

@@ -1,8 +1,13 @@
 //! Sweeps and their runs.
 
+use std::fs;
+use std::io::{self, Write};
+
+use farm_files::Draft;
 use farm_model::{JobId, Sweep, SweepRun};
 
 use super::batch::Batch;
+use super::error::at;
 use super::record::decode_all;
 use super::{Store, StoreError, keys};
 
@@ -63,6 +68,19 @@ impl Store {
         }
         batch.put(keys::named(keys::SWEEP, &sweep.name), sweep);
         self.apply_if_room(batch)
+    }
+
+    /// The draft lies outside the folders that a backup copies.
+    pub fn write_report(&self, run: &SweepRun, ending: &str, text: &str) -> Result<(), StoreError> {
+        let folder = self.reports_folder(&run.sweep);
+        let path = folder.join(format!("{}.{ending}", run.number));
+        let write = || -> io::Result<()> {
+            fs::create_dir_all(&folder)?;
+            let draft = Draft::new_in(self.data_dir())?;
+            draft.file().write_all(text.as_bytes())?;
+            draft.persist(&path)
+        };
+        write().map_err(at(&path))
     }
 
     pub fn remove_sweep(&self, name: &str) -> Result<(), StoreError> {

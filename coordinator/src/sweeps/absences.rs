@@ -29,7 +29,12 @@ impl Sweeps {
             let reason =
                 format!("{}: {}", device.state, device.reason.lines().next().unwrap_or_default());
             let reason = reason.trim_end_matches(": ").into();
-            Absence { device: device.id.clone(), model: device.info.name.clone(), reason }
+            Absence {
+                device: device.id.clone(),
+                model: device.info.name.clone(),
+                reason,
+                is_new: false,
+            }
         };
         let mut absent: Vec<_> = selected.map(absence).collect();
 
@@ -38,8 +43,7 @@ impl Sweeps {
         let expected = self.storage.with(move |store| expected_devices(store, &run, updated_at));
         for known in expected.await? {
             // An offline host's devices stay listed, unless an admin has had them forgotten.
-            let is_its_host = |name: &str| known.device.split('/').next() == Some(name);
-            if hosts.iter().any(|host| host.connected && is_its_host(&host.name))
+            if hosts.iter().any(|host| host.connected && *host.name == *known.device.host())
                 && devices.iter().all(|device| device.id != known.device)
                 && absent.iter().all(|other| other.device != known.device)
             {
@@ -73,8 +77,12 @@ fn expected_devices(
     updated_at: u64,
 ) -> Result<Vec<Absence>, StoreError> {
     let earlier = history::earlier_runs(store, &run.sweep, run.number)?;
-    let gone =
-        |device, model| Absence { device, model, reason: "its host no longer lists it".into() };
+    let gone = |device, model| Absence {
+        device,
+        model,
+        reason: "its host no longer lists it".into(),
+        is_new: false,
+    };
     let mut expected = Vec::new();
     for run in earlier.first().filter(|last| last.started_at >= updated_at).into_iter().chain([run])
     {
@@ -82,7 +90,9 @@ fn expected_devices(
         let devices = run.absent.iter().filter(|absence| absence.device.matches('/').count() > 1);
         expected.extend(devices.map(|absence| gone(absence.device.clone(), absence.model.clone())));
         for own in &run.jobs {
-            for class in store.job_with_id(&own.job)?.unwrap_or_default().classes {
+            // No host lists a build's devices after its job.
+            let classes = store.job_with_id(&own.job)?.unwrap_or_default().classes.into_iter();
+            for class in classes.filter(|class| class.upload.is_empty()) {
                 let devices = class.members.into_iter().chain(class.devices);
                 expected.extend(devices.map(|device| gone(device, class.info.name.clone())));
             }

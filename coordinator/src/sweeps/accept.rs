@@ -10,15 +10,16 @@ use crate::history;
 const MAX_NOTE_BYTES: usize = 500;
 
 impl Sweeps {
-    /// Marks the latest night's problems, whose list the next night starts from. `acceptance` holds
-    /// who accepts them and why, and `None` takes that back.
+    /// Notes it on the latest night's problems, whose list the next night starts from. That night's own
+    /// verdict stays. `note` says why they are accepted, and `None` takes that back.
     pub async fn accept(
         &self,
         name: &str,
         names: &[String],
-        acceptance: Option<(TokenName, String)>,
+        by: TokenName,
+        note: Option<String>,
     ) -> Result<Vec<SweepProblem>, RequestError> {
-        if acceptance.as_ref().is_some_and(|(_, note)| note.len() > MAX_NOTE_BYTES) {
+        if note.as_ref().is_some_and(|note| note.len() > MAX_NOTE_BYTES) {
             refuse!(Invalid, "a note holds up to {MAX_NOTE_BYTES} bytes");
         }
         let _alone = self.locks.lock(name).await;
@@ -42,13 +43,11 @@ impl Sweeps {
         };
         let mut changed = Vec::new();
         for problem in run.problems.iter_mut().filter(|problem| is_meant(problem)) {
-            if problem.is_accepted() != acceptance.is_some() {
-                let SweepProblem { status, time_ms, .. } = *problem;
-                let extent = problem.extent();
-                let at = wall_clock();
-                let accepted = |(by, note)| Acceptance { by, note, at, status, time_ms, extent };
-                problem.accepted = acceptance.clone().map(accepted);
-                changed.push(problem.clone());
+            if problem.for_next_night().is_accepted() != note.is_some() {
+                let own =
+                    problem.acceptance(by.clone(), note.clone().unwrap_or_default(), wall_clock());
+                problem.later = Some(Acceptance { is_taken_back: note.is_none(), ..own });
+                changed.push(problem.for_next_night());
             }
         }
         self.save(&sweep, vec![run]).await.map(|()| changed)

@@ -5,7 +5,9 @@
 
 mod absences;
 mod accept;
+mod builds;
 mod recheck;
+mod reports;
 mod run;
 mod schedule;
 mod webhook;
@@ -18,6 +20,8 @@ use farm_model::{JobState, RunState, Sweep, SweepAction, SweepRun, WebhookFormat
 use farm_schedule::Schedule;
 use tokio::sync::{OnceCell, watch};
 
+pub use self::builds::ReadBuild;
+use self::reports::RenderPage;
 use crate::clock::wall_clock;
 use crate::error::{RequestError, refuse};
 use crate::services::{Devices, Jobs, NamedLocks, Storage};
@@ -45,15 +49,13 @@ fn check(sweep: &Sweep) -> Result<(), String> {
     for (index, entry) in sweep.entries.iter().enumerate() {
         let request =
             entry.request.as_ref().ok_or_else(|| format!("`{:.80}` has no request", entry.name))?;
-        if request.search.session.is_some()
-            || !request.drivers.is_empty()
-            || request.wait_for_devices_ms > 0
-        {
+        if request.search.session.is_some() || request.wait_for_devices_ms > 0 {
             return Err(format!(
-                "`{:.80}` is a session, or brings drivers, or waits for devices; a sweep's jobs cannot",
+                "`{:.80}` is a session, or waits for devices; a sweep's jobs cannot",
                 entry.name
             ));
         }
+        request.check_drivers()?;
         Selector::parse(&request.selectors).map_err(|error| error.to_string())?;
         if sweep.entries[..index].iter().any(|other| other.name == entry.name) {
             return Err(format!("two jobs are named `{:.80}`", entry.name));
@@ -61,8 +63,6 @@ fn check(sweep: &Sweep) -> Result<(), String> {
     }
     Ok(())
 }
-
-type RenderPage = fn(&farm_report::night::NightReport) -> String;
 
 #[derive(Clone)]
 pub struct Sweeps {
@@ -72,6 +72,7 @@ pub struct Sweeps {
     pub dashboard_url: Arc<OnceCell<String>>,
     /// A night as a page that needs no server.
     pub render_page: RenderPage,
+    pub read_build: ReadBuild,
     pub keeps_schedules: bool,
     /// Runs wait this long after a restart for agents to come back, or all would be absent.
     pub settling_time: Duration,
@@ -84,7 +85,17 @@ pub struct Sweeps {
 impl Sweeps {
     async fn save(&self, sweep: &Sweep, runs: Vec<SweepRun>) -> Result<(), RequestError> {
         let sweep = sweep.clone();
-        self.write(|store| store.put_sweep(sweep, runs)).await
+        let render_page = self.render_page;
+        // The files come first, so that whoever sees the record finds them.
+        let put = move |store: &Store| {
+            runs.iter().for_each(|run| reports::write(store, run, render_page));
+            store.put_sweep(sweep, runs.clone()).inspect_err(|_| {
+                let stored =
+                    runs.iter().filter_map(|run| store.run(&run.sweep, run.number).ok()?);
+                stored.for_each(|run| reports::write(store, &run, render_page));
+            })
+        };
+        self.write(put).await
     }
 
     /// The write announces itself, since it goes on even if its caller hangs up.
@@ -103,6 +114,12 @@ impl Sweeps {
 
     pub async fn put(&self, mut sweep: Sweep) -> Result<Sweep, RequestError> {
         check(&sweep).map_err(RequestError::Invalid)?;
+        let read_build = self.read_build;
+        let with_shared_paths = move || {
+            builds::keep_shared_paths(&mut sweep, read_build);
+            sweep
+        };
+        let mut sweep = tokio::task::spawn_blocking(with_shared_paths).await?;
         let _alone = self.locks.lock(&sweep.name).await;
         // No sweep has the empty name. Its lock keeps the count of sweeps steady.
         let _counting = self.locks.lock("").await;
@@ -114,7 +131,10 @@ impl Sweeps {
         }
         (sweep.paused, sweep.unsettled) =
             old.map(|old| (old.paused, old.unsettled.clone())).unwrap_or_default();
-        (sweep.updated_at, sweep.next_due) = (wall_clock(), self.next_due(&sweep)?);
+        // What a new build no longer runs is missed, as it would not be after a change of the jobs.
+        let same_jobs = old.filter(|old| builds::differ_only_in_builds(old, &sweep));
+        sweep.updated_at = same_jobs.map_or_else(wall_clock, |old| old.updated_at);
+        sweep.next_due = self.next_due(&sweep)?;
         self.save(&sweep, Vec::new()).await.map(|()| sweep)
     }
 

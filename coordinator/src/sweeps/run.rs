@@ -3,7 +3,7 @@
 use farm_model::{Delivery, JobId, JobRequest, JobState, RunJob, RunState, Sweep, SweepRun};
 use farm_report::night::NightSummary;
 
-use super::{Sweeps, webhook};
+use super::{Sweeps, builds, webhook};
 use crate::clock::wall_clock;
 use crate::error::RequestError;
 use crate::history;
@@ -18,6 +18,7 @@ impl Sweeps {
         state: RunState,
         note: String,
     ) -> Result<SweepRun, RequestError> {
+        let _kept = self.storage.keep_blobs().await;
         let name = sweep.name.clone();
         let latest = self.storage.with(move |store| store.latest_run(&name)).await?;
         let number = latest.map_or(0, |run| run.number) + 1;
@@ -33,6 +34,13 @@ impl Sweeps {
             let job = |entry| RunJob { entry, job: new_job_id(), ..RunJob::default() };
             run.jobs = sweep.entries.iter().map(|entry| job(entry.name.clone())).collect();
             run.absent = self.absences(sweep, &run).await?;
+            let mut renewed = sweep.clone();
+            let read_build = self.read_build;
+            let with_builds = move |store: &Store| {
+                builds::read_anew(store, &mut renewed, &mut run, read_build);
+                Ok::<_, StoreError>((renewed, run))
+            };
+            (*sweep, run) = self.storage.with(with_builds).await?;
         } else {
             end(&mut run, sweep);
         }
@@ -61,10 +69,7 @@ impl Sweeps {
                 self.add_late_absences(sweep, &mut run).await?;
                 end(&mut run, sweep);
                 let defined_at = sweep.updated_at;
-                let render = self.render_page;
-                let concluded =
-                    self.storage.with(move |store| conclude(store, run, defined_at, render));
-                run = concluded.await?;
+                run = self.storage.with(move |store| conclude(store, run, defined_at)).await?;
                 tracing::info!(night = run.night(), "{}", NightSummary::of(&run).headline());
             }
         } else if next_try(&run).is_some_and(|time| time <= wall_clock()) {
@@ -113,7 +118,8 @@ impl Sweeps {
             }
             (Err(RequestError::NotFound(_)), Some(request)) if !is_overdue => {
                 let owner = (&format!("sweep:{}", sweep.name)).into();
-                let by = Submitter { owner, limits: Limits::default(), may_bring_drivers: false };
+                // Only an admin adds a sweep.
+                let by = Submitter { owner, limits: Limits::default(), may_bring_drivers: true };
                 self.jobs.submit(id, by, request, None).await
             }
             (found, _) => found,
@@ -121,7 +127,9 @@ impl Sweeps {
         match job {
             Ok(job) => Ok(Ok(job.state)),
             Err(RequestError::NotFound(_)) => Ok(Err("it was never started".into())),
-            Err(RequestError::Invalid(cause)) => Ok(Err(format!("{cause:.3000}"))),
+            Err(RequestError::Invalid(cause) | RequestError::DriverUnusable(cause)) => {
+                Ok(Err(format!("{cause:.3000}")))
+            }
             Err(passing) => Err(passing),
         }
     }
@@ -137,29 +145,13 @@ fn end(run: &mut SweepRun, sweep: &Sweep) {
         (!sweep.webhook.is_empty()).then(|| Delivery { next_try: Some(0), ..Delivery::default() });
 }
 
-/// Holds the run against those before, and writes its reports beside the store.
-fn conclude(
-    store: &Store,
-    mut run: SweepRun,
-    defined_at: u64,
-    render_page: super::RenderPage,
-) -> Result<SweepRun, StoreError> {
+/// Holds the run against those before.
+fn conclude(store: &Store, mut run: SweepRun, defined_at: u64) -> Result<SweepRun, StoreError> {
     if let Err(error) = history::judge_night(store, &mut run, defined_at) {
         run.note = format!("not compared with earlier nights: {error}");
         // What was wrong must not be forgotten for that.
-        let before = history::earlier_runs(store, &run.sweep, run.number)?.into_iter().next();
-        run.problems = before.unwrap_or_default().problems;
-    }
-    let report = history::night_report(store, run.clone())?;
-    let folder = store.reports_folder(&run.sweep);
-    let write =
-        |ending, text| std::fs::write(folder.join(format!("{}.{ending}", run.number)), text);
-    // They can be made again at any time, so a failure here must not hold up the run.
-    if let Err(error) = std::fs::create_dir_all(&folder)
-        .and(write("md", report.markdown()))
-        .and(write("html", render_page(&report)))
-    {
-        tracing::warn!("cannot write the report in {}: {error}", folder.display());
+        run.problems =
+            history::open_problems(&history::earlier_runs(store, &run.sweep, run.number)?);
     }
     Ok(run)
 }

@@ -31,7 +31,7 @@ fn body(format: WebhookFormat, run: &SweepRun, dashboard: Option<&String>) -> Va
     let summary = NightSummary::of(run);
     let url = dashboard.map(|url| format!("{url}sweeps/{}", run.night()));
     // Discord takes the least, 2,000 characters.
-    let line = format!("{}: {} ({:.1500})", run.night(), summary.verdict(), summary.headline());
+    let line = format!("{}: {:.1500}", run.night(), summary.line());
     let message = url.iter().fold(line, |line, url| format!("{line}\n{url:.300}"));
     // Slack reads these three characters as markup.
     let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
@@ -39,6 +39,7 @@ fn body(format: WebhookFormat, run: &SweepRun, dashboard: Option<&String>) -> Va
         WebhookFormat::Json => json!({
             "text": escaped(&summary.title()),
             "night": run.night(),
+            "verdict": summary.verdict(),
             "clean": summary.is_clean(),
             "url": url,
             "run": SweepRun { webhook: None, ..run.clone() },

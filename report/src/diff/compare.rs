@@ -300,12 +300,17 @@ impl<'a, E> ClassComparer<'a, '_, E> {
     }
 
     fn compare_times(&mut self) {
-        for timed in Timed::all(self.job, self.class).filter(Timed::is_watched) {
+        let mut followed = Timed::followed(self.job, self.class, &self.past.jobs);
+        // Two single searches may have had other budgets.
+        followed.retain(|timed| self.relation == Relation::EarlierNight || !timed.is_best_time);
+        for timed in followed {
             match speed_change(timed, &self.past.jobs, self.relation, &self.blank) {
                 Some(change) => {
                     self.changes.push(change);
                     self.coverage.compared(Unit::Time, false);
                 }
+                // Its configuration is counted.
+                None if timed.is_best_time => {}
                 None => self.coverage.unchanged_time(timed, &self.past.jobs),
             }
         }
@@ -335,13 +340,18 @@ fn speed_change(
     relation: Relation,
     blank: &Change,
 ) -> Option<Change> {
-    let trend = (!timed.ranked.timing.is_disturbed()).then(|| timed.trend(earlier))?;
-    let step = if relation == Relation::EarlierNight { trend.new_step } else { trend.last_move() }?;
+    let trend = timed.trend(earlier);
+    let step = match relation {
+        Relation::EarlierNight => trend.new_step,
+        _ => trend.last_move().filter(|_| !timed.ranked.timing.is_disturbed()),
+    };
+    let step = step.filter(|step| timed.tells_of(step, earlier))?;
     let mut detail = describe_step(&step);
     if step.job < earlier.len() {
         detail += &format!(", over the last {} nights", earlier.len() - step.job + 1);
     }
     detail += if timed.class.is_unverified() { ", unverified" } else { "" };
+    detail += if timed.ranked.timing.is_disturbed() { ", disturbed" } else { "" };
     // What came with the step is what stood between the jobs on either side of it.
     let classes = lineage::follow(timed.job, timed.class, timed.device(), earlier);
     let before = classes[..step.job].iter().rev().flatten().find(|old| old.has_run());

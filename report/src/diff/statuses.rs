@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use farm_model::{
-    ClassId, ClassReport, DeviceId, Job, ReasonKind, Status, TestStep, TrialKind, TrialResult,
-    TuningStep, Verdict,
+    ClassId, ClassReport, DeviceId, Digest, Job, ReasonKind, Status, TestStep, TrialKind,
+    TrialResult, TuningStep, Verdict,
 };
 
 use crate::speed::subject;
@@ -38,6 +38,8 @@ pub(crate) struct TrialStatus {
     pub passed_on_twin: Option<DeviceId>,
     pub trial: u64,
     pub reason: ReasonKind,
+    /// Of a failure.
+    pub cause: Option<Digest>,
     pub detail: String,
     /// The test that this is a subtest of.
     pub parent: Option<String>,
@@ -88,6 +90,7 @@ impl JobStatuses {
             passed_on_twin,
             trial: number,
             reason: outcome.detail.kind,
+            cause: outcome.status.is_failure().then(|| outcome.detail.cause().digest()),
             detail: format!("{:.300}", outcome.detail),
             parent: None,
             is_told_by_subtest: of_subtests.any(|verdict| Some(verdict) == outcome.verdict()),
@@ -98,6 +101,7 @@ impl JobStatuses {
                 status: subtest.status,
                 verdict: Some(subtest.verdict),
                 reason: ReasonKind::Other,
+                cause: None,
                 detail: String::new(),
                 parent: Some(name.clone()),
                 is_told_by_subtest: false,

@@ -2,7 +2,9 @@
 
 mod timelines;
 
-use farm_model::{Moment, Status, Timeline};
+use farm_expr::describe;
+use farm_model::text::milliseconds;
+use farm_model::{Moment, Status, Timeline, Timing};
 
 pub use self::timelines::{PastJob, PastResult, timelines};
 
@@ -19,13 +21,40 @@ pub struct Point<'a> {
     pub moment: &'a Moment,
     /// Its night, or else its job.
     pub label: String,
-    /// Its status, or that the device was absent.
+    /// Its status, or that the device was absent or the night was missed.
     pub status: String,
     pub is_first_bad: bool,
     /// The latest earlier job that ran had another driver.
     pub has_new_driver: bool,
     /// It is the first point, or the first with its driver since another or none.
     pub starts_driver: bool,
+    /// The latest earlier time was another configuration's.
+    pub has_new_winner: bool,
+    /// The latest earlier time was for other sizes or options, and does not compare with this one.
+    pub has_new_work: bool,
+}
+
+impl Point<'_> {
+    pub fn is_disturbed(&self) -> bool {
+        self.moment.timing.as_ref().is_some_and(Timing::is_disturbed)
+    }
+
+    /// Its time, or how many of a suite's tests failed.
+    pub fn value(&self) -> Option<String> {
+        let time = self.moment.timing.as_ref().map(|timing| milliseconds(timing.median_ms));
+        time.or(self.moment.failures.map(|count| format!("{count} failing")))
+    }
+
+    /// What a reader must know beside its value.
+    pub fn remarks(&self) -> Vec<String> {
+        let remarks = [
+            self.has_new_work.then(|| "other sizes or options".into()),
+            self.has_new_winner
+                .then(|| format!("new winner {}", describe(&self.moment.parameters))),
+            self.is_disturbed().then(|| "disturbed".into()),
+        ];
+        remarks.into_iter().flatten().collect()
+    }
 }
 
 /// The figure that a history follows, for each of its points.
@@ -37,14 +66,22 @@ pub enum Series {
 impl<'a> HistoryReport<'a> {
     pub fn of(timeline: &'a Timeline) -> Self {
         let mut latest = None::<&Moment>;
+        let mut latest_timed = None::<&Moment>;
         let point = |(index, moment): (u32, &'a Moment)| {
             let before = (!moment.driver.is_empty()).then(|| latest.replace(moment));
             let has_new_driver =
                 before.flatten().is_some_and(|earlier| earlier.has_other_driver_than(moment));
+            let timed_before = moment.timing.as_ref().and_then(|_| latest_timed.replace(moment));
+            let has_other_work = |old: &Moment| {
+                !old.work.is_empty() && !moment.work.is_empty() && old.work != moment.work
+            };
             Point {
+                has_new_winner: timed_before.is_some_and(|old| old.parameters != moment.parameters),
+                has_new_work: timed_before.is_some_and(has_other_work),
                 moment,
                 label: label(moment),
                 status: match moment.status {
+                    _ if moment.missed => "missed".into(),
                     Status::NotRun => "absent".into(),
                     status => status.to_string(),
                 },

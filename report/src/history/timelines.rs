@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use farm_expr::describe;
-use farm_model::text::date;
+use farm_model::text::{date, milliseconds};
 use farm_model::{
     ClassDetails, ClassId, ClassReport, DeviceId, Job, JobState, Moment, ShapeReport, Status,
     Timeline,
@@ -18,6 +18,8 @@ use crate::speed::{Step, Timed};
 pub struct PastJob {
     pub job: Job,
     pub night: String,
+    /// Its night did not take place.
+    pub is_missed: bool,
     /// The devices that its night missed.
     pub absent: Vec<DeviceId>,
     /// For a test, its result on each class. `None` for a kernel.
@@ -66,7 +68,7 @@ fn timelines_of(name: &str, past_jobs: &[PastJob], line: &[Option<&ClassReport>]
         let job = past.job.id.clone();
         let night = past.night.clone();
         let at_time = past.job.submitted_at;
-        let blank = Moment { job, night, at: at_time, ..Moment::default() };
+        let blank = Moment { job, night, at: at_time, missed: past.is_missed, ..Moment::default() };
         let Some(class) = line.get(at).copied().flatten() else {
             // Otherwise the job has simply selected other devices.
             let is_missed =
@@ -90,7 +92,8 @@ fn timelines_of(name: &str, past_jobs: &[PastJob], line: &[Option<&ClassReport>]
         }
     }
     let jobs: Vec<_> = past_jobs.iter().map(|past| &past.job).collect();
-    let away = past_jobs.last().into_iter().flat_map(|past| &past.absent);
+    let away =
+        past_jobs.iter().rfind(|past| !past.is_missed).into_iter().flat_map(|past| &past.absent);
     let expected: Vec<_> = latest.iter().flat_map(|class| &class.members).chain(away).collect();
     let finish = |timeline: Timeline| {
         let slowdown = slowdown(&timeline.subject, &jobs, line).map(|step| (jobs[step.job], step));
@@ -103,17 +106,14 @@ fn shape_subject(class: &ClassReport, shape: &ShapeReport) -> String {
     describe(&shape.problem) + if class.is_unverified() { " (unverified)" } else { "" }
 }
 
-/// Of the latest winner, or else the latest start. Other configurations' times say nothing of theirs.
+/// Of the times that the timeline shows, and of no other configuration's.
 fn slowdown(subject: &str, jobs: &[&Job], line: &[Option<&ClassReport>]) -> Option<Step> {
-    let watched = |(at, class): (usize, &Option<&ClassReport>)| {
-        let timed = Timed::all(jobs[at], (*class)?)
-            .filter(|timed| timed.is_watched() && !timed.ranked.timing.is_disturbed());
-        let own: Vec<_> =
-            timed.filter(|timed| shape_subject(timed.class, timed.shape) == subject).collect();
-        let steps = own.iter().rev().find_map(|timed| timed.trend(&jobs[..at]).lasting_slowdown());
-        (!own.is_empty()).then_some(steps)
+    let latest = |(at, class): (usize, &Option<&ClassReport>)| {
+        let class = (*class)?;
+        let shape = class.shapes().iter().find(|shape| shape_subject(class, shape) == subject)?;
+        Some(Timed::best(jobs[at], class, shape)?.trend(&jobs[..at]))
     };
-    line.iter().enumerate().rev().find_map(watched)?
+    line.iter().enumerate().rev().find_map(latest)?.lasting_slowdown()
 }
 
 fn moments(
@@ -162,8 +162,15 @@ fn moments(
             }
             None => Status::NotRun,
         };
-        let timing = shape.winner.as_ref().map(|winner| winner.timing.clone());
-        let moment = Moment { status, device: shape.device.clone(), timing, ..blank.clone() };
+        let best = Timed::best(&past.job, class, shape).map(|best| best.ranked);
+        let moment = Moment {
+            status,
+            device: shape.device.clone(),
+            timing: best.map(|best| best.timing.clone()),
+            parameters: best.map(|best| best.parameters.clone()).unwrap_or_default(),
+            work: shape.work.clone(),
+            ..blank.clone()
+        };
         (shape_subject(class, shape), moment)
     };
     tuning.shapes.iter().map(moment).collect()
@@ -209,7 +216,8 @@ fn summarize(
         let at = ran.iter().position(|(_, run)| run.job == job.id)?;
         Some((at, format!("{:.0}% slower", step.percent())))
     });
-    let is_absent = timeline.moments.last().is_some_and(|moment| moment.status == Status::NotRun);
+    let latest = timeline.moments.iter().rfind(|moment| !moment.missed);
+    let is_absent = latest.is_some_and(|moment| moment.status == Status::NotRun);
     timeline.summary = match (&first_bad, ran.last()) {
         (Some((at, what)), _) => {
             let (bad, good) = (ran[*at].1, at.checked_sub(1).map(|before| ran[before].1));
@@ -227,12 +235,21 @@ fn summarize(
             let day = date(bad.at);
             format!("{what} since {} ({day:.10}), with driver {driver}{cause}", label(bad))
         }
-        (None, Some((_, last))) if !is_absent => format!("{} in {}", last.status, label(last)),
+        (None, Some((_, last))) if !is_absent => {
+            let time = last.timing.as_ref().map(|timing| {
+                let doubt = if timing.is_disturbed() { ", a disturbed time" } else { "" };
+                format!(", at {}{doubt}", milliseconds(timing.median_ms))
+            });
+            format!("{} in {}{}", last.status, label(last), time.unwrap_or_default())
+        }
         _ => "no result".into(),
     };
     if is_absent {
         timeline.summary =
             format!("absent from the latest run; {}", timeline.summary).replace("; no result", "");
+    }
+    if let Some(missed) = timeline.moments.last().filter(|moment| moment.missed) {
+        timeline.summary = format!("{} was missed; {}", missed.night, timeline.summary);
     }
     timeline.first_bad = first_bad.map(|(at, _)| ran[at].0 as u32);
     timeline

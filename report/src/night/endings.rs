@@ -21,11 +21,17 @@ impl<E> Findings<'_, E> {
         };
         let is_whole = class.state != JobState::Cancelled;
         let is_over = match known.kind {
+            ProblemKind::Absent
+                if known.subject.is_empty() && self.was_left_without_devices(class) =>
+            {
+                true
+            }
             _ if !class.has_run() && !class.skipped => false,
             _ if known.subject.is_empty() => is_whole,
             ProblemKind::Disturbed => true,
             ProblemKind::Slower => {
-                match Timed::all(self.job, class).find(|timed| timed.subject() == known.subject) {
+                let mut all = Timed::all(self.job, class).chain(Timed::best_times(self.job, class));
+                match all.find(|timed| timed.subject() == known.subject) {
                     Some(timed) => {
                         let ran_elsewhere =
                             timed.device().is_some_and(|device| *device != known.device)

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use farm_model::text::count;
 use farm_model::{
-    Change, ChangeKind, ClassReport, DeviceId, Job, JobState, ProblemKind, RunJob, Status,
+    Change, ChangeKind, ClassReport, DeviceId, Job, JobState, ProblemKind, Reason, RunJob, Status,
     SweepProblem, SweepRun, Verdict,
 };
 use itertools::Itertools;
@@ -12,6 +12,9 @@ use itertools::Itertools;
 use crate::diff::{JobStatuses, Past, TrialStatus};
 use crate::lineage;
 use crate::speed::{Step, Timed, describe_step};
+
+/// One disturbed time may be this many times another of the same kernel.
+const DISTURBED_MARGIN: f64 = 1.5;
 
 /// One job of a night, with what came before it.
 pub struct Findings<'a, E> {
@@ -44,24 +47,27 @@ impl Line<'_> {
 
 impl<'a, E> Findings<'a, E> {
     pub fn problems(&self) -> Result<Vec<SweepProblem>, E> {
-        let line = |class| Line {
+        let line = |class: &'a ClassReport| Line {
             class,
             earlier: lineage::follow(self.job, class, None, &self.past.jobs),
         };
         let lines: Vec<_> = self.job.classes.iter().map(line).collect();
         let mut found = Vec::new();
-        if lines.is_empty() {
+        if lines.is_empty() && !self.has_missed_devices() {
             let known = self.known.iter().copied().find(|problem| problem.class.is_empty());
             let detail = format!("it could not start: {}", self.own.refusal);
-            let new = SweepProblem { detail, ..self.blank(ProblemKind::Failing) };
+            let causes = vec![Reason::from(&*self.own.refusal).cause().digest()];
+            let new = SweepProblem { detail, causes, ..self.blank(ProblemKind::Failing) };
             found.push(self.continuing(known, new));
         }
         for line in &lines {
             let mut own = self.of_trials(line)?;
             own.extend(self.of_class(line, own.is_empty()));
             own.extend(self.of_dropped_tests(line)?);
-            let timed = Timed::all(self.job, line.class);
-            own.extend(timed.filter_map(|timed| self.of_speed(line, timed)));
+            own.extend(self.of_speeds(line));
+            for problem in &mut own {
+                problem.is_in_diff = self.is_in_diff(line.class, problem);
+            }
             found.extend(own);
         }
         let is_seen_again = |known: &SweepProblem| {
@@ -71,6 +77,43 @@ impl<'a, E> Findings<'a, E> {
         let unseen = self.known.iter().filter(|known| !is_seen_again(known));
         let unseen: Vec<_> = unseen.filter_map(|known| self.what_is_left(known, &lines)).collect();
         Ok([unseen, found].concat())
+    }
+
+    /// Whether a part of the job had no device to run on.
+    pub fn has_missed_devices(&self) -> bool {
+        let mut latest = self.past.jobs.iter().rev().map(|job| &job.classes);
+        match (&self.job.classes[..], latest.find(|classes| !classes.is_empty())) {
+            ([], Some(classes)) => classes.iter().all(|class| self.is_all_away(class)),
+            (classes, _) => classes.iter().any(|class| self.was_left_without_devices(class)),
+        }
+    }
+
+    /// Whether a change only follows from the absence of devices, which is a change of its own.
+    pub fn follows_from_absence(&self, change: &Change) -> bool {
+        let jobs = self.past.jobs.last().into_iter().chain([&self.job]);
+        let mut classes = jobs.flat_map(|job| &job.classes);
+        change.kind == ChangeKind::Absent
+            && change.subject.is_empty()
+            && classes.any(|class| class.class == change.class && self.is_all_away(class))
+    }
+
+    fn is_all_away(&self, class: &ClassReport) -> bool {
+        class.names_all_members() && class.members.iter().all(|device| self.is_away(device))
+    }
+
+    pub(super) fn was_left_without_devices(&self, class: &ClassReport) -> bool {
+        let is_cut_short = class.devices.is_empty() || tests_not_run(class).is_some();
+        class.state == JobState::Failed && is_cut_short && self.is_all_away(class)
+    }
+
+    fn is_in_diff(&self, class: &ClassReport, problem: &SweepProblem) -> bool {
+        let kind = match problem.kind {
+            ProblemKind::Failing => ChangeKind::NewFailure,
+            ProblemKind::Slower => ChangeKind::Slower,
+            ProblemKind::Absent => ChangeKind::Absent,
+            ProblemKind::Outdated | ProblemKind::Disturbed => return false,
+        };
+        self.has_change(class, kind, &problem.subject)
     }
 
     fn blank(&self, kind: ProblemKind) -> SweepProblem {
@@ -160,6 +203,7 @@ impl<'a, E> Findings<'a, E> {
                 detail,
                 trial: Some(now.trial),
                 status: now.status,
+                causes: Vec::from_iter(now.cause.clone()),
                 twin: now.twin.clone().filter(|_| kind == ProblemKind::Failing),
                 ..self.about(line.class, kind, Some(&now.device))
             };
@@ -202,8 +246,10 @@ impl<'a, E> Findings<'a, E> {
         let detail = format!("it used to fail, and now {what}: {}", now.detail);
         let device = known.device.clone();
         let twin = known.twin.clone();
+        let causes = known.causes.clone();
         let detail = detail.trim_end_matches(": ").into();
-        Some(self.continuing(Some(known), SweepProblem { detail, status, device, twin, ..new }))
+        let new = SweepProblem { detail, status, device, twin, causes, ..new };
+        Some(self.continuing(Some(known), new))
     }
 
     /// Those that had a result the night before, and that the suite no longer lists.
@@ -244,19 +290,20 @@ impl<'a, E> Findings<'a, E> {
     /// Every cause of a class's failure must be a problem, or accepting the others would hide it.
     fn of_class(&self, line: &Line, has_no_other: bool) -> Option<SweepProblem> {
         let class = line.class;
-        let unrun =
-            class.tests().and_then(|tests| tests.verdicts.get(&Verdict::Missing.to_string()));
+        let unrun = tests_not_run(class);
         let not_run = || self.statuses.of(class).filter(|(_, test)| test.status == Status::NotRun);
         let is_away =
             class.devices.is_empty() && class.members.iter().any(|device| self.is_away(device));
         let has_run_all_tests = class.tests().is_some() && class.total == Some(class.trials());
         let (kind, detail) = match unrun {
             _ if class.skipped => (ProblemKind::Absent, class.note.to_string()),
-            _ if class.state != JobState::Failed => return None,
+            _ if class.state != JobState::Failed || self.was_left_without_devices(class) => {
+                return None;
+            }
             Some(unrun) => {
                 let first = not_run().min_by_key(|(_, test)| test.trial);
                 let why = first.map_or(class.note.to_string(), |(_, test)| test.detail.clone());
-                (ProblemKind::Absent, format!("{} did not run: {why}", count(*unrun, "test")))
+                (ProblemKind::Absent, format!("{} did not run: {why}", count(unrun, "test")))
             }
             None if is_away => (ProblemKind::Absent, class.note.to_string()),
             None if has_run_all_tests && !has_no_other => return None,
@@ -267,10 +314,15 @@ impl<'a, E> Findings<'a, E> {
         if places.iter().all(|device| device.is_empty()) {
             places = class.members.iter().collect();
         }
+        // A configuration that has never passed is no problem by itself, so its cause counts here.
+        let configurations = self.statuses.of(class).filter(|(_, own)| own.verdict.is_none());
+        let causes = configurations.filter_map(|(_, own)| own.cause.clone());
+        let causes = causes.chain([class.note.cause().digest()]);
         let new = SweepProblem {
             detail: format!("{detail:.300}"),
             device: places.into_iter().exactly_one().ok().cloned().unwrap_or_default(),
-            tests_not_run: unrun.copied().unwrap_or(0),
+            tests_not_run: unrun.unwrap_or(0),
+            causes: causes.filter(|_| kind == ProblemKind::Failing).sorted().dedup().collect(),
             ..self.about(class, kind, None)
         };
         let known = self.known_as(line, &new);
@@ -279,36 +331,66 @@ impl<'a, E> Findings<'a, E> {
         (!has_always_been_skipped).then(|| self.continuing(known, new))
     }
 
-    fn of_speed(&self, line: &Line, timed: Timed) -> Option<SweepProblem> {
+    fn of_speeds(&self, line: &Line<'a>) -> Vec<SweepProblem> {
+        let followed = Timed::followed(self.job, line.class, &self.past.jobs);
+        let has_problem = |timed: &Timed| {
+            let subject = timed.subject();
+            self.known.iter().any(|known| known.subject == subject)
+                && followed.iter().all(|other| other.subject() != subject)
+        };
+        let others = Timed::all(self.job, line.class).filter(has_problem);
+        let all = followed.iter().copied().chain(others);
+        all.filter_map(|timed| self.of_speed(line, timed)).collect()
+    }
+
+    fn of_speed(&self, line: &Line, timed: Timed<'a>) -> Option<SweepProblem> {
+        let timing = &timed.ranked.timing;
         let about = |kind| SweepProblem {
             subject: timed.subject(),
             ..self.about(line.class, kind, timed.device())
         };
         let known = self.known_as(line, &about(ProblemKind::Slower));
-        let trend =
-            (timed.is_watched() || known.is_some()).then(|| timed.trend(&self.past.jobs))?;
-        if timed.ranked.timing.is_disturbed() {
-            let step = trend.new_step.filter(Step::is_slower)?;
-            let detail = format!("{}, but {}", describe_step(&step), timed.ranked.timing.disturbed);
-            let new = SweepProblem { detail, ..about(ProblemKind::Disturbed) };
-            return Some(self.continuing(self.known_as(line, &new), new));
-        }
+        let trend = timed.trend(&self.past.jobs);
         // The step may lie further back than the series reaches.
         let is_same_work = || !self.is_redefined || trend.has_past();
         let before_ms = known
             .and_then(|problem| problem.before_ms)
             .filter(|ms| is_same_work() && trend.is_above(*ms));
-        let step = match before_ms {
-            Some(from_ms) => Step { job: self.nights.len(), from_ms, to_ms: trend.level_ms()? },
-            None => trend.lasting_slowdown()?,
+        let (kind, step) = match before_ms {
+            _ if !trend.counts_latest() => (ProblemKind::Disturbed, trend.doubtful_slowdown()?),
+            Some(from_ms) => {
+                let job = self.nights.len();
+                (ProblemKind::Slower, Step { job, from_ms, to_ms: trend.level_ms()? })
+            }
+            None => {
+                let step = trend.lasting_slowdown().or(trend.new_step.filter(Step::is_slower));
+                (ProblemKind::Slower, step?)
+            }
         };
-        let new = SweepProblem {
+        let known = self.known_as(line, &about(kind));
+        if known.is_none() && !timed.tells_of(&step, &self.past.jobs) {
+            return None;
+        }
+        let mut new = SweepProblem {
             detail: describe_step(&step),
             since: self.nights.get(step.job).copied().unwrap_or(self.run.number),
             before_ms: Some(step.from_ms),
             time_ms: Some(step.to_ms),
-            ..about(ProblemKind::Slower)
+            least_time_ms: trend.least_level_ms(),
+            ..about(kind)
         };
+        if timing.is_disturbed() {
+            let step = Step { to_ms: timing.median_ms, ..step };
+            let how = if kind == ProblemKind::Slower { "which is far beyond" } else { "but with" };
+            new.detail =
+                format!("{}, {how} a disturbance: {}", describe_step(&step), timing.disturbed);
+            new.time_ms = Some(timing.median_ms);
+            new.least_time_ms = Some(timing.median_ms / DISTURBED_MARGIN);
+        }
         Some(self.continuing(known, new))
     }
+}
+
+fn tests_not_run(class: &ClassReport) -> Option<u64> {
+    class.tests()?.verdicts.get(&Verdict::Missing.to_string()).copied()
 }

@@ -1,7 +1,7 @@
 //! A night's report as Markdown.
 
 use farm_model::text::date;
-use farm_model::{Absence, Change, SweepProblem};
+use farm_model::{Absence, Change, Omission, SweepProblem};
 
 use super::problems::{age, detail};
 use super::{JobRow, NightReport};
@@ -14,7 +14,10 @@ impl NightReport {
         let summary = self.summary();
         let title = escape(&summary.title());
         let note = escape(&run.note);
-        let mut text = format!("# {title}\n\nStarted {}. {note}\n", date(run.started_at));
+        let verdict = summary.verdict();
+        let started = date(run.started_at);
+        let mut text = format!("# {title}\n\nVerdict: **{verdict}**. Started {started}. {note}\n");
+        text.extend(summary.later_note().map(|later| format!("\n{later}\n")));
         if let Some(diff) = &summary.diff {
             let header = ["Change", "Job", "What", "Device", "Detail", "Also changed"];
             let title = format!("Changes since {}", diff.before);
@@ -22,6 +25,8 @@ impl NightReport {
             if diff.unlisted > 0 {
                 text += &format!("\nAnd {} more.\n", diff.unlisted);
             }
+            let header = ["Job", "What", "Device", "Why"];
+            text += &table("Not compared", header, diff.omissions().iter().map(omission_row));
         }
         let row = |problem: &SweepProblem| {
             let SweepProblem { id, kind, name, subject, device, .. } = problem.clone();
@@ -42,7 +47,8 @@ impl NightReport {
             );
         }
         text += &table("Accepted", header, accepted.into_iter().map(row));
-        text += &table("Absent", ["Device", "Model", "Why"], run.absent.iter().map(absence_row));
+        text +=
+            &table("Absent", ["Device", "Model", "Why"], summary.other_absences().map(absence_row));
         let header = ["Job", "Id", "Device", "Driver", "State", "Result"];
         text += &table("Jobs", header, self.rows.iter().map(job_row));
         if let Some(delivery) = summary.delivery() {
@@ -57,7 +63,11 @@ fn change_row(change: &Change) -> [String; 6] {
     [kind_in_words(kind), name, subject, device, detail, context.join("; ")]
 }
 
-fn absence_row(Absence { device, model, reason }: &Absence) -> [String; 3] {
+fn omission_row(Omission { name, subject, device, detail, .. }: &Omission) -> [String; 4] {
+    [name, subject, device, detail].map(String::clone)
+}
+
+fn absence_row(Absence { device, model, reason, .. }: &Absence) -> [String; 3] {
     [&**device, model, reason].map(str::to_owned)
 }
 

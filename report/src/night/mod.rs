@@ -4,13 +4,15 @@ mod endings;
 mod findings;
 mod markdown;
 pub mod problems;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
 use farm_model::text::count;
 use farm_model::{
-    ChangeKind, ClassReport, Delivery, Job, JobState, ProblemKind, RunJob, RunState, SweepProblem,
-    SweepRun,
+    Absence, ChangeKind, ClassReport, Delivery, Job, JobState, ProblemKind, RunJob, RunState,
+    SweepProblem, SweepRun,
 };
 use itertools::Itertools;
 
@@ -143,14 +145,12 @@ impl<'a> NightSummary<'a> {
             return format!("{state}: {note}").trim_end_matches(": ").into();
         }
         let unsuccessful = self.unsuccessful_jobs();
-        let absent = self.absent_devices();
-        let uncompared = if note.is_empty() { "first run" } else { "not compared" };
         let parts = [
-            Some(self.diff.as_ref().map_or(uncompared.into(), DiffReport::summary)),
+            self.changes(),
             self.lasting_problems(),
             (unsuccessful > 0)
                 .then(|| format!("{unsuccessful} of {} jobs did not succeed", jobs.len())),
-            (absent > 0).then(|| format!("{} absent", count(absent, "device"))),
+            self.absences(),
             (*state == RunState::TimedOut).then(|| "cut short by its deadline".into()),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
@@ -159,6 +159,33 @@ impl<'a> NightSummary<'a> {
     /// The headline, for beside the verdict, which it then does not repeat.
     pub fn explanation(&self) -> String {
         if self.run.has_results() { self.headline() } else { self.run.note.clone() }
+    }
+
+    /// What has been decided since it ended, which leaves its verdict as it is.
+    pub fn later_note(&self) -> Option<String> {
+        let decisions = self.run.problems.iter().filter_map(|problem| problem.later.as_ref());
+        let counts = decisions.counts_by(|later| later.is_taken_back);
+        let part = |(is_taken_back, n): (bool, usize)| match is_taken_back {
+            true => format!("{} taken back", count(n as u64, "acceptance")),
+            false => format!("{} accepted", count(n as u64, "problem")),
+        };
+        let parts = counts.into_iter().sorted().map(part).join(" and ");
+        (!parts.is_empty()).then(|| format!("Later: {parts}, which counts from the next night."))
+    }
+
+    /// The verdict and its reasons, for a list of nights or a message.
+    pub fn line(&self) -> String {
+        match self.explanation() {
+            explanation if explanation.is_empty() => self.verdict(),
+            explanation => format!("{} ({explanation})", self.verdict()),
+        }
+    }
+
+    /// Those that no problem tells of, as in a night that is still running.
+    pub fn other_absences(&self) -> impl Iterator<Item = &'a Absence> {
+        let problems = self.device_problems();
+        let absent = self.run.absent.iter();
+        absent.filter(move |absence| problems.clone().all(|known| known.device != absence.device))
     }
 
     /// The night's name and its headline.
@@ -174,7 +201,7 @@ impl<'a> NightSummary<'a> {
         let total = |(kind, labels): (ChangeKind, [&'static str; 2])| {
             let changes = self.diff.as_ref().and_then(|diff| diff.counts.get(&kind).copied());
             let count = if kind == ChangeKind::Absent {
-                self.absent_devices()
+                self.run.absent.len() as u64
             } else {
                 changes.unwrap_or(0)
             };
@@ -188,6 +215,33 @@ impl<'a> NightSummary<'a> {
         self.run.webhook.as_ref().filter(|delivery| delivery.tries > 0)
     }
 
+    /// Without the devices that are absent, which the headline counts once, by themselves.
+    fn changes(&self) -> Option<String> {
+        let Some(mut diff) = self.diff.clone() else {
+            return Some(
+                if self.run.note.is_empty() { "first run" } else { "not compared" }.into(),
+            );
+        };
+        let devices = self.run.absent.iter().filter(|absence| absence.is_new).count() as u64;
+        diff.counts.entry(ChangeKind::Absent).and_modify(|n| *n = n.saturating_sub(devices));
+        diff.counts.retain(|_, n| *n > 0);
+        (devices == 0 || !diff.counts.is_empty() || diff.has_alarms()).then(|| diff.summary())
+    }
+
+    fn absences(&self) -> Option<String> {
+        let all = self.run.absent.len() as u64;
+        let accepted = match all - self.absent_devices() {
+            0 => String::new(),
+            accepted if accepted == all => ", accepted".into(),
+            accepted => format!(", {accepted} of them accepted"),
+        };
+        (all > 0).then(|| format!("{} absent{accepted}", count(all, "device")))
+    }
+
+    fn device_problems(&self) -> impl Iterator<Item = &'a SweepProblem> + Clone + use<'a> {
+        self.run.problems.iter().filter(|problem| problem.name.is_empty())
+    }
+
     /// Those that began on an earlier night, or that no change or failed job tells of.
     fn lasting_problems(&self) -> Option<String> {
         let of_jobs = self.run.problems.iter().filter(|problem| !problem.name.is_empty());
@@ -196,7 +250,7 @@ impl<'a> NightSummary<'a> {
             let words = match problem.kind {
                 _ if problem.is_accepted() => (5, "accepted"),
                 ProblemKind::Disturbed => (4, "not timed undisturbed"),
-                _ if problem.since == self.run.number => continue,
+                _ if problem.is_in_diff || problem.since == self.run.number => continue,
                 ProblemKind::Slower if problem.nights_seen == 1 && self.has_new_slowdown() => {
                     continue;
                 }
@@ -217,18 +271,17 @@ impl<'a> NightSummary<'a> {
 
     /// Without those whose absence is accepted.
     fn absent_devices(&self) -> u64 {
-        let of_devices = self.run.problems.iter().filter(|problem| problem.name.is_empty());
-        let accepted = of_devices.filter(|problem| problem.is_accepted());
+        let accepted = self.device_problems().filter(|problem| problem.is_accepted());
         self.run.absent.len().saturating_sub(accepted.count()) as u64
     }
 
-    /// Without those that have failed only for accepted reasons.
+    /// Without those that have failed only for accepted reasons, or for want of a device.
     fn unsuccessful_jobs(&self) -> usize {
         let is_accepted = |job: &RunJob| {
             let mut own =
                 self.run.problems.iter().filter(|problem| problem.name == job.entry).peekable();
             job.state == JobState::Failed
-                && own.peek().is_some()
+                && (own.peek().is_some() || job.missed_devices)
                 && !own.any(SweepProblem::needs_attention)
         };
         let jobs = self.run.jobs.iter();

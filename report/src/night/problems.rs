@@ -3,7 +3,10 @@
 use std::collections::HashSet;
 
 use farm_model::text::date;
-use farm_model::{Digest, ProblemKind, SweepProblem, SweepRun};
+use farm_model::{
+    Absence, Acceptance, Change, ChangeKind, Digest, ProblemKind, SweepProblem, SweepRun,
+};
+use itertools::Itertools;
 
 const PROBLEMS_KEPT: usize = 1000;
 
@@ -14,9 +17,13 @@ pub(super) fn continuing(
     night: u64,
 ) -> SweepProblem {
     let new = SweepProblem { last_seen: night, nights_seen: 1, ..new };
-    let Some(SweepProblem { id, since, nights_seen, accepted, .. }) = known.cloned() else {
+    let Some(SweepProblem { id, since, nights_seen, mut accepted, .. }) = known.cloned() else {
         return new;
     };
+    // An acceptance that names no cause is of the first that is seen.
+    for accepted in accepted.iter_mut().filter(|accepted| accepted.causes.is_empty()) {
+        accepted.causes = new.causes.clone();
+    }
     SweepProblem { id, since, accepted, nights_seen: nights_seen + 1, ..new }
 }
 
@@ -66,12 +73,29 @@ pub fn age(run: &SweepRun, problem: &SweepProblem) -> String {
     }
 }
 
-/// Its detail, with who has accepted it.
+/// Its detail, with who had accepted it, and what has been decided since its night ended.
 pub fn detail(problem: &SweepProblem) -> String {
-    let Some(accepted) = &problem.accepted else { return problem.detail.clone() };
     let how =
         if problem.is_accepted() { "accepted" } else { "it has changed since it was accepted" };
-    let (by, day) = (&accepted.by, date(accepted.at));
-    let text = format!("{}; {how} by {by} on {day:.10}: {}", problem.detail, accepted.note);
-    text.trim_end_matches(": ").into()
+    let accepted = problem.accepted.iter().map(|accepted| decision(how, accepted));
+    let later = problem.later.iter().map(|later| match later.is_taken_back {
+        true => decision("for the next night, taken back", later),
+        false => decision("for the next night, accepted", later),
+    });
+    [problem.detail.clone()].into_iter().chain(accepted).chain(later).join("; ")
+}
+
+fn decision(how: &str, Acceptance { by, at, note, .. }: &Acceptance) -> String {
+    format!("{how} by {by} on {:.10}: {note}", date(*at)).trim_end_matches(": ").into()
+}
+
+/// A change for each device that is absent in `run`, and was not `before`.
+pub fn new_absences(run: &SweepRun, before: &SweepRun) -> Vec<Change> {
+    let change = |absence: &Absence| Change {
+        kind: ChangeKind::Absent,
+        device: absence.model.clone(),
+        detail: format!("{}: {}", absence.device, absence.reason),
+        ..Change::default()
+    };
+    run.absent.iter().filter(|absence| !before.has_missed(&absence.device)).map(change).collect()
 }
