@@ -105,7 +105,9 @@ impl Verification {
         let against = self.against.iter().map(|finding| labelled("against it", finding));
         let overruled = self.overruled.iter().map(|finding| labelled("overruled by name", finding));
         let not_checked = self.not_checked.iter().map(|finding| match finding.topic {
-            Topic::Races => labelled("races not checked", finding),
+            Topic::Races if !self.has_passed(Topic::Races) => {
+                labelled("races not checked", finding)
+            }
             Topic::GivenUp => labelled("given up", finding),
             _ => labelled("not checked", finding),
         });

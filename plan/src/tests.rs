@@ -1,7 +1,7 @@
 use farm_expr::{Bindings, Value, describe};
 use farm_model::{
-    Attempt, ClassReport, Digest, JobRequest, Outcome, Priors, Proposal, Reply, SearchOptions,
-    SessionOptions, Stage, Status, Task, Timing, Trial, TrialResult,
+    Attempt, ClassReport, Digest, JobRequest, Outcome, Priors, Proposal, Remark, Reply,
+    SearchOptions, SessionOptions, Stage, Status, Task, Timing, Topic, Trial, TrialResult,
 };
 use farm_spec::fixtures::{SCALE, bundle, device};
 
@@ -125,6 +125,18 @@ fn a_winners_record_names_a_faster_one_that_was_given_up_and_a_check_that_did_no
         "also checked with: 1 other problem",
     ];
     assert_eq!(record.lines(), lines);
+}
+
+#[test]
+fn what_a_check_has_left_open_is_on_the_record_beside_its_pass() {
+    let search = SearchOptions { sanitize: true, ..SearchOptions::default() };
+    let remarks = vec![Remark::not_checked(Topic::Races, "a part")];
+    let (_, report) = run(&mut plan("", search), |trial| match trial.is_for_sanitizer() {
+        true => Outcome { remarks: remarks.clone(), ..Outcome::new(Status::Pass, "") },
+        false => timed(trial, |step| 8.0 / step as f64),
+    });
+    let record = report.shapes()[0].winner.as_ref().unwrap().verification.as_ref().unwrap();
+    assert_eq!(record.lines(), ["verified", "not checked: a part", "also checked with: Oclgrind"]);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Runs launches under Oclgrind, and weighs what it finds. A fault counts only if a real problem has it.
 
-use farm_model::{CircumstanceKind, Disposition, Outcome, Reason, ReasonKind, Reply, Status};
+use farm_model::{
+    CircumstanceKind, Disposition, Outcome, Reason, ReasonKind, Remark, Reply, Status, Topic,
+};
 use farm_spec::launch::{Command, Launch};
 use farm_spec::work::Scope;
 
@@ -67,7 +69,10 @@ pub async fn run(
         verdict = match (suspected, &doubts.passed, unfinished) {
             // Loops that are cut short explain other races easily, so those take nothing from a pass.
             (_, Some((_, pass)), _) if suspected.is_none_or(|race| !race.lacks_barrier) => {
-                pass.clone()
+                let what =
+                    "races that only the tuned size has, where Oclgrind's run settled nothing";
+                let remark = (!is_cleared).then(|| Remark::not_checked(Topic::Races, what));
+                Outcome { remarks: remark.into_iter().collect(), ..pass.clone() }
             }
             (Some(fault), ..) => settle(Status::Skip, unproven(fault, launch, scope)),
             (None, _, Some(why)) => settle(

@@ -7,8 +7,8 @@ use std::collections::{HashMap, HashSet};
 
 use farm_expr::Bindings;
 use farm_model::{
-    CheckKind, Dropped, Outcome, Overall, Reason, Reply, SearchOptions, Status, Trial, TrialResult,
-    TuningStep, TuningTrial,
+    CheckKind, Dropped, Outcome, Overall, Reason, Remark, Reply, SearchOptions, Status, Trial,
+    TrialResult, TuningStep, TuningTrial,
 };
 
 use super::{Phase, TunePlan};
@@ -25,6 +25,8 @@ pub struct Verdicts {
     checked: HashSet<(ConfigKey, CheckKind, usize)>,
     /// What each run under Oclgrind showed: the problem that it passed, or why it could not be run.
     sanitized: HashMap<ConfigKey, Result<Reason, Reason>>,
+    /// What each configuration's checks have said of themselves.
+    remarks: HashMap<ConfigKey, Vec<Remark>>,
     /// Stands for every configuration's run under Oclgrind, in a job that has none.
     unsanitized: Option<Result<Reason, Reason>>,
     /// Whether the job leaves it to the farm's agents if Oclgrind runs.
@@ -76,6 +78,10 @@ impl Verdicts {
         self.sanitized.get(&ConfigKey::of(parameters)).or(self.unsanitized.as_ref())
     }
 
+    pub fn remarks(&self, parameters: &Bindings) -> impl Iterator<Item = &Remark> {
+        self.remarks.get(&ConfigKey::of(parameters)).into_iter().flatten()
+    }
+
     /// Takes an earlier job's verdict as this one's.
     pub fn inherit(&mut self, Dropped { parameters, status, detail, .. }: &Dropped) {
         let rejection = Rejection { status: *status, detail: detail.clone(), shape: None };
@@ -96,6 +102,7 @@ impl Verdicts {
                 let key = ConfigKey::of(parameters);
                 shape = shape.filter(|_| *kind == CheckKind::Shape);
                 self.checked.insert((key, *kind, shape.unwrap_or(0)));
+                self.remarks.entry(key).or_default().extend(outcome.remarks.iter().cloned());
                 if *kind == CheckKind::Sanitizer {
                     let detail = outcome.detail.clone();
                     self.sanitized.insert(

@@ -6,6 +6,7 @@ use farm_model::{
     CheckKind, CircumstanceKind, Dropped, Finding, RemarkKind, Topic, TuningStep, Verification,
     VerificationLevel,
 };
+use itertools::Itertools;
 
 use super::TunePlan;
 use super::orders::other_problems;
@@ -22,7 +23,10 @@ impl TunePlan {
     ) -> Verification {
         let mut record = self.comparison();
         let last = &self.finals[index];
-        for remark in last.remarks(None).chain(last.remarks(Some(parameters))) {
+        let of_finals = last.remarks(None).chain(last.remarks(Some(parameters)));
+        for remark in
+            of_finals.chain(self.verdicts.remarks(parameters)).unique_by(|remark| &remark.text)
+        {
             let finding = Finding::new(remark.topic, &remark.text);
             match remark.kind {
                 RemarkKind::Checked => record.checked.push(finding),
