@@ -101,7 +101,9 @@ async fn across_devices(farm: &FarmState, kernel: &str) -> Result<Markup, Reques
     let mut problems = BTreeMap::<_, Vec<&Best>>::new();
     for best in &all {
         let caches = if best.cold_caches { ", with cold caches" } else { "" };
-        problems.entry(describe(&best.problem) + caches).or_default().push(best);
+        // The first spec's order of the values stands for all.
+        let first = all.iter().find(|other| other.problem == best.problem).unwrap_or(best);
+        problems.entry(describe(&first.problem) + caches).or_default().push(best);
     }
     problems.values_mut().for_each(|own| {
         own.sort_by(|a, b| a.winner.timing.median_ms.total_cmp(&b.winner.timing.median_ms))

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use farm_model::{
     ClassId, ClassReport, DeviceId, Digest, Job, ReasonKind, Status, TestStep, TrialKind,
-    TrialResult, TuningStep, Verdict,
+    TrialResult, TuningStep, Verdict, subject_identity,
 };
 
 use crate::speed::subject;
@@ -16,15 +16,8 @@ const JOBS_SEARCHED: usize = 20;
 #[derive(Default)]
 pub struct JobStatuses {
     by_class: HashMap<ClassId, HashMap<String, TrialStatus>>,
-    /// Each configuration's name in this job, by [`in_any_order`].
+    /// Each configuration's name in this job, by [`subject_identity`].
     configurations: HashMap<String, String>,
-}
-
-/// What the names of one configuration share, however their specs order its values.
-fn in_any_order(name: &str) -> String {
-    let mut values: Vec<_> = name.split([' ', ':']).collect();
-    values.sort_unstable();
-    values.join(" ")
 }
 
 #[derive(Clone)]
@@ -73,7 +66,7 @@ impl JobStatuses {
                 // A rejection replaces that configuration's pass in the search.
                 (TuningStep::Search(parameters), _) | (_, Some(parameters)) => {
                     let name = subject(&trial.problem, parameters);
-                    self.configurations.insert(in_any_order(&name), name.clone());
+                    self.configurations.insert(subject_identity(&name), name.clone());
                     name
                 }
                 (_, None) => return,
@@ -118,7 +111,9 @@ impl JobStatuses {
 
     pub(crate) fn get(&self, class: &ClassReport, name: &str) -> Option<&TrialStatus> {
         let statuses = self.by_class.get(&class.class)?;
-        statuses.get(name).or_else(|| statuses.get(self.configurations.get(&in_any_order(name))?))
+        statuses
+            .get(name)
+            .or_else(|| statuses.get(self.configurations.get(&subject_identity(name))?))
     }
 }
 

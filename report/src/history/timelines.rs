@@ -6,7 +6,7 @@ use farm_expr::describe;
 use farm_model::text::{date, milliseconds};
 use farm_model::{
     ClassDetails, ClassId, ClassReport, DeviceId, Job, JobState, Moment, ShapeReport, Status,
-    Timeline,
+    Timeline, is_same_subject,
 };
 
 use super::label;
@@ -84,7 +84,8 @@ fn timelines_of(name: &str, past_jobs: &[PastJob], line: &[Option<&ClassReport>]
             if moment.status == Status::NotRun && is_excused {
                 continue;
             }
-            let known = own.iter().position(|timeline| timeline.subject == subject);
+            let known =
+                own.iter().position(|timeline| is_same_subject(&timeline.subject, &subject));
             own.extend(known.is_none().then(|| Timeline { subject, ..Timeline::default() }));
             let index = known.unwrap_or(own.len() - 1);
             own[index].device = class.label();
@@ -110,7 +111,10 @@ fn shape_subject(class: &ClassReport, shape: &ShapeReport) -> String {
 fn slowdown(subject: &str, jobs: &[&Job], line: &[Option<&ClassReport>]) -> Option<Step> {
     let latest = |(at, class): (usize, &Option<&ClassReport>)| {
         let class = (*class)?;
-        let shape = class.shapes().iter().find(|shape| shape_subject(class, shape) == subject)?;
+        let shape = class
+            .shapes()
+            .iter()
+            .find(|shape| is_same_subject(&shape_subject(class, shape), subject))?;
         Some(Timed::best(jobs[at], class, shape)?.trend(&jobs[..at]))
     };
     line.iter().enumerate().rev().find_map(latest)?.lasting_slowdown()

@@ -1,6 +1,8 @@
 //! Which of the earlier problems a night shows to be over. One is over only if the night could have shown it.
 
-use farm_model::{ClassReport, DeviceId, JobState, ProblemKind, Status, SweepProblem, Verdict};
+use farm_model::{
+    ClassReport, DeviceId, JobState, ProblemKind, Status, SweepProblem, Verdict, is_same_subject,
+};
 
 use super::findings::{Findings, Line};
 use crate::speed::Timed;
@@ -31,7 +33,7 @@ impl<E> Findings<'_, E> {
             ProblemKind::Disturbed => true,
             ProblemKind::Slower => {
                 let mut all = Timed::all(self.job, class).chain(Timed::best_times(self.job, class));
-                match all.find(|timed| timed.subject() == known.subject) {
+                match all.find(|timed| is_same_subject(&timed.subject(), &known.subject)) {
                     Some(timed) => {
                         let ran_elsewhere =
                             timed.device().is_some_and(|device| *device != known.device)

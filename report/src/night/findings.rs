@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use farm_model::text::count;
 use farm_model::{
     Change, ChangeKind, ClassReport, DeviceId, Job, JobState, ProblemKind, Reason, RunJob, Status,
-    SweepProblem, SweepRun, Verdict,
+    SweepProblem, SweepRun, Verdict, is_same_subject,
 };
 use itertools::Itertools;
 
@@ -151,7 +151,8 @@ impl<'a, E> Findings<'a, E> {
                 && self.expects(&problem.device)
         };
         let alike = self.known.iter().filter(|problem| {
-            (problem.kind, &problem.subject) == (new.kind, &new.subject)
+            problem.kind == new.kind
+                && is_same_subject(&problem.subject, &new.subject)
                 && line.had(problem)
                 && (!is_of_one_device(problem) || new.devices().any(|own| *own == problem.device))
         });
@@ -335,7 +336,7 @@ impl<'a, E> Findings<'a, E> {
         let followed = Timed::followed(self.job, line.class, &self.past.jobs);
         let has_problem = |timed: &Timed| {
             let subject = timed.subject();
-            self.known.iter().any(|known| known.subject == subject)
+            self.known.iter().any(|known| is_same_subject(&known.subject, &subject))
                 && followed.iter().all(|other| other.subject() != subject)
         };
         let others = Timed::all(self.job, line.class).filter(has_problem);

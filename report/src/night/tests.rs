@@ -210,3 +210,20 @@ fn a_noisy_time_is_measured_more_and_a_steady_one_is_not() {
     let line = nights.run(tuned(&[(1, timing(10.3))]), |_| timing(times.next().unwrap()));
     assert_eq!((&*line, nights.latest.jobs[0].rechecks.len()), ("clean (no changes)", 11));
 }
+
+#[test]
+fn a_problem_and_its_timeline_go_on_when_a_spec_reorders_its_values() {
+    let mut nights = Nights::default();
+    for (names, median_ms) in [(["A", "B"], 10.0), (["A", "B"], 20.0), (["B", "A"], 20.0)] {
+        let values = Bindings::from(names.map(|name| (name.to_owned(), 1.into())));
+        let mut class = tuned(&[(1, timing(median_ms))]);
+        let shape = &mut class.shapes_mut()[0];
+        for ranked in shape.finalists.iter_mut().chain(&mut shape.winner).chain(&mut shape.start) {
+            ranked.parameters = values.clone();
+        }
+        shape.problem = values;
+        nights.run(class, |_| timing(median_ms));
+    }
+    let [problem] = &nights.latest.problems[..] else { panic!("{:?}", nights.problems()) };
+    assert_eq!((problem.nights_seen, nights.timeline().moments.len()), (2, 3));
+}
