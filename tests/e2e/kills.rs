@@ -4,7 +4,7 @@ use crate::harness::{Cluster, FARM, Output, Sandbox, assert_contains};
 use crate::releases::releases;
 
 /// A step is one of these system calls. `KILL_AT='openat write fsync'` names others, and takes minutes.
-const CALLS: &str = "rename renameat renameat2 rmdir";
+const CALLS: &str = "rename renameat renameat2 pwrite64";
 
 fn shell(sandbox: &Sandbox, script: &str) -> String {
     sandbox.run_program(&format!("sh -ec '{script}'")).exits(0).stdout
@@ -71,7 +71,16 @@ fn init_shows_an_agents_token_and_migrates_a_store_whole() {
     {
         assert_contains(killed.stdout + &again.exits(0).stdout, "paste this token");
     }
-    kill_at_each_step(&sandbox, &unpack("0.1.0"), init, "data/coordinator");
+    // A kill while sled writes a new store's settings leaves this.
+    shell(&sandbox, "rm -rf data token*");
+    sandbox.write(
+        "data/coordinator/sled/conf",
+        "segment_size: 524288\nuse_compression: false\nversion: 0.34\n",
+    );
+    sandbox.run(init).exits(0);
+    // And one while it writes a snapshot leaves this.
+    let old = unpack("0.1.0") + "; touch data/coordinator/sled/snap.000000000000DCFD.generating";
+    kill_at_each_step(&sandbox, &old, init, "data/coordinator");
 }
 
 #[test]

@@ -117,6 +117,10 @@ impl Store {
         for folder in ["sled", "blobs", "reports"].map(|name| data_dir.join(name)) {
             create_private_folder(&folder).map_err(at(&folder))?;
         }
+        if is_new {
+            // sled writes its settings in two pieces, and a kill between them spoils the file.
+            drop(fs::remove_file(folder.join("conf")));
+        }
         let db = open_sled(&folder)?;
         let blobs = Blobs::open(data_dir.join("blobs"))?;
         // After a kill, the last commit may be whole and yet not on disk.
@@ -141,6 +145,10 @@ impl Store {
         };
         if acknowledged.is_none() {
             store.apply(Batch::default())?;
+            // From here on the ledger counts, so a kill amid the migration's commits is no damage.
+            if !is_new {
+                write_durably(&data_dir.join("format"), "2")?;
+            }
         }
         let (path, format) = (data_dir.join("format"), FORMAT.to_string());
         if !fs::read_to_string(&path).is_ok_and(|text| text.trim() == format) {
@@ -170,6 +178,12 @@ impl Store {
 }
 
 fn open_sled(folder: &Path) -> sled::Result<sled::Db> {
+    // sled would take a snapshot that a kill left half written for its latest.
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.path().extension().is_some_and(|ending| ending == "generating") {
+            fs::remove_file(entry.path())?;
+        }
+    }
     sled::Config::new().path(folder).cache_capacity(CACHE_BYTES).flush_every_ms(None).open()
 }
 
