@@ -1,8 +1,8 @@
 //! Where the files that work names come from, and where outputs go.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
@@ -11,14 +11,16 @@ use farm_proto::v1::farm_client::FarmClient;
 use farm_proto::v1::{Blob, Chunk};
 use farm_proto::{CHUNK_BYTES, Connection, is_disconnection};
 
+use crate::mutex::locked;
+
 /// While the coordinator is away there is nothing to do but wait for it.
 const PAUSES: ConstantBuilder =
     ConstantBuilder::new().with_delay(Duration::from_millis(500)).without_max_times();
 
 pub enum BlobSource {
     Coordinator(Connection),
-    /// Already in memory, for running a trial again locally.
-    Given(HashMap<Digest, Vec<u8>>),
+    /// In memory, for work that runs locally. Each user of a blob has its own entry.
+    Given(Arc<Mutex<Vec<(Digest, Vec<u8>)>>>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +38,14 @@ pub enum BlobError {
 impl BlobSource {
     /// An error is the coordinator's refusal.
     pub async fn upload(&self, bytes: &[u8]) -> Result<Digest, String> {
-        let Self::Coordinator(channel) = self else { return Ok(Digest::of(bytes)) };
+        let channel = match self {
+            Self::Coordinator(channel) => channel,
+            Self::Given(blobs) => {
+                let digest = Digest::of(bytes);
+                locked(blobs).push((digest.clone(), bytes.into()));
+                return Ok(digest);
+            }
+        };
         let upload = async || {
             let chunks: Vec<_> =
                 bytes.chunks(CHUNK_BYTES).map(|data| Chunk { data: data.into() }).collect();
@@ -51,7 +60,8 @@ impl BlobSource {
         match self {
             Self::Given(blobs) => {
                 let missing = || BlobError::Lost(format!("{digest} is missing"));
-                let bytes = blobs.get(digest).ok_or_else(missing)?;
+                let blobs = locked(blobs);
+                let (_, bytes) = blobs.iter().find(|(own, _)| own == digest).ok_or_else(missing)?;
                 std::fs::write(path, bytes).map_err(BlobError::Disk)
             }
             Self::Coordinator(channel) => {

@@ -35,34 +35,49 @@ pub fn vendors_path() -> PathBuf {
         .into()
 }
 
+fn is_icd(file: &Path) -> bool {
+    file.extension().is_some_and(|ending| ending == "icd")
+}
+
+/// The files that name drivers, in the order in which their folder lists them.
+pub fn vendor_files() -> Vec<PathBuf> {
+    let path = vendors_path();
+    // As for the loader, the variable may name a folder, one .icd file, or a library.
+    match fs::read_dir(&path) {
+        Ok(entries) => {
+            entries.flatten().map(|entry| entry.path()).filter(|file| is_icd(file)).collect()
+        }
+        Err(_) if is_icd(&path) && !path.exists() => vec![Path::new(SYSTEM_VENDORS).join(&path)],
+        Err(_) if is_icd(&path) || path.to_string_lossy().contains(".so") => vec![path],
+        Err(_) => Vec::new(),
+    }
+}
+
+/// `file` is an .icd file, or the library itself.
+pub fn library_named_by(file: &Path) -> Option<String> {
+    let text = match is_icd(file) {
+        true => fs::read_to_string(file).ok()?,
+        false => file.display().to_string(),
+    };
+    Some(without_bom(&text).trim().lines().next()?.trim().to_owned())
+}
+
 /// `scratch` is where their private vendors folders go.
 pub fn find(config: &Config, scratch: &Path) -> Vec<Driver> {
-    let path = vendors_path();
-    let is_icd = |file: &PathBuf| file.extension().is_some_and(|ending| ending == "icd");
-    // As for the loader, the variable may name a folder, one .icd file, or a library.
-    let mut files: Vec<_> = match fs::read_dir(&path) {
-        Ok(entries) => entries.flatten().map(|entry| entry.path()).filter(is_icd).collect(),
-        Err(_) if is_icd(&path) && !path.exists() => vec![Path::new(SYSTEM_VENDORS).join(&path)],
-        Err(_) if is_icd(&path) || path.to_string_lossy().contains(".so") => vec![path.clone()],
-        Err(_) => Vec::new(),
-    };
+    let mut files = vendor_files();
     files.sort();
-    if path == Path::new(SYSTEM_VENDORS) {
+    if vendors_path() == Path::new(SYSTEM_VENDORS) {
         files.extend(env::var_os("OCL_ICD_FILENAMES").iter().flat_map(env::split_paths));
     }
 
     let mut found: BTreeMap<String, (String, Option<PathBuf>)> = BTreeMap::new();
     for file in files {
-        let library = match is_icd(&file) {
-            true => fs::read_to_string(&file).unwrap_or_default(),
-            false => file.display().to_string(),
-        };
-        let library = without_bom(&library).trim().lines().next().unwrap_or_default().trim();
-        let is_repeated = !is_icd(&file) && found.values().any(|(known, _)| known == library);
-        if !library.is_empty() && !is_repeated {
+        let Some(library) = library_named_by(&file) else { continue };
+        let is_repeated = !is_icd(&file) && found.values().any(|(known, _)| *known == library);
+        if !is_repeated {
             let file_name = file.file_name().unwrap_or_default().to_string_lossy();
             let name = file_name.trim_end_matches(".icd").split(".so").next().unwrap_or_default();
-            found.insert(name.to_owned(), (library.to_owned(), Some(file.clone())));
+            found.insert(name.to_owned(), (library, Some(file.clone())));
         }
     }
     for (name, own) in &config.drivers {

@@ -34,7 +34,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::blob_source::BlobSource;
 pub use crate::config::Config;
-pub use crate::drivers::vendors_path;
+pub use crate::drivers::{library_named_by, vendor_files, vendors_path};
 pub use crate::error::AgentError;
 use crate::inventory::Inventory;
 use crate::link::Link;

@@ -1,9 +1,8 @@
-//! This host's devices without a coordinator: for `farm doctor` and `farm repro`.
+//! This host's devices without a coordinator: for `farm doctor`, `farm repro` and `farm capture`.
 
-use std::collections::HashMap;
 use std::io;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use farm_files::TemporaryFolder;
 use farm_model::{Device, DeviceId, Digest, Disposition, Host, Libraries, Outcome};
@@ -16,6 +15,7 @@ use crate::config::Config;
 use crate::error::AgentError;
 use crate::inventory::{Inventory, Listing};
 use crate::machine::Machine;
+use crate::mutex::locked;
 use crate::protocol::Code;
 use crate::protocol::request::{AnyRequest, Load, MakeFixture, Open, Probe, RunTest};
 use crate::trial::{self, Completion, InstalledTest, LeaseContext};
@@ -23,6 +23,7 @@ use crate::trial::{self, Completion, InstalledTest, LeaseContext};
 pub struct Local {
     machine: Arc<Machine>,
     inventory: Arc<Inventory>,
+    blobs: Arc<Mutex<Vec<(Digest, Vec<u8>)>>>,
     _folder: TemporaryFolder,
 }
 
@@ -36,15 +37,30 @@ pub struct DriverReport {
 }
 
 impl Local {
-    /// Lists and probes every device. `blobs` are the files that work given to it will name.
-    pub async fn survey(
-        config: Config,
-        blobs: HashMap<Digest, Vec<u8>>,
-    ) -> Result<Self, AgentError> {
+    /// Lists and probes every device.
+    pub async fn survey(config: Config) -> Result<Self, AgentError> {
         let folder = TemporaryFolder::new()
             .map_err(|source| AgentError::DataDir { path: std::env::temp_dir(), source })?;
-        let machine = Machine::open(config, folder.path(), BlobSource::Given(blobs))?;
-        Ok(Self { inventory: Inventory::survey(machine.clone()).await, machine, _folder: folder })
+        let blobs = Arc::default();
+        let machine = Machine::open(config, folder.path(), BlobSource::Given(Arc::clone(&blobs)))?;
+        Ok(Self {
+            inventory: Inventory::survey(machine.clone()).await,
+            machine,
+            blobs,
+            _folder: folder,
+        })
+    }
+
+    /// Keeps a file that work will name, until it is taken.
+    pub fn give(&self, digest: Digest, bytes: Vec<u8>) {
+        locked(&self.blobs).push((digest, bytes));
+    }
+
+    /// Takes a file that was given, or an output that work has made.
+    pub fn take(&self, digest: &Digest) -> Option<Vec<u8>> {
+        let mut blobs = locked(&self.blobs);
+        let position = blobs.iter().position(|(own, _)| own == digest)?;
+        Some(blobs.swap_remove(position).1)
     }
 
     pub fn host(&self) -> Host {

@@ -8,6 +8,7 @@ mod flags;
 mod follow;
 mod logging;
 mod package;
+mod program;
 mod settings;
 mod signals;
 mod stored;

@@ -17,7 +17,7 @@ pub fn write_first_spec(
     include: &[PathBuf],
     spec: &Path,
 ) -> Result<Draft, Error> {
-    let text = write_out_includes(source, &read_text(source)?, include, &Disk)?;
+    let text = write_out_includes(source, &read_text(source)?, include, "", &Disk)?;
     let folder = spec.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     let folder = folder.canonicalize().map_err(Error::at(folder))?;
     // A spec's paths are relative to it. The last part stays as it is, in case it is a link.

@@ -1,8 +1,9 @@
 //! The verdict on one output buffer.
 
+use farm_model::text::figure;
 use farm_model::{Reason, ReasonKind};
 
-use super::{Buffer, Element, Fill, Tolerance};
+use super::{Buffer, Element, Fill, Tolerance, sorted};
 
 impl Buffer {
     /// OpenCL lets a device round a normalised channel either way.
@@ -57,7 +58,7 @@ pub fn compare(buffer: &Buffer, got: &[u8], expected: &[u8]) -> Result<(), Reaso
             None => format!("{name}[{index}]"),
         };
         let tolerance = buffer.tolerance_for(expected);
-        return compare_elements(name, buffer.element, &tolerance, got, expected, locate);
+        return compare_elements(name, buffer.element, &tolerance, got, expected, &locate);
     };
     record.fields.iter().try_for_each(|field| {
         let [got, expected] = [got, expected].map(|structs| record.column(field, structs));
@@ -69,7 +70,7 @@ pub fn compare(buffer: &Buffer, got: &[u8], expected: &[u8]) -> Result<(), Reaso
         };
         let default = || Tolerance::default_for(field.element, &expected);
         let tolerance = field.tolerance.unwrap_or_else(default);
-        compare_elements(name, field.element, &tolerance, &got, &expected, locate)
+        compare_elements(name, field.element, &tolerance, &got, &expected, &locate)
     })
 }
 
@@ -79,8 +80,24 @@ fn compare_elements(
     tolerance: &Tolerance,
     got: &[u8],
     expected: &[u8],
-    locate: impl Fn(usize) -> String,
+    locate: &dyn Fn(usize) -> String,
 ) -> Result<(), Reason> {
+    if tolerance.any_order {
+        let [got, expected] = [got, expected].map(|bytes| sorted(element, bytes));
+        let in_order = Tolerance { any_order: false, ..*tolerance };
+        return compare_elements(buffer, element, &in_order, &got, &expected, locate).map_err(
+            |_| {
+                let missing = missing_values(element, &in_order, &got, &expected);
+                let first = missing.first().map(|one| format!(", such as {}", element.show(one)));
+                let words = format!(
+                    "{buffer} lacks {} of the expected values{}",
+                    missing.len(),
+                    first.unwrap_or_default()
+                );
+                Reason::new(ReasonKind::WrongAnswer, words).in_buffer(buffer, None)
+            },
+        );
+    }
     let is_right = |got: &[u8], expected: &[u8]| {
         let mut pairs = got.chunks_exact(element.size()).zip(expected.chunks_exact(element.size()));
         got == expected
@@ -91,8 +108,11 @@ fn compare_elements(
         return Ok(());
     }
     let pairs = got.chunks_exact(element.size()).zip(expected.chunks_exact(element.size()));
-    let mut wrong = pairs.enumerate().filter(|(_, (x, y))| !tolerance.accepts(element, x, y));
-    let Some((index, (x, y))) = wrong.next() else { return Ok(()) };
+    let length = pairs.len();
+    let wrong = pairs.enumerate().filter(|(_, (x, y))| !tolerance.accepts(element, x, y));
+    let count = wrong.clone().count();
+    let is_excused = count as f64 <= tolerance.outliers * length as f64;
+    let Some((index, (x, y))) = wrong.clone().next().filter(|_| !is_excused) else { return Ok(()) };
     let (kind, found) = match element.read(x) {
         _ if x == element.poison() => (ReasonKind::Unwritten, "was not written".into()),
         value if value.is_nan() => (ReasonKind::NotANumber, "is NaN".into()),
@@ -103,13 +123,34 @@ fn compare_elements(
         true => "but the reference leaves it unwritten".to_owned(),
         false => format!("expected {}", element.show(y)),
     };
-    let words = format!(
-        "{} {found}, {right} ({} of {} elements are wrong)",
-        locate(index),
-        wrong.count() + 1,
-        got.len() / element.size()
-    );
+    let mut words =
+        format!("{} {found}, {right} ({count} of {length} elements are wrong)", locate(index));
+    let distances = wrong.map(|(at, (x, y))| (at, (element.read(x) - element.read(y)).abs()));
+    let finite = distances.filter(|(_, distance)| distance.is_normal() && count > 1);
+    if let Some((at, distance)) = finite.min_by(|(_, one), (_, other)| other.total_cmp(one)) {
+        let distance = if element.is_real() { figure(distance) } else { distance.to_string() };
+        words += &format!("; the largest difference is {distance}, at {}", locate(at));
+    }
     Err(Reason::new(kind, words).in_buffer(buffer, Some(index as i64)))
+}
+
+/// The expected elements that have no partner. Both sides are sorted.
+fn missing_values<'a>(
+    element: Element,
+    tolerance: &Tolerance,
+    got: &[u8],
+    expected: &'a [u8],
+) -> Vec<&'a [u8]> {
+    let mut got = got.chunks_exact(element.size()).peekable();
+    let is_missing = |wanted: &&[u8]| {
+        let is_partner = |one: &&[u8]| tolerance.accepts(element, one, wanted);
+        while got
+            .next_if(|one| !is_partner(one) && element.read(one) < element.read(wanted))
+            .is_some()
+        {}
+        got.next_if(is_partner).is_none()
+    };
+    expected.chunks_exact(element.size()).filter(is_missing).collect()
 }
 
 /// The usual case as a loop without branches, which vectorises: a GPU waits on this every trial.
@@ -138,8 +179,22 @@ mod tests {
     fn first_wrong_element_is_named() {
         assert_eq!(
             verdict(Element::Float, &[1.0f32, f32::NAN, 3.5], &[1.00001, 2.0, 3.0], None),
-            Err("y[1] is NaN, expected 2.0 (2 of 3 elements are wrong)".into())
+            Err("y[1] is NaN, expected 2.0 (2 of 3 elements are wrong); the largest difference is 0.5000, at y[2]".into())
         );
+    }
+
+    #[test]
+    fn outliers_and_another_order_pass_only_where_they_are_allowed() {
+        let passes = |got: [i32; 4], outliers, any_order| {
+            let tolerance = Tolerance { outliers, any_order, ..Tolerance::default() };
+            verdict(Element::Int, &got, &[-1, 2, 3, 4], Some(tolerance)).is_ok()
+        };
+        assert!(passes([-1, 2, 3, 9], 0.25, false) && !passes([-1, 2, 9, 9], 0.25, false));
+        assert!(passes([4, -1, 3, 2], 0.0, true) && !passes([4, -1, 3, 3], 0.0, true));
+        assert!(!passes([4, -1, 3, 2], 0.0, false));
+        let any_order = Some(Tolerance { any_order: true, ..Tolerance::default() });
+        let lacking = verdict(Element::Int, &[9, 3, 4], &[3, 2, 4], any_order);
+        assert_eq!(lacking, Err("y lacks 1 of the expected values, such as 2".into()));
     }
 
     #[test]

@@ -21,7 +21,7 @@ pub struct Image {
 macro_rules! opencl_enum {
     ($name:ident, $case:literal { $($(#[$attribute:meta])* $variant:ident = $code:literal),* $(,)? }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-        #[derive(strum::Display, strum::EnumString, strum::VariantNames)]
+        #[derive(strum::Display, strum::EnumString, strum::FromRepr, strum::VariantNames)]
         #[serde(rename_all = "kebab-case")]
         #[strum(serialize_all = $case, ascii_case_insensitive)]
         pub enum $name { $($(#[$attribute])* $variant = $code),* }

@@ -210,6 +210,42 @@ fn element(kind: TypeChar, bytes: usize) -> Option<Element> {
     })
 }
 
+/// What stands before the bytes of such an array in its file. Structs keep their padding.
+pub fn header(items: &Items, shape: &[u64]) -> Vec<u8> {
+    let name = |element: Element| match (element.is_real(), element.is_signed()) {
+        (true, _) => format!("'<f{}'", element.size()),
+        (_, true) => format!("'<i{}'", element.size()),
+        _ => format!("'<u{}'", element.size()),
+    };
+    let descr = match items {
+        Items::Scalars(element) => name(*element),
+        Items::Structs(record) => {
+            let padding =
+                |bytes| if bytes > 0 { format!("('', '|V{bytes}'), ") } else { String::new() };
+            let mut list = String::new();
+            let mut end = 0;
+            for field in &record.fields {
+                let own = if field.name.is_empty() { "lanes" } else { &field.name };
+                let count =
+                    if field.count > 1 { format!(", ({},)", field.count) } else { String::new() };
+                list += &format!(
+                    "{}('{own}', {}{count}), ",
+                    padding(field.offset - end),
+                    name(field.element)
+                );
+                end = field.offset + field.bytes();
+            }
+            format!("[{list}{}]", padding(record.size - end))
+        }
+    };
+    let shape: String = shape.iter().map(|size| format!("{size}, ")).collect();
+    let text = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': ({shape})}}");
+    let before = MAGIC.len() + 6;
+    let length = (before + text.len() + 1).next_multiple_of(64) - before;
+    let text = format!("{text}{}\n", " ".repeat(length - 1 - text.len()));
+    [MAGIC, &[2, 0], &(length as u32).to_le_bytes(), text.as_bytes()].concat()
+}
+
 /// Reads an array's bytes a piece at a time.
 pub struct Reader<R> {
     pub items: Items,

@@ -10,6 +10,16 @@ pub struct Tolerance {
     pub absolute: f64,
     pub relative: f64,
     pub ulp: u64,
+    /// The share of elements that may be anything.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub outliers: f64,
+    /// Both sides are sorted before they are compared.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub any_order: bool,
+}
+
+fn is_zero(share: &f64) -> bool {
+    *share == 0.0
 }
 
 impl Tolerance {
@@ -22,13 +32,7 @@ impl Tolerance {
             Element::Double => 1e-11,
             _ => return Self::default(),
         };
-        let elements = expected.chunks_exact(element.size());
-        let step = (elements.len() / 1000) | 1;
-        let sample = elements.step_by(step).map(|bytes| element.read(bytes).abs());
-        let mut sizes: Vec<_> = sample.filter(|size| size.is_normal()).collect();
-        sizes.sort_by(f64::total_cmp);
-        let typical = sizes.get(sizes.len() / 2).copied().unwrap_or(0.0);
-        Self { absolute: relative * typical, relative, ulp: 0 }
+        Self { absolute: relative * typical_size(element, expected), relative, ..Self::default() }
     }
 
     #[inline]
@@ -59,4 +63,24 @@ fn ordinal(bytes: &[u8]) -> i64 {
     let bits = Element::Ulong.read_integer(bytes) as u64;
     let sign = 1 << (8 * bytes.len() - 1);
     if bits & sign == 0 { bits as i64 } else { -((bits ^ sign) as i64) }
+}
+
+/// The median size of a sample of the elements, without zeros and infinities.
+pub fn typical_size(element: Element, bytes: &[u8]) -> f64 {
+    let elements = bytes.chunks_exact(element.size());
+    let step = (elements.len() / 1000) | 1;
+    let sample = elements.step_by(step).map(|bytes| element.read(bytes).abs());
+    let mut sizes: Vec<_> = sample.filter(|size| size.is_normal()).collect();
+    sizes.sort_by(f64::total_cmp);
+    sizes.get(sizes.len() / 2).copied().unwrap_or(0.0)
+}
+
+/// The elements from the lowest to the highest, and then the NaNs.
+pub fn sorted(element: Element, bytes: &[u8]) -> Vec<u8> {
+    let mut elements: Vec<_> = bytes.chunks_exact(element.size()).collect();
+    match element.is_real() {
+        true => elements.sort_by_cached_key(|one| (element.read(one).is_nan(), ordinal(one))),
+        false => elements.sort_by_cached_key(|one| element.read_integer(one)),
+    }
+    elements.concat()
 }

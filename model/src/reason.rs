@@ -61,6 +61,8 @@ api_enum!(CircumstanceKind {
     Rerun,
     Introduced,
     Explained,
+    OwnFault,
+    NoOwnFault,
 });
 
 /// Empty by default, which is what a plain pass has.
@@ -294,6 +296,12 @@ impl Circumstance {
             CircumstanceKind::InEarlierJob => format!("in job {words}, {inner}"),
             CircumstanceKind::Dropped => format!("passed at first, and was then dropped: {inner}"),
             CircumstanceKind::Skipped => format!("skipped: {inner}"),
+            CircumstanceKind::OwnFault => {
+                format!("the kernel has a fault of its own ({words}): {inner}")
+            }
+            CircumstanceKind::NoOwnFault => {
+                format!("{inner}. Oclgrind finds no race or stray access in {words}")
+            }
             CircumstanceKind::Rerun => words.clone(),
             CircumstanceKind::Introduced => format!("{words}{inner}"),
             CircumstanceKind::Explained => format!("{inner}{words}"),

@@ -10,5 +10,5 @@ mod text;
 pub mod tokens;
 pub mod usage;
 
-pub use self::reach::{code_of, compiles_alike};
+pub use self::reach::{code_of, compiles_alike, reached_from};
 pub use self::text::{Signature, Signatures, signature, without_comments};

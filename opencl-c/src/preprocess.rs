@@ -24,6 +24,8 @@ pub struct Preprocessed {
     pub defaults: IndexMap<String, i64>,
     /// Where the source first defines or undefines a name that the build has given a value.
     pub redefined: IndexMap<String, String>,
+    /// Those that a pragma turns on.
+    pub extensions: Vec<String>,
 }
 
 struct Macro {
@@ -184,6 +186,9 @@ impl Preprocessor<'_> {
                     *line = next.wrapping_sub(1);
                     rest[1..].iter().for_each(|named| *file = named.trim_matches('"').into());
                 }
+            }
+            "pragma" if name == "OPENCL" && rest.last().is_some_and(|word| word == "enable") => {
+                self.out.extensions.extend(rest.get(2).cloned());
             }
             "pragma" if name == "pack" => self.pack(&rest[1..])?,
             "pragma" if name == "unroll" => drop(self.note_names(rest[1..].to_vec())?),

@@ -47,7 +47,8 @@ pub fn code_of(source: &str, kernel: &str, macros: &Macros) -> Vec<String> {
     code.chain(given).collect()
 }
 
-fn reached_from(tokens: &[String], kernel: &str) -> Option<Vec<Vec<String>>> {
+/// The functions and declarations that `kernel` uses, and itself.
+pub fn reached_from(tokens: &[String], kernel: &str) -> Option<Vec<Vec<String>>> {
     let mut left = top_level_items(tokens);
     let mut reached = Vec::new();
     let mut names = HashSet::from([kernel]);

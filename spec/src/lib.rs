@@ -3,7 +3,7 @@
 
 mod allowance;
 pub mod baseline;
-mod declared_layout;
+pub mod declared_layout;
 pub mod draft;
 #[doc(hidden)]
 pub mod fixtures;

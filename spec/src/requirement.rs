@@ -16,6 +16,10 @@ pub enum Requirement {
     Feature(String),
     Images,
     Spirv,
+    /// This many bytes for a work-group.
+    LocalMemory(u64),
+    /// This many bytes in one buffer.
+    ConstantMemory(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
@@ -41,7 +45,12 @@ impl Requirement {
             Self::Opencl(version) => {
                 Some(Version::within(&device.opencl_version) >= Some(*version))
             }
-            Self::OpenclC(_) | Self::Feature(_) | Self::Images | Self::Spirv => None,
+            Self::LocalMemory(bytes) => Some(device.limits.local_memory_bytes >= *bytes),
+            Self::OpenclC(_)
+            | Self::Feature(_)
+            | Self::Images
+            | Self::Spirv
+            | Self::ConstantMemory(_) => None,
         }
     }
 }
@@ -54,10 +63,15 @@ impl FromStr for Requirement {
         let is_word = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let packed = name.split_whitespace().collect::<String>().replace(">=", "");
         let version = |prefix| packed.strip_prefix(prefix).and_then(Version::parse);
+        let bytes = |ending| packed.strip_suffix(ending)?.parse().ok();
         if let Some(version) = version("openclc") {
             Ok(Self::OpenclC(version))
         } else if let Some(version) = version("opencl") {
             Ok(Self::Opencl(version))
+        } else if let Some(bytes) = bytes("bytesoflocalmemory") {
+            Ok(Self::LocalMemory(bytes))
+        } else if let Some(bytes) = bytes("bytesofconstantmemory") {
+            Ok(Self::ConstantMemory(bytes))
         } else if name == "images" {
             Ok(Self::Images)
         } else if name.replace('-', "") == "spirv" {
@@ -69,7 +83,8 @@ impl FromStr for Requirement {
         } else {
             Err(format!(
                 "`{text}` is no requirement: name an extension (cl_khr_fp64), a version \
-                 (OpenCL 2.0, OpenCL C 2.0), a feature (__opencl_c_subgroups), images or SPIR-V"
+                 (OpenCL 2.0, OpenCL C 2.0), a feature (__opencl_c_subgroups), images, SPIR-V, or \
+                 N bytes of local memory or of constant memory"
             ))
         }
     }
@@ -83,6 +98,8 @@ impl fmt::Display for Requirement {
             Self::OpenclC(Version(major, minor)) => write!(f, "OpenCL C {major}.{minor}"),
             Self::Images => f.write_str("images"),
             Self::Spirv => f.write_str("SPIR-V"),
+            Self::LocalMemory(bytes) => write!(f, "{bytes} bytes of local memory"),
+            Self::ConstantMemory(bytes) => write!(f, "{bytes} bytes of constant memory"),
         }
     }
 }

@@ -6,6 +6,7 @@ mod access;
 mod backup;
 mod bad_input;
 mod browsers;
+mod capture;
 mod certificates;
 mod chaos;
 mod clblast;

@@ -11,6 +11,7 @@ mod materials;
 mod measure;
 mod oclgrind_log;
 mod outputs;
+mod own_fault;
 mod sanitize;
 mod task;
 mod tuning;
@@ -52,7 +53,14 @@ pub async fn run(
         _ => None,
     };
     let device = sanitizer.as_deref().unwrap_or(device);
-    gather_and_run(device, work, lease).await.unwrap_or_else(|early| early)
+    let mut ended = gather_and_run(device, work, lease).await.unwrap_or_else(|early| early);
+    if let Order::Test { subject: Subject::Case(case), expected } = &work.order
+        && case.sanitize
+        && !expected.is_met_by(&ended.outcome)
+    {
+        own_fault::look_for(inventory, lease, case, work.deadlines, &mut ended.outcome).await;
+    }
+    ended
 }
 
 /// An error is the end of a trial whose materials could not be had.

@@ -23,6 +23,7 @@ mod judging;
 mod kernels;
 mod libraries;
 mod library_calls;
+mod linking;
 mod meter;
 mod nvml;
 mod oclgrind;

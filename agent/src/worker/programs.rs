@@ -41,6 +41,9 @@ impl Session {
                 let unreadable = |cause| Failure::new(Status::BuildError, Cause::Refused, cause);
                 let options = self.options_for(program);
                 match program.buildable(&source).map_err(unreadable)? {
+                    Buildable::Text(text) if program.units > Some(1) => {
+                        self.build_units(&text, &options, program.units.unwrap_or(1))
+                    }
                     Buildable::Text(text)
                         if Version::within(&self.info.opencl_version) < Some(Version(1, 2)) =>
                     {
@@ -78,6 +81,23 @@ impl Session {
         announce(Phase::Compile);
         let program = Program::create_from_source(&self.context, text);
         self.build_created(program.called("clCreateProgramWithSource")?, options)
+    }
+
+    /// `Program` cannot take over the handle that linking gives, so the program goes on as its binary.
+    fn build_units(&self, text: &str, options: &str, count: u8) -> Result<Program, Failure> {
+        let compile = |unit| {
+            let created = Program::create_from_source(&self.context, text);
+            let options = format!("-D{}={unit} {options}", launch::UNIT_MACRO);
+            let options = CString::new(options).unwrap_or_default();
+            self.compile(created.called("clCreateProgramWithSource")?, &options, &[], &[])
+        };
+        let units = (0..count).map(compile).collect::<Result<Vec<_>, _>>()?;
+        let linked = self.link(c"", &Vec::from_iter(units.iter().map(Program::get)));
+        let binaries =
+            linked.and_then(|linked| Ok(get_program_info(linked.0, CL_PROGRAM_BINARIES)?));
+        let unbuilt = |failure| Failure { status: Status::BuildError, ..refused(failure) };
+        let binaries = binaries.called("clLinkProgram").map_err(unbuilt)?;
+        self.build(&Code::Binary(Vec::<Vec<u8>>::from(binaries).pop().unwrap_or_default().into()))
     }
 
     fn build_created(&self, mut program: Program, options: &str) -> Result<Program, Failure> {

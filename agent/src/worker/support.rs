@@ -27,7 +27,12 @@ pub fn check_requirements(session: &Session, requires: &[Requirement]) -> Result
     let device = &session.device;
     for requirement in requires {
         let is_met = match requirement {
-            Requirement::Extension(_) | Requirement::Opencl(_) => true,
+            Requirement::Extension(_) | Requirement::Opencl(_) | Requirement::LocalMemory(_) => {
+                true
+            }
+            Requirement::ConstantMemory(bytes) => {
+                device.max_constant_buffer_size().called("clGetDeviceInfo")? >= *bytes
+            }
             Requirement::Images => {
                 needs_opencl_1_2(session)?;
                 device.image_support().called("clGetDeviceInfo")?

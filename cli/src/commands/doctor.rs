@@ -1,7 +1,5 @@
 //! `farm doctor`: this host's OpenCL set-up, as an agent would find it.
 
-use std::collections::HashMap;
-
 use farm_agent::{DriverReport, Local, vendors_path};
 use farm_model::DeviceState;
 
@@ -11,7 +9,7 @@ use crate::settings::Settings;
 use crate::terminal::devices;
 
 pub async fn run(settings: &Settings) -> Result<Exit, Error> {
-    let local = Local::survey(settings.agent.clone(), HashMap::new()).await?;
+    let local = Local::survey(settings.agent.clone()).await?;
     let host = local.host();
     let drivers = local.drivers();
     let is_healthy = host.advice.is_empty()

@@ -4,6 +4,7 @@ mod agent;
 mod backup;
 mod baseline;
 mod best;
+mod capture;
 mod coordinator;
 mod dashboard;
 mod device;
@@ -57,6 +58,8 @@ pub struct CommandLine {
 enum Command {
     /// Write a first spec for a kernel, from its signature
     New(new::Args),
+    /// Run a program, and record its kernels as a suite of tests. Exits as the program does
+    Capture(capture::Args),
     /// Start a job and follow it
     #[command(subcommand)]
     Submit(Box<submit::Command>),
@@ -158,6 +161,7 @@ impl Command {
     async fn run(self, settings: Settings) -> Result<Exit, Error> {
         match self {
             Self::New(args) => new::run(&settings, args),
+            Self::Capture(args) => capture::run(&settings, args).await,
             Self::Submit(command) => submit::run(&settings, *command).await,
             Self::Devices => devices::run(&settings).await,
             Self::Device(args) => device::run(&settings, args).await,

@@ -8,7 +8,7 @@ use farm_model::{
 use farm_plan::ConformancePlan;
 use farm_spec::baseline::Scope;
 use farm_spec::bundle::Gathered;
-use farm_spec::suite;
+use farm_spec::{SpecError, suite};
 
 use super::job::{JobOptions, PreparedJob};
 use crate::disk::{Disk, read_text};
@@ -18,7 +18,7 @@ use crate::notice::{Notice, OnNotice};
 #[derive(Default, clap::Args, serde::Deserialize)]
 #[serde(default)]
 pub struct ConformanceOptions {
-    /// A TOML suite, or a suite that is installed on the agents: `piglit`, `cts`, `clblast`, or a
+    /// A TOML suite, a folder that `farm capture` has written, or a suite that is installed on the agents: `piglit`, `cts`, `clblast`, or a
     /// name from their config [default: the built-in suite]
     suite: Option<PathBuf>,
     /// Run only tests whose names match. Repeat it for several
@@ -51,7 +51,8 @@ pub fn conformance(
         ..Conformance::default()
     };
     let mut uploads = Vec::new();
-    match options.suite.as_deref().map(|path| (path, path.to_string_lossy())) {
+    let suite = options.suite.map(suite_in_folder).transpose()?;
+    match suite.as_deref().map(|path| (path, path.to_string_lossy())) {
         Some((path, name)) if path.is_file() || name.contains(['/', '.']) => {
             let Gathered { bundle, arrays } = suite::gather(path, read_text(path)?, &Disk)?;
             task.suite = Some(bundle);
@@ -63,6 +64,21 @@ pub fn conformance(
     let request = JobRequest::new(Task::Conformance(Conformance::default()));
     ConformancePlan::new(&request, &task, &farm_plan::suite_of(&task), &ClassReport::default())?;
     PreparedJob::new(Task::Conformance(task), uploads, SearchOptions::default(), job)
+}
+
+/// A folder stands for the suite in it. Any other path stays as it is.
+fn suite_in_folder(path: PathBuf) -> Result<PathBuf, Error> {
+    let file = path.join(suite::FILE_IN_FOLDER);
+    let cause = if file.is_file() {
+        return Ok(file);
+    } else if path.join(suite::UNFINISHED_FOLDER).exists() {
+        "this capture is still being made, or was cut short. Run `farm capture` again".to_owned()
+    } else if path.is_dir() && path.to_string_lossy().contains(['/', '.']) {
+        format!("it is no capture, since it has no {}", suite::FILE_IN_FOLDER)
+    } else {
+        return Ok(path);
+    };
+    Err(SpecError::new(path.display(), cause).into())
 }
 
 fn baseline_files(

@@ -233,7 +233,7 @@ impl BlasCall {
         let size = |number: Number| number[0].hypot(number[1]).max(1.0);
         let slack = self.parts() as f64 * if element == Element::Half { 1.0 } else { 4.0 };
         let absolute = epsilon * (slack * terms * size(self.alpha) + 4.0 * size(self.beta));
-        Tolerance { absolute, relative: 4.0 * epsilon, ulp: 0 }
+        Tolerance { absolute, relative: 4.0 * epsilon, ..Tolerance::default() }
     }
 
     /// The call's operands, with random inputs.

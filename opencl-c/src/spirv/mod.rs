@@ -36,7 +36,7 @@ pub struct Constant {
     position: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Setting {
     pub id: u32,
     pub bits: u64,
@@ -99,6 +99,20 @@ impl Module {
         };
         let constants = constants.into_iter().filter_map(constant).collect();
         Ok(Self { words, kernels, constants })
+    }
+
+    pub fn has_atomics(&self) -> bool {
+        let atomics = Op::AtomicLoad as u32..=Op::AtomicXor as u32;
+        let mut all = instructions(&self.words).unwrap_or_default().into_iter();
+        all.any(|(_, op, _)| atomics.contains(&(op as u32)))
+    }
+
+    pub fn narrowest_real(&self) -> Option<Element> {
+        let all = instructions(&self.words).unwrap_or_default().into_iter();
+        let reals = all.filter(|(_, op, _)| *op == Op::TypeFloat);
+        reals
+            .filter_map(|(_, op, operands)| scalar_type(op, *operands.get(1)?))
+            .min_by_key(|real| real.size())
     }
 
     /// The module's file, with these values as its constants' defaults.

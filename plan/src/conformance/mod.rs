@@ -11,9 +11,9 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use farm_model::{
-    Bundle, ClassDetails, ClassId, ClassReport, Conformance, DeviceId, DeviceInfo, Digest,
-    JobRequest, Outcome, Priors, Reason, ReasonKind, Reply, Status, TestReport, TestStep, Trial,
-    TrialKey, TrialKind, TrialResult, Verdict,
+    Bundle, CircumstanceKind, ClassDetails, ClassId, ClassReport, Conformance, DeviceId,
+    DeviceInfo, Digest, JobRequest, Outcome, Priors, Reason, ReasonKind, Reply, Status, TestReport,
+    TestStep, Trial, TrialKey, TrialKind, TrialResult, Verdict,
 };
 use farm_spec::baseline::{Baseline, Expected, Patterns};
 use farm_spec::launch::Deadlines;
@@ -285,6 +285,15 @@ impl Plan for ConformancePlan {
                 *outcome = self.baseline.expected(name).reconcile(first, second);
             }
             outcome.attempts = attempts;
+        }
+        if let Some(device) = self.cases.get(name).and_then(|test| test.recorded_on.as_ref())
+            && outcome.status == Status::Fail
+            && outcome.detail.kind != ReasonKind::StrayWrite
+        {
+            let words = format!(
+                ". The expected answer was recorded on {device}, which may be the wrong one"
+            );
+            outcome.detail.add(CircumstanceKind::Explained, words);
         }
         self.baseline.judge(name, outcome);
         self.against.amend(name, outcome);

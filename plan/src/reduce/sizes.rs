@@ -24,20 +24,10 @@ pub struct Sizes(pub Bindings);
 
 /// A test's launch is given with all that it needs. There is none where host code does the work.
 pub fn launches_of(work: &Work) -> Vec<Launch> {
-    let Order::Test { subject: Subject::Case(case), .. } = &work.order else {
-        return work.order.launches().to_vec();
-    };
-    let mut launches = Vec::from_iter(case.launch().cloned());
-    for data in launches.iter_mut().map(|launch| &mut launch.data) {
-        data.requires.clone_from(&case.requires);
-        let buffers = data.buffers.iter_mut();
-        for fill in buffers.flat_map(|own| [&mut own.fill].into_iter().chain(&mut own.expected)) {
-            if let Some(bytes) = fill.blob().and_then(|digest| case.inline.get(digest)) {
-                *fill = Fill::Listed(bytes.clone());
-            }
-        }
+    match &work.order {
+        Order::Test { subject: Subject::Case(case), .. } => Vec::from_iter(case.whole_launch()),
+        order => order.launches().to_vec(),
     }
-    launches
 }
 
 fn is_plain(buffer: &Buffer) -> bool {

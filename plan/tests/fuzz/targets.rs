@@ -142,7 +142,7 @@ fn source(input: &[u8]) -> bool {
     if let Ok(xgemm) = XGEMM.extract(std::slice::from_ref(&text)) {
         assert!(xgemm.source.contains("Xgemm"));
     }
-    write_out_includes(Path::new("k.cl"), &text, &["lib".into()], &header).is_ok()
+    write_out_includes(Path::new("k.cl"), &text, &["lib".into()], "", &header).is_ok()
         && matches!(signature(&text, "k"), Signature::Pointers(_))
 }
 

@@ -6,7 +6,7 @@ use farm_spec::bundle::{Files, write_out_includes};
 use super::{Folder, assert_refused, numbered, only_source};
 
 fn write_out(text: &str, files: &dyn Files) -> Result<String, SpecError> {
-    write_out_includes(Path::new("k.cl"), text, &[], files)
+    write_out_includes(Path::new("k.cl"), text, &[], "", files)
 }
 
 /// Header `n` includes header `n + 1` twice, and the last holds `leaf`.
@@ -31,7 +31,8 @@ fn includes_that_write_nothing_are_limited_too() {
 
     let absent = format!("#if A\n{}", "#include \"a\"\n".repeat(1000));
     let folders: Vec<_> = numbered("$ ", 1000).split(' ').map(PathBuf::from).collect();
-    let written = write_out_includes(Path::new("k.cl"), &absent, &folders, &Folder(|_: &str| None));
+    let written =
+        write_out_includes(Path::new("k.cl"), &absent, &folders, "", &Folder(|_: &str| None));
     assert_refused(written, "limit of 64 MiB read");
 }
 

@@ -44,7 +44,7 @@ impl Manifest {
                 let launch = match &mut self.work.order {
                     Order::Test { subject: Subject::Case(case), .. } => match &mut case.action {
                         Action::Launch { launch, .. } => launch,
-                        Action::FailToBuild { .. } | Action::Routine { .. } => continue,
+                        _ => continue,
                     },
                     order => &mut order.launches_mut()[index],
                 };

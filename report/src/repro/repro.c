@@ -22,6 +22,8 @@ struct field {
     size_t element_bytes, count, offset;
     double absolute; // negative: `relative` times the mean size of the answer
     double relative;
+    double outliers; // the share of elements that may be anything
+    int any_order;
 };
 
 // The buffers and images that have contents come first, and then the views of them.
@@ -45,6 +47,7 @@ struct memory {
 struct program {
     const char *file, *options;
     int is_spirv;
+    int units; // above one: it is compiled once for each, and then linked
     int stand_in; // the trial's program of the same source, for when this one does not build
 };
 
@@ -153,6 +156,22 @@ static cl_device_id find_device(const char *wanted) {
     exit(2);
 }
 
+static cl_program compile_and_link(const struct program *own, const char *source, size_t length) {
+    cl_program *units = calloc(own->units, sizeof *units);
+    char *options = malloc(strlen(own->options) + 32);
+    cl_int error;
+    for (int u = 0; u < own->units; u++) {
+        sprintf(options, "-DFARM_UNIT=%d %s", u, own->options);
+        units[u] = clCreateProgramWithSource(context, 1, &source, &length, &error);
+        check(clCompileProgram(units[u], 1, &device, options, 0, NULL, NULL, NULL, NULL), "clCompileProgram");
+    }
+    cl_program program = clLinkProgram(context, 1, &device, "", own->units, units, NULL, NULL, &error);
+    check(error, "clLinkProgram");
+    free(units);
+    free(options);
+    return program;
+}
+
 static cl_program build(int index) {
     static cl_program built[PROGRAM_COUNT];
     static char build_log[1 << 16];
@@ -164,6 +183,7 @@ static cl_program build(int index) {
     char *file = read_file(own->file, &length);
     check(file ? CL_SUCCESS : CL_INVALID_VALUE, own->file);
     const char *source = file + GUARD_BYTES;
+    if (own->units > 1) return built[index] = compile_and_link(own, source, length);
     cl_program program = NULL;
 #if USES_SPIRV
     // Before OpenCL 2.1 the function is an extension's.
@@ -396,6 +416,20 @@ static int is_poison(const struct field *field, size_t item_bytes, const char *g
     return field->kind == 'f' && !memcmp(place(field, item_bytes, guarded, index), poison, field->element_bytes);
 }
 
+static int lower_first(const void *one, const void *other) {
+    const long double x = *(const long double *)one, y = *(const long double *)other;
+    return isnan(x) || isnan(y) ? !isnan(y) - !isnan(x) : (x > y) - (x < y);
+}
+
+// Returns NULL unless the field's elements may come in any order.
+static long double *sorted(const struct field *field, size_t item_bytes, const char *guarded, size_t count) {
+    if (!field->any_order) return NULL;
+    long double *all = calloc(count, sizeof *all);
+    for (size_t i = 0; i < count; i++) all[i] = element(field, item_bytes, guarded, i);
+    qsort(all, count, sizeof *all, lower_first);
+    return all;
+}
+
 static int is_right(const struct memory *own, const struct field *field, const char *got, const char *expected,
                     size_t bytes) {
     const size_t item = own->item_bytes, count = bytes / item * field->count;
@@ -404,21 +438,26 @@ static int is_right(const struct memory *own, const struct field *field, const c
         const long double y = element(field, item, expected, i);
         if (isfinite(y)) absolute += field->relative * fabsl(y) / count;
     }
-    for (size_t i = 0; i < count; i++) {
-        const long double x = element(field, item, got, i), y = element(field, item, expected, i);
+    long double *xs = sorted(field, item, got, count), *ys = sorted(field, item, expected, count);
+    size_t wrong = 0;
+    int right = 1;
+    for (size_t i = 0; i < count && right; i++) {
+        const long double x = xs ? xs[i] : element(field, item, got, i), y = ys ? ys[i] : element(field, item, expected, i);
         const int is_unwritten = is_poison(field, item, got, i) && !is_poison(field, item, expected, i);
         const int is_near = x == y || (isnan(x) && isnan(y)) || fabsl(x - y) - field->relative * fabsl(y) <= absolute;
-        if (is_near && !is_unwritten) continue;
+        if ((is_near && !is_unwritten) || ++wrong <= field->outliers * count) continue;
         const int digits = field->kind != 'f' ? 20 : field->element_bytes == 8 ? 17 : 9;
         printf("%s[%zu]%s%s", own->name, i / field->count, *field->name ? "." : "", field->name);
         if (field->count > 1) printf("[%zu]", i % field->count);
         if (is_unwritten) printf(" was not written");
         else printf(" is %.*Lg", digits, x);
         printf(", expected %.*Lg\n", digits, y);
-        return 0;
+        right = 0;
     }
+    free(xs);
+    free(ys);
     has_compared = 1;
-    return 1;
+    return right;
 }
 
 static int run_and_check(int other_poison, char own_guard, cl_uint own_leftover) {

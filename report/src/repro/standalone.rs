@@ -46,7 +46,8 @@ pub fn files(
             .map_or(-1, |position| (first_of_trial + position) as i64);
         let options = literal(&own.options);
         let is_spirv = u8::from(own.constants.is_some());
-        format!("    {{\"{file}\", {options}, {is_spirv}, {stand_in}}},\n")
+        let units = own.units.unwrap_or(1);
+        format!("    {{\"{file}\", {options}, {is_spirv}, {units}, {stand_in}}},\n")
     };
     let prints = test.iter().flat_map(|test| &test.stdout).map(|text| literal(text) + ", ");
     let memories =
@@ -158,7 +159,7 @@ fn field(
     tolerance: Option<Tolerance>,
 ) -> String {
     // A negative bound tells the program to scale it by the data.
-    let Tolerance { absolute, relative, ulp } =
+    let Tolerance { absolute, relative, ulp, outliers, any_order } =
         tolerance.unwrap_or(Tolerance { absolute: -1.0, ..Tolerance::default_for(element, &[]) });
     let relative = relative + ulp as f64 * element.epsilon();
     let kind = match (element.is_real(), element.is_signed()) {
@@ -168,7 +169,8 @@ fn field(
     };
     let name = literal(name);
     let size = element.size();
-    format!("{{{name}, '{kind}', {size}, {count}, {offset}, {absolute:e}, {relative:e}}}")
+    let bounds = format!("{absolute:e}, {relative:e}, {outliers:e}, {}", u8::from(any_order));
+    format!("{{{name}, '{kind}', {size}, {count}, {offset}, {bounds}}}")
 }
 
 fn run(

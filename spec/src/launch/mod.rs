@@ -23,6 +23,8 @@ pub use self::script::{
     Action, Label, LaunchStep, LoopStep, Part, Passed, Script, Sequence, Step, Term, Written,
 };
 
+pub const UNIT_MACRO: &str = "FARM_UNIT";
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Deadlines {
     pub compile_ms: u64,
@@ -79,6 +81,9 @@ pub struct Program {
     /// Makes the source a SPIR-V module, and gives its specialisation constants.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub constants: Option<Vec<Setting>>,
+    /// The source is compiled this often, with [`UNIT_MACRO`] counting from zero, and then linked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub units: Option<u8>,
 }
 
 /// What a driver is given to build.

@@ -16,7 +16,7 @@ use super::file::SpecFile;
 pub use super::files::{Files, MAX_ARRAY_BYTES, MAX_TEXT_BYTES, Opener, opener_in_memory};
 pub use super::include::write_out_includes;
 use super::include::{Builds, Search, reading_allowance, write_out_within};
-use super::options::split_options;
+pub use super::options::split_options;
 use super::steps::step_sources;
 use super::written::Many;
 use crate::allowance::Allowance;

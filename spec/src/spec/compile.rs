@@ -52,6 +52,11 @@ impl Spec {
         let stepped = with_variables(&scope, &[&file.steps, reference_steps])?;
         let tolerance = file.tolerance.as_ref();
         let args = Arguments::compile(&file.args, [&scope, &stepped], &bundle.arrays, tolerance)?;
+        if let Some(buffer) = args.buffers.iter().find(|buffer| buffer.has_loose_tolerance()) {
+            let cause =
+                "`outliers` and `any_order` are for tests. A winner must be right in every element";
+            return Err(SpecError::new(&buffer.place, cause));
+        }
         let sources: HashMap<_, _> =
             bundle.sources.iter().map(|(name, text)| (&**name, ReadSource::of(text))).collect();
         let library = library.map(|(source, build)| ReadSource::in_library(source, build));

@@ -6,7 +6,7 @@ const FOLDER_FLAGS: [&str; 6] =
     ["-I", "-isystem", "-iquote", "-idirafter", "--include-directory=", "--include-directory"];
 
 /// The other options, as they were written, and the folders.
-pub(crate) fn split_options(options: &[String]) -> (String, Vec<String>) {
+pub fn split_options(options: &[String]) -> (String, Vec<String>) {
     let words = regex!(r#"(?:"[^"]*"|'[^']*'|\\ |\S)+"#);
     let mut kept = Vec::new();
     let mut folders = Vec::new();

@@ -132,6 +132,7 @@ impl ProgramSpec {
             defines,
             options: build.options.clone(),
             constants: Option::transpose(constants)?,
+            units: build.units,
         })
     }
 }
@@ -140,6 +141,7 @@ impl ProgramSpec {
 pub struct Build {
     defines: Bindings,
     options: String,
+    pub units: Option<u8>,
 }
 
 impl Build {
@@ -159,7 +161,7 @@ impl Build {
             }
         }
         match split_options(&[written]) {
-            (options, folders) if folders.is_empty() => Ok(Self { defines, options }),
+            (options, folders) if folders.is_empty() => Ok(Self { defines, options, units: None }),
             _ => Err("a value in the options cannot be an -I, since includes are read once, when you submit".into()),
         }
     }

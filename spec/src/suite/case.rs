@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use farm_data::Fill;
 use farm_model::{DeviceInfo, Digest, Reason};
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,9 @@ pub struct TestCase {
     pub stdout: Vec<String>,
     /// Arrays that were written in the suite itself. They are in no blob store.
     pub inline: BTreeMap<Digest, Vec<u8>>,
+    /// After an unexpected failure, Oclgrind looks for a fault of the kernel's own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sanitize: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +29,10 @@ pub enum Action {
     Launch {
         launch: Box<Launch>,
         differential: bool,
+    },
+    /// The build must succeed.
+    Build {
+        program: Program,
     },
     /// The build must fail, with `saying` in its log.
     FailToBuild {
@@ -36,6 +44,8 @@ pub enum Action {
         program: Program,
         routine: Routine,
     },
+    /// Nothing is run, for this reason.
+    Skip(String),
 }
 
 impl TestCase {
@@ -49,9 +59,10 @@ impl TestCase {
     pub fn programs(&self) -> &[Program] {
         match &self.action {
             Action::Launch { launch, .. } => launch.commands.programs(),
-            Action::FailToBuild { program, .. } | Action::Routine { program, .. } => {
-                std::slice::from_ref(program)
-            }
+            Action::Build { program }
+            | Action::FailToBuild { program, .. }
+            | Action::Routine { program, .. } => std::slice::from_ref(program),
+            Action::Skip(_) => &[],
         }
     }
 
@@ -63,8 +74,24 @@ impl TestCase {
         }
     }
 
+    /// Its launch with all that it needs, to be run apart from the test.
+    pub fn whole_launch(&self) -> Option<Launch> {
+        let mut launch = self.launch()?.clone();
+        launch.data.requires.clone_from(&self.requires);
+        let buffers = launch.data.buffers.iter_mut();
+        for fill in buffers.flat_map(|own| [&mut own.fill].into_iter().chain(&mut own.expected)) {
+            if let Some(bytes) = fill.blob().and_then(|digest| self.inline.get(digest)) {
+                *fill = Fill::Listed(bytes.clone());
+            }
+        }
+        Some(launch)
+    }
+
     /// Why the device must skip the test. The worker checks what only the driver can tell.
     pub fn unmet(&self, device: &DeviceInfo) -> Option<Reason> {
+        if let Action::Skip(reason) = &self.action {
+            return Some(Reason::from(&**reason));
+        }
         let lacks = |requirement: &&Requirement| requirement.is_met_by(device) == Some(false);
         if let Some(requirement) = self.requires.iter().find(lacks) {
             return Some(Reason::lacking(requirement));

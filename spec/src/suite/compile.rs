@@ -111,9 +111,11 @@ impl Compiler<'_> {
         });
         let (requires, stdout) = (self.requirements(test)?, self.stdout(test)?);
         let (action, inline) = self.action(test)?;
-        let case = TestCase { action, requires, stdout, inline };
+        let case = TestCase { action, requires, stdout, inline, sanitize: self.suite.sanitize };
         let timeout_ms = timeout_ms.transpose()?;
-        Ok(Test { name, timeout_ms, differential: test.differential, case })
+        let recorded_on =
+            test.recorded_on.as_ref().map(|device| format!("{device:.MAX_NAME_BYTES$}"));
+        Ok(Test { name, timeout_ms, differential: test.differential, recorded_on, case })
     }
 
     fn requirements(&self, test: &TestFile) -> Result<Vec<Requirement>, SpecError> {
@@ -133,13 +135,19 @@ impl Compiler<'_> {
     }
 
     fn action(&self, test: &TestFile) -> Result<(Action, Inline), SpecError> {
+        if let Some(reason) = &test.skip {
+            return Ok((Action::Skip(format!("{reason:.1000}")), Inline::new()));
+        }
         let saying = match &test.build_error {
             None | Some(BuildError::Expected(false)) => None,
             Some(BuildError::Expected(true)) => Some(String::new()),
             Some(BuildError::Saying(text)) => Some(text.clone()),
         };
         let expects = test.args.iter().any(|arg| arg.get_ref().expect.is_some());
-        let checks_a_run = expects || test.differential || test.stdout.is_some();
+        let checks_a_run = expects
+            || test.differential
+            || test.stdout.is_some()
+            || test.completes && test.has_launch();
         let defines = defines(&test.defines, self.document)?;
         if let Some((name, _)) = test.defines.get_key_value(INDEX) {
             return Err(self.document.error(name.span(), "`i` is the index in formulas"));
@@ -156,14 +164,11 @@ impl Compiler<'_> {
         if options.contains('\0') {
             return Err(self.error(test, "has a NUL character in its options"));
         }
-        let build = Build::new(defines, &options)
+        let mut build = Build::new(defines, &options)
             .map_err(|cause| self.document.error(test.name.span(), cause))?;
+        build.units = test.units.map(u8::from);
         if let Some(routine) = test.routine.clone() {
-            let launches = test.kernel.is_some()
-                || test.global.is_some()
-                || test.steps.is_some()
-                || !test.args.is_empty();
-            if launches || test.differential || saying.is_some() {
+            if test.has_launch() || test.differential || saying.is_some() {
                 let cause = "has a `routine`, which launches and checks for itself";
                 return Err(self.error(test, cause));
             }
@@ -181,11 +186,15 @@ impl Compiler<'_> {
                 return Ok((Action::FailToBuild { program, saying }, Inline::new()));
             }
             (None, true) => return self.launch(test, &scope, &values, &build),
+            (None, false) if test.completes => {
+                let program = self.program(test, &scope, &build)?;
+                return Ok((Action::Build { program }, Inline::new()));
+            }
             (Some(_), true) => {
                 "must fail to build, so it can have no `expect`, `stdout` or `differential`"
             }
             (None, false) => {
-                "checks nothing: give it an `expect`, `stdout`, `build_error` or `differential`"
+                "checks nothing: give it an `expect`, `stdout`, `build_error`, `differential` or `completes`"
             }
         };
         Err(self.error(test, cause))

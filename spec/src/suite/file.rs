@@ -11,7 +11,7 @@ use crate::spec::steps::Steps;
 use crate::spec::written::{Formula, Many, Table};
 use crate::spec::{Document, SpecError};
 
-const MAX_TESTS: usize = 5000;
+pub const MAX_TESTS: usize = 5000;
 /// Each test takes its own copy of the settings at the top.
 const MAX_SHARED_BYTES: usize = 8 << 10;
 
@@ -29,6 +29,9 @@ pub struct SuiteFile {
     pub requires: Option<Spanned<Many<String>>>,
     pub timeout: Option<Spanned<String>>,
     pub tolerance: Option<ToleranceFile>,
+    /// Oclgrind looks at each test that fails unexpectedly.
+    #[serde(default)]
+    pub sanitize: bool,
     #[serde(default)]
     pub test: Vec<Spanned<TestFile>>,
 }
@@ -66,6 +69,14 @@ pub struct TestFile {
     #[serde(default)]
     pub differential: bool,
     pub routine: Option<Routine>,
+    /// It need only build and, if it launches anything, run to its end.
+    #[serde(default)]
+    pub completes: bool,
+    pub units: Option<std::num::NonZeroU8>,
+    /// The device whose own answer is expected, which nobody has checked.
+    pub recorded_on: Option<String>,
+    /// Why it is not run. Its other keys are then left unread.
+    pub skip: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -111,6 +122,15 @@ impl SuiteFile {
             split_options(&[self.options.items(), test.options.items()].concat());
         let folders = [&test.include[..], &flagged, &self.include].concat();
         Build { source: test.source.as_ref().or(self.source.as_ref()), options, folders }
+    }
+}
+
+impl TestFile {
+    pub fn has_launch(&self) -> bool {
+        self.kernel.is_some()
+            || self.global.is_some()
+            || self.steps.is_some()
+            || !self.args.is_empty()
     }
 }
 

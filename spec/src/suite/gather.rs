@@ -18,7 +18,7 @@ pub fn gather(path: &Path, text: String, files: &dyn Files) -> Result<Gathered, 
     let mut gatherer = Gatherer::new(path, text, files);
     let suite = SuiteFile::read(gatherer.document())?;
     gatherer.builds = builds(&suite);
-    for test in suite.test.iter().map(Spanned::get_ref) {
+    for test in suite.test.iter().map(Spanned::get_ref).filter(|test| test.skip.is_none()) {
         let build = suite.build_of(test);
         for source in build.source.into_iter().chain(step_sources(&test.steps)) {
             gatherer.source(build.key(source.get_ref()), source, &build.folders)?;

@@ -15,9 +15,15 @@ mod tests;
 
 pub use self::builtin::builtin;
 pub use self::case::{Action, TestCase};
+pub use self::file::MAX_TESTS;
 pub use self::gather::gather;
 pub use self::routine::{Limit, Routine};
 pub use crate::requirement::{Requirement, Version};
+
+/// The suite that a folder stands for.
+pub const FILE_IN_FOLDER: &str = "suite.toml";
+/// Where a capture is made, within its folder, before it takes its place.
+pub const UNFINISHED_FOLDER: &str = ".unfinished";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Suite {
@@ -31,5 +37,7 @@ pub struct Test {
     pub timeout_ms: Option<u64>,
     /// Whether the outputs of different devices are to be compared with each other.
     pub differential: bool,
+    /// The device that gave its expected answer, where that is all that is known of it.
+    pub recorded_on: Option<String>,
     pub case: TestCase,
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use farm_data::{Buffer, Fill, second_poison};
-use farm_model::{CircumstanceKind, Digest};
+use farm_model::{CircumstanceKind, Digest, Status};
 use farm_spec::launch::Launch;
 use farm_spec::suite::TestCase;
 use memmap2::Mmap;
@@ -65,9 +65,6 @@ pub fn run(
     let expansion = commands.expand(data).unwrap_or_default();
     profile::check_groups(session, &expansion, |_, _| None)?;
     let programs = session.build_all(commands, arrays.blobs)?;
-    profile::check_groups(session, &expansion, |program, name| {
-        session.kernel(&programs[program], name).ok()?.get_work_group_size(session.device.id()).ok()
-    })?;
     announce(Phase::Transfer);
     let contents = |index, buffer: &Buffer| {
         let contents = arrays.contents(index, buffer)?;
@@ -75,7 +72,17 @@ pub fn run(
     };
     let mut buffers = Buffers::holding(session, data.clone(), Placement::Guarded, contents)?;
     let run = Run::new(session, commands, &programs, &buffers)?;
-    run.first(session, &mut buffers)?;
+    // NVIDIA's driver gives most kernels a limit of 256, and runs larger groups all the same.
+    run.first(session, &mut buffers).or_else(|failure| {
+        let limit_of = |program: usize, name: &str| {
+            let kernel = session.kernel(&programs[program], name).ok()?;
+            kernel.get_work_group_size(session.device.id()).ok()
+        };
+        if failure.status == Status::LaunchError {
+            profile::check_groups(session, &expansion, limit_of)?;
+        }
+        Err(failure)
+    })?;
     // Some drivers hold printf's output back until the queue is finished.
     session.queue.finish().called("clFinish")?;
     run.check(session, &mut buffers)?;

@@ -24,6 +24,10 @@ pub fn run(session: &Session, case: &TestCase, blobs: &Path) -> Result<Vec<Vec<u
         Action::Launch { launch, differential } => {
             launch::run(session, launch, *differential, &launch::Arrays { case, blobs })
         }
+        Action::Build { program } => {
+            session.build(&Code::in_blobs(program, blobs)).map(|_| Vec::new())
+        }
+        Action::Skip(_) => unreachable!("its requirements are never met"),
         Action::FailToBuild { program, saying } => {
             fail_to_build(session, &Code::in_blobs(program, blobs), saying)?;
             Ok(Vec::new())

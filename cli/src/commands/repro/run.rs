@@ -41,7 +41,8 @@ pub async fn folder(
         terminal::note(&format!("running with your changes to {}", edited.join(", ")));
     }
 
-    let local = Local::survey(settings.agent.clone(), blobs).await?;
+    let local = Local::survey(settings.agent.clone()).await?;
+    blobs.into_iter().for_each(|(digest, bytes)| local.give(digest, bytes));
     let host = local.host();
     let original = &manifest.device;
     let is_usable =

@@ -39,6 +39,8 @@ struct ToleranceSpec {
     absolute: Option<Formula>,
     relative: Option<Formula>,
     ulp: u64,
+    outliers: Option<Formula>,
+    any_order: bool,
 }
 
 /// A buffer as it is written, while it is compiled.
@@ -114,6 +116,11 @@ impl BufferSpec {
 
     pub fn has_expected(&self) -> bool {
         self.expected.is_some()
+    }
+
+    /// Whether an element may be far from the one in its place.
+    pub fn has_loose_tolerance(&self) -> bool {
+        self.tolerances.iter().flatten().any(|own| own.outliers.is_some() || own.any_order)
     }
 
     pub fn is_image(&self) -> bool {
@@ -323,7 +330,8 @@ impl ToleranceSpec {
     fn compile(file: &ToleranceFile, scope: &Scope) -> Result<Self, SpecError> {
         let absolute = scope.optional(&file.absolute)?;
         let relative = scope.optional(&file.relative)?;
-        Ok(Self { absolute, relative, ulp: file.ulp })
+        let outliers = scope.optional(&file.outliers)?;
+        Ok(Self { absolute, relative, ulp: file.ulp, outliers, any_order: file.any_order })
     }
 
     fn resolve(&self, values: &[Value]) -> Result<Tolerance, SpecError> {
@@ -334,7 +342,16 @@ impl ToleranceSpec {
                 bound => Err(formula.error(format!("{bound} is no tolerance"))),
             },
         };
-        let absolute = bound(&self.absolute)?;
-        Ok(Tolerance { absolute, relative: bound(&self.relative)?, ulp: self.ulp })
+        let outliers = bound(&self.outliers)?;
+        if let Some(formula) = self.outliers.as_ref().filter(|_| outliers > 1.0) {
+            return Err(formula.error("`outliers` is a share of the elements, from 0 to 1"));
+        }
+        Ok(Tolerance {
+            absolute: bound(&self.absolute)?,
+            relative: bound(&self.relative)?,
+            ulp: self.ulp,
+            outliers,
+            any_order: self.any_order,
+        })
     }
 }

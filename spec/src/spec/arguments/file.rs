@@ -87,6 +87,9 @@ pub struct ToleranceFile {
     pub relative: Option<Formula>,
     #[serde(default)]
     pub ulp: u64,
+    pub outliers: Option<Formula>,
+    #[serde(default)]
+    pub any_order: bool,
 }
 
 impl ArgFile {

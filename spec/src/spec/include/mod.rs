@@ -49,13 +49,16 @@ pub(super) fn reading_allowance() -> Allowance {
 }
 
 /// `text` with each `#include` replaced by the file, looked for beside `path`, then in `folders`.
+/// The macros of `options` may name a header.
 pub fn write_out_includes(
     path: &Path,
     text: &str,
     folders: &[PathBuf],
+    options: &str,
     files: &dyn Files,
 ) -> Result<String, SpecError> {
-    let search = Search { folders, files, builds: &Builds::default() };
+    let builds = Builds { options: options.to_owned(), macros: Vec::new() };
+    let search = Search { folders, files, builds: &builds };
     write_out_within(&reading_allowance(), path, text, search)
 }
 

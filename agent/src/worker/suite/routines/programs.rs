@@ -1,68 +1,26 @@
 //! Separate compiling and linking, with the units of link.cl, and program binaries.
 
-use std::ffi::CStr;
-
 use opencl3::error_codes::{CL_INVALID_BINARY, CL_LINK_PROGRAM_FAILURE, ClError};
 use opencl3::kernel::{Kernel, create_kernel};
-use opencl3::program::{Program, compile_program, link_program, release_program};
+use opencl3::program::Program;
 use opencl3::types::cl_program;
 
 use crate::protocol::Phase;
 use crate::worker::channel::announce;
 use crate::worker::errors::Called;
 use crate::worker::suite::host::*;
-use crate::worker::support::lacks;
-
-/// opencl3's `Program::link` passes a program where the context belongs, so it cannot be used.
-struct Linked(cl_program);
-
-impl Drop for Linked {
-    fn drop(&mut self) {
-        // SAFETY: this is the one reference that linking gave.
-        unsafe { release_program(self.0) }.unwrap_or_default();
-    }
-}
 
 fn unit(host: &Host, name: &str) -> Outcome<Program> {
     let text = format!("#define {name}\n{}", host.text());
     Program::create_from_source(&host.session.context, &text).called("clCreateProgramWithSource")
 }
 
-fn compile(
-    host: &Host,
-    program: Program,
-    headers: &[cl_program],
-    names: &[&CStr],
-) -> Outcome<Program> {
-    if !host.session.device.linker_available().called("clGetDeviceInfo")? {
-        return Err(lacks("a linker"));
-    }
-    announce(Phase::Compile);
-    let devices = [host.session.device.id()];
-    let no_data = std::ptr::null_mut();
-    let compiled = compile_program(program.get(), &devices, c"", headers, names, None, no_data);
-    match compiled.called("clCompileProgram") {
-        Ok(()) => Ok(program),
-        Err(failure) => Err(host.session.build_failure(&program, failure)),
-    }
-}
-
 fn object(host: &Host, name: &str) -> Outcome<Program> {
-    compile(host, unit(host, name)?, &[], &[])
-}
-
-fn link(host: &Host, options: &CStr, inputs: &[cl_program]) -> Result<Linked, ClError> {
-    announce(Phase::Compile);
-    let context = host.session.context.get();
-    let devices = [host.session.device.id()];
-    // SAFETY: the inputs are live programs, and there is no callback.
-    Ok(Linked(unsafe {
-        link_program(context, &devices, options, inputs, None, std::ptr::null_mut())
-    }?))
+    host.session.compile(unit(host, name)?, c"", &[], &[])
 }
 
 fn link_and_run(host: &Host, inputs: &[cl_program]) -> Outcome {
-    let linked = link(host, c"", inputs).called("clLinkProgram")?;
+    let linked = host.session.link(c"", inputs).called("clLinkProgram")?;
     advances(host, &Kernel::new(create_kernel(linked.0, c"advance").called("clCreateKernel")?))
 }
 
@@ -83,7 +41,7 @@ pub fn link_units(host: &Host) -> Outcome {
 
 pub fn link_library(host: &Host) -> Outcome {
     let (function, constant) = (object(host, "FUNCTION")?, object(host, "CONSTANT")?);
-    let library = link(host, c"-create-library", &[function.get(), constant.get()]);
+    let library = host.session.link(c"-create-library", &[function.get(), constant.get()]);
     let caller = object(host, "CALLER")?;
     link_and_run(host, &[caller.get(), library.called_with("clLinkProgram", "of a library")?.0])
 }
@@ -94,11 +52,14 @@ pub fn link_header(host: &Host) -> Outcome {
     let caller = Program::create_from_source(&host.session.context, &text);
     let caller = caller.called("clCreateProgramWithSource")?;
     let header = unit(host, "HEADER")?;
-    link_and_run(host, &[compile(host, caller, &[header.get()], &[c"embedded/function.h"])?.get()])
+    link_and_run(
+        host,
+        &[host.session.compile(caller, c"", &[header.get()], &[c"embedded/function.h"])?.get()],
+    )
 }
 
 pub fn link_unresolved(host: &Host) -> Outcome {
-    let linked = link(host, c"", &[object(host, "CALLER")?.get()]);
+    let linked = host.session.link(c"", &[object(host, "CALLER")?.get()]);
     refuses("linking a call to an undefined function", linked, &[CL_LINK_PROGRAM_FAILURE])
 }
 

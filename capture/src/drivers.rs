@@ -1,0 +1,96 @@
+//! Puts a copy of the intercepting driver before each of this host's real ones.
+//!
+//! The copies outlive a capture, since a program may leave children that start later.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use farm_agent::{library_named_by, vendor_files};
+use farm_intercept::protocol::REAL_DRIVER_ENDING;
+use farm_model::Digest;
+use itertools::Itertools;
+
+use crate::folder::create_private;
+
+const DRIVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libfarm_intercept.so"));
+const VENDORS: &str = "vendors";
+/// Enough names to choose from, for each driver, that some are listed in the wanted order.
+const NAMES_FOR_EACH: usize = 16;
+
+/// Returns the variables that make a loader find the copies in place of the real drivers.
+pub fn install(within: &Path) -> io::Result<Vec<(&'static str, OsString)>> {
+    let with_library = |file: PathBuf| Some((library_named_by(&file)?, file));
+    let listed: Vec<_> = vendor_files().into_iter().filter_map(with_library).collect();
+    let named = env::var_os("OCL_ICD_FILENAMES").filter(|list| !list.is_empty());
+    let named: Vec<_> =
+        named.iter().flat_map(env::split_paths).map(|file| file.display().to_string()).collect();
+    let folder =
+        within.join(format!("{:.16}", Digest::of_json(&(Digest::of(DRIVER), &listed, &named))));
+    let copy_for = |library: &String| folder.join(format!("{:.16}.so", Digest::of(library)));
+    if !folder.exists() {
+        create_private(within)?;
+        let new = tempfile::tempdir_in(within)?;
+        for library in listed.iter().map(|(library, _)| library).chain(&named) {
+            let copy = new.path().join(copy_for(library).file_name().unwrap_or_default());
+            fs::write(copy.with_extension(REAL_DRIVER_ENDING), library)?;
+            fs::write(copy, DRIVER)?;
+        }
+        let files: Vec<_> = listed.iter().map(|(_, file)| file).collect();
+        let made = files_in_order_of(&files, &new.path().join(VENDORS))?;
+        for (file, (library, _)) in made.iter().zip(&listed) {
+            fs::write(file, format!("{}\n", copy_for(library).display()))?;
+        }
+        // Another capture may have been quicker.
+        fs::rename(new.path(), &folder)
+            .or_else(|error| folder.exists().then_some(()).ok_or(error))?;
+    }
+    // Some loaders join the file's name to the folder's without a slash.
+    let mut variables = vec![("OCL_ICD_VENDORS", folder.join(VENDORS).join("").into())];
+    if !named.is_empty() {
+        let copies = env::join_paths(named.iter().map(copy_for)).map_err(io::Error::other)?;
+        variables.push(("OCL_ICD_FILENAMES", copies));
+    }
+    Ok(variables)
+}
+
+/// Makes an empty `.icd` file for each of `real`. A program knows its platforms by their order, and
+/// some loaders take that from the files' names, and others from how the folder happens to list
+/// them. The new files have the order of the real ones in both ways.
+fn files_in_order_of(real: &[&PathBuf], folder: &Path) -> io::Result<Vec<PathBuf>> {
+    fs::create_dir(folder)?;
+    let rank =
+        |file: &&PathBuf| format!("{:03}-", real.iter().filter(|other| *other < file).count());
+    let ranks: Vec<_> = real.iter().map(rank).collect();
+    for (round, rank) in (0..NAMES_FOR_EACH + real.len()).cartesian_product(&ranks) {
+        fs::write(folder.join(format!("{rank}{round}.icd")), "")?;
+    }
+    let mut kept = Vec::new();
+    for entry in fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()? {
+        let is_next = |rank: &String| entry.file_name().to_string_lossy().starts_with(rank);
+        match ranks.get(kept.len()).is_some_and(is_next) {
+            true => kept.push(entry.path()),
+            false => fs::remove_file(entry.path())?,
+        }
+    }
+    let is_whole = kept.len() == real.len();
+    is_whole.then_some(kept).ok_or(io::Error::other("cannot list the drivers in their order"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn new_files_are_listed_and_sorted_as_the_real_ones() {
+        let folder = tempfile::tempdir().unwrap();
+        let real = ["c", "a", "e", "b", "d"].map(PathBuf::from);
+        let vendors = folder.path().join(VENDORS);
+        let made = files_in_order_of(&real.each_ref(), &vendors).unwrap();
+        let listed: Vec<_> =
+            vendors.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
+        assert_eq!(listed, made);
+        let by_name: Vec<_> = made.iter().zip(&real).sorted().map(|(_, real)| real).collect();
+        assert!(by_name.is_sorted(), "{by_name:?}");
+    }
+}

@@ -1,0 +1,243 @@
+//! Hooks that keep track of the live buffers, images and samplers. An argument is only bytes, and
+//! this tells which of them name an object.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::real::{self, Handle, Info, Pointer, SUCCESS, hooks, locked};
+use crate::launch::{Argument, Image, Memory};
+
+const MEM_TYPE: u32 = 0x1100;
+const MEM_FLAGS: u32 = 0x1101;
+const MEM_SIZE: u32 = 0x1102;
+const MEM_PARENT: u32 = 0x1107;
+const MEM_OFFSET: u32 = 0x1108;
+const IMAGE_FORMAT: u32 = 0x1110;
+const PIXEL_BYTES: u32 = 0x1111;
+const WIDTH: u32 = 0x1114;
+const HEIGHT: u32 = 0x1115;
+const DEPTH: u32 = 0x1116;
+const LAYERS: u32 = 0x1117;
+const IMAGE_BUFFER: u32 = 0x1118;
+const SAMPLER_NORMALIZED: u32 = 0x1152;
+const SAMPLER_ADDRESSING: u32 = 0x1153;
+const SAMPLER_FILTER: u32 = 0x1154;
+const BUFFER: u32 = 0x10f0;
+const PIPE: u32 = 0x10f7;
+const HOST_WRITE_ONLY_OR_NO_ACCESS: u64 = 1 << 7 | 1 << 9;
+
+static LIVE: Mutex<Live> = Mutex::new(Live { objects: BTreeMap::new(), roots: BTreeMap::new() });
+static NEXT_ROOT: AtomicU64 = AtomicU64::new(1);
+
+struct Live {
+    objects: BTreeMap<Handle, Argument>,
+    roots: BTreeMap<u64, Root>,
+}
+
+/// A buffer or an image that holds its own bytes.
+#[derive(Clone)]
+pub struct Root {
+    pub handle: Handle,
+    pub is_closed_to_host: bool,
+    /// The regions of it that were offered to the recorder since the host last wrote to it.
+    offered: Vec<Memory>,
+}
+
+hooks! {
+    14 clCreateBuffer(context: Handle, flags: u64, bytes: usize, host: Pointer, error: Pointer) -> Handle,
+        |pass_on| add_memory(pass_on());
+    146 clCreateBufferWithProperties(
+        context: Handle, list: Pointer, flags: u64, bytes: usize, host: Pointer, error: Pointer,
+    ) -> Handle, |pass_on| add_memory(pass_on());
+    82 clCreateSubBuffer(buffer: Handle, flags: u64, kind: u32, region: Pointer, error: Pointer) -> Handle,
+        |pass_on| add_memory(pass_on());
+    96 clCreateImage(
+        context: Handle, flags: u64, format: Pointer, shape: Pointer, host: Pointer, error: Pointer,
+    ) -> Handle, |pass_on| add_memory(pass_on());
+    147 clCreateImageWithProperties(
+        context: Handle, list: Pointer, flags: u64, format: Pointer, shape: Pointer, host: Pointer, error: Pointer,
+    ) -> Handle, |pass_on| add_memory(pass_on());
+    15 clCreateImage2D(
+        context: Handle, flags: u64, format: Pointer, width: usize, height: usize, pitch: usize,
+        host: Pointer, error: Pointer,
+    ) -> Handle, |pass_on| add_memory(pass_on());
+    16 clCreateImage3D(
+        context: Handle, flags: u64, format: Pointer, width: usize, height: usize, depth: usize,
+        row_pitch: usize, slice_pitch: usize, host: Pointer, error: Pointer,
+    ) -> Handle, |pass_on| add_memory(pass_on());
+    124 clCreatePipe(
+        context: Handle, flags: u64, packet_bytes: u32, packets: u32, list: Pointer, error: Pointer,
+    ) -> Handle, |pass_on| add_memory(pass_on());
+    22 clCreateSampler(context: Handle, normalized: u32, addressing: u32, filter: u32, error: Pointer) -> Handle,
+        |pass_on| add_sampler(pass_on());
+    133 clCreateSamplerWithProperties(context: Handle, list: Pointer, error: Pointer) -> Handle,
+        |pass_on| add_sampler(pass_on());
+    49 clEnqueueWriteBuffer(
+        queue: Handle, buffer: Handle, blocking: u32, offset: usize, bytes: usize, from: Pointer,
+        waits: u32, wait_list: Pointer, event: Pointer,
+    ) -> i32, |pass_on| written(buffer, pass_on());
+    87 clEnqueueWriteBufferRect(
+        queue: Handle, buffer: Handle, blocking: u32, origin: Pointer, host_origin: Pointer, region: Pointer,
+        row_pitch: usize, slice_pitch: usize, host_row_pitch: usize, host_slice_pitch: usize, from: Pointer,
+        waits: u32, wait_list: Pointer, event: Pointer,
+    ) -> i32, |pass_on| written(buffer, pass_on());
+    52 clEnqueueWriteImage(
+        queue: Handle, image: Handle, blocking: u32, origin: Pointer, region: Pointer, row_pitch: usize,
+        slice_pitch: usize, from: Pointer, waits: u32, wait_list: Pointer, event: Pointer,
+    ) -> i32, |pass_on| written(image, pass_on());
+    58 clEnqueueUnmapMemObject(
+        queue: Handle, memory: Handle, mapped: Pointer, waits: u32, wait_list: Pointer, event: Pointer,
+    ) -> i32, |pass_on| written(memory, pass_on());
+}
+
+/// The argument that these bytes make.
+pub fn argument(bytes: &[u8]) -> Argument {
+    let handle = bytes.try_into().ok().map(|bytes| Handle(usize::from_ne_bytes(bytes)));
+    let object = handle.and_then(|handle| locked(&LIVE).objects.get(&handle).cloned());
+    object.unwrap_or_else(|| Argument::Value { bytes: bytes.into() })
+}
+
+pub fn root(id: u64) -> Option<Root> {
+    locked(&LIVE).roots.get(&id).cloned()
+}
+
+/// Whether the host has put anything there that was not offered to the recorder.
+pub fn has_news<'a>(mut memories: impl Iterator<Item = &'a Memory>) -> bool {
+    let live = locked(&LIVE);
+    memories.any(|memory| {
+        let root = live.roots.get(&memory.root);
+        root.is_some_and(|root| !root.offered.iter().any(|region| region.holds(memory)))
+    })
+}
+
+pub fn set_offered(regions: &[Memory]) {
+    /// Bounds the search in a pool with many sub-buffers.
+    const MOST_KEPT: usize = 64;
+    let mut live = locked(&LIVE);
+    for region in regions {
+        if let Some(root) = live.roots.get_mut(&region.root) {
+            root.offered.retain(|known| !region.holds(known));
+            root.offered.insert(0, region.clone());
+            root.offered.truncate(MOST_KEPT);
+        }
+    }
+}
+
+fn memory_of(handle: Handle) -> Option<Memory> {
+    match locked(&LIVE).objects.get(&handle)? {
+        Argument::Memory { memory } => Some(memory.clone()),
+        _ => None,
+    }
+}
+
+fn written(handle: Handle, status: i32) -> i32 {
+    if let Some(memory) = memory_of(handle) {
+        locked(&LIVE).roots.entry(memory.root).and_modify(|root| root.offered.clear());
+    }
+    status
+}
+
+extern "C" fn forget(handle: Handle, _: Pointer) {
+    let mut live = locked(&LIVE);
+    if let Some(Argument::Memory { memory }) = live.objects.remove(&handle)
+        && live.roots.get(&memory.root).is_some_and(|root| root.handle == handle)
+    {
+        live.roots.remove(&memory.root);
+    }
+}
+
+/// # Safety
+/// `handle` is null, or a live memory object.
+unsafe fn add_memory(handle: Handle) -> Handle {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if handle != Handle::NULL
+            && real::on_memory_freed(handle, forget, std::ptr::null_mut()) == SUCCESS
+            && let Some(argument) = describe(handle)
+        {
+            locked(&LIVE).objects.insert(handle, argument);
+        }
+    }
+    handle
+}
+
+unsafe fn describe(handle: Handle) -> Option<Argument> {
+    // SAFETY: the object is live, and each type is the one that OpenCL answers with.
+    unsafe {
+        let parent = |info: Info, name| memory_of(info.get(handle, name)?);
+        let (bytes, image, parent) = match Info::Memory.get::<u32>(handle, MEM_TYPE)? {
+            PIPE => return Some(Argument::Pipe),
+            BUFFER => {
+                let bytes = Info::Memory.get::<usize>(handle, MEM_SIZE)? as u64;
+                (bytes, None, parent(Info::Memory, MEM_PARENT))
+            }
+            kind => {
+                let image = describe_image(handle, kind)?;
+                let pixel = Info::Image.get::<usize>(handle, PIXEL_BYTES)? as u64;
+                let bytes = image.extents.iter().product::<u64>() * pixel;
+                let parent = image.is_in_buffer().then(|| parent(Info::Image, IMAGE_BUFFER));
+                (bytes, Some(image), parent.flatten())
+            }
+        };
+        let memory = match parent {
+            Some(parent) => {
+                let offset =
+                    Info::Memory.get::<usize>(handle, MEM_OFFSET).filter(|_| image.is_none());
+                Memory {
+                    root: parent.root,
+                    offset: parent.offset + offset.unwrap_or(0) as u64,
+                    bytes,
+                    image,
+                }
+            }
+            None => {
+                let flags = Info::Memory.get::<u64>(handle, MEM_FLAGS)?;
+                let is_closed_to_host = flags & HOST_WRITE_ONLY_OR_NO_ACCESS != 0;
+                let root = NEXT_ROOT.fetch_add(1, Ordering::Relaxed);
+                locked(&LIVE)
+                    .roots
+                    .insert(root, Root { handle, is_closed_to_host, offered: Vec::new() });
+                Memory { root, offset: 0, bytes, image }
+            }
+        };
+        Some(Argument::Memory { memory })
+    }
+}
+
+unsafe fn describe_image(handle: Handle, kind: u32) -> Option<Image> {
+    let sides: &[u32] = match kind {
+        0x10f1 => &[WIDTH, HEIGHT],
+        0x10f2 => &[WIDTH, HEIGHT, DEPTH],
+        0x10f3 => &[WIDTH, HEIGHT, LAYERS],
+        0x10f5 => &[WIDTH, LAYERS],
+        _ => &[WIDTH],
+    };
+    // SAFETY: the image is live, and each type is the one that OpenCL answers with.
+    unsafe {
+        let [order, channel_type] =
+            Info::Image.get::<[u32; 2]>(handle, IMAGE_FORMAT)?.map(u64::from);
+        let extents =
+            sides.iter().map(|side| Some(Info::Image.get::<usize>(handle, *side)? as u64));
+        Some(Image {
+            kind: kind.into(),
+            order,
+            channel_type,
+            extents: extents.collect::<Option<_>>()?,
+        })
+    }
+}
+
+/// A sampler's entry stays until another object has its address.
+unsafe fn add_sampler(handle: Handle) -> Handle {
+    // SAFETY: the sampler is live, and each of these answers is a `cl_uint`.
+    let get =
+        |name| unsafe { Info::Sampler.get::<u32>(handle.unless_null()?, name).map(u64::from) };
+    if let [Some(normalized), Some(addressing), Some(filter)] =
+        [SAMPLER_NORMALIZED, SAMPLER_ADDRESSING, SAMPLER_FILTER].map(get)
+    {
+        let sampler = Argument::Sampler { normalized: normalized != 0, addressing, filter };
+        locked(&LIVE).objects.insert(handle, sampler);
+    }
+    handle
+}
