@@ -14,6 +14,7 @@ use farm_opencl_c::usage::Body;
 use farm_spec::declared_layout::layout;
 use farm_spec::requirement::Requirement;
 use itertools::Itertools;
+use regex::regex;
 
 use crate::requirements::{real_type_in, requirements};
 
@@ -33,6 +34,8 @@ pub struct Code {
     pub requires: Vec<Requirement>,
     /// The narrowest real type that it computes in.
     pub precision: Option<Element>,
+    /// Whether it has a cast or a built-in that makes a whole number of a real.
+    pub makes_integers: bool,
     /// The real types that it casts any pointer to.
     pub cast_reals: Vec<Element>,
     /// The tokens of the kernel and all that it uses, and its build options.
@@ -96,6 +99,14 @@ impl Code {
             casts.filter_map(|words| element_named(&words[0])).filter(|element| element.is_real());
         let cast_reals =
             cast_reals.sorted_by_key(|element| std::cmp::Reverse(element.size())).dedup().collect();
+        let is_integer_cast = |words: &[String]| {
+            words[0] == "("
+                && words[2] == ")"
+                && element_named(&words[1]).is_some_and(|own| !own.is_real())
+        };
+        let rounding = regex!(r"^(convert_u?(char|short|int|long).*|floor|ceil|round|rint|trunc)$");
+        let makes_integers = tokens.windows(3).any(is_integer_cast)
+            || tokens.iter().any(|word| rounding.is_match(word));
         let words: HashSet<_> = tokens.iter().chain(&parsed.options).cloned().collect();
         let named =
             words.iter().filter_map(|word| real_type_in(word).filter(|_| !word.contains('.')));
@@ -112,7 +123,14 @@ impl Code {
         {
             requires.push(doubles);
         }
-        Self { parameters: parameters.collect(), requires, precision, cast_reals, words }
+        Self {
+            parameters: parameters.collect(),
+            requires,
+            precision,
+            makes_integers,
+            cast_reals,
+            words,
+        }
     }
 
     pub fn of_module(module: &Module, kernel: &str, options: &str) -> Self {
@@ -120,7 +138,13 @@ impl Code {
         let atomics = module.has_atomics().then_some("atomic_");
         let words =
             options.split_whitespace().chain(atomics).chain(["/"]).map(str::to_owned).collect();
-        Self { parameters, precision: module.narrowest_real(), words, ..Self::default() }
+        Self {
+            parameters,
+            precision: module.narrowest_real(),
+            makes_integers: true,
+            words,
+            ..Self::default()
+        }
     }
 
     pub fn mentions(&self, word: &str) -> bool {

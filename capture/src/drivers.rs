@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use farm_agent::{library_named_by, vendor_files};
+use farm_files::{TemporaryFolder, create_private_folder};
 use farm_intercept::protocol::REAL_DRIVER_ENDING;
 use farm_model::Digest;
 use itertools::Itertools;
-
-use crate::folder::create_private;
 
 const DRIVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libfarm_intercept.so"));
 const VENDORS: &str = "vendors";
@@ -29,8 +28,8 @@ pub fn install(within: &Path) -> io::Result<Vec<(&'static str, OsString)>> {
         within.join(format!("{:.16}", Digest::of_json(&(Digest::of(DRIVER), &listed, &named))));
     let copy_for = |library: &String| folder.join(format!("{:.16}.so", Digest::of(library)));
     if !folder.exists() {
-        create_private(within)?;
-        let new = tempfile::tempdir_in(within)?;
+        create_private_folder(within)?;
+        let new = TemporaryFolder::new_in(within)?;
         for library in listed.iter().map(|(library, _)| library).chain(&named) {
             let copy = new.path().join(copy_for(library).file_name().unwrap_or_default());
             fs::write(copy.with_extension(REAL_DRIVER_ENDING), library)?;
@@ -42,8 +41,7 @@ pub fn install(within: &Path) -> io::Result<Vec<(&'static str, OsString)>> {
             fs::write(file, format!("{}\n", copy_for(library).display()))?;
         }
         // Another capture may have been quicker.
-        fs::rename(new.path(), &folder)
-            .or_else(|error| folder.exists().then_some(()).ok_or(error))?;
+        new.persist(&folder).or_else(|error| folder.exists().then_some(()).ok_or(error))?;
     }
     // Some loaders join the file's name to the folder's without a slash.
     let mut variables = vec![("OCL_ICD_VENDORS", folder.join(VENDORS).join("").into())];
@@ -83,7 +81,7 @@ mod tests {
 
     #[test]
     fn new_files_are_listed_and_sorted_as_the_real_ones() {
-        let folder = tempfile::tempdir().unwrap();
+        let folder = TemporaryFolder::new().unwrap();
         let real = ["c", "a", "e", "b", "d"].map(PathBuf::from);
         let vendors = folder.path().join(VENDORS);
         let made = files_in_order_of(&real.each_ref(), &vendors).unwrap();

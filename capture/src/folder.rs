@@ -1,11 +1,11 @@
 //! The folder that a capture goes to. What was there stays until the new capture is whole.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use farm_client::Error;
+use farm_files::create_private_folder;
 use farm_model::Digest;
 use farm_spec::suite::{FILE_IN_FOLDER, UNFINISHED_FOLDER};
 
@@ -14,7 +14,6 @@ pub const SOURCES: &str = "sources";
 pub const ARRAYS: &str = "arrays";
 /// In the order in which they take their places. The suite comes last, since it makes the capture.
 const PARTS: [&str; 4] = [ARRAYS, SOURCES, SUMMARY, FILE_IN_FOLDER];
-const PRIVATE: u32 = 0o700;
 
 pub struct Folder {
     pub path: PathBuf,
@@ -27,10 +26,6 @@ pub struct Folder {
 #[derive(serde::Deserialize)]
 struct EarlierSummary {
     fingerprint: Digest,
-}
-
-pub fn create_private(folder: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(PRIVATE).create(folder)
 }
 
 /// Changes when a person edits the capture in `folder`, or adds to it.
@@ -57,7 +52,8 @@ impl Folder {
         if was_there && !path.is_dir() {
             return Err(refusal("is a file"));
         }
-        let lock = create_private(path).and_then(|()| File::open(path)).map_err(Error::at(path))?;
+        let lock =
+            fs::create_dir_all(path).and_then(|()| File::open(path)).map_err(Error::at(path))?;
         lock.try_lock().map_err(|_| refusal("is in use by another capture"))?;
         let names =
             path.read_dir().map_err(Error::at(path))?.flatten().map(|entry| entry.file_name());
@@ -78,9 +74,9 @@ impl Folder {
         let unfinished = path.join(UNFINISHED_FOLDER);
         drop(fs::remove_dir_all(&unfinished));
         let folder = Self { path: path.to_owned(), unfinished, was_there, _lock: lock };
-        fs::set_permissions(path, Permissions::from_mode(PRIVATE))
-            .and_then(|()| create_private(&folder.unfinished.join(SOURCES)))
-            .and_then(|()| create_private(&folder.unfinished.join(ARRAYS)))
+        create_private_folder(path)
+            .and_then(|()| create_private_folder(&folder.unfinished.join(SOURCES)))
+            .and_then(|()| create_private_folder(&folder.unfinished.join(ARRAYS)))
             .map_err(Error::at(path))?;
         Ok(folder)
     }

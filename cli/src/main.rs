@@ -11,6 +11,7 @@ mod package;
 mod program;
 mod settings;
 mod signals;
+mod sigpipe;
 mod stored;
 mod systemd;
 mod terminal;

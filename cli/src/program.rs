@@ -11,6 +11,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::error::{Error, at};
+use crate::sigpipe;
 
 const PASSED_ON: [Signal; 6] =
     [Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT, Signal::USR1, Signal::USR2];
@@ -25,6 +26,7 @@ pub struct Ended {
 pub async fn run(command: &[OsString], variables: &[(&str, OsString)]) -> Result<Ended, Error> {
     let mut program = tokio::process::Command::new(&command[0]);
     program.args(&command[1..]).envs(variables.iter().cloned());
+    sigpipe::restore_in(&mut program);
     let mut child = program.spawn().map_err(at(Path::new(&command[0])))?;
     let pid = child.id().and_then(|id| Pid::from_raw(id as i32));
     // Only now, so that the program inherits the signals that were ignored, as under nohup.

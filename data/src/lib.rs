@@ -23,4 +23,4 @@ pub use self::fill::{Fill, INDEX, IndexFormula, random};
 pub use self::guard::{Guard, SCRUB_SOURCE};
 pub use self::image::{Image, Sampler};
 pub use self::record::{Field, Record};
-pub use self::tolerance::{Tolerance, sorted, typical_size};
+pub use self::tolerance::{Tolerance, size_at, sorted};

@@ -32,7 +32,7 @@ impl Tolerance {
             Element::Double => 1e-11,
             _ => return Self::default(),
         };
-        Self { absolute: relative * typical_size(element, expected), relative, ..Self::default() }
+        Self { absolute: relative * size_at(0.5, element, expected), relative, ..Self::default() }
     }
 
     #[inline]
@@ -65,14 +65,14 @@ fn ordinal(bytes: &[u8]) -> i64 {
     if bits & sign == 0 { bits as i64 } else { -((bits ^ sign) as i64) }
 }
 
-/// The median size of a sample of the elements, without zeros and infinities.
-pub fn typical_size(element: Element, bytes: &[u8]) -> f64 {
+/// The size that this share of a sample of the elements is below, without zeros and infinities.
+pub fn size_at(share: f64, element: Element, bytes: &[u8]) -> f64 {
     let elements = bytes.chunks_exact(element.size());
     let step = (elements.len() / 1000) | 1;
     let sample = elements.step_by(step).map(|bytes| element.read(bytes).abs());
     let mut sizes: Vec<_> = sample.filter(|size| size.is_normal()).collect();
     sizes.sort_by(f64::total_cmp);
-    sizes.get(sizes.len() / 2).copied().unwrap_or(0.0)
+    sizes.get((share * sizes.len() as f64) as usize).copied().unwrap_or(0.0)
 }
 
 /// The elements from the lowest to the highest, and then the NaNs.

@@ -18,7 +18,7 @@ const FURTHER_SHAPES: u64 = 1;
 const TRIES: u32 = 3;
 /// Timing a launch costs 20 µs on NVIDIA's driver. So of a variant's many launches only one in up to
 /// this many is timed, and stands for those before it. Those after the last are a small share.
-const LONGEST_STRIDE: u64 = 32;
+const LONGEST_STRIDE: u64 = 64;
 const LAUNCHES_FOR_A_STRIDE: u64 = 16;
 
 pub struct History {

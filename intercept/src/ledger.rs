@@ -12,7 +12,7 @@ const TALLY_WORDS: usize = 4;
 const TALLIES: usize = 1 << 14;
 /// The length of an encoded launch, its error code, and the launch.
 const SLOT_WORDS: usize = 768;
-pub(crate) const SLOTS: usize = 128;
+pub(crate) const SLOTS: usize = 192;
 /// The first word says whether the process has come to its exit.
 const FIRST_TALLY: usize = 1;
 const FIRST_SLOT: usize = FIRST_TALLY + TALLIES * TALLY_WORDS;

@@ -10,7 +10,7 @@ use crate::launch::Launch;
 use crate::ledger::{Ledger, SLOTS};
 
 /// The one that is running is among those shown, since the next callback is never further off.
-const MOST_UNWATCHED_IN_A_ROW: usize = 38;
+const MOST_UNWATCHED_IN_A_ROW: usize = 78;
 const SHOWN_FOR_A_QUEUE: usize = MOST_UNWATCHED_IN_A_ROW + 2;
 /// After one failure on a GPU, all later launches fail too.
 const FAILURES_SHOWN: usize = 4;
@@ -170,7 +170,7 @@ mod tests {
             running.begin(7, &launch, is_watched);
             watched.extend(is_watched.then_some(number));
         }
-        assert!(watched.len() < 30);
+        assert!(watched.len() < 15);
         // The launch 700 fails, and so does each after it.
         for number in watched {
             if number < 700 {
@@ -183,6 +183,6 @@ mod tests {
         let unfinished = Report::read(&bytes).unwrap().unfinished;
         let shown =
             |number| unfinished.iter().find(|own| own.launch.number == number).map(|own| own.error);
-        assert_eq!([shown(600), shown(700), shown(702)], [None, Some(None), Some(Some(-5))]);
+        assert_eq!([shown(600), shown(700), shown(711)], [None, Some(None), Some(Some(-5))]);
     }
 }

@@ -67,6 +67,13 @@ fn each_way_in_and_each_kind_of_memory_replays_and_a_wrong_built_in_fails_only_i
     let arrays = sandbox.path("all.capture/arrays").read_dir().unwrap().count();
     assert!(arrays < suite.matches(".npy").count(), "equal arrays are stored twice");
     assert_contains(in_plain_c(&sandbox, &results["linked/1"]), "right");
+    sandbox.run_program("cp -r all.capture nightly").exits(0);
+    sandbox.write(
+        "sweep.toml",
+        "name = 'app'\nschedule = '0 2 * * *'\n[[conformance]]\nsuite = 'nightly'\nfilter = 'own'",
+    );
+    sandbox.run("sweep add sweep.toml").exits(0);
+    assert_contains(sandbox.run("sweep run app").exits(0).stdout, "1 pass");
 
     sandbox.set_faults("source miscompile abs(=>2*abs(");
     let results = replay(&sandbox, "all.capture --filter 'reversed|aliased|sampled'", 1);
@@ -183,6 +190,11 @@ fn bad_input_gets_a_message_and_harms_neither_the_program_nor_a_folder() {
     let idle = sandbox.run("capture --out idle -- sh -c 'echo alone; exit 3'").exits(3);
     assert_eq!(idle.stdout, "alone\n");
     assert_contains(idle.stderr, "launched no OpenCL kernel");
+    let ignored = |through: &str| {
+        let line = format!("env --ignore-signal=PIPE,HUP {through} grep SigIgn /proc/self/status");
+        sandbox.run_program(&line).exits(0).stdout
+    };
+    assert_eq!(ignored(&format!("'{FARM}' capture")), ignored(""));
     assert_contains(sandbox.run("capture -- ./absent").exits(2).stderr, "./absent: No such file");
     assert!(!sandbox.path("idle").exists() && !sandbox.path("absent.capture").exists());
     assert_contains(

@@ -13,7 +13,11 @@ pub fn number(element: Element, bytes: &[u8]) -> Option<Value> {
     let gives_bytes = |real: &f64| {
         element.encode(&farm_expr::Value::Float(*real)).is_some_and(|own| own == bytes)
     };
-    shortest.into_iter().chain([element.read(bytes)]).find(gives_bytes).map(Value::from)
+    shortest
+        .into_iter()
+        .chain(Some(element.read(bytes)).filter(|real| !real.is_nan()))
+        .find(gives_bytes)
+        .map(Value::from)
 }
 
 fn numbers(field: &Field, whole: &[u8]) -> Option<Value> {
@@ -89,6 +93,7 @@ mod tests {
             r#"{ type = "float", value = 0.1 }"#
         );
         assert_eq!(written(Some(&float), &[0xff; 4]), r#"{ type = "uint", value = 4294967295 }"#);
+        assert!(written(Some(&float), &[0x55, 0, 0xc0, 0x7f]).contains("uint"));
         assert_eq!(
             written(None, &[0xff; 8]),
             r#"{ type = "ulong", value = "18446744073709551615" }"#

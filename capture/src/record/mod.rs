@@ -8,7 +8,6 @@ mod state;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, BufReader};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,6 +15,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use farm_client::Error;
 use farm_client::location::data_dir;
+use farm_files::TemporaryFolder;
 use farm_intercept::protocol::{
     Ending, FOLDER_VARIABLE, LAUNCH_VARIABLE, NOTHING, Request, SOCKET,
 };
@@ -23,7 +23,6 @@ use farm_intercept::{Encode, ledger};
 use itertools::Itertools;
 use parking_lot::Mutex;
 use regex::Regex;
-use tempfile::TempDir;
 
 use self::latest::Latest;
 use self::programs::{Programs, text};
@@ -58,7 +57,7 @@ pub struct Recorder {
     folder: Folder,
     server: Arc<Server>,
     /// Holds the socket and the ledgers.
-    _meeting_place: TempDir,
+    _meeting_place: TemporaryFolder,
 }
 
 struct Server {
@@ -74,11 +73,7 @@ impl Recorder {
         let folder = Folder::claim(&options.out)?;
         let own = data_dir()?.join("capture");
         let mut variables = drivers::install(&own.join("drivers")).map_err(Error::at(&own))?;
-        let private = std::fs::Permissions::from_mode(0o700);
-        let place = tempfile::Builder::new()
-            .permissions(private)
-            .tempdir()
-            .map_err(Error::at(&std::env::temp_dir()))?;
+        let place = TemporaryFolder::new().map_err(Error::at(&std::env::temp_dir()))?;
         let listener =
             UnixListener::bind(place.path().join(SOCKET)).map_err(Error::at(place.path()))?;
         variables.push((FOLDER_VARIABLE, place.path().into()));

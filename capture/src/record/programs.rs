@@ -5,13 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use farm_files::create_private_folder;
 use farm_intercept::protocol::{Header, NOTHING};
 use farm_model::Digest;
 use farm_opencl_c::spirv::Setting;
 use indexmap::IndexSet;
 
 use crate::files::write_private;
-use crate::folder::create_private;
 use crate::program::Program;
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
@@ -36,8 +36,13 @@ struct OpenBuilds {
     has_failed: bool,
 }
 
+/// A byte that is not UTF-8 becomes its escape, which means the same in a literal and nothing in a comment.
 pub fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).replace('\0', "")
+    let chunks = bytes.utf8_chunks().map(|chunk| {
+        let escapes: String = chunk.invalid().iter().map(|byte| format!("\\{byte:o}")).collect();
+        chunk.valid().replace('\0', "") + &escapes
+    });
+    chunks.collect()
 }
 
 impl Programs {
@@ -111,7 +116,7 @@ impl Programs {
             let json = serde_json::to_vec(self.get(id)).unwrap_or_default();
             // Without the file, only a later capture is the poorer.
             drop(
-                create_private(&self.remembered)
+                create_private_folder(&self.remembered)
                     .and_then(|()| write_private(&self.remembered.join(&*digest), &[&json])),
             );
         }

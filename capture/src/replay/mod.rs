@@ -9,7 +9,7 @@ use std::path::Path;
 
 use farm_agent::Local;
 use farm_data::image::Filter;
-use farm_data::{Buffer, Tolerance, compare};
+use farm_data::{Buffer, Element, Record, Tolerance, compare};
 use farm_model::{DeviceId, DeviceState, Outcome, Phase, ReasonKind, Status};
 use farm_spec::launch::{Argument, Command};
 use futures_util::StreamExt;
@@ -179,7 +179,6 @@ impl Entry {
         };
         let all = of_runs(&Vec::from_iter(replays.plain.iter().chain(&replays.varied)));
         let is_compared = all.iter().any(|own| own.outliers < 1.0);
-        let is_loose = |own: &Tolerance| own.outliers > 0.0;
         let differs = |outputs: &Vec<Vec<u8>>| compare(buffer, &outputs[index], &recorded).is_err();
         let is_erratic = replays.plain.iter().any(differs);
         let causes = [
@@ -193,19 +192,27 @@ impl Entry {
             true => "differs in a replay on the same device, as after a race or a read of uninitialised memory".into(),
             false => format!("depends on {causes}"),
         };
-        if !is_compared {
-            self.notes
-                .push((NoteKind::Unstable, format!("`{name}` is not compared, since it {cause}")));
-        } else if all.iter().any(|own| own.outliers == 1.0)
-            || all.iter().any(is_loose) && is_erratic
-        {
-            self.notes.push((
-                NoteKind::Unstable,
-                format!("a part of `{name}` may be anything, since it {cause}"),
-            ));
-        }
+        let note = if !is_compared {
+            Some(format!("`{name}` is not compared, since it {cause}"))
+        } else if all.iter().any(|own| own.outliers == 1.0) || is_erratic && !freedom.has_atomics {
+            Some(format!("`{name}` is compared loosely, since it {cause}"))
+        } else {
+            let is_blind = input != recorded
+                && compare(&with_tolerances(buffer, &all), &input, &recorded).is_ok();
+            is_blind.then(|| {
+                format!("`{name}` changes by less than its tolerance, so it would pass unwritten")
+            })
+        };
+        self.notes.extend(note.map(|text| (NoteKind::Unstable, text)));
         self.test.set_tolerances(name, is_compared.then_some(&all));
     }
+}
+
+fn with_tolerances(buffer: &Buffer, all: &[Tolerance]) -> Buffer {
+    let mut own = Buffer { tolerance: all.first().copied(), ..buffer.clone() };
+    let fields = own.record.iter_mut().flat_map(|record| &mut record.fields);
+    fields.zip(all).for_each(|(field, tolerance)| field.tolerance = Some(*tolerance));
+    own
 }
 
 /// One for each of the buffer's fields.
@@ -243,10 +250,16 @@ fn freedom(loaded: &Loaded, code: &Code, replays: &Replays) -> Freedom {
     let has_linear_sampler = operations.iter().any(|operation| {
         matches!(&operation.command, Command::Launch(launch) if launch.args.iter().any(is_linear))
     });
+    let writes_reals = loaded.outputs().any(|buffer| {
+        buffer.element.is_real()
+            || buffer.record.iter().flat_map(Record::scalars).any(Element::is_real)
+    });
     Freedom {
         precision: code.precision,
         is_relaxed: variation::is_relaxed(code),
-        rounds_freely: variation::rounds_freely(code) || replays.varied.is_none(),
+        rounds_freely: (variation::rounds_freely(code) || replays.varied.is_none())
+            && (code.makes_integers || !writes_reals),
+        was_varied: replays.varied.is_some(),
         filters_linearly: has_linear_sampler || code.mentions("CLK_FILTER_LINEAR"),
         has_atomics: code.has_atomics(),
         order_is_untried: replays.varied.is_none() || !variation::can_be_mirrored(code),

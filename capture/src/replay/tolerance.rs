@@ -1,6 +1,6 @@
 //! How far an output may be from the recorded one, on a device that is right.
 
-use farm_data::{Element, Tolerance, sorted, typical_size};
+use farm_data::{Element, Tolerance, size_at, sorted};
 
 /// Another device's errors are other draws than the replays', and may be a little larger.
 const MARGIN: f64 = 8.0;
@@ -8,8 +8,13 @@ const MARGIN: f64 = 8.0;
 const LARGEST_ROUNDING: f64 = 0.02;
 /// One in this many of the written elements does not count for the size of the rounding.
 const RARE: usize = 1000;
+const SAMPLED: usize = 1 << 16;
 /// Integers that lie this close together are flags or classes, where 1 is no small error.
 const NARROW_RANGE: f64 = 4.0;
+/// Near zero an error is held against the value that this share of the others is below.
+const SMALL_VALUES: f64 = 0.1;
+/// A sum is rounded, however little is added. This many times the type's epsilon allows for that.
+const LEAST_EPSILONS: f64 = 2.0;
 /// Linear filtering may use weights of 8 bits.
 const FILTER_ERROR: f64 = 1.0 / 128.0;
 
@@ -19,8 +24,10 @@ pub struct Freedom {
     /// The narrowest real type that it computes in.
     pub precision: Option<Element>,
     pub is_relaxed: bool,
-    /// Its reals may differ in ways that the replays do not show.
+    /// It may make integers of reals that differ in ways which the replays do not show.
     pub rounds_freely: bool,
+    /// A replay has had other rounding.
+    pub was_varied: bool,
     pub filters_linearly: bool,
     pub has_atomics: bool,
     /// No replay has run its work-items in another order.
@@ -87,13 +94,29 @@ impl Column<'_> {
 
     fn in_order(&self, freedom: Freedom) -> Tolerance {
         let written = self.written();
-        let relative = freedom.relative(self.element);
+        let whole = freedom.relative(self.element);
+        // A kernel that only nudges its values could otherwise do nothing, and pass.
+        let nudge = if freedom.was_varied { self.typical_change().min(1.0) } else { 1.0 };
+        let relative = (whole * nudge).max(LEAST_EPSILONS * self.element.epsilon()).min(whole);
         let usual = self.widened(freedom, &written, relative);
         // Values of many magnitudes, as an exponential gives, each have an error of their own size.
-        let wider = [10.0, 100.0].map(|factor| (factor * relative).min(LARGEST_ROUNDING));
+        let wider = [10.0, 100.0].map(|factor| (factor * whole).min(LARGEST_ROUNDING));
         let wider = wider.into_iter().filter(|_| self.element.is_real() && usual.outliers == 1.0);
         let mut tried = wider.map(|relative| self.widened(freedom, &written, relative));
         tried.find(|tolerance| tolerance.outliers < 1.0).unwrap_or(usual)
+    }
+
+    /// How much the launch changes an element, as a share of what it becomes, in the median.
+    fn typical_change(&self) -> f64 {
+        let elements = |bytes| {
+            <[u8]>::chunks_exact(bytes, self.element.size()).map(|one| self.element.read(one))
+        };
+        let changes = elements(self.recorded)
+            .zip(elements(self.input))
+            .map(|(after, before)| ((after - before) / after).abs());
+        let mut changes: Vec<_> = changes.filter(|change| *change != 0.0).take(SAMPLED).collect();
+        changes.sort_by(f64::total_cmp);
+        changes.get(changes.len() / 2).copied().unwrap_or(1.0)
     }
 
     /// The elements that the launch has changed, or all if it has changed none.
@@ -111,7 +134,7 @@ impl Column<'_> {
     fn widened(&self, freedom: Freedom, written: &[u8], relative: f64) -> Tolerance {
         let element = self.element;
         let count = written.len() / element.size();
-        let typical = typical_size(element, written);
+        let typical = size_at(0.5, element, written);
         let values = || {
             written
                 .chunks_exact(element.size())
@@ -126,11 +149,13 @@ impl Column<'_> {
         let mut largest_rounding = 0.0;
         if element.is_real() {
             tolerance.relative = rounded(relative);
+            let small =
+                size_at(if freedom.was_varied { SMALL_VALUES } else { 0.5 }, element, written);
             // A device may flush the smallest floats to zero. If most are so small, they are integers' bits.
             let smallest = f64::from(f32::MIN_POSITIVE);
             let may_be_flushed = element == Element::Float && typical >= smallest;
             tolerance.absolute =
-                (tolerance.relative * typical).max(if may_be_flushed { smallest } else { 0.0 });
+                (tolerance.relative * small).max(if may_be_flushed { smallest } else { 0.0 });
             largest_rounding = LARGEST_ROUNDING * typical;
         } else if is_rounded || self.is_normalized {
             tolerance.absolute =
@@ -195,6 +220,7 @@ mod tests {
         precision: Some(Element::Float),
         is_relaxed: false,
         rounds_freely: false,
+        was_varied: true,
         filters_linearly: false,
         has_atomics: false,
         order_is_untried: false,
@@ -241,6 +267,23 @@ mod tests {
         assert_eq!((cancelled.absolute, cancelled.outliers), (1.0, 0.0));
         let jumpy = tolerance(Element::Float, FLOATS, |n| if n == 7.0 { 500.0 } else { n });
         assert!(jumpy.absolute < 0.01 && jumpy.outliers == 0.008, "{jumpy:?}");
+    }
+
+    #[test]
+    fn a_small_update_is_held_to_its_own_size() {
+        let [input, recorded] = [1000.0_f32, 1000.5].map(f32::to_le_bytes);
+        let column = Column {
+            element: Element::Float,
+            is_normalized: false,
+            input: &input,
+            recorded: &recorded,
+            replays: vec![&recorded],
+        };
+        let tolerance = column.tolerance(Freedom { is_relaxed: true, ..FLOATS });
+        assert!(
+            !tolerance.accepts(Element::Float, &1000.49_f32.to_le_bytes(), &recorded),
+            "{tolerance:?}"
+        );
     }
 
     #[test]

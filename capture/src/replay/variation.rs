@@ -44,6 +44,7 @@ const GROUP_READERS: [&str; 4] =
 pub struct Variation {
     /// Each function that is replaced, and its macro's parameters and body.
     macros: IndexMap<String, String>,
+    has_reals: bool,
 }
 
 /// Each built-in that may be inexact: its name, its plain name and its arity.
@@ -84,7 +85,9 @@ impl Variation {
     /// It depends on little of the kernel, so that a program's kernels share a build.
     pub fn of(code: &Code) -> Self {
         let mut macros = IndexMap::new();
-        for (name, plain, arity) in inexact().filter(|_| code.precision.is_some()) {
+        // A vector of halves cannot be multiplied by a float, and has a wide tolerance anyway.
+        let has_wide_reals = code.precision.is_some_and(|real| real != Element::Half);
+        for (name, plain, arity) in inexact().filter(|_| has_wide_reals) {
             let is_relaxed = name != plain || code.has_relaxed_options();
             let relative = match code.precision {
                 _ if is_relaxed => "0x1p-12f",
@@ -99,17 +102,18 @@ impl Variation {
             let body = format!("({list}) ({name}({list}) * (1 + {SIGN} * {relative}){absolute})");
             macros.insert(name, body);
         }
-        macros.extend(
-            code.precision.is_some().then(|| ("mad".into(), "(x, y, z) ((x) * (y) + (z))".into())),
-        );
+        // A device may round the product, or not.
+        let product = if code.precision == Some(Element::Double) { "0x1p-52" } else { "0x1p-23f" };
+        let mad = format!("(x, y, z) ((x) * (y) * (1 + {SIGN} * {product}) + (z))");
+        macros.extend(has_wide_reals.then(|| ("mad".into(), mad)));
         if code.has_atomics() && can_be_mirrored(code) {
             macros.extend(MIRRORED.map(|(name, body)| (name.into(), format!("(x) ({body})"))));
         }
-        Self { macros }
+        Self { macros, has_reals: code.precision.is_some() }
     }
 
     pub fn is_nothing(&self) -> bool {
-        self.macros.is_empty()
+        self.macros.is_empty() && !self.has_reals
     }
 
     /// Drivers have macros for built-ins, so ours get other names.

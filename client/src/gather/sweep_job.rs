@@ -126,7 +126,8 @@ fn options_by_key(section: Section, kind: &clap::Command) -> BTreeMap<String, &A
 /// The argument that gives `option` this value. A switch that is off has none.
 fn word(option: &Arg, value: &Value, folder: &Path) -> Option<String> {
     let mut text = text_of(value);
-    let is_installed = option.get_id() == "suite" && !text.contains(['/', '.'])
+    let is_capture = folder.join(&text).join(farm_spec::suite::FILE_IN_FOLDER).is_file();
+    let is_installed = option.get_id() == "suite" && !text.contains(['/', '.']) && !is_capture
         || option.get_id() == "against" && text == DriverBuild::INSTALLED;
     if option.get_value_hint() == ValueHint::AnyPath && !is_installed {
         text = folder.join(text).display().to_string();

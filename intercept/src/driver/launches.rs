@@ -195,8 +195,12 @@ extern "C" fn ended(event: Handle, status: i32, pending: Pointer) {
     // SAFETY: the event is live during its callback, and each time is a `cl_ulong`.
     let times = [PROFILING_START, PROFILING_END]
         .map(|name| unsafe { Info::Profiling.get::<u64>(event, name) });
-    if let [Some(start), Some(end)] = times {
-        let time = end.saturating_sub(start).saturating_mul(weight);
+    // Intel's runtime gives an empty launch no start.
+    let is_possible = |time: &u64| u128::from(*time) <= process.started.elapsed().as_nanos();
+    if let [Some(start), Some(end)] = times
+        && let Some(time) = end.checked_sub(start).filter(is_possible)
+    {
+        let time = time.saturating_mul(weight);
         tallies.into_iter().flatten().for_each(|tally| tally.add_time(time));
     }
 }
