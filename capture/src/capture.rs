@@ -24,7 +24,8 @@ pub struct Capture {
     files: Files,
     kernels: Vec<KernelTime>,
     devices: Vec<String>,
-    unseen_functions: Vec<String>,
+    /// What is left out that belongs to no test.
+    omissions: Vec<String>,
 }
 
 pub struct Entry {
@@ -80,7 +81,7 @@ impl Capture {
         mut unfinished: Vec<Entry>,
         kernels: Vec<KernelTime>,
         devices: Vec<String>,
-        unseen_functions: Vec<String>,
+        omissions: Vec<String>,
     ) -> Self {
         let mut counts = HashMap::<String, usize>::new();
         for entry in cases.iter_mut().chain(&mut unfinished) {
@@ -90,7 +91,7 @@ impl Capture {
             entry.name = format!("{stem}/{count}");
         }
         unfinished.append(&mut cases);
-        Self { folder, entries: unfinished, files, kernels, devices, unseen_functions }
+        Self { folder, entries: unfinished, files, kernels, devices, omissions }
     }
 
     pub(crate) fn suite_path(&self) -> std::path::PathBuf {
@@ -119,12 +120,10 @@ impl Capture {
             notes.extend(entry.notes.iter().cloned().map(note));
             kept.push(entry);
         }
-        notes.extend(self.unseen_functions.iter().map(|function| Note {
+        notes.extend(self.omissions.drain(..).map(|text| Note {
             kind: NoteKind::LeftOut,
             test: String::new(),
-            text: format!(
-                "the program has looked up {function}, and launches through that are not seen"
-            ),
+            text,
         }));
         notes.sort_by_key(|note| note.kind);
         let running: Vec<_> = kept.iter().filter(|entry| !entry.test.is_skipped()).collect();

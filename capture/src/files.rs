@@ -64,7 +64,7 @@ impl Files {
     /// It takes at most half of the disk's free space, since the program may need the rest.
     pub fn new(folder: PathBuf, limit: u64, free_bytes: u64) -> Self {
         let limit_in_words = match limit <= free_bytes / 2 {
-            true => format!("the limit of {} MiB, which --limit raises", limit >> 20),
+            true => format!("the limit of {} KiB, which --limit raises", limit.div_ceil(1 << 10)),
             false => {
                 format!("half of the {} KiB that were free. The disk is too full", free_bytes >> 10)
             }

@@ -2,7 +2,7 @@
 
 use farm_data::image::{ChannelOrder, channel_type};
 use farm_data::npy::Items;
-use farm_data::{Element, Record};
+use farm_data::{Element, Record, size_at};
 use farm_intercept::launch::{Image, Memory};
 use itertools::Itertools;
 use strum::VariantNames;
@@ -73,6 +73,11 @@ impl<'a> Region<'_, 'a> {
                 .copied()
                 .filter(|real| is_bytes || parameter.cast == Some(*real));
             match (&declared, parameter.cast) {
+                (Some(record), Some(cast))
+                    if *record == scalar(Element::Float) && self.is_denormal() =>
+                {
+                    Some(scalar(cast))
+                }
                 (Some(record), _) if holds_reals(record) => declared,
                 (_, Some(cast)) if is_bytes && cast.size() > 1 => Some(scalar(cast)),
                 _ => likely.clone().find(|real| self.looks_like(*real)).map(scalar).or(declared),
@@ -98,6 +103,12 @@ impl<'a> Region<'_, 'a> {
             }
             other => other,
         })
+    }
+
+    /// Small integers are so, when they are read as floats.
+    fn is_denormal(&self) -> bool {
+        let typical = size_at(0.5, Element::Float, self.output.unwrap_or(self.input));
+        typical > 0.0 && typical < f32::MIN_POSITIVE.into()
     }
 
     /// It looks at what the launch has written, if anything, since the rest may be uninitialised.

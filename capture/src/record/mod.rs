@@ -11,7 +11,7 @@ use std::io::{self, BufReader};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use farm_client::Error;
 use farm_client::location::data_dir;
@@ -66,6 +66,7 @@ struct Server {
     ledgers: PathBuf,
     processes: AtomicU64,
     asked_for: Option<u64>,
+    was_offered_that: AtomicBool,
 }
 
 impl Recorder {
@@ -95,6 +96,7 @@ impl Recorder {
             ledgers: place.path().into(),
             processes: AtomicU64::new(0),
             asked_for: options.launch,
+            was_offered_that: AtomicBool::new(false),
         });
         let serving = server.clone();
         std::thread::spawn(move || {
@@ -121,10 +123,18 @@ impl Recorder {
         let cases = state.cases();
         let kernels = state.kernel_times();
         let devices = state.kernels.keys().map(|key| text(&key.device.name)).unique().collect();
-        let unseen = state.unseen_functions.into_iter().collect();
+        let unseen = state.unseen_functions.iter();
+        let unseen = unseen.map(|name| {
+            format!("the program has looked up {name}, and launches through that are not seen")
+        });
+        let unmet =
+            self.server.asked_for.filter(|_| !self.server.was_offered_that.load(Ordering::Relaxed));
+        let unmet = unmet
+            .map(|number| format!("there was no launch {number} of a kernel that is recorded"));
+        let omissions = unseen.chain(unmet).collect();
         let is_empty = entries.is_empty() && kernels.is_empty();
         (!is_empty).then(|| {
-            Capture::new(self.folder, state.files, cases, entries, kernels, devices, unseen)
+            Capture::new(self.folder, state.files, cases, entries, kernels, devices, omissions)
         })
     }
 }
@@ -150,6 +160,8 @@ impl Server {
             }
             request => return self.with_state(|state| state.answer(request)).write(&mut stream),
         };
+        let is_asked_for = self.asked_for == Some(offer.launch.number);
+        self.was_offered_that.fetch_or(is_asked_for, Ordering::Relaxed);
         let is_accepted = self.with_state(|state| state.accepts(&offer, self.asked_for));
         is_accepted.write(&mut stream)?;
         let inputs = Vec::<Vec<u8>>::read(&mut reader)?;
@@ -158,7 +170,6 @@ impl Server {
         });
         NOTHING.write(&mut stream)?;
         let ending = Ending::read(&mut reader)?;
-        let is_asked_for = self.asked_for == Some(offer.launch.number);
         self.with_state(|state| state.add_case(&offer, &inputs, ending, is_asked_for));
         NOTHING.write(&mut stream)
     }

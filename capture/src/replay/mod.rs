@@ -189,7 +189,7 @@ impl Entry {
         let causes =
             causes.into_iter().filter_map(|(holds, cause)| holds.then_some(cause)).join(" or ");
         let cause = match is_erratic && !freedom.has_atomics {
-            true => "differs in a replay on the same device, as after a race or a read of uninitialised memory".into(),
+            true => "differs in a replay on the same device, as after a race, a read of uninitialised memory or a write from another queue".into(),
             false => format!("depends on {causes}"),
         };
         let note = if !is_compared {

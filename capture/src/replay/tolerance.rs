@@ -151,11 +151,9 @@ impl Column<'_> {
             tolerance.relative = rounded(relative);
             let small =
                 size_at(if freedom.was_varied { SMALL_VALUES } else { 0.5 }, element, written);
-            // A device may flush the smallest floats to zero. If most are so small, they are integers' bits.
-            let smallest = f64::from(f32::MIN_POSITIVE);
-            let may_be_flushed = element == Element::Float && typical >= smallest;
-            tolerance.absolute =
-                (tolerance.relative * small).max(if may_be_flushed { smallest } else { 0.0 });
+            // A device may flush the smallest floats to zero.
+            let flushed = if element == Element::Float { f32::MIN_POSITIVE.into() } else { 0.0 };
+            tolerance.absolute = (tolerance.relative * small).max(flushed);
             largest_rounding = LARGEST_ROUNDING * typical;
         } else if is_rounded || self.is_normalized {
             tolerance.absolute =

@@ -9,10 +9,11 @@ use regex::{Captures, regex};
 use crate::code::Code;
 
 /// Built-ins that OpenCL lets be a few units in the last place off, by their count of arguments.
-const INEXACT: [&str; 2] = [
+const INEXACT: [&str; 3] = [
     "acos acosh acospi asin asinh asinpi atan atanh atanpi cbrt cos cosh cospi degrees erf erfc exp exp10 exp2 \
      expm1 length lgamma log log10 log1p log2 normalize radians recip rsqrt sin sinh sinpi sqrt tan tanh tanpi tgamma",
     "atan2 atan2pi distance divide hypot pow pown powr rootn",
+    "mix smoothstep",
 ];
 /// Before a built-in's name, these give it up to 8,192 units, or no bound at all.
 const RELAXED: [&str; 3] = ["native_", "half_", "fast_"];
@@ -68,7 +69,7 @@ pub fn is_relaxed(code: &Code) -> bool {
 /// Whether it rounds in ways that neither OpenCL fixes nor a variation can change.
 pub fn rounds_freely(code: &Code) -> bool {
     let is_there = |word| code.mentions(word);
-    ["/", "/=", "mad", "mix", "dot", "cross", "smoothstep", "read_imagef"].into_iter().any(is_there)
+    ["/", "/=", "mad", "dot", "cross", "read_imagef"].into_iter().any(is_there)
         || inexact_calls(code).next().is_some()
         || code.has_relaxed_options()
 }
@@ -98,7 +99,7 @@ impl Variation {
             let absolute = bound
                 .map(|(_, power)| format!(" + {SIGN} * 0x1p{}f", power - 1))
                 .unwrap_or_default();
-            let list = ["x", "y"][..arity].join(", ");
+            let list = ["x", "y", "z"][..arity].join(", ");
             let body = format!("({list}) ({name}({list}) * (1 + {SIGN} * {relative}){absolute})");
             macros.insert(name, body);
         }

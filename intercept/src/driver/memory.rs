@@ -86,6 +86,10 @@ hooks! {
         queue: Handle, image: Handle, blocking: u32, origin: Pointer, region: Pointer, row_pitch: usize,
         slice_pitch: usize, from: Pointer, waits: u32, wait_list: Pointer, event: Pointer,
     ) -> i32, |pass_on| written(image, pass_on());
+    102 clEnqueueFillBuffer(
+        queue: Handle, buffer: Handle, pattern: Pointer, pattern_bytes: usize, offset: usize, bytes: usize,
+        waits: u32, wait_list: Pointer, event: Pointer,
+    ) -> i32, |pass_on| written(buffer, pass_on());
     58 clEnqueueUnmapMemObject(
         queue: Handle, memory: Handle, mapped: Pointer, waits: u32, wait_list: Pointer, event: Pointer,
     ) -> i32, |pass_on| written(memory, pass_on());

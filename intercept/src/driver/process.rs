@@ -12,7 +12,7 @@ use crate::running::Running;
 
 /// How long an exit waits for drivers' late callbacks, and for contents that are on their way.
 const CALLBACKS_WITHIN: Duration = Duration::from_millis(50);
-const CONTENTS_WITHIN: Duration = Duration::from_secs(2);
+const CONTENTS_WITHIN: Duration = Duration::from_secs(5);
 
 pub struct Process {
     pub id: u64,

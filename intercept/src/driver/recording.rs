@@ -1,7 +1,7 @@
 //! Sends one launch's memory to the recorder, before and after it runs.
 //!
 //! The inputs must be there before the kernel starts, since it may crash. So the program waits. But it
-//! may hold the queue up itself, with a user event that it sets later. So a thread of our own does
+//! may hold the queue up itself, with a user event or a flag that it sets later. So a thread of our own does
 //! the waiting for the driver, and the program waits for that thread only so long.
 
 use std::collections::BTreeSet;
@@ -20,7 +20,7 @@ use crate::launch::Memory;
 use crate::protocol::{Ending, NOTHING, Offer, Request};
 
 const EVENT_STATUS: u32 = 0x11d3;
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(3);
 const PATIENCE_BESIDE_USER_EVENTS: Duration = Duration::from_millis(100);
 
 static UNSET_USER_EVENTS: Mutex<BTreeSet<Handle>> = Mutex::new(BTreeSet::new());

@@ -119,6 +119,10 @@ impl Arg {
         let kind = Kind::of(written);
         let is_struct = types::is_named(&written.element, "struct");
         let wrong = |cause: String| SpecError::new(&place, format!("argument `{name}` {cause}"));
+        if written.fields.is_some() && !is_struct {
+            // A misspelt `struct` is the likelier mistake.
+            types::vector(&written.element, scope)?;
+        }
         if let Some(key) = stray_key(&written.keys(), kind.keys(is_struct)) {
             return Err(wrong(format!("is {kind}, which takes no `{key}`")));
         }
