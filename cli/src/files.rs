@@ -28,6 +28,12 @@ pub fn check_empty_folder(folder: &Path) -> Result<(), Error> {
     if is_new { std::fs::remove_dir(folder).map_err(at(folder)) } else { Ok(()) }
 }
 
+/// For files that hold a job's arrays.
+pub fn write_privately(folder: &Path, files: Vec<File>) -> Result<Vec<PathBuf>, Error> {
+    farm_files::create_private_folder(folder).map_err(at(folder))?;
+    write_all(folder, files)
+}
+
 pub fn write_all(folder: &Path, files: Vec<File>) -> Result<Vec<PathBuf>, Error> {
     let write = |File { name, contents }| {
         let path = folder.join(name);

@@ -69,10 +69,10 @@ fn each_way_in_and_each_kind_of_memory_replays_and_a_wrong_built_in_fails_only_i
     assert_contains(in_plain_c(&sandbox, &results["linked/1"]), "right");
     sandbox.run_program("cp -r all.capture nightly").exits(0);
     sandbox.write(
-        "sweep.toml",
-        "name = 'app'\nschedule = '0 2 * * *'\n[[conformance]]\nsuite = 'nightly'\nfilter = 'own'",
+        "app.toml",
+        "schedule = '0 2 * * *'\n[[conformance]]\nname = 'own'\nsuite = 'nightly'\nfilter = 'own'",
     );
-    sandbox.run("sweep add sweep.toml").exits(0);
+    sandbox.run("sweep add app.toml").exits(0);
     assert_contains(sandbox.run("sweep run app").exits(0).stdout, "1 pass");
 
     sandbox.set_faults("source miscompile abs(=>2*abs(");

@@ -52,8 +52,10 @@ fn a_store_that_has_lost_records_is_refused_and_a_salvage_revives_no_token() {
     assert_contains(farm.run("store salvage").exits(0).stdout, "nothing was changed");
 
     farm.write(&log, &early);
+    farm.write(&format!("{STORE}/reports/night/1.md"), "a lost night");
     let kept_in = farm.json("store salvage")["salvaged"]["kept_in"].as_str().unwrap().to_owned();
     assert_eq!(fs::read(format!("{kept_in}/sled/db")).unwrap(), early);
+    assert_eq!(fs::read(format!("{kept_in}/reports/night/1.md")).unwrap(), b"a lost night");
     farm.restart_coordinator();
     assert_contains(farm.run("jobs --token-file ann").exits(3).stderr, "revoked");
     assert_eq!(farm.json("jobs --token-file bob").as_array().unwrap().len(), 1);

@@ -306,4 +306,16 @@ fn a_failure_outlasts_a_skip_and_a_test_that_leaves_the_list_stays_absent() {
     let job = farm.json("sweep show night/5")["jobs"][0]["job"].clone();
     farm.run(&format!("delete {job}")).exits(0);
     assert_contains(&night(&farm, 1)["note"], "the job `own` of night/5 has been deleted");
+    assert_contains(farm.run("diff night").exits(2).stderr, "has been deleted");
+
+    // A test that passed only long ago and in a deleted job has still stopped running.
+    farm.write_program("own/good", "exit 77");
+    night(&farm, 1);
+    farm.write_program("own/good", "exit 0");
+    let job = night(&farm, 0)["jobs"][0]["job"].clone();
+    farm.run(&format!("delete {job}")).exits(0);
+    farm.write_program("own/good", "exit 77");
+    for _ in 0..2 {
+        assert_eq!(problems(&night(&farm, 1)), ["absent good a/faulty/0 since 9"]);
+    }
 }

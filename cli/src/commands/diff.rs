@@ -40,8 +40,9 @@ fn entry(change: &Change) -> String {
     let Change { name, subject, device, detail, context, job, trial, .. } = change;
     let kind = kind_in_words(change.kind).to_uppercase();
     let subject = if subject.is_empty() { String::new() } else { format!("{subject} ") };
+    let job_name = if name.is_empty() { String::new() } else { format!("in {name}, ") };
     let facts: String = context.iter().map(|fact| format!("\n    also changed: {fact}")).collect();
     let logs =
         trial.map_or(String::new(), |trial| format!("\n    farm logs {} {trial}", job.short()));
-    format!("{kind}: {subject}in {name}, on {device}\n    {detail}{facts}{logs}")
+    format!("{kind}: {subject}{job_name}on {device}\n    {detail}{facts}{logs}")
 }

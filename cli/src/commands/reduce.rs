@@ -61,7 +61,7 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
         }
     };
     let Some(mut reduced) = reduced else { return Ok(Exit::Interrupted) };
-    files::write_all(&folder, std::mem::take(&mut reduced.files))?;
+    files::write_privately(&folder, std::mem::take(&mut reduced.files))?;
     let mut json = serde_json::json!(reduced);
     json["folder"] = serde_json::json!(folder);
     let Reduced { lines_before, lines, tried, status, detail, .. } = &reduced;

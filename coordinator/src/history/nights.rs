@@ -223,6 +223,9 @@ pub fn named_night_diff(store: &Store, before: &str, after: &str) -> Result<Diff
     let after = finished(after)?;
     match (before, &after.diff) {
         ("", Some(stored)) => Ok(stored.clone()),
+        ("", None) if !after.note.is_empty() => {
+            refuse!(WrongState, "{} has no diff: {}", after.night(), after.note)
+        }
         ("", None) => refuse!(WrongState, "{} has no run before it", after.night()),
         _ => night_diff(store, &finished(before)?, &after),
     }

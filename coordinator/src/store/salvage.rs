@@ -84,6 +84,7 @@ impl Store {
             drop(fs::hard_link(blobs.path(&digest), kept_blobs.join(&*digest)));
         }
         sync(&kept_blobs)?;
+        copy_reports(data_dir, draft.path())?;
         let report = serde_json::to_vec(&report).expect("a report has string keys");
         replace(&draft.path().join(REPORT), &report)?;
         draft.persist(&data_dir.join(SALVAGING)).map_err(at(data_dir))?;
@@ -171,6 +172,20 @@ impl Store {
         let is_long = batch.0.len() >= RECORDS_PER_BATCH;
         if is_long { self.apply_even_if_full(std::mem::take(batch)) } else { Ok(()) }
     }
+}
+
+/// The numbers of lost nights are used again, and their reports would be overwritten.
+fn copy_reports(data_dir: &Path, kept: &Path) -> Result<(), StoreError> {
+    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    for sweep in entries(&data_dir.join("reports")) {
+        let folder = kept.join("reports").join(sweep.file_name());
+        fs::create_dir_all(&folder).map_err(at(&folder))?;
+        for report in entries(&sweep.path()) {
+            let copy = folder.join(report.file_name());
+            fs::copy(report.path(), &copy).map_err(at(&copy))?;
+        }
+    }
+    Ok(())
 }
 
 /// Puts the new store in the damaged one's place. It may be cut short and repeated.

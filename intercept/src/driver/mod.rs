@@ -30,14 +30,10 @@ const GET_PLATFORMS: &CStr = c"clIcdGetPlatformIDsKHR";
 const GET_FUNCTION: &CStr = c"clIcdGetFunctionAddressForPlatformKHR";
 const UNSEEN_LAUNCHERS: [&[u8]; 1] = [b"clCommandNDRangeKernelKHR"];
 /// An older driver's table may be shorter.
-const LENGTHS: [(&[u8], usize); 5] = [
-    (b"OpenCL 1.2", 108),
-    (b"OpenCL 2.0", 136),
-    (b"OpenCL 2.1", 144),
-    (b"OpenCL 2.2", 146),
-    (b"OpenCL 3", ENTRIES),
-];
-const LENGTH_IN_1_1: usize = 89;
+const LENGTHS: [(&[u8], usize); 4] =
+    [(b"OpenCL 2.0", 136), (b"OpenCL 2.1", 144), (b"OpenCL 2.2", 146), (b"OpenCL 3", ENTRIES)];
+/// Clover says 1.1, but has the table of 1.2, whose last entry leads to its SPIR-V.
+const LEAST_LENGTH: usize = 108;
 
 hooks! {
     107 clGetExtensionFunctionAddressForPlatform(platform: Handle, name: *const c_char) -> *const c_void,
@@ -142,7 +138,7 @@ unsafe fn add_hooks(platform: Handle) {
         let mut version = [0; 512];
         get_info(platform, PLATFORM_VERSION, version.len(), &mut version, std::ptr::null_mut());
         let known = LENGTHS.iter().find(|(start, _)| version.starts_with(start));
-        let length = known.map_or(LENGTH_IN_1_1, |(_, length)| *length);
+        let length = known.map_or(LEAST_LENGTH, |(_, length)| *length);
         let mut table: Table = [0; ENTRIES];
         table.as_mut_ptr().copy_from(entries, length);
         // One driver may wrap another, and then both have one table.

@@ -214,11 +214,15 @@ impl<'a, E> ClassComparer<'a, '_, E> {
 
     fn compare_statuses(&mut self) -> Result<(), E> {
         let unit = if self.class.tests().is_some() { Unit::Test } else { Unit::Configuration };
-        let mut without_past = BTreeSet::new();
+        let [mut without_past, mut no_longer_run] = [BTreeSet::new(), BTreeSet::new()];
         for (test, new) in self.statuses.of(self.class) {
             let last = self.last_result(test, new)?;
             match last {
                 _ if new.parent.is_some() || new.status == Status::NotRun => {}
+                // A skip says nothing of the answer. After a pass, it is a change of its own.
+                Some((_, old)) if new.status == Status::Skip && old.status != Status::Pass => {
+                    no_longer_run.extend(old.status.is_failure().then_some(&**test));
+                }
                 Some((at, _)) => self.coverage.compared(unit, at + 1 < self.earlier.len()),
                 None => _ = without_past.insert(&**test),
             }
@@ -235,6 +239,7 @@ impl<'a, E> ClassComparer<'a, '_, E> {
             }
         }
         self.coverage.omit_results(unit, without_past, Side::Earlier);
+        self.coverage.omit_results(unit, no_longer_run, Side::Later);
         Ok(())
     }
 
@@ -326,7 +331,11 @@ fn context(before: &ClassReport, after: &ClassReport) -> Vec<String> {
         ("driver", before.info.driver.clone(), after.info.driver.clone()),
         ("driver build", before.info.build.clone(), after.info.build.clone()),
         ("device", before.info.label(), after.info.label()),
-        ("kernel source", source(before), source(after)),
+        (
+            if after.tests().is_some() { "suite" } else { "kernel source" },
+            source(before),
+            source(after),
+        ),
         ("host", hosts(before), hosts(after)),
     ];
     let changed =

@@ -15,7 +15,9 @@ use crate::winner::cache_state;
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Unit {
-    Device,
+    /// One job on one class.
+    #[strum(serialize = "device run")]
+    DeviceRun,
     Test,
     /// Whether it passes.
     Configuration,
@@ -42,7 +44,7 @@ impl ClassCoverage<'_> {
     }
 
     pub fn omit_class(&mut self, cause: OmissionCause, detail: String) {
-        self.omit(Unit::Device, 1, "everything".into(), Obstacle { cause, detail });
+        self.omit(Unit::DeviceRun, 1, "everything".into(), Obstacle { cause, detail });
     }
 
     /// Tests or configurations that only one side has a result for. `lacking` is the other side.

@@ -30,12 +30,16 @@ fn suite(tests: u64, state: JobState) -> Job {
 }
 
 fn diff(jobs: &[Job], relation: Relation) -> Diff {
+    diff_of_statuses(jobs, relation, |_| Status::Pass)
+}
+
+fn diff_of_statuses(jobs: &[Job], relation: Relation, status: impl Fn(&Job) -> Status) -> Diff {
     let read = |job: &Job| {
         let mut statuses = JobStatuses::default();
         for test in 0..job.number {
             let trial = Trial::conformance((&format!("t{test}")).into(), TestStep::Test);
             let reply = TestReply { verdict: Some(Verdict::Pass), ..TestReply::default() };
-            let result = TrialResult::new(trial, Outcome::new(Status::Pass, "").with(reply));
+            let result = TrialResult::new(trial, Outcome::new(status(job), "").with(reply));
             statuses.add(TrialResult { class: job.classes[0].class.clone(), ..result });
         }
         Ok::<_, ()>(statuses)
@@ -86,6 +90,17 @@ fn a_kernel_is_the_same_after_an_edit_or_under_another_name() {
     for after in [renamed, edited] {
         let diff = diff(&[tuned("k", 10.0), after], Relation::EarlierJob);
         assert_eq!(DiffReport::of(&diff).headline(), "1 slower");
+    }
+}
+
+#[test]
+fn a_skipped_test_is_not_called_unchanged() {
+    let jobs = [1, 2].map(|submitted_at| Job { submitted_at, ..suite(2, JobState::Succeeded) });
+    for (before, omissions) in [(Status::Skip, 0), (Status::Fail, 1)] {
+        let status = |job: &Job| if job.submitted_at == 1 { before } else { Status::Skip };
+        let diff = diff_of_statuses(&jobs, Relation::EarlierJob, status);
+        assert_eq!(DiffReport::of(&diff).headline(), "nothing compared");
+        assert_eq!(causes(&diff).len(), omissions);
     }
 }
 

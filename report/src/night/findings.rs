@@ -210,7 +210,7 @@ impl<'a, E> Findings<'a, E> {
             };
             let known = self.known_as(line, &new);
             let is_old = is_news.is_some_and(|change| !self.has_change(line.class, change, name));
-            if known.is_none() && is_old {
+            if known.is_none() && is_old && !self.may_be_newly_skipped(line, name, now)? {
                 continue;
             }
             if let Some(known) =
@@ -230,6 +230,16 @@ impl<'a, E> Findings<'a, E> {
             found.push(self.continuing(known, new));
         }
         Ok(found)
+    }
+
+    /// Once the night before is deleted, a test that has ever passed may have passed then.
+    fn may_be_newly_skipped(&self, line: &Line, name: &str, now: &TrialStatus) -> Result<bool, E> {
+        let is_lost = self.past.jobs.last().is_some_and(|job| job.pruned || job.classes.is_empty());
+        if !is_lost || now.status != Status::Skip {
+            return Ok(false);
+        }
+        let results = self.past.results(&line.earlier, name);
+        results.process_results(|mut results| results.any(|(_, old)| old.status == Status::Pass))
     }
 
     /// A flake is no pass, and neither is a skip.

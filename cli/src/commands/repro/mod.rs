@@ -54,7 +54,7 @@ async fn write(
     }
     let folder = out.unwrap_or_else(|| folder_name(&stored.job.id, trial).into());
     files::check_empty_folder(&folder)?;
-    files::write_all(&folder, repro.files(blobs))?;
+    files::write_privately(&folder, repro.files(blobs))?;
     let json = serde_json::json!({ "folder": folder });
     settings.output.print(&json, || folder.display().to_string())?;
     Ok(Exit::Done)
