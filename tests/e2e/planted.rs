@@ -61,7 +61,8 @@ fn wrong_answers_and_stray_accesses_never_win() {
             (13, "it reads outside `x`"),
             (14, "it reads outside `k`"),
             (15, "with other random inputs"),
-            (16, "(16 of 80 elements are wrong), for N=80"),
+            (16, "(16 of 80 elements are wrong)"),
+            (16, ", for N=80"),
         ],
     );
     let report = sandbox.run("status last").exits(0).stdout;

@@ -29,6 +29,10 @@ fn upgrade(then: &mut Value, now: &Value, is_own_reference: bool) {
         then["verified"] = false.into();
         then["verification"] = "unchanged".into();
     }
+    // The sanitizer has dropped this configuration.
+    if then["verified"] == true && then["parameters"] == json!({"WAITS": 0}) {
+        (then["verified"], then["detail"]) = (false.into(), "unverified".into());
+    }
     if let Some(fields) = then.as_object_mut() {
         assert_eq!(now.get("work_level"), None);
         fields.remove("work_level");
