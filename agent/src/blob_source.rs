@@ -13,6 +13,8 @@ use farm_proto::{CHUNK_BYTES, Connection, is_disconnection};
 
 use crate::mutex::locked;
 
+pub type GivenBlobs = Arc<Mutex<Vec<(Digest, Vec<u8>)>>>;
+
 /// While the coordinator is away there is nothing to do but wait for it.
 const PAUSES: ConstantBuilder =
     ConstantBuilder::new().with_delay(Duration::from_millis(500)).without_max_times();
@@ -20,7 +22,7 @@ const PAUSES: ConstantBuilder =
 pub enum BlobSource {
     Coordinator(Connection),
     /// In memory, for work that runs locally. Each user of a blob has its own entry.
-    Given(Arc<Mutex<Vec<(Digest, Vec<u8>)>>>),
+    Given(GivenBlobs),
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use farm_files::TemporaryFolder;
 use farm_model::{Device, DeviceId, Digest, Disposition, Host, Libraries, Outcome};
@@ -10,7 +10,7 @@ use farm_spec::work::{Order, Subject, Work};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::blob_source::BlobSource;
+use crate::blob_source::{BlobSource, GivenBlobs};
 use crate::config::Config;
 use crate::error::AgentError;
 use crate::inventory::{Inventory, Listing};
@@ -23,7 +23,7 @@ use crate::trial::{self, Completion, InstalledTest, LeaseContext};
 pub struct Local {
     machine: Arc<Machine>,
     inventory: Arc<Inventory>,
-    blobs: Arc<Mutex<Vec<(Digest, Vec<u8>)>>>,
+    blobs: GivenBlobs,
     _folder: TemporaryFolder,
 }
 

@@ -51,7 +51,7 @@ impl Capture {
             on_case();
         };
         futures_util::stream::iter(entries)
-            .for_each_concurrent(cores.min(MOST_AT_ONCE), |entry| settle(entry))
+            .for_each_concurrent(cores.min(MOST_AT_ONCE), settle)
             .await;
     }
 }
