@@ -151,6 +151,8 @@ impl Column<'_> {
             tolerance.relative = rounded(relative);
             let small =
                 size_at(if freedom.was_varied { SMALL_VALUES } else { 0.5 }, element, written);
+            // A lane that was never set often holds a small integer's bits, which stand for a tiny real.
+            let small = small.max(typical * element.epsilon());
             // A device may flush the smallest floats to zero.
             let flushed = if element == Element::Float { f32::MIN_POSITIVE.into() } else { 0.0 };
             tolerance.absolute = (tolerance.relative * small).max(flushed);
@@ -282,6 +284,22 @@ mod tests {
             !tolerance.accepts(Element::Float, &1000.49_f32.to_le_bytes(), &recorded),
             "{tolerance:?}"
         );
+    }
+
+    #[test]
+    fn tiny_leftovers_in_an_unset_lane_may_be_zero_elsewhere() {
+        let leftover = f32::from_bits(1 << 24).to_le_bytes();
+        let recorded = [[0.5, 0.25, 1.0].map(f32::to_le_bytes).as_flattened(), &leftover].concat();
+        let column = Column {
+            element: Element::Float,
+            is_normalized: false,
+            input: &[0; 16],
+            recorded: &recorded,
+            replays: vec![&recorded],
+        };
+        let tolerance = column.tolerance(FLOATS);
+        assert!(tolerance.accepts(Element::Float, &[0; 4], &leftover), "{tolerance:?}");
+        assert!(tolerance.absolute < 1e-10, "{tolerance:?}");
     }
 
     #[test]
