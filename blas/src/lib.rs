@@ -16,6 +16,7 @@ pub fn workload_of(task: &Task) -> Option<&dyn Workload> {
         Task::Xgemm(gemm) => Some(gemm),
         Task::Library(library) => Some(library),
         Task::Tune(spec) => Some(spec),
+        Task::Capture(task) => Some(task),
         Task::Conformance(_) => None,
     }
 }

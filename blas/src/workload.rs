@@ -1,8 +1,9 @@
 //! The seam between what is tuned and the general plans and reports.
 
 use farm_expr::Bindings;
-use farm_model::{Bundle, DeviceInfo, ExportFormat};
-use farm_spec::{CannotRun, Spec, SpecError};
+use farm_model::{Bundle, CaptureTuning, DeviceInfo, ExportFormat};
+use farm_spec::suite::captured;
+use farm_spec::{CannotRun, Spec, SpecError, rewrites};
 
 use crate::library::{Library, LibraryKernel};
 
@@ -40,15 +41,29 @@ pub trait Workload {
 
 /// A user's own spec.
 impl Workload for Bundle {
-    fn bundle(&self, _: &DeviceInfo) -> Result<Bundle, CannotRun> {
-        Ok(self.clone())
+    fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
+        Ok(rewrites::expand(self, device, &[])?)
     }
 
     fn formats(&self) -> &'static [ExportFormat] {
-        &[ExportFormat::Header]
+        if rewrites::are_wanted(self) { &[] } else { &[ExportFormat::Header] }
     }
 
     fn variant(&self) -> String {
         String::new()
+    }
+}
+
+impl Workload for CaptureTuning {
+    fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
+        Ok(captured::specs(self, device)?)
+    }
+
+    fn formats(&self) -> &'static [ExportFormat] {
+        &[]
+    }
+
+    fn variant(&self) -> String {
+        format!("{} {}", self.kernels, farm_expr::describe(&self.tolerance))
     }
 }

@@ -33,7 +33,6 @@ pub struct Entry {
     /// The kernel's name and a number. It is given when all entries are known.
     pub name: String,
     pub test: Test,
-    pub comment: Option<String>,
     pub notes: Vec<(NoteKind, String)>,
     /// For a launch that has ended well. It is taken once the test has its tolerances.
     pub replayable: Option<Replayable>,
@@ -50,7 +49,6 @@ impl Entry {
             kernel: kernel.into(),
             name: String::new(),
             test,
-            comment: None,
             notes: Vec::new(),
             replayable: None,
         }
@@ -68,7 +66,7 @@ impl Entry {
             .filter(|(kind, _)| *kind != NoteKind::LeftOut)
             .map(|(_, text)| format!("Note: {text}."));
         self.test
-            .to_toml(&self.name, &Vec::from_iter(self.comment.clone().into_iter().chain(notes)))
+            .to_toml(&self.name, &Vec::from_iter(notes))
     }
 }
 
@@ -102,7 +100,9 @@ impl Capture {
     pub fn save(mut self) -> Result<Summary, Error> {
         let name =
             self.folder.path.file_name().map_or("capture".into(), |name| name.to_string_lossy());
-        let mut suite = format!("{HEADING}name = {}\nsanitize = true\n", toml::Value::from(&*name));
+        let name = toml::Value::from(&*name);
+        let time_ms: f64 = self.kernels.iter().map(|kernel| kernel.time_ms).sum();
+        let mut suite = format!("{HEADING}name = {name}\nsanitize = true\nrecorded_ms = {time_ms:.6}\n");
         let mut notes = Vec::new();
         let mut kept = Vec::new();
         for entry in &self.entries {

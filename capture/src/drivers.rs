@@ -1,14 +1,15 @@
 //! Puts a copy of the intercepting driver before each of this host's real ones.
 //!
-//! The copies outlive a capture, since a program may leave children that start later.
+//! The copies outlive a command, since a program may leave children that start later.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use farm_agent::{library_named_by, vendor_files};
-use farm_files::{TemporaryFolder, create_private_folder};
+use farm_files::TemporaryFolder;
 use farm_intercept::protocol::REAL_DRIVER_ENDING;
+use farm_intercept::winners;
 use farm_model::Digest;
 use itertools::Itertools;
 
@@ -17,19 +18,34 @@ const VENDORS: &str = "vendors";
 /// Enough names to choose from, for each driver, that some are listed in the wanted order.
 const NAMES_FOR_EACH: usize = 16;
 
-/// Returns the variables that make a loader find the copies in place of the real drivers.
-pub fn install(within: &Path) -> io::Result<Vec<(&'static str, OsString)>> {
-    let with_library = |file: PathBuf| Some((library_named_by(&file)?, file));
+pub struct Installed {
+    pub folder: PathBuf,
+    /// They make a loader find the copies in place of the real drivers.
+    pub variables: Vec<(&'static str, OsString)>,
+}
+
+/// The library itself, or the one that it stands before if it is a copy of ours.
+fn real(library: String) -> String {
+    fs::read_to_string(Path::new(&library).with_extension(REAL_DRIVER_ENDING)).unwrap_or(library)
+}
+
+/// The folder is made `within` another. With `winners` the copies apply those, and otherwise they record.
+pub fn install(within: &Path, winners: Option<&[u8]>) -> io::Result<Installed> {
+    let within = std::path::absolute(within)?;
+    let with_library = |file: PathBuf| Some((real(library_named_by(&file)?), file));
     let listed: Vec<_> = vendor_files().into_iter().filter_map(with_library).collect();
     let named = env::var_os("OCL_ICD_FILENAMES").filter(|list| !list.is_empty());
     let named: Vec<_> =
-        named.iter().flat_map(env::split_paths).map(|file| file.display().to_string()).collect();
+        named.iter().flat_map(env::split_paths).map(|file| real(file.display().to_string())).collect();
     let folder =
-        within.join(format!("{:.16}", Digest::of_json(&(Digest::of(DRIVER), &listed, &named))));
+        within.join(format!("{:.16}", Digest::of_json(&(Digest::of(DRIVER), winners.map(Digest::of), &listed, &named))));
     let copy_for = |library: &String| folder.join(format!("{:.16}.so", Digest::of(library)));
     if !folder.exists() {
-        create_private_folder(within)?;
-        let new = TemporaryFolder::new_in(within)?;
+        let new = TemporaryFolder::new_in(&within)?;
+        if let Some(winners) = winners {
+            fs::write(new.path().join(winners::FILE), winners)?;
+            fs::create_dir(new.path().join(winners::CACHE))?;
+        }
         for library in listed.iter().map(|(library, _)| library).chain(&named) {
             let copy = new.path().join(copy_for(library).file_name().unwrap_or_default());
             fs::write(copy.with_extension(REAL_DRIVER_ENDING), library)?;
@@ -49,7 +65,7 @@ pub fn install(within: &Path) -> io::Result<Vec<(&'static str, OsString)>> {
         let copies = env::join_paths(named.iter().map(copy_for)).map_err(io::Error::other)?;
         variables.push(("OCL_ICD_FILENAMES", copies));
     }
-    Ok(variables)
+    Ok(Installed { folder, variables })
 }
 
 /// Makes an empty `.icd` file for each of `real`. A program knows its platforms by their order, and

@@ -96,6 +96,11 @@ impl Test {
         self.keys.insert(key.into(), value.into());
     }
 
+    pub fn set_recorded_time(&mut self, launches: u64, nanoseconds: f64) {
+        self.set("recorded_launches", launches as i64);
+        self.set("recorded_ms", nanoseconds.round() / 1e6);
+    }
+
     pub fn is_skipped(&self) -> bool {
         self.keys.contains_key("skip")
     }

@@ -16,6 +16,9 @@ pub struct Tolerance {
     /// Both sides are sorted before they are compared.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub any_order: bool,
+    /// Only the very same bits are right, even among zeros and NaNs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub bits: bool,
 }
 
 fn is_zero(share: &f64) -> bool {
@@ -35,15 +38,20 @@ impl Tolerance {
         Self { absolute: relative * size_at(0.5, element, expected), relative, ..Self::default() }
     }
 
+    /// Whether a real that is rounded otherwise can pass.
+    pub fn allows_rounding(&self) -> bool {
+        self.absolute > 0.0 || self.relative > 0.0 || self.ulp > 0
+    }
+
     #[inline]
     pub(crate) fn is_near(&self, got: f64, expected: f64) -> bool {
         // Written so that a NaN or an infinity on either side is never near.
-        (got - expected).abs() - self.relative * expected.abs() <= self.absolute
+        !self.bits && (got - expected).abs() - self.relative * expected.abs() <= self.absolute
     }
 
     pub fn accepts(&self, element: Element, got: &[u8], expected: &[u8]) -> bool {
-        if got == expected {
-            return true;
+        if got == expected || self.bits {
+            return got == expected;
         }
         let (x, y) = (element.read(got), element.read(expected));
         if !element.is_real() {

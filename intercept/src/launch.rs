@@ -61,6 +61,11 @@ impl Image {
         self.kind == IMAGE_1D_BUFFER
     }
 
+    /// All of it, as OpenCL's copies take that.
+    pub fn region(&self) -> [usize; 3] {
+        [0, 1, 2].map(|axis| self.extents.get(axis).map_or(1, |extent| *extent as usize))
+    }
+
     pub fn is_array(&self) -> bool {
         IMAGE_ARRAYS.contains(&self.kind)
     }
@@ -69,6 +74,10 @@ impl Image {
 impl Memory {
     fn end(&self) -> u64 {
         self.offset + self.bytes
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.root == other.root && self.offset < other.end() && other.offset < self.end()
     }
 
     pub fn holds(&self, part: &Self) -> bool {

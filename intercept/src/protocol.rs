@@ -51,6 +51,7 @@ encoded! {
         name: Vec<u8>,
         driver: Vec<u8>,
         extensions: Vec<u8>,
+        compute_units: u64,
         is_cpu: bool,
     }
 }

@@ -7,7 +7,7 @@ use farm_proto::v1 as api;
 use serde::{Serialize, Serializer};
 
 use super::{
-    CircumstanceKind, ClassId, DeviceId, DeviceInfo, Digest, Evidence, JobKind, JobState,
+    CaptureReport, CircumstanceKind, ClassId, DeviceId, DeviceInfo, Digest, Evidence, JobKind, JobState,
     LibraryReport, Overall, Reason, ShapeReport, Status, TestReport, TuningReport, Verification,
     VerificationLevel,
 };
@@ -146,6 +146,15 @@ impl ClassReport {
         self.tuning()?.library.as_ref()
     }
 
+    pub fn capture_report(&self) -> Option<&CaptureReport> {
+        self.tuning()?.capture.as_ref()
+    }
+
+    /// Whether its shapes are not problems of one kernel.
+    pub fn has_many_kernels(&self) -> bool {
+        self.library_report().is_some() || self.capture_report().is_some()
+    }
+
     pub fn overall(&self) -> Option<&Overall> {
         self.tuning()?.overall.as_ref()
     }
@@ -242,6 +251,7 @@ impl Wire<api::ClassReport> for ClassReport {
             failures: tuning.failures.to_wire(),
             cold_caches: tuning.cold_caches,
             library: tuning.library.to_wire(),
+            capture: tuning.capture.to_wire(),
             session: tuning.session,
             objective: tuning.objective,
             tests: tests.to_wire(),
@@ -256,7 +266,7 @@ impl Wire<api::ClassReport> for ClassReport {
     fn from_wire(wire: api::ClassReport) -> Result<Self, WireError> {
         let details = match wire.tests {
             Some(tests) => ClassDetails::Conformance(Wire::from_wire(tests)?),
-            None if wire.shapes.is_empty() && wire.library.is_none() => ClassDetails::Unplanned,
+            None if wire.shapes.is_empty() && wire.library.is_none() && wire.capture.is_none() => ClassDetails::Unplanned,
             None => ClassDetails::Tuning(TuningReport {
                 budget_ms: wire.budget_ms,
                 unverified: wire.unverified,
@@ -268,6 +278,7 @@ impl Wire<api::ClassReport> for ClassReport {
                 failures: Wire::from_wire(wire.failures)?,
                 cold_caches: wire.cold_caches,
                 library: Wire::from_wire(wire.library)?,
+                capture: Wire::from_wire(wire.capture)?,
                 session: wire.session,
                 objective: wire.objective,
             }),
@@ -334,6 +345,7 @@ impl Serialize for ClassReport {
                     .library
                     .iter()
                     .try_for_each(|report| map.serialize_entry("library", report))?;
+                tuning.capture.iter().try_for_each(|report| map.serialize_entry("capture", report))?;
             }
             ClassDetails::Conformance(tests) => map.serialize_entry("tests", tests)?,
         }

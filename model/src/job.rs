@@ -5,7 +5,7 @@ use farm_proto::v1 as api;
 use serde::Serialize;
 
 use super::{
-    Bundle, ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild, JobId, JobKind,
+    Bundle, CaptureTuning, ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild, JobId, JobKind,
     JobState, LibraryTuning, Precision, Remark, TokenName, TrialKey, api_enum,
 };
 use crate::wire::{Wire, WireError};
@@ -40,6 +40,7 @@ pub enum Task {
     Xgemm(Xgemm),
     Library(LibraryTuning),
     Tune(Bundle),
+    Capture(CaptureTuning),
     Conformance(Conformance),
 }
 
@@ -49,6 +50,7 @@ impl Wire<Option<api::Task>> for Task {
             Self::Xgemm(xgemm) => api::task::Kind::Xgemm(xgemm.to_wire()),
             Self::Library(task) => api::task::Kind::Clblast(task.to_wire()),
             Self::Tune(bundle) => api::task::Kind::Tune(bundle.to_wire()),
+            Self::Capture(task) => api::task::Kind::Capture(task.to_wire()),
             Self::Conformance(task) => api::task::Kind::Conformance(task.to_wire()),
         };
         Some(api::Task { kind: Some(kind) })
@@ -59,6 +61,7 @@ impl Wire<Option<api::Task>> for Task {
             api::task::Kind::Xgemm(xgemm) => Wire::from_wire(xgemm).map(Self::Xgemm),
             api::task::Kind::Clblast(task) => Wire::from_wire(task).map(Self::Library),
             api::task::Kind::Tune(bundle) => Wire::from_wire(bundle).map(Self::Tune),
+            api::task::Kind::Capture(task) => Wire::from_wire(task).map(Self::Capture),
             api::task::Kind::Conformance(task) => Wire::from_wire(task).map(Self::Conformance),
         }
     }
@@ -112,6 +115,7 @@ impl JobRequest {
     pub fn arrays(&self) -> BTreeSet<Digest> {
         let bundle = match &self.task {
             Task::Tune(bundle) => Some(bundle),
+            Task::Capture(task) => Some(&task.suite),
             Task::Conformance(task) => task.suite.as_ref(),
             Task::Xgemm(_) | Task::Library(_) => None,
         };

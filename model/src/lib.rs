@@ -3,6 +3,7 @@
 
 mod access;
 mod bundle;
+mod capture;
 mod class;
 mod conformance;
 mod device;
@@ -36,6 +37,7 @@ pub mod wire;
 
 pub use access::*;
 pub use bundle::*;
+pub use capture::*;
 pub use class::*;
 pub use conformance::*;
 pub use device::*;

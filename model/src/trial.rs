@@ -90,6 +90,14 @@ impl Trial {
         }
     }
 
+    /// The same trial where the shapes are counted otherwise.
+    pub fn for_shape(mut self, shape: usize) -> Self {
+        if let TrialKind::Tuning(own) = &mut self.kind {
+            own.shape = shape;
+        }
+        self
+    }
+
     pub fn asked(&self) -> Option<&Asked> {
         self.tuning()?.asked.as_deref()
     }

@@ -4,7 +4,7 @@ use farm_expr::{Bindings, describe};
 use serde::Serialize;
 
 use super::{
-    CircumstanceKind, DeviceId, Digest, Evidence, Finding, LibraryReport, Ranked, Reason, Status,
+    CaptureReport, CircumstanceKind, DeviceId, Digest, Evidence, Finding, LibraryReport, Ranked, Reason, Status,
     Topic, Verification,
 };
 use crate::wire::Wire;
@@ -24,6 +24,7 @@ pub struct TuningReport {
     pub failures: Vec<FailureGroup>,
     pub cold_caches: bool,
     pub library: Option<LibraryReport>,
+    pub capture: Option<CaptureReport>,
     pub session: bool,
     /// Empty for the time.
     pub objective: String,

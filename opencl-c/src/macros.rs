@@ -11,7 +11,8 @@ pub enum DriverMacros {
     Most,
 }
 
-const RESERVED_PREFIXES: [&str; 4] = ["__", "cl_", "FP_FAST_", "POCL_"];
+const RESERVED_PREFIXES: [&str; 10] =
+    ["__", "cl_", "FP_", "POCL_", "CLK_", "M_PI", "M_SQRT", "FLT_", "DBL_", "HALF_M"];
 const FAST_MATH: &str = "__FAST_RELAXED_MATH__";
 
 pub const EITHER_DRIVER: [DriverMacros; 2] = [DriverMacros::Fewest, DriverMacros::Most];

@@ -3,7 +3,7 @@
 use super::tokens::{bracketed, evaluate, is_name};
 
 /// The attribute by which the preprocessor hands a `#pragma pack` on to each struct under it.
-const PRAGMA: &str = "__pragma_pack";
+pub(crate) const PRAGMA: &str = "__pragma_pack";
 
 /// The attributes of a struct or of a variable.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

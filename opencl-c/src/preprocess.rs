@@ -1,4 +1,4 @@
-//! Enough of the C preprocessor to find a kernel's signature, and the macros that it lacks.
+//! The C preprocessor, which also notes the macros that a source lacks.
 
 use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
@@ -12,6 +12,8 @@ use super::without_comments;
 
 const MAX_TOKENS: usize = 4_000_000;
 const MAX_DEPTH: usize = 64;
+/// Marks a macro's name that has come out of that macro, and so is never expanded.
+const FINAL: char = '\u{1}';
 
 #[derive(Default)]
 pub struct Preprocessed {
@@ -26,6 +28,10 @@ pub struct Preprocessed {
     pub redefined: IndexMap<String, String>,
     /// Those that a pragma turns on.
     pub extensions: Vec<String>,
+    /// Each as a whole line, with its position in `tokens`.
+    pub pragmas: Vec<(usize, String)>,
+    /// The first directive that a compiler would follow, and that could not be followed here.
+    pub unfollowed: Option<String>,
 }
 
 struct Macro {
@@ -62,6 +68,19 @@ pub fn preprocess(source: &str, given: &Macros) -> Result<Preprocessed, String> 
     state.place = Some(("the source".into(), 1));
     state.read(&without_comments(source))?;
     Ok(state.out)
+}
+
+/// Those of the assumed macros that decide what the preprocessor gives, and so cannot stay as names.
+pub fn read_by_preprocessor(source: &str, given: &Macros) -> Vec<String> {
+    let mut defined = given.clone();
+    defined.defined.extend(std::mem::take(&mut defined.assumed));
+    let (Ok(with_names), Ok(with_values)) = (preprocess(source, given), preprocess(source, &defined)) else {
+        return Vec::new();
+    };
+    let value = |token: &String| given.assumed.get(token).map_or(vec![token.clone()], |own| tokenize(own));
+    let is_pasted = !with_names.tokens.iter().flat_map(value).eq(with_values.tokens);
+    let is_read = |name: &&String| is_pasted || with_names.read_by_directives.iter().any(|(_, own)| own == *name);
+    given.assumed.keys().filter(is_read).cloned().collect()
 }
 
 /// Lines with their continuations, each with the number of lines that it was.
@@ -102,24 +121,42 @@ impl Preprocessor<'_> {
         while let Some((token, rest)) = tokens.split_first() {
             if let [_, quoted, _, after @ ..] = rest
                 && token == "_Pragma"
-                && let [name, arguments @ ..] = &tokenize(quoted.trim_matches('"'))[..]
-                && name == "pack"
             {
-                self.pack(arguments)?;
+                self.pragma(&tokenize(quoted.trim_matches('"')))?;
                 tokens = after;
                 continue;
             }
             self.out.tokens.extend(self.packing.attribute_for(tokens).into_iter().flatten());
-            self.out.tokens.push(token.clone());
+            self.out.tokens.push(token.trim_start_matches(FINAL).into());
             tokens = rest;
         }
         Ok(())
     }
 
-    fn pack(&mut self, arguments: &[String]) -> Result<(), String> {
-        let arguments = self.expand(arguments.to_vec(), &mut Vec::new())?;
-        self.packing.apply(&arguments);
+    /// `tokens` are what follows the word `pragma`.
+    fn pragma(&mut self, tokens: &[String]) -> Result<(), String> {
+        let Some((name, written)) = tokens.split_first() else { return Ok(()) };
+        let mut arguments = written.to_vec();
+        match &**name {
+            "OPENCL" if written.last().is_some_and(|word| word == "enable") => {
+                self.out.extensions.extend(written.get(1).cloned());
+            }
+            "pack" => {
+                let arguments = self.expand(arguments, &mut Vec::new())?;
+                self.packing.apply(&arguments);
+                return Ok(());
+            }
+            "push_macro" | "pop_macro" => self.cannot_follow("pragma", tokens),
+            "unroll" | "clang" => arguments = self.note_names(arguments)?,
+            _ => {}
+        }
+        let line = format!("#pragma {name} {}", arguments.join(" "));
+        self.out.pragmas.push((self.out.tokens.len(), line.trim_end().into()));
         Ok(())
+    }
+
+    fn cannot_follow(&mut self, directive: &str, tokens: &[String]) {
+        self.out.unfollowed.get_or_insert_with(|| format!("#{directive} {:.80}", tokens.join(" ")));
     }
 
     fn note_redefinition(&mut self, name: &str) {
@@ -173,7 +210,8 @@ impl Preprocessor<'_> {
                 if let Some(number) = evaluate(&rest[1..]).filter(|_| is_default) {
                     self.out.defaults.insert(name.clone(), number);
                 }
-                let definition = Macro::parse(text.contains(&format!("{name}(")), rest);
+                let written = text.trim_start()[kind.len()..].trim_start();
+                let definition = Macro::parse(written[name.len()..].starts_with('('), rest);
                 self.note_redefinition(&name);
                 self.macros.insert(name, definition);
             }
@@ -187,11 +225,8 @@ impl Preprocessor<'_> {
                     rest[1..].iter().for_each(|named| *file = named.trim_matches('"').into());
                 }
             }
-            "pragma" if name == "OPENCL" && rest.last().is_some_and(|word| word == "enable") => {
-                self.out.extensions.extend(rest.get(2).cloned());
-            }
-            "pragma" if name == "pack" => self.pack(&rest[1..])?,
-            "pragma" if name == "unroll" => drop(self.note_names(rest[1..].to_vec())?),
+            "pragma" => self.pragma(rest)?,
+            "include" | "include_next" | "error" => self.cannot_follow(kind, rest),
             _ => {}
         }
         Ok(())
@@ -199,7 +234,8 @@ impl Preprocessor<'_> {
 
     /// Expands a directive's expression, and notes the names that are left in it.
     fn note_names(&mut self, tokens: Vec<String>) -> Result<Vec<String>, String> {
-        let tokens = self.expand(tokens, &mut Vec::new())?;
+        let mut tokens = self.expand(tokens, &mut Vec::new())?;
+        tokens.iter_mut().for_each(|token| token.retain(|letter| letter != FINAL));
         let names = tokens.iter().filter(|token| is_name(token));
         let at = self.out.tokens.len();
         self.out.read_by_directives.extend(names.map(|name| (at, name.clone())));
@@ -225,7 +261,11 @@ impl Preprocessor<'_> {
             let value = self.given.assumed.get(name).filter(|value| !is_name(value)).cloned();
             *name = value.unwrap_or_else(|| u8::from(self.given.driver_defines(name)).to_string());
         }
-        Ok(value_of(&tokens).and_then(|value| value.as_i128()).is_some_and(|value| value != 0))
+        let value = value_of(&tokens).and_then(|value| value.as_i128());
+        if value.is_none() {
+            self.cannot_follow("if", &tokens);
+        }
+        Ok(value.is_some_and(|value| value != 0))
     }
 
     fn spend(&self, tokens: usize) -> Result<(), String> {
@@ -242,13 +282,18 @@ impl Preprocessor<'_> {
         self.spend(tokens.len())?;
         let mut out = Vec::new();
         let mut at = 0;
-        while let Some(name) = tokens.get(at) {
-            at += 1;
-            let is_called = tokens.get(at).is_some_and(|next| next == "(");
-            let found =
-                self.macros.get(name).filter(|found| found.parameters.is_none() || is_called);
-            let Some(found) = found.filter(|_| !open.contains(name)) else {
-                out.push(name.clone());
+        // An expansion may end in a macro's name, whose arguments follow it.
+        let mut carried = None;
+        while let Some(name) = carried.take().or_else(|| (tokens.get(at).cloned(), at += 1).0) {
+            let is_called = |at: usize| tokens.get(at).is_some_and(|next| next == "(");
+            if open.contains(&name) {
+                out.push(format!("{FINAL}{name}"));
+                continue;
+            }
+            let found = self.macros.get(&name);
+            let Some(found) = found.filter(|found| found.parameters.is_none() || is_called(at))
+            else {
+                out.push(name);
                 continue;
             };
             let mut arguments = Vec::new();
@@ -256,9 +301,11 @@ impl Preprocessor<'_> {
                 (arguments, at) = bracketed(&tokens, at);
             }
             let body = self.substitute(found, &arguments, open)?;
-            open.push(name.clone());
-            out.extend(self.expand(body, open)?);
+            open.push(name);
+            let mut expansion = self.expand(body, open)?;
             open.pop();
+            carried = expansion.pop_if(|_| is_called(at));
+            out.extend(expansion);
         }
         Ok(out)
     }
@@ -270,6 +317,8 @@ impl Preprocessor<'_> {
         open: &mut Vec<String>,
     ) -> Result<Vec<String>, String> {
         let mut out: Vec<String> = Vec::new();
+        // Nothing is pasted to an empty argument, or to the comma of `, ## __VA_ARGS__`.
+        let mut can_be_pasted_to = false;
         let names = parameters.as_deref().unwrap_or_default();
         for (at, token) in
             body.iter().enumerate().filter(|(_, token)| *token != "##" && *token != "#")
@@ -286,7 +335,7 @@ impl Preprocessor<'_> {
             let mut tokens = VecDeque::from(match argument {
                 None => vec![token.clone()],
                 Some(argument) if at > 0 && body[at - 1] == "#" => {
-                    vec![format!("{:?}", argument.concat())]
+                    vec![format!("{:?}", spelling(&argument))]
                 }
                 Some(argument) if is_raw => argument,
                 Some(argument) => {
@@ -296,13 +345,25 @@ impl Preprocessor<'_> {
                 }
             });
             self.spend(tokens.iter().map(|token| token.len().div_ceil(16)).sum())?;
-            if let Some(last) = out.last_mut().filter(|_| is_pasted) {
+            let is_joined = is_pasted && can_be_pasted_to;
+            can_be_pasted_to = tokens.back().map_or(is_joined, |last| last != ",");
+            if let Some(last) = out.last_mut().filter(|_| is_joined) {
                 last.extend(tokens.pop_front());
+                last.retain(|letter| letter != FINAL);
             }
             out.extend(tokens);
         }
         Ok(out)
     }
+}
+
+/// With spaces only where two words would run together.
+fn spelling(tokens: &[String]) -> String {
+    let is_in_word = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
+    tokens.iter().map(|token| token.trim_start_matches(FINAL)).fold(String::new(), |text, token| {
+        let gap = if text.ends_with(is_in_word) && token.starts_with(is_in_word) { " " } else { "" };
+        text + gap + token
+    })
 }
 
 impl Macro {
@@ -314,5 +375,33 @@ impl Macro {
         let (parameters, end) = bracketed(tokens, 1);
         let parameters = Some(parameters.iter().map(|name| name.concat()).collect());
         Self { parameters, body: tokens[end..].to_vec() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn macros_expand_as_in_a_compiler() {
+        for (source, expected) in [
+            ("#define MIN(a) a\n#define N (MIN(3))\nN", "( 3 )"),
+            ("#define F(a) a + 1\n#define G F\nG(2) G", "2 + 1 F"),
+            ("#define CAT(a, b) a ## b\n#define F2(a) -a\nCAT(F, 2)(x) CAT(, y) CAT(z, )", "- x y z"),
+            ("#define J(a, b) q a ## b\nJ(, y)", "q y"),
+            ("#define x x + 1\n#define F(a) a\nF(x)", "x + 1"),
+            ("#define f(a) f\nf(1)(2)", "f ( 2 )"),
+            ("#define P(f, ...) p(f, ## __VA_ARGS__)\nP(a, b)", "p ( a , b )"),
+        ] {
+            assert_eq!(preprocess(source, &Macros::default()).unwrap().tokens.join(" "), expected);
+        }
+    }
+
+    #[test]
+    fn pragmas_keep_their_places_and_what_cannot_be_followed_is_named() {
+        let source = "#define N 4\n#define P(a) _Pragma(#a)\na\n#pragma unroll N\nb P(unroll 2) c\n#include <d.h>";
+        let read = preprocess(source, &Macros::default()).unwrap();
+        assert_eq!(read.pragmas, [(1, "#pragma unroll 4".into()), (2, "#pragma unroll 2".into())]);
+        assert_eq!(read.unfollowed.unwrap(), "#include < d . h >");
     }
 }

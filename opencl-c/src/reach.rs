@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::declarations::{function_name, top_level_items};
+use super::declarations::{Item, function_name, top_level_items};
 use super::macros::{EITHER_DRIVER, Macros};
 use super::preprocess::{preprocess, whole_lines};
 use super::tokens::{is_name, tokenize};
@@ -49,6 +49,11 @@ pub fn code_of(source: &str, kernel: &str, macros: &Macros) -> Vec<String> {
 
 /// The functions and declarations that `kernel` uses, and itself.
 pub fn reached_from(tokens: &[String], kernel: &str) -> Option<Vec<Vec<String>>> {
+    let items = items_reached_from(tokens, kernel)?;
+    Some(items.into_iter().map(|item| tokens[item.whole].to_vec()).collect())
+}
+
+pub(crate) fn items_reached_from(tokens: &[String], kernel: &str) -> Option<Vec<Item>> {
     let mut left = top_level_items(tokens);
     let mut reached = Vec::new();
     let mut names = HashSet::from([kernel]);
@@ -63,10 +68,10 @@ pub fn reached_from(tokens: &[String], kernel: &str) -> Option<Vec<Vec<String>>>
         if found.is_empty() {
             return Some(reached);
         }
-        for own in found.into_iter().map(|item| &tokens[item.whole]) {
-            let words = own.iter().map(String::as_str);
+        for item in found {
+            let words = tokens[item.whole.clone()].iter().map(String::as_str);
             names.extend(words.filter(|word| is_name(word) && !is_builtin(word)));
-            reached.push(own.to_vec());
+            reached.push(item);
         }
     }
     None

@@ -9,6 +9,11 @@ pub fn is_name(token: &str) -> bool {
     token.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
 }
 
+/// Whether a token is a whole line for the preprocessor, as in a syntax tree's tokens.
+pub(crate) fn is_directive(token: &str) -> bool {
+    token.starts_with('#')
+}
+
 /// The value of an integer expression without names.
 pub fn evaluate(tokens: &[String]) -> Option<i64> {
     value_of(tokens)?.as_i64()

@@ -6,6 +6,7 @@ use farm_model::{
     Bundle, ClassReport, DeviceInfo, JobDefinition, JobRequest, SessionOptions, Task,
 };
 use farm_spec::launch::Source;
+use farm_spec::suite::captured::Captured;
 use farm_spec::{CannotRun, Spec};
 
 use crate::library;
@@ -19,6 +20,7 @@ fn kind_of(request: &JobRequest) -> Box<dyn Kind + '_> {
         Task::Tune(spec) => Box::new(Tuning(spec)),
         Task::Xgemm(workload) => Box::new(Tuning(workload)),
         Task::Library(task) => Box::new(task),
+        Task::Capture(task) => Box::new(task),
         Task::Conformance(task) => Box::new(task),
     };
     match &request.search.session {
@@ -52,6 +54,9 @@ pub fn tuning_spec(
 ) -> Result<Spec, CannotRun> {
     let workload = farm_blas::workload_of(&job.request.task);
     let whole = stored_bundle(job, class)?;
+    if let Task::Capture(_) = job.request.task {
+        return Ok(Spec::compile(&Captured::spec_for(whole, problem)?, &class.info, &[], None)?);
+    }
     let part =
         workload.and_then(|workload| LibraryKernel::of_problem(workload.library()?, problem));
     let bundle = part.map_or(whole.clone(), |kernel| library::spec_of(whole, kernel));

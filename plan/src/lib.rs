@@ -3,7 +3,9 @@
 //! A plan is made from a job's stored definition and priors, and then changes only with its
 //! results. So replaying them resumes it.
 
+mod capture;
 mod conformance;
+mod effort;
 mod evidence;
 mod failures;
 mod finals;
@@ -23,6 +25,7 @@ mod tests;
 mod trade_off;
 mod tune;
 
+pub use self::capture::check_capture_job;
 pub use self::conformance::{ConformancePlan, suite_of};
 pub use self::kinds::{bundle_of, new_plan, plan_of, tuning_spec};
 pub use self::library::check_library_job;

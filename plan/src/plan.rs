@@ -54,6 +54,14 @@ pub enum Next<T = Trial> {
 }
 
 impl<T> Next<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Next<U> {
+        match self {
+            Self::Ready(found) => Next::Ready(change(found)),
+            Self::Searching => Next::Searching,
+            Self::Nothing => Next::Nothing,
+        }
+    }
+
     pub fn ready(self) -> Option<T> {
         if let Self::Ready(found) = self { Some(found) } else { None }
     }

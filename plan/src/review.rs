@@ -21,7 +21,7 @@ pub struct Review {
 
 /// Release 0.1.0, which named no builds, did not note a kernel that was its own reference.
 fn may_hide_self_reference(class: &ClassReport) -> bool {
-    class.info.build.is_empty() && !class.shapes().is_empty() && class.library_report().is_none()
+    class.info.build.is_empty() && !class.shapes().is_empty() && !class.has_many_kernels()
 }
 
 impl Review {

@@ -83,7 +83,7 @@ class Farm:
         progress: bool = True,
         **options: Unpack[TuneOptions],
     ) -> Job:
-        """Tunes a spec, which is a file or a dict with the same keys.
+        """Tunes a spec, which is a file or a dict with the same keys, or a capture's folder.
 
         `arrays` and `expect` give arguments, by name, their contents and their right answers.
         """

@@ -48,6 +48,8 @@ class TuneOptions(SessionOptions, total=False):
     fixed: Mapping[str, Value]
     sanitize: bool
     no_sanitize: bool
+    kernel: str
+    tolerance: Mapping[str, float]
 
 
 class ConformanceOptions(JobOptions, total=False):

@@ -47,6 +47,14 @@ impl Request {
         files: HashMap<PathBuf, PathBuf>,
         options: &str,
     ) -> PyResult<Self> {
+        let capture: gather::CaptureOptions = from_json(options)?;
+        let search = from_json::<Search>(options)?.into();
+        let job = from_json(options)?;
+        if table.is_none() && changes.is_empty() && path.is_dir() {
+            let prepared = py.detach(|| gather::tuning(&path, capture, search, job));
+            return Ok(Self(Some(prepared.map_err(of_client)?).into()));
+        }
+        capture.refuse_for_a_spec().map_err(of_client)?;
         let mut text = match table {
             Some(table) => table_of(table)?.to_string(),
             None => read_text(&path).map_err(of_client)?,
@@ -54,8 +62,6 @@ impl Request {
         if !changes.is_empty() {
             text = with_arrays(&path.display().to_string(), &text, changes)?;
         }
-        let search = from_json::<Search>(options)?.into();
-        let job = from_json(options)?;
         let prepared =
             py.detach(|| gather::tuning_of_text(&path, text, &Overlay(files), search, job));
         Ok(Self(Some(prepared.map_err(of_client)?).into()))

@@ -7,7 +7,7 @@ use farm_model::{ClassDetails, ClassReport, Job, JobState, Reason, VerificationL
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::library;
+use crate::{capture, library};
 use crate::winner::{Standing, level_suffix, speed, verifications};
 
 /// A job as `--json` gives it.
@@ -18,6 +18,13 @@ pub fn json(job: &Job) -> Value {
     for (index, class) in job.classes.iter().enumerate() {
         for (shape, report) in class.shapes().iter().enumerate() {
             json["classes"][index]["shapes"][shape]["gain"] = report.gain().into();
+        }
+        if let Some(report) = class.capture_report() {
+            let own = &mut json["classes"][index]["capture"];
+            own["gain"] = capture::program_gain(class, report).into();
+            for (at, kernel) in report.kernels.iter().enumerate() {
+                own["kernels"][at]["gain"] = capture::gain(class, kernel).into();
+            }
         }
         if let Some(library) = class.library_report() {
             let own = &mut json["classes"][index]["library"];
@@ -83,7 +90,7 @@ pub fn current_note<'a>(job: &Job, class: &'a ClassReport) -> Option<&'a Reason>
 
 /// What a running class is doing, and how far it has come.
 pub fn progress_line(class: &ClassReport) -> String {
-    let shape = class.shapes().first().filter(|_| class.library_report().is_none());
+    let shape = class.shapes().first().filter(|_| !class.has_many_kernels());
     let leader = shape.and_then(|shape| shape.leader.as_ref());
     let label = level_suffix(class.verification_level());
     let best = leader.map_or(String::new(), |leader| format!("; best {}{label}", speed(leader)));
@@ -92,11 +99,17 @@ pub fn progress_line(class: &ClassReport) -> String {
     format!("{doing}; {}{best}", statuses(class))
 }
 
+/// For a class that has tuned many kernels.
+pub fn summary_of_kernels(class: &ClassReport) -> Option<String> {
+    let of_capture = class.capture_report().map(|report| capture::summary(class, report));
+    of_capture.or(class.library_report().map(library::summary))
+}
+
 /// What a class came to.
 pub fn result_line(class: &ClassReport) -> String {
     let winners = Standing::all(class).filter(|standing| standing.has_winner);
-    let mut parts: Vec<_> = match class.library_report() {
-        Some(report) => vec![library::summary(report)],
+    let mut parts: Vec<_> = match summary_of_kernels(class) {
+        Some(summary) => vec![summary],
         None => winners.map(|standing| standing.one_line()).collect(),
     };
     if parts.is_empty() {

@@ -3,6 +3,7 @@
 
 pub mod baseline;
 pub mod best;
+pub mod capture;
 pub mod diff;
 mod error;
 pub mod export;

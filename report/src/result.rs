@@ -143,8 +143,7 @@ pub fn in_hindsight(job: &Job, mut result: TrialResult) -> TrialResult {
 
 /// Whether what a final or a check rejects is out of this shape's running.
 pub(crate) fn counts_for_shape(class: &ClassReport, late: &TrialResult, shape: usize) -> bool {
-    // A library's shapes are different kernels.
-    late.rejects_for_all_shapes() && class.library_report().is_none()
+    late.rejects_for_all_shapes() && !class.has_many_kernels()
         || late.trial.tuning().is_some_and(|tuning| tuning.shape == shape)
 }
 

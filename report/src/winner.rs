@@ -204,7 +204,7 @@ pub fn dropped(shape: &ShapeReport) -> Vec<String> {
 /// The commonest causes of failure, each with the first trial that had it.
 pub fn failures(class: &ClassReport) -> Vec<String> {
     let line = |FailureGroup { status, count, detail, problem, parameters }: &FailureGroup| {
-        let shape = if class.shapes().len() > 1 || class.library_report().is_some() {
+        let shape = if class.shapes().len() > 1 || class.has_many_kernels() {
             format!(", for {}", describe(problem))
         } else {
             String::new()

@@ -13,6 +13,7 @@ pub mod requirement;
 mod spec;
 pub mod suite;
 pub mod t1;
+pub mod tuned;
 pub mod winners;
 pub mod work;
 

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use farm_client::Error;
 use farm_client::location::data_dir;
-use farm_files::TemporaryFolder;
+use farm_files::{TemporaryFolder, create_private_folder};
 use farm_intercept::protocol::{
     Ending, FOLDER_VARIABLE, LAUNCH_VARIABLE, NOTHING, Request, SOCKET,
 };
@@ -28,18 +28,9 @@ use self::latest::Latest;
 use self::programs::{Programs, text};
 use self::state::State;
 use crate::capture::Capture;
-use crate::drivers;
+use crate::{caches, drivers};
 use crate::files::{Files, write_private};
 use crate::folder::Folder;
-
-/// These libraries would load binaries from an earlier run, and so never show their sources.
-const WITHOUT_CACHES: [(&str, &str); 4] = [
-    ("OPENCV_OPENCL_CACHE_ENABLE", "0"),
-    ("PYOPENCL_NO_CACHE", "1"),
-    ("CLESPERANTO_NO_CACHE", "1"),
-    // tinygrad's.
-    ("CACHELEVEL", "0"),
-];
 
 pub struct Options {
     pub out: PathBuf,
@@ -73,14 +64,15 @@ impl Recorder {
     pub fn start(options: Options) -> Result<Self, Error> {
         let folder = Folder::claim(&options.out)?;
         let own = data_dir()?.join("capture");
-        let mut variables = drivers::install(&own.join("drivers")).map_err(Error::at(&own))?;
+        let within = own.join("drivers");
+        let installed = create_private_folder(&within).and_then(|()| drivers::install(&within, None));
+        let mut variables = installed.map_err(Error::at(&own))?.variables;
         let place = TemporaryFolder::new().map_err(Error::at(&std::env::temp_dir()))?;
         let listener =
             UnixListener::bind(place.path().join(SOCKET)).map_err(Error::at(place.path()))?;
         variables.push((FOLDER_VARIABLE, place.path().into()));
         variables.extend(options.launch.map(|number| (LAUNCH_VARIABLE, number.to_string().into())));
-        let unset = WITHOUT_CACHES.into_iter().filter(|(name, _)| std::env::var_os(name).is_none());
-        variables.extend(unset.map(|(name, value)| (name, value.into())));
+        variables.extend(caches::variables(None));
         let state = State {
             programs: Programs::new(own.join("programs")),
             kernels: Default::default(),

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use farm_intercept::ledger::{ALL_VARIANTS, Report, Unfinished};
-use farm_model::text::milliseconds;
 use itertools::Itertools;
 
 use super::programs::text;
@@ -173,6 +172,11 @@ impl State {
                 best.is_empty() && kernel.refusals.is_empty() && !kernel.has_unfinished;
             let unexplained =
                 is_unexplained.then(|| "none of its launches was seen to end".to_owned());
+            // The launches that no test is one of are shared out among the tests.
+            let whole = self.time(id, ALL_VARIANTS);
+            let covered: u64 = best.iter().map(|case| self.time(id, case.variant).nanoseconds).sum();
+            let scale = (whole.nanoseconds as f64 / covered.max(1) as f64).max(1.0);
+            let uncovered = best.is_empty().then_some(whole);
             for Case { mut test, variant, .. } in best {
                 let Time { launches, nanoseconds } = self.time(id, variant);
                 let slowness =
@@ -183,11 +187,8 @@ impl State {
                     test.set("timeout", format!("{}s", seconds.min(LONGEST_TIMEOUT_S)));
                 }
                 test.set("recorded_on", text(&key.device.name).trim());
-                let time = milliseconds(nanoseconds as f64 / 1e6);
-                let launches =
-                    format!("{launches} launch{}", if launches == 1 { "" } else { "es" });
+                test.set_recorded_time((launches as f64 * scale).round() as u64, nanoseconds as f64 * scale);
                 entries.push(Entry {
-                    comment: Some(format!("It stands for {launches}, which took {time}.")),
                     replayable: code
                         .clone()
                         .ok()
@@ -196,9 +197,9 @@ impl State {
                 });
             }
             for why in kernel.refusals.into_iter().chain(unexplained).take(1) {
-                entries.push(
-                    Entry::new(&key.name, Test::skipped(&why)).with_note(NoteKind::LeftOut, why),
-                );
+                let mut test = Test::skipped(&why);
+                uncovered.iter().for_each(|time| test.set_recorded_time(time.launches, time.nanoseconds as f64));
+                entries.push(Entry::new(&key.name, test).with_note(NoteKind::LeftOut, why));
             }
         }
         entries

@@ -1,6 +1,7 @@
 //! The command line. A command's module has its arguments and the function that runs it.
 
 mod agent;
+mod apply;
 mod backup;
 mod baseline;
 mod best;
@@ -60,6 +61,8 @@ enum Command {
     New(new::Args),
     /// Run a program, and record its kernels as a suite of tests. Exits as the program does
     Capture(capture::Args),
+    /// Run a program with the winners of its tuned capture in the place of its own kernels
+    Apply(apply::Args),
     /// Start a job and follow it
     #[command(subcommand)]
     Submit(Box<submit::Command>),
@@ -161,6 +164,7 @@ impl Command {
     async fn run(self, settings: Settings) -> Result<Exit, Error> {
         match self {
             Self::New(args) => new::run(&settings, args),
+            Self::Apply(args) => apply::run(&settings, args).await,
             Self::Capture(args) => capture::run(&settings, args).await,
             Self::Submit(command) => submit::run(&settings, *command).await,
             Self::Devices => devices::run(&settings).await,

@@ -41,10 +41,10 @@ pub fn report(summary: &Summary) -> String {
     lines.push(match tests {
         0 => "\nNo launch was recorded.".into(),
         _ => format!(
-            "\nWrote {} to {path} ({:.1} MiB). Run: farm submit conformance {}",
+            "\nWrote {1} to {path} ({2:.1} MiB). Run: farm submit conformance {0}\nTo make it faster, run: farm submit tune {0}",
+            shlex::try_quote(&path).unwrap_or_default(),
             count(*tests as u64, "test"),
             *bytes as f64 / f64::from(1 << 20),
-            shlex::try_quote(&path).unwrap_or_default()
         ),
     });
     lines.join("\n")

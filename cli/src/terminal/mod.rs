@@ -1,5 +1,6 @@
 //! Output for people and for programs.
 
+pub mod apply;
 pub mod capture;
 pub mod conformance;
 pub mod devices;

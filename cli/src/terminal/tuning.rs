@@ -2,9 +2,9 @@
 
 use farm_expr::describe;
 use farm_model::text::milliseconds;
-use farm_model::{ClassReport, Job, LibraryReport, ShapeReport};
+use farm_model::{CaptureReport, ClassReport, Job, LibraryReport, ShapeReport};
 use farm_report::job::{current_note, failure, statuses};
-use farm_report::library;
+use farm_report::{capture, library};
 use farm_report::winner::{self, BestOverall, Finalist, Standing, speed};
 
 use super::{heading, table};
@@ -24,10 +24,10 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
     lines.extend(winner::remarks(class).map(|remark| format!("note: {remark}")));
     lines.extend(failure(class).map(|why| format!("FAILED: {why}")));
     lines.extend(current_note(job, class).map(ToString::to_string));
-    match class.library_report() {
-        Some(report) => lines.extend(library_report(class, report)),
-        None => lines.extend(class.shapes().iter().filter_map(|shape| shape_report(class, shape))),
-    }
+    lines.extend(class.library_report().into_iter().flat_map(|report| library_report(class, report)));
+    lines.extend(class.capture_report().into_iter().flat_map(|report| capture_report(class, report)));
+    let shapes = class.shapes().iter().filter(|_| !class.has_many_kernels());
+    lines.extend(shapes.filter_map(|shape| shape_report(class, shape)));
     if let Some(BestOverall { parameters, percent_behind, verification }) = BestOverall::of(class) {
         lines.push(format!(
             "\nbest overall ({}), {percent_behind:.1}% behind each shape's {} on average: {}",
@@ -41,11 +41,18 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
     format!("\n\n{}{body}", heading::of_class(class))
 }
 
+fn titled<const N: usize>(columns: [&str; N], rows: Vec<Vec<String>>) -> Option<String> {
+    let header = columns.map(str::to_uppercase);
+    table_unless_empty("\n", &header.each_ref().map(String::as_str), rows)
+}
+
+fn capture_report(class: &ClassReport, report: &CaptureReport) -> Vec<String> {
+    let rows = report.kernels.iter().map(|kernel| capture::row(class, kernel));
+    let table = titled(capture::COLUMNS, rows.collect()).map(|table| table + "\n");
+    table.into_iter().chain(capture::notes(class, report)).chain([capture::summary(class, report)]).collect()
+}
+
 fn library_report(class: &ClassReport, report: &LibraryReport) -> Vec<String> {
-    let titled = |columns: [&str; 6], rows| {
-        let header = columns.map(str::to_uppercase);
-        table_unless_empty("\n", &header.each_ref().map(String::as_str), rows)
-    };
     let families = report.families.iter().map(|family| library::family_row(class, family));
     let dropped = class.shapes().iter().flat_map(|shape| {
         winner::dropped(shape)

@@ -67,7 +67,7 @@ pub fn conformance(
 }
 
 /// A folder stands for the suite in it. Any other path stays as it is.
-fn suite_in_folder(path: PathBuf) -> Result<PathBuf, Error> {
+pub(super) fn suite_in_folder(path: PathBuf) -> Result<PathBuf, Error> {
     let file = path.join(suite::FILE_IN_FOLDER);
     let cause = if file.is_file() {
         return Ok(file);

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 
+use super::capture::CaptureOptions;
 use super::conformance::{ConformanceOptions, conformance};
 use super::gemm::GemmOptions;
 use super::job::{JobOptions, PreparedJob};
@@ -33,10 +34,12 @@ pub enum Submission {
         #[command(flatten)]
         job: JobOptions,
     },
-    /// Tune your own kernel
+    /// Tune your own kernel, or those of a captured program
     Tune {
-        /// A TOML spec, or a T1 problem file ending in .json
+        /// A TOML spec, a T1 problem file ending in .json, or a folder that `farm capture` has written
         spec: PathBuf,
+        #[command(flatten)]
+        capture: CaptureOptions,
         #[command(flatten)]
         search: Search,
         #[command(flatten)]
@@ -61,7 +64,7 @@ impl Submission {
         match self {
             Self::TuneXgemm { gemm, search, job } => gemm.prepare(search.into(), job),
             Self::TuneClblast { library, search, job } => library.prepare(search.into(), job),
-            Self::Tune { spec, search, job } => tuning(&spec, search.into(), job),
+            Self::Tune { spec, capture, search, job } => tuning(&spec, capture, search.into(), job),
             Self::Conformance { tests, job } => conformance(tests, job, on_notice),
         }
     }

@@ -4,7 +4,7 @@ use farm_expr::describe;
 use farm_model::text::count;
 use farm_model::{ClassReport, Job, JobKind, JobState};
 use farm_report::job::verification_level;
-use farm_report::library;
+use farm_report::job::summary_of_kernels;
 use farm_report::winner::{Standing, speed};
 use maud::{Markup, html};
 use strum::VariantNames;
@@ -24,7 +24,7 @@ const KINDS: [(&str, JobKind); 2] =
 
 fn best(class: &ClassReport) -> Markup {
     html! {
-        @if let Some(report) = class.library_report() { small { (library::summary(report)) } }
+        @if let Some(summary) = summary_of_kernels(class) { small { (summary) } }
         @else if let Some(standing) = Standing::all(class).next() {
             small {
                 (standing.title()) @if class.shapes().len() > 1 { " for " (describe(standing.problem)) } ": " (speed(standing.best))
@@ -37,7 +37,7 @@ fn best(class: &ClassReport) -> Markup {
 
 fn shapes(job: &Job) -> Markup {
     let mut with_shapes = job.classes.iter().filter(|class| !class.shapes().is_empty());
-    let class = with_shapes.find(|class| class.library_report().is_none());
+    let class = with_shapes.find(|class| !class.has_many_kernels());
     html! { @if let Some([first, rest @ ..]) = class.map(ClassReport::shapes) {
         small { (describe(&first.problem)) @if !rest.is_empty() { ", and " (count(rest.len() as u64, "more shape")) } }
     } }

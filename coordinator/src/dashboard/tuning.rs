@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use farm_expr::describe;
 use farm_model::text::{count, figure, milliseconds};
-use farm_model::{ClassReport, Job, LibraryReport, Status, TrialResult};
-use farm_report::library;
+use farm_model::{CaptureReport, ClassReport, Job, LibraryReport, Status, TrialResult};
+use farm_report::{capture, library};
 use farm_report::result::in_hindsight;
 use farm_report::search::{BestWithValue, Search};
 use farm_report::winner::{self, BestOverall, Finalist, Standing};
@@ -38,7 +38,8 @@ pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
                 } }
                 (remarks(winner::remarks(class).cloned()))
                 @if let Some(report) = class.library_report() { (whole_library(class, report)) }
-                @for (index, shape) in class.shapes().iter().enumerate() { details data-key=(index) open[class.library_report().is_none()] {
+                @if let Some(report) = class.capture_report() { (whole_capture(class, report)) }
+                @for (index, shape) in class.shapes().iter().enumerate() { details data-key=(index) open[!class.has_many_kernels()] {
                     summary { @if shape.problem.is_empty() { "Its search" } @else { (describe(&shape.problem)) } }
                     div { @if let Some(found) = Standing::of(class, shape) { (standing(&found)) } }
                     @if let Some(coverage) = winner::coverage(shape) { p { (coverage) ", with " (winner::cache_state(class)) } }
@@ -57,6 +58,14 @@ fn whole_library(class: &ClassReport, report: &LibraryReport) -> Markup {
         (remarks([library::summary(report)].into_iter().chain(library::caveat(report))))
         (text_table(library::FAMILY_COLUMNS, report.families.iter().map(|family| library::family_row(class, family))))
         @if !report.calls.is_empty() { h3 { "Real calls" } (text_table(library::CALL_COLUMNS, report.calls.iter().map(library::call_row))) }
+    } }
+}
+
+fn whole_capture(class: &ClassReport, report: &CaptureReport) -> Markup {
+    html! { div data-key="capture" {
+        (remarks([capture::summary(class, report)]))
+        (text_table(capture::COLUMNS, report.kernels.iter().map(|kernel| capture::row(class, kernel))))
+        (remarks(capture::notes(class, report)))
     } }
 }
 

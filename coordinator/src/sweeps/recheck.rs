@@ -29,6 +29,9 @@ fn request_for(
     }
     first.drivers.retain(|build| build.id() == recheck.upload);
     let mut shape = first.search.shapes.get(recheck.shape as usize).cloned();
+    if let Task::Capture(_) = first.task {
+        shape = Some(recheck.problem.clone());
+    }
     if let Task::Library(task) = &mut first.task
         && let Some(kernel) =
             LibraryKernel::of_problem(farm_blas::library_of(task), &recheck.problem)

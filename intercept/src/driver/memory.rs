@@ -11,6 +11,7 @@ use crate::launch::{Argument, Image, Memory};
 const MEM_TYPE: u32 = 0x1100;
 const MEM_FLAGS: u32 = 0x1101;
 const MEM_SIZE: u32 = 0x1102;
+const MEM_HOST_POINTER: u32 = 0x1103;
 const MEM_PARENT: u32 = 0x1107;
 const MEM_OFFSET: u32 = 0x1108;
 const IMAGE_FORMAT: u32 = 0x1110;
@@ -40,6 +41,8 @@ struct Live {
 pub struct Root {
     pub handle: Handle,
     pub is_closed_to_host: bool,
+    /// Where its bytes are, if they are the program's own.
+    pub host_address: Option<u64>,
     /// The regions of it that were offered to the recorder since the host last wrote to it.
     offered: Vec<Memory>,
 }
@@ -95,15 +98,18 @@ hooks! {
     ) -> i32, |pass_on| written(memory, pass_on());
 }
 
-/// The argument that these bytes make.
-pub fn argument(bytes: &[u8]) -> Argument {
-    let handle = bytes.try_into().ok().map(|bytes| Handle(usize::from_ne_bytes(bytes)));
-    let object = handle.and_then(|handle| locked(&LIVE).objects.get(&handle).cloned());
-    object.unwrap_or_else(|| Argument::Value { bytes: bytes.into() })
+/// Returns `None` for what is no live object's address.
+pub fn argument(handle: Handle) -> Option<Argument> {
+    locked(&LIVE).objects.get(&handle).cloned()
 }
 
 pub fn root(id: u64) -> Option<Root> {
     locked(&LIVE).roots.get(&id).cloned()
+}
+
+/// Where its first byte is in the program's own memory, if it is there.
+pub fn host_address(memory: &Memory) -> Option<u64> {
+    Some(locked(&LIVE).roots.get(&memory.root)?.host_address? + memory.offset)
 }
 
 /// Whether the host has put anything there that was not offered to the recorder.
@@ -128,7 +134,7 @@ pub fn set_offered(regions: &[Memory]) {
     }
 }
 
-fn memory_of(handle: Handle) -> Option<Memory> {
+pub fn memory_of(handle: Handle) -> Option<Memory> {
     match locked(&LIVE).objects.get(&handle)? {
         Argument::Memory { memory } => Some(memory.clone()),
         _ => None,
@@ -153,7 +159,7 @@ extern "C" fn forget(handle: Handle, _: Pointer) {
 
 /// # Safety
 /// `handle` is null, or a live memory object.
-unsafe fn add_memory(handle: Handle) -> Handle {
+pub unsafe fn add_memory(handle: Handle) -> Handle {
     // SAFETY: the caller's promise.
     unsafe {
         if handle != Handle::NULL
@@ -198,10 +204,11 @@ unsafe fn describe(handle: Handle) -> Option<Argument> {
             None => {
                 let flags = Info::Memory.get::<u64>(handle, MEM_FLAGS)?;
                 let is_closed_to_host = flags & HOST_WRITE_ONLY_OR_NO_ACCESS != 0;
+                let host_address = Info::Memory.get::<usize>(handle, MEM_HOST_POINTER).filter(|address| *address != 0).map(|address| address as u64);
                 let root = NEXT_ROOT.fetch_add(1, Ordering::Relaxed);
                 locked(&LIVE)
                     .roots
-                    .insert(root, Root { handle, is_closed_to_host, offered: Vec::new() });
+                    .insert(root, Root { handle, is_closed_to_host, host_address, offered: Vec::new() });
                 Memory { root, offset: 0, bytes, image }
             }
         };

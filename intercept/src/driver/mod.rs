@@ -2,24 +2,24 @@
 //!
 //! Each real driver gets its own copy of this library, and so its own copy of every static.
 
+mod apply;
+mod device;
 mod kernels;
-mod launches;
 mod memory;
-mod process;
+mod mode;
 mod programs;
-mod queues;
 mod real;
-mod recorder;
-mod recording;
+mod record;
 mod snapshot;
 mod system;
-mod waits;
+mod user_events;
 
 use std::ffi::{CStr, c_char, c_void};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{LazyLock, Once};
 
+use self::mode::{MODE, Mode};
 use self::real::{ENTRIES, Handle, Hook, Info, SUCCESS, TABLE, Table, hooks, letters};
 use self::system::Library;
 use crate::protocol::{REAL_DRIVER_ENDING, Request};
@@ -45,16 +45,20 @@ hooks! {
         }
         (found, function) => {
             if UNSEEN_LAUNCHERS.contains(&function) {
-                recorder::ask(Request::Unseen { function: function.into() });
+                mode::ask(Request::Unseen { function: function.into() });
             }
             found
         }
     };
 }
 
+fn own_mode() -> Option<&'static Mode> {
+    MODE.get_or_init(|| own_file().and_then(|file| apply::mode(file.parent()?)).or_else(record::mode)).as_ref()
+}
+
 fn all_hooks() -> impl Iterator<Item = &'static Hook> {
-    let lists = [programs::HOOKS, memory::HOOKS, kernels::HOOKS, queues::HOOKS, recording::HOOKS];
-    lists.into_iter().chain([launches::HOOKS, waits::HOOKS, HOOKS]).flatten()
+    let common = [programs::HOOKS, memory::HOOKS, kernels::HOOKS, user_events::HOOKS, HOOKS];
+    common.into_iter().chain(own_mode().into_iter().flat_map(|mode| mode.hooks).copied()).flatten()
 }
 
 fn own_file() -> Option<PathBuf> {
@@ -90,7 +94,7 @@ pub unsafe extern "C" fn clGetExtensionFunctionAddress(name: *const c_char) -> *
     // SAFETY: the caller's promise.
     let name = unsafe { CStr::from_ptr(name) };
     match find(name) {
-        found if found.is_null() || recorder::folder().is_none() => found,
+        found if found.is_null() || own_mode().is_none() => found,
         _ if name == GET_PLATFORMS => get_platforms as *const c_void,
         _ if name == GET_FUNCTION => get_function as *const c_void,
         found => found,
@@ -142,9 +146,8 @@ unsafe fn add_hooks(platform: Handle) {
         let mut table: Table = [0; ENTRIES];
         table.as_mut_ptr().copy_from(entries, length);
         // One driver may wrap another, and then both have one table.
-        let launcher = system::file_at(table[launches::HOOKS[0].entry] as *const c_void);
-        let is_hooked =
-            launcher.is_some_and(|file| file.with_extension(REAL_DRIVER_ENDING).exists());
+        let creator = system::file_at(table[programs::HOOKS[0].entry] as *const c_void);
+        let is_hooked = creator.is_some_and(|file| file.with_extension(REAL_DRIVER_ENDING).exists());
         if is_hooked || !system::make_writable(entries as usize, length * size_of::<usize>()) {
             return;
         }

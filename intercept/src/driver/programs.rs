@@ -1,4 +1,4 @@
-//! Hooks that follow a program from its source to its build. The recorder keeps the texts.
+//! Hooks that follow a program from its source to its build. They keep only ids.
 
 use std::collections::BTreeMap;
 use std::ffi::c_char;
@@ -7,11 +7,12 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::real::{Handle, Info, Pointer, SUCCESS, hooks, items, letters, locked};
-use super::recorder::ask;
+use super::mode::ask;
 use crate::protocol::{Header, NOTHING, Request};
 
-const PROGRAM_BINARY_SIZES: u32 = 0x1165;
-const PROGRAM_BINARIES: u32 = 0x1166;
+const PROGRAM_DEVICE_COUNT: u32 = 0x1162;
+pub const PROGRAM_BINARY_SIZES: u32 = 0x1165;
+pub const PROGRAM_BINARIES: u32 = 0x1166;
 
 /// An entry stays until a new program has the same address.
 static PROGRAMS: Mutex<BTreeMap<Handle, Ids>> = Mutex::new(BTreeMap::new());
@@ -23,6 +24,8 @@ pub static CREATE_WITH_IL: AtomicUsize = AtomicUsize::new(0);
 struct Ids {
     origin: u64,
     built: u64,
+    /// Whether it has been built in more than one way, perhaps for different devices.
+    has_other_builds: bool,
 }
 
 hooks! {
@@ -109,16 +112,25 @@ fn ids(program: Handle) -> Ids {
     locked(&PROGRAMS).get(&program).copied().unwrap_or_default()
 }
 
-/// The recorder's id of the program, as it was last built.
+/// The id of the program, as it was last built.
 pub fn id_of(program: Handle) -> u64 {
     ids(program).built
+}
+
+/// Whether each of the program's devices has its last build.
+///
+/// # Safety
+/// `program` is live.
+pub unsafe fn is_built_alike(program: Handle) -> bool {
+    // SAFETY: the caller's promise.
+    !ids(program).has_other_builds || unsafe { Info::Program.get::<u32>(program, PROGRAM_DEVICE_COUNT) } == Some(1)
 }
 
 /// `describe` is called only if the driver has taken the arguments, which are then safe to read.
 fn created(program: Handle, describe: impl FnOnce() -> u64) -> Handle {
     if program != Handle::NULL {
         let id = describe();
-        locked(&PROGRAMS).insert(program, Ids { origin: id, built: id });
+        locked(&PROGRAMS).insert(program, Ids { origin: id, built: id, has_other_builds: false });
     }
     program
 }
@@ -130,7 +142,8 @@ fn build(program: Handle, options: &[u8], headers: Vec<Header>, pass_on: impl Fn
     let built =
         ask(Request::Build { program: before.origin, options: options.into(), folder, headers });
     // The driver's callback may already launch the program's kernels.
-    locked(&PROGRAMS).insert(program, Ids { built, ..before });
+    let has_other_builds = before.has_other_builds || ![before.origin, built].contains(&before.built);
+    locked(&PROGRAMS).insert(program, Ids { built, has_other_builds, ..before });
     let status = pass_on();
     if status != SUCCESS {
         locked(&PROGRAMS).insert(program, before);

@@ -26,6 +26,9 @@ pub struct Hook {
     pub function: *const c_void,
 }
 
+// SAFETY: the pointer is a function's address.
+unsafe impl Sync for Hook {}
+
 impl Handle {
     pub const NULL: Self = Self(0);
 
@@ -85,6 +88,21 @@ functions! {
     14 create_buffer(context: Handle, flags: u64, bytes: usize, host: Pointer, error: *mut i32) -> Handle;
     18 release_memory(memory: Handle) -> i32;
     83 on_memory_freed(memory: Handle, callback: MemoryCallback, data: Pointer) -> i32;
+    96 create_image(context: Handle, flags: u64, format: &[u32; 2], shape: &[usize; 9], host: Pointer, error: *mut i32) -> Handle;
+    26 create_program(context: Handle, count: u32, texts: &*const u8, lengths: &usize, error: *mut i32) -> Handle;
+    27 load_program(
+        context: Handle, count: u32, device: &Handle, bytes: &usize, binary: &*const u8, status: *mut i32, error: *mut i32,
+    ) -> Handle;
+    29 release_program(program: Handle) -> i32;
+    30 build_program(program: Handle, count: u32, device: &Handle, options: *const c_char, notify: Pointer, data: Pointer) -> i32;
+    32 program_info(program: Handle, name: u32, room: usize, value: Pointer, size: *mut usize) -> i32;
+    34 create_kernel(program: Handle, name: *const c_char, error: *mut i32) -> Handle;
+    37 release_kernel(kernel: Handle) -> i32;
+    38 set_argument(kernel: Handle, index: u32, bytes: usize, value: *const u8) -> i32;
+    53 copy_image(
+        queue: Handle, from: Handle, to: Handle, from_origin: &[usize; 3], to_origin: &[usize; 3], region: &[usize; 3],
+        waits: u32, wait_list: *const Handle, event: *mut Handle,
+    ) -> i32;
     40 work_group_info(kernel: Handle, device: Handle, name: u32, room: usize, value: Pointer, size: *mut usize) -> i32;
     41 wait_for_events(count: u32, events: *const Handle) -> i32;
     43 retain_event(event: Handle) -> i32;
@@ -112,6 +130,15 @@ functions! {
         local: *const usize, waits: u32, wait_list: *const Handle, event: *mut Handle,
     ) -> i32;
     60 launch_task(queue: Handle, kernel: Handle, waits: u32, wait_list: *const Handle, event: *mut Handle) -> i32;
+}
+
+/// # Safety
+/// The objects are live, and `T` is the type that OpenCL answers with.
+pub unsafe fn about_group<T: Default>(kernel: Handle, device: Handle, name: u32) -> Option<T> {
+    let mut value = T::default();
+    // SAFETY: the caller's promise.
+    let status = unsafe { work_group_info(kernel, device, name, size_of::<T>(), (&raw mut value).cast(), std::ptr::null_mut()) };
+    (status == SUCCESS).then_some(value)
 }
 
 /// The `clGet…Info` functions that take one object, by their places in the table.

@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 
 use super::memory;
 use super::real::{self, Handle, Info, SUCCESS};
-use crate::launch::Memory;
+use crate::launch::{Image, Memory};
 
 const QUEUE_CONTEXT: u32 = 0x1090;
 const READ_WRITE: u64 = 1;
@@ -43,9 +43,7 @@ impl Snapshot {
         contents.resize(bytes, 0);
         let into = contents.as_mut_ptr();
         self.contents.push(contents);
-        let extents = region.image.as_ref().map(|image| {
-            [0, 1, 2].map(|axis| image.extents.get(axis).map_or(1, |extent| *extent as usize))
-        });
+        let extents = region.image.as_ref().map(Image::region);
         let waits = after.len() as u32;
         let list = if after.is_empty() { std::ptr::null() } else { after.as_ptr() };
         let from = root.handle;

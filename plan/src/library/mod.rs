@@ -3,7 +3,6 @@
 //! Each kernel in each precision has a tuning plan of its own, and they share the budget. What
 //! follows the searches is worked out anew from the results so far, in `settle`.
 
-mod budget;
 mod calls;
 mod comparison;
 mod report;
@@ -26,12 +25,12 @@ use farm_spec::launch::Deadlines;
 use farm_spec::work::{Order, Work};
 use farm_spec::{CannotRun, SpecError};
 
-use self::budget::Effort;
 use self::calls::Measurements;
 use self::settle::Settlement;
 pub use self::setup::check_library_job;
 pub(super) use self::setup::spec_of;
 use super::{DeviceNeeds, Next, Placement, Plan, TunePlan};
+use crate::effort::{Effort, next_by_claim};
 use crate::plan::{Admission, History, Kind, Planned};
 
 const HINTS_FOR_EACH: usize = 8;
@@ -74,11 +73,8 @@ fn key_suffix(kernel: LibraryKernel) -> String {
 
 impl Part {
     /// A trial of its search as one of the job's.
-    fn outward(&self, mut trial: Trial) -> Trial {
-        if let TrialKind::Tuning(own) = &mut trial.kind {
-            own.shape = self.shape;
-        }
-        trial
+    fn outward(&self, trial: Trial) -> Trial {
+        trial.for_shape(self.shape)
     }
 
     fn trial(&self, key: &str, problem: Bindings, step: TuningStep) -> Trial {
@@ -99,8 +95,7 @@ impl LibraryPlan {
     fn inward(&self, trial: &Trial) -> Option<(usize, Trial)> {
         let own = trial.tuning()?;
         let part = self.parts.iter().position(|part| part.shape == own.shape)?;
-        let kind = TrialKind::Tuning(TuningTrial { shape: 0, ..own.clone() });
-        Some((part, Trial { key: trial.key.clone(), kind }))
+        Some((part, trial.clone().for_shape(0)))
     }
 
     fn searches(&self) -> impl Iterator<Item = (&Part, &TunePlan)> {
@@ -121,21 +116,9 @@ impl LibraryPlan {
     }
 
     fn next_in_searches(&mut self) -> Next {
-        let mut order: Vec<_> = (0..self.parts.len()).collect();
-        let claim = |at: &usize| self.parts[*at].effort.claim();
-        order.sort_by(|a, b| claim(b).total_cmp(&claim(a)));
-        for index in order {
-            let part = &mut self.parts[index];
-            match part.search.as_mut().map_or(Next::Nothing, TunePlan::next_in_search) {
-                Next::Ready(trial) => {
-                    part.effort.hand_out();
-                    return Next::Ready(part.outward(trial));
-                }
-                Next::Searching => return Next::Searching,
-                Next::Nothing => {}
-            }
-        }
-        Next::Nothing
+        let parts = self.parts.iter_mut();
+        let searches = parts.filter_map(|part| Some((part.shape, &mut part.effort, part.search.as_mut()?)));
+        next_by_claim(searches).map(|(shape, trial)| trial.for_shape(shape))
     }
 
     fn next_due(&mut self) -> Option<Trial> {

@@ -10,9 +10,9 @@ use farm_spec::launch::Deadlines;
 use farm_spec::{CannotRun, SpecError};
 use itertools::Itertools;
 
-use super::budget::Effort;
 use super::{LibraryPlan, Part, key_suffix};
 use crate::TunePlan;
+use crate::effort::Effort;
 
 const BUDGET_FOR_EACH_PRECISION_MS: u64 = 90_000;
 

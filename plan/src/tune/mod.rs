@@ -135,6 +135,16 @@ impl TunePlan {
         Next::Nothing
     }
 
+    /// A final or a check that is needed, and is not running yet.
+    pub(super) fn next_due(&mut self) -> Option<Trial> {
+        self.due().into_iter().find(|trial| self.mark_running(trial))
+    }
+
+    /// Whether the trial's configuration is out of the running.
+    pub(super) fn is_dropped(&self, trial: &TuningTrial) -> bool {
+        trial.step.parameters().is_some_and(self.rejected_for(trial.shape))
+    }
+
     /// Those that its first shape could try.
     pub(super) fn in_space<'a>(&self, all: &'a [Bindings]) -> impl Iterator<Item = &'a Bindings> {
         all.iter().filter(|parameters| self.shapes[0].contains(parameters))
@@ -273,9 +283,7 @@ impl Plan for TunePlan {
     fn next(&mut self) -> Next {
         let early = self.early_sanitizer_trial();
         match if early.is_some() { Next::Nothing } else { self.next_in_search() } {
-            Next::Nothing => {
-                self.due().into_iter().chain(early).find(|trial| self.mark_running(trial)).into()
-            }
+            Next::Nothing => self.next_due().or_else(|| early.filter(|trial| self.mark_running(trial))).into(),
             found => found,
         }
     }

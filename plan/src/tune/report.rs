@@ -48,6 +48,7 @@ impl TunePlan {
             failures: self.failures.commonest(),
             cold_caches: self.cold_caches,
             library: None,
+            capture: None,
             session: false,
             objective: self.rating.objective_in_words(),
         });

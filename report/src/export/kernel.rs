@@ -3,7 +3,9 @@
 use farm_expr::{Bindings, describe};
 use farm_model::ClassReport;
 use farm_spec::SpecError;
-use farm_spec::launch::{Buildable, Command, Commands, Dispatch, Launch, Program, Script};
+use farm_spec::launch::{Buildable, Command, Commands, Dispatch, Launch, Program};
+use farm_spec::rewrites::Replacement;
+use itertools::Itertools;
 use serde_json::json;
 
 use super::names::{class_stem, comment, shape_suffix};
@@ -27,7 +29,8 @@ pub fn files(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Error
     Ok(files)
 }
 
-fn one(
+/// Its sources come first.
+pub(super) fn one(
     stored: &StoredJob,
     class: &ClassReport,
     shape: usize,
@@ -59,11 +62,16 @@ fn one(
     let names = Vec::from_iter(files.iter().map(|file| &*file.name));
     let mut lines = Vec::new();
     let mut description = json!({});
+    let replacement = spec.original_source().map(|_| spec.replacement(&shape.problem, parameters)).transpose()?;
     let single = plain.as_ref().or(matches!(launch.commands, Commands::Call(_)).then_some(&launch));
     if let Some(Command::Launch(first)) =
         single.map(expand).transpose()?.as_ref().map(|expansion| &expansion.operations[0].command)
     {
-        (lines, description) = one_launch(first, script);
+        let mut formulas = steps::formulas(script, &script.steps[0]);
+        if let Some(replacement) = replacement.as_ref().filter(|own| own.takes_sizes) {
+            [formulas[0], formulas[1]] = replacement.formulas(first);
+        }
+        (lines, description) = one_launch(first, formulas);
     }
     if let Commands::Sequence(sequence) = &launch.commands
         && (plain.is_none() || expansion.operations.len() > 1)
@@ -77,6 +85,10 @@ fn one(
         {
             description[key] = value.clone();
         }
+    }
+    if let Some(replacement) = replacement {
+        lines.extend(of_rewrite(&replacement, parameters));
+        description["replacement"] = json!(replacement);
     }
     let verification = class.verification(shape, parameters);
     let header = [
@@ -132,10 +144,26 @@ fn one(
     Ok(files)
 }
 
+/// What an author must know to use a rewritten kernel in the place of the original.
+fn of_rewrite(replacement: &Replacement, parameters: &Bindings) -> Vec<String> {
+    let Replacement { takes_sizes, needs_local, constants, may_overlap, needs_alignment, .. } = replacement;
+    let constants = constants.iter().map(|constant| format!("`{}`", constant.name)).join(", ");
+    let assumptions = [
+        (!constants.is_empty(), format!("the values below of {constants}")),
+        (*needs_local, "the original's local size".into()),
+        (!may_overlap, "buffers that do not overlap".into()),
+        (*needs_alignment, "buffers that start at a multiple of 16 bytes".into()),
+    ];
+    let assumptions = assumptions.into_iter().filter(|(holds, _)| *holds).map(|(_, words)| format!("assumes:     {words}"));
+    let sizes = takes_sizes.then(|| "arguments:   the original's, and then its global size as the ints farm_size_x and so on".into());
+    let rewrites = Some(Replacement::in_words(parameters)).filter(|words| !words.is_empty());
+    let rewrites = format!("rewrites:    {}", rewrites.as_deref().unwrap_or("none"));
+    [rewrites].into_iter().chain(sizes).chain(assumptions).collect()
+}
+
 /// Its lines in a source's heading, and its keys in the JSON.
-fn one_launch(call: &Dispatch, script: &Script) -> (Vec<String>, serde_json::Value) {
-    let [global_formulas, local_formulas, offset_formulas] =
-        steps::formulas(script, &script.steps[0]);
+fn one_launch(call: &Dispatch, formulas: [Vec<String>; 3]) -> (Vec<String>, serde_json::Value) {
+    let [global_formulas, local_formulas, offset_formulas] = formulas;
     let sizes =
         |sizes: &[usize], formulas: &[String]| format!("{sizes:?} = [{}]", formulas.join(", "));
     let local = match call.local.is_empty() {

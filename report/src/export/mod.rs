@@ -12,6 +12,7 @@ mod summary;
 mod t4;
 mod tables;
 mod trials;
+mod tuned;
 
 use farm_expr::describe;
 use farm_model::{ClassReport, ExportFormat, Job, JobKind, Task, VerificationLevel};
@@ -29,7 +30,7 @@ use crate::winner::verifications;
 pub fn description(format: ExportFormat) -> &'static str {
     match format {
         ExportFormat::Cl => {
-            "Each winner as a .cl file that compiles as it is, with its launch sizes"
+            "Each winner as a .cl file that compiles as it is, with its launch sizes. For a capture, also what `farm apply` needs"
         }
         ExportFormat::C => gemm::HEADERS,
         ExportFormat::Header => {
@@ -93,6 +94,9 @@ pub fn files(
     match job.kind() {
         Some(JobKind::Conformance) => files = of_tests(stored, format)?,
         _ if format == ExportFormat::Header => files = header::files(stored, &mut on_note)?,
+        _ if format == ExportFormat::Cl && matches!(stored.definition.request.task, Task::Capture(_)) => {
+            files = tuned::files(stored)?
+        }
         Some(JobKind::Tuning) | None => {
             for class in &job.classes {
                 let own = of_tuned_class(stored, class, format, &mut on_note)?;

@@ -1,6 +1,7 @@
 //! Makes text from users and drivers safe in files' names, in comments and in C.
 
 use farm_model::ClassReport;
+use farm_spec::suite::captured::TEST;
 
 use crate::stored::StoredJob;
 
@@ -31,6 +32,9 @@ pub fn class_stem(stored: &StoredJob, class: &ClassReport) -> String {
 /// Tells a shape's files apart, where a class has several.
 pub fn shape_suffix(class: &ClassReport, shape: usize) -> String {
     let mut families = class.library_report().into_iter().flat_map(|library| &library.families);
+    if class.capture_report().is_some() {
+        return format!("-{shape}-{:.80}", slug(&class.shapes()[shape].problem[TEST].to_string()));
+    }
     match families.find(|family| family.shape == Some(shape as u32)) {
         Some(it) => format!("-{}-{}", slug(&it.family), it.precision),
         None if class.shapes().len() > 1 => format!("-shape{}", shape + 1),

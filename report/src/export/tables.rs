@@ -20,12 +20,17 @@ const TEST_COLUMNS: &str =
 pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Error> {
     let trials: Vec<_> =
         (0..class.shapes().len()).flat_map(|shape| tried(stored, class, shape)).collect();
-    let Some(first) = trials.first() else { return Ok(Vec::new()) };
+    if trials.is_empty() {
+        return Ok(Vec::new());
+    }
+    // Where the shapes are different kernels, each has names of its own.
+    let problems: Bindings = trials.iter().flat_map(|tried| tried.problem.clone()).collect();
+    let tuned: Bindings = trials.iter().flat_map(|tried| tried.parameters.clone()).collect();
     let figures = |tried: &Tried| {
         tried.deciding.outcome.timing().map(|timing| figures_of(&timing)).unwrap_or_default()
     };
     let measured: Bindings = trials.iter().flat_map(figures).collect();
-    let names = [first.problem, first.parameters, &measured].map(Bindings::keys);
+    let names = [&problems, &tuned, &measured].map(Bindings::keys);
     let names = names.into_iter().flatten().map(String::as_str);
     let row = |tried @ Tried { problem, parameters, search, deciding, detail, .. }: &Tried| {
         let timing = deciding.outcome.timing();
@@ -43,9 +48,9 @@ pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec
             text(detail),
         ];
         let own = figures(tried);
-        let values = first.parameters.keys().map(|name| parameters.get(name));
-        let values = values.chain(measured.keys().map(|name| own.get(name)));
-        cells.extend(problem.values().map(Some).chain(values).map(|value| match value {
+        let columns = [(&problems, *problem), (&tuned, parameters), (&measured, &own)];
+        let values = columns.into_iter().flat_map(|(all, own)| all.keys().map(|name| own.get(name)));
+        cells.extend(values.map(|value| match value {
             Some(Value::Text(words)) => text(words),
             number => number.map(Value::to_string).unwrap_or_default(),
         }));

@@ -24,6 +24,7 @@ struct field {
     double relative;
     double outliers; // the share of elements that may be anything
     int any_order;
+    int bits; // the two zeros differ
 };
 
 // The buffers and images that have contents come first, and then the views of them.
@@ -445,7 +446,8 @@ static int is_right(const struct memory *own, const struct field *field, const c
         const long double x = xs ? xs[i] : element(field, item, got, i), y = ys ? ys[i] : element(field, item, expected, i);
         const int is_unwritten = is_poison(field, item, got, i) && !is_poison(field, item, expected, i);
         const int is_near = x == y || (isnan(x) && isnan(y)) || fabsl(x - y) - field->relative * fabsl(y) <= absolute;
-        if ((is_near && !is_unwritten) || ++wrong <= field->outliers * count) continue;
+        const int has_other_sign = field->bits && !signbit(x) != !signbit(y);
+        if ((is_near && !is_unwritten && !has_other_sign) || ++wrong <= field->outliers * count) continue;
         const int digits = field->kind != 'f' ? 20 : field->element_bytes == 8 ? 17 : 9;
         printf("%s[%zu]%s%s", own->name, i / field->count, *field->name ? "." : "", field->name);
         if (field->count > 1) printf("[%zu]", i % field->count);

@@ -159,7 +159,7 @@ fn field(
     tolerance: Option<Tolerance>,
 ) -> String {
     // A negative bound tells the program to scale it by the data.
-    let Tolerance { absolute, relative, ulp, outliers, any_order } =
+    let Tolerance { absolute, relative, ulp, outliers, any_order, bits } =
         tolerance.unwrap_or(Tolerance { absolute: -1.0, ..Tolerance::default_for(element, &[]) });
     let relative = relative + ulp as f64 * element.epsilon();
     let kind = match (element.is_real(), element.is_signed()) {
@@ -169,7 +169,7 @@ fn field(
     };
     let name = literal(name);
     let size = element.size();
-    let bounds = format!("{absolute:e}, {relative:e}, {outliers:e}, {}", u8::from(any_order));
+    let bounds = format!("{absolute:e}, {relative:e}, {outliers:e}, {}, {}", u8::from(any_order), u8::from(bits));
     format!("{{{name}, '{kind}', {size}, {count}, {offset}, {bounds}}}")
 }
 

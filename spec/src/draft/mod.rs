@@ -8,6 +8,8 @@ mod tests;
 use farm_opencl_c::declarations::{Declarations, Kernel};
 use farm_opencl_c::macros::Macros;
 use farm_opencl_c::preprocess::preprocess;
+use farm_opencl_c::rewrite::{Facts, Local, Rewrite, rewrite};
+use farm_opencl_c::tokens::tokenize;
 use farm_opencl_c::usage::{Body, is_builtin, undefined_names};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -36,7 +38,7 @@ pub struct Paths<'a> {
 
 /// `source` has its includes written out. `name` may be left out if it has just one kernel.
 pub fn draft(source: &str, name: Option<&str>, paths: &Paths) -> Result<Draft, String> {
-    let proposal = propose(source, name)?;
+    let mut proposal = propose(source, name)?;
     // The signature is the one that the compiler sees for the starting configuration.
     let built =
         preprocess(source, &Macros { defined: proposal.starting_values(), ..Macros::default() })?;
@@ -63,10 +65,11 @@ pub fn draft(source: &str, name: Option<&str>, paths: &Paths) -> Result<Draft, S
     if !has_output {
         gaps.push("mark what the kernel writes with `output = true`".into());
     }
-    let text = write(&proposal, &kernel.name, &args, paths);
+    let rewrites = propose_rewrites(source, &kernel.name, &mut proposal);
+    let text = write(&proposal, &kernel.name, &args, paths, rewrites);
     let mut parameters: Vec<_> = proposal.parameters.into_keys().collect();
     if parameters.is_empty() {
-        parameters.push("OPTIONS".into());
+        parameters.push(if rewrites == Rewrites::On { "rewrites" } else { "OPTIONS" }.into());
     }
     Ok(Draft { kernel: kernel.name.clone(), parameters, text, gaps })
 }
@@ -101,6 +104,32 @@ fn propose(source: &str, name: Option<&str>) -> Result<Proposal, String> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Rewrites {
+    Impossible,
+    /// The kernel is written for tuning, so they would only make its search longer.
+    Offered,
+    On,
+}
+
+/// Rewrites choose the size of a work-group themselves, so they take that out of the proposal.
+fn propose_rewrites(source: &str, kernel: &str, proposal: &mut Proposal) -> Rewrites {
+    let macros = Macros { defined: proposal.starting_values(), ..Macros::default() };
+    let facts = Facts { dimensions: proposal.global.len(), local: Local::Varies, ..Facts::default() };
+    let Ok(done) = rewrite(source, kernel, &macros, &facts, &Rewrite::ALL) else {
+        return Rewrites::Impossible;
+    };
+    let words = tokenize(source);
+    let is_plain = proposal.parameters.keys().all(|name| !words.contains(name))
+        && proposal.local.iter().all(|size| proposal.parameters.contains_key(size));
+    if done.takes_sizes && is_plain {
+        proposal.parameters.clear();
+        proposal.local.clear();
+        return Rewrites::On;
+    }
+    if done.parameters.is_empty() { Rewrites::Impossible } else { Rewrites::Offered }
+}
+
 fn choose<'a>(kernels: &'a [Kernel], name: Option<&str>) -> Result<&'a Kernel, String> {
     let names = || kernels.iter().map(|kernel| &kernel.name).join(", ");
     match (kernels, name) {
@@ -112,7 +141,7 @@ fn choose<'a>(kernels: &'a [Kernel], name: Option<&str>) -> Result<&'a Kernel, S
     }
 }
 
-fn write(proposal: &Proposal, kernel: &str, args: &str, paths: &Paths) -> String {
+fn write(proposal: &Proposal, kernel: &str, args: &str, paths: &Paths, rewrites: Rewrites) -> String {
     let Proposal { global, local, run_time, .. } = proposal;
     let problem =
         proposal.problem.iter().map(|(name, (value, why))| format!("{name} = {value}  # {why}\n"));
@@ -120,7 +149,7 @@ fn write(proposal: &Proposal, kernel: &str, args: &str, paths: &Paths) -> String
     let mut parameters: String =
         parameters.map(|(name, (values, why))| format!("{name} = {values:?}  # {why}\n")).collect();
     let mut options = "";
-    if parameters.is_empty() {
+    if parameters.is_empty() && rewrites != Rewrites::On {
         parameters +=
             "OPTIONS = [\"\", \"-cl-mad-enable\"]  # the kernel leaves nothing else to tune\n";
         options = "options = [\"{OPTIONS}\"]\n";
@@ -131,19 +160,27 @@ fn write(proposal: &Proposal, kernel: &str, args: &str, paths: &Paths) -> String
     };
     let factor =
         |size: &String| if size.contains(' ') { format!("({size})") } else { size.clone() };
+    let rewrites = match rewrites {
+        Rewrites::Impossible => "",
+        Rewrites::Offered => "# To search rewrites of the source too, such as `restrict` and unrolling:\n# rewrites = true\n",
+        Rewrites::On => "# Search rewrites of the source: other work-groups, several items for each work-item, and more.\nrewrites = true\n",
+    };
+    let (own_local, constraint) = match local.is_empty() {
+        true => Default::default(),
+        false => (format!("local = {local:?}\n"), format!("\"{} <= MAX_WORK_GROUP_SIZE\"", local.iter().map(factor).join(" * "))),
+    };
     format!(
         r#"# A first spec for `{kernel}`. The arguments' types come from its signature. Sizes and values are
 # guesses, so check them against how your program launches it.
 source = {source}
 kernel = "{kernel}"
-{include}{options}
+{include}{options}{rewrites}
 # In work-items. Any size or value may be an expression in quotes. Each global size must be a multiple
 # of the local one: for other sizes add `round_up = true`, if the kernel checks its bounds.
 global = {global:?}
-local = {local:?}
-
+{own_local}
 # A configuration that breaks one of these is not tried.
-constraints = ["{group} <= MAX_WORK_GROUP_SIZE"]
+constraints = [{constraint}]
 
 # Problem values and parameters reach the kernel as macros, except for these.
 run_time = {run_time:?}
@@ -163,10 +200,8 @@ args = [
 [reference]
 kernel = "{kernel}"
 global = {global:?}
-local = {local:?}
-"#,
+{own_local}"#,
         source = toml::Value::from(paths.source),
-        group = local.iter().map(factor).join(" * "),
         problem = problem.collect::<String>(),
     )
 }

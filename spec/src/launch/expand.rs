@@ -202,7 +202,12 @@ impl Walk<'_> {
         let mut sizes = |terms: &[Term], least| -> Result<Vec<_>, _> {
             terms.iter().map(|term| self.at_least(*term, least)).collect()
         };
-        let (global, local) = (sizes(&launch.global, 1)?, sizes(&launch.local, 1)?);
+        let global = sizes(&launch.global, 1)?;
+        let local = match sizes(&launch.local, 0) {
+            Ok(local) if local.iter().all(|size| *size == 0) => Vec::new(),
+            Ok(local) if !local.contains(&0) => local,
+            _ => sizes(&launch.local, 1)?,
+        };
         let offset = sizes(&launch.offset, 0)?;
         let args = launch.args.iter().map(|arg| self.argument(*arg)).collect::<Result<_, _>>()?;
         let program = launch.program;

@@ -1,7 +1,7 @@
 //! A tuning spec as it is written. docs/specs.md describes each key.
 
 use farm_expr::{Dialect, Value};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::arguments::{ArgFile, ToleranceFile};
@@ -42,6 +42,7 @@ pub struct SpecFile {
     pub run_time: Vec<Spanned<String>>,
     #[serde(default)]
     pub problem: Table<Spanned<Value>>,
+    #[serde(default)]
     pub parameters: Table<Spanned<TextOr<Vec<Spanned<Value>>>>>,
     #[serde(default)]
     pub start: Table<Value>,
@@ -57,6 +58,42 @@ pub struct SpecFile {
     /// Configurations to try first, as changes to the start.
     #[serde(default)]
     pub hints: Vec<Table<Value>>,
+    pub rewrites: Option<Spanned<RewritesFile>>,
+    /// farm writes it in the place of `rewrites`, with the parameters that those stand for.
+    pub rewritten: Option<Rewritten>,
+    /// What the launch takes, where `rewritten` gives it more than the reference.
+    pub rewritten_args: Option<Spanned<Vec<Taken>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected true, or a list of rewrites")]
+pub enum RewritesFile {
+    All(bool),
+    Named(Many<String>),
+}
+
+/// How a spec's kernel has come from another.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rewritten {
+    /// The other's source.
+    pub original: String,
+    /// Why it has stayed as it was, if it has.
+    pub obstacle: Option<String>,
+    /// Each rewrite that is not legal, with the reason.
+    pub ruled_out: Vec<String>,
+    /// These are as in [`farm_opencl_c::rewrite::Rewritten`].
+    pub takes_sizes: bool,
+    pub needs_local: bool,
+    pub constants: Vec<(usize, i64)>,
+    pub may_overlap: bool,
+    pub may_round: bool,
+}
+
+impl SpecFile {
+    pub fn wants_rewrites(&self) -> bool {
+        self.rewrites.as_ref().is_some_and(|own| !matches!(own.get_ref(), RewritesFile::All(false)))
+    }
 }
 
 #[derive(Deserialize)]

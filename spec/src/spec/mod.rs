@@ -18,6 +18,7 @@ pub(crate) mod options;
 pub(crate) mod place;
 pub(crate) mod program;
 mod reference;
+pub mod rewrites;
 pub(crate) mod steps;
 #[cfg(test)]
 mod tests;
@@ -33,6 +34,7 @@ use farm_search::space::{Parameter, Space};
 use self::arguments::{Arguments, BufferSpec};
 pub use self::compile::{deserialize_time, parse_milliseconds};
 pub use self::error::{Document, SpecError};
+use self::file::Rewritten;
 use self::formula::Formula;
 use self::metrics::Metrics;
 pub use self::metrics::Objective;
@@ -70,6 +72,9 @@ pub struct Spec {
     steps: StepsSpec,
     args: Arguments,
     reference: Option<ReferenceSpec>,
+    rewritten: Option<Rewritten>,
+    /// The source that the tuned kernel was rewritten from.
+    original: Option<Digest>,
     device: DeviceInfo,
 }
 
@@ -84,7 +89,10 @@ impl Spec {
     /// Whether answers are compared only with those of the tuned kernel itself.
     pub fn is_own_reference(&self) -> bool {
         let mut outputs = self.args.buffers.iter().filter(|buffer| buffer.output);
-        let is_tuned = |steps: &StepsSpec| steps.kernels().all(|kernel| self.steps.times(kernel));
+        let is_original = |(source, name): (&Digest, &str)| {
+            self.original.as_ref() == Some(source) && self.steps.kernels().any(|(_, own)| own == name)
+        };
+        let is_tuned = |steps: &StepsSpec| steps.kernels().all(|own| self.steps.times(own) || is_original(own));
         self.reference_steps().is_some_and(is_tuned) && !outputs.all(BufferSpec::has_expected)
     }
 
@@ -99,6 +107,18 @@ impl Spec {
         }
         problem.retain(|name, _| !self.for_checks.contains(name) || shape.contains_key(name));
         Ok(problem)
+    }
+
+    /// Why its kernel was not rewritten as the spec has asked, in whole or in part.
+    pub fn notes_on_rewrites(&self) -> Vec<String> {
+        let Some(Rewritten { obstacle, ruled_out, .. }) = &self.rewritten else { return Vec::new() };
+        let whole = obstacle.iter().map(|why| format!("the kernel keeps its source: {why}"));
+        whole.chain(ruled_out.iter().cloned()).collect()
+    }
+
+    /// Where the kernel is rewritten, this is the original.
+    pub fn start(&self) -> &Bindings {
+        &self.start
     }
 
     /// Whole configurations, which need not be in the space.

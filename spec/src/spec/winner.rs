@@ -19,6 +19,10 @@ impl Spec {
             let cause = "a SPIR-V module takes no build options; export it with --format cl";
             return Err(SpecError::new(&self.file, cause));
         }
+        if self.original_source().is_some() {
+            let cause = "a rewritten kernel has a source of its own; export it with --format cl";
+            return Err(SpecError::new(&self.file, cause));
+        }
         let is_own =
             |name: &&String| with_gaps.contains_key(*name) || parameters.contains_key(*name);
         let own = program.defines.iter().filter(|(name, _)| is_own(name));

@@ -32,6 +32,8 @@ pub struct SuiteFile {
     /// Oclgrind looks at each test that fails unexpectedly.
     #[serde(default)]
     pub sanitize: bool,
+    /// All the device time of the program that it was recorded from.
+    pub recorded_ms: Option<f64>,
     #[serde(default)]
     pub test: Vec<Spanned<TestFile>>,
 }
@@ -75,6 +77,9 @@ pub struct TestFile {
     pub units: Option<std::num::NonZeroU8>,
     /// The device whose own answer is expected, which nobody has checked.
     pub recorded_on: Option<String>,
+    /// How many of a program's launches it stands for, and the time that they took.
+    pub recorded_launches: Option<u64>,
+    pub recorded_ms: Option<f64>,
     /// Why it is not run. Its other keys are then left unread.
     pub skip: Option<String>,
 }

@@ -2,6 +2,7 @@
 
 pub mod accuracy;
 mod builtin;
+pub mod captured;
 mod case;
 mod compile;
 mod differential;

@@ -41,6 +41,7 @@ struct ToleranceSpec {
     ulp: u64,
     outliers: Option<Formula>,
     any_order: bool,
+    bits: bool,
 }
 
 /// A buffer as it is written, while it is compiled.
@@ -331,7 +332,11 @@ impl ToleranceSpec {
         let absolute = scope.optional(&file.absolute)?;
         let relative = scope.optional(&file.relative)?;
         let outliers = scope.optional(&file.outliers)?;
-        Ok(Self { absolute, relative, ulp: file.ulp, outliers, any_order: file.any_order })
+        let ToleranceFile { ulp, any_order, bits, .. } = *file;
+        if let Some(bound) = absolute.as_ref().or(relative.as_ref()).filter(|_| bits) {
+            return Err(bound.error("a tolerance with `bits` allows no difference"));
+        }
+        Ok(Self { absolute, relative, ulp, outliers, any_order, bits })
     }
 
     fn resolve(&self, values: &[Value]) -> Result<Tolerance, SpecError> {
@@ -352,6 +357,7 @@ impl ToleranceSpec {
             ulp: self.ulp,
             outliers,
             any_order: self.any_order,
+            bits: self.bits,
         })
     }
 }

@@ -90,6 +90,8 @@ pub struct ToleranceFile {
     pub outliers: Option<Formula>,
     #[serde(default)]
     pub any_order: bool,
+    #[serde(default)]
+    pub bits: bool,
 }
 
 impl ArgFile {

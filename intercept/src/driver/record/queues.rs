@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use super::real::{self, Handle, Info, Pointer, SUCCESS, hooks, locked};
+use crate::driver::real::{self, Handle, Info, Pointer, SUCCESS, hooks, locked};
 
 const QUEUE_PROPERTIES: u32 = 0x1093;
 const QUEUE_PROPERTIES_ARRAY: u32 = 0x1098;

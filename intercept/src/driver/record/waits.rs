@@ -1,7 +1,7 @@
 //! Hooks on the calls with which a program waits, and so learns that launches have ended.
 
 use super::process;
-use super::real::{Handle, Pointer, SUCCESS, hooks, items, locked};
+use crate::driver::real::{Handle, Pointer, SUCCESS, hooks, items, locked};
 
 hooks! {
     47 clFinish(queue: Handle) -> i32, |pass_on| wait(queue, true, pass_on);

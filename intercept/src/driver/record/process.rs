@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::{recorder, system};
+use super::recorder;
+use crate::driver::system;
 use crate::ledger::{Ledger, WORDS};
 use crate::protocol::{LAUNCH_VARIABLE, Request};
 use crate::running::Running;

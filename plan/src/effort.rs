@@ -1,6 +1,9 @@
-//! Which search gets the next trial.
+//! Which of a job's searches gets the next trial.
 
-use farm_model::TrialResult;
+use farm_model::{Trial, TrialResult};
+
+use crate::plan::Next;
+use crate::tune::TunePlan;
 
 /// What a search that has stopped improving is still thought to gain, as a logarithm.
 const LEAST_PROMISE: f64 = 0.1;
@@ -10,7 +13,7 @@ const COMPILE_MS: f64 = 300.0;
 
 #[derive(Default)]
 pub struct Effort {
-    weight: f64,
+    pub weight: f64,
     handed_out: usize,
     spent_ms: u64,
     measured: usize,
@@ -44,4 +47,21 @@ impl Effort {
         let each_ms = COMPILE_MS + self.spent_ms as f64 / self.measured.max(1) as f64;
         self.weight * promise.min(MOST_PROMISE) / (self.handed_out as f64 * each_ms).max(1.0)
     }
+}
+
+/// A trial from the search with the best claim that has one, with that search's key.
+pub fn next_by_claim<'a, K>(searches: impl Iterator<Item = (K, &'a mut Effort, &'a mut TunePlan)>) -> Next<(K, Trial)> {
+    let mut searches = Vec::from_iter(searches);
+    searches.sort_by(|(_, one, _), (_, other, _)| other.claim().total_cmp(&one.claim()));
+    for (key, effort, search) in searches {
+        match search.next_in_search() {
+            Next::Ready(trial) => {
+                effort.hand_out();
+                return Next::Ready((key, trial));
+            }
+            Next::Searching => return Next::Searching,
+            Next::Nothing => {}
+        }
+    }
+    Next::Nothing
 }

@@ -4,15 +4,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use super::process::{self, Process};
-use super::real::{self, Handle, Info, Pointer, SUCCESS, hooks, items, locked};
-use super::recording::{Recording, has_unset_user_events};
-use super::{kernels, memory};
+use crate::driver::real::{self, Handle, Info, Pointer, SUCCESS, hooks, items, locked};
+use super::recording::Recording;
+use crate::driver::user_events::has_unset_user_events;
+use super::kernels;
+use crate::driver::{device, memory};
 use crate::choice::Choice;
 use crate::launch::Launch;
 use crate::ledger::Tally;
 use crate::protocol::Offer;
 
-const QUEUE_DEVICE: u32 = 0x1091;
 const KERNEL_LOCAL_BYTES: u32 = 0x11b2;
 const PROFILING_START: u32 = 0x1282;
 const PROFILING_END: u32 = 0x1283;
@@ -93,7 +94,7 @@ impl Call<'_> {
         let process = process::this()?;
         // SAFETY: the objects are the program's.
         let (kernel, arguments) = unsafe {
-            kernels::about(process.ledger, self.kernel, Info::Queue.get(self.queue, QUEUE_DEVICE)?)?
+            kernels::about(process.ledger, self.kernel, device::of_queue(self.queue)?)?
         };
         let [global, local, offset] =
             self.sizes.map(|sizes| sizes.iter().map(|size| *size as u64).collect());
@@ -117,7 +118,7 @@ impl Call<'_> {
             let variant = is_case.then(|| tally.unwrap_or(whole).key());
             // SAFETY: as above.
             recording = unsafe {
-                let local_bytes = self.local_bytes(kernel.device);
+                let local_bytes = real::about_group(self.kernel, kernel.device, KERNEL_LOCAL_BYTES).unwrap_or(0);
                 let offer =
                     Offer { process: process.id, launch: launch.clone(), variant, local_bytes };
                 Recording::start(process, kernel, offer, self.queue, self.wait_list)
@@ -132,22 +133,6 @@ impl Call<'_> {
         ))
     }
 
-    unsafe fn local_bytes(&self, device: Handle) -> u64 {
-        let mut bytes = 0_u64;
-        let into = (&raw mut bytes).cast();
-        // SAFETY: the objects are live, and the answer is a `cl_ulong`.
-        unsafe {
-            real::work_group_info(
-                self.kernel,
-                device,
-                KERNEL_LOCAL_BYTES,
-                8,
-                into,
-                std::ptr::null_mut(),
-            )
-        };
-        bytes
-    }
 }
 
 fn is_worth_standby(process: &Process, launch: &Launch, earlier_launches: u64) -> bool {

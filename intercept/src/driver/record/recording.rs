@@ -4,42 +4,24 @@
 //! may hold the queue up itself, with a user event or a flag that it sets later. So a thread of our own does
 //! the waiting for the driver, and the program waits for that thread only so long.
 
-use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::kernels::Kernel;
-use super::memory;
+use crate::driver::memory;
 use super::process::Process;
-use super::real::{self, Handle, Info, Pointer, SUCCESS, hooks, locked};
+use crate::driver::real::{self, Handle, Info, SUCCESS, locked};
+use crate::driver::user_events::has_unset_user_events;
 use super::recorder::Connection;
-use super::snapshot::Snapshot;
+use crate::driver::snapshot::Snapshot;
 use crate::launch::Memory;
 use crate::protocol::{Ending, NOTHING, Offer, Request};
 
 const EVENT_STATUS: u32 = 0x11d3;
 const PATIENCE: Duration = Duration::from_secs(3);
 const PATIENCE_BESIDE_USER_EVENTS: Duration = Duration::from_millis(100);
-
-static UNSET_USER_EVENTS: Mutex<BTreeSet<Handle>> = Mutex::new(BTreeSet::new());
-
-hooks! {
-    84 clCreateUserEvent(context: Handle, error: Pointer) -> Handle, |pass_on| {
-        let event = pass_on();
-        locked(&UNSET_USER_EVENTS).extend(event.unless_null());
-        event
-    };
-    85 clSetUserEventStatus(event: Handle, status: i32) -> i32, |pass_on| {
-        locked(&UNSET_USER_EVENTS).remove(&event);
-        pass_on()
-    };
-}
-
-pub fn has_unset_user_events() -> bool {
-    !locked(&UNSET_USER_EVENTS).is_empty()
-}
 
 /// A launch whose inputs are sent, or on their way.
 pub struct Recording {

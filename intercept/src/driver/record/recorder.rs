@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use super::system::WithoutSigpipe;
+use crate::driver::system::WithoutSigpipe;
 use crate::codec::Encode;
 use crate::protocol::{FOLDER_VARIABLE, NOTHING, Request, SOCKET};
 
