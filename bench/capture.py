@@ -1,4 +1,5 @@
-"""What `farm capture` adds to a launch that it does not record, beside the plain run.
+"""What `farm capture` adds to a launch that it does not record, and `farm apply` to one that it
+replaces, beside the plain run.
 
 Set OCL_ICD_VENDORS so that the first platform is the one to measure. It needs a C compiler and
 OpenCL's headers, or else `--program` with launch_loop.c already built.
@@ -29,14 +30,25 @@ def main() -> None:
             done = subprocess.run(command, env=farm.environment(), capture_output=True, check=True)
             return [float(word) for word in done.stdout.split()]
 
-        capture = farm.command("capture", "--out", str(farm.folder / "loop.capture"), "--", program)
-        rounds = [(times(program), times(*capture)) for _ in range(ROUNDS)]
+        folder, tuned = str(farm.folder / "loop.capture"), str(farm.folder / "tuned")
+        sides = {
+            "capture": farm.command("capture", "--out", folder, "--", program),
+            "apply": farm.command("apply", tuned, "--", program),
+        }
+        times(*sides["capture"])
+        farm.lines("submit", "tune", folder, "--fixed", "FARM_GROUP_X=64,FARM_RESTRICT=1")
+        farm.lines("export", "last", "--out", tuned)
+        rounds = {
+            side: [(times(program), times(*command)) for _ in range(ROUNDS)]
+            for side, command in sides.items()
+        }
     for column, name in enumerate(["a launch that is waited for", "a launch in a batch of 100"]):
-        added = [captured[column] - plain[column] for plain, captured in rounds]
-        row(f"{name}, alone", statistics.median(plain[column] for plain, _ in rounds), "µs")
-        row("  added by capture, median", statistics.median(added), "µs")
-        row("  least", min(added), "µs")
-        row("  most", max(added), "µs")
+        for side, pairs in rounds.items():
+            added = [other[column] - plain[column] for plain, other in pairs]
+            row(f"{name}, alone", statistics.median(plain[column] for plain, _ in pairs), "µs")
+            row(f"  added by {side}, median", statistics.median(added), "µs")
+            row("  least", min(added), "µs")
+            row("  most", max(added), "µs")
 
 
 if __name__ == "__main__":

@@ -65,8 +65,7 @@ impl Entry {
             .iter()
             .filter(|(kind, _)| *kind != NoteKind::LeftOut)
             .map(|(_, text)| format!("Note: {text}."));
-        self.test
-            .to_toml(&self.name, &Vec::from_iter(notes))
+        self.test.to_toml(&self.name, &Vec::from_iter(notes))
     }
 }
 
@@ -102,7 +101,8 @@ impl Capture {
             self.folder.path.file_name().map_or("capture".into(), |name| name.to_string_lossy());
         let name = toml::Value::from(&*name);
         let time_ms: f64 = self.kernels.iter().map(|kernel| kernel.time_ms).sum();
-        let mut suite = format!("{HEADING}name = {name}\nsanitize = true\nrecorded_ms = {time_ms:.6}\n");
+        let mut suite =
+            format!("{HEADING}name = {name}\nsanitize = true\nrecorded_ms = {time_ms:.6}\n");
         let mut notes = Vec::new();
         let mut kept = Vec::new();
         for entry in &self.entries {

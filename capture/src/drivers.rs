@@ -35,10 +35,15 @@ pub fn install(within: &Path, winners: Option<&[u8]>) -> io::Result<Installed> {
     let with_library = |file: PathBuf| Some((real(library_named_by(&file)?), file));
     let listed: Vec<_> = vendor_files().into_iter().filter_map(with_library).collect();
     let named = env::var_os("OCL_ICD_FILENAMES").filter(|list| !list.is_empty());
-    let named: Vec<_> =
-        named.iter().flat_map(env::split_paths).map(|file| real(file.display().to_string())).collect();
-    let folder =
-        within.join(format!("{:.16}", Digest::of_json(&(Digest::of(DRIVER), winners.map(Digest::of), &listed, &named))));
+    let named: Vec<_> = named
+        .iter()
+        .flat_map(env::split_paths)
+        .map(|file| real(file.display().to_string()))
+        .collect();
+    let folder = within.join(format!(
+        "{:.16}",
+        Digest::of_json(&(Digest::of(DRIVER), winners.map(Digest::of), &listed, &named))
+    ));
     let copy_for = |library: &String| folder.join(format!("{:.16}.so", Digest::of(library)));
     if !folder.exists() {
         let new = TemporaryFolder::new_in(&within)?;

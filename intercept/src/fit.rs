@@ -37,10 +37,15 @@ impl Sizes<'_> {
 impl Kernel {
     /// How unlike its own these sizes are.
     pub(crate) fn distance_to(&self, sizes: Sizes) -> f64 {
-        let ratio = sizes.work_items() / self.global.iter().map(|size| *size as f64).product::<f64>();
+        let ratio =
+            sizes.work_items() / self.global.iter().map(|size| *size as f64).product::<f64>();
         let mismatches = [!is_same(sizes.global, &self.global), !is_same(sizes.local, &self.local)];
         let tie_break = mismatches.into_iter().filter(|differs| *differs).count() as f64 / 100.0;
-        if sizes.global.len() == self.global.len() { ratio.max(1.0 / ratio) + tie_break } else { f64::INFINITY }
+        if sizes.global.len() == self.global.len() {
+            ratio.max(1.0 / ratio) + tie_break
+        } else {
+            f64::INFINITY
+        }
     }
 
     /// A launch that the driver might refuse goes to it unchanged, so that the program gets that error.
@@ -68,7 +73,8 @@ impl Kernel {
         host_address: impl Fn(&Memory) -> Option<u64>,
     ) -> Result<(), Outcome> {
         let nth = |index: u64| arguments.clone().nth(index as usize);
-        let is_unknown = |own: &Argument| matches!(own, Argument::Unset | Argument::SvmPointer | Argument::Pipe);
+        let is_unknown =
+            |own: &Argument| matches!(own, Argument::Unset | Argument::SvmPointer | Argument::Pipe);
         let is_memory = |index: &u64| matches!(nth(*index), Some(Argument::Memory { .. }));
         if arguments.clone().any(is_unknown) || !winner.memories.iter().all(is_memory) {
             return Err(Outcome::UnknownArgument);
@@ -80,14 +86,17 @@ impl Kernel {
         // All of the program's own memory counts as one root.
         let places = arguments.clone().filter_map(|argument| match argument {
             Argument::Memory { memory } => {
-                let (root, start) = host_address(memory).map_or((memory.root, memory.offset), |address| (0, address));
+                let (root, start) = host_address(memory)
+                    .map_or((memory.root, memory.offset), |address| (0, address));
                 Some((root, start, start + memory.bytes))
             }
             _ => None,
         });
         let mut places = Vec::from_iter(places);
         places.sort_unstable();
-        if !winner.may_overlap && places.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[1].1 < pair[0].2) {
+        if !winner.may_overlap
+            && places.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[1].1 < pair[0].2)
+        {
             return Err(Outcome::Overlap);
         }
         if winner.needs_alignment && places.iter().any(|(_, start, _)| start % ALIGNMENT != 0) {
@@ -108,10 +117,17 @@ impl Kernel {
         let mut timed = [1; 3];
         timed.iter_mut().zip(&self.global).for_each(|(size, own)| *size = *own as usize);
         let timed = Sizes { global: &timed[..self.global.len()], ..sizes };
-        let lanes = |sizes: Sizes| winner.global_for(sizes.global).iter().map(|size| *size as f64).product::<f64>();
-        let per_unit = if self.is_on_cpu { GROUPS_OF_A_CPU * winner.group.iter().product::<u64>() } else { LANES_OF_A_GPU };
+        let lanes = |sizes: Sizes| {
+            winner.global_for(sizes.global).iter().map(|size| *size as f64).product::<f64>()
+        };
+        let per_unit = if self.is_on_cpu {
+            GROUPS_OF_A_CPU * winner.group.iter().product::<u64>()
+        } else {
+            LANES_OF_A_GPU
+        };
         let enough = lanes(timed).min((per_unit * self.compute_units) as f64) / 2.0;
-        let is_padded = lanes(sizes) / sizes.work_items() > MORE_PADDING * lanes(timed) / timed.work_items();
+        let is_padded =
+            lanes(sizes) / sizes.work_items() > MORE_PADDING * lanes(timed) / timed.work_items();
         if lanes(sizes) < enough || is_padded { Err(Outcome::TooSmall) } else { Ok(()) }
     }
 }

@@ -87,8 +87,24 @@ impl Outcome {
     pub const ALL: [Self; 18] = {
         use Outcome::*;
         [
-            Used, Same, Different, DifferentWithTolerance, NotCompared, NotCaptured, NoWinner, OtherDevice, OtherSource,
-            UnknownBinary, OtherConstants, Overlap, Misaligned, OtherSizes, TooSmall, UnknownArgument, BuildFailed, Refused,
+            Used,
+            Same,
+            Different,
+            DifferentWithTolerance,
+            NotCompared,
+            NotCaptured,
+            NoWinner,
+            OtherDevice,
+            OtherSource,
+            UnknownBinary,
+            OtherConstants,
+            Overlap,
+            Misaligned,
+            OtherSizes,
+            TooSmall,
+            UnknownArgument,
+            BuildFailed,
+            Refused,
         ]
     };
 

@@ -7,9 +7,9 @@ use farm_proto::v1 as api;
 use serde::{Serialize, Serializer};
 
 use super::{
-    CaptureReport, CircumstanceKind, ClassId, DeviceId, DeviceInfo, Digest, Evidence, JobKind, JobState,
-    LibraryReport, Overall, Reason, ShapeReport, Status, TestReport, TuningReport, Verification,
-    VerificationLevel,
+    CaptureReport, CircumstanceKind, ClassId, DeviceId, DeviceInfo, Digest, Evidence, JobKind,
+    JobState, LibraryReport, Overall, Reason, ShapeReport, Status, TestReport, TuningReport,
+    Verification, VerificationLevel,
 };
 use crate::wire::{Wire, WireError};
 
@@ -266,7 +266,9 @@ impl Wire<api::ClassReport> for ClassReport {
     fn from_wire(wire: api::ClassReport) -> Result<Self, WireError> {
         let details = match wire.tests {
             Some(tests) => ClassDetails::Conformance(Wire::from_wire(tests)?),
-            None if wire.shapes.is_empty() && wire.library.is_none() && wire.capture.is_none() => ClassDetails::Unplanned,
+            None if wire.shapes.is_empty() && wire.library.is_none() && wire.capture.is_none() => {
+                ClassDetails::Unplanned
+            }
             None => ClassDetails::Tuning(TuningReport {
                 budget_ms: wire.budget_ms,
                 unverified: wire.unverified,
@@ -345,7 +347,10 @@ impl Serialize for ClassReport {
                     .library
                     .iter()
                     .try_for_each(|report| map.serialize_entry("library", report))?;
-                tuning.capture.iter().try_for_each(|report| map.serialize_entry("capture", report))?;
+                tuning
+                    .capture
+                    .iter()
+                    .try_for_each(|report| map.serialize_entry("capture", report))?;
             }
             ClassDetails::Conformance(tests) => map.serialize_entry("tests", tests)?,
         }

@@ -5,8 +5,8 @@ use farm_proto::v1 as api;
 use serde::Serialize;
 
 use super::{
-    Bundle, CaptureTuning, ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild, JobId, JobKind,
-    JobState, LibraryTuning, Precision, Remark, TokenName, TrialKey, api_enum,
+    Bundle, CaptureTuning, ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild, JobId,
+    JobKind, JobState, LibraryTuning, Precision, Remark, TokenName, TrialKey, api_enum,
 };
 use crate::wire::{Wire, WireError};
 

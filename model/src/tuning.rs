@@ -4,8 +4,8 @@ use farm_expr::{Bindings, describe};
 use serde::Serialize;
 
 use super::{
-    CaptureReport, CircumstanceKind, DeviceId, Digest, Evidence, Finding, LibraryReport, Ranked, Reason, Status,
-    Topic, Verification,
+    CaptureReport, CircumstanceKind, DeviceId, Digest, Evidence, Finding, LibraryReport, Ranked,
+    Reason, Status, Topic, Verification,
 };
 use crate::wire::Wire;
 

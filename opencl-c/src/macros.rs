@@ -13,6 +13,9 @@ pub enum DriverMacros {
 
 const RESERVED_PREFIXES: [&str; 10] =
     ["__", "cl_", "FP_", "POCL_", "CLK_", "M_PI", "M_SQRT", "FLT_", "DBL_", "HALF_M"];
+/// Sources that are shared with other languages and systems ask for these.
+const FOREIGN: [&str; 5] =
+    ["__cplusplus", "__CUDACC__", "__HIPCC__", "__APPLE__", "__METAL_VERSION__"];
 const FAST_MATH: &str = "__FAST_RELAXED_MATH__";
 
 pub const EITHER_DRIVER: [DriverMacros; 2] = [DriverMacros::Fewest, DriverMacros::Most];
@@ -70,7 +73,7 @@ impl Macros {
                 extensions.iter().any(|extension| extension == name)
             }
             None if name == "cl_khr_fp64" => true,
-            _ if name == FAST_MATH => false,
+            _ if name == FAST_MATH || FOREIGN.contains(&name) => false,
             _ => {
                 let is_reserved = RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
                 // Include guards are often named like this, and no driver defines them.

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
 
 use indexmap::IndexMap;
+use regex::regex;
 
 use super::macros::Macros;
 use super::packing::PackPragmas;
@@ -74,12 +75,17 @@ pub fn preprocess(source: &str, given: &Macros) -> Result<Preprocessed, String> 
 pub fn read_by_preprocessor(source: &str, given: &Macros) -> Vec<String> {
     let mut defined = given.clone();
     defined.defined.extend(std::mem::take(&mut defined.assumed));
-    let (Ok(with_names), Ok(with_values)) = (preprocess(source, given), preprocess(source, &defined)) else {
+    let (Ok(with_names), Ok(with_values)) =
+        (preprocess(source, given), preprocess(source, &defined))
+    else {
         return Vec::new();
     };
-    let value = |token: &String| given.assumed.get(token).map_or(vec![token.clone()], |own| tokenize(own));
+    let value =
+        |token: &String| given.assumed.get(token).map_or(vec![token.clone()], |own| tokenize(own));
     let is_pasted = !with_names.tokens.iter().flat_map(value).eq(with_values.tokens);
-    let is_read = |name: &&String| is_pasted || with_names.read_by_directives.iter().any(|(_, own)| own == *name);
+    let is_read = |name: &&String| {
+        is_pasted || with_names.read_by_directives.iter().any(|(_, own)| own == *name)
+    };
     given.assumed.keys().filter(is_read).cloned().collect()
 }
 
@@ -102,14 +108,29 @@ pub fn whole_lines(text: &str) -> impl Iterator<Item = (String, usize)> {
 impl Preprocessor<'_> {
     fn read(&mut self, text: &str) -> Result<(), String> {
         let mut code = Vec::new();
+        let mut open_brackets = 0;
         for (line, count) in whole_lines(text).chain([("#".into(), 1)]) {
             match line.trim_start().strip_prefix('#') {
+                // It may stand among a macro's arguments.
+                Some(directive)
+                    if open_brackets > 0 && regex!(r"^\s*(if|el|endif)").is_match(directive) =>
+                {
+                    self.directive(directive)?;
+                }
                 Some(directive) => {
+                    open_brackets = 0;
                     let expanded = self.expand(std::mem::take(&mut code), &mut Vec::new())?;
                     self.emit(&expanded)?;
                     self.directive(directive)?;
                 }
-                None if self.is_active() => code.extend(tokenize(&line)),
+                None if self.is_active() => {
+                    let tokens = tokenize(&line);
+                    open_brackets += tokens
+                        .iter()
+                        .map(|own| i32::from(own == "(") - i32::from(own == ")"))
+                        .sum::<i32>();
+                    code.extend(tokens);
+                }
                 None => {}
             }
             self.place.iter_mut().for_each(|(_, number)| *number = number.wrapping_add(count));
@@ -361,7 +382,8 @@ impl Preprocessor<'_> {
 fn spelling(tokens: &[String]) -> String {
     let is_in_word = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
     tokens.iter().map(|token| token.trim_start_matches(FINAL)).fold(String::new(), |text, token| {
-        let gap = if text.ends_with(is_in_word) && token.starts_with(is_in_word) { " " } else { "" };
+        let gap =
+            if text.ends_with(is_in_word) && token.starts_with(is_in_word) { " " } else { "" };
         text + gap + token
     })
 }
@@ -387,9 +409,13 @@ mod tests {
         for (source, expected) in [
             ("#define MIN(a) a\n#define N (MIN(3))\nN", "( 3 )"),
             ("#define F(a) a + 1\n#define G F\nG(2) G", "2 + 1 F"),
-            ("#define CAT(a, b) a ## b\n#define F2(a) -a\nCAT(F, 2)(x) CAT(, y) CAT(z, )", "- x y z"),
+            (
+                "#define CAT(a, b) a ## b\n#define F2(a) -a\nCAT(F, 2)(x) CAT(, y) CAT(z, )",
+                "- x y z",
+            ),
             ("#define J(a, b) q a ## b\nJ(, y)", "q y"),
             ("#define x x + 1\n#define F(a) a\nF(x)", "x + 1"),
+            ("#define F(a, b) b a\nF(1,\n#if 0\n2\n#else\n3\n#endif\n)", "3 1"),
             ("#define f(a) f\nf(1)(2)", "f ( 2 )"),
             ("#define P(f, ...) p(f, ## __VA_ARGS__)\nP(a, b)", "p ( a , b )"),
         ] {

@@ -50,7 +50,9 @@ impl Effort {
 }
 
 /// A trial from the search with the best claim that has one, with that search's key.
-pub fn next_by_claim<'a, K>(searches: impl Iterator<Item = (K, &'a mut Effort, &'a mut TunePlan)>) -> Next<(K, Trial)> {
+pub fn next_by_claim<'a, K>(
+    searches: impl Iterator<Item = (K, &'a mut Effort, &'a mut TunePlan)>,
+) -> Next<(K, Trial)> {
     let mut searches = Vec::from_iter(searches);
     searches.sort_by(|(_, one, _), (_, other, _)| other.claim().total_cmp(&one.claim()));
     for (key, effort, search) in searches {

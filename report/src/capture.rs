@@ -1,20 +1,32 @@
 //! What a job for a capture has found on one device class: each kernel's gain, and the program's.
 
 use farm_model::text::{count, milliseconds};
-use farm_model::{CaptureReport, ClassReport, KernelReport, Ranked, ShapeReport, VerificationLevel};
+use farm_model::{
+    CaptureReport, ClassReport, KernelReport, Ranked, ShapeReport, VerificationLevel,
+};
 use farm_spec::rewrites::Replacement;
 use itertools::Itertools;
 
-pub const COLUMNS: [&str; 8] = ["Test", "Share", "Tried", "Original", "Tuned", "Gain", "Any values", "Winner"];
+pub const COLUMNS: [&str; 8] =
+    ["Test", "Share", "Tried", "Original", "Tuned", "Gain", "Any values", "Winner"];
 
-fn shapes<'a>(class: &'a ClassReport, indices: &'a [u32]) -> impl Iterator<Item = (usize, &'a ShapeReport)> {
+fn shapes<'a>(
+    class: &'a ClassReport,
+    indices: &'a [u32],
+) -> impl Iterator<Item = (usize, &'a ShapeReport)> {
     indices.iter().filter_map(|index| Some((*index as usize, class.shapes().get(*index as usize)?)))
 }
 
 /// The winners that are to replace a kernel, each with its shape, in the order in which they are tried.
-pub fn winners<'a>(class: &'a ClassReport, kernel: &'a KernelReport) -> impl Iterator<Item = (usize, &'a ShapeReport, &'a Ranked)> {
-    let all = shapes(class, &kernel.replacing).filter_map(|(index, shape)| Some((index, shape, shape.winner.as_ref()?)));
-    all.filter(|(_, shape, winner)| class.verification(shape, &winner.parameters).level != VerificationLevel::Refuted)
+pub fn winners<'a>(
+    class: &'a ClassReport,
+    kernel: &'a KernelReport,
+) -> impl Iterator<Item = (usize, &'a ShapeReport, &'a Ranked)> {
+    let all = shapes(class, &kernel.replacing)
+        .filter_map(|(index, shape)| Some((index, shape, shape.winner.as_ref()?)));
+    all.filter(|(_, shape, winner)| {
+        class.verification(shape, &winner.parameters).level != VerificationLevel::Refuted
+    })
 }
 
 /// For the launch that was recorded.
@@ -24,21 +36,33 @@ pub fn gain(class: &ClassReport, kernel: &KernelReport) -> f64 {
 
 /// How many times as fast the program's kernels are expected to be together.
 pub fn program_gain(class: &ClassReport, report: &CaptureReport) -> f64 {
-    let saved = report.kernels.iter().map(|kernel| kernel.share * (1.0 - 1.0 / gain(class, kernel)));
+    let saved =
+        report.kernels.iter().map(|kernel| kernel.share * (1.0 - 1.0 / gain(class, kernel)));
     1.0 / (1.0 - saved.sum::<f64>())
 }
 
 pub fn row(class: &ClassReport, kernel: &KernelReport) -> Vec<String> {
     let best = winners(class, kernel).next();
-    let timed = best.map(|(_, shape, _)| shape).or(shapes(class, &kernel.shapes).next().map(|(_, shape)| shape));
-    let time = |ranked: Option<&Ranked>| ranked.map_or("-".into(), |own| milliseconds(own.timing.median_ms));
-    let times = |shape: Option<&ShapeReport>| shape.and_then(ShapeReport::gain).map_or("-".into(), |gain| format!("{gain:.2}x"));
+    let timed = best
+        .map(|(_, shape, _)| shape)
+        .or(shapes(class, &kernel.shapes).next().map(|(_, shape)| shape));
+    let time = |ranked: Option<&Ranked>| {
+        ranked.map_or("-".into(), |own| milliseconds(own.timing.median_ms))
+    };
+    let times = |shape: Option<&ShapeReport>| {
+        shape.and_then(ShapeReport::gain).map_or("-".into(), |gain| format!("{gain:.2}x"))
+    };
     // The last shape assumes no constants.
-    let general = winners(class, kernel).find(|(index, ..)| kernel.shapes.last() == Some(&(*index as u32)));
+    let general =
+        winners(class, kernel).find(|(index, ..)| kernel.shapes.last() == Some(&(*index as u32)));
     let words = match best {
-        Some((_, _, winner)) if winner.timing.is_disturbed() => Replacement::in_words(&winner.parameters) + " (disturbed)",
+        Some((_, _, winner)) if winner.timing.is_disturbed() => {
+            Replacement::in_words(&winner.parameters) + " (disturbed)"
+        }
         Some((_, _, winner)) => Replacement::in_words(&winner.parameters),
-        None if !kernel.replacing.is_empty() => "the original: a later job has shown its winner wrong".into(),
+        None if !kernel.replacing.is_empty() => {
+            "the original: a later job has shown its winner wrong".into()
+        }
         None if kernel.note.is_empty() => String::new(),
         None => format!("the original: {:.300}", kernel.note),
     };
@@ -57,20 +81,23 @@ pub fn row(class: &ClassReport, kernel: &KernelReport) -> Vec<String> {
 /// Each remark once, after the tests that it is about.
 pub fn notes(class: &ClassReport, report: &CaptureReport) -> Vec<String> {
     let of_kernel = |kernel: &KernelReport| {
-        let records = winners(class, kernel).map(|(_, shape, winner)| class.verification(shape, &winner.parameters));
+        let records = winners(class, kernel)
+            .map(|(_, shape, winner)| class.verification(shape, &winner.parameters));
         let verdicts = records.map(|record| format!("verdict: {}", record.summary()));
         Vec::from_iter(kernel.ruled_out.iter().cloned().chain(verdicts))
     };
     let all = Vec::from_iter(report.kernels.iter().map(|kernel| (&kernel.test, of_kernel(kernel))));
     let line = |note: &String| {
-        let tests = all.iter().filter(|(_, own)| own.contains(note)).map(|(test, _)| test).join(", ");
+        let tests =
+            all.iter().filter(|(_, own)| own.contains(note)).map(|(test, _)| test).join(", ");
         format!("{note} ({tests})")
     };
     all.iter().flat_map(|(_, notes)| notes).sorted().dedup().map(line).collect()
 }
 
 pub fn summary(class: &ClassReport, report: &CaptureReport) -> String {
-    let replaced = report.kernels.iter().filter(|kernel| winners(class, kernel).next().is_some()).count();
+    let replaced =
+        report.kernels.iter().filter(|kernel| winners(class, kernel).next().is_some()).count();
     format!(
         "winners for {replaced} of {}; expected gain in the program's device time: {:.2}x",
         count(report.kernels.len() as u64, "kernel"),

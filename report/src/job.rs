@@ -7,8 +7,8 @@ use farm_model::{ClassDetails, ClassReport, Job, JobState, Reason, VerificationL
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::{capture, library};
 use crate::winner::{Standing, level_suffix, speed, verifications};
+use crate::{capture, library};
 
 /// A job as `--json` gives it.
 pub fn json(job: &Job) -> Value {

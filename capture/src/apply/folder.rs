@@ -35,7 +35,9 @@ impl Tuned {
             );
             return Err(SpecError::new(folder.display(), cause).into());
         }
-        let refusal = |path: &Path, cause: &str| SpecError::new(path.display(), format!("{cause}. Export the job again"));
+        let refusal = |path: &Path, cause: &str| {
+            SpecError::new(path.display(), format!("{cause}. Export the job again"))
+        };
         let kernels = Index::read(&read_text(&path)?).map_err(|cause| refusal(&path, &cause))?;
         let mut sources = HashMap::new();
         for kernel in &kernels {
@@ -57,7 +59,8 @@ impl Tuned {
     pub fn table(&self) -> Vec<winners::Kernel> {
         let mut table = Vec::new();
         for (row, name) in (0..).zip(&self.names) {
-            let nowhere = winners::Kernel { name: name.clone().into(), row, ..winners::Kernel::default() };
+            let nowhere =
+                winners::Kernel { name: name.clone().into(), row, ..winners::Kernel::default() };
             let own = self.kernels.iter().filter(|kernel| kernel.name == *name);
             table.extend(own.map(|kernel| self.entry(kernel, nowhere.clone())));
             table.push(nowhere);
@@ -65,7 +68,11 @@ impl Tuned {
         table
     }
 
-    fn entry(&self, Kernel { device, original, winners, .. }: &Kernel, named: winners::Kernel) -> winners::Kernel {
+    fn entry(
+        &self,
+        Kernel { device, original, winners, .. }: &Kernel,
+        named: winners::Kernel,
+    ) -> winners::Kernel {
         let mut entry = winners::Kernel {
             platform: device.platform.clone().into(),
             device: device.name.clone().into(),
@@ -77,7 +84,11 @@ impl Tuned {
         };
         if let Some(own) = original {
             let source = &self.sources[&own.program.file];
-            entry.program = Some(fingerprint::of_program(source.as_bytes(), own.program.options.as_bytes(), None));
+            entry.program = Some(fingerprint::of_program(
+                source.as_bytes(),
+                own.program.options.as_bytes(),
+                None,
+            ));
             entry.global = words(&own.global);
             entry.local = words(&own.local);
             entry.has_offset = own.has_offset;
@@ -87,7 +98,10 @@ impl Tuned {
 
     fn winner(&self, Winner { program, replacement }: &Winner) -> winners::Winner {
         let Shape { group, items, is_swapped } = replacement.shape.clone().unwrap_or_default();
-        let constants = replacement.constants.iter().map(|own| winners::Constant { argument: own.argument as u64, bytes: own.bytes.clone() });
+        let constants = replacement.constants.iter().map(|own| winners::Constant {
+            argument: own.argument as u64,
+            bytes: own.bytes.clone(),
+        });
         winners::Winner {
             source: self.sources[&program.file].clone().into(),
             options: program.options.clone().into(),

@@ -16,9 +16,9 @@ use farm_intercept::winners::{CACHE, COMPARE_VARIABLE, COUNTS_VARIABLE, Outcome}
 
 use self::folder::Tuned;
 pub use self::usage::{KernelUsage, Launches, Usage};
+use crate::caches;
 use crate::drivers::{self, Installed};
 use crate::files::write_private;
-use crate::caches;
 
 /// Within a tuned folder: the drivers for programs that no command starts.
 const DRIVERS: &str = "drivers";
@@ -34,11 +34,16 @@ pub struct Application {
 
 impl Application {
     /// With `is_lasting`, the variables hold for as long as the folder does, for any user who can read it.
-    pub async fn new(folder: &Path, agent: &farm_agent::Config, is_lasting: bool) -> Result<Self, Error> {
+    pub async fn new(
+        folder: &Path,
+        agent: &farm_agent::Config,
+        is_lasting: bool,
+    ) -> Result<Self, Error> {
         let mut tuned = Tuned::read(folder)?;
         let own = data_dir()?.join("apply");
         let within = if is_lasting { folder.join(DRIVERS) } else { own.clone() };
-        let made = if is_lasting { fs::create_dir_all(&within) } else { create_private_folder(&within) };
+        let made =
+            if is_lasting { fs::create_dir_all(&within) } else { create_private_folder(&within) };
         made.map_err(Error::at(&within))?;
         let devices = builds::of_this_host(&own, agent).await;
         tuned.kernels.retain(|kernel| !builds::is_of_another_build(&kernel.device, &devices));

@@ -28,9 +28,9 @@ use self::latest::Latest;
 use self::programs::{Programs, text};
 use self::state::State;
 use crate::capture::Capture;
-use crate::{caches, drivers};
 use crate::files::{Files, write_private};
 use crate::folder::Folder;
+use crate::{caches, drivers};
 
 pub struct Options {
     pub out: PathBuf,
@@ -65,7 +65,8 @@ impl Recorder {
         let folder = Folder::claim(&options.out)?;
         let own = data_dir()?.join("capture");
         let within = own.join("drivers");
-        let installed = create_private_folder(&within).and_then(|()| drivers::install(&within, None));
+        let installed =
+            create_private_folder(&within).and_then(|()| drivers::install(&within, None));
         let mut variables = installed.map_err(Error::at(&own))?.variables;
         let place = TemporaryFolder::new().map_err(Error::at(&std::env::temp_dir()))?;
         let listener =

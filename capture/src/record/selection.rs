@@ -174,7 +174,8 @@ impl State {
                 is_unexplained.then(|| "none of its launches was seen to end".to_owned());
             // The launches that no test is one of are shared out among the tests.
             let whole = self.time(id, ALL_VARIANTS);
-            let covered: u64 = best.iter().map(|case| self.time(id, case.variant).nanoseconds).sum();
+            let covered: u64 =
+                best.iter().map(|case| self.time(id, case.variant).nanoseconds).sum();
             let scale = (whole.nanoseconds as f64 / covered.max(1) as f64).max(1.0);
             let uncovered = best.is_empty().then_some(whole);
             for Case { mut test, variant, .. } in best {
@@ -187,7 +188,10 @@ impl State {
                     test.set("timeout", format!("{}s", seconds.min(LONGEST_TIMEOUT_S)));
                 }
                 test.set("recorded_on", text(&key.device.name).trim());
-                test.set_recorded_time((launches as f64 * scale).round() as u64, nanoseconds as f64 * scale);
+                test.set_recorded_time(
+                    (launches as f64 * scale).round() as u64,
+                    nanoseconds as f64 * scale,
+                );
                 entries.push(Entry {
                     replayable: code
                         .clone()
@@ -198,7 +202,9 @@ impl State {
             }
             for why in kernel.refusals.into_iter().chain(unexplained).take(1) {
                 let mut test = Test::skipped(&why);
-                uncovered.iter().for_each(|time| test.set_recorded_time(time.launches, time.nanoseconds as f64));
+                uncovered.iter().for_each(|time| {
+                    test.set_recorded_time(time.launches, time.nanoseconds as f64)
+                });
                 entries.push(Entry::new(&key.name, test).with_note(NoteKind::LeftOut, why));
             }
         }

@@ -8,9 +8,9 @@ use farm_capture::apply::Application;
 use itertools::Itertools;
 
 use crate::error::{Error, Exit};
+use crate::program;
 use crate::settings::Settings;
 use crate::terminal::{self, note};
-use crate::program;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,8 +34,16 @@ pub struct Args {
 pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let mut application = Application::new(&args.tuned, &settings.agent, args.env).await?;
     if args.env {
-        let variables = application.variables.iter().map(|(name, value)| (*name, value.to_string_lossy()));
-        let lines = || variables.clone().map(|(name, value)| format!("{name}={}", shlex::try_quote(&value).unwrap_or_default())).join("\n");
+        let variables =
+            application.variables.iter().map(|(name, value)| (*name, value.to_string_lossy()));
+        let lines = || {
+            variables
+                .clone()
+                .map(|(name, value)| {
+                    format!("{name}={}", shlex::try_quote(&value).unwrap_or_default())
+                })
+                .join("\n")
+        };
         settings.output.print(&BTreeMap::from_iter(variables.clone()), lines)?;
         return Ok(Exit::Done);
     }
@@ -49,5 +57,9 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
         true => terminal::json_line(&mut std::io::stderr(), &usage)?,
         false => note(&terminal::apply::report(&usage, args.compare)),
     }
-    if usage.different > 0 && ended.status.success() { Ok(Exit::Unsuccessful) } else { ended.exit_alike() }
+    if usage.different > 0 && ended.status.success() {
+        Ok(Exit::Unsuccessful)
+    } else {
+        ended.exit_alike()
+    }
 }

@@ -11,10 +11,15 @@ pub fn report(usage: &Usage, has_compared: bool) -> String {
     }
     let rows = kernels.iter().flat_map(|kernel| {
         let name = format!("{:.60}", kernel.name.as_deref().unwrap_or("(others)"));
-        kernel.launches.iter().map(move |own| vec![name.clone(), own.count.to_string(), own.detail.into()])
+        kernel
+            .launches
+            .iter()
+            .map(move |own| vec![name.clone(), own.count.to_string(), own.detail.into()])
     });
     let total = match has_compared {
-        true => format!("{with_winner} of {launches} launches were compared. Winners that should keep every bit differ in {different}."),
+        true => format!(
+            "{with_winner} of {launches} launches were compared. Winners that should keep every bit differ in {different}."
+        ),
         false => format!("{with_winner} of {launches} launches used a winner."),
     };
     format!("\n{}\n\n{total}", table(&["KERNEL", "LAUNCHES", "WHAT HAPPENED"], rows))

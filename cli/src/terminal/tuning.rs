@@ -4,8 +4,8 @@ use farm_expr::describe;
 use farm_model::text::milliseconds;
 use farm_model::{CaptureReport, ClassReport, Job, LibraryReport, ShapeReport};
 use farm_report::job::{current_note, failure, statuses};
-use farm_report::{capture, library};
 use farm_report::winner::{self, BestOverall, Finalist, Standing, speed};
+use farm_report::{capture, library};
 
 use super::{heading, table};
 
@@ -24,8 +24,12 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
     lines.extend(winner::remarks(class).map(|remark| format!("note: {remark}")));
     lines.extend(failure(class).map(|why| format!("FAILED: {why}")));
     lines.extend(current_note(job, class).map(ToString::to_string));
-    lines.extend(class.library_report().into_iter().flat_map(|report| library_report(class, report)));
-    lines.extend(class.capture_report().into_iter().flat_map(|report| capture_report(class, report)));
+    lines.extend(
+        class.library_report().into_iter().flat_map(|report| library_report(class, report)),
+    );
+    lines.extend(
+        class.capture_report().into_iter().flat_map(|report| capture_report(class, report)),
+    );
     let shapes = class.shapes().iter().filter(|_| !class.has_many_kernels());
     lines.extend(shapes.filter_map(|shape| shape_report(class, shape)));
     if let Some(BestOverall { parameters, percent_behind, verification }) = BestOverall::of(class) {
@@ -49,7 +53,11 @@ fn titled<const N: usize>(columns: [&str; N], rows: Vec<Vec<String>>) -> Option<
 fn capture_report(class: &ClassReport, report: &CaptureReport) -> Vec<String> {
     let rows = report.kernels.iter().map(|kernel| capture::row(class, kernel));
     let table = titled(capture::COLUMNS, rows.collect()).map(|table| table + "\n");
-    table.into_iter().chain(capture::notes(class, report)).chain([capture::summary(class, report)]).collect()
+    table
+        .into_iter()
+        .chain(capture::notes(class, report))
+        .chain([capture::summary(class, report)])
+        .collect()
 }
 
 fn library_report(class: &ClassReport, report: &LibraryReport) -> Vec<String> {

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use farm_expr::{Bindings, Value};
 use farm_model::{CaptureTuning, SearchOptions, Task};
+use farm_spec::SpecError;
 use farm_spec::bundle::Gathered;
 use farm_spec::suite::{self, Suite};
-use farm_spec::SpecError;
 
 use super::conformance::suite_in_folder;
 use super::job::{JobOptions, PreparedJob};
@@ -29,14 +29,20 @@ pub struct CaptureOptions {
 
 impl CaptureOptions {
     pub fn refuse_for_a_spec(&self) -> Result<(), Error> {
-        let cause = "they are for a capture's folder. A spec names its kernel and its tolerance itself";
+        let cause =
+            "they are for a capture's folder. A spec names its kernel and its tolerance itself";
         match self.kernel.is_some() || self.tolerance.is_some() {
             true => Err(SpecError::new("--kernel and --tolerance", cause).into()),
             false => Ok(()),
         }
     }
 
-    pub(super) fn prepare(self, folder: &Path, search: SearchOptions, job: JobOptions) -> Result<PreparedJob, Error> {
+    pub(super) fn prepare(
+        self,
+        folder: &Path,
+        search: SearchOptions,
+        job: JobOptions,
+    ) -> Result<PreparedJob, Error> {
         farm_plan::check_capture_job(&search)?;
         let tolerance = self.tolerance.unwrap_or_default();
         let is_bound = |(name, value): (&String, &Value)| match &**name {
@@ -45,13 +51,15 @@ impl CaptureOptions {
             _ => false,
         };
         if !tolerance.iter().all(is_bound) {
-            let cause = "it takes `absolute`, `relative` and a whole number `ulp`, none of them negative";
+            let cause =
+                "it takes `absolute`, `relative` and a whole number `ulp`, none of them negative";
             return Err(SpecError::new("--tolerance", cause).into());
         }
         let path = suite_in_folder(Path::new(".").join(folder))?;
         let Gathered { bundle, arrays } = suite::gather(&path, read_text(&path)?, &Disk)?;
         Suite::compile(&bundle)?;
-        let task = CaptureTuning { suite: bundle, kernels: self.kernel.unwrap_or_default(), tolerance };
+        let task =
+            CaptureTuning { suite: bundle, kernels: self.kernel.unwrap_or_default(), tolerance };
         PreparedJob::new(Task::Capture(task), arrays, search, job)
     }
 }

@@ -12,7 +12,12 @@ use crate::disk::{Disk, has_extension, read_text};
 use crate::error::Error;
 
 /// `path` is a TOML spec, a T1 problem file ending in `.json`, or a capture's folder.
-pub fn tuning(path: &Path, capture: CaptureOptions, search: SearchOptions, job: JobOptions) -> Result<PreparedJob, Error> {
+pub fn tuning(
+    path: &Path,
+    capture: CaptureOptions,
+    search: SearchOptions,
+    job: JobOptions,
+) -> Result<PreparedJob, Error> {
     if path.is_dir() {
         return capture.prepare(path, search, job);
     }
@@ -37,7 +42,11 @@ pub fn tuning_of_text(
     let has_all_names = !rewrites::are_wanted(&bundle);
     let constraints = if has_all_names { &search.constraints[..] } else { &[] };
     let spec = Spec::compile(&bundle, &DeviceInfo::default(), constraints, None)?;
-    search.fixed.iter().filter(|_| has_all_names).try_for_each(|values| spec.check_names(values))?;
+    search
+        .fixed
+        .iter()
+        .filter(|_| has_all_names)
+        .try_for_each(|values| spec.check_names(values))?;
     let objective = spec.objective(&search.objective)?;
     search.objective = objective.map(|objective| objective.to_string()).unwrap_or_default();
     PreparedJob::new(Task::Tune(bundle), arrays, search, job)

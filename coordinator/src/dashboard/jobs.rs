@@ -3,8 +3,7 @@
 use farm_expr::describe;
 use farm_model::text::count;
 use farm_model::{ClassReport, Job, JobKind, JobState};
-use farm_report::job::verification_level;
-use farm_report::job::summary_of_kernels;
+use farm_report::job::{summary_of_kernels, verification_level};
 use farm_report::winner::{Standing, speed};
 use maud::{Markup, html};
 use strum::VariantNames;

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use farm_expr::describe;
 use farm_model::text::{count, figure, milliseconds};
 use farm_model::{CaptureReport, ClassReport, Job, LibraryReport, Status, TrialResult};
-use farm_report::{capture, library};
 use farm_report::result::in_hindsight;
 use farm_report::search::{BestWithValue, Search};
 use farm_report::winner::{self, BestOverall, Finalist, Standing};
+use farm_report::{capture, library};
 use maud::{Markup, html};
 
 use super::chart::{Chart, Dot, round_ticks};

@@ -42,7 +42,8 @@ unsafe fn describe(device: Handle) -> Option<Device> {
     // SAFETY: the device is live, and each type is the one that OpenCL answers with.
     unsafe {
         Some(Device {
-            platform: Info::Platform.text(Info::Device.get(device, DEVICE_PLATFORM)?, PLATFORM_NAME),
+            platform: Info::Platform
+                .text(Info::Device.get(device, DEVICE_PLATFORM)?, PLATFORM_NAME),
             name: Info::Device.text(device, DEVICE_NAME),
             driver: Info::Device.text(device, DRIVER_VERSION),
             extensions: Info::Device.text(device, DEVICE_EXTENSIONS),

@@ -93,7 +93,11 @@ fn set(kernel: Handle, index: u32, status: i32, describe: impl FnOnce() -> Setti
 }
 
 /// What has been worked out about a kernel object on a device. `work_out` is called only once for it.
-pub fn about<T: Any + Send + Sync>(object: Handle, device: Handle, work_out: impl FnOnce() -> Option<Arc<T>>) -> Option<Arc<T>> {
+pub fn about<T: Any + Send + Sync>(
+    object: Handle,
+    device: Handle,
+    work_out: impl FnOnce() -> Option<Arc<T>>,
+) -> Option<Arc<T>> {
     let known = locked(&OBJECTS).get(&object)?.known.clone();
     if let Some((_, known)) = known.filter(|(own, _)| *own == device) {
         return known.downcast().ok();
@@ -114,5 +118,7 @@ pub fn with_arguments<T>(object: Handle, read: impl FnOnce(&[Setting]) -> T) -> 
 /// `object` is live.
 pub unsafe fn origin(object: Handle) -> Option<(Handle, Vec<u8>)> {
     // SAFETY: the caller's promise.
-    unsafe { Some((Info::Kernel.get(object, KERNEL_PROGRAM)?, Info::Kernel.text(object, KERNEL_NAME))) }
+    unsafe {
+        Some((Info::Kernel.get(object, KERNEL_PROGRAM)?, Info::Kernel.text(object, KERNEL_NAME)))
+    }
 }

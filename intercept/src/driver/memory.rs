@@ -204,11 +204,15 @@ unsafe fn describe(handle: Handle) -> Option<Argument> {
             None => {
                 let flags = Info::Memory.get::<u64>(handle, MEM_FLAGS)?;
                 let is_closed_to_host = flags & HOST_WRITE_ONLY_OR_NO_ACCESS != 0;
-                let host_address = Info::Memory.get::<usize>(handle, MEM_HOST_POINTER).filter(|address| *address != 0).map(|address| address as u64);
+                let host_address = Info::Memory
+                    .get::<usize>(handle, MEM_HOST_POINTER)
+                    .filter(|address| *address != 0)
+                    .map(|address| address as u64);
                 let root = NEXT_ROOT.fetch_add(1, Ordering::Relaxed);
-                locked(&LIVE)
-                    .roots
-                    .insert(root, Root { handle, is_closed_to_host, host_address, offered: Vec::new() });
+                locked(&LIVE).roots.insert(
+                    root,
+                    Root { handle, is_closed_to_host, host_address, offered: Vec::new() },
+                );
                 Memory { root, offset: 0, bytes, image }
             }
         };

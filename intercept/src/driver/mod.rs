@@ -53,7 +53,10 @@ hooks! {
 }
 
 fn own_mode() -> Option<&'static Mode> {
-    MODE.get_or_init(|| own_file().and_then(|file| apply::mode(file.parent()?)).or_else(record::mode)).as_ref()
+    MODE.get_or_init(|| {
+        own_file().and_then(|file| apply::mode(file.parent()?)).or_else(record::mode)
+    })
+    .as_ref()
 }
 
 fn all_hooks() -> impl Iterator<Item = &'static Hook> {
@@ -147,7 +150,8 @@ unsafe fn add_hooks(platform: Handle) {
         table.as_mut_ptr().copy_from(entries, length);
         // One driver may wrap another, and then both have one table.
         let creator = system::file_at(table[programs::HOOKS[0].entry] as *const c_void);
-        let is_hooked = creator.is_some_and(|file| file.with_extension(REAL_DRIVER_ENDING).exists());
+        let is_hooked =
+            creator.is_some_and(|file| file.with_extension(REAL_DRIVER_ENDING).exists());
         if is_hooked || !system::make_writable(entries as usize, length * size_of::<usize>()) {
             return;
         }

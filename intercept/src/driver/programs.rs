@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::real::{Handle, Info, Pointer, SUCCESS, hooks, items, letters, locked};
 use super::mode::ask;
+use super::real::{Handle, Info, Pointer, SUCCESS, hooks, items, letters, locked};
 use crate::protocol::{Header, NOTHING, Request};
 
 const PROGRAM_DEVICE_COUNT: u32 = 0x1162;
@@ -123,7 +123,8 @@ pub fn id_of(program: Handle) -> u64 {
 /// `program` is live.
 pub unsafe fn is_built_alike(program: Handle) -> bool {
     // SAFETY: the caller's promise.
-    !ids(program).has_other_builds || unsafe { Info::Program.get::<u32>(program, PROGRAM_DEVICE_COUNT) } == Some(1)
+    !ids(program).has_other_builds
+        || unsafe { Info::Program.get::<u32>(program, PROGRAM_DEVICE_COUNT) } == Some(1)
 }
 
 /// `describe` is called only if the driver has taken the arguments, which are then safe to read.
@@ -142,7 +143,8 @@ fn build(program: Handle, options: &[u8], headers: Vec<Header>, pass_on: impl Fn
     let built =
         ask(Request::Build { program: before.origin, options: options.into(), folder, headers });
     // The driver's callback may already launch the program's kernels.
-    let has_other_builds = before.has_other_builds || ![before.origin, built].contains(&before.built);
+    let has_other_builds =
+        before.has_other_builds || ![before.origin, built].contains(&before.built);
     locked(&PROGRAMS).insert(program, Ids { built, has_other_builds, ..before });
     let status = pass_on();
     if status != SUCCESS {

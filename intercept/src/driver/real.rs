@@ -137,7 +137,16 @@ functions! {
 pub unsafe fn about_group<T: Default>(kernel: Handle, device: Handle, name: u32) -> Option<T> {
     let mut value = T::default();
     // SAFETY: the caller's promise.
-    let status = unsafe { work_group_info(kernel, device, name, size_of::<T>(), (&raw mut value).cast(), std::ptr::null_mut()) };
+    let status = unsafe {
+        work_group_info(
+            kernel,
+            device,
+            name,
+            size_of::<T>(),
+            (&raw mut value).cast(),
+            std::ptr::null_mut(),
+        )
+    };
     (status == SUCCESS).then_some(value)
 }
 

@@ -22,4 +22,3 @@ hooks! {
 pub fn has_unset_user_events() -> bool {
     !locked(&UNSET_USER_EVENTS).is_empty()
 }
-

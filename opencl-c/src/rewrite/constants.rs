@@ -18,21 +18,32 @@ const LARGEST_SETTING: f64 = 16.0;
 pub fn apply(draft: &mut Draft) -> Result<(), Obstacle> {
     let (unit, facts) = (draft.unit, draft.facts);
     let mut obstacle = None;
-    for (index, (parameter, bytes)) in unit.kernel.parameters.iter().zip(&facts.scalars).enumerate() {
+    for (index, (parameter, bytes)) in unit.kernel.parameters.iter().zip(&facts.scalars).enumerate()
+    {
         let Some((element, bytes)) = element_of(parameter).zip(bytes.as_ref()) else { continue };
-        let Some(mut places) = reads_of(unit, &parameter.name).filter(|_| bytes.len() == element.size()) else { continue };
-        let rounds = |at: &mut usize| !facts.may_round && (element.is_real() || draft.reals.are_reached_from(*at));
+        let Some(mut places) =
+            reads_of(unit, &parameter.name).filter(|_| bytes.len() == element.size())
+        else {
+            continue;
+        };
+        let rounds = |at: &mut usize| {
+            !facts.may_round && (element.is_real() || draft.reals.are_reached_from(*at))
+        };
         if places.extract_if(.., rounds).count() > 0 {
             obstacle = Some(Obstacle::Rounding);
         }
-        let Some(literal) = literal(element, bytes).filter(|_| !places.is_empty()) else { continue };
-        let level = if element.is_real() || element.read(bytes).abs() <= LARGEST_SETTING { 1 } else { 2 };
+        let Some(literal) = literal(element, bytes).filter(|_| !places.is_empty()) else {
+            continue;
+        };
+        let level =
+            if element.is_real() || element.read(bytes).abs() <= LARGEST_SETTING { 1 } else { 2 };
         let name = format!("FARM_VALUE_OF_{}", parameter.name);
         draft.define(&name, &format!("{} >= {level}", names::CONSTANTS), &literal, &parameter.name);
         places.into_iter().for_each(|at| draft.slots[at] = vec![name.clone()]);
         draft.done.constants.push((index, level));
     }
-    let has_level = |level: &i64| *level == 0 || draft.done.constants.iter().any(|(_, own)| own == level);
+    let has_level =
+        |level: &i64| *level == 0 || draft.done.constants.iter().any(|(_, own)| own == level);
     match Vec::from_iter((0..=2).filter(has_level))[..] {
         [] | [_] => return obstacle.map_or(Ok(()), Err),
         ref levels => draft.add_parameter(names::CONSTANTS, levels.iter().copied()),
@@ -70,8 +81,10 @@ fn reads_of(unit: &Unit, name: &str) -> Option<Vec<usize>> {
                 false
             }
             Part::Expression(Expression::UnaryOperator(own)) => {
-                matches!(own.node.operator.node, Address | PostDecrement | PostIncrement | PreDecrement | PreIncrement)
-                    && is_it(&own.node.operand)
+                matches!(
+                    own.node.operator.node,
+                    Address | PostDecrement | PostIncrement | PreDecrement | PreIncrement
+                ) && is_it(&own.node.operand)
             }
             Part::Expression(Expression::BinaryOperator(own)) => {
                 is_assignment(&own.node.operator.node) && is_it(&own.node.lhs)

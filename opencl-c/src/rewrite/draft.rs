@@ -65,7 +65,11 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn add_parameter<T: Into<Value>>(&mut self, name: impl Into<String>, values: impl IntoIterator<Item = T>) {
+    pub fn add_parameter<T: Into<Value>>(
+        &mut self,
+        name: impl Into<String>,
+        values: impl IntoIterator<Item = T>,
+    ) {
         let values = values.into_iter().map(Into::into).collect();
         self.done.parameters.push(Parameter { name: name.into(), values });
     }
@@ -83,7 +87,8 @@ impl<'a> Draft<'a> {
     /// Defines a macro as `then` where a condition holds, and elsewhere as `otherwise`.
     pub fn define(&mut self, name: &str, condition: &str, then: &str, otherwise: &str) {
         let [then, otherwise] = [then, otherwise].map(|text| format!("#define {name} {text}"));
-        self.preamble += &format!("#if {condition}\n{then}\n#else\n{}\n#endif\n", otherwise.trim_end());
+        self.preamble +=
+            &format!("#if {condition}\n{then}\n#else\n{}\n#endif\n", otherwise.trim_end());
     }
 
     /// The indices of the kernel's pointers to global or constant memory that are written with a `*`.
@@ -93,7 +98,9 @@ impl<'a> Draft<'a> {
         let all = unit.kernel.parameters.iter().zip(lists).enumerate();
         let buffers = all.filter(|(_, (parameter, range))| {
             let words = &unit.tokens[range.clone()];
-            !parameter.is("local") && words.contains(&"*".into()) && words.last() == Some(&parameter.name)
+            !parameter.is("local")
+                && words.contains(&"*".into())
+                && words.last() == Some(&parameter.name)
         });
         buffers.map(|(index, _)| index).collect()
     }

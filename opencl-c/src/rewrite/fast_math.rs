@@ -7,7 +7,9 @@ pub fn apply(draft: &mut Draft) -> Result<(), Obstacle> {
     match (draft.reals.are_used, draft.facts.may_round) {
         (false, _) => {}
         (true, false) => return Err(Obstacle::Rounding),
-        (true, true) => draft.add_parameter(names::MATH, ["", "-cl-mad-enable", "-cl-fast-relaxed-math"]),
+        (true, true) => {
+            draft.add_parameter(names::MATH, ["", "-cl-mad-enable", "-cl-fast-relaxed-math"])
+        }
     }
     Ok(())
 }

@@ -6,8 +6,10 @@ use super::draft::Draft;
 use super::request::{AXES, Local, Obstacle, names};
 use super::{ids, ties};
 
-const SIDES_ON_A_GPU: [&[i64]; 3] = [&[0, 16, 32, 64, 128, 256, 512], &[1, 2, 4, 8, 16], &[1, 2, 4]];
-const SIDES_ON_A_CPU: [&[i64]; 3] = [&[0, 1, 8, 16, 32, 64, 128, 256, 1024], &[1, 2, 4, 8, 16], &[1, 2, 4]];
+const SIDES_ON_A_GPU: [&[i64]; 3] =
+    [&[0, 16, 32, 64, 128, 256, 512], &[1, 2, 4, 8, 16], &[1, 2, 4]];
+const SIDES_ON_A_CPU: [&[i64]; 3] =
+    [&[0, 1, 8, 16, 32, 64, 128, 256, 1024], &[1, 2, 4, 8, 16], &[1, 2, 4]];
 /// A smaller group leaves most of a GPU's lanes idle.
 const LEAST_ON_A_GPU: i64 = 32;
 
@@ -30,7 +32,9 @@ pub fn free_the_launch(draft: &mut Draft) -> Result<(), Obstacle> {
         && unit.all_calls().all(|call| call.name != "get_global_size");
 
     let sides = if facts.is_on_cpu { SIDES_ON_A_CPU } else { SIDES_ON_A_GPU };
-    let all = Vec::from_iter(AXES[..facts.dimensions].iter().map(|axis| format!("{}{axis}", names::GROUP)));
+    let all = Vec::from_iter(
+        AXES[..facts.dimensions].iter().map(|axis| format!("{}{axis}", names::GROUP)),
+    );
     for (name, values) in all.iter().zip(sides) {
         draft.add_parameter(name, values.iter().copied());
     }

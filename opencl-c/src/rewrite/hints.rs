@@ -20,14 +20,20 @@ const ON_A_GPU: [Shape; 8] = [
     [32, 8, 1, 2, 0, 0],
     [128, 1, 1, 2, 0, 1],
 ];
-const ON_A_CPU: [Shape; 5] =
-    [[64, 4, 1, 1, 0, 0], [16, 4, 16, 1, 0, 0], [256, 1, 1, 1, 0, 0], [32, 2, 4, 1, 0, 0], [64, 4, 1, 1, 0, 1]];
+const ON_A_CPU: [Shape; 5] = [
+    [64, 4, 1, 1, 0, 0],
+    [16, 4, 16, 1, 0, 0],
+    [256, 1, 1, 1, 0, 0],
+    [32, 2, 4, 1, 0, 0],
+    [64, 4, 1, 1, 0, 1],
+];
 
 pub fn hints(draft: &Draft) -> Vec<Bindings> {
     let shapes: &[Shape] = if draft.facts.is_on_cpu { &ON_A_CPU } else { &ON_A_GPU };
     let with_shape = |&[width, height, across, down, spread, swap]: &Shape| {
         let is_flat = draft.facts.dimensions == 1;
-        let (width, across) = if is_flat { (width * height, across * down) } else { (width, across) };
+        let (width, across) =
+            if is_flat { (width * height, across * down) } else { (width, across) };
         let values = [
             (format!("{}X", names::GROUP), width),
             (format!("{}Y", names::GROUP), height),
@@ -42,12 +48,14 @@ pub fn hints(draft: &Draft) -> Vec<Bindings> {
     let mut launches = Vec::from_iter(shapes.iter().map(with_shape));
     launches.insert(1, Bindings::new());
     // The most constants come first. A problem that allows fewer passes over those.
-    let levels = draft.done.constants.iter().map(|(_, level)| *level).chain([0]).sorted().rev().dedup();
-    let hints = launches.into_iter().cartesian_product(levels.collect_vec()).map(|(mut hint, level)| {
-        hint.extend(draft.likely.clone());
-        hint.insert(names::CONSTANTS.into(), level.into());
-        hint.retain(|name, _| draft.has_parameter(name));
-        hint
-    });
+    let levels =
+        draft.done.constants.iter().map(|(_, level)| *level).chain([0]).sorted().rev().dedup();
+    let hints =
+        launches.into_iter().cartesian_product(levels.collect_vec()).map(|(mut hint, level)| {
+            hint.extend(draft.likely.clone());
+            hint.insert(names::CONSTANTS.into(), level.into());
+            hint.retain(|name, _| draft.has_parameter(name));
+            hint
+        });
     hints.filter(|hint| !hint.is_empty()).unique_by(farm_expr::identity).collect()
 }

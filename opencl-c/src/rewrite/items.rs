@@ -13,7 +13,8 @@ pub fn apply(draft: &mut Draft) -> Result<(), Obstacle> {
     free_the_launch(draft)?;
     let mut all = Vec::new();
     for (axis, counts) in AXES.iter().zip(COUNTS).take(draft.facts.dimensions) {
-        let [group, items, spread] = [names::GROUP, names::ITEMS, names::SPREAD].map(|name| format!("{name}{axis}"));
+        let [group, items, spread] =
+            [names::GROUP, names::ITEMS, names::SPREAD].map(|name| format!("{name}{axis}"));
         draft.add_parameter(&items, counts.iter().copied());
         draft.add_parameter(&spread, [0, 1]);
         only_in_own_groups(draft, &items, 1);

@@ -5,7 +5,9 @@
 //! it, the compiler drops those branches, and can load for all items at once. The answer only picks
 //! between two ways to run the same items, so it cannot change a result.
 
-use lang_c::ast::{BinaryOperator, BlockItem, Expression, ForInitializer, MemberOperator, Statement, UnaryOperator};
+use lang_c::ast::{
+    BinaryOperator, BlockItem, Expression, ForInitializer, MemberOperator, Statement, UnaryOperator,
+};
 use lang_c::span::{Node, Span};
 
 use super::builtins::Builtin;
@@ -19,7 +21,9 @@ pub fn body(draft: &Draft) -> Option<Vec<String>> {
     let end = first_effect(draft.unit, &kernel.tree.statement)?;
     let mut tokens = Vec::new();
     let mut depth = 0;
-    for token in draft.slots[kernel.body.start..end].iter().flatten().filter(|token| !is_directive(token)) {
+    for token in
+        draft.slots[kernel.body.start..end].iter().flatten().filter(|token| !is_directive(token))
+    {
         depth += i32::from(token == "{") - i32::from(token == "}");
         tokens.push(token.clone());
         tokens.extend((token == "return").then(|| "false".into()));
@@ -36,20 +40,30 @@ pub fn body(draft: &Draft) -> Option<Vec<String>> {
 /// Where the first statement starts that cannot be run twice at no cost.
 fn first_effect(unit: &Unit, statement: &Node<Statement>) -> Option<usize> {
     let own_start = unit.start(&statement.span);
-    let is_plain = |own: &Node<Expression>| only_computes(unit, Part::Expression(&own.node), &own.span);
+    let is_plain =
+        |own: &Node<Expression>| only_computes(unit, Part::Expression(&own.node), &own.span);
     match &statement.node {
         Statement::Compound(items) => items.iter().find_map(|item| match &item.node {
             BlockItem::Statement(own) => first_effect(unit, own),
-            BlockItem::Declaration(own) if only_computes(unit, Part::Declaration(&own.node), &own.span) => None,
-            BlockItem::Declaration(_) | BlockItem::StaticAssert(_) => Some(after_last_statement(unit, &item.span)),
+            BlockItem::Declaration(own)
+                if only_computes(unit, Part::Declaration(&own.node), &own.span) =>
+            {
+                None
+            }
+            BlockItem::Declaration(_) | BlockItem::StaticAssert(_) => {
+                Some(after_last_statement(unit, &item.span))
+            }
         }),
         Statement::If(own) if is_plain(&own.node.condition) => {
-            let mut branches = [&own.node.then_statement].into_iter().chain(&own.node.else_statement);
+            let mut branches =
+                [&own.node.then_statement].into_iter().chain(&own.node.else_statement);
             branches.find_map(|branch| first_effect(unit, branch))
         }
         Statement::For(own) => {
             let starts_plainly = match &own.node.initializer.node {
-                ForInitializer::Declaration(own) => only_computes(unit, Part::Declaration(&own.node), &own.span),
+                ForInitializer::Declaration(own) => {
+                    only_computes(unit, Part::Declaration(&own.node), &own.span)
+                }
                 ForInitializer::Expression(own) => is_plain(own),
                 ForInitializer::Empty | ForInitializer::StaticAssert(_) => true,
             };
@@ -57,7 +71,11 @@ fn first_effect(unit: &Unit, statement: &Node<Statement>) -> Option<usize> {
                 && own.node.condition.iter().all(|condition| is_plain(condition))
                 && matches!(own.node.statement.node, Statement::Compound(_));
             let inside = can_enter.then(|| first_effect(unit, &own.node.statement)).flatten();
-            Some(inside.filter(|end| unit.tokens[own_start..*end].contains(&"if".into())).unwrap_or(own_start))
+            Some(
+                inside
+                    .filter(|end| unit.tokens[own_start..*end].contains(&"if".into()))
+                    .unwrap_or(own_start),
+            )
         }
         Statement::Expression(own) if own.iter().all(|own| is_plain(own)) => None,
         Statement::Return(None) => None,
@@ -74,11 +92,21 @@ fn after_last_statement(unit: &Unit, declaration: &Span) -> usize {
 fn only_computes(unit: &Unit, part: Part, span: &Span) -> bool {
     part.walk(span).into_iter().all(|(part, _)| match (part, part.called()) {
         (_, Some(name)) => {
-            !unit.defines(name) && matches!(Builtin::named(name), Some(Builtin::Pure | Builtin::Position | Builtin::GroupPosition))
+            !unit.defines(name)
+                && matches!(
+                    Builtin::named(name),
+                    Some(Builtin::Pure | Builtin::Position | Builtin::GroupPosition)
+                )
         }
-        (Part::Expression(Expression::BinaryOperator(own)), _) => own.node.operator.node != BinaryOperator::Index,
-        (Part::Expression(Expression::UnaryOperator(own)), _) => own.node.operator.node != UnaryOperator::Indirection,
-        (Part::Expression(Expression::Member(own)), _) => own.node.operator.node == MemberOperator::Direct,
+        (Part::Expression(Expression::BinaryOperator(own)), _) => {
+            own.node.operator.node != BinaryOperator::Index
+        }
+        (Part::Expression(Expression::UnaryOperator(own)), _) => {
+            own.node.operator.node != UnaryOperator::Indirection
+        }
+        (Part::Expression(Expression::Member(own)), _) => {
+            own.node.operator.node == MemberOperator::Direct
+        }
         (Part::Statement(_), _) => false,
         (Part::Expression(_) | Part::Declaration(_), _) => true,
     })

@@ -6,8 +6,8 @@
 use std::collections::{HashMap, HashSet};
 
 use lang_c::ast::{
-    BinaryOperator, BinaryOperatorExpression, CallExpression, Constant, Declaration, Declarator, DerivedDeclarator,
-    Expression, InitDeclarator, Initializer, Statement, UnaryOperator,
+    BinaryOperator, BinaryOperatorExpression, CallExpression, Constant, Declaration, Declarator,
+    DerivedDeclarator, Expression, InitDeclarator, Initializer, Statement, UnaryOperator,
 };
 use lang_c::span::{Node, Span};
 use lang_c::visit::{self, Visit};
@@ -30,6 +30,8 @@ enum Holder<'a> {
     Variable(&'a str, &'a str),
     /// One mention of a variable, by its position.
     Mention(usize),
+    /// The result of an operation, by its number.
+    Result(usize),
     Real,
 }
 
@@ -118,9 +120,17 @@ impl<'a> Flow<'a> {
 
     fn declare_all(&mut self, declaration: &'a Declaration, span: &Span) {
         let unit = self.unit;
-        let end = declaration.declarators.first().map_or(unit.range(span).end, |own| unit.start(&own.span));
+        let end = declaration
+            .declarators
+            .first()
+            .map_or(unit.range(span).end, |own| unit.start(&own.span));
         let words = &unit.tokens[unit.start(span)..end];
-        let names = Vec::from_iter(declaration.declarators.iter().map(|own| self.declare(words, &own.node.declarator.node)));
+        let names = Vec::from_iter(
+            declaration
+                .declarators
+                .iter()
+                .map(|own| self.declare(words, &own.node.declarator.node)),
+        );
         if self.holds_real(words) {
             let tags = words.windows(2).filter(|pair| pair[0] == "struct" || pair[0] == "union");
             self.real_types.extend(tags.map(|pair| &*pair[1]).filter(|tag| *tag != "{"));
@@ -132,13 +142,16 @@ impl<'a> Flow<'a> {
         let unit = self.unit;
         self.function = &function.name;
         let head = &unit.tokens[function.whole.start..function.name_at];
-        let result = Kind { is_real: self.holds_real(head), is_pointer: head.contains(&"*".into()) };
+        let result =
+            Kind { is_real: self.holds_real(head), is_pointer: head.contains(&"*".into()) };
         self.kinds.insert(Holder::Variable(self.function, ""), result);
         let mut names = Vec::new();
         for derived in &function.tree.declarator.node.derived {
             let DerivedDeclarator::Function(list) = &derived.node else { continue };
             for Node { node, span } in &list.node.parameters {
-                names.extend(node.declarator.as_ref().map(|own| self.declare(unit.words(span), &own.node)));
+                names.extend(
+                    node.declarator.as_ref().map(|own| self.declare(unit.words(span), &own.node)),
+                );
             }
         }
         self.parameters.insert(self.function, names);
@@ -163,39 +176,55 @@ impl<'a> Flow<'a> {
     /// The result of arithmetic on all of them, which is real if any is.
     fn combine(&mut self, values: Vec<Value<'a>>) -> Value<'a> {
         let is_real = values.iter().any(|value| value.kind.is_real_number());
-        let from = values.into_iter().flat_map(|value| value.from).collect();
-        let value = Value { kind: Kind { is_real, is_pointer: false }, from };
-        if is_real {
-            self.flow(&value, Holder::Real);
+        let result = if is_real { Holder::Real } else { Holder::Result(self.sources.len()) };
+        self.sources
+            .entry(result)
+            .or_default()
+            .extend(values.into_iter().flat_map(|value| value.from));
+        Value {
+            kind: Kind { is_real, is_pointer: false },
+            from: Vec::from_iter((!is_real).then_some(result)),
         }
-        // A real's own sources are settled, and a long sum would carry them all along.
-        Value { from: if is_real { Vec::new() } else { value.from }, ..value }
     }
 
     fn value(&mut self, expression: &'a Expression, span: &'a Span) -> Value<'a> {
         let real = || Value { kind: Kind { is_real: true, is_pointer: false }, from: Vec::new() };
-        let pointing = |is_pointer, value: Value<'a>| Value { kind: Kind { is_pointer, ..value.kind }, ..value };
+        let pointing = |is_pointer, value: Value<'a>| Value {
+            kind: Kind { is_pointer, ..value.kind },
+            ..value
+        };
         match expression {
             Expression::Identifier(own) => self.mention(&own.node.name, self.unit.start(&own.span)),
             Expression::Constant(own) if matches!(own.node, Constant::Float(_)) => real(),
-            Expression::Constant(_) | Expression::StringLiteral(_) | Expression::SizeOfTy(_) | Expression::SizeOfVal(_) => Value::default(),
+            Expression::Constant(_)
+            | Expression::StringLiteral(_)
+            | Expression::SizeOfTy(_)
+            | Expression::SizeOfVal(_) => Value::default(),
             Expression::Member(own) => pointing(false, self.of(&own.node.expression)),
-            Expression::Call(own) => self.call(&own.node, Part::Expression(expression).called().unwrap_or("")),
+            Expression::Call(own) => {
+                self.call(&own.node, Part::Expression(expression).called().unwrap_or(""))
+            }
             Expression::BinaryOperator(own) => self.binary(&own.node),
-            Expression::UnaryOperator(own) => match (&own.node.operator.node, self.of(&own.node.operand)) {
-                (UnaryOperator::Address, value) => pointing(true, value),
-                (UnaryOperator::Indirection, value) => pointing(false, value),
-                (_, value) => value,
-            },
+            Expression::UnaryOperator(own) => {
+                match (&own.node.operator.node, self.of(&own.node.operand)) {
+                    (UnaryOperator::Address, value) => pointing(true, value),
+                    (UnaryOperator::Indirection, value) => pointing(false, value),
+                    (_, value) => value,
+                }
+            }
             Expression::Cast(own) => {
                 let words = self.unit.words(&own.node.type_name.span);
-                let kind = Kind { is_real: self.holds_real(words), is_pointer: words.contains(&"*".into()) };
+                let kind = Kind {
+                    is_real: self.holds_real(words),
+                    is_pointer: words.contains(&"*".into()),
+                };
                 let value = Value { kind, ..self.of(&own.node.expression) };
                 if kind.is_pointer { value } else { self.combine(vec![value]) }
             }
             Expression::Conditional(own) => {
                 self.of(&own.node.condition);
-                let both = vec![self.of(&own.node.then_expression), self.of(&own.node.else_expression)];
+                let both =
+                    vec![self.of(&own.node.then_expression), self.of(&own.node.else_expression)];
                 let is_pointer = both.iter().any(|value| value.kind.is_pointer);
                 let is_real = both.iter().any(|value| value.kind.is_real);
                 Value { kind: Kind { is_real, is_pointer }, ..self.combine(both) }
@@ -221,10 +250,17 @@ impl<'a> Flow<'a> {
 
     fn mention(&mut self, name: &'a str, at: usize) -> Value<'a> {
         let scopes = [self.function, ""].map(|scope| Holder::Variable(scope, name));
-        let Some((variable, kind)) = scopes.into_iter().find_map(|own| Some((own, *self.kinds.get(&own)?))) else {
-            let is_whole = self.macros.assumed.get(name).is_some_and(|value| value.parse::<i64>().is_ok())
-                || regex!("^(CLK_|true$|false$|NULL$|[US]?(CHAR|SHRT|INT|LONG)_M)").is_match(name);
-            return Value { kind: Kind { is_real: !is_whole, is_pointer: false }, from: Vec::new() };
+        let Some((variable, kind)) =
+            scopes.into_iter().find_map(|own| Some((own, *self.kinds.get(&own)?)))
+        else {
+            let is_whole =
+                self.macros.assumed.get(name).is_some_and(|value| value.parse::<i64>().is_ok())
+                    || regex!("^(CLK_|true$|false$|NULL$|[US]?(CHAR|SHRT|INT|LONG)_M)")
+                        .is_match(name);
+            return Value {
+                kind: Kind { is_real: !is_whole, is_pointer: false },
+                from: Vec::new(),
+            };
         };
         Value { kind, from: vec![variable, Holder::Mention(at)] }
     }
@@ -233,9 +269,12 @@ impl<'a> Flow<'a> {
         use BinaryOperator::*;
         let operator = &own.operator.node;
         let (left, right) = (self.of(&own.lhs), self.of(&own.rhs));
-        let is_test = matches!(operator, Less | Greater | LessOrEqual | GreaterOrEqual | Equals | NotEquals);
+        let is_test =
+            matches!(operator, Less | Greater | LessOrEqual | GreaterOrEqual | Equals | NotEquals);
         match (left.kind.is_pointer, right.kind.is_pointer) {
-            _ if *operator == Index => Value { kind: Kind { is_pointer: false, ..left.kind }, ..left },
+            _ if *operator == Index => {
+                Value { kind: Kind { is_pointer: false, ..left.kind }, ..left }
+            }
             (true, false) if !is_test => left,
             _ if is_assignment(operator) => {
                 left.from.iter().for_each(|holder| self.flow(&right, *holder));
@@ -263,7 +302,8 @@ impl<'a> Flow<'a> {
             let is_real = says_real || values.iter().any(|value| value.kind.is_real);
             return Value { kind: Kind { is_real, is_pointer: false }, from: Vec::new() };
         }
-        values.push(Value { kind: Kind { is_real: says_real, is_pointer: false }, from: Vec::new() });
+        values
+            .push(Value { kind: Kind { is_real: says_real, is_pointer: false }, from: Vec::new() });
         let mut result = self.combine(values);
         result.kind.is_real &= says_real || !regex!("^(convert|as)_").is_match(name);
         result
@@ -275,7 +315,9 @@ impl<'a> Flow<'a> {
                 let value = self.of(own);
                 self.store(&value, variable);
             }
-            Initializer::List(all) => all.iter().for_each(|own| self.initialise(variable, &own.node.initializer.node)),
+            Initializer::List(all) => {
+                all.iter().for_each(|own| self.initialise(variable, &own.node.initializer.node))
+            }
         }
     }
 }
@@ -286,7 +328,9 @@ impl<'a> Visit<'a> for Flow<'a> {
     }
 
     fn visit_init_declarator(&mut self, own: &'a InitDeclarator, _: &'a Span) {
-        if let Some((name, initializer)) = declared_name(&own.declarator.node).zip(own.initializer.as_ref()) {
+        if let Some((name, initializer)) =
+            declared_name(&own.declarator.node).zip(own.initializer.as_ref())
+        {
             self.initialise(Holder::Variable(self.function, &name.node.name), &initializer.node);
         }
     }
@@ -299,10 +343,17 @@ impl<'a> Visit<'a> for Flow<'a> {
             }
             // With constant bounds, a compiler knows each value of the counter.
             Statement::For(own) => {
-                let [bounds, counters] = [&own.node.condition, &own.node.step].map(|own| own.as_ref().map(|own| self.of(own)).unwrap_or_default());
-                for counter in counters.from.iter().filter(|holder| matches!(holder, Holder::Variable(..))) {
-                    self.flow(&bounds, *counter);
-                    self.flow(&counters, *counter);
+                let unit = self.unit;
+                let mut known = Vec::from_iter(
+                    [&own.node.condition, &own.node.step]
+                        .into_iter()
+                        .flatten()
+                        .map(|own| self.of(own)),
+                );
+                known.retain(|value| !value.kind.is_real);
+                let known = self.combine(known);
+                for name in own.node.step.iter().flat_map(|step| unit.words(&step.span)) {
+                    self.flow(&known, Holder::Variable(self.function, name));
                 }
             }
             _ => {}

@@ -12,7 +12,9 @@ pub fn apply(draft: &mut Draft) -> Result<(), Obstacle> {
     let unit = draft.unit;
     let lists = unit.list_after(unit.functions[0].name_at).0;
     let mut buffers = draft.buffers();
-    buffers.retain(|index| unit.tokens[lists[*index].clone()].iter().all(|word| qualifier(word) != Some("restrict")));
+    buffers.retain(|index| {
+        unit.tokens[lists[*index].clone()].iter().all(|word| qualifier(word) != Some("restrict"))
+    });
     if buffers.is_empty() {
         return Ok(());
     }

@@ -33,19 +33,27 @@ pub fn check_can_be_replaced(unit: &Unit, facts: &Facts) -> Result<(), Obstacle>
 fn can_change(unit: &Unit, declaration: &Declaration, span: &Span) -> bool {
     declaration.declarators.iter().any(|own| {
         let declarator = &own.node.declarator;
-        let is = |wanted: fn(&DerivedDeclarator) -> bool| declarator.node.derived.iter().any(|own| wanted(&own.node));
-        let is_function = is(|own| matches!(own, DerivedDeclarator::Function(_) | DerivedDeclarator::KRFunction(_)));
+        let is = |wanted: fn(&DerivedDeclarator) -> bool| {
+            declarator.node.derived.iter().any(|own| wanted(&own.node))
+        };
+        let is_function = is(|own| {
+            matches!(own, DerivedDeclarator::Function(_) | DerivedDeclarator::KRFunction(_))
+        });
         let head = &unit.tokens[unit.start(span)..unit.range(&declarator.span).end];
         let is_pointer = is(|own| matches!(own, DerivedDeclarator::Pointer(_)));
         // A pointer's own qualifiers follow its last `*`.
         let own = head.rsplit(|word| is_pointer && word == "*").next().unwrap_or(head);
         let is_fixed = own.iter().any(|word| matches!(qualifier(word), Some("const" | "constant")));
-        !(is_function || is_fixed || head.iter().any(|word| word == "typedef" || word == "sampler_t"))
+        !(is_function
+            || is_fixed
+            || head.iter().any(|word| word == "typedef" || word == "sampler_t"))
     })
 }
 
 pub fn builtins(unit: &Unit) -> impl Iterator<Item = Builtin> {
-    unit.all_calls().filter(|call| !unit.defines(call.name)).filter_map(|call| Builtin::named(call.name))
+    unit.all_calls()
+        .filter(|call| !unit.defines(call.name))
+        .filter_map(|call| Builtin::named(call.name))
 }
 
 /// Refuses a kernel whose work-items may pass data to each other through global memory.
@@ -78,7 +86,10 @@ pub fn check_independent(unit: &Unit, facts: &Facts) -> Result<(), Obstacle> {
     if unit.code().any(|word| qualifier(word) == Some("local")) {
         return Err(Obstacle::LocalMemory);
     }
-    if unit.functions[1..].iter().any(|own| has(&unit.tokens[own.whole.start..own.name_at], "kernel")) {
+    if unit.functions[1..]
+        .iter()
+        .any(|own| has(&unit.tokens[own.whole.start..own.name_at], "kernel"))
+    {
         return Err(Obstacle::CallsKernel);
     }
     // Only a kernel's own body may have that.
@@ -90,7 +101,8 @@ pub fn check_independent(unit: &Unit, facts: &Facts) -> Result<(), Obstacle> {
     if declares_constant {
         return Err(Obstacle::ConstantMemory);
     }
-    match facts.local == Local::Varies && builtins(unit).any(|kind| kind == Builtin::GroupPosition) {
+    match facts.local == Local::Varies && builtins(unit).any(|kind| kind == Builtin::GroupPosition)
+    {
         true => Err(Obstacle::GroupIds),
         false => Ok(()),
     }

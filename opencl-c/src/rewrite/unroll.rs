@@ -20,12 +20,17 @@ pub fn apply(draft: &mut Draft) -> Result<(), Obstacle> {
         let start = unit.start(span);
         let inside = part.walk(span).split_off(1);
         let has_hint = is_directive(&unit.tokens[start - 1])
-            || unit.tokens[start.saturating_sub(8)..start].iter().any(|word| word.contains("unroll"));
+            || unit.tokens[start.saturating_sub(8)..start]
+                .iter()
+                .any(|word| word.contains("unroll"));
         if has_hint || inside.iter().any(|(part, _)| part.is_loop()) {
             continue;
         }
         let mut step = own.node.step.iter().flat_map(|step| unit.range(&step.span));
-        if inside.iter().any(|(part, _)| part.called().and_then(Builtin::named) == Some(Builtin::Barrier)) {
+        if inside
+            .iter()
+            .any(|(part, _)| part.called().and_then(Builtin::named) == Some(Builtin::Barrier))
+        {
             obstacle = Some(Obstacle::Barrier);
         } else if !draft.facts.may_round && step.any(|at| draft.reals.are_reached_from(at)) {
             obstacle = Some(Obstacle::Rounding);
@@ -38,7 +43,10 @@ pub fn apply(draft: &mut Draft) -> Result<(), Obstacle> {
     }
     let name = names::UNROLL;
     for start in starts {
-        draft.slots[start].splice(..0, [format!("#if {name}"), format!("#pragma unroll {name}"), "#endif".into()]);
+        draft.slots[start].splice(
+            ..0,
+            [format!("#if {name}"), format!("#pragma unroll {name}"), "#endif".into()],
+        );
     }
     draft.add_parameter(name, [0, 4, 8]);
     Ok(())

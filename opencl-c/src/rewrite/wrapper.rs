@@ -20,7 +20,8 @@ pub fn finish(mut draft: Draft) -> Rewritten {
     }
     let code = match draft.done.takes_sizes {
         true => {
-            let parameters = lists.iter().map(|list| text(&with_promises[list.clone()]).trim().to_owned());
+            let parameters =
+                lists.iter().map(|list| text(&with_promises[list.clone()]).trim().to_owned());
             as_items(&draft, parameters.filter(|own| !own.is_empty()).collect())
         }
         false => text(&with_promises),
@@ -43,7 +44,9 @@ fn as_items(draft: &Draft, parameters: Vec<String>) -> String {
     let name = &kernel.name;
     let (_, close) = unit.list_after(kernel.name_at);
     let list = draft.slots[kernel.name_at + 1..=close].concat();
-    let function = |head: String, body: Vec<String>| text(&[vec![format!("__attribute__((always_inline)) {head}")], list.clone(), body]);
+    let function = |head: String, body: Vec<String>| {
+        text(&[vec![format!("__attribute__((always_inline)) {head}")], list.clone(), body])
+    };
     let item = function(format!("void {name}_item"), draft.slots[kernel.body.clone()].concat());
     let test = prefix::body(draft).filter(|_| draft.has_parameter(names::TOGETHER));
     let test = test.map(|body| function(format!("bool {name}_has_work"), body));
@@ -58,7 +61,9 @@ fn as_items(draft: &Draft, parameters: Vec<String>) -> String {
     }
     let head = (kernel.whole.start..kernel.name_at).chain(close..kernel.body.start);
     let attributes = head.filter(|at| unit.tokens[*at] == "__attribute__");
-    let attributes: String = attributes.map(|at| text(&[unit.tokens[at..bracketed(&unit.tokens, at + 1).1].to_vec()])).collect();
+    let attributes: String = attributes
+        .map(|at| text(&[unit.tokens[at..bracketed(&unit.tokens, at + 1).1].to_vec()]))
+        .collect();
     let new = NewKernel { draft, name, has_test: test.is_some() }.text(parameters, &attributes);
     let (before, after) = others.split_at(kernel.whole.start);
     // A function that is only declared before the kernel is defined after it.
@@ -73,7 +78,10 @@ struct NewKernel<'a> {
 
 impl NewKernel<'_> {
     fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, &'static str, String)> + Clone {
-        AXES.into_iter().enumerate().take(self.draft.facts.dimensions).map(|(at, axis)| (at, axis, axis.to_lowercase()))
+        AXES.into_iter()
+            .enumerate()
+            .take(self.draft.facts.dimensions)
+            .map(|(at, axis)| (at, axis, axis.to_lowercase()))
     }
 
     /// A parameter's name, or `otherwise` if its rewrite was not asked for.
@@ -85,16 +93,32 @@ impl NewKernel<'_> {
     fn text(&self, parameters: Vec<String>, attributes: &str) -> String {
         let Self { draft, name, .. } = self;
         let sizes = ids::names(draft.facts.dimensions).split_off(draft.facts.dimensions);
-        let parameters = parameters.into_iter().chain(sizes.iter().map(|size| format!("const int {size}"))).join(",\n    ");
-        let arguments: String = draft.unit.kernel.parameters.iter().map(|own| format!("{}, ", own.name)).collect();
+        let parameters = parameters
+            .into_iter()
+            .chain(sizes.iter().map(|size| format!("const int {size}")))
+            .join(",\n    ");
+        let arguments: String =
+            draft.unit.kernel.parameters.iter().map(|own| format!("{}, ", own.name)).collect();
         let group = AXES.map(|axis| self.parameter(names::GROUP, axis, "1")).join(", ");
-        let offset = |at| if draft.facts.has_offset { format!(" - get_global_offset({at})") } else { String::new() };
-        let own_place = self.axes().map(|(at, ..)| format!("get_global_id({at}){}, ", offset(at))).join("");
+        let offset = |at| {
+            if draft.facts.has_offset {
+                format!(" - get_global_offset({at})")
+            } else {
+                String::new()
+            }
+        };
+        let own_place =
+            self.axes().map(|(at, ..)| format!("get_global_id({at}){}, ", offset(at))).join("");
         let own_sizes = self.axes().map(|(at, ..)| format!("get_global_size({at})")).join(", ");
         let (starts, places) = (self.starts(&sizes), self.places());
-        let call = |function| format!("{name}_{function}({arguments}{places}, {})", sizes.join(", "));
-        let is_inside = self.axes().map(|(_, _, x)| format!("FARM_AT_{} < farm_end_{x}", x.to_uppercase())).join(" && ");
-        let one_by_one = self.loops("    ", "#pragma unroll 1", &format!("if ({is_inside}) {};", call("item")));
+        let call =
+            |function| format!("{name}_{function}({arguments}{places}, {})", sizes.join(", "));
+        let is_inside = self
+            .axes()
+            .map(|(_, _, x)| format!("FARM_AT_{} < farm_end_{x}", x.to_uppercase()))
+            .join(" && ");
+        let one_by_one =
+            self.loops("    ", "#pragma unroll 1", &format!("if ({is_inside}) {};", call("item")));
         let together = match draft.has_parameter(names::TOGETHER) {
             true => self.together(&call("item"), &call("has_work")),
             false => String::new(),
@@ -135,7 +159,13 @@ impl NewKernel<'_> {
         let mut places = Vec::from_iter(self.axes().map(|(_, axis, _)| format!("FARM_AT_{axis}")));
         if self.draft.has_parameter(names::SWAP) {
             let swap = names::SWAP;
-            places.splice(..2, [format!("{swap} ? FARM_AT_Y : FARM_AT_X"), format!("{swap} ? FARM_AT_X : FARM_AT_Y")]);
+            places.splice(
+                ..2,
+                [
+                    format!("{swap} ? FARM_AT_Y : FARM_AT_X"),
+                    format!("{swap} ? FARM_AT_X : FARM_AT_Y"),
+                ],
+            );
         }
         places.join(", ")
     }
@@ -151,9 +181,12 @@ impl NewKernel<'_> {
 
     /// Runs all items with no branch between them, if all are inside the launch and have work.
     fn together(&self, item: &str, has_work: &str) -> String {
-        let last = |(_, axis, x)| format!("farm_first_{x} + ({}{axis} - 1) * farm_step_{x} < farm_end_{x}", names::ITEMS);
+        let last = |(_, axis, x)| {
+            format!("farm_first_{x} + ({}{axis} - 1) * farm_step_{x} < farm_end_{x}", names::ITEMS)
+        };
         let are_inside = self.axes().map(last).join("\n        && ");
-        let tests = self.loops("    ", "#pragma unroll", &format!("farm_all = farm_all && {has_work};"));
+        let tests =
+            self.loops("    ", "#pragma unroll", &format!("farm_all = farm_all && {has_work};"));
         format!(
             "#if {}\n    bool farm_all = {are_inside};\n{}    if (farm_all) {{\n{}        return;\n    }}\n#endif\n",
             names::TOGETHER,

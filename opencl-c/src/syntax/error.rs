@@ -17,4 +17,3 @@ pub enum Unreadable {
     #[error("it uses `{0}`, which would mean something else in a rewritten source")]
     Unportable(String),
 }
-

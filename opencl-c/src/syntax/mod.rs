@@ -8,7 +8,9 @@ mod source;
 
 use std::ops::Range;
 
-use lang_c::ast::{Declaration, ExternalDeclaration, FunctionDefinition, Statement, TranslationUnit};
+use lang_c::ast::{
+    Declaration, ExternalDeclaration, FunctionDefinition, Statement, TranslationUnit,
+};
 use lang_c::span::{Node, Span};
 
 pub use self::error::Unreadable;
@@ -55,8 +57,14 @@ impl Unit {
         let mut kernels = Declarations::read(&tokens).kernels.into_iter();
         let kernel = kernels.find(|own| own.name == kernel).ok_or(Unreadable::Absent)?;
         let none = Vec::new;
-        let mut unit =
-            Self { tokens, kernel, functions: none(), unused: Vec::new(), declarations: Vec::new(), starts };
+        let mut unit = Self {
+            tokens,
+            kernel,
+            functions: none(),
+            unused: Vec::new(),
+            declarations: Vec::new(),
+            starts,
+        };
         let places = top_level_items(&unit.tokens);
         let mut defined = none();
         for item in items {
@@ -64,7 +72,8 @@ impl Unit {
                 ExternalDeclaration::Declaration(own) => unit.declarations.push(own),
                 ExternalDeclaration::StaticAssert(_) => {}
                 ExternalDeclaration::FunctionDefinition(Node { node: tree, .. }) => {
-                    let unclear = || Unreadable::Syntax(unit.excerpt(unit.start(&tree.declarator.span)));
+                    let unclear =
+                        || Unreadable::Syntax(unit.excerpt(unit.start(&tree.declarator.span)));
                     let name = declared_name(&tree.declarator.node).ok_or_else(unclear)?;
                     let name_at = unit.start(&name.span);
                     let place = places.iter().find(|place| place.whole.contains(&name_at));
@@ -72,9 +81,16 @@ impl Unit {
                         .and_then(|place| Some((place.whole.clone(), place.body.clone()?)))
                         .ok_or_else(unclear)?;
                     // A pragma before a function is no part of it.
-                    let pragmas = unit.tokens[whole.clone()].iter().take_while(|own| is_directive(own));
+                    let pragmas =
+                        unit.tokens[whole.clone()].iter().take_while(|own| is_directive(own));
                     let whole = whole.start + pragmas.count()..whole.end;
-                    defined.push(Function { name: name.node.name.clone(), name_at, whole, body, tree });
+                    defined.push(Function {
+                        name: name.node.name.clone(),
+                        name_at,
+                        whole,
+                        body,
+                        tree,
+                    });
                 }
             }
         }

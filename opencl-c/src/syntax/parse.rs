@@ -8,22 +8,41 @@ use crate::declarations::builtin_type;
 use crate::tokens::{bracketed, is_directive};
 
 const MAX_TOKENS: usize = 50_000;
+/// The parser's time grows with the square of this.
+const MAX_TOKENS_IN_A_ROW: usize = 2_000;
 const MAX_NESTING: i32 = 100;
-const QUALIFIERS: [&str; 9] =
-    ["global", "local", "constant", "private", "generic", "read_only", "write_only", "read_write", "kernel"];
-const FURTHER_TYPES: [&str; 6] =
-    ["atomic_long", "atomic_ulong", "atomic_flag", "cl_mem_fence_flags", "memory_order", "memory_scope"];
+const QUALIFIERS: [&str; 9] = [
+    "global",
+    "local",
+    "constant",
+    "private",
+    "generic",
+    "read_only",
+    "write_only",
+    "read_write",
+    "kernel",
+];
+const FURTHER_TYPES: [&str; 6] = [
+    "atomic_long",
+    "atomic_ulong",
+    "atomic_flag",
+    "cl_mem_fence_flags",
+    "memory_order",
+    "memory_scope",
+];
 
 /// The tree, and where each token starts in the text that it points into.
 pub fn parse(tokens: &[String]) -> Result<(TranslationUnit, Vec<usize>), Unreadable> {
     let mut text = String::new();
     let mut starts = Vec::new();
     let mut depth = 0;
+    let mut in_a_row = 0;
     let mut attribute_end = 0;
     for (at, token) in tokens.iter().enumerate() {
         depth += i32::from(matches!(&**token, "(" | "[" | "{"));
         depth -= i32::from(matches!(&**token, ")" | "]" | "}"));
-        if depth > MAX_NESTING || at == MAX_TOKENS {
+        in_a_row = if matches!(&**token, ";" | ",") { 0 } else { in_a_row + 1 };
+        if depth > MAX_NESTING || at == MAX_TOKENS || in_a_row > MAX_TOKENS_IN_A_ROW {
             return Err(Unreadable::TooLarge);
         }
         if token == "__attribute__" {
@@ -42,7 +61,8 @@ pub fn parse(tokens: &[String]) -> Result<(TranslationUnit, Vec<usize>), Unreada
 }
 
 fn in_c(token: &str) -> &str {
-    let is_half = token.starts_with(|first: char| first.is_ascii_digit() || first == '.') && token.ends_with(['h', 'H']);
+    let is_half = token.starts_with(|first: char| first.is_ascii_digit() || first == '.')
+        && token.ends_with(['h', 'H']);
     match token {
         "void" | "float" | "double" => token,
         "vec_step" => "sizeof",

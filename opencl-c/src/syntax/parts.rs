@@ -54,7 +54,10 @@ impl<'a> Part<'a> {
     }
 
     pub fn is_loop(self) -> bool {
-        matches!(self, Self::Statement(Statement::For(_) | Statement::While(_) | Statement::DoWhile(_)))
+        matches!(
+            self,
+            Self::Statement(Statement::For(_) | Statement::While(_) | Statement::DoWhile(_))
+        )
     }
 
     /// The function's name, if it is a call.
@@ -76,6 +79,7 @@ pub fn declared_name(declarator: &Declarator) -> Option<&Node<Identifier>> {
 pub fn is_assignment(operator: &BinaryOperator) -> bool {
     use BinaryOperator::*;
     let arithmetic = [Assign, AssignPlus, AssignMinus, AssignMultiply, AssignDivide, AssignModulo];
-    let of_bits = [AssignShiftLeft, AssignShiftRight, AssignBitwiseAnd, AssignBitwiseXor, AssignBitwiseOr];
+    let of_bits =
+        [AssignShiftLeft, AssignShiftRight, AssignBitwiseAnd, AssignBitwiseXor, AssignBitwiseOr];
     arithmetic.contains(operator) || of_bits.contains(operator)
 }

@@ -51,7 +51,10 @@ impl Printer {
             _ => {}
         }
         let ends_block = closes_block && !["else", ";", ",", ")"].contains(&next);
-        if ends_block || token == ";" && self.brackets == 0 || token == "{" && self.braces.last() == Some(&true) {
+        if ends_block
+            || token == ";" && self.brackets == 0
+            || token == "{" && self.braces.last() == Some(&true)
+        {
             self.end_line();
             self.text += if ends_block && self.braces.is_empty() { "\n" } else { "" };
         }
@@ -66,8 +69,11 @@ impl Printer {
 
 /// Two operators always get one, so that they cannot become a third.
 fn needs_space([earlier, last]: [&str; 2], token: &str) -> bool {
-    let is_word = |token: &str| token.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '_');
-    let ends_operand = |token: &str| is_word(token) && !KEYWORDS.contains(&token) || [")", "]"].contains(&token);
+    let is_word = |token: &str| {
+        token.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '_')
+    };
+    let ends_operand =
+        |token: &str| is_word(token) && !KEYWORDS.contains(&token) || [")", "]"].contains(&token);
     match (last, token) {
         ("(" | "[" | "." | "->", _) | (_, ")" | "]" | "," | ";" | "->") => false,
         (_, "(" | "[" | "." | "++" | "--") if ends_operand(last) => !is_name(last) && is_word(last),
@@ -90,6 +96,9 @@ mod tests {
         let tokens = tokenize(source);
         let printed = print(tokens.iter().map(String::as_str));
         assert_eq!(tokenize(&printed), tokens);
-        assert!(printed.contains("\n    if (!p->x) {\n        p++;\n    } else return;\n"), "{printed}");
+        assert!(
+            printed.contains("\n    if (!p->x) {\n        p++;\n    } else return;\n"),
+            "{printed}"
+        );
     }
 }

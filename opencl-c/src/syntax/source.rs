@@ -7,11 +7,13 @@ use crate::packing;
 use crate::preprocess::preprocess;
 use crate::reach::items_reached_from;
 
-const TIED_TO_THEIR_PLACE: [&str; 5] = ["__LINE__", "__FILE__", "__func__", "__FUNCTION__", "__COUNTER__"];
+const TIED_TO_THEIR_PLACE: [&str; 5] =
+    ["__LINE__", "__FILE__", "__func__", "__FUNCTION__", "__COUNTER__"];
 
 /// The items that `kernel` reaches, in their order, with the pragmas that bear on them.
 pub fn tokens_of(source: &str, kernel: &str, macros: &Macros) -> Result<Vec<String>, Unreadable> {
-    let [fewest, most] = EITHER_DRIVER.map(|driver| read(source, kernel, &Macros { driver, ..macros.clone() }));
+    let [fewest, most] =
+        EITHER_DRIVER.map(|driver| read(source, kernel, &Macros { driver, ..macros.clone() }));
     let tokens = fewest?;
     if most.ok().as_ref() != Some(&tokens) {
         return Err(Unreadable::DriverMacros);

@@ -11,8 +11,8 @@ use std::ops::Range;
 use farm_blas::Workload;
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, CaptureTuning, ClassReport, DeviceInfo, Digest, Evidence, JobRequest, Outcome, Priors, Reason, Stage,
-    Trial, TrialResult, TuningStep,
+    Bundle, CaptureTuning, ClassReport, DeviceInfo, Digest, Evidence, JobRequest, Outcome, Priors,
+    Reason, Stage, Trial, TrialResult, TuningStep,
 };
 use farm_spec::suite::captured::Kernel;
 use farm_spec::work::Work;
@@ -64,11 +64,19 @@ impl Part {
             if is_original(parameters) {
                 match result.outcome.timing() {
                     Some(timing) => self.original_ms = Some(timing.median_ms),
-                    None => self.give_up(format!("the original does not give one answer here ({status}): {detail}")),
+                    None => self.give_up(format!(
+                        "the original does not give one answer here ({status}): {detail}"
+                    )),
                 }
             }
-        } else if result.trial.is_for_sanitizer() && status.shows_wrong_code() && search.is_dropped(trial) {
-            self.give_up(format!("its answer may depend on the order of its work-items: {}", detail.abridged()));
+        } else if result.trial.is_for_sanitizer()
+            && status.shows_wrong_code()
+            && search.is_dropped(trial)
+        {
+            self.give_up(format!(
+                "its answer may depend on the order of its work-items: {}",
+                detail.abridged()
+            ));
         } else if result.rejects().is_some_and(is_original) {
             self.give_up(format!("the original fails a check here: {}", detail.abridged()));
         }
@@ -101,11 +109,17 @@ impl CapturePlan {
     /// taken to be as much slower than it was recorded as the rest.
     fn shares(&self) -> Vec<f64> {
         let here = |part: &Part| Some(part.original_ms? * part.kernel.launches as f64);
-        let timed = self.parts.iter().filter_map(|part| Some((here(part)?, part.kernel.recorded_ms)));
-        let (timed_here, timed_there) = timed.fold((0.0, 0.0), |sums, own| (sums.0 + own.0, sums.1 + own.1));
+        let timed =
+            self.parts.iter().filter_map(|part| Some((here(part)?, part.kernel.recorded_ms)));
+        let (timed_here, timed_there) =
+            timed.fold((0.0, 0.0), |sums, own| (sums.0 + own.0, sums.1 + own.1));
         let slowness = if timed_there > 0.0 { timed_here / timed_there } else { 1.0 };
-        let whole = (timed_here + (self.recorded_ms - timed_there) * slowness).max(f64::MIN_POSITIVE);
-        self.parts.iter().map(|part| here(part).unwrap_or(part.kernel.recorded_ms * slowness) / whole).collect()
+        let whole =
+            (timed_here + (self.recorded_ms - timed_there) * slowness).max(f64::MIN_POSITIVE);
+        self.parts
+            .iter()
+            .map(|part| here(part).unwrap_or(part.kernel.recorded_ms * slowness) / whole)
+            .collect()
     }
 
     fn share_the_budget(&mut self) {
@@ -142,8 +156,15 @@ impl Plan for CapturePlan {
 
     /// Earlier winners are those of other kernels too, so only the measurements are taken over.
     fn use_priors(&mut self, priors: &Priors) {
-        let own = Priors { evidence: priors.evidence.clone(), has_sanitizer: priors.has_sanitizer, ..Priors::default() };
-        self.parts.iter_mut().filter_map(|part| part.search.as_mut()).for_each(|search| search.use_priors(&own));
+        let own = Priors {
+            evidence: priors.evidence.clone(),
+            has_sanitizer: priors.has_sanitizer,
+            ..Priors::default()
+        };
+        self.parts
+            .iter_mut()
+            .filter_map(|part| part.search.as_mut())
+            .for_each(|search| search.use_priors(&own));
     }
 
     fn may_be_subject_to(&self, evidence: &Evidence) -> bool {
@@ -161,10 +182,13 @@ impl Plan for CapturePlan {
 
     fn next(&mut self) -> Next {
         let parts = self.parts.iter_mut();
-        let searches = parts.filter_map(|part| Some((part.shapes.start, &mut part.effort, part.search.as_mut()?)));
+        let searches = parts
+            .filter_map(|part| Some((part.shapes.start, &mut part.effort, part.search.as_mut()?)));
         match next_by_claim(searches).map(|(first, trial)| outward(first, trial)) {
             Next::Nothing if !self.is_searching() => {
-                let due = |part: &mut Part| Some(outward(part.shapes.start, part.search.as_mut()?.next_due()?));
+                let due = |part: &mut Part| {
+                    Some(outward(part.shapes.start, part.search.as_mut()?.next_due()?))
+                };
                 self.parts.iter_mut().find_map(due).into()
             }
             found => found,
@@ -189,7 +213,8 @@ impl Plan for CapturePlan {
     }
 
     fn work(&self, trial: &Trial) -> Result<Work, SpecError> {
-        self.ask(trial, TunePlan::work).unwrap_or_else(|| Err(SpecError::new(&trial.key, "the job has no such trial")))
+        self.ask(trial, TunePlan::work)
+            .unwrap_or_else(|| Err(SpecError::new(&trial.key, "the job has no such trial")))
     }
 
     fn placement(&self, trial: &Trial) -> Placement {
@@ -218,7 +243,10 @@ impl Plan for CapturePlan {
     }
 
     fn set_elapsed(&mut self, elapsed_ms: u64) {
-        self.parts.iter_mut().filter_map(|part| part.search.as_mut()).for_each(|search| search.set_elapsed(elapsed_ms));
+        self.parts
+            .iter_mut()
+            .filter_map(|part| part.search.as_mut())
+            .for_each(|search| search.set_elapsed(elapsed_ms));
     }
 
     fn ending(&self) -> Option<Result<(), Reason>> {

@@ -1,6 +1,8 @@
 //! What a capture's plan has found so far, and which of its winners are to replace the originals.
 
-use farm_model::{CaptureReport, ClassDetails, ClassReport, KernelReport, ShapeReport, TuningReport};
+use farm_model::{
+    CaptureReport, ClassDetails, ClassReport, KernelReport, ShapeReport, TuningReport,
+};
 
 use super::{CapturePlan, Part};
 use crate::plan::Plan;
@@ -13,7 +15,11 @@ const LEAST_SAVING_MS: f64 = 0.0005;
 
 impl CapturePlan {
     pub(super) fn fill_in(&self, report: &mut ClassReport) {
-        let mut whole = TuningReport { budget_ms: self.budget_ms, self_reference: true, ..TuningReport::default() };
+        let mut whole = TuningReport {
+            budget_ms: self.budget_ms,
+            self_reference: true,
+            ..TuningReport::default()
+        };
         let mut kernels = Vec::new();
         report.total = Some(report.reused);
         for (part, share) in self.parts.iter().zip(self.shares()) {
@@ -34,7 +40,10 @@ impl CapturePlan {
                     shape.winner.take_if(|_| !kernel.note.is_empty());
                     kernel.replacing.extend(self.is_worth_using(search, shape).then_some(index));
                 }
-                if kernel.note.is_empty() && kernel.replacing.is_empty() && search.ending().is_some() {
+                if kernel.note.is_empty()
+                    && kernel.replacing.is_empty()
+                    && search.ending().is_some()
+                {
                     kernel.note = "no rewrite that was tried is clearly faster".into();
                 }
                 whole.cold_caches = found.cold_caches;
@@ -55,12 +64,16 @@ impl CapturePlan {
     }
 
     fn is_worth_using(&self, search: &TunePlan, shape: &ShapeReport) -> bool {
-        let Some(winner) = shape.winner.as_ref().filter(|own| own.parameters != *search.spec().start()) else {
+        let Some(winner) =
+            shape.winner.as_ref().filter(|own| own.parameters != *search.spec().start())
+        else {
             return false;
         };
         let is_faster = shape.start.iter().any(|start| {
             let (before, after) = (start.timing.median_ms, winner.timing.median_ms);
-            before >= LEAST_GAIN * after && before - after >= LEAST_SAVING_MS && !winner.timing.ties_with(&start.timing)
+            before >= LEAST_GAIN * after
+                && before - after >= LEAST_SAVING_MS
+                && !winner.timing.ties_with(&start.timing)
         });
         is_faster || self.is_fixed
     }
@@ -71,7 +84,10 @@ impl CapturePlan {
         for part in &self.parts {
             causes.push(format!("{}: {}", part.kernel.test, part.obstacle()?));
         }
-        Some(format!("no kernel could be tuned. {}", causes.first().map_or("--shape names none", |cause| cause)))
+        Some(format!(
+            "no kernel could be tuned. {}",
+            causes.first().map_or("--shape names none", |cause| cause)
+        ))
     }
 }
 

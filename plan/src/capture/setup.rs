@@ -1,7 +1,9 @@
 //! A capture's plan at its beginning.
 
 use farm_expr::Bindings;
-use farm_model::{Bundle, CaptureTuning, DeviceInfo, Digest, JobRequest, SearchOptions, Strategy, Task, is_named};
+use farm_model::{
+    Bundle, CaptureTuning, DeviceInfo, Digest, JobRequest, SearchOptions, Strategy, Task, is_named,
+};
 use farm_spec::suite::captured::{CONSTANTS, Captured, KNOWN, Kernel, TEST, limit_on_constants};
 use farm_spec::{CannotRun, Spec, SpecError};
 
@@ -28,7 +30,13 @@ pub fn check_capture_job(options: &SearchOptions) -> Result<(), SpecError> {
 
 /// The job's options for one kernel. Returns `None` if they leave it no shape.
 fn options_for(kernel: &Kernel, spec: &Spec, all: &SearchOptions) -> Option<SearchOptions> {
-    let own = |values: &Bindings| values.clone().into_iter().filter(|(name, _)| spec.has_parameter(name)).collect::<Bindings>();
+    let own = |values: &Bindings| {
+        values
+            .clone()
+            .into_iter()
+            .filter(|(name, _)| spec.has_parameter(name))
+            .collect::<Bindings>()
+    };
     let mut fixed = all.fixed.as_ref().map(own);
     let mut levels = spec.levels_of_constants();
     // One configuration needs only one shape, and the kernel may have fewer constants than it names.
@@ -36,11 +44,20 @@ fn options_for(kernel: &Kernel, spec: &Spec, all: &SearchOptions) -> Option<Sear
         let named = Spec::level_of_constants(fixed);
         levels.retain(|level| *level <= named);
         levels.truncate(1);
-        fixed.entry(CONSTANTS.into()).and_modify(|level| *level = levels.first().copied().unwrap_or(0).into());
-        levels = all.shapes.iter().filter_map(|shape| shape.get(KNOWN)?.as_i64()).chain(levels).take(1).collect();
+        fixed
+            .entry(CONSTANTS.into())
+            .and_modify(|level| *level = levels.first().copied().unwrap_or(0).into());
+        levels = all
+            .shapes
+            .iter()
+            .filter_map(|shape| shape.get(KNOWN)?.as_i64())
+            .chain(levels)
+            .take(1)
+            .collect();
     }
     let is_asked_for = |problem: &Bindings| all.shapes.is_empty() || is_named(&all.shapes, problem);
-    let shapes = Vec::from_iter(levels.into_iter().map(|level| kernel.problem(level)).filter(is_asked_for));
+    let shapes =
+        Vec::from_iter(levels.into_iter().map(|level| kernel.problem(level)).filter(is_asked_for));
     (!shapes.is_empty()).then(|| SearchOptions {
         shapes,
         fixed,
@@ -51,21 +68,34 @@ fn options_for(kernel: &Kernel, spec: &Spec, all: &SearchOptions) -> Option<Sear
 }
 
 impl CapturePlan {
-    pub fn new(request: &JobRequest, task: &CaptureTuning, specs: &Bundle, device: &DeviceInfo) -> Result<Self, CannotRun> {
+    pub fn new(
+        request: &JobRequest,
+        task: &CaptureTuning,
+        specs: &Bundle,
+        device: &DeviceInfo,
+    ) -> Result<Self, CannotRun> {
         let mut options = request.search.clone();
         check_capture_job(&options)?;
-        if options.budget_trials.is_none() && options.fixed.is_none() && options.strategy != Strategy::Exhaustive {
+        if options.budget_trials.is_none()
+            && options.fixed.is_none()
+            && options.strategy != Strategy::Exhaustive
+        {
             options.budget_ms.get_or_insert(DEFAULT_BUDGET_MS);
         }
         let Captured { name, recorded_ms, kernels } = Captured::read(specs)?;
-        let mut own_request = JobRequest { task: Task::Capture(Default::default()), ..request.clone() };
+        let mut own_request =
+            JobRequest { task: Task::Capture(Default::default()), ..request.clone() };
         let mut parts = Vec::<Part>::new();
         for mut kernel in kernels {
             let first = parts.last().map_or(0, |part| part.shapes.end);
             let mut search = None;
             if kernel.obstacle.is_none() {
                 let bundle = kernel.spec_in(specs);
-                let Some(own) = options_for(&kernel, &Spec::compile(&bundle, device, &[], None)?, &options) else { continue };
+                let Some(own) =
+                    options_for(&kernel, &Spec::compile(&bundle, device, &[], None)?, &options)
+                else {
+                    continue;
+                };
                 own_request.search = own;
                 match TunePlan::of_kernel(&own_request, &bundle, device, None, &Digest::default()) {
                     Ok(plan) => search = Some(plan.with_key_suffix(format!("@{}", kernel.test))),
@@ -74,7 +104,13 @@ impl CapturePlan {
                 }
             }
             let count = if search.is_some() { own_request.search.shapes.len() } else { 0 };
-            parts.push(Part { kernel, shapes: first..first + count, search, effort: Effort::default(), original_ms: None });
+            parts.push(Part {
+                kernel,
+                shapes: first..first + count,
+                search,
+                effort: Effort::default(),
+                original_ms: None,
+            });
         }
         let mut plan = Self {
             name,
@@ -85,7 +121,8 @@ impl CapturePlan {
             requires_sanitizer: options.sanitize,
             parts,
         };
-        let is_known = |name: &&String| plan.searches().any(|(_, search)| search.spec().has_parameter(name));
+        let is_known =
+            |name: &&String| plan.searches().any(|(_, search)| search.spec().has_parameter(name));
         let mut named = options.fixed.iter().chain(&options.overruled).flat_map(Bindings::keys);
         if let Some(name) = named.find(|name| !is_known(name)) {
             return Err(CannotRun::Device(format!("none of its kernels has a parameter `{name}`")));

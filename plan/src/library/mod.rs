@@ -117,7 +117,8 @@ impl LibraryPlan {
 
     fn next_in_searches(&mut self) -> Next {
         let parts = self.parts.iter_mut();
-        let searches = parts.filter_map(|part| Some((part.shape, &mut part.effort, part.search.as_mut()?)));
+        let searches =
+            parts.filter_map(|part| Some((part.shape, &mut part.effort, part.search.as_mut()?)));
         next_by_claim(searches).map(|(shape, trial)| trial.for_shape(shape))
     }
 

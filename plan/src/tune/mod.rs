@@ -283,7 +283,9 @@ impl Plan for TunePlan {
     fn next(&mut self) -> Next {
         let early = self.early_sanitizer_trial();
         match if early.is_some() { Next::Nothing } else { self.next_in_search() } {
-            Next::Nothing => self.next_due().or_else(|| early.filter(|trial| self.mark_running(trial))).into(),
+            Next::Nothing => {
+                self.next_due().or_else(|| early.filter(|trial| self.mark_running(trial))).into()
+            }
             found => found,
         }
     }

@@ -62,7 +62,8 @@ pub(super) fn one(
     let names = Vec::from_iter(files.iter().map(|file| &*file.name));
     let mut lines = Vec::new();
     let mut description = json!({});
-    let replacement = spec.original_source().map(|_| spec.replacement(&shape.problem, parameters)).transpose()?;
+    let replacement =
+        spec.original_source().map(|_| spec.replacement(&shape.problem, parameters)).transpose()?;
     let single = plain.as_ref().or(matches!(launch.commands, Commands::Call(_)).then_some(&launch));
     if let Some(Command::Launch(first)) =
         single.map(expand).transpose()?.as_ref().map(|expansion| &expansion.operations[0].command)
@@ -146,7 +147,8 @@ pub(super) fn one(
 
 /// What an author must know to use a rewritten kernel in the place of the original.
 fn of_rewrite(replacement: &Replacement, parameters: &Bindings) -> Vec<String> {
-    let Replacement { takes_sizes, needs_local, constants, may_overlap, needs_alignment, .. } = replacement;
+    let Replacement { takes_sizes, needs_local, constants, may_overlap, needs_alignment, .. } =
+        replacement;
     let constants = constants.iter().map(|constant| format!("`{}`", constant.name)).join(", ");
     let assumptions = [
         (!constants.is_empty(), format!("the values below of {constants}")),
@@ -154,7 +156,10 @@ fn of_rewrite(replacement: &Replacement, parameters: &Bindings) -> Vec<String> {
         (!may_overlap, "buffers that do not overlap".into()),
         (*needs_alignment, "buffers that start at a multiple of 16 bytes".into()),
     ];
-    let assumptions = assumptions.into_iter().filter(|(holds, _)| *holds).map(|(_, words)| format!("assumes:     {words}"));
+    let assumptions = assumptions
+        .into_iter()
+        .filter(|(holds, _)| *holds)
+        .map(|(_, words)| format!("assumes:     {words}"));
     let sizes = takes_sizes.then(|| "arguments:   the original's, and then its global size as the ints farm_size_x and so on".into());
     let rewrites = Some(Replacement::in_words(parameters)).filter(|words| !words.is_empty());
     let rewrites = format!("rewrites:    {}", rewrites.as_deref().unwrap_or("none"));

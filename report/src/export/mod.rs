@@ -94,7 +94,9 @@ pub fn files(
     match job.kind() {
         Some(JobKind::Conformance) => files = of_tests(stored, format)?,
         _ if format == ExportFormat::Header => files = header::files(stored, &mut on_note)?,
-        _ if format == ExportFormat::Cl && matches!(stored.definition.request.task, Task::Capture(_)) => {
+        _ if format == ExportFormat::Cl
+            && matches!(stored.definition.request.task, Task::Capture(_)) =>
+        {
             files = tuned::files(stored)?
         }
         Some(JobKind::Tuning) | None => {

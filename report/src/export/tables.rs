@@ -49,7 +49,8 @@ pub fn configurations_csv(stored: &StoredJob, class: &ClassReport) -> Result<Vec
         ];
         let own = figures(tried);
         let columns = [(&problems, *problem), (&tuned, parameters), (&measured, &own)];
-        let values = columns.into_iter().flat_map(|(all, own)| all.keys().map(|name| own.get(name)));
+        let values =
+            columns.into_iter().flat_map(|(all, own)| all.keys().map(|name| own.get(name)));
         cells.extend(values.map(|value| match value {
             Some(Value::Text(words)) => text(words),
             number => number.map(Value::to_string).unwrap_or_default(),

@@ -22,11 +22,18 @@ pub fn files(stored: &StoredJob) -> Result<Vec<File>, Error> {
     let mut files = Vec::new();
     let mut kernels = Vec::new();
     for class in &stored.job.classes {
-        let Some((report, specs)) = class.capture_report().zip(stored.definition.specs.get(&class.class)) else {
+        let Some((report, specs)) =
+            class.capture_report().zip(stored.definition.specs.get(&class.class))
+        else {
             continue;
         };
         for planned in Captured::read(specs)?.kernels {
-            let mut kernel = Kernel { name: planned.name, device: class.info.clone(), original: None, winners: Vec::new() };
+            let mut kernel = Kernel {
+                name: planned.name,
+                device: class.info.clone(),
+                original: None,
+                winners: Vec::new(),
+            };
             if let Some(own) = report.kernels.iter().find(|own| own.test == planned.test) {
                 add_search(stored, class, own, &mut kernel, &mut files)?;
             }
@@ -44,7 +51,8 @@ fn add_search(
     kernel: &mut Kernel,
     files: &mut Vec<File>,
 ) -> Result<(), Error> {
-    let Some(shape) = report.shapes.first().and_then(|index| class.shapes().get(*index as usize)) else {
+    let Some(shape) = report.shapes.first().and_then(|index| class.shapes().get(*index as usize))
+    else {
         return Ok(());
     };
     let spec = farm_plan::tuning_spec(&stored.definition, class, &shape.problem)?;
@@ -67,7 +75,11 @@ fn add_search(
         let launch = spec.launch(&shape.problem, &winner.parameters, spec.start())?;
         let options = launch.commands.programs()[0].options.clone();
         kernel.winners.push(Winner {
-            program: Program::new(own[0].name.clone(), &String::from_utf8_lossy(&own[0].contents), options),
+            program: Program::new(
+                own[0].name.clone(),
+                &String::from_utf8_lossy(&own[0].contents),
+                options,
+            ),
             replacement: spec.replacement(&shape.problem, &winner.parameters)?,
         });
         files.extend(own);

@@ -169,7 +169,11 @@ fn field(
     };
     let name = literal(name);
     let size = element.size();
-    let bounds = format!("{absolute:e}, {relative:e}, {outliers:e}, {}, {}", u8::from(any_order), u8::from(bits));
+    let bounds = format!(
+        "{absolute:e}, {relative:e}, {outliers:e}, {}, {}",
+        u8::from(any_order),
+        u8::from(bits)
+    );
     format!("{{{name}, '{kind}', {size}, {count}, {offset}, {bounds}}}")
 }
 

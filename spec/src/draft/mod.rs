@@ -115,7 +115,8 @@ enum Rewrites {
 /// Rewrites choose the size of a work-group themselves, so they take that out of the proposal.
 fn propose_rewrites(source: &str, kernel: &str, proposal: &mut Proposal) -> Rewrites {
     let macros = Macros { defined: proposal.starting_values(), ..Macros::default() };
-    let facts = Facts { dimensions: proposal.global.len(), local: Local::Varies, ..Facts::default() };
+    let facts =
+        Facts { dimensions: proposal.global.len(), local: Local::Varies, ..Facts::default() };
     let Ok(done) = rewrite(source, kernel, &macros, &facts, &Rewrite::ALL) else {
         return Rewrites::Impossible;
     };
@@ -141,7 +142,13 @@ fn choose<'a>(kernels: &'a [Kernel], name: Option<&str>) -> Result<&'a Kernel, S
     }
 }
 
-fn write(proposal: &Proposal, kernel: &str, args: &str, paths: &Paths, rewrites: Rewrites) -> String {
+fn write(
+    proposal: &Proposal,
+    kernel: &str,
+    args: &str,
+    paths: &Paths,
+    rewrites: Rewrites,
+) -> String {
     let Proposal { global, local, run_time, .. } = proposal;
     let problem =
         proposal.problem.iter().map(|(name, (value, why))| format!("{name} = {value}  # {why}\n"));
@@ -162,12 +169,19 @@ fn write(proposal: &Proposal, kernel: &str, args: &str, paths: &Paths, rewrites:
         |size: &String| if size.contains(' ') { format!("({size})") } else { size.clone() };
     let rewrites = match rewrites {
         Rewrites::Impossible => "",
-        Rewrites::Offered => "# To search rewrites of the source too, such as `restrict` and unrolling:\n# rewrites = true\n",
-        Rewrites::On => "# Search rewrites of the source: other work-groups, several items for each work-item, and more.\nrewrites = true\n",
+        Rewrites::Offered => {
+            "# To search rewrites of the source too, such as `restrict` and unrolling:\n# rewrites = true\n"
+        }
+        Rewrites::On => {
+            "# Search rewrites of the source: other work-groups, several items for each work-item, and more.\nrewrites = true\n"
+        }
     };
     let (own_local, constraint) = match local.is_empty() {
         true => Default::default(),
-        false => (format!("local = {local:?}\n"), format!("\"{} <= MAX_WORK_GROUP_SIZE\"", local.iter().map(factor).join(" * "))),
+        false => (
+            format!("local = {local:?}\n"),
+            format!("\"{} <= MAX_WORK_GROUP_SIZE\"", local.iter().map(factor).join(" * ")),
+        ),
     };
     format!(
         r#"# A first spec for `{kernel}`. The arguments' types come from its signature. Sizes and values are

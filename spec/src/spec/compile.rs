@@ -69,7 +69,8 @@ impl Spec {
             constants: &file.constants,
         };
         let missing = |what: &str| document.error(0..0, format!("the spec needs {what}"));
-        let steps = StepsSpec::compile(launch_keys!(file, file.rewritten_args.as_ref()), around, &missing)?;
+        let steps =
+            StepsSpec::compile(launch_keys!(file, file.rewritten_args.as_ref()), around, &missing)?;
         let tuned = (&scope, file.parameters.len());
         let reference = |written| ReferenceSpec::compile(written, &steps, tuned, around);
         let reference = file.reference.as_ref().map(reference).transpose()?;
@@ -126,7 +127,11 @@ impl Spec {
             flops: scope.optional(&file.flops)?,
             metrics: Metrics::compile(&file.metrics, &scope)?,
             reference,
-            original: file.rewritten.as_ref().and_then(|own| sources.get(&*own.original)).map(|own| own.digest.clone()),
+            original: file
+                .rewritten
+                .as_ref()
+                .and_then(|own| sources.get(&*own.original))
+                .map(|own| own.digest.clone()),
             rewritten: file.rewritten.clone(),
             device: device.clone(),
             problem,
@@ -155,7 +160,9 @@ fn names(
 ) -> Result<Vec<String>, SpecError> {
     let least = usize::from(!file.wants_rewrites() && file.rewritten.is_none());
     if !(least..=MAX_ENTRIES).contains(&file.parameters.len()) {
-        let cause = format!("[parameters] needs from 1 to {MAX_ENTRIES} entries, unless the spec has `rewrites = true`");
+        let cause = format!(
+            "[parameters] needs from 1 to {MAX_ENTRIES} entries, unless the spec has `rewrites = true`"
+        );
         return Err(SpecError::new(document.name, cause));
     }
     let mut names: Vec<String> = Vec::new();

@@ -90,9 +90,12 @@ impl Spec {
     pub fn is_own_reference(&self) -> bool {
         let mut outputs = self.args.buffers.iter().filter(|buffer| buffer.output);
         let is_original = |(source, name): (&Digest, &str)| {
-            self.original.as_ref() == Some(source) && self.steps.kernels().any(|(_, own)| own == name)
+            self.original.as_ref() == Some(source)
+                && self.steps.kernels().any(|(_, own)| own == name)
         };
-        let is_tuned = |steps: &StepsSpec| steps.kernels().all(|own| self.steps.times(own) || is_original(own));
+        let is_tuned = |steps: &StepsSpec| {
+            steps.kernels().all(|own| self.steps.times(own) || is_original(own))
+        };
         self.reference_steps().is_some_and(is_tuned) && !outputs.all(BufferSpec::has_expected)
     }
 
@@ -111,7 +114,9 @@ impl Spec {
 
     /// Why its kernel was not rewritten as the spec has asked, in whole or in part.
     pub fn notes_on_rewrites(&self) -> Vec<String> {
-        let Some(Rewritten { obstacle, ruled_out, .. }) = &self.rewritten else { return Vec::new() };
+        let Some(Rewritten { obstacle, ruled_out, .. }) = &self.rewritten else {
+            return Vec::new();
+        };
         let whole = obstacle.iter().map(|why| format!("the kernel keeps its source: {why}"));
         whole.chain(ruled_out.iter().cloned()).collect()
     }

@@ -65,8 +65,11 @@ impl Comparison {
             if status != SUCCESS {
                 return (Outcome::NotCompared, status);
             }
-            let read = |memory: Memory| Snapshot::enqueue(self.queue, &[memory], &[own]).wait().ok();
-            let is_same = |copy: &Copy| Some(read(copy.of.clone())? == read(memory::memory_of(copy.handle)?)?);
+            let read =
+                |memory: Memory| Snapshot::enqueue(self.queue, &[memory], &[own]).wait().ok();
+            let is_same = |copy: &Copy| {
+                Some(read(copy.of.clone())? == read(memory::memory_of(copy.handle)?)?)
+            };
             let outcome = match copies.iter().map(is_same).collect::<Option<Vec<_>>>() {
                 None => Outcome::NotCompared,
                 Some(all) if !all.contains(&false) => Outcome::Same,
@@ -104,7 +107,8 @@ impl Comparison {
                     copies[copies.len() - 1].handle
                 }
             };
-            *setting = Setting { argument: memory::argument(handle).ok_or(Outcome::NotCompared)?, handle };
+            *setting =
+                Setting { argument: memory::argument(handle).ok_or(Outcome::NotCompared)?, handle };
         }
         // SAFETY: the closure gives an event if it succeeds.
         unsafe { finish(|event| winner(&arguments, event)) }.map(|()| copies)
@@ -115,21 +119,33 @@ impl Comparison {
         let bytes = memory.bytes as usize;
         // SAFETY: the objects are live, and the copy has the original's sizes.
         unsafe {
-            let access = Info::Memory.get::<u64>(from, MEM_FLAGS).ok_or(Outcome::NotCompared)? & KERNEL_ACCESS;
+            let access = Info::Memory.get::<u64>(from, MEM_FLAGS).ok_or(Outcome::NotCompared)?
+                & KERNEL_ACCESS;
             let handle = match &memory.image {
                 None => real::create_buffer(context, access, bytes, null_mut(), null_mut()),
                 Some(image) if image.is_in_buffer() => Handle::NULL,
                 Some(image) => {
                     let format = [image.order as u32, image.channel_type as u32];
-                    real::create_image(context, access, &format, &description(image), null_mut(), null_mut())
+                    real::create_image(
+                        context,
+                        access,
+                        &format,
+                        &description(image),
+                        null_mut(),
+                        null_mut(),
+                    )
                 }
             };
             let handle = memory::add_memory(handle).unless_null().ok_or(Outcome::NotCompared)?;
             let copy = Copy { of: memory, handle };
             finish(|event| {
                 let status = match copy.of.image.as_ref().map(Image::region) {
-                    None => real::copy_buffer(queue, from, handle, 0, 0, bytes, waits, wait_list, event),
-                    Some(all) => real::copy_image(queue, from, handle, &[0; 3], &[0; 3], &all, waits, wait_list, event),
+                    None => {
+                        real::copy_buffer(queue, from, handle, 0, 0, bytes, waits, wait_list, event)
+                    }
+                    Some(all) => real::copy_image(
+                        queue, from, handle, &[0; 3], &[0; 3], &all, waits, wait_list, event,
+                    ),
                 };
                 (status == SUCCESS).then_some(()).ok_or(Outcome::NotCompared)
             })?;

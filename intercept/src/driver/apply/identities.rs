@@ -34,9 +34,13 @@ pub fn answer(request: Request) -> u64 {
         }
         Request::Build { program, options, folder, headers } if headers.is_empty() => {
             let text = locked(&SOURCES).get(&program).cloned();
-            text.map_or(program, |text| of_program(&text, &options, Some(Path::new(OsStr::from_bytes(&folder)))))
+            text.map_or(program, |text| {
+                of_program(&text, &options, Some(Path::new(OsStr::from_bytes(&folder))))
+            })
         }
-        Request::GaveBinary { program, binary } if table().kernels.iter().any(|kernel| kernel.program == Some(program)) => {
+        Request::GaveBinary { program, binary }
+            if table().kernels.iter().any(|kernel| kernel.program == Some(program)) =>
+        {
             let binary = of_bytes(&binary);
             locked(&BINARIES).insert(binary, program);
             table().keep(&name(binary), &program.to_le_bytes());

@@ -13,7 +13,8 @@ use crate::launch::Argument;
 use crate::winners::{Kernel, Outcome, Winner};
 
 /// By context, device and the winner's address.
-static INSTANCES: Mutex<BTreeMap<(Handle, Handle, usize), Arc<Instance>>> = Mutex::new(BTreeMap::new());
+static INSTANCES: Mutex<BTreeMap<(Handle, Handle, usize), Arc<Instance>>> =
+    Mutex::new(BTreeMap::new());
 /// How often the program has retained each context, beyond creating it.
 static RETAINED: Mutex<BTreeMap<Handle, u64>> = Mutex::new(BTreeMap::new());
 
@@ -62,7 +63,10 @@ pub unsafe fn with_object<T>(
     winner: &'static Winner,
     launch: impl FnOnce(&mut Object) -> Result<T, Outcome>,
 ) -> Result<T, Outcome> {
-    let instance = locked(&INSTANCES).entry((context, device, std::ptr::from_ref(winner) as usize)).or_default().clone();
+    let instance = locked(&INSTANCES)
+        .entry((context, device, std::ptr::from_ref(winner) as usize))
+        .or_default()
+        .clone();
     let create = || {
         let name = CString::new(kernel.name.clone()).ok()?;
         // SAFETY: the caller's promise.
@@ -93,7 +97,8 @@ impl Object {
         };
         self.arguments.resize(self.arguments.len().max(index + 1), Argument::Unset.into());
         // SAFETY: the value has that many bytes, and the rest is the caller's promise.
-        let is_set = unsafe { real::set_argument(self.handle, index as u32, bytes, value) } == SUCCESS;
+        let is_set =
+            unsafe { real::set_argument(self.handle, index as u32, bytes, value) } == SUCCESS;
         self.arguments[index] = if is_set { setting.clone() } else { Argument::Unset.into() };
         is_set.then_some(()).ok_or(Outcome::Refused)
     }
@@ -105,7 +110,11 @@ impl Drop for Instance {
         // SAFETY: they are ours, and are not used again. A launch in a queue holds its own kernel.
         unsafe {
             objects.into_iter().for_each(|object| _ = real::release_kernel(object.handle));
-            self.program.take().flatten().into_iter().for_each(|program| _ = real::release_program(program));
+            self.program
+                .take()
+                .flatten()
+                .into_iter()
+                .for_each(|program| _ = real::release_program(program));
         }
     }
 }

@@ -84,22 +84,47 @@ impl Known {
                 limits = Limits {
                     most_in_group: about_group(object, device, KERNEL_MOST_IN_GROUP)?,
                     longest_sides: *sides.first_chunk()?,
-                    has_required_group: about_group::<[usize; 3]>(object, device, KERNEL_REQUIRED_GROUP)? != [0; 3],
+                    has_required_group: about_group::<[usize; 3]>(
+                        object,
+                        device,
+                        KERNEL_REQUIRED_GROUP,
+                    )? != [0; 3],
                 };
             }
-            Some(Self { context: Info::Kernel.get(object, KERNEL_CONTEXT)?, device, row, kernels, limits }.into())
+            Some(
+                Self {
+                    context: Info::Kernel.get(object, KERNEL_CONTEXT)?,
+                    device,
+                    row,
+                    kernels,
+                    limits,
+                }
+                .into(),
+            )
         }
     }
 
-    unsafe fn narrow(mut kernels: Vec<&'static Kernel>, program: Handle, device: Handle) -> Result<Vec<&'static Kernel>, Outcome> {
-        let any = |kernels: &[&Kernel], otherwise| if kernels.is_empty() { Err(otherwise) } else { Ok(()) };
+    unsafe fn narrow(
+        mut kernels: Vec<&'static Kernel>,
+        program: Handle,
+        device: Handle,
+    ) -> Result<Vec<&'static Kernel>, Outcome> {
+        let any = |kernels: &[&Kernel], otherwise| {
+            if kernels.is_empty() { Err(otherwise) } else { Ok(()) }
+        };
         any(&kernels, Outcome::NotCaptured)?;
         // SAFETY: both are live.
-        let (own, is_built_alike) = unsafe { (device::described(device), programs::is_built_alike(program)) };
+        let (own, is_built_alike) =
+            unsafe { (device::described(device), programs::is_built_alike(program)) };
         let own = own.ok_or(Outcome::OtherDevice)?;
         kernels.retain(|kernel| {
-            let pairs = [(&kernel.platform, &own.platform), (&kernel.device, &own.name), (&kernel.driver, &own.driver)];
-            kernel.compute_units == own.compute_units && pairs.iter().all(|(tuned, own)| **tuned == own.trim_ascii())
+            let pairs = [
+                (&kernel.platform, &own.platform),
+                (&kernel.device, &own.name),
+                (&kernel.driver, &own.driver),
+            ];
+            kernel.compute_units == own.compute_units
+                && pairs.iter().all(|(tuned, own)| **tuned == own.trim_ascii())
         });
         any(&kernels, Outcome::OtherDevice)?;
         let has_untuned = kernels.iter().any(|kernel| kernel.program.is_none());
@@ -119,13 +144,22 @@ impl Launch<'_> {
     /// The size that is nearest to the launch's decides, even if the original has won there.
     fn choose(&self, object: Handle) -> Result<Choice, Outcome> {
         let kernels = self.known.kernels.as_ref().map_err(|outcome| *outcome)?.iter();
-        let nearest = kernels.min_by(|one, other| one.distance_to(self.sizes).total_cmp(&other.distance_to(self.sizes)));
-        let kernel = *nearest.filter(|kernel| !kernel.winners.is_empty()).ok_or(Outcome::NoWinner)?;
+        let nearest = kernels.min_by(|one, other| {
+            one.distance_to(self.sizes).total_cmp(&other.distance_to(self.sizes))
+        });
+        let kernel =
+            *nearest.filter(|kernel| !kernel.winners.is_empty()).ok_or(Outcome::NoWinner)?;
         kernel.check_sizes(self.sizes, &self.known.limits)?;
-        let arguments = kernels::with_arguments(object, <[Setting]>::to_vec).ok_or(Outcome::UnknownArgument)?;
+        let arguments =
+            kernels::with_arguments(object, <[Setting]>::to_vec).ok_or(Outcome::UnknownArgument)?;
         let mut outcome = Outcome::NoWinner;
         for winner in &kernel.winners {
-            match kernel.check(winner, self.sizes, arguments.iter().map(|own| &own.argument), memory::host_address) {
+            match kernel.check(
+                winner,
+                self.sizes,
+                arguments.iter().map(|own| &own.argument),
+                memory::host_address,
+            ) {
                 Ok(()) => return Ok(Choice { kernel, winner, arguments }),
                 Err(why) => outcome = why,
             }
@@ -133,21 +167,50 @@ impl Launch<'_> {
         Err(outcome)
     }
 
-    unsafe fn enqueue(&self, choice: &Choice, arguments: &[Setting], (waits, wait_list): (u32, *const Handle), event: *mut Handle) -> Result<(), Outcome> {
+    unsafe fn enqueue(
+        &self,
+        choice: &Choice,
+        arguments: &[Setting],
+        (waits, wait_list): (u32, *const Handle),
+        event: *mut Handle,
+    ) -> Result<(), Outcome> {
         let Choice { kernel, winner, .. } = *choice;
         let Sizes { global, local, offset } = self.sizes;
         let own_global = winner.global_for(global);
-        let own_local = [0, 1, 2].map(|axis| winner.group.get(axis).map_or(1, |side| *side as usize));
-        let lists: [&[usize]; 3] = if winner.group.is_empty() { [offset, global, local] } else { [offset, &own_global, &own_local] };
-        let [offset, own_global, local] = lists.map(|list| if list.is_empty() { null() } else { list.as_ptr() });
+        let own_local =
+            [0, 1, 2].map(|axis| winner.group.get(axis).map_or(1, |side| *side as usize));
+        let lists: [&[usize]; 3] = if winner.group.is_empty() {
+            [offset, global, local]
+        } else {
+            [offset, &own_global, &own_local]
+        };
+        let [offset, own_global, local] =
+            lists.map(|list| if list.is_empty() { null() } else { list.as_ptr() });
         // SAFETY: the objects are the program's or ours, and each list has a size for each dimension.
         unsafe {
             with_object([self.known.context, self.known.device], kernel, winner, |object| {
-                arguments.iter().enumerate().try_for_each(|(index, setting)| object.set(index, setting))?;
-                for (index, size) in (arguments.len()..).zip(global).filter(|_| winner.takes_sizes) {
-                    object.set(index, &Argument::Value { bytes: (*size as i32).to_ne_bytes().into() }.into())?;
+                arguments
+                    .iter()
+                    .enumerate()
+                    .try_for_each(|(index, setting)| object.set(index, setting))?;
+                for (index, size) in (arguments.len()..).zip(global).filter(|_| winner.takes_sizes)
+                {
+                    object.set(
+                        index,
+                        &Argument::Value { bytes: (*size as i32).to_ne_bytes().into() }.into(),
+                    )?;
                 }
-                let status = real::launch(self.queue, object.handle, global.len() as u32, offset, own_global, local, waits, wait_list, event);
+                let status = real::launch(
+                    self.queue,
+                    object.handle,
+                    global.len() as u32,
+                    offset,
+                    own_global,
+                    local,
+                    waits,
+                    wait_list,
+                    event,
+                );
                 (status == SUCCESS).then_some(()).ok_or(Outcome::Refused)
             })
         }

@@ -14,5 +14,6 @@ use super::mode::Mode;
 
 /// Returns `None` if this copy's folder has no winners.
 pub fn mode(folder: &Path) -> Option<Mode> {
-    table::load(folder).map(|()| Mode { hooks: &[launches::HOOKS, instances::HOOKS], answer: identities::answer })
+    table::load(folder)
+        .map(|()| Mode { hooks: &[launches::HOOKS, instances::HOOKS], answer: identities::answer })
 }

@@ -21,9 +21,24 @@ static TABLE: OnceLock<Table> = OnceLock::new();
 
 pub fn load(folder: &Path) -> Option<()> {
     let kernels = Vec::read(&mut &fs::read(folder.join(FILE)).ok()?[..]).ok()?;
-    let counts = || system::map(&File::options().read(true).write(true).open(std::env::var_os(COUNTS_VARIABLE)?).ok()?);
+    let counts = || {
+        system::map(
+            &File::options()
+                .read(true)
+                .write(true)
+                .open(std::env::var_os(COUNTS_VARIABLE)?)
+                .ok()?,
+        )
+    };
     let compares = std::env::var_os(COMPARE_VARIABLE).is_some();
-    TABLE.set(Table { kernels, compares, counts: counts().unwrap_or_default(), cache: folder.join(CACHE) }).ok()
+    TABLE
+        .set(Table {
+            kernels,
+            compares,
+            counts: counts().unwrap_or_default(),
+            cache: folder.join(CACHE),
+        })
+        .ok()
 }
 
 /// It is loaded before any hook can be called.
@@ -49,6 +64,9 @@ impl Table {
 
     /// Without the file, a later run is only slower.
     pub fn keep(&self, name: &str, contents: &[u8]) {
-        drop(fs::write(self.cache.join(name), [&of_bytes(contents).to_le_bytes(), contents].concat()));
+        drop(fs::write(
+            self.cache.join(name),
+            [&of_bytes(contents).to_le_bytes(), contents].concat(),
+        ));
     }
 }

@@ -29,10 +29,16 @@ pub struct Kernel {
 ///
 /// # Safety
 /// `device` is live, and so is `object` if a hook has seen it.
-pub unsafe fn about(ledger: &Ledger, object: Handle, device: Handle) -> Option<(Arc<Kernel>, Vec<Argument>)> {
+pub unsafe fn about(
+    ledger: &Ledger,
+    object: Handle,
+    device: Handle,
+) -> Option<(Arc<Kernel>, Vec<Argument>)> {
     // SAFETY: the caller's promise.
     let kernel = kernels::about(object, device, || unsafe { look_up(ledger, object, device) })?;
-    let arguments = kernels::with_arguments(object, |all| all.iter().map(|own| own.argument.clone()).collect())?;
+    let arguments = kernels::with_arguments(object, |all| {
+        all.iter().map(|own| own.argument.clone()).collect()
+    })?;
     Some((kernel, arguments))
 }
 
@@ -49,6 +55,7 @@ unsafe fn look_up(ledger: &Ledger, object: Handle, device: Handle) -> Option<Arc
     let is_on_cpu = described.is_cpu;
     let id = ask(Request::Kernel { program, name, device: (*described).clone() });
     let is_wanted = ask(Request::Wants { kernel: id }) != NOTHING;
-    let kernel = Kernel { id, device, is_on_cpu, is_wanted, history: History::new(ledger, id)?.into() };
+    let kernel =
+        Kernel { id, device, is_on_cpu, is_wanted, history: History::new(ledger, id)?.into() };
     Some(locked(&KERNELS).entry(key).or_insert(kernel.into()).clone())
 }

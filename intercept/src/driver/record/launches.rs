@@ -3,13 +3,13 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use super::process::{self, Process};
-use crate::driver::real::{self, Handle, Info, Pointer, SUCCESS, hooks, items, locked};
-use super::recording::Recording;
-use crate::driver::user_events::has_unset_user_events;
 use super::kernels;
-use crate::driver::{device, memory};
+use super::process::{self, Process};
+use super::recording::Recording;
 use crate::choice::Choice;
+use crate::driver::real::{self, Handle, Info, Pointer, SUCCESS, hooks, items, locked};
+use crate::driver::user_events::has_unset_user_events;
+use crate::driver::{device, memory};
 use crate::launch::Launch;
 use crate::ledger::Tally;
 use crate::protocol::Offer;
@@ -93,9 +93,8 @@ impl Call<'_> {
     unsafe fn prepare(&self) -> Option<(Pending, Option<Recording>)> {
         let process = process::this()?;
         // SAFETY: the objects are the program's.
-        let (kernel, arguments) = unsafe {
-            kernels::about(process.ledger, self.kernel, device::of_queue(self.queue)?)?
-        };
+        let (kernel, arguments) =
+            unsafe { kernels::about(process.ledger, self.kernel, device::of_queue(self.queue)?)? };
         let [global, local, offset] =
             self.sizes.map(|sizes| sizes.iter().map(|size| *size as u64).collect());
         let number = process.count_launch();
@@ -118,7 +117,8 @@ impl Call<'_> {
             let variant = is_case.then(|| tally.unwrap_or(whole).key());
             // SAFETY: as above.
             recording = unsafe {
-                let local_bytes = real::about_group(self.kernel, kernel.device, KERNEL_LOCAL_BYTES).unwrap_or(0);
+                let local_bytes =
+                    real::about_group(self.kernel, kernel.device, KERNEL_LOCAL_BYTES).unwrap_or(0);
                 let offer =
                     Offer { process: process.id, launch: launch.clone(), variant, local_bytes };
                 Recording::start(process, kernel, offer, self.queue, self.wait_list)
@@ -132,7 +132,6 @@ impl Call<'_> {
             recording,
         ))
     }
-
 }
 
 fn is_worth_standby(process: &Process, launch: &Launch, earlier_launches: u64) -> bool {

@@ -12,5 +12,8 @@ use super::mode::Mode;
 
 /// Returns `None` if there is no recorder.
 pub fn mode() -> Option<Mode> {
-    recorder::folder().map(|_| Mode { hooks: &[launches::HOOKS, queues::HOOKS, waits::HOOKS], answer: recorder::ask })
+    recorder::folder().map(|_| Mode {
+        hooks: &[launches::HOOKS, queues::HOOKS, waits::HOOKS],
+        answer: recorder::ask,
+    })
 }

@@ -5,8 +5,8 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use crate::driver::system::WithoutSigpipe;
 use crate::codec::Encode;
+use crate::driver::system::WithoutSigpipe;
 use crate::protocol::{FOLDER_VARIABLE, NOTHING, Request, SOCKET};
 
 pub fn folder() -> Option<&'static Path> {

@@ -4,18 +4,18 @@
 //! may hold the queue up itself, with a user event or a flag that it sets later. So a thread of our own does
 //! the waiting for the driver, and the program waits for that thread only so long.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::kernels::Kernel;
-use crate::driver::memory;
 use super::process::Process;
-use crate::driver::real::{self, Handle, Info, SUCCESS, locked};
-use crate::driver::user_events::has_unset_user_events;
 use super::recorder::Connection;
+use crate::driver::memory;
+use crate::driver::real::{self, Handle, Info, SUCCESS, locked};
 use crate::driver::snapshot::Snapshot;
+use crate::driver::user_events::has_unset_user_events;
 use crate::launch::Memory;
 use crate::protocol::{Ending, NOTHING, Offer, Request};
 

@@ -72,7 +72,9 @@ impl Spec {
         remarks.extend(inputs::unfilled(self, &sides));
         remarks.extend(inputs::truncated(&sides[0], &launch.data));
         remarks.extend(self.remark_on_own_reference(problem, start));
-        remarks.extend(self.notes_on_rewrites().into_iter().map(|text| Remark::note(Topic::Spec, text)));
+        remarks.extend(
+            self.notes_on_rewrites().into_iter().map(|text| Remark::note(Topic::Spec, text)),
+        );
         Ok(remarks)
     }
 

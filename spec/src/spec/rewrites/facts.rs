@@ -12,10 +12,18 @@ use crate::launch::{Argument, Data, Dispatch, LaunchStep, Passed, Program, Term,
 use crate::spec::Spec;
 
 /// `dispatch` and `data` are those of the spec's start.
-pub fn of(spec: &Spec, step: &LaunchStep, dispatch: &Dispatch, data: &Data, changing: &[usize]) -> Facts {
+pub fn of(
+    spec: &Spec,
+    step: &LaunchStep,
+    dispatch: &Dispatch,
+    data: &Data,
+    changing: &[usize],
+) -> Facts {
     let is_number = |term: &Term| matches!(spec.script().terms[*term], Written::Number(_));
     let scalar = |(position, (index, argument)): (usize, (&usize, &Argument))| {
-        let (Passed::Value { parts, .. }, Argument::Scalar(bytes)) = (&spec.steps.args[*index].passed, argument) else {
+        let (Passed::Value { parts, .. }, Argument::Scalar(bytes)) =
+            (&spec.steps.args[*index].passed, argument)
+        else {
             return None;
         };
         let is_fixed = parts.iter().all(|part| part.value.expr.slots().is_empty());
@@ -47,19 +55,34 @@ pub fn of(spec: &Spec, step: &LaunchStep, dispatch: &Dispatch, data: &Data, chan
 
 /// The macros to read the source with, and constraints that keep the values which that reading rests on.
 /// The spec's other values stay as names.
-pub fn macros(spec: &Spec, program: &Program, source: &str) -> Result<(Macros, Vec<String>), String> {
+pub fn macros(
+    spec: &Spec,
+    program: &Program,
+    source: &str,
+) -> Result<(Macros, Vec<String>), String> {
     if program.constants.is_some() {
         return Err("it is SPIR-V".into());
     }
-    let is_tuned = |name: &String| spec.parameters.iter().any(|own| own.name == *name && own.values.len() > 1);
-    let mut macros = Macros { extensions: Some(spec.device.extensions.clone()), ..Macros::in_options(&program.options) };
+    let is_tuned =
+        |name: &String| spec.parameters.iter().any(|own| own.name == *name && own.values.len() > 1);
+    let mut macros = Macros {
+        extensions: Some(spec.device.extensions.clone()),
+        ..Macros::in_options(&program.options)
+    };
     let words = tokenize(source);
     let is_word = |name: &String| program.defines[name].as_f64().is_none() && words.contains(name);
-    macros.assumed = program.defines.iter().map(|(name, value)| (name.clone(), value.to_string())).collect();
-    let in_options = program.defines.keys().filter(|name| spec.options.contains(&format!("{{{name}}}")) && !macros.defined.is_empty());
-    let mut early = Vec::from_iter(in_options.chain(program.defines.keys().filter(|name| is_word(name))).cloned());
+    macros.assumed =
+        program.defines.iter().map(|(name, value)| (name.clone(), value.to_string())).collect();
+    let in_options = program
+        .defines
+        .keys()
+        .filter(|name| spec.options.contains(&format!("{{{name}}}")) && !macros.defined.is_empty());
+    let mut early = Vec::from_iter(
+        in_options.chain(program.defines.keys().filter(|name| is_word(name))).cloned(),
+    );
     let define = |macros: &mut Macros, names: &[String]| {
-        let moved = Vec::from_iter(names.iter().filter_map(|name| macros.assumed.shift_remove_entry(name)));
+        let moved =
+            Vec::from_iter(names.iter().filter_map(|name| macros.assumed.shift_remove_entry(name)));
         macros.defined.extend(moved);
     };
     define(&mut macros, &early);

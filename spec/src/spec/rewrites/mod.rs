@@ -21,7 +21,11 @@ pub fn are_wanted(bundle: &Bundle) -> bool {
 }
 
 /// The spec as a device is to run it. The arguments at `changing` never become constants.
-pub fn expand(bundle: &Bundle, device: &DeviceInfo, changing: &[usize]) -> Result<Bundle, SpecError> {
+pub fn expand(
+    bundle: &Bundle,
+    device: &DeviceInfo,
+    changing: &[usize],
+) -> Result<Bundle, SpecError> {
     if !are_wanted(bundle) {
         return Ok(bundle.clone());
     }
@@ -34,16 +38,26 @@ pub fn expand(bundle: &Bundle, device: &DeviceInfo, changing: &[usize]) -> Resul
     })?;
     let problem = spec.problem_with(&Default::default())?;
     let launch = spec.launch(&problem, &spec.start, &spec.start)?;
-    let operation = launch.commands.expand(&launch.data).map_err(|own| SpecError::new(&bundle.name, own.cause))?.operations.pop();
+    let operation = launch
+        .commands
+        .expand(&launch.data)
+        .map_err(|own| SpecError::new(&bundle.name, own.cause))?
+        .operations
+        .pop();
     let Some(Command::Launch(dispatch)) = operation.map(|operation| operation.command) else {
         return Err(SpecError::new(&bundle.name, "the spec launches nothing"));
     };
     let program = &launch.commands.programs()[0];
     let is_its = |(_, text): &(&String, &String)| program.blob() == Some(&Digest::of(text));
-    let (name, source) = bundle.sources.iter().find(is_its).ok_or_else(|| SpecError::new(&bundle.name, "its source was not sent"))?;
+    let (name, source) = bundle
+        .sources
+        .iter()
+        .find(is_its)
+        .ok_or_else(|| SpecError::new(&bundle.name, "its source was not sent"))?;
     let facts = facts::of(&spec, step, &dispatch, &launch.data, changing);
     let found = facts::macros(&spec, program, source).and_then(|(macros, pins)| {
-        let done = rewrite(source, &step.kernel, &macros, &facts, &wanted).map_err(|why| why.to_string())?;
+        let done = rewrite(source, &step.kernel, &macros, &facts, &wanted)
+            .map_err(|why| why.to_string())?;
         let first_obstacle = done.ruled_out.first().map(|(_, why)| why.to_string());
         match done.parameters.is_empty() {
             true => Err(first_obstacle.unwrap_or("no rewrite changes it".into())),
@@ -52,7 +66,12 @@ pub fn expand(bundle: &Bundle, device: &DeviceInfo, changing: &[usize]) -> Resul
     });
 
     let mut tables = tables::Tables::new(document.parse()?, &spec, step, name);
-    let mut record = Rewritten { original: name.clone(), may_overlap: facts.may_overlap, may_round: facts.may_round, ..Rewritten::default() };
+    let mut record = Rewritten {
+        original: name.clone(),
+        may_overlap: facts.may_overlap,
+        may_round: facts.may_round,
+        ..Rewritten::default()
+    };
     let mut sources = bundle.sources.clone();
     match found {
         Err(why) => record.obstacle = Some(why),
@@ -71,11 +90,16 @@ pub fn expand(bundle: &Bundle, device: &DeviceInfo, changing: &[usize]) -> Resul
 }
 
 fn wanted(file: &SpecFile, document: Document) -> Result<Vec<Rewrite>, SpecError> {
-    let Some((RewritesFile::Named(names), span)) = file.rewrites.as_ref().map(|own| (own.get_ref(), own.span())) else {
+    let Some((RewritesFile::Named(names), span)) =
+        file.rewrites.as_ref().map(|own| (own.get_ref(), own.span()))
+    else {
         return Ok(Rewrite::ALL.into());
     };
-    let unknown = |name| format!("unknown rewrite `{name}` (there are {})", Rewrite::VARIANTS.join(", "));
-    let one = |name: &String| name.trim().parse().map_err(|_| document.error(span.clone(), unknown(name.clone())));
+    let unknown =
+        |name| format!("unknown rewrite `{name}` (there are {})", Rewrite::VARIANTS.join(", "));
+    let one = |name: &String| {
+        name.trim().parse().map_err(|_| document.error(span.clone(), unknown(name.clone())))
+    };
     names.items().iter().map(one).collect()
 }
 
@@ -90,7 +114,11 @@ fn in_words(ruled_out: &[(Rewrite, Obstacle)]) -> Vec<String> {
     let news = ruled_out.iter().filter(|(rewrite, _)| *rewrite != Rewrite::FastMath);
     let causes = news.clone().map(|(_, why)| why.to_string()).unique();
     let line = |why: String| {
-        let rewrites = news.clone().filter(|(_, own)| own.to_string() == why).map(|(own, _)| format!("`{own}`")).join(", ");
+        let rewrites = news
+            .clone()
+            .filter(|(_, own)| own.to_string() == why)
+            .map(|(own, _)| format!("`{own}`"))
+            .join(", ");
         format!("not tried: {rewrites}, since {why}")
     };
     causes.map(line).collect()

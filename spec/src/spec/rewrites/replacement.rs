@@ -50,9 +50,11 @@ fn number(parameters: &Bindings, name: &str) -> Option<u64> {
 
 impl Shape {
     pub fn of(parameters: &Bindings) -> Option<Self> {
-        let sides = |name: &'static str| AXES.map(|axis| number(parameters, &format!("{name}{axis}")));
+        let sides =
+            |name: &'static str| AXES.map(|axis| number(parameters, &format!("{name}{axis}")));
         let group = Vec::from_iter(sides(names::GROUP).into_iter().flatten());
-        let items = sides(names::ITEMS).into_iter().take(group.len()).map(|own| own.unwrap_or(1)).collect();
+        let items =
+            sides(names::ITEMS).into_iter().take(group.len()).map(|own| own.unwrap_or(1)).collect();
         let is_swapped = number(parameters, names::SWAP) > Some(0);
         (group.first() > Some(&0)).then_some(Self { group, items, is_swapped })
     }
@@ -61,7 +63,8 @@ impl Shape {
 impl Replacement {
     /// The global and the local size of one of its launches, from the original's global size.
     pub fn formulas(&self, launch: &Dispatch) -> [Vec<String>; 2] {
-        let mut global = Vec::from_iter(AXES[..launch.global.len()].iter().map(|axis| size_name(axis)));
+        let mut global =
+            Vec::from_iter(AXES[..launch.global.len()].iter().map(|axis| size_name(axis)));
         if let Some(Shape { group, items, is_swapped }) = &self.shape {
             if *is_swapped {
                 global.swap(0, 1);
@@ -78,7 +81,12 @@ impl Replacement {
         let mut words = Vec::new();
         if let Some(Shape { group, items, is_swapped }) = Shape::of(parameters) {
             words.push(format!("groups of {}", group.iter().join("x")));
-            words.extend(items.iter().any(|count| *count > 1).then(|| format!("{} items", items.iter().join("x"))));
+            words.extend(
+                items
+                    .iter()
+                    .any(|count| *count > 1)
+                    .then(|| format!("{} items", items.iter().join("x"))),
+            );
             words.extend(is_swapped.then(|| "swapped".into()));
         }
         let switches = [
@@ -88,8 +96,18 @@ impl Replacement {
             (names::ALIGNED, "aligned"),
             (names::UNROLL, "unrolled"),
         ];
-        words.extend(switches.into_iter().filter(|(name, _)| number(parameters, name) > Some(0)).map(|(_, word)| word.into()));
-        words.extend(parameters.get(names::MATH).map(ToString::to_string).filter(|option| !option.is_empty()));
+        words.extend(
+            switches
+                .into_iter()
+                .filter(|(name, _)| number(parameters, name) > Some(0))
+                .map(|(_, word)| word.into()),
+        );
+        words.extend(
+            parameters
+                .get(names::MATH)
+                .map(ToString::to_string)
+                .filter(|option| !option.is_empty()),
+        );
         words.join(", ")
     }
 }
@@ -105,7 +123,6 @@ impl Spec {
         number(parameters, names::CONSTANTS).unwrap_or(0) as i64
     }
 
-
     pub fn has_parameter(&self, name: &str) -> bool {
         self.parameters.iter().any(|own| own.name == name)
     }
@@ -120,21 +137,40 @@ impl Spec {
         self.rewritten.as_ref().filter(|own| own.obstacle.is_none()).map(|own| &*own.original)
     }
 
-    pub fn replacement(&self, problem: &Bindings, parameters: &Bindings) -> Result<Replacement, SpecError> {
-        let (Some(rewritten), Commands::Call(call)) = (&self.rewritten, self.launch(problem, parameters, parameters)?.commands) else {
+    pub fn replacement(
+        &self,
+        problem: &Bindings,
+        parameters: &Bindings,
+    ) -> Result<Replacement, SpecError> {
+        let (Some(rewritten), Commands::Call(call)) =
+            (&self.rewritten, self.launch(problem, parameters, parameters)?.commands)
+        else {
             return Err(SpecError::new(&self.file, "its kernel is not rewritten"));
         };
         let level = Self::level_of_constants(parameters);
         let constant = |&(argument, _): &(usize, i64)| match call.args.get(argument)? {
-            Argument::Scalar(bytes) => Some(Constant { argument, name: self.steps.args.get(argument)?.name.clone(), bytes: bytes.clone() }),
+            Argument::Scalar(bytes) => Some(Constant {
+                argument,
+                name: self.steps.args.get(argument)?.name.clone(),
+                bytes: bytes.clone(),
+            }),
             _ => None,
         };
         Ok(Replacement {
             takes_sizes: rewritten.takes_sizes,
             shape: Shape::of(parameters),
             needs_local: rewritten.needs_local || number(parameters, names::FIXED_GROUP) > Some(0),
-            constants: rewritten.constants.iter().filter(|(_, least)| *least <= level).filter_map(constant).collect(),
-            memories: call.args.iter().positions(|argument| matches!(argument, Argument::Buffer(_))).collect(),
+            constants: rewritten
+                .constants
+                .iter()
+                .filter(|(_, least)| *least <= level)
+                .filter_map(constant)
+                .collect(),
+            memories: call
+                .args
+                .iter()
+                .positions(|argument| matches!(argument, Argument::Buffer(_)))
+                .collect(),
             may_overlap: rewritten.may_overlap,
             needs_alignment: number(parameters, names::ALIGNED) > Some(0),
             may_round: rewritten.may_round,

@@ -39,7 +39,8 @@ impl<'a> Tables<'a> {
             own_source.into_iter().for_each(|own| _ = reference.entry("source").or_insert(own));
         }
         let steps = keys.remove("steps");
-        let mut launch = steps.and_then(|steps| steps.get(0)?.as_table().cloned()).unwrap_or_default();
+        let mut launch =
+            steps.and_then(|steps| steps.get(0)?.as_table().cloned()).unwrap_or_default();
         let names = spec.args.all.iter().map(|arg| arg.name.clone());
         let args = launch.remove("args").unwrap_or(Vec::from_iter(names).into());
         keys.extend(launch.into_iter().filter(|(key, _)| LAUNCH_KEYS.contains(&&**key)));
@@ -49,7 +50,10 @@ impl<'a> Tables<'a> {
         let has_added_reference = spec.reference.is_none() && !spec.is_verified() && has_output;
         if has_added_reference {
             let launch = keys.clone().into_iter().filter(|(key, _)| LAUNCH_KEYS.contains(&&**key));
-            keys.insert("reference".into(), Table::from_iter(launch.chain([("args".into(), args)])).into());
+            keys.insert(
+                "reference".into(),
+                Table::from_iter(launch.chain([("args".into(), args)])).into(),
+            );
         }
         Self { keys, spec, step, has_added_reference }
     }
@@ -61,15 +65,29 @@ impl<'a> Tables<'a> {
     }
 
     /// `pins` are further constraints, and `data` is the start's.
-    pub fn use_rewritten(&mut self, source: &str, done: &rewrite::Rewritten, pins: &[String], data: &Data) {
+    pub fn use_rewritten(
+        &mut self,
+        source: &str,
+        done: &rewrite::Rewritten,
+        pins: &[String],
+        data: &Data,
+    ) {
         self.keys.insert("source".into(), source.into());
-        let parameters = done.parameters.iter().map(|own| (own.name.clone(), Vec::from_iter(own.values.iter().map(to_toml)).into()));
-        table(&mut self.keys, "parameters").into_iter().for_each(|own| own.extend(parameters.clone()));
+        let parameters = done
+            .parameters
+            .iter()
+            .map(|own| (own.name.clone(), Vec::from_iter(own.values.iter().map(to_toml)).into()));
+        table(&mut self.keys, "parameters")
+            .into_iter()
+            .for_each(|own| own.extend(parameters.clone()));
         self.extend("constraints", done.constraints.iter().chain(pins).cloned());
-        let hint = |hint: &farm_expr::Bindings| Table::from_iter(hint.iter().map(|(name, value)| (name.clone(), to_toml(value))));
+        let hint = |hint: &farm_expr::Bindings| {
+            Table::from_iter(hint.iter().map(|(name, value)| (name.clone(), to_toml(value))))
+        };
         self.extend("hints", done.hints.iter().map(hint));
         if done.parameters.iter().any(|own| own.name == names::MATH) {
-            let key = if self.keys.contains_key("build_options") { "build_options" } else { "options" };
+            let key =
+                if self.keys.contains_key("build_options") { "build_options" } else { "options" };
             self.extend(key, [format!("{{{}}}", names::MATH)]);
         }
         if done.takes_sizes {
@@ -86,13 +104,20 @@ impl<'a> Tables<'a> {
     }
 
     fn check_a_part(&mut self, [global, local]: &mut [Vec<String>; 2]) {
-        global.iter_mut().for_each(|size| *size = format!("({PART} ? ({size}) // 2 | 1 : ({size}))"));
+        global
+            .iter_mut()
+            .for_each(|size| *size = format!("({PART} ? ({size}) // 2 | 1 : ({size}))"));
         local.iter_mut().for_each(|size| *size = format!("({PART} ? 0 : ({size}))"));
         if let Some(reference) = table(&mut self.keys, "reference") {
             reference.remove("round_up");
-            reference.extend([("global".into(), global.clone().into()), ("local".into(), local.clone().into())]);
+            reference.extend([
+                ("global".into(), global.clone().into()),
+                ("local".into(), local.clone().into()),
+            ]);
         }
-        table(&mut self.keys, "problem").into_iter().for_each(|problem| _ = problem.insert(PART.into(), 0.into()));
+        table(&mut self.keys, "problem")
+            .into_iter()
+            .for_each(|problem| _ = problem.insert(PART.into(), 0.into()));
         self.extend("run_time", [PART]);
         self.extend("for_checks", [PART]);
         self.extend("checks", [Table::from_iter([(PART.into(), 1.into())])]);
@@ -116,11 +141,15 @@ impl<'a> Tables<'a> {
             own_local.push(format!("{is_free} ? {group} : ({})", local[at]));
         }
         self.keys.remove("round_up");
-        self.keys.extend([("global".into(), own_global.into()), ("local".into(), own_local.into())]);
+        self.keys
+            .extend([("global".into(), own_global.into()), ("local".into(), own_local.into())]);
         self.extend("constraints", global.iter().map(|size| format!("({size}) <= {LARGEST_SIZE}")));
         let argument = |(axis, size): (&&str, &String)| {
             let name = size_name(axis);
-            Table::from_iter([("name", &*name), ("type", "int"), ("value", size)].map(|(key, value)| (key.into(), value.into())))
+            Table::from_iter(
+                [("name", &*name), ("type", "int"), ("value", size)]
+                    .map(|(key, value)| (key.into(), value.into())),
+            )
         };
         self.extend("rewritten_args", AXES.iter().zip(&global).map(argument));
     }
@@ -129,7 +158,8 @@ impl<'a> Tables<'a> {
     pub fn finish(mut self, record: &Rewritten) -> String {
         if (self.has_added_reference || self.spec.is_own_reference()) && !record.may_round {
             let exact = Table::from_iter([("bits".into(), true.into())]);
-            let args = self.keys.get_mut("args").and_then(Value::as_array_mut).into_iter().flatten();
+            let args =
+                self.keys.get_mut("args").and_then(Value::as_array_mut).into_iter().flatten();
             let buffers = args.zip(&self.spec.args.all).filter(|(_, arg)| arg.memory().is_some());
             for keys in buffers.filter_map(|(keys, _)| keys.as_table_mut()) {
                 keys.insert("tolerance".into(), exact.clone().into());
