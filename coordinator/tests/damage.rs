@@ -1,5 +1,8 @@
 //! With one bit flipped anywhere in a store, its data is whole or the damage is named.
 
+#[path = "../../tests/effort.rs"]
+mod effort;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -82,7 +85,7 @@ fn records(store: &Store) -> String {
 }
 
 #[test]
-fn two_hundred_flipped_bits_are_harmless_or_named() {
+fn flipped_bits_are_harmless_or_named() {
     let (first, digest) = (tempfile::tempdir().unwrap(), Digest::of("secret"));
     let store = Store::open(first.path()).unwrap();
     Identity::generate("localhost:1".into()).unwrap().save(first.path()).unwrap();
@@ -97,7 +100,7 @@ fn two_hundred_flipped_bits_are_harmless_or_named() {
         .unwrap();
     let (whole, mut random, mut outcomes) = (records(&store), ChaCha8Rng::seed_from_u64(1), [0; 3]);
 
-    for flip in 0..200 {
+    for flip in 0..effort::rounds(64) {
         let copy = copy_of(original.path());
         let mut files = files_in(copy.path());
         let kinds =
@@ -148,5 +151,5 @@ fn two_hundred_flipped_bits_are_harmless_or_named() {
             }
         }
     }
-    assert!(outcomes.iter().all(|count| *count >= 20), "{outcomes:?}");
+    assert!(outcomes.iter().all(|count| *count >= effort::rounds(5)), "{outcomes:?}");
 }

@@ -11,7 +11,7 @@ use crate::harness::{FARM, Sandbox, assert_contains, signal};
 
 const BUILD_REPRO: &str = "cc -std=c11 -Wall -Wextra -Werror -o repro repro.c -lOpenCL -lm";
 
-fn sandbox() -> Sandbox {
+pub fn sandbox() -> Sandbox {
     let sandbox = Sandbox::with_faults("").with_one_worker();
     let files = project().join("tests/fixtures/capture/.");
     sandbox.run_program(&format!("cp -r '{}' .", files.display())).exits(0);

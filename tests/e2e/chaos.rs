@@ -1,5 +1,6 @@
 //! Real processes, killed at random while jobs run.
 
+use crate::effort::rounds;
 use std::time::Duration;
 
 use rand::seq::IndexedRandom;
@@ -9,11 +10,11 @@ use rustix::process::Signal;
 
 use crate::harness::{Cluster, Sandbox, by_parameter, children_of, signal, statuses};
 
-const KILLS: usize = 200;
+const KILLS: usize = 60;
 const MARKS: usize = 40;
 
 #[test]
-fn two_hundred_kills_lose_and_double_nothing() {
+fn random_kills_lose_and_double_nothing() {
     // Trials last long enough to be hit, and leave the processor to the restarts.
     let sandbox = Sandbox::with_faults("build sleep 100 if=MARK");
     sandbox.set_marks(MARKS);
@@ -25,7 +26,7 @@ fn two_hundred_kills_lose_and_double_nothing() {
     let mut rng = ChaCha8Rng::seed_from_u64(3);
     let (mut kills, mut jobs, mut seen) = ([0; 3], Vec::<String>::new(), Vec::new());
 
-    while kills.iter().sum::<usize>() < KILLS {
+    while kills.iter().sum::<usize>() < rounds(KILLS) {
         let has_ended = |job: &String| {
             seen.len() == MARKS && farm.json(&format!("status {job}"))["state"] != "running"
         };

@@ -1,8 +1,11 @@
 //! End-to-end tests: the real binary, real gRPC, real sled and real drivers.
 
+#[path = "../effort.rs"]
+mod effort;
 mod harness;
 
 mod access;
+mod apply;
 mod backup;
 mod bad_input;
 mod browsers;
@@ -41,6 +44,7 @@ mod races;
 mod reduce;
 mod releases;
 mod repro;
+mod rewrites;
 mod roles;
 mod sandboxes;
 mod saved_work;

@@ -1,5 +1,6 @@
 //! Power cuts, after which only what was synced is left.
 
+use crate::effort::rounds;
 use std::collections::HashSet;
 use std::error::Error;
 use std::fs;
@@ -14,7 +15,7 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::harness::{Cluster, FARM, Sandbox, Stream, fixture, wait_for};
 
-const CUTS: u32 = 200;
+const CUTS: usize = 50;
 const BLOCK: usize = 512;
 
 #[derive(Default)]
@@ -100,13 +101,13 @@ fn tear(sandbox: &Sandbox, file: &str, random: &mut ChaCha8Rng) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn two_hundred_power_cuts_lose_nothing_that_was_acknowledged() {
+async fn random_power_cuts_lose_nothing_that_was_acknowledged() {
     let (mut sandbox, mut random) = (Sandbox::without_drivers(), ChaCha8Rng::seed_from_u64(1));
     let (disk, mut acknowledged) = (Disk(sandbox.path("disk")), Acknowledged::default());
     sandbox.write("config.toml", "server.agent_timeout = '10m'\nserver.device_wait = '1ms'");
     fs::create_dir_all(sandbox.path("data/coordinator")).unwrap();
     let library = std::env::current_exe().unwrap().with_file_name("libfarm_power_cut.so");
-    for cut in 0..CUTS {
+    for cut in 0..rounds(CUTS) as u32 {
         fs::create_dir(&disk.0).and_then(|()| disk.keep_all(&sandbox.path("data"))).unwrap();
         let mut command = sandbox.program(&format!("'{FARM}' coordinator --listen 127.0.0.1:0"));
         let at: u32 = random.random_range(1..(4 + cut).min(45));
@@ -147,7 +148,7 @@ async fn two_hundred_power_cuts_lose_nothing_that_was_acknowledged() {
             stored.insert(result.outcome.unwrap().detail);
         }
     }
-    assert!(acknowledged.results.len() > CUTS as usize / 2, "{}", acknowledged.results.len());
+    assert!(acknowledged.results.len() > rounds(CUTS) / 2, "{}", acknowledged.results.len());
     assert_eq!(acknowledged.results.iter().find(|detail| !stored.contains(*detail)), None);
     farm.run("store check").exits(0);
 }

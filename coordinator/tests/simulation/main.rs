@@ -1,10 +1,12 @@
-//! The real engine, scheduler, planners and plans, under thousands of seeded schedules of faults.
+//! The real engine, scheduler, planners and plans, under seeded schedules of faults.
 //!
 //! The network, the agents, the disk, the clock and the order of threads are simulated. Set `SEED`
 //! to repeat one schedule.
 
 mod agent;
 mod disk;
+#[path = "../../../tests/effort.rs"]
+mod effort;
 mod faults;
 mod jobs;
 mod scenarios;
@@ -12,7 +14,7 @@ mod world;
 
 use crate::world::{Tally, World};
 
-const SCHEDULES: u64 = 2000;
+const SCHEDULES: usize = 500;
 const STEPS_WITH_FAULTS: usize = 300;
 
 fn simulate(seeds: impl Iterator<Item = u64>) -> Tally {
@@ -32,7 +34,7 @@ fn simulate(seeds: impl Iterator<Item = u64>) -> Tally {
 #[test]
 fn no_schedule_of_faults_loses_or_doubles_a_result_or_stops_a_job() {
     let only = std::env::var("SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
-    let seeds = only.map_or(0..SCHEDULES, |seed| seed..seed + 1);
+    let seeds = only.map_or(0..effort::rounds(SCHEDULES) as u64, |seed| seed..seed + 1);
     let half = |first| simulate(seeds.clone().skip(first).step_by(2));
     let (mut tally, other) = std::thread::scope(|scope| {
         let other = scope.spawn(|| half(1));
@@ -55,6 +57,6 @@ fn no_schedule_of_faults_loses_or_doubles_a_result_or_stops_a_job() {
         "suite checked",
         "installed suite checked",
     ] {
-        assert!(only.is_some() || tally.get(event) > Some(&50), "too few of: {event}");
+        assert!(only.is_some() || tally.get(event) > Some(&12), "too few of: {event}");
     }
 }

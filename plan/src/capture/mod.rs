@@ -12,7 +12,7 @@ use farm_blas::Workload;
 use farm_expr::Bindings;
 use farm_model::{
     Bundle, CaptureTuning, ClassReport, DeviceInfo, Digest, Evidence, JobRequest, Outcome, Priors,
-    Reason, Stage, Trial, TrialResult, TuningStep,
+    Reason, Stage, Status, Trial, TrialResult, TuningStep,
 };
 use farm_spec::suite::captured::Kernel;
 use farm_spec::work::Work;
@@ -222,7 +222,10 @@ impl Plan for CapturePlan {
     }
 
     fn outcome_without_running(&self, trial: &Trial) -> Option<Outcome> {
-        self.ask(trial, TunePlan::outcome_without_running)?
+        self.ask(trial, |search, own| match own.is_for_sanitizer() && own.parameters() == Some(search.spec().start()) {
+            true => Some(Outcome::new(Status::Skip, "the original replaces nothing")),
+            false => search.outcome_without_running(own),
+        })?
     }
 
     fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {

@@ -158,7 +158,7 @@ fn names(
     document: Document,
     device: &DeviceInfo,
 ) -> Result<Vec<String>, SpecError> {
-    let least = usize::from(!file.wants_rewrites() && file.rewritten.is_none());
+    let least = usize::from(!file.wants_rewrites());
     if !(least..=MAX_ENTRIES).contains(&file.parameters.len()) {
         let cause = format!(
             "[parameters] needs from 1 to {MAX_ENTRIES} entries, unless the spec has `rewrites = true`"

@@ -10,6 +10,8 @@ use crate::spec::file::Rewritten;
 
 /// The problem value of the check that runs only a part of the launch. That has sizes which no group divides.
 const PART: &str = "FARM_PART";
+/// The one parameter of a kernel that has no other, since a search needs one.
+const UNCHANGED: &str = "FARM_UNCHANGED";
 const LAUNCH_KEYS: [&str; 6] = ["source", "kernel", "global", "local", "offset", "round_up"];
 /// Places are counted in an `int`, with room for a last group's padding.
 const LARGEST_SIZE: u64 = 1 << 30;
@@ -164,6 +166,9 @@ impl<'a> Tables<'a> {
             for keys in buffers.filter_map(|(keys, _)| keys.as_table_mut()) {
                 keys.insert("tolerance".into(), exact.clone().into());
             }
+        }
+        if let Some(parameters) = table(&mut self.keys, "parameters").filter(|own| own.is_empty()) {
+            parameters.insert(UNCHANGED.into(), vec![1].into());
         }
         self.keys.extend(Value::try_from(record).map(|record| ("rewritten".into(), record)));
         self.keys.to_string()
