@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fs, io};
 
+use farm_intercept::protocol::REAL_DRIVER_ENDING;
 use farm_model::text::without_bom;
 use farm_model::{DeviceId, Digest, DriverBuild};
 
@@ -53,13 +54,16 @@ pub fn vendor_files() -> Vec<PathBuf> {
     }
 }
 
-/// `file` is an .icd file, or the library itself.
+/// `file` is an .icd file, or the library itself. For a copy of farm's own driver, which a shell may
+/// have been given by `farm apply --env`, this is the real one behind it.
 pub fn library_named_by(file: &Path) -> Option<String> {
     let text = match is_icd(file) {
         true => fs::read_to_string(file).ok()?,
         false => file.display().to_string(),
     };
-    Some(without_bom(&text).trim().lines().next()?.trim().to_owned())
+    let library = without_bom(&text).trim().lines().next()?.trim();
+    let behind = fs::read_to_string(Path::new(library).with_extension(REAL_DRIVER_ENDING));
+    Some(behind.unwrap_or_else(|_| library.to_owned()))
 }
 
 /// `scratch` is where their private vendors folders go.

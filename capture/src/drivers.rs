@@ -24,37 +24,41 @@ pub struct Installed {
     pub variables: Vec<(&'static str, OsString)>,
 }
 
-/// The library itself, or the one that it stands before if it is a copy of ours.
-fn real(library: String) -> String {
-    fs::read_to_string(Path::new(&library).with_extension(REAL_DRIVER_ENDING)).unwrap_or(library)
-}
-
 /// The folder is made `within` another. With `winners` the copies apply those, and otherwise they record.
 pub fn install(within: &Path, winners: Option<&[u8]>) -> io::Result<Installed> {
     let within = std::path::absolute(within)?;
-    let with_library = |file: PathBuf| Some((real(library_named_by(&file)?), file));
+    let with_library = |file: PathBuf| Some((library_named_by(&file)?, file));
     let listed: Vec<_> = vendor_files().into_iter().filter_map(with_library).collect();
     let named = env::var_os("OCL_ICD_FILENAMES").filter(|list| !list.is_empty());
     let named: Vec<_> = named
         .iter()
         .flat_map(env::split_paths)
-        .map(|file| real(file.display().to_string()))
+        .filter_map(|file| library_named_by(&file))
         .collect();
     let folder = within.join(format!(
         "{:.16}",
         Digest::of_json(&(Digest::of(DRIVER), winners.map(Digest::of), &listed, &named))
     ));
     let copy_for = |library: &String| folder.join(format!("{:.16}.so", Digest::of(library)));
+    let copies = listed.iter().map(|(library, _)| library).chain(&named).flat_map(|library| {
+        let copy = copy_for(library);
+        [(copy.with_extension(REAL_DRIVER_ENDING), library.as_bytes()), (copy, DRIVER)]
+    });
+    let contents =
+        Vec::from_iter(copies.chain(winners.map(|own| (folder.join(winners::FILE), own))));
+    // A power cut may have cut the files short, and the program would then crash.
+    let is_whole =
+        contents.iter().all(|(path, own)| fs::read(path).is_ok_and(|found| found == *own));
+    if folder.exists() && !is_whole {
+        fs::remove_dir_all(&folder)?;
+    }
     if !folder.exists() {
         let new = TemporaryFolder::new_in(&within)?;
-        if let Some(winners) = winners {
-            fs::write(new.path().join(winners::FILE), winners)?;
+        if winners.is_some() {
             fs::create_dir(new.path().join(winners::CACHE))?;
         }
-        for library in listed.iter().map(|(library, _)| library).chain(&named) {
-            let copy = new.path().join(copy_for(library).file_name().unwrap_or_default());
-            fs::write(copy.with_extension(REAL_DRIVER_ENDING), library)?;
-            fs::write(copy, DRIVER)?;
+        for (path, own) in &contents {
+            fs::write(new.path().join(path.file_name().unwrap_or_default()), own)?;
         }
         let files: Vec<_> = listed.iter().map(|(_, file)| file).collect();
         let made = files_in_order_of(&files, &new.path().join(VENDORS))?;

@@ -1,6 +1,7 @@
 //! The macros that a source starts with: a build's own, and those that a driver may add.
 
 use indexmap::IndexMap;
+use regex::regex;
 
 /// Drivers define macros of their own, which nobody can list. Reading a source both ways shows
 /// whether they matter.
@@ -11,8 +12,15 @@ pub enum DriverMacros {
     Most,
 }
 
-const RESERVED_PREFIXES: [&str; 10] =
-    ["__", "cl_", "FP_", "POCL_", "CLK_", "M_PI", "M_SQRT", "FLT_", "DBL_", "HALF_M"];
+/// Those of the preamble that differ from one driver to the next.
+pub(super) const VERSIONED: [&str; 6] = [
+    "__OPENCL_VERSION__",
+    "__OPENCL_C_VERSION__",
+    "CL_VERSION_2_0",
+    "CL_VERSION_3_0",
+    "__IMAGE_SUPPORT__",
+    "__ENDIAN_LITTLE__",
+];
 /// Sources that are shared with other languages and systems ask for these.
 const FOREIGN: [&str; 5] =
     ["__cplusplus", "__CUDACC__", "__HIPCC__", "__APPLE__", "__METAL_VERSION__"];
@@ -75,7 +83,12 @@ impl Macros {
             None if name == "cl_khr_fp64" => true,
             _ if name == FAST_MATH || FOREIGN.contains(&name) => false,
             _ => {
-                let is_reserved = RESERVED_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+                let prefixes =
+                    regex!("^(__|cl_|FP_|POCL_|CLK_|M_PI|M_SQRT|FLT_|DBL_|HALF_M|HUGE_VAL)");
+                let whole = regex!(
+                    "^([US]?(CHAR|SHRT|INT|LONG)_(MAX|MIN|BIT)|MAXFLOAT|INFINITY|NAN|NULL|M_E)$"
+                );
+                let is_reserved = prefixes.is_match(name) || whole.is_match(name);
                 // Include guards are often named like this, and no driver defines them.
                 let is_guard = name.trim_end_matches('_').to_uppercase().ends_with("_H");
                 self.driver == DriverMacros::Most && is_reserved && !is_guard

@@ -3,12 +3,12 @@
 use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use regex::regex;
 
-use super::macros::Macros;
+use super::macros::{Macros, VERSIONED};
 use super::packing::PackPragmas;
-use super::tokens::{bracketed, evaluate, is_name, tokenize, value_of};
+use super::tokens::{bracketed, evaluate, is_name, may_wrap, tokenize, value_of};
 use super::without_comments;
 
 const MAX_TOKENS: usize = 4_000_000;
@@ -33,6 +33,8 @@ pub struct Preprocessed {
     pub pragmas: Vec<(usize, String)>,
     /// The first directive that a compiler would follow, and that could not be followed here.
     pub unfollowed: Option<String>,
+    /// Conditions that were taken to be false, and that only the driver can decide.
+    pub guesses: IndexSet<String>,
 }
 
 struct Macro {
@@ -212,7 +214,10 @@ impl Preprocessor<'_> {
                 let was_active = self.is_active();
                 let holds = match &**kind {
                     "if" => was_active && self.condition(rest)?,
-                    _ => was_active && self.is_defined(&name) == (kind == "ifdef"),
+                    "ifdef" => {
+                        was_active && self.condition(&tokenize(&format!("defined {name}")))?
+                    }
+                    _ => was_active && self.condition(&tokenize(&format!("!defined {name}")))?,
                 };
                 self.branches.push((holds, holds || !was_active));
                 self.just_tested = Some(name).filter(|_| kind == "ifndef");
@@ -263,30 +268,37 @@ impl Preprocessor<'_> {
         Ok(tokens)
     }
 
-    fn condition(&mut self, tokens: &[String]) -> Result<bool, String> {
-        let mut resolved = Vec::new();
-        let mut rest = tokens.iter();
-        while let Some(token) = rest.next() {
-            if token == "defined" {
-                let name = match rest.next() {
-                    Some(token) if token == "(" => (rest.next(), rest.next()).0,
-                    bare => bare,
-                };
-                resolved.push(u8::from(name.is_some_and(|name| self.is_defined(name))).to_string());
-            } else {
-                resolved.push(token.clone());
-            }
-        }
-        let mut tokens = self.note_names(resolved)?;
+    fn condition(&mut self, written: &[String]) -> Result<bool, String> {
+        let digit = |name: &str| u8::from(self.is_defined(name)).to_string();
+        let mut tokens = self.note_names(with_defined_as(written, digit))?;
         for name in tokens.iter_mut().filter(|token| is_name(token)) {
             let value = self.given.assumed.get(name).filter(|value| !is_name(value)).cloned();
             *name = value.unwrap_or_else(|| u8::from(self.given.driver_defines(name)).to_string());
         }
         let value = value_of(&tokens).and_then(|value| value.as_i128());
-        if value.is_none() {
+        if value.is_none() || may_wrap(&tokens) {
             self.cannot_follow("if", &tokens);
         }
-        Ok(value.is_some_and(|value| value != 0))
+        let holds = value.is_some_and(|value| value != 0);
+        self.note_guess(written, holds)?;
+        Ok(holds)
+    }
+
+    /// Keeps a condition that reads a name which neither the source nor the build has defined.
+    fn note_guess(&mut self, written: &[String], holds: bool) -> Result<(), String> {
+        let is_own = |name: &str| {
+            self.macros.contains_key(name) && !VERSIONED.contains(&name)
+                || self.given.assumed.contains_key(name)
+        };
+        let asked = |name: &str| if is_own(name) { "1".into() } else { format!("defined({name})") };
+        let mut unexpanded = VERSIONED.map(String::from).into();
+        let mut tokens = self.expand(with_defined_as(written, asked), &mut unexpanded)?;
+        tokens.iter_mut().for_each(|token| token.retain(|letter| letter != FINAL));
+        if tokens.iter().any(|token| is_name(token)) {
+            let condition = tokens.join(" ");
+            self.out.guesses.insert(if holds { format!("!({condition})") } else { condition });
+        }
+        Ok(())
     }
 
     fn spend(&self, tokens: usize) -> Result<(), String> {
@@ -376,6 +388,23 @@ impl Preprocessor<'_> {
         }
         Ok(out)
     }
+}
+
+/// Puts one token in the place of each `defined NAME`.
+fn with_defined_as(tokens: &[String], answer: impl Fn(&str) -> String) -> Vec<String> {
+    let mut rest = tokens.iter();
+    let next = || {
+        let token = rest.next()?;
+        if token != "defined" {
+            return Some(token.clone());
+        }
+        let name = match rest.next() {
+            Some(token) if token == "(" => (rest.next(), rest.next()).0,
+            bare => bare,
+        };
+        Some(answer(name.map_or("", String::as_str)))
+    };
+    std::iter::from_fn(next).collect()
 }
 
 /// With spaces only where two words would run together.

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use farm_expr::{Dialect, Expr, Value};
+use itertools::Itertools;
 use regex::Regex;
 
 pub fn is_name(token: &str) -> bool {
@@ -20,9 +21,22 @@ pub fn evaluate(tokens: &[String]) -> Option<i64> {
 }
 
 pub(crate) fn value_of(tokens: &[String]) -> Option<Value> {
-    let words: Vec<_> =
-        tokens.iter().map(|token| token.trim_end_matches(['u', 'U', 'l', 'L'])).collect();
-    Expr::parse(&words.join(" "), &[], Dialect::C).ok()?.eval(&[]).ok()
+    let word = |token: &String| {
+        let bare = token.trim_end_matches(['u', 'U', 'l', 'L']);
+        let octal = bare.strip_prefix('0').and_then(|digits| u64::from_str_radix(digits, 8).ok());
+        octal.map_or(bare.to_owned(), |number| number.to_string())
+    };
+    Expr::parse(&tokens.iter().map(word).join(" "), &[], Dialect::C).ok()?.eval(&[]).ok()
+}
+
+/// Whether an expression without names may have another value in C, whose numbers have 64 bits and
+/// may be unsigned.
+pub(crate) fn may_wrap(tokens: &[String]) -> bool {
+    let has = |operators: &[&str]| tokens.iter().any(|token| operators.contains(&token.as_str()));
+    let is_unsigned = tokens.iter().any(|token| token.contains(['u', 'U']));
+    let mut numbers = tokens.chunks(1).filter_map(|token| value_of(token)?.as_i128());
+    let is_large = numbers.any(|number| number > u32::MAX.into());
+    (is_unsigned || is_large) && has(&["-", "~"]) || is_large && has(&["+", "*", "<<"])
 }
 
 /// The tokens after the bracket at `open` and before its match, split at their own commas.

@@ -29,16 +29,15 @@ pub fn winners<'a>(
     })
 }
 
-/// For the launch that was recorded.
-pub fn gain(class: &ClassReport, kernel: &KernelReport) -> f64 {
-    winners(class, kernel).next().and_then(|(_, shape, _)| shape.gain()).unwrap_or(1.0)
+/// For the launch that was recorded. Returns `None` if the original was not timed.
+pub fn gain(class: &ClassReport, kernel: &KernelReport) -> Option<f64> {
+    winners(class, kernel).next().map_or(Some(1.0), |(_, shape, _)| shape.gain())
 }
 
 /// How many times as fast the program's kernels are expected to be together.
-pub fn program_gain(class: &ClassReport, report: &CaptureReport) -> f64 {
-    let saved =
-        report.kernels.iter().map(|kernel| kernel.share * (1.0 - 1.0 / gain(class, kernel)));
-    1.0 / (1.0 - saved.sum::<f64>())
+pub fn program_gain(class: &ClassReport, report: &CaptureReport) -> Option<f64> {
+    let saved = |kernel: &KernelReport| Some(kernel.share * (1.0 - 1.0 / gain(class, kernel)?));
+    Some(1.0 / (1.0 - report.kernels.iter().map(saved).sum::<Option<f64>>()?))
 }
 
 pub fn row(class: &ClassReport, kernel: &KernelReport) -> Vec<String> {
@@ -98,9 +97,10 @@ pub fn notes(class: &ClassReport, report: &CaptureReport) -> Vec<String> {
 pub fn summary(class: &ClassReport, report: &CaptureReport) -> String {
     let replaced =
         report.kernels.iter().filter(|kernel| winners(class, kernel).next().is_some()).count();
-    format!(
-        "winners for {replaced} of {}; expected gain in the program's device time: {:.2}x",
-        count(report.kernels.len() as u64, "kernel"),
-        program_gain(class, report)
-    )
+    let counts =
+        format!("winners for {replaced} of {}", count(report.kernels.len() as u64, "kernel"));
+    match program_gain(class, report) {
+        Some(gain) => format!("{counts}; expected gain in the program's device time: {gain:.2}x"),
+        None => format!("{counts}; the originals were not timed"),
+    }
 }

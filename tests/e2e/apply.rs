@@ -12,11 +12,14 @@ const REWRITES: &str = "FARM_GROUP_X=16,FARM_ITEMS_X=4,FARM_TOGETHER=1,FARM_REST
 #[track_caller]
 fn applied(sandbox: &Sandbox, flags: &str, command: &str) -> String {
     let alone = sandbox.run_program(command);
-    let output = sandbox.run(&format!("apply tuned --json {flags} -- {command}")).exits(alone.code.unwrap());
+    let output =
+        sandbox.run(&format!("apply tuned --json {flags} -- {command}")).exits(alone.code.unwrap());
     assert_eq!(output.stdout, alone.stdout, "{command}");
-    let usage: Value = serde_json::from_str(output.stderr.strip_prefix(&alone.stderr).unwrap()).unwrap();
+    let usage: Value =
+        serde_json::from_str(output.stderr.strip_prefix(&alone.stderr).unwrap()).unwrap();
     let kernels = usage["kernels"].as_array().unwrap().iter();
-    let words = kernels.map(|own| format!("{}={}", own["name"], own["launches"][0]["outcome"]).replace('"', ""));
+    let words = kernels
+        .map(|own| format!("{}={}", own["name"], own["launches"][0]["outcome"]).replace('"', ""));
     itertools::sorted(words).collect::<Vec<_>>().join(" ")
 }
 
@@ -32,7 +35,8 @@ fn a_winner_runs_only_where_each_of_its_assumptions_holds() {
     sandbox.run_program("cc -Wall -Werror -o varied varied.c -lOpenCL").exits(0);
     sandbox.edit("include/step.h", "#define", "#pragma once\n#define");
     sandbox.run("capture --out app.capture -- ./varied").exits(0);
-    tune_and_export(&sandbox, &format!("--fixed {REWRITES},FARM_CONSTANTS=1"));
+    let report = tune_and_export(&sandbox, &format!("--fixed {REWRITES},FARM_CONSTANTS=1"));
+    assert_contains(report, "winners for 1 of 1 kernel; the originals were not timed");
     for (way, outcome) in [
         ("fails", "used"),
         ("size", "used"),
@@ -48,6 +52,7 @@ fn a_winner_runs_only_where_each_of_its_assumptions_holds() {
     ] {
         assert_eq!(applied(&sandbox, "", &format!("./varied {way}")), format!("shift={outcome}"));
     }
+    sandbox.run_program("sh -c 'truncate -s 900 data/apply/*/*.so'").exits(0);
     assert_eq!(sandbox.run("apply tuned -- ./varied").exits(0).stderr, "");
     assert_eq!(applied(&sandbox, "--compare", "./varied size"), "shift=same");
 
@@ -58,7 +63,8 @@ fn a_winner_runs_only_where_each_of_its_assumptions_holds() {
         sandbox.run_program("sh -c 'rm -rf data/apply/*/cache/* tuned/drivers'").exits(0);
     };
     anew("source miscompile in[i]=>in[0] if=FARM_GROUP_X");
-    let variable = sandbox.run("apply tuned --env").exits(0).stdout.lines().next().unwrap().to_owned();
+    let variable =
+        sandbox.run("apply tuned --env").exits(0).stdout.lines().next().unwrap().to_owned();
     assert_ne!(sandbox.run_program(&format!("env {variable} ./varied")).exits(0).stdout, right);
     let compared = sandbox.run("apply tuned --compare -- ./varied").exits(1);
     assert_eq!(compared.stdout, right);
@@ -80,7 +86,9 @@ fn a_winner_runs_only_where_each_of_its_assumptions_holds() {
         output.stderr
     };
     assert_contains(refusal("app.capture"), "it has no farm-apply.json");
-    sandbox.run_program("sh -c 'sed -i s/$/\\\\r/ tuned/*.* && cp -r tuned edited && cp -r tuned cut'").exits(0);
+    sandbox
+        .run_program("sh -c 'sed -i s/$/\\\\r/ tuned/*.* && cp -r tuned edited && cp -r tuned cut'")
+        .exits(0);
     sandbox.run("apply tuned -- true").exits(0);
     sandbox.run_program("sh -c 'sed -i s/ITEMS_X.4/ITEMS_X\\ 2/ edited/*.cl && truncate -s 900 cut/farm-apply.json'").exits(0);
     assert_contains(refusal("edited"), "it is not the source that was checked");
@@ -95,7 +103,8 @@ fn each_kind_of_memory_and_queue_gives_the_same_under_its_winners() {
     sandbox.run("capture --out app.capture -- ./app memory").exits(0);
     // Without their times, all kernels count alike.
     sandbox.run_program("sed -i /recorded_ms/d app.capture/suite.toml").exits(0);
-    let report = tune_and_export(&sandbox, "--fixed FARM_GROUP_X=8,FARM_ITEMS_X=2,FARM_FIXED_GROUP=1");
+    let report =
+        tune_and_export(&sandbox, "--fixed FARM_GROUP_X=8,FARM_ITEMS_X=2,FARM_FIXED_GROUP=1");
     assert_contains(&report, "the original: it is linked from several units");
     assert_contains(&report, "since it has a barrier or a fence (reversed/1)");
     assert_contains(&report, "not tried: `restrict`, since its arguments share memory");
@@ -113,7 +122,11 @@ fn each_kind_of_memory_and_queue_gives_the_same_under_its_winners() {
 fn a_search_leaves_a_racy_kernel_alone_and_has_winners_for_other_values_too() {
     let sandbox = sandbox().with_oclgrind();
     sandbox.run_program("cc -Wall -Werror -o varied varied.c -lOpenCL").exits(0);
-    sandbox.run("capture --kernel 'racy|shift' --out app.capture -- sh -c './varied && ./app unstable'").exits(0);
+    sandbox
+        .run(
+            "capture --kernel 'racy|shift' --out app.capture -- sh -c './varied && ./app unstable'",
+        )
+        .exits(0);
     sandbox.run_program("sed -i /recorded_ms/d app.capture/suite.toml").exits(0);
     // Only a launch with the original's sizes is slow.
     sandbox.set_faults("profile fix 10000000 if=FARM_GROUP_X_0$\nwait sleep 10 if=FARM_GROUP_X_0$");
@@ -123,6 +136,12 @@ fn a_search_leaves_a_racy_kernel_alone_and_has_winners_for_other_values_too() {
     for way in ["size", "setting"] {
         assert_eq!(applied(&sandbox, "", &format!("./varied {way}")), "shift=used");
     }
-    assert_contains(sandbox.run("submit tune app.capture --kernel absent").exits(2).stderr, "kernels: shift, racy");
-    assert_contains(sandbox.run("submit tune app.capture --tolerance relative=-1").exits(2).stderr, "negative");
+    assert_contains(
+        sandbox.run("submit tune app.capture --kernel absent").exits(2).stderr,
+        "kernels: shift, racy",
+    );
+    assert_contains(
+        sandbox.run("submit tune app.capture --tolerance relative=-1").exits(2).stderr,
+        "negative",
+    );
 }

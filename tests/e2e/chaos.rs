@@ -1,6 +1,5 @@
 //! Real processes, killed at random while jobs run.
 
-use crate::effort::rounds;
 use std::time::Duration;
 
 use rand::seq::IndexedRandom;
@@ -8,6 +7,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rustix::process::Signal;
 
+use crate::effort::rounds;
 use crate::harness::{Cluster, Sandbox, by_parameter, children_of, signal, statuses};
 
 const KILLS: usize = 60;

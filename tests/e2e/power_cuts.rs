@@ -1,6 +1,5 @@
 //! Power cuts, after which only what was synced is left.
 
-use crate::effort::rounds;
 use std::collections::HashSet;
 use std::error::Error;
 use std::fs;
@@ -13,6 +12,7 @@ use farm_proto::v1::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::effort::rounds;
 use crate::harness::{Cluster, FARM, Sandbox, Stream, fixture, wait_for};
 
 const CUTS: usize = 50;

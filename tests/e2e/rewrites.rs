@@ -1,6 +1,5 @@
 //! Rewrites, run on generated kernels and sizes against their originals, and as a plain spec asks for them.
 
-use crate::effort::rounds;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
@@ -8,6 +7,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use crate::effort::rounds;
 use crate::harness::{Sandbox, assert_contains};
 
 const SEEDS: usize = 6;
@@ -38,11 +38,16 @@ fn generate(seed: u64) -> (String, String) {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let dimensions = seed as usize % 3 + 1;
     let has_local = seed % 2 == 1;
-    let local = Vec::from_iter((0..dimensions).map(|_| if has_local { random.random_range(1..4) } else { 1 }));
-    let global = Vec::from_iter(local.iter().zip([23, 5, 3]).map(|(own, most)| own * random.random_range(2..=most)));
+    let local = Vec::from_iter(
+        (0..dimensions).map(|_| if has_local { random.random_range(1..4) } else { 1 }),
+    );
+    let global = Vec::from_iter(
+        local.iter().zip([23, 5, 3]).map(|(own, most)| own * random.random_range(2..=most)),
+    );
     let count: usize = global.iter().product();
     let statements = STATEMENTS.choose_multiple(&mut random, 5).join("\n");
-    let mut body = GUARDS[seed as usize % GUARDS.len()].replace("BODY", &format!("{statements}\nout[at] = sum;"));
+    let mut body = GUARDS[seed as usize % GUARDS.len()]
+        .replace("BODY", &format!("{statements}\nout[at] = sum;"));
     if seed % 4 == 3 {
         body.insert_str(0, "local int shared[27]; shared[get_local_id(0)] = 1; barrier(CLK_LOCAL_MEM_FENCE); sum += shared[0];");
     }
@@ -60,7 +65,11 @@ fn generate(seed: u64) -> (String, String) {
         int helper(int radius) {{ return radius + inner(); }}"
     );
     let local = if has_local { format!("local = {local:?}") } else { String::new() };
-    let offset = if random.random_bool(0.3) { format!("offset = {:?}", &[5, 1, 2][..dimensions]) } else { String::new() };
+    let offset = if random.random_bool(0.3) {
+        format!("offset = {:?}", &[5, 1, 2][..dimensions])
+    } else {
+        String::new()
+    };
     let spec = format!(
         "source = 'k.cl'\nkernel = 'k'\nrewrites = true\nglobal = {global:?}\n{local}\n{offset}\nargs = [
             {{ name = 'in', type = 'int', size = {count}, fill = 'random' }},
@@ -89,9 +98,13 @@ fn each_rewrite_keeps_the_answers_of_generated_kernels() {
         let (source, spec) = generate(seed);
         sandbox.write("k.cl", &source);
         sandbox.write("k.toml", &spec);
-        let output = sandbox.run(&format!("submit tune k.toml --strategy random --trials 8 --seed {seed} --results all"));
+        let output = sandbox.run(&format!(
+            "submit tune k.toml --strategy random --trials 8 --seed {seed} --results all"
+        ));
         let results = sandbox.read("all");
-        for result in results.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()) {
+        for result in
+            results.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap())
+        {
             assert_eq!(result["status"], "pass", "{result}\n{source}\n{spec}");
             let on = result["parameters"].as_object().unwrap().iter().filter(|(name, value)| {
                 let is_count = name.contains("ITEMS") || name.contains("GROUP_");
@@ -107,7 +120,8 @@ fn each_rewrite_keeps_the_answers_of_generated_kernels() {
 
 #[test]
 fn a_first_spec_proposes_rewrites_and_its_winner_must_keep_every_bit() {
-    let sandbox = Sandbox::with_faults("source miscompile fabs(=>-fabs( if=FARM_ITEMS_X_2$").with_one_worker();
+    let sandbox = Sandbox::with_faults("source miscompile fabs(=>-fabs( if=FARM_ITEMS_X_2$")
+        .with_one_worker();
     let source = "kernel void k(global const float *in, global float *out, int n) {
         const int i = get_global_id(0);
         if (i < n) out[i] = i % 2 ? in[i] : 0.0f*fabs(in[i]);
@@ -121,11 +135,21 @@ fn a_first_spec_proposes_rewrites_and_its_winner_must_keep_every_bit() {
     let exported = sandbox.read(files[0].as_str().unwrap());
     assert_contains(&exported, "global size: [256] = [round_up(ceil_div(farm_size_x, 4), 16)]");
     assert_contains(&exported, "    if (i < n) out[i] = i % 2 ? in[i] : 0.0f * fabs(in[i]);\n");
-    assert_contains(sandbox.run("export last --format header").exits(2).stderr, "export it with --format cl");
+    assert_contains(
+        sandbox.run("export last --format header").exits(2).stderr,
+        "export it with --format cl",
+    );
 
     // Fast math needs a tolerance.
-    assert_contains(tune("--fixed FARM_MATH=-cl-mad-enable").exits(2).stderr, "no parameter `FARM_MATH`");
-    sandbox.edit("k.toml", "rewrites = true", "rewrites = ['Fast-Math', 'group']\ntolerance = { ulp = 2 }");
+    assert_contains(
+        tune("--fixed FARM_MATH=-cl-mad-enable").exits(2).stderr,
+        "no parameter `FARM_MATH`",
+    );
+    sandbox.edit(
+        "k.toml",
+        "rewrites = true",
+        "rewrites = ['Fast-Math', 'group']\ntolerance = { ulp = 2 }",
+    );
     tune("--fixed FARM_MATH=-cl-mad-enable").exits(0);
     sandbox.edit("k.toml", "'group'", "'groups'");
     assert_contains(tune("").exits(2).stderr, "unknown rewrite `groups`");

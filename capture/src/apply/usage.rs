@@ -82,9 +82,10 @@ fn in_words(outcome: Outcome) -> (&'static str, &'static str) {
         Outcome::OtherDevice => {
             ("other-device", "it was tuned for another device, or another driver")
         }
-        Outcome::OtherSource => {
-            ("other-source", "its source or its options are not those that were tuned")
-        }
+        Outcome::OtherSource => (
+            "other-source",
+            "its source or its options are not those that were tuned, or a macro names a header",
+        ),
         Outcome::UnknownBinary => (
             "unknown-binary",
             "it was loaded as a binary of unknown source; empty the program's cache of kernels",
@@ -95,7 +96,7 @@ fn in_words(outcome: Outcome) -> (&'static str, &'static str) {
         Outcome::Overlap => ("overlap", "two of its arguments share memory"),
         Outcome::Misaligned => ("misaligned", "a buffer does not start at a multiple of 16 bytes"),
         Outcome::OtherSizes => {
-            ("other-sizes", "its winners are not right for these sizes, or this offset")
+            ("other-sizes", "its winners are not for these sizes, or this offset")
         }
         Outcome::TooSmall => {
             ("too-small", "the launch is so much smaller or narrower that a winner may be slower")

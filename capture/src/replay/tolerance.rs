@@ -124,7 +124,7 @@ impl Column<'_> {
         let size = self.element.size();
         let pairs = self.recorded.chunks_exact(size).zip(self.input.chunks_exact(size));
         let changed: Vec<u8> = pairs
-            .filter(|(after, before)| after != before)
+            .filter(|(after, before)| after.iter().ne(*before))
             .flat_map(|(after, _)| after)
             .copied()
             .collect();
@@ -141,10 +141,12 @@ impl Column<'_> {
                 .map(|one| element.read(one))
                 .filter(|one| one.is_finite())
         };
-        let (lowest, highest) =
-            values().fold((0.0_f64, 0.0_f64), |(low, high), one| (low.min(one), high.max(one)));
-        let is_rounded =
-            freedom.precision.is_some() && (element.is_real() || highest - lowest > NARROW_RANGE);
+        let range =
+            || values().fold((0.0_f64, 0.0_f64), |(low, high), one| (low.min(one), high.max(one)));
+        // The first test spares a large picture from being read to its end.
+        let is_wide =
+            || values().any(|one| one.abs() > NARROW_RANGE) || range().1 - range().0 > NARROW_RANGE;
+        let is_rounded = freedom.precision.is_some() && (element.is_real() || is_wide());
         let mut tolerance = Tolerance::default();
         let mut largest_rounding = 0.0;
         if element.is_real() {
@@ -163,11 +165,13 @@ impl Column<'_> {
             largest_rounding = (LARGEST_ROUNDING * typical).max(1.0).floor();
         }
         if freedom.filters_linearly && is_rounded {
+            let (lowest, highest) = range();
             tolerance.absolute = tolerance.absolute.max(FILTER_ERROR * highest.max(-lowest));
         }
 
-        let errors: Vec<_> =
-            self.replays.iter().map(|replay| self.errors(replay, tolerance.relative)).collect();
+        let differing = self.replays.iter().filter(|replay| **replay != self.recorded);
+        let errors =
+            Vec::from_iter(differing.map(|replay| self.errors(replay, tolerance.relative)));
         for errors in &errors {
             // An integer that is off by 1 is no outlier, however rare that is.
             let rare = if element.is_real() { count / RARE } else { 0 };

@@ -35,7 +35,7 @@ pub fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     settings.output.print(&summary, || {
         let gaps: String = draft.gaps.iter().map(|gap| format!("To do: {gap}.\n")).collect();
         let (kernel, parameters) = (&draft.kernel, draft.parameters.join(", "));
-        let wrote = format!("Wrote {path} for `{kernel}`, with the parameters {parameters}.");
+        let wrote = format!("Wrote {path} for `{kernel}`, to tune {parameters}.");
         let quoted = shlex::try_quote(&path).unwrap_or_default();
         format!("{wrote}\n{gaps}Check its sizes and values, then run: farm submit tune {quoted}")
     })?;

@@ -119,6 +119,6 @@ pub fn check(job: &Job, task: &Task, results: &[TrialResult]) -> &'static str {
     match task {
         Task::Conformance(task) if task.suite.is_some() => "suite checked",
         Task::Conformance(_) => "installed suite checked",
-        Task::Tune(_) | Task::Xgemm(_) | Task::Library(_) => "tuning job checked",
+        _ => "tuning job checked",
     }
 }

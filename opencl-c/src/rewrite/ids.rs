@@ -29,8 +29,10 @@ pub fn pass_as_arguments(draft: &mut Draft) -> Result<(), Obstacle> {
     for call in unit.all_calls().filter(asks) {
         let (arguments, close) = unit.list_after(call.name_at);
         let axis = arguments.first().map_or(Some(0), |own| evaluate(&unit.tokens[own.clone()]));
-        let axis =
-            axis.and_then(|axis| usize::try_from(axis).ok()).ok_or(Obstacle::ComputedDimension)?;
+        let axis = axis
+            .and_then(|axis| usize::try_from(axis).ok())
+            .filter(|axis| *axis < AXES.len())
+            .ok_or(Obstacle::ComputedDimension)?;
         answers.push((call.name_at..=close, answer(call.name, axis, draft.facts)));
     }
     for (range, answer) in answers {

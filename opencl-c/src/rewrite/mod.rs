@@ -38,6 +38,7 @@ pub fn rewrite(
     wanted: &[Rewrite],
 ) -> Result<Rewritten, Obstacle> {
     let work = || {
+        wrapper::check_names_are_free(source, kernel)?;
         let unit = Unit::read(source, kernel, macros)?;
         ties::check_can_be_replaced(&unit, facts)?;
         let mut draft = Draft::new(&unit, facts, macros);

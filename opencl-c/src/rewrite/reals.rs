@@ -1,7 +1,7 @@
 //! Follows whole numbers through a kernel, to find those that go into real arithmetic.
 //!
-//! It ignores the order of statements, and takes what it does not know for a real. An index is no
-//! part of the value that it picks.
+//! It ignores the order of statements, and takes what it does not know for a real. An index or a
+//! condition counts only if it may pick a real that the compiler knows, and would then compute with.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,6 +14,7 @@ use lang_c::visit::{self, Visit};
 use regex::regex;
 
 use super::builtins::Builtin;
+use crate::declarations::qualifier;
 use crate::macros::Macros;
 use crate::syntax::{Function, Part, Unit, declared_name, is_assignment};
 
@@ -56,6 +57,10 @@ struct Flow<'a> {
     parameters: HashMap<&'a str, Vec<&'a str>>,
     /// The names of typedefs and structs that hold a real.
     real_types: HashSet<&'a str>,
+    /// Whether an array of reals is declared, whose values a compiler may know.
+    has_table: bool,
+    /// Those of the branches and loops around the statement that is being read.
+    conditions: Vec<Holder<'a>>,
     /// For each holder, those whose values go into it.
     sources: HashMap<Holder<'a>, Vec<Holder<'a>>>,
 }
@@ -69,6 +74,8 @@ impl Reals {
             kinds: HashMap::new(),
             parameters: HashMap::new(),
             real_types: HashSet::new(),
+            has_table: false,
+            conditions: Vec::new(),
             sources: HashMap::new(),
         };
         unit.declarations.iter().for_each(|own| flow.declare_all(&own.node, &own.span));
@@ -132,6 +139,11 @@ impl<'a> Flow<'a> {
                 .map(|own| self.declare(words, &own.node.declarator.node)),
         );
         if self.holds_real(words) {
+            self.has_table |=
+                unit.words(span).split(|word| word == "=").next().is_some_and(|head| {
+                    head.contains(&"[".into())
+                        && !head.iter().any(|word| qualifier(word) == Some("local"))
+                });
             let tags = words.windows(2).filter(|pair| pair[0] == "struct" || pair[0] == "union");
             self.real_types.extend(tags.map(|pair| &*pair[1]).filter(|tag| *tag != "{"));
             self.real_types.extend(names.into_iter().filter(|_| words.contains(&"typedef".into())));
@@ -170,6 +182,19 @@ impl<'a> Flow<'a> {
         self.flow(value, into);
         if self.kinds.get(&into).is_some_and(|kind| kind.is_real) && !value.kind.is_pointer {
             self.flow(value, Holder::Real);
+        }
+    }
+
+    /// For a real that is set or given only under the open conditions.
+    fn choose(&mut self, chosen: &'a Node<Expression>) {
+        let is_load = |(part, _): (Part, _)| match part {
+            Part::Expression(Expression::BinaryOperator(own)) => {
+                own.node.operator.node == BinaryOperator::Index && !self.has_table
+            }
+            _ => part.called().and_then(Builtin::named) == Some(Builtin::Memory),
+        };
+        if !Part::Expression(&chosen.node).walk(&chosen.span).into_iter().any(is_load) {
+            self.sources.entry(Holder::Real).or_default().extend(&self.conditions);
         }
     }
 
@@ -222,11 +247,14 @@ impl<'a> Flow<'a> {
                 if kind.is_pointer { value } else { self.combine(vec![value]) }
             }
             Expression::Conditional(own) => {
-                self.of(&own.node.condition);
-                let both =
-                    vec![self.of(&own.node.then_expression), self.of(&own.node.else_expression)];
+                let (outer, condition) = (self.conditions.len(), self.of(&own.node.condition));
+                self.conditions.extend(condition.from);
+                let branches = [&own.node.then_expression, &own.node.else_expression];
+                let both = Vec::from(branches.map(|branch| self.of(branch)));
                 let is_pointer = both.iter().any(|value| value.kind.is_pointer);
                 let is_real = both.iter().any(|value| value.kind.is_real);
+                branches.into_iter().filter(|_| is_real).for_each(|branch| self.choose(branch));
+                self.conditions.truncate(outer);
                 Value { kind: Kind { is_real, is_pointer }, ..self.combine(both) }
             }
             Expression::Comma(all) => {
@@ -271,6 +299,23 @@ impl<'a> Flow<'a> {
         let (left, right) = (self.of(&own.lhs), self.of(&own.rhs));
         let is_test =
             matches!(operator, Less | Greater | LessOrEqual | GreaterOrEqual | Equals | NotEquals);
+        let is_buffer = self.function == self.unit.kernel.name
+            && self
+                .unit
+                .kernel
+                .parameters
+                .iter()
+                .any(|buffer| self.unit.words(&own.lhs.span) == [&*buffer.name]);
+        let picks = *operator == Index || left.kind.is_pointer && !right.kind.is_pointer;
+        if picks && left.kind.is_real && self.has_table && !is_buffer {
+            self.flow(&right, Holder::Real);
+        }
+        let is_in_buffer = |target: &Expression| {
+            !self.has_table && matches!(target, Expression::BinaryOperator(_))
+        };
+        if is_assignment(operator) && left.kind.is_real_number() && !is_in_buffer(&own.lhs.node) {
+            self.choose(&own.rhs);
+        }
         match (left.kind.is_pointer, right.kind.is_pointer) {
             _ if *operator == Index => {
                 Value { kind: Kind { is_pointer: false, ..left.kind }, ..left }
@@ -336,9 +381,23 @@ impl<'a> Visit<'a> for Flow<'a> {
     }
 
     fn visit_statement(&mut self, statement: &'a Statement, span: &'a Span) {
+        let outer = self.conditions.len();
+        let condition = match statement {
+            Statement::If(own) => Some(&own.node.condition),
+            Statement::Switch(own) => Some(&own.node.expression),
+            Statement::While(own) => Some(&own.node.expression),
+            Statement::DoWhile(own) => Some(&own.node.expression),
+            Statement::For(own) => own.node.condition.as_ref(),
+            _ => None,
+        };
+        let condition = condition.map(|own| self.of(own)).unwrap_or_default();
+        self.conditions.extend(condition.from);
         match statement {
             Statement::Return(Some(result)) => {
                 let value = self.of(result);
+                if self.kinds[&Holder::Variable(self.function, "")].is_real {
+                    self.choose(result);
+                }
                 self.store(&value, Holder::Variable(self.function, ""));
             }
             // With constant bounds, a compiler knows each value of the counter.
@@ -359,5 +418,6 @@ impl<'a> Visit<'a> for Flow<'a> {
             _ => {}
         }
         visit::visit_statement(self, statement, span);
+        self.conditions.truncate(outer);
     }
 }

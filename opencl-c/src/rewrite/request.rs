@@ -92,6 +92,8 @@ pub enum Obstacle {
     NotAnalysed,
     #[error("it has a variable that lasts from one launch to the next")]
     LastingVariable,
+    #[error("its source has the name `{0}`, which rewrites may need")]
+    TakenName(String),
     #[error("it prints")]
     Prints,
     #[error("it depends on the size of its work-groups, and leaves that to the driver")]
@@ -116,10 +118,10 @@ pub enum Obstacle {
     UnknownFunction(String),
     #[error("it calls another kernel")]
     CallsKernel,
-    #[error("it asks for its position along a dimension that is no plain number")]
+    #[error("it asks for its position along a dimension other than a plain 0, 1 or 2")]
     ComputedDimension,
     #[error("its arguments share memory")]
     Overlap,
-    #[error("it could change the rounding, and no tolerance is given")]
+    #[error("it could change the rounding, and no tolerance applies")]
     Rounding,
 }

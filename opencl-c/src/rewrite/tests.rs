@@ -33,6 +33,9 @@ fn whatever_ties_work_items_together_keeps_the_launch_as_it_is() {
         ("", "constant int t[2] = {1, 2}; n[i] = t[i & 1];", Some(ConstantMemory), true),
         ("", "n[i] = sub_group_reduce_add(i);", Some(Collectives), false),
         ("", "x[atomic_inc(n)] = i;", Some(Atomics), false),
+        ("", "i = ({ atomic_inc(n); });", Some(Atomics), false),
+        ("", "n[i] = (get_global_id)(0);", Some(UnknownFunction("".into())), false),
+        ("", "n[i] = get_global_size(3);", Some(ComputedDimension), true),
         ("", "atomic_xchg(n, i);", Some(Atomics), false),
         ("", "while (!*(volatile global int *)n) {}", Some(Volatile), false),
         ("", "asm volatile(\"mov.u32 %0, %%tid.x;\" : \"=r\"(i));", Some(Assembly), false),
@@ -73,6 +76,13 @@ fn a_kernel_that_a_copy_cannot_stand_in_for_keeps_its_source() {
             "x[i] = M_PI_F;",
             Unreadable::DriverMacros.into(),
         ),
+        (
+            "#ifndef INT_MAX\n#define INT_MAX 9\n#endif",
+            "i = INT_MAX;",
+            Unreadable::DriverMacros.into(),
+        ),
+        ("#if 4u - 5 > 0\n#endif", "", Unreadable::Directive("#if 4u - 5 > 0".into()).into()),
+        ("int farm_size_x();", "", Obstacle::TakenName("farm_size_x".into())),
         ("", "n[i] = __LINE__;", Unreadable::Unportable("__LINE__".into()).into()),
         ("#include <a.h>", "", Unreadable::Directive("#include < a . h >".into()).into()),
         ("", "i = = 1;", Unreadable::Syntax("; i = = 1 ; }".into()).into()),
@@ -119,6 +129,15 @@ fn a_scalar_is_a_constant_only_where_no_real_depends_on_it() {
         ("typedef float4 real;", "real v = r; x[i] = v.x;", 0),
         ("", "float s = 0; for (int d = -r; d <= r; d++) s += x[i + d]; x[i] = s;", 2),
         ("", "float s = 0; for (int d = 0; d <= r; d++) s += exp((float)d); x[i] = s;", 0),
+        ("constant float t[] = {1.1f, 1.2f, 1.3f};", "x[i + r] += t[r] * t[r - 1];", 1),
+        ("", "float e = x[0]; if (r == 2) e = 1.7f; x[i] += e * e;", 0),
+        ("", "float e = r == 2 ? 1.7f : x[0]; x[i] += e * e;", 0),
+        (
+            "float g(int a) { switch (a) { case 2: return 1.7f; } return 0; }",
+            "x[i] += g(r) * 1.3f;",
+            0,
+        ),
+        ("", "if (i < r) { float e = x[i]; x[i] = e * f; }", 1),
         ("", "r++; n[i] = r;", 0),
         ("", "n[i] = r; { int r = 1; n[0] = r; }", 0),
         ("", "int *p = &r; *p = 1; n[i] = r;", 0),
@@ -146,4 +165,25 @@ fn only_inner_loops_without_a_hint_a_barrier_or_a_real_counter_are_unrolled() {
         let source = with("", body, &facts()).unwrap().source;
         assert_eq!(source.matches("#pragma unroll FARM_UNROLL").count(), count, "{body}");
     }
+}
+
+#[test]
+fn the_driver_confirms_each_branch_that_rests_on_a_guess() {
+    let before =
+        "#define OWN 010\n#if OWN == 8 && !defined(min)\n#define V 1\n#endif\n#ifdef OWN\n#endif
+        #ifdef __NV\n#endif\n#if __OPENCL_VERSION__ == 200\n#undef V\n#endif";
+    let source = with(before, "n[i] = V;", &facts()).unwrap().source;
+    let guard =
+        "#if (!(010 == 8 && ! defined(min))) \\\n    || (__OPENCL_VERSION__ == 200)\n#error";
+    assert!(source.starts_with(guard) && source.contains("n[i] = 1;"), "{source}");
+}
+
+#[test]
+fn a_call_in_brackets_of_its_own_is_replaced_within_them() {
+    let before = "int g(int a) { return (get_global_id(1)); }";
+    let source = with(before, "n[i] = (g(2));", &facts()).unwrap().source;
+    assert!(
+        source.contains("return (farm_place_y);") && source.contains("(g(2, farm_place_x,"),
+        "{source}"
+    );
 }

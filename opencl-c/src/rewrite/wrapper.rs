@@ -2,12 +2,23 @@
 //! a function, and a new kernel calls it for each of its items.
 
 use itertools::Itertools;
+use regex::regex;
 
 use super::draft::{Draft, Rewritten};
-use super::request::{AXES, names};
+use super::request::{AXES, Obstacle, names};
 use super::{hints, ids, prefix};
 use crate::syntax::print;
-use crate::tokens::bracketed;
+use crate::tokens::{bracketed, tokenize};
+use crate::without_comments;
+
+pub fn check_names_are_free(source: &str, kernel: &str) -> Result<(), Obstacle> {
+    let is_needed = |word: &String| {
+        matches!(word.strip_prefix(kernel), Some("_item" | "_has_work"))
+            || regex!("^(farm|FARM)_").is_match(word) && !word.starts_with("FARM_ONCE_")
+    };
+    let taken = tokenize(&without_comments(source)).into_iter().find(is_needed);
+    taken.map_or(Ok(()), |name| Err(Obstacle::TakenName(name)))
+}
 
 pub fn finish(mut draft: Draft) -> Rewritten {
     let kernel = &draft.unit.functions[0];
@@ -30,7 +41,15 @@ pub fn finish(mut draft: Draft) -> Rewritten {
     let expanded = draft.macros.defined.keys().filter(|name| draft.unit.tokens.contains(name));
     let undefined: String = expanded.map(|name| format!("#undef {name}\n")).collect();
     draft.done.hints = hints::hints(&draft);
-    Rewritten { source: format!("{undefined}{}\n{code}", draft.preamble), ..draft.done }
+    let guard = guard(&draft.unit.guesses);
+    Rewritten { source: format!("{guard}{undefined}{}\n{code}", draft.preamble), ..draft.done }
+}
+
+/// Has the driver's own preprocessor confirm the branches that were taken.
+fn guard(guesses: &[String]) -> String {
+    let any = guesses.iter().map(|guess| format!("({guess})")).join(" \\\n    || ");
+    let refusal = "#error \"the original depends on a macro that this driver defines\"";
+    if guesses.is_empty() { String::new() } else { format!("#if {any}\n{refusal}\n#endif\n") }
 }
 
 fn text(slots: &[Vec<String>]) -> String {

@@ -9,7 +9,7 @@ mod source;
 use std::ops::Range;
 
 use lang_c::ast::{
-    Declaration, ExternalDeclaration, FunctionDefinition, Statement, TranslationUnit,
+    Declaration, Expression, ExternalDeclaration, FunctionDefinition, Statement, TranslationUnit,
 };
 use lang_c::span::{Node, Span};
 
@@ -23,6 +23,8 @@ use crate::tokens::{bracketed, is_directive};
 pub struct Unit {
     /// A pragma is one token.
     pub tokens: Vec<String>,
+    /// The tokens are right only on a driver for which each of these conditions is false.
+    pub guesses: Vec<String>,
     pub kernel: Kernel,
     /// The kernel, and then each that it calls, directly or not.
     pub functions: Vec<Function>,
@@ -52,13 +54,14 @@ impl Function {
 impl Unit {
     /// The parser recurses, so this needs a stack of [`STACK_BYTES`].
     pub fn read(source: &str, kernel: &str, macros: &Macros) -> Result<Self, Unreadable> {
-        let tokens = source::tokens_of(source, kernel, macros)?;
+        let source::Source { tokens, guesses } = source::of_kernel(source, kernel, macros)?;
         let (TranslationUnit(items), starts) = parse::parse(&tokens)?;
         let mut kernels = Declarations::read(&tokens).kernels.into_iter();
         let kernel = kernels.find(|own| own.name == kernel).ok_or(Unreadable::Absent)?;
         let none = Vec::new;
         let mut unit = Self {
             tokens,
+            guesses: guesses.into_iter().collect(),
             kernel,
             functions: none(),
             unused: Vec::new(),
@@ -125,9 +128,19 @@ impl Unit {
 
     pub fn calls<'a>(&self, function: &'a Function) -> Vec<Call<'a>> {
         let parts = function.parts();
+        // There, the last statement gives a value.
+        let has_valued_block = parts
+            .iter()
+            .any(|(part, _)| matches!(part, Part::Expression(Expression::Statement(_))));
         let call = |pair: &[(Part<'a>, &Span)]| {
-            let stands_alone = matches!(pair[0].0, Part::Statement(Statement::Expression(_)));
-            Some(Call { name: pair[1].0.called()?, name_at: self.start(pair[1].1), stands_alone })
+            let (before, (part, span)) = (pair[0].0, pair[1]);
+            let stands_alone =
+                matches!(before, Part::Statement(Statement::Expression(_))) && !has_valued_block;
+            let name = part.called()?;
+            // A span takes in the brackets around it.
+            let name_at = self.range(span).find(|at| self.tokens[*at] != "(")?;
+            let name = if self.tokens[name_at + 1] == "(" { name } else { "" };
+            Some(Call { name, name_at, stands_alone })
         };
         parts.windows(2).filter_map(call).collect()
     }

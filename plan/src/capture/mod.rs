@@ -64,6 +64,9 @@ impl Part {
             if is_original(parameters) {
                 match result.outcome.timing() {
                     Some(timing) => self.original_ms = Some(timing.median_ms),
+                    None if *status == Status::BuildError => {
+                        self.give_up(format!("farm's copy of it does not build here: {detail}"));
+                    }
                     None => self.give_up(format!(
                         "the original does not give one answer here ({status}): {detail}"
                     )),
@@ -222,9 +225,11 @@ impl Plan for CapturePlan {
     }
 
     fn outcome_without_running(&self, trial: &Trial) -> Option<Outcome> {
-        self.ask(trial, |search, own| match own.is_for_sanitizer() && own.parameters() == Some(search.spec().start()) {
-            true => Some(Outcome::new(Status::Skip, "the original replaces nothing")),
-            false => search.outcome_without_running(own),
+        self.ask(trial, |search, own| {
+            match own.is_for_sanitizer() && own.parameters() == Some(search.spec().start()) {
+                true => Some(Outcome::new(Status::Skip, "the original replaces nothing")),
+                false => search.outcome_without_running(own),
+            }
         })?
     }
 

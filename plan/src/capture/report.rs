@@ -37,6 +37,8 @@ impl CapturePlan {
                 report.total = report.total.zip(own.total).map(|(sum, own)| sum + own);
                 kernel.ruled_out = search.spec().notes_on_rewrites();
                 for (index, shape) in kernel.shapes.iter().zip(&mut found.shapes) {
+                    // Under `--fixed` the original is not timed.
+                    shape.start.take_if(|start| start.parameters != *search.spec().start());
                     shape.winner.take_if(|_| !kernel.note.is_empty());
                     kernel.replacing.extend(self.is_worth_using(search, shape).then_some(index));
                 }

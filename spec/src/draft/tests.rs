@@ -34,7 +34,7 @@ fn names(spec: &toml::Table, table: &str) -> String {
 }
 
 #[test]
-fn plain_kernel_gets_its_bound_its_output_and_a_group_size() {
+fn plain_kernel_gets_its_bound_its_output_and_rewrites() {
     let spec = spec(
         "__kernel void k(const unsigned int items, float a, __global float *x,\r\n\
          global float* restrict y) { /* y[0] = x[0] = Z; */ int i = get_global_id(0), j = 0;\r\n\
@@ -43,7 +43,7 @@ fn plain_kernel_gets_its_bound_its_output_and_a_group_size() {
     assert_eq!(column(&spec, "type"), "uint float float float");
     assert_eq!(column(&spec, "value"), "N 0.5 - -");
     assert_eq!(column(&spec, "output"), "- - - true");
-    assert_eq!(names(&spec, "parameters"), "GROUP");
+    assert_eq!(spec["rewrites"].as_bool(), Some(true));
 }
 
 #[test]

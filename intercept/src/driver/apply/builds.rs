@@ -23,7 +23,13 @@ pub unsafe fn build(
 ) -> Option<Handle> {
     // Some compilers print their warnings on the program's standard error.
     let options = CString::new([&winner.options[..], b" -w"].concat()).ok()?;
-    let parts = [&winner.source[..], &winner.options, &kernel.device, &kernel.driver];
+    // Some drivers take further options from the environment.
+    let is_for_builds = |name: &str| {
+        ["BUILD_FLAGS", "BUILD_OPTIONS", "PROGRAM_OPTIONS"].iter().any(|part| name.contains(part))
+    };
+    let further = std::env::vars_os().filter(|(name, _)| is_for_builds(&name.to_string_lossy()));
+    let further = Vec::from_iter(further.flat_map(|(_, value)| value.into_encoded_bytes()));
+    let parts = [&winner.source[..], &winner.options, &further, &kernel.device, &kernel.driver];
     let name = format!("{:016x}.binary", of_bytes(&parts.join(&0)));
     // SAFETY: the caller's promise, and each length is its text's.
     unsafe {

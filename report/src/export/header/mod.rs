@@ -18,7 +18,8 @@ use crate::stored::StoredJob;
 pub fn files(stored: &StoredJob, on_note: &mut dyn FnMut(String)) -> Result<Vec<File>, Error> {
     if !matches!(stored.definition.request.task, Task::Tune(_)) {
         return Err(Error::WrongFormat(
-            "that format is for a spec of your own; see --format c, and clblast-override".into(),
+            "that format is for a spec of your own; see --format cl or c, and clblast-override"
+                .into(),
         ));
     }
     let entry = |class: &ClassReport, device, shape: &ShapeReport, parameters: &Bindings| {
