@@ -28,13 +28,8 @@ def tune(farm: Farm, command: list[str], flags: list[str]) -> str:
         ["export", "last", "--out", tuned],
     ]:
         began = time.monotonic()
-        done = subprocess.run(
-            farm.command(*words), env=farm.environment(), capture_output=True, text=True
-        )
-        if done.returncode != 0:
-            raise SystemExit(f"farm {words[0]} failed:\n{done.stderr[-2000:]}{done.stdout}")
-        if words[0] == "submit":
-            print(f"{done.stdout}\nThat took {time.monotonic() - began:.0f} s.\n")
+        subprocess.run(farm.command(*words), env=farm.environment(), check=True)
+        print(f"farm {words[0]} took {time.monotonic() - began:.0f} s.\n", flush=True)
     return tuned
 
 
@@ -43,7 +38,9 @@ def main() -> None:
     parser.add_argument("--budget", default="2m")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--timer", help="device_time.c, built as a shared library")
-    parser.add_argument("--also", action="append", default=[], help="another command to apply it to")
+    parser.add_argument(
+        "--also", action="append", default=[], help="another command to apply it to"
+    )
     parser.add_argument("command", nargs="+")
     args = parser.parse_args()
     # The program runs as it would for its user, with its driver's caches.

@@ -52,7 +52,7 @@ def own_calls(loop: ctypes.CDLL, matrices: Matrices, sizes: list[int]) -> Calls:
     check(loop.start(pointers([matrix.ctypes.data for matrix in matrices]), lengths))
     check(loop.call_farm(1, *sizes))
     check(loop.read_c(ctypes.c_void_p(c.ctypes.data), ctypes.c_size_t(c.nbytes)))
-    rows = slice(None, None, len(c) // 7)
+    rows = slice(None, None, max(len(c) // 7, 1))
     right = a[rows].astype(np.float64) @ b.astype(np.float64)
     np.testing.assert_allclose(c[rows], right, rtol=2e-3, atol=1e-6 * sizes[2])
     return lambda count: check(loop.call_farm(count, *sizes))

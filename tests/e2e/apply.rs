@@ -128,8 +128,9 @@ fn a_search_leaves_a_racy_kernel_alone_and_has_winners_for_other_values_too() {
         )
         .exits(0);
     sandbox.run_program("sed -i /recorded_ms/d app.capture/suite.toml").exits(0);
-    // Only a launch with the original's sizes is slow.
-    sandbox.set_faults("profile fix 10000000 if=FARM_GROUP_X_0$\nwait sleep 10 if=FARM_GROUP_X_0$");
+    // Only a launch with the original's groups is slow.
+    let slow = |name| format!("profile fix 10000000 if={name}_0$\nwait sleep 10 if={name}_0$\n");
+    sandbox.set_faults(&["FARM_GROUP_X", "FARM_FIXED_GROUP"].map(slow).concat());
     let report = tune_and_export(&sandbox, "--trials 2");
     assert_contains(&report, "the original: its answer may depend on the order of its work-items");
     assert_contains(&report, "winners for 1 of 2 kernels");

@@ -2,8 +2,8 @@ use std::path::Path;
 
 use super::*;
 use crate::fixtures::device;
-use crate::spec::Spec;
 use crate::spec::bundle::gather;
+use crate::spec::{Spec, rewrites};
 
 fn try_draft(source: &str, kernel: Option<&str>) -> Result<Draft, String> {
     draft(source, kernel, &Paths { source: "k.cl", include: &[] })
@@ -14,6 +14,8 @@ fn spec(source: &str) -> toml::Table {
     let Draft { text, gaps, .. } = try_draft(source, Some("k")).unwrap();
     assert_eq!(gaps, [""; 0], "{text}");
     let bundle = gather(Path::new("k.toml"), text.clone(), &vec![("k.cl", source)]).unwrap().bundle;
+    let bundle =
+        rewrites::expand(&bundle, &device(), &[]).unwrap_or_else(|e| panic!("{e}\n{text}"));
     let spec =
         Spec::compile(&bundle, &device(), &[], None).unwrap_or_else(|e| panic!("{e}\n{text}"));
     spec.validate(&spec.problem, &spec.space(&spec.problem))
@@ -118,7 +120,7 @@ fn a_macro_of_another_kernel_is_no_work_group_size() {
         "kernel void other(global int *x) { *x = TILE; }
         kernel void k(global int *x) { x[get_global_id(0)] = 1; }",
     );
-    assert_eq!(spec["local"].to_string(), r#"["GROUP"]"#);
+    assert!(!spec.contains_key("local") && !spec.contains_key("parameters"), "{spec}");
 }
 
 #[test]
@@ -147,7 +149,7 @@ fn every_way_of_writing_makes_an_output_and_no_declared_name_a_parameter() {
         }",
     );
     assert_eq!(column(&spec, "output"), "- true true true");
-    assert!(spec["parameters"].as_table().unwrap().keys().eq(["GROUP"]));
+    assert!(!spec.contains_key("parameters"), "{spec}");
 }
 
 #[test]
