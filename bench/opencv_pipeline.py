@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import sys
-from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 
-def picture(width: int, height: int, seed: int) -> Any:
+def picture(width: int, height: int, seed: int) -> NDArray[np.uint8]:
     y, x = np.mgrid[0:height, 0:width]
     planes = [127 + 100 * np.sin(x / 17) * np.cos(y / 23), (x ^ y) & 255, (x * y // 97) & 255]
     noise = np.random.default_rng(seed).normal(0, 6, (height, width, 3))
     return np.clip(np.stack(planes, -1) + noise, 0, 255).astype(np.uint8)
 
 
-def pipeline(colour: Any, width: int, height: int) -> list[Any]:
+def pipeline(colour: cv2.UMat, width: int, height: int) -> list[cv2.UMat]:
     grey = cv2.cvtColor(colour, cv2.COLOR_BGR2GRAY)
     smooth = cv2.GaussianBlur(grey, (5, 5), 1.2)
     across = cv2.Sobel(smooth, cv2.CV_32F, 1, 0)

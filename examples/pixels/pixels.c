@@ -17,7 +17,10 @@ static void check(cl_int error, const char *what) {
 int main(int count, char **words) {
     static char text[1 << 16];
     FILE *file = count >= 4 ? fopen(words[1], "r") : NULL;
-    if (!file) check(-1, "usage: pixels pixels.cl WIDTH HEIGHT [RADIUS [ROUNDS]]");
+    if (!file) {
+        fputs("usage: pixels pixels.cl WIDTH HEIGHT [RADIUS [ROUNDS]]\n", stderr);
+        return 2;
+    }
     check(fread(text, 1, sizeof text - 1, file) == 0, "reading the source");
     fclose(file);
     const int width = atoi(words[2]), height = atoi(words[3]);
