@@ -142,6 +142,8 @@ impl Local {
             Order::ReadLibrary(_)
             | Order::CheckInLibrary { .. }
             | Order::CallLibrary { .. }
+            | Order::CheckCases { .. }
+            | Order::ShrinkCase { .. }
             | Order::ListTests(_) => {}
         }
         for (index, launch) in work.order.launches().iter().enumerate() {

@@ -16,6 +16,6 @@ pub fn workload_of(task: &Task) -> Option<&dyn Workload> {
         Task::Xgemm(gemm) => Some(gemm),
         Task::Library(library) => Some(library),
         Task::Tune(spec) => Some(spec),
-        Task::Conformance(_) => None,
+        Task::Conformance(_) | Task::Fuzz(_) => None,
     }
 }

@@ -65,6 +65,7 @@ pub async fn print_report(output: Output, client: &Client, job: &Job) -> Result<
         Some(JobKind::Conformance) => {
             terminal::conformance::report(job, &stored::matrix(client, job).await?)
         }
+        Some(JobKind::Fuzzing) => terminal::fuzzing::report(job),
         Some(JobKind::Tuning) | None => terminal::tuning::report(job),
     };
     output.print(&json, || text)

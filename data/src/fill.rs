@@ -32,7 +32,7 @@ pub enum Fill {
     /// Every element's bytes. Structs have no padding there.
     Blob(Digest),
     /// The same, for a list that was written in the file itself.
-    Listed(Vec<u8>),
+    Listed(#[serde(with = "serde_bytes")] Vec<u8>),
     Formula(IndexFormula),
     /// One for each field of a struct.
     Fields(Vec<Fill>),

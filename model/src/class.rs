@@ -7,9 +7,9 @@ use farm_proto::v1 as api;
 use serde::{Serialize, Serializer};
 
 use super::{
-    CircumstanceKind, ClassId, DeviceId, DeviceInfo, Digest, Evidence, JobKind, JobState,
-    LibraryReport, Overall, Reason, ShapeReport, Status, TestReport, TuningReport, Verification,
-    VerificationLevel,
+    CircumstanceKind, ClassId, DeviceId, DeviceInfo, Digest, Evidence, FuzzReport, JobKind,
+    JobState, LibraryReport, Overall, Reason, ShapeReport, Status, TestReport, TuningReport,
+    Verification, VerificationLevel,
 };
 use crate::wire::{Wire, WireError};
 
@@ -46,6 +46,8 @@ pub enum ClassDetails {
     Unplanned,
     Tuning(TuningReport),
     Conformance(TestReport),
+    /// Its tests are the small kernels of bugs.
+    Fuzzing(TestReport, FuzzReport),
 }
 
 impl ClassDetails {
@@ -54,6 +56,7 @@ impl ClassDetails {
             Self::Unplanned => None,
             Self::Tuning(_) => Some(JobKind::Tuning),
             Self::Conformance(_) => Some(JobKind::Conformance),
+            Self::Fuzzing(..) => Some(JobKind::Fuzzing),
         }
     }
 }
@@ -119,15 +122,26 @@ impl ClassReport {
     pub fn tuning(&self) -> Option<&TuningReport> {
         match &self.details {
             ClassDetails::Tuning(tuning) => Some(tuning),
-            ClassDetails::Unplanned | ClassDetails::Conformance(_) => None,
+            ClassDetails::Unplanned | ClassDetails::Conformance(_) | ClassDetails::Fuzzing(..) => {
+                None
+            }
         }
     }
 
-    /// Likewise, for code that is only about conformance.
+    /// Likewise, for code that is only about tests.
     pub fn tests(&self) -> Option<&TestReport> {
         match &self.details {
-            ClassDetails::Conformance(tests) => Some(tests),
+            ClassDetails::Conformance(tests) | ClassDetails::Fuzzing(tests, _) => Some(tests),
             ClassDetails::Unplanned | ClassDetails::Tuning(_) => None,
+        }
+    }
+
+    pub fn fuzzing(&self) -> Option<&FuzzReport> {
+        match &self.details {
+            ClassDetails::Fuzzing(_, fuzzing) => Some(fuzzing),
+            ClassDetails::Unplanned | ClassDetails::Tuning(_) | ClassDetails::Conformance(_) => {
+                None
+            }
         }
     }
 
@@ -138,7 +152,9 @@ impl ClassReport {
     pub fn shapes_mut(&mut self) -> &mut [ShapeReport] {
         match &mut self.details {
             ClassDetails::Tuning(tuning) => &mut tuning.shapes,
-            ClassDetails::Unplanned | ClassDetails::Conformance(_) => &mut [],
+            ClassDetails::Unplanned | ClassDetails::Conformance(_) | ClassDetails::Fuzzing(..) => {
+                &mut []
+            }
         }
     }
 
@@ -151,7 +167,11 @@ impl ClassReport {
     }
 
     pub fn budget_ms(&self) -> Option<u64> {
-        self.tuning()?.budget_ms
+        match &self.details {
+            ClassDetails::Tuning(tuning) => tuning.budget_ms,
+            ClassDetails::Fuzzing(_, fuzzing) => fuzzing.budget_ms,
+            ClassDetails::Unplanned | ClassDetails::Conformance(_) => None,
+        }
     }
 
     pub fn is_session(&self) -> bool {
@@ -215,10 +235,11 @@ impl ClassReport {
 
 impl Wire<api::ClassReport> for ClassReport {
     fn to_wire(self) -> api::ClassReport {
-        let (tuning, tests) = match self.details {
-            ClassDetails::Unplanned => (TuningReport::default(), None),
-            ClassDetails::Tuning(tuning) => (tuning, None),
-            ClassDetails::Conformance(tests) => (TuningReport::default(), Some(tests)),
+        let (tuning, tests, fuzzing) = match self.details {
+            ClassDetails::Unplanned => (TuningReport::default(), None, None),
+            ClassDetails::Tuning(tuning) => (tuning, None, None),
+            ClassDetails::Conformance(tests) => (TuningReport::default(), Some(tests), None),
+            ClassDetails::Fuzzing(tests, own) => (TuningReport::default(), Some(tests), Some(own)),
         };
         api::ClassReport {
             class: self.class.to_wire(),
@@ -245,6 +266,7 @@ impl Wire<api::ClassReport> for ClassReport {
             session: tuning.session,
             objective: tuning.objective,
             tests: tests.to_wire(),
+            fuzzing: fuzzing.to_wire(),
             kernel_hash: self.kernel_hash.to_wire(),
             devices: self.devices.to_wire(),
             members: self.members.to_wire(),
@@ -255,7 +277,10 @@ impl Wire<api::ClassReport> for ClassReport {
 
     fn from_wire(wire: api::ClassReport) -> Result<Self, WireError> {
         let details = match wire.tests {
-            Some(tests) => ClassDetails::Conformance(Wire::from_wire(tests)?),
+            Some(tests) => match wire.fuzzing {
+                Some(own) => ClassDetails::Fuzzing(Wire::from_wire(tests)?, Wire::from_wire(own)?),
+                None => ClassDetails::Conformance(Wire::from_wire(tests)?),
+            },
             None if wire.shapes.is_empty() && wire.library.is_none() => ClassDetails::Unplanned,
             None => ClassDetails::Tuning(TuningReport {
                 budget_ms: wire.budget_ms,
@@ -336,6 +361,10 @@ impl Serialize for ClassReport {
                     .try_for_each(|report| map.serialize_entry("library", report))?;
             }
             ClassDetails::Conformance(tests) => map.serialize_entry("tests", tests)?,
+            ClassDetails::Fuzzing(tests, fuzzing) => {
+                map.serialize_entry("tests", tests)?;
+                map.serialize_entry("fuzzing", fuzzing)?;
+            }
         }
         map.serialize_entry("kernel_hash", &self.kernel_hash)?;
         map.serialize_entry("devices", &self.devices)?;

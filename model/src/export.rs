@@ -1,3 +1,15 @@
 use super::api_enum;
 
-api_enum!(ExportFormat { Cl, Clblast, ClblastOverride, T4, Csv, Junit, Deqp, C, Header, Markdown });
+api_enum!(ExportFormat {
+    Cl,
+    Clblast,
+    ClblastOverride,
+    T4,
+    Csv,
+    Junit,
+    Deqp,
+    C,
+    Header,
+    Markdown,
+    Suite
+});

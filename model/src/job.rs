@@ -5,8 +5,8 @@ use farm_proto::v1 as api;
 use serde::Serialize;
 
 use super::{
-    Bundle, ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild, JobId, JobKind,
-    JobState, LibraryTuning, Precision, Remark, TokenName, TrialKey, api_enum,
+    Bug, Bundle, ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild, Fuzzing, JobId,
+    JobKind, JobState, LibraryTuning, Precision, Remark, TokenName, TrialKey, api_enum,
 };
 use crate::wire::{Wire, WireError};
 
@@ -41,6 +41,7 @@ pub enum Task {
     Library(LibraryTuning),
     Tune(Bundle),
     Conformance(Conformance),
+    Fuzz(Fuzzing),
 }
 
 impl Wire<Option<api::Task>> for Task {
@@ -50,6 +51,7 @@ impl Wire<Option<api::Task>> for Task {
             Self::Library(task) => api::task::Kind::Clblast(task.to_wire()),
             Self::Tune(bundle) => api::task::Kind::Tune(bundle.to_wire()),
             Self::Conformance(task) => api::task::Kind::Conformance(task.to_wire()),
+            Self::Fuzz(task) => api::task::Kind::Fuzz(task.to_wire()),
         };
         Some(api::Task { kind: Some(kind) })
     }
@@ -60,6 +62,7 @@ impl Wire<Option<api::Task>> for Task {
             api::task::Kind::Clblast(task) => Wire::from_wire(task).map(Self::Library),
             api::task::Kind::Tune(bundle) => Wire::from_wire(bundle).map(Self::Tune),
             api::task::Kind::Conformance(task) => Wire::from_wire(task).map(Self::Conformance),
+            api::task::Kind::Fuzz(task) => Wire::from_wire(task).map(Self::Fuzz),
         }
     }
 }
@@ -113,7 +116,7 @@ impl JobRequest {
         let bundle = match &self.task {
             Task::Tune(bundle) => Some(bundle),
             Task::Conformance(task) => task.suite.as_ref(),
-            Task::Xgemm(_) | Task::Library(_) => None,
+            Task::Xgemm(_) | Task::Library(_) | Task::Fuzz(_) => None,
         };
         let arrays =
             bundle.iter().flat_map(|bundle| bundle.arrays.values()).map(|array| &array.digest);
@@ -138,8 +141,9 @@ impl JobRequest {
             (self.drivers.len() <= DriverBuild::MOST_IN_A_JOB, "a job brings at most 8 drivers"),
             (names.len() == self.drivers.len(), "two of the job's drivers have the same name"),
             (
-                self.against.is_empty() || matches!(self.task, Task::Conformance(_)),
-                "--against is for conformance jobs",
+                self.against.is_empty()
+                    || matches!(self.task, Task::Conformance(_) | Task::Fuzz(_)),
+                "--against is for conformance jobs and for fuzzing",
             ),
             (
                 self.against.is_empty() || is_known && self.uploads().len() > 1,
@@ -201,6 +205,8 @@ pub struct Priors {
     pub dropped: Vec<super::Dropped>,
     pub also_failed_on: BTreeMap<TrialKey, DeviceId>,
     pub evidence: Vec<super::Evidence>,
+    pub bugs: Vec<Bug>,
+    pub seed: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Wire)]

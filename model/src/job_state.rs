@@ -23,4 +23,5 @@ impl JobState {
 pub enum JobKind {
     Tuning,
     Conformance,
+    Fuzzing,
 }

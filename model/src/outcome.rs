@@ -5,8 +5,8 @@ use farm_proto::v1 as api;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DeviceId, Output, Reason, Remark, Status, Subtest, TestStep, Timing, TrialKind, TuningStep,
-    Verdict,
+    DeviceId, FuzzReply, FuzzStep, Output, Reason, Remark, Status, Subtest, TestStep, Timing,
+    TrialKind, TuningStep, Verdict,
 };
 use crate::wire::{Wire, WireError};
 
@@ -43,6 +43,7 @@ pub enum Reply {
     Library(Box<LibrarySource>),
     TestNames(Vec<String>),
     Test(TestReply),
+    Fuzz(Box<FuzzReply>),
 }
 
 /// A library's kernel, as one host's library builds it for one device.
@@ -75,6 +76,12 @@ pub struct TestReply {
 impl From<TestReply> for Reply {
     fn from(test: TestReply) -> Self {
         Self::Test(test)
+    }
+}
+
+impl From<FuzzReply> for Reply {
+    fn from(reply: FuzzReply) -> Self {
+        Self::Fuzz(reply.into())
     }
 }
 
@@ -150,6 +157,7 @@ impl From<Outcome> for EncodedOutcome {
             Reply::Library(source) => {
                 wire.output = serde_json::to_string(&source).expect("it has string keys");
             }
+            Reply::Fuzz(reply) => wire.fuzz = (*reply).to_wire(),
             Reply::TestNames(names) => wire.output = names.join("\n"),
             Reply::Test(TestReply { subtests, verdict, sample }) => {
                 (wire.subtests, wire.verdict) = (subtests.to_wire(), verdict.to_wire());
@@ -178,7 +186,11 @@ impl EncodedOutcome {
             TrialKind::Conformance(TestStep::List) => {
                 Reply::TestNames(wire.output.lines().map(Into::into).collect())
             }
-            TrialKind::Conformance(TestStep::Sample | TestStep::Test) => {
+            TrialKind::Fuzzing(FuzzStep::Cases(_) | FuzzStep::Shrink(_) | FuzzStep::End) => {
+                wire.fuzz.map(FuzzReply::from_wire).transpose()?.map_or(Reply::Nothing, Into::into)
+            }
+            TrialKind::Conformance(TestStep::Sample | TestStep::Test)
+            | TrialKind::Fuzzing(FuzzStep::Test(_)) => {
                 let sample: Result<_, _> = wire.output.lines().map(hex::decode).collect();
                 Reply::Test(TestReply {
                     subtests: Wire::from_wire(wire.subtests)?,

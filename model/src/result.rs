@@ -118,7 +118,7 @@ impl TrialResult {
         match &self.trial.kind {
             TrialKind::Conformance(TestStep::List) => "set-up".into(),
             TrialKind::Conformance(TestStep::Sample) => format!("output of {key}"),
-            TrialKind::Conformance(TestStep::Test) => key.to_string(),
+            TrialKind::Conformance(TestStep::Test) | TrialKind::Fuzzing(_) => key.to_string(),
             TrialKind::Tuning(trial) => match (&trial.step, self.rejects()) {
                 (TuningStep::ReadLibrary, _) => "set-up".into(),
                 (TuningStep::Calls(_), _) => "real calls".into(),

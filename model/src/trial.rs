@@ -3,13 +3,13 @@
 use farm_expr::Bindings;
 use farm_proto::v1::{self as api, Purpose};
 
-use super::{api_enum, id_type};
+use super::{Bug, CaseRange, api_enum, id_type};
 use crate::wire::{Wire, WireError, wire_required};
 
 id_type!(TrialKey);
 
 // What the API and result lines call a trial's step.
-api_enum!(Stage { Setup, Search, Final, Check, Test, Sample });
+api_enum!(Stage { Setup, Search, Final, Check, Test, Sample, Cases, Shrink });
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trial {
@@ -22,6 +22,19 @@ pub struct Trial {
 pub enum TrialKind {
     Tuning(TuningTrial),
     Conformance(TestStep),
+    Fuzzing(FuzzStep),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum FuzzStep {
+    /// Checks generated kernels, from the first on, for as long as its time lasts.
+    Cases(Box<CaseRange>),
+    /// Shrinks the range's one kernel.
+    Shrink(Box<CaseRange>),
+    /// Runs a bug's small kernel as a test.
+    Test(Box<Bug>),
+    /// Tells the job's other classes that this one will find no more.
+    End,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -86,7 +99,14 @@ impl Trial {
     pub fn tuning(&self) -> Option<&TuningTrial> {
         match &self.kind {
             TrialKind::Tuning(trial) => Some(trial),
-            TrialKind::Conformance(_) => None,
+            TrialKind::Conformance(_) | TrialKind::Fuzzing(_) => None,
+        }
+    }
+
+    pub fn fuzz_step(&self) -> Option<&FuzzStep> {
+        match &self.kind {
+            TrialKind::Fuzzing(step) => Some(step),
+            TrialKind::Tuning(_) | TrialKind::Conformance(_) => None,
         }
     }
 
@@ -112,7 +132,8 @@ impl Trial {
     pub fn test_step(&self) -> Option<TestStep> {
         match self.kind {
             TrialKind::Conformance(step) => Some(step),
-            TrialKind::Tuning(_) => None,
+            TrialKind::Fuzzing(FuzzStep::Test(_)) => Some(TestStep::Test),
+            TrialKind::Tuning(_) | TrialKind::Fuzzing(_) => None,
         }
     }
 
@@ -136,12 +157,18 @@ impl Trial {
             TrialKind::Conformance(TestStep::List) => (Stage::Setup, Purpose::ListTests),
             TrialKind::Conformance(TestStep::Sample) => (Stage::Sample, Purpose::Unspecified),
             TrialKind::Conformance(TestStep::Test) => (Stage::Test, Purpose::Unspecified),
+            TrialKind::Fuzzing(step) => match step {
+                FuzzStep::Cases(_) => (Stage::Cases, Purpose::Unspecified),
+                FuzzStep::Shrink(_) => (Stage::Shrink, Purpose::Unspecified),
+                FuzzStep::Test(_) => (Stage::Test, Purpose::Unspecified),
+                FuzzStep::End => (Stage::Setup, Purpose::EndFuzzing),
+            },
         }
     }
 
-    /// Whether it is one of the job's trials as users count them: a configuration or a test.
+    /// Whether it is one of the job's trials as users count them: a configuration, a test or a range of cases.
     pub fn is_counted(&self) -> bool {
-        matches!(self.stage(), Stage::Search | Stage::Test)
+        matches!(self.stage(), Stage::Search | Stage::Test | Stage::Cases)
     }
 }
 
@@ -173,7 +200,16 @@ impl Wire<api::Trial> for Trial {
             parameters: Bindings::new().to_wire(),
             ..api::Trial::default()
         };
-        let TrialKind::Tuning(trial) = self.kind else { return wire };
+        let trial = match self.kind {
+            TrialKind::Tuning(trial) => trial,
+            TrialKind::Conformance(_) | TrialKind::Fuzzing(FuzzStep::End) => return wire,
+            TrialKind::Fuzzing(FuzzStep::Cases(cases) | FuzzStep::Shrink(cases)) => {
+                return api::Trial { cases: (*cases).to_wire(), ..wire };
+            }
+            TrialKind::Fuzzing(FuzzStep::Test(bug)) => {
+                return api::Trial { bug: (*bug).to_wire(), ..wire };
+            }
+        };
         wire.shape = trial.shape as u32;
         wire.problem = trial.problem.to_wire();
         wire.asked = trial.asked.map(|asked| asked.to_wire());
@@ -191,7 +227,18 @@ impl Wire<api::Trial> for Trial {
         let parameters = Wire::from_wire(wire.parameters)?;
         let finalists = Wire::from_wire(wire.finalists)?;
         let test = |step| Ok(Self::conformance(key.clone(), step));
+        let fuzzing = |step| Ok(Self { key: key.clone(), kind: TrialKind::Fuzzing(step) });
         let step = match (Stage::from_wire(wire.stage)?, purpose) {
+            (Stage::Cases, _) => {
+                return fuzzing(FuzzStep::Cases(CaseRange::from_wire(wire.cases)?.into()));
+            }
+            (Stage::Shrink, _) => {
+                return fuzzing(FuzzStep::Shrink(CaseRange::from_wire(wire.cases)?.into()));
+            }
+            (Stage::Setup, Purpose::EndFuzzing) => return fuzzing(FuzzStep::End),
+            (Stage::Test, _) if wire.bug.is_some() => {
+                return fuzzing(FuzzStep::Test(Bug::from_wire(wire.bug)?.into()));
+            }
             (Stage::Setup, Purpose::ListTests) => return test(TestStep::List),
             (Stage::Sample, _) => return test(TestStep::Sample),
             (Stage::Test, _) => return test(TestStep::Test),

@@ -20,6 +20,7 @@ fn kind_of(request: &JobRequest) -> Box<dyn Kind + '_> {
         Task::Xgemm(workload) => Box::new(Tuning(workload)),
         Task::Library(task) => Box::new(task),
         Task::Conformance(task) => Box::new(task),
+        Task::Fuzz(task) => Box::new(task),
     };
     match &request.search.session {
         None => of_task,

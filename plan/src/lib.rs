@@ -7,6 +7,7 @@ mod conformance;
 mod evidence;
 mod failures;
 mod finals;
+mod fuzz;
 mod kinds;
 mod library;
 mod needs;

@@ -42,6 +42,8 @@ pub enum History {
     Measurements { kernels: usize },
     /// How long each test took, and where it failed. A retry keeps passes, but not of these tests.
     Tests { never_reused: HashSet<TrialKey> },
+    /// The same of the tests that fuzzing has found, and those tests themselves unless the job `is_fresh`.
+    Findings { is_fresh: bool },
 }
 
 #[derive(Debug, PartialEq)]
@@ -166,6 +168,9 @@ pub trait Plan: Send {
 
     /// Tells the plan how much of its budget is spent.
     fn set_elapsed(&mut self, _elapsed_ms: u64) {}
+
+    /// Tells the plan the time of day, in milliseconds since 1970.
+    fn set_time(&mut self, _wall_ms: u64) {}
 
     /// How the plan ended, once it has: well, or with the reason.
     fn ending(&self) -> Option<Result<(), Reason>>;

@@ -19,6 +19,7 @@ from .job import Job
 from .options import (
     ConformanceOptions,
     FileName,
+    FuzzOptions,
     JobOptions,
     SessionOptions,
     TuneOptions,
@@ -104,6 +105,15 @@ class Farm:
         check_names(options, ConformanceOptions)
         keywords = as_json({"suite": suite, **options}, "conformance")
         prepared = _native.Request.conformance(keywords)
+        job = Job(self._connection, self._connection.submit(prepared))
+        return job.wait(progress=progress) if wait else job
+
+    def fuzz(
+        self, *, wait: bool = True, progress: bool = True, **options: Unpack[FuzzOptions]
+    ) -> Job:
+        """Looks for compilers' bugs with generated kernels. The job's `findings` lists them."""
+        check_names(options, FuzzOptions)
+        prepared = _native.Request.fuzz(as_json(options, "fuzz"))
         job = Job(self._connection, self._connection.submit(prepared))
         return job.wait(progress=progress) if wait else job
 

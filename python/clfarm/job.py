@@ -154,6 +154,11 @@ class Job:
             raise NoResultError(f"there is no winner in {self!r}")
         return min(ranked, key=lambda it: it[0])[1]
 
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        """Of a fuzzing job: each bug's `name` and `source`, and its `wrong_on` and `right_on`."""
+        return list(self.report.get("findings", []))
+
     def results(self, *, all: bool = False) -> pandas.DataFrame:
         """A row for each trial, with the keys of `farm results --json` as its columns.
 

@@ -58,6 +58,14 @@ class ConformanceOptions(JobOptions, total=False):
     recheck_skips: bool
 
 
+class FuzzOptions(JobOptions, total=False):
+    budget: Time
+    cases: int
+    seed: int
+    fresh: bool
+    without: str | Sequence[str]
+
+
 def plain(value: Any) -> Any:
     """The value in Python's own types: dicts without None, lists, numbers and strings."""
     if isinstance(value, Mapping):

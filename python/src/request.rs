@@ -66,4 +66,10 @@ impl Request {
         let prepared = gather::conformance(from_json(options)?, from_json(options)?, &on_notice);
         Ok(Self(Some(prepared.map_err(of_client)?).into()))
     }
+
+    #[staticmethod]
+    fn fuzz(options: &str) -> PyResult<Self> {
+        let prepared = from_json::<gather::FuzzOptions>(options)?.prepare(from_json(options)?);
+        Ok(Self(Some(prepared.map_err(of_client)?).into()))
+    }
 }

@@ -10,6 +10,10 @@ pub enum Error {
     WrongFormat(String),
     #[error("job {short} has no trial {number}; see `farm results {short} --all`", short = job.short())]
     NoSuchTrial { job: JobId, number: u64 },
+    #[error("trial {number} is a step of fuzzing; `farm status {}` names the trial of each finding", job.short())]
+    NoFinding { job: JobId, number: u64 },
+    #[error("job {} has no findings to export", .0.short())]
+    NoFindings(JobId),
     #[error("job {} ({state}) has no winner to export", job.short())]
     NoWinner { job: JobId, state: JobState },
     #[error("retention has removed the trials of job {}", .0.short())]
@@ -31,7 +35,11 @@ impl Error {
     pub fn is_bad_input(&self) -> bool {
         matches!(
             self,
-            Self::WrongFormat(_) | Self::NoSuchTrial { .. } | Self::Spec(_) | Self::CannotRun(_)
+            Self::WrongFormat(_)
+                | Self::NoFinding { .. }
+                | Self::NoSuchTrial { .. }
+                | Self::Spec(_)
+                | Self::CannotRun(_)
         )
     }
 }

@@ -7,8 +7,8 @@ use farm_model::{ClassDetails, ClassReport, Job, JobState, Reason, VerificationL
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::library;
 use crate::winner::{Standing, level_suffix, speed, verifications};
+use crate::{findings, library};
 
 /// A job as `--json` gives it.
 pub fn json(job: &Job) -> Value {
@@ -26,6 +26,10 @@ pub fn json(job: &Job) -> Value {
                 own["calls"][at]["gain"] = call.gain().into();
             }
         }
+    }
+    if job.kind() == Some(farm_model::JobKind::Fuzzing) {
+        json["findings"] =
+            findings::Finding::all(job).iter().map(findings::Finding::json).collect();
     }
     json
 }
@@ -49,7 +53,7 @@ pub fn trials(job: &Job) -> u64 {
 /// A class's trials by what they mean: tests by verdict, and configurations by status.
 pub fn tally(class: &ClassReport) -> &BTreeMap<String, u64> {
     match &class.details {
-        ClassDetails::Conformance(tests) => &tests.verdicts,
+        ClassDetails::Conformance(tests) | ClassDetails::Fuzzing(tests, _) => &tests.verdicts,
         ClassDetails::Tuning(_) | ClassDetails::Unplanned => &class.counts,
     }
 }
@@ -89,7 +93,7 @@ pub fn progress_line(class: &ClassReport) -> String {
     let best = leader.map_or(String::new(), |leader| format!("; best {}{label}", speed(leader)));
     let doing =
         if class.note.is_empty() { class.state.to_string() } else { class.note.to_string() };
-    format!("{doing}; {}{best}", statuses(class))
+    format!("{doing}; {}{best}", class.fuzzing().map_or(statuses(class), findings::summary))
 }
 
 /// What a class came to.
@@ -100,10 +104,11 @@ pub fn result_line(class: &ClassReport) -> String {
         None => winners.map(|standing| standing.one_line()).collect(),
     };
     if parts.is_empty() {
-        parts.push(in_words(tally(class)));
+        parts.push(class.fuzzing().map_or(in_words(tally(class)), findings::summary));
     }
-    let note_adds_something = match class.details {
+    let note_adds_something = match &class.details {
         ClassDetails::Conformance(_) => class.trials() == 0,
+        ClassDetails::Fuzzing(_, fuzzing) => fuzzing.findings.is_empty(),
         ClassDetails::Tuning(_) | ClassDetails::Unplanned => true,
     };
     if note_adds_something {

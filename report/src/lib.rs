@@ -7,6 +7,7 @@ pub mod diff;
 mod error;
 pub mod export;
 mod file;
+pub mod findings;
 pub mod history;
 pub mod job;
 pub mod library;

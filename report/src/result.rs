@@ -75,7 +75,8 @@ impl<'a> ResultLine<'a> {
         // Every line that is not a test's has both keys, even if they are empty.
         let or_empty = |values: Option<_>| values.map_or(Cow::default(), Cow::Borrowed);
         let tuning = trial.tuning();
-        let is_test = matches!(trial.test_step(), Some(TestStep::Test | TestStep::Sample));
+        let is_test = matches!(trial.test_step(), Some(TestStep::Test | TestStep::Sample))
+            || trial.fuzz_step().is_some();
         let name = is_test.then_some(&*trial.key);
         let finalists = tuning.map_or(&[][..], |own| own.step.finalists());
         let finalist = |(index, parameters): (usize, _)| Finalist {

@@ -41,7 +41,9 @@ impl StoredJob {
     pub(crate) fn baseline(&self, class: &ClassReport) -> Result<Baseline, Error> {
         match &self.definition.request.task {
             Task::Conformance(task) => Ok(Baseline::new(&task.baselines, &class.info)?),
-            Task::Xgemm(_) | Task::Library(_) | Task::Tune(_) => Ok(Baseline::default()),
+            Task::Xgemm(_) | Task::Library(_) | Task::Tune(_) | Task::Fuzz(_) => {
+                Ok(Baseline::default())
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 //! folders store it, so its names stay as they are.
 
 use farm_expr::Bindings;
-use farm_model::Digest;
+use farm_model::{CaseRange, Digest};
 use serde::{Deserialize, Serialize};
 
 use crate::baseline::Expected;
@@ -79,6 +79,10 @@ pub enum Order {
     ListTests(String),
     /// Run a test, and once more if it does not end as expected.
     Test { subject: Subject, expected: Expected },
+    /// Generate these kernels and check them. Begin no further build after the time, or after one has gone wrong.
+    CheckCases { cases: CaseRange, time_ms: u64 },
+    /// Generate the range's one kernel, and shrink it for as long as it goes wrong alike.
+    ShrinkCase { case: CaseRange, time_ms: u64 },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,6 +138,8 @@ impl Order {
             | Self::CheckInLibrary { .. }
             | Self::CallLibrary { .. }
             | Self::ListTests(_)
+            | Self::CheckCases { .. }
+            | Self::ShrinkCase { .. }
             | Self::Test { .. } => &[],
         }
     }
@@ -148,6 +154,8 @@ impl Order {
             | Self::CheckInLibrary { .. }
             | Self::CallLibrary { .. }
             | Self::ListTests(_)
+            | Self::CheckCases { .. }
+            | Self::ShrinkCase { .. }
             | Self::Test { .. } => &mut [],
         }
     }

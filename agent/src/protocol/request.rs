@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use farm_blas::library::LibraryKernel;
 use farm_expr::Bindings;
 use farm_model::{Digest, Energy, LibrarySource, Remark};
-use farm_spec::launch::{Commands, Data};
+use farm_spec::launch::{Commands, Data, Launch, Program};
 use farm_spec::suite::TestCase;
 use farm_spec::work::Scope;
 use serde::{Deserialize, Serialize};
@@ -70,6 +70,9 @@ requests! {
     Simulate => (),
     Unload => (),
     RunTest => Vec<Vec<u8>>,
+    IsEmbedded => bool,
+    BuildShared => (),
+    RunShared => (),
     FindLibrary => Digest,
     ReadLibrary => Box<LibrarySource>,
     CallLibrary => Option<Measured>,
@@ -167,6 +170,21 @@ pub struct RunTest {
     pub case: TestCase,
     pub blobs: PathBuf,
 }
+
+/// Asks whether the device has only the embedded profile.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct IsEmbedded;
+
+/// Builds a program that many tests share. It stays until the next, or until `Unload`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BuildShared {
+    pub source: String,
+    pub program: Program,
+}
+
+/// Runs and checks a launch as a test does, with the shared program in place of its own.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunShared(pub Launch);
 
 /// Loads a tunable library. The reply is the digest of its file.
 #[derive(Clone, Debug, Serialize, Deserialize)]

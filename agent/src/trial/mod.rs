@@ -4,6 +4,7 @@ mod attempts;
 mod binaries;
 mod case;
 mod dataset;
+mod fuzz;
 mod installed_test;
 mod lease;
 mod library_calls;
@@ -104,6 +105,12 @@ async fn gather_and_run(
             let datasets = runner.datasets(calls).await?;
             let variants = variants.clone();
             Task::CallLibrary(LibraryCalls { kernel, variants, datasets, is_timed })
+        }
+        Order::CheckCases { cases, time_ms } => {
+            return Ok(fuzz::check(device, lease, deadlines, cases, *time_ms).await);
+        }
+        Order::ShrinkCase { case, time_ms } => {
+            return Ok(fuzz::shrink(device, lease, deadlines, case, *time_ms).await);
         }
         Order::ListTests(suite) => return Ok(list_tests(device, suite).await),
         Order::Test { subject, expected } => {

@@ -47,6 +47,7 @@ use std::io;
 use std::path::Path;
 
 use farm_model::Status;
+use opencl3::program::Program;
 
 use self::channel::announce;
 use self::kernels::Bench;
@@ -99,6 +100,8 @@ struct Worker {
     probe: Option<Probe>,
     bench: Bench,
     timer: Timer,
+    /// The one program of `BuildShared`, if there is one.
+    shared: Vec<Program>,
 }
 
 impl Worker {
@@ -140,10 +143,19 @@ impl Worker {
             AnyRequest::Unload(unload) => reply(*unload, |_| {
                 announce(Phase::Teardown);
                 self.bench.unload();
+                self.shared.clear();
                 session.map(Session::release_spent)
             }),
             AnyRequest::RunTest(test) => {
                 reply(*test, |test| suite::run(session?, &test.case, &test.blobs))
+            }
+            AnyRequest::IsEmbedded(ask) => reply(*ask, |_| suite::is_embedded(session?)),
+            AnyRequest::BuildShared(build) => reply(*build, |build| {
+                self.shared = vec![session?.build_source(&build.program, &build.source)?];
+                Ok(())
+            }),
+            AnyRequest::RunShared(run) => {
+                reply(*run, |run| suite::run_built(session?, &run.0, &self.shared))
             }
             AnyRequest::FindLibrary(find) => {
                 reply(*find, |find| (libraries::calls_of(&find.id)?.digest)(&find.path))

@@ -38,29 +38,37 @@ impl Session {
             Code::Source { file, program } => {
                 let source = std::fs::read_to_string(file)
                     .map_err(|error| Failure::of_host("the source", error))?;
-                let unreadable = |cause| Failure::new(Status::BuildError, Cause::Refused, cause);
-                let options = self.options_for(program);
-                match program.buildable(&source).map_err(unreadable)? {
-                    Buildable::Text(text) if program.units > Some(1) => {
-                        self.build_units(&text, &options, program.units.unwrap_or(1))
-                    }
-                    Buildable::Text(text)
-                        if Version::within(&self.info.opencl_version) < Some(Version(1, 2)) =>
-                    {
-                        self.build_text(&text, &options)
-                    }
-                    // The option changes no code. It has the driver describe the kernels' parameters.
-                    Buildable::Text(text) => {
-                        self.build_text(&text, &format!("-cl-kernel-arg-info {options}"))
-                    }
-                    Buildable::Spirv(module) => self.build_spirv(&module, &options),
-                }
+                self.build_source(program, &source)
             }
             Code::Binary(binary) => {
                 announce(Phase::Compile);
                 Program::create_and_build_from_binary(&self.context, &[binary], "")
                     .called_with("clBuildProgram", "of a binary")
             }
+        }
+    }
+
+    pub fn build_source(
+        &self,
+        program: &launch::Program,
+        source: &str,
+    ) -> Result<Program, Failure> {
+        let unreadable = |cause| Failure::new(Status::BuildError, Cause::Refused, cause);
+        let options = self.options_for(program);
+        match program.buildable(source).map_err(unreadable)? {
+            Buildable::Text(text) if program.units > Some(1) => {
+                self.build_units(&text, &options, program.units.unwrap_or(1))
+            }
+            Buildable::Text(text)
+                if Version::within(&self.info.opencl_version) < Some(Version(1, 2)) =>
+            {
+                self.build_text(&text, &options)
+            }
+            // The option changes no code. It has the driver describe the kernels' parameters.
+            Buildable::Text(text) => {
+                self.build_text(&text, &format!("-cl-kernel-arg-info {options}"))
+            }
+            Buildable::Spirv(module) => self.build_spirv(&module, &options),
         }
     }
 

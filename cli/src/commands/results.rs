@@ -47,7 +47,7 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     }
     match job.kind() {
         _ if settings.output.json => {}
-        Some(JobKind::Conformance) => writeln!(out, "{}", tests(rows))?,
+        Some(JobKind::Conformance | JobKind::Fuzzing) => writeln!(out, "{}", tests(rows))?,
         Some(JobKind::Tuning) | None => writeln!(out, "{}", configurations(&job, rows))?,
     }
     out.flush()?;

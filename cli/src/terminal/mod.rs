@@ -3,6 +3,7 @@
 pub mod capture;
 pub mod conformance;
 pub mod devices;
+pub mod fuzzing;
 mod heading;
 pub mod progress;
 pub mod tuning;

@@ -38,7 +38,7 @@ pub struct JobOptions {
     /// with an .icd file. Repeat it for several
     #[arg(long = "driver", value_name = "BUILD")]
     drivers: Vec<PathBuf>,
-    /// In a conformance job, fail only on tests that do worse than on this driver
+    /// In a conformance or fuzzing job, fail only on tests that do worse than on this driver
     #[arg(long, value_name = "installed|BUILD", requires = "drivers")]
     against: Option<PathBuf>,
 }

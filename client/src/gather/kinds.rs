@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 
 use super::conformance::{ConformanceOptions, conformance};
+use super::fuzz::FuzzOptions;
 use super::gemm::GemmOptions;
 use super::job::{JobOptions, PreparedJob};
 use super::library::LibraryOptions;
@@ -49,6 +50,13 @@ pub enum Submission {
         #[command(flatten)]
         job: JobOptions,
     },
+    /// Look for compilers' bugs with generated kernels, and shrink each to a few lines
+    Fuzz {
+        #[command(flatten)]
+        fuzz: FuzzOptions,
+        #[command(flatten)]
+        job: JobOptions,
+    },
 }
 
 impl Submission {
@@ -63,6 +71,7 @@ impl Submission {
             Self::TuneClblast { library, search, job } => library.prepare(search.into(), job),
             Self::Tune { spec, search, job } => tuning(&spec, search.into(), job),
             Self::Conformance { tests, job } => conformance(tests, job, on_notice),
+            Self::Fuzz { fuzz, job } => fuzz.prepare(job),
         }
     }
 }

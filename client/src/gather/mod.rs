@@ -6,6 +6,7 @@
 
 mod conformance;
 mod driver;
+mod fuzz;
 mod gemm;
 mod job;
 mod kinds;
@@ -17,6 +18,7 @@ mod tuning;
 
 pub use self::conformance::{ConformanceOptions, baseline_file, baseline_folder, conformance};
 pub use self::driver::PlainFile;
+pub use self::fuzz::FuzzOptions;
 pub use self::job::{JobOptions, PreparedJob};
 pub use self::kinds::Submission;
 pub use self::search::Search;

@@ -38,6 +38,8 @@ struct SweepFile {
     benchmark: Vec<JobTable>,
     #[serde(default)]
     tune: Vec<JobTable>,
+    #[serde(default)]
+    fuzz: Vec<JobTable>,
 }
 
 /// A sweep with its jobs' files read and checked.
@@ -90,6 +92,7 @@ pub fn sweep(path: &Path, on_notice: &OnNotice) -> Result<PreparedSweep, Error> 
         (Section::Conformance, &file.conformance),
         (Section::Benchmark, &file.benchmark),
         (Section::Tune, &file.tune),
+        (Section::Fuzz, &file.fuzz),
     ] {
         for job in jobs {
             let here = |cause: String| document.error(job.span(), cause);
@@ -108,9 +111,11 @@ pub fn sweep(path: &Path, on_notice: &OnNotice) -> Result<PreparedSweep, Error> 
         }
     }
     if sweep.entries.is_empty() {
-        return Err(
-            SpecError::new(&name, "it has no [[conformance]], [[benchmark]] or [[tune]]").into()
-        );
+        return Err(SpecError::new(
+            &name,
+            "it has no [[conformance]], [[benchmark]], [[tune]] or [[fuzz]]",
+        )
+        .into());
     }
     Ok(PreparedSweep { sweep, arrays, files })
 }

@@ -13,6 +13,9 @@ use super::kinds::Submission;
 /// The coordinator refuses this option in a sweep.
 const NOT_IN_SWEEPS: &str = "wait_for_devices";
 
+/// Fuzzing gets the devices only when no other job wants them.
+const FUZZING_PRIORITY: i64 = -1000;
+
 pub type JobTable = Spanned<BTreeMap<Spanned<String>, Value>>;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +23,7 @@ pub enum Section {
     Conformance,
     Benchmark,
     Tune,
+    Fuzz,
 }
 
 pub fn submission(
@@ -33,7 +37,7 @@ pub fn submission(
     let kind = kind_of(section, job, document)?;
     let options = options_by_key(section, parser.find_subcommand(kind).expect("the kind exists"));
     let own_keys: &[_] = match kind {
-        "conformance" | "tune" => &["name"],
+        "conformance" | "tune" | "fuzz" => &["name"],
         "tune-clblast" => &["name", "library"],
         _ => &["name", "spec", "library"],
     };
@@ -41,8 +45,14 @@ pub fn submission(
         own_keys.iter().copied().chain(options.keys().map(String::as_str)).collect();
     let mut values = BTreeMap::new();
     values.extend(default_on.map(|on| ("on", on.clone())));
-    // A night's times must be its own, not ones taken over from the night before.
-    values.extend([("fresh", true.into()), ("parameters", "".into())]);
+    match section {
+        Section::Conformance => {}
+        // A night's times must be its own, not ones taken over from the night before.
+        Section::Benchmark | Section::Tune => {
+            values.extend([("fresh", true.into()), ("parameters", "".into())])
+        }
+        Section::Fuzz => values.extend([("priority", FUZZING_PRIORITY.into())]),
+    }
     for (key, value) in job.get_ref() {
         if !known.contains(&key.get_ref().as_str()) {
             let cause = format!("unknown key `{key}` (there are {})", known.join(", "));
@@ -95,6 +105,7 @@ fn kind_of(
     let keys = job.get_ref();
     match keys.get_key_value("library") {
         _ if section == Section::Conformance => Ok("conformance"),
+        _ if section == Section::Fuzz => Ok("fuzz"),
         Some((_, name)) if text_of(name).trim().eq_ignore_ascii_case("clblast") => {
             Ok("tune-clblast")
         }

@@ -1,6 +1,7 @@
 //! From a request to a job that the scheduler can run.
 
 mod drivers;
+mod findings;
 mod history;
 mod targets;
 mod test_history;
@@ -114,6 +115,7 @@ pub fn admit(
                     store_files(store, &planned.bundle)?;
                 }
                 reused.extend(planned.reused);
+                planned.priors.seed = findings::seed_of(&job.id);
                 planned.priors.has_sanitizer = Some(has_sanitizer);
                 planned.plan.use_priors(&planned.priors);
                 priors.classes.insert(report.class.clone(), planned.priors);
@@ -172,6 +174,11 @@ fn plan(
             let passes = retry_of.map(|job| test_history::passes(store, &never_reused, class, job));
             let priors = test_history::priors(store, &*plan, class, &usable)?;
             (priors, passes.transpose()?.unwrap_or_default())
+        }
+        History::Findings { is_fresh } => {
+            let mut priors = test_history::priors(store, &*plan, class, &usable)?;
+            priors.bugs = findings::known(store, &*plan, is_fresh, retry_of)?;
+            (priors, Vec::new())
         }
     };
     Ok(Planned { name, plan, bundle, priors: Priors { remarks, ..priors }, reused, timeout_ms })

@@ -10,7 +10,7 @@ use super::actions::Action;
 use super::page::Page;
 use super::params::Params;
 use super::parts::{badge, encoded, history_path, job_path, when};
-use super::{Answer, FarmState, downloads, matrix, tuning};
+use super::{Answer, FarmState, downloads, findings, matrix, tuning};
 use crate::access::Caller;
 use crate::error::RequestError;
 
@@ -29,6 +29,7 @@ pub async fn page(
         let definition = store.definition_if_whole(job.number)?;
         let details = match job.kind() {
             Some(JobKind::Conformance) => matrix::body(store, &job, &params)?,
+            Some(JobKind::Fuzzing) => html! { (findings::body(&job)) (matrix::body(store, &job, &params)?) },
             Some(JobKind::Tuning) | None => tuning::body(store, &job)?,
         };
         Ok::<_, RequestError>(html! {

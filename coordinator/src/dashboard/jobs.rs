@@ -19,12 +19,16 @@ use crate::store::{Catalog, JobEntry};
 
 const JOBS_SHOWN: usize = 50;
 const CLASSES_SHOWN: usize = 8;
-const KINDS: [(&str, JobKind); 2] =
-    [("tuning", JobKind::Tuning), ("conformance", JobKind::Conformance)];
+const KINDS: [(&str, JobKind); 3] = [
+    ("tuning", JobKind::Tuning),
+    ("conformance", JobKind::Conformance),
+    ("fuzzing", JobKind::Fuzzing),
+];
 
 fn best(class: &ClassReport) -> Markup {
     html! {
         @if let Some(report) = class.library_report() { small { (library::summary(report)) } }
+        @else if let Some(fuzzing) = class.fuzzing() { small { (farm_report::findings::summary(fuzzing)) } }
         @else if let Some(standing) = Standing::all(class).next() {
             small {
                 (standing.title()) @if class.shapes().len() > 1 { " for " (describe(standing.problem)) } ": " (speed(standing.best))

@@ -7,6 +7,7 @@ mod compare;
 mod coverage;
 mod device;
 mod downloads;
+mod findings;
 mod fleet;
 mod guard;
 mod job;

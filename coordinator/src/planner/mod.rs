@@ -129,6 +129,7 @@ impl Planner {
         let Some(class) = self.classes.get_mut(&id) else { return };
         class.report.elapsed_ms = class.report.elapsed_ms.max(elapsed_ms);
         class.plan.set_elapsed(class.report.elapsed_ms);
+        class.plan.set_time(wall_ms);
         class.look_again();
         class.has_news |= !matches!(kind, RequestKind::Trials(_));
         match kind {

@@ -83,10 +83,13 @@ fn refusal(error: farm_report::Error) -> RequestError {
     let message = error.to_string();
     match error {
         WrongFormat(_) => RequestError::Invalid(message),
-        NoSuchTrial { .. } => RequestError::NotFound(message),
-        NoWinner { .. } | farm_report::Error::Pruned(_) | NoSource | Spec(_) | CannotRun(_) => {
-            RequestError::WrongState(message)
-        }
+        NoSuchTrial { .. } | NoFinding { .. } => RequestError::NotFound(message),
+        NoWinner { .. }
+        | NoFindings(_)
+        | farm_report::Error::Pruned(_)
+        | NoSource
+        | Spec(_)
+        | CannotRun(_) => RequestError::WrongState(message),
         Csv(_) | Xml(_) => RequestError::Internal(message),
     }
 }

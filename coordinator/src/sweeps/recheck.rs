@@ -55,7 +55,7 @@ fn request_for(
 }
 
 impl Sweeps {
-    /// For a run whose jobs have all ended. True once its rechecks have too.
+    /// For a run whose jobs have all ended, but for fuzzing. True once its rechecks have too.
     pub(super) async fn drive_rechecks(
         &self,
         sweep: &Sweep,

@@ -1,6 +1,6 @@
 //! One run of a sweep, from its start to its report.
 
-use farm_model::{Delivery, JobId, JobRequest, JobState, RunJob, RunState, Sweep, SweepRun};
+use farm_model::{Delivery, JobId, JobRequest, JobState, RunJob, RunState, Sweep, SweepRun, Task};
 use farm_report::night::NightSummary;
 
 use super::{Sweeps, builds, webhook};
@@ -9,6 +9,9 @@ use crate::error::RequestError;
 use crate::history;
 use crate::services::{Limits, Submitter};
 use crate::store::{Store, StoreError};
+
+/// Fuzzing stops this long before a night's deadline, so that its last findings run on every class.
+const FUZZING_MARGIN_MS: u64 = 600_000;
 
 impl Sweeps {
     /// Records a run, together with whatever the caller changed in the sweep.
@@ -60,8 +63,13 @@ impl Sweeps {
         if run.state == RunState::Running {
             let is_overdue = wall_clock().saturating_sub(run.started_at) > sweep.deadline_ms;
             self.drive_jobs(sweep, &mut run, is_overdue).await?;
-            if run.jobs.iter().all(|job| job.state.is_finished())
+            // Rechecks need the time that fuzzing would otherwise take.
+            let is_fuzzing = |job: &RunJob| {
+                matches!(sweep.request_of(&job.entry), Some(JobRequest { task: Task::Fuzz(_), .. }))
+            };
+            if run.jobs.iter().all(|job| job.state.is_finished() || is_fuzzing(job))
                 && self.drive_rechecks(sweep, &mut run, is_overdue).await?
+                && run.jobs.iter().all(|job| job.state.is_finished())
             {
                 if run.state == RunState::Running {
                     run.state = RunState::Finished;
@@ -93,7 +101,12 @@ impl Sweeps {
         is_overdue: bool,
     ) -> Result<(), RequestError> {
         for own in run.jobs.iter_mut().filter(|job| !job.state.is_finished()) {
-            match self.drive_job(sweep, &own.job, sweep.request_of(&own.entry), is_overdue).await? {
+            let mut request = sweep.request_of(&own.entry);
+            if let Some(JobRequest { task: Task::Fuzz(task), .. }) = &mut request {
+                let margin_ms = (sweep.deadline_ms / 4).min(FUZZING_MARGIN_MS);
+                task.ends_at = Some(run.started_at.saturating_add(sweep.deadline_ms - margin_ms));
+            }
+            match self.drive_job(sweep, &own.job, request, is_overdue).await? {
                 Ok(state) => own.state = state,
                 Err(refusal) => (own.state, own.refusal) = (JobState::Failed, refusal),
             }

@@ -133,5 +133,36 @@ fn run(trial: &Trial, model: &str) -> Outcome {
             "disputed" => passed.with(sample(model.as_bytes()[0])),
             _ => passed,
         },
+        TrialKind::Fuzzing(step) => fuzz(step, model),
+    }
+}
+
+/// Each model has one bug, which has its name. Every range of cases hits it, unless it is avoided.
+fn fuzz(step: &FuzzStep, model: &str) -> Outcome {
+    let traits = Traits([model.to_owned()].into());
+    let wrong = Outcome::new(Status::Fail, "");
+    match step {
+        FuzzStep::Cases(cases) => {
+            let suspect = Suspect { number: cases.first, status: Status::Fail, traits };
+            let suspects =
+                Vec::from_iter((!cases.avoided.contains(&suspect.traits)).then_some(suspect));
+            let status = if suspects.is_empty() { Status::Pass } else { Status::Fail };
+            Outcome::new(status, "").with(FuzzReply {
+                cases: cases.count,
+                suspects,
+                ..Default::default()
+            })
+        }
+        FuzzStep::Shrink(case) => {
+            let bug = Bug {
+                name: format!("{model}-{}", case.first),
+                signature: traits,
+                ..Bug::default()
+            };
+            wrong.with(FuzzReply { bug: Some(bug), ..FuzzReply::default() })
+        }
+        FuzzStep::Test(bug) if bug.signature == traits => wrong,
+        FuzzStep::Test(_) => Outcome::new(Status::Pass, ""),
+        FuzzStep::End => unreachable!("it needs no device"),
     }
 }

@@ -12,7 +12,8 @@ use crate::world::World;
 impl World {
     pub fn submit_any(&mut self) {
         // Compiling the installed suite's skip list takes longer than a whole schedule.
-        let kinds = [(Kind::Tuning, 10), (Kind::Suite, 9), (Kind::InstalledSuite, 1)];
+        let kinds =
+            [(Kind::Tuning, 10), (Kind::Suite, 9), (Kind::InstalledSuite, 1), (Kind::Fuzzing, 3)];
         let request = kinds.choose_weighted(&mut self.rng, |kind| kind.1).unwrap().0.request();
         let priority = self.rng.random_range(0..2);
         // Every test is then aimed at one device, and every failure goes on to a twin.

@@ -23,12 +23,14 @@ const TESTS: [(&str, Verdict); 5] = [
     ("disputed", Verdict::Regression),
 ];
 pub const INSTALLED_TESTS: usize = 3;
+const FUZZED_CASES: u64 = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Tuning,
     Suite,
     InstalledSuite,
+    Fuzzing,
 }
 
 pub fn test_names() -> impl Iterator<Item = &'static str> {
@@ -54,6 +56,9 @@ impl Kind {
             BaselineFile { kind: BaselineKind::Skips, text: "listed".into(), ..Default::default() };
         JobRequest::new(match self {
             Self::Tuning => Task::Tune(bundle(SPEC.into())),
+            Self::Fuzzing => {
+                Task::Fuzz(Fuzzing { cases: Some(FUZZED_CASES), ..Fuzzing::default() })
+            }
             Self::Suite => {
                 let suite = Some(bundle(test_names().enumerate().map(test).collect()));
                 Task::Conformance(Conformance { suite, ..Conformance::default() })
@@ -97,6 +102,12 @@ pub fn admit(id: JobId, request: JobRequest, priors: &Priors) -> NewJob {
 pub fn check(job: &Job, task: &Task, results: &[TrialResult]) -> &'static str {
     for class in &job.classes {
         let own = results.iter().filter(|r| r.class == class.class && r.trial.is_counted());
+        if let Some(fuzzing) = class.fuzzing() {
+            let found =
+                (fuzzing.cases, fuzzing.findings.len(), fuzzing.passed.len(), fuzzing.unexamined);
+            assert_eq!(found, (FUZZED_CASES, 1, MODELS.len() - 1, 0), "{job:#?}");
+            continue;
+        }
         if let Task::Conformance(task) = task {
             let count = if task.suite.is_some() { TESTS.len() } else { INSTALLED_TESTS };
             let found: BTreeSet<_> =
@@ -119,6 +130,7 @@ pub fn check(job: &Job, task: &Task, results: &[TrialResult]) -> &'static str {
     match task {
         Task::Conformance(task) if task.suite.is_some() => "suite checked",
         Task::Conformance(_) => "installed suite checked",
+        Task::Fuzz(_) => "fuzzing job checked",
         Task::Tune(_) | Task::Xgemm(_) | Task::Library(_) => "tuning job checked",
     }
 }

@@ -54,6 +54,7 @@ fn no_schedule_of_faults_loses_or_doubles_a_result_or_stops_a_job() {
         "tuning job checked",
         "suite checked",
         "installed suite checked",
+        "fuzzing job checked",
     ] {
         assert!(only.is_some() || tally.get(event) > Some(&50), "too few of: {event}");
     }

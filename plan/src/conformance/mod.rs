@@ -73,21 +73,15 @@ impl ConformancePlan {
     ) -> Result<Self, SpecError> {
         let filters: Vec<_> = task.filters.iter().map(String::as_str).collect();
         let compile = || Patterns::default().compile(&filters, "--filter", |_| "--filter".into());
-        let info = &class.info;
         let mut plan = Self {
             name: task.installed.clone(),
             hash: Digest::of_json(&(&task.installed, &bundle.text, &bundle.sources)),
             installed: Some(task.installed.clone()).filter(|name| !name.is_empty()),
             is_users_suite: task.suite.is_some(),
-            class: class.class.clone(),
-            label: differential::label(class.only_device(), &info.name, &info.driver_label()),
-            timeout_ms: request.timeout_ms,
-            compile_timeout_ms: request.compile_timeout_ms,
             filters: (!filters.is_empty()).then(compile).transpose()?,
             baseline: Baseline::new(&task.baselines, &class.info)?,
             recheck_skips: task.recheck_skips,
-            against: Against::of(class),
-            ..Self::default()
+            ..Self::without_tests(request, class)
         };
         if plan.installed.is_some() {
             plan.enqueue(Trial::list_tests().key, TestStep::List);
@@ -98,6 +92,33 @@ impl ConformancePlan {
         (plan.name, plan.cases) = (name, names.iter().cloned().zip(tests).collect());
         plan.take_tests(names).map_err(|cause| SpecError::new(&bundle.name, cause))?;
         Ok(plan)
+    }
+
+    pub(crate) fn without_tests(request: &JobRequest, class: &ClassReport) -> Self {
+        let info = &class.info;
+        Self {
+            class: class.class.clone(),
+            label: differential::label(class.only_device(), &info.name, &info.driver_label()),
+            timeout_ms: request.timeout_ms,
+            compile_timeout_ms: request.compile_timeout_ms,
+            against: Against::of(class),
+            ..Self::default()
+        }
+    }
+
+    /// For a plan whose tests turn up while it runs. That plan makes their work itself.
+    pub(crate) fn add_test(&mut self, name: TrialKey) {
+        self.total = Some(self.total.unwrap_or(0) + 1);
+        self.enqueue(name, TestStep::Test);
+    }
+
+    pub(crate) fn expected(&self, name: &TrialKey) -> Expected {
+        self.baseline.expected(name)
+    }
+
+    pub(crate) fn test_report(&self) -> TestReport {
+        let verdicts = self.verdicts.iter().map(|(verdict, count)| (verdict.to_string(), *count));
+        TestReport { verdicts: verdicts.collect(), baselines: self.baseline.files.clone() }
     }
 
     /// Whether a test's result depends on other classes' results.
@@ -271,9 +292,9 @@ impl Plan for ConformancePlan {
         match trial.test_step() {
             None | Some(TestStep::List) => return,
             Some(TestStep::Sample) if outcome.status == Status::Pass => return,
-            Some(TestStep::Sample | TestStep::Test) => {}
+            Some(TestStep::Sample) => trial.kind = TrialKind::Conformance(TestStep::Test),
+            Some(TestStep::Test) => {}
         }
-        trial.kind = TrialKind::Conformance(TestStep::Test);
         let name = &trial.key;
         let first = self.by_sample(name).filter(|first| first != outcome);
         let output = std::mem::take(&mut outcome.test_mut().sample);
@@ -372,10 +393,7 @@ impl Plan for ConformancePlan {
     }
 
     fn describe(&self, report: &mut ClassReport) {
-        let verdicts = self.verdicts.iter().map(|(verdict, count)| (verdict.to_string(), *count));
-        let baselines = self.baseline.files.clone();
-        report.details =
-            ClassDetails::Conformance(TestReport { verdicts: verdicts.collect(), baselines });
+        report.details = ClassDetails::Conformance(self.test_report());
         report.total = self.total;
         report.note = match self.total {
             _ if self.due.is_empty() => Reason::default(),

@@ -201,7 +201,8 @@ impl<'a, E> ClassComparer<'a, '_, E> {
         };
         let lost: BTreeSet<_> = had_result.map(|(test, _)| &**test).filter(is_lost).collect();
         match lost.first() {
-            Some(first) if self.should_be_whole() => {
+            // Fuzzing lets go of a finding that has long been fixed.
+            Some(first) if self.should_be_whole() && self.class.fuzzing().is_none() => {
                 let tests = count(lost.len() as u64, "test");
                 let such_as = if lost.len() > 1 { "such as " } else { "" };
                 let detail = format!("{tests} with no result now: {such_as}{first}");

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use farm_model::{
-    ClassId, ClassReport, DeviceId, Digest, Job, ReasonKind, Status, TestStep, TrialKind,
+    ClassId, ClassReport, DeviceId, Digest, FuzzStep, Job, ReasonKind, Status, TestStep, TrialKind,
     TrialResult, TuningStep, Verdict, subject_identity,
 };
 
@@ -60,8 +60,12 @@ impl TrialStatus {
 impl JobStatuses {
     pub fn add(&mut self, result: TrialResult) {
         let name = match &result.trial.kind {
-            TrialKind::Conformance(TestStep::Test) => result.trial.key.to_string(),
-            TrialKind::Conformance(TestStep::List | TestStep::Sample) => return,
+            TrialKind::Conformance(TestStep::Test) | TrialKind::Fuzzing(FuzzStep::Test(_)) => {
+                result.trial.key.to_string()
+            }
+            TrialKind::Conformance(TestStep::List | TestStep::Sample) | TrialKind::Fuzzing(_) => {
+                return;
+            }
             TrialKind::Tuning(trial) => match (&trial.step, result.rejects()) {
                 // A rejection replaces that configuration's pass in the search.
                 (TuningStep::Search(parameters), _) | (_, Some(parameters)) => {

@@ -8,6 +8,7 @@ mod junit;
 mod kernel;
 mod names;
 mod steps;
+mod suite;
 mod summary;
 mod t4;
 mod tables;
@@ -23,6 +24,7 @@ pub use self::summary::{markdown, markdown_of_refusal};
 pub use self::tables::tests_csv;
 use crate::error::Error;
 use crate::file::File;
+use crate::findings::Finding;
 use crate::stored::StoredJob;
 use crate::winner::verifications;
 
@@ -39,6 +41,7 @@ pub fn description(format: ExportFormat) -> &'static str {
         ExportFormat::ClblastOverride => clblast::OVERRIDES,
         ExportFormat::T4 => "All trials, in the autotuning community's T4 format",
         ExportFormat::Markdown => "A conformance job's summary, for a merge request",
+        ExportFormat::Suite => "A fuzzing job's findings, as a conformance suite",
         ExportFormat::Csv => "All trials, as a table",
         ExportFormat::Junit => "A conformance job's tests, as JUnit XML",
         ExportFormat::Deqp => {
@@ -57,7 +60,11 @@ pub fn formats(job: &Job, task: &Task) -> Vec<ExportFormat> {
     let has_parameters = has_winner || families.any(|family| !family.parameters.is_empty());
     let has_trials = !job.pruned && crate::job::trials(job) > 0;
     let Some(workload) = farm_blas::workload_of(task) else {
-        return if has_trials { vec![Junit, Csv, Deqp, Markdown] } else { Vec::new() };
+        let suite = (!Finding::all(job).is_empty()).then_some(Suite);
+        return suite
+            .into_iter()
+            .chain([Junit, Csv, Deqp, Markdown].into_iter().filter(|_| has_trials))
+            .collect();
     };
     // A library's source is in the job's results.
     let has_source = workload.library().is_none() || !job.pruned;
@@ -91,7 +98,8 @@ pub fn files(
         }
     }
     match job.kind() {
-        Some(JobKind::Conformance) => files = of_tests(stored, format)?,
+        Some(JobKind::Fuzzing) if format == ExportFormat::Suite => files = suite::files(job)?,
+        Some(JobKind::Conformance | JobKind::Fuzzing) => files = of_tests(stored, format)?,
         _ if format == ExportFormat::Header => files = header::files(stored, &mut on_note)?,
         Some(JobKind::Tuning) | None => {
             for class in &job.classes {
@@ -128,6 +136,7 @@ fn of_tuned_class(
         ExportFormat::Junit | ExportFormat::Deqp | ExportFormat::Markdown => {
             Err(Error::WrongFormat("that format is for conformance jobs".into()))
         }
+        ExportFormat::Suite => Err(Error::WrongFormat("that format is for fuzzing jobs".into())),
     }
 }
 
@@ -142,6 +151,9 @@ fn of_tests(stored: &StoredJob, format: ExportFormat) -> Result<Vec<File>, Error
             let files = stored.job.classes.iter().map(|class| deqp::files(stored, class));
             Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
         }
+        _ if stored.job.kind() == Some(JobKind::Fuzzing) => Err(Error::WrongFormat(
+            "a fuzzing job is exported with --format suite, junit, csv, deqp or markdown".into(),
+        )),
         _ => Err(Error::WrongFormat(
             "a conformance job is exported with --format junit, csv, deqp or markdown".into(),
         )),

@@ -147,7 +147,7 @@ fn moments(
     let tuning = match &class.details {
         ClassDetails::Unplanned => return Vec::new(),
         ClassDetails::Tuning(tuning) => tuning,
-        ClassDetails::Conformance(_) => {
+        ClassDetails::Conformance(_) | ClassDetails::Fuzzing(_, _) => {
             let status = match class.state {
                 _ if class.devices.is_empty() => Status::NotRun,
                 JobState::Cancelled => Status::NotRun,

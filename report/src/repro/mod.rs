@@ -83,6 +83,9 @@ impl<'a> Repro<'a> {
             stored.results.iter().find(|result| result.number == number).ok_or_else(missing)?;
         let mut classes = stored.job.classes.iter();
         let class = classes.find(|class| class.class == result.class).ok_or_else(missing)?;
+        if result.trial.fuzz_step().is_some() && result.trial.test_step().is_none() {
+            return Err(Error::NoFinding { job: stored.job.id.clone(), number });
+        }
         let is_rejection = |late: &&TrialResult| {
             let own = result.trial.tuning().filter(|own| counts_for_shape(class, late, own.shape));
             own.is_some_and(|own| late.rejects() == own.step.parameters())
@@ -105,6 +108,9 @@ impl<'a> Repro<'a> {
             let source = stored.source(class, program)?;
             program.source = Source::Blob(Digest::of(&source));
             blobs.insert(Digest::of(&source), source.into_bytes());
+        }
+        if let Order::Test { subject: Subject::Case(case), .. } = &work.order {
+            blobs.extend(case.inline.clone());
         }
         Ok(Self { result, class, work, blobs })
     }
@@ -147,9 +153,6 @@ impl<'a> Repro<'a> {
     pub fn files(self, fetched: Blobs) -> Vec<File> {
         let Self { result, class: ClassReport { info: device, .. }, work, mut blobs } = self;
         blobs.extend(fetched);
-        if let Order::Test { subject: Subject::Case(case), .. } = &work.order {
-            blobs.extend(case.inline.clone());
-        }
 
         let outcome = &result.outcome;
         let mut files = Vec::new();

@@ -16,7 +16,7 @@ pub struct TestCase {
     pub requires: Vec<Requirement>,
     /// Texts that must be printed, each as often as it is listed.
     pub stdout: Vec<String>,
-    /// Arrays that were written in the suite itself. They are in no blob store.
+    /// Arrays that were written in the suite itself, and generated sources. They are in no blob store.
     pub inline: BTreeMap<Digest, Vec<u8>>,
     /// After an unexpected failure, Oclgrind looks for a fault of the kernel's own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -53,7 +53,7 @@ impl TestCase {
     pub fn blobs(&self) -> Vec<&Digest> {
         let arrays = self.launch().into_iter().flat_map(|launch| launch.data.blobs());
         let sources = self.programs().iter().filter_map(Program::blob);
-        arrays.filter(|digest| !self.inline.contains_key(digest)).chain(sources).collect()
+        arrays.chain(sources).filter(|digest| !self.inline.contains_key(digest)).collect()
     }
 
     pub fn programs(&self) -> &[Program] {

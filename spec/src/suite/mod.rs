@@ -7,6 +7,7 @@ mod compile;
 mod differential;
 mod file;
 mod gather;
+pub mod generated;
 mod inline;
 mod precise;
 mod routine;

@@ -23,10 +23,13 @@ pub fn hooks() -> Vec<(usize, *const c_void)> {
 }
 
 /// `source miscompile OLD=>NEW` builds the program as if it had been written with NEW.
+/// `source miscompile NAME` builds it with one of the bugs in `miscompiles`.
 pub fn miscompiled(source: &str) -> Option<String> {
     let rule = rules::find("source", source)?;
-    let (old, new) = rule.value.split_once("=>").expect("OLD=>NEW");
-    Some(source.replace(old, new))
+    Some(match rule.value.split_once("=>") {
+        Some((old, new)) => source.replace(old, new),
+        None => crate::miscompiles::planted(&rule.value, source),
+    })
 }
 
 /// `wait-list ignore` lets a launch start without the events that it should wait for.

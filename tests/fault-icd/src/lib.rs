@@ -9,6 +9,7 @@ mod bugs;
 mod calls;
 mod faults;
 mod imitation;
+mod miscompiles;
 mod nvml;
 mod rules;
 mod shortcuts;

@@ -1,12 +1,13 @@
 //! A test that is one launch, or steps, on guarded buffers.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use farm_data::{Buffer, Fill, second_poison};
 use farm_model::{CircumstanceKind, Digest, Status};
-use farm_spec::launch::Launch;
-use farm_spec::suite::TestCase;
+use farm_spec::launch::{self, Launch};
 use memmap2::Mmap;
+use opencl3::program::Program;
 
 use super::profile;
 use crate::protocol::{Failure, Phase, source_file};
@@ -18,17 +19,25 @@ use crate::worker::images;
 use crate::worker::run::Run;
 use crate::worker::session::Session;
 
-/// Where a test's arrays are.
+/// Where a test's arrays and sources are.
 pub struct Arrays<'a> {
-    pub case: &'a TestCase,
+    pub inline: &'a BTreeMap<Digest, Vec<u8>>,
     pub blobs: &'a Path,
 }
 
 impl Arrays<'_> {
     fn get(&self, digest: &Digest) -> Result<Mmap, Failure> {
-        match self.case.inline.get(digest) {
+        match self.inline.get(digest) {
             Some(bytes) => read_only(bytes),
             None => map(&self.blobs.join(&**digest)),
+        }
+    }
+
+    fn source(&self, program: &launch::Program) -> Result<String, Failure> {
+        match program.blob().and_then(|digest| self.inline.get(digest)) {
+            Some(bytes) => Ok(String::from_utf8_lossy(bytes).into()),
+            None => std::fs::read_to_string(source_file(program, self.blobs))
+                .map_err(|error| Failure::of_host("the source", error)),
         }
     }
 
@@ -48,47 +57,29 @@ impl Arrays<'_> {
     }
 }
 
+/// `prints` is whether the test expects the kernel to print.
 pub fn run(
     session: &Session,
-    Launch { commands, data }: &Launch,
+    launch @ Launch { commands, data }: &Launch,
     differential: bool,
+    prints: bool,
     arrays: &Arrays,
 ) -> Result<Vec<Vec<u8>>, Failure> {
     // A device without images would not build the kernel, and that must be a skip.
     (0..data.memories().count())
         .try_for_each(|memory| images::support(session, data, memory).map(drop))?;
     for program in commands.programs().iter().filter(|program| program.constants.is_none()) {
-        let source = std::fs::read_to_string(source_file(program, arrays.blobs));
-        profile::check_code(session, program, &source.unwrap_or_default())?;
+        profile::check_code(session, program, &arrays.source(program)?)?;
     }
     // Mistakes in the commands are reported below.
     let expansion = commands.expand(data).unwrap_or_default();
     profile::check_groups(session, &expansion, |_, _| None)?;
-    let programs = session.build_all(commands, arrays.blobs)?;
-    announce(Phase::Transfer);
-    let contents = |index, buffer: &Buffer| {
-        let contents = arrays.contents(index, buffer)?;
-        profile::check_values(session, buffer.element, &contents).map(|()| contents)
-    };
-    let mut buffers = Buffers::holding(session, data.clone(), Placement::Guarded, contents)?;
-    let run = Run::new(session, commands, &programs, &buffers)?;
-    // NVIDIA's driver gives most kernels a limit of 256, and runs larger groups all the same.
-    run.first(session, &mut buffers).or_else(|failure| {
-        let limit_of = |program: usize, name: &str| {
-            let kernel = session.kernel(&programs[program], name).ok()?;
-            kernel.get_work_group_size(session.device.id()).ok()
-        };
-        if failure.status == Status::LaunchError {
-            profile::check_groups(session, &expansion, limit_of)?;
-        }
-        Err(failure)
-    })?;
-    // Some drivers hold printf's output back until the queue is finished.
-    session.queue.finish().called("clFinish")?;
-    run.check(session, &mut buffers)?;
+    let build = |program| session.build_source(program, &arrays.source(program)?);
+    let programs = commands.programs().iter().map(build).collect::<Result<Vec<_>, _>>()?;
+    let (run, mut buffers) = first_run(session, launch, &programs, arrays)?;
     // Waiting for each step would hide a driver's mistakes in ordering them. But a second run
     // would print twice, and pass for a test that expects a text twice.
-    if !run.is_one_command() && arrays.case.stdout.is_empty() {
+    if !run.is_one_command() && !prints {
         run.back_to_back(session, &mut buffers, || Ok(()))?;
         announce(Phase::Transfer);
         run.check(session, &mut buffers).map_err(|failure| {
@@ -104,4 +95,35 @@ pub fn run(
         })?;
     }
     Ok(output)
+}
+
+/// Runs a launch whose programs are built, and checks what it leaves.
+pub fn first_run(
+    session: &Session,
+    Launch { commands, data }: &Launch,
+    programs: &[Program],
+    arrays: &Arrays,
+) -> Result<(Run, Buffers), Failure> {
+    announce(Phase::Transfer);
+    let contents = |index, buffer: &Buffer| {
+        let contents = arrays.contents(index, buffer)?;
+        profile::check_values(session, buffer.element, &contents).map(|()| contents)
+    };
+    let mut buffers = Buffers::holding(session, data.clone(), Placement::Guarded, contents)?;
+    let run = Run::new(session, commands, programs, &buffers)?;
+    // NVIDIA's driver gives most kernels a limit of 256, and runs larger groups all the same.
+    run.first(session, &mut buffers).or_else(|failure| {
+        let limit_of = |program: usize, name: &str| {
+            let kernel = session.kernel(&programs[program], name).ok()?;
+            kernel.get_work_group_size(session.device.id()).ok()
+        };
+        if failure.status == Status::LaunchError {
+            profile::check_groups(session, &commands.expand(data).unwrap_or_default(), limit_of)?;
+        }
+        Err(failure)
+    })?;
+    // Some drivers hold printf's output back until the queue is finished.
+    session.queue.finish().called("clFinish")?;
+    run.check(session, &mut buffers)?;
+    Ok((run, buffers))
 }

@@ -9,7 +9,9 @@ pub fn exit_of(job: &Job) -> Exit {
     let regression = Verdict::Regression.to_string();
     let has_failed = |class: &ClassReport| class.state == JobState::Failed && class.has_run();
     let has_gone_wrong = |class: &ClassReport| match &class.details {
-        ClassDetails::Conformance(tests) => tests.verdicts.contains_key(&regression),
+        ClassDetails::Conformance(tests) | ClassDetails::Fuzzing(tests, _) => {
+            tests.verdicts.contains_key(&regression)
+        }
         ClassDetails::Tuning(_) => has_failed(class) && !class.is_unverified() && is_whole(class),
         ClassDetails::Unplanned => false,
     };

@@ -33,9 +33,10 @@ struct Ending {
 // The client lists the kinds of job, so deriving this would take a second list.
 impl Subcommand for Command {
     fn augment_subcommands(submit: clap::Command) -> clap::Command {
-        Submission::augment_subcommands(submit)
-            .mut_subcommand(Reports::KIND, Reports::augment_args)
-            .mut_subcommands(Ending::augment_args)
+        let with_reports =
+            |submit: clap::Command, kind| submit.mut_subcommand(kind, Reports::augment_args);
+        let submit = Submission::augment_subcommands(submit);
+        Reports::KINDS.into_iter().fold(submit, with_reports).mut_subcommands(Ending::augment_args)
     }
 
     fn augment_subcommands_for_update(submit: clap::Command) -> clap::Command {
@@ -50,8 +51,8 @@ impl Subcommand for Command {
 impl FromArgMatches for Command {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let submission = Submission::from_arg_matches(matches)?;
-        let (_, flags) = matches.subcommand().expect("a submission is a subcommand");
-        let reports = matches.subcommand_matches(Reports::KIND).map(Reports::from_arg_matches);
+        let (kind, flags) = matches.subcommand().expect("a submission is a subcommand");
+        let reports = Reports::KINDS.contains(&kind).then(|| Reports::from_arg_matches(flags));
         let reports = reports.transpose()?.unwrap_or_default();
         Ok(Self { submission, ending: Ending::from_arg_matches(flags)?, reports })
     }

@@ -1,4 +1,4 @@
-//! The files that a conformance job's results can be written to when it ends.
+//! The files that the results of a job's tests can be written to when it ends.
 
 use std::path::PathBuf;
 
@@ -24,8 +24,8 @@ pub struct Reports {
 }
 
 impl Reports {
-    /// The kind of job that takes these flags.
-    pub const KIND: &str = "conformance";
+    /// The kinds of job that take these flags.
+    pub const KINDS: [&str; 2] = ["conformance", "fuzz"];
 
     pub fn check_writable(&self) -> Result<(), Error> {
         files::check_writable(self.junit.as_deref())?;

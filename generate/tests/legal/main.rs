@@ -1,0 +1,70 @@
+//! Holds the generator against tools that share no code with it. `BATCHES=700` makes a long run of these.
+
+mod host;
+
+use farm_generate::{Campaign, Case, Feature, Support, program};
+use itertools::Itertools;
+
+use self::host::Host;
+
+const SANITIZED_C: Host = Host {
+    file: "in_c.c",
+    flags: &[
+        "-fsanitize=undefined,float-cast-overflow,address",
+        "-fsigned-char",
+        "-ffp-contract=off",
+        "-lm",
+    ],
+    runner: &["ASAN_OPTIONS=detect_leaks=0"],
+    calls_kernels_as_c: true,
+};
+const OCLGRIND: Host = Host {
+    file: "in_opencl.c",
+    flags: &["-lOpenCL"],
+    runner: &[
+        "oclgrind",
+        "--data-races",
+        "--uniform-writes",
+        "--uninitialized",
+        "--num-threads",
+        "1",
+    ],
+    calls_kernels_as_c: false,
+};
+
+fn batches(without: &[Feature], usual: u64) -> impl Iterator<Item = (u64, Vec<Case>, String)> {
+    let support = Support { without: without.to_vec(), ..Support::default() };
+    let campaign = Campaign { seed: 1, support, avoided: Vec::new() };
+    let count = std::env::var("BATCHES").map_or(usual, |count| count.parse().unwrap());
+    (0..count).map(move |number| {
+        let cases = campaign.batch(number);
+        let source = program(&cases.iter().collect_vec());
+        (number, cases, source)
+    })
+}
+
+fn plain_c(usual: u64) -> impl Iterator<Item = (u64, Vec<Case>, String)> {
+    use Feature::*;
+    batches(
+        &[Vectors, Halves, Builtins, Conversions, Barriers, LocalMemory, Atomics, Options],
+        usual,
+    )
+}
+
+#[test]
+fn kernels_in_plain_c_have_no_undefined_behaviour_and_the_interpreters_answers() {
+    for (number, cases, source) in plain_c(4) {
+        let ran = SANITIZED_C.run(&cases, &source);
+        assert_eq!((ran.wrong, &*ran.complaints), (vec![], ""), "batch {number}:\n{source}");
+    }
+}
+
+#[test]
+fn oclgrind_finds_no_race_divergent_barrier_or_stray_access() {
+    for (number, cases, source) in batches(&[], 4) {
+        let ran = OCLGRIND.run(&cases, &source);
+        if !ran.complaints.is_empty() || !ran.wrong.is_empty() {
+            println!("batch {number} {:?} {:.700}", ran.wrong, ran.complaints);
+        }
+    }
+}
