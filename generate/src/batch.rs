@@ -4,9 +4,10 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use crate::case::Case;
+use crate::interpret::Divergence;
 use crate::mix::{Mix, Support};
 use crate::traits::{Traits, has_all};
-use crate::{draw, repair};
+use crate::{draw, repair, traits};
 
 pub const CASES_IN_BATCH: usize = 32;
 /// A mix that gives fewer cases than one in this many tries is given up for another.
@@ -47,8 +48,8 @@ impl Campaign {
     fn case(&self, random: &mut ChaCha8Rng, mix: &Mix) -> Option<Case> {
         let is_avoided = |traits: Traits| self.avoided.iter().any(|known| has_all(&traits, known));
         let kernel = draw::kernel(random, mix, &self.support);
-        // The first look spares the interpreter, and a repair can add traits.
-        (!is_avoided(crate::traits::all(&kernel))).then_some(())?;
+        // The first look spares the interpreter, which adds traits of its own.
+        (!is_avoided(traits::all(&kernel, Divergence::default()))).then_some(())?;
         repair::repaired(kernel).filter(|case| !is_avoided(case.traits()))
     }
 }

@@ -39,7 +39,7 @@ impl Case {
     /// `None` unless every conforming driver must accept the kernel, and give one and the same answer.
     pub(crate) fn new(kernel: Kernel) -> Option<Self> {
         let answer = kernel.is_well_formed().then(|| interpret::answer(&kernel))?.ok()?;
-        (!answer.is_empty()).then_some(Self { kernel, answer })
+        (!answer.outputs.is_empty()).then_some(Self { kernel, answer })
     }
 
     /// Its kernel's name in a [`program`] of `count` cases.
@@ -81,19 +81,25 @@ impl Case {
             let number = variable.ty.element().unwrap_or(&variable.ty).number();
             let scalar = number.map_or(Scalar::Uchar, |number| number.scalar);
             let bytes = variable.initial_bytes(&self.kernel.shape);
-            Some(Argument { name, kind, scalar, bytes, expected: self.answer.get(&id).cloned() })
+            Some(Argument {
+                name,
+                kind,
+                scalar,
+                bytes,
+                expected: self.answer.outputs.get(&id).cloned(),
+            })
         };
         Names::of(&self.kernel, "").variables.into_iter().filter_map(argument).collect()
     }
 
     /// All the traits that it has.
     pub fn traits(&self) -> Traits {
-        traits::all(&self.kernel)
+        traits::all(&self.kernel, self.answer.divergence)
     }
 
     /// For a case that cannot shrink further: the traits by which to know its bug again.
     pub fn signature(&self) -> Traits {
-        traits::signature(&self.kernel)
+        traits::signature(&self.kernel, self.answer.divergence)
     }
 
     pub fn uses(&self, scalar: Scalar) -> bool {

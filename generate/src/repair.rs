@@ -14,7 +14,7 @@ pub fn repaired(mut kernel: Kernel) -> Option<Case> {
     for _ in 0..MOST_REPAIRS {
         kernel.is_well_formed().then_some(())?;
         match interpret::answer(&kernel) {
-            Ok(answer) => return (!answer.is_empty()).then_some(Case { kernel, answer }),
+            Ok(answer) => return (!answer.outputs.is_empty()).then_some(Case { kernel, answer }),
             Err(fault) => repair(&mut kernel, fault)?,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::interpret::Divergence;
 use crate::number::Number;
 use crate::operation::{Binary, Operation};
 use crate::tree::{Action, Block, Expr, Kernel, Node, Origin};
@@ -10,21 +11,36 @@ use crate::types::{Space, Type};
 /// Each is an identifier, such as `barrier-in-loop` or `mad_sat`. Stores hold them, so none is renamed.
 pub type Traits = BTreeSet<String>;
 
+/// On scalar integers, these also make indices and conditions.
+const PLAIN_OPERATORS: [&str; 9] =
+    ["add", "subtract", "remainder", "and", "xor", "compare", "not", "both", "cast"];
+
 /// Whether a kernel with `traits` may hit the bug that has `signature`.
 pub fn has_all(traits: &Traits, signature: &Traits) -> bool {
     !signature.is_empty() && signature.is_subset(traits)
 }
 
-pub fn all(kernel: &Kernel) -> Traits {
-    let Finder { mut notable, mut plain, .. } = Finder::search(kernel);
+pub fn all(kernel: &Kernel, divergence: Divergence) -> Traits {
+    let Finder { mut notable, mut plain, .. } = Finder::search(kernel, divergence);
     notable.append(&mut plain);
     notable
 }
 
 /// Nearly every kernel needs some plain arithmetic, so that counts only where there is nothing else.
-pub fn signature(kernel: &Kernel) -> Traits {
-    let Finder { notable, plain, .. } = Finder::search(kernel);
+pub fn signature(kernel: &Kernel, divergence: Divergence) -> Traits {
+    let Finder { notable, plain, .. } = Finder::search(kernel, divergence);
     if notable.is_empty() { plain } else { notable }
+}
+
+/// Whether an array, a struct or a union has such a part, at any depth.
+fn holds(whole: &Type, is_wanted: fn(&Type) -> bool) -> bool {
+    let mut has_one = false;
+    whole.visit(&mut |part| has_one |= part != whole && is_wanted(part));
+    has_one && !whole.is_pointer()
+}
+
+fn is_vector(ty: &Type) -> bool {
+    ty.number().is_some_and(Number::is_vector)
 }
 
 struct Finder<'a> {
@@ -41,11 +57,17 @@ struct Within {
 }
 
 impl<'a> Finder<'a> {
-    fn search(kernel: &'a Kernel) -> Self {
+    fn search(kernel: &'a Kernel, divergence: Divergence) -> Self {
         let mut finder = Self { kernel, notable: Traits::new(), plain: Traits::new() };
         finder.block(&kernel.body, Within::default());
         kernel.expressions().into_iter().for_each(|expr| finder.expression(expr));
         finder.variables();
+        finder.note_if(divergence.in_a_branch, "divergent-branch");
+        finder.note_if(divergence.in_a_loop, "divergent-loop");
+        finder
+            .notable
+            .extend(kernel.options.iter().map(|option| option.trim_start_matches("-cl-").into()));
+        finder.note_if(kernel.shape.dimensions > 1, "dimensions");
         finder.note_if(kernel.shape.offset != [0; 3], "global-offset");
         finder.note_if(kernel.states_group_size, "required-group-size");
         finder
@@ -65,6 +87,11 @@ impl<'a> Finder<'a> {
             self.note_if(variable.space == Space::Local, "local-memory");
             self.note_if(variable.space == Space::Constant, "constant-memory");
             self.note_if(is_declared && variable.is_qualified, "volatile");
+            self.note_if(is_declared && holds(&variable.ty, is_vector), "vector-in-aggregate");
+            self.note_if(
+                is_declared && holds(&variable.ty, |part| part.number().is_none()),
+                "nested-aggregate",
+            );
             variable.ty.visit(&mut |ty| match ty {
                 Type::Record(record) => self.note(if record.is_union { "union" } else { "struct" }),
                 Type::Array(..) => self.note_if(is_declared, "array"),
@@ -77,10 +104,14 @@ impl<'a> Finder<'a> {
     fn block(&mut self, block: &Block, within: Within) {
         for statement in block {
             let mut inner = within;
+            let mut values =
+                statement.operands.iter().filter_map(|value| self.kernel.type_of(value));
+            self.note_if(values.any(|ty| matches!(ty, Type::Record(_))), "record-copy");
             match &statement.action {
                 Action::For { .. } | Action::While | Action::DoWhile => {
                     self.note("loop");
                     self.note_if(within.a_loop, "nested-loops");
+                    self.note_if(statement.action == Action::DoWhile, "do-loop");
                     inner.a_loop = true;
                 }
                 Action::If | Action::Switch(_) => {
@@ -99,9 +130,9 @@ impl<'a> Finder<'a> {
                     self.note_if(function.is_never_inlined, "noinline");
                     self.block(&function.body, within);
                 }
-                Action::Goto(_) | Action::Break | Action::Continue | Action::Return => {
-                    self.note_if(within.a_branch || within.a_loop, "jump");
-                }
+                Action::Goto(_) => self.note("goto"),
+                Action::Break | Action::Continue => self.note_if(within.a_loop, "jump-in-loop"),
+                Action::Return => self.note_if(within.a_branch || within.a_loop, "early-return"),
                 Action::Atomic { operation, .. } => self.note(operation),
                 Action::StoreVector => self.note("vstore"),
                 Action::StoreHalf(_) => self.note("vstore_half"),
@@ -127,7 +158,8 @@ impl<'a> Finder<'a> {
         match self.kernel.number_of(operand).unwrap_or(Number::INT) {
             ty if ty.scalar.is_real() => self.note(format!("real-{name}")),
             ty if ty.is_vector() => self.note(format!("vector-{name}")),
-            _ => drop(self.plain.insert(name)),
+            _ if PLAIN_OPERATORS.contains(&&*name) => drop(self.plain.insert(name)),
+            _ => self.note(name),
         }
     }
 

@@ -182,7 +182,7 @@ pub struct BuildShared {
     pub program: Program,
 }
 
-/// Runs and checks a launch as a test does, with the shared program in place of its own.
+/// Runs and checks a launch that lists its arrays, with the shared program in place of its own.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RunShared(pub Launch);
 

@@ -35,6 +35,7 @@ mod refusal;
 mod run;
 mod scrub;
 mod session;
+mod shared_program;
 mod stand_in;
 mod suite;
 mod support;
@@ -100,8 +101,8 @@ struct Worker {
     probe: Option<Probe>,
     bench: Bench,
     timer: Timer,
-    /// The one program of `BuildShared`, if there is one.
-    shared: Vec<Program>,
+    /// The program of `BuildShared`.
+    shared: Option<Program>,
 }
 
 impl Worker {
@@ -143,7 +144,7 @@ impl Worker {
             AnyRequest::Unload(unload) => reply(*unload, |_| {
                 announce(Phase::Teardown);
                 self.bench.unload();
-                self.shared.clear();
+                self.shared = None;
                 session.map(Session::release_spent)
             }),
             AnyRequest::RunTest(test) => {
@@ -151,11 +152,11 @@ impl Worker {
             }
             AnyRequest::IsEmbedded(ask) => reply(*ask, |_| suite::is_embedded(session?)),
             AnyRequest::BuildShared(build) => reply(*build, |build| {
-                self.shared = vec![session?.build_source(&build.program, &build.source)?];
+                self.shared = Some(session?.build_source(&build.program, &build.source)?);
                 Ok(())
             }),
             AnyRequest::RunShared(run) => {
-                reply(*run, |run| suite::run_built(session?, &run.0, &self.shared))
+                reply(*run, |run| shared_program::run(session?, self.shared.as_ref(), &run.0))
             }
             AnyRequest::FindLibrary(find) => {
                 reply(*find, |find| (libraries::calls_of(&find.id)?.digest)(&find.path))

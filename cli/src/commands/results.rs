@@ -47,7 +47,11 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     }
     match job.kind() {
         _ if settings.output.json => {}
-        Some(JobKind::Conformance | JobKind::Fuzzing) => writeln!(out, "{}", tests(rows))?,
+        Some(JobKind::Conformance) => {
+            sort_by_test(&mut rows);
+            writeln!(out, "{}", tests(rows))?
+        }
+        Some(JobKind::Fuzzing) => writeln!(out, "{}", tests(rows))?,
         Some(JobKind::Tuning) | None => writeln!(out, "{}", configurations(&job, rows))?,
     }
     out.flush()?;
@@ -73,8 +77,7 @@ fn configurations(job: &Job, mut results: Vec<TrialResult>) -> String {
     terminal::table(&header, results.iter().map(row))
 }
 
-fn tests(mut results: Vec<TrialResult>) -> String {
-    sort_by_test(&mut results);
+fn tests(results: Vec<TrialResult>) -> String {
     let row = |result: &TrialResult| {
         let outcome = &result.outcome;
         let took = Some(outcome.duration_ms()).filter(|ms| *ms > 0);

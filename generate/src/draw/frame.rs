@@ -6,7 +6,7 @@ use strum::VariantArray;
 use super::{Drawer, Visible};
 use crate::mix::Feature;
 use crate::number::{Number, Scalar};
-use crate::operation::{Binary, Rounding};
+use crate::operation::{Binary, Operation, Rounding};
 use crate::shape::Query;
 use crate::tree::{Action, Block, Expr, Node, Origin, Statement, Variable, VariableId};
 use crate::types::{Length, Space, Type};
@@ -123,7 +123,7 @@ impl Drawer<'_> {
         let mut ty = self.kernel.number_of(&value).expect("it is a number");
         if ty.width == 3 {
             ty.width = 4;
-            value = Expr::apply(crate::operation::Operation::Swizzle(vec![0, 1, 2, 2]), [value]);
+            value = Expr::apply(Operation::Swizzle(vec![0, 1, 2, 2]), [value]);
         }
         let is_half = ty == Scalar::Float.times(1) && self.maybe(Feature::Halves, 0.4);
         let element = if is_half { Scalar::Ushort.times(1) } else { ty };

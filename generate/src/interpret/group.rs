@@ -13,6 +13,11 @@ const MOST_STATEMENTS: usize = 2000;
 /// One bit for each work-item of the group.
 type Items = u128;
 
+/// Neither none nor all.
+fn are_some_of(part: Items, whole: Items) -> bool {
+    part != 0 && part != whole
+}
+
 pub struct Group<'m, 'a> {
     machine: &'m mut Machine<'a>,
     everyone: Items,
@@ -88,6 +93,7 @@ impl<'m, 'a> Group<'m, 'a> {
         match action {
             Action::If => {
                 let taken = self.those_with(&operands[0], active)?;
+                self.machine.divergence.in_a_branch |= are_some_of(taken, active);
                 return Ok(
                     self.block(&blocks[0], taken)? | self.block(&blocks[1], active & !taken)?
                 );
@@ -129,11 +135,13 @@ impl<'m, 'a> Group<'m, 'a> {
         if let Some(counter) = counter {
             self.each(active, |machine| machine.initialise(counter, &operands[0]))?;
         }
+        let entering = active;
         let mut is_tested = *action != Action::DoWhile;
         while active != 0 {
             self.count_statement()?;
             let staying = if is_tested { self.those_with(condition, active)? } else { active };
             is_tested = true;
+            self.machine.divergence.in_a_loop |= are_some_of(staying, entering);
             self.breaking |= active & !staying;
             active = self.block(&blocks[0], staying)? | std::mem::take(&mut self.continuing);
             if let Some(counter) = counter {
@@ -162,6 +170,7 @@ impl<'m, 'a> Group<'m, 'a> {
         })?;
         let outer = std::mem::take(&mut self.breaking);
         for (entry, items) in entering.into_iter().enumerate() {
+            self.machine.divergence.in_a_branch |= are_some_of(items, active);
             let mut rest = statement.blocks[entry..].iter();
             let through = rest.try_fold(items, |items, block| self.block(block, items))?;
             self.breaking |= through;

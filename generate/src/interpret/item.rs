@@ -1,13 +1,14 @@
 //! What one work-item does by itself: it evaluates expressions, and reads and writes memory.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use super::memory::{Access, Memory};
-use super::{Fault, Faulty};
+use super::{Divergence, Fault, Faulty};
 use crate::arithmetic::{self, apply, assigned};
 use crate::number::{Number, Value};
 use crate::operation::{Atomic, Binary, Operation};
+use crate::shape::Query;
 use crate::tree::{Action, Expr, Kernel, Node, Statement, VariableId};
 use crate::types::Type;
 
@@ -26,21 +27,33 @@ pub struct Machine<'a> {
     pub group: usize,
     /// The work-item whose turn it is.
     pub item: usize,
-    /// The value that each expression had last, by its identity, if that is wanted.
-    pub values: Option<HashMap<usize, Value>>,
+    pub divergence: Divergence,
+    /// The identity of an expression whose values are wanted.
+    pub watched: Option<usize>,
+    pub watched_values: BTreeMap<usize, Value>,
     pointers: HashMap<(VariableId, usize), Object<'a>>,
 }
 
 impl<'a> Machine<'a> {
     pub fn new(kernel: &'a Kernel) -> Self {
         let memory = Memory::new(kernel);
-        Self { kernel, memory, group: 0, item: 0, values: None, pointers: HashMap::new() }
+        Self {
+            kernel,
+            memory,
+            group: 0,
+            item: 0,
+            divergence: Divergence::default(),
+            watched: None,
+            watched_values: BTreeMap::new(),
+            pointers: HashMap::new(),
+        }
     }
 
     pub fn value(&mut self, expr: &'a Expr) -> Faulty<Value> {
         let value = self.evaluate(expr).map_err(|fault| fault.in_expression(expr))?;
-        if let Some(values) = &mut self.values {
-            values.insert(expr.identity(), value);
+        if self.watched == Some(expr.identity()) {
+            self.watched_values
+                .insert(self.kernel.shape.answer(Query::Item, self.group, self.item), value);
         }
         Ok(value)
     }

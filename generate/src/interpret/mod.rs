@@ -4,16 +4,28 @@ mod group;
 mod item;
 mod memory;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use self::group::Group;
 use self::item::Machine;
 use crate::number::Value;
 use crate::tree::{Expr, Kernel, Origin, Statement, VariableId};
 
-/// The final bytes of each output.
-pub type Answer = BTreeMap<VariableId, Vec<u8>>;
 type Faulty<T> = Result<T, Fault>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    /// The final bytes of each.
+    pub outputs: BTreeMap<VariableId, Vec<u8>>,
+    pub divergence: Divergence,
+}
+
+/// Where the work-items of a group have gone different ways.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Divergence {
+    pub in_a_branch: bool,
+    pub in_a_loop: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fault {
@@ -67,14 +79,16 @@ pub fn answer(kernel: &Kernel) -> Result<Answer, Fault> {
             false => Ok((id, bytes.to_vec())),
         }
     };
-    kernel.mentioned().into_iter().filter(is_output).map(output).collect()
+    let outputs =
+        kernel.mentioned().into_iter().filter(is_output).map(output).collect::<Faulty<_>>()?;
+    Ok(Answer { outputs, divergence: machine.divergence })
 }
 
-/// The value that each expression had last, by its identity. Those that never ran have none.
-pub fn last_values(kernel: &Kernel) -> HashMap<usize, Value> {
+/// The value that an expression had last in each work-item that evaluated it, by that one's number.
+pub fn values_of(kernel: &Kernel, expr: &Expr) -> BTreeMap<usize, Value> {
     let mut machine = Machine::new(kernel);
-    machine.values = Some(HashMap::new());
-    run(&mut machine).ok().and(machine.values).unwrap_or_default()
+    machine.watched = Some(expr.identity());
+    run(&mut machine).map(|()| machine.watched_values).unwrap_or_default()
 }
 
 fn run(machine: &mut Machine) -> Faulty<()> {

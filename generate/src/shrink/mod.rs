@@ -9,18 +9,21 @@ mod whole;
 use std::collections::HashSet;
 
 use crate::case::{Case, program};
+use crate::interpret::Divergence;
+use crate::traits;
 use crate::tree::Kernel;
 
 /// Makes the edit with this number, if it applies. `None` once the number is past the pass's last.
 type Pass = fn(&Case, usize) -> Option<Option<Kernel>>;
 
 /// Those that take away most come first.
-const PASSES: [Pass; 9] = [
+const PASSES: [Pass; 10] = [
     whole::keep_one_output,
     statements::remove,
     statements::unwrap,
     whole::simplify_launch,
     expressions::replace,
+    expressions::read_from_input,
     statements::inline,
     expressions::store_operand,
     whole::simplify_variable,
@@ -161,6 +164,9 @@ fn size(kernel: &Kernel) -> usize {
     let shape = &kernel.shape;
     let launch =
         shape.items() + shape.group_items() + 20 * (shape.dimensions + kernel.options.len());
-    let traits = crate::traits::all(kernel).len() + 3 * crate::traits::signature(kernel).len();
-    text.len() + 30 * text.lines().count() + 5 * kernel.expressions().len() + 5 * traits + launch
+    // A trait that the bug does not need would make it look like another bug.
+    let [all, notable] =
+        [traits::all, traits::signature].map(|of| of(kernel, Divergence::default()).len());
+    let traits = 3 * all + 60 * notable;
+    text.len() + 30 * text.lines().count() + 5 * kernel.expressions().len() + traits + launch
 }

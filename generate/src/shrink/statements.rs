@@ -1,7 +1,7 @@
 //! Edits that take statements away.
 
 use crate::case::Case;
-use crate::operation::Operation;
+use crate::operation::{Binary, Operation, Unary};
 use crate::tree::{Action, Block, Expr, Kernel, Node, Statement, VariableId};
 
 /// Last first, so that a variable's uses go before it does. Each comes before those in it.
@@ -68,11 +68,11 @@ pub fn unwrap(case: &Case, edit: usize) -> Option<Option<Kernel>> {
                 statement = Action::If.of(statement.operands).around([block, Vec::new()]);
             }
             (Action::If, 4) if statement.blocks[0].is_empty() => {
-                let negated =
-                    Expr::apply(Operation::Unary(crate::operation::Unary::Not), statement.operands);
+                let negated = Expr::apply(Operation::Unary(Unary::Not), statement.operands);
                 statement =
                     Action::If.of([negated]).around([statement.blocks.remove(1), Vec::new()]);
             }
+            (Action::DoWhile, 4) => statement.action = Action::While,
             (Action::While, 4) => {
                 statement = Action::If
                     .of(statement.operands)
@@ -81,7 +81,7 @@ pub fn unwrap(case: &Case, edit: usize) -> Option<Option<Kernel>> {
             (Action::For { is_unrolled, .. }, 4) => *is_unrolled = false,
             (Action::Call { result, .. } | Action::Atomic { result, .. }, 4) => *result = None,
             (Action::Assign(operator), 4) => *operator = None,
-            (Action::Assign(Some(operator)), 5) => *operator = crate::operation::Binary::Add,
+            (Action::Assign(Some(operator)), 5) => *operator = Binary::Add,
             (Action::StoreHalf(rounding), 4) => *rounding = None,
             (Action::Barrier { local: true, global }, 4) => *global = false,
             (Action::Goto(_) | Action::Continue, 4) => statement.action = Action::Break,

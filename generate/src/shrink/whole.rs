@@ -10,13 +10,13 @@ use crate::types::{Length, Space, Type};
 
 /// Takes away every statement that one output's answer does not need. The host can tell that by itself.
 pub fn keep_one_output(case: &Case, edit: usize) -> Option<Option<Kernel>> {
-    let (output, answer) = case.answer.iter().nth(edit)?;
+    let (output, answer) = case.answer.outputs.iter().nth(edit)?;
     let mut kept = case.clone();
     let mut number = 0;
     while let Some(kernel) = remove(&kept, number) {
         match kernel
             .and_then(Case::new)
-            .filter(|smaller| smaller.answer.get(output) == Some(answer))
+            .filter(|smaller| smaller.answer.outputs.get(output) == Some(answer))
         {
             Some(smaller) => kept = smaller,
             None => number += 1,
@@ -38,6 +38,7 @@ pub fn simplify_launch(case: &Case, edit: usize) -> Option<Option<Kernel>> {
     let mut shapes = [1, 2, 4, 8].map(|size| flat(size.min(old.group_items()))).to_vec();
     shapes.extend([
         flat(old.local[0]),
+        flat(old.group_items()),
         Shape { groups: [1; 3], ..old },
         Shape { offset: [0; 3], ..old },
     ]);
@@ -57,7 +58,7 @@ pub fn simplify_launch(case: &Case, edit: usize) -> Option<Option<Kernel>> {
 
 /// Takes away a qualifier or an address space, or leaves only one part of an array or a struct.
 pub fn simplify_variable(case: &Case, edit: usize) -> Option<Option<Kernel>> {
-    const FORMS: usize = 7;
+    const FORMS: usize = 8;
     let mut kernel = case.kernel.clone();
     let id = kernel.mentioned().into_iter().nth(edit / FORMS)?;
     let variable = &mut kernel.variables[id];
@@ -72,11 +73,24 @@ pub fn simplify_variable(case: &Case, edit: usize) -> Option<Option<Kernel>> {
         (2, Origin::Declared, _) if variable.ty.number().is_some_and(Number::is_scalar_integer) => {
             variable.ty = Number::INT.into();
         }
-        (form @ 3.., Origin::Declared, _) => return Some(part_of_declared(kernel, id, form - 3)),
-        (form @ 3.., ..) => return Some(member_of_elements(kernel, id, form - 3)),
+        (3, ..) => return Some(shortened(kernel, id)),
+        (form @ 4.., Origin::Declared, _) => return Some(part_of_declared(kernel, id, form - 4)),
+        (form @ 4.., ..) => return Some(member_of_elements(kernel, id, form - 4)),
         _ => return Some(None),
     }
     Some(Some(kernel))
+}
+
+fn shortened(mut kernel: Kernel, id: VariableId) -> Option<Kernel> {
+    let Type::Array(_, Length::Fixed(length)) = &mut kernel.variables[id].ty else { return None };
+    *length = length.div_ceil(2);
+    let length = *length;
+    kernel.rewrite_statements(|statement| {
+        if statement.action == Action::Declare(id) {
+            statement.operands[0].operands.truncate(length);
+        }
+    });
+    Some(kernel)
 }
 
 fn part_of_declared(mut kernel: Kernel, id: VariableId, position: usize) -> Option<Kernel> {

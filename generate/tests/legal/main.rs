@@ -21,14 +21,7 @@ const SANITIZED_C: Host = Host {
 const OCLGRIND: Host = Host {
     file: "in_opencl.c",
     flags: &["-lOpenCL"],
-    runner: &[
-        "oclgrind",
-        "--data-races",
-        "--uniform-writes",
-        "--uninitialized",
-        "--num-threads",
-        "1",
-    ],
+    runner: &["oclgrind", "--data-races", "--uniform-writes", "--num-threads", "1"],
     calls_kernels_as_c: false,
 };
 

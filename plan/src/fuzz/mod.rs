@@ -265,7 +265,7 @@ impl Plan for FuzzPlan {
         report.total = has_ended.then(|| report.trials());
         report.note = match self.search.shrinking() {
             _ if has_ended => Reason::default(),
-            _ if self.is_ending => "waiting for other classes' findings".into(),
+            _ if self.is_ending => "waiting for the last findings".into(),
             _ if !self.bugs.are_earlier_ones_tested() => "running earlier findings".into(),
             0 => "fuzzing".into(),
             _ => "shrinking".into(),

@@ -72,7 +72,7 @@ async fn check_until(runner: Runner<'_>, range: &CaseRange, end: Instant) -> Att
         let mut cases = batch(&campaign, first / BATCH).await;
         cases.truncate((last - first) as usize);
         // A hang costs a whole deadline, and the kernels after it may hang too.
-        let ran = runner.run(&cases, false, |failure| failure.status == Status::Timeout).await?;
+        let ran = runner.run(&cases, |failure| failure.status == Status::Timeout).await?;
         for position in ran.right.iter().chain(ran.wrong.iter().map(|(position, _)| position)) {
             reply.cases += 1;
             reply.lines += cases[*position].lines() as u64;

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use farm_generate::Case;
-use farm_model::Status;
+use farm_model::{Bug, Status};
 use farm_spec::launch::Deadlines;
 use farm_spec::suite::generated;
 
@@ -14,6 +14,7 @@ use crate::blame::Interruption;
 use crate::device::{Device, Role};
 use crate::protocol::request::{BuildShared, IsEmbedded, RunShared};
 use crate::protocol::{Cause, Failure};
+use crate::trial::case::CaseTest;
 use crate::trial::lease::LeaseContext;
 use crate::worker_handle::{CpuUse, Supervision, WorkerHandle};
 
@@ -45,11 +46,10 @@ impl Runner<'_> {
         reply.map_err(Interruption::fatal)
     }
 
-    /// Runs the cases in their order, until one fails in a way that `is_enough`. With `fresh`, each build has a new worker.
+    /// Runs the cases in their order, until one fails in a way that `is_enough`.
     pub async fn run(
         &self,
         cases: &[Case],
-        fresh: bool,
         is_enough: impl Fn(&Failure) -> bool,
     ) -> Result<Ran, Interruption> {
         let mut ran = Ran::default();
@@ -58,7 +58,7 @@ impl Runner<'_> {
         while let Some(mut range) = unbuilt.pop().filter(|_| !is_done(&ran)) {
             // A turn lasts for one build, so that no measurement waits for a whole trial.
             let _turn = self.lease.unless_released(self.device.access.to_test(false)).await?;
-            let mut worker = self.device.workers.take(Role::Runner, fresh).await?;
+            let mut worker = self.device.workers.take(Role::Runner, false).await?;
             let built = range.clone();
             // Drivers leak for each kernel.
             worker.uses += built.len() as u32;
@@ -96,6 +96,19 @@ impl Runner<'_> {
         Ok(ran)
     }
 
+    /// Runs it just as its test would: in a program and a worker of its own.
+    pub async fn run_as_test(&self, bug: &Bug) -> Result<Option<Failure>, Interruption> {
+        let _turn = self.lease.unless_released(self.device.access.to_test(false)).await?;
+        let case = &generated::test_case(&bug.test);
+        match (CaseTest { device: self.device, case, deadlines: self.deadlines })
+            .attempt(true)
+            .await
+        {
+            Ok(_) => Ok(None),
+            Err(interruption) => kernels_failure(interruption).map(Some),
+        }
+    }
+
     async fn build(&self, worker: &mut WorkerHandle, cases: &[Case]) -> Result<(), Failure> {
         let source = farm_generate::program(&Vec::from_iter(cases));
         let program = generated::program(&source, &cases[0].options());
@@ -115,16 +128,12 @@ impl Runner<'_> {
         worker.call(RunShared(launch), self.supervision()).await
     }
 
-    /// Gives the failure back, unless it says nothing about any kernel.
     async fn dismiss(
         &self,
         worker: WorkerHandle,
         failure: Failure,
     ) -> Result<Failure, Interruption> {
-        match self.device.workers.examine(worker, Role::Runner, failure, None, 0).await {
-            Interruption::Fault(fault) if fault.failure.cause != Cause::Killed => Ok(fault.failure),
-            other => Err(other),
-        }
+        kernels_failure(self.device.workers.examine(worker, Role::Runner, failure, None, 0).await)
     }
 
     /// A miscompiled kernel may have damaged its worker.
@@ -136,5 +145,13 @@ impl Runner<'_> {
             }
             Err(_) => workers.kill(worker.process).await,
         }
+    }
+}
+
+/// The error is an interruption that says nothing about any kernel.
+fn kernels_failure(interruption: Interruption) -> Result<Failure, Interruption> {
+    match interruption {
+        Interruption::Fault(fault) if fault.failure.cause != Cause::Killed => Ok(fault.failure),
+        other => Err(other),
     }
 }

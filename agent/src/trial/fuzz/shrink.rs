@@ -9,7 +9,7 @@ use farm_spec::launch::Deadlines;
 
 use super::convert;
 use super::runner::Runner;
-use crate::blame::{AttemptEnd, Completed, Interruption};
+use crate::blame::{AttemptEnd, Completed};
 use crate::protocol::Failure;
 
 const CANDIDATES_IN_A_BUILD: usize = 12;
@@ -37,7 +37,8 @@ impl Symptom {
 }
 
 pub async fn attempt(runner: Runner<'_>, case: Case, time: Duration) -> AttemptEnd {
-    let Some(first) = failure_alone(runner, &case).await? else { return Ok(unrepeated()) };
+    let mut alone = runner.run(slice::from_ref(&case), |_| true).await?;
+    let Some((_, first)) = alone.wrong.pop() else { return Ok(unrepeated()) };
     let symptom = Symptom::of(&first);
     let end = Instant::now() + time;
     let lines = case.lines();
@@ -60,7 +61,7 @@ pub async fn attempt(runner: Runner<'_>, case: Case, time: Duration) -> AttemptE
             break;
         }
         let is_alike = |failure: &Failure| Symptom::of(failure) == symptom;
-        let ran = hasty.run(&candidates, false, is_alike).await?;
+        let ran = hasty.run(&candidates, is_alike).await?;
         tries += ran.right.len() + ran.wrong.len();
         shrinker.learn(
             ran.wrong.iter().find(|(_, failure)| is_alike(failure)).map(|(position, _)| *position),
@@ -72,9 +73,10 @@ pub async fn attempt(runner: Runner<'_>, case: Case, time: Duration) -> AttemptE
     let earlier =
         steps_back.map_while(|steps| failed.len().checked_sub(steps + 2)).map(|at| &failed[at + 1]);
     for small in earlier.chain(failed.first()) {
-        if let Some(Failure { status, detail, log, .. }) = failure_alone(runner, small).await? {
+        let bug = convert::bug(small);
+        if let Some(Failure { status, detail, log, .. }) = runner.run_as_test(&bug).await? {
             let words = format!("{lines} lines became {} in {tries} tries: ", small.lines());
-            let reply = FuzzReply { bug: Some(convert::bug(small)), ..FuzzReply::default() };
+            let reply = FuzzReply { bug: Some(bug), ..FuzzReply::default() };
             let outcome = Outcome::new(status, detail.with(CircumstanceKind::Introduced, words));
             return Ok(Completed::new(
                 outcome.with(reply),
@@ -83,12 +85,6 @@ pub async fn attempt(runner: Runner<'_>, case: Case, time: Duration) -> AttemptE
         }
     }
     Ok(unrepeated())
-}
-
-/// In a program and a worker of its own.
-async fn failure_alone(runner: Runner<'_>, case: &Case) -> Result<Option<Failure>, Interruption> {
-    let mut ran = runner.run(slice::from_ref(case), true, |_| true).await?;
-    Ok(ran.wrong.pop().map(|(_, failure)| failure))
 }
 
 fn unrepeated() -> Completed {

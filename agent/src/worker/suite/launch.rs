@@ -1,13 +1,12 @@
 //! A test that is one launch, or steps, on guarded buffers.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use farm_data::{Buffer, Fill, second_poison};
 use farm_model::{CircumstanceKind, Digest, Status};
-use farm_spec::launch::{self, Launch};
+use farm_spec::launch::{Launch, Program};
+use farm_spec::suite::TestCase;
 use memmap2::Mmap;
-use opencl3::program::Program;
 
 use super::profile;
 use crate::protocol::{Failure, Phase, source_file};
@@ -21,20 +20,20 @@ use crate::worker::session::Session;
 
 /// Where a test's arrays and sources are.
 pub struct Arrays<'a> {
-    pub inline: &'a BTreeMap<Digest, Vec<u8>>,
+    pub case: &'a TestCase,
     pub blobs: &'a Path,
 }
 
 impl Arrays<'_> {
     fn get(&self, digest: &Digest) -> Result<Mmap, Failure> {
-        match self.inline.get(digest) {
+        match self.case.inline.get(digest) {
             Some(bytes) => read_only(bytes),
             None => map(&self.blobs.join(&**digest)),
         }
     }
 
-    fn source(&self, program: &launch::Program) -> Result<String, Failure> {
-        match program.blob().and_then(|digest| self.inline.get(digest)) {
+    fn source(&self, program: &Program) -> Result<String, Failure> {
+        match program.blob().and_then(|digest| self.case.inline.get(digest)) {
             Some(bytes) => Ok(String::from_utf8_lossy(bytes).into()),
             None => std::fs::read_to_string(source_file(program, self.blobs))
                 .map_err(|error| Failure::of_host("the source", error)),
@@ -57,12 +56,10 @@ impl Arrays<'_> {
     }
 }
 
-/// `prints` is whether the test expects the kernel to print.
 pub fn run(
     session: &Session,
-    launch @ Launch { commands, data }: &Launch,
+    Launch { commands, data }: &Launch,
     differential: bool,
-    prints: bool,
     arrays: &Arrays,
 ) -> Result<Vec<Vec<u8>>, Failure> {
     // A device without images would not build the kernel, and that must be a skip.
@@ -76,10 +73,30 @@ pub fn run(
     profile::check_groups(session, &expansion, |_, _| None)?;
     let build = |program| session.build_source(program, &arrays.source(program)?);
     let programs = commands.programs().iter().map(build).collect::<Result<Vec<_>, _>>()?;
-    let (run, mut buffers) = first_run(session, launch, &programs, arrays)?;
+    announce(Phase::Transfer);
+    let contents = |index, buffer: &Buffer| {
+        let contents = arrays.contents(index, buffer)?;
+        profile::check_values(session, buffer.element, &contents).map(|()| contents)
+    };
+    let mut buffers = Buffers::holding(session, data.clone(), Placement::Guarded, contents)?;
+    let run = Run::new(session, commands, &programs, &buffers)?;
+    // NVIDIA's driver gives most kernels a limit of 256, and runs larger groups all the same.
+    run.first(session, &mut buffers).or_else(|failure| {
+        let limit_of = |program: usize, name: &str| {
+            let kernel = session.kernel(&programs[program], name).ok()?;
+            kernel.get_work_group_size(session.device.id()).ok()
+        };
+        if failure.status == Status::LaunchError {
+            profile::check_groups(session, &expansion, limit_of)?;
+        }
+        Err(failure)
+    })?;
+    // Some drivers hold printf's output back until the queue is finished.
+    session.queue.finish().called("clFinish")?;
+    run.check(session, &mut buffers)?;
     // Waiting for each step would hide a driver's mistakes in ordering them. But a second run
     // would print twice, and pass for a test that expects a text twice.
-    if !run.is_one_command() && !prints {
+    if !run.is_one_command() && arrays.case.stdout.is_empty() {
         run.back_to_back(session, &mut buffers, || Ok(()))?;
         announce(Phase::Transfer);
         run.check(session, &mut buffers).map_err(|failure| {
@@ -95,35 +112,4 @@ pub fn run(
         })?;
     }
     Ok(output)
-}
-
-/// Runs a launch whose programs are built, and checks what it leaves.
-pub fn first_run(
-    session: &Session,
-    Launch { commands, data }: &Launch,
-    programs: &[Program],
-    arrays: &Arrays,
-) -> Result<(Run, Buffers), Failure> {
-    announce(Phase::Transfer);
-    let contents = |index, buffer: &Buffer| {
-        let contents = arrays.contents(index, buffer)?;
-        profile::check_values(session, buffer.element, &contents).map(|()| contents)
-    };
-    let mut buffers = Buffers::holding(session, data.clone(), Placement::Guarded, contents)?;
-    let run = Run::new(session, commands, programs, &buffers)?;
-    // NVIDIA's driver gives most kernels a limit of 256, and runs larger groups all the same.
-    run.first(session, &mut buffers).or_else(|failure| {
-        let limit_of = |program: usize, name: &str| {
-            let kernel = session.kernel(&programs[program], name).ok()?;
-            kernel.get_work_group_size(session.device.id()).ok()
-        };
-        if failure.status == Status::LaunchError {
-            profile::check_groups(session, &commands.expand(data).unwrap_or_default(), limit_of)?;
-        }
-        Err(failure)
-    })?;
-    // Some drivers hold printf's output back until the queue is finished.
-    session.queue.finish().called("clFinish")?;
-    run.check(session, &mut buffers)?;
-    Ok((run, buffers))
 }

@@ -8,9 +8,7 @@ mod routines;
 use std::path::Path;
 
 use farm_model::Status;
-use farm_spec::launch::Launch;
 use farm_spec::suite::{Action, TestCase};
-use opencl3::program::Program;
 
 pub use self::profile::is_embedded;
 use super::session::Session;
@@ -25,8 +23,7 @@ pub fn run(session: &Session, case: &TestCase, blobs: &Path) -> Result<Vec<Vec<u
     support::check_requirements(session, &case.requires)?;
     match &case.action {
         Action::Launch { launch, differential } => {
-            let arrays = launch::Arrays { inline: &case.inline, blobs };
-            launch::run(session, launch, *differential, !case.stdout.is_empty(), &arrays)
+            launch::run(session, launch, *differential, &launch::Arrays { case, blobs })
         }
         Action::Build { program } => {
             session.build(&Code::in_blobs(program, blobs)).map(|_| Vec::new())
@@ -44,12 +41,6 @@ pub fn run(session: &Session, case: &TestCase, blobs: &Path) -> Result<Vec<Vec<u
             Ok(Vec::new())
         }
     }
-}
-
-/// For a launch that lists its arrays itself.
-pub fn run_built(session: &Session, launch: &Launch, programs: &[Program]) -> Result<(), Failure> {
-    let arrays = launch::Arrays { inline: &Default::default(), blobs: Path::new("") };
-    launch::first_run(session, launch, programs, &arrays).map(drop)
 }
 
 fn fail_to_build(session: &Session, code: &Code, saying: &str) -> Result<(), Failure> {
