@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::case::Case;
 use crate::interpret::Divergence;
 use crate::mix::{Mix, Support};
-use crate::traits::{Traits, has_all};
+use crate::traits::Traits;
 use crate::{draw, repair, traits};
 
 pub const CASES_IN_BATCH: usize = 32;
@@ -46,7 +46,7 @@ impl Campaign {
     }
 
     fn case(&self, random: &mut ChaCha8Rng, mix: &Mix) -> Option<Case> {
-        let is_avoided = |traits: Traits| self.avoided.iter().any(|known| has_all(&traits, known));
+        let is_avoided = |traits: Traits| self.avoided.iter().any(|known| known.is_subset(&traits));
         let kernel = draw::kernel(random, mix, &self.support);
         // The first look spares the interpreter, which adds traits of its own.
         (!is_avoided(traits::all(&kernel, Divergence::default()))).then_some(())?;

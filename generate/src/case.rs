@@ -97,9 +97,15 @@ impl Case {
         traits::all(&self.kernel, self.answer.divergence)
     }
 
-    /// For a case that cannot shrink further: the traits by which to know its bug again.
-    pub fn signature(&self) -> Traits {
-        traits::signature(&self.kernel, self.answer.divergence)
+    /// The traits by which to know a bug again, where `original` has shrunk to this. Those that only
+    /// shrinking has brought in do not count.
+    pub fn signature(&self, original: &Self) -> Traits {
+        let own = traits::sorted(&self.kernel, self.answer.divergence);
+        let original = original.traits();
+        // Nearly every kernel needs some plain arithmetic, so that counts only where there is nothing else.
+        Some(&own.notable & &original)
+            .filter(|notable| !notable.is_empty())
+            .unwrap_or(&own.plain & &original)
     }
 
     pub fn uses(&self, scalar: Scalar) -> bool {

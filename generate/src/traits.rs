@@ -3,33 +3,33 @@
 use std::collections::BTreeSet;
 
 use crate::interpret::Divergence;
-use crate::number::Number;
-use crate::operation::{Binary, Operation};
+use crate::number::{Number, Value};
+use crate::operation::{Atomic, Binary, Operation};
 use crate::tree::{Action, Block, Expr, Kernel, Node, Origin};
 use crate::types::{Space, Type};
 
 /// Each is an identifier, such as `barrier-in-loop` or `mad_sat`. Stores hold them, so none is renamed.
 pub type Traits = BTreeSet<String>;
 
+pub const GROUPS_OF_ONE: &str = "groups-of-one";
 /// On scalar integers, these also make indices and conditions.
 const PLAIN_OPERATORS: [&str; 9] =
     ["add", "subtract", "remainder", "and", "xor", "compare", "not", "both", "cast"];
 
-/// Whether a kernel with `traits` may hit the bug that has `signature`.
-pub fn has_all(traits: &Traits, signature: &Traits) -> bool {
-    !signature.is_empty() && signature.is_subset(traits)
+pub struct Sorted {
+    pub notable: Traits,
+    pub plain: Traits,
+}
+
+pub fn sorted(kernel: &Kernel, divergence: Divergence) -> Sorted {
+    let Finder { notable, plain, .. } = Finder::search(kernel, divergence);
+    Sorted { notable, plain }
 }
 
 pub fn all(kernel: &Kernel, divergence: Divergence) -> Traits {
-    let Finder { mut notable, mut plain, .. } = Finder::search(kernel, divergence);
+    let Sorted { mut notable, mut plain } = sorted(kernel, divergence);
     notable.append(&mut plain);
     notable
-}
-
-/// Nearly every kernel needs some plain arithmetic, so that counts only where there is nothing else.
-pub fn signature(kernel: &Kernel, divergence: Divergence) -> Traits {
-    let Finder { notable, plain, .. } = Finder::search(kernel, divergence);
-    if notable.is_empty() { plain } else { notable }
 }
 
 /// Whether an array, a struct or a union has such a part, at any depth.
@@ -67,6 +67,7 @@ impl<'a> Finder<'a> {
         finder
             .notable
             .extend(kernel.options.iter().map(|option| option.trim_start_matches("-cl-").into()));
+        finder.note_if(kernel.shape.group_items() == 1, GROUPS_OF_ONE);
         finder.note_if(kernel.shape.dimensions > 1, "dimensions");
         finder.note_if(kernel.shape.offset != [0; 3], "global-offset");
         finder.note_if(kernel.states_group_size, "required-group-size");
@@ -84,10 +85,16 @@ impl<'a> Finder<'a> {
     fn variables(&mut self) {
         for variable in self.kernel.mentioned().into_iter().map(|id| &self.kernel.variables[id]) {
             let is_declared = variable.origin == Origin::Declared;
+            let is_table = (variable.origin, variable.space) == (Origin::Static, Space::Constant);
+            let is_written_out = is_declared || is_table;
+            self.note_if(
+                is_table && self.has_infinity(&variable.ty, &variable.contents),
+                "infinity-in-table",
+            );
             self.note_if(variable.space == Space::Local, "local-memory");
             self.note_if(variable.space == Space::Constant, "constant-memory");
             self.note_if(is_declared && variable.is_qualified, "volatile");
-            self.note_if(is_declared && holds(&variable.ty, is_vector), "vector-in-aggregate");
+            self.note_if(is_written_out && holds(&variable.ty, is_vector), "vector-in-aggregate");
             self.note_if(
                 is_declared && holds(&variable.ty, |part| part.number().is_none()),
                 "nested-aggregate",
@@ -96,9 +103,17 @@ impl<'a> Finder<'a> {
                 Type::Record(record) => self.note(if record.is_union { "union" } else { "struct" }),
                 Type::Array(..) => self.note_if(is_declared, "array"),
                 Type::Pointer(..) => self.note("pointer"),
-                Type::Number(_) => {}
+                Type::Number(number) => self.note_if(number.width == 3, "three-components"),
             });
         }
+    }
+
+    fn has_infinity(&self, ty: &Type, bytes: &[u8]) -> bool {
+        let own =
+            ty.number().filter(|own| own.scalar.is_real()).map(|own| Value::from_bytes(own, bytes));
+        let mut parts = ty.parts(&self.kernel.shape).into_iter();
+        own.is_some_and(|value| (0..value.ty.width).any(|lane| value.real(lane).is_infinite()))
+            || parts.any(|(part, offset)| self.has_infinity(part, &bytes[offset..]))
     }
 
     fn block(&mut self, block: &Block, within: Within) {
@@ -133,7 +148,12 @@ impl<'a> Finder<'a> {
                 Action::Goto(_) => self.note("goto"),
                 Action::Break | Action::Continue => self.note_if(within.a_loop, "jump-in-loop"),
                 Action::Return => self.note_if(within.a_branch || within.a_loop, "early-return"),
-                Action::Atomic { operation, .. } => self.note(operation),
+                Action::Atomic { operation, result } => {
+                    self.note("atomic");
+                    self.note_if(result.is_some(), "atomic-result");
+                    // Shrinking makes it an addition, unless the bug needs another.
+                    self.note_if(*operation != Atomic::Add, &operation.to_string());
+                }
                 Action::StoreVector => self.note("vstore"),
                 Action::StoreHalf(_) => self.note("vstore_half"),
                 Action::Assign(operator) => {

@@ -16,7 +16,7 @@ pub struct Traits(pub BTreeSet<String>);
 impl Traits {
     /// Whether a kernel with these traits may hit the bug that has `signature`.
     pub fn include(&self, signature: &Self) -> bool {
-        !signature.0.is_empty() && signature.0.is_subset(&self.0)
+        signature.0.is_subset(&self.0)
     }
 }
 

@@ -7,7 +7,7 @@ import pytest
 
 import clfarm
 from clfarm._native import KEYWORDS
-from clfarm.options import ConformanceOptions, TuneOptions
+from clfarm.options import ConformanceOptions, FuzzOptions, TuneOptions
 
 START = np.arange(2048, dtype=np.float32)
 INPUTS = {"from": START, "to": 2 * START}
@@ -167,3 +167,12 @@ def test_value_with_a_space_is_not_exported_as_an_option(farm: clfarm.Farm) -> N
     )
     with pytest.raises(clfarm.InputError, match="cannot be a build option"):
         farm.tune("spaced.toml").export("header")
+
+
+def test_fuzzing_checks_kernels_and_refuses_an_unknown_feature(farm: clfarm.Farm) -> None:
+    job = farm.fuzz(cases=2, seed=1, without=["loops", "barriers", "builtins"])
+    assert job.succeeded and job.findings == []
+    assert job.report["classes"][0]["fuzzing"]["cases"] == 2
+    with pytest.raises(clfarm.InputError, match="no feature `lops`"):
+        farm.fuzz(without="lops")
+    assert set(FuzzOptions.__annotations__) == set(KEYWORDS["fuzz"])

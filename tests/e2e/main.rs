@@ -21,6 +21,7 @@ mod driver_faults;
 mod examples;
 mod export;
 mod farm_faults;
+mod fuzzing;
 mod gemm;
 mod growth;
 mod hardware;

@@ -21,7 +21,15 @@ pub const UNDEFINED_PREFIX: &str = "%farm.undefined.";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Code {
-    Source { file: PathBuf, program: Program },
+    Source {
+        file: PathBuf,
+        program: Program,
+    },
+    /// A source that is in no file.
+    Text {
+        source: String,
+        program: Program,
+    },
     Binary(ByteBuf),
 }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use farm_blas::library::LibraryKernel;
 use farm_expr::Bindings;
 use farm_model::{Digest, Energy, LibrarySource, Remark};
-use farm_spec::launch::{Commands, Data, Launch, Program};
+use farm_spec::launch::{Commands, Data, Launch};
 use farm_spec::suite::TestCase;
 use farm_spec::work::Scope;
 use serde::{Deserialize, Serialize};
@@ -177,10 +177,7 @@ pub struct IsEmbedded;
 
 /// Builds a program that many tests share. It stays until the next, or until `Unload`.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct BuildShared {
-    pub source: String,
-    pub program: Program,
-}
+pub struct BuildShared(pub Code);
 
 /// Runs and checks a launch that lists its arrays, with the shared program in place of its own.
 #[derive(Debug, Serialize, Deserialize)]

@@ -152,7 +152,7 @@ impl Worker {
             }
             AnyRequest::IsEmbedded(ask) => reply(*ask, |_| suite::is_embedded(session?)),
             AnyRequest::BuildShared(build) => reply(*build, |build| {
-                self.shared = Some(session?.build_source(&build.program, &build.source)?);
+                self.shared = Some(session?.build(&build.0)?);
                 Ok(())
             }),
             AnyRequest::RunShared(run) => {

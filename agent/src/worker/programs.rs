@@ -40,6 +40,7 @@ impl Session {
                     .map_err(|error| Failure::of_host("the source", error))?;
                 self.build_source(program, &source)
             }
+            Code::Text { source, program } => self.build_source(program, source),
             Code::Binary(binary) => {
                 announce(Phase::Compile);
                 Program::create_and_build_from_binary(&self.context, &[binary], "")

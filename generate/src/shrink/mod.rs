@@ -165,8 +165,8 @@ fn size(kernel: &Kernel) -> usize {
     let launch =
         shape.items() + shape.group_items() + 20 * (shape.dimensions + kernel.options.len());
     // A trait that the bug does not need would make it look like another bug.
-    let [all, notable] =
-        [traits::all, traits::signature].map(|of| of(kernel, Divergence::default()).len());
-    let traits = 3 * all + 60 * notable;
+    let mut traits = traits::sorted(kernel, Divergence::default());
+    traits.notable.remove(traits::GROUPS_OF_ONE);
+    let traits = 3 * traits.plain.len() + 60 * traits.notable.len();
     text.len() + 30 * text.lines().count() + 5 * kernel.expressions().len() + traits + launch
 }

@@ -1,7 +1,7 @@
 //! Edits that take statements away.
 
 use crate::case::Case;
-use crate::operation::{Binary, Operation, Unary};
+use crate::operation::{Atomic, Binary, Operation, Unary};
 use crate::tree::{Action, Block, Expr, Kernel, Node, Statement, VariableId};
 
 /// Last first, so that a variable's uses go before it does. Each comes before those in it.
@@ -39,7 +39,7 @@ pub fn remove(case: &Case, edit: usize) -> Option<Option<Kernel>> {
 pub fn unwrap(case: &Case, edit: usize) -> Option<Option<Kernel>> {
     const FORMS: usize = 12;
     let form = edit % FORMS;
-    replacing(&case.kernel, edit / FORMS, |mut statement, _| {
+    replacing(&case.kernel, edit / FORMS, |mut statement, kernel| {
         let is_for = matches!(statement.action, Action::For { .. });
         match (&mut statement.action, form) {
             (
@@ -80,6 +80,11 @@ pub fn unwrap(case: &Case, edit: usize) -> Option<Option<Kernel>> {
             }
             (Action::For { is_unrolled, .. }, 4) => *is_unrolled = false,
             (Action::Call { result, .. } | Action::Atomic { result, .. }, 4) => *result = None,
+            (Action::Atomic { operation, .. }, 5) => {
+                *operation = Atomic::Add;
+                let counter = kernel.type_of(&statement.operands[0])?.element()?.number()?;
+                statement.operands.resize(2, Expr::number(counter, 1));
+            }
             (Action::Assign(operator), 4) => *operator = None,
             (Action::Assign(Some(operator)), 5) => *operator = Binary::Add,
             (Action::StoreHalf(rounding), 4) => *rounding = None,

@@ -42,9 +42,12 @@ impl Host {
             .output()
             .unwrap();
         let ending = if ran.status.success() { String::new() } else { ran.status.to_string() };
+        let printed = String::from_utf8_lossy(&ran.stderr);
+        // The compiler counts its warnings, such as of a comparison that is always true.
+        let complaints = printed.lines().filter(|line| !line.ends_with(" generated.")).join("\n");
         Ran {
             wrong: String::from_utf8_lossy(&ran.stdout).lines().map(Into::into).collect(),
-            complaints: format!("{}{ending}", String::from_utf8_lossy(&ran.stderr)),
+            complaints: complaints + &ending,
         }
     }
 

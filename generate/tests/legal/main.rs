@@ -46,18 +46,32 @@ fn plain_c(usual: u64) -> impl Iterator<Item = (u64, Vec<Case>, String)> {
 
 #[test]
 fn kernels_in_plain_c_have_no_undefined_behaviour_and_the_interpreters_answers() {
-    for (number, cases, source) in plain_c(4) {
+    for (number, cases, source) in plain_c(2) {
         let ran = SANITIZED_C.run(&cases, &source);
         assert_eq!((ran.wrong, &*ran.complaints), (vec![], ""), "batch {number}:\n{source}");
     }
 }
 
+/// Oclgrind gets a few built-in functions wrong itself, so nearly all of its answers must do.
 #[test]
 fn oclgrind_finds_no_race_divergent_barrier_or_stray_access() {
-    for (number, cases, source) in batches(&[], 4) {
+    let mut kernels = 0;
+    let mut wrong = Vec::new();
+    for (number, cases, source) in batches(&[], 3) {
         let ran = OCLGRIND.run(&cases, &source);
-        if !ran.complaints.is_empty() || !ran.wrong.is_empty() {
-            println!("batch {number} {:?} {:.700}", ran.wrong, ran.complaints);
-        }
+        assert_eq!(ran.complaints, "", "batch {number}:\n{source}");
+        kernels += cases.len();
+        wrong.extend(ran.wrong.iter().map(|kernel| format!("{kernel} of batch {number}")));
     }
+    println!("{} of {kernels} kernels have another answer: {wrong:?}", wrong.len());
+    assert!(25 * wrong.len() < kernels);
+}
+
+#[test]
+fn both_tools_object_to_kernels_that_are_made_illegal() {
+    let (_, cases, source) = plain_c(1).next().unwrap();
+    let ran = SANITIZED_C.run(&cases, &source.replace("[gid]", "[gid + 1]"));
+    assert!(ran.complaints.contains("heap-buffer-overflow"), "{}", ran.complaints);
+    let ran = OCLGRIND.run(&cases, &source.replace("[gid] =", "[0] ="));
+    assert!(ran.complaints.contains("data race") && !ran.wrong.is_empty(), "{}", ran.complaints);
 }

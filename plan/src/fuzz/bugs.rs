@@ -41,6 +41,16 @@ impl Known {
         self.has_failed().is_some() || self.tested.is_none() && self.origin == Origin::ThisClass
     }
 
+    /// A crash and a wrong answer often have one cause. A refusal has another.
+    fn may_end_in(&self, status: Status) -> bool {
+        let is_refusal = |status| status == Status::BuildError;
+        self.is_here()
+            && self
+                .tested
+                .as_ref()
+                .is_none_or(|tested| is_refusal(tested.status) == is_refusal(status))
+    }
+
     fn signatures(&self) -> impl Iterator<Item = &Traits> {
         [&self.bug.signature].into_iter().chain(&self.variants)
     }
@@ -90,9 +100,9 @@ impl Bugs {
     }
 
     /// Lays a kernel's fault on a known bug, if it has all the traits of one.
-    pub fn explain(&mut self, traits: &Traits) -> bool {
+    pub fn explain(&mut self, traits: &Traits, status: Status) -> bool {
         let explains = |known: &&mut Known| {
-            known.is_here() && known.signatures().any(|own| traits.include(own))
+            known.may_end_in(status) && known.signatures().any(|own| traits.include(own))
         };
         self.0.values_mut().find(explains).map(|known| known.hits += 1).is_some()
     }
@@ -107,7 +117,7 @@ impl Bugs {
         };
         self.0
             .values()
-            .filter(|known| known.is_here())
+            .filter(|known| known.may_end_in(status))
             .find(is_same)
             .map(|known| known.bug.name.clone())
     }
@@ -137,6 +147,8 @@ impl Bugs {
 
 /// Shrinking ends in some local minimum, which may keep a trait or two that the bug does not need.
 /// So signatures are alike if they share most of their traits.
-fn are_alike(one: &Traits, other: &Traits) -> bool {
-    2 * one.0.intersection(&other.0).count() > one.0.union(&other.0).count()
+fn are_alike(known: &Traits, new: &Traits) -> bool {
+    let shared = known.0.intersection(&new.0).count();
+    let all = known.0.union(&new.0).count();
+    2 * shared > all || 2 * shared == all && known.include(new)
 }

@@ -5,6 +5,8 @@
 
 mod bugs;
 mod search;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 
@@ -248,7 +250,7 @@ impl Plan for FuzzPlan {
                 _ if self.search.was_in_vain() => Err("no kernel could be checked".into()),
                 0 => Ok(()),
                 _ => Err(format!(
-                    "{} went wrong, with no time or device left to shrink any",
+                    "{} went wrong, and no time or device was left for shrinking",
                     count(unexamined, "kernel")
                 )
                 .into()),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use farm_generate::CASES_IN_BATCH;
-use farm_model::{CaseRange, FuzzReply, FuzzReport, FuzzStep, Fuzzing, Traits};
+use farm_model::{CaseRange, FuzzReply, FuzzReport, FuzzStep, Fuzzing, Status, Traits};
 
 use super::bugs::Bugs;
 
@@ -30,6 +30,8 @@ pub struct Search {
     checking: BTreeMap<u64, u64>,
     /// How many cases the ranges with results have stood for.
     covered: u64,
+    /// A range has given no kernel to check, as when every kernel would hit a known bug.
+    is_exhausted: bool,
     /// By their numbers.
     suspects: BTreeMap<u64, Waiting>,
     /// Without the findings.
@@ -39,6 +41,7 @@ pub struct Search {
 struct Waiting {
     case: CaseRange,
     traits: Traits,
+    status: Status,
     is_handed_out: bool,
 }
 
@@ -81,7 +84,7 @@ impl Search {
     fn cases_left(&self) -> u64 {
         let planned = self.covered + self.checking.values().sum::<u64>();
         let left = self.task.cases.map_or(u64::MAX, |wanted| wanted.saturating_sub(planned));
-        if self.time_left_ms(0) == 0 { 0 } else { left }
+        if self.time_left_ms(0) == 0 || self.is_exhausted { 0 } else { left }
     }
 
     pub fn shrinking(&self) -> usize {
@@ -102,7 +105,9 @@ impl Search {
     }
 
     pub fn next(&mut self, bugs: &mut Bugs) -> Option<FuzzStep> {
-        self.suspects.retain(|_, suspect| suspect.is_handed_out || !bugs.explain(&suspect.traits));
+        self.suspects.retain(|_, suspect| {
+            suspect.is_handed_out || !bugs.explain(&suspect.traits, suspect.status)
+        });
         let may_shrink = self.shrinking() < SHRINKS_AT_ONCE && self.time_left_ms(GRACE_MS) > 0;
         // A kernel with few traits shrinks soonest.
         let waiting = self.suspects.values().filter(|suspect| !suspect.is_handed_out);
@@ -161,13 +166,19 @@ impl Search {
         self.checking.remove(&cases.first);
         self.pass(cases);
         self.covered += cases.count;
+        self.is_exhausted |= reply.is_none_or(|reply| reply.cases == 0);
         let Some(reply) = reply else { return };
         self.report.cases += reply.cases;
         self.report.lines += reply.lines;
         self.report.fuzzed_ms = self.report.fuzzed_ms.max(elapsed_ms);
         for suspect in &reply.suspects {
             let case = CaseRange { first: suspect.number, count: 1, ..cases.clone() };
-            let waiting = Waiting { case, traits: suspect.traits.clone(), is_handed_out: false };
+            let waiting = Waiting {
+                case,
+                traits: suspect.traits.clone(),
+                status: suspect.status,
+                is_handed_out: false,
+            };
             self.suspects.insert(suspect.number, waiting);
         }
     }

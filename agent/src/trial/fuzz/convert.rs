@@ -62,14 +62,13 @@ pub fn launch_of(case: &Case, kernel: String) -> GeneratedTest {
 }
 
 /// It is named by its traits, and by a digest that tells it from others with the same.
-pub fn bug(case: &Case) -> Bug {
+pub fn bug(case: &Case, signature: farm_generate::Traits) -> Bug {
     let mut requires = Vec::from_iter(case.uses(Scalar::Double).then(|| DOUBLES.to_owned()));
     requires.extend(case.least_version().map(|(major, minor)| format!("OpenCL {major}.{minor}")));
     let source = farm_generate::program(&[case]);
     let test = GeneratedTest { source, requires, ..launch_of(case, Case::kernel_name(0, 1)) };
     let contents = test.arguments.iter().map(|argument| &argument.contents).collect_vec();
     let digest = Digest::of_json(&(&test, contents));
-    let signature = case.signature();
     // `barrier-in-loop` says `barrier` and `loop` too.
     let is_implied =
         |name: &String| signature.iter().any(|other| other != name && other.contains(name));

@@ -11,11 +11,12 @@ use farm_model::text::count;
 use farm_model::{CaseRange, FuzzReply, Outcome, Status, Suspect, Traits};
 use farm_spec::launch::Deadlines;
 
-use self::runner::Runner;
+use self::runner::{Ending, Runner};
 use super::attempts::{run_attempts, timed};
 use super::lease::{Completion, LeaseContext};
 use crate::blame::{AttemptEnd, Completed, Interruption, Policy};
 use crate::device::Device;
+use crate::protocol::Failure;
 
 const BATCH: u64 = CASES_IN_BATCH as u64;
 
@@ -72,21 +73,18 @@ async fn check_until(runner: Runner<'_>, range: &CaseRange, end: Instant) -> Att
         let mut cases = batch(&campaign, first / BATCH).await;
         cases.truncate((last - first) as usize);
         // A hang costs a whole deadline, and the kernels after it may hang too.
-        let ran = runner.run(&cases, |failure| failure.status == Status::Timeout).await?;
-        for position in ran.right.iter().chain(ran.wrong.iter().map(|(position, _)| position)) {
+        let endings = runner.run(&cases, |failure| failure.status == Status::Timeout).await?;
+        let ran = (first..).zip(&cases).zip(endings);
+        for ((number, case), ending) in ran.filter(|(_, ending)| !matches!(ending, Ending::Skipped))
+        {
             reply.cases += 1;
-            reply.lines += cases[*position].lines() as u64;
+            reply.lines += case.lines() as u64;
+            if let Ending::Wrong(Failure { status, detail, .. }) = ending {
+                log += &format!("case {number}: {status} {detail:.200}\n");
+                reply.suspects.push(Suspect { number, status, traits: Traits(case.traits()) });
+            }
         }
-        for (position, failure) in ran.wrong {
-            let number = first + position as u64;
-            log += &format!("case {number}: {} {:.200}\n", failure.status, failure.detail);
-            reply.suspects.push(Suspect {
-                number,
-                status: failure.status,
-                traits: Traits(cases[position].traits()),
-            });
-        }
-        if !reply.suspects.is_empty() || Instant::now() >= end {
+        if !reply.suspects.is_empty() || cases.is_empty() || Instant::now() >= end {
             break;
         }
     }

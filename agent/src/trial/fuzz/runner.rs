@@ -2,8 +2,6 @@
 //!
 //! What it finds is only a suspicion. Blame is placed when the shrunk kernel runs as a test.
 
-use std::ops::Range;
-
 use farm_generate::Case;
 use farm_model::{Bug, Status};
 use farm_spec::launch::Deadlines;
@@ -13,9 +11,10 @@ use super::convert::launch_of;
 use crate::blame::Interruption;
 use crate::device::{Device, Role};
 use crate::protocol::request::{BuildShared, IsEmbedded, RunShared};
-use crate::protocol::{Cause, Failure};
+use crate::protocol::{Cause, Code, Failure};
 use crate::trial::case::CaseTest;
 use crate::trial::lease::LeaseContext;
+use crate::trial::tuning::TuningRunner;
 use crate::worker_handle::{CpuUse, Supervision, WorkerHandle};
 
 #[derive(Clone, Copy)]
@@ -25,11 +24,18 @@ pub struct Runner<'a> {
     pub deadlines: Deadlines,
 }
 
-#[derive(Default)]
-pub struct Ran {
-    /// The positions of the cases that gave the right answer.
-    pub right: Vec<usize>,
-    pub wrong: Vec<(usize, Failure)>,
+#[derive(Debug)]
+pub enum Ending {
+    Right,
+    /// The device cannot run groups of that size.
+    Skipped,
+    Wrong(Failure),
+}
+
+impl Ending {
+    pub fn failure(&self) -> Option<&Failure> {
+        if let Self::Wrong(failure) = self { Some(failure) } else { None }
+    }
 }
 
 impl Runner<'_> {
@@ -51,89 +57,82 @@ impl Runner<'_> {
         &self,
         cases: &[Case],
         is_enough: impl Fn(&Failure) -> bool,
-    ) -> Result<Ran, Interruption> {
-        let mut ran = Ran::default();
-        let mut unbuilt = Vec::from_iter((!cases.is_empty()).then_some(0..cases.len()));
-        let is_done = |ran: &Ran| ran.wrong.last().is_some_and(|(_, failure)| is_enough(failure));
-        while let Some(mut range) = unbuilt.pop().filter(|_| !is_done(&ran)) {
-            // A turn lasts for one build, so that no measurement waits for a whole trial.
-            let _turn = self.lease.unless_released(self.device.access.to_test(false)).await?;
-            let mut worker = self.device.workers.take(Role::Runner, false).await?;
-            let built = range.clone();
-            // Drivers leak for each kernel.
-            worker.uses += built.len() as u32;
-            if let Err(failure) = self.build(&mut worker, &cases[built.clone()]).await {
-                let failure = self.dismiss(worker, failure).await?;
-                let middle = built.start + built.len() / 2;
-                match built.len() {
-                    1 => ran.wrong.push((built.start, failure)),
-                    _ => unbuilt.extend([middle..built.end, built.start..middle]),
+    ) -> Result<Vec<Ending>, Interruption> {
+        let mut endings = Vec::<Ending>::new();
+        // While a build that has failed is narrowed down, this is where it ended.
+        let mut unbuildable_end = None;
+        while endings.len() < cases.len()
+            && !endings.last().and_then(Ending::failure).is_some_and(&is_enough)
+        {
+            let start = endings.len();
+            let end = match unbuildable_end.filter(|end| *end > start) {
+                Some(end) => usize::midpoint(start + 1, end),
+                None => cases.len(),
+            };
+            match self.run_program(&cases[start..end], &is_enough).await.map_err(kernels_failure) {
+                Ok(more) => endings.extend(more),
+                Err(failure) if end - start == 1 => {
+                    endings.push(Ending::Wrong(failure?));
+                    unbuildable_end = None;
                 }
-                continue;
-            }
-            let mut fatal = None;
-            while fatal.is_none()
-                && !is_done(&ran)
-                && let Some(position) = range.next()
-            {
-                match self.launch(&mut worker, cases, &built, position).await {
-                    Ok(()) => ran.right.push(position),
-                    Err(failure) if failure.status == Status::Skip => {}
-                    Err(failure) if failure.status == Status::Fail => {
-                        ran.wrong.push((position, failure))
-                    }
-                    Err(failure) => fatal = Some((position, failure)),
-                }
-            }
-            match fatal {
-                Some((position, failure)) => {
-                    ran.wrong.push((position, self.dismiss(worker, failure).await?));
-                    unbuilt.extend((!range.is_empty()).then_some(range));
-                }
-                None => self.keep_if_sound(worker).await,
+                Err(failure) => unbuildable_end = failure.map(|_| Some(end))?,
             }
         }
-        Ok(ran)
+        Ok(endings)
+    }
+
+    /// It ends early after a kernel that costs its worker. A build that fails is an error.
+    async fn run_program(
+        &self,
+        cases: &[Case],
+        is_enough: impl Fn(&Failure) -> bool,
+    ) -> Result<Vec<Ending>, Interruption> {
+        let Self { device, lease, deadlines } = *self;
+        let source = farm_generate::program(&Vec::from_iter(cases));
+        let program = generated::program(&source, &cases[0].options());
+        let compiler = TuningRunner { device, lease, deadlines };
+        let code =
+            compiler.compile_all(vec![(0, Code::Text { source, program })], false).await?.remove(0);
+        // A turn lasts for one program, so that no measurement waits for a whole trial.
+        let _turn = lease.unless_released(device.access.to_test(false)).await?;
+        let mut worker = device.workers.take(Role::Runner, false).await?;
+        // Drivers leak for each kernel.
+        worker.uses += cases.len() as u32;
+        if let Err(failure) = worker.call(BuildShared(code), self.supervision()).await {
+            return Err(self.examine(worker, failure).await);
+        }
+        let mut endings = Vec::new();
+        for (position, case) in cases.iter().enumerate() {
+            let launch =
+                generated::launch(&launch_of(case, Case::kernel_name(position, cases.len())));
+            endings.push(match worker.call(RunShared(launch), self.supervision()).await {
+                Ok(()) => Ending::Right,
+                Err(failure) if failure.status == Status::Skip => Ending::Skipped,
+                Err(failure) if failure.status == Status::Fail => Ending::Wrong(failure),
+                Err(failure) => {
+                    endings
+                        .push(Ending::Wrong(kernels_failure(self.examine(worker, failure).await)?));
+                    return Ok(endings);
+                }
+            });
+            if endings[position].failure().is_some_and(&is_enough) {
+                break;
+            }
+        }
+        self.keep_if_sound(worker).await;
+        Ok(endings)
     }
 
     /// Runs it just as its test would: in a program and a worker of its own.
     pub async fn run_as_test(&self, bug: &Bug) -> Result<Option<Failure>, Interruption> {
         let _turn = self.lease.unless_released(self.device.access.to_test(false)).await?;
         let case = &generated::test_case(&bug.test);
-        match (CaseTest { device: self.device, case, deadlines: self.deadlines })
-            .attempt(true)
-            .await
-        {
-            Ok(_) => Ok(None),
-            Err(interruption) => kernels_failure(interruption).map(Some),
-        }
+        let test = CaseTest { device: self.device, case, deadlines: self.deadlines };
+        test.attempt(true).await.err().map(kernels_failure).transpose()
     }
 
-    async fn build(&self, worker: &mut WorkerHandle, cases: &[Case]) -> Result<(), Failure> {
-        let source = farm_generate::program(&Vec::from_iter(cases));
-        let program = generated::program(&source, &cases[0].options());
-        drop(worker.process.take_log());
-        worker.call(BuildShared { source, program }, self.supervision()).await
-    }
-
-    async fn launch(
-        &self,
-        worker: &mut WorkerHandle,
-        cases: &[Case],
-        built: &Range<usize>,
-        position: usize,
-    ) -> Result<(), Failure> {
-        let name = Case::kernel_name(position - built.start, built.len());
-        let launch = generated::launch(&launch_of(&cases[position], name));
-        worker.call(RunShared(launch), self.supervision()).await
-    }
-
-    async fn dismiss(
-        &self,
-        worker: WorkerHandle,
-        failure: Failure,
-    ) -> Result<Failure, Interruption> {
-        kernels_failure(self.device.workers.examine(worker, Role::Runner, failure, None, 0).await)
+    async fn examine(&self, worker: WorkerHandle, failure: Failure) -> Interruption {
+        self.device.workers.examine(worker, Role::Runner, failure, None, 0).await
     }
 
     /// A miscompiled kernel may have damaged its worker.

@@ -8,7 +8,7 @@ use farm_model::{CircumstanceKind, FuzzReply, Outcome, Phase, Status};
 use farm_spec::launch::Deadlines;
 
 use super::convert;
-use super::runner::Runner;
+use super::runner::{Ending, Runner};
 use crate::blame::{AttemptEnd, Completed};
 use crate::protocol::Failure;
 
@@ -38,7 +38,7 @@ impl Symptom {
 
 pub async fn attempt(runner: Runner<'_>, case: Case, time: Duration) -> AttemptEnd {
     let mut alone = runner.run(slice::from_ref(&case), |_| true).await?;
-    let Some((_, first)) = alone.wrong.pop() else { return Ok(unrepeated()) };
+    let Some(Ending::Wrong(first)) = alone.pop() else { return Ok(unrepeated()) };
     let symptom = Symptom::of(&first);
     let end = Instant::now() + time;
     let lines = case.lines();
@@ -61,11 +61,9 @@ pub async fn attempt(runner: Runner<'_>, case: Case, time: Duration) -> AttemptE
             break;
         }
         let is_alike = |failure: &Failure| Symptom::of(failure) == symptom;
-        let ran = hasty.run(&candidates, is_alike).await?;
-        tries += ran.right.len() + ran.wrong.len();
-        shrinker.learn(
-            ran.wrong.iter().find(|(_, failure)| is_alike(failure)).map(|(position, _)| *position),
-        );
+        let endings = hasty.run(&candidates, is_alike).await?;
+        tries += endings.len();
+        shrinker.learn(endings.iter().position(|ending| ending.failure().is_some_and(is_alike)));
     }
     // One may have failed only by chance, or beside other kernels. Then an earlier one is taken.
     let failed = shrinker.failed();
@@ -73,7 +71,7 @@ pub async fn attempt(runner: Runner<'_>, case: Case, time: Duration) -> AttemptE
     let earlier =
         steps_back.map_while(|steps| failed.len().checked_sub(steps + 2)).map(|at| &failed[at + 1]);
     for small in earlier.chain(failed.first()) {
-        let bug = convert::bug(small);
+        let bug = convert::bug(small, small.signature(&failed[0]));
         if let Some(Failure { status, detail, log, .. }) = runner.run_as_test(&bug).await? {
             let words = format!("{lines} lines became {} in {tries} tries: ", small.lines());
             let reply = FuzzReply { bug: Some(bug), ..FuzzReply::default() };
