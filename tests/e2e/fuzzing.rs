@@ -8,8 +8,7 @@ use crate::nights::{night, problems};
 /// The kernels that are left compile fast, and PoCL gets them right.
 const WITHOUT: &str = "vectors,narrow-integers,long-integers,floats,doubles,builtins,conversions,structs,unions,\
     arrays,pointers,functions,switches,loops,jumps,returns,barriers,local-memory,atomics,dimensions,options";
-/// The driver never takes a branch.
-const NO_BRANCHES: &str = "source miscompile if=>if(0)if";
+const AND_FOR_XOR: &str = "source miscompile ^==>&=";
 
 fn only_finding(job: &Value) -> &Value {
     let [finding] = &job["findings"].as_array().unwrap()[..] else { panic!("{job:#}") };
@@ -19,14 +18,14 @@ fn only_finding(job: &Value) -> &Value {
 #[test]
 fn a_miscompile_becomes_one_small_test_that_later_jobs_run_and_steer_away_from() {
     let sandbox = Sandbox::new().with_one_worker();
-    sandbox.write_build("bad", NO_BRANCHES);
+    sandbox.write_build("bad", AND_FOR_XOR);
     let fuzz = format!(
-        "submit fuzz --seed 1 --cases 6 --without {WITHOUT} --driver bad --against installed"
+        "submit fuzz --seed 3 --cases 6 --without {WITHOUT} --driver bad --against installed"
     );
     let job = sandbox.run(&format!("{fuzz} --junit j.xml --json")).exits(1).json();
     let finding = only_finding(&job);
     let source = finding["source"].as_str().unwrap();
-    assert!(source.lines().count() <= 7 && source.contains("if ("), "{source}");
+    assert!(source.lines().count() <= 7 && source.contains(" ^= "), "{source}");
     assert_eq!(finding["right_on"][0]["class"], job["classes"][0]["class"]);
     let wrong = &finding["wrong_on"][0];
     assert!(wrong["hits"].as_u64() > Some(1), "{job:#}");
@@ -55,7 +54,7 @@ fn a_miscompile_becomes_one_small_test_that_later_jobs_run_and_steer_away_from()
 fn a_refused_kernel_is_a_problem_of_each_night_until_it_is_fixed() {
     let farm = Cluster::new(Sandbox::with_faults("build error -11 if=if_(").with_one_worker());
     let _agent = farm.agent("a");
-    let sweep = format!("[[fuzz]]\nname = 'fuzz'\nseed = 1\ncases = 3\nwithout = '{WITHOUT}'");
+    let sweep = format!("[[fuzz]]\nname = 'fuzz'\nseed = 3\ncases = 3\nwithout = '{WITHOUT}'");
     farm.write("night.toml", sweep);
     farm.run("sweep add night.toml").exits(0);
     let first = night(&farm, 1);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use farm_model::{Bug, FuzzFinding, Reason, Status, Traits, TrialResult};
+use farm_model::{Bug, FuzzFinding, Outcome, Reason, Status, Traits, TrialResult};
 
 #[derive(Default)]
 pub struct Bugs(BTreeMap<String, Known>);
@@ -107,19 +107,22 @@ impl Bugs {
         self.0.values_mut().find(explains).map(|known| known.hits += 1).is_some()
     }
 
-    /// The known bug that a small kernel with this signature and status shows, if there is one.
-    pub fn same_as(&self, signature: &Traits, status: Status) -> Option<String> {
+    /// The known bug that a small kernel with this signature and outcome shows, if there is one.
+    pub fn same_as(&self, signature: &Traits, outcome: &Outcome) -> Option<String> {
         let is_same = |known: &&Known| {
-            let ends_alike = known.tested.as_ref().is_none_or(|tested| tested.status == status);
-            known
-                .signatures()
-                .any(|own| signature.include(own) || ends_alike && are_alike(own, signature))
+            let tested = known.tested.as_ref();
+            let ends_alike = tested.is_none_or(|tested| tested.status == outcome.status);
+            // All wrong answers look the same, but one signal or error code in one phase says more.
+            let stops_alike = outcome.status != Status::Fail
+                && tested.is_some_and(|tested| tested.detail.cause() == outcome.detail.cause());
+            known.signatures().any(|own| {
+                signature.include(own)
+                    || ends_alike && are_alike(own, signature)
+                    || stops_alike && own.0.intersection(&signature.0).count() >= 3
+            })
         };
-        self.0
-            .values()
-            .filter(|known| known.may_end_in(status))
-            .find(is_same)
-            .map(|known| known.bug.name.clone())
+        let mut possible = self.0.values().filter(|known| known.may_end_in(outcome.status));
+        possible.find(is_same).map(|known| known.bug.name.clone())
     }
 
     pub fn findings(&self) -> Vec<FuzzFinding> {

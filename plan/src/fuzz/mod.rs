@@ -184,11 +184,10 @@ impl Plan for FuzzPlan {
 
     fn judge(&self, trial: &mut Trial, outcome: &mut Outcome) {
         self.tests.judge(trial, outcome);
+        let bug = reply_of(outcome).and_then(|reply| reply.bug.as_ref());
+        let same_as = bug.and_then(|bug| self.bugs.same_as(&bug.signature, outcome));
         if let Reply::Fuzz(reply) = &mut outcome.reply {
-            reply.same_as = reply
-                .bug
-                .as_ref()
-                .and_then(|bug| self.bugs.same_as(&bug.signature, outcome.status));
+            reply.same_as = same_as;
         }
     }
 
@@ -204,6 +203,8 @@ impl Plan for FuzzPlan {
                 self.tests.record(result);
             }
             Some(FuzzStep::End) => {
+                // When results are replayed, nothing has asked for a next trial, which would do this.
+                self.search.explain_suspects(&mut self.bugs);
                 self.is_ending = true;
                 self.done.insert(result.class.clone());
             }

@@ -104,10 +104,15 @@ impl Search {
         self.covered > 0 && self.report.cases == 0
     }
 
-    pub fn next(&mut self, bugs: &mut Bugs) -> Option<FuzzStep> {
+    /// Lays what it can on known bugs.
+    pub fn explain_suspects(&mut self, bugs: &mut Bugs) {
         self.suspects.retain(|_, suspect| {
             suspect.is_handed_out || !bugs.explain(&suspect.traits, suspect.status)
         });
+    }
+
+    pub fn next(&mut self, bugs: &mut Bugs) -> Option<FuzzStep> {
+        self.explain_suspects(bugs);
         let may_shrink = self.shrinking() < SHRINKS_AT_ONCE && self.time_left_ms(GRACE_MS) > 0;
         // A kernel with few traits shrinks soonest.
         let waiting = self.suspects.values().filter(|suspect| !suspect.is_handed_out);

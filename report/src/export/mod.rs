@@ -40,12 +40,12 @@ pub fn description(format: ExportFormat) -> &'static str {
         ExportFormat::Clblast => clblast::DATABASE,
         ExportFormat::ClblastOverride => clblast::OVERRIDES,
         ExportFormat::T4 => "All trials, in the autotuning community's T4 format",
-        ExportFormat::Markdown => "A conformance job's summary, for a merge request",
+        ExportFormat::Markdown => "A conformance or fuzzing job's summary, for a merge request",
         ExportFormat::Suite => "A fuzzing job's findings, as a conformance suite",
         ExportFormat::Csv => "All trials, as a table",
-        ExportFormat::Junit => "A conformance job's tests, as JUnit XML",
+        ExportFormat::Junit => "A conformance or fuzzing job's tests, as JUnit XML",
         ExportFormat::Deqp => {
-            "A conformance job's tests, as deqp-runner's results.csv and failures.csv"
+            "A conformance or fuzzing job's tests, as deqp-runner's results.csv and failures.csv"
         }
     }
 }

@@ -36,7 +36,8 @@ const TEXT: &str = tests!(
     "printf",
     "link",
     "binary",
-    "context"
+    "context",
+    "fuzzed"
 );
 const SOURCES: &[(&str, &str)] = sources!(
     "barrier",
@@ -52,7 +53,8 @@ const SOURCES: &[(&str, &str)] = sources!(
     "fp64",
     "fp16",
     "printf",
-    "link"
+    "link",
+    "fuzzed"
 );
 
 struct Embedded;

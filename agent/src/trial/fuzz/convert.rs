@@ -61,12 +61,17 @@ pub fn launch_of(case: &Case, kernel: String) -> GeneratedTest {
     }
 }
 
-/// It is named by its traits, and by a digest that tells it from others with the same.
-pub fn bug(case: &Case, signature: farm_generate::Traits) -> Bug {
+pub fn test_of(case: &Case) -> GeneratedTest {
     let mut requires = Vec::from_iter(case.uses(Scalar::Double).then(|| DOUBLES.to_owned()));
     requires.extend(case.least_version().map(|(major, minor)| format!("OpenCL {major}.{minor}")));
     let source = farm_generate::program(&[case]);
-    let test = GeneratedTest { source, requires, ..launch_of(case, Case::kernel_name(0, 1)) };
+    GeneratedTest { source, requires, ..launch_of(case, Case::kernel_name(0, 1)) }
+}
+
+/// It is named by its traits, and by a digest that tells it from others with the same.
+pub fn bug(small: &Case, original: &Case) -> Bug {
+    let test = test_of(small);
+    let signature = small.signature(original);
     let contents = test.arguments.iter().map(|argument| &argument.contents).collect_vec();
     let digest = Digest::of_json(&(&test, contents));
     // `barrier-in-loop` says `barrier` and `loop` too.

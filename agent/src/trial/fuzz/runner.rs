@@ -3,11 +3,11 @@
 //! What it finds is only a suspicion. Blame is placed when the shrunk kernel runs as a test.
 
 use farm_generate::Case;
-use farm_model::{Bug, Status};
+use farm_model::Status;
 use farm_spec::launch::Deadlines;
 use farm_spec::suite::generated;
 
-use super::convert::launch_of;
+use super::convert::{launch_of, test_of};
 use crate::blame::Interruption;
 use crate::device::{Device, Role};
 use crate::protocol::request::{BuildShared, IsEmbedded, RunShared};
@@ -123,12 +123,16 @@ impl Runner<'_> {
         Ok(endings)
     }
 
-    /// Runs it just as its test would: in a program and a worker of its own.
-    pub async fn run_as_test(&self, bug: &Bug) -> Result<Option<Failure>, Interruption> {
+    /// Runs it just as its test would: in a program of its own, and on scrubbed memory.
+    pub async fn run_as_test(
+        &self,
+        case: &Case,
+        fresh: bool,
+    ) -> Result<Option<Failure>, Interruption> {
         let _turn = self.lease.unless_released(self.device.access.to_test(false)).await?;
-        let case = &generated::test_case(&bug.test);
+        let case = &generated::test_case(&test_of(case));
         let test = CaseTest { device: self.device, case, deadlines: self.deadlines };
-        test.attempt(true).await.err().map(kernels_failure).transpose()
+        test.attempt(fresh).await.err().map(kernels_failure).transpose()
     }
 
     async fn examine(&self, worker: WorkerHandle, failure: Failure) -> Interruption {
