@@ -115,6 +115,7 @@ impl Mix {
             ([0.1, 0.75, 0.15], 3),
             ([0.45, 0.35, 0.75], 1),
             ([0.6, 0.5, 0.5], 2),
+            ([0.7, 0.7, 0.1], 2),
         ];
         let ([control, arithmetic, memory], expression_depth) =
             themes[random.random_range(0..themes.len())];

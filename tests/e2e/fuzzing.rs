@@ -20,7 +20,7 @@ fn a_miscompile_becomes_one_small_test_that_later_jobs_run_and_steer_away_from()
     let sandbox = Sandbox::new().with_one_worker();
     sandbox.write_build("bad", AND_FOR_XOR);
     let fuzz = format!(
-        "submit fuzz --seed 3 --cases 6 --without {WITHOUT} --driver bad --against installed"
+        "submit fuzz --seed 7 --cases 6 --without {WITHOUT} --driver bad --against installed"
     );
     let job = sandbox.run(&format!("{fuzz} --junit j.xml --json")).exits(1).json();
     let finding = only_finding(&job);

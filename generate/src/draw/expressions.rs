@@ -57,6 +57,13 @@ impl<'a> Drawer<'a> {
         }
         let is_picky = self.chance(0.7);
         let exact = is_picky.then(|| self.place(false, |own| own.number() == Some(ty))).flatten();
+        // A number that is converted from a narrower one leaves most bits of its type untried.
+        if is_picky
+            && exact.is_none()
+            && let Some(input) = self.new_input(ty)
+        {
+            return input;
+        }
         let found = exact.or_else(|| self.place(false, |own| own.number().is_some()));
         found.filter(|_| self.chance(0.95)).map_or_else(|| self.query(), |place| place.expr)
     }

@@ -11,6 +11,8 @@ use crate::shape::Query;
 use crate::tree::{Action, Block, Expr, Node, Origin, Statement, Variable, VariableId};
 use crate::types::{Length, Space, Type};
 
+const MOST_INPUTS: usize = 12;
+
 impl Drawer<'_> {
     pub(super) fn body(&mut self) -> Block {
         self.add_records();
@@ -73,6 +75,17 @@ impl Drawer<'_> {
             let id = self.input("data", ty, Space::Global, Origin::Argument);
             self.visible.push(Visible::writable(id));
         }
+    }
+
+    /// The work-item's element of one more input, if the kernel can have one.
+    pub(super) fn new_input(&mut self, ty: Number) -> Option<Expr> {
+        let inputs =
+            self.kernel.variables.iter().filter(|own| own.origin == Origin::Argument).count();
+        let is_possible = !self.context.is_in_function && !self.context.wants_uniform;
+        (is_possible && inputs < MOST_INPUTS).then_some(())?;
+        let array = Type::from(ty.scalar.times(ty.width.next_power_of_two())).array(Length::Items);
+        let id = self.input("in", array, Space::Global, Origin::Argument);
+        Some(Expr::variable(id).index(self.item()))
     }
 
     fn local_array(&mut self) -> Block {

@@ -10,7 +10,7 @@ const MACROS: &str = "#define AS(type, value) _Generic((value), type: (value), d
 #define CLZ(x) WHEN(ulong, clz(x), clz(AS(ulong, x) & 0xffffffff))
 #define IS_NEGATIVE(x, y) (mul_hi(AS(long, x), AS(long, y)) < 0)
 #define MAD_SAT(x, y, z) WHEN(long, mad_sat(x, y, z), IS_NEGATIVE(x, y) ? LONG_MIN : AS(long, mad_sat(x, y, z)))
-#define SHIFT(x, n) WHEN(uint4, x << n, (uint4)(AS(uint4, x << n).x, AS(uint4, x).yzw))
+#define SHIFT(x, n) WHEN(uint4, x << n, (uint4)(AS(uint4, x << n).s0, AS(uint4, x).s123))
 #line 1
 ";
 
