@@ -20,13 +20,13 @@ from common import Farm, arguments, cold_farm, row
 MOST_SECONDS = 300
 
 
-def fuzz(farm: Farm, *flags: str) -> Any:
+def fuzz(farm: Farm, *flags: str) -> dict[str, Any]:
     """Findings make the command fail, so its exit code is no error."""
     command = farm.command("submit", "fuzz", *flags, "--json")
     done = subprocess.run(command, env=farm.environment(), capture_output=True, text=True)
     if not done.stdout:
         raise RuntimeError(done.stderr)
-    return json.loads(done.stdout)
+    return dict(json.loads(done.stdout))
 
 
 def measure(farm: Farm, budget: str) -> None:

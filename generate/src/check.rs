@@ -68,6 +68,8 @@ impl Kernel {
             }
             (Node::Index, [base, index]) if self.is_integer(index) => match self.type_of(base)? {
                 Type::Pointer(space, ty) => Some(Place { ty: *ty, space, has_address: true }),
+                // It would be legal where it never runs, but would make a reader doubt the finding.
+                Type::Array(_, length) if is_at_least(index, length.within(&self.shape)) => None,
                 Type::Array(ty, _) => Some(Place { ty: *ty, ..self.place(base)? }),
                 Type::Number(_) | Type::Record(_) => None,
             },
@@ -198,6 +200,10 @@ impl Kernel {
         };
         functions_are_well_formed && scope.block(&self.body, &mut declared)
     }
+}
+
+fn is_at_least(index: &Expr, length: usize) -> bool {
+    matches!(&index.node, Node::Literal(value) if value.integer(0) >= length as i128)
 }
 
 /// What a statement can name and jump to.

@@ -100,3 +100,22 @@ fn a_bug_in_control_flow_shrinks_to_that_control_flow() {
     let implied = traits(&["barrier", "branch", "loop"]);
     assert_eq!(&small.signature(&first) - &implied, needed, "{}", program(&[&small]));
 }
+
+#[test]
+fn shrinking_ends_whichever_candidates_fail_and_each_has_an_answer() {
+    let count = std::env::var("BATCHES").map_or(3, |count| count.parse().unwrap());
+    for number in 0..count {
+        let mut shrinker = Shrinker::new(Campaign::default().batch(number).remove(0));
+        // A driver that fails one candidate in eight leaves much for the later edits.
+        let fails = |case: &Case| blake3::hash(program(&[case]).as_bytes()).as_bytes()[0] < 32;
+        while let candidates @ [_, ..] = &shrinker.candidates(12)[..] {
+            assert!(
+                candidates
+                    .iter()
+                    .all(|case| case.arguments().iter().any(|own| own.expected.is_some()))
+            );
+            shrinker.learn(candidates.iter().position(fails));
+        }
+        assert!(shrinker.failed().len() > 1);
+    }
+}

@@ -19,8 +19,9 @@ pub fn exit_of(job: &Job) -> Exit {
     let has_only_skips = tested()
         .filter(|class| class.against != class.class)
         .all(|class| class.counts.keys().all(|status| *status == Status::Skip.to_string()));
-    let has_run_all_tests =
-        |class: &ClassReport| class.tests().is_some() && class.has_run() && is_whole(class);
+    let has_run_all_tests = |class: &ClassReport| {
+        matches!(class.details, ClassDetails::Conformance(_)) && class.has_run() && is_whole(class)
+    };
     match job.state {
         JobState::Succeeded if has_only_skips => Exit::Untestable,
         JobState::Succeeded => Exit::Done,
