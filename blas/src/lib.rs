@@ -17,6 +17,6 @@ pub fn workload_of(task: &Task) -> Option<&dyn Workload> {
         Task::Library(library) => Some(library),
         Task::Tune(spec) => Some(spec),
         Task::Capture(task) => Some(task),
-        Task::Conformance(_) => None,
+        Task::Conformance(_) | Task::Fuzz(_) => None,
     }
 }

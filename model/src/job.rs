@@ -5,8 +5,9 @@ use farm_proto::v1 as api;
 use serde::Serialize;
 
 use super::{
-    Bundle, CaptureTuning, ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild, JobId,
-    JobKind, JobState, LibraryTuning, Precision, Remark, TokenName, TrialKey, api_enum,
+    Bug, Bundle, CaptureTuning, ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild,
+    Fuzzing, JobId, JobKind, JobState, LibraryTuning, Precision, Remark, TokenName, TrialKey,
+    api_enum,
 };
 use crate::wire::{Wire, WireError};
 
@@ -42,6 +43,7 @@ pub enum Task {
     Tune(Bundle),
     Capture(CaptureTuning),
     Conformance(Conformance),
+    Fuzz(Fuzzing),
 }
 
 impl Wire<Option<api::Task>> for Task {
@@ -52,6 +54,7 @@ impl Wire<Option<api::Task>> for Task {
             Self::Tune(bundle) => api::task::Kind::Tune(bundle.to_wire()),
             Self::Capture(task) => api::task::Kind::Capture(task.to_wire()),
             Self::Conformance(task) => api::task::Kind::Conformance(task.to_wire()),
+            Self::Fuzz(task) => api::task::Kind::Fuzz(task.to_wire()),
         };
         Some(api::Task { kind: Some(kind) })
     }
@@ -63,6 +66,7 @@ impl Wire<Option<api::Task>> for Task {
             api::task::Kind::Tune(bundle) => Wire::from_wire(bundle).map(Self::Tune),
             api::task::Kind::Capture(task) => Wire::from_wire(task).map(Self::Capture),
             api::task::Kind::Conformance(task) => Wire::from_wire(task).map(Self::Conformance),
+            api::task::Kind::Fuzz(task) => Wire::from_wire(task).map(Self::Fuzz),
         }
     }
 }
@@ -117,7 +121,7 @@ impl JobRequest {
             Task::Tune(bundle) => Some(bundle),
             Task::Capture(task) => Some(&task.suite),
             Task::Conformance(task) => task.suite.as_ref(),
-            Task::Xgemm(_) | Task::Library(_) => None,
+            Task::Xgemm(_) | Task::Library(_) | Task::Fuzz(_) => None,
         };
         let arrays =
             bundle.iter().flat_map(|bundle| bundle.arrays.values()).map(|array| &array.digest);
@@ -142,8 +146,9 @@ impl JobRequest {
             (self.drivers.len() <= DriverBuild::MOST_IN_A_JOB, "a job brings at most 8 drivers"),
             (names.len() == self.drivers.len(), "two of the job's drivers have the same name"),
             (
-                self.against.is_empty() || matches!(self.task, Task::Conformance(_)),
-                "--against is for conformance jobs",
+                self.against.is_empty()
+                    || matches!(self.task, Task::Conformance(_) | Task::Fuzz(_)),
+                "--against is for conformance jobs and for fuzzing",
             ),
             (
                 self.against.is_empty() || is_known && self.uploads().len() > 1,
@@ -205,6 +210,8 @@ pub struct Priors {
     pub dropped: Vec<super::Dropped>,
     pub also_failed_on: BTreeMap<TrialKey, DeviceId>,
     pub evidence: Vec<super::Evidence>,
+    pub bugs: Vec<Bug>,
+    pub seed: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Wire)]

@@ -22,6 +22,7 @@ fn kind_of(request: &JobRequest) -> Box<dyn Kind + '_> {
         Task::Library(task) => Box::new(task),
         Task::Capture(task) => Box::new(task),
         Task::Conformance(task) => Box::new(task),
+        Task::Fuzz(task) => Box::new(task),
     };
     match &request.search.session {
         None => of_task,

@@ -9,6 +9,7 @@ mod effort;
 mod evidence;
 mod failures;
 mod finals;
+mod fuzz;
 mod kinds;
 mod library;
 mod needs;

@@ -35,6 +35,7 @@ mod refusal;
 mod run;
 mod scrub;
 mod session;
+mod shared_program;
 mod stand_in;
 mod suite;
 mod support;
@@ -47,6 +48,7 @@ use std::io;
 use std::path::Path;
 
 use farm_model::Status;
+use opencl3::program::Program;
 
 use self::channel::announce;
 use self::kernels::Bench;
@@ -99,6 +101,8 @@ struct Worker {
     probe: Option<Probe>,
     bench: Bench,
     timer: Timer,
+    /// The program of `BuildShared`.
+    shared: Option<Program>,
 }
 
 impl Worker {
@@ -140,10 +144,19 @@ impl Worker {
             AnyRequest::Unload(unload) => reply(*unload, |_| {
                 announce(Phase::Teardown);
                 self.bench.unload();
+                self.shared = None;
                 session.map(Session::release_spent)
             }),
             AnyRequest::RunTest(test) => {
                 reply(*test, |test| suite::run(session?, &test.case, &test.blobs))
+            }
+            AnyRequest::IsEmbedded(ask) => reply(*ask, |_| suite::is_embedded(session?)),
+            AnyRequest::BuildShared(build) => reply(*build, |build| {
+                self.shared = Some(session?.build(&build.0)?);
+                Ok(())
+            }),
+            AnyRequest::RunShared(run) => {
+                reply(*run, |run| shared_program::run(session?, self.shared.as_ref(), &run.0))
             }
             AnyRequest::FindLibrary(find) => {
                 reply(*find, |find| (libraries::calls_of(&find.id)?.digest)(&find.path))

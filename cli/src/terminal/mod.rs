@@ -4,6 +4,7 @@ pub mod apply;
 pub mod capture;
 pub mod conformance;
 pub mod devices;
+pub mod fuzzing;
 mod heading;
 pub mod progress;
 pub mod tuning;

@@ -6,6 +6,7 @@ use clap::Subcommand;
 
 use super::capture::CaptureOptions;
 use super::conformance::{ConformanceOptions, conformance};
+use super::fuzz::FuzzOptions;
 use super::gemm::GemmOptions;
 use super::job::{JobOptions, PreparedJob};
 use super::library::LibraryOptions;
@@ -52,6 +53,13 @@ pub enum Submission {
         #[command(flatten)]
         job: JobOptions,
     },
+    /// Look for compilers' bugs with generated kernels, and shrink each to a few lines
+    Fuzz {
+        #[command(flatten)]
+        fuzz: FuzzOptions,
+        #[command(flatten)]
+        job: JobOptions,
+    },
 }
 
 impl Submission {
@@ -66,6 +74,7 @@ impl Submission {
             Self::TuneClblast { library, search, job } => library.prepare(search.into(), job),
             Self::Tune { spec, capture, search, job } => tuning(&spec, capture, search.into(), job),
             Self::Conformance { tests, job } => conformance(tests, job, on_notice),
+            Self::Fuzz { fuzz, job } => fuzz.prepare(job),
         }
     }
 }

@@ -7,6 +7,7 @@
 mod capture;
 mod conformance;
 mod driver;
+mod fuzz;
 mod gemm;
 mod job;
 mod kinds;
@@ -19,6 +20,7 @@ mod tuning;
 pub use self::capture::CaptureOptions;
 pub use self::conformance::{ConformanceOptions, baseline_file, baseline_folder, conformance};
 pub use self::driver::PlainFile;
+pub use self::fuzz::FuzzOptions;
 pub use self::job::{JobOptions, PreparedJob};
 pub use self::kinds::Submission;
 pub use self::search::Search;

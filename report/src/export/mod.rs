@@ -8,6 +8,7 @@ mod junit;
 mod kernel;
 mod names;
 mod steps;
+mod suite;
 mod summary;
 mod t4;
 mod tables;
@@ -24,6 +25,7 @@ pub use self::summary::{markdown, markdown_of_refusal};
 pub use self::tables::tests_csv;
 use crate::error::Error;
 use crate::file::File;
+use crate::findings::Finding;
 use crate::stored::StoredJob;
 use crate::winner::verifications;
 
@@ -39,11 +41,12 @@ pub fn description(format: ExportFormat) -> &'static str {
         ExportFormat::Clblast => clblast::DATABASE,
         ExportFormat::ClblastOverride => clblast::OVERRIDES,
         ExportFormat::T4 => "All trials, in the autotuning community's T4 format",
-        ExportFormat::Markdown => "A conformance job's summary, for a merge request",
+        ExportFormat::Markdown => "A conformance or fuzzing job's summary, for a merge request",
+        ExportFormat::Suite => "A fuzzing job's findings, as a conformance suite",
         ExportFormat::Csv => "All trials, as a table",
-        ExportFormat::Junit => "A conformance job's tests, as JUnit XML",
+        ExportFormat::Junit => "A conformance or fuzzing job's tests, as JUnit XML",
         ExportFormat::Deqp => {
-            "A conformance job's tests, as deqp-runner's results.csv and failures.csv"
+            "A conformance or fuzzing job's tests, as deqp-runner's results.csv and failures.csv"
         }
     }
 }
@@ -58,7 +61,11 @@ pub fn formats(job: &Job, task: &Task) -> Vec<ExportFormat> {
     let has_parameters = has_winner || families.any(|family| !family.parameters.is_empty());
     let has_trials = !job.pruned && crate::job::trials(job) > 0;
     let Some(workload) = farm_blas::workload_of(task) else {
-        return if has_trials { vec![Junit, Csv, Deqp, Markdown] } else { Vec::new() };
+        let suite = (!Finding::all(job).is_empty()).then_some(Suite);
+        return suite
+            .into_iter()
+            .chain([Junit, Csv, Deqp, Markdown].into_iter().filter(|_| has_trials))
+            .collect();
     };
     // A library's source is in the job's results.
     let has_source = workload.library().is_none() || !job.pruned;
@@ -92,7 +99,8 @@ pub fn files(
         }
     }
     match job.kind() {
-        Some(JobKind::Conformance) => files = of_tests(stored, format)?,
+        Some(JobKind::Fuzzing) if format == ExportFormat::Suite => files = suite::files(job)?,
+        Some(JobKind::Conformance | JobKind::Fuzzing) => files = of_tests(stored, format)?,
         _ if format == ExportFormat::Header => files = header::files(stored, &mut on_note)?,
         _ if format == ExportFormat::Cl
             && matches!(stored.definition.request.task, Task::Capture(_)) =>
@@ -134,6 +142,7 @@ fn of_tuned_class(
         ExportFormat::Junit | ExportFormat::Deqp | ExportFormat::Markdown => {
             Err(Error::WrongFormat("that format is for conformance jobs".into()))
         }
+        ExportFormat::Suite => Err(Error::WrongFormat("that format is for fuzzing jobs".into())),
     }
 }
 
@@ -148,6 +157,9 @@ fn of_tests(stored: &StoredJob, format: ExportFormat) -> Result<Vec<File>, Error
             let files = stored.job.classes.iter().map(|class| deqp::files(stored, class));
             Ok(files.collect::<Result<Vec<_>, _>>()?.concat())
         }
+        _ if stored.job.kind() == Some(JobKind::Fuzzing) => Err(Error::WrongFormat(
+            "a fuzzing job is exported with --format suite, junit, csv, deqp or markdown".into(),
+        )),
         _ => Err(Error::WrongFormat(
             "a conformance job is exported with --format junit, csv, deqp or markdown".into(),
         )),

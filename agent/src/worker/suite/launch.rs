@@ -4,7 +4,7 @@ use std::path::Path;
 
 use farm_data::{Buffer, Fill, second_poison};
 use farm_model::{CircumstanceKind, Digest, Status};
-use farm_spec::launch::Launch;
+use farm_spec::launch::{Launch, Program};
 use farm_spec::suite::TestCase;
 use memmap2::Mmap;
 
@@ -18,7 +18,7 @@ use crate::worker::images;
 use crate::worker::run::Run;
 use crate::worker::session::Session;
 
-/// Where a test's arrays are.
+/// Where a test's arrays and sources are.
 pub struct Arrays<'a> {
     pub case: &'a TestCase,
     pub blobs: &'a Path,
@@ -29,6 +29,14 @@ impl Arrays<'_> {
         match self.case.inline.get(digest) {
             Some(bytes) => read_only(bytes),
             None => map(&self.blobs.join(&**digest)),
+        }
+    }
+
+    fn source(&self, program: &Program) -> Result<String, Failure> {
+        match program.blob().and_then(|digest| self.case.inline.get(digest)) {
+            Some(bytes) => Ok(String::from_utf8_lossy(bytes).into()),
+            None => std::fs::read_to_string(source_file(program, self.blobs))
+                .map_err(|error| Failure::of_host("the source", error)),
         }
     }
 
@@ -58,13 +66,13 @@ pub fn run(
     (0..data.memories().count())
         .try_for_each(|memory| images::support(session, data, memory).map(drop))?;
     for program in commands.programs().iter().filter(|program| program.constants.is_none()) {
-        let source = std::fs::read_to_string(source_file(program, arrays.blobs));
-        profile::check_code(session, program, &source.unwrap_or_default())?;
+        profile::check_code(session, program, &arrays.source(program)?)?;
     }
     // Mistakes in the commands are reported below.
     let expansion = commands.expand(data).unwrap_or_default();
     profile::check_groups(session, &expansion, |_, _| None)?;
-    let programs = session.build_all(commands, arrays.blobs)?;
+    let build = |program| session.build_source(program, &arrays.source(program)?);
+    let programs = commands.programs().iter().map(build).collect::<Result<Vec<_>, _>>()?;
     announce(Phase::Transfer);
     let contents = |index, buffer: &Buffer| {
         let contents = arrays.contents(index, buffer)?;

@@ -10,6 +10,7 @@ use std::path::Path;
 use farm_model::Status;
 use farm_spec::suite::{Action, TestCase};
 
+pub use self::profile::is_embedded;
 use super::session::Session;
 use super::support;
 use crate::protocol::{Cause, Code, Failure, source_file};

@@ -9,7 +9,9 @@ pub fn exit_of(job: &Job) -> Exit {
     let regression = Verdict::Regression.to_string();
     let has_failed = |class: &ClassReport| class.state == JobState::Failed && class.has_run();
     let has_gone_wrong = |class: &ClassReport| match &class.details {
-        ClassDetails::Conformance(tests) => tests.verdicts.contains_key(&regression),
+        ClassDetails::Conformance(tests) | ClassDetails::Fuzzing(tests, _) => {
+            tests.verdicts.contains_key(&regression)
+        }
         ClassDetails::Tuning(_) => has_failed(class) && !class.is_unverified() && is_whole(class),
         ClassDetails::Unplanned => false,
     };
@@ -17,8 +19,9 @@ pub fn exit_of(job: &Job) -> Exit {
     let has_only_skips = tested()
         .filter(|class| class.against != class.class)
         .all(|class| class.counts.keys().all(|status| *status == Status::Skip.to_string()));
-    let has_run_all_tests =
-        |class: &ClassReport| class.tests().is_some() && class.has_run() && is_whole(class);
+    let has_run_all_tests = |class: &ClassReport| {
+        matches!(class.details, ClassDetails::Conformance(_)) && class.has_run() && is_whole(class)
+    };
     match job.state {
         JobState::Succeeded if has_only_skips => Exit::Untestable,
         JobState::Succeeded => Exit::Done,
