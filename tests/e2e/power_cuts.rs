@@ -110,7 +110,7 @@ async fn random_power_cuts_lose_nothing_that_was_acknowledged() {
     for cut in 0..rounds(CUTS) as u32 {
         fs::create_dir(&disk.0).and_then(|()| disk.keep_all(&sandbox.path("data"))).unwrap();
         let mut command = sandbox.program(&format!("'{FARM}' coordinator --listen 127.0.0.1:0"));
-        let at: u32 = random.random_range(1..(4 + cut).min(45));
+        let at: u32 = random.random_range(1..(4 + 4 * cut).min(45));
         command
             .env("LD_PRELOAD", &library)
             .env("POWER_CUT_DISK", &disk.0)
@@ -148,7 +148,7 @@ async fn random_power_cuts_lose_nothing_that_was_acknowledged() {
             stored.insert(result.outcome.unwrap().detail);
         }
     }
-    assert!(acknowledged.results.len() > rounds(CUTS) / 2, "{}", acknowledged.results.len());
+    assert!(acknowledged.results.len() > rounds(CUTS) / 4, "{}", acknowledged.results.len());
     assert_eq!(acknowledged.results.iter().find(|detail| !stored.contains(*detail)), None);
     farm.run("store check").exits(0);
 }

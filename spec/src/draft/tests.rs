@@ -120,7 +120,7 @@ fn a_macro_of_another_kernel_is_no_work_group_size() {
         "kernel void other(global int *x) { *x = TILE; }
         kernel void k(global int *x) { x[get_global_id(0)] = 1; }",
     );
-    assert!(!spec.contains_key("local") && !spec.contains_key("parameters"), "{spec}");
+    assert!(!spec.contains_key("local") && names(&spec, "parameters").is_empty(), "{spec}");
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn every_way_of_writing_makes_an_output_and_no_declared_name_a_parameter() {
         }",
     );
     assert_eq!(column(&spec, "output"), "- true true true");
-    assert!(!spec.contains_key("parameters"), "{spec}");
+    assert_eq!(names(&spec, "parameters"), "");
 }
 
 #[test]
