@@ -83,10 +83,11 @@ impl Macros {
             None if name == "cl_khr_fp64" => true,
             _ if name == FAST_MATH || FOREIGN.contains(&name) => false,
             _ => {
-                let prefixes =
-                    regex!("^(__|cl_|FP_|POCL_|CLK_|M_PI|M_SQRT|FLT_|DBL_|HALF_M|HUGE_VAL)");
+                let prefixes = regex!(
+                    "^(__|cl_|FP_|POCL_|CLK_|M_(PI|SQRT|LN|LOG|[12]_)|FLT_|DBL_|HALF_M|HUGE_VAL)"
+                );
                 let whole = regex!(
-                    "^([US]?(CHAR|SHRT|INT|LONG)_(MAX|MIN|BIT)|MAXFLOAT|INFINITY|NAN|NULL|M_E)$"
+                    "^([US]?(CHAR|SHRT|INT|LONG)_(MAX|MIN|BIT)|MAXFLOAT|INFINITY|NAN|NULL|M_E(_[FH])?)$"
                 );
                 let is_reserved = prefixes.is_match(name) || whole.is_match(name);
                 // Include guards are often named like this, and no driver defines them.

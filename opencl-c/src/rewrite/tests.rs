@@ -171,7 +171,7 @@ fn only_inner_loops_without_a_hint_a_barrier_or_a_real_counter_are_unrolled() {
 fn the_driver_confirms_each_branch_that_rests_on_a_guess() {
     let before =
         "#define OWN 010\n#if OWN == 8 && !defined(min)\n#define V 1\n#endif\n#ifdef OWN\n#endif
-        #ifdef __NV\n#endif\n#if __OPENCL_VERSION__ == 200\n#undef V\n#endif";
+        #ifndef M_LN2\n#define M_LN2 1\n#endif\n#ifdef __NV\n#endif\n#if __OPENCL_VERSION__ == 200\n#undef V\n#endif";
     let source = with(before, "n[i] = V;", &facts()).unwrap().source;
     let guard =
         "#if (!(010 == 8 && ! defined(min))) \\\n    || (__OPENCL_VERSION__ == 200)\n#error";
