@@ -1,10 +1,11 @@
 //! What `tune-clblast` means.
 
-use farm_model::{Bundle, DeviceInfo, ExportFormat, LibraryTuning, Precision, Reason};
+use farm_expr::Bindings;
+use farm_model::{Bundle, DeviceInfo, ExportFormat, LibraryTuning, Precision, Reason, Task};
 use farm_spec::{CannotRun, SpecError};
 
-use crate::Workload;
 use crate::library::{Family, Library, LibraryKernel, clblast};
+use crate::workload::{Part, Workload};
 
 pub fn library_of(_: &LibraryTuning) -> &'static Library {
     &clblast::CLBLAST
@@ -37,6 +38,14 @@ pub fn kernels_of(task: &LibraryTuning) -> Result<Vec<LibraryKernel>, SpecError>
     }
 }
 
+impl LibraryKernel {
+    /// Its spec, among those of a whole library's job.
+    pub fn spec_in(&self, whole: &Bundle) -> Bundle {
+        let text = whole.sources.get(&self.to_string()).cloned().unwrap_or_default();
+        Bundle { name: self.family.name.into(), text, ..Bundle::default() }
+    }
+}
+
 impl Workload for LibraryTuning {
     /// The spec of each family that the device can run, under its name.
     fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
@@ -50,6 +59,20 @@ impl Workload for LibraryTuning {
             }
             _ => Ok(bundle),
         }
+    }
+
+    fn part(&self, whole: &Bundle, problem: &Bindings) -> Result<Part, SpecError> {
+        let kernel = LibraryKernel::of_problem(library_of(self), problem);
+        Ok((kernel.map_or_else(|| whole.clone(), |kernel| kernel.spec_in(whole)), kernel))
+    }
+
+    fn narrowed_to(&self, problem: &Bindings) -> Option<(Task, Bindings)> {
+        let LibraryKernel { family, precision } =
+            LibraryKernel::of_problem(library_of(self), problem)?;
+        let mut task = self.clone();
+        task.families = vec![family.name.into()];
+        task.precisions = vec![precision];
+        Some((Task::Library(task), family.sizes_with(problem)))
     }
 
     fn formats(&self) -> &'static [ExportFormat] {

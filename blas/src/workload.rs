@@ -1,16 +1,28 @@
 //! The seam between what is tuned and the general plans and reports.
 
 use farm_expr::Bindings;
-use farm_model::{Bundle, CaptureTuning, DeviceInfo, ExportFormat};
+use farm_model::{Bundle, CaptureTuning, DeviceInfo, ExportFormat, Task};
 use farm_spec::suite::captured;
 use farm_spec::{CannotRun, Spec, SpecError, rewrites};
 
 use crate::library::{Library, LibraryKernel};
 
+pub type Part = (Bundle, Option<LibraryKernel>);
+
 /// What a job tunes.
 pub trait Workload {
     /// The spec that it means on a device.
     fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun>;
+
+    /// The spec that one of its problems has within that, and the library's kernel that is its source.
+    fn part(&self, whole: &Bundle, _problem: &Bindings) -> Result<Part, SpecError> {
+        Ok((whole.clone(), self.library_kernel()))
+    }
+
+    /// The task and the shape that tune one of its problems alone, if a request does not list those.
+    fn narrowed_to(&self, _problem: &Bindings) -> Option<(Task, Bindings)> {
+        None
+    }
 
     /// The formats that its winners have, beside those of every tuning job.
     fn formats(&self) -> &'static [ExportFormat];
@@ -57,6 +69,14 @@ impl Workload for Bundle {
 impl Workload for CaptureTuning {
     fn bundle(&self, device: &DeviceInfo) -> Result<Bundle, CannotRun> {
         Ok(captured::specs(self, device)?)
+    }
+
+    fn part(&self, whole: &Bundle, problem: &Bindings) -> Result<Part, SpecError> {
+        Ok((captured::Captured::spec_for(whole, problem)?, None))
+    }
+
+    fn narrowed_to(&self, problem: &Bindings) -> Option<(Task, Bindings)> {
+        Some((Task::Capture(self.clone()), problem.clone()))
     }
 
     fn formats(&self) -> &'static [ExportFormat] {

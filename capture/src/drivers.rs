@@ -4,6 +4,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 use std::{env, fs, io};
 
 use farm_agent::{library_named_by, vendor_files};
@@ -17,6 +18,7 @@ const DRIVER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libfarm_intercep
 const VENDORS: &str = "vendors";
 /// Enough names to choose from, for each driver, that some are listed in the wanted order.
 const NAMES_FOR_EACH: usize = 16;
+const KEPT_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
 
 pub struct Installed {
     pub folder: PathBuf,
@@ -77,6 +79,27 @@ pub fn install(within: &Path, winners: Option<&[u8]>) -> io::Result<Installed> {
     Ok(Installed { folder, variables })
 }
 
+impl Installed {
+    /// Removes the folders beside this one that no command has used for long, which are those of earlier
+    /// exports, drivers and releases. This one stays for as long as the returned file is open.
+    pub fn outlast_unused_ones(&self) -> io::Result<fs::File> {
+        let own = fs::File::open(&self.folder)?;
+        own.lock_shared()?;
+        own.set_modified(SystemTime::now())?;
+        for entry in fs::read_dir(self.folder.join(".."))? {
+            // Whatever cannot be removed only takes room.
+            drop(remove_if_unused(&entry?.path()));
+        }
+        Ok(own)
+    }
+}
+
+fn remove_if_unused(path: &Path) -> io::Result<()> {
+    let other = fs::File::open(path)?;
+    let age = other.metadata()?.modified()?.elapsed().unwrap_or_default();
+    if age > KEPT_UNUSED && other.try_lock().is_ok() { fs::remove_dir_all(path) } else { Ok(()) }
+}
+
 /// Makes an empty `.icd` file for each of `real`. A program knows its platforms by their order, and
 /// some loaders take that from the files' names, and others from how the folder happens to list
 /// them. The new files have the order of the real ones in both ways.
@@ -103,6 +126,20 @@ fn files_in_order_of(real: &[&PathBuf], folder: &Path) -> io::Result<Vec<PathBuf
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_folders_that_are_old_and_not_in_use_are_removed() {
+        let within = TemporaryFolder::new().unwrap();
+        let installed = |winners: &[u8]| install(within.path(), Some(winners)).unwrap();
+        let [old, running, recent, new] = [b"1", b"2", b"3", b"4"].map(|own| installed(own));
+        let _held = running.outlast_unused_ones().unwrap();
+        for Installed { folder, .. } in [&old, &running, &new] {
+            fs::File::open(folder).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        }
+        new.outlast_unused_ones().unwrap();
+        let are_left = [old, running, recent, new].map(|own| own.folder.exists());
+        assert_eq!(are_left, [false, true, true, true]);
+    }
 
     #[test]
     fn new_files_are_listed_and_sorted_as_the_real_ones() {

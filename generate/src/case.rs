@@ -1,7 +1,7 @@
 //! A legal kernel with its right answer, and all that it takes to launch it.
 
 use crate::interpret::{self, Answer};
-use crate::mix::OPENCL_C_3;
+use crate::mix::LANGUAGES;
 use crate::number::Scalar;
 use crate::operation::{Builtin, Operation};
 use crate::print::{self, Names};
@@ -58,12 +58,10 @@ impl Case {
     /// The version of OpenCL that it needs, if 1.1 will not do.
     pub fn least_version(&self) -> Option<(u32, u32)> {
         let popcount = Node::Operation(Operation::Builtin(Builtin::Popcount));
-        match self.kernel.options.contains(&OPENCL_C_3) {
-            true => Some((3, 0)),
-            false => {
-                self.kernel.expressions().iter().any(|expr| expr.node == popcount).then_some((1, 2))
-            }
-        }
+        let counts_bits = self.kernel.expressions().iter().any(|expr| expr.node == popcount);
+        let named = LANGUAGES.iter().filter(|(option, _)| self.kernel.options.contains(option));
+        let needed = named.map(|(_, version)| *version).chain(counts_bits.then_some((1, 2)));
+        needed.max().filter(|version| *version > (1, 1))
     }
 
     pub fn lines(&self) -> usize {

@@ -180,6 +180,19 @@ impl Kernel {
     }
 
     pub fn is_well_formed(&self) -> bool {
+        let has_unique_labels = |body: &Block| {
+            let mut labels = Vec::new();
+            let mut note = |statement: &Statement| {
+                if let Action::Labelled(label) = statement.action {
+                    labels.push(label);
+                }
+            };
+            body.iter().for_each(|statement| statement.visit(&mut note));
+            labels.iter().all_unique()
+        };
+        if !self.functions.iter().map(|own| &own.body).chain([&self.body]).all(has_unique_labels) {
+            return false;
+        }
         let mut declared = BTreeSet::new();
         let functions_are_well_formed = self.called().into_iter().all(|at| {
             let function = &self.functions[at];

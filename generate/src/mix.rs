@@ -10,7 +10,9 @@ use strum::VariantArray;
 use crate::number::{Number, Scalar};
 use crate::operation::{Binary, Builtin};
 
-pub const OPENCL_C_3: &str = "-cl-std=CL3.0";
+/// The options that name a language, with the version of OpenCL that each needs. The newest is first.
+pub const LANGUAGES: [(&str, (u32, u32)); 3] =
+    [("-cl-std=CL3.0", (3, 0)), ("-cl-std=CL1.2", (1, 2)), ("-cl-std=CL1.1", (1, 1))];
 
 #[derive(
     Clone,
@@ -170,7 +172,8 @@ impl Mix {
 
 /// None of them may change a kernel's answer.
 fn options(random: &mut impl Rng, support: &Support, has_reals: bool) -> Vec<&'static str> {
-    let language = if support.version >= (3, 0) { OPENCL_C_3 } else { "-cl-std=CL1.1" };
+    let newest = LANGUAGES.iter().find(|(_, version)| *version <= support.version);
+    let (language, _) = *newest.unwrap_or(&LANGUAGES[2]);
     let maths = if has_reals { "-cl-denorms-are-zero" } else { "-cl-fast-relaxed-math" };
     ["-cl-opt-disable", language, maths].into_iter().filter(|_| random.random_bool(0.35)).collect()
 }

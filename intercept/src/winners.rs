@@ -59,9 +59,22 @@ encoded! {
     struct Constant { argument: u64, bytes: Vec<u8> }
 }
 
-/// What has become of a launch.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Outcome {
+/// The driver depends on no crate, so this stands in for one that lists an enum's variants.
+macro_rules! outcomes {
+    ($($(#[$comment:meta])* $name:ident,)*) => {
+        /// What has become of a launch.
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        pub enum Outcome {
+            $($(#[$comment])* $name,)*
+        }
+
+        impl Outcome {
+            pub const ALL: [Self; [$(Self::$name),*].len()] = [$(Self::$name),*];
+        }
+    };
+}
+
+outcomes! {
     Used,
     /// These four are for a launch that a winner fits, under [`COMPARE_VARIABLE`].
     Same,
@@ -84,30 +97,6 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    pub const ALL: [Self; 18] = {
-        use Outcome::*;
-        [
-            Used,
-            Same,
-            Different,
-            DifferentWithTolerance,
-            NotCompared,
-            NotCaptured,
-            NoWinner,
-            OtherDevice,
-            OtherSource,
-            UnknownBinary,
-            OtherConstants,
-            Overlap,
-            Misaligned,
-            OtherSizes,
-            TooSmall,
-            UnknownArgument,
-            BuildFailed,
-            Refused,
-        ]
-    };
-
     /// Its place among the words of the counts.
     pub fn place(self, row: usize) -> usize {
         row * Self::ALL.len() + self as usize

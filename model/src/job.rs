@@ -115,6 +115,11 @@ pub struct JobRequest {
 }
 
 impl JobRequest {
+    /// When it must end, for a job that takes whatever time the others leave.
+    pub fn end_of_spare_time(&mut self) -> Option<&mut Option<u64>> {
+        if let Task::Fuzz(task) = &mut self.task { Some(&mut task.ends_at) } else { None }
+    }
+
     /// The uploads that it needs.
     pub fn arrays(&self) -> BTreeSet<Digest> {
         let bundle = match &self.task {

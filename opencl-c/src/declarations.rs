@@ -10,10 +10,9 @@ use super::packing::Packing;
 use super::tokens::{bracketed, evaluate, is_name};
 
 const MAX_NESTING: usize = 8;
-const QUALIFIERS: [&str; 16] = [
-    "const",
-    "volatile",
-    "restrict",
+const C_QUALIFIERS: [&str; 7] =
+    ["const", "volatile", "restrict", "static", "inline", "extern", "typedef"];
+pub const OPENCL_QUALIFIERS: [&str; 9] = [
     "global",
     "local",
     "constant",
@@ -22,11 +21,7 @@ const QUALIFIERS: [&str; 16] = [
     "read_only",
     "write_only",
     "read_write",
-    "static",
-    "inline",
-    "extern",
     "kernel",
-    "typedef",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -93,7 +88,8 @@ pub struct Declarations {
 }
 
 pub fn qualifier(token: &str) -> Option<&str> {
-    Some(token.trim_matches('_')).filter(|word| QUALIFIERS.contains(word))
+    Some(token.trim_matches('_'))
+        .filter(|word| C_QUALIFIERS.contains(word) || OPENCL_QUALIFIERS.contains(word))
 }
 
 /// The type that one word stands for in every program.

@@ -2,6 +2,7 @@
 //! of a kernel that keep its answers.
 
 pub mod declarations;
+mod expansion;
 pub mod macros;
 pub mod packing;
 pub mod preprocess;

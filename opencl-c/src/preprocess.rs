@@ -1,20 +1,15 @@
 //! The C preprocessor, which also notes the macros that a source lacks.
 
-use std::cell::Cell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
 use regex::regex;
 
+use super::expansion::{Expander, FINAL, Macro};
 use super::macros::{Macros, VERSIONED};
 use super::packing::PackPragmas;
-use super::tokens::{bracketed, evaluate, is_name, may_wrap, tokenize, value_of};
+use super::tokens::{evaluate, is_name, may_wrap, tokenize, value_of};
 use super::without_comments;
-
-const MAX_TOKENS: usize = 4_000_000;
-const MAX_DEPTH: usize = 64;
-/// Marks a macro's name that has come out of that macro, and so is never expanded.
-const FINAL: char = '\u{1}';
 
 #[derive(Default)]
 pub struct Preprocessed {
@@ -37,22 +32,16 @@ pub struct Preprocessed {
     pub guesses: IndexSet<String>,
 }
 
-struct Macro {
-    parameters: Option<Vec<String>>,
-    body: Vec<String>,
-}
-
 struct Preprocessor<'a> {
     given: &'a Macros,
     /// The file and line being read. `None` in the preamble.
     place: Option<(String, usize)>,
-    macros: HashMap<String, Macro>,
+    expander: Expander,
     /// For each open `#if`: whether this branch is taken, and whether one has been.
     branches: Vec<(bool, bool)>,
     /// The name in the last directive, if that was `#ifndef`.
     just_tested: Option<String>,
     packing: PackPragmas,
-    tokens_left: Cell<usize>,
     out: Preprocessed,
 }
 
@@ -60,11 +49,10 @@ pub fn preprocess(source: &str, given: &Macros) -> Result<Preprocessed, String> 
     let mut state = Preprocessor {
         given,
         place: None,
-        macros: HashMap::new(),
+        expander: Expander::default(),
         branches: Vec::new(),
         just_tested: None,
         packing: PackPragmas::default(),
-        tokens_left: MAX_TOKENS.into(),
         out: Preprocessed::default(),
     };
     state.read(&given.preamble())?;
@@ -121,7 +109,8 @@ impl Preprocessor<'_> {
                 }
                 Some(directive) => {
                     open_brackets = 0;
-                    let expanded = self.expand(std::mem::take(&mut code), &mut Vec::new())?;
+                    let expanded =
+                        self.expander.expand(std::mem::take(&mut code), &mut Vec::new())?;
                     self.emit(&expanded)?;
                     self.directive(directive)?;
                 }
@@ -165,7 +154,7 @@ impl Preprocessor<'_> {
                 self.out.extensions.extend(written.get(1).cloned());
             }
             "pack" => {
-                let arguments = self.expand(arguments, &mut Vec::new())?;
+                let arguments = self.expander.expand(arguments, &mut Vec::new())?;
                 self.packing.apply(&arguments);
                 return Ok(());
             }
@@ -195,7 +184,7 @@ impl Preprocessor<'_> {
     }
 
     fn is_defined(&self, name: &str) -> bool {
-        self.macros.contains_key(name)
+        self.expander.macros.contains_key(name)
             || self.given.assumed.contains_key(name)
             || self.given.driver_defines(name)
     }
@@ -239,11 +228,11 @@ impl Preprocessor<'_> {
                 let written = text.trim_start()[kind.len()..].trim_start();
                 let definition = Macro::parse(written[name.len()..].starts_with('('), rest);
                 self.note_redefinition(&name);
-                self.macros.insert(name, definition);
+                self.expander.macros.insert(name, definition);
             }
             "undef" => {
                 self.note_redefinition(&name);
-                self.macros.remove(&name);
+                self.expander.macros.remove(&name);
             }
             "line" => {
                 if let (Some((file, line)), Ok(next)) = (&mut self.place, name.parse::<usize>()) {
@@ -260,7 +249,7 @@ impl Preprocessor<'_> {
 
     /// Expands a directive's expression, and notes the names that are left in it.
     fn note_names(&mut self, tokens: Vec<String>) -> Result<Vec<String>, String> {
-        let mut tokens = self.expand(tokens, &mut Vec::new())?;
+        let mut tokens = self.expander.expand(tokens, &mut Vec::new())?;
         tokens.iter_mut().for_each(|token| token.retain(|letter| letter != FINAL));
         let names = tokens.iter().filter(|token| is_name(token));
         let at = self.out.tokens.len();
@@ -287,106 +276,18 @@ impl Preprocessor<'_> {
     /// Keeps a condition that reads a name which neither the source nor the build has defined.
     fn note_guess(&mut self, written: &[String], holds: bool) -> Result<(), String> {
         let is_own = |name: &str| {
-            self.macros.contains_key(name) && !VERSIONED.contains(&name)
+            self.expander.macros.contains_key(name) && !VERSIONED.contains(&name)
                 || self.given.assumed.contains_key(name)
         };
         let asked = |name: &str| if is_own(name) { "1".into() } else { format!("defined({name})") };
         let mut unexpanded = VERSIONED.map(String::from).into();
-        let mut tokens = self.expand(with_defined_as(written, asked), &mut unexpanded)?;
+        let mut tokens = self.expander.expand(with_defined_as(written, asked), &mut unexpanded)?;
         tokens.iter_mut().for_each(|token| token.retain(|letter| letter != FINAL));
         if tokens.iter().any(|token| is_name(token)) {
             let condition = tokens.join(" ");
             self.out.guesses.insert(if holds { format!("!({condition})") } else { condition });
         }
         Ok(())
-    }
-
-    fn spend(&self, tokens: usize) -> Result<(), String> {
-        let refusal = || format!("its macros expand past the limit of {MAX_TOKENS} tokens");
-        self.tokens_left.set(self.tokens_left.get().checked_sub(tokens).ok_or_else(refusal)?);
-        Ok(())
-    }
-
-    /// `open` holds the macros that are being expanded, which stay as they are inside themselves.
-    fn expand(&self, tokens: Vec<String>, open: &mut Vec<String>) -> Result<Vec<String>, String> {
-        if open.len() > MAX_DEPTH {
-            return Err(format!("its macros nest deeper than {MAX_DEPTH}"));
-        }
-        self.spend(tokens.len())?;
-        let mut out = Vec::new();
-        let mut at = 0;
-        // An expansion may end in a macro's name, whose arguments follow it.
-        let mut carried = None;
-        while let Some(name) = carried.take().or_else(|| (tokens.get(at).cloned(), at += 1).0) {
-            let is_called = |at: usize| tokens.get(at).is_some_and(|next| next == "(");
-            if open.contains(&name) {
-                out.push(format!("{FINAL}{name}"));
-                continue;
-            }
-            let found = self.macros.get(&name);
-            let Some(found) = found.filter(|found| found.parameters.is_none() || is_called(at))
-            else {
-                out.push(name);
-                continue;
-            };
-            let mut arguments = Vec::new();
-            if found.parameters.is_some() {
-                (arguments, at) = bracketed(&tokens, at);
-            }
-            let body = self.substitute(found, &arguments, open)?;
-            open.push(name);
-            let mut expansion = self.expand(body, open)?;
-            open.pop();
-            carried = expansion.pop_if(|_| is_called(at));
-            out.extend(expansion);
-        }
-        Ok(out)
-    }
-
-    fn substitute(
-        &self,
-        Macro { parameters, body }: &Macro,
-        arguments: &[&[String]],
-        open: &mut Vec<String>,
-    ) -> Result<Vec<String>, String> {
-        let mut out: Vec<String> = Vec::new();
-        // Nothing is pasted to an empty argument, or to the comma of `, ## __VA_ARGS__`.
-        let mut can_be_pasted_to = false;
-        let names = parameters.as_deref().unwrap_or_default();
-        for (at, token) in
-            body.iter().enumerate().filter(|(_, token)| *token != "##" && *token != "#")
-        {
-            let is_pasted = at > 0 && body[at - 1] == "##";
-            let is_raw = is_pasted || body.get(at + 1).is_some_and(|next| next == "##");
-            let position = |name: &str| names.iter().position(|own| own == name);
-            let argument = match position("...").filter(|_| token == "__VA_ARGS__") {
-                Some(first) => {
-                    Some(arguments.get(first..).unwrap_or_default().join(&",".to_owned()))
-                }
-                None => position(token).map(|n| arguments.get(n).copied().unwrap_or(&[]).to_vec()),
-            };
-            let mut tokens = VecDeque::from(match argument {
-                None => vec![token.clone()],
-                Some(argument) if at > 0 && body[at - 1] == "#" => {
-                    vec![format!("{:?}", spelling(&argument))]
-                }
-                Some(argument) if is_raw => argument,
-                Some(argument) => {
-                    // The empty name counts as a level, but hides no macro.
-                    open.push(String::new());
-                    (self.expand(argument, open)?, open.pop()).0
-                }
-            });
-            self.spend(tokens.iter().map(|token| token.len().div_ceil(16)).sum())?;
-            let is_joined = is_pasted && can_be_pasted_to;
-            can_be_pasted_to = tokens.back().map_or(is_joined, |last| last != ",");
-            if let Some(last) = out.last_mut().filter(|_| is_joined) {
-                last.extend(tokens.pop_front());
-                last.retain(|letter| letter != FINAL);
-            }
-            out.extend(tokens);
-        }
-        Ok(out)
     }
 }
 
@@ -405,28 +306,6 @@ fn with_defined_as(tokens: &[String], answer: impl Fn(&str) -> String) -> Vec<St
         Some(answer(name.map_or("", String::as_str)))
     };
     std::iter::from_fn(next).collect()
-}
-
-/// With spaces only where two words would run together.
-fn spelling(tokens: &[String]) -> String {
-    let is_in_word = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
-    tokens.iter().map(|token| token.trim_start_matches(FINAL)).fold(String::new(), |text, token| {
-        let gap =
-            if text.ends_with(is_in_word) && token.starts_with(is_in_word) { " " } else { "" };
-        text + gap + token
-    })
-}
-
-impl Macro {
-    /// `tokens` start with its name.
-    fn parse(has_bracket_after_name: bool, tokens: &[String]) -> Self {
-        if !has_bracket_after_name || tokens.get(1).is_none_or(|next| next != "(") {
-            return Self { parameters: None, body: tokens[1..].to_vec() };
-        }
-        let (parameters, end) = bracketed(tokens, 1);
-        let parameters = Some(parameters.iter().map(|name| name.concat()).collect());
-        Self { parameters, body: tokens[end..].to_vec() }
-    }
 }
 
 #[cfg(test)]

@@ -1,15 +1,12 @@
 //! The list of the kinds of job, and the plan that a request gets.
 
-use farm_blas::library::LibraryKernel;
 use farm_expr::Bindings;
 use farm_model::{
     Bundle, ClassReport, DeviceInfo, JobDefinition, JobRequest, SessionOptions, Task,
 };
 use farm_spec::launch::Source;
-use farm_spec::suite::captured::Captured;
 use farm_spec::{CannotRun, Spec};
 
-use crate::library;
 use crate::plan::{Kind, Planned};
 use crate::reduce::Reduce;
 use crate::session::Session;
@@ -53,15 +50,9 @@ pub fn tuning_spec(
     class: &ClassReport,
     problem: &Bindings,
 ) -> Result<Spec, CannotRun> {
-    let workload = farm_blas::workload_of(&job.request.task);
     let whole = stored_bundle(job, class)?;
-    if let Task::Capture(_) = job.request.task {
-        return Ok(Spec::compile(&Captured::spec_for(whole, problem)?, &class.info, &[], None)?);
-    }
-    let part =
-        workload.and_then(|workload| LibraryKernel::of_problem(workload.library()?, problem));
-    let bundle = part.map_or(whole.clone(), |kernel| library::spec_of(whole, kernel));
-    let kernel = part.or_else(|| workload?.library_kernel());
+    let workload = farm_blas::workload_of(&job.request.task).unwrap_or(whole);
+    let (bundle, kernel) = workload.part(whole, problem)?;
     let source = kernel.map(|kernel| (Source::Library(kernel.id()), &class.library));
     Ok(Spec::compile(&bundle, &class.info, &[], source)?)
 }

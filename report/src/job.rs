@@ -103,10 +103,11 @@ pub fn progress_line(class: &ClassReport) -> String {
     format!("{doing}; {}{best}", class.fuzzing().map_or(statuses(class), findings::summary))
 }
 
-/// For a class that has tuned many kernels.
+/// For a class that has tuned or checked many kernels.
 pub fn summary_of_kernels(class: &ClassReport) -> Option<String> {
     let of_capture = class.capture_report().map(|report| capture::summary(class, report));
-    of_capture.or(class.library_report().map(library::summary))
+    let of_library = class.library_report().map(library::summary);
+    of_capture.or(of_library).or(class.fuzzing().map(findings::summary))
 }
 
 /// What a class came to.
@@ -117,7 +118,7 @@ pub fn result_line(class: &ClassReport) -> String {
         None => winners.map(|standing| standing.one_line()).collect(),
     };
     if parts.is_empty() {
-        parts.push(class.fuzzing().map_or(in_words(tally(class)), findings::summary));
+        parts.push(in_words(tally(class)));
     }
     let note_adds_something = match &class.details {
         ClassDetails::Conformance(_) => class.trials() == 0,

@@ -30,6 +30,7 @@ pub struct Application {
     names: Vec<String>,
     /// Holds the counts, if there are any.
     place: Option<TemporaryFolder>,
+    _drivers_in_use: Option<fs::File>,
 }
 
 impl Application {
@@ -51,14 +52,17 @@ impl Application {
         let mut install = || {
             tuned.table().write(&mut table)?;
             let installed = drivers::install(&within, Some(&table))?;
+            // Nothing tells whether a service still uses a lasting folder.
             if is_lasting {
                 fs::set_permissions(&installed.folder, fs::metadata(&within)?.permissions())?;
+                return Ok((None, installed));
             }
-            Ok(installed)
+            Ok((Some(installed.outlast_unused_ones()?), installed))
         };
-        let Installed { folder, mut variables } = install().map_err(Error::at(&within))?;
+        let (in_use, Installed { folder, mut variables }) =
+            install().map_err(Error::at(&within))?;
         variables.extend(caches::variables(Some(&folder.join(CACHE))));
-        Ok(Self { variables, names: tuned.names, place: None })
+        Ok(Self { variables, names: tuned.names, place: None, _drivers_in_use: in_use })
     }
 
     /// Has the program count what becomes of its launches. With `compares`, it runs both versions.

@@ -49,6 +49,7 @@ pub struct Recorder {
     server: Arc<Server>,
     /// Holds the socket and the ledgers.
     _meeting_place: TemporaryFolder,
+    _drivers_in_use: std::fs::File,
 }
 
 struct Server {
@@ -67,7 +68,9 @@ impl Recorder {
         let within = own.join("drivers");
         let installed =
             create_private_folder(&within).and_then(|()| drivers::install(&within, None));
-        let mut variables = installed.map_err(Error::at(&own))?.variables;
+        let installed = installed.map_err(Error::at(&own))?;
+        let in_use = installed.outlast_unused_ones().map_err(Error::at(&within))?;
+        let mut variables = installed.variables;
         let place = TemporaryFolder::new().map_err(Error::at(&std::env::temp_dir()))?;
         let listener =
             UnixListener::bind(place.path().join(SOCKET)).map_err(Error::at(place.path()))?;
@@ -99,7 +102,7 @@ impl Recorder {
                 drop(std::thread::Builder::new().spawn(move || server.serve(&stream)));
             }
         });
-        Ok(Self { variables, folder, server, _meeting_place: place })
+        Ok(Self { variables, folder, server, _meeting_place: place, _drivers_in_use: in_use })
     }
 
     /// `has_failed` says whether the program has. Returns `None` if it built and launched nothing.

@@ -141,11 +141,11 @@ impl Column<'_> {
                 .map(|one| element.read(one))
                 .filter(|one| one.is_finite())
         };
-        let range =
-            || values().fold((0.0_f64, 0.0_f64), |(low, high), one| (low.min(one), high.max(one)));
+        let widen = |(low, high): (f64, f64), one: f64| (low.min(one), high.max(one));
+        let range = std::cell::LazyCell::new(|| values().fold((0.0, 0.0), widen));
         // The first test spares a large picture from being read to its end.
         let is_wide =
-            || values().any(|one| one.abs() > NARROW_RANGE) || range().1 - range().0 > NARROW_RANGE;
+            || values().any(|one| one.abs() > NARROW_RANGE) || range.1 - range.0 > NARROW_RANGE;
         let is_rounded = freedom.precision.is_some() && (element.is_real() || is_wide());
         let mut tolerance = Tolerance::default();
         let mut largest_rounding = 0.0;
@@ -165,7 +165,7 @@ impl Column<'_> {
             largest_rounding = (LARGEST_ROUNDING * typical).max(1.0).floor();
         }
         if freedom.filters_linearly && is_rounded {
-            let (lowest, highest) = range();
+            let (lowest, highest) = *range;
             tolerance.absolute = tolerance.absolute.max(FILTER_ERROR * highest.max(-lowest));
         }
 

@@ -27,7 +27,6 @@ const KINDS: [(&str, JobKind); 3] = [
 fn best(class: &ClassReport) -> Markup {
     html! {
         @if let Some(summary) = summary_of_kernels(class) { small { (summary) } }
-        @else if let Some(fuzzing) = class.fuzzing() { small { (farm_report::findings::summary(fuzzing)) } }
         @else if let Some(standing) = Standing::all(class).next() {
             small {
                 (standing.title()) @if class.shapes().len() > 1 { " for " (describe(standing.problem)) } ": " (speed(standing.best))

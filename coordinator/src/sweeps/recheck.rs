@@ -1,7 +1,6 @@
 //! Measures the times that leave doubt again, in rounds. The night's other jobs have ended by then.
 
-use farm_blas::library::LibraryKernel;
-use farm_model::{JobId, JobRequest, JobState, Recheck, SearchOptions, Sweep, SweepRun, Task};
+use farm_model::{JobId, JobRequest, JobState, Recheck, SearchOptions, Sweep, SweepRun};
 use farm_report::speed::timing_in;
 
 use super::Sweeps;
@@ -29,16 +28,11 @@ fn request_for(
     }
     first.drivers.retain(|build| build.id() == recheck.upload);
     let mut shape = first.search.shapes.get(recheck.shape as usize).cloned();
-    if let Task::Capture(_) = first.task {
-        shape = Some(recheck.problem.clone());
-    }
-    if let Task::Library(task) = &mut first.task
-        && let Some(kernel) =
-            LibraryKernel::of_problem(farm_blas::library_of(task), &recheck.problem)
+    let workload = farm_blas::workload_of(&first.task);
+    if let Some((task, own)) = workload.and_then(|workload| workload.narrowed_to(&recheck.problem))
     {
-        (task.families, task.precisions) =
-            (vec![kernel.family.name.into()], vec![kernel.precision]);
-        shape = Some(kernel.family.sizes_with(&recheck.problem));
+        first.task = task;
+        shape = Some(own);
     }
     let search = SearchOptions {
         fresh: true,

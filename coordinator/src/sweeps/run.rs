@@ -1,6 +1,6 @@
 //! One run of a sweep, from its start to its report.
 
-use farm_model::{Delivery, JobId, JobRequest, JobState, RunJob, RunState, Sweep, SweepRun, Task};
+use farm_model::{Delivery, JobId, JobRequest, JobState, RunJob, RunState, Sweep, SweepRun};
 use farm_report::night::NightSummary;
 
 use super::{Sweeps, builds, webhook};
@@ -64,10 +64,12 @@ impl Sweeps {
             let is_overdue = wall_clock().saturating_sub(run.started_at) > sweep.deadline_ms;
             self.drive_jobs(sweep, &mut run, is_overdue).await?;
             // Rechecks need the time that fuzzing would otherwise take.
-            let is_fuzzing = |job: &RunJob| {
-                matches!(sweep.request_of(&job.entry), Some(JobRequest { task: Task::Fuzz(_), .. }))
+            let takes_spare_time = |job: &RunJob| {
+                sweep
+                    .request_of(&job.entry)
+                    .is_some_and(|mut own| own.end_of_spare_time().is_some())
             };
-            if run.jobs.iter().all(|job| job.state.is_finished() || is_fuzzing(job))
+            if run.jobs.iter().all(|job| job.state.is_finished() || takes_spare_time(job))
                 && self.drive_rechecks(sweep, &mut run, is_overdue).await?
                 && run.jobs.iter().all(|job| job.state.is_finished())
             {
@@ -102,9 +104,9 @@ impl Sweeps {
     ) -> Result<(), RequestError> {
         for own in run.jobs.iter_mut().filter(|job| !job.state.is_finished()) {
             let mut request = sweep.request_of(&own.entry);
-            if let Some(JobRequest { task: Task::Fuzz(task), .. }) = &mut request {
+            if let Some(end) = request.as_mut().and_then(JobRequest::end_of_spare_time) {
                 let margin_ms = (sweep.deadline_ms / 4).min(FUZZING_MARGIN_MS);
-                task.ends_at = Some(run.started_at.saturating_add(sweep.deadline_ms - margin_ms));
+                *end = Some(run.started_at.saturating_add(sweep.deadline_ms - margin_ms));
             }
             match self.drive_job(sweep, &own.job, request, is_overdue).await? {
                 Ok(state) => own.state = state,

@@ -34,7 +34,8 @@ pub fn convert(value: &Value, lane: usize, conversion: Conversion) -> Option<u64
                 Rounding::Up => real.ceil(),
                 Rounding::Down => real.floor(),
             } as i128;
-            let is_in_range = to.holds(whole) && (to.is_signed() || real >= 0.0);
+            // It is the operand that must be in range, however it is rounded.
+            let is_in_range = to.holds(real.floor() as i128) && to.holds(real.ceil() as i128);
             (saturates || is_in_range).then(|| to.saturate(whole))
         }
     }

@@ -4,6 +4,7 @@ mod expression;
 mod literal;
 mod names;
 
+use crate::number::Scalar;
 use itertools::Itertools;
 
 use self::expression::Expressions;
@@ -162,14 +163,14 @@ impl<'a> Printer<'a> {
 
     fn assignment(&self, target: &Expr, operator: Option<Binary>, value: &Expr) -> String {
         let expressions = self.expressions;
+        // `++` adds an `int`, which may overflow where a sum in another type wraps.
+        let ty = self.kernel.number_of(value);
+        let adds_alike = ty == self.kernel.number_of(target) || ty == Some(Scalar::Int.times(1));
         match operator {
-            Some(Binary::Add) if value.is_integer(1) => {
+            Some(Binary::Add) if adds_alike && value.is_integer(1) => {
                 format!("{}++", expressions.postfix(target))
             }
-            Some(Binary::Add)
-                if value.is_integer(-1)
-                    && self.kernel.number_of(value) == self.kernel.number_of(target) =>
-            {
+            Some(Binary::Add) if adds_alike && value.is_integer(-1) => {
                 format!("{}--", expressions.postfix(target))
             }
             _ => format!(

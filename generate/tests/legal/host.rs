@@ -76,7 +76,10 @@ impl Host {
                 arguments.iter().map(argument).join(", "),
             );
         }
-        format!("{calls}static const struct launch LAUNCHES[] = {{\n{launches}{{0}}}};\n")
+        let options = cases[0].options();
+        format!(
+            "#define OPTIONS {options:?}\n{calls}static const struct launch LAUNCHES[] = {{\n{launches}{{0}}}};\n"
+        )
     }
 }
 

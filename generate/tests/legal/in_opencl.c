@@ -60,7 +60,7 @@ int main(void) {
     cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
     cl_program program = clCreateProgramWithSource(context, 1, (const char *[]){text}, &length, NULL);
     // An optimiser would remove some of the accesses that are to be checked.
-    if (clBuildProgram(program, 1, &device, "-w -cl-opt-disable", NULL, NULL) != CL_SUCCESS) {
+    if (clBuildProgram(program, 1, &device, "-w -cl-opt-disable " OPTIONS, NULL, NULL) != CL_SUCCESS) {
         clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, sizeof text, text, NULL);
         fputs(text, stderr);
         return 1;

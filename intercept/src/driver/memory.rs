@@ -29,10 +29,12 @@ const PIPE: u32 = 0x10f7;
 const HOST_WRITE_ONLY_OR_NO_ACCESS: u64 = 1 << 7 | 1 << 9;
 
 static LIVE: Mutex<Live> = Mutex::new(Live { objects: BTreeMap::new(), roots: BTreeMap::new() });
-static NEXT_ROOT: AtomicU64 = AtomicU64::new(1);
+static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 
 struct Live {
-    objects: BTreeMap<Handle, Argument>,
+    /// Each with an id that no other has had, since a driver uses an address again.
+    objects: BTreeMap<Handle, (u64, Argument)>,
+    /// By their objects' ids.
     roots: BTreeMap<u64, Root>,
 }
 
@@ -100,7 +102,7 @@ hooks! {
 
 /// Returns `None` for what is no live object's address.
 pub fn argument(handle: Handle) -> Option<Argument> {
-    locked(&LIVE).objects.get(&handle).cloned()
+    locked(&LIVE).objects.get(&handle).map(|(_, argument)| argument.clone())
 }
 
 pub fn root(id: u64) -> Option<Root> {
@@ -135,8 +137,8 @@ pub fn set_offered(regions: &[Memory]) {
 }
 
 pub fn memory_of(handle: Handle) -> Option<Memory> {
-    match locked(&LIVE).objects.get(&handle)? {
-        Argument::Memory { memory } => Some(memory.clone()),
+    match argument(handle)? {
+        Argument::Memory { memory } => Some(memory),
         _ => None,
     }
 }
@@ -148,31 +150,34 @@ fn written(handle: Handle, status: i32) -> i32 {
     status
 }
 
-extern "C" fn forget(handle: Handle, _: Pointer) {
+/// A driver may call this so late that a new object has the address already.
+extern "C" fn forget(handle: Handle, id: Pointer) {
+    let id = id.addr() as u64;
     let mut live = locked(&LIVE);
-    if let Some(Argument::Memory { memory }) = live.objects.remove(&handle)
-        && live.roots.get(&memory.root).is_some_and(|root| root.handle == handle)
-    {
-        live.roots.remove(&memory.root);
+    live.roots.remove(&id);
+    if live.objects.get(&handle).is_some_and(|(own, _)| *own == id) {
+        live.objects.remove(&handle);
     }
 }
 
 /// # Safety
 /// `handle` is null, or a live memory object.
 pub unsafe fn add_memory(handle: Handle) -> Handle {
+    let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
     // SAFETY: the caller's promise.
     unsafe {
         if handle != Handle::NULL
-            && real::on_memory_freed(handle, forget, std::ptr::null_mut()) == SUCCESS
-            && let Some(argument) = describe(handle)
+            && real::on_memory_freed(handle, forget, std::ptr::without_provenance_mut(id as usize))
+                == SUCCESS
+            && let Some(argument) = describe(handle, id)
         {
-            locked(&LIVE).objects.insert(handle, argument);
+            locked(&LIVE).objects.insert(handle, (id, argument));
         }
     }
     handle
 }
 
-unsafe fn describe(handle: Handle) -> Option<Argument> {
+unsafe fn describe(handle: Handle, id: u64) -> Option<Argument> {
     // SAFETY: the object is live, and each type is the one that OpenCL answers with.
     unsafe {
         let parent = |info: Info, name| memory_of(info.get(handle, name)?);
@@ -208,12 +213,11 @@ unsafe fn describe(handle: Handle) -> Option<Argument> {
                     .get::<usize>(handle, MEM_HOST_POINTER)
                     .filter(|address| *address != 0)
                     .map(|address| address as u64);
-                let root = NEXT_ROOT.fetch_add(1, Ordering::Relaxed);
                 locked(&LIVE).roots.insert(
-                    root,
+                    id,
                     Root { handle, is_closed_to_host, host_address, offered: Vec::new() },
                 );
-                Memory { root, offset: 0, bytes, image }
+                Memory { root: id, offset: 0, bytes, image }
             }
         };
         Some(Argument::Memory { memory })
@@ -252,7 +256,22 @@ unsafe fn add_sampler(handle: Handle) -> Handle {
         [SAMPLER_NORMALIZED, SAMPLER_ADDRESSING, SAMPLER_FILTER].map(get)
     {
         let sampler = Argument::Sampler { normalized: normalized != 0, addressing, filter };
-        locked(&LIVE).objects.insert(handle, sampler);
+        locked(&LIVE).objects.insert(handle, (NEXT_ID.fetch_add(1, Ordering::Relaxed), sampler));
     }
     handle
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_word_of_an_objects_end_spares_the_next_one_at_its_address() {
+        let handle = Handle(0x1000);
+        locked(&LIVE).objects.insert(handle, (2, Argument::Pipe));
+        forget(handle, std::ptr::without_provenance_mut(1));
+        assert!(argument(handle).is_some());
+        forget(handle, std::ptr::without_provenance_mut(2));
+        assert!(argument(handle).is_none());
+    }
 }

@@ -4,24 +4,13 @@ use lang_c::ast::TranslationUnit;
 use lang_c::driver::{Config, parse_preprocessed};
 
 use super::error::Unreadable;
-use crate::declarations::builtin_type;
+use crate::declarations::{OPENCL_QUALIFIERS, builtin_type};
 use crate::tokens::{bracketed, is_directive};
 
 const MAX_TOKENS: usize = 50_000;
 /// The parser's time grows with the square of this.
 const MAX_TOKENS_IN_A_ROW: usize = 2_000;
 const MAX_NESTING: i32 = 100;
-const QUALIFIERS: [&str; 9] = [
-    "global",
-    "local",
-    "constant",
-    "private",
-    "generic",
-    "read_only",
-    "write_only",
-    "read_write",
-    "kernel",
-];
 const FURTHER_TYPES: [&str; 6] = [
     "atomic_long",
     "atomic_ulong",
@@ -68,7 +57,7 @@ fn in_c(token: &str) -> &str {
         "vec_step" => "sizeof",
         _ if is_half => "1.0",
         _ if is_directive(token) => "",
-        _ if QUALIFIERS.contains(&token.strip_prefix("__").unwrap_or(token)) => "const",
+        _ if OPENCL_QUALIFIERS.contains(&token.strip_prefix("__").unwrap_or(token)) => "const",
         _ if builtin_type(token).is_some() || FURTHER_TYPES.contains(&token) => "int",
         _ => token,
     }

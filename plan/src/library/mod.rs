@@ -28,7 +28,7 @@ use farm_spec::{CannotRun, SpecError};
 use self::calls::Measurements;
 use self::settle::Settlement;
 pub use self::setup::check_library_job;
-pub(super) use self::setup::spec_of;
+
 use super::{DeviceNeeds, Next, Placement, Plan, TunePlan};
 use crate::effort::{Effort, next_by_claim};
 use crate::plan::{Admission, History, Kind, Planned};

@@ -16,11 +16,6 @@ use crate::effort::Effort;
 
 const BUDGET_FOR_EACH_PRECISION_MS: u64 = 90_000;
 
-pub fn spec_of(whole: &Bundle, kernel: LibraryKernel) -> Bundle {
-    let text = whole.sources.get(&kernel.to_string()).cloned().unwrap_or_default();
-    Bundle { name: kernel.family.name.into(), text, ..Bundle::default() }
-}
-
 fn has_size(family: &Family, name: &str) -> bool {
     family.sizes.iter().any(|(own, ..)| *own == name)
 }
@@ -124,7 +119,7 @@ impl LibraryPlan {
         for kernel in kernels {
             let own =
                 JobRequest { search: options_for(kernel.family, &options), ..request.clone() };
-            let spec = spec_of(specs, kernel);
+            let spec = kernel.spec_in(specs);
             let plan =
                 |_| TunePlan::of_kernel(&own, &spec, &class.info, Some(kernel), &class.library);
             let (search, failure) = match kernel.family.kernel().map(plan).transpose() {

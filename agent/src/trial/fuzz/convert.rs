@@ -8,6 +8,8 @@ use farm_spec::requirement::Version;
 use itertools::Itertools;
 
 const DOUBLES: &str = "cl_khr_fp64";
+/// What the full profile promises. A kernel's tile may take half of it.
+const LOCAL_MEMORY_BYTES: u64 = 32 << 10;
 const TRAITS_IN_A_NAME: usize = 4;
 
 pub fn campaign(cases: &CaseRange, device: &DeviceInfo, is_embedded: bool) -> Campaign {
@@ -20,6 +22,8 @@ pub fn campaign(cases: &CaseRange, device: &DeviceInfo, is_embedded: bool) -> Ca
     }
     let Version(major, minor) = Version::within(&device.opencl_version).unwrap_or(Version(1, 1));
     let limits = &device.limits;
+    without
+        .extend((limits.local_memory_bytes < LOCAL_MEMORY_BYTES).then_some(Feature::LocalMemory));
     let support = Support {
         without,
         version: (major, minor),
