@@ -87,7 +87,7 @@ def compare(farm: Farm, tuned: str, command: list[str], timer: str, rounds: int)
         medians = [statistics.median(side) for side in zip(*own, strict=True)]
         row(name, *medians, statistics.median(gains), gains[0], gains[-1])
     proof = farm.command("apply", tuned, "--compare", "--", *command)
-    report = subprocess.run(proof, env=farm.environment(), capture_output=True, text=True).stderr
+    report = subprocess.run(proof, env=farm.environment(), capture_output=True).stderr.decode()
     same = "the same" if len(outputs) == 1 else "NOT THE SAME"
     print(f"The outputs are {same}. {report.splitlines()[-1]}\n", flush=True)
 

@@ -84,7 +84,9 @@ impl Expander {
             let is_pasted = at > 0 && body[at - 1] == "##";
             let is_raw = is_pasted || body.get(at + 1).is_some_and(|next| next == "##");
             let position = |name: &str| names.iter().position(|own| own == name);
-            let argument = match position("...").filter(|_| token == "__VA_ARGS__") {
+            // GNU C lets the remaining arguments have a name, as in `rest...`.
+            let of_rest = format!("{}...", if token == "__VA_ARGS__" { "" } else { token });
+            let argument = match position(&of_rest) {
                 Some(first) => {
                     Some(arguments.get(first..).unwrap_or_default().join(&",".to_owned()))
                 }

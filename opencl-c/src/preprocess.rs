@@ -326,6 +326,7 @@ mod tests {
             ("#define F(a, b) b a\nF(1,\n#if 0\n2\n#else\n3\n#endif\n)", "3 1"),
             ("#define f(a) f\nf(1)(2)", "f ( 2 )"),
             ("#define P(f, ...) p(f, ## __VA_ARGS__)\nP(a, b)", "p ( a , b )"),
+            ("#define V(x...) (v) (x)\nV(a, b) x", "( v ) ( a , b ) x"),
         ] {
             assert_eq!(preprocess(source, &Macros::default()).unwrap().tokens.join(" "), expected);
         }
