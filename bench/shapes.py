@@ -22,7 +22,6 @@ SHAPES = """4096x4096x4096 1024x1024x1024 2048x1024x512 1023x1025x1021 512x512x5
 4096x64x4096 768x768x3072 8x4096x4096 64x64x65536""".split()
 # NumPy's type, and cuBLAS's codes for what is stored and for what is summed.
 TYPES = {"half": (np.float16, 2, 68), "single": (np.float32, 0, 68), "double": (np.float64, 1, 70)}
-ROUND_SECONDS = 0.05
 
 Calls = Callable[[int], None]
 Matrices = list[np.typing.NDArray[Any]]
@@ -84,14 +83,14 @@ def openblas_calls(matrices: Matrices) -> Calls:
     return calls
 
 
-def seconds_a_call(calls: Calls, rounds: int) -> float:
+def seconds_a_call(calls: Calls, rounds: int, round_seconds: float = 0.05) -> float:
     def timed(count: int) -> float:
         started = time.perf_counter()
         calls(count)
         return (time.perf_counter() - started) / count
 
     timed(1)
-    count = max(1, int(ROUND_SECONDS / timed(2)))
+    count = max(1, int(round_seconds / timed(2)))
     return statistics.median(timed(count) for _ in range(rounds))
 
 

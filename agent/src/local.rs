@@ -135,6 +135,7 @@ impl Local {
             }
             Order::Measure { .. }
             | Order::Compare(_)
+            | Order::Survey(_)
             | Order::Verify(_)
             | Order::Sanitize(_)
             | Order::Simulate { .. } => {}

@@ -27,13 +27,25 @@ typedef struct __attribute__((packed, aligned(sizeof(scalar)))) { vec all; } una
 #define FREE_SLABS
 typedef int slabs_pointer;
 
-// Copies up to VEC elements that lie `step` apart: the first `count`, then zeros.
-INLINE void pack(lanes *to, const __global real *p, int count, bool is_apart, size_t step) {
-    if (count >= VEC && !is_apart) {
+// Copies up to VEC elements: the first `count`, then zeros.
+INLINE void pack(lanes *to, const __global real *p, int count) {
+    if (count >= VEC) {
         to->all = LOAD_VEC(p);
     } else {
         to->all = 0;
-        ROLLED(e, min(count, VEC)) to->at[e] = LOAD(p + (is_apart ? e * step : e));
+        ROLLED(e, count) to->at[e] = LOAD(p + e);
+    }
+}
+
+// Turns VEC rows of VEC elements into as many columns. Each round deals the even and the odd elements apart.
+INLINE void transpose(lanes *square) {
+    UNROLLED(round, VEC == 16 ? 4 : VEC == 8 ? 3 : 2) {
+        vec dealt[VEC];
+        UNROLLED(i, VEC / 2) {
+            dealt[i] = (vec)(square[2 * i].all.even, square[2 * i + 1].all.even);
+            dealt[VEC / 2 + i] = (vec)(square[2 * i].all.odd, square[2 * i + 1].all.odd);
+        }
+        UNROLLED(i, VEC) square[i].all = dealt[i];
     }
 }
 
@@ -57,32 +69,47 @@ INLINE void multiply_block(const block p, slabs_pointer unused) {
     lanes sums[BM][TILES_N * NV];
     // The spare row keeps the panels from starting in the same cache set.
     lanes b_slab[TILES_N][KC + 1][NV];
-    lanes a_rows[MR][KC / VEC];
+    // A transposed A has a row of the tile's elements for each step, and any other a row for each of the tile's.
+    lanes a_rows[(MR + VEC - 1) / VEC * KC];
 
     const int rows = min(BM, p.m), cols = min(BN, p.n);
     const int tiles_m = (rows + MR - 1) / MR;
     const int tiles_n = (cols + NR - 1) / NR;
-    const size_t a_down = TRANS_A ? 1 : p.lda, a_deep = TRANS_A ? p.lda : 1;
-    const size_t b_deep = TRANS_B ? 1 : p.ldb, b_across = TRANS_B ? p.ldb : 1;
+    const int a_across = (MR + VEC - 1) / VEC;
+    const int a_down = p.trans_a ? 1 : KC, a_deep = p.trans_a ? a_across * VEC : 1;
 
     ROLLED(slab, (p.k - 1) / KC + 1) {
         const int k0 = slab * KC;
         const int depth = min(KC, p.k - k0);
 
-        ROLLED(step, depth) {
-            const __global real *from = p.b + (k0 + step) * b_deep;
-            ROLLED(tn, tiles_n) UNROLLED(j, NV) {
+        if (p.trans_b) {
+            ROLLED(v, tiles_n * NV) ROLLED(deep, (depth + VEC - 1) / VEC) {
+                lanes square[VEC];
+                // Columns beyond the matrix repeat its last; their sums are never stored.
+                ROLLED(e, VEC) {
+                    pack(&square[e], p.b + (size_t)min(v * VEC + e, cols - 1) * p.ldb + k0 + deep * VEC, depth - deep * VEC);
+                }
+                transpose(square);
+                UNROLLED(e, VEC) b_slab[v / NV][deep * VEC + e][v % NV] = square[e];
+            }
+        } else {
+            ROLLED(step, depth) ROLLED(tn, tiles_n) UNROLLED(j, NV) {
                 const int col = tn * NR + j * VEC;
-                pack(&b_slab[tn][step][j], from + col * b_across, cols - col, TRANS_B, b_across);
+                pack(&b_slab[tn][step][j], p.b + (size_t)(k0 + step) * p.ldb + col, cols - col);
             }
         }
 
         ROLLED(tm, tiles_m) {
-            // Rows beyond the matrix repeat its last; their sums are never stored.
-            ROLLED(i, MR) {
-                const __global real *from = p.a + min(tm * MR + i, rows - 1) * a_down + k0 * a_deep;
-                ROLLED(v, (depth + VEC - 1) / VEC) {
-                    pack(&a_rows[i][v], from + v * VEC * a_deep, depth - v * VEC, TRANS_A, a_deep);
+            if (p.trans_a) {
+                ROLLED(step, depth) UNROLLED(v, (MR + VEC - 1) / VEC) {
+                    const int row = tm * MR + v * VEC;
+                    pack(&a_rows[step * a_across + v], p.a + (size_t)(k0 + step) * p.lda + row, p.m - row);
+                }
+            } else {
+                // Rows beyond the matrix repeat its last.
+                ROLLED(i, MR) ROLLED(v, (depth + VEC - 1) / VEC) {
+                    const __global real *from = p.a + (size_t)min(tm * MR + i, rows - 1) * p.lda + k0;
+                    pack(&a_rows[i * (KC / VEC) + v], from + v * VEC, depth - v * VEC);
                 }
             }
 
@@ -93,7 +120,7 @@ INLINE void multiply_block(const block p, slabs_pointer unused) {
                     UNROLLED(i, MR) UNROLLED(j, NV) sum[i][j] = sums[tm * MR + i][tn * NV + j].all;
                 }
                 ROLLED(step, depth) UNROLLED(i, MR) {
-                    const scalar x = ((const scalar *)a_rows[i])[step];
+                    const scalar x = ((const scalar *)a_rows)[i * a_down + step * a_deep];
                     UNROLLED(j, NV) sum[i][j] += x * b_slab[tn][step][j].all;
                 }
                 UNROLLED(i, MR) UNROLLED(j, NV) sums[tm * MR + i][tn * NV + j].all = sum[i][j];

@@ -12,9 +12,18 @@
 
 #define PLAIN_ARGUMENTS const int m, const int n, const int k, const scalar alpha, const scalar beta, \
     const __global real *a, const __global real *b, __global real *c
-#if STRIDED
-#define ARGUMENTS PLAIN_ARGUMENTS, const int lda, const int ldb, const int ldc, \
+#define STRIDED_ARGUMENTS PLAIN_ARGUMENTS, const int lda, const int ldb, const int ldc, \
     const long stride_a, const long stride_b, const long stride_c, const int batch
+#if GENERAL
+#define ARGUMENTS STRIDED_ARGUMENTS, const long offset_a, const long offset_b, const long offset_c, \
+    const int trans_a, const int trans_b
+#define DECLARE_LAYOUT a += offset_a; b += offset_b; c += offset_c;
+#ifndef TRANS_A
+#define TRANS_A trans_a
+#define TRANS_B trans_b
+#endif
+#elif STRIDED
+#define ARGUMENTS STRIDED_ARGUMENTS
 #define DECLARE_LAYOUT
 #else
 #define ARGUMENTS PLAIN_ARGUMENTS
@@ -41,7 +50,7 @@ INLINE place place_of(uint index, int m, int n) {
 
 // From k0 on, for `depth`.
 #define BLOCK_AT(at, k0, depth, is_part, part) { \
-    m - at.row, n - at.column, depth, lda, ldb, ldc, alpha, beta, \
+    m - at.row, n - at.column, depth, lda, ldb, ldc, TRANS_A, TRANS_B, alpha, beta, \
     a + at.matrix * stride_a + (TRANS_A ? (size_t)(k0) * lda + at.row : (size_t)at.row * lda + (k0)), \
     b + at.matrix * stride_b + (TRANS_B ? (size_t)at.column * ldb + (k0) : (size_t)(k0) * ldb + at.column), \
     c + at.matrix * stride_c + (size_t)at.row * ldc + at.column, is_part, part}

@@ -1,7 +1,8 @@
 // C = alpha * A * B + beta * C, on matrices that are stored by rows, for any m, n, k >= 1.
 //
 // With TRANS_A, A is stored as k by m, and with TRANS_B, B as n by k. With STRIDED the kernels
-// also take leading dimensions, and the strides and the size of a batch.
+// also take leading dimensions, and the strides and the size of a batch. With GENERAL they take
+// offsets and the transposes too, and read the latter unless the macros are given.
 
 #define JOIN_(a, b) a##b
 #define JOIN(a, b) JOIN_(a, b)
@@ -47,6 +48,7 @@ typedef struct {
     // What is left of the matrices from there on, which may be more than the block.
     int m, n;
     int k, lda, ldb, ldc;
+    bool trans_a, trans_b;
     scalar alpha, beta;
     const __global real *a, *b;
     __global real *c;

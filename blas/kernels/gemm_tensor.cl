@@ -5,6 +5,9 @@
 // cp.async copies slabs to local memory in chunks of 16 bytes, as they lie in global memory, and
 // pads the edges with zeros. BUFFERS slabs are there or on their way. The copies go through the
 // first-level cache (.ca): past it, an H100 multiplies a quarter slower.
+//
+// Where rows are not aligned to a chunk, doubles are copied one by one. cp.async cannot copy a
+// single half, so halves then pass through registers.
 
 #define CHUNK (128 / PRECISION)
 // The depth of one instruction.
@@ -34,42 +37,58 @@ INLINE uint twist(uint row, uint row_chunks, bool along_k) {
 #endif
 }
 
-// Starts copying the slab of one operand that begins at `from`. `depth` of k is left from there.
-INLINE void fetch(slabs_pointer slab, const __global real *from, int pitch, int extent, int depth,
-                  bool aligned, int width, bool along_k) {
-    const uint id = get_local_id(0), row_chunks = ROW_CHUNKS(width, along_k), step = ITEMS / row_chunks;
+// A work-item's share in copying one operand's slab: `loads` chunks in one column, `step` rows apart.
+typedef struct {
+    const __global RAW *from;
+    int row, chunk, step, loads;
+    // How many rows the matrix has from the first on, and how many elements in each chunk.
+    int rows, count;
+} share;
+
+// The slab begins at k0. Past the end of k, a share has nothing to read.
+INLINE share share_of(const __global real *matrix, int pitch, int extent, int k, int k0, int width, bool along_k) {
+    const uint id = get_local_id(0), row_chunks = ROW_CHUNKS(width, along_k);
     const int row = id / row_chunks, chunk = id % row_chunks;
-    const int rows = (along_k ? extent : depth) - row;
-    const int count = clamp((along_k ? depth : extent) - chunk * CHUNK, 0, CHUNK);
-    const __global RAW *p = (const __global RAW *)from + (size_t)row * pitch + chunk * CHUNK;
-    const int loads = (CHUNKS(width) + ITEMS - 1) / ITEMS;
-    if (CHUNKS(width) < ITEMS && id >= CHUNKS(width)) return;
-    if (aligned) {
-        UNROLLED(i, (CHUNKS(BM) + CHUNKS(BN) + ITEMS - 1) / ITEMS) if (i < loads) {
-            const uint own = row + i * step % 8;
-            const uint to = (uint)(size_t)(slab + (row * row_chunks + (chunk ^ twist(own, row_chunks, along_k))));
-            const uint bytes = (int)(i * step) < rows ? count * sizeof(RAW) : 0;
-            __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;"
-                         :: "r"(to + i * ITEMS * 16), "l"(p + (size_t)(i * step) * pitch), "r"(bytes));
-        }
-    } else {
-        ROLLED(i, loads) {
-            union { uint4 all; RAW at[CHUNK]; } x;
-            const int there = (int)(i * step) < rows ? count : 0;
-            UNROLLED(e, CHUNK) x.at[e] = e < there ? p[(size_t)(i * step) * pitch + e] : (RAW)0;
-            const uint own = row + i * step;
-            slab[own * row_chunks + (chunk ^ twist(own, row_chunks, along_k))] = x.all;
+    const share own = {
+        (const __global RAW *)matrix + (along_k ? (size_t)k0 : (size_t)k0 * pitch) + (size_t)row * pitch + chunk * CHUNK,
+        row, chunk, ITEMS / row_chunks, (CHUNKS(width) + ITEMS - 1) / ITEMS,
+        (along_k ? extent : k - k0) - row, clamp((along_k ? k - k0 : extent) - chunk * CHUNK, 0, CHUNK)};
+    return own;
+}
+
+#define MOST_LOADS ((CHUNKS(BM > BN ? BM : BN) + ITEMS - 1) / ITEMS)
+#define EACH_LOAD(i, own, width) \
+    if (CHUNKS(width) >= ITEMS || get_local_id(0) < CHUNKS(width)) UNROLLED(i, MOST_LOADS) if (i < own.loads)
+
+// Where a share's chunk i goes.
+INLINE slabs_pointer place_in(slabs_pointer slab, const share own, int i, int width, bool along_k) {
+    const uint row_chunks = ROW_CHUNKS(width, along_k), twisted = twist(own.row + i * own.step % 8, row_chunks, along_k);
+    return slab + (own.row * row_chunks + (own.chunk ^ twisted)) + i * ITEMS;
+}
+
+// Starts the copies, which pad the edges with zeros.
+INLINE void fetch(slabs_pointer slab, const share own, int pitch, bool aligned, int width, bool along_k) {
+    EACH_LOAD(i, own, width) {
+        const uint to = (uint)(size_t)place_in(slab, own, i, width, along_k);
+        const __global RAW *from = own.from + (size_t)(i * own.step) * pitch;
+        const int count = i * own.step < own.rows ? own.count : 0;
+        if (aligned) {
+            __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(count * (int)sizeof(RAW)));
+        } else {
+            UNROLLED(e, 2) {
+                __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" :: "r"(to + 8 * e), "l"(from + e), "r"(e < count ? 8 : 0));
+            }
         }
     }
 }
 
-// Past the end of k it reads nothing, and gives zeros.
+#define SHARE_OF_A(k0) share_of(p.a, p.lda, p.m, p.k, k0, BM, A_ALONG_K)
+#define SHARE_OF_B(k0) share_of(p.b, p.ldb, p.n, p.k, k0, BN, B_ALONG_K)
+
 INLINE void fetch_both(const block p, slabs_pointer slab, int k0, bool aligned) {
-    const __global real *a = p.a + (A_ALONG_K ? (size_t)k0 : (size_t)k0 * p.lda);
-    const __global real *b = p.b + (B_ALONG_K ? (size_t)k0 : (size_t)k0 * p.ldb);
-    fetch(slab, a, p.lda, p.m, p.k - k0, aligned, BM, A_ALONG_K);
-    fetch(slab + CHUNKS(BM), b, p.ldb, p.n, p.k - k0, aligned, BN, B_ALONG_K);
-    if (aligned) __asm__ volatile("cp.async.commit_group;");
+    fetch(slab, SHARE_OF_A(k0), p.lda, aligned, BM, A_ALONG_K);
+    fetch(slab + CHUNKS(BM), SHARE_OF_B(k0), p.ldb, aligned, BN, B_ALONG_K);
+    __asm__ volatile("cp.async.commit_group;");
 }
 
 // Reads 16 rows of A or columns of B, from `first` + 16 * `tile` on, for one instruction's depth.
@@ -144,8 +163,8 @@ INLINE void multiply(vec sum[TM][TN / 2], const operands *from) {
 #define STEPS (BK / DEPTH)
 
 // The loop has no branch but at its barrier, so that copies and reads can go between the multiplies.
-INLINE void multiply_aligned(const block p, slabs_pointer slabs, vec sum[TM][TN / 2], int row, int column) {
-    ROLLED(buffer, BUFFERS) fetch_both(p, slabs + buffer * SLAB, buffer * BK, true);
+INLINE void multiply_copied(const block p, slabs_pointer slabs, vec sum[TM][TN / 2], int row, int column, bool aligned) {
+    ROLLED(buffer, BUFFERS) fetch_both(p, slabs + buffer * SLAB, buffer * BK, aligned);
     WAIT_FOR_ALL_BUT(BUFFERS - 1);
 
     // Each step's operands are read during the step before.
@@ -163,7 +182,7 @@ INLINE void multiply_aligned(const block p, slabs_pointer slabs, vec sum[TM][TN 
             }
             read_step(turn % 2 ? &even : &odd, slabs + current, next, row, column);
             if (next == 0) {
-                fetch_both(p, slabs + free, k0 + BUFFERS * BK, true);
+                fetch_both(p, slabs + free, k0 + BUFFERS * BK, aligned);
                 k0 += BK;
             }
             multiply(sum, turn % 2 ? &odd : &even);
@@ -172,10 +191,43 @@ INLINE void multiply_aligned(const block p, slabs_pointer slabs, vec sum[TM][TN 
     WAIT_FOR_ALL_BUT(0);
 }
 
-INLINE void multiply_unaligned(const block p, slabs_pointer slabs, vec sum[TM][TN / 2], int row, int column) {
+#if PRECISION == 16
+// The aligned words that hold a chunk of halves. It starts in the middle of the first if its address is odd.
+typedef struct { uint at[5]; } words;
+
+// No word is read that holds none of the chunk's elements.
+INLINE void load_words(words *to, const share own, int pitch, int width) {
+    EACH_LOAD(i, own, width) {
+        const size_t from = (size_t)(own.from + (size_t)(i * own.step) * pitch);
+        const int end = i * own.step < own.rows && own.count > 0 ? own.count + (int)(from / 2 % 2) : 0;
+        UNROLLED(e, 5) to[i].at[e] = 2 * e < end ? ((const __global uint *)(from & ~(size_t)3))[e] : 0;
+    }
+}
+
+INLINE void store_words(slabs_pointer slab, const words *from, const share own, int pitch, int width, bool along_k) {
+    EACH_LOAD(i, own, width) {
+        const uint shift = (uint)(size_t)(own.from + (size_t)(i * own.step) * pitch) / 2 % 2 * 16;
+        union { uint4 all; uint at[4]; } chunk;
+        UNROLLED(e, 4) {
+            uint pair;
+            __asm__("shf.r.clamp.b32 %0, %1, %2, %3;" : "=r"(pair) : "r"(from[i].at[e]), "r"(from[i].at[e + 1]), "r"(shift));
+            chunk.at[e] = pair & (own.count > 2 * e + 1 ? 0xffffffffu : own.count > 2 * e ? 0xffffu : 0);
+        }
+        *place_in(slab, own, i, width, along_k) = chunk.all;
+    }
+}
+
+// The next slab is in flight while this one is multiplied.
+INLINE void multiply_loaded(const block p, slabs_pointer slabs, vec sum[TM][TN / 2], int row, int column) {
+    words a[MOST_LOADS], b[MOST_LOADS];
+    load_words(a, SHARE_OF_A(0), p.lda, BM);
+    load_words(b, SHARE_OF_B(0), p.ldb, BN);
     ROLLED(slab, (p.k - 1) / BK + 1) {
         const slabs_pointer own = slabs + slab % 2 * SLAB;
-        fetch_both(p, own, slab * BK, false);
+        store_words(own, a, SHARE_OF_A(slab * BK), p.lda, BM, A_ALONG_K);
+        store_words(own + CHUNKS(BM), b, SHARE_OF_B(slab * BK), p.ldb, BN, B_ALONG_K);
+        load_words(a, SHARE_OF_A(slab * BK + BK), p.lda, BM);
+        load_words(b, SHARE_OF_B(slab * BK + BK), p.ldb, BN);
         barrier(CLK_LOCAL_MEM_FENCE);
         ROLLED(step, STEPS) {
             operands now;
@@ -184,6 +236,7 @@ INLINE void multiply_unaligned(const block p, slabs_pointer slabs, vec sum[TM][T
         }
     }
 }
+#endif
 
 INLINE void multiply_block(const block p, slabs_pointer slabs) {
     const uint lane = get_local_id(0) % 32, warp = get_local_id(0) / 32;
@@ -191,9 +244,13 @@ INLINE void multiply_block(const block p, slabs_pointer slabs) {
     vec sum[TM][TN / 2];
     UNROLLED(i, TM) UNROLLED(j, TN / 2) sum[i][j] = 0;
     if (is_aligned(p.a, p.lda, CHUNK) && is_aligned(p.b, p.ldb, CHUNK)) {
-        multiply_aligned(p, slabs, sum, row, column);
+        multiply_copied(p, slabs, sum, row, column, true);
     } else {
-        multiply_unaligned(p, slabs, sum, row, column);
+#if PRECISION == 16
+        multiply_loaded(p, slabs, sum, row, column);
+#else
+        multiply_copied(p, slabs, sum, row, column, false);
+#endif
     }
     store_sums(p, sum, row + lane / 4, column + lane % 4 * 2);
 }

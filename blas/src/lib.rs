@@ -14,6 +14,7 @@ pub use self::workload::Workload;
 pub fn workload_of(task: &Task) -> Option<&dyn Workload> {
     match task {
         Task::Xgemm(gemm) => Some(gemm),
+        Task::GemmLibrary(library) => Some(library),
         Task::Library(library) => Some(library),
         Task::Tune(spec) => Some(spec),
         Task::Capture(task) => Some(task),

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 
 use super::{
     CaptureReport, CircumstanceKind, ClassId, DeviceId, DeviceInfo, Digest, Evidence, FuzzReport,
-    JobKind, JobState, LibraryReport, Overall, Reason, ShapeReport, Status, TestReport,
+    GemmSet, JobKind, JobState, LibraryReport, Overall, Reason, ShapeReport, Status, TestReport,
     TuningReport, Verification, VerificationLevel,
 };
 use crate::wire::{Wire, WireError};
@@ -166,9 +166,15 @@ impl ClassReport {
         self.tuning()?.capture.as_ref()
     }
 
+    pub fn gemm_sets(&self) -> &[GemmSet] {
+        self.tuning().map_or(&[], |tuning| &tuning.gemm_sets)
+    }
+
     /// Whether its shapes are not problems of one kernel.
     pub fn has_many_kernels(&self) -> bool {
-        self.library_report().is_some() || self.capture_report().is_some()
+        self.library_report().is_some()
+            || self.capture_report().is_some()
+            || !self.gemm_sets().is_empty()
     }
 
     pub fn overall(&self) -> Option<&Overall> {
@@ -273,6 +279,7 @@ impl Wire<api::ClassReport> for ClassReport {
             cold_caches: tuning.cold_caches,
             library: tuning.library.to_wire(),
             capture: tuning.capture.to_wire(),
+            gemm_sets: tuning.gemm_sets.to_wire(),
             session: tuning.session,
             objective: tuning.objective,
             tests: tests.to_wire(),
@@ -306,6 +313,7 @@ impl Wire<api::ClassReport> for ClassReport {
                 cold_caches: wire.cold_caches,
                 library: Wire::from_wire(wire.library)?,
                 capture: Wire::from_wire(wire.capture)?,
+                gemm_sets: Wire::from_wire(wire.gemm_sets)?,
                 session: wire.session,
                 objective: wire.objective,
             }),
@@ -362,6 +370,9 @@ impl Serialize for ClassReport {
                 map.serialize_entry("remarks", &tuning.remarks)?;
                 map.serialize_entry("failures", &tuning.failures)?;
                 map.serialize_entry("cold_caches", &tuning.cold_caches)?;
+                if !tuning.gemm_sets.is_empty() {
+                    map.serialize_entry("gemm_sets", &tuning.gemm_sets)?;
+                }
                 if tuning.session {
                     map.serialize_entry("session", &true)?;
                 }

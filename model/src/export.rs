@@ -11,5 +11,6 @@ api_enum!(ExportFormat {
     C,
     Header,
     Markdown,
-    Suite
+    Suite,
+    Library
 });

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::{
     Bug, Bundle, CaptureTuning, ClassId, ClassReport, Conformance, DeviceId, Digest, DriverBuild,
-    Fuzzing, JobId, JobKind, JobState, LibraryTuning, Precision, Remark, TokenName, TrialKey,
-    api_enum,
+    Fuzzing, GemmLibrary, JobId, JobKind, JobState, LibraryTuning, Precision, Remark, TokenName,
+    TrialKey, api_enum,
 };
 use crate::wire::{Wire, WireError};
 
@@ -39,6 +39,7 @@ pub struct GemmLayout {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Task {
     Xgemm(Xgemm),
+    GemmLibrary(GemmLibrary),
     Library(LibraryTuning),
     Tune(Bundle),
     Capture(CaptureTuning),
@@ -50,6 +51,7 @@ impl Wire<Option<api::Task>> for Task {
     fn to_wire(self) -> Option<api::Task> {
         let kind = match self {
             Self::Xgemm(xgemm) => api::task::Kind::Xgemm(xgemm.to_wire()),
+            Self::GemmLibrary(task) => api::task::Kind::GemmLibrary(task.to_wire()),
             Self::Library(task) => api::task::Kind::Clblast(task.to_wire()),
             Self::Tune(bundle) => api::task::Kind::Tune(bundle.to_wire()),
             Self::Capture(task) => api::task::Kind::Capture(task.to_wire()),
@@ -62,6 +64,7 @@ impl Wire<Option<api::Task>> for Task {
     fn from_wire(task: Option<api::Task>) -> Result<Self, WireError> {
         match task.and_then(|task| task.kind).ok_or(WireError::Missing("task"))? {
             api::task::Kind::Xgemm(xgemm) => Wire::from_wire(xgemm).map(Self::Xgemm),
+            api::task::Kind::GemmLibrary(task) => Wire::from_wire(task).map(Self::GemmLibrary),
             api::task::Kind::Clblast(task) => Wire::from_wire(task).map(Self::Library),
             api::task::Kind::Tune(bundle) => Wire::from_wire(bundle).map(Self::Tune),
             api::task::Kind::Capture(task) => Wire::from_wire(task).map(Self::Capture),
@@ -126,7 +129,7 @@ impl JobRequest {
             Task::Tune(bundle) => Some(bundle),
             Task::Capture(task) => Some(&task.suite),
             Task::Conformance(task) => task.suite.as_ref(),
-            Task::Xgemm(_) | Task::Library(_) | Task::Fuzz(_) => None,
+            Task::Xgemm(_) | Task::GemmLibrary(_) | Task::Library(_) | Task::Fuzz(_) => None,
         };
         let arrays =
             bundle.iter().flat_map(|bundle| bundle.arrays.values()).map(|array| &array.digest);

@@ -78,7 +78,9 @@ impl TrialResult {
     /// The configuration that passed the search, and failed here in a final or a check.
     pub fn rejects(&self) -> Option<&Bindings> {
         match &self.trial.tuning().filter(|_| self.outcome.status != Status::Pass)?.step {
-            TuningStep::Final(finalists) => finalists.get(self.outcome.culprit()? as usize),
+            TuningStep::Final(finalists) | TuningStep::Survey(finalists) => {
+                finalists.get(self.outcome.culprit()? as usize)
+            }
             // Oclgrind cannot run every kernel, and that says nothing against one.
             TuningStep::Check(CheckKind::Sanitizer, _) if self.outcome.status != Status::Fail => {
                 None
@@ -95,7 +97,10 @@ impl TrialResult {
             && matches!(step, Some(TuningStep::Check(CheckKind::Shape, _)));
         self.outcome.status.shows_wrong_code()
             || is_unchecked
-            || matches!(step, Some(TuningStep::Check(CheckKind::OtherProblems, _)))
+            || matches!(
+                step,
+                Some(TuningStep::Check(CheckKind::OtherProblems, _) | TuningStep::Survey(_))
+            )
     }
 
     /// The subject, with its problem if it did not pass.
@@ -129,6 +134,10 @@ impl TrialResult {
                 (TuningStep::Check(_, parameters), _) => {
                     format!("check of {}", describe(parameters))
                 }
+                (TuningStep::Survey(_), Some(culprit)) => {
+                    format!("survey, at {}", describe(culprit))
+                }
+                (TuningStep::Survey(winners), None) => format!("survey of {}", winners.len()),
                 (TuningStep::Final(_), Some(culprit)) => format!("final, at {}", describe(culprit)),
                 (TuningStep::Final(finalists), None) => format!("final of {}", finalists.len()),
             },

@@ -65,6 +65,8 @@ pub enum TuningStep {
     Final(Vec<Bindings>),
     /// Checks a would-be winner further.
     Check(CheckKind, Bindings),
+    /// Checks and times the winners of all shapes together, on a problem that is none of those.
+    Survey(Vec<Bindings>),
     /// Times real calls of a library under each of these changes to its settings.
     Calls(Vec<Bindings>),
 }
@@ -160,6 +162,7 @@ impl Trial {
                 }
                 TuningStep::Check(CheckKind::Shape, _) => (Stage::Check, Purpose::OtherShape),
                 TuningStep::Check(CheckKind::Sanitizer, _) => (Stage::Check, Purpose::Sanitize),
+                TuningStep::Survey(_) => (Stage::Check, Purpose::Survey),
                 TuningStep::Calls(_) => (Stage::Check, Purpose::TimeCalls),
             },
             TrialKind::Conformance(TestStep::List) => (Stage::Setup, Purpose::ListTests),
@@ -185,13 +188,13 @@ impl TuningStep {
     pub fn parameters(&self) -> Option<&Bindings> {
         match self {
             Self::Search(parameters) | Self::Check(_, parameters) => Some(parameters),
-            Self::ReadLibrary | Self::Final(_) | Self::Calls(_) => None,
+            Self::ReadLibrary | Self::Final(_) | Self::Survey(_) | Self::Calls(_) => None,
         }
     }
 
     pub fn finalists(&self) -> &[Bindings] {
         match self {
-            Self::Final(finalists) | Self::Calls(finalists) => finalists,
+            Self::Final(finalists) | Self::Survey(finalists) | Self::Calls(finalists) => finalists,
             Self::ReadLibrary | Self::Search(_) | Self::Check(..) => &[],
         }
     }
@@ -224,7 +227,9 @@ impl Wire<api::Trial> for Trial {
         match trial.step {
             TuningStep::ReadLibrary => {}
             TuningStep::Search(one) | TuningStep::Check(_, one) => wire.parameters = one.to_wire(),
-            TuningStep::Final(all) | TuningStep::Calls(all) => wire.finalists = all.to_wire(),
+            TuningStep::Final(all) | TuningStep::Survey(all) | TuningStep::Calls(all) => {
+                wire.finalists = all.to_wire()
+            }
         }
         wire
     }
@@ -253,6 +258,7 @@ impl Wire<api::Trial> for Trial {
             (Stage::Setup, _) => TuningStep::ReadLibrary,
             (Stage::Search, _) => TuningStep::Search(parameters),
             (Stage::Final, _) => TuningStep::Final(finalists),
+            (Stage::Check, Purpose::Survey) => TuningStep::Survey(finalists),
             (Stage::Check, Purpose::TimeCalls) => TuningStep::Calls(finalists),
             (Stage::Check, Purpose::OtherShape) => TuningStep::Check(CheckKind::Shape, parameters),
             (Stage::Check, Purpose::Sanitize) => {

@@ -4,8 +4,8 @@ use farm_expr::{Bindings, describe};
 use serde::Serialize;
 
 use super::{
-    CaptureReport, CircumstanceKind, DeviceId, Digest, Evidence, Finding, LibraryReport, Ranked,
-    Reason, Status, Topic, Verification,
+    CaptureReport, CircumstanceKind, DeviceId, Digest, Evidence, Finding, GemmSet, LibraryReport,
+    Ranked, Reason, Status, Topic, Verification,
 };
 use crate::wire::Wire;
 
@@ -25,6 +25,7 @@ pub struct TuningReport {
     pub cold_caches: bool,
     pub library: Option<LibraryReport>,
     pub capture: Option<CaptureReport>,
+    pub gemm_sets: Vec<GemmSet>,
     pub session: bool,
     /// Empty for the time.
     pub objective: String,

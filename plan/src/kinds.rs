@@ -16,6 +16,7 @@ fn kind_of(request: &JobRequest) -> Box<dyn Kind + '_> {
     let of_task: Box<dyn Kind> = match &request.task {
         Task::Tune(spec) => Box::new(Tuning(spec)),
         Task::Xgemm(workload) => Box::new(Tuning(workload)),
+        Task::GemmLibrary(task) => Box::new(task),
         Task::Library(task) => Box::new(task),
         Task::Capture(task) => Box::new(task),
         Task::Conformance(task) => Box::new(task),

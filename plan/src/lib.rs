@@ -10,6 +10,8 @@ mod evidence;
 mod failures;
 mod finals;
 mod fuzz;
+mod gemm_library;
+mod joint;
 mod kinds;
 mod library;
 mod needs;

@@ -107,7 +107,11 @@ pub fn progress_line(class: &ClassReport) -> String {
 pub fn summary_of_kernels(class: &ClassReport) -> Option<String> {
     let of_capture = class.capture_report().map(|report| capture::summary(class, report));
     let of_library = class.library_report().map(library::summary);
-    of_capture.or(of_library).or(class.fuzzing().map(findings::summary))
+    let sets = class.gemm_sets().iter().map(crate::gemm_library::summary).join("; ");
+    of_capture
+        .or(of_library)
+        .or((!sets.is_empty()).then_some(sets))
+        .or(class.fuzzing().map(findings::summary))
 }
 
 /// What a class came to.

@@ -3,12 +3,13 @@
 
 pub mod baseline;
 pub mod best;
-pub mod capture;
+mod capture;
 pub mod diff;
 mod error;
 pub mod export;
 mod file;
 pub mod findings;
+mod gemm_library;
 pub mod history;
 pub mod job;
 pub mod library;
@@ -16,6 +17,7 @@ mod lineage;
 mod markdown;
 pub mod matrix;
 pub mod night;
+pub mod overview;
 pub mod reduce;
 pub mod repro;
 pub mod result;

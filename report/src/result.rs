@@ -79,10 +79,11 @@ impl<'a> ResultLine<'a> {
             || trial.fuzz_step().is_some();
         let name = is_test.then_some(&*trial.key);
         let finalists = tuning.map_or(&[][..], |own| own.step.finalists());
+        // Real calls have several times for each, which the job's report gives.
+        let has_own_times = tuning.is_some_and(|own| !matches!(own.step, TuningStep::Calls(_)));
         let finalist = |(index, parameters): (usize, _)| Finalist {
             parameters,
-            // Real calls have several times for each, which the job's report gives.
-            timing: outcome.timings().get(index).filter(|_| trial.stage() == Stage::Final).cloned(),
+            timing: outcome.timings().get(index).filter(|_| has_own_times).cloned(),
         };
         Self {
             trial: result.number,

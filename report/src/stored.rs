@@ -42,6 +42,7 @@ impl StoredJob {
         match &self.definition.request.task {
             Task::Conformance(task) => Ok(Baseline::new(&task.baselines, &class.info)?),
             Task::Xgemm(_)
+            | Task::GemmLibrary(_)
             | Task::Library(_)
             | Task::Tune(_)
             | Task::Capture(_)

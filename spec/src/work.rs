@@ -49,6 +49,8 @@ pub enum Order {
     Measure { launch: Box<Launch>, best_ms: Option<f64> },
     /// Check the launches, also with other guards and inputs, and time them interleaved.
     Compare(Vec<Launch>),
+    /// Check the launches, and time them interleaved for a few rounds.
+    Survey(Vec<Launch>),
     /// Check the launches.
     Verify(Vec<Launch>),
     /// Run the launch under the host's Oclgrind, in place of the device, with [`Scope::Arithmetic`].
@@ -131,9 +133,10 @@ impl Order {
     pub fn launches(&self) -> &[Launch] {
         match self {
             Self::Measure { launch, .. } | Self::Sanitize(launch) => std::slice::from_ref(launch),
-            Self::Compare(launches) | Self::Verify(launches) | Self::Simulate { launches, .. } => {
-                launches
-            }
+            Self::Compare(launches)
+            | Self::Survey(launches)
+            | Self::Verify(launches)
+            | Self::Simulate { launches, .. } => launches,
             Self::ReadLibrary(_)
             | Self::CheckInLibrary { .. }
             | Self::CallLibrary { .. }
@@ -147,9 +150,10 @@ impl Order {
     pub fn launches_mut(&mut self) -> &mut [Launch] {
         match self {
             Self::Measure { launch, .. } | Self::Sanitize(launch) => std::slice::from_mut(launch),
-            Self::Compare(launches) | Self::Verify(launches) | Self::Simulate { launches, .. } => {
-                launches
-            }
+            Self::Compare(launches)
+            | Self::Survey(launches)
+            | Self::Verify(launches)
+            | Self::Simulate { launches, .. } => launches,
             Self::ReadLibrary(_)
             | Self::CheckInLibrary { .. }
             | Self::CallLibrary { .. }

@@ -26,6 +26,7 @@ mod export;
 mod farm_faults;
 mod fuzzing;
 mod gemm;
+mod gemm_library;
 mod growth;
 mod hardware;
 mod health;

@@ -26,6 +26,7 @@ const SEARCH: Schedule = Schedule {
 };
 const FINAL: Schedule =
     Schedule { min_rounds: 7, max_rounds: 41, budget_ms: 1500.0, check_each: true, ..SEARCH };
+const SURVEY: Schedule = Schedule { max_rounds: 5, check_each: true, ..SEARCH };
 /// A configuration this many times slower than the best is not timed further.
 const CLEARLY_SLOW: f64 = 1.5;
 /// The checked run is a kernel's first, so it rules one out only by a wider margin, and if it is long.
@@ -41,6 +42,10 @@ pub enum TimingMode {
         cold_caches: bool,
     },
     Final {
+        cold_caches: bool,
+    },
+    /// Several kernels, whose times are wanted more than their order.
+    Survey {
         cold_caches: bool,
     },
 }
@@ -74,6 +79,7 @@ pub async fn check_and_time(
             outcome.remarks = runner.call(Recheck(second_draws), supervision).await?;
             Schedule { cold_caches, ..FINAL }
         }
+        TimingMode::Survey { cold_caches } => Schedule { cold_caches, ..SURVEY },
         TimingMode::Search { best_ms, cold_caches } => {
             let best_ms = best_ms.unwrap_or(f64::MAX / 8.0);
             let first_run_cutoff_ms = match runner.was_disturbed {
@@ -112,7 +118,8 @@ pub async fn check_and_time(
     if timings.iter().any(|timing| timing.host_clock) {
         outcome.detail = Reason::new(ReasonKind::HostClock, "");
     }
-    outcome.remarks.extend(doubt_about_fastest(series).map(|share| {
+    let is_final = matches!(timing, TimingMode::Final { .. });
+    outcome.remarks.extend(doubt_about_fastest(series).filter(|_| is_final).map(|share| {
         Remark::note(Topic::Timing, format!("the finalists' times were erratic or disturbed, even in a longer run: another may be up to {:.0}% faster", 100.0 * share))
     }));
     Ok(outcome.with(Reply::Timings(timings)))

@@ -84,6 +84,7 @@ async fn gather_and_run(
             return launch(TimingMode::Search { best_ms: *best_ms, cold_caches }).await;
         }
         Order::Compare(_) => return launch(TimingMode::Final { cold_caches }).await,
+        Order::Survey(_) => return launch(TimingMode::Survey { cold_caches }).await,
         Order::Verify(_) => return launch(TimingMode::Untimed).await,
         Order::Sanitize(_) => {
             return sanitize::run(&runner, order.launches(), &[Scope::Arithmetic], true).await;

@@ -1,7 +1,8 @@
 //! The built-in GEMM's source, launches and search space, for one device.
 
 use farm_expr::{Bindings, Value};
-use farm_model::{DeviceInfo, DeviceKind, Precision, Xgemm};
+use farm_model::{DeviceInfo, DeviceKind, Precision};
+use std::iter::zip;
 
 use super::layout::Layout;
 
@@ -51,12 +52,14 @@ const GPU: Kind = Kind {
 };
 
 pub struct Builtin<'a> {
-    task: &'a Xgemm,
+    precision: Precision,
+    layout: Layout,
     device: &'a DeviceInfo,
     kind: &'static Kind,
 }
 
 /// How one configuration is launched.
+#[derive(Clone)]
 pub struct Geometry {
     pub block: [i64; 3],
     pub items: i64,
@@ -65,11 +68,14 @@ pub struct Geometry {
     pub split: i64,
     /// How many groups share the cut blocks.
     pub groups: i64,
+    /// It is faster if rows of A and B start at multiples of so many elements.
+    pub alignment: i64,
 }
 
 impl<'a> Builtin<'a> {
-    pub fn new(task: &'a Xgemm, device: &'a DeviceInfo) -> Self {
-        Self { task, device, kind: if device.kind == DeviceKind::Cpu { &CPU } else { &GPU } }
+    pub fn new(precision: Precision, layout: Layout, device: &'a DeviceInfo) -> Self {
+        let kind = if device.kind == DeviceKind::Cpu { &CPU } else { &GPU };
+        Self { precision, layout, device, kind }
     }
 
     pub(super) fn has_steps(&self) -> bool {
@@ -81,20 +87,21 @@ impl<'a> Builtin<'a> {
         let version = self.device.architecture.strip_prefix("SM");
         let major = version.and_then(|version| version.split('.').next()?.parse().ok());
         matches!(
-            (self.task.precision, major),
+            (self.precision, major),
             (Precision::Half, Some(8_u32..)) | (Precision::Double, Some(9..))
         )
     }
 
     pub(super) fn source(&self) -> String {
-        let layout = &self.task.layout;
-        let switches = [
-            ("TRANS_A", layout.transpose_a),
-            ("TRANS_B", layout.transpose_b),
-            ("STRIDED", layout.is_strided()),
-        ];
-        let switches =
-            switches.map(|(name, is_on)| format!("#define {name} {}\n", u8::from(is_on))).concat();
+        let layout = &self.layout;
+        let transposes =
+            zip(["TRANS_A", "TRANS_B"], layout.transposed).filter(|_| !layout.is_general());
+        let switches = [("STRIDED", layout.is_strided()), ("GENERAL", layout.is_general())];
+        let switches: String = transposes
+            .map(|(name, transposed)| (name, transposed.may_be(true)))
+            .chain(switches)
+            .map(|(name, is_on)| format!("#define {name} {}\n", u8::from(is_on)))
+            .collect();
         let mut parts =
             vec![&switches, include_str!("../../kernels/gemm_problem.cl"), self.kind.source];
         parts.extend(
@@ -150,8 +157,19 @@ impl<'a> Builtin<'a> {
     }
 
     fn checks(&self) -> String {
-        let plain = PLAIN_CHECKS.iter().filter(|_| self.has_steps());
-        let plain = plain.map(|index| format!("{}, PLAIN = 1", CHECKS[*index]));
+        let variants: Vec<String> = match self.layout.is_general() {
+            true => {
+                let in_layout = |at| {
+                    CHECKS.map(|own| format!("{own}, TRANS_A = {}, TRANS_B = {}", at / 2, at % 2))
+                };
+                (0..4).flat_map(in_layout).collect()
+            }
+            false => {
+                let plain = PLAIN_CHECKS.iter().filter(|_| self.has_steps());
+                let plain = plain.map(|index| format!("{}, PLAIN = 1", CHECKS[*index]));
+                CHECKS.into_iter().map(String::from).chain(plain).collect()
+            }
+        };
         let check = |(index, check): (usize, String)| {
             // Rows and matrices are tight, padded and aligned, or padded by an odd amount.
             let value = |name: &str| match name {
@@ -159,18 +177,23 @@ impl<'a> Builtin<'a> {
                 _ if name.starts_with("LD") => [1, 1032, 1003][index % 3],
                 _ => [1, 300_001][index % 2],
             };
-            let own = self.task.layout.values().into_iter().filter(|(_, value)| *value != 0);
+            let own = self.layout.values().into_iter().filter(|(_, value)| *value != 0);
             let own: String = own.map(|(name, _)| format!(", {name} = {}", value(&name))).collect();
             format!("    {{ {check}{own} }},\n")
         };
-        CHECKS.into_iter().map(String::from).chain(plain).enumerate().map(check).collect()
+        variants.into_iter().enumerate().map(check).collect()
     }
 
     fn filled(&self, text: &str) -> String {
-        let layout = &self.task.layout;
+        let layout = &self.layout;
         let [block_m, block_n, _] = self.kind.block;
-        let row =
-            |is_along_k, width: &str| if is_along_k { "BK".into() } else { format!("({width})") };
+        let [a, b] = layout.transposed;
+        // All of these are powers of two, so whatever the longer divides, the shorter does too.
+        let row = |along_k: bool, across_k: bool, width: &str| match (along_k, across_k) {
+            (true, true) => format!("max(BK, {width})"),
+            (true, false) => "BK".into(),
+            (false, _) => format!("({width})"),
+        };
         let either = |has, with: &str, without: &str| if has { with } else { without }.to_owned();
         // A word may stand for text that holds later ones.
         let words = [
@@ -180,14 +203,14 @@ impl<'a> Builtin<'a> {
             ),
             ("$GROUPS", "WAVES * COMPUTE_UNITS".into()),
             ("$BLOCKS", "ceil_div(M, $BM) * ceil_div(N, $BN)$TIMES_BATCH".into()),
-            ("$TIMES_BATCH", layout.batch.map_or("", |_| " * BATCH").into()),
+            ("$TIMES_BATCH", layout.times_batch().into()),
             ("$BM", block_m.into()),
             ("$BN", block_n.into()),
             ("$ITEMS", self.kind.items.into()),
             ("$PARTS", self.kind.parts.to_string()),
-            ("$A_ROW", row(!layout.transpose_a, block_m)),
-            ("$B_ROW", row(layout.transpose_b, block_n)),
-            ("$SPARE", (u8::from(!layout.transpose_a) + u8::from(layout.transpose_b)).to_string()),
+            ("$A_ROW", row(a.may_be(false), a.may_be(true), block_m)),
+            ("$B_ROW", row(b.may_be(true), b.may_be(false), block_n)),
+            ("$SPARE", (u8::from(a.may_be(false)) + u8::from(b.may_be(true))).to_string()),
             ("$BUFFERS", either(self.has_tensor_cores(), "[1, 2, 3, 4, 5]", "[1, 2]")),
             ("$TENSOR", either(self.has_tensor_cores(), "[0, 1]", "[0]")),
             ("$SPLIT", either(self.has_steps(), "[0, 1, 2]", "[0]")),
@@ -205,6 +228,11 @@ impl<'a> Builtin<'a> {
             items: product(self.kind.items),
             is_two_dimensional: self.device.kind == DeviceKind::Cpu,
             split: value("SPLIT").unwrap_or(0),
+            alignment: match value("TENSOR") {
+                Some(1) => 128 / i64::from(self.precision.code()),
+                Some(_) => value("VEC").unwrap_or(1),
+                None => 1,
+            },
             groups: value("WAVES").unwrap_or(0) * i64::from(self.device.limits.compute_units),
         }
     }

@@ -61,7 +61,10 @@ impl Application {
         };
         let (in_use, Installed { folder, mut variables }) =
             install().map_err(Error::at(&within))?;
-        variables.extend(caches::variables(Some(&folder.join(CACHE))));
+        // A program starts more slowly without its cache, which only a winner can make up for.
+        if tuned.kernels.iter().any(|kernel| !kernel.winners.is_empty()) {
+            variables.extend(caches::variables(Some(&folder.join(CACHE))));
+        }
         Ok(Self { variables, names: tuned.names, place: None, _drivers_in_use: in_use })
     }
 

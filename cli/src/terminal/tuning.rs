@@ -2,10 +2,10 @@
 
 use farm_expr::describe;
 use farm_model::text::milliseconds;
-use farm_model::{CaptureReport, ClassReport, Job, LibraryReport, ShapeReport};
+use farm_model::{ClassReport, Job, ShapeReport};
 use farm_report::job::{current_note, failure, statuses};
+use farm_report::overview::{self, Block};
 use farm_report::winner::{self, BestOverall, Finalist, Standing, speed};
-use farm_report::{capture, library};
 
 use super::{heading, table};
 
@@ -24,12 +24,7 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
     lines.extend(winner::remarks(class).map(|remark| format!("note: {remark}")));
     lines.extend(failure(class).map(|why| format!("FAILED: {why}")));
     lines.extend(current_note(job, class).map(ToString::to_string));
-    lines.extend(
-        class.library_report().into_iter().flat_map(|report| library_report(class, report)),
-    );
-    lines.extend(
-        class.capture_report().into_iter().flat_map(|report| capture_report(class, report)),
-    );
+    lines.extend(overview(class));
     let shapes = class.shapes().iter().filter(|_| !class.has_many_kernels());
     lines.extend(shapes.filter_map(|shape| shape_report(class, shape)));
     if let Some(BestOverall { parameters, percent_behind, verification }) = BestOverall::of(class) {
@@ -45,35 +40,21 @@ fn class_report(job: &Job, class: &ClassReport) -> String {
     format!("\n\n{}{body}", heading::of_class(class))
 }
 
-fn titled<const N: usize>(columns: [&str; N], rows: Vec<Vec<String>>) -> Option<String> {
-    let header = columns.map(str::to_uppercase);
-    table_unless_empty("\n", &header.each_ref().map(String::as_str), rows)
-}
-
-fn capture_report(class: &ClassReport, report: &CaptureReport) -> Vec<String> {
-    let rows = report.kernels.iter().map(|kernel| capture::row(class, kernel));
-    let table = titled(capture::COLUMNS, rows.collect()).map(|table| table + "\n");
-    table
-        .into_iter()
-        .chain(capture::notes(class, report))
-        .chain([capture::summary(class, report)])
-        .collect()
-}
-
-fn library_report(class: &ClassReport, report: &LibraryReport) -> Vec<String> {
-    let families = report.families.iter().map(|family| library::family_row(class, family));
-    let dropped = class.shapes().iter().flat_map(|shape| {
-        winner::dropped(shape)
-            .into_iter()
-            .map(|line| format!("{}: {line}", describe(&shape.problem)))
-    });
-    dropped
-        .chain(titled(library::FAMILY_COLUMNS, families.collect()))
-        .chain(titled(library::CALL_COLUMNS, report.calls.iter().map(library::call_row).collect()))
-        .chain([format!("\n{}", library::summary(report))])
-        .chain(winner::summaries(class).into_iter().map(|summary| format!("verdict: {summary}")))
-        .chain(library::caveat(report).map(|caveat| format!("note: {caveat}")))
-        .collect()
+/// A blank line stands on each side of a table.
+fn overview(class: &ClassReport) -> Vec<String> {
+    let mut lines = Vec::new();
+    for block in overview::of(class) {
+        match block {
+            Block::Line(line) => lines.push(line),
+            Block::Table { columns, rows } => {
+                lines.pop_if(|last| last.is_empty());
+                let header = Vec::from_iter(columns.iter().map(|name| name.to_uppercase()));
+                let header = Vec::from_iter(header.iter().map(String::as_str));
+                lines.extend([String::new(), table(&header, rows.into_iter()), String::new()]);
+            }
+        }
+    }
+    lines
 }
 
 fn shape_report(class: &ClassReport, shape: &ShapeReport) -> Option<String> {

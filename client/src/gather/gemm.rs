@@ -1,7 +1,8 @@
 //! Jobs that tune a matrix multiplication.
 
 use farm_expr::Bindings;
-use farm_model::{GemmKernel, GemmLayout, Precision, SearchOptions, Task, Xgemm};
+use farm_model::{GemmKernel, GemmLayout, GemmLibrary, Precision, SearchOptions, Task, Xgemm};
+use farm_spec::SpecError;
 
 use super::job::{JobOptions, PreparedJob};
 use crate::error::Error;
@@ -12,6 +13,10 @@ pub struct GemmOptions {
     /// Farm's own kernel, or that of the CLBlast installed on each host
     #[arg(long, default_value = "builtin", value_parser = one_of::<GemmKernel>(), ignore_case = true)]
     kernel: GemmKernel,
+    /// Tune over many shapes and layouts, for `farm export --format library`. Shapes that you name are
+    /// tuned too, and count as much as all the others
+    #[arg(long, conflicts_with_all = ["kernel", "alpha", "beta", "Layout"])]
+    all_shapes: bool,
     /// Rows of A and C [default: 1024]
     #[arg(short, value_parser = matrix_size(), conflicts_with = "shapes")]
     m: Option<i64>,
@@ -21,9 +26,10 @@ pub struct GemmOptions {
     /// Columns of A and rows of B [default: 1024]
     #[arg(short, value_parser = matrix_size(), conflicts_with = "shapes")]
     k: Option<i64>,
-    /// half, single, double, complex-single or complex-double; or 16, 32, 64, 3232, 6464
+    /// half, single, double, complex-single or complex-double; or 16, 32, 64, 3232, 6464. With
+    /// --all-shapes, repeat it for several
     #[arg(long, default_value = "single", value_parser = precision)]
-    precision: Precision,
+    precision: Vec<Precision>,
     /// [default: 2]
     #[arg(long, allow_negative_numbers = true, value_parser = finite)]
     alpha: Option<f64>,
@@ -68,11 +74,20 @@ struct Layout {
 
 impl GemmOptions {
     pub fn prepare(self, mut search: SearchOptions, job: JobOptions) -> Result<PreparedJob, Error> {
-        let Self { kernel, m, n, k, precision, alpha, beta, layout } = self;
+        let Self { kernel, all_shapes, m, n, k, precision, alpha, beta, layout } = self;
         let sizes = [("M", m), ("N", n), ("K", k)].into_iter();
         let shape: Bindings =
             sizes.filter_map(|(name, size)| Some((name.to_owned(), size?.into()))).collect();
         search.shapes.extend((!shape.is_empty()).then_some(shape));
+        if all_shapes {
+            let task = GemmLibrary { precisions: precision, only_own_shapes: false };
+            return PreparedJob::new(Task::GemmLibrary(task), Vec::new(), search, job);
+        }
+        let [precision] = precision[..] else {
+            return Err(
+                SpecError::new("--precision", "only a job with --all-shapes has several").into()
+            );
+        };
         let layout = GemmLayout {
             transpose_a: layout.transpose_a,
             transpose_b: layout.transpose_b,

@@ -16,7 +16,7 @@ pub struct Search {
     #[arg(long, default_value = "auto", value_parser = one_of::<Strategy>(), ignore_case = true)]
     strategy: Strategy,
     /// Search time for each device class [default: 60s, or none for a whole space; for
-    /// tune-clblast, 90s for each precision]
+    /// tune-clblast, 90s for each precision, and for --all-shapes 4m]
     #[arg(long, value_name = "TIME")]
     budget: Option<Time>,
     /// How many configurations to run, for each class and shape

@@ -44,6 +44,13 @@ pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = (impl ToString, [Markup; N])>,
 ) -> Markup {
+    cards(&header, rows)
+}
+
+fn cards(
+    header: &[&str],
+    rows: impl IntoIterator<Item = (impl ToString, impl IntoIterator<Item = Markup>)>,
+) -> Markup {
     html! { div.scroll { table.cards {
         thead { tr { @for name in header { th scope="col" { (name) } } } }
         tbody { @for (key, cells) in rows { tr data-key=(key.to_string()) {
@@ -52,12 +59,12 @@ pub fn table<const N: usize>(
     } } }
 }
 
-pub fn text_table<const N: usize>(
-    header: [&str; N],
+pub fn text_table<'a>(
+    header: impl AsRef<[&'a str]>,
     rows: impl IntoIterator<Item = Vec<String>>,
 ) -> Markup {
-    let cells = |row: Vec<String>| std::array::from_fn(|at| html! { (row[at]) });
-    table(header, rows.into_iter().map(cells).enumerate())
+    let cells = |row: Vec<String>| row.into_iter().map(|cell| html! { (cell) });
+    cards(header.as_ref(), rows.into_iter().map(cells).enumerate())
 }
 
 /// Turns each of a list of templates into a cell.

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use farm_expr::describe;
 use farm_model::text::{count, figure, milliseconds};
-use farm_model::{CaptureReport, ClassReport, Job, LibraryReport, Status, TrialResult};
+use farm_model::{Job, Status, TrialResult};
+use farm_report::overview::{self, Block};
 use farm_report::result::in_hindsight;
 use farm_report::search::{BestWithValue, Search};
 use farm_report::winner::{self, BestOverall, Finalist, Standing};
-use farm_report::{capture, library};
 use maud::{Markup, html};
 
 use super::chart::{Chart, Dot, round_ticks};
@@ -37,8 +37,10 @@ pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
                     a href={ (job_path(&job.id)) "/trials?q=reused&class=" (encoded(&class.class)) } { (count(class.reused, "measurement")) } " came from earlier jobs."
                 } }
                 (remarks(winner::remarks(class).cloned()))
-                @if let Some(report) = class.library_report() { (whole_library(class, report)) }
-                @if let Some(report) = class.capture_report() { (whole_capture(class, report)) }
+                div data-key="overview" { @for block in overview::of(class) { @match block {
+                    Block::Line(line) => p { (line) },
+                    Block::Table { columns, rows } => (text_table(columns, rows)),
+                } } }
                 @for (index, shape) in class.shapes().iter().enumerate() { details data-key=(index) open[!class.has_many_kernels()] {
                     summary { @if shape.problem.is_empty() { "Its search" } @else { (describe(&shape.problem)) } }
                     div { @if let Some(found) = Standing::of(class, shape) { (standing(&found)) } }
@@ -51,22 +53,6 @@ pub fn body(store: &Store, job: &Job) -> Result<Markup, StoreError> {
             }
         }
     })
-}
-
-fn whole_library(class: &ClassReport, report: &LibraryReport) -> Markup {
-    html! { div data-key="library" {
-        (remarks([library::summary(report)].into_iter().chain(library::caveat(report))))
-        (text_table(library::FAMILY_COLUMNS, report.families.iter().map(|family| library::family_row(class, family))))
-        @if !report.calls.is_empty() { h3 { "Real calls" } (text_table(library::CALL_COLUMNS, report.calls.iter().map(library::call_row))) }
-    } }
-}
-
-fn whole_capture(class: &ClassReport, report: &CaptureReport) -> Markup {
-    html! { div data-key="capture" {
-        (remarks([capture::summary(class, report)]))
-        (text_table(capture::COLUMNS, report.kernels.iter().map(|kernel| capture::row(class, kernel))))
-        (remarks(capture::notes(class, report)))
-    } }
 }
 
 fn standing(standing: &Standing) -> Markup {

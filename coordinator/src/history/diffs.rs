@@ -36,9 +36,12 @@ fn namesakes(store: &Store, name: &str, before: u64) -> Result<Vec<Job>, StoreEr
 fn asks_alike(one: &JobRequest, other: &JobRequest) -> bool {
     let filters = |request: &JobRequest| match &request.task {
         Task::Conformance(task) => task.filters.clone(),
-        Task::Xgemm(_) | Task::Library(_) | Task::Tune(_) | Task::Capture(_) | Task::Fuzz(_) => {
-            Vec::new()
-        }
+        Task::Xgemm(_)
+        | Task::GemmLibrary(_)
+        | Task::Library(_)
+        | Task::Tune(_)
+        | Task::Capture(_)
+        | Task::Fuzz(_) => Vec::new(),
     };
     one.selectors == other.selectors && filters(one) == filters(other)
 }

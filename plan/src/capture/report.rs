@@ -1,10 +1,8 @@
 //! What a capture's plan has found so far, and which of its winners are to replace the originals.
 
-use farm_model::{
-    CaptureReport, ClassDetails, ClassReport, KernelReport, ShapeReport, TuningReport,
-};
+use farm_model::{CaptureReport, KernelReport, ShapeReport, TuningReport};
 
-use super::{CapturePlan, Part};
+use super::{Part, Program};
 use crate::plan::Plan;
 use crate::tune::TunePlan;
 
@@ -13,30 +11,23 @@ const LEAST_GAIN: f64 = 1.03;
 /// About what standing in for a launch costs the host.
 const LEAST_SAVING_MS: f64 = 0.0005;
 
-impl CapturePlan {
-    pub(super) fn fill_in(&self, report: &mut ClassReport) {
-        let mut whole = TuningReport {
-            budget_ms: self.budget_ms,
-            self_reference: true,
-            ..TuningReport::default()
-        };
+impl Program {
+    pub(super) fn fill_in(&self, parts: &[Part], report: &mut TuningReport) {
         let mut kernels = Vec::new();
-        report.total = Some(report.reused);
-        for (part, share) in self.parts.iter().zip(self.shares()) {
-            let mut own = ClassReport::default();
-            part.search.iter().for_each(|search| search.describe(&mut own));
+        for (part, share) in parts.iter().zip(self.shares(parts)) {
             let mut kernel = KernelReport {
-                test: part.kernel.test.clone(),
-                launches: part.kernel.launches,
+                test: part.subject.kernel.test.clone(),
+                launches: part.subject.kernel.launches,
                 share,
                 shapes: part.shapes.clone().map(|shape| shape as u32).collect(),
                 note: part.obstacle().unwrap_or_default(),
                 ..KernelReport::default()
             };
-            if let (Some(search), ClassDetails::Tuning(mut found)) = (&part.search, own.details) {
-                report.total = report.total.zip(own.total).map(|(sum, own)| sum + own);
+            if let Some(search) = &part.search {
                 kernel.ruled_out = search.spec().notes_on_rewrites();
-                for (index, shape) in kernel.shapes.iter().zip(&mut found.shapes) {
+                for (index, shape) in
+                    kernel.shapes.iter().zip(&mut report.shapes[part.shapes.clone()])
+                {
                     // Under `--fixed` the original is not timed.
                     shape.start.take_if(|start| start.parameters != *search.spec().start());
                     shape.winner.take_if(|_| !kernel.note.is_empty());
@@ -48,21 +39,11 @@ impl CapturePlan {
                 {
                     kernel.note = "no rewrite that was tried is clearly faster".into();
                 }
-                whole.cold_caches = found.cold_caches;
-                whole.shapes.append(&mut found.shapes);
-                whole.failures.append(&mut found.failures);
-                whole.evidence.append(&mut found.evidence);
             }
             kernels.push(kernel);
         }
-        whole.capture = Some(CaptureReport { kernels });
-        report.details = ClassDetails::Tuning(whole);
-        report.note = match self.ending() {
-            None if self.is_searching() => "searching",
-            None => "timing and checking the finalists",
-            Some(_) => "",
-        }
-        .into();
+        report.self_reference = true;
+        report.capture = Some(CaptureReport { kernels });
     }
 
     fn is_worth_using(&self, search: &TunePlan, shape: &ShapeReport) -> bool {
@@ -79,24 +60,11 @@ impl CapturePlan {
         });
         is_faster || self.is_fixed
     }
-
-    /// A kernel that keeps its source is no failure, as long as any has come to a verdict.
-    pub(super) fn why_unsuccessful(&self) -> Option<String> {
-        let mut causes = Vec::new();
-        for part in &self.parts {
-            causes.push(format!("{}: {}", part.kernel.test, part.obstacle()?));
-        }
-        Some(format!(
-            "no kernel could be tuned. {}",
-            causes.first().map_or("--shape names none", |cause| cause)
-        ))
-    }
 }
 
 impl Part {
     /// Why none of its configurations may be used, once that is known.
-    fn obstacle(&self) -> Option<String> {
-        let of_search = || Some(self.search.as_ref()?.ending()?.err()?.to_string());
-        self.kernel.obstacle.clone().or_else(of_search)
+    pub(super) fn obstacle(&self) -> Option<String> {
+        self.subject.kernel.obstacle.clone().or_else(|| Some(self.failure()?.to_string()))
     }
 }

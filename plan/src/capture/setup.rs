@@ -7,8 +7,8 @@ use farm_model::{
 use farm_spec::suite::captured::{CONSTANTS, Captured, KNOWN, Kernel, TEST, limit_on_constants};
 use farm_spec::{CannotRun, Spec, SpecError};
 
-use super::{CapturePlan, Part};
-use crate::effort::Effort;
+use super::{Original, Part, Program};
+use crate::joint::JointPlan;
 use crate::tune::TunePlan;
 
 const DEFAULT_BUDGET_MS: u64 = 120_000;
@@ -67,67 +67,49 @@ fn options_for(kernel: &Kernel, spec: &Spec, all: &SearchOptions) -> Option<Sear
     })
 }
 
-impl CapturePlan {
-    pub fn new(
-        request: &JobRequest,
-        task: &CaptureTuning,
-        specs: &Bundle,
-        device: &DeviceInfo,
-    ) -> Result<Self, CannotRun> {
-        let mut options = request.search.clone();
-        check_capture_job(&options)?;
-        if options.budget_trials.is_none()
-            && options.fixed.is_none()
-            && options.strategy != Strategy::Exhaustive
-        {
-            options.budget_ms.get_or_insert(DEFAULT_BUDGET_MS);
-        }
-        let Captured { name, recorded_ms, kernels } = Captured::read(specs)?;
-        let mut own_request =
-            JobRequest { task: Task::Capture(Default::default()), ..request.clone() };
-        let mut parts = Vec::<Part>::new();
-        for mut kernel in kernels {
-            let first = parts.last().map_or(0, |part| part.shapes.end);
-            let mut search = None;
-            if kernel.obstacle.is_none() {
-                let bundle = kernel.spec_in(specs);
-                let Some(own) =
-                    options_for(&kernel, &Spec::compile(&bundle, device, &[], None)?, &options)
-                else {
-                    continue;
-                };
-                own_request.search = own;
-                match TunePlan::of_kernel(&own_request, &bundle, device, None, &Digest::default()) {
-                    Ok(plan) => search = Some(plan.with_key_suffix(format!("@{}", kernel.test))),
-                    Err(CannotRun::Spec(error)) => kernel.obstacle = Some(error.cause),
-                    Err(why) => kernel.obstacle = Some(why.to_string()),
-                }
-            }
-            let count = if search.is_some() { own_request.search.shapes.len() } else { 0 };
-            parts.push(Part {
-                kernel,
-                shapes: first..first + count,
-                search,
-                effort: Effort::default(),
-                original_ms: None,
-            });
-        }
-        let mut plan = Self {
-            name,
-            recorded_ms,
-            kernel_hash: Digest::of_json(&task.suite.sources),
-            budget_ms: options.budget_ms,
-            is_fixed: options.fixed.is_some(),
-            requires_sanitizer: options.sanitize,
-            parts,
-        };
-        let is_known =
-            |name: &&String| plan.searches().any(|(_, search)| search.spec().has_parameter(name));
-        let mut named = options.fixed.iter().chain(&options.overruled).flat_map(Bindings::keys);
-        if let Some(name) = named.find(|name| !is_known(name)) {
-            return Err(CannotRun::Device(format!("none of its kernels has a parameter `{name}`")));
-        }
-        plan.share_the_budget();
-        Ok(plan)
+pub(super) fn plan(
+    request: &JobRequest,
+    task: &CaptureTuning,
+    specs: &Bundle,
+    device: &DeviceInfo,
+) -> Result<JointPlan<Program>, CannotRun> {
+    let mut options = request.search.clone();
+    check_capture_job(&options)?;
+    if options.budget_trials.is_none()
+        && options.fixed.is_none()
+        && options.strategy != Strategy::Exhaustive
+    {
+        options.budget_ms.get_or_insert(DEFAULT_BUDGET_MS);
     }
+    let Captured { name, recorded_ms, kernels } = Captured::read(specs)?;
+    let mut own_request = JobRequest { task: Task::Capture(Default::default()), ..request.clone() };
+    let mut parts = Vec::<Part>::new();
+    for mut kernel in kernels {
+        let mut search = None;
+        if kernel.obstacle.is_none() {
+            let bundle = kernel.spec_in(specs);
+            let Some(own) =
+                options_for(&kernel, &Spec::compile(&bundle, device, &[], None)?, &options)
+            else {
+                continue;
+            };
+            own_request.search = own;
+            match TunePlan::of_kernel(&own_request, &bundle, device, None, &Digest::default()) {
+                Ok(plan) => search = Some(plan.with_key_suffix(format!("@{}", kernel.test))),
+                Err(CannotRun::Spec(error)) => kernel.obstacle = Some(error.cause),
+                Err(why) => kernel.obstacle = Some(why.to_string()),
+            }
+        }
+        parts.push(Part::after(&parts, Original { kernel, time_ms: None }, search));
+    }
+    let searches = || parts.iter().filter_map(|part| part.search.as_ref());
+    let is_known = |name: &&String| searches().any(|search| search.spec().has_parameter(name));
+    let mut named = options.fixed.iter().chain(&options.overruled).flat_map(Bindings::keys);
+    if let Some(name) = named.find(|name| !is_known(name)) {
+        return Err(CannotRun::Device(format!("none of its kernels has a parameter `{name}`")));
+    }
+    let kernel_hash = Digest::of_json(&task.suite.sources);
+    let program = Program { name, recorded_ms, kernel_hash, is_fixed: options.fixed.is_some() };
+    program.share_the_budget(&mut parts);
+    Ok(JointPlan::new(program, parts, &options))
 }

@@ -215,7 +215,10 @@ impl Plan for LibraryPlan {
                 let calls = self.calls_of(*kernel, problem).ok_or_else(foreign)?;
                 kernel.order_calls(variants.clone(), calls, true)
             }
-            TuningStep::Search(_) | TuningStep::Final(_) | TuningStep::Check(..) => {
+            TuningStep::Search(_)
+            | TuningStep::Final(_)
+            | TuningStep::Check(..)
+            | TuningStep::Survey(_) => {
                 return search.as_ref().ok_or_else(foreign)?.work(&own);
             }
         };

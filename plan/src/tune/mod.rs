@@ -6,6 +6,7 @@ mod report;
 mod sanitizing;
 mod setup;
 mod simulations;
+mod survey;
 mod verdicts;
 mod verification;
 
@@ -22,6 +23,7 @@ use farm_model::{
 use farm_spec::work::Work;
 use farm_spec::{CannotRun, Spec, SpecError};
 
+use self::survey::Survey;
 use self::verdicts::Verdicts;
 use super::evidence::EvidenceFile;
 use super::failures::Failures;
@@ -64,6 +66,7 @@ pub struct TunePlan {
     failure: Option<Reason>,
     shapes: Vec<ShapeSearch>,
     finals: Vec<Final>,
+    survey: Survey,
     turn: usize,
     cold_caches: bool,
     /// Whether the job fails if Oclgrind cannot check a winner.
@@ -381,6 +384,7 @@ impl Plan for TunePlan {
                 self.remarks.add(&doubts.cloned().collect::<Vec<_>>());
             }
             TuningStep::Check(..) => self.remarks.add(&outcome.remarks),
+            TuningStep::Survey(_) => self.survey.record(result),
             TuningStep::Calls(_) => {}
         }
     }

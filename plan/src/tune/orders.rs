@@ -18,7 +18,7 @@ pub fn other_problems(spec: &Spec, shape: &ShapeSearch, parameters: &Bindings) -
 impl TunePlan {
     pub(super) fn work_for(&self, trial: &Trial) -> Result<Work, SpecError> {
         let foreign = || SpecError::new(&trial.key, "the job has no such trial");
-        let TuningTrial { shape: index, step, .. } = trial.tuning().ok_or_else(foreign)?;
+        let TuningTrial { shape: index, problem, step, .. } = trial.tuning().ok_or_else(foreign)?;
         let shape = self.shapes.get(*index).ok_or_else(foreign)?;
         let mut deadlines = self.spec.deadlines;
         let launch =
@@ -38,6 +38,9 @@ impl TunePlan {
             (TuningStep::Final(finalists), _) => Order::Compare(
                 finalists.iter().map(|p| launch(&shape.problem, p)).collect::<Result<_, _>>()?,
             ),
+            (TuningStep::Survey(winners), _) => {
+                Order::Survey(winners.iter().map(|p| launch(problem, p)).collect::<Result<_, _>>()?)
+            }
             (TuningStep::Calls(_), _) => return Err(foreign()),
             (TuningStep::Check(CheckKind::OtherProblems, parameters), Some(kernel))
                 if self.spec.checks.is_empty() =>

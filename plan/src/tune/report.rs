@@ -49,6 +49,7 @@ impl TunePlan {
             cold_caches: self.cold_caches,
             library: None,
             capture: None,
+            gemm_sets: Vec::new(),
             session: false,
             objective: self.rating.objective_in_words(),
         });

@@ -130,6 +130,7 @@ impl TunePlan {
             phase: if library.is_some() { Phase::ReadingLibrary } else { Phase::Search },
             failure: None,
             finals: shapes.iter().map(|_| Final::default()).collect(),
+            survey: Default::default(),
             turn: 0,
             verdicts: Verdicts::new(options, library.is_some()),
             evidence,

@@ -111,6 +111,7 @@ impl Verdicts {
                     );
                 }
             }
+            TuningStep::Survey(_) => shape = None,
             TuningStep::Search(_)
             | TuningStep::Final(_)
             | TuningStep::ReadLibrary
@@ -150,6 +151,7 @@ impl TunePlan {
             TuningStep::Search(_)
             | TuningStep::Check(..)
             | TuningStep::ReadLibrary
+            | TuningStep::Survey(_)
             | TuningStep::Calls(_) => None,
         };
         if let Some((cause, reply)) = found {
@@ -216,6 +218,17 @@ impl TunePlan {
             Phase::Search => return Vec::new(),
             Phase::Finals => {}
         }
+        let (mut due, winners) = self.finals_and_winners();
+        let overall = self.best_overall().map(|best| (0, best.parameters));
+        let mut keys = HashSet::new();
+        let checked = winners.iter().chain(&overall);
+        let checks = checked.flat_map(|(shape, winner)| self.open_checks(*shape, winner));
+        due.extend(checks.filter(|trial| keys.insert(trial.key.clone())));
+        if due.is_empty() && self.survey.is_wanted() { self.due_in_survey(&winners) } else { due }
+    }
+
+    /// The finals that are needed now, and the would-be winner of each shape that needs none.
+    pub(super) fn finals_and_winners(&self) -> (Vec<Trial>, Vec<(usize, Bindings)>) {
         let mut due = Vec::new();
         let mut winners = Vec::new();
         for (index, (shape, last)) in self.shapes.iter().zip(&self.finals).enumerate() {
@@ -228,10 +241,6 @@ impl TunePlan {
                 winners.push((index, winner.clone()));
             }
         }
-        winners.extend(self.best_overall().map(|best| (0, best.parameters)));
-        let mut keys = HashSet::new();
-        let checks = winners.iter().flat_map(|(shape, winner)| self.open_checks(*shape, winner));
-        due.extend(checks.filter(|trial| keys.insert(trial.key.clone())));
-        due
+        (due, winners)
     }
 }

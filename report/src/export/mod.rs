@@ -35,6 +35,7 @@ pub fn description(format: ExportFormat) -> &'static str {
             "Each winner as a .cl file that compiles as it is, with its launch sizes. For a capture, also what `farm apply` needs"
         }
         ExportFormat::C => gemm::HEADERS,
+        ExportFormat::Library => gemm::LIBRARY,
         ExportFormat::Header => {
             "One C header that picks a valid winner for a device and a problem, and the same as JSON"
         }
@@ -102,6 +103,7 @@ pub fn files(
         Some(JobKind::Fuzzing) if format == ExportFormat::Suite => files = suite::files(job)?,
         Some(JobKind::Conformance | JobKind::Fuzzing) => files = of_tests(stored, format)?,
         _ if format == ExportFormat::Header => files = header::files(stored, &mut on_note)?,
+        _ if format == ExportFormat::Library => files = gemm::library(stored, &mut on_note)?,
         _ if format == ExportFormat::Cl
             && matches!(stored.definition.request.task, Task::Capture(_)) =>
         {
@@ -135,8 +137,8 @@ fn of_tuned_class(
         ExportFormat::C => gemm::headers(stored, class),
         ExportFormat::Clblast => clblast::database(stored, class, on_note),
         ExportFormat::ClblastOverride => clblast::overrides(stored, class, on_note),
-        // It is one for all classes.
-        ExportFormat::Header => Ok(Vec::new()),
+        // Each is one for all classes.
+        ExportFormat::Header | ExportFormat::Library => Ok(Vec::new()),
         ExportFormat::T4 => Ok(t4::files(stored, class)),
         ExportFormat::Csv => tables::configurations_csv(stored, class),
         ExportFormat::Junit | ExportFormat::Deqp | ExportFormat::Markdown => {

@@ -55,3 +55,8 @@ pub fn literal(bytes: impl AsRef<[u8]>) -> String {
     };
     format!("\"{}\"", bytes.as_ref().iter().map(escape).collect::<String>())
 }
+
+/// One of farm's own sources as the items of a C array. They are ASCII, which C and Rust quote alike.
+pub fn ascii_lines(source: &str) -> String {
+    source.lines().map(|line| format!("    {:?},\n", format!("{line}\n"))).collect()
+}

@@ -123,10 +123,8 @@ pub struct GemmFile {
     pub alpha: Spanned<Many<Value>>,
     pub beta: Spanned<Many<Value>>,
     pub column_major: Option<Formula>,
-    #[serde(default)]
-    pub transpose_a: bool,
-    #[serde(default)]
-    pub transpose_b: bool,
+    pub transpose_a: Option<Formula>,
+    pub transpose_b: Option<Formula>,
     pub lda: Option<Formula>,
     pub ldb: Option<Formula>,
     pub ldc: Option<Formula>,

@@ -33,7 +33,7 @@ pub struct GemmSpec {
     alpha: Vec<Formula>,
     beta: Vec<Formula>,
     column_major: Option<Formula>,
-    transposed: [bool; 2],
+    transposed: [Option<Formula>; 2],
     pitches: [Option<Formula>; 3],
     strides: [Option<Formula>; 3],
     batch: Option<Formula>,
@@ -136,7 +136,7 @@ impl GemmSpec {
             alpha,
             beta,
             column_major: scope.optional(&file.column_major)?,
-            transposed: [file.transpose_a, file.transpose_b],
+            transposed: [scope.optional(&file.transpose_a)?, scope.optional(&file.transpose_b)?],
             pitches: three([&file.lda, &file.ldb, &file.ldc])?,
             strides: three([&file.stride_a, &file.stride_b, &file.stride_c])?,
             batch: scope.optional(&file.batch)?,
@@ -145,14 +145,14 @@ impl GemmSpec {
 
     fn layout(&self, problem: &GemmProblem, values: &[Value]) -> Result<Option<Layout>, SpecError> {
         let mut formulas = self.pitches.iter().chain(&self.strides).chain([&self.batch]);
-        if self.transposed == [false; 2] && formulas.all(Option::is_none) {
+        let [a, b] = [is_on(&self.transposed[0], values)?, is_on(&self.transposed[1], values)?];
+        if !a && !b && formulas.all(Option::is_none) {
             return Ok(None);
         }
         let count = |formula: &Option<Formula>, default| {
             formula.as_ref().map_or(Ok(default), |formula| Ok(formula.number(values)? as usize))
         };
-        let transposed =
-            [self.transposed[0] != problem.column_major, self.transposed[1], problem.column_major];
+        let transposed = [a != problem.column_major, b, problem.column_major];
         let batch = self.batch.as_ref().map_or(Ok(1), |batch| batch.size(values))?;
         let mut layout = Layout { transposed, pitches: [0; 3], strides: [0; 3], batch };
         for (at, (rows, columns)) in problem.stored_extents(transposed).into_iter().enumerate() {

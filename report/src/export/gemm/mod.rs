@@ -1,11 +1,14 @@
 //! The built-in GEMM's winners as C headers, each with its source and the functions that launch it.
 
+mod library;
+
 use farm_blas::Workload;
 use farm_blas::gemm::{Builtin, Geometry, Layout};
 use farm_expr::describe;
 use farm_model::{ClassReport, Precision, Task};
 
-use super::names::{class_stem, class_tag, comment, job_stem, shape_suffix};
+pub use self::library::{LIBRARY, library};
+use super::names::{ascii_lines, class_stem, class_tag, comment, job_stem, shape_suffix};
 use crate::error::Error;
 use crate::file::File;
 use crate::stored::StoredJob;
@@ -14,12 +17,16 @@ pub const HEADERS: &str =
     "The built-in GEMM's winner as a C header, with a function that launches it";
 
 pub fn headers(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Error> {
-    let refusal =
-        || Error::WrongFormat("that format is for jobs that tuned the built-in GEMM".into());
+    let refusal = || {
+        Error::WrongFormat(
+            "that format is for jobs that tuned the built-in GEMM without --all-shapes".into(),
+        )
+    };
     let task = match &stored.definition.request.task {
         Task::Xgemm(task) if task.library().is_none() => task,
         _ => return Err(refusal()),
     };
+    let layout = Layout::from(task.layout);
     let mut files = Vec::new();
     for (index, shape) in class.shapes().iter().enumerate() {
         let Some(winner) = &shape.winner else { continue };
@@ -28,11 +35,9 @@ pub fn headers(stored: &StoredJob, class: &ClassReport) -> Result<Vec<File>, Err
         let launch = spec.launch(&problem, &winner.parameters, &winner.parameters)?;
         let program = &launch.commands.programs()[0];
         let source = program.text(&stored.source(class, program)?);
-        // The source is ASCII, which both languages quote alike.
-        let lines: String =
-            source.lines().map(|line| format!("    {:?},\n", format!("{line}\n"))).collect();
-        let Geometry { block: [m, n, k], items, is_two_dimensional, split, groups } =
-            Builtin::new(task, &class.info).geometry(&winner.parameters);
+        let lines = ascii_lines(&source);
+        let Geometry { block: [m, n, k], items, is_two_dimensional, split, groups, .. } =
+            Builtin::new(task.precision, layout, &class.info).geometry(&winner.parameters);
         let problem = describe(&shape.problem);
         let heading = [
             format!("{}, tuned by farm for {} at {problem}", stored.job.name, class.info.label()),
@@ -56,7 +61,7 @@ static const char *farm_gemm_source[] = {{
 
 {functions}",
             heading = heading.map(|line| format!("// {}\n", comment(&line))).collect::<String>(),
-            strided = u8::from(task.layout.is_strided()),
+            strided = u8::from(layout.is_strided()),
             transposes_a = u8::from(task.layout.transpose_a),
             transposes_b = u8::from(task.layout.transpose_b),
             scalar = if task.precision == Precision::Double { "double" } else { "float" },
@@ -64,7 +69,7 @@ static const char *farm_gemm_source[] = {{
             functions = include_str!("gemm.h"),
         );
         // Headers that a program may need together get different names.
-        let strided = if task.layout.is_strided() { "-strided" } else { "" };
+        let strided = if layout.is_strided() { "-strided" } else { "" };
         let suffix = format!("{strided}{}", shape_suffix(class, index));
         let of_class =
             (stored.job.classes.len() > 1).then(|| format!("-{}", class_tag(stored, class)));
