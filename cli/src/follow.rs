@@ -81,7 +81,7 @@ async fn write_results(
     let mut results = client.results(job, false).await?;
     let mut file = BufWriter::new(File::create(path).map_err(at_path)?);
     while let Some(result) = results.try_next().await? {
-        if result.trial.is_counted() {
+        if result.trial.is_listed() {
             terminal::json_line(&mut file, &ResultLine::of(&in_hindsight(job, result)))
                 .map_err(at_path)?;
         }

@@ -108,7 +108,8 @@ impl ClassReport {
 
     /// Whether any trial has a result that says something of the device.
     pub fn has_run(&self) -> bool {
-        !self.skipped && self.counts.keys().any(|status| *status != Status::NotRun.to_string())
+        let has_result = self.counts.keys().any(|status| *status != Status::NotRun.to_string());
+        !self.skipped && (has_result || self.fuzzing().is_some_and(|fuzzing| fuzzing.cases > 0))
     }
 
     /// Ends it without a fault.

@@ -85,4 +85,5 @@ pub struct FuzzReply {
     pub suspects: Vec<Suspect>,
     pub bug: Option<Bug>,
     pub same_as: Option<String>,
+    pub unrepeated: u64,
 }

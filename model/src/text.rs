@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::{Serialize, Serializer};
 
 /// Said wherever the trials of a pruned job are asked for.
-pub const TRIALS_REMOVED: &str = "retention has removed this job's trials; its winners remain";
+pub const TRIALS_REMOVED: &str = "retention has removed this job's trials; its report remains";
 
 /// A file's text without the byte order mark that editors on Windows put first.
 pub fn without_bom(text: &str) -> &str {

@@ -177,9 +177,14 @@ impl Trial {
         }
     }
 
-    /// Whether it is one of the job's trials as users count them: a configuration, a test or a range of cases.
+    /// Whether it is one of the job's trials as users count them: a configuration or a test.
     pub fn is_counted(&self) -> bool {
-        matches!(self.stage(), Stage::Search | Stage::Test | Stage::Cases)
+        matches!(self.stage(), Stage::Search | Stage::Test)
+    }
+
+    /// Whether it has a line among the job's results, when not all are asked for.
+    pub fn is_listed(&self) -> bool {
+        self.is_counted() || self.stage() == Stage::Cases
     }
 }
 

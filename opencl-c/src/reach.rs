@@ -62,7 +62,13 @@ pub(crate) fn items_reached_from(tokens: &[String], kernel: &str) -> Option<Vec<
             .extract_if(.., |item| match &item.body {
                 Some(body) => function_name(&tokens[item.whole.start..body.start])
                     .is_none_or(|name| names.contains(&*name)),
-                None => tokens[item.whole.clone()].iter().any(|token| names.contains(&**token)),
+                // A function of the source may be named like one of OpenCL's, as in `atomic_add_float`.
+                None => tokens[item.whole.clone()].iter().enumerate().any(|(at, token)| {
+                    let is_declared =
+                        tokens.get(item.whole.start + at + 1).is_some_and(|next| next == "(");
+                    names.contains(&**token)
+                        && (is_declared && token != "__attribute__" || !is_builtin(token))
+                }),
             })
             .collect();
         if found.is_empty() {
@@ -70,7 +76,7 @@ pub(crate) fn items_reached_from(tokens: &[String], kernel: &str) -> Option<Vec<
         }
         for item in found {
             let words = tokens[item.whole.clone()].iter().map(String::as_str);
-            names.extend(words.filter(|word| is_name(word) && !is_builtin(word)));
+            names.extend(words.filter(|word| is_name(word)));
             reached.push(item);
         }
     }
@@ -93,6 +99,14 @@ mod tests {
         let alike = ["calls", "typed", "branches", "plain"]
             .map(|kernel| compiles_alike(source, kernel, &builds));
         assert_eq!(alike, [false, false, false, true]);
+    }
+
+    #[test]
+    fn a_function_is_reached_though_its_name_is_like_a_built_in_ones() {
+        let source = "int atomic_twice(int); int atomic_twice(int x) { return x * A; }
+            kernel void k(global int *o) { *o = atomic_twice(1); }";
+        assert!(!compiles_alike(source, "k", &["-DA=1", "-DA=2"].map(Macros::in_options)));
+        assert_eq!(reached_from(&tokenize(source), "k").unwrap().len(), 3);
     }
 
     #[test]

@@ -48,11 +48,10 @@ impl<'a> Finding<'a> {
         }
     }
 
-    pub fn right_on_in_words(&self) -> String {
-        match self.right_on.is_empty() {
-            true => "no other driver of this job".into(),
-            false => self.right_on.iter().map(|class| driver(class)).join("; "),
-        }
+    /// Returns `None` if no class has shown it right.
+    pub fn right_on_in_words(&self) -> Option<String> {
+        (!self.right_on.is_empty())
+            .then(|| self.right_on.iter().map(|class| driver(class)).join("; "))
     }
 
     /// Its sizes and options, and then the start of each argument.
@@ -141,8 +140,12 @@ pub fn class_lines(fuzzing: &FuzzReport) -> Vec<String> {
     };
     let known = fuzzing.findings.iter().filter(|finding| finding.known).count();
     let found = format!("findings: {} new, {known} known", fuzzing.findings.len() - known);
-    let open = [(unrepeated, "once, and not again by itself"), (unexamined, "and not shrunk")];
+    let passed = fuzzing.passed.len() as u64;
+    let passed = (passed > 0).then(|| {
+        format!("right here: {} of earlier jobs or other drivers", count(passed, "finding"))
+    });
+    let open = [(unrepeated, "among others, and not by itself"), (unexamined, "and not shrunk")];
     let open = open.into_iter().filter(|(number, _)| *number > 0);
     let open = open.map(|(number, how)| format!("wrong {how}: {}", count(number, "kernel")));
-    [checked, found].into_iter().chain(open).collect()
+    [checked, found].into_iter().chain(passed).chain(open).collect()
 }

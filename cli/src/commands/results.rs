@@ -32,7 +32,7 @@ pub async fn run(settings: &Settings, args: Args) -> Result<Exit, Error> {
     let client = settings.connect().await?;
     let job = client.job(&args.job).await?;
     let is_wanted = |result: &TrialResult| {
-        (args.all || result.trial.is_counted())
+        (args.all || result.trial.is_listed())
             && (args.status.is_empty() || args.status.contains(&result.outcome.status))
     };
     let mut results = client.results(&job, false).await?;

@@ -12,10 +12,11 @@ pub fn report(job: &Job) -> String {
     parts.extend(job.classes.iter().map(class_report));
     parts.extend(findings.iter().map(finding_report));
     if !findings.is_empty() {
-        let job = job.id.short();
-        parts.push(format!(
-            "`farm repro {job} TRIAL` writes a finding as a C program, and `farm export {job} --format suite` all as tests."
-        ));
+        let id = job.id.short();
+        let repro =
+            (!job.pruned).then(|| format!(" `farm repro {id} TRIAL` writes one as a C program."));
+        let export = format!("`farm export {id} --format suite` writes the findings as tests.");
+        parts.push(export + &repro.unwrap_or_default());
     }
     parts.join("\n\n")
 }
@@ -42,6 +43,6 @@ fn finding_report(finding: &Finding) -> String {
             own.detail
         ));
     }
-    lines.push(format!("right on {}", finding.right_on_in_words()));
+    lines.extend(finding.right_on_in_words().map(|drivers| format!("right on {drivers}")));
     lines.join("\n    ")
 }

@@ -24,7 +24,7 @@ pub struct FuzzOptions {
     /// Neither run nor avoid the findings of earlier jobs
     #[arg(long)]
     fresh: bool,
-    /// A part of the language that no kernel is to use. Repeat it for several
+    /// Parts of the language that no kernel is to use, with commas between them
     #[arg(long, value_name = "FEATURE", value_delimiter = ',', ignore_case = true,
         value_parser = PossibleValuesParser::new(Feature::VARIANTS))]
     without: Vec<String>,

@@ -21,11 +21,11 @@ pub struct JobOptions {
     /// Run everything on each device, in place of sharing it among devices that are alike
     #[arg(long)]
     each_device: bool,
-    /// Deadline for one kernel launch [default: the spec's, or 30s], or for one test of an
+    /// Deadline for one kernel launch [default: the spec's, or 30s; 10s in fuzzing], or for one test of an
     /// installed suite [default: 10m]
     #[arg(long, value_name = "TIME")]
     timeout: Option<Time>,
-    /// Deadline for one compile [default: the spec's, or 2m]
+    /// Deadline for one compile [default: the spec's, or 2m; 1m in fuzzing]
     #[arg(long, value_name = "TIME")]
     compile_timeout: Option<Time>,
     /// Higher goes first; equals take turns

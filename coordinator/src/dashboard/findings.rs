@@ -32,6 +32,6 @@ fn section(job: &Job, finding: &Finding) -> Markup {
         pre.log { (bug.test.source) }
         @for line in finding.launch_lines() { p { code { (line) } } }
         (table(["Wrong on", "Result", "Run it again"], rows))
-        p { "Right on: " (finding.right_on_in_words()) "." }
+        @if let Some(drivers) = finding.right_on_in_words() { p { "Right on: " (drivers) "." } }
     } }
 }

@@ -51,11 +51,11 @@ pub async fn page(
             p { (attempt.detail) }
             @if attempt.log.is_empty() { p.empty { "It printed nothing." } } @else { pre.log { (attempt.log) } }
         } }
-        section {
+        @if result.trial.fuzz_step().is_none() || result.trial.stage() == Stage::Test { section {
             h2 { "Reproduce it" }
             pre.log { "farm repro " (short) " " (number) " --out " (folder) "\nfarm repro --run " (folder) }
             p { a href={ (trial_path(&job.id, number)) "/repro" } { "Download that folder" } }
-        }
+        } }
     };
     let page = Page::new(result.subject(), "/jobs", body).live_if(!job.state.is_finished());
     Ok(page.pinned_to(params.at(&trial_path(&job.id, number))))

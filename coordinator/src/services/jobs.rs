@@ -180,8 +180,11 @@ impl Jobs {
         if job.is_session() {
             refuse!(WrongState, "job {} was a session; run its program again", job.id.short());
         }
-        let definition = self.storage.with(move |store| store.definition(job.number)).await?;
-        self.submit(id, by, definition.request, Some(job.number)).await
+        let mut request =
+            self.storage.with(move |store| store.definition(job.number)).await?.request;
+        // Its night is over.
+        request.end_of_spare_time().into_iter().for_each(|end| *end = None);
+        self.submit(id, by, request, Some(job.number)).await
     }
 
     pub async fn delete(&self, job: &Job) -> Result<(), RequestError> {

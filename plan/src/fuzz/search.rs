@@ -19,6 +19,8 @@ const GRACE_MS: u64 = 60_000;
 const SHRINKS_AT_ONCE: usize = 2;
 /// With this many suspects waiting, further kernels would mostly hit the same bugs.
 const MOST_WAITING: usize = 8;
+/// A device may have to skip a kernel, but hardly so many in a row.
+const MOST_IN_VAIN: u64 = 16;
 
 #[derive(Default)]
 pub struct Search {
@@ -28,10 +30,8 @@ pub struct Search {
     next_case: u64,
     /// The counts of the ranges that are handed out, by their first cases.
     checking: BTreeMap<u64, u64>,
-    /// How many cases the ranges with results have stood for.
-    covered: u64,
-    /// A range has given no kernel to check, as when every kernel would hit a known bug.
-    is_exhausted: bool,
+    /// How many cases in a row have given no kernel to check, as when each would hit a known bug.
+    in_vain: u64,
     /// By their numbers.
     suspects: BTreeMap<u64, Waiting>,
     /// Without the findings.
@@ -82,9 +82,9 @@ impl Search {
     }
 
     fn cases_left(&self) -> u64 {
-        let planned = self.covered + self.checking.values().sum::<u64>();
+        let planned = self.report.cases + self.checking.values().sum::<u64>();
         let left = self.task.cases.map_or(u64::MAX, |wanted| wanted.saturating_sub(planned));
-        if self.time_left_ms(0) == 0 || self.is_exhausted { 0 } else { left }
+        if self.time_left_ms(0) == 0 || self.in_vain >= MOST_IN_VAIN { 0 } else { left }
     }
 
     pub fn shrinking(&self) -> usize {
@@ -101,7 +101,7 @@ impl Search {
 
     /// Whether it has tried kernels, and none could be checked.
     pub fn was_in_vain(&self) -> bool {
-        self.covered > 0 && self.report.cases == 0
+        self.in_vain > 0 && self.report.cases == 0
     }
 
     /// Lays what it can on known bugs.
@@ -170,11 +170,12 @@ impl Search {
     pub fn record_cases(&mut self, cases: &CaseRange, reply: Option<&FuzzReply>, elapsed_ms: u64) {
         self.checking.remove(&cases.first);
         self.pass(cases);
-        self.covered += cases.count;
-        self.is_exhausted |= reply.is_none_or(|reply| reply.cases == 0);
+        let has_checked = reply.is_some_and(|reply| reply.cases > 0);
+        self.in_vain = if has_checked { 0 } else { self.in_vain + cases.count };
         let Some(reply) = reply else { return };
         self.report.cases += reply.cases;
         self.report.lines += reply.lines;
+        self.report.unrepeated += reply.unrepeated;
         self.report.fuzzed_ms = self.report.fuzzed_ms.max(elapsed_ms);
         for suspect in &reply.suspects {
             let case = CaseRange { first: suspect.number, count: 1, ..cases.clone() };

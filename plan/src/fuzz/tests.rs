@@ -96,3 +96,15 @@ fn a_device_that_can_check_nothing_does_not_succeed() {
     answer(plan, first, Outcome::new(Status::Skip, "").with(FuzzReply::default()));
     assert_eq!(end(plan), Err("no kernel could be checked".into()));
 }
+
+#[test]
+fn kernels_that_a_device_skips_are_made_up_for() {
+    let plan = &mut *plan(Fuzzing { cases: Some(3), ..Fuzzing::default() });
+    for (asked, checked) in [(3, 2), (1, 0), (1, 1)] {
+        let trial = plan.next().ready().unwrap();
+        assert!(matches!(trial.fuzz_step(), Some(FuzzStep::Cases(cases)) if cases.count == asked));
+        let reply = FuzzReply { cases: checked, ..Default::default() };
+        answer(plan, trial, Outcome::new(Status::Pass, "").with(reply));
+    }
+    assert_eq!(end(plan), Ok(()));
+}

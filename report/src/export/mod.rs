@@ -44,7 +44,7 @@ pub fn description(format: ExportFormat) -> &'static str {
         ExportFormat::T4 => "All trials, in the autotuning community's T4 format",
         ExportFormat::Markdown => "A conformance or fuzzing job's summary, for a merge request",
         ExportFormat::Suite => "A fuzzing job's findings, as a conformance suite",
-        ExportFormat::Csv => "All trials, as a table",
+        ExportFormat::Csv => "All configurations or tests, as a table",
         ExportFormat::Junit => "A conformance or fuzzing job's tests, as JUnit XML",
         ExportFormat::Deqp => {
             "A conformance or fuzzing job's tests, as deqp-runner's results.csv and failures.csv"
@@ -152,6 +152,9 @@ fn of_tests(stored: &StoredJob, format: ExportFormat) -> Result<Vec<File>, Error
     use ExportFormat::*;
     let name = names::job_stem(stored);
     match format {
+        Junit | Csv | Markdown | Deqp if stored.job.pruned => {
+            Err(Error::Pruned(stored.job.id.clone()))
+        }
         Junit => Ok(vec![File::new(name + ".xml", junit(stored)?)]),
         Csv => Ok(vec![File::new(name + ".csv", tests_csv(stored)?)]),
         Markdown => Ok(vec![File::new(name + ".md", markdown(stored))]),

@@ -79,8 +79,12 @@ async fn check_until(runner: Runner<'_>, range: &CaseRange, end: Instant) -> Att
         {
             reply.cases += 1;
             reply.lines += case.lines() as u64;
-            if let Ending::Wrong(Failure { status, detail, .. }) = ending {
-                log += &format!("case {number}: {status} {detail:.200}\n");
+            let Ending::Wrong(Failure { status, detail, .. }) = ending else { continue };
+            log += &format!("case {number}: {status} {detail:.200}\n");
+            // One kernel may crash a driver whenever any other of its program is launched.
+            if status == Status::Crash && !runner.fails_alone(case).await? {
+                reply.unrepeated += 1;
+            } else {
                 reply.suspects.push(Suspect { number, status, traits: Traits(case.traits()) });
             }
         }

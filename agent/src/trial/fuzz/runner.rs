@@ -81,6 +81,11 @@ impl Runner<'_> {
         Ok(endings)
     }
 
+    pub async fn fails_alone(&self, case: &Case) -> Result<bool, Interruption> {
+        let endings = self.run(std::slice::from_ref(case), |_| true).await?;
+        Ok(endings.iter().any(|ending| ending.failure().is_some()))
+    }
+
     /// It ends early after a kernel that costs its worker. A build that fails is an error.
     async fn run_program(
         &self,
