@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <time.h>
 
-enum { WARM_UP = 2000, LAUNCHES = 100000 };
+enum { WARM_UP = 2000, LAUNCHES = 30000 };
 
 static double seconds(void) {
     struct timespec now;

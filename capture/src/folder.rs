@@ -82,8 +82,7 @@ impl Folder {
     }
 
     pub fn free_bytes(&self) -> u64 {
-        rustix::fs::statvfs(&self.path)
-            .map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
+        farm_files::free_bytes(&self.path)
     }
 
     /// Puts the new capture in the place of the old one.

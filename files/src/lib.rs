@@ -4,7 +4,9 @@
 //! program writes within a [`TemporaryFolder`], or to a [`Draft`].
 
 mod private;
+mod space;
 mod temporary;
 
 pub use self::private::{create_private_folder, make_new_files_private};
+pub use self::space::free_bytes;
 pub use self::temporary::{Draft, TemporaryFolder, is_temporary, remove_abandoned};

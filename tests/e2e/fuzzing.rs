@@ -29,7 +29,10 @@ fn a_miscompile_becomes_one_small_test_that_later_jobs_run_and_steer_away_from()
     assert_eq!(finding["right_on"][0]["class"], job["classes"][0]["class"]);
     let wrong = &finding["wrong_on"][0];
     assert!(wrong["hits"].as_u64() > Some(1), "{job:#}");
-    assert_eq!(sandbox.read("j.xml").matches("<failure").count(), 1);
+    assert_eq!(
+        ["<failure", "<error"].map(|tag| sandbox.read("j.xml").matches(tag).count()),
+        [1, 0]
+    );
     let report = sandbox.run("status last").stdout;
     source.lines().for_each(|line| assert_contains(&report, line));
     assert_contains(&report, ", expected ");

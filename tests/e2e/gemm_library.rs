@@ -23,7 +23,7 @@ fn picks(sandbox: &Sandbox, calls: &[&Value]) -> Vec<u64> {
 
 #[test]
 fn the_library_is_right_on_any_call_and_picks_the_kernels_that_the_report_says() {
-    let sandbox = Sandbox::with_stock_pocl().with_one_worker();
+    let sandbox = Sandbox::new().with_one_worker();
     let job = sandbox.json("submit tune-xgemm --all-shapes --shape M=9,N=20,K=30,TRANS_B=1 --trials 2 --where 'VEC == 8'");
     let set = &job["classes"][0]["gemm_sets"][0];
     let calls =
@@ -41,7 +41,7 @@ fn the_library_is_right_on_any_call_and_picks_the_kernels_that_the_report_says()
 #[test]
 fn a_gpus_library_is_right_with_cut_blocks() {
     let sandbox = Sandbox::with_faults("device gpu\nmemory 1073741824").with_one_worker();
-    sandbox.run("submit tune-xgemm --all-shapes --fixed SPLIT=2,WAVES=3,VEC=4,TM=8,TN=8").exits(0);
+    sandbox.run("submit tune-xgemm --all-shapes --fixed SPLIT=2,WAVES=3,VEC=2").exits(0);
     let call =
         serde_json::json!({ "problem": { "M": 5, "N": 6, "K": 7, "TRANS_A": 0, "TRANS_B": 0 } });
     assert_eq!(picks(&sandbox, &[&call]), [0]);

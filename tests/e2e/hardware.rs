@@ -54,6 +54,8 @@ fn nvml_tells_of_heat_and_other_processes_and_counts_energy() {
     // A worker keeps its verdict for a moment, so each case gets workers of its own.
     let mut sandbox = Sandbox::with_faults(&format!("{card}\nnvml shared 30"));
     sandbox.add_nvml();
+    let slow = "for (volatile int i = 0; i < 8000; i++) {}\n    to[get_global_id(0)] +=";
+    sandbox.edit("shift.cl", "to[get_global_id(0)] +=", slow);
     let job = sandbox.json("submit tune shift.toml --fixed MARK=1 --energy");
     assert_eq!(job["classes"][0]["shapes"][0]["winner"]["energy_meter"], "NVML");
     assert_contains(json!(sandbox.results("last")).to_string(), "is using 30% of the GPU");

@@ -4,7 +4,9 @@ use crate::harness::{FARM, Sandbox, assert_contains};
 
 #[test]
 fn package_holds_sound_units_its_manual_and_a_farm_that_tunes() {
-    let sandbox = Sandbox::with_stock_pocl();
+    let mut sandbox = Sandbox::with_stock_pocl();
+    // A debug build is large.
+    sandbox.set_env("DPKG_DEB_COMPRESSOR_LEVEL", "1");
     let checkout = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
     let package = sandbox
         .run_program(&format!("'{checkout}/scripts/package' '{FARM}' test.deb"))

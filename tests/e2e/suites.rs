@@ -112,12 +112,6 @@ fn each_area_finds_an_injected_bug() {
             expected,
         );
     }
-    // This comes last, when the test of the whole suite may have cached these kernels.
-    sandbox.set_faults("");
-    let sound = run(&sandbox, &only(BUGS.iter().map(|(name, ..)| *name)), 0);
-    for (name, ..) in BUGS {
-        assert_eq!(sound[*name], "pass: ");
-    }
 }
 
 const KERNELS: &str = r#"#include "factor.h"

@@ -65,7 +65,7 @@ requests! {
     Load => Option<Remark>,
     Recheck => Vec<Remark>,
     Time => Measured,
-    MeasureEnergy => Result<Vec<Energy>, String>,
+    MeasureEnergy => Result<Vec<Option<Energy>>, String>,
     ReadOutput => ByteBuf,
     Simulate => (),
     Unload => (),

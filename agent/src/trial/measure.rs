@@ -32,6 +32,7 @@ const CLEARLY_SLOW: f64 = 1.5;
 /// The checked run is a kernel's first, so it rules one out only by a wider margin, and if it is long.
 const CLEARLY_SLOW_AT_FIRST: f64 = 2.5;
 const LONG_RUN_MS: f64 = 10.0;
+const NO_FIGURE: &str = "a configuration has no energy if it runs for under 30 µs, or if the meter cannot tell it within 10%";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum TimingMode {
@@ -105,7 +106,11 @@ pub async fn check_and_time(
         let sysfs = runner.machine.config.sysfs.clone();
         let request = MeasureEnergy { sysfs, is_final: schedule.check_each };
         match runner.call(request, on_cpu(CpuUse::Exclusive)).await? {
-            Ok(all) => zip(&mut timings, all).for_each(|(timing, used)| timing.energy = Some(used)),
+            Ok(all) => {
+                let note = Remark::note(Topic::EnergyMeter, NO_FIGURE);
+                outcome.remarks.extend(all.iter().any(Option::is_none).then_some(note));
+                zip(&mut timings, all).for_each(|(timing, used)| timing.energy = used);
+            }
             Err(why) => {
                 let lack = Reason::new(ReasonKind::NoMeter, why);
                 if readings.energy == Metering::Required {

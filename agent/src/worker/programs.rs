@@ -162,7 +162,10 @@ impl Session {
     /// `failure`, told with the program's build log.
     pub fn build_failure(&self, program: &Program, failure: Failure) -> Failure {
         let log = program.get_build_log(self.device.id()).unwrap_or_default();
-        let first_error = log.lines().find(|line| line.to_lowercase().contains("error"));
+        // NVIDIA's assembler says "fatal".
+        let is_error =
+            |line: &&str| ["error", "fatal"].iter().any(|word| line.to_lowercase().contains(word));
+        let first_error = log.lines().find(is_error);
         let detail = first_error.map_or(failure.detail, |line| {
             let words = format!("{:.400}", without_temporary_paths(line.trim()));
             Reason::quoting(ReasonKind::Compiler, words)

@@ -3,7 +3,8 @@
 use std::fs::{self, File};
 use std::path::Path;
 
-use rustix::fs::{FallocateFlags, fallocate, statvfs};
+use farm_files::free_bytes;
+use rustix::fs::{FallocateFlags, fallocate};
 
 use super::batch::Batch;
 use super::{Store, StoreError};
@@ -15,11 +16,6 @@ pub const SLED_BYTES: u64 = 4 << 20;
 /// This file only holds room. It is given up when a start or a removal finds no other.
 const RESERVE: &str = "reserve";
 const RESERVE_BYTES: u64 = 3 * SLED_BYTES;
-
-/// A file system that does not say counts as having room.
-pub fn free_bytes(folder: &Path) -> u64 {
-    statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
-}
 
 /// Returns whether sled then has room. The disk still counts as full, so nothing else takes that.
 pub fn use_reserve_if_needed(data_dir: &Path) -> bool {

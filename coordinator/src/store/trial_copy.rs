@@ -10,7 +10,7 @@ use farm_model::text::count;
 
 use super::error::{Damage, StoreError, at};
 use super::ledger::{self, Summary};
-use super::space::{SLED_BYTES, free_bytes};
+use super::space::SLED_BYTES;
 use super::tokens::{self, TokenCopy};
 use super::{keys, open_sled};
 
@@ -51,7 +51,7 @@ impl TrialCopy {
             let folder = TemporaryFolder::new_in(place)?;
             original.exists().then(|| copy_folder(&original, folder.path())).transpose()?;
             // Opening the copy writes to it, and a failure of that would pass for damage.
-            let has_room = free_bytes(place) >= SLED_BYTES;
+            let has_room = farm_files::free_bytes(place) >= SLED_BYTES;
             if has_room { Ok(folder) } else { Err(io::Error::from(io::ErrorKind::StorageFull)) }
         };
         let folder = copy_to(data_dir)
