@@ -23,11 +23,12 @@ SOURCE = """kernel void work(global float *out, int rounds) {
 SPEC = """source = "work.cl"
 kernel = "work"
 global = [{items}]
-local = [256]
+local = ["GROUP"]
 args = [
     {{ name = "out", type = "float", size = {items}, output = true }},
     {{ name = "rounds", type = "int", value = {rounds} }},
 ]
+parameters = {{ GROUP = [256] }}
 """
 
 
@@ -53,7 +54,7 @@ def by_counter(rounds: int, time_ms: float) -> float:
         launches = int(1e3 * seconds / time_ms)
         before = pynvml.nvmlDeviceGetTotalEnergyConsumption(card)
         for _ in range(launches):
-            cl.enqueue_nd_range_kernel(queue, kernel, [ITEMS], [256])
+            cl.enqueue_nd_range_kernel(queue, kernel, (ITEMS,), (256,))
         queue.finish()
         return float(pynvml.nvmlDeviceGetTotalEnergyConsumption(card) - before) / 1e3 / launches
 

@@ -8,6 +8,7 @@ compiler, the OpenCL headers, numpy and CLBlast; on a GPU, torch.
 import ctypes
 import statistics
 import subprocess
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -96,7 +97,11 @@ def compare(loop: ctypes.CDLL, precision: str, is_gpu: bool, count: int, rounds:
 
     def speeds(problem: Problem) -> list[float]:
         check_answer(loop, values, problem)
-        seconds = [seconds_a_call(partial(side, problem), rounds, 0.01) for side in sides.values()]
+        seconds = []
+        for side in sides.values():
+            # OpenBLAS's threads spin for a while after a call, and would slow the next side.
+            time.sleep(0 if is_gpu else 0.2)
+            seconds.append(seconds_a_call(partial(side, problem), rounds, 0.01))
         found = [2e-9 * problem.m * problem.n * problem.k / each for each in seconds]
         layout = "NT"[problem.transpose_a] + "NT"[problem.transpose_b]
         row(f"{problem.m}x{problem.n}x{problem.k} {layout}", *found, found[0] / found[1])

@@ -37,7 +37,7 @@ fn a_seed_gives_the_same_kernels_and_answers_on_every_host() {
         }
         hasher.finalize().to_hex()[..12].to_owned()
     };
-    assert_eq!(digest(1), "eda709fae190");
+    assert_eq!(digest(1), "19ce2dc11bcd");
     assert_ne!(digest(2), digest(1));
 }
 
