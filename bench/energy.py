@@ -29,6 +29,7 @@ args = [
     {{ name = "rounds", type = "int", value = {rounds} }},
 ]
 parameters = {{ GROUP = [256] }}
+reference = {{ kernel = "work", global = [{items}] }}
 """
 
 

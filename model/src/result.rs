@@ -78,6 +78,8 @@ impl TrialResult {
     /// The configuration that passed the search, and failed here in a final or a check.
     pub fn rejects(&self) -> Option<&Bindings> {
         match &self.trial.tuning().filter(|_| self.outcome.status != Status::Pass)?.step {
+            // One that is only slow there, or lacks memory, may still be the best for other problems.
+            TuningStep::Survey(_) if !self.outcome.status.shows_wrong_code() => None,
             TuningStep::Final(finalists) | TuningStep::Survey(finalists) => {
                 finalists.get(self.outcome.culprit()? as usize)
             }
@@ -97,10 +99,7 @@ impl TrialResult {
             && matches!(step, Some(TuningStep::Check(CheckKind::Shape, _)));
         self.outcome.status.shows_wrong_code()
             || is_unchecked
-            || matches!(
-                step,
-                Some(TuningStep::Check(CheckKind::OtherProblems, _) | TuningStep::Survey(_))
-            )
+            || matches!(step, Some(TuningStep::Check(CheckKind::OtherProblems, _)))
     }
 
     /// The subject, with its problem if it did not pass.

@@ -6,8 +6,8 @@ use farm_blas::gemm::all_shapes::{NAME, Spread, precision_of, precisions_of, spe
 use farm_blas::gemm::{Builtin, Layout, Surveyed, choose_set};
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, ClassReport, DeviceInfo, Digest, GemmLibrary, GemmSet, JobRequest, Precision, Reason,
-    SearchOptions, Stage, Strategy, TrialResult, TuningReport,
+    Bundle, ClassReport, DeviceInfo, Digest, GemmCall, GemmLibrary, GemmSet, JobRequest, Precision,
+    Reason, SearchOptions, ShapeReport, Stage, Strategy, TrialResult, TuningReport,
 };
 use farm_spec::{CannotRun, SpecError};
 
@@ -29,8 +29,7 @@ type Part = joint::Part<InPrecision>;
 
 struct InPrecision {
     set: GemmSet,
-    /// How many of the survey's first problems are the user's own.
-    own_shapes: usize,
+    own_shapes: Vec<Bindings>,
 }
 
 fn check(task: &GemmLibrary, options: &SearchOptions) -> Result<(), SpecError> {
@@ -64,7 +63,8 @@ impl Kind for &GemmLibrary {
             && options.fixed.is_none()
             && options.strategy != Strategy::Exhaustive
         {
-            options.budget_ms.get_or_insert(DEFAULT_BUDGET_MS * precisions.len() as u64);
+            let usable = precisions.iter().filter(|own| spec_in(specs, **own).is_some());
+            options.budget_ms.get_or_insert(DEFAULT_BUDGET_MS * usable.count() as u64);
         }
         let spread = Some(Spread::of(&class.info)).filter(|_| !self.only_own_shapes);
         let mut parts = Vec::new();
@@ -74,7 +74,7 @@ impl Kind for &GemmLibrary {
             let own = Vec::from_iter(request.search.shapes.iter().filter(is_for_it).cloned());
             let mut subject = InPrecision {
                 set: GemmSet { precision, ..GemmSet::default() },
-                own_shapes: own.len(),
+                own_shapes: own.clone(),
             };
             let spec = spec_in(specs, precision);
             if spec.is_none() {
@@ -100,11 +100,9 @@ fn search(
     spread: Option<&Spread>,
 ) -> Result<TunePlan, CannotRun> {
     let mut request = request.clone();
-    request.search.shapes =
-        spread.into_iter().flat_map(Spread::searched).chain(own.clone()).collect();
+    request.search.shapes = spread.into_iter().flat_map(Spread::searched).chain(own).collect();
     let plan = TunePlan::of_kernel(&request, spec, device, None, &Digest::default())?;
-    let surveyed =
-        spread.into_iter().flat_map(|spread| own.clone().into_iter().chain(spread.surveyed()));
+    let surveyed = spread.into_iter().flat_map(Spread::surveyed);
     let problems =
         surveyed.map(|shape| plan.spec().problem_with(&shape)).collect::<Result<_, _>>()?;
     Ok(plan.with_survey(problems).with_key_suffix(format!("@{precision}")))
@@ -117,13 +115,11 @@ impl Library {
         let winners = search.surveyed_winners();
         let surveyed = search.surveyed(&winners);
         let spread = Spread::of(&self.device);
-        let (own, others) = surveyed.split_at(part.subject.own_shapes);
-        let (fitted, held_out) = others.split_at(spread.fitted);
-        let timed = [own, fitted, held_out]
+        let timed = <[_; 2]>::from(surveyed.split_at(spread.fitted))
             .map(|some| Vec::<Surveyed>::from_iter(some.iter().flatten().cloned()));
-        if 2 * timed[1].len() < spread.fitted {
+        if 2 * timed[0].len() < spread.fitted {
             let note =
-                format!("only {} of {} shapes could be timed", timed[1].len(), spread.fitted);
+                format!("only {} of {} shapes could be timed", timed[0].len(), spread.fitted);
             return GemmSet { precision, note, ..GemmSet::default() };
         }
         let builtin = Builtin::new(precision, Layout::GENERAL, &self.device);
@@ -132,7 +128,16 @@ impl Library {
         };
         let candidates = Vec::from_iter(winners.iter().map(candidate));
         let units = self.device.limits.compute_units.into();
-        GemmSet { precision, ..choose_set(&candidates, units, timed.each_ref().map(Vec::as_slice)) }
+        let own = |index| {
+            let ShapeReport { problem, winner, .. } = search.shape_report(index);
+            let is_it = |shape| search.spec().problem_with(shape).is_ok_and(|own| own == problem);
+            let winner = winner.filter(|_| part.subject.own_shapes.iter().any(is_it))?;
+            let kernel = winners.iter().position(|(_, own)| *own == winner.parameters)? as u32;
+            let time_ms = winner.timing.median_ms;
+            Some(GemmCall { problem, kernel, time_ms, best_ms: time_ms })
+        };
+        let own = (0..part.shapes.len()).filter_map(own).collect();
+        GemmSet { precision, ..choose_set(&candidates, units, own, &timed[0], &timed[1]) }
     }
 }
 
@@ -150,7 +155,7 @@ impl Whole for Library {
     fn record(&mut self, parts: &mut [Part], index: usize, result: &TrialResult) {
         let part = &mut parts[index];
         if let Some(search) = part.search.as_ref().filter(|_| self.has_survey)
-            && result.trial.stage() == Stage::Check
+            && result.trial.stage() != Stage::Search
             && search.ending() == Some(Ok(()))
         {
             part.subject.set = self.choose_set(part, search);

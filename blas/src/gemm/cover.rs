@@ -10,20 +10,20 @@ use super::rule::{Call, estimate_ms, fit};
 const MOST_KERNELS: usize = 8;
 /// One more must make the calls this much faster on average.
 const LEAST_GAIN: f64 = 0.003;
-/// The user's own shapes together count as much as all the others.
-const SHARE_OF_OWN: f64 = 0.5;
 
 /// A problem, and each candidate's time on it.
 pub type Surveyed = (Bindings, Vec<f64>);
 
-/// Each candidate comes with the shape that it has won. Only `own` and `fitted` have a say.
+/// Each candidate comes with the shape that it has won. The calls of `own` name candidates, which
+/// are all kept. `held_out` has no say.
 pub fn choose_set(
     candidates: &[(u32, Geometry)],
     units: u64,
-    [own, fitted, held_out]: [&[Surveyed]; 3],
+    mut own: Vec<GemmCall>,
+    fitted: &[Surveyed],
+    held_out: &[Surveyed],
 ) -> GemmSet {
-    let seen =
-        Vec::from_iter(own.iter().chain(fitted).map(|(problem, times)| (Call::of(problem), times)));
+    let seen = Vec::from_iter(fitted.iter().map(|(problem, times)| (Call::of(problem), times)));
     let rule_of = |(index, (shape, kernel)): (usize, &(u32, Geometry))| {
         let times = Vec::from_iter(seen.iter().map(|(call, times)| (*call, times[index])));
         GemmRule { shape: *shape, ..fit(kernel, units, &times) }
@@ -32,18 +32,13 @@ pub fn choose_set(
     let picked = |kept: &[usize], call: &Call| {
         least(kept, |index| estimate_ms(&rules[index], &candidates[index].1, units, call))
     };
-    let weight = |at: usize| match at < own.len() {
-        true => SHARE_OF_OWN / own.len() as f64,
-        false => (if own.is_empty() { 1.0 } else { 1.0 - SHARE_OF_OWN }) / fitted.len() as f64,
-    };
-    let cost = |kept: &[usize]| -> f64 {
-        let all = seen.iter().enumerate();
-        all.map(|(at, (call, times))| weight(at) * times[picked(kept, call)].ln()).sum()
+    let cost = |kept: &[usize]| {
+        seen.iter().map(|(call, times)| times[picked(kept, call)].ln()).sum::<f64>()
+            / seen.len() as f64
     };
 
     let all = Vec::from_iter(0..candidates.len());
-    let fastest = |times: &[f64]| least(&all, |index| times[index]);
-    let mut kept = Vec::from_iter(own.iter().map(|(_, times)| fastest(times)));
+    let mut kept = Vec::from_iter(own.iter().map(|call| call.kernel as usize));
     kept.sort_unstable();
     kept.dedup();
     for _ in 0..MOST_KERNELS {
@@ -55,18 +50,15 @@ pub fn choose_set(
         kept.push(next);
     }
 
-    let call = |(problem, times): &Surveyed, index: usize| GemmCall {
-        problem: problem.clone(),
-        kernel: kept.iter().position(|own| *own == index).unwrap_or(0) as u32,
-        time_ms: times[index],
-        best_ms: times[fastest(times)],
+    let place = |index: usize| kept.iter().position(|own| *own == index).unwrap_or(0) as u32;
+    own.iter_mut().for_each(|call| call.kernel = place(call.kernel as usize));
+    let call = |(problem, times): &Surveyed| {
+        let index = picked(&kept, &Call::of(problem));
+        let best_ms = times[least(&all, |other| times[other])];
+        GemmCall { problem: problem.clone(), kernel: place(index), time_ms: times[index], best_ms }
     };
-    GemmSet {
-        kernels: kept.iter().map(|index| rules[*index].clone()).collect(),
-        own: own.iter().map(|one| call(one, fastest(&one.1))).collect(),
-        held_out: held_out.iter().map(|one| call(one, picked(&kept, &Call::of(&one.0)))).collect(),
-        ..GemmSet::default()
-    }
+    let kernels = kept.iter().map(|index| rules[*index].clone()).collect();
+    GemmSet { kernels, own, held_out: held_out.iter().map(call).collect(), ..GemmSet::default() }
 }
 
 /// The first of those that cost least.
@@ -116,13 +108,13 @@ mod tests {
         let all = Vec::from_iter(Spread::of(&device).surveyed().map(timed));
         let (fitted, held_out) = all.split_at(60);
         let candidates = [candidate(5, 128), candidate(6, 32), candidate(7, 128)];
-        let set = choose_set(&candidates, UNITS, [&[], fitted, held_out]);
+        let set = choose_set(&candidates, UNITS, Vec::new(), fitted, held_out);
         assert_eq!(Vec::from_iter(set.kernels.iter().map(|rule| rule.shape)), [6, 5]);
         assert!(set.held_out.iter().all(|call| call.time_ms < 1.05 * call.best_ms));
         assert!(set.held_out.iter().any(|call| call.kernel == 1));
 
-        let own = [(all[0].0.clone(), vec![2.0, 2.0, 1.0])];
-        let set = choose_set(&candidates, UNITS, [&own, fitted, held_out]);
+        let own = vec![GemmCall { kernel: 2, ..GemmCall::default() }];
+        let set = choose_set(&candidates, UNITS, own, fitted, held_out);
         assert_eq!(set.kernels[set.own[0].kernel as usize].shape, 7);
     }
 }

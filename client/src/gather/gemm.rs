@@ -14,7 +14,7 @@ pub struct GemmOptions {
     #[arg(long, default_value = "builtin", value_parser = one_of::<GemmKernel>(), ignore_case = true)]
     kernel: GemmKernel,
     /// Tune over many shapes and layouts, for `farm export --format library`. Shapes that you name are
-    /// tuned too, and count as much as all the others
+    /// tuned too, and their winners are always kept
     #[arg(long, conflicts_with_all = ["kernel", "alpha", "beta", "Layout"])]
     all_shapes: bool,
     /// Rows of A and C [default: 1024]

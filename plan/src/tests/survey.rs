@@ -35,3 +35,15 @@ fn a_winner_that_fails_in_the_survey_gives_way_to_one_that_is_then_timed_on_ever
     assert!(matches!(last.trial.tuning().unwrap().step, TuningStep::Survey(_)));
     assert!(replayed.ending().is_none() && replayed.claim(&last.trial));
 }
+
+#[test]
+fn a_timeout_in_the_survey_leaves_that_problem_untimed_and_the_winners_as_they_are() {
+    let mut plan = surveying();
+    let (_, report) = run(&mut plan, |trial| match outcome(trial) {
+        wrong if wrong.status == Status::Fail => Outcome { status: Status::Timeout, ..wrong },
+        passed => passed,
+    });
+    assert_eq!((winner(&report, 1), plan.ending()), (8, Some(Ok(()))));
+    let surveyed = plan.surveyed(&plan.surveyed_winners());
+    assert_eq!(Vec::from_iter(surveyed.iter().map(Option::is_some)), [true, false]);
+}

@@ -1,5 +1,5 @@
 //! Times the winners of all shapes together on further problems, to show which suits which.
-//! A winner that fails there is out, and whichever takes its place is surveyed with the rest.
+//! A winner that is wrong there is out, and whichever takes its place is surveyed with the rest.
 
 use farm_expr::Bindings;
 use farm_model::{Status, Trial, TrialKind, TrialResult, TuningStep};

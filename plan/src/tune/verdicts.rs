@@ -224,7 +224,8 @@ impl TunePlan {
         let checked = winners.iter().chain(&overall);
         let checks = checked.flat_map(|(shape, winner)| self.open_checks(*shape, winner));
         due.extend(checks.filter(|trial| keys.insert(trial.key.clone())));
-        if due.is_empty() && self.survey.is_wanted() { self.due_in_survey(&winners) } else { due }
+        let has_all_winners = due.is_empty() && winners.len() == self.shapes.len();
+        if has_all_winners && self.survey.is_wanted() { self.due_in_survey(&winners) } else { due }
     }
 
     /// The finals that are needed now, and the would-be winner of each shape that needs none.

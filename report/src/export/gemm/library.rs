@@ -26,6 +26,12 @@ pub fn library(stored: &StoredJob, on_note: &mut dyn FnMut(String)) -> Result<Ve
     if !matches!(stored.definition.request.task, Task::GemmLibrary(_)) {
         return Err(Error::WrongFormat("that format is for `tune-xgemm --all-shapes`".into()));
     }
+    // Only then is it held against what other jobs have shown.
+    if !stored.job.state.is_finished() {
+        return Err(Error::WrongFormat(
+            "a library is exported once its job has ended, or is cancelled".into(),
+        ));
+    }
     let mut tables = Tables::default();
     let mut heading =
         vec![format!("A GEMM library, tuned by farm in job {}", stored.job.id.short())];

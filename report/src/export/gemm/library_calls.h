@@ -5,6 +5,14 @@ typedef struct {
     cl_kernel first, sum;
 } farm_gemm_program;
 
+// Room for the parts of cut blocks. Each queue has its own, and is retained so that no other gets its address.
+typedef struct {
+    cl_command_queue queue;
+    cl_mem buffer;
+    // In an out-of-order queue, the last launch that reads it.
+    cl_event last_use;
+} farm_gemm_scratch;
+
 // What has been built for one device of a context, in one precision.
 typedef struct farm_gemm_state {
     struct farm_gemm_state *next;
@@ -16,8 +24,7 @@ typedef struct farm_gemm_state {
     const farm_gemm_set *set;
     farm_gemm_program portable, tuned[FARM_GEMM_MOST_KERNELS][4];
     cl_ulong unbuildable;
-    // Room for the parts of cut blocks. Each queue has its own, and is retained so that no other gets its address.
-    struct { cl_command_queue queue; cl_mem buffer; } scratch[FARM_GEMM_MOST_QUEUES];
+    farm_gemm_scratch scratch[FARM_GEMM_MOST_QUEUES];
     unsigned oldest_scratch;
 } farm_gemm_state;
 
@@ -49,16 +56,16 @@ static inline void farm_gemm_drop_program(farm_gemm_program *program) {
 }
 
 // A driver frees the buffer only after the launches that use it.
-static inline void farm_gemm_drop_scratch(farm_gemm_state *state, unsigned at) {
-    if (!state->scratch[at].queue) return;
-    clReleaseMemObject(state->scratch[at].buffer);
-    clReleaseCommandQueue(state->scratch[at].queue);
-    state->scratch[at].queue = NULL;
+static inline void farm_gemm_drop_scratch(farm_gemm_scratch *scratch) {
+    if (scratch->last_use) clReleaseEvent(scratch->last_use);
+    if (scratch->buffer) clReleaseMemObject(scratch->buffer);
+    if (scratch->queue) clReleaseCommandQueue(scratch->queue);
+    memset(scratch, 0, sizeof *scratch);
 }
 
-static inline cl_int farm_gemm_scratch_for(farm_gemm_state *state, cl_command_queue queue, cl_mem *buffer) {
+static inline cl_int farm_gemm_scratch_for(farm_gemm_state *state, cl_command_queue queue, farm_gemm_scratch **found) {
     for (unsigned at = 0; at < FARM_GEMM_MOST_QUEUES; at++) {
-        if (state->scratch[at].queue == queue) return *buffer = state->scratch[at].buffer, CL_SUCCESS;
+        if (state->scratch[at].queue == queue) return *found = &state->scratch[at], CL_SUCCESS;
     }
     cl_ulong most = 0;
     for (int index = 0; index < state->set->kernel_count; index++) {
@@ -67,12 +74,12 @@ static inline cl_int farm_gemm_scratch_for(farm_gemm_state *state, cl_command_qu
         if (sums > most) most = sums;
     }
     cl_int status;
-    *buffer = clCreateBuffer(state->context, CL_MEM_READ_WRITE, (size_t)most * (state->bits == 64 ? 8 : 4), NULL, &status);
+    cl_mem buffer = clCreateBuffer(state->context, CL_MEM_READ_WRITE, (size_t)most * (state->bits == 64 ? 8 : 4), NULL, &status);
     if (status) return status;
-    const unsigned at = state->oldest_scratch++ % FARM_GEMM_MOST_QUEUES;
-    farm_gemm_drop_scratch(state, at);
-    state->scratch[at].queue = queue;
-    state->scratch[at].buffer = *buffer;
+    *found = &state->scratch[state->oldest_scratch++ % FARM_GEMM_MOST_QUEUES];
+    farm_gemm_drop_scratch(*found);
+    (*found)->queue = queue;
+    (*found)->buffer = buffer;
     return clRetainCommandQueue(queue);
 }
 
@@ -145,7 +152,7 @@ static inline cl_int farm_gemm_run_tuned(farm_gemm_state *state, const farm_gemm
     const cl_int m = (cl_int)call->m, n = (cl_int)call->n, k = (cl_int)call->k, batch = (cl_int)call->batch;
     const cl_int lda = (cl_int)a->pitch, ldb = (cl_int)b->pitch, ldc = (cl_int)c->pitch, groups = (cl_int)kernel->groups;
     const cl_int depth = kernel->groups / blocks >= 48 ? 16 : kernel->groups / blocks >= 12 ? 4 : 1;
-    cl_mem scratch = NULL;
+    cl_mem buffer = NULL;
     float alpha, beta;
     const farm_gemm_argument arguments[] = {
         FARM_GEMM_ARGUMENT(m), FARM_GEMM_ARGUMENT(n), FARM_GEMM_ARGUMENT(k),
@@ -155,7 +162,7 @@ static inline cl_int farm_gemm_run_tuned(farm_gemm_state *state, const farm_gemm
         FARM_GEMM_ARGUMENT(a->stride), FARM_GEMM_ARGUMENT(b->stride), FARM_GEMM_ARGUMENT(c->stride), FARM_GEMM_ARGUMENT(batch),
         FARM_GEMM_ARGUMENT(a->offset), FARM_GEMM_ARGUMENT(b->offset), FARM_GEMM_ARGUMENT(c->offset),
         FARM_GEMM_ARGUMENT(a->is_transposed), FARM_GEMM_ARGUMENT(b->is_transposed),
-        FARM_GEMM_ARGUMENT(scratch), FARM_GEMM_ARGUMENT(groups), FARM_GEMM_ARGUMENT(depth),
+        FARM_GEMM_ARGUMENT(buffer), FARM_GEMM_ARGUMENT(groups), FARM_GEMM_ARGUMENT(depth),
     };
     const size_t all = sizeof arguments / sizeof *arguments;
     if (!kernel->split) {
@@ -168,16 +175,30 @@ static inline cl_int farm_gemm_run_tuned(farm_gemm_state *state, const farm_gemm
     const size_t parts = (kernel->split == 1 && blocks > (size_t)groups ? blocks : (size_t)groups) * items[0], sum_items = 64;
     const size_t sums = blocks * (size_t)farm_gemm_ceil_div(kernel->block_m * kernel->block_n / 4 * (cl_ulong)depth, sum_items) * sum_items;
     cl_command_queue_properties properties = 0;
+    farm_gemm_scratch *scratch;
     cl_int status = farm_gemm_scratch_for(state, queue, &scratch);
-    if (!status) status = farm_gemm_set_arguments(program->first, arguments, all - 1);
+    if (status) return status;
+    buffer = scratch->buffer;
+    status = farm_gemm_set_arguments(program->first, arguments, all - 1);
     if (!status) status = farm_gemm_set_arguments(program->sum, arguments, all);
     if (!status) status = clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
-    // The two kernels take turns with the scratch buffer, which an out-of-order queue must be told.
-    const int needs_barriers = (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0;
-    if (!status && needs_barriers) status = clEnqueueBarrierWithWaitList(queue, 0, NULL, NULL);
-    if (!status) status = clEnqueueNDRangeKernel(queue, program->first, 1, NULL, &parts, items, 0, NULL, NULL);
-    if (!status && needs_barriers) status = clEnqueueBarrierWithWaitList(queue, 0, NULL, NULL);
-    return status ? status : clEnqueueNDRangeKernel(queue, program->sum, 1, NULL, &sums, &sum_items, 0, NULL, event);
+    if (status) return status;
+    if (!(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)) {
+        status = clEnqueueNDRangeKernel(queue, program->first, 1, NULL, &parts, items, 0, NULL, NULL);
+        return status ? status : clEnqueueNDRangeKernel(queue, program->sum, 1, NULL, &sums, &sum_items, 0, NULL, event);
+    }
+    // The kernels take turns with the scratch buffer. A barrier would wait for the caller's other commands too.
+    cl_event before = scratch->last_use, cut, summed;
+    status = clEnqueueNDRangeKernel(queue, program->first, 1, NULL, &parts, items, before != NULL, before ? &before : NULL, &cut);
+    if (status) return status;
+    if (before) clReleaseEvent(before);
+    scratch->last_use = cut;
+    status = clEnqueueNDRangeKernel(queue, program->sum, 1, NULL, &sums, &sum_items, 1, &cut, &summed);
+    if (status) return status;
+    clReleaseEvent(cut);
+    scratch->last_use = summed;
+    if (event) *event = summed;
+    return event ? clRetainEvent(summed) : CL_SUCCESS;
 }
 
 // A kernel that does not build, as under another version of the driver, gives way to the next best.
@@ -289,7 +310,7 @@ static inline void farm_gemm_release(cl_context context) {
         *link = state->next;
         farm_gemm_drop_program(&state->portable);
         for (int at = 0; at < FARM_GEMM_MOST_KERNELS * 4; at++) farm_gemm_drop_program(&state->tuned[at / 4][at % 4]);
-        for (unsigned at = 0; at < FARM_GEMM_MOST_QUEUES; at++) farm_gemm_drop_scratch(state, at);
+        for (unsigned at = 0; at < FARM_GEMM_MOST_QUEUES; at++) farm_gemm_drop_scratch(&state->scratch[at]);
         pthread_mutex_destroy(&state->lock);
         clReleaseContext(context);
         free(state);
