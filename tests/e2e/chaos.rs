@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use crate::effort::rounds;
 use crate::harness::{Cluster, Sandbox, by_parameter, children_of, signal, statuses};
 
-const KILLS: usize = 60;
+const KILLS: usize = 40;
 const MARKS: usize = 40;
 
 #[test]

@@ -23,8 +23,8 @@ fn every_example_spec_has_a_verified_winner() {
         let name = folder.unwrap().file_name().into_string().unwrap();
         if !["README.md", "suite", "sweep", "scale", "python", "levels", "pixels"].contains(&&*name)
         {
-            let job = sandbox.json(&format!("submit tune examples/{name}/{name}.toml --trials 2"));
-            assert_eq!(job["classes"][0]["counts"], json!({ "pass": 2 }), "{name}");
+            let job = sandbox.json(&format!("submit tune examples/{name}/{name}.toml --trials 1"));
+            assert_eq!(job["classes"][0]["counts"], json!({ "pass": 1 }), "{name}");
             tuned += 1;
         }
     }

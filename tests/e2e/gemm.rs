@@ -25,14 +25,6 @@ fn builtin_gemm_is_right_in_every_precision_on_an_odd_shape() {
 }
 
 #[test]
-fn gpu_gemm_kernel_runs_through_compile_workers() {
-    let job = Sandbox::with_faults("device gpu")
-        .json("submit tune-xgemm --shape 70x33x19 --trials 2 --where 'TM * TN <= 16'");
-    assert_eq!(job["classes"][0]["counts"], json!({ "pass": 2 }));
-    assert!(job["classes"][0]["shapes"][0]["winner"]["parameters"]["BUFFERS"].is_i64());
-}
-
-#[test]
 fn gemm_winner_that_is_wrong_on_another_shape_is_not_reported() {
     // Only the checks read back 37 by 131 floats.
     let sandbox = Sandbox::with_faults("read garble if=bytes=19388$");

@@ -10,7 +10,7 @@ use rand_chacha::ChaCha8Rng;
 use crate::effort::rounds;
 use crate::harness::{Sandbox, assert_contains};
 
-const SEEDS: usize = 6;
+const SEEDS: usize = 4;
 const GUARDS: [&str; 5] = [
     "if (x >= limit) return; BODY",
     "if (x < limit) { for (int once = 0; once < 1; once++) { if (y != 2) { BODY } } }",

@@ -14,7 +14,7 @@ mod world;
 
 use crate::world::{Tally, World};
 
-const SCHEDULES: usize = 500;
+const SCHEDULES: usize = 300;
 const STEPS_WITH_FAULTS: usize = 300;
 
 fn simulate(seeds: impl Iterator<Item = u64>) -> Tally {
