@@ -93,6 +93,18 @@ pub struct SearchOptions {
     pub overruled: Vec<Bindings>,
 }
 
+impl SearchOptions {
+    /// Gives a time to a search that nothing else would end.
+    pub fn default_to_budget(&mut self, budget_ms: u64) {
+        if self.budget_trials.is_none()
+            && self.fixed.is_none()
+            && self.strategy != Strategy::Exhaustive
+        {
+            self.budget_ms.get_or_insert(budget_ms);
+        }
+    }
+}
+
 /// Whether a configuration has all the values of one of `named`.
 pub fn is_named(named: &[Bindings], parameters: &Bindings) -> bool {
     named.iter().any(|values| values.iter().all(|(name, own)| parameters.get(name) == Some(own)))

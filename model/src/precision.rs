@@ -1,6 +1,6 @@
 //! The precisions of BLAS routines.
 
-use farm_expr::Element;
+use farm_expr::{Bindings, Element};
 
 use super::api_enum;
 
@@ -19,6 +19,12 @@ impl Precision {
             Self::ComplexSingle => 3232,
             Self::ComplexDouble => 6464,
         }
+    }
+
+    /// The one whose code is the problem's `PRECISION`.
+    pub fn of_problem(problem: &Bindings) -> Option<Self> {
+        let code = problem.get("PRECISION")?.as_i64()?;
+        Self::ALL.into_iter().find(|known| i64::from(known.code()) == code)
     }
 
     pub fn element(self) -> Element {

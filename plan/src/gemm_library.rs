@@ -2,12 +2,12 @@
 //! winners are then surveyed on many more.
 
 use farm_blas::Workload;
-use farm_blas::gemm::all_shapes::{NAME, Spread, precision_of, precisions_of, spec_in};
+use farm_blas::gemm::all_shapes::{NAME, Spread, precisions_of, spec_in};
 use farm_blas::gemm::{Builtin, Layout, Surveyed, choose_set};
 use farm_expr::Bindings;
 use farm_model::{
     Bundle, ClassReport, DeviceInfo, Digest, GemmCall, GemmLibrary, GemmSet, JobRequest, Precision,
-    Reason, SearchOptions, ShapeReport, Stage, Strategy, TrialResult, TuningReport,
+    Reason, SearchOptions, ShapeReport, Stage, TrialResult, TuningReport,
 };
 use farm_spec::{CannotRun, SpecError};
 
@@ -35,7 +35,7 @@ struct InPrecision {
 fn check(task: &GemmLibrary, options: &SearchOptions) -> Result<(), SpecError> {
     let is_for_another = |shape: &Bindings| {
         shape.contains_key("PRECISION")
-            && precision_of(shape).is_none_or(|own| !precisions_of(task).contains(&own))
+            && Precision::of_problem(shape).is_none_or(|own| !precisions_of(task).contains(&own))
     };
     let (flag, cause) = if options.energy || !options.objective.is_empty() {
         ("--objective and --energy", "a library is tuned for time alone".into())
@@ -58,19 +58,13 @@ impl Kind for &GemmLibrary {
         check(self, &request.search)?;
         let precisions = precisions_of(self);
         let mut request = request.clone();
-        let options = &mut request.search;
-        if options.budget_trials.is_none()
-            && options.fixed.is_none()
-            && options.strategy != Strategy::Exhaustive
-        {
-            let usable = precisions.iter().filter(|own| spec_in(specs, **own).is_some());
-            options.budget_ms.get_or_insert(DEFAULT_BUDGET_MS * usable.count() as u64);
-        }
+        let usable = precisions.iter().filter(|own| spec_in(specs, **own).is_some());
+        request.search.default_to_budget(DEFAULT_BUDGET_MS * usable.count() as u64);
         let spread = Some(Spread::of(&class.info)).filter(|_| !self.only_own_shapes);
         let mut parts = Vec::new();
         for precision in precisions {
             let is_for_it =
-                |shape: &&Bindings| precision_of(shape).is_none_or(|own| own == precision);
+                |shape: &&Bindings| Precision::of_problem(shape).is_none_or(|own| own == precision);
             let own = Vec::from_iter(request.search.shapes.iter().filter(is_for_it).cloned());
             let mut subject = InPrecision {
                 set: GemmSet { precision, ..GemmSet::default() },

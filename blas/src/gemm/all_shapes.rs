@@ -101,11 +101,6 @@ pub fn precisions_of(task: &GemmLibrary) -> Vec<Precision> {
     PRECISIONS.into_iter().filter(is_named).collect()
 }
 
-pub fn precision_of(problem: &Bindings) -> Option<Precision> {
-    let code = problem.get("PRECISION").and_then(Value::as_i64)?;
-    PRECISIONS.into_iter().find(|own| i64::from(own.code()) == code)
-}
-
 /// One precision's spec, among those of a job. Returns `None` if the device lacks that precision.
 pub fn spec_in(whole: &Bundle, precision: Precision) -> Option<Bundle> {
     let file = |name: &str| whole.sources.get(&format!("{precision}/{name}")).cloned();
@@ -137,12 +132,13 @@ impl Workload for GemmLibrary {
     }
 
     fn part(&self, whole: &Bundle, problem: &Bindings) -> Result<Part, SpecError> {
-        let own = precision_of(problem).and_then(|precision| spec_in(whole, precision));
+        let own = Precision::of_problem(problem).and_then(|precision| spec_in(whole, precision));
         Ok((own.ok_or(SpecError::new(NAME, "the job has no such precision"))?, None))
     }
 
     fn narrowed_to(&self, problem: &Bindings) -> Option<(Task, Bindings)> {
-        let task = Self { precisions: vec![precision_of(problem)?], only_own_shapes: true };
+        let task =
+            Self { precisions: vec![Precision::of_problem(problem)?], only_own_shapes: true };
         Some((Task::GemmLibrary(task), problem.clone()))
     }
 

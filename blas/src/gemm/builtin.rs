@@ -1,8 +1,9 @@
 //! The built-in GEMM's source, launches and search space, for one device.
 
+use std::iter::zip;
+
 use farm_expr::{Bindings, Value};
 use farm_model::{DeviceInfo, DeviceKind, Precision};
-use std::iter::zip;
 
 use super::layout::Layout;
 
@@ -59,7 +60,6 @@ pub struct Builtin<'a> {
 }
 
 /// How one configuration is launched.
-#[derive(Clone)]
 pub struct Geometry {
     pub block: [i64; 3],
     pub items: i64,

@@ -79,8 +79,7 @@ impl LibraryKernel {
 
     /// The one that a problem of a library's job is for.
     pub fn of_problem(library: &Library, problem: &Bindings) -> Option<Self> {
-        let code = problem.get("PRECISION")?.as_i64()?;
-        let precision = Precision::ALL.into_iter().find(|known| i64::from(known.code()) == code)?;
+        let precision = Precision::of_problem(problem)?;
         Some(Self { family: library.family(&problem.get("FAMILY")?.to_string()).ok()?, precision })
     }
 

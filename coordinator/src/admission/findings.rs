@@ -24,6 +24,9 @@ pub fn known(
     let mut bugs = Vec::new();
     let mut names = HashSet::new();
     for number in numbers {
+        if bugs.len() >= MOST_BUGS {
+            break;
+        }
         let job = store.job(number)?;
         let findings =
             job.classes.iter().filter_map(ClassReport::fuzzing).flat_map(|own| &own.findings);

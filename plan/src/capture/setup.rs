@@ -2,7 +2,7 @@
 
 use farm_expr::Bindings;
 use farm_model::{
-    Bundle, CaptureTuning, DeviceInfo, Digest, JobRequest, SearchOptions, Strategy, Task, is_named,
+    Bundle, CaptureTuning, DeviceInfo, Digest, JobRequest, SearchOptions, Task, is_named,
 };
 use farm_spec::suite::captured::{CONSTANTS, Captured, KNOWN, Kernel, TEST, limit_on_constants};
 use farm_spec::{CannotRun, Spec, SpecError};
@@ -75,12 +75,7 @@ pub(super) fn plan(
 ) -> Result<JointPlan<Program>, CannotRun> {
     let mut options = request.search.clone();
     check_capture_job(&options)?;
-    if options.budget_trials.is_none()
-        && options.fixed.is_none()
-        && options.strategy != Strategy::Exhaustive
-    {
-        options.budget_ms.get_or_insert(DEFAULT_BUDGET_MS);
-    }
+    options.default_to_budget(DEFAULT_BUDGET_MS);
     let Captured { name, recorded_ms, kernels } = Captured::read(specs)?;
     let mut own_request = JobRequest { task: Task::Capture(Default::default()), ..request.clone() };
     let mut parts = Vec::<Part>::new();

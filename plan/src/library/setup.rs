@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use farm_blas::library::{Family, LibraryKernel};
 use farm_blas::{kernels_of, library_of};
 use farm_expr::{Bindings, Dialect, Expr};
-use farm_model::{Bundle, ClassReport, JobRequest, LibraryTuning, SearchOptions, Strategy};
+use farm_model::{Bundle, ClassReport, JobRequest, LibraryTuning, SearchOptions};
 use farm_spec::launch::Deadlines;
 use farm_spec::{CannotRun, SpecError};
 use itertools::Itertools;
@@ -108,13 +108,8 @@ impl LibraryPlan {
         }
         let (kernels, left_out): (Vec<_>, Vec<_>) =
             asked.into_iter().partition(|kernel| specs.sources.contains_key(&kernel.to_string()));
-        if options.budget_trials.is_none()
-            && options.fixed.is_none()
-            && options.strategy != Strategy::Exhaustive
-        {
-            let precisions = kernels.chunk_by(|one, next| one.precision == next.precision).count();
-            options.budget_ms.get_or_insert(BUDGET_FOR_EACH_PRECISION_MS * precisions as u64);
-        }
+        let precisions = kernels.chunk_by(|one, next| one.precision == next.precision).count();
+        options.default_to_budget(BUDGET_FOR_EACH_PRECISION_MS * precisions as u64);
         let mut parts = Vec::new();
         for kernel in kernels {
             let own =
